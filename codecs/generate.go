@@ -1,0 +1,116 @@
+// Package codecs turns protocol tensors into the typed calls that runtimes
+// answer, and their results back into tensors. It holds the one table of
+// parameters that a request may set.
+package codecs
+
+import (
+	"context"
+	"time"
+)
+
+// Generator is a model that continues texts.
+type Generator interface {
+	// Generate returns NumReturnSequences generations for each text, text by
+	// text. Unless emit is nil it gets every chunk as it is made, on the
+	// calling goroutine; its first error ends the call.
+	Generate(ctx context.Context, call GenerateCall, emit func(Chunk) error) ([]Generation, error)
+}
+
+// GenerateCall is a validated request for generation.
+type GenerateCall struct {
+	Texts   []string
+	Options GenerateOptions
+}
+
+// GenerateOptions are a call's parameters once every default has applied.
+type GenerateOptions struct {
+	// MaxNewTokens is 0 when nobody set it. MaxLength, which counts the
+	// prompt, applies then; when that is 0 too, DefaultNewTokens does.
+	MaxNewTokens int
+	MaxLength    int
+	// LengthIsDefault says that the limit above did not come from the
+	// request, so that it yields to the context rather than being refused.
+	LengthIsDefault bool
+	MinNewTokens    int
+	MinLength       int
+	MaxTime         time.Duration
+
+	// DoSample is false for greedy decoding, which ignores the five
+	// fields after it. TopK 0, TopP 1, MinP 0 and TypicalP 1 are off.
+	DoSample    bool
+	Temperature float64
+	TopK        int
+	TopP        float64
+	MinP        float64
+	TypicalP    float64
+	// Seed is the caller's, or else drawn at random.
+	Seed               uint64
+	NumReturnSequences int
+
+	RepetitionPenalty float64
+	FrequencyPenalty  float64
+	PresencePenalty   float64
+	NoRepeatNgramSize int
+
+	EOSTokenIDs []int32
+	Stop        []string
+	// IncludeStop keeps the stop string at the end of the text.
+	IncludeStop bool
+
+	// Truncate cuts a prompt that is too long, to TruncateTo tokens or, when
+	// that is 0, to what the context leaves.
+	Truncate   bool
+	TruncateTo int
+
+	ReturnFullText            bool
+	CleanUpTokenizationSpaces bool
+	// Details asks for each generated token and its log-probability.
+	Details bool
+}
+
+// DefaultNewTokens is how much is generated when nothing sets a length.
+const DefaultNewTokens = 128
+
+// FinishReason says why a generation ended.
+type FinishReason string
+
+// The reasons, spelled as the protocol's generate extension spells them.
+const (
+	FinishLength FinishReason = "length"
+	FinishEOS    FinishReason = "eos_token"
+	FinishStop   FinishReason = "stop_sequence"
+	FinishTime   FinishReason = "max_time"
+)
+
+// Generation is one finished sequence.
+type Generation struct {
+	// Text starts with the prompt under ReturnFullText.
+	Text            string
+	FinishReason    FinishReason
+	PromptTokens    int
+	GeneratedTokens int
+	// Tokens is filled under Details.
+	Tokens []Token
+}
+
+// Token is one generated token.
+type Token struct {
+	ID   int32  `json:"id"`
+	Text string `json:"text"`
+	// Logprob is the model's own, before penalties and temperature.
+	Logprob float32 `json:"logprob"`
+	Special bool    `json:"special"`
+}
+
+// Chunk is one sequence's progress by one token. A sequence's chunk texts,
+// joined, equal its Generation's Text.
+type Chunk struct {
+	// Index is the sequence's place among the call's generations.
+	Index int
+	// Text is empty while a character or a possible stop string is incomplete.
+	Text string
+	// Token is filled under Details.
+	Token Token
+	// Finished is set on a sequence's last chunk.
+	Finished *Generation
+}

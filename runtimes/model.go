@@ -1,0 +1,119 @@
+// Package runtimes is the contract between the model repository and the code
+// that runs models.
+package runtimes
+
+import (
+	"context"
+	"time"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Runtime loads one family of models.
+type Runtime interface {
+	// Name is "onnx" or "huggingface" for the built-in runtimes.
+	Name() string
+	// Recognizes reports whether files with these names are a model of its
+	// family.
+	Recognizes(files []string) bool
+	// Settings lists the keys of Spec.Extra that it honours.
+	Settings() []string
+	// Load returns a model that is warmed up and ready for calls.
+	Load(ctx context.Context, spec Spec) (Model, error)
+}
+
+// Preparer is a Runtime that can do a load's slow work ahead of time.
+type Preparer interface {
+	// Prepare downloads and converts all that Load will need. Unless outputDir
+	// is empty, it also writes there a model folder that loads with neither.
+	Prepare(ctx context.Context, spec Spec, outputDir string) error
+}
+
+// Model is a loaded model, safe for concurrent use. It may also be a
+// [v2.Streamer] and a [Counter].
+type Model interface {
+	Info() Info
+	// Infer leaves the reply's model name, version and id to its caller.
+	Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error)
+	// Close frees the model. No call may be running.
+	Close() error
+}
+
+// Info describes a loaded model.
+type Info struct {
+	Platform string
+	Inputs   []v2.TensorMetadata
+	Outputs  []v2.TensorMetadata
+	// Task is empty for a plain tensor model.
+	Task string
+	// Device is where the model runs: "cpu" or "cuda:N".
+	Device string
+	// MaxBatchSize is zero unless calls are batched along the first dimension.
+	MaxBatchSize int
+}
+
+// Counter is a Model that keeps totals of its own work.
+type Counter interface {
+	// Counts never waits for a run.
+	Counts() Counts
+}
+
+// Counts are a model's totals since it loaded.
+type Counts struct {
+	Rows       uint64
+	Executions uint64
+	Queue      v2.Timing
+	Compute    v2.Timing
+}
+
+// Spec is one model version to load: its files and its settings.
+type Spec struct {
+	Name    string
+	Version string
+	Files   Files
+	// File is the graph's name among Files, where the source or the settings
+	// single one out.
+	File string
+
+	// Task, Device and DType are empty or "auto" unless chosen.
+	Task   string
+	Device string
+	DType  string
+
+	// MaxBatchSize counts requests, as MLServer's does, unless BatchByRows
+	// makes it count rows, as Triton's does.
+	MaxBatchSize int
+	BatchByRows  bool
+	MaxBatchTime time.Duration
+
+	// ContentType, Inputs and Outputs are what the settings declare.
+	ContentType string
+	Inputs      []v2.TensorMetadata
+	Outputs     []v2.TensorMetadata
+	// Labels are class names by output, for the classification extension.
+	Labels map[string][]string
+	// Extra is parameters.extra of model-settings.json.
+	Extra v2.Parameters
+}
+
+// Files are a model's files, in a folder or on the Hub. Names are relative
+// and use forward slashes. One that is absent gives [io/fs.ErrNotExist], and
+// one that leads outside the model's own files is refused.
+type Files interface {
+	// String is the source as the user wrote it.
+	String() string
+	List(ctx context.Context) ([]string, error)
+	// Stat downloads nothing.
+	Stat(ctx context.Context, name string) (FileInfo, error)
+	// Fetch returns the file's local path, downloading it first if need be.
+	// It refuses a Git LFS pointer or an HTML page in the file's place. The
+	// user may rewrite the file later, so a model must not keep it mapped.
+	Fetch(ctx context.Context, name string) (string, error)
+}
+
+// FileInfo describes a file without its content.
+type FileInfo struct {
+	Size int64
+	// Identity changes whenever the content does.
+	Identity string
+}

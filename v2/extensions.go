@@ -1,0 +1,75 @@
+package v2
+
+import (
+	"context"
+	"time"
+)
+
+// Repository is a Service whose models can be listed, loaded and unloaded.
+type Repository interface {
+	RepositoryIndex(ctx context.Context, readyOnly bool) ([]IndexEntry, error)
+	// LoadModel returns once the model serves or has failed to load.
+	LoadModel(ctx context.Context, name string, params Parameters) error
+	UnloadModel(ctx context.Context, name string, params Parameters) error
+}
+
+// ModelState is where a model version stands in its life cycle.
+type ModelState string
+
+// The states of the repository index.
+const (
+	StateReady       ModelState = "READY"
+	StateLoading     ModelState = "LOADING"
+	StateUnloading   ModelState = "UNLOADING"
+	StateUnavailable ModelState = "UNAVAILABLE"
+)
+
+// IndexEntry is one model version in the repository index.
+type IndexEntry struct {
+	Name    string     `json:"name"`
+	Version string     `json:"version,omitempty"`
+	State   ModelState `json:"state"`
+	// Reason says why the model is unavailable or why its last update failed.
+	Reason string `json:"reason"`
+}
+
+// Inspector is a Service with Triton's model configuration and statistics
+// extensions.
+type Inspector interface {
+	ModelConfig(ctx context.Context, name, version string) (*ModelConfig, error)
+	// ModelStatistics covers every model when name is empty, and every
+	// version when version is.
+	ModelStatistics(ctx context.Context, name, version string) ([]ModelStatistics, error)
+}
+
+// ModelConfig is how a model is served.
+type ModelConfig struct {
+	// ModelMetadata's shapes include the batch dimension, which Triton's wire
+	// form leaves out when MaxBatchSize is positive.
+	ModelMetadata
+	Backend string
+	// MaxBatchSize is zero unless calls are batched along the first dimension.
+	MaxBatchSize  int
+	MaxQueueDelay time.Duration
+	OnGPU         bool
+}
+
+// ModelStatistics are one model version's running totals.
+type ModelStatistics struct {
+	Name          string
+	Version       string
+	LastInference time.Time
+	// InferenceCount counts rows; ExecutionCount counts runs of the model.
+	InferenceCount uint64
+	ExecutionCount uint64
+	Success        Timing
+	Fail           Timing
+	Queue          Timing
+	Compute        Timing
+}
+
+// Timing is a number of requests and the time they took together.
+type Timing struct {
+	Count uint64
+	Total time.Duration
+}
