@@ -1,0 +1,137 @@
+package sample
+
+import (
+	"math"
+	"slices"
+)
+
+// candidate is a token that may still be drawn. Lists of them are in id order.
+type candidate struct {
+	id int32
+	// gap is the distance below the best logit, over the temperature.
+	gap float32
+	// rank and weight are what the current filter cuts by. Low ranks stay.
+	rank   uint32
+	weight float32
+}
+
+// filter applies temperature, top-k, top-p, min-p and typical-p, in that order.
+// At least one candidate is left.
+func (s *Scratch) filter(logits []float32, options *Options) ([]candidate, error) {
+	if len(s.candidates) < len(logits) {
+		s.candidates = make([]candidate, len(logits))
+		s.contenders = make([]candidate, len(logits))
+	}
+	scale := float32(min(1/options.Temperature, math.MaxFloat32))
+	scale = max(scale, math.SmallestNonzeroFloat32)
+
+	var candidates []candidate
+	var err error
+	if options.TopK > 0 && options.TopK < len(logits) {
+		candidates, err = s.topK(logits, scale, options.TopK)
+	} else {
+		candidates, err = s.everyToken(logits, scale)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if options.TopP > 0 && options.TopP < 1 {
+		candidates = s.topP(candidates, options.TopP)
+	}
+	if options.MinP > 0 {
+		candidates = keepRanks(candidates, math.Float32bits(float32(max(0, -math.Log(options.MinP)))))
+	}
+	if options.TypicalP > 0 && options.TypicalP < 1 {
+		candidates = s.typical(candidates, options.TypicalP)
+	}
+	return candidates, nil
+}
+
+// everyToken lists the tokens that are not negligible, ranked by gap.
+func (s *Scratch) everyToken(logits []float32, scale float32) ([]candidate, error) {
+	token, err := argmax(logits)
+	if err != nil {
+		return nil, err
+	}
+	best, candidates, n := withoutNegativeZero(logits[token]), s.candidates, 0
+	for id, logit := range logits {
+		gap := (best - logit) * scale
+		rank := math.Float32bits(gap)
+		candidates[n] = candidate{id: int32(id), gap: gap, rank: rank}
+		n += oneIf(rank < math.Float32bits(negligible))
+	}
+	return candidates[:n], nil
+}
+
+// topK lists the k best tokens and any that tie with the last, ranked by gap.
+// It gathers tokens above a floor, and raises the floor when it has many.
+func (s *Scratch) topK(logits []float32, scale float32, k int) ([]candidate, error) {
+	candidates, floor, best := s.candidates[:0], negativeInfinity, negativeInfinity
+	limit := max(4*k, 512)
+	for id := nextAbove(logits, 0, floor); id < len(logits); id = nextAbove(logits, id+1, floor) {
+		logit := logits[id]
+		if isNaNOrPositiveInfinity(logit) {
+			return nil, ErrNotFinite
+		}
+		best = max(best, logit)
+		candidates = append(candidates, candidate{id: int32(id), rank: descendingRank(logit), weight: 1})
+		if len(candidates) == limit {
+			last, _ := s.cut(candidates, float64(k))
+			candidates = keepRanks(candidates, last)
+			kth := slices.IndexFunc(candidates, func(c candidate) bool { return c.rank == last })
+			floor = math.Nextafter32(logits[candidates[kth].id], negativeInfinity)
+			limit = max(limit, 2*len(candidates)) // Ties can keep the list long.
+		}
+	}
+	if len(candidates) == 0 {
+		return nil, ErrNoToken
+	}
+	last, _ := s.cut(candidates, float64(k))
+	candidates = keepRanks(candidates, last)
+	for i, c := range candidates {
+		gap := (withoutNegativeZero(best) - logits[c.id]) * scale
+		candidates[i] = candidate{id: c.id, gap: gap, rank: math.Float32bits(gap)}
+	}
+	return keepRanks(candidates, math.Float32bits(negligible)-1), nil
+}
+
+// topP keeps the fewest best candidates that hold p of the probability. Of
+// those that tie at the edge, the lowest ids stay.
+func (s *Scratch) topP(candidates []candidate, p float64) []candidate {
+	var total float64
+	for i := range candidates {
+		c := &candidates[i]
+		c.weight = decay(c.gap)
+		total += float64(c.weight)
+	}
+	last, missing := s.cut(candidates, p*total)
+	n := 0
+	for _, c := range candidates {
+		candidates[n] = c
+		n += oneIf(c.rank < last)
+		if c.rank == last && missing > 0 {
+			missing -= float64(c.weight)
+			n++
+		}
+	}
+	return candidates[:n]
+}
+
+// typical keeps the candidates whose surprise is nearest to the entropy, until
+// they hold p of the probability. Surprise and gap differ by a constant, so
+// those are the ones nearest to the mean gap.
+func (s *Scratch) typical(candidates []candidate, p float64) []candidate {
+	var total, weightedGaps float64
+	for i := range candidates {
+		c := &candidates[i]
+		c.weight = decay(c.gap)
+		total += float64(c.weight)
+		weightedGaps += float64(c.weight * c.gap)
+	}
+	mean := float32(weightedGaps / total)
+	for i := range candidates {
+		candidates[i].rank = math.Float32bits(candidates[i].gap-mean) &^ signBit
+	}
+	last, _ := s.cut(candidates, p*total)
+	return keepRanks(candidates, last)
+}

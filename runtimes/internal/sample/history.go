@@ -1,0 +1,108 @@
+package sample
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// headroom is how many tokens a sequence generates before its history grows.
+const headroom = 256
+
+// history is what a sequence's penalties need to know of its past. A slice
+// that no option needs stays nil.
+type history struct {
+	generated int
+	tokens    []int32
+	// seen holds each distinct token once, in id order.
+	seen []occurrence
+}
+
+type occurrence struct {
+	id        int32
+	generated int32
+}
+
+func (o *Options) penalizesRepetition() bool {
+	return o.RepetitionPenalty > 0 && o.RepetitionPenalty != 1
+}
+
+func newHistory(options Options, prompt []int32) history {
+	var h history
+	if options.NoRepeatNgramSize > 0 {
+		h.tokens = append(make([]int32, 0, len(prompt)+headroom), prompt...)
+	}
+	switch {
+	case options.penalizesRepetition():
+		distinct := slices.Compact(slices.Sorted(slices.Values(prompt)))
+		h.seen = make([]occurrence, len(distinct), len(distinct)+headroom)
+		for i, id := range distinct {
+			h.seen[i].id = id
+		}
+	case options.FrequencyPenalty != 0 || options.PresencePenalty != 0:
+		h.seen = make([]occurrence, 0, headroom)
+	}
+	return h
+}
+
+func (h *history) add(token int32) {
+	h.generated++
+	if h.tokens != nil {
+		h.tokens = append(h.tokens, token)
+	}
+	if h.seen != nil {
+		i, found := slices.BinarySearchFunc(h.seen, token, func(o occurrence, id int32) int { return cmp.Compare(o.id, id) })
+		if !found {
+			h.seen = slices.Insert(h.seen, i, occurrence{id: token})
+		}
+		h.seen[i].generated++
+	}
+}
+
+func (h *history) penalize(logits []float32, options *Options) {
+	for _, o := range h.seen {
+		if inVocabulary(logits, o.id) {
+			logits[o.id] = penalized(logits[o.id], o.generated, options)
+		}
+	}
+	if n := options.NoRepeatNgramSize; n > 0 && len(h.tokens) >= n {
+		suffix := h.tokens[len(h.tokens)-n+1:]
+		for start, follower := range h.tokens[n-1:] {
+			if slices.Equal(h.tokens[start:start+n-1], suffix) {
+				ruleOut(logits, follower)
+			}
+		}
+	}
+	if h.generated < options.MinNewTokens {
+		for _, id := range options.EOS {
+			ruleOut(logits, id)
+		}
+	}
+}
+
+func penalized(logit float32, timesGenerated int32, options *Options) float32 {
+	x := float64(logit)
+	if math.IsInf(x, 0) {
+		return logit
+	}
+	if options.penalizesRepetition() {
+		if x < 0 {
+			x *= options.RepetitionPenalty
+		} else {
+			x /= options.RepetitionPenalty
+		}
+	}
+	if timesGenerated > 0 {
+		x -= options.FrequencyPenalty*float64(timesGenerated) + options.PresencePenalty
+	}
+	// An extreme penalty must not look like a broken model or a banned token.
+	return float32(max(-math.MaxFloat32, min(x, math.MaxFloat32)))
+}
+
+func ruleOut(logits []float32, id int32) {
+	if inVocabulary(logits, id) {
+		logits[id] = negativeInfinity
+	}
+}
+
+func inVocabulary(logits []float32, id int32) bool { return id >= 0 && int(id) < len(logits) }
