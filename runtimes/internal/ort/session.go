@@ -1,0 +1,125 @@
+// Package ort is the only package that calls ONNX Runtime. Each handle has one
+// owner, who closes it.
+package ort
+
+// #include "shim.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unsafe"
+
+	binding "github.com/yalue/onnxruntime_go"
+)
+
+// SessionOptions say where and how a graph runs.
+type SessionOptions struct {
+	Device Device
+	// ProviderOptions go to the CUDA execution provider.
+	ProviderOptions map[string]string
+	// Threads counts the calling thread, so 1 starts no pool.
+	Threads int
+	// DisableArena returns the memory of each run to the allocator.
+	DisableArena bool
+	// Config holds session configuration entries.
+	Config map[string]string
+}
+
+// Session is a loaded graph. [Start] must have succeeded before one is opened.
+type Session struct {
+	native  *binding.DynamicAdvancedSession
+	options SessionOptions
+}
+
+// Open loads the graph at path. Its external data stays mapped, so nothing may
+// rewrite those files while the session lives.
+func Open(path string, options SessionOptions) (*Session, error) {
+	return open(options, func(o *binding.SessionOptions) (*binding.DynamicAdvancedSession, error) {
+		return binding.NewDynamicAdvancedSession(path, nil, nil, o)
+	})
+}
+
+// OpenBytes loads a serialized graph that has no external data.
+func OpenBytes(model []byte, options SessionOptions) (*Session, error) {
+	return open(options, func(o *binding.SessionOptions) (*binding.DynamicAdvancedSession, error) {
+		return binding.NewDynamicAdvancedSessionWithONNXData(model, nil, nil, o)
+	})
+}
+
+func open(options SessionOptions, create func(*binding.SessionOptions) (*binding.DynamicAdvancedSession, error)) (*Session, error) {
+	native, err := binding.NewSessionOptions()
+	if err != nil {
+		return nil, err
+	}
+	defer native.Destroy() //nolint:errcheck // It fails only when destroyed twice.
+	if err := options.applyTo(native); err != nil {
+		return nil, fmt.Errorf("session options: %w", err)
+	}
+	session := &Session{options: options}
+	load := func() (err error) {
+		if options.Device.CUDA {
+			if err := attachCUDA(native, options.Device, options.ProviderOptions); err != nil {
+				return err
+			}
+		}
+		session.native, err = create(native)
+		return err
+	}
+	if options.Device.CUDA {
+		err = keepSignalHandlers(load)
+	} else {
+		err = load()
+	}
+	if err != nil {
+		return nil, err
+	}
+	ReturnFreedMemory()
+	return session, nil
+}
+
+func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
+	errs := []error{
+		native.SetIntraOpNumThreads(max(o.Threads, 1)),
+		native.SetInterOpNumThreads(1),
+		native.SetCpuMemArena(!o.DisableArena),
+		// A memory pattern is kept for every input shape ever seen.
+		native.SetMemPattern(false),
+		// Errors come back as values; the library need not print them too.
+		native.SetLogSeverityLevel(binding.LoggingLevelFatal),
+		// Pool threads spin between a run's operators, but never after it.
+		native.AddSessionConfigEntry("session.force_spinning_stop", "1"),
+	}
+	for key, value := range o.Config {
+		errs = append(errs, native.AddSessionConfigEntry(key, value))
+	}
+	return errors.Join(errs...)
+}
+
+// Close frees the session. No run may be in progress.
+func (s *Session) Close() error {
+	defer ReturnFreedMemory()
+	return s.native.Destroy()
+}
+
+// handle is the OrtSession pointer.
+func (s *Session) handle() unsafe.Pointer {
+	return handleOf(handleOf(unsafe.Pointer(s.native)))
+}
+
+// ReturnFreedMemory hands back to the system what the C heap holds unused.
+func ReturnFreedMemory() { C.shim_return_freed_memory() }
+
+// handleOf reads the pointer that each of the binding's structs starts with.
+// TestBindingLayout guards the assumption.
+func handleOf(wrapper unsafe.Pointer) unsafe.Pointer { return *(*unsafe.Pointer)(wrapper) }
+
+// statusError consumes an OrtStatus.
+func statusError(status unsafe.Pointer) error {
+	if status == nil {
+		return nil
+	}
+	defer C.ReleaseOrtStatus(status)
+	return errors.New(strings.TrimSpace(C.GoString(C.GetErrorMessage(status))))
+}
