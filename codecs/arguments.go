@@ -1,0 +1,137 @@
+package codecs
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-playground/validator/v10"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// argument is a key and its value as a caller sent them.
+type argument struct {
+	name  string
+	value any
+	// place says where it was found, for messages.
+	place string
+}
+
+// argumentsOf lists parameters by name, so that messages do not vary.
+func argumentsOf(parameters map[string]any, place string) []argument {
+	arguments := make([]argument, 0, len(parameters))
+	for _, name := range slices.Sorted(maps.Keys(parameters)) {
+		arguments = append(arguments, argument{name, parameters[name], place})
+	}
+	return arguments
+}
+
+// values are decoded and validated arguments, by their parameter's own name.
+type values map[string]any
+
+// valueOf is zero for a parameter that is unset or holds another type.
+func valueOf[T any](v values, name string) T {
+	value, _ := v[name].(T)
+	return value
+}
+
+func (v values) has(name string) bool { return v[name] != nil }
+
+// decode validates the arguments on the allowlist, and names the others.
+func (s *scope) decode(arguments []argument) (decoded values, unknown []string, err error) {
+	decoded = values{}
+	sources := map[string]argument{}
+	for _, arg := range arguments {
+		p := s.allowlist[arg.name]
+		if p == nil {
+			unknown = append(unknown, arg.name)
+			continue
+		}
+		if arg.value == nil {
+			continue
+		}
+		value, err := s.decodeValue(p, arg)
+		if err != nil {
+			return nil, nil, v2.Errorf(v2.Invalid, "%s: %w", arg.name, err)
+		}
+		if first, ok := sources[p.name]; ok && !reflect.DeepEqual(decoded[p.name], value) {
+			return nil, nil, v2.Errorf(v2.Invalid, "%s is set twice and the values disagree: %s is %s in %s, but %s is %s in %s; send it once",
+				p.name, first.name, show(first.value), first.place, arg.name, show(arg.value), arg.place)
+		}
+		decoded[p.name], sources[p.name] = value, arg
+	}
+	return decoded, unknown, nil
+}
+
+func (s *scope) decodeValue(p *parameter, arg argument) (any, error) {
+	value, err := p.kind.decode(arg.value)
+	if errors.Is(err, errWrongKind) || err == nil && !p.inBounds(value) {
+		return nil, fmt.Errorf("must be %s, not %s", p.expectation(), show(arg.value))
+	}
+	if err == nil && p.limit != nil {
+		err = p.limit(value, s)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if arg.name == p.opposite {
+		return !value.(bool), nil
+	}
+	return value, nil
+}
+
+var validate = validator.New()
+
+func (p *parameter) inBounds(value any) bool {
+	switch value.(type) {
+	case int, float64:
+		return validate.Var(value, p.bounds) == nil
+	case []int32:
+		return validate.Var(value, "dive,"+p.bounds) == nil
+	default:
+		return true
+	}
+}
+
+// show writes a caller's value for a message: short, and on one line.
+func show(value any) string {
+	const maxRunes, maxItems = 60, 8
+	switch v := value.(type) {
+	case nil:
+		return "null"
+	case string:
+		return strconv.Quote(clip(v, maxRunes))
+	case map[string]any:
+		return "an object"
+	case []any:
+		var items []string
+		for _, item := range v[:min(len(v), maxItems)] {
+			if _, nested := item.([]any); nested {
+				items = append(items, "[...]")
+			} else {
+				items = append(items, show(item))
+			}
+		}
+		if len(v) > maxItems {
+			items = append(items, "...")
+		}
+		return "[" + strings.Join(items, ", ") + "]"
+	default:
+		return clip(fmt.Sprint(v), maxRunes)
+	}
+}
+
+func clip(text string, maxRunes int) string {
+	for offset := range text {
+		if maxRunes == 0 {
+			return text[:offset] + "..."
+		}
+		maxRunes--
+	}
+	return text
+}

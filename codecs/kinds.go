@@ -1,0 +1,214 @@
+package codecs
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// kind is a parameter's type. Each takes every spelling that loses nothing,
+// because MLServer's gRPC messages have no place for a float or a list.
+type kind struct {
+	// noun completes "must be ...".
+	noun   string
+	decode func(raw any) (any, error)
+	// schema is the kind's JSON Schema, given the keywords that bound its numbers.
+	schema func(bounds object) object
+}
+
+type object = map[string]any
+
+// errWrongKind stands for the message that names the parameter's type and range.
+var errWrongKind = errors.New("wrong kind of value")
+
+var (
+	booleanKind = kind{"true or false", boxed(decodeBoolean), func(object) object { return typed("boolean", nil) }}
+	integerKind = kind{"an integer", boxed(decodeInteger), func(bounds object) object { return typed("integer", bounds) }}
+	numberKind  = kind{"a number", boxed(decodeNumber), func(bounds object) object { return typed("number", bounds) }}
+	seedKind    = kind{"an integer from -1 to 2^64-1", decodeSeed, func(object) object {
+		return typed("integer", object{"minimum": -1, "maximum": uint64(math.MaxUint64)})
+	}}
+	stringsKind = kind{"a string or a list of strings", boxed(decodeStrings), func(object) object {
+		return oneOrMany(typed("string", object{"maxLength": maxStopStringBytes}))
+	}}
+	tokenIDsKind = kind{"a token id or a list of token ids", boxed(decodeTokenIDs), func(bounds object) object {
+		return oneOrMany(typed("integer", bounds))
+	}}
+	truncationKind = kind{"true, false or a token count", decodeTruncation, func(bounds object) object {
+		return object{"oneOf": []any{typed("boolean", nil), typed("integer", bounds)}}
+	}}
+)
+
+func boxed[T any](decode func(any) (T, error)) func(any) (any, error) {
+	return func(raw any) (any, error) { return decode(raw) }
+}
+
+func decodeBoolean(raw any) (bool, error) {
+	if b, ok := asBoolean(raw); ok {
+		return b, nil
+	}
+	if n, err := decodeInteger(raw); err == nil && (n == 0 || n == 1) {
+		return n == 1, nil
+	}
+	return false, errWrongKind
+}
+
+func asBoolean(raw any) (value, ok bool) {
+	if text, isText := raw.(string); isText {
+		text = strings.TrimSpace(text)
+		value = strings.EqualFold(text, "true")
+		return value, value || strings.EqualFold(text, "false")
+	}
+	value, ok = raw.(bool)
+	return value, ok
+}
+
+func decodeNumber(raw any) (float64, error) {
+	number := math.NaN()
+	switch v := reflect.ValueOf(raw); {
+	case v.CanInt():
+		number = float64(v.Int())
+	case v.CanUint():
+		number = float64(v.Uint())
+	case v.CanFloat():
+		number = v.Float()
+	case v.Kind() == reflect.String:
+		if parsed, err := strconv.ParseFloat(strings.TrimSpace(v.String()), 64); err == nil {
+			number = parsed
+		}
+	}
+	if math.IsNaN(number) || math.IsInf(number, 0) {
+		return 0, errWrongKind
+	}
+	return number, nil
+}
+
+// decodeInteger stays within 32 bits, so that sums of lengths cannot overflow.
+func decodeInteger(raw any) (int, error) {
+	number, err := decodeNumber(raw)
+	if err != nil || number != math.Trunc(number) || number < math.MinInt32 {
+		return 0, errWrongKind
+	}
+	if number > math.MaxInt32 {
+		return 0, fmt.Errorf("%s exceeds the largest integer allowed, %d", show(raw), math.MaxInt32)
+	}
+	return int(number), nil
+}
+
+// randomSeed is the decoded seed -1, which overrides a default seed.
+type randomSeed struct{}
+
+// decodeSeed returns a uint64 or a randomSeed.
+func decodeSeed(raw any) (any, error) {
+	switch v := reflect.ValueOf(raw); {
+	case v.CanUint():
+		return v.Uint(), nil
+	case v.CanInt() && v.Int() >= 0:
+		return uint64(v.Int()), nil
+	case v.Kind() == reflect.String:
+		if seed, err := strconv.ParseUint(strings.TrimSpace(v.String()), 10, 64); err == nil {
+			return seed, nil
+		}
+	}
+	// From 2^53 on, a float may not be the integer that its sender meant.
+	number, err := decodeNumber(raw)
+	if err != nil || number != math.Trunc(number) || number < -1 || number >= 1<<53 {
+		return nil, errWrongKind
+	}
+	if number == -1 {
+		return randomSeed{}, nil
+	}
+	return uint64(number), nil
+}
+
+// decodeTruncation returns a bool or an int. The words are the tokenizers' strategies.
+func decodeTruncation(raw any) (any, error) {
+	if b, ok := asBoolean(raw); ok {
+		return b, nil
+	}
+	switch text, _ := raw.(string); text {
+	case "longest_first", "only_first":
+		return true, nil
+	case "do_not_truncate":
+		return false, nil
+	}
+	return decodeInteger(raw)
+}
+
+func decodeStrings(raw any) ([]string, error) {
+	if text, ok := raw.(string); ok {
+		if text == "" { // Clients that must fill every tensor send this for "none".
+			return nil, nil
+		}
+		if strings.HasPrefix(text, "['") && strings.HasSuffix(text, "']") {
+			return nil, fmt.Errorf("%s is a list as Python prints it; write it as JSON, with double quotes", show(raw))
+		}
+		// A text such as "[1]" is no list of strings, so it stands for itself.
+		if list, err := decodeList(listInString(text), decodeString); err == nil {
+			return list, nil
+		}
+	}
+	return decodeList(raw, decodeString)
+}
+
+func decodeString(raw any) (string, error) {
+	text, ok := raw.(string)
+	if !ok {
+		return "", errWrongKind
+	}
+	if !utf8.ValidString(text) {
+		return "", fmt.Errorf("%s is not valid UTF-8", show(raw))
+	}
+	return text, nil
+}
+
+func decodeTokenIDs(raw any) ([]int32, error) {
+	if text, ok := raw.(string); ok {
+		raw = listInString(text)
+	}
+	return decodeList(raw, func(item any) (int32, error) {
+		id, err := decodeInteger(item)
+		return int32(id), err
+	})
+}
+
+// listInString returns the JSON list that text holds, or else text.
+func listInString(text string) any {
+	if strings.HasPrefix(strings.TrimSpace(text), "[") {
+		if list, err := parseEmbeddedJSON(text); err == nil {
+			return list
+		}
+	}
+	return text
+}
+
+// parseEmbeddedJSON reads JSON that arrived inside a string.
+func parseEmbeddedJSON(text string) (any, error) {
+	if !utf8.ValidString(text) {
+		return nil, errors.New("the JSON is not valid UTF-8")
+	}
+	return v2.ParseJSON([]byte(text))
+}
+
+// decodeList takes a lone item for a list of one.
+func decodeList[T any](raw any, decodeItem func(any) (T, error)) ([]T, error) {
+	items := reflect.ValueOf(raw)
+	if items.Kind() != reflect.Slice {
+		items = reflect.ValueOf([]any{raw})
+	}
+	var list []T
+	for i := range items.Len() {
+		item, err := decodeItem(items.Index(i).Interface())
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, item)
+	}
+	return list, nil
+}

@@ -1,0 +1,147 @@
+package codecs
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// output is one tensor that a reply to text generation can hold.
+type output struct {
+	name        string
+	datatype    v2.Datatype
+	contentType string
+	// onRequest keeps it out of a reply that does not ask for it.
+	onRequest bool
+	// encode fills in the tensor's shape and data.
+	encode func(b batch) (v2.Tensor, error)
+}
+
+const detailsOutput = "details"
+
+var outputTable = []output{
+	{name: "output", datatype: v2.Bytes, contentType: contentJSONList, encode: encodePipelineOutput},
+	{name: "generated_text", datatype: v2.Bytes, contentType: contentString, encode: encodeTexts},
+	{name: "finish_reason", datatype: v2.Bytes, contentType: contentString, encode: encodeFinishReasons},
+	{name: "prompt_tokens", datatype: v2.Int64, contentType: contentArray, encode: encodePromptTokens},
+	{name: "generated_tokens", datatype: v2.Int64, contentType: contentArray, encode: encodeGeneratedTokens},
+	{name: "text_output", datatype: v2.Bytes, contentType: contentString, onRequest: true, encode: encodeTexts},
+	{name: detailsOutput, datatype: v2.Bytes, contentType: contentJSONList, onRequest: true, encode: encodeDetails},
+}
+
+func (o output) metadata() v2.TensorMetadata {
+	shape := []int64{-1}
+	if o.name == "output" {
+		shape = []int64{-1, 1}
+	}
+	return v2.TensorMetadata{Name: o.name, Datatype: o.datatype, Shape: shape, Parameters: v2.Parameters{"content_type": o.contentType}}
+}
+
+func usualOutputs() []output {
+	return slices.DeleteFunc(slices.Clone(outputTable), func(o output) bool { return o.onRequest })
+}
+
+func indexOfOutput(outputs []output, name string) int {
+	return slices.IndexFunc(outputs, func(o output) bool { return o.name == name })
+}
+
+func hasOutput(outputs []output, name string) bool { return indexOfOutput(outputs, name) >= 0 }
+
+// selectOutputs keeps the request's order. Details come last unless it names them.
+func selectOutputs(requested []v2.RequestedOutput, details bool) ([]output, error) {
+	var selected []output
+	if len(requested) == 0 {
+		selected = usualOutputs()
+	}
+	if details {
+		requested = append(slices.Clip(requested), v2.RequestedOutput{Name: detailsOutput})
+	}
+	for _, r := range requested {
+		i := indexOfOutput(outputTable, r.Name)
+		if i < 0 {
+			names := convertAll(outputTable, func(o output) string { return o.name })
+			return nil, v2.Errorf(v2.Invalid, "unknown output %s: this model has %s", show(r.Name), strings.Join(names, ", "))
+		}
+		if !hasOutput(selected, r.Name) {
+			selected = append(selected, outputTable[i])
+		}
+	}
+	return selected, nil
+}
+
+// batch is the content of one reply, or of one part of a stream.
+type batch struct {
+	sequences []Generation
+	// perText is how many sequences share an element of "output", as a list.
+	// With 0, each is an element of its own.
+	perText  int
+	streamed bool
+}
+
+func (b batch) shape() []int64 { return []int64{int64(len(b.sequences))} }
+
+// encodePipelineOutput writes what MLServer's runtime makes of the pipeline's result.
+func encodePipelineOutput(b batch) (v2.Tensor, error) {
+	var elements []string
+	for group := range slices.Chunk(b.sequences, max(1, b.perText)) {
+		element := strings.Join(convertAll(group, func(g Generation) string {
+			return `{"generated_text": ` + pythonJSONString(g.Text) + "}"
+		}), ", ")
+		if b.perText > 0 {
+			element = "[" + element + "]"
+		}
+		elements = append(elements, element)
+	}
+	return v2.NewBytesTensor("", []int64{int64(len(elements)), 1}, elements), nil
+}
+
+func encodeTexts(b batch) (v2.Tensor, error) {
+	return v2.NewBytesTensor("", b.shape(), convertAll(b.sequences, func(g Generation) string { return g.Text })), nil
+}
+
+func encodeFinishReasons(b batch) (v2.Tensor, error) {
+	return v2.NewBytesTensor("", b.shape(), convertAll(b.sequences, func(g Generation) string { return string(g.FinishReason) })), nil
+}
+
+func encodePromptTokens(b batch) (v2.Tensor, error) {
+	return v2.NewTensor("", b.shape(), convertAll(b.sequences, func(g Generation) int64 { return int64(g.PromptTokens) })), nil
+}
+
+func encodeGeneratedTokens(b batch) (v2.Tensor, error) {
+	return v2.NewTensor("", b.shape(), convertAll(b.sequences, func(g Generation) int64 { return int64(g.GeneratedTokens) })), nil
+}
+
+// details is the generate extension's Details or, with Token, its StreamDetails.
+type details struct {
+	FinishReason FinishReason `json:"finish_reason,omitempty"`
+	Logprobs     []Token      `json:"logprobs,omitzero"`
+	Token        *Token       `json:"token,omitempty"`
+}
+
+func encodeDetails(b batch) (v2.Tensor, error) {
+	elements := make([][]byte, len(b.sequences))
+	for i, g := range b.sequences {
+		d := details{FinishReason: g.FinishReason}
+		if d.FinishReason == FinishTime { // The extension's list of reasons is closed.
+			d.FinishReason = FinishLength
+		}
+		tokens := convertAll(g.Tokens, func(t Token) Token {
+			t.Logprob = max(t.Logprob, -math.MaxFloat32) // JSON has no infinity.
+			return t
+		})
+		if b.streamed {
+			d.Token = &tokens[0]
+		} else {
+			d.Logprobs = tokens
+		}
+		var err error
+		if elements[i], err = json.Marshal(d); err != nil {
+			return v2.Tensor{}, fmt.Errorf("encoding details: %w", err)
+		}
+	}
+	return v2.NewBytesTensor("", b.shape(), elements), nil
+}

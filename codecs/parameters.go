@@ -1,0 +1,196 @@
+package codecs
+
+import "slices"
+
+// parameter declares one key that a request may set. Decoding, validation, the
+// JSON Schema and docs/parameters.md all come from these declarations.
+type parameter struct {
+	name    string
+	aliases []string
+	// opposite is an alias of a boolean that means the reverse.
+	opposite string
+	kind     kind
+	// bounds is a validator tag, of gt, gte and lte, for the value's numbers.
+	bounds string
+	// limit checks a decoded value against what this server and model allow.
+	limit func(value any, scope *scope) error
+	// builtin applies when nothing sets the parameter. It may be nil.
+	builtin any
+	// samples marks a parameter that only sampling reads.
+	samples     bool
+	tasks       []string
+	description string
+}
+
+const taskTextGeneration = "text-generation"
+
+var generative = []string{taskTextGeneration}
+
+var parameterTable = []parameter{
+	{
+		name: "max_new_tokens", aliases: []string{"max_tokens", "max_completion_tokens", "max_output_tokens"},
+		kind: integerKind, bounds: "gte=1", tasks: generative,
+		description: "The most tokens to generate. With no length set: 128, or what the context leaves.",
+	},
+	{
+		name: "min_new_tokens", aliases: []string{"min_tokens"},
+		kind: integerKind, bounds: "gte=0", tasks: generative,
+		description: "Rules out the end token until this many tokens are generated.",
+	},
+	{
+		name: "max_length",
+		kind: integerKind, bounds: "gte=1", tasks: generative,
+		description: "Like max_new_tokens, but counts the prompt too.",
+	},
+	{
+		name: "min_length",
+		kind: integerKind, bounds: "gte=0", tasks: generative,
+		description: "Like min_new_tokens, but counts the prompt too.",
+	},
+	{
+		name: "max_time",
+		kind: numberKind, bounds: "gt=0,lte=86400", tasks: generative,
+		description: "Seconds after which generation ends with the text so far.",
+	},
+	{
+		name: "do_sample",
+		kind: booleanKind, builtin: false, tasks: generative,
+		description: "Draws tokens at random instead of taking the likeliest.",
+	},
+	{
+		name: "temperature",
+		kind: numberKind, bounds: "gte=0", builtin: 1.0, samples: true, tasks: generative,
+		description: "Divides the logits: higher is more varied. 0 is greedy.",
+	},
+	{
+		name: "top_k",
+		kind: integerKind, bounds: "gte=-1", builtin: 50, samples: true, tasks: generative,
+		description: "Samples from this many of the likeliest tokens. 0 and -1 are off.",
+	},
+	{
+		name: "top_p",
+		kind: numberKind, bounds: "gte=0,lte=1", builtin: 1.0, samples: true, tasks: generative,
+		description: "Samples from the fewest likeliest tokens that hold this much probability. 1 is off.",
+	},
+	{
+		name: "min_p",
+		kind: numberKind, bounds: "gte=0,lte=1", builtin: 0.0, samples: true, tasks: generative,
+		description: "Drops tokens whose probability is below this fraction of the likeliest one's. 0 is off.",
+	},
+	{
+		name: "typical_p",
+		kind: numberKind, bounds: "gt=0,lte=1", builtin: 1.0, samples: true, tasks: generative,
+		description: "Samples from the tokens of most typical surprise that hold this much probability. 1 is off.",
+	},
+	{
+		name: "seed", aliases: []string{"random_seed"},
+		kind: seedKind, tasks: generative,
+		description: "Makes sampling repeatable. Unset or -1 draws one; the reply reports it.",
+	},
+	{
+		name: "num_return_sequences", aliases: []string{"n"},
+		kind: integerKind, bounds: "gte=1", limit: limitReturnSequences, builtin: 1, tasks: generative,
+		description: "Sequences to return for each text. More than one needs sampling.",
+	},
+	{
+		name: "repetition_penalty",
+		kind: numberKind, bounds: "gt=0", builtin: 1.0, tasks: generative,
+		description: "Above 1, discourages tokens that are in the prompt or already generated.",
+	},
+	{
+		name: "frequency_penalty",
+		kind: numberKind, bounds: "gte=-2,lte=2", builtin: 0.0, tasks: generative,
+		description: "Subtracted from a token's logit for each time it has been generated.",
+	},
+	{
+		name: "presence_penalty",
+		kind: numberKind, bounds: "gte=-2,lte=2", builtin: 0.0, tasks: generative,
+		description: "Subtracted from a token's logit once it has been generated.",
+	},
+	{
+		name: "no_repeat_ngram_size",
+		kind: integerKind, bounds: "gte=0,lte=256", builtin: 0, tasks: generative,
+		description: "No run of this many tokens repeats, the prompt included. 0 is off.",
+	},
+	{
+		name: "stop", aliases: []string{"stop_strings", "stop_sequences", "stop_sequence", "stop_words"},
+		kind: stringsKind, limit: limitStopStrings, tasks: generative,
+		description: "Generation ends at the first of these strings.",
+	},
+	{
+		name: "include_stop_str_in_output",
+		kind: booleanKind, builtin: true, tasks: generative,
+		description: "Keeps the stop string at the end of the text.",
+	},
+	{
+		name: "eos_token_id", aliases: []string{"eos_token_ids"},
+		kind: tokenIDsKind, bounds: "gte=0", limit: limitTokenIDs, tasks: generative,
+		description: "The end tokens, in place of the model's own.",
+	},
+	{
+		name: "stop_token_ids",
+		kind: tokenIDsKind, bounds: "gte=0", limit: limitTokenIDs, tasks: generative,
+		description: "More end tokens, beside those of eos_token_id.",
+	},
+	{
+		name: "ignore_eos", aliases: []string{"ignore_eos_token"},
+		kind: booleanKind, builtin: false, tasks: generative,
+		description: "Generates past the tokens of eos_token_id.",
+	},
+	{
+		name: "truncate", aliases: []string{"truncation", "truncate_prompt_tokens"},
+		kind: truncationKind, bounds: "gte=1", builtin: false, tasks: generative,
+		description: "Keeps the end of a long prompt: this many tokens, or with true what the context leaves.",
+	},
+	{
+		name: "return_full_text", aliases: []string{"echo"}, opposite: "exclude_input_in_output",
+		kind: booleanKind, builtin: true, tasks: []string{taskTextGeneration},
+		description: "Starts the text with the prompt.",
+	},
+	{
+		name: "clean_up_tokenization_spaces",
+		kind: booleanKind, builtin: false, tasks: generative,
+		description: "Removes spaces before punctuation and in English contractions.",
+	},
+	{
+		name: "details",
+		kind: booleanKind, builtin: false, tasks: generative,
+		description: "Adds the details output: each generated token and its log-probability.",
+	},
+}
+
+// spellings are all the keys that set p, its name first.
+func (p *parameter) spellings() []string {
+	names := append([]string{p.name}, p.aliases...)
+	if p.opposite != "" {
+		names = append(names, p.opposite)
+	}
+	return names
+}
+
+// scope is the parameters of one task, and the limits of one model.
+type scope struct {
+	// allowlist has every spelling of each parameter.
+	allowlist map[string]*parameter
+	builtin   values
+	limits    Limits
+	// vocabSize is 0 when token ids have no known bound.
+	vocabSize int
+}
+
+func newScope(task string, limits Limits, vocabSize int) *scope {
+	s := &scope{allowlist: map[string]*parameter{}, builtin: values{}, limits: limits.withDefaults(), vocabSize: vocabSize}
+	for i := range parameterTable {
+		p := &parameterTable[i]
+		if !slices.Contains(p.tasks, task) {
+			continue
+		}
+		for _, name := range p.spellings() {
+			s.allowlist[name] = p
+		}
+		if p.builtin != nil {
+			s.builtin[p.name] = p.builtin
+		}
+	}
+	return s
+}

@@ -1,0 +1,234 @@
+package codecs
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// textRequest is a V2 request to a text task, before any default or check of a value.
+type textRequest struct {
+	texts     []string
+	arguments []argument
+	// unnested says that MLServer would have passed the pipeline a lone text
+	// rather than a list, which takes one level off the reply's nesting.
+	unnested bool
+	report   report
+}
+
+// textNames pick out the text when a request has several BYTES inputs.
+var textNames = []string{"text_inputs", "array_inputs", "args", "inputs", "input", "text_input", "text", "texts", "prompt", "prompts"}
+
+// bundleNames hold more parameters, as an object or as JSON text.
+var bundleNames = []string{"extra", "inference_kwargs", "generate_kwargs", "sampling_parameters", "parameters"}
+
+const maxBundleDepth = 4
+
+// protocolKeys are sent by clients and gateways for their own ends.
+var protocolKeys = []string{
+	"content_type", "headers", "model_name", "model_version", "timeout", "priority",
+	"sequence_id", "sequence_start", "sequence_end", "stream", "streaming",
+}
+
+func isProtocolKey(name string) bool {
+	return slices.Contains(protocolKeys, name) || strings.HasPrefix(name, "binary_data") || strings.HasPrefix(name, "triton_")
+}
+
+// reader gathers a textRequest from a V2 request.
+type reader struct {
+	*scope
+	textRequest
+	// contentType is the request's, which an input's own overrides.
+	contentType string
+}
+
+func (s *scope) read(req *v2.InferRequest) (*textRequest, error) {
+	r := reader{scope: s, contentType: contentTypeOf(req.Parameters, "")}
+	textIndex, err := s.findText(req.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.addAll(req.Parameters, "parameters", 0); err != nil {
+		return nil, err
+	}
+	for _, field := range argumentsOf(req.Fields, "") {
+		if !slices.Contains(bundleNames, field.name) {
+			r.ignore(field.name)
+		} else if err := r.addBundle(field.value, field.name, 0); err != nil {
+			return nil, err
+		}
+	}
+	for i, input := range req.Inputs {
+		if i == textIndex {
+			err = r.addTextInput(input)
+		} else {
+			err = r.addParameterInput(input)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, output := range req.Outputs {
+		r.ignoreAll(output.Parameters)
+	}
+	return &r.textRequest, nil
+}
+
+// findText picks the BYTES input that is not a parameter.
+func (s *scope) findText(inputs []v2.Tensor) (int, error) {
+	var named, others []int
+	for i, input := range inputs {
+		switch {
+		case slices.Contains(textNames, input.Name):
+			named = append(named, i)
+		case input.Datatype == v2.Bytes && !s.takesArgument(input.Name) && !isProtocolKey(input.Name):
+			others = append(others, i)
+		}
+	}
+	candidates := named
+	if len(named) == 0 {
+		candidates = others
+	}
+	switch len(candidates) {
+	case 0:
+		return 0, v2.Errorf(v2.Invalid, `the request has no text: send a BYTES input that is not named after a parameter, `+
+			`such as {"name": "text_inputs", "shape": [1], "datatype": "BYTES", "data": ["Once upon a time"]}`)
+	case 1:
+		return candidates[0], nil
+	default:
+		return 0, v2.Errorf(v2.Invalid, "inputs %s and %s could both be the text: put every text in one input, named text_inputs",
+			show(inputs[candidates[0]].Name), show(inputs[candidates[1]].Name))
+	}
+}
+
+func (s *scope) takesArgument(name string) bool {
+	return s.allowlist[name] != nil || slices.Contains(bundleNames, name)
+}
+
+func (r *reader) addTextInput(input v2.Tensor) error {
+	place := "input " + show(input.Name)
+	if input.Datatype != v2.Bytes {
+		return v2.Errorf(v2.Invalid, "%s has datatype %s, but this model takes text: send it as BYTES", place, input.Datatype)
+	}
+	count, err := countElements(input)
+	if err != nil {
+		return err
+	}
+	if err := r.checkTextCount(count, place); err != nil {
+		return err
+	}
+	value, err := r.inputValue(input)
+	if err != nil {
+		return err
+	}
+	items, isList := value.([]any)
+	if !isList {
+		items = []any{value}
+	}
+	if err := r.checkTextCount(len(items), place); err != nil {
+		return err
+	}
+	r.unnested = !isList || input.Name == "args"
+	r.texts = make([]string, len(items))
+	for i, item := range items {
+		if _, ok := item.(string); !ok {
+			return v2.Errorf(v2.Invalid, "%s: element %d must be a JSON string, not %s", place, i, show(item))
+		}
+		if r.texts[i], err = decodeString(item); err != nil {
+			return v2.Errorf(v2.Invalid, "%s: element %d: %w", place, i, err)
+		}
+	}
+	return r.addAll(input.Parameters, "the parameters of "+place, 0)
+}
+
+func (s *scope) checkTextCount(count int, place string) error {
+	if count == 0 {
+		return v2.Errorf(v2.Invalid, "%s has no texts: send at least one", place)
+	}
+	if count > s.limits.MaxTexts {
+		return v2.Errorf(v2.Invalid, "%s has %d texts, which exceeds the limit of %d (--max-texts)", place, count, s.limits.MaxTexts)
+	}
+	return nil
+}
+
+func (r *reader) addParameterInput(input v2.Tensor) error {
+	count, err := countElements(input)
+	if err != nil {
+		return err
+	}
+	r.ignoreAll(input.Parameters)
+	if !r.takesArgument(input.Name) {
+		r.add(argument{name: input.Name, place: "the inputs"})
+		return nil
+	}
+	if limit := max(maxTokenIDs, r.limits.MaxStopStrings); count > limit {
+		return v2.Errorf(v2.Invalid, "input %q has %d elements, and a parameter may have %d", input.Name, count, limit)
+	}
+	value, err := r.inputValue(input)
+	if err != nil {
+		return err
+	}
+	if items, ok := value.([]any); ok && len(items) == 1 && count == 1 && !r.holdsOneJSONValue(input) {
+		value = items[0]
+	}
+	if slices.Contains(bundleNames, input.Name) {
+		return r.addBundle(value, fmt.Sprintf("input %q", input.Name), 0)
+	}
+	r.add(argument{input.Name, value, "the inputs"})
+	return nil
+}
+
+func (r *reader) addAll(parameters map[string]any, place string, depth int) error {
+	for _, arg := range argumentsOf(parameters, place) {
+		if !slices.Contains(bundleNames, arg.name) || depth == maxBundleDepth {
+			r.add(arg)
+		} else if err := r.addBundle(arg.value, place+"."+arg.name, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) addBundle(bundle any, place string, depth int) error {
+	if text, ok := bundle.(string); ok {
+		if strings.TrimSpace(text) == "" {
+			return nil
+		}
+		var err error
+		if bundle, err = parseEmbeddedJSON(text); err != nil {
+			return v2.Errorf(v2.Invalid, "%s must be an object of parameters or its JSON text: %w", place, err)
+		}
+	}
+	switch parameters := bundle.(type) {
+	case nil:
+		return nil
+	case map[string]any:
+		return r.addAll(parameters, place, depth)
+	case v2.Parameters:
+		return r.addAll(parameters, place, depth)
+	default:
+		return v2.Errorf(v2.Invalid, "%s must be an object of parameters or its JSON text, not %s", place, show(bundle))
+	}
+}
+
+func (r *reader) add(arg argument) {
+	if !isProtocolKey(arg.name) {
+		r.arguments = append(r.arguments, arg)
+	}
+}
+
+// ignore reports a key that is in none of the places for parameters.
+func (r *reader) ignore(name string) {
+	if !isProtocolKey(name) {
+		r.report.ignore(name, r.scope)
+	}
+}
+
+func (r *reader) ignoreAll(parameters v2.Parameters) {
+	for _, name := range slices.Sorted(maps.Keys(parameters)) {
+		r.ignore(name)
+	}
+}

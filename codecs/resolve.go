@@ -1,0 +1,169 @@
+package codecs
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// lengthPairs are two ways to set one bound. The first beats the second.
+var lengthPairs = [][2]string{{"max_new_tokens", "max_length"}, {"min_new_tokens", "min_length"}}
+
+// overlay merges layers, each over those before it. A layer that sets a length
+// in either way replaces the lower layers' length.
+func overlay(layers ...values) values {
+	merged := values{}
+	for _, layer := range layers {
+		maps.Copy(merged, layer)
+		for _, pair := range lengthPairs {
+			if layer.has(pair[0]) {
+				delete(merged, pair[1])
+			} else if layer.has(pair[1]) {
+				delete(merged, pair[0])
+			}
+		}
+	}
+	return merged
+}
+
+// resolve validates a request and applies the defaults. It adds to the request's report.
+func (c *GenerationCodec) resolve(request *textRequest) (GenerateCall, error) {
+	requested, unknown, err := c.scope.decode(request.arguments)
+	if err != nil {
+		return GenerateCall{}, err
+	}
+	for _, name := range unknown {
+		request.report.ignore(name, c.scope)
+	}
+	if c.strict {
+		if err := request.report.refuseIgnored(); err != nil {
+			return GenerateCall{}, err
+		}
+	}
+	options, err := resolveOptions(requested, c.defaults, &request.report)
+	return GenerateCall{Texts: request.texts, Options: options}, err
+}
+
+func resolveOptions(requested, defaults values, report *report) (GenerateOptions, error) {
+	v := overlay(defaults, requested)
+	options := GenerateOptions{
+		MaxNewTokens:    valueOf[int](v, "max_new_tokens"),
+		MaxLength:       valueOf[int](v, "max_length"),
+		LengthIsDefault: !requested.has("max_new_tokens") && !requested.has("max_length"),
+		MinNewTokens:    valueOf[int](v, "min_new_tokens"),
+		MinLength:       valueOf[int](v, "min_length"),
+
+		DoSample:           resolveSampling(requested, v, report),
+		Temperature:        valueOf[float64](v, "temperature"),
+		TopK:               max(0, valueOf[int](v, "top_k")),
+		TopP:               valueOf[float64](v, "top_p"),
+		MinP:               valueOf[float64](v, "min_p"),
+		TypicalP:           valueOf[float64](v, "typical_p"),
+		Seed:               resolveSeed(v),
+		NumReturnSequences: valueOf[int](v, "num_return_sequences"),
+
+		RepetitionPenalty: valueOf[float64](v, "repetition_penalty"),
+		FrequencyPenalty:  valueOf[float64](v, "frequency_penalty"),
+		PresencePenalty:   valueOf[float64](v, "presence_penalty"),
+		NoRepeatNgramSize: valueOf[int](v, "no_repeat_ngram_size"),
+
+		EOSTokenIDs: resolveEndTokens(v),
+		Stop:        slices.Clone(valueOf[[]string](v, "stop")),
+		IncludeStop: valueOf[bool](v, "include_stop_str_in_output"),
+
+		Truncate:   valueOf[bool](v, "truncate") || valueOf[int](v, "truncate") > 0,
+		TruncateTo: valueOf[int](v, "truncate"),
+
+		ReturnFullText:            valueOf[bool](v, "return_full_text"),
+		CleanUpTokenizationSpaces: valueOf[bool](v, "clean_up_tokenization_spaces"),
+		Details:                   valueOf[bool](v, "details"),
+	}
+	if v.has("max_time") {
+		options.MaxTime = max(time.Nanosecond, time.Duration(valueOf[float64](v, "max_time")*float64(time.Second)))
+	}
+	if options.TopP == 0 { // In transformers this leaves the likeliest token.
+		options.TopK, options.TopP = 1, 1
+	}
+	if !options.DoSample && options.NumReturnSequences > 1 {
+		if requested.has("num_return_sequences") {
+			return options, v2.Errorf(v2.Invalid, "num_return_sequences: %d needs sampling, since greedy decoding has one result; "+
+				"set do_sample to true and a temperature above 0", options.NumReturnSequences)
+		}
+		options.NumReturnSequences = 1
+	}
+	err := reconcileLengths(&options, requested, report)
+	return options, err
+}
+
+// resolveSampling decides between sampling and greedy decoding, and warns of
+// requested parameters that the decision leaves unused.
+func resolveSampling(requested, merged values, report *report) bool {
+	var sent []string
+	for _, p := range parameterTable {
+		if p.samples && requested.has(p.name) {
+			sent = append(sent, p.name)
+		}
+	}
+	wanted := valueOf[bool](merged, "do_sample") || len(sent) > 0 && !requested.has("do_sample")
+	cause := "do_sample is false"
+	if valueOf[float64](merged, "temperature") == 0 {
+		cause = "temperature is 0"
+		sent = slices.DeleteFunc(sent, func(name string) bool { return name == "temperature" })
+		if valueOf[bool](requested, "do_sample") {
+			sent = append(sent, "do_sample")
+		}
+	} else if wanted {
+		return true
+	}
+	if len(sent) > 0 {
+		report.warn("%s had no effect: decoding is greedy because %s", strings.Join(sent, ", "), cause)
+	}
+	return false
+}
+
+// resolveSeed draws below 2^53, which even a JavaScript client can send back intact.
+func resolveSeed(v values) uint64 {
+	if seed, ok := v["seed"].(uint64); ok {
+		return seed
+	}
+	return rand.Uint64N(1 << 53)
+}
+
+func resolveEndTokens(v values) []int32 {
+	var ids []int32
+	if !valueOf[bool](v, "ignore_eos") {
+		ids = valueOf[[]int32](v, "eos_token_id")
+	}
+	return slices.Concat(ids, valueOf[[]int32](v, "stop_token_ids"))
+}
+
+// reconcileLengths refuses a requested minimum above a requested maximum, and
+// raises a default maximum to the minimum that was asked for.
+func reconcileLengths(options *GenerateOptions, requested values, report *report) error {
+	for _, pair := range lengthPairs {
+		if requested.has(pair[0]) && requested.has(pair[1]) {
+			report.warn("%s had no effect: %s takes precedence", pair[1], pair[0])
+		}
+	}
+	effective := overlay(requested)
+	for _, pair := range [][2]string{{"min_new_tokens", "max_new_tokens"}, {"min_new_tokens", "max_length"}, {"min_length", "max_length"}} {
+		if least, most := valueOf[int](effective, pair[0]), valueOf[int](effective, pair[1]); most > 0 && least > most {
+			return v2.Errorf(v2.Invalid, "%s: %d exceeds %s, which is %d", pair[0], least, pair[1], most)
+		}
+	}
+	if !options.LengthIsDefault {
+		return nil
+	}
+	switch most := max(options.MaxNewTokens, options.MaxLength); {
+	case most == 0 && options.MinNewTokens > DefaultNewTokens,
+		most > 0 && valueOf[int](effective, "min_new_tokens") > most:
+		options.MaxNewTokens, options.MaxLength = options.MinNewTokens, 0
+	case options.MaxLength > 0:
+		options.MaxLength = max(options.MaxLength, valueOf[int](effective, "min_length"))
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package codecs
+
+import (
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+)
+
+// ParameterSchemas gives a JSON Schema (draft 2020-12, as OpenAPI 3.1 uses) for
+// each parameter and alias. They describe the plain spelling of a value;
+// requests may also use the others, such as "20" for 20.
+func ParameterSchemas() map[string]any {
+	schemas := map[string]any{}
+	for _, p := range parameterTable {
+		for _, name := range p.spellings() {
+			schema := p.kind.schema(p.schemaBounds())
+			switch name {
+			case p.name:
+				schema["description"] = p.description
+			case p.opposite:
+				schema["description"] = "The opposite of " + p.name + "."
+			default:
+				schema["description"] = "An alias of " + p.name + "."
+			}
+			schemas[name] = schema
+		}
+	}
+	return schemas
+}
+
+var schemaKeywords = map[string]string{"gt": "exclusiveMinimum", "gte": "minimum", "lte": "maximum"}
+
+func (p *parameter) schemaBounds() object {
+	bounds := object{}
+	for rule := range strings.SplitSeq(p.bounds, ",") {
+		tag, text, _ := strings.Cut(rule, "=")
+		if bound, err := strconv.ParseFloat(text, 64); err == nil {
+			bounds[schemaKeywords[tag]] = bound
+		}
+	}
+	return bounds
+}
+
+// expectation is p's type and range in words.
+func (p *parameter) expectation() string {
+	bounds := p.schemaBounds()
+	above, least, most := bounds["exclusiveMinimum"], bounds["minimum"], bounds["maximum"]
+	switch {
+	case above != nil && most != nil:
+		return fmt.Sprintf("%s above %v and at most %v", p.kind.noun, above, most)
+	case above != nil:
+		return fmt.Sprintf("%s above %v", p.kind.noun, above)
+	case least != nil && most != nil:
+		return fmt.Sprintf("%s from %v to %v", p.kind.noun, least, most)
+	case least != nil:
+		return fmt.Sprintf("%s of %v or more", p.kind.noun, least)
+	default:
+		return p.kind.noun
+	}
+}
+
+func typed(name string, keywords object) object {
+	schema := object{"type": name}
+	maps.Copy(schema, keywords)
+	return schema
+}
+
+func oneOrMany(item object) object {
+	return object{"oneOf": []any{item, typed("array", object{"items": item})}}
+}
