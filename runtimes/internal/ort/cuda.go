@@ -1,24 +1,104 @@
 package ort
 
+/*
+#include <signal.h>
+
+static struct sigaction saved_handlers[NSIG];
+
+static void save_handlers(void) {
+	for (int number = 1; number < NSIG; number++) {
+		if (sigaction(number, NULL, &saved_handlers[number]) != 0) saved_handlers[number].sa_handler = SIG_DFL;
+	}
+}
+
+// Signals that had no handler are left alone: os/signal may have taken one since.
+static void restore_handlers(void) {
+	for (int number = 1; number < NSIG; number++) {
+		const struct sigaction *saved = &saved_handlers[number];
+		if (saved->sa_handler != SIG_DFL && saved->sa_handler != SIG_IGN) sigaction(number, saved, NULL);
+	}
+}
+*/
+import "C"
+
 import (
+	"fmt"
 	"maps"
 	"strconv"
+	"sync"
 
 	binding "github.com/yalue/onnxruntime_go"
+
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
+// attachCUDA has a session run on the device. Call it under keepSignalHandlers.
 func attachCUDA(options *binding.SessionOptions, device Device, providerOptions map[string]string) error {
-	cuda, err := binding.NewCUDAProviderOptions()
+	settings, err := cudaSettings(device, providerOptions)
 	if err != nil {
 		return err
 	}
-	defer cuda.Destroy() //nolint:errcheck // It fails only when destroyed twice.
-	settings := map[string]string{"device_id": strconv.Itoa(device.Index)}
-	maps.Copy(settings, providerOptions)
-	if err := cuda.Update(settings); err != nil {
-		return err
+	cuda, err := binding.NewCUDAProviderOptions()
+	if err != nil {
+		return fmt.Errorf("attach %s: %w", device, err)
 	}
-	return options.AppendExecutionProviderCUDA(cuda)
+	defer cuda.Destroy() //nolint:errcheck // It fails only when destroyed twice.
+	if err := cuda.Update(settings); err != nil {
+		return fmt.Errorf("CUDA provider options: %w", err)
+	}
+	if err := options.AppendExecutionProviderCUDA(cuda); err != nil {
+		return fmt.Errorf("attach %s: %w", device, err)
+	}
+	return nil
 }
 
-func keepSignalHandlers(setUp func() error) error { return setUp() }
+func cudaSettings(device Device, providerOptions map[string]string) (map[string]string, error) {
+	index := strconv.Itoa(device.Index)
+	settings := map[string]string{
+		"device_id": index,
+		// An exhaustive search would time every kernel again for each new shape.
+		"cudnn_conv_algo_search": "HEURISTIC",
+	}
+	maps.Copy(settings, providerOptions)
+	if settings["device_id"] != index {
+		return nil, v2.Errorf(v2.Invalid, "the provider option device_id is %q, but the model's device is %s: choose it with the device setting alone",
+			settings["device_id"], device)
+	}
+	return settings, nil
+}
+
+// tryCUDAProvider loads the provider, which ONNX Runtime would otherwise put
+// off until the first model, when it is too late to choose the CPU.
+func tryCUDAProvider(device Device) error {
+	options, err := binding.NewSessionOptions()
+	if err != nil {
+		return err
+	}
+	defer options.Destroy() //nolint:errcheck // It fails only when destroyed twice.
+	return keepSignalHandlers(func() error { return attachCUDA(options, device, nil) })
+}
+
+// handlerKeepers counts the calls of keepSignalHandlers in progress. Only the
+// first saves, since a later one might see handlers that are already replaced.
+var handlerKeepers struct {
+	sync.Mutex
+	count int
+}
+
+// keepSignalHandlers runs setUp and puts Go's signal handlers back. CUDA's
+// libraries may install their own, which would end draining on SIGTERM and turn
+// a recoverable panic into a crash. Calls may nest and overlap.
+func keepSignalHandlers(setUp func() error) error {
+	handlerKeepers.Lock()
+	if handlerKeepers.count++; handlerKeepers.count == 1 {
+		C.save_handlers()
+	}
+	handlerKeepers.Unlock()
+	defer func() {
+		handlerKeepers.Lock()
+		defer handlerKeepers.Unlock()
+		handlerKeepers.count--
+		C.restore_handlers()
+	}()
+	return setUp()
+}
