@@ -9,7 +9,7 @@ const (
 
 // cut finds the rank at which the weights, added from the lowest rank up, reach
 // target, or the highest rank if they never do. It also returns how much of
-// target the lower ranks leave. Weights and target are positive.
+// target the lower ranks leave. Target must be positive.
 //
 // It is a radix selection: each round sums the weights by one digit of the
 // rank, and goes on with the candidates of the digit that reaches target.

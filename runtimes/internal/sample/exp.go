@@ -18,12 +18,18 @@ var decayTable = func() (table [negligible*stepsPerUnit + 1]float32) {
 // decay is exp(-gap) for gap >= 0, to float32's precision, from a table entry
 // and two terms of Taylor's series.
 func decay(gap float32) float32 {
+	_, weight := decayStep(gap)
+	return weight
+}
+
+// decayStep also says which entry of the table is nearest to gap.
+func decayStep(gap float32) (step int32, weight float32) {
 	// Floats that are not negative order as their bits do, and this way the
 	// minimum takes no branch.
 	gap = math.Float32frombits(min(math.Float32bits(gap), math.Float32bits(negligible)))
-	step := int32(gap*stepsPerUnit + 0.5)
+	step = int32(gap*stepsPerUnit + 0.5)
 	rest := gap - float32(step)*(1.0/stepsPerUnit)
-	return decayTable[step] * (1 + rest*(rest*0.5-1))
+	return step, decayTable[step] * (1 + rest*(rest*0.5-1))
 }
 
 // LogSumExp is what to subtract from a logit to get its log-probability. It is

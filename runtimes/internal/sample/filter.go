@@ -25,21 +25,38 @@ func (s *Scratch) filter(logits []float32, options *Options) ([]candidate, error
 	scale := float32(min(1/options.Temperature, math.MaxFloat32))
 	scale = max(scale, math.SmallestNonzeroFloat32)
 
-	var candidates []candidate
-	var err error
-	if options.TopK > 0 && options.TopK < len(logits) {
-		candidates, err = s.topK(logits, scale, options.TopK)
-	} else {
-		candidates, err = s.everyToken(logits, scale)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if options.TopP > 0 && options.TopP < 1 {
-		candidates = s.topP(candidates, options.TopP)
-	}
+	reach := math.Float32bits(negligible) - 1
 	if options.MinP > 0 {
-		candidates = keepRanks(candidates, math.Float32bits(float32(max(0, -math.Log(options.MinP)))))
+		reach = min(reach, math.Float32bits(float32(max(0, -math.Log(options.MinP)))))
+	}
+	hasTopP := options.TopP > 0 && options.TopP < 1
+
+	var candidates []candidate
+	var total float64
+	if options.TopK > 0 && options.TopK < len(logits) {
+		var err error
+		if candidates, err = s.topK(logits, scale, options.TopK); err != nil {
+			return nil, err
+		}
+		total = weigh(candidates)
+		candidates = keepRanks(candidates, reach)
+	} else {
+		token, err := argmax(logits)
+		if err != nil {
+			return nil, err
+		}
+		best := withoutNegativeZero(logits[token])
+		if hasTopP {
+			var edge uint32
+			total, edge = s.survey(logits, best, scale, options.TopP)
+			reach = min(reach, edge)
+		}
+		candidates = s.gather(logits, best, scale, reach)
+	}
+	// Min-p has applied out of turn, which is the same: both it and top-p keep
+	// the best few, and total still counts what it dropped.
+	if hasTopP {
+		candidates = s.topP(candidates, options.TopP*total)
 	}
 	if options.TypicalP > 0 && options.TypicalP < 1 {
 		candidates = s.typical(candidates, options.TypicalP)
@@ -47,20 +64,45 @@ func (s *Scratch) filter(logits []float32, options *Options) ([]candidate, error
 	return candidates, nil
 }
 
-// everyToken lists the tokens that are not negligible, ranked by gap.
-func (s *Scratch) everyToken(logits []float32, scale float32) ([]candidate, error) {
-	token, err := argmax(logits)
-	if err != nil {
-		return nil, err
+// survey weighs the whole vocabulary, and finds a rank that top-p does not pass.
+// That spares it a list of the many tokens in the tail.
+func (s *Scratch) survey(logits []float32, best, scale float32, p float64) (total float64, edge uint32) {
+	masses := s.histogram[:len(decayTable)]
+	defer clear(masses)
+	for _, logit := range logits {
+		step, weight := decayStep((best - logit) * scale)
+		masses[step] += float64(weight)
 	}
-	best, candidates, n := withoutNegativeZero(logits[token]), s.candidates, 0
+	for _, mass := range masses {
+		total += mass
+	}
+	step := 0
+	for missing := p * total; missing > 0 && step < len(masses); step++ {
+		missing -= masses[step]
+	}
+	return total, math.Float32bits(float32(step) / stepsPerUnit)
+}
+
+// gather lists the tokens up to the rank reach, ranked by gap.
+func (s *Scratch) gather(logits []float32, best, scale float32, reach uint32) []candidate {
+	candidates, n := s.candidates, 0
 	for id, logit := range logits {
 		gap := (best - logit) * scale
 		rank := math.Float32bits(gap)
 		candidates[n] = candidate{id: int32(id), gap: gap, rank: rank}
-		n += oneIf(rank < math.Float32bits(negligible))
+		n += oneIf(rank <= reach)
 	}
-	return candidates[:n], nil
+	return candidates[:n]
+}
+
+// weigh gives each candidate its unnormalized probability, and adds them up.
+func weigh(candidates []candidate) (total float64) {
+	for i := range candidates {
+		c := &candidates[i]
+		c.weight = decay(c.gap)
+		total += float64(c.weight)
+	}
+	return total
 }
 
 // topK lists the k best tokens and any that tie with the last, ranked by gap.
@@ -92,19 +134,14 @@ func (s *Scratch) topK(logits []float32, scale float32, k int) ([]candidate, err
 		gap := (withoutNegativeZero(best) - logits[c.id]) * scale
 		candidates[i] = candidate{id: c.id, gap: gap, rank: math.Float32bits(gap)}
 	}
-	return keepRanks(candidates, math.Float32bits(negligible)-1), nil
+	return candidates, nil
 }
 
-// topP keeps the fewest best candidates that hold p of the probability. Of
-// those that tie at the edge, the lowest ids stay.
-func (s *Scratch) topP(candidates []candidate, p float64) []candidate {
-	var total float64
-	for i := range candidates {
-		c := &candidates[i]
-		c.weight = decay(c.gap)
-		total += float64(c.weight)
-	}
-	last, missing := s.cut(candidates, p*total)
+// topP keeps the fewest best candidates whose weights reach target. Of those
+// that tie at the edge, the lowest ids stay.
+func (s *Scratch) topP(candidates []candidate, target float64) []candidate {
+	weigh(candidates)
+	last, missing := s.cut(candidates, target)
 	n := 0
 	for _, c := range candidates {
 		candidates[n] = c
@@ -121,11 +158,8 @@ func (s *Scratch) topP(candidates []candidate, p float64) []candidate {
 // they hold p of the probability. Surprise and gap differ by a constant, so
 // those are the ones nearest to the mean gap.
 func (s *Scratch) typical(candidates []candidate, p float64) []candidate {
-	var total, weightedGaps float64
-	for i := range candidates {
-		c := &candidates[i]
-		c.weight = decay(c.gap)
-		total += float64(c.weight)
+	total, weightedGaps := weigh(candidates), 0.0
+	for _, c := range candidates {
 		weightedGaps += float64(c.weight * c.gap)
 	}
 	mean := float32(weightedGaps / total)

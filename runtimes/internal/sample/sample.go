@@ -53,7 +53,8 @@ type Sampler struct {
 type Scratch struct {
 	candidates []candidate
 	contenders []candidate
-	histogram  [1 << digitBits]float64
+	// histogram is all zeros between uses.
+	histogram [max(1<<digitBits, len(decayTable))]float64
 }
 
 // New starts a sequence after prompt, which it does not keep.
