@@ -1,0 +1,170 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	v2 "github.com/ortserve/ortserve/v2"
+	pb "github.com/ortserve/ortserve/v2/inferencepb"
+)
+
+var errNoInspector = v2.Errorf(v2.Unimplemented, "this server has no model configuration or statistics extension")
+
+func (s *server) ModelConfig(ctx context.Context, req *pb.ModelConfigRequest) (*pb.ModelConfigResponse, error) {
+	inspector, ok := s.service.(v2.Inspector)
+	if !ok {
+		return nil, errNoInspector
+	}
+	config, err := inspector.ModelConfig(ctx, req.GetName(), req.GetVersion())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.ModelConfigResponse{Config: encodeConfig(config)}, nil
+}
+
+func (s *server) ModelStatistics(ctx context.Context, req *pb.ModelStatisticsRequest) (*pb.ModelStatisticsResponse, error) {
+	inspector, ok := s.service.(v2.Inspector)
+	if !ok {
+		return nil, errNoInspector
+	}
+	statistics, err := inspector.ModelStatistics(ctx, req.GetName(), req.GetVersion())
+	return &pb.ModelStatisticsResponse{ModelStats: convertAll(statistics, encodeStatistics)}, err
+}
+
+func encodeConfig(config *v2.ModelConfig) *pb.ModelConfig {
+	wire := &pb.ModelConfig{
+		Name:          validText(config.Name),
+		Platform:      validText(config.Platform),
+		Backend:       validText(config.Backend),
+		VersionPolicy: encodeVersions(config.Versions),
+		MaxBatchSize:  int32(min(config.MaxBatchSize, math.MaxInt32)),
+		InstanceGroup: []*pb.ModelInstanceGroup{{Count: 1, Kind: pb.ModelInstanceGroup_KIND_CPU}},
+	}
+	if config.OnGPU {
+		wire.InstanceGroup[0].Kind = pb.ModelInstanceGroup_KIND_GPU
+	}
+	batchDims := 0
+	if config.MaxBatchSize > 0 {
+		batchDims = 1
+		wire.DynamicBatching = &pb.ModelDynamicBatching{MaxQueueDelayMicroseconds: uint64(config.MaxQueueDelay.Microseconds())}
+	}
+	dims := func(t v2.TensorMetadata) []int64 { return t.Shape[min(batchDims, len(t.Shape)):] }
+	for _, t := range config.Inputs {
+		wire.Input = append(wire.Input,
+			&pb.ModelInput{Name: validText(t.Name), DataType: encodeDataType(t.Datatype), Dims: dims(t), Optional: t.Optional})
+	}
+	for _, t := range config.Outputs {
+		wire.Output = append(wire.Output, &pb.ModelOutput{Name: validText(t.Name), DataType: encodeDataType(t.Datatype), Dims: dims(t)})
+	}
+	return wire
+}
+
+func decodeConfig(wire *pb.ModelConfig) *v2.ModelConfig {
+	config := &v2.ModelConfig{
+		ModelMetadata: v2.ModelMetadata{Name: wire.GetName(), Platform: wire.GetPlatform()},
+		Backend:       wire.GetBackend(),
+		MaxBatchSize:  int(wire.GetMaxBatchSize()),
+		MaxQueueDelay: time.Duration(wire.GetDynamicBatching().GetMaxQueueDelayMicroseconds()) * time.Microsecond,
+		OnGPU: slices.ContainsFunc(wire.GetInstanceGroup(), func(group *pb.ModelInstanceGroup) bool {
+			return group.GetKind() == pb.ModelInstanceGroup_KIND_GPU
+		}),
+	}
+	for _, version := range wire.GetVersionPolicy().GetSpecific().GetVersions() {
+		config.Versions = append(config.Versions, strconv.FormatInt(version, 10))
+	}
+	shape := shapeOf
+	if config.MaxBatchSize > 0 {
+		shape = func(dims []int64) []int64 { return append([]int64{-1}, dims...) }
+	}
+	config.Inputs = convertAll(wire.GetInput(), func(t *pb.ModelInput) v2.TensorMetadata {
+		return v2.TensorMetadata{Name: t.GetName(), Datatype: decodeDataType(t.GetDataType()), Shape: shape(t.GetDims()), Optional: t.GetOptional()}
+	})
+	config.Outputs = convertAll(wire.GetOutput(), func(t *pb.ModelOutput) v2.TensorMetadata {
+		return v2.TensorMetadata{Name: t.GetName(), Datatype: decodeDataType(t.GetDataType()), Shape: shape(t.GetDims())}
+	})
+	return config
+}
+
+// encodeVersions lists the versions, if they are integers as Triton's must be.
+func encodeVersions(versions []string) *pb.ModelVersionPolicy {
+	var numbers []int64
+	for _, version := range versions {
+		if number, err := strconv.ParseInt(version, 10, 64); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	if len(numbers) == 0 || len(numbers) < len(versions) {
+		return &pb.ModelVersionPolicy{PolicyChoice: &pb.ModelVersionPolicy_All_{All: &pb.ModelVersionPolicy_All{}}}
+	}
+	return &pb.ModelVersionPolicy{PolicyChoice: &pb.ModelVersionPolicy_Specific_{Specific: &pb.ModelVersionPolicy_Specific{Versions: numbers}}}
+}
+
+func encodeDataType(datatype v2.Datatype) pb.DataType {
+	if datatype == v2.Bytes {
+		return pb.DataType_TYPE_STRING
+	}
+	return pb.DataType(pb.DataType_value["TYPE_"+string(datatype)])
+}
+
+func decodeDataType(wire pb.DataType) v2.Datatype {
+	if wire == pb.DataType_TYPE_STRING {
+		return v2.Bytes
+	}
+	return v2.Datatype(strings.TrimPrefix(wire.String(), "TYPE_"))
+}
+
+// encodeStatistics fills every timing, since perf_analyzer reads them all.
+func encodeStatistics(s v2.ModelStatistics) *pb.ModelStatistics {
+	wire := &pb.ModelStatistics{
+		Name: validText(s.Name),
+		// perf_analyzer parses the version as an integer.
+		Version:        validText(cmp.Or(s.Version, "1")),
+		InferenceCount: s.InferenceCount,
+		ExecutionCount: s.ExecutionCount,
+		InferenceStats: &pb.InferStatistics{
+			Success:       encodeTiming(s.Success),
+			Fail:          encodeTiming(s.Fail),
+			Queue:         encodeTiming(s.Queue),
+			ComputeInput:  encodeTiming(v2.Timing{Count: s.Compute.Count}),
+			ComputeInfer:  encodeTiming(s.Compute),
+			ComputeOutput: encodeTiming(v2.Timing{Count: s.Compute.Count}),
+			CacheHit:      encodeTiming(v2.Timing{}),
+			CacheMiss:     encodeTiming(v2.Timing{}),
+		},
+	}
+	if !s.LastInference.IsZero() {
+		wire.LastInference = uint64(s.LastInference.UnixMilli())
+	}
+	return wire
+}
+
+func decodeStatistics(wire *pb.ModelStatistics) v2.ModelStatistics {
+	timings := wire.GetInferenceStats()
+	s := v2.ModelStatistics{
+		Name:           wire.GetName(),
+		Version:        wire.GetVersion(),
+		InferenceCount: wire.GetInferenceCount(),
+		ExecutionCount: wire.GetExecutionCount(),
+		Success:        decodeTiming(timings.GetSuccess()),
+		Fail:           decodeTiming(timings.GetFail()),
+		Queue:          decodeTiming(timings.GetQueue()),
+		Compute:        decodeTiming(timings.GetComputeInfer()),
+	}
+	if last := wire.GetLastInference(); last > 0 {
+		s.LastInference = time.UnixMilli(int64(last))
+	}
+	return s
+}
+
+func encodeTiming(t v2.Timing) *pb.StatisticDuration {
+	return &pb.StatisticDuration{Count: t.Count, Ns: uint64(t.Total)}
+}
+
+func decodeTiming(wire *pb.StatisticDuration) v2.Timing {
+	return v2.Timing{Count: wire.GetCount(), Total: time.Duration(wire.GetNs())}
+}

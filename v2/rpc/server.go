@@ -1,0 +1,156 @@
+// Package rpc is the Open Inference Protocol over gRPC: a server for any
+// [v2.Service], and a client that makes any V2 server one.
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+
+	v2 "github.com/ortserve/ortserve/v2"
+	pb "github.com/ortserve/ortserve/v2/inferencepb"
+)
+
+// Options configure a server. The zero value is ready to use.
+type Options struct {
+	Limits v2.Limits
+	// Logger gets panics and internal errors. Nil means [slog.Default].
+	Logger *slog.Logger
+	// StreamFormat is StreamTriton when empty (--grpc-stream-format).
+	StreamFormat StreamFormat
+	// RawOutputs answers in raw_output_contents even when the request's
+	// contents were typed, as Triton does (--grpc-raw-outputs).
+	RawOutputs bool
+}
+
+// StreamFormat is the message that ModelStreamInfer answers with. Triton and
+// MLServer gave the one method different replies, and neither's clients can
+// read the other's.
+type StreamFormat string
+
+const (
+	// StreamTriton is what tritonclient and perf_analyzer read. It is the
+	// default because it can fail one request without ending the stream.
+	StreamTriton StreamFormat = "triton"
+	// StreamMLServer is what MLServer's stubs and Seldon Core 2's agent read.
+	StreamMLServer StreamFormat = "mlserver"
+)
+
+// ParseStreamFormat reads the value of --grpc-stream-format.
+func ParseStreamFormat(name string) (StreamFormat, error) {
+	if format := StreamFormat(name); format == StreamTriton || format == StreamMLServer {
+		return format, nil
+	}
+	return "", fmt.Errorf("unknown gRPC stream format %q: use %s or %s", name, StreamTriton, StreamMLServer)
+}
+
+const (
+	// minPingInterval is well under the 10 s that gRPC clients can be set to,
+	// since a ping that comes early counts against the connection.
+	minPingInterval = time.Second
+	// idlePingInterval finds peers that vanished while holding a stream.
+	idlePingInterval = 2 * time.Minute
+)
+
+// NewServer returns a server that translates gRPC calls for service, along
+// with gRPC's health and reflection services. Streaming, the repository and
+// Triton's configuration and statistics follow from whether service is a
+// [v2.Streamer], a [v2.Repository] and a [v2.Inspector].
+//
+// Interceptors in extra see the status that the caller will, and may
+// themselves return errors of a [v2.Kind].
+func NewServer(service v2.Service, options Options, extra ...grpc.ServerOption) *grpc.Server {
+	options.Limits = options.Limits.WithDefaults()
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	s := &server{service: service, Options: options}
+	receiver := receiver{maxBytes: int(min(options.Limits.MaxRequestBytes, math.MaxInt32))}
+	guards := []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.guardUnary), grpc.ChainStreamInterceptor(s.guardStream)}
+	defaults := []grpc.ServerOption{
+		grpc.MaxRecvMsgSize(receiver.maxBytes),
+		grpc.ChainStreamInterceptor(receiver.interceptStream),
+		grpc.ConnectionTimeout(options.Limits.HeaderTimeout),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: idlePingInterval}),
+	}
+	// The outer guards cover extra's interceptors, the inner ones the service.
+	grpcServer := grpc.NewServer(slices.Concat(defaults, guards, extra, guards)...)
+	grpcServer.RegisterService(receiver.wrapUnary(pb.GRPCInferenceService_ServiceDesc), s)
+	grpcServer.RegisterService(receiver.wrapUnary(pb.ModelRepositoryService_ServiceDesc), s)
+	grpc_health_v1.RegisterHealthServer(grpcServer, health{service: service})
+	registerReflection(grpcServer, options.StreamFormat)
+	return grpcServer
+}
+
+// server's methods return errors of a v2.Kind, which the guards turn into
+// statuses.
+type server struct {
+	pb.UnsafeGRPCInferenceServiceServer
+	pb.UnsafeModelRepositoryServiceServer
+	Options
+	service v2.Service
+}
+
+func (s *server) ServerLive(ctx context.Context, _ *pb.ServerLiveRequest) (*pb.ServerLiveResponse, error) {
+	live, err := s.service.ServerLive(ctx)
+	return &pb.ServerLiveResponse{Live: live}, err
+}
+
+func (s *server) ServerReady(ctx context.Context, _ *pb.ServerReadyRequest) (*pb.ServerReadyResponse, error) {
+	ready, err := s.service.ServerReady(ctx)
+	return &pb.ServerReadyResponse{Ready: ready}, err
+}
+
+func (s *server) ModelReady(ctx context.Context, req *pb.ModelReadyRequest) (*pb.ModelReadyResponse, error) {
+	ready, err := s.service.ModelReady(ctx, req.GetName(), req.GetVersion())
+	return &pb.ModelReadyResponse{Ready: ready}, err
+}
+
+func (s *server) ServerMetadata(ctx context.Context, _ *pb.ServerMetadataRequest) (*pb.ServerMetadataResponse, error) {
+	metadata, err := s.service.ServerMetadata(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.ServerMetadataResponse{
+		Name:       validText(metadata.Name),
+		Version:    validText(metadata.Version),
+		Extensions: metadata.Extensions,
+	}, nil
+}
+
+func (s *server) ModelMetadata(ctx context.Context, req *pb.ModelMetadataRequest) (*pb.ModelMetadataResponse, error) {
+	metadata, err := s.service.ModelMetadata(ctx, req.GetName(), req.GetVersion())
+	if err != nil {
+		return nil, err
+	}
+	return encodeModelMetadata(metadata), nil
+}
+
+func (s *server) ModelInfer(ctx context.Context, wire *pb.ModelInferRequest) (*pb.ModelInferResponse, error) {
+	req, err := decodeRequest(wire, s.Limits.MaxTensorRank)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := s.service.Infer(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := encodeResponse(resp, s.answersRaw(wire))
+	if err != nil {
+		return nil, err
+	}
+	// It fails only once the caller has gone.
+	_ = grpc.SetTrailer(ctx, cloudEventTrailers(reply.GetModelName(), reply.GetId()))
+	return reply, nil
+}
+
+func (s *server) answersRaw(req *pb.ModelInferRequest) bool {
+	return s.RawOutputs || len(req.GetRawInputContents()) > 0
+}

@@ -1,0 +1,142 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
+
+	v2 "github.com/ortserve/ortserve/v2"
+	pb "github.com/ortserve/ortserve/v2/inferencepb"
+)
+
+// Triton's names for the controls of a stream.
+const (
+	finalParameter      = "triton_final_response"
+	emptyFinalParameter = "triton_enable_empty_final_response"
+	statusErrorsHeader  = "triton_grpc_error"
+)
+
+// streamSlots is how many requests of one stream may run at once. A large one
+// takes several slots, so that together they stay within the size limit.
+const streamSlots = 64
+
+// inferStream is one ModelStreamInfer call. Each request on it runs on its own
+// goroutine, so that they can share a batch.
+type inferStream struct {
+	*server
+	wire grpc.ServerStream
+	// inBandErrors is false when a request's error ends the stream.
+	inBandErrors bool
+	slots        *semaphore.Weighted
+	// abort cancels every request, and its cause becomes the stream's status.
+	abort context.CancelCauseFunc
+	// abandon lets the call return while a write is blocked, which is the only
+	// way to unblock it.
+	abandon func()
+
+	writing sync.Mutex
+}
+
+func (s *server) ModelStreamInfer(wire pb.GRPCInferenceService_ModelStreamInferServer) error {
+	ctx, abort := context.WithCancelCause(wire.Context())
+	defer abort(nil)
+	done := make(chan struct{})
+	finish := sync.OnceFunc(func() { close(done) })
+	stream := &inferStream{
+		server:       s,
+		wire:         wire,
+		inBandErrors: s.StreamFormat != StreamMLServer && !slices.Contains(metadata.ValueFromIncomingContext(ctx, statusErrorsHeader), "true"),
+		slots:        semaphore.NewWeighted(streamSlots),
+		abort:        abort,
+		abandon:      finish,
+	}
+	var running sync.WaitGroup
+	last, err := stream.dispatch(ctx, &running)
+	go func() {
+		running.Wait()
+		finish()
+	}()
+	<-done
+	if cause := context.Cause(ctx); cause != nil {
+		return cause
+	}
+	if err == nil && last != nil {
+		wire.SetTrailer(cloudEventTrailers(last.model, last.id))
+	}
+	return err
+}
+
+// dispatch starts the stream's requests, and returns the last once no more
+// will come. A message that cannot be read leaves those before it running.
+func (s *inferStream) dispatch(ctx context.Context, running *sync.WaitGroup) (last *exchange, err error) {
+	requests, failed := make(chan *pb.ModelInferRequest), make(chan error, 1)
+	go func() {
+		failed <- s.guard(ctx, streamMethod, func() error { return s.read(ctx, requests) })
+	}()
+	turn := make(chan struct{})
+	close(turn)
+	for {
+		select {
+		case <-ctx.Done():
+			return last, ctx.Err()
+		case err := <-failed:
+			return last, err
+		case req := <-requests:
+			slots := min(1+int64(proto.Size(req))*streamSlots/s.Limits.MaxRequestBytes, streamSlots)
+			if err := s.slots.Acquire(ctx, slots); err != nil {
+				return last, err
+			}
+			e := newExchange(s, req, turn)
+			last, turn = e, e.nextTurn
+			running.Go(func() {
+				defer s.slots.Release(slots)
+				e.run(ctx, req)
+			})
+		}
+	}
+}
+
+// read stays blocked in RecvMsg until the caller sends or the call returns.
+func (s *inferStream) read(ctx context.Context, requests chan<- *pb.ModelInferRequest) error {
+	for {
+		req := new(pb.ModelInferRequest)
+		if err := s.wire.RecvMsg(req); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		select {
+		case requests <- req:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// write sends one message. If that fails or stalls, the stream is over.
+func (s *inferStream) write(ctx context.Context, message proto.Message) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	stall := time.AfterFunc(s.Limits.StreamTimeout, func() {
+		s.abort(v2.Errorf(v2.TimedOut, "no reply on the stream was read for %s: read while sending, or raise --stream-timeout",
+			s.Limits.StreamTimeout))
+		s.abandon()
+	})
+	defer stall.Stop()
+	if err := s.wire.SendMsg(message); err != nil {
+		s.abort(err)
+		return ctx.Err()
+	}
+	return nil
+}
