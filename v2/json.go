@@ -1,39 +1,30 @@
 package v2
 
 import (
-	"bytes"
-	"encoding/json"
+	"errors"
+	"math"
+
+	"github.com/ortserve/ortserve/v2/internal/jsonscan"
 )
 
-// ParseJSON reads one JSON value into the types that [Parameters] holds, so
-// that integers stay exact. It skips a byte order mark. A syntax error gives
-// its line, column and cause.
-func ParseJSON(data []byte) (any, error) {
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))))
-	decoder.UseNumber()
-	var value any
-	if err := decoder.Decode(&value); err != nil {
-		return nil, Errorf(Invalid, "invalid JSON: %w", err)
-	}
-	return exactNumbers(value), nil
-}
+// maxParseDepth only protects the stack. Requests have a lower limit of their own.
+const maxParseDepth = 1000
 
-func exactNumbers(value any) any {
-	switch v := value.(type) {
-	case json.Number:
-		if n, err := v.Int64(); err == nil {
-			return n
-		}
-		f, _ := v.Float64()
-		return f
-	case []any:
-		for i := range v {
-			v[i] = exactNumbers(v[i])
-		}
-	case map[string]any:
-		for key := range v {
-			v[key] = exactNumbers(v[key])
-		}
+// ParseJSON reads one JSON value into the types that [Parameters] holds. An
+// integer stays exact if it fits in 64 bits, and a number with a point or an
+// exponent is a float64. ParseJSON skips a byte order mark and refuses
+// duplicate keys. A syntax error gives its line, column and cause.
+func ParseJSON(data []byte) (any, error) {
+	scanner := jsonscan.New(data, jsonscan.Limits{Depth: maxParseDepth, Values: math.MaxInt})
+	value, err := scanner.Value()
+	if err == nil {
+		err = scanner.End()
 	}
-	return value
+	switch {
+	case errors.Is(err, jsonscan.ErrTooDeep):
+		return nil, Errorf(Invalid, "%w: more than %d levels", err, maxParseDepth)
+	case err != nil:
+		return nil, Errorf(Invalid, "%w", err)
+	}
+	return value, nil
 }

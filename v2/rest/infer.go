@@ -1,0 +1,82 @@
+package rest
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+
+	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rest/internal/wire"
+)
+
+func (s *server) infer(w http.ResponseWriter, r *http.Request) error {
+	req, err := s.readRequest(r)
+	if err != nil {
+		return err
+	}
+	return s.replyWithTensors(w, r, req)
+}
+
+func (s *server) inferStream(w http.ResponseWriter, r *http.Request) error {
+	req, err := s.readRequest(r)
+	if err != nil {
+		return err
+	}
+	return s.stream(w, r, req, appendTensorEvent)
+}
+
+func (s *server) readRequest(r *http.Request) (*wire.Request, error) {
+	req, err := decodeBody(r, func(body []byte) (*wire.Request, error) {
+		return wire.DecodeRequest(body, r.Header.Get(wire.JSONLengthHeader), s.limits)
+	})
+	if err != nil {
+		return nil, err
+	}
+	req.ModelName, req.ModelVersion = modelOf(r)
+	// KServe's client repeats the path in the body.
+	for key, inPath := range map[string]string{"model_name": req.ModelName, "model_version": req.ModelVersion} {
+		if value, ok := req.Fields[key]; ok && (value == nil || value == inPath) {
+			delete(req.Fields, key)
+		}
+	}
+	if len(req.Fields) == 0 {
+		req.Fields = nil
+	}
+	return req, nil
+}
+
+func (s *server) replyWithTensors(w http.ResponseWriter, r *http.Request, req *wire.Request) error {
+	resp, err := s.service.Infer(r.Context(), &req.InferRequest)
+	if err != nil {
+		return err
+	}
+	resp = identified(resp, req)
+	buffer := newBuffer()
+	body, jsonLength, err := wire.AppendResponse(buffer.AvailableBuffer(), resp, req.Binary)
+	if err != nil {
+		return err
+	}
+	contentType := jsonType
+	if jsonLength != "" {
+		contentType = binaryType
+		w.Header().Set(wire.JSONLengthHeader, jsonLength)
+	}
+	setCloudEventHeaders(w.Header(), resp)
+	writeCompressed(w, r, http.StatusOK, contentType, body)
+	recycle(bytes.NewBuffer(body))
+	return nil
+}
+
+func appendTensorEvent(dst []byte, part *v2.InferResponse) ([]byte, error) {
+	event, _, err := wire.AppendResponse(dst, part, wire.BinaryOutputs{})
+	return event, err
+}
+
+// identified copies resp, with the request's model and id if it gives none.
+func identified(resp *v2.InferResponse, req *wire.Request) *v2.InferResponse {
+	named := *resp
+	named.ModelName = cmp.Or(resp.ModelName, req.ModelName)
+	named.ModelVersion = cmp.Or(resp.ModelVersion, req.ModelVersion)
+	named.ID = cmp.Or(resp.ID, req.ID)
+	return &named
+}

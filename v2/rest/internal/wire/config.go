@@ -1,0 +1,114 @@
+package wire
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Config is Triton's form of a model's configuration.
+type Config struct {
+	Name            string           `json:"name"`
+	Platform        string           `json:"platform"`
+	Backend         string           `json:"backend"`
+	MaxBatchSize    int              `json:"max_batch_size"`
+	Input           []configTensor   `json:"input"`
+	Output          []configTensor   `json:"output"`
+	InstanceGroup   []instanceGroup  `json:"instance_group"`
+	DynamicBatching *dynamicBatching `json:"dynamic_batching,omitempty"`
+}
+
+type configTensor struct {
+	Name     string  `json:"name"`
+	DataType string  `json:"data_type"`
+	Dims     []int64 `json:"dims"`
+	Optional bool    `json:"optional,omitempty"`
+}
+
+type instanceGroup struct {
+	Kind  string `json:"kind"`
+	Count int    `json:"count"`
+}
+
+type dynamicBatching struct {
+	MaxQueueDelayMicroseconds int64 `json:"max_queue_delay_microseconds"`
+}
+
+const (
+	kindCPU    = "KIND_CPU"
+	kindGPU    = "KIND_GPU"
+	typePrefix = "TYPE_"
+	stringType = "TYPE_STRING"
+)
+
+// NewConfig is the inverse of [Config.ModelConfig].
+func NewConfig(config *v2.ModelConfig) Config {
+	batched := config.MaxBatchSize > 0
+	c := Config{
+		Name:          config.Name,
+		Platform:      config.Platform,
+		Backend:       config.Backend,
+		MaxBatchSize:  config.MaxBatchSize,
+		Input:         newConfigTensors(config.Inputs, batched),
+		Output:        newConfigTensors(config.Outputs, batched),
+		InstanceGroup: []instanceGroup{{Kind: kindCPU, Count: 1}},
+	}
+	if config.OnGPU {
+		c.InstanceGroup[0].Kind = kindGPU
+	}
+	if batched {
+		c.DynamicBatching = &dynamicBatching{config.MaxQueueDelay.Microseconds()}
+	}
+	return c
+}
+
+func newConfigTensors(tensors []v2.TensorMetadata, batched bool) []configTensor {
+	converted := make([]configTensor, len(tensors))
+	for i, t := range tensors {
+		dataType, dims := typePrefix+string(t.Datatype), append([]int64{}, t.Shape...)
+		if t.Datatype == v2.Bytes {
+			dataType = stringType
+		}
+		if batched && len(dims) > 0 {
+			dims = dims[1:]
+		}
+		converted[i] = configTensor{t.Name, dataType, dims, t.Optional}
+	}
+	return converted
+}
+
+// ModelConfig puts the batch dimension back in each shape.
+func (c Config) ModelConfig() *v2.ModelConfig {
+	config := &v2.ModelConfig{
+		ModelMetadata: v2.ModelMetadata{
+			Name:     c.Name,
+			Platform: c.Platform,
+			Inputs:   c.metadata(c.Input),
+			Outputs:  c.metadata(c.Output),
+		},
+		Backend:      c.Backend,
+		MaxBatchSize: c.MaxBatchSize,
+		OnGPU:        slices.ContainsFunc(c.InstanceGroup, func(group instanceGroup) bool { return group.Kind == kindGPU }),
+	}
+	if c.DynamicBatching != nil {
+		config.MaxQueueDelay = time.Duration(c.DynamicBatching.MaxQueueDelayMicroseconds) * time.Microsecond
+	}
+	return config
+}
+
+func (c Config) metadata(tensors []configTensor) []v2.TensorMetadata {
+	converted := make([]v2.TensorMetadata, len(tensors))
+	for i, t := range tensors {
+		datatype, shape := v2.Datatype(strings.TrimPrefix(t.DataType, typePrefix)), t.Dims
+		if t.DataType == stringType {
+			datatype = v2.Bytes
+		}
+		if c.MaxBatchSize > 0 {
+			shape = append([]int64{-1}, shape...)
+		}
+		converted[i] = v2.TensorMetadata{Name: t.Name, Datatype: datatype, Shape: shape, Optional: t.Optional}
+	}
+	return converted
+}

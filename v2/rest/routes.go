@@ -1,0 +1,144 @@
+package rest
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/gorilla/mux"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const (
+	modelPath      = "/v2/models/{name}"
+	versionPath    = modelPath + "/versions/{version}"
+	repositoryPath = "/v2/repository/models/{name}"
+)
+
+// endpoint is one of the protocol's routes, as both the router and the OpenAPI
+// document see it.
+type endpoint struct {
+	method string
+	// A path under modelPath is also served under versionPath.
+	path    string
+	handle  func(http.ResponseWriter, *http.Request) error
+	summary string
+	// request and reply name schemas in schemas.json.
+	request, reply string
+	// replyType is the reply's media type, unless that is JSON.
+	replyType string
+}
+
+// endpoints are tried in order: inference comes first for speed, and
+// /v2/models/stats must precede modelPath.
+func (s *server) endpoints() []endpoint {
+	const get, post = http.MethodGet, http.MethodPost
+	return []endpoint{
+		{post, modelPath + "/infer", s.infer, "Run a model", "InferRequest", "InferResponse", ""},
+		{post, modelPath + "/infer_stream", s.inferStream, "Run a model, and stream its reply", "InferRequest", "InferEvent", eventStreamType},
+		{post, modelPath + "/generate", s.generate, "Continue a text", "GenerateOrInferRequest", "GenerateOrInferResponse", ""},
+		{post, modelPath + "/generate_stream", s.generateStream, "Continue a text, token by token", "GenerateOrInferRequest", "GenerateEvent", eventStreamType},
+		{get, "/v2/health/live", s.serverLive, "Check that the server is running", "", "ServerLive", ""},
+		{get, "/v2/health/ready", s.serverReady, "Check that the server can take requests", "", "ServerReady", ""},
+		{get, "/v2", s.serverMetadata, "Describe the server", "", "ServerMetadata", ""},
+		{get, "/v2/models", s.listModels, "List the models that are ready", "", "ModelList", ""},
+		{get, "/v2/models/stats", s.statistics, "Get every model's statistics", "", "Statistics", ""},
+		{get, modelPath, s.modelMetadata, "Describe a model's tensors", "", "ModelMetadata", ""},
+		{get, modelPath + "/ready", s.modelReady, "Check that a model can take requests", "", "ModelReady", ""},
+		{get, modelPath + "/config", s.modelConfig, "Get a model's configuration", "", "ModelConfig", ""},
+		{get, modelPath + "/stats", s.statistics, "Get a model's statistics", "", "Statistics", ""},
+		{post, "/v2/repository/index", s.repositoryIndex, "List the repository's models and their states", "IndexRequest", "Index", ""},
+		{post, repositoryPath + "/load", s.loadModel, "Load or reload a model", "LoadRequest", "Loaded", ""},
+		{post, repositoryPath + "/unload", s.unloadModel, "Unload a model", "LoadRequest", "Unloaded", ""},
+	}
+}
+
+func (e endpoint) paths() []string {
+	if rest, ok := strings.CutPrefix(e.path, modelPath); ok {
+		return []string{e.path, versionPath + rest}
+	}
+	return []string{e.path}
+}
+
+func (s *server) newRouter(others []Route) *mux.Router {
+	// Matching the escaped path lets a name hold a slash, and cleaning it would
+	// redirect, which turns a POST into a GET.
+	router := mux.NewRouter().UseEncodedPath().SkipClean(true)
+	add := func(method, path string, handler http.Handler) {
+		methods := []string{method}
+		if method == http.MethodGet {
+			methods = append(methods, http.MethodHead)
+		}
+		router.Handle(path, withPathValues(handler)).Methods(methods...)
+	}
+	for _, e := range s.endpoints() {
+		for _, path := range e.paths() {
+			add(e.method, path, s.reportingErrors(e.handle))
+		}
+	}
+	for _, route := range others {
+		add(route.Method, route.Path, route.Handler)
+	}
+	router.NotFoundHandler = s.reportingErrors(s.noRoute)
+	router.MethodNotAllowedHandler = router.NotFoundHandler
+	return router
+}
+
+func withPathValues(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for name, value := range mux.Vars(r) {
+			if unescaped, err := url.PathUnescape(value); err == nil {
+				r.SetPathValue(name, unescaped)
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (s *server) reportingErrors(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := handle(w, r); err != nil {
+			s.logInternal(r, err)
+			writeError(w, err)
+		}
+	})
+}
+
+func (s *server) logInternal(r *http.Request, err error) {
+	if v2.KindOf(err) == v2.Internal {
+		s.logger.Error("request failed", "path", r.URL.Path, "error", err)
+	}
+}
+
+func (s *server) noRoute(w http.ResponseWriter, r *http.Request) error {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		var match mux.RouteMatch
+		if s.router.Match(&http.Request{Method: method, URL: r.URL}, &match) && match.MatchErr == nil {
+			allowed = append(allowed, method)
+		}
+	}
+	path := fmt.Sprintf("%.200s", r.URL.EscapedPath())
+	if len(allowed) == 0 {
+		return v2.Errorf(v2.NotFound, "no route for %s; GET /v2/docs lists the routes", path)
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	return withStatus(http.StatusMethodNotAllowed,
+		v2.Errorf(v2.Invalid, "%s takes %s, not %.20s", path, strings.Join(allowed, " or "), r.Method))
+}
+
+// modelOf returns the model in r's path. The version is empty unless given.
+func modelOf(r *http.Request) (name, version string) {
+	return r.PathValue("name"), r.PathValue("version")
+}
+
+// extension finds an optional interface of the service.
+func extension[T any](service v2.Service, what string) (T, error) {
+	found, ok := service.(T)
+	if !ok {
+		return found, v2.Errorf(v2.Unimplemented, "this server has no %s", what)
+	}
+	return found, nil
+}

@@ -1,0 +1,129 @@
+// Package rest is the Open Inference Protocol over HTTP: a server that
+// translates requests for a [v2.Service], and a [Client] that is one.
+package rest
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/gorilla/mux"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Options configure a server. The zero value is ready to use.
+type Options struct {
+	Limits v2.Limits
+	// Logger gets panics and internal errors. The default is [slog.Default].
+	Logger *slog.Logger
+	// ParameterSchemas holds a JSON Schema for each request parameter, by
+	// name, for the OpenAPI document.
+	ParameterSchemas map[string]any
+	// Routes are served beside the protocol's own.
+	Routes []Route
+}
+
+// Route is another API's endpoint, behind the same limits as the protocol's.
+//
+// Its handler gets the request's body whole and decompressed. If the body broke
+// a limit, reading it gives an error with a [v2.Kind], for the handler to
+// report in its own API's form. A write or flush fails once the client has
+// stalled, and a panic fails only that request.
+type Route struct {
+	Method string
+	// Path may hold {variables}, which the handler reads with
+	// [http.Request.PathValue].
+	Path    string
+	Handler http.Handler
+}
+
+// idleTimeout outlasts the keep-alive of common load balancers, which would
+// otherwise send requests on connections that are being closed.
+const idleTimeout = 65 * time.Minute
+
+// NewServer serves [NewHandler] over HTTP/1.1 and HTTP/2, with or without TLS.
+func NewServer(service v2.Service, options Options) *http.Server {
+	s := newServer(service, options)
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(true)
+	return &http.Server{
+		Handler:           s,
+		Protocols:         &protocols,
+		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.limits.StreamTimeout},
+		ReadHeaderTimeout: s.limits.HeaderTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+	}
+}
+
+// NewHandler answers the protocol's routes from service. An extension's routes
+// answer 501 unless service is also the [v2.Streamer], [v2.Repository] or
+// [v2.Inspector] that they need.
+func NewHandler(service v2.Service, options Options) http.Handler {
+	return newServer(service, options)
+}
+
+type server struct {
+	service          v2.Service
+	limits           v2.Limits
+	logger           *slog.Logger
+	parameterSchemas map[string]any
+	router           *mux.Router
+}
+
+func newServer(service v2.Service, options Options) *server {
+	s := &server{
+		service:          service,
+		limits:           options.Limits.WithDefaults(),
+		logger:           cmp.Or(options.Logger, slog.Default()),
+		parameterSchemas: options.ParameterSchemas,
+	}
+	s.router = s.newRouter(options.Routes)
+	return s
+}
+
+func (s *server) ServeHTTP(plain http.ResponseWriter, original *http.Request) {
+	w := newReplyWriter(plain, s.limits.StreamTimeout)
+	r := withCleanPath(original)
+	body := readBody(w, r, s.limits)
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.reportPanic(w, r, cause)
+		}
+		body.finish(w)
+		// What net/http still has buffered is written after this returns.
+		w.startDeadline()
+	}()
+	s.router.ServeHTTP(w, r)
+}
+
+// withCleanPath copies r, without the spare slashes that come of joining URLs.
+func withCleanPath(r *http.Request) *http.Request {
+	request, address := *r, *r.URL
+	address.Path = "/" + strings.Trim(address.Path, "/")
+	if address.RawPath != "" {
+		address.RawPath = "/" + strings.Trim(address.RawPath, "/")
+	}
+	request.URL = &address
+	return &request
+}
+
+func (s *server) reportPanic(w *replyWriter, r *http.Request, cause any) {
+	if err, ok := cause.(error); ok && errors.Is(err, http.ErrAbortHandler) {
+		panic(cause)
+	}
+	s.logger.Error("request panicked", "path", r.URL.Path, "panic", cause, "stack", string(debug.Stack()))
+	if w.started {
+		// Cutting the connection keeps half a reply from passing for a whole one.
+		panic(http.ErrAbortHandler)
+	}
+	clear(w.Header())
+	writeError(w, errors.New("the server failed while handling this request; its log has the cause"))
+}
