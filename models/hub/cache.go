@@ -1,0 +1,217 @@
+package hub
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// repoCache is one repository's part of the cache:
+//
+//	blobs/ETAG                  content
+//	snapshots/COMMIT/NAME       a relative link to a blob
+//	refs/REVISION               a commit
+//	.ortserve/COMMIT/           what the Hub said of that commit
+//
+// The last is our addition, which huggingface_hub ignores. With it, a model
+// looks the same offline even though only some of its files were downloaded.
+type repoCache struct {
+	root, folder string
+}
+
+func newRepoCache(root, id string) repoCache {
+	return repoCache{root, filepath.Join(root, "models--"+strings.ReplaceAll(id, "/", "--"))}
+}
+
+func (c repoCache) blob(etag string) string { return filepath.Join(c.folder, "blobs", etag) }
+
+func (c repoCache) lock(etag string) string {
+	return filepath.Join(c.root, ".locks", filepath.Base(c.folder), etag+".lock")
+}
+
+func (c repoCache) file(commit, name string) string {
+	return filepath.Join(c.folder, "snapshots", commit, filepath.FromSlash(name))
+}
+
+func (c repoCache) ref(revision string) string {
+	return filepath.Join(c.folder, "refs", filepath.FromSlash(revision))
+}
+
+func (c repoCache) listingRecord(commit string) string {
+	return filepath.Join(c.folder, ".ortserve", commit, "files.json")
+}
+
+// metadataRecord is a file for each name, so that processes never write over
+// each other's records.
+func (c repoCache) metadataRecord(commit, name string) string {
+	return filepath.Join(c.folder, ".ortserve", commit, fmt.Sprintf("%x.json", sha256.Sum256([]byte(name))))
+}
+
+// commitOf returns the commit of a revision, if the cache has a snapshot of it.
+func (c repoCache) commitOf(revision string) (commit string, ok bool) {
+	commit = revision
+	if !commitPattern.MatchString(revision) {
+		content, _ := os.ReadFile(c.ref(revision))
+		if commit = strings.TrimSpace(string(content)); !commitPattern.MatchString(commit) {
+			return "", false
+		}
+	}
+	_, err := os.Stat(c.file(commit, ""))
+	return commit, err == nil
+}
+
+func (c repoCache) saveRef(revision, commit string) error {
+	if current, ok := c.commitOf(revision); ok && current == commit {
+		return nil
+	}
+	return c.writeAtomically(c.ref(revision), []byte(commit))
+}
+
+func (c repoCache) listing(commit string) (names []string, ok bool) {
+	ok = readJSON(c.listingRecord(commit), &names)
+	return names, ok && slices.IsSorted(names) && !slices.ContainsFunc(names, func(name string) bool { return !isConfined(name) })
+}
+
+func (c repoCache) saveListing(commit string, names []string) error {
+	if saved, ok := c.listing(commit); ok && slices.Equal(saved, names) {
+		return nil
+	}
+	// huggingface_hub takes a repository without this folder for a damaged one.
+	if err := os.MkdirAll(filepath.Join(c.folder, "snapshots"), 0o777); err != nil {
+		return err
+	}
+	return c.writeJSON(c.listingRecord(commit), names)
+}
+
+func (c repoCache) metadata(commit, name string) (m metadata, ok bool) {
+	ok = readJSON(c.metadataRecord(commit, name), &m)
+	return m, ok && m.valid()
+}
+
+// cachedNames lists a snapshot's files that have content.
+func (c repoCache) cachedNames(commit string) ([]string, error) {
+	var names []string
+	snapshot := os.DirFS(c.file(commit, ""))
+	err := fs.WalkDir(snapshot, ".", func(name string, _ fs.DirEntry, err error) error {
+		if info, err := fs.Stat(snapshot, name); err == nil && info.Mode().IsRegular() && isConfined(name) {
+			names = append(names, name)
+		}
+		return err
+	})
+	slices.Sort(names)
+	return names, err
+}
+
+// cachedFile is a file of a snapshot.
+type cachedFile struct {
+	fs.FileInfo
+	// etag is empty unless the file is a link to a blob. A cache that was
+	// copied may hold plain files.
+	etag string
+}
+
+// find returns nil if a snapshot lacks the file.
+func (c repoCache) find(commit, name string) (*cachedFile, error) {
+	path := c.file(commit, name)
+	target, err := filepath.EvalSymlinks(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	// Either folder may be a link to another disk.
+	if !isWithin(c.folder, target) && !isWithin(c.root, target) {
+		return nil, v2.Errorf(v2.Invalid, "%s is a link that leads out of the cache: delete it, or serve the model from a folder", path)
+	}
+	info, err := os.Stat(target)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, v2.Errorf(v2.Invalid, "%s is not a regular file: delete it", path)
+	}
+	file := &cachedFile{FileInfo: info}
+	if link, err := os.Readlink(path); err == nil && filepath.Base(filepath.Dir(link)) == "blobs" {
+		file.etag = filepath.Base(link)
+	}
+	return file, nil
+}
+
+func isWithin(folder, resolved string) bool {
+	folder, err := filepath.EvalSymlinks(folder)
+	return err == nil && strings.HasPrefix(resolved, folder+string(filepath.Separator))
+}
+
+// link puts a blob in a snapshot.
+func (c repoCache) link(commit, name, etag string) error {
+	path := c.file(commit, name)
+	target, err := filepath.Rel(filepath.Dir(path), c.blob(etag))
+	if err != nil {
+		return err
+	}
+	return c.replace(path, func(temporary string) error {
+		if os.Symlink(target, temporary) == nil {
+			return nil
+		}
+		// Some network file systems have no symbolic links.
+		return os.Rename(c.blob(etag), temporary)
+	})
+}
+
+// replace has create make a file, which then takes path's place in one step.
+func (c repoCache) replace(path string, create func(temporary string) error) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	// Not beside path, where it would pass for a file or a revision.
+	temporary := filepath.Join(c.folder, ".ortserve-"+rand.Text())
+	defer os.Remove(temporary)
+	if err := create(temporary); err != nil {
+		return err
+	}
+	return os.Rename(temporary, path)
+}
+
+func (c repoCache) writeAtomically(path string, content []byte) error {
+	return c.replace(path, func(temporary string) error { return os.WriteFile(temporary, content, 0o666) })
+}
+
+func (c repoCache) writeJSON(path string, value any) error {
+	content, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return c.writeAtomically(path, content)
+}
+
+func readJSON(path string, value any) bool {
+	content, err := os.ReadFile(path)
+	return err == nil && json.Unmarshal(content, value) == nil
+}
+
+func freeSpace(folder string) (int64, error) {
+	var stats unix.Statfs_t
+	if err := unix.Statfs(folder, &stats); err != nil {
+		return 0, err
+	}
+	if stats.Blocks == 0 {
+		return 0, errors.New("the file system reports no size")
+	}
+	return int64(stats.Bavail * uint64(stats.Bsize)), nil
+}
+
+func unwritable(err error) error {
+	return fmt.Errorf("cannot write to the Hugging Face cache: %w; set HF_HOME or HF_HUB_CACHE to a writable folder with room, "+
+		"or HF_HUB_OFFLINE=1 to use what the cache holds", err)
+}

@@ -1,0 +1,85 @@
+package hub
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// environment holds huggingface_hub's settings.
+type environment struct {
+	// cache is empty if nothing says where it is.
+	cache           string
+	endpoint        string
+	token           string
+	offline         bool
+	noProgressBars  bool
+	metadataTimeout time.Duration
+	stallTimeout    time.Duration
+}
+
+func readEnvironment() environment {
+	home := cmp.Or(pathVariable("HF_HOME"), under(cmp.Or(pathVariable("XDG_CACHE_HOME"), expandPath("~/.cache")), "huggingface"))
+	env := environment{
+		cache:           cmp.Or(pathVariable("HF_HUB_CACHE"), pathVariable("HUGGINGFACE_HUB_CACHE"), under(home, "hub")),
+		endpoint:        strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
+		offline:         isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
+		noProgressBars:  isTrue(os.Getenv("HF_HUB_DISABLE_PROGRESS_BARS")),
+		metadataTimeout: secondsVariable("HF_HUB_ETAG_TIMEOUT", 10*time.Second),
+		stallTimeout:    secondsVariable("HF_HUB_DOWNLOAD_TIMEOUT", 30*time.Second),
+	}
+	if !isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+		env.token = readToken(cmp.Or(pathVariable("HF_TOKEN_PATH"), under(home, "token")))
+	}
+	return env
+}
+
+func readToken(file string) string {
+	if token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))); token != "" {
+		return token
+	}
+	saved, _ := os.ReadFile(file) // most users have none
+	return strings.TrimSpace(string(saved))
+}
+
+func pathVariable(name string) string { return expandPath(os.Getenv(name)) }
+
+// expandPath replaces "~" and variables, which a manifest leaves as written.
+// It gives "" for an empty path, or one that needs a home folder where there is none.
+func expandPath(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		home, _ := os.UserHomeDir()
+		path = under(home, path[1:])
+	}
+	if path == "" {
+		return ""
+	}
+	path = os.Expand(path, func(name string) string { return cmp.Or(os.Getenv(name), "$"+name) })
+	if absolute, err := filepath.Abs(path); err == nil {
+		return absolute
+	}
+	return path
+}
+
+func under(folder, name string) string {
+	if folder == "" {
+		return ""
+	}
+	return filepath.Join(folder, name)
+}
+
+func isTrue(value string) bool {
+	return slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(value))
+}
+
+func secondsVariable(name string, otherwise time.Duration) time.Duration {
+	seconds, err := strconv.ParseFloat(os.Getenv(name), 64)
+	if err == nil && seconds > 0 {
+		return time.Duration(min(seconds, 1e9) * float64(time.Second))
+	}
+	return otherwise
+}

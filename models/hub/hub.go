@@ -1,0 +1,130 @@
+// Package hub reads models from the Hugging Face Hub, through the cache that
+// huggingface_hub keeps.
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/ortserve/ortserve/runtimes"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Options are what a Client does not take from the environment.
+type Options struct {
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+	// Progress shows a bar for each large download, if it is a terminal.
+	// Otherwise progress goes to the log.
+	Progress io.Writer
+}
+
+// Client opens Hub repositories. It is safe for concurrent use.
+type Client struct {
+	env      environment
+	logger   *slog.Logger
+	remote   *remote
+	progress *progress
+	// freeSpace is replaced in tests.
+	freeSpace func(folder string) (int64, error)
+}
+
+// New makes a client, reading HF_HOME, HF_HUB_CACHE, HF_ENDPOINT, HF_TOKEN,
+// HF_HUB_OFFLINE and their relatives as huggingface_hub does.
+func New(options Options) *Client {
+	env := readEnvironment()
+	if options.Logger == nil {
+		options.Logger = slog.Default()
+	}
+	if env.noProgressBars {
+		options.Progress = nil
+	}
+	return &Client{
+		env:       env,
+		logger:    options.Logger,
+		remote:    newRemote(env, options.Logger),
+		progress:  newProgress(options.Progress, options.Logger),
+		freeSpace: freeSpace,
+	}
+}
+
+var (
+	idPattern     = regexp.MustCompile(`^(\w([\w.-]{0,94}\w)?/)?\w([\w.-]{0,94}\w)?$`)
+	commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
+)
+
+// IsID reports whether source has the form of a Hub id: "org/name" or an older
+// bare "name", with an optional "@revision". A relative path can have that form
+// too, so look for a local file first.
+func IsID(source string) bool {
+	_, _, ok := parseID(source)
+	return ok
+}
+
+func parseID(source string) (id, revision string, ok bool) {
+	id, revision, pinned := strings.Cut(source, "@")
+	if !pinned {
+		revision = "main"
+	}
+	// The cache spells the slash as "--".
+	ok = idPattern.MatchString(id) && !strings.Contains(id, "--") && !strings.Contains(id, "..") &&
+		!strings.HasSuffix(id, ".git") && isConfined(revision)
+	isGraphFile := strings.HasSuffix(id, ".onnx") && !strings.Contains(id, "/")
+	return id, revision, ok && !isGraphFile
+}
+
+// isConfined reports whether a name stays inside the folder that it is joined
+// to, and is safe to print.
+func isConfined(name string) bool {
+	return fs.ValidPath(name) && name != "." &&
+		!strings.ContainsFunc(name, func(r rune) bool { return r == '\\' || unicode.IsControl(r) })
+}
+
+// Open returns the files of "org/name[@revision]", pinned to the commit that
+// the revision names now. It downloads none of them. Offline, or if the Hub does
+// not serve the repository, it uses the commit that the cache last saw.
+func (c *Client) Open(ctx context.Context, source string) (runtimes.Files, error) {
+	id, revision, ok := parseID(source)
+	if !ok {
+		return nil, v2.Errorf(v2.Invalid, "%q is not a Hub id, which has the form org/name or org/name@revision", source)
+	}
+	if c.env.cache == "" {
+		return nil, fmt.Errorf("%s: there is no home folder for the Hugging Face cache: set HF_HOME or HF_HUB_CACHE", source)
+	}
+	s := &snapshot{client: c, source: source, id: id, revision: revision, cache: newRepoCache(c.env.cache, id)}
+	cached, isCached := s.cache.commitOf(revision)
+
+	if c.env.offline {
+		if !isCached {
+			return nil, v2.Errorf(v2.NotFound, "%s is not in the cache (%s), and HF_HUB_OFFLINE is set: run `ortserve pull %s` while online, or set HF_HUB_CACHE to a cache that has it",
+				source, c.env.cache, source)
+		}
+		return s.useCache(cached, errors.New("HF_HUB_OFFLINE is set"))
+	}
+	if isCached && cached == revision {
+		// A commit never changes, so there is nothing to ask.
+		if names, ok := s.cache.listing(cached); ok {
+			s.commit, s.names, s.listed = cached, names, true
+			return s, nil
+		}
+	}
+
+	commit, names, err := c.remote.revision(ctx, id, revision, attemptsUnless(isCached))
+	if err != nil {
+		if !isCached || ctx.Err() != nil || errors.Is(err, errNoRevision) {
+			return nil, fmt.Errorf("%s: %w", source, err)
+		}
+		c.logger.Warn("using the cached copy of a Hub model", "source", source, "commit", cached, "reason", err.Error())
+		return s.useCache(cached, err)
+	}
+	s.commit, s.names, s.listed = commit, names, true
+	s.note(s.cache.saveListing(commit, names))
+	return s, nil
+}

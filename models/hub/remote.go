@@ -1,0 +1,185 @@
+package hub
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const (
+	maxRedirects    = 10
+	maxListingBytes = 64 << 20
+)
+
+// remote is the Hub's HTTP API.
+type remote struct {
+	env    environment
+	logger *slog.Logger
+	http   *http.Client
+	// firstPause is the wait before the first retry. Each next one doubles.
+	firstPause time.Duration
+}
+
+func newRemote(env environment, logger *slog.Logger) *remote {
+	return &remote{env: env, logger: logger, http: &http.Client{CheckRedirect: checkRedirect}, firstPause: 500 * time.Millisecond}
+}
+
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	if len(via) > maxRedirects {
+		return errors.New("too many redirects")
+	}
+	// The redirect to a large file's storage describes it; the storage does not.
+	if next.Method == http.MethodHead && next.Response.Header.Get("X-Linked-Size") != "" {
+		return http.ErrUseLastResponse
+	}
+	// net/http alone would pass the token to a subdomain or another port.
+	if first := via[0].URL; next.URL.Scheme != first.Scheme || next.URL.Host != first.Host {
+		next.Header.Del("Authorization")
+		next.Header.Del("Referer")
+	}
+	return nil
+}
+
+// site is the endpoint without any password.
+func (r *remote) site() string {
+	if endpoint, err := url.Parse(r.env.endpoint); err == nil {
+		return endpoint.Redacted()
+	}
+	return "HF_ENDPOINT"
+}
+
+// send returns a response only if its status is below 400.
+func (r *remote) send(ctx context.Context, method, id, path string, header http.Header) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, r.env.endpoint+path, nil)
+	if err != nil || request.URL.Host == "" || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
+		return nil, v2.Errorf(v2.Invalid, "HF_ENDPOINT is not an address like https://huggingface.co")
+	}
+	request.Header = header
+	request.Header.Set("User-Agent", "ortserve")
+	if r.env.token != "" {
+		request.Header.Set("Authorization", "Bearer "+r.env.token)
+	}
+	response, err := r.http.Do(request)
+	if err != nil {
+		return nil, r.unreachable(err)
+	}
+	if response.StatusCode >= http.StatusBadRequest {
+		response.Body.Close()
+		return nil, r.refusal(response, id)
+	}
+	return response, nil
+}
+
+// withTimeout bounds a request for metadata.
+func (r *remote) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, r.env.metadataTimeout,
+		fmt.Errorf("no answer in %s (HF_HUB_ETAG_TIMEOUT)", r.env.metadataTimeout))
+}
+
+// revision returns a revision's commit and its sorted file names.
+func (r *remote) revision(ctx context.Context, id, revision string, attempts int) (commit string, names []string, err error) {
+	var body []byte
+	err = r.retry(ctx, attempts, func() error {
+		ctx, cancel := r.withTimeout(ctx)
+		defer cancel()
+		response, err := r.send(ctx, http.MethodGet, id, "/api/models/"+id+"/revision/"+url.PathEscape(revision), http.Header{})
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if body, err = io.ReadAll(io.LimitReader(response.Body, maxListingBytes)); err != nil {
+			return r.unreachable(err)
+		}
+		return nil
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	if bytes.HasPrefix(bytes.TrimSpace(body), []byte("<")) {
+		return "", nil, r.htmlPage()
+	}
+	var info struct {
+		SHA      string
+		Siblings []struct{ RFilename string }
+	}
+	if json.Unmarshal(body, &info) != nil || !commitPattern.MatchString(info.SHA) {
+		return "", nil, fmt.Errorf("%s did not answer with a commit and its files: check that HF_ENDPOINT is a Hub or a mirror of one", r.site())
+	}
+	names = []string{}
+	for _, sibling := range info.Siblings {
+		if isConfined(sibling.RFilename) {
+			names = append(names, sibling.RFilename)
+		} else {
+			r.logger.Warn("ignoring a file with an unsafe name", "source", id, "file", sibling.RFilename)
+		}
+	}
+	slices.Sort(names)
+	return info.SHA, slices.Compact(names), nil
+}
+
+// metadata describes a file's content.
+type metadata struct {
+	// ETag is the SHA-256 of a large file and the Git object id of a small one.
+	// A mirror may send something else.
+	ETag string `json:"etag"`
+	Size int64  `json:"size"`
+}
+
+// An ETag becomes a file name, so it has no slash or dot.
+var etagPattern = regexp.MustCompile(`^[\w=+-]{1,128}$`)
+
+func (m metadata) valid() bool { return etagPattern.MatchString(m.ETag) && m.Size >= 0 }
+
+func filePath(id, commit, name string) string {
+	segments := strings.Split(name, "/")
+	for i, segment := range segments {
+		segments[i] = url.PathEscape(segment)
+	}
+	return "/" + id + "/resolve/" + commit + "/" + strings.Join(segments, "/")
+}
+
+// uncompressed makes sizes and ranges count the file's own bytes.
+func uncompressed() http.Header { return http.Header{"Accept-Encoding": {"identity"}} }
+
+func (r *remote) metadata(ctx context.Context, id, commit, name string, attempts int) (metadata, error) {
+	var header http.Header
+	err := r.retry(ctx, attempts, func() error {
+		ctx, cancel := r.withTimeout(ctx)
+		defer cancel()
+		response, err := r.send(ctx, http.MethodHead, id, filePath(id, commit, name), uncompressed())
+		if err != nil {
+			return err
+		}
+		header = response.Header
+		return response.Body.Close()
+	})
+	if err != nil {
+		return metadata{}, err
+	}
+	// A page's own ETag and size must not be recorded as the file's.
+	if header.Get("X-Repo-Commit") == "" && strings.HasPrefix(header.Get("Content-Type"), "text/html") {
+		return metadata{}, r.htmlPage()
+	}
+	etag := strings.Trim(strings.TrimPrefix(cmp.Or(header.Get("X-Linked-Etag"), header.Get("ETag")), "W/"), `"`)
+	sizeText := cmp.Or(header.Get("X-Linked-Size"), header.Get("Content-Length"))
+	size, err := strconv.ParseInt(sizeText, 10, 64)
+	m := metadata{ETag: etag, Size: size}
+	if err != nil || !m.valid() {
+		return metadata{}, fmt.Errorf("%s gave no usable ETag and size (%.140q, %.30q): check that HF_ENDPOINT is a Hub or a mirror of one", r.site(), etag, sizeText)
+	}
+	return m, nil
+}
