@@ -1,0 +1,114 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ortserve/ortserve/models/internal/folder"
+	"github.com/ortserve/ortserve/models/internal/settings"
+)
+
+// declared finds every model-settings.json at or below p.
+func (w *walker) declared(p *place) []*Entry {
+	var below []*Entry
+	for _, sub := range p.Folders {
+		below = append(below, w.declared(w.open(p, sub))...)
+	}
+	if !p.has(folder.SettingsFile) {
+		w.noteStray(p)
+		return below
+	}
+	entry := &Entry{Name: p.name, Origin: p.label}
+	if _, numbered := versionNumber(p.name); numbered && p.parent != nil {
+		entry.Name, entry.Version = p.parent.name, p.name
+	}
+	if w.readSettings(entry, p); entry.Err != nil {
+		return append(below, entry)
+	}
+	s := &entry.Settings
+	entry.Name, entry.Version, entry.named = cmp.Or(s.Name, entry.Name), cmp.Or(s.Version, entry.Version), s.Name != ""
+	if p.parent == nil {
+		s.Pretrained = cmp.Or(s.Pretrained, w.env.Pretrained)
+	}
+	if s.URI == "" && s.Pretrained == "" && len(below) == 0 && !w.holdsFiles(p) && w.isVersioned(p) {
+		return w.numbered(p, nil, entry)
+	}
+	w.locate(entry, p)
+	return append(below, entry)
+}
+
+func (w *walker) readSettings(entry *Entry, p *place) {
+	data, err := w.read(entry, p, folder.SettingsFile)
+	if err == nil {
+		entry.Settings, err = settings.ParseModel(data, w.env)
+	}
+	if err != nil {
+		// A bad value elsewhere in the file leaves the name readable.
+		entry.Name, entry.named = cmp.Or(entry.Settings.Name, entry.Name), entry.Settings.Name != ""
+		entry.Err, entry.unreadable = fmt.Errorf("%s: %w", filepath.Join(p.label, folder.SettingsFile), err), true
+	}
+}
+
+// locate finds the files that the settings in p point to.
+func (w *walker) locate(entry *Entry, p *place) {
+	key, target := "parameters.extra.pretrained_model", entry.Settings.Pretrained
+	mayBeOnHub := target != "" || entry.Settings.Runtime == "huggingface"
+	if target == "" {
+		key, target = "parameters.uri", entry.Settings.URI
+	}
+	if target == "" {
+		entry.Files = w.files(p)
+		return
+	}
+	// Settings saved on Windows separate folders with backslashes.
+	local := strings.ReplaceAll(strings.TrimPrefix(target, "file://"), `\`, "/")
+	err := errors.New("a URL cannot be fetched; put the files in the repository")
+	if !isRemote(local) {
+		err = w.locateIn(entry, p, local)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		if mayBeOnHub && isHubID(p.dir, target) {
+			entry.HubID = target
+			return
+		}
+		// MLServer hands pretrained_model to transformers, which reads it from the
+		// working folder, and that is usually the repository.
+		top := p
+		for top.parent != nil {
+			top = top.parent
+		}
+		if mayBeOnHub && w.locateIn(entry, top, local) == nil {
+			return
+		}
+	}
+	if err != nil {
+		entry.Err = fmt.Errorf("%s: %s %.200q: %w", filepath.Join(p.label, folder.SettingsFile), key, target, err)
+	}
+}
+
+func (w *walker) locateIn(entry *Entry, p *place, target string) error {
+	dir, info, err := w.root.Resolve(p.dir, target)
+	if err != nil {
+		return err
+	}
+	label := target
+	if !filepath.IsAbs(target) {
+		label = filepath.Join(p.label, target)
+	}
+	if !info.IsDir() {
+		// The file's neighbours are those of its name, not of a link's target.
+		path, _ := w.root.Locate(p.dir, target)
+		if dir, _, err = w.root.Resolve(p.dir, filepath.Dir(path)); err != nil {
+			return err
+		}
+		entry.File = filepath.Base(path)
+	}
+	shared := entry.File != "" && (dir != p.dir || slices.ContainsFunc(p.graphs(), func(name string) bool { return name != entry.File }))
+	entry.Files = &folder.Files{Root: w.root, Dir: dir, Label: label, Shared: shared}
+	return nil
+}

@@ -1,0 +1,190 @@
+package settings
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Model is what the settings say about one model version.
+type Model struct {
+	Name    string
+	Version string
+	// Runtime is empty when the files decide. RuntimeSetting is the setting
+	// that chose it, as the user wrote it.
+	Runtime        string
+	RuntimeSetting string
+	Platform       string
+	// URI and Pretrained say where the files are. Pretrained wins.
+	URI        string
+	Pretrained string
+
+	Task   string
+	Device string
+	DType  string
+
+	MaxBatchSize int
+	BatchByRows  bool
+	MaxBatchTime time.Duration
+
+	ContentType string
+	Inputs      []v2.TensorMetadata
+	Outputs     []v2.TensorMetadata
+	// InputReshapes and OutputReshapes are by tensor name.
+	InputReshapes  map[string]Reshape
+	OutputReshapes map[string]Reshape
+	Extra          v2.Parameters
+
+	// Ignored names the settings that have no effect.
+	Ignored []string
+
+	members map[string]any
+}
+
+// maxBatchSeconds is far past any useful wait, and catches milliseconds
+// written where seconds belong.
+const maxBatchSeconds = 3600
+
+// ParseModel reads a model-settings.json. The environment fills its gaps.
+func ParseModel(data []byte, env Environment) (Model, error) {
+	members, err := parseJSONObject(data)
+	if err != nil {
+		return Model{}, err
+	}
+	return env.model(members)
+}
+
+func readModel(members map[string]any) (Model, error) {
+	top := newObject(members)
+	parameters := top.child("parameters")
+	extra := parameters.child("extra")
+	m := Model{
+		Name:         top.text("name"),
+		Platform:     top.text("platform"),
+		MaxBatchSize: int(top.integer("max_batch_size", math.MaxInt32)),
+		MaxBatchTime: time.Duration(math.Round(top.number("max_batch_time", maxBatchSeconds) * float64(time.Second))),
+		Inputs:       readTensors(top, "inputs"),
+		Outputs:      readTensors(top, "outputs"),
+		Version:      parameters.text("version"),
+		URI:          parameters.text("uri"),
+		ContentType:  parameters.text("content_type"),
+		Pretrained:   extra.text("pretrained_model"),
+		Task:         extra.text("task"),
+		DType:        strings.ToLower(extra.text("dtype")),
+		Device:       deviceName(extra.text("device")),
+		members:      members,
+	}
+	if implementation := top.text("implementation"); implementation != "" {
+		m.Runtime, m.RuntimeSetting = runtimeOf(implementation), fmt.Sprintf("implementation %.100q", implementation)
+	}
+	if m.Task == "translation" {
+		m.Task += extra.text("task_suffix")
+	}
+	if tokenizer, _ := scalarText(extra.unread["pretrained_tokenizer"]); tokenizer == "" || tokenizer == m.Pretrained {
+		extra.take("pretrained_tokenizer")
+	}
+	if m.Extra = extra.rest(); len(m.Extra) == 0 {
+		m.Extra = nil
+	}
+	top.accept("parallel_workers", "0", "1")
+	top.accept("warm_workers", "true", "false")
+	top.accept("cache_enabled", "false")
+	parameters.accept("autogenerate_inference_pool_gid", "false")
+	m.Ignored = top.ignored()
+	return m, *top.err
+}
+
+// runtimeOf maps MLServer's Python class to a runtime. Anything else is taken
+// for a runtime's own name.
+func runtimeOf(implementation string) string {
+	switch module, _, _ := strings.Cut(implementation, "."); module {
+	case "mlserver_huggingface":
+		return "huggingface"
+	case "mlserver_onnx":
+		return "onnx"
+	}
+	return implementation
+}
+
+// deviceName also reads transformers' numbers, where -1 is the CPU.
+func deviceName(device string) string {
+	switch ordinal, err := strconv.Atoi(device); {
+	case err != nil:
+		return strings.ToLower(device)
+	case ordinal < 0:
+		return "cpu"
+	default:
+		return "cuda:" + strconv.Itoa(ordinal)
+	}
+}
+
+func readTensors(top *object, key string) []v2.TensorMetadata {
+	var tensors []v2.TensorMetadata
+	for _, tensor := range top.each(key) {
+		tensors = append(tensors, v2.TensorMetadata{
+			Name:       readTensorName(tensor),
+			Datatype:   readDatatype(tensor, "datatype"),
+			Shape:      tensor.integers("shape", -1),
+			Parameters: tensor.child("parameters").rest(),
+		})
+	}
+	return tensors
+}
+
+func readTensorName(tensor *object) string {
+	name := tensor.text("name")
+	if name == "" {
+		tensor.fail("name", name, "the tensor's name")
+	}
+	return name
+}
+
+// readDatatype takes the protocol's spelling and Triton's.
+func readDatatype(tensor *object, key string) v2.Datatype {
+	written := tensor.text(key)
+	name := strings.TrimPrefix(strings.ToUpper(written), "TYPE_")
+	if name == "STRING" {
+		return v2.Bytes
+	}
+	datatype, err := v2.ParseDatatype(name)
+	if err != nil {
+		tensor.fail(key, written, "a datatype such as FP32, INT64 or BYTES")
+	}
+	return datatype
+}
+
+// Export writes a model-settings.json for a folder that holds the model's
+// files. The name, version, URI, task, device and dtype are m's as they stand
+// now; the rest is as it was read.
+func (m Model) Export() ([]byte, error) {
+	top := newObject(m.members)
+	parameters := top.child("parameters")
+	extra := replaced(parameters.child("extra").rest(), map[string]string{
+		"task": m.Task, "device": m.Device, "dtype": m.DType,
+		"task_suffix": "", "pretrained_model": "", "pretrained_tokenizer": "",
+	})
+	parameterMembers := replaced(parameters.rest(), map[string]string{"version": m.Version, "uri": m.URI})
+	parameterMembers["extra"] = extra
+	members := replaced(top.rest(), map[string]string{"name": m.Name})
+	members["parameters"] = parameterMembers
+	data, err := json.MarshalIndent(members, "", "  ")
+	return append(data, '\n'), err
+}
+
+// replaced sets values in a copy of members, and removes the empty ones.
+func replaced(members map[string]any, values map[string]string) map[string]any {
+	result := map[string]any{}
+	maps.Copy(result, members)
+	for key, value := range values {
+		if result[key] = value; value == "" {
+			delete(result, key)
+		}
+	}
+	return result
+}

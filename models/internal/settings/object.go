@@ -1,0 +1,214 @@
+package settings
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// object reads typed values from loosely typed members. It keeps the first
+// error, and knows which members nobody asked for.
+type object struct {
+	prefix   string
+	unread   map[string]any
+	children []*object
+	err      *error
+}
+
+func newObject(members map[string]any) *object {
+	return &object{unread: maps.Clone(members), err: new(error)}
+}
+
+func (o *object) fail(key string, value any, want string) {
+	if *o.err == nil {
+		shown, _ := json.Marshal(value)
+		*o.err = fmt.Errorf("%s%s is %.80s, but must be %s", o.prefix, key, shown, want)
+	}
+}
+
+func (o *object) has(key string) bool { return o.unread[key] != nil }
+
+func (o *object) take(key string) any {
+	value := o.unread[key]
+	delete(o.unread, key)
+	return value
+}
+
+func scalarText(value any) (string, bool) {
+	switch v := value.(type) {
+	case nil:
+		return "", true
+	case string:
+		return strings.TrimSpace(v), true
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64), true
+	case bool, int64, uint64:
+		return fmt.Sprint(v), true
+	}
+	return "", false
+}
+
+func (o *object) text(key string) string {
+	value := o.take(key)
+	text, ok := scalarText(value)
+	if !ok {
+		o.fail(key, value, "one string")
+	}
+	return text
+}
+
+func (o *object) toInteger(key string, value any, least, most int64) int64 {
+	text, _ := scalarText(value)
+	n, err := strconv.ParseFloat(text, 64)
+	if err != nil || n != math.Trunc(n) || n < float64(least) || n > float64(most) {
+		o.fail(key, value, fmt.Sprintf("a whole number from %d to %d", least, most))
+		return least
+	}
+	return int64(n)
+}
+
+// maxInteger is the largest that every spelling of a number holds exactly.
+const maxInteger = 1<<53 - 1
+
+// integer is 0 when the member is absent.
+func (o *object) integer(key string, most int64) int64 {
+	value := o.take(key)
+	if value == nil || value == "" {
+		return 0
+	}
+	return o.toInteger(key, value, 0, most)
+}
+
+func (o *object) integers(key string, least int64) []int64 {
+	numbers := []int64{}
+	for _, value := range o.list(key) {
+		numbers = append(numbers, o.toInteger(key, value, least, maxInteger))
+	}
+	return numbers
+}
+
+func (o *object) number(key string, most float64) float64 {
+	value := o.take(key)
+	if value == nil || value == "" {
+		return 0
+	}
+	text, _ := scalarText(value)
+	n, err := strconv.ParseFloat(text, 64)
+	if err != nil || math.IsNaN(n) || n < 0 || n > most {
+		o.fail(key, value, fmt.Sprintf("a number from 0 to %g", most))
+		return 0
+	}
+	return n
+}
+
+func parseBool(text string) (value, ok bool) {
+	switch strings.ToLower(text) {
+	case "true", "t", "yes", "y", "on", "1":
+		return true, true
+	case "false", "f", "no", "n", "off", "0":
+		return false, true
+	}
+	return false, false
+}
+
+func (o *object) boolean(key string) bool {
+	value := o.take(key)
+	text, _ := scalarText(value)
+	result, ok := parseBool(text)
+	if !ok && value != nil {
+		o.fail(key, value, "true or false")
+	}
+	return result
+}
+
+// structured opens JSON held in a string, which is how a variable spells it.
+func structured(value any) any {
+	if text, ok := value.(string); ok && strings.IndexAny(strings.TrimSpace(text), "[{") == 0 {
+		if parsed, err := v2.ParseJSON([]byte(text)); err == nil {
+			return parsed
+		}
+	}
+	return value
+}
+
+// list takes a lone value for a list of one.
+func (o *object) list(key string) []any {
+	switch value := structured(o.take(key)).(type) {
+	case nil:
+		return nil
+	case []any:
+		return value
+	default:
+		return []any{value}
+	}
+}
+
+func (o *object) toChild(key string, value any) *object {
+	members, ok := structured(value).(map[string]any)
+	if !ok && value != nil {
+		o.fail(key, value, "one object")
+	}
+	child := &object{prefix: o.prefix + key + ".", unread: maps.Clone(members), err: o.err}
+	o.children = append(o.children, child)
+	return child
+}
+
+func (o *object) child(key string) *object { return o.toChild(key, o.take(key)) }
+
+func (o *object) each(key string) []*object {
+	var children []*object
+	for i, value := range o.list(key) {
+		children = append(children, o.toChild(fmt.Sprintf("%s[%d]", key, i), value))
+	}
+	return children
+}
+
+// rest takes every member that is still unread.
+func (o *object) rest() map[string]any {
+	rest := o.unread
+	o.unread = nil
+	return rest
+}
+
+// accept takes a member whose value asks for what happens anyway.
+func (o *object) accept(key string, values ...string) {
+	if text, ok := scalarText(o.unread[key]); ok && slices.Contains(values, strings.ToLower(text)) {
+		o.take(key)
+	}
+}
+
+// ignored names the members that were never read and are not blank.
+func (o *object) ignored() []string {
+	var names []string
+	for key, value := range o.unread {
+		if list, isList := value.([]any); value != nil && value != "" && (!isList || len(list) > 0) {
+			names = append(names, o.prefix+key)
+		}
+	}
+	for _, child := range o.children {
+		names = append(names, child.ignored()...)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// merged lays over on top of under, object by object, changing neither.
+func merged(under, over map[string]any) map[string]any {
+	result := make(map[string]any, len(under)+len(over))
+	maps.Copy(result, under)
+	for key, value := range over {
+		below, belowIsObject := result[key].(map[string]any)
+		if above, ok := value.(map[string]any); ok && belowIsObject {
+			result[key] = merged(below, above)
+		} else if _, taken := result[key]; !taken || value != nil && value != "" {
+			result[key] = value
+		}
+	}
+	return result
+}

@@ -1,0 +1,62 @@
+// Package settings reads MLServer's and Triton's settings, from files and from
+// the environment.
+package settings
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// decodeText turns a file, as an editor or a shell saved it, into UTF-8 with
+// plain line feeds.
+func decodeText(data []byte) []byte {
+	var from encoding.Encoding
+	switch {
+	case bytes.HasPrefix(data, []byte("\xff\xfe")), len(data) > 1 && data[0] != 0 && data[1] == 0:
+		from = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	case bytes.HasPrefix(data, []byte("\xfe\xff")), len(data) > 1 && data[0] == 0 && data[1] != 0:
+		from = unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
+	case !utf8.Valid(data):
+		from = charmap.Windows1252
+	}
+	if from != nil {
+		// These decoders replace what they cannot read, and never fail.
+		data, _ = from.NewDecoder().Bytes(data)
+	}
+	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+}
+
+func parseJSONObject(data []byte) (map[string]any, error) {
+	text := decodeText(data)
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errors.New("the file is empty; write {} for no settings")
+	}
+	value, err := v2.ParseJSON(text)
+	if err != nil {
+		return nil, err
+	}
+	members, ok := value.(map[string]any)
+	if !ok {
+		return nil, errors.New("must hold one JSON object")
+	}
+	return members, nil
+}
+
+// Labels reads a label file, which has one class on each line.
+func Labels(data []byte) []string {
+	text := strings.TrimRight(string(decodeText(data)), "\n")
+	if text == "" {
+		return nil
+	}
+	return strings.Split(text, "\n")
+}

@@ -1,0 +1,258 @@
+package models
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ortserve/ortserve/models/internal/catalog"
+	"github.com/ortserve/ortserve/models/internal/folder"
+	"github.com/ortserve/ortserve/runtimes"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const (
+	// settleTime is how long files must keep still to be taken for complete.
+	settleTime = 250 * time.Millisecond
+	// maxAttempts bounds the loads of a model whose files keep changing.
+	maxAttempts = 3
+)
+
+var errChanged = errors.New("changed while the model was loading; load again once the copy is complete")
+
+// stamp is the state of an entry's settings and files at one moment.
+type stamp struct {
+	digest [sha256.Size]byte
+	// files is nil for a Hub model, which counts as unchanged while its id is.
+	files *folder.Snapshot
+}
+
+func stampOf(ctx context.Context, entry *catalog.Entry) *stamp {
+	s := &stamp{digest: entry.Digest()}
+	if entry.Files != nil {
+		s.files = entry.Files.Snapshot(ctx, entry.File)
+	}
+	return s
+}
+
+func (s *stamp) matches(ctx context.Context, entry *catalog.Entry) bool {
+	if s.digest != entry.Digest() || (s.files == nil) != (entry.Files == nil) {
+		return false
+	}
+	return s.files == nil || s.files.Changed(ctx, entry.Files) == ""
+}
+
+// reconcile runs a load, and runs it again if its files were caught in the
+// middle of a copy that has since ended.
+func (r *Repository) reconcile(ctx context.Context, m *model, l *load) error {
+	for attempt := 1; ; attempt++ {
+		err := r.loadVersions(ctx, m, l)
+		if !errors.Is(err, errChanged) || attempt == maxAttempts {
+			return err
+		}
+		before := stampsOf(ctx, r.rescan().Models[m.name])
+		if !r.pause(ctx, settleTime) {
+			return err
+		}
+		entries := r.rescan().Models[m.name]
+		if len(entries) == 0 || !allMatch(ctx, before, entries) {
+			return err
+		}
+		r.mu.Lock()
+		l.entries = entries
+		r.mu.Unlock()
+	}
+}
+
+// loadVersions loads the versions that are new or changed. Only when all of
+// them serve does it retire those that are no longer wanted.
+func (r *Repository) loadVersions(ctx context.Context, m *model, l *load) error {
+	var errs []error
+	for _, entry := range l.entries {
+		if err := r.loadVersion(ctx, m, l, entry); err != nil {
+			errs = append(errs, err)
+		}
+	}
+	isUnwanted := func(version string) bool {
+		return !slices.ContainsFunc(l.entries, func(e *catalog.Entry) bool { return e.Version == version })
+	}
+	var retired []*instance
+	r.mu.Lock()
+	maps.DeleteFunc(m.failures, func(version string, _ *failure) bool { return isUnwanted(version) })
+	if len(errs) == 0 && l.abandoned == nil {
+		retired = r.publish(m, slices.DeleteFunc(slices.Clone(m.instances()), func(in *instance) bool { return isUnwanted(in.Version) }))
+	}
+	r.mu.Unlock()
+	for _, in := range retired {
+		r.log.Info("model unloaded", "model", in.Name, "version", in.Version)
+	}
+	waitForIdle(retired)
+	return errors.Join(errs...)
+}
+
+func (r *Repository) loadVersion(ctx context.Context, m *model, l *load, entry *catalog.Entry) error {
+	old := m.exactly(entry.Version)
+	if old != nil && old.stamp.matches(ctx, entry) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(m.failures, entry.Version)
+		return nil
+	}
+	began := time.Now()
+	r.mu.Lock()
+	frees := r.frees
+	r.mu.Unlock()
+	in, stamp, err := r.openWhenItFits(ctx, entry)
+
+	r.mu.Lock()
+	if abandoned := l.abandoned; abandoned != nil {
+		r.mu.Unlock()
+		if in != nil {
+			_ = r.closeModel(in) // It logs its error.
+		}
+		return abandoned
+	}
+	if err != nil {
+		err = explainFailure(err, entry, len(m.instances()) > 0)
+		if m.failures == nil {
+			m.failures = map[string]*failure{}
+		}
+		m.failures[entry.Version] = &failure{err: err, stamp: stamp, source: entry.Source, frees: frees}
+		r.mu.Unlock()
+		r.log.Error("model failed to load", "model", entry.Name, "version", entry.Version, "error", err)
+		return err
+	}
+	if old != nil {
+		in.stats = old.stats
+	}
+	in.stats.attach(in)
+	delete(m.failures, entry.Version)
+	others := slices.DeleteFunc(slices.Clone(m.instances()), func(other *instance) bool { return other == old })
+	retired := r.publish(m, append(others, in))
+	r.mu.Unlock()
+
+	r.log.Info("model loaded", "model", in.Name, "version", in.Version, "runtime", in.Runtime, "device", in.Info.Device,
+		"replaced", old != nil, "took", time.Since(began).Round(time.Millisecond))
+	waitForIdle(retired)
+	return nil
+}
+
+// waitForIdle waits for the instances that have no calls to close, so that
+// their memory is free when a load returns. Busy ones close later.
+func waitForIdle(retired []*instance) {
+	for _, in := range retired {
+		if in.holders.Load() == 0 {
+			<-in.closed
+		}
+	}
+}
+
+func explainFailure(err error, entry *catalog.Entry, serving bool) error {
+	subject, kind := describe(entry.Name, entry.Version), v2.KindOf(err)
+	switch {
+	case errors.Is(err, errChanged):
+		kind = v2.NotReady
+	case kind != v2.Overloaded && kind != v2.NotReady && !errors.Is(err, errPanicked):
+		// Any other kind would be read as being about the call, not the model.
+		kind = v2.Invalid
+	}
+	switch {
+	case !serving:
+		return v2.Errorf(kind, "%s failed to load: %w", subject, err)
+	case kind == v2.Overloaded:
+		return v2.Errorf(kind, "%s was not updated, because the new copy does not fit in memory beside the one that is serving: %w; "+
+			"free memory, or unload the model first", subject, err)
+	}
+	return v2.Errorf(kind, "%s was not updated, and the earlier copy is still serving: %w", subject, err)
+}
+
+// openWhenItFits gives retired instances the time to free their memory before
+// it accepts that there is none.
+func (r *Repository) openWhenItFits(ctx context.Context, entry *catalog.Entry) (*instance, *stamp, error) {
+	var freed []chan struct{}
+	r.mu.Lock()
+	for in := range r.retired {
+		freed = append(freed, in.closed)
+	}
+	r.mu.Unlock()
+	in, stamp, err := r.open(ctx, entry)
+	if v2.KindOf(err) != v2.Overloaded || len(freed) == 0 {
+		return in, stamp, err
+	}
+	r.log.Info("waiting for replaced models to finish their calls and free memory", "model", entry.Name)
+	if err := waitForAll(ctx, freed); err != nil {
+		return nil, stamp, err
+	}
+	return r.open(ctx, entry)
+}
+
+// open loads one entry. The stamp says what was tried, even on failure.
+func (r *Repository) open(ctx context.Context, entry *catalog.Entry) (*instance, *stamp, error) {
+	if entry.Err != nil {
+		return nil, stampOf(ctx, entry), entry.Err
+	}
+	select {
+	case r.loadSlots <- struct{}{}:
+		defer func() { <-r.loadSlots }()
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
+	r.log.Info("loading model", "model", entry.Name, "version", entry.Version, "source", entry.Origin)
+	in := &instance{
+		settings: entry.Settings, stamp: stampOf(ctx, entry), source: entry.Source, stats: &statistics{},
+		drained: make(chan struct{}), closed: make(chan struct{}),
+	}
+	in.holders.Store(1)
+	err := r.guard(entry.Name, func() error {
+		p, err := r.plan(ctx, entry, in.stamp)
+		if err != nil {
+			return err
+		}
+		in.LoadedModel = LoadedModel{Name: entry.Name, Version: entry.Version, Runtime: p.runtime.Name(), Ignored: p.ignored}
+		var model runtimes.Model
+		if model, err = p.runtime.Load(ctx, p.spec); err == nil {
+			in.model = model
+			in.Info = presented(model.Info(), entry.Settings)
+		}
+		return err
+	})
+	// A change explains a failure better than the runtime can, and voids a success.
+	if changed := in.stamp.verify(ctx, entry); changed != nil {
+		err = changed
+	}
+	if err != nil {
+		if in.model != nil {
+			_ = r.closeModel(in) // It logs its error.
+		}
+		return nil, in.stamp, err
+	}
+	return in, in.stamp, nil
+}
+
+// verify fails if the entry's own files have changed since the stamp was made.
+func (s *stamp) verify(ctx context.Context, entry *catalog.Entry) error {
+	changed := entry.ChangedSidecar()
+	if changed == "" && s.files != nil {
+		changed = s.files.Changed(ctx, entry.Files)
+	}
+	if changed != "" {
+		return fmt.Errorf("%s: %s %w", entry.Origin, changed, errChanged)
+	}
+	return nil
+}
+
+func stampsOf(ctx context.Context, entries []*catalog.Entry) []*stamp {
+	stamps := make([]*stamp, len(entries))
+	for i, entry := range entries {
+		stamps[i] = stampOf(ctx, entry)
+	}
+	return stamps
+}
+
+func allMatch(ctx context.Context, stamps []*stamp, entries []*catalog.Entry) bool {
+	return slices.EqualFunc(stamps, entries, func(s *stamp, entry *catalog.Entry) bool { return s.matches(ctx, entry) })
+}

@@ -1,0 +1,260 @@
+package models
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/ortserve/ortserve/models/internal/catalog"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// model is a name and all its versions. Repository.mu guards all but serving.
+type model struct {
+	name string
+	// serving is newest first, and replaced whole.
+	serving atomic.Pointer[[]*instance]
+
+	// running is the load in progress. One more may wait behind it, since the
+	// files may have changed after it read them.
+	running, queued *load
+	// failures are the last load's, by version.
+	failures map[string]*failure
+	// required is set while a start-up model has yet to load.
+	required bool
+	// unloaded keeps the poll from bringing back what a caller removed.
+	unloaded bool
+}
+
+// load brings one model in line with its entries, for all who wait on it.
+type load struct {
+	entries []*catalog.Entry
+	cancel  context.CancelCauseFunc
+	// abandoned is why the load was cancelled. It publishes nothing from then on.
+	abandoned error
+	done      chan struct{}
+	err       error
+}
+
+// failure is why a version did not load, and from what.
+type failure struct {
+	err    error
+	stamp  *stamp
+	source int
+	// frees is Repository.frees at the time.
+	frees uint64
+}
+
+func (l *load) wait(ctx context.Context) error {
+	select {
+	case <-l.done:
+		return l.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (m *model) instances() []*instance {
+	if m == nil {
+		return nil
+	}
+	if serving := m.serving.Load(); serving != nil {
+		return *serving
+	}
+	return nil
+}
+
+// serves takes the empty version for the newest.
+func (m *model) serves(version string) *instance {
+	for _, in := range m.instances() {
+		if version == "" || version == in.Version {
+			return in
+		}
+	}
+	return nil
+}
+
+// exactly takes the empty version for the instance that has none.
+func (m *model) exactly(version string) *instance {
+	if in := m.serves(version); in != nil && in.Version == version {
+		return in
+	}
+	return nil
+}
+
+// versions are oldest first.
+func (m *model) versions() []string {
+	var versions []string
+	for _, in := range slices.Backward(m.instances()) {
+		if in.Version != "" {
+			versions = append(versions, in.Version)
+		}
+	}
+	return versions
+}
+
+// pending lists the versions that the loads under way are to serve.
+func (m *model) pending() []string {
+	var versions []string
+	for _, l := range []*load{m.running, m.queued} {
+		if l != nil && l.abandoned == nil {
+			for _, entry := range l.entries {
+				versions = append(versions, entry.Version)
+			}
+		}
+	}
+	return versions
+}
+
+func (m *model) isLoading(version string) bool {
+	pending := m.pending()
+	return version == "" && len(pending) > 0 || slices.Contains(pending, version)
+}
+
+func (m *model) failureOf(version string) *failure {
+	if version == "" && len(m.failures) > 0 {
+		version = slices.MaxFunc(slices.Collect(maps.Keys(m.failures)), catalog.CompareVersions)
+	}
+	return m.failures[version]
+}
+
+func (m *model) cancelLoads(cause error) {
+	if l := m.running; l != nil && l.abandoned == nil {
+		l.abandoned = cause
+		l.cancel(cause)
+	}
+	if l := m.queued; l != nil {
+		m.queued, l.err = nil, cause
+		close(l.done)
+	}
+}
+
+// requestLoad starts a load, or joins one that has not begun. It needs r.mu.
+func (r *Repository) requestLoad(name string, scan *catalog.Scan) *load {
+	// A caller who was slow to get here must not undo what a later scan found.
+	if r.scan.Models[name] != nil {
+		scan = r.scan
+	}
+	l := &load{entries: scan.Models[name], done: make(chan struct{})}
+	if r.closed {
+		l.err = errClosed
+		close(l.done)
+		return l
+	}
+	m := r.find(name)
+	if m == nil {
+		m = &model{name: name}
+		r.models.Store(name, m)
+	}
+	m.unloaded = false
+	switch {
+	case m.running == nil:
+		r.begin(m, l)
+		return l
+	case m.queued == nil:
+		m.queued = l
+	default:
+		m.queued.entries = l.entries
+	}
+	return m.queued
+}
+
+// begin runs a load apart from its callers, who may give up. It needs r.mu.
+func (r *Repository) begin(m *model, l *load) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	m.running, l.cancel = l, cancel
+	r.workers.Go(func() {
+		defer cancel(nil)
+		err := r.reconcile(ctx, m, l)
+
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if l.err = err; l.abandoned != nil {
+			l.err = l.abandoned
+		} else if err == nil {
+			m.required = false
+		}
+		close(l.done)
+		next := m.queued
+		if m.running, m.queued = nil, nil; next != nil {
+			r.begin(m, next)
+		}
+	})
+}
+
+// publish makes serving what new calls reach, and returns the instances that
+// this retires. It needs r.mu.
+func (r *Repository) publish(m *model, serving []*instance) (retired []*instance) {
+	slices.SortFunc(serving, func(a, b *instance) int { return catalog.CompareVersions(b.Version, a.Version) })
+	before := m.instances()
+	m.serving.Store(&serving)
+	for _, in := range before {
+		if !slices.Contains(serving, in) {
+			r.retire(in)
+			retired = append(retired, in)
+		}
+	}
+	return retired
+}
+
+// retire closes an instance after its last call. It needs r.mu.
+func (r *Repository) retire(in *instance) {
+	r.retired[in] = struct{}{}
+	in.release()
+	r.workers.Go(func() {
+		<-in.drained
+		err := r.closeModel(in)
+
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.retired, in)
+		r.frees++
+		if r.closed {
+			r.closeErr = errors.Join(r.closeErr, err)
+		}
+		close(in.closed)
+	})
+}
+
+func (r *Repository) closeModel(in *instance) error {
+	countErr := r.guard(in.Name, func() error {
+		in.stats.detach(in)
+		return nil
+	})
+	if err := errors.Join(countErr, r.guard(in.Name, in.model.Close)); err != nil {
+		r.log.Error("model did not close cleanly", "model", in.Name, "version", in.Version, "error", err)
+		return fmt.Errorf("closing %s: %w", describe(in.Name, in.Version), err)
+	}
+	return nil
+}
+
+// unload stops serving a model and cancels its loads. It returns what closes
+// once the model's memory is free. It needs r.mu.
+func (r *Repository) unload(m *model) (freed []chan struct{}) {
+	m.cancelLoads(v2.Errorf(v2.NotReady, "%s was unloaded while it loaded", describe(m.name, "")))
+	m.failures, m.required = nil, false
+	r.publish(m, nil)
+	if m.running != nil {
+		freed = append(freed, m.running.done)
+	}
+	for in := range r.retired {
+		if in.Name == m.name {
+			freed = append(freed, in.closed)
+		}
+	}
+	return freed
+}
+
+func waitForAll(ctx context.Context, events []chan struct{}) error {
+	for _, event := range events {
+		select {
+		case <-event:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package models
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ortserve/ortserve/models/internal/catalog"
+	"github.com/ortserve/ortserve/runtimes"
+)
+
+// plan is an entry made ready for its runtime.
+type plan struct {
+	runtime runtimes.Runtime
+	spec    runtimes.Spec
+	ignored []string
+}
+
+// plan reads a local model's files through the stamp, which notes each one.
+func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stamp) (plan, error) {
+	s := entry.Settings
+	p := plan{ignored: slices.Clone(s.Ignored), spec: runtimes.Spec{
+		Name: entry.Name, Version: entry.Version, File: entry.File,
+		Task: cmp.Or(s.Task, r.options.Task), Device: cmp.Or(s.Device, r.options.Device), DType: cmp.Or(s.DType, r.options.DType),
+		MaxBatchSize: s.MaxBatchSize, BatchByRows: s.BatchByRows, MaxBatchTime: s.MaxBatchTime,
+		ContentType: s.ContentType, Inputs: s.Inputs, Outputs: s.Outputs, Labels: entry.Labels(), Extra: s.Extra,
+	}}
+	var err error
+	if s.Runtime != "" {
+		if p.runtime = r.runtimeNamed(s.Runtime); p.runtime == nil {
+			return p, fmt.Errorf("%s: %s is not supported; the runtimes here are %s, so export the model for one and change or remove the setting",
+				entry.Origin, s.RuntimeSetting, r.runtimeNames())
+		}
+	}
+	switch {
+	case stamp.files != nil:
+		p.spec.Files = stamp.files
+	case r.options.OpenHub == nil:
+		return p, fmt.Errorf("%s is not a local path, and this server does not use the Hub", entry.HubID)
+	default:
+		if p.spec.Files, err = r.options.OpenHub(ctx, entry.HubID); err != nil {
+			return p, err
+		}
+	}
+	if p.runtime == nil {
+		if p.runtime, err = r.runtimeFor(ctx, p.spec); err != nil {
+			return p, err
+		}
+	}
+	honoured := p.runtime.Settings()
+	for _, key := range slices.Sorted(maps.Keys(s.Extra)) {
+		if s.Extra[key] == nil || slices.Contains(honoured, key) {
+			continue
+		}
+		if key == "pretrained_tokenizer" {
+			return p, fmt.Errorf("%s: parameters.extra.pretrained_tokenizer is not supported; "+
+				"put the tokenizer's files beside the weights and remove the setting", entry.Origin)
+		}
+		p.ignored = append(p.ignored, "parameters.extra."+key)
+	}
+	if len(p.ignored) > 0 {
+		r.log.Warn("these settings have no effect here", "model", entry.Name, "version", entry.Version,
+			"settings", strings.Join(p.ignored, ", "))
+	}
+	return p, nil
+}
+
+func (r *Repository) runtimeFor(ctx context.Context, spec runtimes.Spec) (runtimes.Runtime, error) {
+	// A graph that was singled out is served as tensors unless a task is asked for.
+	if spec.File != "" && (spec.Task == "" || spec.Task == "auto") {
+		if runtime := r.recognize([]string{spec.File}); runtime != nil {
+			return runtime, nil
+		}
+	}
+	names, err := spec.Files.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if runtime := r.recognize(names); runtime != nil {
+		return runtime, nil
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("%s is empty", spec.Files)
+	}
+	return nil, fmt.Errorf("%s holds no model that a runtime (%s) can load: it needs an .onnx file, or config.json with safetensors weights, but has %s",
+		spec.Files, r.runtimeNames(), someOf(names))
+}
+
+func (r *Repository) recognize(files []string) runtimes.Runtime {
+	for _, runtime := range r.options.Runtimes {
+		if runtime.Recognizes(files) {
+			return runtime
+		}
+	}
+	return nil
+}
+
+func (r *Repository) runtimeNamed(name string) runtimes.Runtime {
+	for _, runtime := range r.options.Runtimes {
+		if runtime.Name() == name {
+			return runtime
+		}
+	}
+	return nil
+}
+
+func (r *Repository) runtimeNames() string {
+	var names []string
+	for _, runtime := range r.options.Runtimes {
+		names = append(names, runtime.Name())
+	}
+	return strings.Join(names, ", ")
+}

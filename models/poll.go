@@ -1,0 +1,113 @@
+package models
+
+import (
+	"context"
+	"maps"
+
+	"github.com/ortserve/ortserve/models/internal/catalog"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// watcher is what the last poll saw and did not act on. A change is acted on
+// when two polls in a row see the same thing, which lets a copy finish.
+type watcher struct {
+	changed  map[string][]*stamp
+	missing  map[string]bool
+	problems map[int]catalog.Problem
+}
+
+func (r *Repository) poll(ctx context.Context, last *watcher) {
+	scan := r.rescan()
+	next := watcher{changed: map[string][]*stamp{}, missing: map[string]bool{}, problems: scan.Problems}
+	for source, problem := range scan.Problems {
+		if _, known := last.problems[source]; !known {
+			r.log.Warn("cannot read a source; its models stay as they are", "error", problem.Err)
+		}
+	}
+	for name, entries := range scan.Models {
+		switch {
+		case !r.isOutdated(ctx, name, entries):
+		case !allMatch(ctx, last.changed[name], entries):
+			next.changed[name] = stampsOf(ctx, entries)
+		default:
+			r.mu.Lock()
+			// A caller may have unloaded the model while its files were read.
+			if r.isPolled(r.find(name)) {
+				r.requestLoad(name, scan)
+			}
+			r.mu.Unlock()
+		}
+	}
+	for _, m := range r.sortedModels() {
+		r.mu.Lock()
+		removed := r.isRemoved(m, scan)
+		if removed && last.missing[m.name] {
+			r.unload(m)
+		}
+		r.mu.Unlock()
+		if removed && last.missing[m.name] {
+			r.log.Info("model unloaded, as it has left the repository", "model", m.name)
+		} else if removed {
+			next.missing[m.name] = true
+		}
+	}
+	*last = next
+}
+
+// isPolled needs r.mu.
+func (r *Repository) isPolled(m *model) bool {
+	if m == nil {
+		return !r.options.SkipStartupLoad
+	}
+	return !m.unloaded && m.running == nil
+}
+
+// isOutdated reports whether a load would do anything that has not been tried.
+func (r *Repository) isOutdated(ctx context.Context, name string, entries []*catalog.Entry) bool {
+	r.mu.Lock()
+	m := r.find(name)
+	polled, frees := r.isPolled(m), r.frees
+	var failures map[string]*failure
+	if m != nil {
+		failures = maps.Clone(m.failures)
+	}
+	r.mu.Unlock()
+	if !polled {
+		return false
+	}
+	stillFailing := 0
+	for _, entry := range entries {
+		if failed := failures[entry.Version]; failed != nil {
+			mayFitNow := v2.KindOf(failed.err) == v2.Overloaded && failed.frees != frees
+			if mayFitNow || !failed.stamp.matches(ctx, entry) {
+				return true
+			}
+			stillFailing++
+		} else if in := m.exactly(entry.Version); in == nil || !in.stamp.matches(ctx, entry) {
+			return true
+		}
+	}
+	// What is left is versions that are no longer wanted.
+	return len(failures) > stillFailing || stillFailing == 0 && len(m.instances()) > len(entries)
+}
+
+// isRemoved does not take a source that cannot be read for an empty one. It
+// needs r.mu.
+func (r *Repository) isRemoved(m *model, scan *catalog.Scan) bool {
+	if scan != r.scan || scan.Models[m.name] != nil || m.running != nil {
+		return false
+	}
+	var sources []int
+	for _, in := range m.instances() {
+		sources = append(sources, in.source)
+	}
+	for _, failed := range m.failures {
+		sources = append(sources, failed.source)
+	}
+	for _, source := range sources {
+		if scan.Problems[source].Err != nil {
+			return false
+		}
+	}
+	return len(sources) > 0
+}

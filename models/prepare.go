@@ -1,0 +1,174 @@
+package models
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/ortserve/ortserve/models/internal/catalog"
+	"github.com/ortserve/ortserve/models/internal/folder"
+	"github.com/ortserve/ortserve/models/internal/settings"
+	"github.com/ortserve/ortserve/runtimes"
+)
+
+// Prepare downloads and converts every model in the sources, and loads none.
+//
+// Unless outputDir is empty it also writes a repository there that serves the
+// same names with the same settings: one model in the folder itself, several
+// in subfolders. The folder must be new or empty, and stays so on failure.
+func (r *Repository) Prepare(ctx context.Context, outputDir string) error {
+	scan := r.rescan()
+	var entries []*catalog.Entry
+	var errs []error
+	for source := range r.options.Sources {
+		entries = append(entries, entriesOf(scan, source)...)
+		errs = append(errs, scan.Problems[source].Err)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	if len(entries) == 0 {
+		return errors.New("the sources hold no model")
+	}
+	if outputDir == "" {
+		return r.prepareAll(ctx, entries, "")
+	}
+	return writeWhole(outputDir, func(dir string) error {
+		if err := r.prepareAll(ctx, entries, dir); err != nil {
+			return err
+		}
+		path, data, err := readServerFile(r.options.Sources, r.options.Getenv)
+		if err != nil || path == "" {
+			return err
+		}
+		return writeFile(dir, settings.ServerFile, data)
+	})
+}
+
+func (r *Repository) prepareAll(ctx context.Context, entries []*catalog.Entry, outputDir string) error {
+	var errs []error
+	for _, entry := range entries {
+		dir := outputDir
+		// Triton takes a model's name and version from its folders.
+		if dir != "" && (len(entries) > 1 || entry.Triton != nil) {
+			dir = filepath.Join(dir, entry.Name, entry.Version)
+		}
+		if err := r.guard(entry.Name, func() error { return r.prepare(ctx, entry, dir) }); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", describe(entry.Name, entry.Version), err))
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (r *Repository) prepare(ctx context.Context, entry *catalog.Entry, dir string) error {
+	if entry.Err != nil {
+		return entry.Err
+	}
+	stamp := stampOf(ctx, entry)
+	p, err := r.plan(ctx, entry, stamp)
+	if err != nil {
+		return err
+	}
+	preparer, ok := p.runtime.(runtimes.Preparer)
+	if !ok {
+		return fmt.Errorf("the %s runtime cannot prepare a model ahead of time", p.runtime.Name())
+	}
+	if dir != "" {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	if err := preparer.Prepare(ctx, p.spec, dir); err != nil {
+		return err
+	}
+	if err := stamp.verify(ctx, entry); err != nil || dir == "" {
+		return err
+	}
+	return writeSettings(entry, p.spec, dir)
+}
+
+func writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string) error {
+	chosen := func(value string) string {
+		if value == "auto" {
+			return ""
+		}
+		return value
+	}
+	s := entry.Settings
+	s.Name, s.Version, s.URI = entry.Name, entry.Version, "."
+	s.Task, s.Device, s.DType = chosen(spec.Task), chosen(spec.Device), chosen(spec.DType)
+	if info, err := os.Stat(filepath.Join(dir, entry.File)); err == nil && !info.IsDir() {
+		s.URI = "./" + entry.File
+	}
+	data, err := s.Export()
+	if err == nil {
+		err = writeFile(dir, folder.SettingsFile, data)
+	}
+	if err != nil || entry.Triton == nil {
+		return err
+	}
+	for _, name := range append(slices.Collect(maps.Values(entry.Triton.LabelFiles)), settings.TritonFile) {
+		if err := writeFile(filepath.Dir(dir), name, entry.Sidecar(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeFile replaces a link rather than writing through it, since a runtime
+// may have linked the source's own files into dir.
+func writeFile(dir, name string, data []byte) error {
+	path := filepath.Join(dir, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.WriteFile(path, data, 0o644)
+}
+
+// writeWhole has write fill a hidden folder, and moves its content into dir
+// once that has succeeded. It lies inside dir, which may be a mount point.
+func writeWhole(dir string, write func(staging string) error) error {
+	const stagingName = ".partial"
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	present, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range present {
+		if entry.Name() != stagingName && entry.Name() != "lost+found" {
+			return fmt.Errorf("%s already holds %s: the output folder must be new or empty", dir, entry.Name())
+		}
+	}
+	// One that is already there was left by a run that was killed.
+	staging := filepath.Join(dir, stagingName)
+	if err := errors.Join(os.RemoveAll(staging), os.Mkdir(staging, 0o755)); err != nil {
+		return err
+	}
+	defer os.RemoveAll(staging)
+	if err := write(staging); err != nil {
+		return err
+	}
+	written, err := os.ReadDir(staging)
+	if err != nil {
+		return err
+	}
+	for _, entry := range written {
+		if err := os.Rename(filepath.Join(staging, entry.Name()), filepath.Join(dir, entry.Name())); err != nil {
+			return err
+		}
+	}
+	return nil
+}

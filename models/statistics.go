@@ -1,0 +1,102 @@
+package models
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ortserve/ortserve/runtimes"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// statistics are one model version's totals. A swap hands them on, so that
+// they never fall while the version serves.
+type statistics struct {
+	mu     sync.Mutex
+	totals v2.ModelStatistics
+	// counters are the open copies that count their own work.
+	counters []*instance
+}
+
+func (s *statistics) record(in *instance, req *v2.InferRequest, began time.Time, err error) {
+	took := v2.Timing{Count: 1, Total: time.Since(began)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.totals.LastInference = began
+	if err != nil {
+		addTiming(&s.totals.Fail, took)
+		return
+	}
+	addTiming(&s.totals.Success, took)
+	if _, counts := in.model.(runtimes.Counter); counts {
+		return
+	}
+	rows := uint64(1)
+	if in.Info.MaxBatchSize > 0 && len(req.Inputs) > 0 && len(req.Inputs[0].Shape) > 0 {
+		rows = uint64(max(1, req.Inputs[0].Shape[0]))
+	}
+	addCounts(&s.totals, runtimes.Counts{Rows: rows, Executions: 1, Queue: v2.Timing{Count: 1}, Compute: took})
+}
+
+func (s *statistics) attach(in *instance) {
+	if _, counts := in.model.(runtimes.Counter); counts {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.counters = append(s.counters, in)
+	}
+}
+
+// detach keeps the final counts of a copy that is about to close.
+func (s *statistics) detach(in *instance) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.Index(s.counters, in); i >= 0 {
+		s.counters = slices.Delete(s.counters, i, i+1)
+		addCounts(&s.totals, in.model.(runtimes.Counter).Counts())
+	}
+}
+
+func (s *statistics) read(name, version string) v2.ModelStatistics {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	totals := s.totals
+	totals.Name, totals.Version = name, version
+	for _, in := range s.counters {
+		addCounts(&totals, in.model.(runtimes.Counter).Counts())
+	}
+	return totals
+}
+
+func addCounts(totals *v2.ModelStatistics, counts runtimes.Counts) {
+	totals.InferenceCount += counts.Rows
+	totals.ExecutionCount += counts.Executions
+	addTiming(&totals.Queue, counts.Queue)
+	addTiming(&totals.Compute, counts.Compute)
+}
+
+func addTiming(total *v2.Timing, more v2.Timing) {
+	total.Count += more.Count
+	total.Total += more.Total
+}
+
+// ModelStatistics covers every model when name is empty, and every version
+// when version is.
+func (r *Repository) ModelStatistics(_ context.Context, name, version string) ([]v2.ModelStatistics, error) {
+	models := r.sortedModels()
+	if name != "" {
+		if _, err := r.lookUp(name, version); err != nil {
+			return nil, err
+		}
+		models = []*model{r.find(name)}
+	}
+	all := []v2.ModelStatistics{}
+	for _, m := range models {
+		for _, in := range slices.Backward(m.instances()) {
+			if version == "" || version == in.Version {
+				all = append(all, in.stats.read(in.Name, in.Version))
+			}
+		}
+	}
+	return all, nil
+}
