@@ -1,0 +1,209 @@
+package codecs
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Signature is what a plain tensor model takes and gives. It checks requests
+// against that, and applies MLServer's content types and Triton's
+// classification extension. It must not change once in use.
+type Signature struct {
+	Inputs  []Port
+	Outputs []Port
+	// ContentType applies to requests that name none.
+	ContentType string
+	// Columns, if any, are the names and order of a table's columns.
+	Columns []Port
+	// Batched says that every tensor leads with the batch dimension.
+	Batched bool
+	// Strict refuses parameters that would otherwise be reported as ignored.
+	Strict bool
+}
+
+// Port is one input or output. An output's Parameters go into every reply.
+type Port struct {
+	v2.TensorMetadata
+	// AnyRank says that Shape is only a placeholder.
+	AnyRank bool
+	// DimNames is empty or has an entry for each axis. Inputs must agree on
+	// the size of every name but "".
+	DimNames []string
+	// ContentType applies when the request names none for this tensor.
+	ContentType string
+	// Labels are an output's class names.
+	Labels []string
+}
+
+// TensorCall is a request that fits a Signature.
+type TensorCall struct {
+	// Inputs are in the signature's order, less the optional ones left out.
+	// Each has its port's name and datatype, and a resolved shape.
+	Inputs []v2.Tensor
+	// Outputs are the names that the caller wants.
+	Outputs []string
+
+	signature   *Signature
+	contentType string
+	// typed says that the caller speaks in content types, so the reply does.
+	typed   bool
+	formats []outputFormat
+	ignored []string
+}
+
+type outputFormat struct {
+	port        *Port
+	contentType string
+	topClasses  int
+}
+
+// Decode checks a request. Its errors are all [v2.Invalid].
+func (s *Signature) Decode(req *v2.InferRequest) (*TensorCall, error) {
+	call := &TensorCall{signature: s}
+	call.contentType = cmp.Or(call.readParameters("", req.Parameters), s.ContentType)
+	call.typed = call.contentType != ""
+	for key := range req.Fields {
+		if key != "model_name" && key != "model_version" {
+			call.ignore(key)
+		}
+	}
+	if err := call.decodeInputs(req.Inputs); err != nil {
+		return nil, v2.Errorf(v2.Invalid, "%w; the model takes %s", err, describePorts(s.Inputs))
+	}
+	if err := call.selectOutputs(req.Outputs); err != nil {
+		return nil, v2.Errorf(v2.Invalid, "%w; the model gives %s", err, describePorts(s.Outputs))
+	}
+	slices.Sort(call.ignored)
+	if s.Strict && len(call.ignored) > 0 {
+		return nil, v2.Errorf(v2.Invalid, "the model does not take the parameters %q, and strict_parameters is set",
+			strings.Join(call.ignored, ","))
+	}
+	return call, nil
+}
+
+// readParameters notes the keys that have no effect and returns the content
+// type. The owner is a tensor's name, or empty for the request.
+func (c *TensorCall) readParameters(owner string, parameters v2.Parameters, understood ...string) (contentType string) {
+	for key, value := range parameters {
+		switch name, _ := value.(string); {
+		case key == contentTypeKey && IsContentType(name):
+			contentType = name
+		case value == nil, key != contentTypeKey && isProtocolKey(key), slices.Contains(understood, key):
+		case owner == "":
+			c.ignore(key)
+		default:
+			c.ignore(owner + "." + key)
+		}
+	}
+	return contentType
+}
+
+func (c *TensorCall) ignore(name string) {
+	if len(c.ignored) < maxReportedNames {
+		c.ignored = append(c.ignored, strings.ToValidUTF8(clip(name, maxNameRunes), "\uFFFD"))
+	}
+}
+
+func (c *TensorCall) selectOutputs(requested []v2.RequestedOutput) error {
+	ports := c.signature.Outputs
+	if len(requested) == 0 {
+		c.Outputs, c.formats = make([]string, len(ports)), make([]outputFormat, len(ports))
+		for i := range ports {
+			c.Outputs[i], c.formats[i] = ports[i].Name, outputFormat{port: &ports[i], contentType: ports[i].ContentType}
+		}
+		return nil
+	}
+	for i, output := range requested {
+		at := findPort(ports, output.Name, i)
+		if at < 0 {
+			return fmt.Errorf("unknown output %.80q", output.Name)
+		}
+		if slices.Contains(c.Outputs, output.Name) {
+			return fmt.Errorf("output %q is requested twice", output.Name)
+		}
+		format, err := c.formatOf(&ports[at], output.Parameters)
+		if err != nil {
+			return fmt.Errorf("output %q: %w", output.Name, err)
+		}
+		c.Outputs, c.formats = append(c.Outputs, output.Name), append(c.formats, format)
+	}
+	return nil
+}
+
+func (c *TensorCall) formatOf(port *Port, parameters v2.Parameters) (outputFormat, error) {
+	contentType := cmp.Or(c.readParameters(port.Name, parameters, classificationKey), port.ContentType)
+	topClasses, err := readClassCount(parameters[classificationKey], port.Datatype)
+	if err == nil && topClasses == 0 {
+		err = CheckContentType(contentType, port.Datatype)
+	}
+	return outputFormat{port, contentType, topClasses}, err
+}
+
+// Encode makes the reply from the model's results, one for each of Outputs.
+// A result with no datatype is an optional output that holds nothing.
+func (c *TensorCall) Encode(results []v2.Tensor) (*v2.InferResponse, error) {
+	reply := &v2.InferResponse{Outputs: make([]v2.Tensor, 0, len(results))}
+	for i, output := range results {
+		if output.Datatype == "" {
+			continue
+		}
+		format := c.formats[i]
+		output.Parameters = maps.Clone(format.port.Parameters)
+		var err error
+		if format.topClasses > 0 {
+			output, err = classifyOutput(output, format.topClasses, format.port.Labels, c.hasRows(format.port))
+		}
+		if err == nil && (c.typed || format.contentType != "") {
+			output, err = encodeContent(output, format.contentType)
+		}
+		if err != nil {
+			return nil, err
+		}
+		reply.Outputs = append(reply.Outputs, output)
+	}
+	if len(c.ignored) > 0 {
+		reply.Parameters = v2.Parameters{"ignored_parameters": strings.Join(c.ignored, ",")}
+	}
+	return reply, nil
+}
+
+// hasRows stands for Triton's question of whether the model batches, which it
+// answers with yes for a graph whose first dimension is variable.
+func (c *TensorCall) hasRows(output *Port) bool {
+	return c.signature.Batched || output.AnyRank || len(output.Shape) > 1 && output.Shape[0] == -1
+}
+
+// findPort tries the likely place first, as a table may have hundreds.
+func findPort(ports []Port, name string, likely int) int {
+	if likely < len(ports) && ports[likely].Name == name {
+		return likely
+	}
+	return slices.IndexFunc(ports, func(p Port) bool { return p.Name == name })
+}
+
+func describePorts(ports []Port) string {
+	const most = 24
+	if len(ports) == 0 {
+		return "no inputs"
+	}
+	var parts []string
+	for _, port := range ports[:min(len(ports), most)] {
+		part := fmt.Sprintf("%q %s %v", port.Name, port.Datatype, port.Shape)
+		if port.AnyRank {
+			part = fmt.Sprintf("%q %s of any shape", port.Name, port.Datatype)
+		}
+		if port.Optional {
+			part += " (optional)"
+		}
+		parts = append(parts, part)
+	}
+	if len(ports) > most {
+		parts = append(parts, fmt.Sprintf("and %d more that its metadata lists", len(ports)-most))
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,244 @@
+package ort
+
+/*
+#cgo linux LDFLAGS: -ldl
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <string.h>
+
+#include "shim.h"
+
+const char *GetVersion(void);
+void *CreateOrtMemoryInfo(void **info);
+void *CreateTensorAsOrtValue(int64_t *shape, int64_t rank, int element_type, void **value);
+void *GetTensorTypeAndShape(void *value, void **info);
+void *GetTensorElementType(void *info, int *element_type);
+void *GetDimensionsCount(void *info, size_t *rank);
+void *GetDimensions(void *info, int64_t *shape, size_t rank);
+void ReleaseTensorTypeAndShapeInfo(void *info);
+void *GetTensorMutableData(void *value, void **data);
+void *GetStringTensorDataLength(void *value, size_t *bytes);
+void *GetStringTensorContent(void *value, void *data, size_t bytes, size_t *offsets, size_t count);
+void *GetValueType(void *value, int *kind);
+void *GetValueCount(void *value, size_t *count);
+void *GetValue(void *sequence, int index, void **value);
+
+// The binding wraps neither of these two, and keeps OrtApi to itself. They are
+// called by their place in that table, which only ever grows at its end.
+enum { api_version = 15, api_has_value = 192, api_resize_string = 252 };
+
+static void **find_api(void) {
+  // The version string lies in the library, so it tells which file was loaded.
+  Dl_info where;
+  if (!GetVersion() || !dladdr(GetVersion(), &where)) return NULL;
+  void *library = dlopen(where.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  if (!library) return NULL;
+  void **(*get_base)(void) = (void **(*)(void))dlsym(library, "OrtGetApiBase");
+  return get_base ? ((void **(*)(uint32_t))get_base()[0])(api_version) : NULL;
+}
+
+// fill_strings takes elements that each follow their length, so NUL bytes survive.
+static void *fill_strings(void **api, void *value, const char *data, size_t count) {
+  void *(*resize)(void *, size_t, size_t, char **) = api[api_resize_string];
+  for (size_t i = 0; i < count; i++) {
+    uint32_t length;
+    memcpy(&length, data, sizeof length);
+    char *element;
+    void *status = resize(value, i, length, &element);
+    if (status) return status;
+    memcpy(element, data + sizeof length, length);
+    data += sizeof length + length;
+  }
+  return NULL;
+}
+
+enum { kind_absent = 0, kind_tensor = 1, kind_sequence = 2, max_rank = 64 };
+
+typedef struct {
+  void *status;
+  int kind, element_type;
+  size_t rank;
+  int64_t shape[max_rank];
+  void *data;
+} description;
+
+// describe gathers in one crossing all that is needed to read a value.
+static description describe(void **api, void *value) {
+  description d = {0};
+  void *(*has_value)(void *, int *) = api[api_has_value];
+  int present = 0;
+  if (!value || (d.status = has_value(value, &present)) || !present) return d;
+  if ((d.status = GetValueType(value, &d.kind)) || d.kind != kind_tensor) return d;
+  void *info;
+  if ((d.status = GetTensorTypeAndShape(value, &info))) return d;
+  d.status = GetTensorElementType(info, &d.element_type);
+  if (!d.status) d.status = GetDimensionsCount(info, &d.rank);
+  if (!d.status) d.status = GetDimensions(info, d.shape, max_rank);
+  if (!d.status) d.status = GetTensorMutableData(value, &d.data);
+  ReleaseTensorTypeAndShapeInfo(info);
+  return d;
+}
+*/
+import "C"
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+var datatypes = [...]v2.Datatype{
+	onnxpb.DataType_BOOL:     v2.Bool,
+	onnxpb.DataType_UINT8:    v2.Uint8,
+	onnxpb.DataType_UINT16:   v2.Uint16,
+	onnxpb.DataType_UINT32:   v2.Uint32,
+	onnxpb.DataType_UINT64:   v2.Uint64,
+	onnxpb.DataType_INT8:     v2.Int8,
+	onnxpb.DataType_INT16:    v2.Int16,
+	onnxpb.DataType_INT32:    v2.Int32,
+	onnxpb.DataType_INT64:    v2.Int64,
+	onnxpb.DataType_FLOAT16:  v2.FP16,
+	onnxpb.DataType_BFLOAT16: v2.BF16,
+	onnxpb.DataType_FLOAT:    v2.FP32,
+	onnxpb.DataType_DOUBLE:   v2.FP64,
+	onnxpb.DataType_STRING:   v2.Bytes,
+}
+
+// Datatype is the protocol's name for an ONNX element type, if it has one.
+func Datatype(element int32) (v2.Datatype, bool) {
+	if element < 0 || int(element) >= len(datatypes) {
+		return "", false
+	}
+	return datatypes[element], datatypes[element] != ""
+}
+
+// runHandles last as long as the process.
+type runHandles struct {
+	api        *unsafe.Pointer
+	hostMemory unsafe.Pointer
+}
+
+var sharedRunHandles = sync.OnceValues(func() (runHandles, error) {
+	api := C.find_api()
+	if api == nil {
+		return runHandles{}, errors.New("cannot find OrtGetApiBase in the loaded ONNX Runtime library")
+	}
+	var hostMemory unsafe.Pointer
+	err := statusError(C.CreateOrtMemoryInfo(&hostMemory))
+	return runHandles{api, hostMemory}, err
+})
+
+// newValue makes an OrtValue of t, which the caller releases even on failure.
+func newValue(pinner *runtime.Pinner, t v2.Tensor, value *unsafe.Pointer) error {
+	handles, err := sharedRunHandles()
+	if err != nil {
+		return err
+	}
+	count, err := t.Len()
+	if err != nil {
+		return err
+	}
+	shape, rank := (*C.int64_t)(unsafe.SliceData(t.Shape)), C.int64_t(len(t.Shape))
+	element := C.int(slices.Index(datatypes[:], t.Datatype))
+	data := unsafe.Pointer(unsafe.SliceData(t.Data))
+
+	if t.Datatype == v2.Bytes || count == 0 {
+		if _, err := t.ResolveShape(); err != nil {
+			return err
+		}
+		if err := statusError(C.CreateTensorAsOrtValue(shape, rank, element, value)); err != nil || count == 0 {
+			return err
+		}
+		return statusError(C.fill_strings(handles.api, *value, (*C.char)(data), C.size_t(count)))
+	}
+	if uintptr(data)%uintptr(t.Datatype.Size()) != 0 {
+		aligned := v2.NewTensor("", nil, make([]uint64, (len(t.Data)+7)/8)).Data
+		copy(aligned, t.Data)
+		data = unsafe.Pointer(unsafe.SliceData(aligned))
+	}
+	pinner.Pin(data)
+	return statusError(C.CreateOrtTensorWithShape(data, C.size_t(len(t.Data)), shape, rank, handles.hostMemory, element, value))
+}
+
+// readValue copies an OrtValue into Go memory.
+func readValue(value unsafe.Pointer) (v2.Tensor, error) {
+	handles, err := sharedRunHandles()
+	if err != nil {
+		return v2.Tensor{}, err
+	}
+	d := C.describe(handles.api, value)
+	if err := statusError(d.status); err != nil || d.kind == C.kind_absent {
+		return v2.Tensor{}, err
+	}
+	if d.kind == C.kind_sequence {
+		return readSequence(value)
+	}
+	datatype, known := Datatype(int32(d.element_type))
+	if d.kind != C.kind_tensor || !known || d.rank > C.max_rank {
+		return v2.Tensor{}, errors.New("the protocol has no tensor for a value of this type")
+	}
+	shape, count := make([]int64, d.rank), 1
+	for axis := range shape {
+		shape[axis] = int64(d.shape[axis])
+		count *= int(shape[axis])
+	}
+	switch {
+	case count == 0:
+		return v2.Tensor{Datatype: datatype, Shape: shape}, nil
+	case datatype == v2.Bytes:
+		return readStrings(value, shape, count)
+	default:
+		data := unsafe.Slice((*byte)(d.data), count*datatype.Size())
+		return v2.Tensor{Datatype: datatype, Shape: shape, Data: bytes.Clone(data)}, nil
+	}
+}
+
+func readStrings(value unsafe.Pointer, shape []int64, count int) (v2.Tensor, error) {
+	var size C.size_t
+	if err := statusError(C.GetStringTensorDataLength(value, &size)); err != nil {
+		return v2.Tensor{}, err
+	}
+	joined, starts := make([]byte, size+1), make([]C.size_t, count+1)
+	if err := statusError(C.GetStringTensorContent(value, unsafe.Pointer(&joined[0]), size, &starts[0], C.size_t(count))); err != nil {
+		return v2.Tensor{}, err
+	}
+	starts[count] = size
+	elements := make([][]byte, count)
+	for i := range elements {
+		elements[i] = joined[starts[i]:starts[i+1]]
+	}
+	return v2.NewBytesTensor("", shape, elements), nil
+}
+
+func readSequence(sequence unsafe.Pointer) (v2.Tensor, error) {
+	var count C.size_t
+	if err := statusError(C.GetValueCount(sequence, &count)); err != nil {
+		return v2.Tensor{}, err
+	}
+	var stack v2.Tensor
+	for i := range C.int(count) {
+		var value unsafe.Pointer
+		if err := statusError(C.GetValue(sequence, i, &value)); err != nil {
+			return v2.Tensor{}, err
+		}
+		element, err := readValue(value)
+		C.ReleaseOrtValue(value)
+		switch {
+		case err != nil:
+			return v2.Tensor{}, err
+		case i == 0:
+			stack.Datatype, stack.Shape = element.Datatype, append([]int64{int64(count)}, element.Shape...)
+		case !slices.Equal(element.Shape, stack.Shape[1:]):
+			return v2.Tensor{}, fmt.Errorf("a sequence of shapes %v and %v cannot be stacked into one tensor", stack.Shape[1:], element.Shape)
+		}
+		stack.Data = append(stack.Data, element.Data...)
+	}
+	return stack, nil
+}

@@ -1,0 +1,100 @@
+package onnx
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/store"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+type model struct {
+	info      runtimes.Info
+	signature *codecs.Signature
+	scheduler *scheduler
+	session   *ort.Session
+	// weights is nil unless the graph has external data.
+	weights    *store.Entry
+	graphBytes int64
+	memory     *runtimes.Budget
+	reserved   int64
+}
+
+func (m *model) Info() runtimes.Info { return m.info }
+
+func (m *model) Counts() runtimes.Counts { return m.scheduler.counts() }
+
+func (m *model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+	call, err := m.signature.Decode(req)
+	if err != nil {
+		return nil, err
+	}
+	results, err := m.scheduler.submit(ctx, call.Inputs, call.Outputs)
+	if err != nil {
+		return nil, err
+	}
+	return call.Encode(results)
+}
+
+func (m *model) Close() (err error) {
+	if m.scheduler != nil {
+		m.scheduler.drain()
+	}
+	if m.session != nil {
+		err = m.session.Close()
+	}
+	if m.weights != nil {
+		m.weights.Release()
+	}
+	m.session, m.weights = nil, nil
+	m.release(m.reserved)
+	return err
+}
+
+func (m *model) reserve(bytes int64) error {
+	err := m.memory.Reserve(bytes)
+	if err == nil {
+		m.reserved += bytes
+	}
+	return err
+}
+
+func (m *model) release(bytes int64) {
+	m.memory.Release(bytes)
+	m.reserved -= bytes
+}
+
+var (
+	outOfMemory = regexp.MustCompile(`(?i)failed to allocate|bad_alloc|out of memory|ALLOC_FAILED|is smaller than requested bytes`)
+	deviceFault = regexp.MustCompile(`\b(CUDA|CUDNN|CUBLAS|CUFFT|CURAND) (failure|error)`)
+	// sourcePlace is a C++ file and line, and the function that follows them.
+	sourcePlace = regexp.MustCompile(`\S+\.(cc|h|cpp|cu):\d+ (.*?onnxruntime::\S+\(.*?\)\S*( const)?( \[with .*?\])? )?`)
+)
+
+// blame gives a failed run's error its kind. The graph and the inputs' names,
+// types and shapes are known to be good, so unless the machine is at fault the
+// inputs' values are.
+func blame(err error) error {
+	switch text := err.Error(); {
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return err
+	case outOfMemory.MatchString(text):
+		return v2.Errorf(v2.Overloaded, "not enough memory for this input; send a smaller one or try again: %s", nativeMessage(err))
+	case deviceFault.MatchString(text):
+		return v2.Errorf(v2.Internal, "the GPU failed: %s", nativeMessage(err))
+	default:
+		return v2.Errorf(v2.Invalid, "the model cannot run on this input: %s", nativeMessage(err))
+	}
+}
+
+// nativeMessage drops what only ONNX Runtime's developers can use.
+func nativeMessage(err error) string {
+	text := strings.ReplaceAll(err.Error(), "Non-zero status code returned while running ", "")
+	text = strings.ReplaceAll(text, " Status Message:", ":")
+	return strings.Join(strings.Fields(sourcePlace.ReplaceAllString(text, "")), " ")
+}

@@ -1,0 +1,194 @@
+// Package onnx serves any ONNX model, with metadata from its graph and
+// optional dynamic batching. It also sets up ONNX Runtime's native library.
+package onnx
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/store"
+)
+
+const (
+	defaultMaxQueue = 256
+	// sessionBytes is charged for a session on top of its weights.
+	sessionBytes = 1 << 20
+	// largeGraphBytes of garbage are worth a collection of their own.
+	largeGraphBytes = 16 << 20
+)
+
+// Start loads ONNX Runtime, fetching it first if need be, and returns the
+// device, "cpu" or "cuda:N", that device ("auto", "cpu" or "cuda[:N]") comes to.
+// Loading a model does this too; calling it first finds faults sooner.
+func Start(ctx context.Context, host runtimes.Host, device string) (string, error) {
+	started, err := ort.Start(ctx, host, device)
+	if err != nil {
+		return "", err
+	}
+	return started.String(), nil
+}
+
+// FetchLibrary makes sure that a later [Start] for the device downloads nothing.
+func FetchLibrary(ctx context.Context, host runtimes.Host, device string) error {
+	return ort.Fetch(ctx, host, device)
+}
+
+type onnxRuntime struct {
+	host  runtimes.Host
+	store *store.Store
+}
+
+// New returns the runtime named "onnx", which is also a [runtimes.Preparer].
+func New(host runtimes.Host) runtimes.Runtime {
+	host.Logger = cmp.Or(host.Logger, slog.Default())
+	host.Memory = cmp.Or(host.Memory, runtimes.NewBudget(math.MaxInt64))
+	host.Threads = cmp.Or(host.Threads, runtime.GOMAXPROCS(0))
+	host.MaxQueue = cmp.Or(host.MaxQueue, defaultMaxQueue)
+	return &onnxRuntime{host: host, store: store.New(host.CacheDir, host.MaxCacheBytes)}
+}
+
+func (*onnxRuntime) Name() string { return "onnx" }
+
+func (*onnxRuntime) Recognizes(files []string) bool { return slices.ContainsFunc(files, isGraphFile) }
+
+func (*onnxRuntime) Settings() []string { return settingNames() }
+
+func (r *onnxRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model, error) {
+	settings, err := readSettings(spec.Extra)
+	if err != nil {
+		return nil, err
+	}
+	device, err := ort.Start(ctx, r.host, spec.Device)
+	if err != nil {
+		return nil, err
+	}
+	logger := r.host.Logger.With("model", spec.Name)
+	settings.logUnused(spec, device, logger)
+	m := &model{memory: r.host.Memory}
+	if err := r.load(ctx, m, spec, settings, device, logger); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	if m.graphBytes >= largeGraphBytes {
+		debug.FreeOSMemory()
+	}
+	if err := m.warmUp(ctx, settings.warmUpShapes, logger); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+// load fills m, which holds whatever must be closed even if it fails.
+func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, settings settings, device ort.Device, logger *slog.Logger) error {
+	name, size, err := findGraph(ctx, spec, settings.file)
+	if err != nil {
+		return err
+	}
+	// While it loads, the graph is in memory twice: as a file and as a session.
+	m.graphBytes = size
+	if err := m.reserve(sessionBytes + 2*size); err != nil {
+		return fmt.Errorf("%s %w", name, err)
+	}
+	g, err := readGraph(ctx, spec.Files, name)
+	if err != nil {
+		return err
+	}
+	if err := m.reserve(g.externalBytes()); err != nil {
+		return fmt.Errorf("the external data of %s %w", name, err)
+	}
+	if m.signature, err = g.signature(spec, settings, logger); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	policy := g.batchPolicy(m.signature, spec, settings, logger)
+	m.signature.Batched = policy.maxSize > 0
+	m.info = describe(m.signature, device, policy)
+
+	options := ort.SessionOptions{
+		Device:          device,
+		ProviderOptions: settings.providerOptions,
+		Threads:         cmp.Or(settings.threads, g.threads(r.host.Threads, device)),
+		// The CPU arena would keep each model's largest run for ever.
+		DisableArena: true,
+	}
+	if len(g.external) > 0 {
+		if m.weights, err = r.keepExternal(ctx, g); err != nil {
+			return err
+		}
+		options.Config = map[string]string{"session.model_external_initializers_file_folder_path": m.weights.Dir}
+	}
+	if m.session, err = g.open(options, logger); err != nil {
+		return err
+	}
+	m.release(size)
+	if device.CUDA {
+		m.release(size + g.externalBytes())
+	}
+	m.scheduler = newScheduler(m.session.Run, policy, concurrentRuns(r.host.Threads, options), r.host.MaxQueue, logger)
+	return nil
+}
+
+// concurrentRuns keeps the cores busy without making runs fight over them. A
+// session with its own pool, or on a GPU, needs only a little overlap.
+func concurrentRuns(hostThreads int, options ort.SessionOptions) int {
+	if options.Device.CUDA {
+		return 2
+	}
+	return max(2, hostThreads/options.Threads)
+}
+
+func (r *onnxRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir string) error {
+	settings, err := readSettings(spec.Extra)
+	if err != nil {
+		return err
+	}
+	name, _, err := findGraph(ctx, spec, settings.file)
+	if err != nil {
+		return err
+	}
+	g, err := readGraph(ctx, spec.Files, name)
+	if err != nil {
+		return err
+	}
+	if len(g.external) > 0 {
+		weights, err := r.keepExternal(ctx, g)
+		if err != nil {
+			return err
+		}
+		weights.Release()
+	}
+	if outputDir == "" {
+		return nil
+	}
+	return g.export(ctx, outputDir)
+}
+
+// export writes the graph last, so that a folder that has one is whole.
+func (g *graph) export(ctx context.Context, dir string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	if err := g.copyExternal(ctx, dir); err != nil {
+		return err
+	}
+	data, err := g.bytes()
+	if err != nil {
+		return err
+	}
+	return replaceFile(filepath.Join(dir, defaultGraphName), func(file *os.File) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+func isGraphFile(name string) bool { return strings.EqualFold(filepath.Ext(name), ".onnx") }

@@ -1,0 +1,139 @@
+package onnx
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ortserve/ortserve/runtimes"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+type runFunc func(ctx context.Context, inputs []v2.Tensor, outputs []string) ([]v2.Tensor, error)
+
+// scheduler bounds a model's runs and the calls that wait for one. A lone call
+// runs on its caller's goroutine, and an idle model has no goroutine at all.
+type scheduler struct {
+	run    runFunc
+	policy batchPolicy
+	logger *slog.Logger
+	// slots holds a token for each run in progress.
+	slots    chan struct{}
+	maxQueue int64
+	waiting  atomic.Int64
+	// rowsMixed is set once a shared run has shown that the graph's outputs do
+	// not have a row for each input row.
+	rowsMixed atomic.Bool
+
+	mu sync.Mutex
+	// open holds the batches that still take calls, by their rows' shapes.
+	open    map[string]*batch
+	batches sync.WaitGroup
+
+	rows, executions, calls atomic.Uint64
+	queueTime, computeTime  atomic.Int64
+}
+
+func newScheduler(run runFunc, policy batchPolicy, concurrentRuns, maxQueue int, logger *slog.Logger) *scheduler {
+	return &scheduler{
+		run: run, policy: policy, logger: logger,
+		slots: make(chan struct{}, concurrentRuns), maxQueue: int64(maxQueue), open: map[string]*batch{},
+	}
+}
+
+// job is one call's work.
+type job struct {
+	inputs  []v2.Tensor
+	outputs []string
+	rows    int64
+	arrived time.Time
+}
+
+// submit returns the outputs for the inputs, which it stops reading on return.
+func (s *scheduler) submit(ctx context.Context, inputs []v2.Tensor, outputs []string) ([]v2.Tensor, error) {
+	j := job{inputs: inputs, outputs: outputs, rows: 1, arrived: time.Now()}
+	batchable := s.policy.hasRows && len(inputs) == s.policy.inputs
+	if batchable {
+		j.rows = inputs[0].Shape[0]
+	}
+	if s.policy.byRows && j.rows > int64(s.policy.maxSize) {
+		return nil, v2.Errorf(v2.Invalid, "the request has %d rows, but the model's max_batch_size is %d", j.rows, s.policy.maxSize)
+	}
+	shared := batchable && s.policy.shared && !s.rowsMixed.Load() && j.hasWholeRows()
+	if (!shared || s.policy.delay == 0) && s.tryAcquire() {
+		return s.runInSlot(ctx, j)
+	}
+	if s.waiting.Add(1) > s.maxQueue {
+		s.waiting.Add(-1)
+		return nil, v2.Errorf(v2.Overloaded, "%d calls are already waiting for this model (--max-queue); try again shortly", s.maxQueue)
+	}
+	if shared {
+		return s.runShared(ctx, j)
+	}
+	return s.waitAndRun(ctx, j)
+}
+
+func (s *scheduler) tryAcquire() bool {
+	select {
+	case s.slots <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *scheduler) acquire(ctx context.Context) error {
+	select {
+	case s.slots <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *scheduler) releaseSlot() { <-s.slots }
+
+// waitAndRun runs by itself a job that is counted as waiting.
+func (s *scheduler) waitAndRun(ctx context.Context, j job) ([]v2.Tensor, error) {
+	err := s.acquire(ctx)
+	s.waiting.Add(-1)
+	if err != nil {
+		return nil, err
+	}
+	return s.runInSlot(ctx, j)
+}
+
+func (s *scheduler) runInSlot(ctx context.Context, j job) ([]v2.Tensor, error) {
+	defer s.releaseSlot()
+	started := time.Now()
+	results, err := s.run(ctx, j.inputs, j.outputs)
+	if err != nil {
+		return nil, blame(err)
+	}
+	s.executions.Add(1)
+	s.record(j, started, time.Since(started))
+	return results, nil
+}
+
+func (s *scheduler) record(j job, started time.Time, computed time.Duration) {
+	s.calls.Add(1)
+	s.rows.Add(uint64(j.rows))
+	s.queueTime.Add(int64(started.Sub(j.arrived)))
+	s.computeTime.Add(int64(computed))
+}
+
+// counts covers the calls that succeeded, as Triton's statistics do.
+func (s *scheduler) counts() runtimes.Counts {
+	calls := s.calls.Load()
+	return runtimes.Counts{
+		Rows:       s.rows.Load(),
+		Executions: s.executions.Load(),
+		Queue:      v2.Timing{Count: calls, Total: time.Duration(s.queueTime.Load())},
+		Compute:    v2.Timing{Count: calls, Total: time.Duration(s.computeTime.Load())},
+	}
+}
+
+// drain waits for the shared runs that outlive their cancelled callers.
+func (s *scheduler) drain() { s.batches.Wait() }

@@ -1,0 +1,243 @@
+package onnx
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// signature reads the graph's inputs and outputs, and adds what the settings
+// say of them. It turns probability maps into matrices.
+func (g *graph) signature(spec runtimes.Spec, settings settings, logger *slog.Logger) (*codecs.Signature, error) {
+	s := &codecs.Signature{Strict: settings.strict}
+	var err error
+	if s.Inputs, err = g.inputs(); err != nil {
+		return nil, err
+	}
+	if s.Outputs = g.outputs(logger); len(s.Outputs) == 0 {
+		return nil, errors.New("none of its outputs is a tensor of a datatype that the protocol has")
+	}
+	if !settings.matchDimensions {
+		for i := range s.Inputs {
+			s.Inputs[i].DimNames = nil
+		}
+	}
+	declare(s, spec, logger)
+	return s, nil
+}
+
+func (g *graph) inputs() ([]codecs.Port, error) {
+	initialized := map[string]bool{}
+	for _, tensor := range g.model.Graph.Initializer {
+		initialized[tensor.GetName()] = true
+	}
+	for _, sparse := range g.model.Graph.SparseInitializer {
+		initialized[sparse.GetValues().GetName()] = true
+	}
+	var ports []codecs.Port
+	for _, input := range g.model.Graph.Input {
+		// Before IR version 4, every weight had to be listed as an input.
+		if initialized[input.GetName()] && g.model.GetIrVersion() < 4 {
+			continue
+		}
+		valueType, optional := unwrapOptional(input.GetType())
+		port, isTensor := portOf(input.GetName(), valueType)
+		port.Optional = optional || initialized[input.GetName()]
+		if isTensor {
+			ports = append(ports, port)
+		} else if !port.Optional {
+			return nil, fmt.Errorf("input %q is %s, which the protocol cannot carry; export the model with plain tensors as inputs",
+				input.GetName(), describeType(valueType))
+		}
+	}
+	return ports, nil
+}
+
+func (g *graph) outputs(logger *slog.Logger) []codecs.Port {
+	var ports []codecs.Port
+	for _, output := range g.model.Graph.Output {
+		if slices.ContainsFunc(ports, func(p codecs.Port) bool { return p.Name == output.GetName() }) {
+			continue
+		}
+		var keys classes
+		var isMap bool
+		if output.GetType().GetTensorType() == nil {
+			keys, isMap = g.unzipMap(output)
+		}
+		valueType, optional := unwrapOptional(output.GetType())
+		sequence := valueType.GetSequenceType()
+		if sequence != nil {
+			valueType = sequence.GetElemType()
+		}
+		port, isTensor := portOf(output.GetName(), valueType)
+		if !isTensor {
+			logger.Warn("output left out: the protocol cannot carry it", "output", output.GetName(), "type", describeType(valueType))
+			continue
+		}
+		port.Optional = optional || sequence != nil
+		if sequence != nil && !port.AnyRank {
+			port.Shape, port.DimNames = append([]int64{-1}, port.Shape...), nil
+		}
+		if isMap {
+			port.Labels, port.Parameters = keys.labels, v2.Parameters{"classes": keys.String()}
+		}
+		ports = append(ports, port)
+	}
+	return ports
+}
+
+// String is a JSON list, since gRPC has no list parameter.
+func (c classes) String() string {
+	if c.numeric {
+		return "[" + strings.Join(c.labels, ",") + "]"
+	}
+	list, _ := json.Marshal(c.labels) // Strings always marshal.
+	return string(list)
+}
+
+func unwrapOptional(t *onnxpb.Type) (_ *onnxpb.Type, optional bool) {
+	if wrapper := t.GetOptionalType(); wrapper != nil {
+		return wrapper.GetElemType(), true
+	}
+	return t, false
+}
+
+// placeholderName matches what exporters write for a dimension they know nothing of.
+var placeholderName = regexp.MustCompile(`^(\?|\*|-1|None|unk__\d+|.*_dim_\d+)$`)
+
+func portOf(name string, t *onnxpb.Type) (_ codecs.Port, isTensor bool) {
+	port := codecs.Port{TensorMetadata: v2.TensorMetadata{Name: name, Shape: []int64{}}}
+	tensor := t.GetTensorType()
+	if port.Datatype, isTensor = ort.Datatype(tensor.GetElemType()); !isTensor {
+		return port, false
+	}
+	if tensor.Shape == nil {
+		port.Shape, port.AnyRank = []int64{-1}, true
+		return port, true
+	}
+	uses := map[string]int{}
+	for _, dim := range tensor.Shape.Dim {
+		uses[dim.GetDimParam()]++
+	}
+	for _, dim := range tensor.Shape.Dim {
+		size, dimName := int64(-1), dim.GetDimParam()
+		if fixed, isFixed := dim.Value.(*onnxpb.Shape_Dimension_DimValue); isFixed {
+			size = max(fixed.DimValue, -1)
+		}
+		// One name on two axes, as in [1, 3, "dynamic", "dynamic"], promises nothing.
+		if uses[dimName] > 1 || placeholderName.MatchString(dimName) {
+			dimName = ""
+		}
+		port.Shape, port.DimNames = append(port.Shape, size), append(port.DimNames, dimName)
+	}
+	return port, true
+}
+
+func describeType(t *onnxpb.Type) string {
+	switch {
+	case t.GetTensorType() != nil:
+		return fmt.Sprintf("a tensor of ONNX element type %d", t.GetTensorType().GetElemType())
+	case t.GetSequenceType() != nil:
+		return "a sequence"
+	case t.GetMapType() != nil:
+		return "a map"
+	default:
+		return "not a dense tensor"
+	}
+}
+
+// declare applies the settings' content types, table columns and labels.
+func declare(s *codecs.Signature, spec runtimes.Spec, logger *slog.Logger) {
+	if codecs.IsContentType(spec.ContentType) {
+		s.ContentType = spec.ContentType
+	} else if spec.ContentType != "" {
+		logSetting(logger, "parameters.content_type", unknownContentType(spec.ContentType))
+	}
+	isInput := func(t v2.TensorMetadata) bool { return portNamed(s.Inputs, t.Name) != nil }
+	if len(spec.Inputs) > 1 && len(requiredInputs(s)) == 1 && !slices.ContainsFunc(spec.Inputs, isInput) {
+		for _, column := range spec.Inputs {
+			s.Columns = append(s.Columns, codecs.Port{TensorMetadata: column})
+		}
+		declarePorts(s.Columns, spec.Inputs, "inputs", logger)
+	} else {
+		declarePorts(s.Inputs, spec.Inputs, "inputs", logger)
+	}
+	declarePorts(s.Outputs, spec.Outputs, "outputs", logger)
+	for _, name := range slices.Sorted(maps.Keys(spec.Labels)) {
+		if port := portNamed(s.Outputs, name); port != nil {
+			port.Labels = spec.Labels[name]
+		} else {
+			logSetting(logger, "label_filename", fmt.Sprintf("the graph has no output %q", name))
+		}
+	}
+}
+
+func declarePorts(ports []codecs.Port, declared []v2.TensorMetadata, setting string, logger *slog.Logger) {
+	for _, tensor := range declared {
+		port := portNamed(ports, tensor.Name)
+		if port == nil {
+			logSetting(logger, setting, fmt.Sprintf("the graph has no %q among its %s", tensor.Name, setting))
+			continue
+		}
+		if tensor.Datatype != "" && tensor.Datatype != port.Datatype {
+			logSetting(logger, setting, fmt.Sprintf("%q is %s in the graph, not %s", tensor.Name, port.Datatype, tensor.Datatype))
+		}
+		contentType, _ := tensor.Parameters["content_type"].(string)
+		switch err := codecs.CheckContentType(contentType, port.Datatype); {
+		case contentType == "":
+		case !codecs.IsContentType(contentType):
+			logSetting(logger, setting, unknownContentType(contentType))
+		case err != nil:
+			logSetting(logger, setting, fmt.Sprintf("%q: %v", tensor.Name, err))
+		default:
+			port.ContentType = contentType
+		}
+	}
+}
+
+func unknownContentType(name string) string {
+	return fmt.Sprintf("content type %q is not one of np, pd, str, base64 and datetime", name)
+}
+
+func portNamed(ports []codecs.Port, name string) *codecs.Port {
+	if at := slices.IndexFunc(ports, func(p codecs.Port) bool { return p.Name == name }); at >= 0 {
+		return &ports[at]
+	}
+	return nil
+}
+
+func requiredInputs(s *codecs.Signature) []codecs.Port {
+	return slices.DeleteFunc(slices.Clone(s.Inputs), func(p codecs.Port) bool { return p.Optional })
+}
+
+func describe(s *codecs.Signature, device ort.Device, policy batchPolicy) runtimes.Info {
+	metadata := func(ports []codecs.Port) []v2.TensorMetadata {
+		tensors := make([]v2.TensorMetadata, len(ports))
+		for i, port := range ports {
+			tensors[i] = port.TensorMetadata
+			if port.ContentType != "" {
+				tensors[i].Parameters = v2.Parameters{"content_type": port.ContentType}
+				maps.Copy(tensors[i].Parameters, port.Parameters)
+			}
+		}
+		return tensors
+	}
+	return runtimes.Info{
+		Platform:     "onnxruntime_onnx",
+		Inputs:       metadata(s.Inputs),
+		Outputs:      metadata(s.Outputs),
+		Device:       device.String(),
+		MaxBatchSize: policy.maxSize,
+	}
+}
