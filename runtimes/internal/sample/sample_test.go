@@ -114,7 +114,8 @@ func TestDrawFollowsTheDistribution(t *testing.T) {
 		var chiSquared float64
 		for a, p := range probabilities {
 			for b, q := range probabilities {
-				chiSquared += math.Pow(pairs[a][b]-p*q*draws, 2) / (p * q * draws)
+				expected := p * q * draws
+				chiSquared += (pairs[a][b] - expected) * (pairs[a][b] - expected) / expected
 			}
 		}
 		assert.Less(t, chiSquared, 66.6, "%s: the 0.999 quantile for 35 degrees of freedom", name)
