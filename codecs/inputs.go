@@ -10,7 +10,7 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// The content types of MLServer's Hugging Face runtime. It reads any other as str.
+// Content types of MLServer. Its Hugging Face runtime reads an unknown one as str.
 const (
 	contentString   = "str"
 	contentRaw      = "raw"
@@ -38,8 +38,8 @@ func countElements(input v2.Tensor) (int, error) {
 	return input.Len()
 }
 
-func (r *reader) holdsOneJSONValue(input v2.Tensor) bool {
-	return input.Datatype == v2.Bytes && contentTypeOf(input.Parameters, r.contentType) == contentJSON
+func readsFirstOnly(contentType string) bool {
+	return contentType == contentRaw || contentType == contentJSON
 }
 
 // inputValue is what MLServer would pass to the pipeline for this input: a list
@@ -50,7 +50,7 @@ func (r *reader) inputValue(input v2.Tensor) (any, error) {
 		return nil, err
 	}
 	contentType := contentTypeOf(input.Parameters, r.contentType)
-	isSingle := len(elements) > 0 && (contentType == contentRaw || contentType == contentJSON)
+	isSingle := len(elements) > 0 && readsFirstOnly(contentType)
 	if isSingle && len(elements) > 1 {
 		r.report.warn("only the first element of input %s was read, as content type %s requires", show(input.Name), contentType)
 		elements = elements[:1]
@@ -59,7 +59,8 @@ func (r *reader) inputValue(input v2.Tensor) (any, error) {
 		text, isText := element.(string)
 		switch {
 		case isText && (contentType == contentJSON || contentType == contentJSONList):
-			if elements[i], err = parseEmbeddedJSON(text); err != nil {
+			maxValues := max(1, max(maxEmbeddedValues, r.limits.MaxTexts)/len(elements))
+			if elements[i], err = parseEmbeddedJSON(text, maxValues); err != nil {
 				return nil, v2.Errorf(v2.Invalid, "input %s has content type %s: element %d: %w", show(input.Name), contentType, i, err)
 			}
 		case isText && contentType == contentBase64:

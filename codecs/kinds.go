@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // kind is a parameter's type. Each takes every spelling that loses nothing,
@@ -181,19 +179,11 @@ func decodeTokenIDs(raw any) ([]int32, error) {
 // listInString returns the JSON list that text holds, or else text.
 func listInString(text string) any {
 	if strings.HasPrefix(strings.TrimSpace(text), "[") {
-		if list, err := parseEmbeddedJSON(text); err == nil {
+		if list, err := parseEmbeddedJSON(text, maxEmbeddedValues); err == nil {
 			return list
 		}
 	}
 	return text
-}
-
-// parseEmbeddedJSON reads JSON that arrived inside a string.
-func parseEmbeddedJSON(text string) (any, error) {
-	if !utf8.ValidString(text) {
-		return nil, errors.New("the JSON is not valid UTF-8")
-	}
-	return v2.ParseJSON([]byte(text))
 }
 
 // decodeList takes a lone item for a list of one.

@@ -42,7 +42,8 @@ type reader struct {
 	*scope
 	textRequest
 	// contentType is the request's, which an input's own overrides.
-	contentType string
+	contentType     string
+	parameterInputs []string
 }
 
 func (s *scope) read(req *v2.InferRequest) (*textRequest, error) {
@@ -164,6 +165,10 @@ func (r *reader) addParameterInput(input v2.Tensor) error {
 		r.add(argument{name: input.Name, place: "the inputs"})
 		return nil
 	}
+	if slices.Contains(r.parameterInputs, input.Name) {
+		return v2.Errorf(v2.Invalid, "input %q appears twice: send it once", input.Name)
+	}
+	r.parameterInputs = append(r.parameterInputs, input.Name)
 	if limit := max(maxTokenIDs, r.limits.MaxStopStrings); count > limit {
 		return v2.Errorf(v2.Invalid, "input %q has %d elements, and a parameter may have %d", input.Name, count, limit)
 	}
@@ -171,7 +176,7 @@ func (r *reader) addParameterInput(input v2.Tensor) error {
 	if err != nil {
 		return err
 	}
-	if items, ok := value.([]any); ok && len(items) == 1 && count == 1 && !r.holdsOneJSONValue(input) {
+	if items, ok := value.([]any); ok && count == 1 && !readsFirstOnly(contentTypeOf(input.Parameters, r.contentType)) {
 		value = items[0]
 	}
 	if slices.Contains(bundleNames, input.Name) {
@@ -198,7 +203,7 @@ func (r *reader) addBundle(bundle any, place string, depth int) error {
 			return nil
 		}
 		var err error
-		if bundle, err = parseEmbeddedJSON(text); err != nil {
+		if bundle, err = parseEmbeddedJSON(text, maxEmbeddedValues); err != nil {
 			return v2.Errorf(v2.Invalid, "%s must be an object of parameters or its JSON text: %w", place, err)
 		}
 	}

@@ -1,0 +1,290 @@
+package codecs
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+var updateDocs = flag.Bool("update", false, "rewrite the table in docs/parameters.md")
+
+type optionsChange func(*GenerateOptions)
+
+func withSampling(change optionsChange) optionsChange {
+	return func(o *GenerateOptions) { o.DoSample = true; change(o) }
+}
+
+// parameterCases give, for each parameter, JSON values with their effect on the
+// options, and JSON values with the reason for refusing them.
+var parameterCases = map[string]struct {
+	// beside is JSON members that the parameter needs.
+	beside  string
+	accepts map[string]optionsChange
+	refuses map[string]string
+}{
+	"max_new_tokens": {
+		accepts: map[string]optionsChange{
+			`20 | 20.0 | "20" | " 20.0 " | 2e1`: func(o *GenerateOptions) { o.MaxNewTokens, o.LengthIsDefault = 20, false },
+		},
+		refuses: map[string]string{
+			`0 | -1 | 20.5 | "many" | "" | true | [20] | {}`: "must be an integer of 1 or more, not ",
+			`2147483648 | 1e300 | 18446744073709551615`:      "exceeds the largest integer allowed, 2147483647",
+		},
+	},
+	"min_new_tokens": {
+		accepts: map[string]optionsChange{`5`: func(o *GenerateOptions) { o.MinNewTokens = 5 }, `0`: func(*GenerateOptions) {}},
+		refuses: map[string]string{`-1`: "must be an integer of 0 or more, not -1"},
+	},
+	"max_length": {
+		accepts: map[string]optionsChange{`20`: func(o *GenerateOptions) { o.MaxLength, o.LengthIsDefault = 20, false }},
+		refuses: map[string]string{`0`: "must be an integer of 1 or more, not 0"},
+	},
+	"min_length": {
+		accepts: map[string]optionsChange{`9`: func(o *GenerateOptions) { o.MinLength = 9 }},
+		refuses: map[string]string{`-2`: "must be an integer of 0 or more, not -2"},
+	},
+	"max_time": {
+		accepts: map[string]optionsChange{
+			`1.5 | "1.5"`: func(o *GenerateOptions) { o.MaxTime = 1500 * time.Millisecond },
+			`1e-30`:       func(o *GenerateOptions) { o.MaxTime = time.Nanosecond },
+		},
+		refuses: map[string]string{`0 | 1e20 | "2s"`: "must be a number above 0 and at most 86400"},
+	},
+	"do_sample": {
+		accepts: map[string]optionsChange{
+			`true | "true" | "True" | 1 | "1"`: func(o *GenerateOptions) { o.DoSample = true },
+			`false | "False" | 0`:              func(*GenerateOptions) {},
+		},
+		refuses: map[string]string{`2 | "yes" | 0.5 | ""`: "must be true or false"},
+	},
+	"temperature": {
+		accepts: map[string]optionsChange{
+			`0.4 | "0.4" | ".4"`: withSampling(func(o *GenerateOptions) { o.Temperature = 0.4 }),
+			`100`:                withSampling(func(o *GenerateOptions) { o.Temperature = 100 }),
+			`0 | 0.0`:            func(o *GenerateOptions) { o.Temperature = 0 },
+		},
+		refuses: map[string]string{`-0.1 | "NaN" | "inf" | "0,7" | false`: "must be a number of 0 or more"},
+	},
+	"top_k": {
+		accepts: map[string]optionsChange{
+			`7`:      withSampling(func(o *GenerateOptions) { o.TopK = 7 }),
+			`0 | -1`: withSampling(func(o *GenerateOptions) { o.TopK = 0 }),
+		},
+		refuses: map[string]string{`-2 | 0.9`: "must be an integer of -1 or more"},
+	},
+	"top_p": {
+		accepts: map[string]optionsChange{
+			`0.9`:     withSampling(func(o *GenerateOptions) { o.TopP = 0.9 }),
+			`1 | 1.0`: withSampling(func(*GenerateOptions) {}),
+			`0`:       withSampling(func(o *GenerateOptions) { o.TopK = 1 }),
+		},
+		refuses: map[string]string{`1.01 | -0.1 | 90`: "must be a number from 0 to 1"},
+	},
+	"min_p": {
+		accepts: map[string]optionsChange{`0.05`: withSampling(func(o *GenerateOptions) { o.MinP = 0.05 })},
+		refuses: map[string]string{`2 | -1`: "must be a number from 0 to 1"},
+	},
+	"typical_p": {
+		accepts: map[string]optionsChange{`0.3`: withSampling(func(o *GenerateOptions) { o.TypicalP = 0.3 })},
+		refuses: map[string]string{`0 | 1.5`: "must be a number above 0 and at most 1"},
+	},
+	"seed": {
+		accepts: map[string]optionsChange{
+			`0 | "0" | 0.0`:                         func(o *GenerateOptions) { o.Seed = 0 },
+			`9007199254740993 | "9007199254740993"`: func(o *GenerateOptions) { o.Seed = 1<<53 + 1 },
+			`"18446744073709551615"`:                func(o *GenerateOptions) { o.Seed = 1<<64 - 1 },
+		},
+		refuses: map[string]string{`-2 | 1.5 | 1e18 | "18446744073709551616" | "abc"`: "must be an integer from -1 to 2^64-1"},
+	},
+	"num_return_sequences": {
+		beside:  `"do_sample": true,`,
+		accepts: map[string]optionsChange{`16`: withSampling(func(o *GenerateOptions) { o.NumReturnSequences = 16 })},
+		refuses: map[string]string{`0`: "must be an integer of 1 or more", `17`: "17 exceeds the limit of 16 (--max-return-sequences)"},
+	},
+	"repetition_penalty": {
+		accepts: map[string]optionsChange{`1.2`: func(o *GenerateOptions) { o.RepetitionPenalty = 1.2 }},
+		refuses: map[string]string{`0 | -1`: "must be a number above 0"},
+	},
+	"frequency_penalty": {
+		accepts: map[string]optionsChange{`-2`: func(o *GenerateOptions) { o.FrequencyPenalty = -2 }},
+		refuses: map[string]string{`2.1 | -2.1`: "must be a number from -2 to 2"},
+	},
+	"presence_penalty": {
+		accepts: map[string]optionsChange{`0.5`: func(o *GenerateOptions) { o.PresencePenalty = 0.5 }},
+		refuses: map[string]string{`3`: "must be a number from -2 to 2, not 3"},
+	},
+	"no_repeat_ngram_size": {
+		accepts: map[string]optionsChange{`3`: func(o *GenerateOptions) { o.NoRepeatNgramSize = 3 }},
+		refuses: map[string]string{`-1 | 257`: "must be an integer from 0 to 256"},
+	},
+	"stop": {
+		accepts: map[string]optionsChange{
+			`["a", "\n"] | "[\"a\", \"\\n\"]"`: func(o *GenerateOptions) { o.Stop = []string{"a", "\n"} },
+			`" a,b" | [" a,b"]`:                func(o *GenerateOptions) { o.Stop = []string{" a,b"} },
+			`"[INST]"`:                         func(o *GenerateOptions) { o.Stop = []string{"[INST]"} },
+			`"[1]"`:                            func(o *GenerateOptions) { o.Stop = []string{"[1]"} },
+			`[] | "" | "[]"`:                   func(*GenerateOptions) {},
+		},
+		refuses: map[string]string{
+			`5 | ["a", 5] | [["a"]] | [null]`:          "must be a string or a list of strings",
+			`["a", ""]`:                                "cannot be empty",
+			`"['a', 'b']"`:                             "write it as JSON",
+			`[` + strings.Repeat(`"a", `, 16) + `"a"]`: "17 strings exceed the limit of 16 (--max-stop-strings)",
+			`"` + strings.Repeat("a", 1025) + `"`:      "has 1025 bytes, and a stop string may have 1024",
+		},
+	},
+	"include_stop_str_in_output": {
+		accepts: map[string]optionsChange{`false`: func(o *GenerateOptions) { o.IncludeStop = false }},
+		refuses: map[string]string{`"no"`: `must be true or false, not "no"`},
+	},
+	"eos_token_id": {
+		accepts: map[string]optionsChange{
+			`99 | "99" | [99.0]`: func(o *GenerateOptions) { o.EOSTokenIDs = []int32{99} },
+			`[0, 5] | "[0, 5]"`:  func(o *GenerateOptions) { o.EOSTokenIDs = []int32{0, 5} },
+			`[]`:                 func(o *GenerateOptions) { o.EOSTokenIDs = nil },
+		},
+		refuses: map[string]string{
+			`-1 | [1, -1] | "</s>" | "[1," | 1.5`:    "must be a token id or a list of token ids",
+			`100 | [1, 100]`:                         "100 is not one of this model's token ids, which run from 0 to 99",
+			`[` + strings.Repeat(`1, `, 1024) + `1]`: "1025 token ids exceed the limit of 1024",
+		},
+	},
+	"stop_token_ids": {
+		accepts: map[string]optionsChange{
+			`[5]`: func(o *GenerateOptions) { o.EOSTokenIDs = []int32{2, 5} },
+			`[]`:  func(*GenerateOptions) {},
+		},
+		refuses: map[string]string{`[100]`: "100 is not one of this model's token ids"},
+	},
+	"ignore_eos": {
+		accepts: map[string]optionsChange{`true`: func(o *GenerateOptions) { o.EOSTokenIDs = nil }},
+		refuses: map[string]string{`[]`: "must be true or false, not []"},
+	},
+	"truncate": {
+		accepts: map[string]optionsChange{
+			`true | "True" | "longest_first"`: func(o *GenerateOptions) { o.Truncate = true },
+			`1 | "1"`:                         func(o *GenerateOptions) { o.Truncate, o.TruncateTo = true, 1 },
+			`false | "do_not_truncate"`:       func(*GenerateOptions) {},
+		},
+		refuses: map[string]string{`0 | -5 | "left"`: "must be true, false or a token count of 1 or more"},
+	},
+	"return_full_text": {
+		accepts: map[string]optionsChange{`false`: func(o *GenerateOptions) { o.ReturnFullText = false }},
+		refuses: map[string]string{`"full"`: "must be true or false"},
+	},
+	"clean_up_tokenization_spaces": {
+		accepts: map[string]optionsChange{`true`: func(o *GenerateOptions) { o.CleanUpTokenizationSpaces = true }},
+		refuses: map[string]string{`{}`: "must be true or false, not an object"},
+	},
+	"details": {
+		accepts: map[string]optionsChange{`true`: func(o *GenerateOptions) { o.Details = true }},
+		refuses: map[string]string{`7`: "must be true or false, not 7"},
+	},
+}
+
+func TestEveryParameterAndAlias(t *testing.T) {
+	config := GenerationConfig{Strict: true, VocabSize: 100, ModelDefaults: kwargs(t, `{"eos_token_id": 2}`), Settings: kwargs(t, `{"seed": 1}`)}
+	defaults := GenerateOptions{
+		LengthIsDefault: true, Temperature: 1, TopK: 50, TopP: 1, TypicalP: 1, Seed: 1, NumReturnSequences: 1,
+		RepetitionPenalty: 1, EOSTokenIDs: []int32{2}, IncludeStop: true, ReturnFullText: true,
+	}
+	for _, p := range parameterTable {
+		cases := parameterCases[p.name]
+		require.NotEmpty(t, cases.accepts, p.name)
+		require.NotEmpty(t, cases.refuses, p.name)
+		for _, name := range append([]string{p.name}, p.aliases...) {
+			t.Run(name, func(t *testing.T) {
+				request := func(value string) *v2.InferRequest {
+					return promptWith(t, fmt.Sprintf(`{%s %q: %s}`, cases.beside, name, value))
+				}
+				for spellings, change := range cases.accepts {
+					want := defaults
+					change(&want)
+					for value := range strings.SplitSeq(spellings, " | ") {
+						call, _ := accepted(t, config, request(value))
+						assert.Equal(t, want, call.Options, value)
+					}
+				}
+				for spellings, reason := range cases.refuses {
+					for value := range strings.SplitSeq(spellings, " | ") {
+						message := refusal(t, config, request(value))
+						assert.Regexp(t, "^"+name+": ", message)
+						assert.Contains(t, message, reason)
+					}
+				}
+				call, _ := accepted(t, config, promptWith(t, fmt.Sprintf(`{%q: null}`, name)))
+				assert.Equal(t, defaults, call.Options)
+			})
+		}
+	}
+}
+
+func TestOppositeAlias(t *testing.T) {
+	call, _ := accepted(t, GenerationConfig{}, promptWith(t, `{"exclude_input_in_output": true, "echo": false}`))
+	assert.False(t, call.Options.ReturnFullText)
+}
+
+func TestParameterSchemas(t *testing.T) {
+	schemas := ParameterSchemas()
+	spellings := 0
+	for _, p := range parameterTable {
+		spellings += len(p.spellings())
+		if p.bounds != "" {
+			assert.Len(t, p.schemaBounds(), strings.Count(p.bounds, ",")+1, p.name)
+			assert.NotContains(t, p.schemaBounds(), "", "%s has a rule with no schema keyword", p.name)
+		}
+	}
+	assert.Len(t, schemas, spellings, "two parameters share a spelling")
+
+	for name, want := range map[string]string{
+		"max_tokens":   `{"type": "integer", "minimum": 1}`,
+		"typical_p":    `{"type": "number", "exclusiveMinimum": 0, "maximum": 1}`,
+		"truncate":     `{"oneOf": [{"type": "boolean"}, {"type": "integer", "minimum": 1}]}`,
+		"eos_token_id": `{"oneOf": [{"type": "integer", "minimum": 0}, {"type": "array", "items": {"type": "integer", "minimum": 0}}]}`,
+	} {
+		schema := schemas[name].(map[string]any)
+		assert.NotEmpty(t, schema["description"])
+		delete(schema, "description")
+		got, err := json.Marshal(schema)
+		require.NoError(t, err)
+		assert.JSONEq(t, want, string(got), name)
+	}
+}
+
+func TestParameterDocs(t *testing.T) {
+	const path, begin, end = "../docs/parameters.md", "-update -->\n", "<!-- end of table -->"
+	var table strings.Builder
+	table.WriteString("\n| Name | Value | Default | Meaning | Aliases |\n|---|---|---|---|---|\n")
+	for _, p := range parameterTable {
+		builtin := "unset"
+		if p.builtin != nil {
+			builtin = fmt.Sprint(p.builtin)
+		}
+		aliases := strings.Join(convertAll(p.spellings()[1:], func(name string) string { return "`" + name + "`" }), ", ")
+		if p.opposite != "" {
+			aliases += " (reversed)"
+		}
+		fmt.Fprintf(&table, "| `%s` | %s | %s | %s | %s |\n", p.name, p.expectation(), builtin, p.description, aliases)
+	}
+
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	before, rest, _ := strings.Cut(string(page), begin)
+	_, after, found := strings.Cut(rest, end)
+	require.True(t, found, "the table's markers are missing")
+	want := before + begin + table.String() + "\n" + end + after
+	if *updateDocs {
+		require.NoError(t, os.WriteFile(path, []byte(want), 0o644))
+		return
+	}
+	assert.Equal(t, want, string(page), "run: go test ./codecs -run TestParameterDocs -update")
+}
