@@ -1,0 +1,98 @@
+//go:build integration
+
+package onnx
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+func python(t *testing.T, environment string, args ...string) *exec.Cmd {
+	find := exec.CommandContext(t.Context(), "../../.ci/python", environment)
+	find.Stderr = t.Output()
+	interpreter, err := find.Output()
+	require.NoError(t, err)
+	command := exec.CommandContext(t.Context(), strings.TrimSpace(string(interpreter)), args...)
+	command.Stderr = t.Output()
+	return command
+}
+
+func TestResNet(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, python(t, "resnet", "testdata/resnet.py", dir).Run())
+	floats := func(name string) []float32 {
+		data, err := os.ReadFile(filepath.Join(dir, name))
+		require.NoError(t, err)
+		return valuesOf[float32](t, v2.Tensor{Datatype: v2.FP32, Shape: []int64{-1}, Data: data})
+	}
+	const pixels, classes = 3 * 224 * 224, 1000
+	images, logits := floats("images.f32"), floats("logits.f32")
+	spans := [][2]int{{0, 1}, {1, 4}, {4, 6}}
+	var requests []*v2.InferRequest
+	for _, span := range spans {
+		requests = append(requests, request(v2.NewTensor("image", []int64{-1, 3, 224, 224}, images[span[0]*pixels:span[1]*pixels])))
+	}
+	host := orttest.Host(t)
+
+	t.Run("matches Python", func(t *testing.T) {
+		for runs, spec := range map[uint64]runtimes.Spec{3: inFolder(dir), 1: inBatchesOf(3, inFolder(dir))} {
+			m := loadOn(t, host, spec)
+			for i, got := range inferTogether(t, m, requests...) {
+				require.NoError(t, got.err)
+				assert.InDeltaSlice(t, logits[spans[i][0]*classes:spans[i][1]*classes], valuesOf[float32](t, got.Outputs[0]), 1e-5)
+			}
+			assert.Equal(t, runs, countsOf(m).Executions)
+		}
+	})
+
+	t.Run("memory levels off over loads", func(t *testing.T) {
+		assertLevelsOff(t, 20, func(int) {
+			m, err := New(host).Load(t.Context(), inFolder(dir))
+			require.NoError(t, err)
+			require.NoError(t, m.Close())
+		})
+	})
+}
+
+func TestMemoryLevelsOffUnderVaryingShapes(t *testing.T) {
+	m, pixels := load(t, fixture("conv")), make([]float32, 1<<20)
+	assertLevelsOff(t, 2000, func(round int) {
+		height, width := int64(2+round*7%1000), int64(2+round*13%509)
+		infer(t, m, v2.NewTensor("x", []int64{1, 1, height, width}, pixels[:height*width]))
+	})
+}
+
+// assertLevelsOff allows far less growth than a leak in every round would cause.
+func assertLevelsOff(t *testing.T, rounds int, work func(round int)) {
+	resident := func() int {
+		debug.FreeOSMemory()
+		statm, err := os.ReadFile("/proc/self/statm")
+		if err != nil {
+			t.Skip("reading resident memory needs Linux")
+		}
+		pages, err := strconv.Atoi(strings.Fields(string(statm))[1])
+		require.NoError(t, err)
+		return pages * os.Getpagesize()
+	}
+	var settled int
+	for round := range rounds {
+		if work(round); round == rounds/4 {
+			settled = resident()
+		}
+	}
+	final := resident()
+	t.Logf("resident memory went from %d to %d MiB", settled>>20, final>>20)
+	assert.Less(t, final-settled, 32<<20)
+}
