@@ -1,0 +1,102 @@
+package huggingface
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/store"
+	"github.com/ortserve/ortserve/runtimes/internal/weights"
+)
+
+// An exported folder is the model as it came, and beside it the converted
+// graph. The graph's names carry its key, so one that is stale, because the
+// builder or the weights have changed, is passed over and built again.
+const exportedPrefix = "ortserve-"
+
+// exportedSuffixes avoid .onnx, which would make the folder look like an export
+// by some other tool.
+var exportedSuffixes = map[string]string{graph.ModelFile: ".graph", graph.DataFile: ".data"}
+
+// exportedName depends on the weights' content, since copying a folder changes
+// every other identity that its files have.
+func (s *source) exportedName(target graph.Target, shards []weights.File) (string, error) {
+	var checksums []string
+	for _, shard := range shards {
+		file, err := os.Open(shard.Path)
+		if err != nil {
+			return "", err
+		}
+		checksum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+		size, err := io.Copy(checksum, file)
+		file.Close()
+		if err != nil {
+			return "", err
+		}
+		checksums = append(checksums, fmt.Sprint(size, checksum.Sum32()))
+	}
+	return exportedPrefix + s.graphKey(target, checksums), nil
+}
+
+func (s *source) export(ctx context.Context, target graph.Target, graphDir, outputDir string) error {
+	shards, err := s.fetchShards(ctx)
+	if err != nil {
+		return err
+	}
+	name, err := s.exportedName(target, shards)
+	if err != nil {
+		return err
+	}
+	for file, suffix := range exportedSuffixes {
+		if err := store.CopyFile(filepath.Join(outputDir, name+suffix), filepath.Join(graphDir, file)); err != nil {
+			return err
+		}
+	}
+	names := slices.Clone(s.used)
+	for _, shard := range shards {
+		names = append(names, shard.Name)
+	}
+	// config.json, read first and written last, is what makes the folder a model.
+	for _, name := range slices.Backward(names) {
+		if err := s.copy(ctx, name, filepath.Join(outputDir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyExported fills dir from an exported graph, if the folder has a fresh one.
+func (s *source) copyExported(ctx context.Context, target graph.Target, shards []weights.File, dir string) (bool, error) {
+	if !slices.ContainsFunc(s.names, func(name string) bool { return strings.HasPrefix(name, exportedPrefix) }) {
+		return false, nil
+	}
+	name, err := s.exportedName(target, shards)
+	if err != nil {
+		return false, err
+	}
+	for _, suffix := range exportedSuffixes {
+		if !slices.Contains(s.names, name+suffix) {
+			return false, nil
+		}
+	}
+	for file, suffix := range exportedSuffixes {
+		if err := s.copy(ctx, name+suffix, filepath.Join(dir, file)); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (s *source) copy(ctx context.Context, name, to string) error {
+	from, err := s.files.Fetch(ctx, name)
+	if err != nil {
+		return err
+	}
+	return store.CopyFile(to, from)
+}

@@ -1,0 +1,130 @@
+package huggingface
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/sample"
+	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// generator is a loaded text-generation model. Tokenizing, detokenizing and
+// stop strings run on each caller's goroutine, and never hold up the batch.
+type generator struct {
+	*resources
+	codec      *codecs.GenerationCodec
+	tokenizer  *tokenizer.Tokenizer
+	engine     *engine.Engine
+	device     ort.Device
+	context    int
+	vocabulary int
+	startToken []int32
+}
+
+func (g *generator) Info() runtimes.Info {
+	return runtimes.Info{
+		Platform: "huggingface", Task: taskTextGeneration, Device: g.device.String(),
+		Inputs: g.codec.Inputs(), Outputs: g.codec.Outputs(),
+	}
+}
+
+func (g *generator) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+	return g.codec.Infer(ctx, g, req)
+}
+
+func (g *generator) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
+	return g.codec.InferStream(ctx, g, req, send)
+}
+
+func (g *generator) Counts() runtimes.Counts {
+	stats := g.engine.Stats()
+	return runtimes.Counts{
+		Rows:       stats.Finished,
+		Executions: stats.Runs,
+		Queue:      v2.Timing{Count: stats.Admitted, Total: stats.QueueTime},
+		Compute:    v2.Timing{Count: stats.Finished, Total: stats.ComputeTime},
+	}
+}
+
+// Generate implements [codecs.Generator].
+func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit func(codecs.Chunk) error) ([]codecs.Generation, error) {
+	options := call.Options
+	if err := g.engine.CheckQueue(len(call.Texts) * options.NumReturnSequences); err != nil {
+		return nil, engineError(err)
+	}
+	requests, err := g.plan(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	job, err := g.engine.Submit(ctx, requests)
+	if err != nil {
+		return nil, engineError(err)
+	}
+	defer job.Close()
+
+	generations := make([]codecs.Generation, len(requests))
+	writers := make([]*textWriter, len(requests))
+	for {
+		event, err := job.Next()
+		if errors.Is(err, io.EOF) {
+			return generations, nil
+		} else if err != nil {
+			return nil, engineError(err)
+		}
+		i := event.Request
+		if writers[i] == nil {
+			writers[i] = newTextWriter(g.tokenizer, &options, call.Texts[i/options.NumReturnSequences], requests[i].Prompt)
+		}
+		chunk := writers[i].write(event)
+		if chunk.Finished != nil {
+			job.Stop(i)
+			generations[i], writers[i] = *chunk.Finished, nil
+		}
+		if emit != nil {
+			if err := emit(chunk); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// warmUp runs a prompt and a batched step, so that the first caller pays for no
+// lazy set-up, and a graph that cannot run fails the load.
+func (g *generator) warmUp(ctx context.Context) error {
+	request := engine.Request{Prompt: make([]int32, max(min(4, g.context-2), 1)), MaxNewTokens: min(2, g.context-1)}
+	job, err := g.engine.Submit(ctx, []engine.Request{request, request})
+	if err != nil {
+		return fmt.Errorf("warm up: %w", err)
+	}
+	defer job.Close()
+	for err == nil {
+		_, err = job.Next()
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return fmt.Errorf("warm up: %w", err)
+}
+
+func engineError(err error) error {
+	if _, full := errors.AsType[*engine.QueueFullError](err); full {
+		return v2.Errorf(v2.Overloaded, "the model is overloaded: %w (--max-queue); retry shortly", err)
+	}
+	switch {
+	case errors.Is(err, engine.ErrClosed):
+		return v2.Errorf(v2.NotReady, "%w", err)
+	case errors.Is(err, sample.ErrNoToken):
+		return v2.Errorf(v2.Invalid, "%w", err)
+	case errors.Is(err, engine.ErrSlowReader):
+		return v2.Errorf(v2.TimedOut, "%w", err)
+	default:
+		return err
+	}
+}

@@ -1,0 +1,92 @@
+package huggingface
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+)
+
+// resources are what a model holds, to be closed last first.
+type resources struct{ closers []func() error }
+
+func (r *resources) onClose(closer func() error) { r.closers = append(r.closers, closer) }
+
+func (r *resources) Close() error {
+	var errs []error
+	for _, closer := range slices.Backward(r.closers) {
+		errs = append(errs, closer())
+	}
+	r.closers = nil
+	return errors.Join(errs...)
+}
+
+// loader is one load in progress. The model takes over its resources, and a
+// failed load closes them.
+type loader struct {
+	*runtime
+	*resources
+	source   *source
+	settings settings
+	device   ort.Device
+	target   graph.Target
+	budget   *runtimes.Budget
+	logger   *slog.Logger
+}
+
+// graphDir returns the folder of the converted graph. It charges the weights to
+// the budget before anything large is downloaded, and corrects the charge once
+// their size is known.
+func (l *loader) graphDir(ctx context.Context) (string, error) {
+	var charged int64
+	l.onClose(func() error { l.budget.Release(charged); return nil })
+	charge := func(bytes int64) error {
+		if err := l.budget.Reserve(bytes - charged); err != nil {
+			return fmt.Errorf("the model %w", err)
+		}
+		charged = bytes
+		return nil
+	}
+	if err := charge(l.source.graphBytes(l.target)); err != nil {
+		return "", err
+	}
+	converted, err := l.convert(ctx, l.source, l.target)
+	if err != nil {
+		return "", err
+	}
+	l.onClose(func() error { converted.Release(); return nil })
+	data, err := os.Stat(filepath.Join(converted.Dir, graph.DataFile))
+	if err != nil {
+		return "", err
+	}
+	return converted.Dir, charge(data.Size())
+}
+
+func (l *loader) sessionOptions() ort.SessionOptions {
+	return ort.SessionOptions{Device: l.device, ProviderOptions: l.settings.providerOptions, Threads: l.host.Threads}
+}
+
+// budgetOf is the memory that models on a device share.
+func (r *runtime) budgetOf(device ort.Device) (*runtimes.Budget, error) {
+	if !device.CUDA {
+		return r.host.Memory, nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.deviceBudgets[device] == nil {
+		free, _, err := ort.DeviceMemory(device)
+		if err != nil {
+			return nil, err
+		}
+		// The rest is for activations and the libraries' own workspaces.
+		r.deviceBudgets[device] = runtimes.NewBudget(free / 100 * 85)
+	}
+	return r.deviceBudgets[device], nil
+}

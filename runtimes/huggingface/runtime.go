@@ -1,0 +1,135 @@
+// Package huggingface serves Hugging Face text models from their config.json,
+// safetensors and tokenizer, with no export step.
+package huggingface
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/store"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Options apply to every model, unless its settings say otherwise.
+type Options struct {
+	// MaxContext bounds a prompt and its new tokens together (--max-context),
+	// and MaxSequences how many run at once (--max-sequences). Zero takes what
+	// the model and the memory budget allow.
+	MaxContext   int
+	MaxSequences int
+	Limits       codecs.Limits
+}
+
+type runtime struct {
+	host    runtimes.Host
+	options Options
+	store   *store.Store
+
+	mu            sync.Mutex
+	deviceBudgets map[ort.Device]*runtimes.Budget
+}
+
+// New makes the runtime, which is also a [runtimes.Preparer].
+func New(host runtimes.Host, options Options) runtimes.Runtime {
+	return &runtime{
+		host:          host,
+		options:       options,
+		store:         store.New(host.CacheDir, host.MaxCacheBytes),
+		deviceBudgets: map[ort.Device]*runtimes.Budget{},
+	}
+}
+
+func (*runtime) Name() string { return "huggingface" }
+
+func (*runtime) Recognizes(files []string) bool { return slices.Contains(files, configFile) }
+
+func (*runtime) Settings() []string { return settingNames }
+
+func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model, error) {
+	settings, err := readSettings(spec, r.options)
+	if err != nil {
+		return nil, err
+	}
+	source, err := readSource(ctx, spec)
+	if err != nil {
+		return nil, loadError(err)
+	}
+	device, err := ort.Start(ctx, r.host, spec.Device)
+	if err != nil {
+		return nil, err
+	}
+	target, err := chooseTarget(spec.DType, device.CUDA)
+	if err != nil {
+		return nil, err
+	}
+	budget, err := r.budgetOf(device)
+	if err != nil {
+		return nil, err
+	}
+	l := &loader{
+		runtime: r, resources: &resources{}, source: source, settings: settings,
+		device: device, target: target, budget: budget, logger: r.host.Logger.With("model", spec.Name),
+	}
+	model, err := source.pipeline.load(ctx, l)
+	if err != nil {
+		return nil, errors.Join(loadError(err), l.Close())
+	}
+	return model, nil
+}
+
+func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir string) error {
+	if _, err := readSettings(spec, r.options); err != nil {
+		return err
+	}
+	source, err := readSource(ctx, spec)
+	if err != nil {
+		return err
+	}
+	forCUDA, err := r.preparesForCUDA(ctx, spec.Device)
+	if err != nil {
+		return err
+	}
+	target, err := chooseTarget(spec.DType, forCUDA)
+	if err != nil {
+		return err
+	}
+	converted, err := r.convert(ctx, source, target)
+	if err != nil {
+		return err
+	}
+	defer converted.Release()
+	if outputDir == "" {
+		return nil
+	}
+	if err := source.export(ctx, target, converted.Dir, outputDir); err != nil {
+		return fmt.Errorf("write %s: %w", outputDir, err)
+	}
+	return nil
+}
+
+// preparesForCUDA takes a named GPU on trust, since a model is often prepared
+// on another machine than it runs on.
+func (r *runtime) preparesForCUDA(ctx context.Context, device string) (bool, error) {
+	if strings.HasPrefix(strings.ToLower(device), "cuda") {
+		return true, ort.Fetch(ctx, r.host, device)
+	}
+	chosen, err := ort.Start(ctx, r.host, device)
+	return chosen.CUDA, err
+}
+
+// loadError blames the model's files, unless err has a kind already or comes
+// from the system.
+func loadError(err error) error {
+	if _, isSystem := errors.AsType[syscall.Errno](err); isSystem || v2.KindOf(err) != v2.Internal {
+		return err
+	}
+	return v2.Errorf(v2.Invalid, "%w", err)
+}

@@ -1,0 +1,68 @@
+// Package arch knows model architectures: how to read each one's config.json,
+// and its forward pass over a checkpoint. Each has one file.
+package arch
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/weights"
+)
+
+// BuilderVersion keys converted graphs. Raise it with any change to the graph
+// that a checkpoint gives, here or in package graph.
+const BuilderVersion = "1"
+
+// families holds each model_type's reader.
+var families = map[string]func(*config) *Model{
+	"gpt2":    newGPT2,
+	"llama":   newLlama,
+	"mistral": newMistral,
+	"qwen2":   newQwen2,
+	"qwen3":   newQwen3,
+}
+
+// Model is an architecture with the sizes of one config.json.
+type Model struct {
+	Shape graph.DecoderShape
+	// class is transformers' name for the model with its language head.
+	class string
+	// basePrefix starts the names of the weights below the head. Checkpoints
+	// come with it and without.
+	basePrefix string
+	forward    func(*graph.Decoder, *checkpoint)
+}
+
+// Read checks a parsed config.json. It refuses, by name, any option that would
+// make our arithmetic differ from transformers'.
+func Read(values map[string]any) (*Model, error) {
+	c := &config{values: values}
+	modelType := c.text("model_type", "")
+	family, known := families[modelType]
+	if !known {
+		return nil, fmt.Errorf("model_type %q is not supported; the supported ones are %s",
+			modelType, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
+	}
+	model := family(c)
+	c.refuseForeignOptions()
+	if classes := c.texts("architectures"); len(classes) > 0 && !slices.ContainsFunc(classes, model.isClass) {
+		c.refuse("architectures", "%s is not supported; for %s we build %s", strings.Join(classes, ", "), modelType, model.class)
+	}
+	return model, c.err
+}
+
+// isClass ignores case, because early Llama conversions wrote LLaMAForCausalLM.
+func (m *Model) isClass(class string) bool { return strings.EqualFold(class, m.class) }
+
+// Convert writes the model's graph and weights into dir.
+func (m *Model) Convert(ctx context.Context, source *weights.Checkpoint, target graph.Target, dir string) error {
+	return graph.Write(ctx, dir, target, func(b *graph.Builder) {
+		w := &checkpoint{source: source, basePrefix: m.basePrefix, fail: b.Fail, used: map[string]bool{}}
+		m.forward(graph.NewDecoder(b, m.Shape), w)
+		w.refuseUnused()
+	})
+}

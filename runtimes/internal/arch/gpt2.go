@@ -1,0 +1,84 @@
+package arch
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/weights"
+)
+
+type gpt2 struct {
+	graph.DecoderShape
+	width, inner                  int
+	epsilon                       float64
+	activation                    graph.Activation
+	scaleByHeadSize, scaleByLayer bool
+	tied                          bool
+}
+
+func newGPT2(c *config) *Model {
+	m := gpt2{
+		width:           c.size("n_embd", 768),
+		epsilon:         c.number("layer_norm_epsilon", 1e-5),
+		activation:      c.activation("activation_function", "gelu_new"),
+		scaleByHeadSize: c.flag("scale_attn_weights", true),
+		scaleByLayer:    c.flag("scale_attn_by_inverse_layer_idx", false),
+		tied:            c.flag("tie_word_embeddings", true),
+	}
+	m.inner = c.size("n_inner", 4*m.width)
+	heads := c.size("n_head", 12)
+	m.DecoderShape = graph.DecoderShape{
+		Layers:     c.layers("n_layer", 12),
+		KVHeads:    heads,
+		HeadSize:   m.width / heads,
+		Vocabulary: c.size("vocab_size", 50257),
+		Context:    c.size("n_positions", 1024),
+	}
+	if m.width%(8*heads) != 0 {
+		c.refuse("n_head", "the attention kernel needs n_embd / n_head to be a multiple of 8, and %d / %d is not", m.width, heads)
+	}
+	return &Model{Shape: m.DecoderShape, class: "GPT2LMHeadModel", basePrefix: "transformer.", forward: m.forward}
+}
+
+func (m gpt2) forward(g *graph.Decoder, w *checkpoint) {
+	norm := func(name string) graph.Norm { return w.layerNorm(name, m.width, m.epsilon) }
+	// GPT-2 stores its dense layers as [in, out].
+	dense := func(x graph.Value, name string, in, out int) graph.Value {
+		return g.Linear(x, graph.Linear{
+			Weight: weights.Transpose(w.tensor(name+".weight", in, out)),
+			Bias:   w.tensor(name+".bias", out),
+		})
+	}
+
+	words := w.languageModel(g, "wte.weight", m.Vocabulary, m.width, m.tied)
+	h := words.embed()
+	branch := g.Rows(g.Constant(w.tensor("wpe.weight", m.Context, m.width)), g.Positions)
+	var x graph.Value
+	for i := range m.Layers {
+		layer := fmt.Sprintf("h.%d.", i)
+		w.skip(layer+"attn.bias", layer+"attn.masked_bias")
+
+		h, x = g.AddNorm(h, branch, norm(layer+"ln_1"))
+		x = dense(x, layer+"attn.c_attn", m.width, 3*m.width)
+		x = g.Attend(graph.Attention{Query: x, Heads: m.KVHeads, Scale: m.scale(i)})
+		branch = dense(g.Narrow(x), layer+"attn.c_proj", m.width, m.width)
+
+		h, x = g.AddNorm(g.Narrow(h), branch, norm(layer+"ln_2"))
+		x = m.activation(g.Builder, dense(x, layer+"mlp.c_fc", m.width, m.inner))
+		branch = dense(x, layer+"mlp.c_proj", m.inner, m.width)
+	}
+	_, x = g.AddNorm(h, branch, norm("ln_f"))
+	g.Logits(words.logits(x))
+}
+
+func (m gpt2) scale(layer int) float64 {
+	scale := 1.0
+	if m.scaleByHeadSize {
+		scale /= math.Sqrt(float64(m.HeadSize))
+	}
+	if m.scaleByLayer {
+		scale /= float64(layer + 1)
+	}
+	return scale
+}

@@ -1,0 +1,120 @@
+package arch
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+)
+
+// llama is the family's forward pass. Its relatives set the last fields.
+type llama struct {
+	graph.DecoderShape
+	width, inner, heads int
+	epsilon             float64
+	activation          graph.Activation
+	rotary              rotary
+	tied                bool
+
+	qkvBias, outputBias, mlpBias bool
+	qkNorm                       bool
+	// windows holds each layer's sliding window, or 0 for none.
+	windows []int
+}
+
+// llamaDefaults are the defaults in which the relatives differ. A zero one
+// follows from the other sizes.
+type llamaDefaults struct{ kvHeads, headSize, context int }
+
+func newLlama(c *config) *Model {
+	m := readLlama(c, llamaDefaults{context: 2048})
+	m.qkvBias = c.flag("attention_bias", false)
+	m.outputBias = m.qkvBias
+	m.mlpBias = c.flag("mlp_bias", false)
+	return m.model("LlamaForCausalLM")
+}
+
+func readLlama(c *config, defaults llamaDefaults) *llama {
+	m := &llama{
+		width:      c.size("hidden_size", 4096),
+		inner:      c.size("intermediate_size", 11008),
+		heads:      c.size("num_attention_heads", 32),
+		epsilon:    c.number("rms_norm_eps", 1e-6),
+		activation: c.activation("hidden_act", "silu"),
+		tied:       c.flag("tie_word_embeddings", false),
+	}
+	m.DecoderShape = graph.DecoderShape{
+		Layers:     c.layers("num_hidden_layers", 32),
+		KVHeads:    c.size("num_key_value_heads", cmp.Or(defaults.kvHeads, m.heads)),
+		HeadSize:   c.size("head_dim", cmp.Or(defaults.headSize, m.width/m.heads)),
+		Vocabulary: c.size("vocab_size", 32000),
+		Context:    c.size("max_position_embeddings", defaults.context),
+	}
+	if m.heads%m.KVHeads != 0 {
+		c.refuse("num_key_value_heads", "%d does not divide the %d attention heads", m.KVHeads, m.heads)
+	}
+	if m.HeadSize%16 != 0 {
+		c.refuse("head_dim", "the attention kernel needs a multiple of 16, not %d", m.HeadSize)
+	}
+	m.rotary = readRotary(c, m.HeadSize, m.Context)
+	m.Context = m.rotary.positions
+	m.windows = make([]int, m.Layers)
+	return m
+}
+
+func (m *llama) model(class string) *Model {
+	return &Model{Shape: m.DecoderShape, class: class, basePrefix: "model.", forward: m.forward}
+}
+
+func (m *llama) forward(g *graph.Decoder, w *checkpoint) {
+	norm := func(name string) graph.Norm { return w.rmsNorm(name, m.width, m.epsilon) }
+
+	words := w.languageModel(g, "embed_tokens.weight", m.Vocabulary, m.width, m.tied)
+	cos, sin := g.Constant(m.rotary.table(math.Cos)), g.Constant(m.rotary.table(math.Sin))
+	h := words.embed()
+	x := g.Norm(h, norm("layers.0.input_layernorm"))
+	for i := range m.Layers {
+		layer := fmt.Sprintf("layers.%d.", i)
+		w.skip(layer + "self_attn.rotary_emb.inv_freq")
+
+		attention := m.project(g, w, x, layer+"self_attn.")
+		attention.Cos, attention.Sin, attention.Window = cos, sin, m.windows[i]
+		x = g.Narrow(g.Attend(attention))
+		x = g.Linear(x, w.linear(layer+"self_attn.o_proj", m.heads*m.HeadSize, m.width, m.outputBias))
+		h, x = g.AddNorm(g.Narrow(h), x, norm(layer+"post_attention_layernorm"))
+
+		gate := g.Linear(x, w.linear(layer+"mlp.gate_proj", m.width, m.inner, m.mlpBias))
+		up := g.Linear(x, w.linear(layer+"mlp.up_proj", m.width, m.inner, m.mlpBias))
+		x = g.Mul(m.activation(g.Builder, gate), up)
+		x = g.Linear(x, w.linear(layer+"mlp.down_proj", m.inner, m.width, m.mlpBias))
+
+		// The residual add is fused with whichever norm comes next.
+		next := "norm"
+		if i+1 < m.Layers {
+			next = fmt.Sprintf("layers.%d.input_layernorm", i+1)
+		}
+		h, x = g.AddNorm(h, x, norm(next))
+	}
+	g.Logits(words.logits(x))
+}
+
+// project makes one layer's queries, keys and values.
+func (m *llama) project(g *graph.Decoder, w *checkpoint, x graph.Value, prefix string) graph.Attention {
+	query := w.linear(prefix+"q_proj", m.width, m.heads*m.HeadSize, m.qkvBias)
+	key := w.linear(prefix+"k_proj", m.width, m.KVHeads*m.HeadSize, m.qkvBias)
+	value := w.linear(prefix+"v_proj", m.width, m.KVHeads*m.HeadSize, m.qkvBias)
+
+	attention := graph.Attention{Heads: m.heads, Scale: 1 / math.Sqrt(float64(m.HeadSize))}
+	if !m.qkNorm {
+		attention.Query = g.Linear(x, graph.Fuse(query, key, value))
+		return attention
+	}
+	normHeads := func(x graph.Value, name string) graph.Value {
+		return g.Norm(g.Reshape(x, -1, m.HeadSize), w.rmsNorm(prefix+name, m.HeadSize, m.epsilon))
+	}
+	attention.Query = normHeads(g.Linear(x, query), "q_norm")
+	attention.Key = normHeads(g.Linear(x, key), "k_norm")
+	attention.Value = g.Linear(x, value)
+	return attention
+}

@@ -1,0 +1,106 @@
+package arch
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/weights"
+)
+
+// rotary is a rotary position embedding (RoPE).
+type rotary struct {
+	// frequencies holds the angle per position of each pair of dimensions.
+	frequencies []float64
+	amplitude   float64
+	positions   int
+}
+
+// rotaryOptions lists what may stand beside the type of scaling.
+var rotaryOptions = []string{
+	"type", "rope_type", "rope_theta", "factor", "original_max_position_embeddings",
+	"low_freq_factor", "high_freq_factor",
+	"attention_factor", "beta_fast", "beta_slow", "truncate", "finetuned",
+}
+
+func readRotary(c *config, headSize, positions int) rotary {
+	scaling := c.object("rope_scaling")
+	if c.has("rope_parameters") { // transformers 5 writes this in its place.
+		scaling = c.object("rope_parameters")
+	}
+	theta := scaling.positive("rope_theta", c.positive("rope_theta", 10000))
+	r := rotary{frequencies: make([]float64, headSize/2), amplitude: 1, positions: positions}
+	for i := range r.frequencies {
+		// Rounded where transformers rounds: far positions magnify the last bit.
+		exponent := float32(2*i) / float32(headSize)
+		r.frequencies[i] = float64(1 / float32(math.Pow(theta, float64(exponent))))
+	}
+
+	switch kind := scaling.text("rope_type", scaling.text("type", "default")); kind {
+	case "default", "dynamic":
+		// Dynamic scaling starts past max_position_embeddings, where our context ends.
+	case "linear":
+		r.slow(scaling.positive("factor", 0), func(int) float64 { return 1 })
+	case "llama3":
+		r.scaleAsLlama3(scaling)
+	case "yarn":
+		r.scaleAsYaRN(scaling, theta)
+	default:
+		scaling.refuse("rope_type", "%q is not one of default, linear, dynamic, llama3 and yarn", kind)
+	}
+	for _, key := range slices.Sorted(maps.Keys(scaling.values)) {
+		if scaling.has(key) && !slices.Contains(rotaryOptions, key) {
+			scaling.refuse(key, "this option is not supported, and ignoring it could change the model's answers")
+		}
+	}
+	return r
+}
+
+// slow moves each frequency towards its quotient by factor, by a share that is
+// clamped to [0, 1].
+func (r *rotary) slow(factor float64, share func(pair int) float64) {
+	for i, frequency := range r.frequencies {
+		s := min(max(share(i), 0), 1)
+		r.frequencies[i] = frequency*(1-s) + frequency/factor*s
+	}
+}
+
+// scaleAsLlama3 slows the pairs that turn few times over the original context.
+func (r *rotary) scaleAsLlama3(c *config) {
+	original := c.positive("original_max_position_embeddings", 0)
+	low, high := c.positive("low_freq_factor", 0), c.positive("high_freq_factor", 0)
+	r.slow(c.positive("factor", 0), func(pair int) float64 {
+		turns := original * r.frequencies[pair] / (2 * math.Pi)
+		return (high - turns) / (high - low)
+	})
+}
+
+// scaleAsYaRN does likewise, but ramps by pair, and raises the amplitude.
+func (r *rotary) scaleAsYaRN(c *config, theta float64) {
+	factor := c.positive("factor", 0)
+	original := c.positive("original_max_position_embeddings", float64(r.positions))
+	pairs := float64(len(r.frequencies))
+	pairThatTurns := func(turns float64) float64 {
+		return pairs * math.Log(original/(2*math.Pi*turns)) / math.Log(theta)
+	}
+	first, last := pairThatTurns(c.positive("beta_fast", 32)), pairThatTurns(c.positive("beta_slow", 1))
+	if c.flag("truncate", true) {
+		first, last = math.Floor(first), math.Ceil(last)
+	}
+	first, last = max(first, 0), min(last, 2*pairs-1)
+	if first == last {
+		last += 0.001
+	}
+	r.slow(factor, func(pair int) float64 { return (float64(pair) - first) / (last - first) })
+	r.amplitude = c.positive("attention_factor", 1+0.1*math.Log(max(factor, 1)))
+	r.positions = max(r.positions, int(min(original*factor, maxSize)))
+}
+
+// table is wave (cosine or sine) of every position's angles.
+func (r rotary) table(wave func(float64) float64) weights.Tensor {
+	pairs := len(r.frequencies)
+	return weights.Computed(func(index int) float32 {
+		angle := float32(index/pairs) * float32(r.frequencies[index%pairs])
+		return float32(r.amplitude * wave(float64(angle)))
+	}, r.positions, pairs)
+}

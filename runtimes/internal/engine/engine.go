@@ -1,0 +1,211 @@
+// Package engine generates tokens for many callers in one running batch.
+// Sequences join and leave it at every step. It knows neither the protocol nor
+// the library that runs the model.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// Model runs a decoder over a KV cache with one slot for each sequence. Only
+// the engine's goroutine calls it. Logits stay valid until the next call, and
+// may be overwritten.
+type Model interface {
+	// Resize lays the cache out anew, keeping the first live[slot] tokens of
+	// each slot. After an error the cache is empty, with no slots.
+	Resize(size CacheSize, live []int) error
+	// Copy copies the first tokens of one slot to another.
+	Copy(to, from, tokens int) error
+	// Prefill appends tokens to the cached ones of a slot, and returns the
+	// logits that follow the last.
+	Prefill(slot, cached int, tokens []int32) ([]float32, error)
+	// Decode appends tokens[slot] to the cached[slot] tokens of each of the
+	// first slots, and returns their logits, row after row.
+	Decode(cached []int, tokens []int32) ([]float32, error)
+}
+
+// Budget is memory that the cache shares with others.
+type Budget interface {
+	Reserve(bytes int64) error
+	Release(bytes int64)
+}
+
+// Options size an engine.
+type Options struct {
+	// MaxSequences is how many run at once, and MaxQueue how many may wait.
+	MaxSequences, MaxQueue int
+	// MaxContext bounds a prompt and its new tokens together.
+	MaxContext int
+	// PrefillTokens is how much prompt one step reads, and so how long running
+	// sequences stall for a new one.
+	PrefillTokens int
+	// TokenBytes is what one token of one slot costs in the cache.
+	TokenBytes int64
+	Budget     Budget
+}
+
+// ErrClosed ends the jobs of an engine that was closed.
+var ErrClosed = errors.New("the model was unloaded")
+
+// QueueFullError refuses a job that would make too many sequences wait.
+type QueueFullError struct{ Waiting, Adding, Limit int }
+
+func (e *QueueFullError) Error() string {
+	return fmt.Sprintf("%d sequences are waiting, and %d more would pass the limit of %d", e.Waiting, e.Adding, e.Limit)
+}
+
+// Stats are an engine's state after its last step, and its totals.
+type Stats struct {
+	Waiting, Running int
+	// CacheBytes are allocated; CacheBytesUsed hold running sequences' tokens.
+	CacheBytes, CacheBytesUsed int64
+
+	Runs, Preemptions uint64
+	// Admitted sequences have spent QueueTime waiting, and Finished ones
+	// ComputeTime running.
+	Admitted, Finished     uint64
+	QueueTime, ComputeTime time.Duration
+}
+
+const (
+	// idleRelease is how long an idle engine keeps its cache.
+	idleRelease = 2 * time.Second
+	// budgetRetry is how often it asks again for memory that others hold.
+	budgetRetry = 20 * time.Millisecond
+)
+
+// Engine owns a model and the one goroutine that runs it.
+type Engine struct {
+	options Options
+	wake    chan struct{}
+	stopped chan struct{}
+
+	mu       sync.Mutex
+	incoming []*sequence
+	// handedOver counts the waiting sequences that have left incoming.
+	handedOver int
+	stats      Stats
+	closed     bool
+}
+
+// New starts an engine.
+func New(model Model, options Options) *Engine {
+	e := &Engine{options: options, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	go e.run(newBatch(model, options))
+	return e
+}
+
+// CheckQueue tells whether Submit would take so many sequences now, so that a
+// caller can refuse before it tokenizes.
+func (e *Engine) CheckQueue(sequences int) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.checkQueue(sequences)
+}
+
+// checkQueue lets a job of any size into an empty queue.
+func (e *Engine) checkQueue(sequences int) error {
+	if e.closed {
+		return ErrClosed
+	}
+	if waiting := e.handedOver + len(e.incoming); waiting > 0 && waiting+sequences > e.options.MaxQueue {
+		return &QueueFullError{Waiting: waiting, Adding: sequences, Limit: e.options.MaxQueue}
+	}
+	return nil
+}
+
+// Submit queues one sequence for each request. They leave the engine when they
+// finish, when ctx ends or when the job is closed.
+func (e *Engine) Submit(ctx context.Context, requests []Request) (*Job, error) {
+	for _, r := range requests {
+		if len(r.Prompt) == 0 || r.MaxNewTokens < 1 || r.MaxNewTokens > e.options.MaxContext-len(r.Prompt) {
+			return nil, fmt.Errorf("%d prompt tokens and %d new ones do not suit a context of %d",
+				len(r.Prompt), r.MaxNewTokens, e.options.MaxContext)
+		}
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := e.checkQueue(len(requests)); err != nil {
+		return nil, err
+	}
+	job := newJob(ctx, requests, e.signal)
+	e.incoming = append(e.incoming, job.sequences...)
+	e.signal()
+	return job, nil
+}
+
+// Stats never waits for a step.
+func (e *Engine) Stats() Stats {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	stats := e.stats
+	stats.Waiting = e.handedOver + len(e.incoming)
+	return stats
+}
+
+// Close fails what is unfinished, frees the cache and waits for the goroutine.
+func (e *Engine) Close() {
+	e.mu.Lock()
+	e.closed = true
+	e.mu.Unlock()
+	e.signal()
+	<-e.stopped
+}
+
+func (e *Engine) signal() {
+	select {
+	case e.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (e *Engine) run(b *batch) {
+	defer close(e.stopped)
+	for e.exchange(b) {
+		if b.step() {
+			continue
+		}
+		e.publish(b)
+		switch {
+		case len(b.waiting) > 0:
+			// Two engines that each kept a part would wait for each other.
+			b.cache.release()
+			e.sleep(budgetRetry)
+		case b.cache.size == CacheSize{}:
+			<-e.wake
+		case !e.sleep(idleRelease):
+			b.cache.release()
+		}
+	}
+	b.close()
+	e.publish(b)
+}
+
+// exchange hands new sequences to the batch, and reports whether to go on.
+func (e *Engine) exchange(b *batch) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	b.waiting, e.incoming = append(b.waiting, e.incoming...), nil
+	e.stats, e.handedOver = b.snapshot(), len(b.waiting)
+	return !e.closed
+}
+
+func (e *Engine) publish(b *batch) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stats, e.handedOver = b.snapshot(), len(b.waiting)
+}
+
+// sleep reports whether it was woken early.
+func (e *Engine) sleep(limit time.Duration) bool {
+	select {
+	case <-e.wake:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}

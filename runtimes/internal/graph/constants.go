@@ -1,0 +1,140 @@
+package graph
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+
+	"github.com/x448/float16"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/weights"
+)
+
+const (
+	// dataAlignment keeps each mapped tensor on a cache line.
+	dataAlignment = 64
+	// pieceElements is how much of a tensor is in memory at once.
+	pieceElements = 1 << 18
+)
+
+// Constant stores a tensor in the target's float type. A nil one is omitted.
+func (b *Builder) Constant(tensor weights.Tensor) Value {
+	if tensor == nil {
+		return Value{}
+	}
+	value := b.newValue("weight")
+	if b.err != nil {
+		return value
+	}
+	offset, length, err := b.data.write(tensor, b.Float)
+	b.Fail(err)
+	initializer := &onnxpb.Tensor{
+		Name:         &value.name,
+		DataType:     new(int32(b.Float)),
+		DataLocation: onnxpb.Tensor_EXTERNAL.Enum(),
+		ExternalData: []*onnxpb.Entry{
+			{Key: new("location"), Value: new(DataFile)},
+			{Key: new("offset"), Value: new(strconv.FormatInt(offset, 10))},
+			{Key: new("length"), Value: new(strconv.FormatInt(length, 10))},
+		},
+	}
+	for _, dim := range tensor.Shape() {
+		initializer.Dims = append(initializer.Dims, int64(dim))
+	}
+	b.graph.Initializer = append(b.graph.Initializer, initializer)
+	return value
+}
+
+// alias is a second constant over the same bytes on disk.
+func (b *Builder) alias(constant Value) Value {
+	value := b.newValue("weight")
+	for _, initializer := range b.graph.Initializer {
+		if initializer.GetName() == constant.name {
+			twin := proto.CloneOf(initializer)
+			twin.Name = &value.name
+			b.graph.Initializer = append(b.graph.Initializer, twin)
+			break
+		}
+	}
+	return value
+}
+
+// ints is a small constant vector, such as a shape.
+func (b *Builder) ints(values ...int) Value {
+	value := b.newValue("ints")
+	var raw []byte
+	for _, v := range values {
+		raw = binary.LittleEndian.AppendUint64(raw, uint64(v))
+	}
+	b.graph.Initializer = append(b.graph.Initializer, &onnxpb.Tensor{
+		Name: &value.name, DataType: new(int32(onnxpb.DataType_INT64)), Dims: []int64{int64(len(values))}, RawData: raw,
+	})
+	return value
+}
+
+// dataWriter appends tensors to the external data file.
+type dataWriter struct {
+	out      io.Writer
+	canceled func() error
+	written  int64
+	piece    []float32
+	encoded  []byte
+}
+
+func (w *dataWriter) write(tensor weights.Tensor, float onnxpb.DataType) (offset, length int64, err error) {
+	if err := w.put(make([]byte, -w.written&(dataAlignment-1))); err != nil {
+		return 0, 0, err
+	}
+	if w.piece == nil {
+		w.piece = make([]float32, pieceElements)
+	}
+	offset = w.written
+	for done, total := 0, weights.Len(tensor); done < total; done += pieceElements {
+		piece := w.piece[:min(pieceElements, total-done)]
+		if err := errors.Join(w.canceled(), tensor.Read(done, piece)); err != nil {
+			return 0, 0, err
+		}
+		if w.encoded, err = encode(w.encoded[:0], piece, float); err != nil {
+			return 0, 0, err
+		}
+		if err := w.put(w.encoded); err != nil {
+			return 0, 0, err
+		}
+	}
+	return offset, w.written - offset, nil
+}
+
+func (w *dataWriter) put(data []byte) error {
+	n, err := w.out.Write(data)
+	w.written += int64(n)
+	return err
+}
+
+func encode(out []byte, values []float32, float onnxpb.DataType) ([]byte, error) {
+	switch float {
+	case onnxpb.DataType_FLOAT16:
+		for _, v := range values {
+			half := float16.Fromfloat32(v)
+			if half.IsInf(0) {
+				return nil, fmt.Errorf("a weight of %g does not fit in fp16; use --dtype bf16 or fp32", v)
+			}
+			out = binary.LittleEndian.AppendUint16(out, half.Bits())
+		}
+	case onnxpb.DataType_BFLOAT16:
+		for _, v := range values {
+			bits := math.Float32bits(v)
+			roundedToEven := bits + 0x7fff + bits>>16&1
+			out = binary.LittleEndian.AppendUint16(out, uint16(roundedToEven>>16))
+		}
+	default:
+		for _, v := range values {
+			out = binary.LittleEndian.AppendUint32(out, math.Float32bits(v))
+		}
+	}
+	return out, nil
+}

@@ -1,0 +1,128 @@
+package graph
+
+import (
+	"strconv"
+
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+)
+
+// A decoder graph runs one step: several sequences with one new token each, or
+// one sequence with many. These are its inputs and outputs.
+const (
+	// InputTokens is int32 [sequences, new tokens].
+	InputTokens = "input_ids"
+	// InputPositions is int32 [tokens]: each token's place in its sequence.
+	InputPositions = "position_ids"
+	// InputLastPositions is int32 [sequences]: each one's last new position.
+	InputLastPositions = "seqlens_k"
+	// InputLongest is int32 [1]: the longest sequence's length after the step.
+	InputLongest = "total_sequence_length"
+	// InputWanted is int32 [wanted]: the tokens, by row, that need logits.
+	InputWanted = "wanted"
+	// OutputLogits is float32 [wanted, vocabulary].
+	OutputLogits = "logits"
+)
+
+// CacheNames names one of the cache's tensors as an input and as an output.
+// Layer n has tensors 2n (keys) and 2n+1 (values), each [sequences, heads,
+// capacity, head size]. Bound to the same memory, it is updated in place.
+func CacheNames(tensor int) (past, present string) {
+	suffix := strconv.Itoa(tensor/2) + [...]string{".key", ".value"}[tensor%2]
+	return "past." + suffix, "present." + suffix
+}
+
+// DecoderShape is the sizes that whoever runs a decoder graph must know.
+type DecoderShape struct {
+	Layers, KVHeads, HeadSize int
+	Vocabulary                int
+	// Context is the number of positions that the model was made for.
+	Context int
+}
+
+// Decoder builds the parts of a graph that every decoder has.
+type Decoder struct {
+	*Builder
+	// Tokens, Positions and Wanted index rows.
+	Tokens, Positions, Wanted Value
+
+	shape                  DecoderShape
+	lastPositions, longest Value
+	// bySequence is the shape [sequences, new tokens, -1].
+	bySequence Value
+	layer      int
+}
+
+// NewDecoder declares a decoder's inputs.
+func NewDecoder(b *Builder, shape DecoderShape) *Decoder {
+	const index = onnxpb.DataType_INT32
+	tokens := b.Input(InputTokens, index, "sequences", "new_tokens")
+	return &Decoder{
+		Builder:       b,
+		Tokens:        b.Reshape(tokens, -1),
+		Positions:     b.Input(InputPositions, index, "tokens"),
+		Wanted:        b.Input(InputWanted, index, "wanted"),
+		shape:         shape,
+		lastPositions: b.Input(InputLastPositions, index, "sequences"),
+		longest:       b.Input(InputLongest, index, 1),
+		bySequence:    b.op("Concat", []Value{b.op("Shape", []Value{tokens}), b.ints(-1)}, intAttribute("axis", 0)),
+	}
+}
+
+// Attention is one layer's causal self-attention.
+type Attention struct {
+	// Query holds the keys and values too, side by side, when those are omitted.
+	Query, Key, Value Value
+	Heads             int
+	// Scale multiplies the scores.
+	Scale float64
+	// Window is how many tokens each one sees, itself included; 0 is all.
+	Window int
+	// Cos and Sin are the rotary tables, [positions, head size / 2], if any.
+	Cos, Sin Value
+}
+
+// Attend adds the next layer's attention and its cache.
+func (d *Decoder) Attend(a Attention) Value {
+	inputs := []Value{a.Query, a.Key, a.Value}
+	for i, input := range inputs {
+		if input != (Value{}) {
+			inputs[i] = d.op("Reshape", []Value{input, d.bySequence})
+		}
+	}
+	outputs := []Value{d.newValue("attention")}
+	cache := []Dim{"sequences", d.shape.KVHeads, "capacity", d.shape.HeadSize}
+	for tensor := range 2 {
+		past, present := CacheNames(2*d.layer + tensor)
+		inputs, outputs = append(inputs, d.Input(past, d.Float, cache...)), append(outputs, Value{present})
+		d.graph.Output = append(d.graph.Output, valueInfo(present, d.Float, cache))
+	}
+	d.layer++
+
+	attributes := []*onnxpb.Attribute{
+		intAttribute("num_heads", a.Heads),
+		intAttribute("kv_num_heads", d.shape.KVHeads),
+		floatAttribute("scale", a.Scale),
+	}
+	if a.Window > 0 {
+		attributes = append(attributes, intAttribute("local_window_size", a.Window))
+	}
+	if a.Cos != (Value{}) {
+		attributes = append(attributes, intAttribute("do_rotary", 1))
+	}
+	d.node(contribDomain, "GroupQueryAttention", append(inputs, d.lastPositions, d.longest, a.Cos, a.Sin), outputs, attributes...)
+	return d.Reshape(outputs[0], -1, a.Heads*d.shape.HeadSize)
+}
+
+// Narrow drops the rows that need no logits, once the last layer has attended.
+// Before that it returns x as it is.
+func (d *Decoder) Narrow(x Value) Value {
+	if d.layer < d.shape.Layers {
+		return x
+	}
+	return d.Rows(x, d.Wanted)
+}
+
+// Logits ends the graph.
+func (d *Decoder) Logits(logits Value) {
+	d.Output(OutputLogits, d.Float32(logits), onnxpb.DataType_FLOAT, "wanted", d.shape.Vocabulary)
+}

@@ -1,0 +1,125 @@
+package graph
+
+import (
+	"fmt"
+
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/weights"
+)
+
+// Activations are matrices with one row for each token of the step, whichever
+// sequence it belongs to. Only attention sees sequences.
+
+// Linear is a dense layer. Weight is [out, in]; Bias may be nil.
+type Linear struct{ Weight, Bias weights.Tensor }
+
+// Fuse makes one layer whose output is the layers' outputs side by side.
+func Fuse(layers ...Linear) Linear {
+	var matrices, biases []weights.Tensor
+	hasBias := false
+	for _, layer := range layers {
+		bias := layer.Bias
+		if hasBias = hasBias || bias != nil; bias == nil {
+			bias = weights.Computed(func(int) float32 { return 0 }, layer.Weight.Shape()[0])
+		}
+		matrices, biases = append(matrices, layer.Weight), append(biases, bias)
+	}
+	if !hasBias {
+		return Linear{Weight: weights.Stack(matrices...)}
+	}
+	return Linear{weights.Stack(matrices...), weights.Stack(biases...)}
+}
+
+// Linear applies a dense layer to each row.
+func (b *Builder) Linear(x Value, layer Linear) Value {
+	return b.gemm(x, b.Constant(layer.Weight), b.Constant(layer.Bias))
+}
+
+// TiedLinear applies an embedding table as a dense layer.
+func (b *Builder) TiedLinear(x, table Value) Value {
+	if !b.CUDA {
+		// The CPU provider repacks a matrix and then unmaps the original,
+		// unless a lookup shares it. The lookup's own mapping holds only the
+		// rows that are used.
+		table = b.alias(table)
+	}
+	return b.gemm(x, table, Value{})
+}
+
+func (b *Builder) gemm(x, weight, bias Value) Value {
+	return b.op("Gemm", []Value{x, weight, bias}, intAttribute("transB", 1))
+}
+
+// Rows picks rows of a matrix, as an embedding lookup does.
+func (b *Builder) Rows(matrix, indices Value) Value {
+	return b.op("Gather", []Value{matrix, indices})
+}
+
+// Add is x + y.
+func (b *Builder) Add(x, y Value) Value { return b.op("Add", []Value{x, y}) }
+
+// Mul is x * y, element by element.
+func (b *Builder) Mul(x, y Value) Value { return b.op("Mul", []Value{x, y}) }
+
+// Reshape gives x a fixed shape, in which one size may be -1.
+func (b *Builder) Reshape(x Value, shape ...int) Value {
+	return b.op("Reshape", []Value{x, b.ints(shape...)})
+}
+
+// Float32 converts from the target's float type.
+func (b *Builder) Float32(x Value) Value {
+	if b.Float == onnxpb.DataType_FLOAT {
+		return x
+	}
+	return b.op("Cast", []Value{x}, intAttribute("to", int(onnxpb.DataType_FLOAT)))
+}
+
+// Activation is a non-linearity.
+type Activation func(*Builder, Value) Value
+
+// ActivationNamed finds an activation by transformers' name for it.
+func ActivationNamed(name string) (Activation, error) {
+	switch name {
+	case "silu", "swish":
+		return func(b *Builder, x Value) Value {
+			return b.contribOp("QuickGelu", []Value{x}, floatAttribute("alpha", 1))
+		}, nil
+	case "gelu":
+		return func(b *Builder, x Value) Value { return b.contribOp("Gelu", []Value{x}) }, nil
+	case "gelu_new", "gelu_fast", "gelu_pytorch_tanh":
+		return func(b *Builder, x Value) Value { return b.contribOp("FastGelu", []Value{x}) }, nil
+	case "relu":
+		return func(b *Builder, x Value) Value { return b.op("Relu", []Value{x}) }, nil
+	default:
+		return nil, fmt.Errorf("%q is not one of silu, gelu, gelu_new and relu", name)
+	}
+}
+
+// Norm is a layer normalization, or an RMS one when it has no Bias.
+type Norm struct {
+	Weight, Bias weights.Tensor
+	Epsilon      float64
+}
+
+// Norm normalizes each row.
+func (b *Builder) Norm(x Value, norm Norm) Value {
+	op := "LayerNormalization"
+	if norm.Bias == nil {
+		op = "SimplifiedLayerNormalization"
+	}
+	return b.op(op, []Value{x, b.Constant(norm.Weight), b.Constant(norm.Bias)},
+		floatAttribute("epsilon", norm.Epsilon), intAttribute("axis", -1))
+}
+
+// AddNorm adds a branch to the residual stream and normalizes the sum, in one
+// operator.
+func (b *Builder) AddNorm(residual, branch Value, norm Norm) (sum, normed Value) {
+	op := "SkipLayerNormalization"
+	if norm.Bias == nil {
+		op = "SkipSimplifiedLayerNormalization"
+	}
+	sum, normed = b.newValue("residual"), b.newValue(op)
+	b.node(contribDomain, op, []Value{residual, branch, b.Constant(norm.Weight), b.Constant(norm.Bias)},
+		[]Value{normed, {}, {}, sum}, floatAttribute("epsilon", norm.Epsilon))
+	return sum, normed
+}

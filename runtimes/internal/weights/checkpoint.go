@@ -1,0 +1,102 @@
+// Package weights reads a checkpoint's tensors as float32, a piece at a time,
+// so that no conversion holds a whole model in memory.
+package weights
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+)
+
+// Tensor is a row-major array that can be read in pieces.
+type Tensor interface {
+	Shape() []int
+	// Read fills values with the elements from offset on.
+	Read(offset int, values []float32) error
+}
+
+// Len counts a tensor's elements.
+func Len(t Tensor) int {
+	n := 1
+	for _, dim := range t.Shape() {
+		n *= dim
+	}
+	return n
+}
+
+// File is one file of a checkpoint.
+type File struct {
+	// Name is what errors call the file.
+	Name string
+	Path string
+}
+
+// Checkpoint is the tensors of one or more files.
+type Checkpoint struct {
+	files   []*os.File
+	tensors map[string]*stored
+}
+
+// Open reads the files' headers.
+func Open(files []File) (*Checkpoint, error) {
+	c := &Checkpoint{tensors: map[string]*stored{}}
+	for _, file := range files {
+		if err := c.add(file); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: %w", file.Name, err), c.Close())
+		}
+	}
+	return c, nil
+}
+
+func (c *Checkpoint) add(file File) error {
+	opened, err := os.Open(file.Path)
+	if err != nil {
+		return err
+	}
+	c.files = append(c.files, opened)
+	info, err := opened.Stat()
+	if err != nil {
+		return err
+	}
+	tensors, err := readSafetensors(opened, info.Size())
+	if err != nil {
+		return err
+	}
+	for name, tensor := range tensors {
+		if other, seen := c.tensors[name]; seen {
+			return fmt.Errorf("weight %q is in %s too; the shards are from different checkpoints", name, other.fileName)
+		}
+		tensor.name, tensor.fileName = name, file.Name
+		c.tensors[name] = tensor
+	}
+	return nil
+}
+
+// Names lists the tensors, sorted.
+func (c *Checkpoint) Names() []string { return slices.Sorted(maps.Keys(c.tensors)) }
+
+// Tensor finds a tensor by name.
+func (c *Checkpoint) Tensor(name string) (Tensor, bool) {
+	tensor, found := c.tensors[name]
+	return tensor, found
+}
+
+// Elements counts the elements of every tensor.
+func (c *Checkpoint) Elements() int64 {
+	var total int64
+	for _, tensor := range c.tensors {
+		total += int64(Len(tensor))
+	}
+	return total
+}
+
+// Close closes the files.
+func (c *Checkpoint) Close() error {
+	var errs []error
+	for _, file := range c.files {
+		errs = append(errs, file.Close())
+	}
+	return errors.Join(errs...)
+}
