@@ -1,0 +1,110 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// dashesForUnderscores accepts flags as KServe spells them, such as --http_port.
+func dashesForUnderscores(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+}
+
+func variableFor(flag string) string {
+	return "ORTSERVE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// readVariables sets each flag that the command line left alone from its
+// ORTSERVE_* variable.
+func readVariables(command *cobra.Command, _ []string) error {
+	var errs []error
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		name := variableFor(flag.Name)
+		value := strings.TrimSpace(os.Getenv(name))
+		// Kubernetes sets ORTSERVE_GRPC_PORT=tcp://... for a service named ortserve-grpc.
+		if flag.Changed || flag.Name == "help" || value == "" || strings.HasPrefix(value, "tcp://") {
+			return
+		}
+		if err := command.Flags().Set(flag.Name, value); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", name, err))
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// byteSize is a flag such as 64MiB, 8Gi or 1000000.
+type byteSize int64
+
+func (*byteSize) Type() string { return "size" }
+
+func (s *byteSize) String() string {
+	if *s == 0 {
+		return "0"
+	}
+	return strings.ReplaceAll(humanize.IBytes(uint64(*s)), " ", "")
+}
+
+func (s *byteSize) Set(text string) error {
+	bytes, err := humanize.ParseBytes(text)
+	if err != nil || bytes > math.MaxInt64 {
+		return errors.New("want a size such as 512MiB or 8GB")
+	}
+	*s = byteSize(bytes)
+	return nil
+}
+
+// count is an integer flag with a least value.
+type count struct {
+	value *int
+	least int
+}
+
+func countVar(flags *pflag.FlagSet, value *int, name string, fallback, least int, usage string) {
+	*value = fallback
+	flags.Var(count{value, least}, name, usage)
+}
+
+func (count) Type() string { return "int" }
+
+func (c count) String() string { return strconv.Itoa(*c.value) }
+
+func (c count) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < c.least {
+		return fmt.Errorf("want a whole number of at least %d", c.least)
+	}
+	*c.value = n
+	return nil
+}
+
+// choice is a flag that takes one of a few words, by default the first.
+type choice struct {
+	value *string
+	words []string
+}
+
+func choiceVar(flags *pflag.FlagSet, value *string, name string, words []string, usage string) {
+	*value = words[0]
+	flags.Var(choice{value, words}, name, usage+": "+strings.Join(words, ", "))
+}
+
+func (choice) Type() string { return "string" }
+
+func (c choice) String() string { return *c.value }
+
+func (c choice) Set(text string) error {
+	if text = strings.ToLower(text); !slices.Contains(c.words, text) {
+		return fmt.Errorf("want one of %s", strings.Join(c.words, ", "))
+	}
+	*c.value = text
+	return nil
+}

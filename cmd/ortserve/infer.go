@@ -1,0 +1,106 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rest"
+)
+
+func newInferCommand() *cobra.Command {
+	var url string
+	var assignments []string
+	command := &cobra.Command{
+		Use:   "infer MODEL TEXT",
+		Short: "Send a text to a running server, and print the answer as it is generated",
+		Example: `  ortserve infer smol "The old mill stood" -p max_new_tokens=20
+  ortserve infer smol - -p temperature=0.8 -p 'stop=["\n"]' < prompt.txt`,
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return fmt.Errorf("want a model's name and one quoted text (or - for standard input), as in:\n%s", command.Example)
+			}
+			return nil
+		},
+		PreRunE: readVariables,
+		RunE: func(command *cobra.Command, args []string) error {
+			request, err := newTextRequest(args[0], args[1], assignments, command.InOrStdin())
+			if err != nil {
+				return err
+			}
+			printer := &textPrinter{out: command.OutOrStdout(), notes: command.ErrOrStderr()}
+			defer printer.finish()
+			return rest.NewClient(url).InferStream(command.Context(), request, printer.print)
+		},
+	}
+	command.Flags().StringVar(&url, "url", "http://127.0.0.1:8080", "the server's REST address")
+	command.Flags().StringArrayVarP(&assignments, "parameter", "p", nil, "a generation parameter, as NAME=VALUE")
+	return command
+}
+
+func newTextRequest(model, text string, assignments []string, stdin io.Reader) (*v2.InferRequest, error) {
+	if text == "-" {
+		data, err := io.ReadAll(stdin)
+		if err != nil {
+			return nil, err
+		}
+		text = string(data)
+	}
+	// Values travel as typed; the server knows each parameter's type.
+	parameters := v2.Parameters{}
+	for _, assignment := range assignments {
+		name, value, found := strings.Cut(assignment, "=")
+		if !found {
+			return nil, fmt.Errorf("-p %q: write NAME=VALUE, as in max_new_tokens=20", assignment)
+		}
+		if _, repeated := parameters[name]; repeated {
+			return nil, fmt.Errorf(`-p %s is given twice; write several values as a JSON list, as in 'stop=["a", "b"]'`, name)
+		}
+		parameters[name] = value
+	}
+	return &v2.InferRequest{
+		ModelName:  model,
+		Parameters: parameters,
+		Inputs:     []v2.Tensor{v2.NewBytesTensor("text_inputs", []int64{1}, []string{text})},
+		Outputs:    []v2.RequestedOutput{{Name: "generated_text"}},
+	}, nil
+}
+
+// textPrinter prints the first sequence as it arrives, and any others after it.
+type textPrinter struct {
+	out, notes io.Writer
+	texts      []string
+}
+
+func (p *textPrinter) print(part *v2.InferResponse) error {
+	for _, key := range []string{"ignored_parameters", "warnings", "seed"} {
+		if note, found := part.Parameters[key]; found && p.texts == nil {
+			fmt.Fprintf(p.notes, "%s: %v\n", key, note)
+		}
+	}
+	index, _ := part.Parameters["index"].(int64)
+	for int64(len(p.texts)) <= index {
+		p.texts = append(p.texts, "")
+	}
+	for _, output := range part.Outputs {
+		pieces, err := output.Strings()
+		if err != nil {
+			return err
+		}
+		if text := strings.Join(pieces, ""); index > 0 {
+			p.texts[index] += text
+		} else if _, err := io.WriteString(p.out, text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *textPrinter) finish() {
+	if p.texts != nil {
+		fmt.Fprintln(p.out, strings.Join(p.texts, "\n---\n"))
+	}
+}

@@ -1,0 +1,41 @@
+// Command ortserve serves Hugging Face text models and ONNX models over the
+// Open Inference Protocol.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "ortserve:", err)
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "ortserve",
+		Short: "Serve Hugging Face text models and ONNX models over the Open Inference Protocol (KServe V2)",
+		Example: `  ortserve serve smol=HuggingFaceTB/SmolLM2-135M-Instruct
+  ortserve infer smol "The old mill stood" -p max_new_tokens=20`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetGlobalNormalizationFunc(dashesForUnderscores)
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
+	})
+	root.AddCommand(newServeCommand(), newPullCommand(), newInferCommand(), newVersionCommand())
+	return root
+}

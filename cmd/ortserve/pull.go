@@ -1,0 +1,35 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/ortserve/ortserve/runtimes/onnx"
+)
+
+func newPullCommand() *cobra.Command {
+	var flags modelFlags
+	var output string
+	command := &cobra.Command{
+		Use:   "pull [NAME=]SOURCE...",
+		Short: "Download and convert models ahead of time, native library included",
+		Long: `Download and convert models ahead of time, so that "ortserve serve" with the same
+sources, flags and caches needs no network and writes nothing.`,
+		Example: `  ortserve pull HuggingFaceTB/SmolLM2-135M-Instruct
+  ortserve pull HuggingFaceTB/SmolLM2-135M-Instruct --output ./smol`,
+		PreRunE: readVariables,
+		RunE: func(command *cobra.Command, args []string) error {
+			sources, err := sourcesOrDefault(args)
+			if err != nil {
+				return err
+			}
+			repository := flags.newRepository(sources, flags.newLogger(command.ErrOrStderr()))
+			if err := onnx.FetchLibrary(command.Context(), flags.host, flags.repository.Device); err != nil {
+				return err
+			}
+			return repository.Prepare(command.Context(), output)
+		},
+	}
+	flags.register(command.Flags())
+	command.Flags().StringVar(&output, "output", "", "also write a folder that serves with no download and no conversion")
+	return command
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/spf13/pflag"
+
+	"github.com/ortserve/ortserve/models"
+	"github.com/ortserve/ortserve/models/hub"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface"
+	"github.com/ortserve/ortserve/runtimes/onnx"
+)
+
+// modelFlags are what serve and pull share: how models are found and built.
+type modelFlags struct {
+	host                runtimes.Host
+	text                huggingface.Options
+	repository          models.Options
+	maxMemory           int64
+	logLevel, logFormat string
+}
+
+func (f *modelFlags) register(flags *pflag.FlagSet) {
+	f.host.MaxCacheBytes = 100 << 30
+	flags.StringVar(&f.repository.Device, "device", "auto", "where models run: auto, cpu, cuda or cuda:N")
+	flags.StringVar(&f.repository.DType, "dtype", "auto", "precision of Hugging Face models: auto (fp32 on the CPU, fp16 on CUDA), fp32, fp16 or bf16")
+	flags.StringVar(&f.repository.Task, "task", "", "task of Hugging Face models (default from the model's files)")
+	flags.StringVar(&f.host.CacheDir, "cache-dir", "", "folder for converted graphs and the native library (default ortserve in the user's cache)")
+	flags.Var((*byteSize)(&f.host.MaxCacheBytes), "max-cache-bytes", "converted graphs to keep on disk; 0 keeps all")
+	flags.StringVar(&f.host.Library, "ort-lib", "", "ONNX Runtime's shared library, or its folder (default found, or else fetched)")
+	choiceVar(flags, &f.logLevel, "log-level", []string{"info", "debug", "warn", "error"}, "least severe message to log")
+	choiceVar(flags, &f.logFormat, "log-format", []string{"text", "json"}, "format of the log")
+}
+
+func (f *modelFlags) newLogger(out io.Writer) *slog.Logger {
+	levels := map[string]slog.Level{"debug": slog.LevelDebug, "warn": slog.LevelWarn, "error": slog.LevelError}
+	options := &slog.HandlerOptions{Level: levels[f.logLevel]}
+	if f.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(out, options))
+	}
+	return slog.New(slog.NewTextHandler(out, options))
+}
+
+// newRepository fills in what the flags left to the machine, and wires the
+// runtimes to the repository.
+func (f *modelFlags) newRepository(sources []string, logger *slog.Logger) *models.Repository {
+	f.host.Logger = logger
+	f.host.CacheDir = cmp.Or(f.host.CacheDir, defaultCacheDir())
+	f.host.Threads = cmp.Or(f.host.Threads, runtimes.CPULimit())
+	// The rest is for activations, requests and the process itself.
+	f.maxMemory = cmp.Or(f.maxMemory, runtimes.MemoryLimit()/100*80)
+	f.host.Memory = runtimes.NewBudget(f.maxMemory)
+
+	options := f.repository
+	options.Sources, options.Logger = sources, logger
+	options.Name, options.Version = cmp.Or(options.Name, "ortserve"), cmp.Or(options.Version, version())
+	options.Runtimes = []runtimes.Runtime{huggingface.New(f.host, f.text), onnx.New(f.host)}
+	options.OpenHub = hub.New(hub.Options{Logger: logger, Progress: os.Stderr}).Open
+	return models.New(options)
+}
+
+// defaultCacheDir has a fallback for containers whose user has no home.
+func defaultCacheDir() string {
+	if dir, err := os.UserCacheDir(); err == nil {
+		return filepath.Join(dir, "ortserve")
+	}
+	return filepath.Join(os.TempDir(), "ortserve-"+strconv.Itoa(os.Getuid()))
+}
+
+func sourcesOrDefault(sources []string) ([]string, error) {
+	if len(sources) > 0 {
+		return sources, nil
+	}
+	return models.DefaultSources(os.Getenv)
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ortserve/ortserve/models"
+	"github.com/ortserve/ortserve/runtimes/onnx"
+)
+
+func newServeCommand() *cobra.Command {
+	var flags serveFlags
+	command := &cobra.Command{
+		Use:   "serve [NAME=]SOURCE...",
+		Short: "Serve models over REST and gRPC",
+		Long: `Serve models over REST and gRPC.
+
+A SOURCE is a Hub id[@revision], a model folder, an .onnx file or a folder of
+models. With none, it is the first of $MLSERVER_MODELS_DIR, $MLSERVER_MODEL_URI,
+$HF_MODEL_DIR, $HF_MODEL_ID, /mnt/models and /repository.
+
+Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
+		Example: `  ortserve serve smol=HuggingFaceTB/SmolLM2-135M-Instruct
+  ortserve serve ./model.onnx --host 0.0.0.0
+  ortserve serve ./models --poll-interval 30s`,
+		PreRunE: readVariables,
+		RunE: func(command *cobra.Command, args []string) error {
+			sources, err := sourcesOrDefault(args)
+			if err != nil {
+				return err
+			}
+			settings, err := models.ServerSettings(sources, os.Getenv)
+			if err != nil {
+				return err
+			}
+			flags.adopt(settings, command.Flags())
+			logger := flags.newLogger(command.ErrOrStderr())
+			if len(settings.Ignored) > 0 {
+				logger.Warn("some of MLServer's settings have no effect here", "ignored", settings.Ignored)
+			}
+			s := server{flags: &flags, logger: logger, out: command.OutOrStdout(), mustLoad: len(args) > 0}
+			return s.run(command.Context(), sources)
+		},
+	}
+	flags.register(command.Flags())
+	return command
+}
+
+// server is one run of the serve command.
+type server struct {
+	flags  *serveFlags
+	logger *slog.Logger
+	out    io.Writer
+	// mustLoad ends the run if no model at all can be loaded.
+	mustLoad bool
+
+	repository *models.Repository
+	listeners  *listeners
+}
+
+// run serves until ctx ends. The ports open first, so that the server is live
+// while the native library and the models are still on their way.
+func (s *server) run(ctx context.Context, sources []string) (err error) {
+	s.repository = s.flags.newRepository(sources, s.logger)
+	if s.listeners, err = listen(s.flags, s.repository, s.logger); err != nil {
+		return err
+	}
+	s.logger.Info("listening", "http", s.listeners.httpAddress, "grpc", s.listeners.grpcAddress, "metrics", s.listeners.metricsAddress,
+		"threads", s.flags.host.Threads, "max_memory", (*byteSize)(&s.flags.maxMemory).String())
+
+	if err = s.load(ctx); err == nil {
+		select {
+		case <-ctx.Done():
+		case err = <-s.listeners.failed:
+		}
+	}
+	if ctx.Err() != nil {
+		err = nil
+		s.logger.Info("draining", "delay", s.flags.drainDelay, "timeout", s.flags.drainTimeout)
+		s.repository.Drain()
+		time.Sleep(s.flags.drainDelay)
+	}
+	return errors.Join(err, s.shutDown())
+}
+
+func (s *server) load(ctx context.Context) error {
+	if _, err := onnx.Start(ctx, s.flags.host, s.flags.repository.Device); err != nil {
+		return err
+	}
+	go s.repository.Run(ctx)
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.repository.Started():
+	}
+	loaded := s.repository.Models()
+	if err := s.repository.StartupError(); err != nil && s.mustLoad && len(loaded) == 0 {
+		return err
+	}
+	if s.flags.logFormat == "text" {
+		printBanner(s.out, s.listeners, loaded)
+	}
+	return nil
+}
+
+func (s *server) shutDown() error {
+	ctx, cancel := context.WithTimeout(context.Background(), s.flags.drainTimeout)
+	defer cancel()
+	if !s.listeners.close(ctx) {
+		s.logger.Warn("calls that outlasted --drain-timeout were cut off")
+	}
+	if err := s.repository.Close(ctx); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}

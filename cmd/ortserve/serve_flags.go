@@ -1,0 +1,89 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/ortserve/ortserve/models"
+	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rpc"
+)
+
+type serveFlags struct {
+	modelFlags
+	address                         string
+	httpPort, grpcPort, metricsPort int
+	metricsPath                     string
+	limits                          v2.Limits
+	streamFormat                    string
+	rawOutputs                      bool
+	drainDelay, drainTimeout        time.Duration
+}
+
+func (f *serveFlags) register(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.StringVar(&f.address, "host", "127.0.0.1", "address to listen on; 0.0.0.0 is every interface")
+	countVar(flags, &f.httpPort, "http-port", 8080, 0, "port for REST; 0 picks a free one")
+	countVar(flags, &f.grpcPort, "grpc-port", 8081, 0, "port for gRPC; 0 picks a free one")
+	countVar(flags, &f.metricsPort, "metrics-port", 8082, 0, "port for Prometheus; 0 picks a free one")
+	flags.StringVar(&f.metricsPath, "metrics-path", "/metrics", "path for Prometheus; empty serves none")
+	choiceVar(flags, &f.streamFormat, "grpc-stream-format", []string{string(rpc.StreamTriton), string(rpc.StreamMLServer)},
+		"whose replies ModelStreamInfer sends")
+	flags.BoolVar(&f.rawOutputs, "grpc-raw-outputs", false, "send raw gRPC contents even when the request's were typed")
+
+	f.modelFlags.register(flags)
+	countVar(flags, &f.host.Threads, "threads", 0, 0, "threads that a model computes on (default the CPU quota)")
+	flags.BoolVar(&f.repository.SkipStartupLoad, "skip-startup-load", false, "load no model until the repository API asks")
+	flags.BoolVar(&f.repository.DisableLoadAPI, "disable-load-api", false, "refuse to load and unload models over the API")
+	flags.DurationVar(&f.repository.PollInterval, "poll-interval", 0, "how often to look for new and changed models (default never)")
+	flags.DurationVar(&f.drainDelay, "drain-delay", 0, "how long to keep serving, not ready, after SIGTERM")
+	flags.DurationVar(&f.drainTimeout, "drain-timeout", 25*time.Second, "how long running calls then have to finish")
+	f.registerLimits(flags)
+}
+
+func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
+	flags.Var((*byteSize)(&f.maxMemory), "max-memory", "memory for weights and KV caches (default 80% of the limit)")
+	countVar(flags, &f.text.MaxContext, "max-context", 0, 0, "tokens in a prompt and its continuation (default the model's, if memory allows)")
+	countVar(flags, &f.text.MaxSequences, "max-sequences", 0, 0, "sequences that a model generates at once (default from memory)")
+	countVar(flags, &f.host.MaxQueue, "max-queue", 256, 1, "sequences or calls that may wait for a model")
+	countVar(flags, &f.text.Limits.MaxTexts, "max-texts", 1024, 1, "texts in a request")
+	countVar(flags, &f.text.Limits.MaxReturnSequences, "max-return-sequences", 16, 1, "sequences returned for a text")
+	countVar(flags, &f.text.Limits.MaxStopStrings, "max-stop-strings", 16, 1, "stop strings in a request")
+
+	f.limits = v2.Limits{}.WithDefaults()
+	l := &f.limits
+	flags.Var((*byteSize)(&l.MaxRequestBytes), "max-request-bytes", "size of a request after decompression")
+	countVar(flags, &l.MaxJSONDepth, "max-json-depth", l.MaxJSONDepth, 1, "nesting of a JSON body")
+	countVar(flags, &l.MaxTensorRank, "max-tensor-rank", l.MaxTensorRank, 1, "dimensions of a tensor")
+	flags.DurationVar(&l.HeaderTimeout, "header-timeout", l.HeaderTimeout, "time to send a request's headers")
+	flags.DurationVar(&l.BodyTimeout, "body-timeout", l.BodyTimeout, "longest pause in a request's body")
+	flags.DurationVar(&l.StreamTimeout, "stream-timeout", l.StreamTimeout, "longest wait for a client to read")
+}
+
+// adopt takes MLServer's settings wherever neither a flag nor its variable spoke.
+func (f *serveFlags) adopt(settings models.Server, flags *pflag.FlagSet) {
+	unless(flags.Changed("host"), &f.address, settings.Host)
+	unless(flags.Changed("http-port"), &f.httpPort, settings.HTTPPort)
+	unless(flags.Changed("grpc-port"), &f.grpcPort, settings.GRPCPort)
+	unless(flags.Changed("metrics-port"), &f.metricsPort, settings.MetricsPort)
+	unless(flags.Changed("metrics-path"), &f.metricsPath, settings.MetricsEndpoint)
+	unless(flags.Changed("max-request-bytes"), &f.limits.MaxRequestBytes, settings.MaxRequestBytes)
+	unless(false, &f.repository.Name, settings.Name)
+	unless(false, &f.repository.Version, settings.Version)
+	if settings.LoadModelsAtStartup != nil && !flags.Changed("skip-startup-load") {
+		f.repository.SkipStartupLoad = !*settings.LoadModelsAtStartup
+	}
+	if settings.Debug != nil && *settings.Debug && !flags.Changed("log-level") {
+		f.logLevel = "debug"
+	}
+	if settings.StructuredLogging != nil && *settings.StructuredLogging && !flags.Changed("log-format") {
+		f.logFormat = "json"
+	}
+}
+
+func unless[T any](decided bool, flag, setting *T) {
+	if !decided && setting != nil {
+		*flag = *setting
+	}
+}
