@@ -97,13 +97,13 @@ func (t *transfer) align(response *http.Response, body *bufio.Reader) error {
 	}
 	// This is the whole file, or a page in its place. Look before giving up
 	// what is already here.
-	head, err := body.Peek(int(min(sniff.HeadSize, t.part.want.Size)))
+	head, err := body.Peek(sniff.HeadSize)
 	if len(head) > 0 {
 		if err := sniff.CheckHead(head, t.name); err != nil {
 			return fmt.Errorf("from %s: %w", t.remote.site(), err)
 		}
 	}
-	if err != nil {
+	if err != nil && int64(len(head)) < t.part.want.Size {
 		return t.cutOff(err)
 	}
 	if response.ContentLength > t.part.want.Size {
