@@ -1,0 +1,43 @@
+//go:build integration && linux
+
+package ort
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/runtimes/internal/native"
+)
+
+func TestRealCUDABuildWithoutAGPU(t *testing.T) {
+	inSandbox(t, func(s sandbox) {
+		s.skipIfInstalled(driverLibrary, "libcudart.so.13", "libcudnn.so.9")
+		s.hideInstalled()
+		userCache, err := os.UserCacheDir()
+		require.NoError(s, err)
+		s.host.CacheDir = filepath.Join(userCache, "ortserve")
+		require.NoError(s, Fetch(s.Context(), s.host, "cuda"))
+		s.assertStartFails("cuda", "no NVIDIA driver")
+
+		s.installDriver()
+		s.assertStartFails("cuda", "needs CUDA 13", "libcublas.so.13", "libcudart.so.13", "cuDNN 9 is missing")
+
+		// With empty files for NVIDIA's libraries, the provider itself must refuse.
+		needs := native.PinnedCUDANeeds()
+		for _, name := range append(needs.Runtime, needs.CuDNN) {
+			s.compile(s.system+"/"+name, "")
+		}
+		s.assertStartFails("cuda", "does not start", native.CUDAProvider)
+
+		s.requireStart("auto", Device{})
+		assert.True(s, native.HasCUDA(process.library))
+		assert.Contains(s, s.log.String(), "leaving a GPU unused")
+		allocator, err := NewAllocator(Device{})
+		require.NoError(s, err, "the CUDA build opens sessions on the CPU")
+		require.NoError(s, allocator.Close())
+	})
+}
