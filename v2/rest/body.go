@@ -38,65 +38,73 @@ type body struct {
 
 // readBody replaces r's body with a decompressed copy.
 func readBody(w *replyWriter, r *http.Request, limits v2.Limits) *body {
-	b := &body{buffer: newBuffer(), timeout: limits.BodyTimeout}
+	b := &body{timeout: limits.BodyTimeout}
 	source := r.Body
 	r.Body = b
 	if source == nil || source == http.NoBody {
+		b.buffer = new(bytes.Buffer)
 		return b
 	}
-	b.err = b.fill(&idleReader{source, w.control, limits.BodyTimeout}, r, limits.MaxRequestBytes)
-	if b.err == nil {
-		// A deadline left in place would cancel a long call.
-		_ = w.control.SetReadDeadline(time.Time{})
-		r.ContentLength = int64(b.buffer.Len())
+	b.buffer = newBuffer()
+	encoding := r.Header.Get("Content-Encoding")
+	err := b.fill(&idleReader{source, w.control, limits.BodyTimeout}, r.ContentLength, encoding, limits.MaxRequestBytes)
+	if err != nil {
+		b.err = explainBodyError(err, encoding, limits)
+		if r.ProtoMajor == 1 {
+			w.Header().Set("Connection", "close")
+			if !errors.Is(err, os.ErrDeadlineExceeded) {
+				b.unread = source
+			}
+		}
 		return b
 	}
-	if errors.Is(b.err, os.ErrDeadlineExceeded) {
-		b.err = withStatus(http.StatusRequestTimeout,
-			v2.Errorf(v2.Invalid, "the request's body paused for more than %s (--body-timeout)", limits.BodyTimeout))
-	} else if r.ProtoMajor == 1 {
-		b.unread = source
-	}
-	if r.ProtoMajor == 1 {
-		w.Header().Set("Connection", "close")
+	// A deadline left in place would cancel a long call.
+	_ = w.control.SetReadDeadline(time.Time{})
+	r.ContentLength = int64(b.buffer.Len())
+	if encoding != "" {
+		r.Header = r.Header.Clone()
+		r.Header.Del("Content-Encoding")
+		r.Header.Del("Content-Length")
 	}
 	return b
 }
 
-func (b *body) fill(source io.Reader, r *http.Request, limit int64) error {
-	if r.ContentLength > limit {
-		return v2.Errorf(v2.TooLarge, "the request has %d bytes; the limit is %d (--max-request-bytes)", r.ContentLength, limit)
+func (b *body) fill(source io.Reader, declared int64, encoding string, limit int64) error {
+	if declared > limit {
+		return v2.Errorf(v2.TooLarge, "the request has %d bytes; the limit is %d (--max-request-bytes)", declared, limit)
 	}
 	// Both sides of decompression are capped, since either can be the endless one.
-	reader := http.MaxBytesReader(nil, io.NopCloser(source), limit)
-	var err error
-	var when string
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" {
-		r.Header = r.Header.Clone()
-		r.Header.Del("Content-Encoding")
-		r.Header.Del("Content-Length")
-		var plain io.Reader
-		if plain, err = decompress(reader, encoding); err == nil {
-			_, err = b.buffer.ReadFrom(http.MaxBytesReader(nil, io.NopCloser(plain), limit))
-		}
-		when = " once decompressed"
+	sent := http.MaxBytesReader(nil, io.NopCloser(source), limit)
+	plain, err := decompress(sent, encoding)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		// After a compressed stream this finds the end of the body.
-		_, err = b.buffer.ReadFrom(reader)
+	if _, err := b.buffer.ReadFrom(http.MaxBytesReader(nil, io.NopCloser(plain), limit)); err != nil {
+		return err
 	}
-	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	// A decompressor may stop short of the body's end.
+	_, err = io.Copy(io.Discard, sent)
+	return err
+}
+
+func explainBodyError(err error, encoding string, limits v2.Limits) error {
+	_, passedLimit := errors.AsType[*http.MaxBytesError](err)
 	switch {
-	case tooLarge, int64(b.buffer.Len()) > limit:
-		return v2.Errorf(v2.TooLarge, "the request has more than %d bytes%s (--max-request-bytes)", limit, when)
+	case v2.KindOf(err) == v2.TooLarge:
+		return err
+	case passedLimit && encoding != "":
+		return v2.Errorf(v2.TooLarge, "the request has more than %d bytes once decompressed (--max-request-bytes)", limits.MaxRequestBytes)
+	case passedLimit:
+		return v2.Errorf(v2.TooLarge, "the request has more than %d bytes (--max-request-bytes)", limits.MaxRequestBytes)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return withStatus(http.StatusRequestTimeout,
+			v2.Errorf(v2.Invalid, "the request's body paused for more than %s (--body-timeout)", limits.BodyTimeout))
 	case errors.Is(err, errUnknownEncoding):
 		return withStatus(http.StatusUnsupportedMediaType, v2.Errorf(v2.Invalid, "%w", err))
-	case err != nil && when != "":
-		return v2.Errorf(v2.Invalid, "the request's body is cut off, or is not compressed as its Content-Encoding says: %w", err)
-	case err != nil:
-		return v2.Errorf(v2.Invalid, "the request's body is cut off after %d bytes: %w", b.buffer.Len(), err)
+	case encoding != "":
+		return v2.Errorf(v2.Invalid, "the request's body is cut off, or is not the %s that its Content-Encoding says: %w", encoding, err)
 	}
-	return nil
+	return v2.Errorf(v2.Invalid, "the request's body is cut off: %w", err)
 }
 
 func (b *body) Read(p []byte) (int, error) {

@@ -163,13 +163,8 @@ func (c *Client) InferStream(ctx context.Context, req *v2.InferRequest, send fun
 
 // RepositoryIndex lists the repository's model versions.
 func (c *Client) RepositoryIndex(ctx context.Context, readyOnly bool) ([]v2.IndexEntry, error) {
-	// MLServer takes "ready": false to mean only the models that are not ready.
-	request := map[string]any{}
-	if readyOnly {
-		request["ready"] = true
-	}
 	var entries []v2.IndexEntry
-	err := c.call(ctx, http.MethodPost, "/v2/repository/index", request, &entries)
+	err := c.call(ctx, http.MethodPost, "/v2/repository/index", map[string]any{"ready": readyOnly}, &entries)
 	return entries, err
 }
 
@@ -191,7 +186,7 @@ func (c *Client) changeModel(ctx context.Context, name, action string, params v2
 	return c.call(ctx, http.MethodPost, "/v2/repository/models/"+url.PathEscape(name)+action, request, nil)
 }
 
-// ModelConfig says how a model is served. Its Versions are left empty.
+// ModelConfig says how a model is served.
 func (c *Client) ModelConfig(ctx context.Context, name, version string) (*v2.ModelConfig, error) {
 	var reply wire.Config
 	if err := c.call(ctx, http.MethodGet, pathOfModel(name, version)+"/config", nil, &reply); err != nil {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/internal/cloudevents"
 	"github.com/ortserve/ortserve/v2/rest/internal/wire"
 )
 
@@ -41,7 +42,7 @@ func (s *server) generate(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	setCloudEventHeaders(w.Header(), resp)
+	cloudevents.Describe(resp.ModelName, resp.ID, w.Header().Set)
 	return writeJSON(w, r, http.StatusOK, reply)
 }
 

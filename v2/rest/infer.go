@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/internal/cloudevents"
 	"github.com/ortserve/ortserve/v2/rest/internal/wire"
 )
 
@@ -33,15 +34,6 @@ func (s *server) readRequest(r *http.Request) (*wire.Request, error) {
 		return nil, err
 	}
 	req.ModelName, req.ModelVersion = modelOf(r)
-	// KServe's client repeats the path in the body.
-	for key, inPath := range map[string]string{"model_name": req.ModelName, "model_version": req.ModelVersion} {
-		if value, ok := req.Fields[key]; ok && (value == nil || value == inPath) {
-			delete(req.Fields, key)
-		}
-	}
-	if len(req.Fields) == 0 {
-		req.Fields = nil
-	}
 	return req, nil
 }
 
@@ -61,7 +53,7 @@ func (s *server) replyWithTensors(w http.ResponseWriter, r *http.Request, req *w
 		contentType = binaryType
 		w.Header().Set(wire.JSONLengthHeader, jsonLength)
 	}
-	setCloudEventHeaders(w.Header(), resp)
+	cloudevents.Describe(resp.ModelName, resp.ID, w.Header().Set)
 	writeCompressed(w, r, http.StatusOK, contentType, body)
 	recycle(bytes.NewBuffer(body))
 	return nil

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -52,6 +53,10 @@ func (s *server) endpoints() []endpoint {
 		{post, "/v2/repository/index", s.repositoryIndex, "List the repository's models and their states", "IndexRequest", "Index", ""},
 		{post, repositoryPath + "/load", s.loadModel, "Load or reload a model", "LoadRequest", "Loaded", ""},
 		{post, repositoryPath + "/unload", s.unloadModel, "Unload a model", "LoadRequest", "Unloaded", ""},
+		{get, "/v2/docs", s.docsPage, "List the routes and parameters", "", "Page", htmlType},
+		{get, "/v2/docs" + documentName, s.docsDocument, "Get the OpenAPI document", "", "OpenAPI", ""},
+		{get, modelPath + "/docs", s.docsPage, "List a model's routes and parameters", "", "Page", htmlType},
+		{get, modelPath + "/docs" + documentName, s.docsDocument, "Get a model's OpenAPI document", "", "OpenAPI", ""},
 	}
 }
 
@@ -107,7 +112,7 @@ func (s *server) reportingErrors(handle func(http.ResponseWriter, *http.Request)
 }
 
 func (s *server) logInternal(r *http.Request, err error) {
-	if v2.KindOf(err) == v2.Internal {
+	if v2.KindOf(err) == v2.Internal && !errors.Is(err, errPanicked) {
 		s.logger.Error("request failed", "path", r.URL.Path, "error", err)
 	}
 }

@@ -93,15 +93,21 @@ func (s *server) ServeHTTP(plain http.ResponseWriter, original *http.Request) {
 	w := newReplyWriter(plain, s.limits.StreamTimeout)
 	r := withCleanPath(original)
 	body := readBody(w, r, s.limits)
-	defer func() {
-		if cause := recover(); cause != nil {
-			s.reportPanic(w, r, cause)
+	err := s.protect(r, func() error {
+		s.router.ServeHTTP(w, r)
+		return nil
+	})
+	if err != nil {
+		if w.started {
+			// Cutting the connection keeps half a reply from passing for a whole one.
+			panic(http.ErrAbortHandler)
 		}
-		body.finish(w)
-		// What net/http still has buffered is written after this returns.
-		w.startDeadline()
-	}()
-	s.router.ServeHTTP(w, r)
+		w.Header().Del("Content-Encoding")
+		writeError(w, err)
+	}
+	body.finish(w)
+	// What net/http still has buffered is written after this returns.
+	w.startDeadline()
 }
 
 // withCleanPath copies r, without the spare slashes that come of joining URLs.
@@ -115,15 +121,20 @@ func withCleanPath(r *http.Request) *http.Request {
 	return &request
 }
 
-func (s *server) reportPanic(w *replyWriter, r *http.Request, cause any) {
-	if err, ok := cause.(error); ok && errors.Is(err, http.ErrAbortHandler) {
-		panic(cause)
-	}
-	s.logger.Error("request panicked", "path", r.URL.Path, "panic", cause, "stack", string(debug.Stack()))
-	if w.started {
-		// Cutting the connection keeps half a reply from passing for a whole one.
-		panic(http.ErrAbortHandler)
-	}
-	clear(w.Header())
-	writeError(w, errors.New("the server failed while handling this request; its log has the cause"))
+// errPanicked stands for a panic, whose cause is for the log alone.
+var errPanicked = errors.New("the server failed while handling this request; its log has the cause")
+
+// protect turns a panic in call into errPanicked.
+func (s *server) protect(r *http.Request, call func() error) (err error) {
+	defer func() {
+		cause := recover()
+		if abort, ok := cause.(error); ok && errors.Is(abort, http.ErrAbortHandler) {
+			panic(cause)
+		}
+		if cause != nil {
+			s.logger.Error("request panicked", "path", r.URL.Path, "panic", cause, "stack", string(debug.Stack()))
+			err = errPanicked
+		}
+	}()
+	return call()
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/internal/cloudevents"
 	"github.com/ortserve/ortserve/v2/rest/internal/wire"
 )
 
@@ -25,17 +26,18 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, req *wire.Reques
 		return v2.Errorf(v2.Invalid, "an event stream is text, so it cannot carry binary outputs; ask for none, or call infer")
 	}
 	events := eventWriter{w: w}
-	err = streamer.InferStream(r.Context(), &req.InferRequest, func(part *v2.InferResponse) error {
+	send := func(part *v2.InferResponse) error {
 		part = identified(part, req)
 		event, err := appendEvent(events.next(), part)
 		if err != nil {
 			return err
 		}
 		if !events.started {
-			setCloudEventHeaders(w.Header(), part)
+			cloudevents.Describe(part.ModelName, part.ID, w.Header().Set)
 		}
 		return events.send(event)
-	})
+	}
+	err = s.protect(r, func() error { return streamer.InferStream(r.Context(), &req.InferRequest, send) })
 	switch {
 	case err == nil:
 		events.start()

@@ -160,7 +160,7 @@ func (s *Scanner) Value() (any, error) {
 	case c == '"':
 		text, err := s.Text()
 		return string(text), err
-	case s.AtNumber():
+	case s.atNumber():
 		return s.numberValue()
 	case s.Accept("true"):
 		return true, nil
@@ -182,9 +182,12 @@ func (s *Scanner) Raw() ([]byte, error) {
 }
 
 func (s *Scanner) skip() (err error) {
-	switch c := s.Peek(); {
-	case s.AtNumber():
-		_, err = s.Number()
+	c := s.Peek()
+	switch _, end, isNumber := scanDecimal(s.data, s.pos); {
+	case isNumber:
+		s.pos = end
+	case s.atNumber():
+		err = s.numberError(end)
 	case c == '{':
 		err = s.members(func([]byte, int) error { return s.skip() })
 	case c == '[':

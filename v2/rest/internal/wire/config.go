@@ -2,6 +2,7 @@ package wire
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,11 +14,19 @@ type Config struct {
 	Name            string           `json:"name"`
 	Platform        string           `json:"platform"`
 	Backend         string           `json:"backend"`
+	VersionPolicy   versionPolicy    `json:"version_policy"`
 	MaxBatchSize    int              `json:"max_batch_size"`
 	Input           []configTensor   `json:"input"`
 	Output          []configTensor   `json:"output"`
 	InstanceGroup   []instanceGroup  `json:"instance_group"`
 	DynamicBatching *dynamicBatching `json:"dynamic_batching,omitempty"`
+}
+
+type versionPolicy struct {
+	All      *struct{} `json:"all,omitempty"`
+	Specific struct {
+		Versions []int64 `json:"versions"`
+	} `json:"specific,omitzero"`
 }
 
 type configTensor struct {
@@ -50,6 +59,7 @@ func NewConfig(config *v2.ModelConfig) Config {
 		Name:          config.Name,
 		Platform:      config.Platform,
 		Backend:       config.Backend,
+		VersionPolicy: newVersionPolicy(config.Versions),
 		MaxBatchSize:  config.MaxBatchSize,
 		Input:         newConfigTensors(config.Inputs, batched),
 		Output:        newConfigTensors(config.Outputs, batched),
@@ -62,6 +72,19 @@ func NewConfig(config *v2.ModelConfig) Config {
 		c.DynamicBatching = &dynamicBatching{config.MaxQueueDelay.Microseconds()}
 	}
 	return c
+}
+
+// newVersionPolicy lists the versions, if they are integers as Triton's must be.
+func newVersionPolicy(versions []string) (policy versionPolicy) {
+	for _, version := range versions {
+		if number, err := strconv.ParseInt(version, 10, 64); err == nil {
+			policy.Specific.Versions = append(policy.Specific.Versions, number)
+		}
+	}
+	if len(versions) == 0 || len(policy.Specific.Versions) < len(versions) {
+		return versionPolicy{All: &struct{}{}}
+	}
+	return policy
 }
 
 func newConfigTensors(tensors []v2.TensorMetadata, batched bool) []configTensor {
@@ -91,6 +114,9 @@ func (c Config) ModelConfig() *v2.ModelConfig {
 		Backend:      c.Backend,
 		MaxBatchSize: c.MaxBatchSize,
 		OnGPU:        slices.ContainsFunc(c.InstanceGroup, func(group instanceGroup) bool { return group.Kind == kindGPU }),
+	}
+	for _, version := range c.VersionPolicy.Specific.Versions {
+		config.Versions = append(config.Versions, strconv.FormatInt(version, 10))
 	}
 	if c.DynamicBatching != nil {
 		config.MaxQueueDelay = time.Duration(c.DynamicBatching.MaxQueueDelayMicroseconds) * time.Microsecond

@@ -17,8 +17,7 @@ type dataReader struct {
 	datatype v2.Datatype
 	size     int
 	maxRank  int
-	// element reads the next element, or leaves the Scanner anywhere and
-	// returns false.
+	// element reads the next element, or else nothing and returns false.
 	element func(*dataReader) bool
 	// below and above are how far an integer datatype reaches from zero.
 	below, above uint64
@@ -40,8 +39,10 @@ func readData(s *jsonscan.Scanner, field string, datatype v2.Datatype, maxRank i
 		r.element, r.above = (*dataReader).boolean, 1
 	case v2.FP32:
 		r.element = (*dataReader).float32
-	case v2.FP16, v2.BF16, v2.FP64:
-		r.element = (*dataReader).float
+	case v2.FP64:
+		r.element = (*dataReader).float64
+	case v2.FP16, v2.BF16:
+		r.element = (*dataReader).half
 	case v2.Int8, v2.Int16, v2.Int32, v2.Int64:
 		r.below = 1 << (8*r.size - 1)
 		r.element, r.above = (*dataReader).integer, r.below-1
@@ -117,9 +118,7 @@ func (r *dataReader) ragged(how string) error {
 }
 
 func (r *dataReader) read() error {
-	start := *r.Scanner
 	if !r.element(r) {
-		*r.Scanner = start
 		return r.Mismatch(fmt.Sprintf("element %d of %s.data", r.count, r.field), r.wanted())
 	}
 	r.count++
@@ -152,6 +151,7 @@ func (r *dataReader) appendBits(bits uint64) {
 }
 
 func (r *dataReader) text() bool {
+	start := *r.Scanner
 	var text []byte
 	var err error
 	switch r.Peek() {
@@ -162,8 +162,12 @@ func (r *dataReader) text() bool {
 	default:
 		return false
 	}
+	if err != nil {
+		*r.Scanner = start
+		return false
+	}
 	r.data = append(binary.LittleEndian.AppendUint32(r.data, uint32(len(text))), text...)
-	return err == nil
+	return true
 }
 
 func (r *dataReader) boolean() bool {
@@ -179,52 +183,37 @@ func (r *dataReader) boolean() bool {
 }
 
 func (r *dataReader) integer() bool {
-	if !r.AtNumber() {
-		return false
-	}
-	n, err := r.Number()
-	if err != nil {
-		return false
-	}
-	bits, ok := integerBits(n, r.below, r.above)
+	bits, ok := r.Integer(r.below, r.above)
 	r.appendBits(bits)
 	return ok
 }
 
-// integerBits gives n in two's complement, if it is a whole number from
-// -below to above.
-func integerBits(n jsonscan.Number, below, above uint64) (uint64, bool) {
-	magnitude, ok := n.Magnitude()
-	if n.Negative() {
-		return -magnitude, ok && magnitude <= below
-	}
-	return magnitude, ok && magnitude <= above
-}
-
 func (r *dataReader) float32() bool {
-	if !r.AtNumber() {
+	f, ok := r.Float32()
+	if !ok {
 		return r.nonFinite()
 	}
-	n, err := r.Number()
-	if err != nil {
-		return false
-	}
-	f, ok := n.Float32()
 	r.data = binary.LittleEndian.AppendUint32(r.data, math.Float32bits(f))
-	return ok
+	return true
 }
 
-func (r *dataReader) float() bool {
-	if !r.AtNumber() {
+func (r *dataReader) float64() bool {
+	f, ok := r.Float64()
+	if !ok {
 		return r.nonFinite()
 	}
-	n, err := r.Number()
-	if err != nil {
-		return false
+	r.appendBits(math.Float64bits(f))
+	return true
+}
+
+func (r *dataReader) half() bool {
+	start := *r.Scanner
+	f, ok := r.Float64()
+	if !ok {
+		return r.nonFinite()
 	}
-	f, ok := n.Float64()
-	if ok && r.datatype != v2.FP64 {
-		f, ok = floatFormats[r.datatype].round(f)
+	if f, ok = floatFormats[r.datatype].round(f); !ok {
+		*r.Scanner = start
 	}
 	r.appendBits(floatBits(r.datatype, f))
 	return ok

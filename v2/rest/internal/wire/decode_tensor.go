@@ -66,7 +66,9 @@ func (d *decoder) tensor(field string) (t v2.Tensor, err error) {
 	case binarySize != nil && hasData:
 		err = fmt.Errorf(`%s has both "data" and %s; send one of them`, field, binarySizeKey)
 	case binarySize != nil:
-		t.Data, err = d.binaryData(field, binarySize)
+		if t.Data, err = d.binaryData(field, binarySize); err == nil {
+			_, err = t.Len()
+		}
 	case !hasData:
 		err = missingMember(field, "data")
 	case earlyData != nil:
@@ -101,16 +103,12 @@ func (d *decoder) shape(field string) ([]int64, error) {
 			return rankError(field, d.maxRank)
 		}
 		d.Peek()
-		start := d.Scanner
-		if d.AtNumber() {
-			if n, err := d.Number(); err == nil {
-				if dim, ok := integerBits(n, -math.MinInt64, math.MaxInt64); ok {
-					shape = append(shape, int64(dim))
-					return nil
-				}
-			}
+		dim, ok := d.Integer(-math.MinInt64, math.MaxInt64)
+		if !ok {
+			return d.Mismatch(fmt.Sprintf("%s[%d]", field, len(shape)), "a 64-bit integer")
 		}
-		return start.Mismatch(fmt.Sprintf("%s[%d]", field, len(shape)), "a 64-bit integer")
+		shape = append(shape, int64(dim))
+		return nil
 	})
 	return shape, err
 }
