@@ -24,7 +24,7 @@ func encodeError(err error) error {
 	kind := v2.KindOf(err)
 	st := status.New(kind.GRPCCode(), errorText(err.Error()))
 	if kind == v2.TooLarge {
-		if detailed, err := st.WithDetails(&errdetails.ErrorInfo{Reason: reasonTooLarge, Domain: serverName}); err == nil {
+		if detailed, err := st.WithDetails(&errdetails.ErrorInfo{Reason: reasonTooLarge, Domain: "ortserve"}); err == nil {
 			st = detailed
 		}
 	}

@@ -25,7 +25,8 @@ var probes = map[string]func(v2.Service, context.Context) (bool, error){
 // health is grpc.health.v1, which Kubernetes and load balancers probe.
 type health struct {
 	healthpb.UnimplementedHealthServer
-	service v2.Service
+	service  v2.Service
+	stopping <-chan struct{}
 }
 
 func (h health) status(ctx context.Context, name string) healthpb.HealthCheckResponse_ServingStatus {
@@ -69,6 +70,8 @@ func (h health) Watch(req *healthpb.HealthCheckRequest, stream healthpb.Health_W
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-h.stopping:
+			return errStopping
 		case <-ticks:
 		}
 	}

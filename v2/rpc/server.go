@@ -29,6 +29,11 @@ type Options struct {
 	// RawOutputs answers in raw_output_contents even when the request's
 	// contents were typed, as Triton does (--grpc-raw-outputs).
 	RawOutputs bool
+	// Stopping is to be closed just before [grpc.Server.GracefulStop], which
+	// otherwise waits for streams that clients hold open for ever. A second
+	// later each stream takes no more requests, finishes those it has, and
+	// ends with UNAVAILABLE.
+	Stopping <-chan struct{}
 }
 
 // StreamFormat is the message that ModelStreamInfer answers with. Triton and
@@ -53,8 +58,8 @@ func ParseStreamFormat(name string) (StreamFormat, error) {
 }
 
 const (
-	// minPingInterval is well under the 10 s that gRPC clients can be set to,
-	// since a ping that comes early counts against the connection.
+	// minPingInterval replaces gRPC's five minutes, which would drop Seldon's
+	// agent and any other client that pings more often.
 	minPingInterval = time.Second
 	// idlePingInterval finds peers that vanished while holding a stream.
 	idlePingInterval = 2 * time.Minute
@@ -84,7 +89,7 @@ func NewServer(service v2.Service, options Options, extra ...grpc.ServerOption) 
 	grpcServer := grpc.NewServer(slices.Concat(defaults, guards, extra, guards)...)
 	grpcServer.RegisterService(receiver.wrapUnary(pb.GRPCInferenceService_ServiceDesc), s)
 	grpcServer.RegisterService(receiver.wrapUnary(pb.ModelRepositoryService_ServiceDesc), s)
-	grpc_health_v1.RegisterHealthServer(grpcServer, health{service: service})
+	grpc_health_v1.RegisterHealthServer(grpcServer, health{service: service, stopping: options.Stopping})
 	registerReflection(grpcServer, options.StreamFormat)
 	return grpcServer
 }

@@ -28,6 +28,12 @@ const (
 // takes several slots, so that together they stay within the size limit.
 const streamSlots = 64
 
+// stopGrace lets in the requests that were on their way when the server began
+// to stop.
+const stopGrace = time.Second
+
+var errStopping = v2.Errorf(v2.NotReady, "the server is shutting down: open a new stream")
+
 // inferStream is one ModelStreamInfer call. Each request on it runs on its own
 // goroutine, so that they can share a batch.
 type inferStream struct {
@@ -83,8 +89,14 @@ func (s *inferStream) dispatch(ctx context.Context, running *sync.WaitGroup) (la
 	}()
 	turn := make(chan struct{})
 	close(turn)
+	stopping := s.Stopping
+	var stopped <-chan time.Time
 	for {
 		select {
+		case <-stopping:
+			stopping, stopped = nil, time.After(stopGrace)
+		case <-stopped:
+			return last, errStopping
 		case <-ctx.Done():
 			return last, ctx.Err()
 		case err := <-failed:

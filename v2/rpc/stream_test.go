@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 
 	v2 "github.com/ortserve/ortserve/v2"
@@ -256,6 +257,36 @@ func TestStalledReaderIsCutOff(t *testing.T) {
 		_, err := stream.all()
 		requireStatus(t, err, codes.DeadlineExceeded, "--stream-timeout")
 	}
+}
+
+func TestStoppingEndsOpenStreams(t *testing.T) {
+	stopping, started, release := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	service := streamFunc{stream: func(_ context.Context, _ *v2.InferRequest, say func(string) error) error {
+		close(started)
+		<-release
+		return say("a")
+	}}
+	server := rpc.NewServer(service, rpc.Options{Stopping: stopping})
+	conn := connect(t, server)
+	watch, err := healthpb.NewHealthClient(conn).Watch(t.Context(), &healthpb.HealthCheckRequest{})
+	require.NoError(t, err)
+	_, err = watch.Recv()
+	require.NoError(t, err)
+	idle, err := pb.NewGRPCInferenceServiceClient(conn).ModelStreamInfer(t.Context())
+	require.NoError(t, err)
+	busy, err := pb.NewGRPCInferenceServiceClient(conn).ModelStreamInfer(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, busy.Send(&pb.ModelInferRequest{}))
+	<-started
+
+	close(stopping)
+	_, err = idle.Recv()
+	requireStatus(t, err, codes.Unavailable, "shutting down")
+	close(release)
+	server.GracefulStop()
+	texts, err := (&replies{busy, rpc.StreamTriton}).all()
+	requireStatus(t, err, codes.Unavailable, "shutting down")
+	assert.Equal(t, []string{"a."}, texts)
 }
 
 func TestClientReadsBothFormatsWithoutLag(t *testing.T) {
