@@ -3,6 +3,9 @@
 package onnx
 
 import (
+	"context"
+	"net"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +20,8 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rest"
+	"github.com/ortserve/ortserve/v2/rpc"
 )
 
 func python(t *testing.T, environment string, args ...string) *exec.Cmd {
@@ -72,6 +77,36 @@ func TestMemoryLevelsOffUnderVaryingShapes(t *testing.T) {
 		height, width := int64(2+round*7%1000), int64(2+round*13%509)
 		infer(t, m, v2.NewTensor("x", []int64{1, 1, height, width}, pixels[:height*width]))
 	})
+}
+
+// oneModel serves a model under every name.
+type oneModel struct {
+	v2.Service
+	model runtimes.Model
+}
+
+func (s oneModel) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+	reply, err := s.model.Infer(ctx, req)
+	if err == nil {
+		reply.ModelName = req.ModelName
+	}
+	return reply, err
+}
+
+func TestMLServerCodecs(t *testing.T) {
+	args := []string{"testdata/mlserver_codecs.py"}
+	for _, spec := range []runtimes.Spec{example("iris"), example("tickets"), example("echo-bytes"), fixture("columns")} {
+		service := oneModel{model: load(t, spec)}
+		httpServer := httptest.NewServer(rest.NewHandler(service, rest.Options{}))
+		t.Cleanup(httpServer.Close)
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		grpcServer := rpc.NewServer(service, rpc.Options{})
+		go grpcServer.Serve(listener) //nolint:errcheck // It ends with Stop.
+		t.Cleanup(grpcServer.GracefulStop)
+		args = append(args, spec.Name, httpServer.URL, listener.Addr().String())
+	}
+	require.NoError(t, python(t, "mlserver", args...).Run())
 }
 
 // assertLevelsOff allows far less growth than a leak in every round would cause.

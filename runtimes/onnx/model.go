@@ -96,5 +96,6 @@ func blame(err error) error {
 func nativeMessage(err error) string {
 	text := strings.ReplaceAll(err.Error(), "Non-zero status code returned while running ", "")
 	text = strings.ReplaceAll(text, " Status Message:", ":")
+	text = strings.TrimPrefix(text, "Error creating C session: ")
 	return strings.Join(strings.Fields(sourcePlace.ReplaceAllString(text, "")), " ")
 }

@@ -118,8 +118,7 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 		Device:          device,
 		ProviderOptions: settings.providerOptions,
 		Threads:         cmp.Or(settings.threads, g.threads(r.host.Threads, device)),
-		// The CPU arena would keep each model's largest run for ever.
-		DisableArena: true,
+		DisableArena:    !settings.memoryArena,
 	}
 	if len(g.external) > 0 {
 		if m.weights, err = r.keepExternal(ctx, g); err != nil {

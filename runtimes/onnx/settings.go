@@ -22,6 +22,7 @@ type settings struct {
 	providerOptions map[string]string
 	batchQuantized  bool
 	matchDimensions bool
+	memoryArena     bool
 	strict          bool
 	// warmUpShapes has, for each warm-up run, shapes by input name.
 	warmUpShapes []map[string][]int64
@@ -34,13 +35,14 @@ var settingReaders = map[string]func(*settings, any) error{
 	"warmup_shapes":     (*settings).readWarmUpShapes,
 	"batch_quantized":   func(s *settings, v any) error { return readBool(&s.batchQuantized, v) },
 	"match_dimensions":  func(s *settings, v any) error { return readBool(&s.matchDimensions, v) },
+	"memory_arena":      func(s *settings, v any) error { return readBool(&s.memoryArena, v) },
 	"strict_parameters": func(s *settings, v any) error { return readBool(&s.strict, v) },
 }
 
 func settingNames() []string { return slices.Sorted(maps.Keys(settingReaders)) }
 
 func readSettings(extra v2.Parameters) (settings, error) {
-	s := settings{matchDimensions: true}
+	s := settings{matchDimensions: true, memoryArena: true}
 	for _, name := range settingNames() {
 		if value := extra[name]; value != nil {
 			if err := settingReaders[name](&s, value); err != nil {
