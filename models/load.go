@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
@@ -153,10 +155,14 @@ func waitForIdle(retired []*instance) {
 
 func explainFailure(err error, entry *catalog.Entry, serving bool) error {
 	subject, kind := describe(entry.Name, entry.Version), v2.KindOf(err)
+	_, isSystem := errors.AsType[syscall.Errno](err)
 	switch {
 	case errors.Is(err, errChanged):
 		kind = v2.NotReady
-	case kind != v2.Overloaded && kind != v2.NotReady && !errors.Is(err, errPanicked):
+	case kind == v2.Overloaded, kind == v2.NotReady:
+	case errors.Is(err, errPanicked), isSystem && !errors.Is(err, fs.ErrNotExist):
+		kind = v2.Internal
+	default:
 		// Any other kind would be read as being about the call, not the model.
 		kind = v2.Invalid
 	}

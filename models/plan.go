@@ -59,7 +59,7 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stam
 			return p, fmt.Errorf("%s: parameters.extra.pretrained_tokenizer is not supported; "+
 				"put the tokenizer's files beside the weights and remove the setting", entry.Origin)
 		}
-		p.ignored = append(p.ignored, "parameters.extra."+key)
+		p.ignored = append(p.ignored, s.ExtraName(key))
 	}
 	if len(p.ignored) > 0 {
 		r.log.Warn("these settings have no effect here", "model", entry.Name, "version", entry.Version,

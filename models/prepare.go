@@ -105,8 +105,17 @@ func writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string) error {
 	s := entry.Settings
 	s.Name, s.Version, s.URI = entry.Name, entry.Version, "."
 	s.Task, s.Device, s.DType = chosen(spec.Task), chosen(spec.Device), chosen(spec.DType)
-	if info, err := os.Stat(filepath.Join(dir, entry.File)); err == nil && !info.IsDir() {
+	// A runtime may write the graph under its usual name instead of the chosen one.
+	isWritten := func(name string) bool {
+		info, err := os.Stat(filepath.Join(dir, name))
+		return err == nil && !info.IsDir()
+	}
+	if isWritten(entry.File) {
 		s.URI = "./" + entry.File
+	}
+	if file, ok := s.Extra["file"].(string); ok && !isWritten(file) {
+		s.Extra = maps.Clone(s.Extra)
+		delete(s.Extra, "file")
 	}
 	data, err := s.Export()
 	if err == nil {

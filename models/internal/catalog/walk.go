@@ -119,15 +119,15 @@ func isOneModel(top *place, children []*Entry) bool {
 	if top.has(huggingFaceFile) || top.has(defaultGraph) {
 		return !slices.ContainsFunc(children, func(e *Entry) bool { return !e.guessed })
 	}
-	isVersion := func(e *Entry) bool {
-		_, numbered := versionNumber(filepath.Base(e.Origin))
-		return numbered && filepath.Dir(e.Origin) == top.label
-	}
 	if graphs := top.graphs(); len(graphs) > 0 {
 		// iris/classifier.onnx is the model iris, and so is models/iris.onnx.
 		return len(children) == 0 && len(graphs) == 1 && !collectionName.MatchString(top.name)
 	}
-	return !slices.ContainsFunc(children, func(e *Entry) bool { return !isVersion(e) })
+	// Beside versions there may be copies such as 1.bak, which Triton passes over.
+	isOwnModel := func(e *Entry) bool {
+		return filepath.Dir(e.Origin) != top.label || !isDigit(rune(filepath.Base(e.Origin)[0]))
+	}
+	return len(children) == 0 || len(top.versions()) > 0 && !slices.ContainsFunc(children, isOwnModel)
 }
 
 func (w *walker) children(p *place) []*Entry {

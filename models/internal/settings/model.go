@@ -44,7 +44,18 @@ type Model struct {
 	// Ignored names the settings that have no effect.
 	Ignored []string
 
-	members map[string]any
+	// members are the model-settings.json's, and tritonExtra is the part of
+	// Extra that a config.pbtxt gave.
+	members     map[string]any
+	tritonExtra v2.Parameters
+}
+
+// ExtraName is how the user's file spells a key of Extra.
+func (m Model) ExtraName(key string) string {
+	if _, ok := m.tritonExtra[key]; ok {
+		return "parameters." + key
+	}
+	return "parameters.extra." + key
 }
 
 // maxBatchSeconds is far past any useful wait, and catches milliseconds
@@ -71,7 +82,7 @@ func readModel(members map[string]any) (Model, error) {
 		MaxBatchTime: time.Duration(math.Round(top.number("max_batch_time", maxBatchSeconds) * float64(time.Second))),
 		Inputs:       readTensors(top, "inputs"),
 		Outputs:      readTensors(top, "outputs"),
-		Version:      parameters.text("version"),
+		Version:      readVersion(parameters),
 		URI:          parameters.text("uri"),
 		ContentType:  parameters.text("content_type"),
 		Pretrained:   extra.text("pretrained_model"),
@@ -98,6 +109,13 @@ func readModel(members map[string]any) (Model, error) {
 	parameters.accept("autogenerate_inference_pool_gid", "false")
 	m.Ignored = top.ignored()
 	return m, *top.err
+}
+
+func readVersion(parameters *object) string {
+	if number, ok := parameters.unread["version"].(float64); ok {
+		parameters.fail("version", number, "in quotes, since 1.1 and 1.10 are the same number")
+	}
+	return parameters.text("version")
 }
 
 // runtimeOf maps MLServer's Python class to a runtime. Anything else is taken
@@ -160,15 +178,12 @@ func readDatatype(tensor *object, key string) v2.Datatype {
 }
 
 // Export writes a model-settings.json for a folder that holds the model's
-// files. The name, version, URI, task, device and dtype are m's as they stand
-// now; the rest is as it was read.
+// files. The name, version, URI and all of parameters.extra are m's as they
+// stand now; the rest is as it was read.
 func (m Model) Export() ([]byte, error) {
 	top := newObject(m.members)
 	parameters := top.child("parameters")
-	extra := replaced(parameters.child("extra").rest(), map[string]string{
-		"task": m.Task, "device": m.Device, "dtype": m.DType,
-		"task_suffix": "", "pretrained_model": "", "pretrained_tokenizer": "",
-	})
+	extra := replaced(m.Extra, map[string]string{"task": m.Task, "device": m.Device, "dtype": m.DType})
 	parameterMembers := replaced(parameters.rest(), map[string]string{"version": m.Version, "uri": m.URI})
 	parameterMembers["extra"] = extra
 	members := replaced(top.rest(), map[string]string{"name": m.Name})

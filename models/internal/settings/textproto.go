@@ -76,7 +76,7 @@ func (p *textParser) message(closer string, depth int) (map[string]any, error) {
 			return nil, p.expected("a field name")
 		case name == "":
 			return nil, p.expected("a field name or '" + closer + "'")
-		case !p.skip(":") && (p.peek() == "" || !strings.Contains("{<[", p.peek())):
+		case !p.skip(":") && !strings.ContainsAny(p.peek(), "{<["):
 			return nil, p.expected(fmt.Sprintf("':' after %.40s", name))
 		}
 		value, err := p.valueOrList(depth)

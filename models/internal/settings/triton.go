@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	v2 "github.com/ortserve/ortserve/v2"
@@ -57,7 +58,6 @@ func ParseTriton(data []byte) (Triton, error) {
 	for _, input := range top.each("input") {
 		tensor := t.readTensor(input, m.InputReshapes)
 		tensor.Optional = input.boolean("optional")
-		// The format only tells clients how to lay out an image.
 		input.accept("format", "format_none")
 		m.Inputs = append(m.Inputs, tensor)
 	}
@@ -68,10 +68,7 @@ func ParseTriton(data []byte) (Triton, error) {
 		}
 		m.Outputs = append(m.Outputs, tensor)
 	}
-	for _, parameter := range top.each("parameters") {
-		m.Ignored = append(m.Ignored, "parameters."+parameter.text("key"))
-		parameter.rest()
-	}
+	t.readParameters(top.each("parameters"))
 	m.Ignored = append(m.Ignored, top.ignored()...)
 	return t, *top.err
 }
@@ -84,6 +81,29 @@ func (t *Triton) readBackend(top *object) {
 	}
 	if t.model.Runtime == "onnxruntime" || t.model.Runtime == "onnxruntime_onnx" {
 		t.model.Runtime = "onnx"
+	}
+}
+
+// readParameters reads them as model-settings.json's parameters.extra is read.
+func (t *Triton) readParameters(parameters []*object) {
+	m := &t.model
+	m.Extra = v2.Parameters{}
+	for _, parameter := range parameters {
+		switch key, value := parameter.text("key"), parameter.child("value").text("string_value"); key {
+		case "task":
+			m.Task = value
+		case "dtype":
+			m.DType = strings.ToLower(value)
+		case "device":
+			m.Device = deviceName(value)
+		case "intra_op_thread_count":
+			// Zero asks for the default.
+			if value != "0" {
+				m.Extra["threads"] = value
+			}
+		default:
+			m.Extra[key] = value
+		}
 	}
 }
 
@@ -190,7 +210,10 @@ func (t Triton) Over(m Model) Model {
 	if c.Outputs != nil {
 		m.Outputs, m.OutputReshapes = c.Outputs, c.OutputReshapes
 	}
-	m.Device = cmp.Or(c.Device, m.Device)
+	m.Task, m.Device, m.DType = cmp.Or(c.Task, m.Task), cmp.Or(c.Device, m.Device), cmp.Or(c.DType, m.DType)
+	if len(c.Extra) > 0 {
+		m.Extra, m.tritonExtra = merged(m.Extra, c.Extra), c.Extra
+	}
 	m.Ignored = slices.Concat(m.Ignored, c.Ignored)
 	return m
 }
