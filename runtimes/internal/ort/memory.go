@@ -1,5 +1,6 @@
 package ort
 
+// #cgo CFLAGS: -fexceptions
 // #include "shim.h"
 import "C"
 
@@ -115,9 +116,13 @@ type Buffer struct {
 
 // Allocate returns a buffer whose content is undefined.
 func (a *Allocator) Allocate(bytes int) (*Buffer, error) {
-	memory := C.shim_reserve(a.handle, C.size_t(max(bytes, 1)))
-	if memory == nil {
-		return nil, fmt.Errorf("cannot allocate %s on %s", humanize.IBytes(uint64(bytes)), a.device)
+	handles, err := sharedRunHandles()
+	if err != nil {
+		return nil, err
+	}
+	var memory unsafe.Pointer
+	if err := statusError(C.shim_reserve(handles.api, a.handle, C.size_t(max(bytes, 1)), &memory)); err != nil {
+		return nil, fmt.Errorf("cannot allocate %s on %s: %w", humanize.IBytes(uint64(bytes)), a.device, err)
 	}
 	return &Buffer{allocator: a, memory: memory, size: bytes}, nil
 }

@@ -58,9 +58,6 @@ type Entry struct {
 // even then, because eviction only unlinks them.
 func (e *Entry) Release() { _ = e.use.Close() }
 
-// Has reports whether the entry is there and whole.
-func (s *Store) Has(key string) bool { return isWhole(filepath.Join(s.dir, key)) }
-
 // Get returns the entry for key. If it is missing or damaged, build fills an
 // empty folder, with about expectedBytes.
 func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build func(dir string) error) (*Entry, error) {

@@ -83,15 +83,6 @@ func (c *Checkpoint) Tensor(name string) (Tensor, bool) {
 	return tensor, found
 }
 
-// Elements counts the elements of every tensor.
-func (c *Checkpoint) Elements() int64 {
-	var total int64
-	for _, tensor := range c.tensors {
-		total += int64(Len(tensor))
-	}
-	return total
-}
-
 // Close closes the files.
 func (c *Checkpoint) Close() error {
 	var errs []error

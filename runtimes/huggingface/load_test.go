@@ -1,0 +1,144 @@
+package huggingface
+
+import (
+	"bytes"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+func requireRefusal(t *testing.T, files folder, want string) {
+	t.Helper()
+	host := orttest.Host(t)
+	free := host.Memory.Free()
+	_, err := New(host, Options{}).Load(t.Context(), runtimes.Spec{Files: files})
+	require.ErrorContains(t, err, want)
+	assert.Equal(t, v2.Invalid, v2.KindOf(err))
+	assert.Equal(t, free, host.Memory.Free())
+	leftovers, _ := filepath.Glob(filepath.Join(host.CacheDir, "graphs", "*", "*"))
+	assert.Empty(t, leftovers)
+}
+
+func TestAConfigThatWeCannotHonourFailsByName(t *testing.T) {
+	type object = map[string]any
+	for want, changes := range map[string]object{
+		`model_type "falcon" is not supported`:                       {"model_type": "falcon"},
+		"LlamaForSequenceClassification is not supported":            {"architectures": []string{"LlamaForSequenceClassification"}},
+		`rope_scaling.rope_type: "longrope"`:                         {"rope_scaling": object{"rope_type": "longrope"}},
+		"rope_scaling.mscale":                                        {"rope_scaling": object{"type": "yarn", "factor": 2, "mscale": 1}},
+		"rope_scaling.factor":                                        {"rope_scaling": object{"type": "linear"}},
+		`hidden_act: "mish"`:                                         {"hidden_act": "mish"},
+		"partial_rotary_factor: 0.5":                                 {"partial_rotary_factor": 0.5},
+		"final_logit_softcapping: 30":                                {"final_logit_softcapping": 30},
+		"quantization_config":                                        {"quantization_config": object{"quant_method": "gptq"}},
+		"auto_map":                                                   {"auto_map": object{"AutoModelForCausalLM": "my.Model"}},
+		"head_dim: the attention kernel needs a multiple of 16":      {"head_dim": 12},
+		`hidden_size: "wide" is not a number`:                        {"hidden_size": "wide"},
+		"num_attention_heads: 0 is not":                              {"num_attention_heads": 0},
+		`"lm_head.weight" is missing`:                                {"tie_word_embeddings": false},
+		`"layers.0.self_attn.q_proj.bias" is missing`:                {"attention_bias": true},
+		"has shape [48 32], but config.json implies [64 32]":         {"intermediate_size": 64},
+		"has no place for: model.layers.1.input_layernorm.weight, m": {"num_hidden_layers": 1},
+	} {
+		t.Run(want, func(t *testing.T) { requireRefusal(t, tiny("llama").edited(t, changes), want) })
+	}
+	t.Run("QK-norm weights without QK-norm", func(t *testing.T) {
+		requireRefusal(t, tiny("qwen3").edited(t, object{"model_type": "llama", "architectures": nil}), "self_attn.k_norm.weight")
+	})
+}
+
+func TestDamagedFilesAreNamedWithTheFix(t *testing.T) {
+	const shard = "model-00002-of-00003.safetensors"
+	for want, damage := range map[string]func(folder) error{
+		shard + ": the file is cut off: it has 5000 of": func(f folder) error { return os.Truncate(f.path(shard), 5000) },
+		shard + ": this is not a safetensors file":      func(f folder) error { return os.WriteFile(f.path(shard), []byte("PK\x03\x04 a zip"), 0o644) },
+		`lacks the weight files ["` + shard:             func(f folder) error { return os.Remove(f.path(shard)) },
+		"add the index":                                 func(f folder) error { return os.Remove(f.path(weightsIndexFile)) },
+		"tokenizer.json":                                func(f folder) error { return os.Remove(f.path("tokenizer.json")) },
+		"line 2":                                        func(f folder) error { return os.WriteFile(f.path(configFile), []byte("{\n\"a\": 1,}"), 0o644) },
+	} {
+		t.Run(want, func(t *testing.T) {
+			files := tiny("llama2-linear").edited(t, nil)
+			require.NoError(t, damage(files))
+			requireRefusal(t, files, want)
+		})
+	}
+}
+
+// countConversions makes a host's log tell how often weights were converted.
+func countConversions(host *runtimes.Host) func() int {
+	var log bytes.Buffer
+	host.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	return func() int { return strings.Count(log.String(), "converted the weights") }
+}
+
+func TestAGraphIsCachedUntilItsSourceChanges(t *testing.T) {
+	host, files := orttest.Host(t), tiny("llama").edited(t, nil)
+	conversions := countConversions(&host)
+	before, err := files.List(t.Context())
+	require.NoError(t, err)
+	first := loadOn(t, host, runtimes.Spec{Files: files})
+	loadOn(t, host, runtimes.Spec{Files: files})
+	assert.Equal(t, 1, conversions())
+	loadOn(t, host, runtimes.Spec{Files: files, DType: "fp16"})
+	assert.Equal(t, 2, conversions())
+	after, err := files.List(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, before, after, "the model's folder is never written to")
+
+	scramble(t, files.path(weightsFile))
+	want := files.expected(t)[0]
+	assert.NotEqual(t, want.Tokens, tokenIDs(loadOn(t, host, runtimes.Spec{Files: files}).one(t, nil, want.Prompt)))
+	require.NoError(t, os.Truncate(files.path(weightsFile), 0))
+	want.check(t, first.one(t, nil, want.Prompt))
+}
+
+// scramble flips the sign of the later weights in a BF16 file, in place.
+func scramble(t *testing.T, path string) {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	for i := len(data) - 1; i > len(data)/2; i -= 2 {
+		data[i] ^= 0x80
+	}
+	require.NoError(t, os.WriteFile(path, data, 0o644))
+}
+
+func TestAnExportedFolderLoadsWithNoConversionUntilItIsStale(t *testing.T) {
+	exported := folder(t.TempDir())
+	preparer := New(orttest.Host(t), Options{}).(runtimes.Preparer)
+	require.NoError(t, preparer.Prepare(t.Context(), runtimes.Spec{Files: tiny("llama")}, string(exported)))
+
+	host, want := orttest.Host(t), tiny("llama").expected(t)[0]
+	conversions := countConversions(&host)
+	want.check(t, loadOn(t, host, runtimes.Spec{Files: exported}).one(t, nil, want.Prompt))
+	assert.Zero(t, conversions())
+
+	scramble(t, exported.path(weightsFile))
+	assert.NotEqual(t, want.Tokens, tokenIDs(loadOn(t, host, runtimes.Spec{Files: exported}).one(t, nil, want.Prompt)))
+	assert.Equal(t, 1, conversions())
+}
+
+func TestMemorySetsTheContextAndIsAllGivenBack(t *testing.T) {
+	const budget = 1 << 20
+	host := orttest.Host(t)
+	host.Memory = runtimes.NewBudget(budget)
+	files := tiny("llama").edited(t, map[string]any{"max_position_embeddings": 8192})
+	_, err := New(host, Options{MaxContext: 8192}).Load(t.Context(), runtimes.Spec{Files: files})
+	require.ErrorContains(t, err, "lower --max-context")
+
+	g := loadOn(t, host, runtimes.Spec{Files: files})
+	assert.Less(t, g.context, budget/256)
+	longest := g.one(t, v2.Parameters{"truncate": true, "max_new_tokens": 2, "min_new_tokens": 2}, strings.Repeat("x ", 8192))
+	assert.Equal(t, g.context, longest.PromptTokens+longest.GeneratedTokens)
+	require.NoError(t, g.Close())
+	assert.EqualValues(t, budget, host.Memory.Free())
+}

@@ -1,0 +1,157 @@
+package huggingface
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/decoder"
+	"github.com/ortserve/ortserve/runtimes/internal/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const tolerance = 1e-4
+
+func forEachTiny(t *testing.T, test func(t *testing.T, files folder)) {
+	entries, err := os.ReadDir(filepath.Join("testdata", "tiny"))
+	require.NoError(t, err)
+	for _, entry := range entries {
+		t.Run(entry.Name(), func(t *testing.T) { test(t, tiny(entry.Name())) })
+	}
+}
+
+func (want expectation) check(t *testing.T, got codecs.Generation) {
+	t.Helper()
+	require.Equal(t, want.Tokens, tokenIDs(got))
+	assert.Equal(t, want.Text, got.Text)
+	assert.Equal(t, len(want.PromptIDs), got.PromptTokens)
+	for i, token := range got.Tokens {
+		assert.InDelta(t, want.Logprobs[i], token.Logprob, tolerance)
+	}
+}
+
+func TestTokensEqualTransformersAloneAndBatched(t *testing.T) {
+	forEachTiny(t, func(t *testing.T, files folder) {
+		g, expected := load(t, files), files.expected(t)
+		var prompts []string
+		for i := range 4 * len(expected) {
+			prompts = append(prompts, expected[i%len(expected)].Prompt)
+		}
+		batched, err := g.try(t.Context(), nil, prompts...)
+		require.NoError(t, err)
+		for i, got := range batched {
+			expected[i%len(expected)].check(t, got)
+		}
+		for _, want := range expected {
+			want.check(t, g.one(t, nil, want.Prompt))
+		}
+	})
+}
+
+// firstLogits runs each prompt through the bare graph, in chunks of 100.
+func firstLogits(t *testing.T, files folder, dtype string) (all [][]float32) {
+	host := orttest.Host(t)
+	_, err := ort.Start(t.Context(), host, "cpu")
+	require.NoError(t, err)
+	source, err := readSource(t.Context(), runtimes.Spec{Files: files})
+	require.NoError(t, err)
+	target, err := chooseTarget(dtype, false)
+	require.NoError(t, err)
+	converted, err := New(host, Options{}).(*runtime).convert(t.Context(), source, target)
+	require.NoError(t, err)
+	defer converted.Release()
+	model, err := decoder.Open(filepath.Join(converted.Dir, graph.ModelFile), source.pipeline.(generation).Shape, target.Float, ort.SessionOptions{})
+	require.NoError(t, err)
+	defer model.Close()
+	require.NoError(t, model.Resize(engine.CacheSize{Slots: 2, Tokens: 320}, nil))
+
+	for _, want := range files.expected(t) {
+		var logits []float32
+		for cached := 0; cached < len(want.PromptIDs); cached += 100 {
+			logits, err = model.Prefill(1, cached, want.PromptIDs[cached:min(cached+100, len(want.PromptIDs))])
+			require.NoError(t, err)
+		}
+		all = append(all, append([]float32(nil), logits...))
+	}
+	return all
+}
+
+func worstError(t *testing.T, files folder, dtype string) (worst float32) {
+	expected := files.expected(t)
+	for i, logits := range firstLogits(t, files, dtype) {
+		require.Len(t, logits, len(expected[i].Logits))
+		for token, want := range expected[i].Logits {
+			worst = max(worst, logits[token]-want, want-logits[token])
+		}
+	}
+	return worst
+}
+
+func TestLogitsEqualTransformers(t *testing.T) {
+	forEachTiny(t, func(t *testing.T, files folder) {
+		assert.Less(t, worstError(t, files, "fp32"), float32(tolerance))
+		// Logits reach 8, where fp16's own steps are 0.008 apart.
+		assert.Less(t, worstError(t, files, "fp16"), float32(0.05))
+	})
+}
+
+// A reference that came out the same without a feature would prove nothing.
+func TestTheReferencesDependOnEachFeature(t *testing.T) {
+	for name, without := range map[string]map[string]any{
+		"llama2-linear":     {"rope_scaling": nil},
+		"llama3":            {"rope_scaling": nil},
+		"qwen3":             {"rope_scaling": nil},
+		"mistral":           {"sliding_window": 9},
+		"qwen2":             {"use_sliding_window": false},
+		"gpt2-layer-scaled": {"scale_attn_by_inverse_layer_idx": false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			assert.Greater(t, worstError(t, tiny(name).edited(t, without), "fp32"), float32(100*tolerance))
+		})
+	}
+}
+
+func TestAnswersSurviveATightCache(t *testing.T) {
+	host := orttest.Host(t)
+	g, expected := loadOn(t, host, runtimes.Spec{Files: tiny("llama")}), tiny("llama").expected(t)
+	long := v2.Parameters{"max_new_tokens": 200, "min_new_tokens": 200}
+	alone := g.one(t, long, expected[0].Prompt)
+
+	// Room for six sequences as they start, and for one as it ends.
+	const tokenBytes = 256
+	g = loadOn(t, host, runtimes.Spec{Files: tiny("llama")})
+	require.NoError(t, host.Memory.Reserve(host.Memory.Free()))
+	host.Memory.Release(6 * 64 * tokenBytes)
+	prompt := expected[0].Prompt
+	crowded, err := g.try(t.Context(), long, prompt, prompt, prompt, prompt, prompt, prompt)
+	require.NoError(t, err)
+	for _, got := range crowded {
+		assert.Equal(t, tokenIDs(alone), tokenIDs(got))
+	}
+	assert.Positive(t, g.engine.Stats().Preemptions)
+}
+
+func TestShortRequestsDoNotReserveALongContext(t *testing.T) {
+	g := load(t, tiny("llama3"))
+	require.Equal(t, 131072, g.context)
+	var most engine.Stats
+	call := codecs.GenerateCall{Texts: []string{"The old mill stood"}, Options: codecs.GenerateOptions{MaxNewTokens: 100, NumReturnSequences: 16}}
+	_, err := g.Generate(t.Context(), call, func(codecs.Chunk) error {
+		if stats := g.engine.Stats(); stats.CacheBytes > most.CacheBytes {
+			most = stats
+		}
+		return nil
+	})
+	require.NoError(t, err)
+	const tokenBytes = 256
+	assert.Positive(t, most.CacheBytes)
+	assert.LessOrEqual(t, most.CacheBytes, int64(3*16*110*tokenBytes))
+}

@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func generate(ctx context.Context, e *Engine, request Request) (tokens []int32, err error) {
+	job, err := e.Submit(ctx, []Request{request})
+	if err != nil {
+		return nil, err
+	}
+	defer job.Close()
+	for {
+		event, err := job.Next()
+		if errors.Is(err, io.EOF) {
+			return tokens, nil
+		} else if err != nil {
+			return tokens, err
+		}
+		tokens = append(tokens, event.Token)
+	}
+}
+
+// withEngine runs a test on a fake clock, which also fails on a leaked goroutine.
+func withEngine(t *testing.T, options Options, test func(*testing.T, *Engine)) {
+	synctest.Test(t, func(t *testing.T) {
+		e := New(&fakeModel{}, options)
+		defer e.Close()
+		test(t, e)
+	})
+}
+
+func TestAFailedRunHarmsNoOtherCaller(t *testing.T) {
+	options := roomyOptions()
+	options.MaxQueue = 100
+	withEngine(t, options, func(t *testing.T, e *Engine) {
+		var callers sync.WaitGroup
+		for i := range 40 {
+			callers.Go(func() {
+				request := Request{Prompt: prompt(1+i, int32(i)), MaxNewTokens: 50}
+				if i%4 == 0 {
+					request.Prompt[i] = poison
+					_, err := generate(t.Context(), e, request)
+					assert.EqualError(t, err, "poisoned")
+					return
+				}
+				tokens, err := generate(t.Context(), e, request)
+				assert.NoError(t, err)
+				assert.Equal(t, continuation(request), tokens)
+			})
+		}
+		callers.Wait()
+	})
+}
+
+func TestTheQueueIsBoundedAndWaitsForMemory(t *testing.T) {
+	options, budget := roomyOptions(), &fakeBudget{}
+	options.Budget = budget
+	withEngine(t, options, func(t *testing.T, e *Engine) {
+		request := Request{Prompt: prompt(3, 0), MaxNewTokens: 2}
+		large, err := e.Submit(t.Context(), slices.Repeat([]Request{request}, 20))
+		require.NoError(t, err, "any job may enter an empty queue")
+		_, err = generate(t.Context(), e, request)
+		assert.Equal(t, &QueueFullError{Waiting: 20, Adding: 1, Limit: 8}, err)
+
+		large.Close()
+		synctest.Wait()
+		time.AfterFunc(time.Minute, func() { budget.Release(64) })
+		tokens, err := generate(t.Context(), e, request)
+		require.NoError(t, err)
+		assert.Equal(t, continuation(request), tokens)
+	})
+}
+
+func TestAnIdleEngineGivesItsCacheBack(t *testing.T) {
+	withEngine(t, roomyOptions(), func(t *testing.T, e *Engine) {
+		_, err := generate(t.Context(), e, Request{Prompt: prompt(3, 0), MaxNewTokens: 2})
+		require.NoError(t, err)
+		synctest.Wait()
+		assert.Positive(t, e.Stats().CacheBytes)
+		time.Sleep(idleRelease + time.Second)
+		assert.Zero(t, e.Stats().CacheBytes)
+	})
+}
+
+func TestAReaderThatFallsBehindIsCutOff(t *testing.T) {
+	withEngine(t, roomyOptions(), func(t *testing.T, e *Engine) {
+		job, err := e.Submit(t.Context(), slices.Repeat([]Request{{Prompt: prompt(1, 0), MaxNewTokens: 100}}, 700))
+		require.NoError(t, err)
+		defer job.Close()
+		synctest.Wait()
+		for err == nil {
+			_, err = job.Next()
+		}
+		assert.ErrorIs(t, err, ErrSlowReader)
+	})
+}
+
+func TestCloseEndsWhatIsLeft(t *testing.T) {
+	options := roomyOptions()
+	options.Budget = &fakeBudget{}
+	withEngine(t, options, func(t *testing.T, e *Engine) {
+		time.AfterFunc(time.Second, e.Close)
+		for range 2 {
+			_, err := generate(t.Context(), e, Request{Prompt: prompt(3, 0), MaxNewTokens: 2})
+			assert.ErrorIs(t, err, ErrClosed)
+		}
+	})
+}

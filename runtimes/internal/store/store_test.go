@@ -1,0 +1,91 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func write100(dir string) error {
+	return os.WriteFile(filepath.Join(dir, "data"), make([]byte, 100), 0o644)
+}
+
+func get(t *testing.T, s *Store, key string) *Entry {
+	entry, err := s.Get(t.Context(), key, 100, write100)
+	require.NoError(t, err)
+	return entry
+}
+
+func (s *Store) has(key string) bool { return isWhole(filepath.Join(s.dir, key)) }
+
+func TestSharersBuildAnEntryOnce(t *testing.T) {
+	dir := t.TempDir()
+	var builds atomic.Int32
+	var sharers sync.WaitGroup
+	for range 8 {
+		sharers.Go(func() {
+			entry, err := New(dir, 0).Get(t.Context(), "key", 100, func(dir string) error {
+				builds.Add(1)
+				return write100(dir)
+			})
+			if assert.NoError(t, err) {
+				assert.FileExists(t, filepath.Join(entry.Dir, "data"))
+				entry.Release()
+			}
+		})
+	}
+	sharers.Wait()
+	assert.EqualValues(t, 1, builds.Load())
+}
+
+func TestNothingHalfMadeIsTakenForGood(t *testing.T) {
+	s := New(t.TempDir(), 0)
+	failure := errors.New("failed halfway")
+	_, err := s.Get(t.Context(), "failed", 100, func(dir string) error { return errors.Join(write100(dir), failure) })
+	require.ErrorIs(t, err, failure)
+	assert.False(t, s.has("failed"))
+
+	killed := filepath.Join(s.dir, "killed"+partialSuffix)
+	require.NoError(t, os.Mkdir(killed, 0o755))
+	data := filepath.Join(get(t, s, "cut").Dir, "data")
+	assert.NoDirExists(t, killed)
+
+	require.NoError(t, os.Truncate(data, 10))
+	get(t, s, "cut")
+	info, err := os.Stat(data)
+	require.NoError(t, err)
+	assert.EqualValues(t, 100, info.Size())
+}
+
+func TestEvictionTakesTheOldestThatIsNotInUse(t *testing.T) {
+	s := New(t.TempDir(), 300)
+	for age, key := range []string{"newest", "older", "in use"} {
+		entry := get(t, s, key)
+		then := time.Now().Add(-time.Duration(age+1) * time.Hour)
+		require.NoError(t, os.Chtimes(filepath.Join(entry.Dir, manifestName), then, then))
+		if t.Cleanup(entry.Release); key != "in use" {
+			entry.Release()
+		}
+	}
+	get(t, s, "incoming").Release()
+	assert.True(t, s.has("in use") && s.has("newest") && s.has("incoming"))
+	assert.False(t, s.has("older"))
+}
+
+func TestAnUnfitDiskNamesTheFlag(t *testing.T) {
+	_, err := New(t.TempDir(), 0).Get(t.Context(), "key", 1<<60, write100)
+	require.ErrorContains(t, err, "1.0 EiB are needed")
+	require.ErrorContains(t, err, "--cache-dir")
+
+	notAFolder := t.TempDir()
+	require.NoError(t, write100(notAFolder))
+	_, err = New(filepath.Join(notAFolder, "data"), 0).Get(t.Context(), "key", 100, write100)
+	assert.ErrorContains(t, err, "set --cache-dir to a writable folder")
+}
