@@ -79,6 +79,10 @@ func TestDecodePart(t *testing.T) {
 	require.EqualError(t, err, "no such model")
 }
 
+func TestDecodeMLServersIndexState(t *testing.T) {
+	require.Equal(t, v2.StateReady, decodeIndexEntry(&pb.RepositoryIndexResponse_ModelIndex{State: "State.READY"}).State)
+}
+
 func TestWideContentsAreNotCopied(t *testing.T) {
 	values := []float32{1, 2}
 	tensor := v2.Tensor{Datatype: v2.FP32}

@@ -3,6 +3,7 @@ package rpc
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
@@ -61,5 +62,7 @@ func encodeIndexEntry(entry v2.IndexEntry) *pb.RepositoryIndexResponse_ModelInde
 }
 
 func decodeIndexEntry(wire *pb.RepositoryIndexResponse_ModelIndex) v2.IndexEntry {
-	return v2.IndexEntry{Name: wire.GetName(), Version: wire.GetVersion(), State: v2.ModelState(wire.GetState()), Reason: wire.GetReason()}
+	// MLServer 1.7 spells a state as Python 3.11 prints its enum: "State.READY".
+	state := v2.ModelState(strings.TrimPrefix(wire.GetState(), "State."))
+	return v2.IndexEntry{Name: wire.GetName(), Version: wire.GetVersion(), State: state, Reason: wire.GetReason()}
 }
