@@ -30,7 +30,7 @@ func openPartial(path string, want metadata) (*partial, error) {
 		return nil, err
 	}
 	p := &partial{want: want, file: file, hash: newHash(want)}
-	var sink io.Writer = io.Discard
+	sink := io.Discard
 	if p.hash != nil {
 		sink = p.hash
 	}

@@ -24,7 +24,12 @@ type Cache struct {
 }
 
 func (c Cache) folder(name string) string {
-	return filepath.Join(c.Dir, "onnxruntime", Version+"-"+name)
+	folder := filepath.Join(c.Dir, "onnxruntime", Version+"-"+name)
+	// ONNX Runtime looks for its providers by the path that it was loaded from.
+	if absolute, err := filepath.Abs(folder); err == nil {
+		return absolute
+	}
+	return folder
 }
 
 // Find returns the main library of a build, if all its files are in the cache
@@ -64,10 +69,7 @@ func (c Cache) fetch(ctx context.Context, name string) (string, error) {
 	if c.Dir == "" {
 		return "", errors.New("ONNX Runtime was not found, and there is no cache to fetch it into: set --cache-dir or --ort-lib")
 	}
-	folder, err := filepath.Abs(c.folder(name))
-	if err != nil {
-		return "", err
-	}
+	folder := c.folder(name)
 	lock, err := c.lock(ctx, folder)
 	if err != nil {
 		return "", err
@@ -96,7 +98,7 @@ func (c Cache) fetch(ctx context.Context, name string) (string, error) {
 	if err := os.Rename(filepath.Dir(library), folder); err != nil {
 		return "", unwritable(err)
 	}
-	return filepath.Join(c.folder(name), filepath.Base(library)), nil
+	return filepath.Join(folder, filepath.Base(library)), nil
 }
 
 func (c Cache) lock(ctx context.Context, folder string) (*flock.Flock, error) {

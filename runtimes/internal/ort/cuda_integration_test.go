@@ -33,7 +33,7 @@ func TestRealCUDABuildWithoutAGPU(t *testing.T) {
 		}
 		s.assertStartFails("cuda", "does not start", native.CUDAProvider)
 
-		s.requireStart("auto", Device{})
+		s.requireStartsOnCPU("auto")
 		assert.True(s, native.HasCUDA(process.library))
 		assert.Contains(s, s.log.String(), "leaving a GPU unused")
 		allocator, err := NewAllocator(Device{})

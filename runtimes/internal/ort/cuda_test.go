@@ -39,8 +39,8 @@ func TestWithoutADriver(t *testing.T) {
 		s.assertStartFails("cuda", "cannot use cuda:0", "no NVIDIA driver (libcuda.so.1)", "driver 580 or newer", "--gpus all")
 		assert.Empty(s, process.library)
 
-		s.requireStart("auto", Device{})
-		s.requireStart("", Device{})
+		s.requireStartsOnCPU("auto")
+		s.requireStartsOnCPU("")
 		assert.Equal(s, 1, strings.Count(s.log.String(), `level=INFO msg="chose a device" device=cpu reason="no NVIDIA driver`))
 		s.assertStartFails("cuda", "has loaded ONNX Runtime's CPU build", s.host.Library, "restart it with --device cuda")
 	})
@@ -77,7 +77,7 @@ func TestMissingCUDALibrariesAreNamedBeforeAnyFetch(t *testing.T) {
 			"missing (libcublasLt.so.13, libcublas.so.13, libcudart.so.13)", "cuDNN 9 is missing (libcudnn.so.9)", "LD_LIBRARY_PATH")
 
 		placeFile(s.T, s.real, s.beside+"/libonnxruntime.so.1")
-		s.requireStart("auto", Device{})
+		s.requireStartsOnCPU("auto")
 		assert.Regexp(s, `level=WARN msg="chose a device, leaving a GPU unused" device=cpu .*libcudart.so.13`, s.log.String())
 		assert.NoDirExists(s, s.host.CacheDir+"/onnxruntime")
 	})
@@ -118,7 +118,7 @@ func TestANamedBuildIsJudgedByItsOwnNeeds(t *testing.T) {
 		placeFile(s.T, elsewhere+"/libcudart.so.12", s.system+"/libcudart.so.12")
 		placeFile(s.T, elsewhere+"/libcudnn.so.8", s.system+"/libcudnn.so.8")
 		s.assertStartFails("cuda", "the CUDA provider beside "+s.host.Library+" does not start")
-		s.requireStart("auto", Device{})
+		s.requireStartsOnCPU("auto")
 	})
 }
 

@@ -20,12 +20,15 @@ typedef struct {
 	const char *(*get_version)(void);
 } api_base;
 
-static const char *runtime_version(void *handle, const char **path) {
+typedef struct {
+	const char *version, *path;
+} runtime_info;
+
+static runtime_info describe_runtime(void *handle) {
 	const api_base *(*get_base)(void) = dlsym(handle, "OrtGetApiBase");
 	Dl_info info;
-	if (!get_base || !dladdr(get_base, &info)) return NULL;
-	*path = info.dli_fname;
-	return get_base()->get_version();
+	if (!get_base || !dladdr(get_base, &info)) return (runtime_info){0};
+	return (runtime_info){get_base()->get_version(), info.dli_fname};
 }
 */
 import "C"
@@ -77,15 +80,14 @@ func openLibrary(name string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s does not load: %w", name, err)
 	}
-	var cPath *C.char
-	cVersion := C.runtime_version(handle, &cPath)
-	if cVersion == nil {
+	info := C.describe_runtime(handle)
+	if info.version == nil {
 		C.dlclose(handle)
 		return "", fmt.Errorf("%s is not ONNX Runtime: it has no OrtGetApiBase", name)
 	}
-	path, version := name, C.GoString(cVersion)
+	path, version := name, C.GoString(info.version)
 	if !filepath.IsAbs(name) {
-		path = C.GoString(cPath)
+		path = C.GoString(info.path)
 	}
 	if slices.Compare(majorMinor(version), majorMinor(native.OldestVersion)) < 0 {
 		C.dlclose(handle)

@@ -91,11 +91,11 @@ func (s sandbox) hideInstalled() string {
 	return old
 }
 
-func (s sandbox) requireStart(device string, want Device) {
+func (s sandbox) requireStartsOnCPU(device string) {
 	s.Helper()
 	got, err := Start(s.Context(), s.host, device)
 	require.NoError(s, err)
-	require.Equal(s, want, got)
+	require.Equal(s, Device{}, got)
 }
 
 func (s sandbox) assertStartFails(device string, mentions ...string) {
@@ -160,7 +160,7 @@ func TestStartPrefersTheLibraryBesideTheBinary(t *testing.T) {
 	inSandbox(t, func(s sandbox) {
 		placeFile(s.T, s.real, s.system+"/libonnxruntime.so.1")
 		beside := placeFile(s.T, s.real, s.beside+"/libonnxruntime.so")
-		s.requireStart("cpu", Device{})
+		s.requireStartsOnCPU("cpu")
 		assert.Equal(s, beside, process.library)
 	})
 }
@@ -170,7 +170,7 @@ func TestStartFindsTheSystemLibrary(t *testing.T) {
 		system := placeFile(s.T, s.real, s.system+"/libonnxruntime.so.1")
 		s.Setenv("PATH", "")
 		require.NoError(s, Fetch(s.Context(), s.host, "cpu"), "there is no pip, and no need of it")
-		s.requireStart("cpu", Device{})
+		s.requireStartsOnCPU("cpu")
 		assert.Equal(s, system, process.library)
 	})
 }
@@ -190,7 +190,7 @@ func TestStartPassesOverAnOldLibraryForTheCache(t *testing.T) {
 		s.host.CacheDir = filepath.Join(userCache, "ortserve")
 		require.NoError(s, Fetch(s.Context(), s.host, "cpu"))
 		assert.Empty(s, process.library)
-		s.requireStart("cpu", Device{})
+		s.requireStartsOnCPU("cpu")
 		assert.Equal(s, s.real, process.library)
 	})
 }
