@@ -53,7 +53,9 @@ func (s *scope) decode(arguments []argument) (decoded values, unknown []string, 
 			continue
 		}
 		if arg.value == nil {
-			continue
+			if arg.value = p.whenNull; arg.value == nil {
+				continue
+			}
 		}
 		value, err := s.decodeValue(p, arg)
 		if err != nil {

@@ -16,6 +16,10 @@ type parameter struct {
 	limit func(value any, scope *scope) error
 	// builtin applies when nothing sets the parameter. It may be nil.
 	builtin any
+	// whenNull is what null means, where that is not "unset".
+	whenNull any
+	// keepsList reads an input of one element as a list, as MLServer does.
+	keepsList bool
 	// samples marks a parameter that only sampling reads.
 	samples     bool
 	tasks       []string
@@ -26,7 +30,9 @@ const taskTextGeneration = "text-generation"
 
 var generative = []string{taskTextGeneration}
 
-var parameterTable = []parameter{
+var parameterTable = slices.Concat(generationParameters, encoderParameters)
+
+var generationParameters = []parameter{
 	{
 		name: "max_new_tokens", aliases: []string{"max_tokens", "max_completion_tokens", "max_output_tokens"},
 		kind: integerKind, bounds: "gte=1", tasks: generative,

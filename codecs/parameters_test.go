@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -197,7 +199,7 @@ func TestEveryParameterAndAlias(t *testing.T) {
 		LengthIsDefault: true, Temperature: 1, TopK: 50, TopP: 1, TypicalP: 1, Seed: 1, NumReturnSequences: 1,
 		RepetitionPenalty: 1, EOSTokenIDs: []int32{2}, IncludeStop: true, ReturnFullText: true,
 	}
-	for _, p := range parameterTable {
+	for _, p := range generationParameters {
 		cases := parameterCases[p.name]
 		require.NotEmpty(t, cases.accepts, p.name)
 		require.NotEmpty(t, cases.refuses, p.name)
@@ -235,21 +237,27 @@ func TestOppositeAlias(t *testing.T) {
 
 func TestParameterSchemas(t *testing.T) {
 	schemas := ParameterSchemas()
-	spellings := 0
+	taken := map[string]bool{}
 	for _, p := range parameterTable {
-		spellings += len(p.spellings())
+		for _, name := range p.spellings() {
+			assert.Contains(t, schemas, name)
+			for _, task := range p.tasks {
+				assert.False(t, taken[task+" "+name], "two parameters of %s share the spelling %s", task, name)
+				taken[task+" "+name] = true
+			}
+		}
 		if p.bounds != "" {
 			assert.Len(t, p.schemaBounds(), strings.Count(p.bounds, ",")+1, p.name)
 			assert.NotContains(t, p.schemaBounds(), "", "%s has a rule with no schema keyword", p.name)
 		}
 	}
-	assert.Len(t, schemas, spellings, "two parameters share a spelling")
+	assert.Len(t, schemas["top_k"].(object)["anyOf"], 5, "one for each meaning")
 
 	for name, want := range map[string]string{
-		"max_tokens":   `{"type": "integer", "minimum": 1}`,
-		"typical_p":    `{"type": "number", "exclusiveMinimum": 0, "maximum": 1}`,
-		"truncate":     `{"oneOf": [{"type": "boolean"}, {"type": "integer", "minimum": 1}]}`,
-		"eos_token_id": `{"oneOf": [{"type": "integer", "minimum": 0}, {"type": "array", "items": {"type": "integer", "minimum": 0}}]}`,
+		"max_tokens":      `{"type": "integer", "minimum": 1}`,
+		"typical_p":       `{"type": "number", "exclusiveMinimum": 0, "maximum": 1}`,
+		"truncation_side": `{"type": "string", "enum": ["right", "left"]}`,
+		"eos_token_id":    `{"oneOf": [{"type": "integer", "minimum": 0}, {"type": "array", "items": {"type": "integer", "minimum": 0}}]}`,
 	} {
 		schema := schemas[name].(map[string]any)
 		assert.NotEmpty(t, schema["description"])
@@ -261,10 +269,24 @@ func TestParameterSchemas(t *testing.T) {
 }
 
 func TestParameterDocs(t *testing.T) {
-	const path, begin, end = "../docs/parameters.md", "-update -->\n", "<!-- end of table -->"
+	checkDocs(t, "generation", generationParameters)
+	for _, task := range slices.Sorted(maps.Keys(encoderTasks)) {
+		own := slices.DeleteFunc(slices.Clone(encoderParameters), func(p parameter) bool {
+			return !slices.Contains(p.tasks, task) || slices.Equal(p.tasks, truncating)
+		})
+		if len(own) > 0 && task != TaskSentenceSimilarity {
+			checkDocs(t, task, own)
+		}
+	}
+	checkDocs(t, "truncation", slices.DeleteFunc(slices.Clone(encoderParameters), func(p parameter) bool { return !slices.Equal(p.tasks, truncating) }))
+}
+
+func checkDocs(t *testing.T, name string, parameters []parameter) {
+	const path, end = "../docs/parameters.md", "<!-- end of table -->"
+	begin := "<!-- " + name + " table: go test ./codecs -run TestParameterDocs -update -->\n"
 	var table strings.Builder
 	table.WriteString("\n| Name | Value | Default | Meaning | Aliases |\n|---|---|---|---|---|\n")
-	for _, p := range parameterTable {
+	for _, p := range parameters {
 		builtin := "unset"
 		if p.builtin != nil {
 			builtin = fmt.Sprint(p.builtin)
@@ -280,7 +302,7 @@ func TestParameterDocs(t *testing.T) {
 	require.NoError(t, err)
 	before, rest, _ := strings.Cut(string(page), begin)
 	_, after, found := strings.Cut(rest, end)
-	require.True(t, found, "the table's markers are missing")
+	require.True(t, found, "the markers of the %s table are missing", name)
 	want := before + begin + table.String() + "\n" + end + after
 	if *updateDocs {
 		require.NoError(t, os.WriteFile(path, []byte(want), 0o644))

@@ -23,7 +23,7 @@ type textRequest struct {
 var textNames = []string{"text_inputs", "array_inputs", "args", "inputs", "input", "text_input", "text", "texts", "prompt", "prompts"}
 
 // bundleNames hold more parameters, as an object or as JSON text.
-var bundleNames = []string{"extra", "inference_kwargs", "generate_kwargs", "sampling_parameters", "parameters"}
+var bundleNames = []string{"extra", "inference_kwargs", "generate_kwargs", "tokenize_kwargs", "tokenizer_kwargs", "sampling_parameters", "parameters"}
 
 const maxBundleDepth = 4
 
@@ -47,11 +47,16 @@ type reader struct {
 }
 
 func (s *scope) read(req *v2.InferRequest) (*textRequest, error) {
-	r := reader{scope: s, contentType: contentTypeOf(req.Parameters, "")}
 	textIndex, err := s.findText(req.Inputs)
 	if err != nil {
 		return nil, err
 	}
+	return s.readAround(req, []int{textIndex}, (*reader).addTextInput)
+}
+
+// readAround gathers the parameters, and leaves the text inputs to addText.
+func (s *scope) readAround(req *v2.InferRequest, textIndexes []int, addText func(*reader, v2.Tensor) error) (_ *textRequest, err error) {
+	r := reader{scope: s, contentType: contentTypeOf(req.Parameters, "")}
 	if err := r.addAll(req.Parameters, "parameters", 0); err != nil {
 		return nil, err
 	}
@@ -63,8 +68,8 @@ func (s *scope) read(req *v2.InferRequest) (*textRequest, error) {
 		}
 	}
 	for i, input := range req.Inputs {
-		if i == textIndex {
-			err = r.addTextInput(input)
+		if slices.Contains(textIndexes, i) {
+			err = addText(&r, input)
 		} else {
 			err = r.addParameterInput(input)
 		}
@@ -83,7 +88,7 @@ func (s *scope) findText(inputs []v2.Tensor) (int, error) {
 	var named, others []int
 	for i, input := range inputs {
 		switch {
-		case slices.Contains(textNames, input.Name):
+		case slices.Contains(textNames, input.Name) && !s.takesArgument(input.Name):
 			named = append(named, i)
 		case input.Datatype == v2.Bytes && !s.takesArgument(input.Name) && !isProtocolKey(input.Name):
 			others = append(others, i)
@@ -109,19 +114,24 @@ func (s *scope) takesArgument(name string) bool {
 	return s.allowlist[name] != nil || slices.Contains(bundleNames, name)
 }
 
-func (r *reader) addTextInput(input v2.Tensor) error {
-	place := "input " + show(input.Name)
+// textValue is inputValue for an input that holds texts.
+func (r *reader) textValue(input v2.Tensor, place string) (any, error) {
 	if input.Datatype != v2.Bytes {
-		return v2.Errorf(v2.Invalid, "%s has datatype %s, but this model takes text: send it as BYTES", place, input.Datatype)
+		return nil, v2.Errorf(v2.Invalid, "%s has datatype %s, but this model takes text: send it as BYTES", place, input.Datatype)
 	}
 	count, err := countElements(input)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := r.checkTextCount(count, place); err != nil {
-		return err
+		return nil, err
 	}
-	value, err := r.inputValue(input)
+	return r.inputValue(input)
+}
+
+func (r *reader) addTextInput(input v2.Tensor) error {
+	place := "input " + show(input.Name)
+	value, err := r.textValue(input, place)
 	if err != nil {
 		return err
 	}
@@ -176,7 +186,8 @@ func (r *reader) addParameterInput(input v2.Tensor) error {
 	if err != nil {
 		return err
 	}
-	if items, ok := value.([]any); ok && count == 1 && !readsFirstOnly(contentTypeOf(input.Parameters, r.contentType)) {
+	keepsList := r.allowlist[input.Name] != nil && r.allowlist[input.Name].keepsList
+	if items, ok := value.([]any); ok && count == 1 && !keepsList && !readsFirstOnly(contentTypeOf(input.Parameters, r.contentType)) {
 		value = items[0]
 	}
 	if slices.Contains(bundleNames, input.Name) {

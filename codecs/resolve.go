@@ -33,20 +33,27 @@ func overlay(layers ...values) values {
 
 // resolve validates a request and applies the defaults. It adds to the request's report.
 func (c *GenerationCodec) resolve(request *textRequest) (GenerateCall, error) {
-	requested, unknown, err := c.scope.decode(request.arguments)
+	requested, err := c.scope.decodeRequest(request, c.strict)
 	if err != nil {
 		return GenerateCall{}, err
 	}
-	for _, name := range unknown {
-		request.report.ignore(name, c.scope)
-	}
-	if c.strict {
-		if err := request.report.refuseIgnored(); err != nil {
-			return GenerateCall{}, err
-		}
-	}
 	options, err := resolveOptions(requested, c.defaults, &request.report)
 	return GenerateCall{Texts: request.texts, Options: options}, err
+}
+
+// decodeRequest validates a request's arguments, and reports or refuses the unknown ones.
+func (s *scope) decodeRequest(request *textRequest, strict bool) (values, error) {
+	requested, unknown, err := s.decode(request.arguments)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range unknown {
+		request.report.ignore(name, s)
+	}
+	if strict {
+		return requested, request.report.refuseIgnored()
+	}
+	return requested, nil
 }
 
 func resolveOptions(requested, defaults values, report *report) (GenerateOptions, error) {

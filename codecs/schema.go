@@ -11,7 +11,7 @@ import (
 // each parameter and alias. They describe the plain spelling of a value;
 // requests may also use the others, such as "20" for 20.
 func ParameterSchemas() map[string]any {
-	schemas := map[string]any{}
+	meanings := map[string][]any{}
 	for _, p := range parameterTable {
 		for _, name := range p.spellings() {
 			schema := p.kind.schema(p.schemaBounds())
@@ -23,7 +23,13 @@ func ParameterSchemas() map[string]any {
 			default:
 				schema["description"] = "An alias of " + p.name + "."
 			}
-			schemas[name] = schema
+			meanings[name] = append(meanings[name], schema)
+		}
+	}
+	schemas := map[string]any{}
+	for name, byTask := range meanings {
+		if schemas[name] = byTask[0]; len(byTask) > 1 {
+			schemas[name] = object{"anyOf": byTask, "description": "The meaning depends on the model's task."}
 		}
 	}
 	return schemas
