@@ -1,0 +1,143 @@
+package tokenizer
+
+import (
+	"bytes"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+)
+
+// addedToken is found in the text before the model sees it.
+type addedToken struct {
+	ID         int32  `json:"id"` // as a file declares it; the reference numbers tokens by their order
+	Content    string `json:"content"`
+	SingleWord bool   `json:"single_word"`
+	LStrip     bool   `json:"lstrip"`
+	RStrip     bool   `json:"rstrip"`
+	Normalized *bool  `json:"normalized"`
+	Special    bool   `json:"special"`
+}
+
+func (a addedToken) normalized() bool { return valueOr(a.Normalized, !a.Special) }
+
+func (a addedToken) sameAs(b addedToken) bool {
+	return a.Content == b.Content && a.SingleWord == b.SingleWord && a.LStrip == b.LStrip &&
+		a.RStrip == b.RStrip && a.normalized() == b.normalized() && a.Special == b.Special
+}
+
+// addedVocabulary is the tokens that sit on top of a model's vocabulary.
+type addedVocabulary struct {
+	base    *vocabulary
+	ids     map[string]int32
+	tokens  map[int32]addedToken // the latest declaration of each
+	special map[int32]bool
+	nextID  int32
+
+	// The first special declaration of a token decides at which stage it is sought.
+	specialPatterns, otherPatterns []addedToken
+	raw, normalized                *trie
+	splitSpecial                   bool // special tokens in the text are ordinary text
+}
+
+func newAddedVocabulary(base *vocabulary) *addedVocabulary {
+	return &addedVocabulary{
+		base: base, ids: map[string]int32{}, tokens: map[int32]addedToken{},
+		special: map[int32]bool{}, nextID: int32(len(base.ids)),
+	}
+}
+
+func (v *addedVocabulary) id(token string) int32 {
+	if id, ok := v.ids[token]; ok {
+		return id
+	}
+	return v.base.id(token)
+}
+
+func (v *addedVocabulary) token(id int32) (string, bool) {
+	if added, ok := v.tokens[id]; ok {
+		return added.Content, true
+	}
+	return v.base.token(id)
+}
+
+func (v *addedVocabulary) add(tokens []addedToken) {
+	for _, token := range tokens {
+		if token.Content == "" {
+			continue
+		}
+		if token.ID = v.id(token.Content); token.ID == noToken {
+			token.ID = v.nextID
+		}
+		v.nextID = max(v.nextID, token.ID+1)
+		v.ids[token.Content], v.tokens[token.ID] = token.ID, token
+		switch {
+		case v.special[token.ID]:
+		case token.Special:
+			v.special[token.ID] = true
+			v.specialPatterns = append(v.specialPatterns, token)
+		default:
+			v.otherPatterns = append(v.otherPatterns, token)
+		}
+	}
+}
+
+// index prepares for split, once every token has been added.
+func (v *addedVocabulary) index(normalizers []normalizer) {
+	raw, normalized := map[string]int32{}, map[string]int32{}
+	// Backwards, so that the first of two tokens that normalize alike wins.
+	for _, token := range slices.Backward(slices.Concat(v.specialPatterns, v.otherPatterns)) {
+		if token.normalized() {
+			content := normalize(newSegment(new(segment), token.Content, false), normalizers)
+			normalized[string(content.text)] = token.ID
+		} else {
+			raw[token.Content] = token.ID
+		}
+	}
+	v.raw, v.normalized = newTrie(raw), newTrie(normalized)
+	v.specialPatterns, v.otherPatterns = nil, nil
+}
+
+// split passes each added token of s, leftmost and longest, to found, and the text around them to between.
+func (v *addedVocabulary) split(s segment, patterns *trie, found func(int32, segment), between sink) {
+	text, done := s.text, 0
+	spacesEnd := 0 // remembered, so that a run of spaces is measured once
+	for at := 0; at < len(text) && !patterns.empty(); {
+		if patterns.roots[text[at]] == 0 {
+			at++
+			continue
+		}
+		id, length := patterns.longest(0, text[at:])
+		start, end := at, at+length
+		at += max(length, 1)
+		if length == 0 {
+			continue
+		}
+		token := v.tokens[id]
+		if v.splitSpecial && v.special[id] || token.SingleWord && touchesWord(text, start, end) {
+			continue
+		}
+		if token.LStrip {
+			start = done + len(bytes.TrimRightFunc(text[done:max(start, done)], unicode.IsSpace))
+		}
+		if token.RStrip {
+			spacesEnd = len(text) - len(bytes.TrimLeftFunc(text[max(end, spacesEnd):], unicode.IsSpace))
+			end = spacesEnd
+		}
+		if done < start {
+			between(s.slice(done, start))
+		}
+		if start < end {
+			found(id, s.slice(start, end))
+			done = end
+		}
+	}
+	if done < len(text) {
+		between(s.slice(done, len(text)))
+	}
+}
+
+func touchesWord(text []byte, start, end int) bool {
+	before, _ := utf8.DecodeLastRune(text[:start])
+	after, _ := utf8.DecodeRune(text[end:])
+	return has(before, wordChar) || has(after, wordChar)
+}

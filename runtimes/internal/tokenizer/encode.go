@@ -1,0 +1,157 @@
+package tokenizer
+
+import (
+	"slices"
+	"unicode/utf8"
+)
+
+// Span is the half-open range [Start, End) of a text.
+type Span struct{ Start, End int }
+
+// Encoding is a tokenized text or pair of texts. Every slice has one element per token.
+type Encoding struct {
+	IDs []int32
+	// Offsets are bytes of the text that the token came from, and cover whole
+	// characters: tokens that share a character all span it. CharOffsets converts them.
+	Offsets []Span
+	TypeIDs []int32
+	// SpecialMask marks the tokens that addSpecialTokens added, and not special
+	// tokens that were written in the text. Their offsets are empty.
+	SpecialMask []bool
+	// WordIDs count each text's words from 0, and are -1 under SpecialMask.
+	WordIDs []int32
+	// SequenceIDs are 0 for the first text, 1 for the second and -1 under SpecialMask.
+	SequenceIDs []int8
+}
+
+// Encode tokenizes text, reading each byte of invalid UTF-8 as U+FFFD.
+func (t *Tokenizer) Encode(text string, addSpecialTokens bool) Encoding {
+	return t.post.assemble(addSpecialTokens, t.tokenize(text, true))
+}
+
+// EncodePair tokenizes two texts as one input, such as a question and its context.
+func (t *Tokenizer) EncodePair(first, second string, addSpecialTokens bool) Encoding {
+	return t.post.assemble(addSpecialTokens, t.tokenize(first, true), t.tokenize(second, true))
+}
+
+// IDs returns Encode's ids, and spends no time or memory on the rest.
+func (t *Tokenizer) IDs(text string, addSpecialTokens bool) []int32 {
+	return t.post.assembleIDs(addSpecialTokens, t.tokenize(text, false).ids)
+}
+
+// CharOffsets converts the offsets of the tokens that came from text, the given
+// sequence of e, from bytes to characters, as Python counts them.
+func (e *Encoding) CharOffsets(sequence int, text string) {
+	atByte, atChar := 0, 0
+	convert := func(offset int) int {
+		offset = min(offset, len(text))
+		if offset >= atByte {
+			atChar += utf8.RuneCountInString(text[atByte:offset])
+		} else {
+			atChar -= utf8.RuneCountInString(text[offset:atByte])
+		}
+		atByte = offset
+		return atChar
+	}
+	var last, converted Span // many tokens can share one long span
+	for i, span := range e.Offsets {
+		if int(e.SequenceIDs[i]) != sequence {
+			continue
+		}
+		if span != last {
+			last, converted = span, Span{convert(span.Start), convert(span.End)}
+		}
+		e.Offsets[i] = converted
+	}
+}
+
+// sequence is one tokenized text, before special tokens are added.
+type sequence struct {
+	text    string
+	ids     []int32
+	details []detail // nil when only ids were wanted
+}
+
+type detail struct {
+	origin
+	word   int32
+	spaces padding
+}
+
+func (s sequence) slice(r Span) sequence {
+	return sequence{s.text, s.ids[r.Start:r.End], s.details[r.Start:r.End]}
+}
+
+// The scratch memory of a longer text is left to the garbage collector.
+const maxPooledText = 128 << 10
+
+func (t *Tokenizer) tokenize(text string, detailed bool) sequence {
+	e, ok := t.encoders.Get().(*encoder)
+	if !ok {
+		e = newEncoder(t)
+	}
+	e.out, e.word = sequence{text: text, ids: make([]int32, 0, len(text)/4+4)}, 0
+	if detailed {
+		e.out.details = make([]detail, 0, cap(e.out.ids))
+	}
+	t.added.split(newSegment(&e.input, text, detailed || t.needsOrigins), t.added.raw, e.addAddedToken, e.addText)
+	out := e.out
+	e.out = sequence{}
+	if len(text) <= maxPooledText {
+		t.encoders.Put(e)
+	}
+	return out
+}
+
+// encoder carries one text through the pipeline.
+type encoder struct {
+	t           *Tokenizer
+	preTokenize sink
+	input       segment
+	workspace   workspace
+	out         sequence
+	word        int32
+}
+
+func newEncoder(t *Tokenizer) *encoder {
+	e := &encoder{t: t}
+	e.preTokenize = e.addWord
+	for _, stage := range slices.Backward(t.preTokenizers) {
+		e.preTokenize = stage(e.preTokenize)
+	}
+	return e
+}
+
+func (e *encoder) addText(s segment) {
+	e.t.added.split(normalize(s, e.t.normalizers), e.t.added.normalized, e.addAddedToken, e.preTokenize)
+}
+
+func (e *encoder) addAddedToken(id int32, s segment) {
+	e.out.ids = append(e.out.ids, id)
+	if e.out.details != nil {
+		d := detail{origin: origin{s.start, s.originAt(len(s.text) - 1).end}, word: e.word}
+		if e.t.post.trims() {
+			d.spaces = paddingOf(string(s.text))
+		}
+		e.out.details = append(e.out.details, d)
+	}
+	e.word++
+}
+
+func (e *encoder) addWord(s segment) {
+	w := &e.workspace
+	w.tokens = w.tokens[:0]
+	e.t.model.tokenize(w, s.text)
+	for _, token := range w.tokens {
+		e.out.ids = append(e.out.ids, token.id)
+		if e.out.details == nil {
+			continue
+		}
+		d := detail{origin: origin{s.originAt(int(token.start)).start, s.originAt(int(token.end) - 1).end}, word: e.word}
+		if e.t.post.trims() {
+			d.spaces = paddingOf(e.t.added.base.tokens[token.id])
+		}
+		e.out.details = append(e.out.details, d)
+	}
+	e.word++
+}

@@ -1,0 +1,115 @@
+package tokenizer
+
+import (
+	"errors"
+	"io/fs"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const tinyModel = `"model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}`
+
+func withSection(section string) map[string]string {
+	return map[string]string{tokenizerFile: "{" + section + "," + tinyModel + "}"}
+}
+
+func withModel(options string) map[string]string {
+	return map[string]string{tokenizerFile: `{"model": {` + options + `}}`}
+}
+
+func withConfig(config string) map[string]string {
+	return map[string]string{tokenizerFile: "{" + tinyModel + "}", configFile: config}
+}
+
+func withRegex(regex string) map[string]string {
+	return withSection(`"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "` + regex + `"}}`)
+}
+
+// refusals maps a part of an error message to files that cause it.
+var refusals = map[string]map[string]string{
+	"tokenizer.json: not a JSON object":            {tokenizerFile: "<html>"},
+	"tokenizer.json: model: unexpected EOF":        {tokenizerFile: `{"model": {"vocab": {"a`},
+	"tokenizer.json: unexpected EOF":               {tokenizerFile: "{" + tinyModel},
+	`version "2.0"`:                                withSection(`"version": "2.0"`),
+	`normalizer: type "Shout"`:                     withSection(`"normalizer": {"type": "Sequence", "normalizers": [{"type": "Shout"}]}`),
+	`normalizer: json: unknown field "loudly"`:     withSection(`"normalizer": {"type": "NFC", "loudly": true}`),
+	"precompiled_charsmap is damaged":              withSection(`"normalizer": {"type": "Precompiled", "precompiled_charsmap": "/////w=="}`),
+	`pre_tokenizer: type "UnicodeScripts"`:         withSection(`"pre_tokenizer": {"type": "UnicodeScripts"}`),
+	`prepend_scheme "last"`:                        withSection(`"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "prepend_scheme": "last"}`),
+	`replacement "" must be one character`:         withSection(`"pre_tokenizer": {"type": "Metaspace"}`),
+	`behavior "Shuffled"`:                          withSection(`"pre_tokenizer": {"type": "Punctuation", "behavior": "Shuffled"}`),
+	`decoder: type "CTC"`:                          withSection(`"decoder": {"type": "CTC"}`),
+	`"WordPiece" is not supported after Fuse`:      withSection(`"decoder": {"type": "Sequence", "decoders": [{"type": "Fuse"}, {"type": "WordPiece"}]}`),
+	`post_processor: type "Other"`:                 withSection(`"post_processor": {"type": "Other"}`),
+	"BertProcessing needs cls and sep":             withSection(`"post_processor": {"type": "BertProcessing"}`),
+	`uses sequence "B"`:                            withSection(`"post_processor": {"type": "TemplateProcessing", "single": [{"Sequence": {"id": "B"}}]}`),
+	`"<s>", which is not in special_tokens`:        withSection(`"post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "<s>"}}]}`),
+	`\p{Han} is not supported`:                     withRegex(`\\p{Han}+`),
+	"&& is not supported":                          withRegex(`[a-z&&b]`),
+	"{1,3}+ is not supported":                      withRegex(`a{1,3}+`),
+	"(?m is not supported":                         withRegex(`(?m:.)`),
+	`regular expression "(a"`:                      withRegex(`(a`),
+	`model: type "Magic"`:                          withModel(`"type": "Magic", "vocab": {}`),
+	"dropout 0.1":                                  withModel(`"dropout": 0.1, "vocab": {}, "merges": []`),
+	`token "a" has id 2000000000`:                  withModel(`"vocab": {"a": 2000000000}, "merges": []`),
+	`id of token "a" is not a whole number`:        withModel(`"vocab": {"a": {"b": 1}}, "merges": []`),
+	"merge 1 is not a pair":                        withModel(`"vocab": {"a": 0}, "merges": [["a"]]`),
+	`merge 1 ("a", "a") needs a token`:             withModel(`"vocab": {"a": 0}, "merges": ["a a"]`),
+	`unk_token "?" is not in the vocabulary`:       withModel(`"type": "WordPiece", "unk_token": "?", "vocab": {"a": 0}`),
+	"unk_id 1 is outside":                          withModel(`"unk_id": 1, "vocab": [["a", 0]]`),
+	"vocab entry 0 is not a token and a score":     withModel(`"unk_id": 0, "vocab": [["a"]]`),
+	"tokenizer_config.json: invalid character":     withConfig("version https://git-lfs"),
+	"tokenizer_config.json: eos_token":             withConfig(`{"eos_token": 2}`),
+	"extra_ids 1000000000":                         withConfig(`{"tokenizer_class": "T5Tokenizer", "extra_ids": 1000000000}`),
+	`tokenizer class "MBartTokenizer"`:             withConfig(`{"tokenizer_class": "MBartTokenizer"}`),
+	"add_bos_token, but there is no bos_token":     withConfig(`{"tokenizer_class": "LlamaTokenizer", "bos_token": null}`),
+	"nor the older files: merges.txt":              {modelConfigFile: `{"model_type": "gpt2"}`, bpeVocabFile: "{}"},
+	"merges.txt: line 2":                           {modelConfigFile: `{"model_type": "gpt2"}`, bpeVocabFile: "{}", bpeMergesFile: "#version\nabc\n"},
+	"spiece.model: not a SentencePiece model":      {modelConfigFile: `{"model_type": "t5"}`, t5PiecesFile: "version https://git-lfs"},
+	`class "OwnTokenizer" cannot be built without`: {configFile: `{"tokenizer_class": "OwnTokenizer"}`},
+}
+
+func TestLoadNamesWhatItRefuses(t *testing.T) {
+	for want, files := range refusals {
+		_, err := Load(inMemory(files))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestLoadPassesOnReadErrors(t *testing.T) {
+	_, err := Load(inMemory(nil))
+	require.ErrorIs(t, err, fs.ErrNotExist)
+
+	offline := errors.New("offline")
+	for _, broken := range []string{tokenizerFile, configFile, specialTokensFile, modelConfigFile} {
+		_, err := Load(func(name string) ([]byte, error) {
+			if name == broken {
+				return nil, offline
+			}
+			return inMemory(withConfig("{}"))(name)
+		})
+		assert.ErrorIs(t, err, offline, broken)
+	}
+}
+
+func TestLoadReadsOnlyListedFiles(t *testing.T) {
+	for _, model := range smallModels(t) {
+		_, err := Load(func(name string) ([]byte, error) {
+			assert.Contains(t, FileNames(), name)
+			return smallFolder(model)(name)
+		})
+		require.NoError(t, err)
+	}
+}
+
+func TestModelMaxLength(t *testing.T) {
+	for config, want := range map[string]int{
+		`{}`: 0, `{"model_max_length": 512}`: 512, `{"model_max_length": 1000000000000000019884624838656}`: 0,
+	} {
+		tok, err := Load(inMemory(withConfig(config)))
+		require.NoError(t, err)
+		assert.Equal(t, want, tok.ModelMaxLength(), config)
+	}
+}
