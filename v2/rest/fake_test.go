@@ -242,9 +242,9 @@ func (s site) do(method, path string, body io.Reader, headers ...string) reply {
 	return reply{resp.StatusCode, resp.Header, string(content)}
 }
 
-func (r reply) requireJSON(t *testing.T, status int, want string) {
+func (r reply) requireJSON(t *testing.T, want string) {
 	t.Helper()
-	require.Equal(t, status, r.status, r.body)
+	require.Equal(t, http.StatusOK, r.status, r.body)
 	require.Equal(t, "application/json", r.header.Get("Content-Type"))
 	require.JSONEq(t, want, r.body)
 }

@@ -34,8 +34,8 @@ func TestGenerateBecomesAnInferRequest(t *testing.T) {
 
 func TestGenerate(t *testing.T) {
 	s := serve(t, &fake{}, rest.Options{})
-	s.post(generatePath, `{"text_input":"Hi"}`).requireJSON(t, 200, `{"model_name":"writer","text_output":"Hello world"}`)
-	s.post("/v2/models/writer/versions/3/generate", `{"text_input":"Hi","parameters":{"details":true,"colour":"red"}}`).requireJSON(t, 200, `{
+	s.post(generatePath, `{"text_input":"Hi"}`).requireJSON(t, `{"model_name":"writer","text_output":"Hello world"}`)
+	s.post("/v2/models/writer/versions/3/generate", `{"text_input":"Hi","parameters":{"details":true,"colour":"red"}}`).requireJSON(t, `{
 		"model_name":"writer","model_version":"3","text_output":"Hello world",
 		"parameters":{"ignored_parameters":"colour","warnings":"unknown parameter"},
 		"details":{"finish_reason":"length","logprobs":[`+token("Hello")+","+token(" world")+`]}}`)

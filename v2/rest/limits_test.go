@@ -41,12 +41,12 @@ func TestCompressedRequests(t *testing.T) {
 	atLimit := inferBody + strings.Repeat(" ", 1000-len(inferBody))
 	for format, encoding := range map[string]string{"gzip": "GZIP", "zlib": "deflate", "raw": "deflate"} {
 		body := compressed(t, format, atLimit)
-		s.post(inferPath, body, "Content-Encoding", encoding).requireJSON(t, 200, inferOutput)
+		s.post(inferPath, body, "Content-Encoding", encoding).requireJSON(t, inferOutput)
 		s.post(inferPath, body[:len(body)/2], "Content-Encoding", encoding).requireError(t, 400, "cut off")
 		s.post(inferPath, compressed(t, format, atLimit+" "), "Content-Encoding", encoding).
 			requireError(t, 413, "more than 1000 bytes once decompressed (--max-request-bytes)")
 	}
-	s.post(inferPath, inferBody, "Content-Encoding", "identity").requireJSON(t, 200, inferOutput)
+	s.post(inferPath, inferBody, "Content-Encoding", "identity").requireJSON(t, inferOutput)
 	s.post(inferPath, inferBody, "Content-Encoding", "gzip").requireError(t, 400, "is not the gzip that its Content-Encoding says")
 	s.post(inferPath, inferBody, "Content-Encoding", "br").requireError(t, 415, "use gzip or deflate")
 }
@@ -80,13 +80,13 @@ func TestSizeLimit(t *testing.T) {
 		s := serve(t, &fake{}, rest.Options{Limits: v2.Limits{MaxRequestBytes: int64(len(inferBody))}})
 		s.post(inferPath, inferBody+" ").requireError(t, 413, "the request has 71 bytes; the limit is 70 (--max-request-bytes)")
 		s.do(http.MethodPost, inferPath, io.MultiReader(strings.NewReader(inferBody+" "))).requireError(t, 413, "more than 70 bytes (--max-request-bytes)")
-		s.post(inferPath, inferBody).requireJSON(t, 200, inferOutput)
+		s.post(inferPath, inferBody).requireJSON(t, inferOutput)
 	})
 }
 
 func TestDepthAndRankLimits(t *testing.T) {
 	s := serve(t, &fake{}, rest.Options{Limits: v2.Limits{MaxJSONDepth: 4, MaxTensorRank: 1}})
-	s.post(inferPath, inferBody).requireJSON(t, 200, inferOutput)
+	s.post(inferPath, inferBody).requireJSON(t, inferOutput)
 	s.post(inferPath, `{"a":[[[[]]]]}`).requireError(t, 400, "the limit is 4 levels (--max-json-depth)")
 	s.post(inferPath, strings.Replace(inferBody, "[2]", "[1,2]", 1)).requireError(t, 400, "(--max-tensor-rank)")
 }
@@ -142,7 +142,7 @@ func TestSlowModelOutlastsEveryTimeout(t *testing.T) {
 		}}
 		s := serve(t, service, rest.Options{Limits: v2.Limits{HeaderTimeout: shortTimeout, BodyTimeout: shortTimeout, StreamTimeout: shortTimeout}})
 		const empty = `{"model_name":"echo","outputs":[]}`
-		s.post(inferPath, inferBody).requireJSON(t, 200, empty)
+		s.post(inferPath, inferBody).requireJSON(t, empty)
 		assert.Equal(t, []string{empty, empty}, s.post(inferPath+"_stream", inferBody).events(t))
 	})
 }

@@ -20,12 +20,12 @@ import (
 
 func TestHealthAndMetadata(t *testing.T) {
 	s := serve(t, &fake{}, rest.Options{})
-	s.get("/v2/health/live").requireJSON(t, 200, `{"live":true}`)
-	s.get("/v2/health/ready").requireJSON(t, 200, `{"ready":true,"live":true}`)
-	s.get("/v2/").requireJSON(t, 200, `{"name":"fake","version":"1.0","extensions":[]}`)
-	s.get("/v2/models").requireJSON(t, 200, `{"models":["echo","writer"]}`)
-	s.get("/v2/models/echo/versions/1/ready").requireJSON(t, 200, `{"name":"echo","ready":true}`)
-	s.get("/v2/models/writer").requireJSON(t, 200,
+	s.get("/v2/health/live").requireJSON(t, `{"live":true}`)
+	s.get("/v2/health/ready").requireJSON(t, `{"ready":true,"live":true}`)
+	s.get("/v2/").requireJSON(t, `{"name":"fake","version":"1.0","extensions":[]}`)
+	s.get("/v2/models").requireJSON(t, `{"models":["echo","writer"]}`)
+	s.get("/v2/models/echo/versions/1/ready").requireJSON(t, `{"name":"echo","ready":true}`)
+	s.get("/v2/models/writer").requireJSON(t,
 		`{"name":"writer","versions":[],"platform":"","inputs":[{"name":"scalar","datatype":"BYTES","shape":[]}],"outputs":[]}`)
 	s.get("/v2/models/absent/ready").requireError(t, 404, `no model "absent"`)
 	assert.Equal(t, 200, s.do(http.MethodHead, "/v2/health/live", nil).status)
@@ -48,7 +48,7 @@ func TestInferAsPeopleSendIt(t *testing.T) {
 			s.do(http.MethodPost, inferPath, io.MultiReader(strings.NewReader(inferBody))),
 			s.post("/v2/models/echo/generate", inferBody),
 		} {
-			r.requireJSON(t, 200, inferOutput)
+			r.requireJSON(t, inferOutput)
 		}
 		s.post(inferPath, "{\n\"inputs\": [],\n}").requireError(t, 400, "invalid JSON at line 2, column 13: trailing comma")
 	})
@@ -57,7 +57,7 @@ func TestInferAsPeopleSendIt(t *testing.T) {
 func TestServiceGetsThePathAndUnknownMembers(t *testing.T) {
 	service, requests := recording()
 	serve(t, service, rest.Options{}).post("/v2/models/org%2Fmy%20model/versions/v%2B1/infer/", `{"id":"7","prompt":"Hi"}`).
-		requireJSON(t, 200, `{"model_name":"org/my model","model_version":"v+1","id":"7","outputs":[]}`)
+		requireJSON(t, `{"model_name":"org/my model","model_version":"v+1","id":"7","outputs":[]}`)
 	assert.Equal(t, &v2.InferRequest{ModelName: "org/my model", ModelVersion: "v+1", ID: "7", Fields: v2.Parameters{"prompt": "Hi"}}, <-requests)
 }
 
@@ -159,9 +159,9 @@ func TestRepositoryRoutes(t *testing.T) {
 	assert.NotContains(t, s.post("/v2/repository/index", `{"ready":true}`).body, "LOADING")
 	s.post("/v2/repository/index", `{"ready":"yes"}`).requireError(t, 400, "ready must be true or false")
 
-	s.post("/v2/repository/models/echo/load", "").requireJSON(t, 200, `{"name":"echo","load":true}`)
+	s.post("/v2/repository/models/echo/load", "").requireJSON(t, `{"name":"echo","load":true}`)
 	assert.Equal(t, []any{"load", "echo", v2.Parameters(nil)}, <-changes)
-	s.post("/v2/repository/models/echo/unload", `{"parameters":{"unload_dependents":false}}`).requireJSON(t, 200, `{"name":"echo","unload":true}`)
+	s.post("/v2/repository/models/echo/unload", `{"parameters":{"unload_dependents":false}}`).requireJSON(t, `{"name":"echo","unload":true}`)
 	assert.Equal(t, []any{"unload", "echo", v2.Parameters{"unload_dependents": false}}, <-changes)
 	s.post("/v2/repository/models/echo/load", `{"parameters":1}`).requireError(t, 400, "parameters must be an object")
 	s.post("/v2/repository/models/absent/load", "").requireError(t, 404, `no model "absent"`)
@@ -169,12 +169,12 @@ func TestRepositoryRoutes(t *testing.T) {
 
 func TestTritonConfigurationAndStatistics(t *testing.T) {
 	s := serve(t, &fake{}, rest.Options{})
-	s.get("/v2/models/echo/config").requireJSON(t, 200, `{
+	s.get("/v2/models/echo/config").requireJSON(t, `{
 		"name":"echo","platform":"onnx_onnxv1","backend":"onnxruntime","version_policy":{"specific":{"versions":[1,2]}},"max_batch_size":8,
 		"input":[{"name":"x","data_type":"TYPE_FP32","dims":[4],"optional":true}],
 		"output":[{"name":"label","data_type":"TYPE_STRING","dims":[]}],
 		"instance_group":[{"kind":"KIND_GPU","count":1}],"dynamic_batching":{"max_queue_delay_microseconds":2000}}`)
-	s.get("/v2/models/echo/versions/2/stats").requireJSON(t, 200, `{"model_stats":[{
+	s.get("/v2/models/echo/versions/2/stats").requireJSON(t, `{"model_stats":[{
 		"name":"echo","version":"2","last_inference":1700000000123,"inference_count":9,"execution_count":3,"inference_stats":{
 			"success":{"count":4,"ns":40},"fail":{"count":1,"ns":5},"queue":{"count":4,"ns":10},
 			"compute_input":{"count":4,"ns":0},"compute_infer":{"count":4,"ns":20},"compute_output":{"count":4,"ns":0},

@@ -39,12 +39,12 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, req *wire.Reques
 	}
 	err = s.protect(r, func() error { return streamer.InferStream(r.Context(), &req.InferRequest, send) })
 	switch {
+	case errors.Is(events.err, os.ErrDeadlineExceeded):
+		s.logger.Warn("stream closed", "path", r.URL.Path, "error", events.err)
 	case err == nil:
 		events.start()
 	case !events.started:
 		return err
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		s.logger.Warn("stream closed", "path", r.URL.Path, "error", err)
 	default:
 		s.logInternal(r, err)
 		event, _ := wire.AppendValue(events.next(), wire.EventError{Message: err.Error(), Status: int64(statusOf(err))})
@@ -57,6 +57,8 @@ type eventWriter struct {
 	w       http.ResponseWriter
 	started bool
 	buffer  []byte
+	// err is why the last event could not be sent.
+	err error
 }
 
 func (e *eventWriter) start() {
@@ -77,8 +79,8 @@ func (e *eventWriter) next() []byte { return append(e.buffer[:0], "data: "...) }
 func (e *eventWriter) send(event []byte) error {
 	e.start()
 	e.buffer = append(event, "\n\n"...) //nolint:gocritic // event grew out of the buffer
-	if _, err := e.w.Write(e.buffer); err != nil {
-		return err
+	if _, e.err = e.w.Write(e.buffer); e.err == nil {
+		e.err = http.NewResponseController(e.w).Flush()
 	}
-	return http.NewResponseController(e.w).Flush()
+	return e.err
 }

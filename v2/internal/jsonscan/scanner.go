@@ -19,8 +19,8 @@ var (
 type Limits struct {
 	// Depth caps the nesting of arrays and objects.
 	Depth int
-	// Values caps what [Scanner.Value] builds in all. A map takes some fifty
-	// times the memory of its shortest spelling.
+	// Values caps the values that Value builds and the keys that Object keeps,
+	// in all. A map takes some fifty times the memory of its shortest spelling.
 	Values int
 }
 
@@ -83,7 +83,10 @@ func (s *Scanner) Object(member func(key string) error) error {
 	seen := map[string]struct{}{}
 	return s.members(func(key []byte, at int) error {
 		if _, ok := seen[string(key)]; ok {
-			return s.errorAt(at, "duplicate key %.40q", key)
+			return s.errorAt(at, duplicateCause, key)
+		}
+		if s.left.Values--; s.left.Values < 0 {
+			return ErrTooManyValues
 		}
 		name := string(key)
 		seen[name] = struct{}{}
@@ -144,8 +147,11 @@ func (s *Scanner) Value() (any, error) {
 	switch c := s.Peek(); {
 	case c == '{':
 		object := map[string]any{}
-		err := s.Object(func(key string) (err error) {
-			object[key], err = s.Value()
+		err := s.members(func(key []byte, at int) (err error) {
+			if _, ok := object[string(key)]; ok {
+				return s.errorAt(at, duplicateCause, key)
+			}
+			object[string(key)], err = s.Value()
 			return err
 		})
 		return object, err

@@ -3,15 +3,17 @@ package jsonscan
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
 const (
-	aKey         = "a key in double quotes"
-	aValue       = "a value"
-	commentCause = "JSON has no comments; remove this one"
+	aKey           = "a key in double quotes"
+	aValue         = "a value"
+	commentCause   = "JSON has no comments; remove this one"
+	duplicateCause = "duplicate key %.40q"
 )
 
 var pythonWords = map[string]string{"True": "true", "False": "false", "None": "null"}
@@ -77,7 +79,7 @@ func startsComment(text []byte) bool {
 }
 
 func startsLiteral(word string) bool {
-	return strings.HasPrefix("true", word) || strings.HasPrefix("false", word) || strings.HasPrefix("null", word)
+	return slices.ContainsFunc([]string{"true", "false", "null"}, func(literal string) bool { return strings.HasPrefix(literal, word) })
 }
 
 func leadingWord(text []byte) string {
