@@ -248,11 +248,7 @@ func (p *probe) echoRequest(datatype string, values ...any) wire.Request {
 }
 
 // echoes fails unless the request's input comes back exactly.
-func (p *probe) echoes(req wire.Request) *wire.Reply {
-	reply := p.infer(req)
-	p.must(echoed(req, reply))
-	return reply
-}
+func (p *probe) echoes(req wire.Request) { p.must(echoed(req, p.infer(req))) }
 
 func echoed(req wire.Request, reply *wire.Reply) error {
 	output, ok := reply.Output("OUTPUT0")

@@ -7,7 +7,7 @@ import (
 
 func compressionChecks() []check {
 	return []check{
-		{Rule{"compression.request", Extension, "A server that reads compressed requests reads both gzip and deflate.", tritonClient}, overREST, func(p *probe) {
+		{Rule{"compression.request", Extension, "A request may be compressed with gzip or with deflate.", tritonClient}, overREST, func(p *probe) {
 			b := p.compressedRequests()
 			for _, encoding := range []string{"gzip", "deflate"} {
 				p.part(encoding, func() { p.must(b.matches(p.inferHTTP(p.encode(b.request).Compress(encoding)))) })

@@ -64,7 +64,9 @@ func generateChecks() []check {
 			p.needGenerate()
 			prompt, full := p.reference(p.generateText, tokens(longText))
 			// Reach to the middle of the text, so that the stop string spans tokens.
-			rest := []rune(full[strings.Index(full, stopIn(prompt, full)):])
+			start := stopIn(prompt, full)
+			_, after, _ := strings.Cut(full, start)
+			rest := []rune(start + after)
 			stop, _, _ := strings.Cut(string(rest[:max(3, len(rest)/2)]), "\ufffd")
 			p.streamsAsGenerate(prompt, with(tokens(longText), "stop", []string{stop}))
 		}},

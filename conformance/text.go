@@ -123,8 +123,8 @@ func stopIn(prompt, text string) string {
 // on whether they keep the stop string and the rest of its token.
 func (p *probe) stoppedAt(stop, full, text string) {
 	p.expect(len(text) < len(full), "generation ran on past %q: %q", stop, text)
-	p.expect(startsWith(full, text) && len(text) >= len(strings.TrimRight(full[:strings.Index(full, stop)], " ")),
-		"stopping %q at %q gave %q", full, stop, text)
+	before, _, _ := strings.Cut(full, stop)
+	p.expect(startsWith(full, text) && len(text) >= len(strings.TrimRight(before, " ")), "stopping %q at %q gave %q", full, stop, text)
 }
 
 // limits fails unless a small limit gives the start of what a large one gives.
