@@ -223,7 +223,7 @@ func (c candidate) before(other candidate) bool {
 type mergeQueue []candidate
 
 func (q *mergeQueue) push(c candidate) {
-	heap := append(*q, c) //nolint:gocritic // stored in *q below
+	heap := append(*q, c)
 	i := len(heap) - 1
 	for ; i > 0 && c.before(heap[(i-1)/2]); i = (i - 1) / 2 {
 		heap[i] = heap[(i-1)/2]

@@ -22,7 +22,7 @@ TOKENS = (
     "<s> </s> <unk> <pad> <mask> [CLS] [SEP] [MASK] [UNK] [mask] <|endoftext|> <|im_start|>"
     " <|im_end|> <|eot_id|> <|begin_of_text|> <extra_id_0> <extra_id_3> <0x0A> <|im_ <tool> </tool>"
     " <both> word Word ▁ ▁▁ Ġ ## ##ing"
-).split()
+)
 BLOCKS = [(0x20, 0x7F), (0x80, 0x800), (0x800, 0x3400), (0xA000, 0xD800), (0xF900, 0x10000)]
 BLOCKS += [(0x10000, 0x12000), (0x16000, 0x20000), (0x20000, 0x34000), (0xE0000, 0x110000)]
 MARKS = [*range(0x300, 0x370), *range(0x1AB0, 0x1AEC), *range(0x1DC0, 0x1E00), 0x897, 0x200D]
@@ -37,7 +37,7 @@ def fragment(rng: random.Random) -> str:
         start = rng.randrange(len(phrase))
         return phrase[start : start + rng.randint(1, 40)]
     if kind < 0.72:
-        return rng.choice(TOKENS)
+        return rng.choice(TOKENS.split())
     if kind < 0.87:
         block = rng.choice(BLOCKS)
         return "".join(chr(rng.randrange(*block)) for _ in range(rng.randint(1, 4)))

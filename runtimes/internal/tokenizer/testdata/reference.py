@@ -90,10 +90,7 @@ def record(tokenizer: Any, size: int, index: int, text: str) -> str:
         return "\n".join(lines)
     lines += [decode(ids, False), tokenizer.clean_up_tokenization(decode(ids, True))]
     # As a model might generate: broken characters, and ids outside the vocabulary.
-    damaged = [
-        token if (i + index) % 5 else (token * 31 + index) % (size + 9)
-        for i, token in enumerate(ids)
-    ]
+    damaged = [token if (i + index) % 5 else (token * 31 + index) % (size + 9) for i, token in enumerate(ids)]
     for sequence in ids, damaged:
         prompt, skip = sequence[: index % (len(sequence) + 1)], index % 2 == 0
         lines.append(decode(sequence, skip)[len(decode(prompt, skip)) :])

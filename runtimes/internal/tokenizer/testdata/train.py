@@ -118,12 +118,8 @@ def byte_level_models() -> None:
     bos, eot = "<|begin_of_text|>", "<|eot_id|>"
     llama3 = byte_level(LLAMA3, [], ignore_merges=True)
     llama3.add_special_tokens([bos, eot])
-    template = processors.TemplateProcessing(
-        f"{bos} $A", f"{bos} $A {bos}:1 $B:1", [(bos, llama3.token_to_id(bos))]
-    )
-    llama3.post_processor = processors.Sequence(
-        [processors.ByteLevel(trim_offsets=False), template]
-    )
+    template = processors.TemplateProcessing(f"{bos} $A", f"{bos} $A {bos}:1 $B:1", [(bos, llama3.token_to_id(bos))])
+    llama3.post_processor = processors.Sequence([processors.ByteLevel(trim_offsets=False), template])
     spec = json.loads(llama3.to_str())
     del spec["model"]["merges"][-100:]  # leaves words that only ignore_merges reaches
     write_fast("llama3", json.dumps(spec), "PreTrainedTokenizerFast", bos_token=bos, eos_token=eot)
@@ -166,9 +162,7 @@ def sentencepiece_models() -> None:
     )
     for name, legacy in {"llama2": True, "llama2-metaspace": False}.items():
         config = {"tokenizer_class": "LlamaTokenizer", "legacy": legacy}
-        folder = write(
-            f"{name}-pieces", {"tokenizer.model": llama, "tokenizer_config.json": config}
-        )
+        folder = write(f"{name}-pieces", {"tokenizer.model": llama, "tokenizer_config.json": config})
         tokenizer = converted(folder)
         tokenizer.add_tokens(["<tool>", AddedToken("<|im_end|>", rstrip=True, special=True)])
         write_fast(name, tokenizer, "LlamaTokenizer", legacy=legacy)
@@ -249,17 +243,13 @@ def unusual_models() -> None:
         if decode:
             tokenizer.decoder = d.Sequence(decode)
         if name == "unigram-bytes":
-            tokenizer.train_from_iterator(
-                training_text()[:14], trainer(special_tokens=["<unk>"], **options)
-            )
+            tokenizer.train_from_iterator(training_text()[:14], trainer(special_tokens=["<unk>"], **options))
             scores = [tuple(row) for row in json.loads(tokenizer.to_str())["model"]["vocab"]]
             scores += [(f"<0x{b:02X}>", 0.0) for b in range(0xF0)]
             tokenizer.model = models.Unigram(scores, 0, byte_fallback=True)
         else:
             trained(tokenizer, trainer, ["<unk>", "<s>"], **options)
-        tokenizer.add_tokens(
-            [AddedToken("word", single_word=True), AddedToken("<both>", lstrip=True, rstrip=True)]
-        )
+        tokenizer.add_tokens([AddedToken("word", single_word=True), AddedToken("<both>", lstrip=True, rstrip=True)])
         if name == "affixes":
             tokenizer.post_processor = processors.BertProcessing(("<unk>", 0), ("<s>", 1))
         config = {"pad_token": "<pad>", "split_special_tokens": name == "word-level"}

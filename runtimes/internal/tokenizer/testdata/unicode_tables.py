@@ -11,16 +11,12 @@ from pathlib import Path
 import tokenizers
 from tokenizers import Regex, normalizers, pre_tokenizers
 
-CATEGORIES = (
-    "Cn Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf Co"
-)
+CATEGORIES = "Cn Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf Co"
 CHARS = [chr(c) for c in range(0x110000) if not 0xD800 <= c <= 0xDFFF]
 
 
 def matching(pattern: str) -> set[str]:
-    return set(CHARS) - set(
-        normalizers.Replace(Regex(pattern), "").normalize_str("".join(CHARS))
-    )
+    return set(CHARS) - set(normalizers.Replace(Regex(pattern), "").normalize_str("".join(CHARS)))
 
 
 def having(test: Callable[[str], bool]) -> set[str]:
@@ -63,8 +59,7 @@ def main() -> None:
         "combiningMark": removed_by(normalizers.StripAccents()),
         "decomposes": having(lambda c: nfkd.normalize_str(c) != c),
         # U+0345 has the highest combining class, so every other mark sorts before it.
-        "nonStarter": having(lambda c: nfd.normalize_str("\u0345" + c)[-1] == "\u0345"
-                             and nfd.normalize_str(c) == c),
+        "nonStarter": having(lambda c: nfd.normalize_str("\u0345" + c)[-1] == "\u0345" and nfd.normalize_str(c) == c),
         "extendsGrapheme": grapheme_extenders(),
     }
     properties = [0] * 0x110000
