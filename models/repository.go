@@ -43,6 +43,8 @@ type Options struct {
 	DisableLoadAPI bool
 	// MaxParallelLoads defaults to the number of CPUs, up to four.
 	MaxParallelLoads int
+	// Intercept, if set, surrounds every call to a model.
+	Intercept Interceptor
 
 	// Logger defaults to [slog.Default], and Getenv to [os.Getenv].
 	Logger *slog.Logger

@@ -110,17 +110,14 @@ func (r *Repository) ModelConfig(_ context.Context, name, version string) (*v2.M
 
 // Infer runs one call.
 func (r *Repository) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	in, err := r.lease(req.ModelName, req.ModelVersion)
-	if err != nil {
-		return nil, err
-	}
-	defer in.release()
 	var resp *v2.InferResponse
-	err = r.call(in, req, func(req *v2.InferRequest) (err error) {
-		if resp, err = in.model.Infer(ctx, req); err == nil {
-			in.finish(resp, replyID(req))
-		}
-		return err
+	err := r.withModel(ctx, req.ModelName, req.ModelVersion, req.ID, func(ctx context.Context, in *instance, id string) error {
+		return r.call(in, req, func(req *v2.InferRequest) (err error) {
+			if resp, err = in.model.Infer(ctx, req); err == nil {
+				in.finish(resp, id)
+			}
+			return err
+		})
 	})
 	if err != nil {
 		return nil, err
@@ -131,25 +128,21 @@ func (r *Repository) Infer(ctx context.Context, req *v2.InferRequest) (*v2.Infer
 // InferStream holds the model until the last part is sent. A model that does
 // not stream answers in one part.
 func (r *Repository) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
-	in, err := r.lease(req.ModelName, req.ModelVersion)
-	if err != nil {
-		return err
-	}
-	defer in.release()
-	id := replyID(req)
-	sendPart := func(part *v2.InferResponse) error {
-		in.finish(part, id)
-		return send(part)
-	}
-	return r.call(in, req, func(req *v2.InferRequest) error {
-		if streamer, ok := in.model.(v2.Streamer); ok {
-			return streamer.InferStream(ctx, req, sendPart)
+	return r.withModel(ctx, req.ModelName, req.ModelVersion, req.ID, func(ctx context.Context, in *instance, id string) error {
+		sendPart := func(part *v2.InferResponse) error {
+			in.finish(part, id)
+			return send(part)
 		}
-		resp, err := in.model.Infer(ctx, req)
-		if err != nil {
-			return err
-		}
-		return sendPart(resp)
+		return r.call(in, req, func(req *v2.InferRequest) error {
+			if streamer, ok := in.model.(v2.Streamer); ok {
+				return streamer.InferStream(ctx, req, sendPart)
+			}
+			resp, err := in.model.Infer(ctx, req)
+			if err != nil {
+				return err
+			}
+			return sendPart(resp)
+		})
 	})
 }
 
@@ -164,9 +157,9 @@ func (r *Repository) call(in *instance, req *v2.InferRequest, run func(*v2.Infer
 	return err
 }
 
-func replyID(req *v2.InferRequest) string {
-	if req.ID != "" {
-		return req.ID
+func replyID(id string) string {
+	if id != "" {
+		return id
 	}
 	return uuid.NewString()
 }

@@ -15,6 +15,8 @@ import (
 type statistics struct {
 	mu     sync.Mutex
 	totals v2.ModelStatistics
+	// work is what no open copy counts.
+	work runtimes.Counts
 	// counters are the open copies that count their own work.
 	counters []*instance
 }
@@ -36,7 +38,7 @@ func (s *statistics) record(in *instance, req *v2.InferRequest, began time.Time,
 	if in.Info.MaxBatchSize > 0 && len(req.Inputs) > 0 && len(req.Inputs[0].Shape) > 0 {
 		rows = uint64(max(1, req.Inputs[0].Shape[0]))
 	}
-	addCounts(&s.totals, runtimes.Counts{Rows: rows, Executions: 1, Queue: v2.Timing{Count: 1}, Compute: took})
+	addTotals(&s.work, runtimes.Counts{Rows: rows, Executions: 1, Queue: v2.Timing{Count: 1}, Compute: took})
 }
 
 func (s *statistics) attach(in *instance) {
@@ -53,24 +55,39 @@ func (s *statistics) detach(in *instance) {
 	defer s.mu.Unlock()
 	if i := slices.Index(s.counters, in); i >= 0 {
 		s.counters = slices.Delete(s.counters, i, i+1)
-		addCounts(&s.totals, in.model.(runtimes.Counter).Counts())
+		addTotals(&s.work, in.model.(runtimes.Counter).Counts())
 	}
+}
+
+func (s *statistics) snapshot() (v2.ModelStatistics, runtimes.Counts) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	work := s.work
+	for _, in := range s.counters {
+		counts := in.model.(runtimes.Counter).Counts()
+		addTotals(&work, counts)
+		work.Waiting += counts.Waiting
+		work.Running += counts.Running
+		work.Cache.Bytes += counts.Cache.Bytes
+		// The newest copy comes last, and takes the new calls.
+		work.Cache.Usage, work.Cache.MaxTokens = counts.Cache.Usage, counts.Cache.MaxTokens
+	}
+	return s.totals, work
 }
 
 func (s *statistics) read(name, version string) v2.ModelStatistics {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	totals := s.totals
+	totals, work := s.snapshot()
 	totals.Name, totals.Version = name, version
-	for _, in := range s.counters {
-		addCounts(&totals, in.model.(runtimes.Counter).Counts())
-	}
+	totals.InferenceCount, totals.ExecutionCount, totals.Queue, totals.Compute = work.Rows, work.Executions, work.Queue, work.Compute
 	return totals
 }
 
-func addCounts(totals *v2.ModelStatistics, counts runtimes.Counts) {
-	totals.InferenceCount += counts.Rows
-	totals.ExecutionCount += counts.Executions
+func addTotals(totals *runtimes.Counts, counts runtimes.Counts) {
+	totals.Rows += counts.Rows
+	totals.Executions += counts.Executions
+	totals.Steps += counts.Steps
+	totals.StepRows += counts.StepRows
+	totals.Preemptions += counts.Preemptions
 	addTiming(&totals.Queue, counts.Queue)
 	addTiming(&totals.Compute, counts.Compute)
 }

@@ -58,12 +58,31 @@ type Counter interface {
 	Counts() Counts
 }
 
-// Counts are a model's totals since it loaded.
+// Counts are a model's totals since it loaded, and its present load.
 type Counts struct {
 	Rows       uint64
 	Executions uint64
 	Queue      v2.Timing
 	Compute    v2.Timing
+	// A model that generates has run so many decoding Steps, with StepRows in
+	// them all, and has put a sequence back in its queue Preemptions times.
+	Steps, StepRows, Preemptions uint64
+
+	// Waiting counts what Host.MaxQueue bounds, and Running the sequences that
+	// are being generated.
+	Waiting, Running int
+	Cache            CacheUse
+}
+
+// CacheUse describes a KV cache. It is zero for a model that has none.
+type CacheUse struct {
+	// Bytes are allocated now.
+	Bytes int64
+	// Usage is what running sequences need, out of all that the cache could
+	// grow to now: from 0 to 1.
+	Usage float64
+	// MaxTokens is the most that the cache could ever hold.
+	MaxTokens int
 }
 
 // Spec is one model version to load: its files and its settings.

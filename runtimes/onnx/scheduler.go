@@ -132,6 +132,7 @@ func (s *scheduler) counts() runtimes.Counts {
 		Executions: s.executions.Load(),
 		Queue:      v2.Timing{Count: calls, Total: time.Duration(s.queueTime.Load())},
 		Compute:    v2.Timing{Count: calls, Total: time.Duration(s.computeTime.Load())},
+		Waiting:    int(s.waiting.Load()),
 	}
 }
 

@@ -87,6 +87,8 @@ type replyWriter struct {
 	control *http.ResponseController
 	timeout time.Duration
 	started bool
+	// pattern gets the route that matches.
+	pattern *string
 }
 
 func newReplyWriter(w http.ResponseWriter, timeout time.Duration) *replyWriter {

@@ -76,7 +76,7 @@ func (s *server) newRouter(others []Route) *mux.Router {
 		if method == http.MethodGet {
 			methods = append(methods, http.MethodHead)
 		}
-		router.Handle(path, withPathValues(handler)).Methods(methods...)
+		router.Handle(path, matched(method+" "+path, handler)).Methods(methods...)
 	}
 	for _, e := range s.endpoints() {
 		for _, path := range e.paths() {
@@ -91,8 +91,23 @@ func (s *server) newRouter(others []Route) *mux.Router {
 	return router
 }
 
-func withPathValues(next http.Handler) http.Handler {
+// Patterns lists the routes of a server with these options, as "METHOD /path".
+func Patterns(options Options) []string {
+	var patterns []string
+	// Every route has a method and a path, so nothing here fails.
+	_ = newServer(nil, options).router.Walk(func(route *mux.Route, _ *mux.Router, _ []*mux.Route) error {
+		methods, _ := route.GetMethods()
+		path, _ := route.GetPathTemplate()
+		patterns = append(patterns, methods[0]+" "+path)
+		return nil
+	})
+	return patterns
+}
+
+// matched notes a request's route and the values in its path.
+func matched(pattern string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		*w.(*replyWriter).pattern = pattern
 		for name, value := range mux.Vars(r) {
 			if unescaped, err := url.PathUnescape(value); err == nil {
 				r.SetPathValue(name, unescaped)
@@ -105,14 +120,16 @@ func withPathValues(next http.Handler) http.Handler {
 func (s *server) reportingErrors(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := handle(w, r); err != nil {
-			s.logInternal(r, err)
+			s.report(r, err)
 			writeError(w, err)
 		}
 	})
 }
 
-func (s *server) logInternal(r *http.Request, err error) {
-	if v2.KindOf(err) == v2.Internal && !errors.Is(err, errPanicked) {
+func (s *server) report(r *http.Request, err error) {
+	if s.onError != nil {
+		s.onError(r.Context(), err)
+	} else if v2.KindOf(err) == v2.Internal && !errors.Is(err, errPanicked) {
 		s.logger.Error("request failed", "path", r.URL.Path, "error", err)
 	}
 }

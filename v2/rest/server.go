@@ -4,6 +4,7 @@ package rest
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -21,6 +22,9 @@ type Options struct {
 	Limits v2.Limits
 	// Logger gets panics and internal errors. The default is [slog.Default].
 	Logger *slog.Logger
+	// OnError, if set, gets each error that the protocol's routes answer with,
+	// and Logger then gets only panics and stalled streams.
+	OnError func(context.Context, error)
 	// ParameterSchemas holds a JSON Schema for each request parameter, by
 	// name, for the OpenAPI document.
 	ParameterSchemas map[string]any
@@ -65,7 +69,8 @@ func NewServer(service v2.Service, options Options) *http.Server {
 
 // NewHandler answers the protocol's routes from service. An extension's routes
 // answer 501 unless service is also the [v2.Streamer], [v2.Repository] or
-// [v2.Inspector] that they need.
+// [v2.Inspector] that they need. Like [http.ServeMux], it leaves the route that
+// matched in [http.Request.Pattern], for middleware to read afterwards.
 func NewHandler(service v2.Service, options Options) http.Handler {
 	return newServer(service, options)
 }
@@ -74,6 +79,7 @@ type server struct {
 	service          v2.Service
 	limits           v2.Limits
 	logger           *slog.Logger
+	onError          func(context.Context, error)
 	parameterSchemas map[string]any
 	router           *mux.Router
 }
@@ -83,6 +89,7 @@ func newServer(service v2.Service, options Options) *server {
 		service:          service,
 		limits:           options.Limits.WithDefaults(),
 		logger:           cmp.Or(options.Logger, slog.Default()),
+		onError:          options.OnError,
 		parameterSchemas: options.ParameterSchemas,
 	}
 	s.router = s.newRouter(options.Routes)
@@ -91,6 +98,7 @@ func newServer(service v2.Service, options Options) *server {
 
 func (s *server) ServeHTTP(plain http.ResponseWriter, original *http.Request) {
 	w := newReplyWriter(plain, s.limits.StreamTimeout)
+	w.pattern = &original.Pattern
 	r := withCleanPath(original)
 	body := readBody(w, r, s.limits)
 	err := s.protect(r, func() error {

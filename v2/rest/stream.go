@@ -46,7 +46,7 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, req *wire.Reques
 	case !events.started:
 		return err
 	default:
-		s.logInternal(r, err)
+		s.report(r, err)
 		event, _ := wire.AppendValue(events.next(), wire.EventError{Message: err.Error(), Status: int64(statusOf(err))})
 		_ = events.send(event)
 	}

@@ -23,7 +23,9 @@ func (s *server) guard(ctx context.Context, method string, call func() error) (e
 	if _, isStatus := err.(interface{ GRPCStatus() *status.Status }); isStatus || err == nil {
 		return err
 	}
-	if v2.KindOf(err) == v2.Internal && ctx.Err() == nil {
+	if s.OnError != nil {
+		s.OnError(ctx, err)
+	} else if v2.KindOf(err) == v2.Internal && ctx.Err() == nil {
 		s.Logger.ErrorContext(ctx, "gRPC call failed", "method", method, "error", err)
 	}
 	return encodeError(err)

@@ -24,6 +24,9 @@ type Options struct {
 	Limits v2.Limits
 	// Logger gets panics and internal errors. Nil means [slog.Default].
 	Logger *slog.Logger
+	// OnError, if set, gets the error of each request that was read and then
+	// failed, on a stream too, and Logger then gets only panics.
+	OnError func(context.Context, error)
 	// StreamFormat is StreamTriton when empty (--grpc-stream-format).
 	StreamFormat StreamFormat
 	// RawOutputs answers in raw_output_contents even when the request's
