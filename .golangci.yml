@@ -18,6 +18,9 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    gocritic:
+      # It misreads the code that cgo generates.
+      disabled-checks: [dupSubExpr]
     # Imports run one way: cmd -> models -> runtimes -> codecs -> v2, and conformance -> v2.
     depguard:
       rules:

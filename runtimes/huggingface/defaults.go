@@ -1,6 +1,7 @@
 package huggingface
 
 import (
+	"cmp"
 	"maps"
 
 	v2 "github.com/ortserve/ortserve/v2"
@@ -10,6 +11,7 @@ import (
 var legacyGenerationKeys = []string{
 	"bos_token_id", "eos_token_id", "max_length", "min_length", "do_sample", "temperature", "top_k", "top_p", "typical_p",
 	"repetition_penalty", "no_repeat_ngram_size", "num_return_sequences", "num_beams", "bad_words_ids",
+	"length_penalty", "early_stopping", "suppress_tokens", "forced_bos_token_id", "forced_eos_token_id", "decoder_start_token_id",
 }
 
 // generationDefaults is generation_config.json, or what stands in for it.
@@ -17,14 +19,10 @@ func (s *source) generationDefaults() v2.Parameters {
 	defaults := v2.Parameters{}
 	maps.Copy(defaults, s.generationConfig)
 	for _, key := range legacyGenerationKeys {
-		isTokenID := key == "bos_token_id" || key == "eos_token_id"
+		isTokenID := key == "bos_token_id" || key == "eos_token_id" || key == "decoder_start_token_id"
 		if defaults[key] == nil && s.config[key] != nil && (s.generationConfig == nil || isTokenID) {
 			defaults[key] = s.config[key]
 		}
-	}
-	// Old releases of transformers wrote their own default into every config.
-	if s.generationConfig == nil && defaults["max_length"] == int64(20) {
-		delete(defaults, "max_length")
 	}
 	if eos, found := s.tokenizer.EOS(); found && defaults["eos_token_id"] == nil {
 		defaults["eos_token_id"] = int64(eos)
@@ -32,9 +30,10 @@ func (s *source) generationDefaults() v2.Parameters {
 	return defaults
 }
 
-// startToken is what an empty prompt is continued from, if anything.
+// startToken is what an encoder-decoder's output or an empty prompt is
+// continued from, if anything.
 func (s *source) startToken(defaults v2.Parameters) []int32 {
-	if id, found := defaults["bos_token_id"].(int64); found {
+	if id, found := cmp.Or(defaults["decoder_start_token_id"], defaults["bos_token_id"]).(int64); found {
 		return []int32{int32(id)}
 	}
 	if id, found := s.tokenizer.BOS(); found {

@@ -16,13 +16,13 @@ import (
 )
 
 // An exported folder is the model as it came, and beside it the converted
-// graph. The graph's names carry its key, so one that is stale, because the
+// graph. The graph's folder is named by its key, so one that is stale, because the
 // builder or the weights have changed, is passed over and built again.
 const exportedPrefix = "ortserve-"
 
-// exportedSuffixes avoid .onnx, which would make the folder look like an export
-// by some other tool.
-var exportedSuffixes = map[string]string{graph.ModelFile: ".graph", graph.DataFile: ".data"}
+// exportedSuffix keeps the folder from looking like an .onnx export by some
+// other tool.
+const exportedSuffix = ".cached"
 
 // exportedName depends on the weights' content, since copying a folder changes
 // every other identity that its files have.
@@ -44,7 +44,7 @@ func (s *source) exportedName(target graph.Target, shards []weights.File) (strin
 	return exportedPrefix + s.graphKey(target, checksums), nil
 }
 
-func (s *source) export(ctx context.Context, target graph.Target, graphDir, outputDir string) error {
+func (s *source) export(ctx context.Context, target graph.Target, converted *store.Entry, outputDir string) error {
 	shards, err := s.fetchShards(ctx)
 	if err != nil {
 		return err
@@ -53,10 +53,19 @@ func (s *source) export(ctx context.Context, target graph.Target, graphDir, outp
 	if err != nil {
 		return err
 	}
-	for file, suffix := range exportedSuffixes {
-		if err := store.CopyFile(filepath.Join(outputDir, name+suffix), filepath.Join(graphDir, file)); err != nil {
+	graphFiles, err := converted.Files()
+	if err != nil {
+		return err
+	}
+	// The folder's name appears only once it is whole.
+	partial := filepath.Join(outputDir, name+".partial")
+	for file := range graphFiles {
+		if err := store.CopyFile(filepath.Join(partial, file+exportedSuffix), filepath.Join(converted.Dir, file)); err != nil {
 			return err
 		}
+	}
+	if err := os.Rename(partial, filepath.Join(outputDir, name)); err != nil {
+		return err
 	}
 	names := slices.Clone(s.used)
 	for _, shard := range shards {
@@ -80,17 +89,16 @@ func (s *source) copyExported(ctx context.Context, target graph.Target, shards [
 	if err != nil {
 		return false, err
 	}
-	for _, suffix := range exportedSuffixes {
-		if !slices.Contains(s.names, name+suffix) {
-			return false, nil
+	copied := false
+	for _, exported := range s.names {
+		if file, found := strings.CutPrefix(exported, name+"/"); found {
+			if err := s.copy(ctx, exported, filepath.Join(dir, strings.TrimSuffix(file, exportedSuffix))); err != nil {
+				return false, err
+			}
+			copied = true
 		}
 	}
-	for file, suffix := range exportedSuffixes {
-		if err := s.copy(ctx, name+suffix, filepath.Join(dir, file)); err != nil {
-			return false, err
-		}
-	}
-	return true, nil
+	return copied, nil
 }
 
 func (s *source) copy(ctx context.Context, name, to string) error {

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -16,8 +18,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	v2 "github.com/ortserve/ortserve/v2"
 )
-
-const taskTextGeneration = "text-generation"
 
 const (
 	// Past this many sequences a step only gets slower.
@@ -33,25 +33,62 @@ const (
 )
 
 // generation is the pipeline of the models that generate text.
-type generation struct{ *arch.Model }
+type generation struct {
+	*arch.Model
+	// task is the codec's, and taskParameters are its entry in config.json's
+	// task_specific_params.
+	task           string
+	taskParameters map[string]any
+}
 
 func newGeneration(s *source, task string) (pipeline, error) {
 	model, err := arch.Read(s.config)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", configFile, err)
 	}
-	if task != "" && task != taskTextGeneration {
-		return nil, fmt.Errorf("this model cannot do the task %q; use %s", task, taskTextGeneration)
+	p := generation{Model: model, task: codecs.TaskTextGeneration}
+	if model.Shape.SourceContext > 0 {
+		p.task, p.taskParameters, err = chooseSeq2SeqTask(s.config, task)
+	} else if task != "" && task != p.task {
+		err = fmt.Errorf("this model cannot do the task %q; use %s", task, p.task)
 	}
-	return generation{model}, nil
+	return p, err
+}
+
+// chooseSeq2SeqTask takes a model that was tuned for one task to do that one.
+func chooseSeq2SeqTask(config map[string]any, task string) (string, map[string]any, error) {
+	byTask, _ := config["task_specific_params"].(map[string]any)
+	tuned := slices.Sorted(maps.Keys(byTask))
+	translates := func(task string) bool { return strings.HasPrefix(task, codecs.TaskTranslation) }
+	if task == "" && len(tuned) == 1 && (tuned[0] == codecs.TaskSummarization || translates(tuned[0])) {
+		task = tuned[0]
+	}
+	if first := slices.IndexFunc(tuned, translates); task == codecs.TaskTranslation && first >= 0 {
+		task = tuned[first]
+	}
+	parameters, _ := byTask[task].(map[string]any)
+	switch {
+	case task == "" || task == codecs.TaskText2Text:
+		return codecs.TaskText2Text, nil, nil
+	case task == codecs.TaskSummarization:
+		return task, parameters, nil
+	case translates(task) && (parameters != nil || !slices.ContainsFunc(tuned, translates)):
+		return codecs.TaskTranslation, parameters, nil
+	default:
+		tasks := slices.Compact(slices.Sorted(slices.Values(append(tuned, codecs.TaskText2Text, codecs.TaskSummarization, codecs.TaskTranslation))))
+		return "", nil, fmt.Errorf("this model cannot do the task %q; use one of %s", task, strings.Join(tasks, ", "))
+	}
 }
 
 func (generation) variant() string { return "decoder" }
 
 func (p generation) load(ctx context.Context, l *loader) (runtimes.Model, error) {
 	defaults := l.source.generationDefaults()
+	maps.Copy(defaults, p.taskParameters)
+	prefix, _ := cmp.Or(defaults["prefix"], l.source.config["prefix"]).(string)
+	delete(defaults, "prefix")
 	codec, err := codecs.NewGenerationCodec(codecs.GenerationConfig{
-		ModelDefaults: defaults, Settings: l.settings.generation, Strict: l.settings.strict,
+		Task: p.task, ModelDefaults: defaults, Settings: l.settings.generation, Strict: l.settings.strict,
 		VocabSize: p.Shape.Vocabulary, Limits: l.settings.Limits,
 	})
 	if err != nil {
@@ -65,21 +102,26 @@ func (p generation) load(ctx context.Context, l *loader) (runtimes.Model, error)
 	if err != nil {
 		return nil, err
 	}
-	model, err := decoder.Open(filepath.Join(dir, graph.ModelFile), p.Shape, l.target.Float, l.sessionOptions())
+	model, err := decoder.Open(dir, p.Shape, l.target.Float, l.sessionOptions())
 	if err != nil {
 		return nil, err
 	}
 	l.onClose(model.Close)
-	options, err := sizeEngine(p.Shape, l)
+	shape := p.Shape
+	if p.RelativePositions {
+		shape.SourceContext = cmp.Or(l.settings.MaxContext, l.source.tokenizer.ModelMaxLength(), shape.SourceContext)
+	}
+	options, err := sizeEngine(shape, l)
 	if err != nil {
 		return nil, err
 	}
-	l.logger.Info("sized the engine", "max_context", options.MaxContext, "model_context", p.Shape.Context,
+	l.logger.Info("sized the engine", "max_context", cmp.Or(options.MaxSource, options.MaxContext), "model_context", cmp.Or(shape.SourceContext, shape.Context),
 		"max_sequences", options.MaxSequences, "cache_per_token", humanize.IBytes(uint64(options.TokenBytes)))
 
 	g := &generator{
 		resources: l.resources, codec: codec, tokenizer: l.source.tokenizer, engine: engine.New(model, options), device: l.device,
-		context: options.MaxContext, vocabulary: p.Shape.Vocabulary, startToken: l.source.startToken(defaults),
+		source: l.source.files.String(),
+		task:   p.task, prefix: prefix, limits: options, vocabulary: shape.Vocabulary, startToken: l.source.startToken(defaults),
 	}
 	l.onClose(func() error { g.engine.Close(); return nil })
 	return g, g.warmUp(ctx)
@@ -96,12 +138,17 @@ func sizeEngine(shape graph.DecoderShape, l *loader) (engine.Options, error) {
 	}
 	free := l.budget.Free()
 	affordable := int(free / options.TokenBytes)
-	options.MaxContext = min(shape.Context, cmp.Or(l.settings.MaxContext, max(affordable, minContext)))
-	if options.MaxContext > affordable {
+	longest := cmp.Or(l.settings.MaxContext, max(affordable, minContext))
+	if shape.SourceContext > 0 && l.settings.MaxContext == 0 {
+		longest /= 2
+	}
+	options.MaxContext, options.MaxSource = min(shape.Context, longest), min(shape.SourceContext, longest)
+	if tokens := options.MaxContext + options.MaxSource; tokens > affordable {
 		return options, v2.Errorf(v2.Overloaded,
 			"a context of %d tokens needs %s of cache, but the weights leave %s; lower --max-context or raise --max-memory",
-			options.MaxContext, humanize.IBytes(uint64(options.TokenBytes)*uint64(options.MaxContext)), humanize.IBytes(uint64(free)))
+			options.MaxContext, humanize.IBytes(uint64(options.TokenBytes)*uint64(tokens)), humanize.IBytes(uint64(free)))
 	}
+	options.MaxTokens = affordable
 	options.MaxSequences = cmp.Or(l.settings.MaxSequences, min(options.MaxSequences, max(affordable/typicalTokens, 1)))
 	return options, nil
 }

@@ -15,22 +15,26 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// generator is a loaded text-generation model. Tokenizing, detokenizing and
+// generator is a loaded model that generates. Tokenizing, detokenizing and
 // stop strings run on each caller's goroutine, and never hold up the batch.
 type generator struct {
 	*resources
-	codec      *codecs.GenerationCodec
-	tokenizer  *tokenizer.Tokenizer
-	engine     *engine.Engine
-	device     ort.Device
-	context    int
+	codec     *codecs.GenerationCodec
+	tokenizer *tokenizer.Tokenizer
+	engine    *engine.Engine
+	device    ort.Device
+	task      string
+	source    string
+	// prefix starts every source, for a task that has one.
+	prefix     string
+	limits     engine.Options
 	vocabulary int
 	startToken []int32
 }
 
 func (g *generator) Info() runtimes.Info {
 	return runtimes.Info{
-		Platform: "huggingface", Task: taskTextGeneration, Device: g.device.String(),
+		Platform: "huggingface", Task: g.task, Device: g.device.String(),
 		Inputs: g.codec.Inputs(), Outputs: g.codec.Outputs(),
 	}
 }
@@ -69,8 +73,8 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 	}
 	defer job.Close()
 
-	generations := make([]codecs.Generation, len(requests))
-	writers := make([]*textWriter, len(requests))
+	generations := make([]codecs.Generation, len(call.Texts)*options.NumReturnSequences)
+	writers := make([]*textWriter, len(generations))
 	for {
 		event, err := job.Next()
 		if errors.Is(err, io.EOF) {
@@ -78,9 +82,9 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 		} else if err != nil {
 			return nil, engineError(err)
 		}
-		i := event.Request
+		i := event.Output
 		if writers[i] == nil {
-			writers[i] = newTextWriter(g.tokenizer, &options, call.Texts[i/options.NumReturnSequences], requests[i].Prompt)
+			writers[i] = newTextWriter(g.tokenizer, &options, call.Texts[i/options.NumReturnSequences], &requests[i/(len(generations)/len(requests))])
 		}
 		chunk := writers[i].write(event)
 		if chunk.Finished != nil {
@@ -98,7 +102,11 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 // warmUp runs a prompt and a batched step, so that the first caller pays for no
 // lazy set-up, and a graph that cannot run fails the load.
 func (g *generator) warmUp(ctx context.Context) error {
-	request := engine.Request{Prompt: make([]int32, max(min(4, g.context-2), 1)), MaxNewTokens: min(2, g.context-1)}
+	tokens := make([]int32, max(min(4, g.limits.MaxContext-2), 1))
+	request := engine.Request{Prompt: tokens, Sampling: sample.Options{MaxNewTokens: min(2, g.limits.MaxContext-1)}}
+	if g.limits.MaxSource > 0 {
+		request.Prompt, request.Source = g.startToken, tokens
+	}
 	job, err := g.engine.Submit(ctx, []engine.Request{request, request})
 	if err != nil {
 		return fmt.Errorf("warm up: %w", err)

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes"
@@ -62,11 +60,15 @@ func (l *loader) graphDir(ctx context.Context) (string, error) {
 		return "", err
 	}
 	l.onClose(func() error { converted.Release(); return nil })
-	data, err := os.Stat(filepath.Join(converted.Dir, graph.DataFile))
+	files, err := converted.Files()
 	if err != nil {
 		return "", err
 	}
-	return converted.Dir, charge(data.Size())
+	var bytes int64
+	for _, size := range files {
+		bytes += size
+	}
+	return converted.Dir, charge(bytes)
 }
 
 func (l *loader) sessionOptions() ort.SessionOptions {

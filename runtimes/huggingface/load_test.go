@@ -32,7 +32,8 @@ func TestAConfigThatWeCannotHonourFailsByName(t *testing.T) {
 	type object = map[string]any
 	for want, changes := range map[string]object{
 		`model_type "falcon" is not supported`:                       {"model_type": "falcon"},
-		"LlamaForSequenceClassification is not supported":            {"architectures": []string{"LlamaForSequenceClassification"}},
+		`"llama" is not supported as an encoder`:                     {"architectures": []string{"LlamaForSequenceClassification"}},
+		"LlamaWithValueHead is not supported":                        {"architectures": []string{"LlamaWithValueHead"}},
 		`rope_scaling.rope_type: "longrope"`:                         {"rope_scaling": object{"rope_type": "longrope"}},
 		"rope_scaling.mscale":                                        {"rope_scaling": object{"type": "yarn", "factor": 2, "mscale": 1}},
 		"rope_scaling.factor":                                        {"rope_scaling": object{"type": "linear"}},
@@ -136,9 +137,9 @@ func TestMemorySetsTheContextAndIsAllGivenBack(t *testing.T) {
 	require.ErrorContains(t, err, "lower --max-context")
 
 	g := loadOn(t, host, runtimes.Spec{Files: files})
-	assert.Less(t, g.context, budget/256)
+	assert.Less(t, g.limits.MaxContext, budget/256)
 	longest := g.one(t, v2.Parameters{"truncate": true, "max_new_tokens": 2, "min_new_tokens": 2}, strings.Repeat("x ", 8192))
-	assert.Equal(t, g.context, longest.PromptTokens+longest.GeneratedTokens)
+	assert.Equal(t, g.limits.MaxContext, longest.PromptTokens+longest.GeneratedTokens)
 	require.NoError(t, g.Close())
 	assert.EqualValues(t, budget, host.Memory.Free())
 }

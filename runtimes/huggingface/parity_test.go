@@ -1,8 +1,10 @@
 package huggingface
 
 import (
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,9 +14,9 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
-	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+	"github.com/ortserve/ortserve/runtimes/internal/sample"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -68,7 +70,7 @@ func firstLogits(t *testing.T, files folder, dtype string) (all [][]float32) {
 	converted, err := New(host, Options{}).(*runtime).convert(t.Context(), source, target)
 	require.NoError(t, err)
 	defer converted.Release()
-	model, err := decoder.Open(filepath.Join(converted.Dir, graph.ModelFile), source.pipeline.(generation).Shape, target.Float, ort.SessionOptions{})
+	model, err := decoder.Open(converted.Dir, source.pipeline.(generation).Shape, target.Float, ort.SessionOptions{})
 	require.NoError(t, err)
 	defer model.Close()
 	require.NoError(t, model.Resize(engine.CacheSize{Slots: 2, Tokens: 320}, nil))
@@ -76,7 +78,7 @@ func firstLogits(t *testing.T, files folder, dtype string) (all [][]float32) {
 	for _, want := range files.expected(t) {
 		var logits []float32
 		for cached := 0; cached < len(want.PromptIDs); cached += 100 {
-			logits, err = model.Prefill(1, cached, want.PromptIDs[cached:min(cached+100, len(want.PromptIDs))])
+			logits, err = model.Prefill(1, cached, want.PromptIDs[cached:min(cached+100, len(want.PromptIDs))], false)
 			require.NoError(t, err)
 		}
 		all = append(all, append([]float32(nil), logits...))
@@ -119,6 +121,33 @@ func TestTheReferencesDependOnEachFeature(t *testing.T) {
 	}
 }
 
+// A greedy continuation, sent back as a prompt, must score as it did when generated.
+func TestPromptAndRivalLogprobsEqualTransformers(t *testing.T) {
+	g, want := load(t, tiny("llama")), tiny("llama").expected(t)[3]
+	job, err := g.engine.Submit(t.Context(), []engine.Request{{
+		Prompt: slices.Concat(want.PromptIDs, want.Tokens), ScorePrompt: true, Sampling: sample.Options{MaxNewTokens: 1},
+	}})
+	require.NoError(t, err)
+	defer job.Close()
+	event, err := job.Next()
+	require.NoError(t, err)
+	assert.InDeltaSlice(t, want.Logprobs, event.PromptLogprobs[len(want.PromptIDs)-1:], tolerance)
+
+	options := codecs.GenerateOptions{MaxNewTokens: 1, NumReturnSequences: 1, Details: true, PromptDetails: true, TopTokens: 3}
+	options.LogitBias = map[int32]float32{5: 100}
+	got, err := g.Generate(t.Context(), codecs.GenerateCall{Texts: []string{want.Prompt}, Options: options}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, want.PromptIDs, tokenIDs(codecs.Generation{Tokens: got[0].Prompt}))
+	assert.True(t, math.IsNaN(float64(got[0].Prompt[0].Logprob)))
+	assert.EqualValues(t, 5, got[0].Tokens[0].ID)
+	ranked := slices.Sorted(slices.Values(want.Logits))
+	for rank, rival := range got[0].Tokens[0].Top {
+		assert.Equal(t, ranked[len(ranked)-1-rank], want.Logits[rival.ID])
+		assert.InDelta(t, want.Logprobs[0]+want.Logits[rival.ID]-slices.Max(ranked), rival.Logprob, tolerance)
+	}
+	assert.Len(t, got[0].Tokens[0].Top, 3)
+}
+
 func TestAnswersSurviveATightCache(t *testing.T) {
 	host := orttest.Host(t)
 	g, expected := loadOn(t, host, runtimes.Spec{Files: tiny("llama")}), tiny("llama").expected(t)
@@ -141,7 +170,7 @@ func TestAnswersSurviveATightCache(t *testing.T) {
 
 func TestShortRequestsDoNotReserveALongContext(t *testing.T) {
 	g := load(t, tiny("llama3"))
-	require.Equal(t, 131072, g.context)
+	require.Equal(t, 131072, g.limits.MaxContext)
 	var most engine.Stats
 	call := codecs.GenerateCall{Texts: []string{"The old mill stood"}, Options: codecs.GenerateOptions{MaxNewTokens: 100, NumReturnSequences: 16}}
 	_, err := g.Generate(t.Context(), call, func(codecs.Chunk) error {

@@ -14,21 +14,37 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// plan tokenizes a call's texts and makes one request for each sequence.
+// plan tokenizes a call's texts and makes one request for each sequence, or for
+// each beam search.
 func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engine.Request, error) {
 	o := call.Options
+	if err := refuseConstraint(o.Constraint); err != nil {
+		return nil, err
+	}
 	request := engine.Request{
-		Logprobs: o.Details,
+		Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails,
 		Sampling: sample.Options{
 			DoSample: o.DoSample, Temperature: o.Temperature, TopK: o.TopK, TopP: o.TopP, MinP: o.MinP, TypicalP: o.TypicalP,
 			RepetitionPenalty: o.RepetitionPenalty, FrequencyPenalty: o.FrequencyPenalty, PresencePenalty: o.PresencePenalty,
 			NoRepeatNgramSize: o.NoRepeatNgramSize, EOS: o.EOSTokenIDs, Seed: o.Seed,
+			LogitBias: o.LogitBias, BadWords: o.BadWords, Suppress: o.SuppressTokens, ForcedBOS: o.ForcedBOS, ForcedEOS: o.ForcedEOS,
 		},
 	}
 	if o.MaxTime > 0 {
 		request.Deadline = time.Now().Add(o.MaxTime)
 	}
-	requests := make([]engine.Request, 0, len(call.Texts)*o.NumReturnSequences)
+	streams := o.NumReturnSequences
+	if o.NumBeams > 1 {
+		if o.TopTokens > 0 {
+			return nil, v2.Errorf(v2.Invalid, "a beam search cannot list each token's rivals; set num_beams to 1 or ask for none")
+		}
+		streams, request.Results = 1, o.NumReturnSequences
+		request.Beams = sample.BeamOptions{
+			Beams: o.NumBeams, LengthPenalty: o.LengthPenalty,
+			StopEarly: o.EarlyStopping == codecs.StopWhenEnoughFinished, NeverGuess: o.EarlyStopping == codecs.StopWhenUnableToImprove,
+		}
+	}
+	requests := make([]engine.Request, 0, len(call.Texts)*streams)
 	for i, text := range call.Texts {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -40,7 +56,7 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engin
 			return nil, v2.Errorf(v2.Invalid, "%w", err)
 		}
 		// Every text draws on the same streams, so its place in a call is of no account.
-		for stream := range o.NumReturnSequences {
+		for stream := range streams {
 			request.Sampling.Stream = uint64(stream)
 			requests = append(requests, request)
 		}
@@ -49,23 +65,66 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engin
 }
 
 func (g *generator) setPrompt(request *engine.Request, text string, o *codecs.GenerateOptions) (err error) {
-	prompt := g.tokenizer.IDs(text, true)
-	if len(prompt) == 0 {
-		if prompt = g.startToken; prompt == nil {
-			return errors.New("the prompt is empty, and this model has no start token to continue from")
+	if g.limits.MaxSource > 0 {
+		request.Prompt = g.startToken
+		request.Source, err = g.sourceTokens(text, o)
+	} else {
+		request.Prompt, err = g.promptTokens(text, o)
+	}
+	if err != nil {
+		return err
+	}
+	for _, id := range slices.Concat(request.Source, request.Prompt) {
+		if id < 0 || int(id) >= g.vocabulary {
+			return fmt.Errorf("the prompt's token %q (id %d) is in the tokenizer but not among the model's %d embeddings; leave it out",
+				g.tokenizer.Token(id), id, g.vocabulary)
 		}
 	}
-	if o.Truncate {
-		prompt = g.keepEnd(prompt, truncationLimit(o, g.context))
+	request.Sampling.MinNewTokens = minNewTokens(o, len(request.Prompt))
+	if request.Sampling.MaxNewTokens, err = maxNewTokens(o, len(request.Prompt), g.limits.MaxContext); err != nil {
+		return err
 	}
-	if i := slices.IndexFunc(prompt, func(id int32) bool { return id < 0 || int(id) >= g.vocabulary }); i >= 0 {
-		return fmt.Errorf("the prompt's token %q (id %d) is in the tokenizer but not among the model's %d embeddings; leave it out",
-			g.tokenizer.Token(prompt[i]), prompt[i], g.vocabulary)
+	if beams := request.Beams.Beams; beams > 1 && !g.limits.CanHold(request) {
+		return fmt.Errorf("num_beams: %d beams of this length do not fit among %d sequences (--max-sequences) "+
+			"and %d tokens of cache (--max-memory)", beams, g.limits.MaxSequences, g.limits.MaxTokens)
 	}
-	request.Prompt = prompt
-	request.Sampling.MinNewTokens = minNewTokens(o, len(prompt))
-	request.MaxNewTokens, err = maxNewTokens(o, len(prompt), g.context)
-	return err
+	return nil
+}
+
+func (g *generator) promptTokens(text string, o *codecs.GenerateOptions) ([]int32, error) {
+	prompt := g.tokenizer.IDs(text, !o.NoSpecialTokens)
+	switch {
+	case len(prompt) == 0 && g.startToken == nil:
+		return nil, errors.New("the prompt is empty, and this model has no start token to continue from")
+	case len(prompt) == 0:
+		return g.startToken, nil
+	case o.Truncate:
+		return g.keepEnd(prompt, truncationLimit(o, g.limits.MaxContext)), nil
+	default:
+		return prompt, nil
+	}
+}
+
+// sourceTokens keeps the start of a text that it cuts, and its end token.
+func (g *generator) sourceTokens(text string, o *codecs.GenerateOptions) ([]int32, error) {
+	source := g.tokenizer.IDs(g.prefix+text, !o.NoSpecialTokens)
+	if limit := cmp.Or(o.TruncateTo, g.limits.MaxSource); o.Truncate && len(source) > limit {
+		last := source[len(source)-1]
+		if source = slices.Clone(source[:limit]); g.tokenizer.IsSpecial(last) {
+			source[limit-1] = last
+		}
+	}
+	switch {
+	case len(source) == 0:
+		return nil, errors.New("the text is empty")
+	case len(source) > g.limits.MaxSource:
+		return nil, fmt.Errorf("the text's %d tokens exceed the model's limit of %d (--max-context); shorten it or set truncate",
+			len(source), g.limits.MaxSource)
+	case o.MaxNewTokens >= g.limits.MaxContext && !o.LengthIsDefault:
+		return nil, fmt.Errorf("max_new_tokens: %d exceeds the model's limit of %d (--max-context)", o.MaxNewTokens, g.limits.MaxContext-1)
+	default:
+		return source, nil
+	}
 }
 
 // keepEnd cuts a prompt from the front, but keeps its start token.

@@ -49,7 +49,9 @@ func New(host runtimes.Host, options Options) runtimes.Runtime {
 
 func (*runtime) Name() string { return "huggingface" }
 
-func (*runtime) Recognizes(files []string) bool { return slices.Contains(files, configFile) }
+func (*runtime) Recognizes(files []string) bool {
+	return slices.Contains(files, configFile) && !isTensorExport(files)
+}
 
 func (*runtime) Settings() []string { return settingNames }
 
@@ -66,7 +68,7 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 	if err != nil {
 		return nil, err
 	}
-	target, err := chooseTarget(spec.DType, device.CUDA)
+	target, err := source.chooseTarget(spec.DType, device.CUDA)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +99,10 @@ func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir str
 	if err != nil {
 		return err
 	}
-	target, err := chooseTarget(spec.DType, forCUDA)
+	if export, isPrebuilt := source.pipeline.(prebuilt); isPrebuilt {
+		return export.prepare(ctx, r.host, source, outputDir)
+	}
+	target, err := source.chooseTarget(spec.DType, forCUDA)
 	if err != nil {
 		return err
 	}
@@ -109,7 +114,7 @@ func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir str
 	if outputDir == "" {
 		return nil
 	}
-	if err := source.export(ctx, target, converted.Dir, outputDir); err != nil {
+	if err := source.export(ctx, target, converted, outputDir); err != nil {
 		return fmt.Errorf("write %s: %w", outputDir, err)
 	}
 	return nil

@@ -31,6 +31,12 @@ func (f *stopFilter) push(piece string) (text string, stopped bool) {
 	return window[:start], stopped
 }
 
+// wouldStop reports whether pushing piece would end the text.
+func (f *stopFilter) wouldStop(piece string) bool {
+	_, end := f.find(f.open + piece)
+	return end > 0
+}
+
 // flush releases what was held back, once no more text will come.
 func (f *stopFilter) flush() string {
 	if f.keep {

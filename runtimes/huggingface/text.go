@@ -1,6 +1,7 @@
 package huggingface
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -23,20 +24,28 @@ type textWriter struct {
 	stream    *tokenizer.Stream
 	stops     stopFilter
 	cleaner   tokenizer.SpaceCleaner
+	// input is the prompt or the source, and previous the last token so far.
+	input    []int32
+	previous int32
 	// echo is the prompt, until the first chunk has carried it.
 	echo   string
 	text   strings.Builder
 	result codecs.Generation
 }
 
-func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text string, prompt []int32) *textWriter {
+func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text string, request *engine.Request) *textWriter {
 	w := &textWriter{
 		tokenizer: t,
 		options:   options,
-		stream:    t.NewStream(prompt, true),
+		stream:    t.NewStream(request.Prompt, true),
 		stops:     stopFilter{stops: options.Stop, keep: options.IncludeStop},
-		result:    codecs.Generation{PromptTokens: len(prompt)},
+		input:     request.Prompt,
+		previous:  request.Prompt[len(request.Prompt)-1],
 	}
+	if request.Source != nil {
+		w.input = request.Source
+	}
+	w.result.PromptTokens = len(w.input)
 	if options.ReturnFullText {
 		w.echo = text
 	}
@@ -44,20 +53,29 @@ func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text
 }
 
 func (w *textWriter) write(event engine.Event) codecs.Chunk {
-	chunk := codecs.Chunk{Index: event.Request}
+	chunk := codecs.Chunk{Index: event.Output}
 	reason := finishReasons[event.Finish]
 	decoded := w.stream.Next(event.Token)
-	if reason != "" {
+	// Llama 2 spells a newline as a byte, which the stream holds until the next token.
+	if held := w.stream.Held(); reason != "" || held != "" && w.stops.wouldStop(decoded+held) {
 		decoded += w.stream.Flush()
 	}
-	w.result.GeneratedTokens++
+	if w.result.GeneratedTokens++; w.result.GeneratedTokens == 1 && w.options.PromptDetails {
+		w.result.Prompt = w.describePrompt(event.PromptLogprobs)
+		chunk.Prompt = w.result.Prompt
+	}
 	special := w.tokenizer.IsSpecial(event.Token)
 	if w.options.Details {
-		chunk.Token = codecs.Token{ID: event.Token, Text: decoded, Logprob: event.Logprob, Special: special}
-		if special {
-			chunk.Token.Text = w.tokenizer.Token(event.Token)
+		chunk.Token = w.describe(event.Token, decoded, event.Logprob)
+		for _, rival := range event.Top {
+			text := decoded
+			if rival.Token != event.Token {
+				stream := w.tokenizer.NewStream([]int32{w.previous}, true)
+				text = stream.Next(rival.Token) + stream.Flush()
+			}
+			chunk.Token.Top = append(chunk.Token.Top, w.describe(rival.Token, text, rival.Logprob))
 		}
-		w.result.Tokens = append(w.result.Tokens, chunk.Token)
+		w.result.Tokens, w.previous = append(w.result.Tokens, chunk.Token), event.Token
 	}
 
 	text, stopped := w.stops.push(decoded)
@@ -80,4 +98,29 @@ func (w *textWriter) write(event engine.Event) codecs.Chunk {
 		chunk.Finished = &w.result
 	}
 	return chunk
+}
+
+// describe spells out a special token, which adds nothing to the text.
+func (w *textWriter) describe(id int32, text string, logprob float32) codecs.Token {
+	token := codecs.Token{ID: id, Text: text, Logprob: logprob, Special: w.tokenizer.IsSpecial(id)}
+	if token.Special {
+		token.Text = w.tokenizer.Token(id)
+	}
+	return token
+}
+
+func (w *textWriter) describePrompt(logprobs []float32) []codecs.Token {
+	stream := w.tokenizer.NewStream(nil, true)
+	tokens := make([]codecs.Token, len(w.input))
+	for i, id := range w.input {
+		text, logprob := stream.Next(id), float32(math.NaN())
+		if i == len(w.input)-1 {
+			text += stream.Flush()
+		}
+		if i > 0 && i <= len(logprobs) {
+			logprob = logprobs[i-1]
+		}
+		tokens[i] = w.describe(id, text, logprob)
+	}
+	return tokens
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,6 +20,8 @@ const BuilderVersion = "1"
 
 // families holds each model_type's reader.
 var families = map[string]func(*config) *Model{
+	"bart":    newBART,
+	"t5":      newT5,
 	"gpt2":    newGPT2,
 	"llama":   newLlama,
 	"mistral": newMistral,
@@ -29,12 +32,16 @@ var families = map[string]func(*config) *Model{
 // Model is an architecture with the sizes of one config.json.
 type Model struct {
 	Shape graph.DecoderShape
+	// RelativePositions says that the source's limit is the tokenizer's to set.
+	RelativePositions bool
 	// class is transformers' name for the model with its language head.
 	class string
 	// basePrefix starts the names of the weights below the head. Checkpoints
 	// come with it and without.
 	basePrefix string
 	forward    func(*graph.Decoder, *checkpoint)
+	// encode is nil unless the model is an encoder-decoder.
+	encode func(*graph.SourceEncoder, *checkpoint)
 }
 
 // Read checks a parsed config.json. It refuses, by name, any option that would
@@ -60,8 +67,18 @@ func (m *Model) isClass(class string) bool { return strings.EqualFold(class, m.c
 
 // Convert writes the model's graph and weights into dir.
 func (m *Model) Convert(ctx context.Context, source *weights.Checkpoint, target graph.Target, dir string) error {
+	w := &checkpoint{source: source, basePrefix: m.basePrefix, used: map[string]bool{}}
+	if m.encode != nil {
+		err := graph.Write(ctx, filepath.Join(dir, graph.SourceDir), target, func(b *graph.Builder) {
+			w.fail = b.Fail
+			m.encode(graph.NewSourceEncoder(b, m.Shape), w)
+		})
+		if err != nil {
+			return err
+		}
+	}
 	return graph.Write(ctx, dir, target, func(b *graph.Builder) {
-		w := &checkpoint{source: source, basePrefix: m.basePrefix, fail: b.Fail, used: map[string]bool{}}
+		w.fail = b.Fail
 		m.forward(graph.NewDecoder(b, m.Shape), w)
 		w.refuseUnused()
 	})

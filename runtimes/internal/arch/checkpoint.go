@@ -66,6 +66,18 @@ func (c *checkpoint) skip(names ...string) {
 	}
 }
 
+// anyOf is the first that the checkpoint has of the names of one weight. It
+// passes over the others.
+func (c *checkpoint) anyOf(names ...string) string {
+	chosen := names[0]
+	for _, name := range slices.Backward(names) {
+		if _, found := c.find(name); found {
+			chosen = name
+		}
+	}
+	return chosen
+}
+
 // languageModel is the embedding table and the head that share a vocabulary.
 type languageModel struct {
 	g     *graph.Decoder
@@ -81,11 +93,7 @@ func (c *checkpoint) languageModel(g *graph.Decoder, table string, vocabulary, w
 	if !tied {
 		return languageModel{g, g.Constant(c.tensor(table, vocabulary, width)), c.tensor(head, vocabulary, width)}
 	}
-	_, hasHead := c.find(head)
-	if _, hasTable := c.find(table); hasHead && !hasTable {
-		table = head
-	}
-	return languageModel{g: g, table: g.Constant(c.tensor(table, vocabulary, width))}
+	return languageModel{g: g, table: g.Constant(c.tensor(c.anyOf(table, head), vocabulary, width))}
 }
 
 func (m languageModel) embed() graph.Value { return m.g.Rows(m.table, m.g.Tokens) }

@@ -4,8 +4,10 @@ package decoder
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
+	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
@@ -14,21 +16,21 @@ import (
 // Decoder is a session and its KV cache. A step moves only token ids and
 // lengths to the device, and only the wanted logits back.
 type Decoder struct {
-	kvCache
-	session *ort.Session
+	cache cache
+	// sources is nil unless the model is an encoder-decoder.
+	sources *sources
 	binding *ort.Binding
 	host    *ort.Allocator
-	// indices holds a step's int32 inputs, end to end.
-	indices, logits *ort.Buffer
-	positions, last []int32
-	wanted          []int32
+	// indices holds a run's int32 inputs, end to end.
+	indices, logits         *ort.Buffer
+	positions, last, wanted []int32
 	// closers undo Open, last first.
 	closers []func() error
 }
 
-// Open loads a graph that package graph built for this shape and float type.
-func Open(path string, shape graph.DecoderShape, float onnxpb.DataType, options ort.SessionOptions) (_ *Decoder, err error) {
-	d := &Decoder{kvCache: newKVCache(shape, float)}
+// Open loads the graphs that package graph built in dir for this shape and float type.
+func Open(dir string, shape graph.DecoderShape, float onnxpb.DataType, options ort.SessionOptions) (_ *Decoder, err error) {
+	d := &Decoder{cache: cache{shape: shape, float: float, names: graph.CacheNames}}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, d.Close())
@@ -38,66 +40,123 @@ func Open(path string, shape graph.DecoderShape, float onnxpb.DataType, options 
 		return nil, err
 	}
 	d.closers = append(d.closers, d.host.Close)
-	if d.allocator, err = ort.NewAllocator(options.Device); err != nil {
+	if d.cache.allocator, err = ort.NewAllocator(options.Device); err != nil {
 		return nil, err
 	}
-	d.closers = append(d.closers, d.allocator.Close)
-	if d.session, err = ort.Open(path, options); err != nil {
+	d.closers = append(d.closers, d.cache.allocator.Close)
+	if d.binding, err = d.openGraph(dir, options); err != nil {
 		return nil, err
 	}
-	d.closers = append(d.closers, d.session.Close)
-	if d.binding, err = d.session.NewBinding(); err != nil {
-		return nil, err
+	if shape.SourceContext > 0 {
+		d.sources = &sources{cache: d.cache}
+		d.sources.names = sourceNames
+		if d.sources.encoder, err = d.openGraph(filepath.Join(dir, graph.SourceDir), options); err != nil {
+			return nil, err
+		}
 	}
-	d.closers = append(d.closers, d.binding.Close)
 	return d, nil
 }
 
+func (d *Decoder) openGraph(dir string, options ort.SessionOptions) (*ort.Binding, error) {
+	session, err := ort.Open(filepath.Join(dir, graph.ModelFile), options)
+	if err != nil {
+		return nil, err
+	}
+	d.closers = append(d.closers, session.Close)
+	binding, err := session.NewBinding()
+	if err != nil {
+		return nil, err
+	}
+	d.closers = append(d.closers, binding.Close)
+	return binding, nil
+}
+
+// Resize implements [engine.Model].
+func (d *Decoder) Resize(size engine.CacheSize, live []int) (err error) {
+	defer ort.ReturnFreedMemory()
+	if size.Slots > 0 {
+		err = d.cache.resize(size.Slots, size.Tokens, live)
+		if err == nil && d.sources != nil {
+			err = d.sources.resize(size.Slots, size.Source, len(live))
+		}
+	}
+	if size.Slots == 0 || err != nil {
+		d.freeCaches()
+	}
+	return err
+}
+
+func (d *Decoder) freeCaches() {
+	if d.cache.free(); d.sources != nil {
+		d.sources.free()
+	}
+}
+
+// Copy implements [engine.Model].
+func (d *Decoder) Copy(to, from, start, end int) error {
+	err := d.cache.copySlot(to, from, start, end)
+	if err == nil && start == 0 && d.sources != nil {
+		err = d.sources.copySlot(to, from)
+	}
+	return err
+}
+
 // Prefill implements [engine.Model].
-func (d *Decoder) Prefill(slot, cached int, tokens []int32) ([]float32, error) {
-	return d.run(slot, []int{cached}, tokens)
+func (d *Decoder) Prefill(slot, cached int, tokens []int32, every bool) ([]float32, error) {
+	return d.run(slot, []int{cached}, tokens, every)
 }
 
 // Decode implements [engine.Model].
 func (d *Decoder) Decode(cached []int, tokens []int32) ([]float32, error) {
-	return d.run(0, cached, tokens)
+	return d.run(0, cached, tokens, true)
 }
 
 // run appends an equal share of tokens to each slot from firstSlot on.
-func (d *Decoder) run(firstSlot int, cached []int, tokens []int32) ([]float32, error) {
+func (d *Decoder) run(firstSlot int, cached []int, tokens []int32, every bool) ([]float32, error) {
 	rows := len(cached)
 	share := len(tokens) / rows
 	longest := slices.Max(cached) + share
 	// The attention kernel trusts these bounds.
-	if firstSlot+rows > d.size.Slots || longest > d.size.Tokens {
-		return nil, fmt.Errorf("%d tokens in slot %d overrun a cache of %+v", longest, firstSlot+rows-1, d.size)
+	if firstSlot+rows > d.cache.slots || longest > d.cache.capacity {
+		return nil, fmt.Errorf("%d tokens in slot %d overrun the cache", longest, firstSlot+rows-1)
 	}
-	d.positions, d.last, d.wanted = d.positions[:0], d.last[:0], d.wanted[:0]
+	d.positions, d.last = d.positions[:0], d.last[:0]
 	for _, start := range cached {
-		for i := range share {
-			d.positions = append(d.positions, int32(start+i))
-		}
-		d.last, d.wanted = append(d.last, int32(start+share-1)), append(d.wanted, int32(len(d.positions)-1))
+		d.positions = appendPositions(d.positions, start, share)
+		d.last = append(d.last, int32(start+share-1))
+	}
+	wanted := 1
+	if every {
+		wanted = len(tokens)
+	}
+	d.wanted = appendPositions(d.wanted[:0], len(tokens)-wanted, wanted)
+	inputs := []indexInput{
+		{graph.InputTokens, tokens, []int64{int64(rows), int64(share)}},
+		{graph.InputPositions, d.positions, nil},
+		{graph.InputLastPositions, d.last, nil},
+		{graph.InputLongest, []int32{int32(longest)}, nil},
+		{graph.InputWanted, d.wanted, nil},
 	}
 
-	err := errors.Join(
-		d.bindIndices([]indexInput{
-			{graph.InputTokens, tokens, []int64{int64(rows), int64(share)}},
-			{graph.InputPositions, d.positions, nil},
-			{graph.InputLastPositions, d.last, nil},
-			{graph.InputLongest, []int32{int32(longest)}, nil},
-			{graph.InputWanted, d.wanted, nil},
-		}),
-		d.bindLogits(rows),
-		d.bindSlots(d.binding, firstSlot, rows),
-	)
-	if err == nil {
+	slots := slotRange{firstSlot, rows}
+	err := errors.Join(d.cache.bind(d.binding, slots), d.bindLogits(wanted))
+	if d.sources != nil {
+		inputs, err = append(inputs, d.sources.inputs(slots)...), errors.Join(err, d.sources.bind(d.binding, slots))
+	}
+	if err = errors.Join(err, d.bindIndices(d.binding, inputs)); err == nil {
 		err = d.binding.Run()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("run the model: %w", err)
 	}
-	return ort.Elements[float32](d.logits)[:rows*d.shape.Vocabulary], nil
+	return ort.Elements[float32](d.logits)[:wanted*d.cache.shape.Vocabulary], nil
+}
+
+func appendPositions(positions []int32, start, count int) []int32 {
+	for i := range count {
+		positions = append(positions, int32(start+i))
+	}
+	return positions
 }
 
 // indexInput is an int32 input. With no shape it is a vector.
@@ -107,7 +166,7 @@ type indexInput struct {
 	shape  []int64
 }
 
-func (d *Decoder) bindIndices(inputs []indexInput) error {
+func (d *Decoder) bindIndices(binding *ort.Binding, inputs []indexInput) error {
 	total := 0
 	for _, input := range inputs {
 		total += len(input.values)
@@ -122,7 +181,7 @@ func (d *Decoder) bindIndices(inputs []indexInput) error {
 			region.Shape = []int64{int64(len(input.values))}
 		}
 		offset += copy(ort.Elements[int32](d.indices)[offset:], input.values)
-		if err := d.binding.Input(input.name, region); err != nil {
+		if err := binding.Input(input.name, region); err != nil {
 			return err
 		}
 	}
@@ -130,11 +189,11 @@ func (d *Decoder) bindIndices(inputs []indexInput) error {
 }
 
 func (d *Decoder) bindLogits(rows int) error {
-	if err := d.grow(&d.logits, 4*rows*d.shape.Vocabulary); err != nil {
+	if err := d.grow(&d.logits, 4*rows*d.cache.shape.Vocabulary); err != nil {
 		return err
 	}
 	return d.binding.Output(graph.OutputLogits, ort.Region{
-		Buffer: d.logits, Element: onnxpb.DataType_FLOAT, Shape: []int64{int64(rows), int64(d.shape.Vocabulary)},
+		Buffer: d.logits, Element: onnxpb.DataType_FLOAT, Shape: []int64{int64(rows), int64(d.cache.shape.Vocabulary)},
 	})
 }
 
@@ -149,7 +208,7 @@ func (d *Decoder) grow(buffer **ort.Buffer, bytes int) (err error) {
 
 // Close frees the cache and the session.
 func (d *Decoder) Close() error {
-	d.free()
+	d.freeCaches()
 	d.indices.Free()
 	d.logits.Free()
 	var errs []error

@@ -16,8 +16,8 @@ type batch struct {
 
 	waiting []*sequence
 	// running is indexed by slot, and has no gaps, so that one run covers all
-	// that decode. Only its last sequence may still be reading its prompt.
-	running    []*sequence
+	// that decode. Only its last row may still be reading its prompt.
+	running    []*row
 	prefilling bool
 
 	cached []int
@@ -45,10 +45,10 @@ func (b *batch) step() (worked bool) {
 			return true
 		}
 	}
-	return b.stats.Runs > runs
+	return b.stats.Runs > runs || len(b.running) > 0
 }
 
-func (b *batch) decoding() []*sequence {
+func (b *batch) decoding() []*row {
 	if b.prefilling {
 		return b.running[:len(b.running)-1]
 	}
@@ -58,9 +58,11 @@ func (b *batch) decoding() []*sequence {
 // sweep frees the slots of sequences that have ended.
 func (b *batch) sweep() error {
 	for slot := len(b.running) - 1; slot >= 0; slot-- {
-		if s := b.running[slot]; s.gone() {
-			b.stats.Finished++
-			b.stats.ComputeTime += time.Since(s.since)
+		if r := b.running[slot]; r.gone() {
+			if r == r.leader {
+				b.stats.Finished++
+				b.stats.ComputeTime += time.Since(r.since)
+			}
 			if err := b.vacate(slot); err != nil {
 				return err
 			}
@@ -69,16 +71,17 @@ func (b *batch) sweep() error {
 	return nil
 }
 
-// vacate closes the gap with the last decoding sequence, and the gap that this
+// vacate closes the gap with the last decoding row, and the gap that this
 // leaves with the one reading its prompt.
 func (b *batch) vacate(slot int) error {
 	last, lastDecoding := len(b.running)-1, len(b.decoding())-1
 	b.prefilling = b.prefilling && slot != last
 	for _, from := range []int{lastDecoding, last} {
 		if from > slot {
-			if err := b.model.Copy(slot, from, b.running[from].cached); err != nil {
+			if err := b.model.Copy(slot, from, 0, b.running[from].cached); err != nil {
 				return err
 			}
+			b.running[from].slot = slot
 			b.running[slot], slot = b.running[from], from
 		}
 	}
@@ -93,21 +96,24 @@ func (b *batch) makeRoom() error {
 		if fits, err := b.cache.fit(b.need(), b.live()); fits || err != nil {
 			return err
 		}
-		newest := slices.MaxFunc(b.running, func(x, y *sequence) int { return x.since.Compare(y.since) })
-		if err := b.vacate(slices.Index(b.running, newest)); err != nil {
-			return err
+		newest := slices.MaxFunc(b.running, func(x, y *row) int { return x.since.Compare(y.since) }).sequence
+		for _, r := range newest.rows {
+			if err := b.vacate(r.slot); err != nil {
+				return err
+			}
 		}
-		newest.cached = 0
+		newest.rewind()
 		b.waiting = slices.Insert(b.waiting, 0, newest)
 		b.stats.Preemptions++
 	}
 	return nil
 }
 
-func (b *batch) need() CacheSize {
-	need := CacheSize{Slots: len(b.running)}
-	for _, s := range b.running {
-		need.Tokens = max(need.Tokens, s.length())
+func (b *batch) need() (need CacheSize) {
+	for _, r := range b.running {
+		if r == r.leader {
+			need = r.addTo(need)
+		}
 	}
 	return need
 }
@@ -137,65 +143,20 @@ func (b *batch) decode() error {
 		return nil
 	}
 	vocabulary := len(logits) / len(rows)
-	for row, s := range rows {
-		s.cached++
-		b.picker.pick(s, logits[row*vocabulary:][:vocabulary])
+	for slot, r := range rows {
+		r.cached++
+		r.logits = logits[slot*vocabulary:][:vocabulary]
 	}
-	return nil
-}
-
-// prefill reads prompts in order of arrival. A prompt is always cut at the same
-// places, so that its arithmetic does not depend on its neighbours.
-func (b *batch) prefill() error {
-	for budget := b.options.PrefillTokens; ; {
-		if !b.prefilling {
-			if admitted, err := b.admit(); !admitted {
+	for _, r := range rows {
+		if r.beams == nil {
+			b.picker.pick(r)
+		} else if r == r.leader {
+			if err := b.picker.advanceBeams(r.sequence, b.model); err != nil {
 				return err
 			}
 		}
-		slot := len(b.running) - 1
-		s := b.running[slot]
-		chunk := s.tokens[s.cached:min(s.cached+b.options.PrefillTokens, len(s.tokens))]
-		if budget -= len(chunk); budget < 0 {
-			return nil
-		}
-		b.stats.Runs++
-		logits, err := b.model.Prefill(slot, s.cached, chunk)
-		if err != nil {
-			s.job.end(err)
-			return nil
-		}
-		if s.cached += len(chunk); s.cached == len(s.tokens) {
-			b.prefilling = false
-			b.picker.pick(s, logits)
-		}
 	}
-}
-
-// admit gives the first waiting sequence a slot, if there is room.
-func (b *batch) admit() (bool, error) {
-	if len(b.waiting) == 0 || len(b.running) == b.options.MaxSequences {
-		return false, nil
-	}
-	s := b.waiting[0]
-	need := b.need()
-	need.Slots++
-	need.Tokens = max(need.Tokens, s.length())
-	if fits, err := b.cache.fit(need, b.live()); !fits {
-		if err != nil {
-			s.job.end(err)
-		}
-		return false, err
-	}
-	b.waiting[0], b.waiting = nil, b.waiting[1:]
-	b.running, b.prefilling = append(b.running, s), true
-	if s.sampler == nil {
-		b.stats.Admitted++
-		b.stats.QueueTime += time.Since(s.since)
-		s.since = time.Now()
-		s.start()
-	}
-	return true, nil
+	return nil
 }
 
 // failRunning is for faults after which no slot can be trusted.
@@ -204,18 +165,17 @@ func (b *batch) failRunning(err error) {
 	b.running, b.prefilling = nil, false
 }
 
-func fail(sequences []*sequence, err error) {
-	for _, s := range sequences {
-		// One that has finished leaves its job to its siblings.
-		if !s.stopped.Load() {
-			s.job.end(err)
-		}
+func fail(rows []*row, err error) {
+	for _, r := range rows {
+		r.fail(err)
 	}
 }
 
 func (b *batch) close() {
 	b.failRunning(ErrClosed)
-	fail(b.waiting, ErrClosed)
+	for _, s := range b.waiting {
+		s.fail(ErrClosed)
+	}
 	b.waiting = nil
 	b.cache.release()
 }
@@ -224,7 +184,7 @@ func (b *batch) snapshot() Stats {
 	stats := b.stats
 	stats.Running, stats.CacheBytes = len(b.running), b.cache.bytes(b.cache.size)
 	for _, s := range b.running {
-		stats.CacheBytesUsed += int64(s.cached) * b.options.TokenBytes
+		stats.CacheBytesUsed += int64(s.cached+len(s.Source)) * b.options.TokenBytes
 	}
 	return stats
 }

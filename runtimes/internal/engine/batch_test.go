@@ -7,8 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
-
-	"github.com/ortserve/ortserve/runtimes/internal/sample"
 )
 
 func (b *batch) add(requests ...Request) *Job {
@@ -27,10 +25,10 @@ func (b *batch) stepRuns() []string {
 
 func TestRunningSequencesGoFirstAndPromptsComeInChunks(t *testing.T) {
 	b := newBatch(&fakeModel{}, roomyOptions())
-	b.add(Request{Prompt: prompt(5, 0), MaxNewTokens: 4}, Request{Prompt: prompt(6, 1), MaxNewTokens: 9})
+	b.add(Request{Prompt: prompt(5, 0), Sampling: upTo(4)}, Request{Prompt: prompt(6, 1), Sampling: upTo(9)})
 	assert.Equal(t, []string{"prefill 5", "prefill 6"}, b.stepRuns())
 
-	b.add(Request{Prompt: prompt(40, 2), MaxNewTokens: 9}, Request{Prompt: prompt(9, 3), MaxNewTokens: 9})
+	b.add(Request{Prompt: prompt(40, 2), Sampling: upTo(9)}, Request{Prompt: prompt(9, 3), Sampling: upTo(9)})
 	for _, want := range [][]string{
 		{"decode 2", "prefill 16"},
 		{"decode 2", "prefill 16"},
@@ -46,8 +44,8 @@ func TestACallerThatLeavesFreesItsSlotWithinAStep(t *testing.T) {
 	options := roomyOptions()
 	options.MaxSequences = 1
 	b := newBatch(&fakeModel{}, options)
-	running, queued := b.add(Request{Prompt: prompt(1, 0), MaxNewTokens: 99}), b.add(Request{Prompt: prompt(2, 0), MaxNewTokens: 99})
-	b.add(Request{Prompt: prompt(3, 0), MaxNewTokens: 99})
+	running, queued := b.add(Request{Prompt: prompt(1, 0), Sampling: upTo(99)}), b.add(Request{Prompt: prompt(2, 0), Sampling: upTo(99)})
+	b.add(Request{Prompt: prompt(3, 0), Sampling: upTo(99)})
 	assert.Equal(t, []string{"prefill 1"}, b.stepRuns())
 	running.Close()
 	queued.Close()
@@ -59,7 +57,7 @@ func TestTheCacheShrinksAfterALongSequenceLeaves(t *testing.T) {
 	options := roomyOptions()
 	options.PrefillTokens = 4096
 	b := newBatch(model, options)
-	b.add(Request{Prompt: prompt(4000, 0), MaxNewTokens: 1}, Request{Prompt: prompt(3, 0), MaxNewTokens: 200})
+	b.add(Request{Prompt: prompt(4000, 0), Sampling: upTo(1)}, Request{Prompt: prompt(3, 0), Sampling: upTo(200)})
 	b.step()
 	require.GreaterOrEqual(t, model.size.Tokens, 4000)
 	for range shrinkAfter {
@@ -70,27 +68,32 @@ func TestTheCacheShrinksAfterALongSequenceLeaves(t *testing.T) {
 
 func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		total := rapid.Int64Range(200, 2000).Draw(t, "budget")
+		total := rapid.Int64Range(300, 3000).Draw(t, "budget")
 		model, budget := &fakeModel{}, &fakeBudget{free: total}
 		b := newBatch(model, Options{
 			MaxSequences: rapid.IntRange(1, 8).Draw(t, "sequences"), PrefillTokens: rapid.IntRange(1, 50).Draw(t, "chunk"),
-			MaxContext: 200, TokenBytes: 1, Budget: budget,
+			MaxContext: 200, MaxSource: 100, MaxTokens: int(total), TokenBytes: 1, Budget: budget,
 		})
 		step := func() bool {
 			worked := b.step()
-			require.Equal(t, total, budget.free+int64(model.size.Slots*model.size.Tokens), "free plus held is the capacity")
+			require.Equal(t, total, budget.free+int64(model.size.Slots*(model.size.Tokens+model.size.Source)), "free plus held is the capacity")
 			require.LessOrEqual(t, len(b.running), min(model.size.Slots, b.options.MaxSequences))
 			return worked
 		}
 
+		encodes := rapid.Bool().Draw(t, "encodes")
 		var jobs []*Job
 		closed := map[*Job]bool{}
 		for i := range rapid.IntRange(1, 20).Draw(t, "jobs") {
-			jobs = append(jobs, b.add(Request{
-				Prompt:       prompt(rapid.IntRange(1, 100).Draw(t, "prompt"), int32(i)),
-				MaxNewTokens: rapid.IntRange(1, 100).Draw(t, "new"),
-				Sampling:     sample.Options{EOS: []int32{0}},
-			}))
+			request := Request{Prompt: prompt(rapid.IntRange(1, 100).Draw(t, "prompt"), int32(i)), Sampling: upTo(rapid.IntRange(1, 100).Draw(t, "new"))}
+			request.Sampling.EOS = []int32{0}
+			if encodes {
+				request.Source, request.Prompt = request.Prompt, []int32{1}
+			}
+			if request.Beams.Beams = rapid.IntRange(1, 4).Draw(t, "beams"); !b.options.CanHold(&request) {
+				request.Beams.Beams = 1
+			}
+			jobs = append(jobs, b.add(request))
 			for range rapid.IntRange(0, 6).Draw(t, "steps") {
 				step()
 			}

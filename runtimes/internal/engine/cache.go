@@ -1,10 +1,11 @@
 package engine
 
-// CacheSize is a KV cache's layout: so many slots, each of so many tokens.
-type CacheSize struct{ Slots, Tokens int }
+// CacheSize is a KV cache's layout: so many slots, each of so many tokens and,
+// for an encoder-decoder, so many more of source.
+type CacheSize struct{ Slots, Tokens, Source int }
 
 func (s CacheSize) holds(need CacheSize) bool {
-	return s.Slots >= need.Slots && s.Tokens >= need.Tokens
+	return s.Slots >= need.Slots && s.Tokens >= need.Tokens && s.Source >= need.Source
 }
 
 const (
@@ -26,13 +27,13 @@ type cache struct {
 }
 
 func (c *cache) bytes(size CacheSize) int64 {
-	return int64(size.Slots) * int64(size.Tokens) * c.options.TokenBytes
+	return int64(size.Slots) * int64(size.Tokens+size.Source) * c.options.TokenBytes
 }
 
 // fit makes the cache hold need, and reports false if the budget cannot pay.
 // After an error the cache is empty.
 func (c *cache) fit(need CacheSize, live []int) (bool, error) {
-	roomy := c.rounded(CacheSize{need.Slots * 3 / 2, need.Tokens * 3 / 2})
+	roomy := c.options.rounded(CacheSize{need.Slots * 3 / 2, need.Tokens * 3 / 2, need.Source * 3 / 2})
 	if c.size.holds(need) {
 		if c.oversized++; c.bytes(c.size) < shrinkFactor*c.bytes(roomy) {
 			c.oversized = 0
@@ -50,7 +51,10 @@ func (c *cache) fit(need CacheSize, live []int) (bool, error) {
 	if need.Tokens > grown.Tokens {
 		grown.Tokens = roomy.Tokens
 	}
-	for _, size := range []CacheSize{grown, roomy, c.rounded(need)} {
+	if need.Source > grown.Source {
+		grown.Source = roomy.Source
+	}
+	for _, size := range []CacheSize{grown, roomy, c.options.rounded(need)} {
 		if paid, err := c.resize(size, live); paid || err != nil {
 			return paid, err
 		}
@@ -58,10 +62,12 @@ func (c *cache) fit(need CacheSize, live []int) (bool, error) {
 	return false, nil
 }
 
-func (c *cache) rounded(size CacheSize) CacheSize {
+func (o *Options) rounded(size CacheSize) CacheSize {
+	steps := func(tokens int) int { return (tokens + tokenStep - 1) / tokenStep * tokenStep }
 	return CacheSize{
-		Slots:  min(size.Slots, c.options.MaxSequences),
-		Tokens: min((size.Tokens+tokenStep-1)/tokenStep*tokenStep, c.options.MaxContext),
+		Slots:  min(size.Slots, o.MaxSequences),
+		Tokens: min(steps(size.Tokens), o.MaxContext),
+		Source: min(steps(size.Source), o.MaxSource),
 	}
 }
 

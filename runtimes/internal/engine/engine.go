@@ -18,11 +18,15 @@ type Model interface {
 	// Resize lays the cache out anew, keeping the first live[slot] tokens of
 	// each slot. After an error the cache is empty, with no slots.
 	Resize(size CacheSize, live []int) error
-	// Copy copies the first tokens of one slot to another.
-	Copy(to, from, tokens int) error
+	// Copy copies a range of tokens from one slot to another. A range that
+	// starts at 0 takes the slot's source with it.
+	Copy(to, from, start, end int) error
+	// Encode reads an encoder-decoder's source into a slot.
+	Encode(slot int, source []int32) error
 	// Prefill appends tokens to the cached ones of a slot, and returns the
-	// logits that follow the last.
-	Prefill(slot, cached int, tokens []int32) ([]float32, error)
+	// logits that follow the last, or with every those that follow each. A slot
+	// with a source takes one token at a time.
+	Prefill(slot, cached int, tokens []int32, every bool) ([]float32, error)
 	// Decode appends tokens[slot] to the cached[slot] tokens of each of the
 	// first slots, and returns their logits, row after row.
 	Decode(cached []int, tokens []int32) ([]float32, error)
@@ -36,16 +40,30 @@ type Budget interface {
 
 // Options size an engine.
 type Options struct {
-	// MaxSequences is how many run at once, and MaxQueue how many may wait.
+	// MaxSequences is how many run at once, each beam counting as one, and
+	// MaxQueue how many may wait.
 	MaxSequences, MaxQueue int
-	// MaxContext bounds a prompt and its new tokens together.
-	MaxContext int
+	// MaxContext bounds a prompt and its new tokens together, and MaxSource an
+	// encoder-decoder's source.
+	MaxContext, MaxSource int
+	// MaxTokens is the most that the cache could ever hold.
+	MaxTokens int
 	// PrefillTokens is how much prompt one step reads, and so how long running
 	// sequences stall for a new one.
 	PrefillTokens int
 	// TokenBytes is what one token of one slot costs in the cache.
 	TokenBytes int64
 	Budget     Budget
+}
+
+// CanHold reports whether a request could run to its end with the engine to itself.
+func (o *Options) CanHold(r *Request) bool {
+	tokens := len(r.Prompt) + r.Sampling.MaxNewTokens
+	if len(r.Prompt) == 0 || r.Sampling.MaxNewTokens < 1 || tokens > o.MaxContext || len(r.Source) > o.MaxSource {
+		return false
+	}
+	size := o.rounded(CacheSize{Slots: r.width(), Tokens: tokens, Source: len(r.Source)})
+	return size.Slots == r.width() && size.Slots*(size.Tokens+size.Source) <= o.MaxTokens
 }
 
 // ErrClosed ends the jobs of an engine that was closed.
@@ -122,9 +140,8 @@ func (e *Engine) checkQueue(sequences int) error {
 // finish, when ctx ends or when the job is closed.
 func (e *Engine) Submit(ctx context.Context, requests []Request) (*Job, error) {
 	for _, r := range requests {
-		if len(r.Prompt) == 0 || r.MaxNewTokens < 1 || r.MaxNewTokens > e.options.MaxContext-len(r.Prompt) {
-			return nil, fmt.Errorf("%d prompt tokens and %d new ones do not suit a context of %d",
-				len(r.Prompt), r.MaxNewTokens, e.options.MaxContext)
+		if !e.options.CanHold(&r) {
+			return nil, errors.New("the request does not fit the engine's limits")
 		}
 	}
 	e.mu.Lock()

@@ -47,7 +47,7 @@ func TestAFailedRunHarmsNoOtherCaller(t *testing.T) {
 		var callers sync.WaitGroup
 		for i := range 40 {
 			callers.Go(func() {
-				request := Request{Prompt: prompt(1+i, int32(i)), MaxNewTokens: 50}
+				request := Request{Prompt: prompt(1+i, int32(i)), Sampling: upTo(50)}
 				if i%4 == 0 {
 					request.Prompt[i] = poison
 					_, err := generate(t.Context(), e, request)
@@ -67,7 +67,7 @@ func TestTheQueueIsBoundedAndWaitsForMemory(t *testing.T) {
 	options, budget := roomyOptions(), &fakeBudget{}
 	options.Budget = budget
 	withEngine(t, options, func(t *testing.T, e *Engine) {
-		request := Request{Prompt: prompt(3, 0), MaxNewTokens: 2}
+		request := Request{Prompt: prompt(3, 0), Sampling: upTo(2)}
 		large, err := e.Submit(t.Context(), slices.Repeat([]Request{request}, 20))
 		require.NoError(t, err, "any job may enter an empty queue")
 		_, err = generate(t.Context(), e, request)
@@ -84,7 +84,7 @@ func TestTheQueueIsBoundedAndWaitsForMemory(t *testing.T) {
 
 func TestAnIdleEngineGivesItsCacheBack(t *testing.T) {
 	withEngine(t, roomyOptions(), func(t *testing.T, e *Engine) {
-		_, err := generate(t.Context(), e, Request{Prompt: prompt(3, 0), MaxNewTokens: 2})
+		_, err := generate(t.Context(), e, Request{Prompt: prompt(3, 0), Sampling: upTo(2)})
 		require.NoError(t, err)
 		synctest.Wait()
 		assert.Positive(t, e.Stats().CacheBytes)
@@ -95,7 +95,7 @@ func TestAnIdleEngineGivesItsCacheBack(t *testing.T) {
 
 func TestAReaderThatFallsBehindIsCutOff(t *testing.T) {
 	withEngine(t, roomyOptions(), func(t *testing.T, e *Engine) {
-		job, err := e.Submit(t.Context(), slices.Repeat([]Request{{Prompt: prompt(1, 0), MaxNewTokens: 100}}, 700))
+		job, err := e.Submit(t.Context(), slices.Repeat([]Request{{Prompt: prompt(1, 0), Sampling: upTo(100)}}, 700))
 		require.NoError(t, err)
 		defer job.Close()
 		synctest.Wait()
@@ -112,7 +112,7 @@ func TestCloseEndsWhatIsLeft(t *testing.T) {
 	withEngine(t, options, func(t *testing.T, e *Engine) {
 		time.AfterFunc(time.Second, e.Close)
 		for range 2 {
-			_, err := generate(t.Context(), e, Request{Prompt: prompt(3, 0), MaxNewTokens: 2})
+			_, err := generate(t.Context(), e, Request{Prompt: prompt(3, 0), Sampling: upTo(2)})
 			assert.ErrorIs(t, err, ErrClosed)
 		}
 	})

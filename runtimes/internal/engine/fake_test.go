@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/ortserve/ortserve/runtimes/internal/sample"
 )
 
 const (
@@ -16,30 +18,51 @@ const (
 // fakeModel's cache holds the tokens themselves, and its answer digests them
 // all, so that any mix-up of slots changes the text.
 type fakeModel struct {
-	size  CacheSize
-	slots [][]int32
+	size    CacheSize
+	slots   [][]int32
+	sources [][]int32
 	// runs records each run as "prefill N" or "decode N".
 	runs []string
 }
 
-func successor(tokens []int32) int32 {
+func logitsAfter(source, tokens []int32) []float32 {
 	digest := int32(1)
-	for _, token := range tokens {
+	for _, token := range slices.Concat(source, tokens) {
 		digest = (digest*31 + token) % 1_000_003
 	}
-	return digest % fakeVocabulary
+	logits := make([]float32, fakeVocabulary)
+	for token := range logits {
+		logits[token] = float32((digest+7)*int32(token+1)%1009) / 100
+	}
+	return logits
 }
 
-// continuation is what a request gives alone.
-func continuation(r Request) []int32 {
-	tokens := slices.Clone(r.Prompt)
-	for range r.MaxNewTokens {
-		if tokens = append(tokens, successor(tokens)); slices.Contains(r.Sampling.EOS, tokens[len(tokens)-1]) {
+// continuation is what a request gives with no cache at all.
+func continuation(r Request) (generated []int32) {
+	var scratch sample.Scratch
+	if r.width() > 1 {
+		search := sample.NewBeams(r.Sampling, r.Beams, r.Prompt)
+		for {
+			var rows [][]float32
+			for beam := range r.width() {
+				rows = append(rows, logitsAfter(r.Source, slices.Concat(r.Prompt, search.Tokens(beam))))
+			}
+			if parents, _ := search.Advance(rows, false, &scratch); parents == nil {
+				return search.Results()[0].Tokens
+			}
+		}
+	}
+	sampler := sample.New(r.Sampling, r.Prompt)
+	for range r.Sampling.MaxNewTokens {
+		token, _ := sampler.Next(logitsAfter(r.Source, slices.Concat(r.Prompt, generated)), &scratch)
+		if generated = append(generated, token); slices.Contains(r.Sampling.EOS, token) {
 			break
 		}
 	}
-	return tokens[len(r.Prompt):]
+	return generated
 }
+
+func upTo(tokens int) sample.Options { return sample.Options{MaxNewTokens: tokens} }
 
 func (m *fakeModel) Resize(size CacheSize, live []int) error {
 	slots := make([][]int32, size.Slots)
@@ -49,16 +72,28 @@ func (m *fakeModel) Resize(size CacheSize, live []int) error {
 	for slot, tokens := range live {
 		copy(slots[slot][:tokens], m.slots[slot][:tokens])
 	}
-	m.size, m.slots = size, slots
+	sources := make([][]int32, size.Slots)
+	copy(sources, m.sources[:len(live)])
+	m.size, m.slots, m.sources = size, slots, sources
 	return nil
 }
 
-func (m *fakeModel) Copy(to, from, tokens int) error {
-	copy(m.slots[to], m.slots[from][:tokens])
+func (m *fakeModel) Copy(to, from, start, end int) error {
+	if copy(m.slots[to][start:], m.slots[from][start:end]); start == 0 {
+		m.sources[to] = m.sources[from]
+	}
 	return nil
 }
 
-func (m *fakeModel) Prefill(slot, cached int, tokens []int32) ([]float32, error) {
+func (m *fakeModel) Encode(slot int, source []int32) error {
+	if len(source) > m.size.Source {
+		return errors.New("the source overruns its slot")
+	}
+	m.sources[slot] = source
+	return nil
+}
+
+func (m *fakeModel) Prefill(slot, cached int, tokens []int32, _ bool) ([]float32, error) {
 	m.runs = append(m.runs, fmt.Sprint("prefill ", len(tokens)))
 	if slices.Contains(tokens, poison) {
 		return nil, errors.New("poisoned")
@@ -77,9 +112,7 @@ func (m *fakeModel) Decode(cached []int, tokens []int32) (logits []float32, _ er
 func (m *fakeModel) append(slot, cached int, tokens []int32) []float32 {
 	end := cached + len(tokens)
 	copy(m.slots[slot][cached:end], tokens)
-	logits := make([]float32, fakeVocabulary)
-	logits[successor(m.slots[slot][:end])] = 1
-	return logits
+	return logitsAfter(m.sources[slot], m.slots[slot][:end])
 }
 
 type fakeBudget struct {
@@ -100,7 +133,7 @@ func (b *fakeBudget) Reserve(bytes int64) error {
 func (b *fakeBudget) Release(bytes int64) { _ = b.Reserve(-bytes) }
 
 func roomyOptions() Options {
-	return Options{MaxSequences: 4, MaxQueue: 8, MaxContext: 1 << 17, PrefillTokens: 16, TokenBytes: 1, Budget: &fakeBudget{free: 1 << 30}}
+	return Options{MaxSequences: 4, MaxQueue: 8, MaxContext: 1 << 17, MaxTokens: 1 << 30, PrefillTokens: 16, TokenBytes: 1, Budget: &fakeBudget{free: 1 << 30}}
 }
 
 func prompt(length int, first int32) []int32 {

@@ -13,13 +13,23 @@ import (
 // Request is one sequence to generate.
 type Request struct {
 	// Prompt is never written to, so requests may share one.
-	Prompt       []int32
-	MaxNewTokens int
-	Sampling     sample.Options
+	Prompt []int32
+	// Source is what an encoder-decoder encodes. Prompt is then its start token.
+	Source   []int32
+	Sampling sample.Options
+	// Beams makes this a beam search, whose best Results arrive once it is over.
+	Beams   sample.BeamOptions
+	Results int
 	// Deadline, unless zero, makes the first token past it the last.
 	Deadline time.Time
-	Logprobs bool
+	// Logprobs scores each generated token, and TopTokens of its rivals unless
+	// this is a search. ScorePrompt scores the prompt.
+	Logprobs, ScorePrompt bool
+	TopTokens             int
 }
+
+// width is how many slots it takes.
+func (r *Request) width() int { return max(r.Beams.Beams, 1) }
 
 // Finish says why a sequence ended.
 type Finish uint8
@@ -34,12 +44,15 @@ const (
 
 // Event is one generated token.
 type Event struct {
-	// Request is the sequence's place among the job's requests.
-	Request int
-	Token   int32
+	// Output counts through the job's requests, and through each one's results.
+	Output int
+	Token  int32
 	// Logprob is the model's own, before penalties and temperature.
 	Logprob float32
-	Finish  Finish
+	Top     []sample.Scored
+	// PromptLogprobs start at the prompt's second token.
+	PromptLogprobs []float32
+	Finish         Finish
 }
 
 // maxBacklog is how many events a job's reader may fall behind.
@@ -61,18 +74,24 @@ type Job struct {
 	// The rest belongs to the reader.
 	taken []Event
 	next  int
-	ended []bool
-	open  int
+	// outputs holds each output's sequence, until it ends.
+	outputs []*sequence
+	open    int
 }
 
 func newJob(ctx context.Context, requests []Request, wakeEngine func()) *Job {
-	job := &Job{ready: make(chan struct{}, 1), ended: make([]bool, len(requests)), open: len(requests)}
+	job := &Job{ready: make(chan struct{}, 1)}
 	job.ctx, job.end = context.WithCancelCause(ctx)
 	context.AfterFunc(job.ctx, wakeEngine)
 	now := time.Now()
-	for i, request := range requests {
-		job.sequences = append(job.sequences, &sequence{Request: request, job: job, index: i, since: now})
+	for _, request := range requests {
+		s := &sequence{Request: request, job: job, output: len(job.outputs), since: now}
+		job.sequences = append(job.sequences, s)
+		for range max(request.Results, 1) {
+			job.outputs = append(job.outputs, s)
+		}
 	}
+	job.open = len(job.outputs)
 	return job
 }
 
@@ -87,11 +106,11 @@ func (j *Job) Next() (Event, error) {
 		}
 		event := j.taken[j.next]
 		j.next++
-		if j.ended[event.Request] {
+		if j.outputs[event.Output] == nil {
 			continue
 		}
 		if event.Finish != Unfinished {
-			j.Stop(event.Request)
+			j.Stop(event.Output)
 		}
 		return event, nil
 	}
@@ -110,12 +129,12 @@ func (j *Job) refill() error {
 	return nil
 }
 
-// Stop ends one sequence early. Next returns no more of its tokens.
-func (j *Job) Stop(request int) {
-	if !j.ended[request] {
-		j.ended[request] = true
+// Stop ends one output early. Next returns no more of its tokens.
+func (j *Job) Stop(output int) {
+	if s := j.outputs[output]; s != nil {
+		j.outputs[output] = nil
 		j.open--
-		j.sequences[request].stopped.Store(true)
+		s.stopped.Store(true)
 	}
 }
 
@@ -123,14 +142,14 @@ func (j *Job) Stop(request int) {
 func (j *Job) Close() { j.end(context.Canceled) }
 
 // deliver never waits for the reader.
-func (j *Job) deliver(event Event) {
+func (j *Job) deliver(events ...Event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if len(j.backlog) >= maxBacklog {
 		j.end(ErrSlowReader)
 		return
 	}
-	j.backlog = append(j.backlog, event)
+	j.backlog = append(j.backlog, events...)
 	select {
 	case j.ready <- struct{}{}:
 	default:

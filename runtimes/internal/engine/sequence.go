@@ -12,60 +12,98 @@ import (
 type sequence struct {
 	Request
 	job     *Job
-	index   int
+	output  int
 	stopped atomic.Bool
 	// since is when it was queued, and then when it was first admitted.
 	since time.Time
 
+	// leader reads the prompt. It is the only row, or one among rows, which
+	// are in the order of the search's beams.
+	leader         *row
+	rows           []*row
+	encoded        bool
+	promptLogprobs []float32
+	sampler        *sample.Sampler
+	beams          *sample.Beams
+}
+
+// row is what one slot holds: a sequence, or one of its beams.
+type row struct {
+	*sequence
+	slot int
 	// tokens is the prompt and what has followed, of which the first cached
-	// are in the sequence's slot.
-	tokens  []int32
-	cached  int
-	sampler *sample.Sampler
+	// are in the slot.
+	tokens []int32
+	cached int
+	// logits are the last run's, in the model's memory.
+	logits []float32
 }
 
 func (s *sequence) gone() bool { return s.stopped.Load() || s.job.ctx.Err() != nil }
 
-// length is what its slot must hold before the next token can be picked.
-func (s *sequence) length() int { return max(len(s.tokens), len(s.Prompt)) }
+// fail ends the whole job, unless this part of it is done already.
+func (s *sequence) fail(err error) {
+	if !s.stopped.Load() {
+		s.job.end(err)
+	}
+}
+
+// addTo is the cache that can also take the sequence's next step.
+func (s *sequence) addTo(size CacheSize) CacheSize {
+	length := len(s.Prompt)
+	if s.leader != nil {
+		length = len(s.leader.tokens)
+	}
+	return CacheSize{Slots: size.Slots + s.width(), Tokens: max(size.Tokens, length), Source: max(size.Source, len(s.Source))}
+}
 
 // start is put off until admission, so that a long queue costs little memory.
 func (s *sequence) start() {
-	s.tokens = slices.Clone(s.Prompt)
-	s.sampler = sample.New(s.Sampling, s.Prompt)
+	s.leader = &row{sequence: s, tokens: slices.Clone(s.Prompt)}
+	s.rows = []*row{s.leader}
+	if s.width() > 1 {
+		s.beams = sample.NewBeams(s.Sampling, s.Beams, s.Prompt)
+	} else {
+		s.sampler = sample.New(s.Sampling, s.Prompt)
+	}
 }
 
-// picker turns logits into tokens, with buffers that all sequences share.
-type picker struct {
-	scratch sample.Scratch
-	raw     []float32
+// rewind readies a sequence that lost its slots to read its tokens again. A
+// search has delivered nothing yet, so it simply starts over.
+func (s *sequence) rewind() {
+	if s.beams != nil {
+		s.start()
+	}
+	s.leader.cached, s.encoded = 0, false
 }
 
-// pick appends the sequence's next token and delivers it.
-func (p *picker) pick(s *sequence, logits []float32) {
-	if s.Logprobs {
-		p.raw = append(p.raw[:0], logits...)
+// prefillEnd is how many tokens a row reads before it joins the batch. A
+// search leaves the last for all its beams to read, and an encoder-decoder's
+// start token is not worth a run of its own.
+func (r *row) prefillEnd() int {
+	if r.beams != nil || r.Source != nil {
+		return len(r.tokens) - 1
 	}
-	token, err := s.sampler.Next(logits, &p.scratch)
-	if err != nil {
-		s.job.end(err)
-		return
-	}
-	s.tokens = append(s.tokens, token)
-	event := Event{Request: s.index, Token: token}
-	if s.Logprobs {
-		event.Logprob = p.raw[token] - sample.LogSumExp(p.raw)
-	}
+	return len(r.tokens)
+}
+
+// scoresPrompt is true until every token of the prompt but the first has a score.
+func (s *sequence) scoresPrompt() bool {
+	return s.ScorePrompt && len(s.promptLogprobs) < len(s.Prompt)-1
+}
+
+func (s *sequence) pastDeadline() bool { return !s.Deadline.IsZero() && time.Now().After(s.Deadline) }
+
+// finishOf says whether the sequence ends with this token, its nth.
+func (s *sequence) finishOf(token int32, n int, outOfTime bool) Finish {
 	switch {
 	case slices.Contains(s.Sampling.EOS, token):
-		event.Finish = ReachedEOS
-	case len(s.tokens)-len(s.Prompt) == s.MaxNewTokens:
-		event.Finish = ReachedLength
-	case !s.Deadline.IsZero() && time.Now().After(s.Deadline):
-		event.Finish = ReachedDeadline
+		return ReachedEOS
+	case n == s.Sampling.MaxNewTokens:
+		return ReachedLength
+	case outOfTime:
+		return ReachedDeadline
+	default:
+		return Unfinished
 	}
-	if event.Finish != Unfinished {
-		s.stopped.Store(true)
-	}
-	s.job.deliver(event)
 }

@@ -50,6 +50,9 @@ type Builder struct {
 
 // Write runs forward, and writes the graph that it builds into dir.
 func Write(ctx context.Context, dir string, target Target, forward func(*Builder)) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
 	file, err := os.Create(filepath.Join(dir, DataFile))
 	if err != nil {
 		return err

@@ -77,6 +77,15 @@ func (b *Builder) ints(values ...int) Value {
 	return value
 }
 
+// int32 is a scalar constant.
+func (b *Builder) int32(n int) Value {
+	value := b.newValue("int32")
+	b.graph.Initializer = append(b.graph.Initializer, &onnxpb.Tensor{
+		Name: &value.name, DataType: new(int32(onnxpb.DataType_INT32)), RawData: binary.LittleEndian.AppendUint32(nil, uint32(n)),
+	})
+	return value
+}
+
 // dataWriter appends tensors to the external data file.
 type dataWriter struct {
 	out      io.Writer

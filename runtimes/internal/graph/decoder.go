@@ -37,6 +37,9 @@ type DecoderShape struct {
 	Vocabulary                int
 	// Context is the number of positions that the model was made for.
 	Context int
+	// SourceContext is the same for the source. It is 0 unless the model is an
+	// encoder-decoder.
+	SourceContext int
 }
 
 // Decoder builds the parts of a graph that every decoder has.
@@ -50,6 +53,7 @@ type Decoder struct {
 	// bySequence is the shape [sequences, new tokens, -1].
 	bySequence Value
 	layer      int
+	source     *sourceInputs
 }
 
 // NewDecoder declares a decoder's inputs.
@@ -68,7 +72,7 @@ func NewDecoder(b *Builder, shape DecoderShape) *Decoder {
 	}
 }
 
-// Attention is one layer's causal self-attention.
+// Attention is one layer's self-attention.
 type Attention struct {
 	// Query holds the keys and values too, side by side, when those are omitted.
 	Query, Key, Value Value
@@ -79,9 +83,11 @@ type Attention struct {
 	Window int
 	// Cos and Sin are the rotary tables, [positions, head size / 2], if any.
 	Cos, Sin Value
+	// Bias is added to the scores, if given.
+	Bias Value
 }
 
-// Attend adds the next layer's attention and its cache.
+// Attend adds the next layer's causal attention and its cache.
 func (d *Decoder) Attend(a Attention) Value {
 	inputs := []Value{a.Query, a.Key, a.Value}
 	for i, input := range inputs {
@@ -109,7 +115,7 @@ func (d *Decoder) Attend(a Attention) Value {
 	if a.Cos != (Value{}) {
 		attributes = append(attributes, intAttribute("do_rotary", 1))
 	}
-	d.node(contribDomain, "GroupQueryAttention", append(inputs, d.lastPositions, d.longest, a.Cos, a.Sin), outputs, attributes...)
+	d.node(contribDomain, "GroupQueryAttention", append(inputs, d.lastPositions, d.longest, a.Cos, a.Sin, Value{}, a.Bias), outputs, attributes...)
 	return d.Reshape(outputs[0], -1, a.Heads*d.shape.HeadSize)
 }
 

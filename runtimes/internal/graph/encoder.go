@@ -31,6 +31,8 @@ type EncoderShape struct {
 	Width int
 	// Mean says that the wanted rows of each sequence are averaged into one.
 	Mean bool
+	// ReadsLast says that a head over whole sequences reads the last token, not the first.
+	ReadsLast bool
 	// FirstPosition is the position of a sequence's first token.
 	FirstPosition int
 	// SkipsPadding gives the token whose id is FirstPosition-1, which is
@@ -62,6 +64,15 @@ func NewEncoder(b *Builder, shape EncoderShape) *Encoder {
 		cells:     b.Input(InputCells, index, "tokens"),
 		wanted:    b.Input(InputWanted, index, "wanted"),
 	}
+}
+
+// ShiftedTokens moves each sequence's tokens one place on, behind start. The
+// first position must be 0.
+func (e *Encoder) ShiftedTokens(start int) Value {
+	first := e.Reshape(e.int32(start), 1)
+	allButLast := e.op("Slice", []Value{e.Tokens, e.ints(0), e.ints(-1)})
+	shifted := e.op("Concat", []Value{first, allButLast}, intAttribute("axis", 0))
+	return e.op("Where", []Value{e.op("Equal", []Value{e.Positions, e.int32(0)}), first, shifted})
 }
 
 // Project applies layers of one size to x, in one product.

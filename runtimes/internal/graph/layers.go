@@ -74,6 +74,30 @@ func (b *Builder) Float32(x Value) Value {
 	return b.op("Cast", []Value{x}, intAttribute("to", int(onnxpb.DataType_FLOAT)))
 }
 
+// FromFloat32 converts to the target's float type.
+func (b *Builder) FromFloat32(x Value) Value {
+	if b.Float == onnxpb.DataType_FLOAT {
+		return x
+	}
+	return b.op("Cast", []Value{x}, intAttribute("to", int(b.Float)))
+}
+
+// InFloat32 builds a part whose weights are float32 whatever the target. Its
+// inputs must be float32 too.
+func (b *Builder) InFloat32(part func() Value) Value {
+	defer func(float onnxpb.DataType) { b.Float = float }(b.Float)
+	b.Float = onnxpb.DataType_FLOAT
+	return part()
+}
+
+// Scale is x * factor.
+func (b *Builder) Scale(x Value, factor float64) Value {
+	if factor == 1 {
+		return x
+	}
+	return b.Mul(x, b.Constant(weights.Computed(func(int) float32 { return float32(factor) }, 1)))
+}
+
 // Activation is a non-linearity.
 type Activation func(*Builder, Value) Value
 

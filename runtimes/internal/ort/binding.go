@@ -56,7 +56,10 @@ func bind(attach func(string, binding.Value) error, name string, region Region) 
 }
 
 // Run runs the graph once.
-func (b *Binding) Run() error { return b.session.native.RunWithBinding(b.native) }
+func (b *Binding) Run() error {
+	defer b.session.takeTurn(nil)()
+	return b.session.native.RunWithBinding(b.native)
+}
 
 // Close frees the binding.
 func (b *Binding) Close() error { return b.native.Destroy() }

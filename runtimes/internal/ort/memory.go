@@ -82,6 +82,14 @@ func identityGraph() ([]byte, error) {
 
 // Copy copies bytes between buffers, each the allocator's own or the host's.
 func (a *Allocator) Copy(to *Buffer, toOffset int, from *Buffer, fromOffset, bytes int) error {
+	if a.device.CUDA {
+		return a.copyByGraph(to, toOffset, from, fromOffset, bytes)
+	}
+	copy(Elements[byte](to)[toOffset:][:bytes], Elements[byte](from)[fromOffset:][:bytes])
+	return nil
+}
+
+func (a *Allocator) copyByGraph(to *Buffer, toOffset int, from *Buffer, fromOffset, bytes int) error {
 	shape := []int64{int64(bytes)}
 	if err := a.copying.Input("from", Region{from, fromOffset, onnxpb.DataType_UINT8, shape}); err != nil {
 		return err

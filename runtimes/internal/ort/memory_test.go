@@ -24,8 +24,9 @@ func TestBindingLayout(t *testing.T) {
 	defer buffer.Free()
 
 	copy(ort.Elements[byte](buffer), "abcdefgh")
-	require.NoError(t, allocator.Copy(buffer, 5, buffer, 1, 2))
-	assert.Equal(t, "abcdebch", string(ort.Elements[byte](buffer)))
+	require.NoError(t, allocator.CopyByGraph(buffer, 5, buffer, 1, 2))
+	require.NoError(t, allocator.Copy(buffer, 0, buffer, 7, 1))
+	assert.Equal(t, "hbcdebch", string(ort.Elements[byte](buffer)))
 
 	_, err = buffer.View(4, onnxpb.DataType_FLOAT, 2)
 	assert.ErrorContains(t, err, "overruns")

@@ -64,7 +64,7 @@ func (s *Session) Run(ctx context.Context, inputs []v2.Tensor, outputs []string)
 func (s *Session) runValues(ctx context.Context, names []*C.char, values []unsafe.Pointer, inputs int) error {
 	var options unsafe.Pointer
 	if ctx.Done() != nil {
-		if err := statusError(C.CreateRunOptions(&options)); err != nil { //nolint:gocritic // It sees the check that cgo adds.
+		if err := statusError(C.CreateRunOptions(&options)); err != nil {
 			return err
 		}
 		defer C.ReleaseRunOptions(options)
@@ -79,9 +79,10 @@ func (s *Session) runValues(ctx context.Context, names []*C.char, values []unsaf
 			}
 		}()
 	}
+	defer s.takeTurn(ctx.Done())()
 	err := statusError(C.RunOrtSessionWithOptions(s.handle(),
 		unsafe.SliceData(values), unsafe.SliceData(names), C.int(inputs),
-		unsafe.SliceData(values[inputs:]), unsafe.SliceData(names[inputs:]), C.int(len(values)-inputs), options)) //nolint:gocritic // It sees the check that cgo adds.
+		unsafe.SliceData(values[inputs:]), unsafe.SliceData(names[inputs:]), C.int(len(values)-inputs), options))
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}

@@ -131,7 +131,7 @@ var sharedRunHandles = sync.OnceValues(func() (runHandles, error) {
 		return runHandles{}, errors.New("cannot find OrtGetApiBase in the loaded ONNX Runtime library")
 	}
 	var hostMemory unsafe.Pointer
-	err := statusError(C.CreateOrtMemoryInfo(&hostMemory)) //nolint:gocritic // It sees the check that cgo adds.
+	err := statusError(C.CreateOrtMemoryInfo(&hostMemory))
 	return runHandles{api, hostMemory}, err
 })
 
@@ -225,7 +225,7 @@ func readSequence(sequence unsafe.Pointer) (v2.Tensor, error) {
 	var stack v2.Tensor
 	for i := range C.int(count) {
 		var value unsafe.Pointer
-		if err := statusError(C.GetValue(sequence, i, &value)); err != nil { //nolint:gocritic // It sees the check that cgo adds.
+		if err := statusError(C.GetValue(sequence, i, &value)); err != nil {
 			return v2.Tensor{}, err
 		}
 		element, err := readValue(value)

@@ -12,8 +12,8 @@ const headroom = 256
 // history is what a sequence's penalties need to know of its past. A slice
 // that no option needs stays nil.
 type history struct {
-	generated int
-	tokens    []int32
+	prompt, generated int
+	tokens            []int32
 	// seen holds each distinct token once, in id order.
 	seen []occurrence
 }
@@ -28,8 +28,8 @@ func (o *Options) penalizesRepetition() bool {
 }
 
 func newHistory(options Options, prompt []int32) history {
-	var h history
-	if options.NoRepeatNgramSize > 0 {
+	h := history{prompt: len(prompt)}
+	if options.NoRepeatNgramSize > 0 || len(options.BadWords) > 0 {
 		h.tokens = append(make([]int32, 0, len(prompt)+headroom), prompt...)
 	}
 	switch {
@@ -41,6 +41,17 @@ func newHistory(options Options, prompt []int32) history {
 		}
 	case options.FrequencyPenalty != 0 || options.PresencePenalty != 0:
 		h.seen = make([]occurrence, 0, headroom)
+	}
+	return h
+}
+
+// clone leaves room for one more token.
+func (h history) clone() history {
+	if h.tokens != nil {
+		h.tokens = append(make([]int32, 0, len(h.tokens)+1), h.tokens...)
+	}
+	if h.seen != nil {
+		h.seen = append(make([]occurrence, 0, len(h.seen)+1), h.seen...)
 	}
 	return h
 }
@@ -60,6 +71,11 @@ func (h *history) add(token int32) {
 }
 
 func (h *history) penalize(logits []float32, options *Options) {
+	for id, bias := range options.LogitBias {
+		if inVocabulary(logits, id) {
+			logits[id] += bias
+		}
+	}
 	for _, o := range h.seen {
 		if inVocabulary(logits, o.id) {
 			logits[o.id] = penalized(logits[o.id], o.generated, options)
@@ -73,9 +89,37 @@ func (h *history) penalize(logits []float32, options *Options) {
 			}
 		}
 	}
+	for _, word := range options.BadWords {
+		last := len(word) - 1
+		// transformers lets a lone end token through, so that a text can end.
+		isEnd := last == 0 && slices.Contains(options.EOS, word[0])
+		if !isEnd && len(word) <= len(h.tokens) && slices.Equal(h.tokens[len(h.tokens)-last:], word[:last]) {
+			ruleOut(logits, word[last])
+		}
+	}
 	if h.generated < options.MinNewTokens {
-		for _, id := range options.EOS {
-			ruleOut(logits, id)
+		ruleOut(logits, options.EOS...)
+	}
+	if h.prompt+h.generated == 1 {
+		force(logits, options.ForcedBOS)
+	}
+	if h.generated == options.MaxNewTokens-1 {
+		force(logits, options.ForcedEOS)
+	}
+	ruleOut(logits, options.Suppress...)
+}
+
+// force makes these tokens certain, if there are any.
+func force(logits []float32, ids []int32) {
+	if len(ids) == 0 {
+		return
+	}
+	for id := range logits {
+		logits[id] = negativeInfinity
+	}
+	for _, id := range ids {
+		if inVocabulary(logits, id) {
+			logits[id] = 0
 		}
 	}
 }
@@ -99,9 +143,11 @@ func penalized(logit float32, timesGenerated int32, options *Options) float32 {
 	return float32(max(-math.MaxFloat32, min(x, math.MaxFloat32)))
 }
 
-func ruleOut(logits []float32, id int32) {
-	if inVocabulary(logits, id) {
-		logits[id] = negativeInfinity
+func ruleOut(logits []float32, ids ...int32) {
+	for _, id := range ids {
+		if inVocabulary(logits, id) {
+			logits[id] = negativeInfinity
+		}
 	}
 }
 

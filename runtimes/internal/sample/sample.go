@@ -28,6 +28,14 @@ type Options struct {
 	// MinNewTokens rules out EOS until that many tokens have been picked.
 	MinNewTokens int
 	EOS          []int32
+	// LogitBias is added first.
+	LogitBias map[int32]float32
+	// BadWords are runs of tokens that never appear; Suppress are single ones.
+	BadWords [][]int32
+	Suppress []int32
+	// ForcedBOS follows a prompt of one token. ForcedEOS is the MaxNewTokens-th.
+	ForcedBOS, ForcedEOS []int32
+	MaxNewTokens         int
 	// Stream tells apart the sequences that share a Seed.
 	Seed   uint64
 	Stream uint64
@@ -36,7 +44,7 @@ type Options struct {
 // Errors that end one sequence.
 var (
 	ErrNotFinite = errors.New("the model's logits hold NaN or infinity; if it runs in reduced precision, try a wider --dtype")
-	ErrNoToken   = errors.New("every token is ruled out; relax no_repeat_ngram_size or min_new_tokens")
+	ErrNoToken   = errors.New("every token is ruled out; relax no_repeat_ngram_size, min_new_tokens, bad_words_ids or suppress_tokens")
 )
 
 var negativeInfinity = float32(math.Inf(-1))
@@ -53,6 +61,7 @@ type Sampler struct {
 type Scratch struct {
 	candidates []candidate
 	contenders []candidate
+	logprobs   []float32
 	// histogram is all zeros between uses.
 	histogram [max(1<<digitBits, len(decayTable))]float64
 }

@@ -54,6 +54,9 @@ type Entry struct {
 	use *flock.Flock
 }
 
+// Files gives the size of each file, by its name in the folder.
+func (e *Entry) Files() (map[string]int64, error) { return readManifest(e.Dir) }
+
 // Release lets the entry be evicted. Files that are open or mapped stay valid
 // even then, because eviction only unlinks them.
 func (e *Entry) Release() { _ = e.use.Close() }

@@ -47,6 +47,24 @@ func (s stack) Read(offset int, values []float32) error {
 	return nil
 }
 
+// From is a tensor without its first rows.
+func From(tensor Tensor, row int) Tensor { return tail{tensor, row} }
+
+type tail struct {
+	tensor Tensor
+	row    int
+}
+
+func (t tail) Shape() []int {
+	shape := slices.Clone(t.tensor.Shape())
+	shape[0] -= t.row
+	return shape
+}
+
+func (t tail) Read(offset int, values []float32) error {
+	return t.tensor.Read(offset+Len(t.tensor)-Len(t), values)
+}
+
 // Transpose swaps a matrix's axes. The first read loads the whole matrix.
 func Transpose(matrix Tensor) Tensor { return &transposed{matrix: matrix} }
 

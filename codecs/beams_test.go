@@ -1,0 +1,23 @@
+package codecs
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestTheRequestChoosesBetweenBeamsAndSampling(t *testing.T) {
+	searches := GenerationConfig{ModelDefaults: kwargs(t, `{"num_beams": 4}`)}
+	call, reply := accepted(t, searches, promptWith(t, `{"temperature": 0.7}`))
+	assert.True(t, call.Options.DoSample)
+	assert.Zero(t, call.Options.NumBeams)
+	assert.Contains(t, reply.Parameters["warnings"], "the default of 4 beams had no effect")
+
+	samples := GenerationConfig{ModelDefaults: kwargs(t, `{"do_sample": true}`)}
+	call, _ = accepted(t, samples, promptWith(t, `{"num_beams": 3, "num_return_sequences": 3}`))
+	assert.False(t, call.Options.DoSample)
+	assert.Equal(t, 3, call.Options.NumBeams)
+
+	assert.Contains(t, refusal(t, samples, promptWith(t, `{"num_beams": 2, "top_p": 0.5}`)), "cannot be combined with sampling")
+	assert.Contains(t, refusal(t, searches, promptWith(t, `{"num_return_sequences": 5}`)), "5 exceeds num_beams, which is 4")
+}

@@ -1,0 +1,80 @@
+package decoder
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+)
+
+// sources is what an encoder-decoder adds: the encoder's graph, and for each
+// slot the keys and values that it made of the source.
+type sources struct {
+	cache
+	encoder *ort.Binding
+	// lengths is indexed by slot.
+	lengths []int
+	last    []int32
+}
+
+func sourceNames(tensor int) (input, output string) {
+	return graph.SourceName(tensor), graph.SourceName(tensor) + graph.UnchangedSuffix
+}
+
+// Encode implements [engine.Model].
+func (d *Decoder) Encode(slot int, source []int32) error {
+	s := d.sources
+	if slot >= s.slots || len(source) > s.capacity {
+		return fmt.Errorf("a source of %d tokens in slot %d overruns the cache", len(source), slot)
+	}
+	// The graph's outputs are as long as the source, not as the slot.
+	staging, err := s.allocator.Allocate(s.bytes(len(s.tensors), len(source)))
+	if err != nil {
+		return err
+	}
+	defer staging.Free()
+	for i := range s.tensors {
+		if err := s.encoder.Output(graph.SourceName(i), s.region(place{staging, len(source), i}, 1)); err != nil {
+			return err
+		}
+	}
+	d.positions = appendPositions(d.positions[:0], 0, len(source))
+	if err := d.bindIndices(s.encoder, []indexInput{{graph.InputTokens, source, nil}, {graph.InputPositions, d.positions, nil}}); err != nil {
+		return err
+	}
+	if err := s.encoder.Run(); err != nil {
+		return fmt.Errorf("run the encoder: %w", err)
+	}
+	for i, tensor := range s.tensors {
+		if err := s.copyTokens(place{tensor, s.capacity, slot}, place{staging, len(source), i}, 0, len(source)); err != nil {
+			return err
+		}
+	}
+	s.lengths[slot] = len(source)
+	return nil
+}
+
+func (s *sources) resize(slots, capacity, liveSlots int) error {
+	lengths := make([]int, slots)
+	for slot := range liveSlots {
+		// A slot that is yet to be encoded has its last tenant's length.
+		lengths[slot] = min(s.lengths[slot], capacity)
+	}
+	s.lengths = lengths
+	return s.cache.resize(slots, capacity, lengths[:liveSlots])
+}
+
+func (s *sources) copySlot(to, from int) error {
+	s.lengths[to] = s.lengths[from]
+	return s.cache.copySlot(to, from, 0, s.lengths[from])
+}
+
+// inputs tell the decoder how long the slots' sources are.
+func (s *sources) inputs(slots slotRange) []indexInput {
+	s.last = s.last[:0]
+	for _, length := range s.lengths[slots.first:][:slots.count] {
+		s.last = append(s.last, int32(length-1))
+	}
+	return []indexInput{{graph.InputLastSourcePositions, s.last, nil}, {graph.InputLongestSource, []int32{slices.Max(s.last) + 1}, nil}}
+}

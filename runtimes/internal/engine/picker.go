@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/sample"
+)
+
+// picker turns logits into tokens, with buffers that all sequences share.
+type picker struct {
+	scratch sample.Scratch
+	raw     []float32
+	rows    [][]float32
+}
+
+// pick appends a row's next token and delivers it.
+func (p *picker) pick(r *row) {
+	if r.Logprobs {
+		p.raw = append(p.raw[:0], r.logits...)
+	}
+	token, err := r.sampler.Next(r.logits, &p.scratch)
+	if err != nil {
+		r.fail(err)
+		return
+	}
+	r.tokens = append(r.tokens, token)
+	event := Event{Output: r.output, Token: token, Finish: r.finishOf(token, len(r.tokens)-len(r.Prompt), r.pastDeadline())}
+	if r.Logprobs {
+		total := sample.LogSumExp(p.raw)
+		event.Logprob, event.Top = p.raw[token]-total, sample.Top(p.raw, total, r.TopTokens)
+	}
+	event.PromptLogprobs = r.promptLogprobs
+	if event.Finish != Unfinished {
+		r.stopped.Store(true)
+	}
+	r.job.deliver(event)
+}
+
+// advanceBeams takes a search one token on. It fails only if the cache does.
+func (p *picker) advanceBeams(s *sequence, model Model) error {
+	p.rows = p.rows[:0]
+	for _, r := range s.rows {
+		p.rows = append(p.rows, r.logits)
+	}
+	parents, err := s.beams.Advance(p.rows, s.pastDeadline(), &p.scratch)
+	switch {
+	case err != nil:
+		s.fail(err)
+	case parents == nil:
+		s.deliverResults()
+	default:
+		return s.reorder(parents, model)
+	}
+	return nil
+}
+
+// reorder leaves each beam in its parent's slot if it can. The other children
+// take the slots of beams that died, and copy only where the two differ.
+func (s *sequence) reorder(parents []int, model Model) error {
+	old := slices.Clone(s.rows)
+	var dead []*row
+	for i, r := range old {
+		if !slices.Contains(parents, i) {
+			dead = append(dead, r)
+		}
+	}
+	for beam, parent := range parents {
+		from := old[parent]
+		if s.rows[beam] = from; slices.Index(parents, parent) == beam {
+			continue
+		}
+		s.rows[beam], dead = dead[0], dead[1:]
+		shared := len(s.Prompt)
+		for shared < from.cached && from.tokens[shared] == s.rows[beam].tokens[shared] {
+			shared++
+		}
+		if err := model.Copy(s.rows[beam].slot, from.slot, shared, from.cached); err != nil {
+			return err
+		}
+	}
+	for beam, r := range s.rows {
+		r.tokens = append(r.tokens[:len(s.Prompt)], s.beams.Tokens(beam)...)
+	}
+	return nil
+}
+
+func (s *sequence) deliverResults() {
+	results := s.beams.Results()
+	if len(results) < s.Results {
+		s.fail(sample.ErrNoToken)
+		return
+	}
+	s.stopped.Store(true)
+	var events []Event
+	for i, result := range results[:max(s.Results, 1)] {
+		for n, token := range result.Tokens {
+			finish := s.finishOf(token, n+1, n+1 == len(result.Tokens))
+			events = append(events, Event{Output: s.output + i, Token: token, Logprob: result.Logprobs[n], PromptLogprobs: s.promptLogprobs, Finish: finish})
+		}
+	}
+	s.job.deliver(events...)
+}

@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ortserve/ortserve/runtimes/internal/sample"
+)
+
+// scoredChunk bounds the rows of logits that scoring a prompt holds at once.
+const scoredChunk = 64
+
+// prefill reads prompts in order of arrival, until the step has had its share.
+func (b *batch) prefill() error {
+	for budget := b.options.PrefillTokens; budget > 0; {
+		if !b.prefilling {
+			if admitted, err := b.admit(); !admitted {
+				return err
+			}
+		}
+		r := b.running[len(b.running)-1]
+		tokens := b.nextRead(r)
+		if tokens > budget && budget < b.options.PrefillTokens {
+			return nil
+		}
+		budget -= tokens
+		if err := b.read(r, tokens); err != nil {
+			r.fail(err)
+			return nil
+		}
+		if r.cached == r.prefillEnd() {
+			if err := b.startDecoding(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// nextRead is how many tokens the row's next run reads. A prompt is always cut
+// at the same places, so that its arithmetic does not depend on its neighbours.
+func (b *batch) nextRead(r *row) int {
+	switch {
+	case r.scoresPrompt():
+		return min(r.prefillEnd()-r.cached, b.options.PrefillTokens, scoredChunk)
+	case r.Source == nil:
+		return min(r.prefillEnd()-r.cached, b.options.PrefillTokens)
+	case !r.encoded:
+		return len(r.Source)
+	default:
+		return 1
+	}
+}
+
+func (b *batch) read(r *row, tokens int) error {
+	if tokens == 0 {
+		return nil
+	}
+	b.stats.Runs++
+	if r.Source != nil && !r.encoded {
+		r.encoded = true
+		return b.model.Encode(r.slot, r.Source)
+	}
+	scores := r.scoresPrompt()
+	logits, err := b.model.Prefill(r.slot, r.cached, r.tokens[r.cached:][:tokens], scores)
+	if err != nil {
+		return err
+	}
+	if r.logits = logits; scores {
+		position := r.cached
+		for r.logits = range slices.Chunk(logits, len(logits)/tokens) {
+			// A row that lost its slot reads again what it has scored already.
+			if position == len(r.promptLogprobs) && r.scoresPrompt() {
+				r.promptLogprobs = append(r.promptLogprobs, r.logits[r.Prompt[position+1]]-sample.LogSumExp(r.logits))
+			}
+			position++
+		}
+	}
+	r.cached += tokens
+	return nil
+}
+
+// startDecoding picks the first token, if the prompt's last gave logits, or
+// gives a search its other beams.
+func (b *batch) startDecoding(r *row) error {
+	b.prefilling = false
+	if r.cached == len(r.tokens) {
+		b.picker.pick(r)
+	}
+	for len(r.rows) < r.width() {
+		beam := &row{sequence: r.sequence, slot: len(b.running), tokens: slices.Clone(r.tokens), cached: r.cached}
+		r.rows, b.running = append(r.rows, beam), append(b.running, beam)
+		if err := b.model.Copy(beam.slot, r.slot, 0, r.cached); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// admit gives the first waiting sequence a slot, if there is room for all its beams.
+func (b *batch) admit() (bool, error) {
+	if len(b.waiting) == 0 {
+		return false, nil
+	}
+	s := b.waiting[0]
+	need := s.addTo(b.need())
+	if need.Slots > b.options.MaxSequences {
+		return false, nil
+	}
+	if fits, err := b.cache.fit(need, b.live()); !fits {
+		if err != nil {
+			s.fail(err)
+		}
+		return false, err
+	}
+	if s.leader == nil {
+		b.stats.Admitted++
+		b.stats.QueueTime += time.Since(s.since)
+		s.since = time.Now()
+		s.start()
+	}
+	s.leader.slot = len(b.running)
+	b.waiting[0], b.waiting = nil, b.waiting[1:]
+	b.running, b.prefilling = append(b.running, s.leader), true
+	return true, nil
+}

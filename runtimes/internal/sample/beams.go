@@ -1,0 +1,174 @@
+package sample
+
+import (
+	"math"
+	"slices"
+)
+
+// BeamOptions shape a beam search, as transformers' options of these names do.
+type BeamOptions struct {
+	Beams         int
+	LengthPenalty float64
+	// StopEarly is early_stopping=true, and NeverGuess is "never".
+	StopEarly, NeverGuess bool
+}
+
+// Hypothesis is one continuation that a beam search has found.
+type Hypothesis struct {
+	Tokens []int32
+	// Logprobs are the model's own, before penalties.
+	Logprobs []float32
+	score    float32
+}
+
+// deadScore keeps a beam that only fills its place from being picked.
+const deadScore = -1e9
+
+// Beams is one beam search.
+type Beams struct {
+	options  Options
+	shape    BeamOptions
+	running  []beam
+	finished []Hypothesis
+	best     []continuation
+	parents  []int
+}
+
+type beam struct {
+	Hypothesis
+	history history
+}
+
+// continuation is a running beam and one more token.
+type continuation struct {
+	parent         int
+	token          int32
+	score, logprob float32
+}
+
+// NewBeams starts a search whose beams all equal the prompt.
+func NewBeams(options Options, shape BeamOptions, prompt []int32) *Beams {
+	b := &Beams{options: options, shape: shape, running: make([]beam, shape.Beams)}
+	start := newHistory(options, prompt)
+	for i := range b.running {
+		if b.running[i].history = start; i > 0 {
+			b.running[i].score = deadScore
+		}
+	}
+	return b
+}
+
+// Tokens are what a running beam has generated.
+func (b *Beams) Tokens(beam int) []int32 { return b.running[beam].Tokens }
+
+// Results are the finished hypotheses, best first.
+func (b *Beams) Results() []Hypothesis { return b.finished }
+
+// Advance extends the search by one token, given each beam's logits, which it
+// overwrites. With last, every beam ends here. It returns the beam that each
+// new one continues, or nil when the search is over.
+func (b *Beams) Advance(logits [][]float32, last bool, scratch *Scratch) (parents []int, err error) {
+	b.best = b.best[:0]
+	for parent, row := range logits {
+		if err := b.offer(parent, row, scratch); err != nil {
+			return nil, err
+		}
+	}
+	length := len(b.running[0].Tokens) + 1
+	last = last || length == b.options.MaxNewTokens
+
+	next := make([]beam, 0, b.shape.Beams)
+	b.parents = b.parents[:0]
+	for rank, c := range b.best {
+		ends := last || slices.Contains(b.options.EOS, c.token)
+		if ends && rank < b.shape.Beams {
+			b.finish(b.extend(c).Hypothesis)
+		} else if !ends && len(next) < b.shape.Beams {
+			next, b.parents = append(next, b.extend(c)), append(b.parents, c.parent)
+		}
+	}
+	if len(next) == 0 || b.settled(next[0].score, length) {
+		if len(b.finished) == 0 {
+			return nil, ErrNoToken
+		}
+		return nil, nil
+	}
+	for len(next) < b.shape.Beams {
+		filler := next[0]
+		filler.score = deadScore
+		next, b.parents = append(next, filler), append(b.parents, b.parents[0])
+	}
+	b.running = next
+	return b.parents, nil
+}
+
+// offer merges one beam's continuations into the best, of which it keeps enough
+// that every beam can go on even if all the end tokens rank first.
+func (b *Beams) offer(parent int, logits []float32, scratch *Scratch) error {
+	total := LogSumExp(logits)
+	if isNaNOrPositiveInfinity(total) {
+		return ErrNotFinite
+	}
+	for id := range logits {
+		logits[id] -= total
+	}
+	scratch.logprobs = append(scratch.logprobs[:0], logits...)
+	from := &b.running[parent]
+	from.history.penalize(logits, &b.options)
+
+	keep := max(2, 1+len(b.options.EOS)) * b.shape.Beams
+	floor := func() float32 {
+		if len(b.best) < keep {
+			return negativeInfinity
+		}
+		return b.best[keep-1].score - from.score
+	}
+	for id := nextAbove(logits, 0, floor()); id < len(logits); id = nextAbove(logits, id+1, floor()) {
+		if isNaNOrPositiveInfinity(logits[id]) {
+			return ErrNotFinite
+		}
+		c := continuation{parent, int32(id), from.score + logits[id], scratch.logprobs[id]}
+		b.best = insertRanked(b.best, c, keep, func(c continuation) float32 { return c.score })
+	}
+	return nil
+}
+
+func (b *Beams) extend(c continuation) beam {
+	from := b.running[c.parent]
+	extended := beam{
+		Hypothesis: Hypothesis{append(slices.Clip(from.Tokens), c.token), append(slices.Clip(from.Logprobs), c.logprob), c.score},
+		history:    from.history.clone(),
+	}
+	extended.history.add(c.token)
+	return extended
+}
+
+func (b *Beams) finish(h Hypothesis) {
+	h.score = b.normalized(h.score, len(h.Tokens))
+	b.finished = insertRanked(b.finished, h, b.shape.Beams, func(h Hypothesis) float32 { return h.score })
+}
+
+func (b *Beams) normalized(score float32, length int) float32 {
+	return float32(float64(score) / math.Pow(float64(length), b.shape.LengthPenalty))
+}
+
+// settled reports whether the best running beam is given up on.
+func (b *Beams) settled(bestRunning float32, length int) bool {
+	if len(b.finished) < b.shape.Beams {
+		return false
+	}
+	if b.shape.NeverGuess && b.shape.LengthPenalty > 0 {
+		length = b.options.MaxNewTokens
+	}
+	return b.shape.StopEarly || b.normalized(bestRunning, length) <= b.finished[len(b.finished)-1].score
+}
+
+// insertRanked keeps at most limit items, best first; a tie goes to the earlier.
+func insertRanked[T any](ranked []T, item T, limit int, score func(T) float32) []T {
+	at := len(ranked)
+	for at > 0 && score(ranked[at-1]) < score(item) {
+		at--
+	}
+	ranked = slices.Insert(ranked, at, item)
+	return ranked[:min(len(ranked), limit)]
+}
