@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,7 +71,8 @@ func (m *model) instances() []*instance {
 // serves takes the empty version for the newest.
 func (m *model) serves(version string) *instance {
 	for _, in := range m.instances() {
-		if version == "" || version == in.Version {
+		// Statistics call an unversioned model's version 1, as Triton's clients need.
+		if version == "" || version == cmp.Or(in.Version, "1") {
 			return in
 		}
 	}
