@@ -74,6 +74,8 @@ type encoderRequest struct {
 	// values has the defaults too.
 	values values
 	report *report
+	// embeddings is set by the task that makes them.
+	embeddings []Embedding
 }
 
 // NewEncoderCodec fails on an unknown key or a bad value in config.Settings.
@@ -99,7 +101,7 @@ func (c *EncoderCodec) Inputs() []v2.TensorMetadata {
 
 // Outputs describes the outputs of a request that selects none.
 func (c *EncoderCodec) Outputs() []v2.TensorMetadata {
-	usual, _ := c.selectOutputs(nil)
+	usual, _ := c.task.selectOutputs(nil)
 	return convertAll(usual, func(o encoderOutput) v2.TensorMetadata {
 		shape := slices.Clone(o.shape)
 		if i := slices.Index(shape, vectorWidth); i >= 0 {
@@ -109,38 +111,57 @@ func (c *EncoderCodec) Outputs() []v2.TensorMetadata {
 	})
 }
 
-// Infer answers a request. model has the task's interface, such as [Embedder].
+// TextInfo has the task and the limits. The rest is the model's to fill in.
+func (c *EncoderCodec) TextInfo() TextInfo {
+	return TextInfo{Task: c.config.Task, Limits: c.scope.limits}
+}
+
+// Infer is [Infer] for a bare model with the task's interface, such as [Embedder].
 func (c *EncoderCodec) Infer(ctx context.Context, model any, req *v2.InferRequest) (*v2.InferResponse, error) {
-	text, request, err := c.task.inputs.read(c.scope, req)
+	return infer(ctx, c.TextInfo(), func(ctx context.Context, req *Request, _ func(*Result, Chunk) error) (*Result, error) {
+		return c.Respond(ctx, model, req)
+	}, req)
+}
+
+// Respond is [TextModel]'s, for a model with the task's interface.
+func (c *EncoderCodec) Respond(ctx context.Context, model any, req *Request) (*Result, error) {
+	if req.Messages != nil {
+		return nil, v2.Errorf(v2.Invalid, "this model does %s, which takes no messages", c.config.Task)
+	}
+	pairs, err := c.task.inputs.pairsOf(req, c.scope)
 	if err != nil {
 		return nil, err
 	}
-	requested, err := c.scope.decodeRequest(text, c.config.Strict)
+	requested, defaults, report, err := c.scope.decodeRequest(req, c.config.Strict)
 	if err != nil {
 		return nil, err
 	}
-	request.values, request.report = overlayEncoder(c.scope.builtin, c.settings, requested), &text.report
-	outputs, err := c.selectOutputs(req.Outputs)
-	if err != nil {
-		return nil, err
+	request := &encoderRequest{
+		pairs: pairs, lone: req.Lone && len(pairs) == 1,
+		values: overlayEncoder(c.scope.builtin, defaults, c.settings, requested), report: report,
 	}
 	makers, err := c.task.answer(ctx, model, request)
 	if err != nil {
 		return nil, err
 	}
+	result := report.result(c.config.Task)
+	result.tensors, result.Embeddings = makers, request.embeddings
+	return result, nil
+}
 
-	reply := &v2.InferResponse{Outputs: make([]v2.Tensor, len(outputs))}
+func (t *encoderTask) reply(result *Result, requested []v2.RequestedOutput) (*v2.InferResponse, error) {
+	outputs, err := t.selectOutputs(requested)
+	if err != nil {
+		return nil, err
+	}
+	reply := &v2.InferResponse{Outputs: make([]v2.Tensor, len(outputs)), Parameters: result.replyParameters()}
 	for i, o := range outputs {
-		tensor, err := makers[o.name]()
+		tensor, err := result.tensors[o.name]()
 		if err != nil {
 			return nil, fmt.Errorf("encoding %s: %w", o.name, err)
 		}
 		tensor.Name, tensor.Parameters = o.name, o.parameters()
 		reply.Outputs[i] = tensor
-	}
-	parameters := v2.Parameters{}
-	if text.report.addTo(parameters); len(parameters) > 0 {
-		reply.Parameters = parameters
 	}
 	return reply, nil
 }
@@ -169,8 +190,8 @@ func overlayEncoder(layers ...values) values {
 	return merged
 }
 
-func (c *EncoderCodec) selectOutputs(requested []v2.RequestedOutput) ([]encoderOutput, error) {
-	all := c.task.outputs
+func (t *encoderTask) selectOutputs(requested []v2.RequestedOutput) ([]encoderOutput, error) {
+	all := t.outputs
 	if len(requested) == 0 {
 		return slices.DeleteFunc(slices.Clone(all), func(o encoderOutput) bool { return o.onRequest }), nil
 	}

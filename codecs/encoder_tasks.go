@@ -138,6 +138,7 @@ func answerEmbeddings(ctx context.Context, model Embedder, r *encoderRequest) (t
 	if err != nil {
 		return nil, err
 	}
+	r.embeddings = results
 	vectors := convertAll(results, func(e Embedding) []float32 { return e.Vector })
 	return tensors{
 		"embedding":     stacked(vectors),

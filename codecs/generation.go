@@ -1,6 +1,7 @@
 package codecs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,8 +9,10 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// GenerationConfig is what one text-generation model adds to the parameter table.
+// GenerationConfig is what one generating model adds to the parameter table.
 type GenerationConfig struct {
+	// Task is [TaskTextGeneration] when empty.
+	Task string
 	// ModelDefaults is generation_config.json, with eos_token_id filled in.
 	ModelDefaults v2.Parameters
 	// Settings is parameters.extra.generation, which beats ModelDefaults.
@@ -21,18 +24,20 @@ type GenerationConfig struct {
 	Limits    Limits
 }
 
-// GenerationCodec answers V2 requests with a [Generator]. It is safe for
+// GenerationCodec answers requests with a [Generator]. It is safe for
 // concurrent use.
 type GenerationCodec struct {
-	scope       *scope
-	defaults    values
-	unsupported []string
-	strict      bool
+	task                    string
+	scope                   *scope
+	modelDefaults, settings values
+	unsupported             []string
+	strict                  bool
 }
 
 // NewGenerationCodec fails on an unknown key or a bad value in config.Settings.
 func NewGenerationCodec(config GenerationConfig) (*GenerationCodec, error) {
-	s := newScope(taskTextGeneration, config.Limits, config.VocabSize)
+	task := cmp.Or(config.Task, TaskTextGeneration)
+	s := newScope(task, config.Limits, config.VocabSize)
 	modelDefaults, unsupported := s.decodeModelDefaults(config.ModelDefaults)
 	settings, err := s.decodeSettings(config.Settings)
 	if err != nil {
@@ -45,7 +50,7 @@ func NewGenerationCodec(config GenerationConfig) (*GenerationCodec, error) {
 	if _, err := resolveOptions(asRequest, defaults, &report{}); err != nil {
 		return nil, fmt.Errorf("parameters.extra.generation: %w", err)
 	}
-	return &GenerationCodec{scope: s, defaults: defaults, unsupported: unsupported, strict: config.Strict}, nil
+	return &GenerationCodec{task: task, scope: s, modelDefaults: modelDefaults, settings: settings, unsupported: unsupported, strict: config.Strict}, nil
 }
 
 // UnsupportedDefaults names the keys of ModelDefaults that would change
@@ -67,54 +72,21 @@ func (c *GenerationCodec) Outputs() []v2.TensorMetadata {
 	return convertAll(usualOutputs(), output.metadata)
 }
 
-// Infer answers a request in one reply.
+// TextInfo has the task and the limits. The rest is the model's to fill in.
+func (c *GenerationCodec) TextInfo() TextInfo { return TextInfo{Task: c.task, Limits: c.scope.limits} }
+
+// Infer is [Infer] for a bare generator.
 func (c *GenerationCodec) Infer(ctx context.Context, g Generator, req *v2.InferRequest) (*v2.InferResponse, error) {
-	call, encoder, err := c.prepare(req)
-	if err != nil {
-		return nil, err
-	}
-	generations, err := g.Generate(ctx, call, nil)
-	if err != nil {
-		return nil, err
-	}
-	if want := len(call.Texts) * call.Options.NumReturnSequences; len(generations) != want {
-		return nil, v2.Errorf(v2.Internal, "the model returned %d sequences instead of %d", len(generations), want)
-	}
-	return encoder.reply(generations)
+	return infer(ctx, c.TextInfo(), c.bind(g), req)
 }
 
-// InferStream answers a request in parts, each with the new text of one sequence.
+// InferStream is [InferStream] for a bare generator.
 func (c *GenerationCodec) InferStream(ctx context.Context, g Generator, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
-	call, encoder, err := c.prepare(req)
-	if err != nil {
-		return err
-	}
-	_, err = g.Generate(ctx, call, func(chunk Chunk) error {
-		if chunk.Text == "" && chunk.Finished == nil && !call.Options.Details {
-			return nil
-		}
-		part, err := encoder.part(chunk)
-		if err != nil {
-			return err
-		}
-		return send(part)
-	})
-	return err
+	return inferStream(ctx, c.TextInfo(), c.bind(g), req, send)
 }
 
-func (c *GenerationCodec) prepare(req *v2.InferRequest) (GenerateCall, *encoder, error) {
-	request, err := c.scope.read(req)
-	if err != nil {
-		return GenerateCall{}, nil, err
+func (c *GenerationCodec) bind(g Generator) respondFunc {
+	return func(ctx context.Context, req *Request, emit func(*Result, Chunk) error) (*Result, error) {
+		return c.Respond(ctx, g, req, emit)
 	}
-	call, err := c.resolve(request)
-	if err != nil {
-		return GenerateCall{}, nil, err
-	}
-	outputs, err := selectOutputs(req.Outputs, call.Options.Details)
-	if err != nil {
-		return GenerateCall{}, nil, err
-	}
-	call.Options.Details = hasOutput(outputs, detailsOutput)
-	return call, newEncoder(request, call.Options, outputs), nil
 }

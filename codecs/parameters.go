@@ -1,6 +1,9 @@
 package codecs
 
-import "slices"
+import (
+	"slices"
+	"sync"
+)
 
 // parameter declares one key that a request may set. Decoding, validation, the
 // JSON Schema and docs/parameters.md all come from these declarations.
@@ -26,11 +29,17 @@ type parameter struct {
 	description string
 }
 
-const taskTextGeneration = "text-generation"
+// The tasks of a [Generator]. All but the first are an encoder-decoder's.
+const (
+	TaskTextGeneration = "text-generation"
+	TaskText2Text      = "text2text-generation"
+	TaskSummarization  = "summarization"
+	TaskTranslation    = "translation"
+)
 
-var generative = []string{taskTextGeneration}
+var generative = []string{TaskTextGeneration, TaskText2Text, TaskSummarization, TaskTranslation}
 
-var parameterTable = slices.Concat(generationParameters, encoderParameters)
+var parameterTable = slices.Concat(generationParameters, constraintParameters, encoderParameters)
 
 var generationParameters = []parameter{
 	{
@@ -96,7 +105,27 @@ var generationParameters = []parameter{
 	{
 		name: "num_return_sequences", aliases: []string{"n"},
 		kind: integerKind, bounds: "gte=1", limit: limitReturnSequences, builtin: 1, tasks: generative,
-		description: "Sequences to return for each text. More than one needs sampling.",
+		description: "Sequences to return for each text. More than one needs sampling or as many beams.",
+	},
+	{
+		name: "best_of",
+		kind: integerKind, bounds: "gte=1", limit: limitReturnSequences, tasks: generative,
+		description: "Samples this many sequences and returns those of highest mean log-probability. It cannot be streamed.",
+	},
+	{
+		name: "num_beams",
+		kind: integerKind, bounds: "gte=1", limit: limitBeams, builtin: 1, tasks: generative,
+		description: "Above 1, searches this many continuations at once and returns the likeliest.",
+	},
+	{
+		name: "length_penalty",
+		kind: numberKind, bounds: "gte=-100,lte=100", builtin: 1.0, tasks: generative,
+		description: "A beam's score is divided by its length to this power: higher favours longer texts.",
+	},
+	{
+		name: "early_stopping",
+		kind: earlyStoppingKind, builtin: false, tasks: generative,
+		description: "Ends a beam search once num_beams texts are finished (true), or a better one is unlikely (false) or impossible (never).",
 	},
 	{
 		name: "repetition_penalty",
@@ -117,6 +146,31 @@ var generationParameters = []parameter{
 		name: "no_repeat_ngram_size",
 		kind: integerKind, bounds: "gte=0,lte=256", builtin: 0, tasks: generative,
 		description: "No run of this many tokens repeats, the prompt included. 0 is off.",
+	},
+	{
+		name: "logit_bias",
+		kind: logitBiasKind, limit: limitLogitBias, tasks: generative,
+		description: "Added to these tokens' logits, before the penalties.",
+	},
+	{
+		name: "bad_words_ids",
+		kind: tokenListsKind, limit: limitTokenLists, tasks: generative,
+		description: "Runs of tokens that are never generated.",
+	},
+	{
+		name: "suppress_tokens",
+		kind: tokenIDsKind, bounds: "gte=0", limit: limitTokenIDs, tasks: generative,
+		description: "Tokens that are never generated.",
+	},
+	{
+		name: "forced_bos_token_id",
+		kind: tokenIDsKind, bounds: "gte=0", limit: limitTokenIDs, tasks: generative,
+		description: "The token that must follow an encoder-decoder's start token, or a prompt of one token.",
+	},
+	{
+		name: "forced_eos_token_id",
+		kind: tokenIDsKind, bounds: "gte=0", limit: limitTokenIDs, tasks: generative,
+		description: "The token that must come last when the length runs out.",
 	},
 	{
 		name: "stop", aliases: []string{"stop_strings", "stop_sequences", "stop_sequence", "stop_words"},
@@ -146,11 +200,11 @@ var generationParameters = []parameter{
 	{
 		name: "truncate", aliases: []string{"truncation", "truncate_prompt_tokens"},
 		kind: truncationKind, bounds: "gte=1", builtin: false, tasks: generative,
-		description: "Keeps the end of a long prompt: this many tokens, or with true what the context leaves.",
+		description: "Cuts a long text to this many tokens, or with true to what the context leaves. A decoder keeps the end, an encoder-decoder the start.",
 	},
 	{
 		name: "return_full_text", aliases: []string{"echo"}, opposite: "exclude_input_in_output",
-		kind: booleanKind, builtin: true, tasks: []string{taskTextGeneration},
+		kind: booleanKind, builtin: true, tasks: []string{TaskTextGeneration},
 		description: "Starts the text with the prompt.",
 	},
 	{
@@ -162,6 +216,16 @@ var generationParameters = []parameter{
 		name: "details",
 		kind: booleanKind, builtin: false, tasks: generative,
 		description: "Adds the details output: each generated token and its log-probability.",
+	},
+	{
+		name: "top_n_tokens",
+		kind: integerKind, bounds: "gte=0,lte=20", builtin: 0, tasks: generative,
+		description: "Adds details, with this many of the likeliest tokens at each step.",
+	},
+	{
+		name: "decoder_input_details",
+		kind: booleanKind, builtin: false, tasks: generative,
+		description: "Adds details, with each token of the prompt and its log-probability.",
 	},
 }
 
@@ -182,6 +246,20 @@ type scope struct {
 	limits    Limits
 	// vocabSize is 0 when token ids have no known bound.
 	vocabSize int
+}
+
+// taskScopes spares each request the building of an allowlist.
+var taskScopes sync.Map
+
+// scopeOf is for reading a request, which needs no vocabulary.
+func scopeOf(task string, limits Limits) *scope {
+	shared, ok := taskScopes.Load(task)
+	if !ok {
+		shared, _ = taskScopes.LoadOrStore(task, newScope(task, Limits{}, 0))
+	}
+	s := *shared.(*scope)
+	s.limits = limits.withDefaults()
+	return &s
 }
 
 func newScope(task string, limits Limits, vocabSize int) *scope {

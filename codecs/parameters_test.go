@@ -171,6 +171,72 @@ var parameterCases = map[string]struct {
 		accepts: map[string]optionsChange{`true`: func(o *GenerateOptions) { o.EOSTokenIDs = nil }},
 		refuses: map[string]string{`[]`: "must be true or false, not []"},
 	},
+	"num_beams": {
+		accepts: map[string]optionsChange{
+			`16 | "16"`: func(o *GenerateOptions) { o.NumBeams, o.LengthPenalty = 16, 1 },
+			`1`:         func(*GenerateOptions) {},
+		},
+		refuses: map[string]string{`0`: "must be an integer of 1 or more", `17`: "exceeds the limit of 16 (--max-beams)"},
+	},
+	"length_penalty": {
+		beside:  `"num_beams": 2,`,
+		accepts: map[string]optionsChange{`-0.5`: func(o *GenerateOptions) { o.NumBeams, o.LengthPenalty = 2, -0.5 }},
+		refuses: map[string]string{`1e9 | "long"`: "must be a number from -100 to 100"},
+	},
+	"early_stopping": {
+		beside: `"num_beams": 2,`,
+		accepts: map[string]optionsChange{
+			`true | "True"`: func(o *GenerateOptions) { o.NumBeams, o.LengthPenalty, o.EarlyStopping = 2, 1, StopWhenEnoughFinished },
+			`"never"`:       func(o *GenerateOptions) { o.NumBeams, o.LengthPenalty, o.EarlyStopping = 2, 1, StopWhenUnableToImprove },
+			`false`:         func(o *GenerateOptions) { o.NumBeams, o.LengthPenalty = 2, 1 },
+		},
+		refuses: map[string]string{`"always" | {} | []`: `must be true, false or "never"`},
+	},
+	"best_of": {
+		beside: `"do_sample": true,`,
+		accepts: map[string]optionsChange{
+			`1`: withSampling(func(*GenerateOptions) {}),
+			`3`: withSampling(func(o *GenerateOptions) { o.NumReturnSequences, o.Details = 3, true }),
+		},
+		refuses: map[string]string{`0`: "must be an integer of 1 or more", `17`: "exceeds the limit of 16 (--max-return-sequences)"},
+	},
+	"logit_bias": {
+		accepts: map[string]optionsChange{
+			`{"5": -100, "6": 0.5} | "{\"5\": -100, \"6\": 0.5}"`: func(o *GenerateOptions) { o.LogitBias = map[int32]float32{5: -100, 6: 0.5} },
+		},
+		refuses: map[string]string{
+			`[5] | {"a": 1} | {"5": 101} | {"-1": 1} | "5"`: "must be an object from token ids to numbers from -100 to 100",
+			`{"100": 1}`: "is not one of this model's token ids",
+		},
+	},
+	"top_n_tokens": {
+		accepts: map[string]optionsChange{`20`: func(o *GenerateOptions) { o.TopTokens, o.Details = 20, true }, `0`: func(*GenerateOptions) {}},
+		refuses: map[string]string{`-1 | 21`: "must be an integer from 0 to 20"},
+	},
+	"decoder_input_details": {
+		accepts: map[string]optionsChange{`true`: func(o *GenerateOptions) { o.PromptDetails, o.Details = true, true }},
+		refuses: map[string]string{`7`: "must be true or false, not 7"},
+	},
+	"bad_words_ids": {
+		accepts: map[string]optionsChange{`[[5], [6, 7]] | "[[5], [6, 7]]"`: func(o *GenerateOptions) { o.BadWords = [][]int32{{5}, {6, 7}} }},
+		refuses: map[string]string{
+			`[5, 6] | 5 | [["a"]]`: "must be a list of lists of token ids",
+			`[[]]`:                 "cannot be empty",
+			`[[100]] | [[-1]]`:     "is not one of this model's token ids",
+		},
+	},
+	"suppress_tokens": {
+		accepts: map[string]optionsChange{`[5, 6]`: func(o *GenerateOptions) { o.SuppressTokens = []int32{5, 6} }},
+		refuses: map[string]string{`[100]`: "is not one of this model's token ids"},
+	},
+	"forced_bos_token_id": {
+		accepts: map[string]optionsChange{`0`: func(o *GenerateOptions) { o.ForcedBOS = []int32{0} }},
+		refuses: map[string]string{`100`: "is not one of this model's token ids"},
+	},
+	"forced_eos_token_id": {
+		accepts: map[string]optionsChange{`2 | [2]`: func(o *GenerateOptions) { o.ForcedEOS = []int32{2} }},
+		refuses: map[string]string{`"end"`: "must be a token id"},
+	},
 	"truncate": {
 		accepts: map[string]optionsChange{
 			`true | "True" | "longest_first"`: func(o *GenerateOptions) { o.Truncate = true },
@@ -269,7 +335,7 @@ func TestParameterSchemas(t *testing.T) {
 }
 
 func TestParameterDocs(t *testing.T) {
-	checkDocs(t, "generation", generationParameters)
+	checkDocs(t, "generation", slices.Concat(generationParameters, constraintParameters))
 	for _, task := range slices.Sorted(maps.Keys(encoderTasks)) {
 		own := slices.DeleteFunc(slices.Clone(encoderParameters), func(p parameter) bool {
 			return !slices.Contains(p.tasks, task) || slices.Equal(p.tasks, truncating)

@@ -16,7 +16,9 @@ type textRequest struct {
 	// unnested says that MLServer would have passed the pipeline a lone text
 	// rather than a list, which takes one level off the reply's nesting.
 	unnested bool
-	report   report
+	// fields are the top-level members that hold no parameters.
+	fields v2.Parameters
+	report report
 }
 
 // textNames pick out the text when a request has several BYTES inputs.
@@ -57,14 +59,17 @@ func (s *scope) read(req *v2.InferRequest) (*textRequest, error) {
 // readAround gathers the parameters, and leaves the text inputs to addText.
 func (s *scope) readAround(req *v2.InferRequest, textIndexes []int, addText func(*reader, v2.Tensor) error) (_ *textRequest, err error) {
 	r := reader{scope: s, contentType: contentTypeOf(req.Parameters, "")}
+	r.fields = v2.Parameters{}
 	if err := r.addAll(req.Parameters, "parameters", 0); err != nil {
 		return nil, err
 	}
 	for _, field := range argumentsOf(req.Fields, "") {
-		if !slices.Contains(bundleNames, field.name) {
-			r.ignore(field.name)
-		} else if err := r.addBundle(field.value, field.name, 0); err != nil {
-			return nil, err
+		if slices.Contains(bundleNames, field.name) {
+			if err := r.addBundle(field.value, field.name, 0); err != nil {
+				return nil, err
+			}
+		} else if !isProtocolKey(field.name) {
+			r.fields[field.name] = field.value
 		}
 	}
 	for i, input := range req.Inputs {
@@ -90,7 +95,7 @@ func (s *scope) findText(inputs []v2.Tensor) (int, error) {
 		switch {
 		case slices.Contains(textNames, input.Name) && !s.takesArgument(input.Name):
 			named = append(named, i)
-		case input.Datatype == v2.Bytes && !s.takesArgument(input.Name) && !isProtocolKey(input.Name):
+		case s.mayBeText(input):
 			others = append(others, i)
 		}
 	}

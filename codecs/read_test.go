@@ -146,14 +146,14 @@ func TestProtocolKeysAreNotReported(t *testing.T) {
 func TestStrayKeysAreReportedFromEveryPlace(t *testing.T) {
 	stop := textInput("stop", "x")
 	stop.Parameters = v2.Parameters{"on_input": true}
-	req := promptWith(t, `{}`, stop, oneElement("num_beams", int64(4)))
+	req := promptWith(t, `{}`, stop, oneElement("num_beam_groups", int64(4)))
 	req.Fields = kwargs(t, `{"max_new_tokens": 5, "user": "u", "inference_kwargs": {"in_kwargs": 1}}`)
 	req.Inputs[0].Parameters = v2.Parameters{"on_text": true}
 	req.Outputs = []v2.RequestedOutput{{Name: "output", Parameters: v2.Parameters{"classification": int64(2)}}}
 
 	call, reply := accepted(t, GenerationConfig{}, req)
 	assert.Zero(t, call.Options.MaxNewTokens)
-	assert.Equal(t, "max_new_tokens,user,on_input,classification,in_kwargs,on_text,num_beams", reply.Parameters["ignored_parameters"])
+	assert.Equal(t, "on_input,classification,max_new_tokens,user,in_kwargs,num_beam_groups,on_text", reply.Parameters["ignored_parameters"])
 	assert.Contains(t, reply.Parameters["warnings"], `misplaced parameter "max_new_tokens" (put it in the request's parameters)`)
 }
 

@@ -1,7 +1,9 @@
 package codecs
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"strings"
 	"unicode/utf16"
 
@@ -10,26 +12,34 @@ import (
 
 // encoder writes the reply to one request, whole or in parts.
 type encoder struct {
+	key     string
 	outputs []output
 	perText int
 	// parameters go out once, with the reply or its first part.
 	parameters v2.Parameters
 }
 
-func newEncoder(request *textRequest, options GenerateOptions, outputs []output) *encoder {
-	e := &encoder{outputs: outputs, parameters: v2.Parameters{}}
-	if !request.unnested {
-		e.perText = options.NumReturnSequences
+// resultKeys hold the text in the results of the pipelines that rename it.
+var resultKeys = map[string]string{TaskSummarization: "summary_text", TaskTranslation: "translation_text"}
+
+func resultKey(task string) string { return cmp.Or(resultKeys[task], "generated_text") }
+
+func newEncoder(task string, unnested bool, result *Result, requested []v2.RequestedOutput) (*encoder, error) {
+	outputs, err := selectOutputs(requested, result.Options.Details)
+	if err != nil {
+		return nil, err
 	}
-	request.report.addTo(e.parameters)
-	if options.DoSample {
-		e.parameters["seed"] = unsignedParameter(options.Seed)
+	e := &encoder{key: resultKey(task), outputs: outputs, parameters: v2.Parameters{}}
+	// An encoder-decoder's pipeline unwraps lists of one result.
+	if n := result.Options.NumReturnSequences; !unnested && (task == TaskTextGeneration || n > 1) {
+		e.perText = n
 	}
-	return e
+	maps.Copy(e.parameters, result.replyParameters())
+	return e, nil
 }
 
 func (e *encoder) reply(generations []Generation) (*v2.InferResponse, error) {
-	return e.encode(batch{sequences: generations, perText: e.perText})
+	return e.encode(batch{key: e.key, sequences: generations, perText: e.perText})
 }
 
 // part leaves the finish reason empty and the counts 0 until a sequence's last chunk.
@@ -40,7 +50,7 @@ func (e *encoder) part(chunk Chunk) (*v2.InferResponse, error) {
 	}
 	piece.Text, piece.Tokens = chunk.Text, []Token{chunk.Token}
 	e.parameters["index"] = int64(chunk.Index)
-	return e.encode(batch{sequences: []Generation{piece}, perText: e.perText, streamed: true})
+	return e.encode(batch{key: e.key, sequences: []Generation{piece}, perText: e.perText, streamed: true})
 }
 
 func (e *encoder) encode(b batch) (*v2.InferResponse, error) {

@@ -59,16 +59,6 @@ func (r *report) refuseIgnored() error {
 	return v2.Errorf(v2.Invalid, "%s; this model has strict_parameters set", strings.Join(r.explanations(), "; "))
 }
 
-// addTo writes strings, because not every client can read a list parameter.
-func (r *report) addTo(parameters v2.Parameters) {
-	if len(r.ignored) > 0 {
-		parameters["ignored_parameters"] = strings.Join(r.ignored, ",")
-	}
-	if warnings := slices.Concat(r.explanations(), r.warnings); len(warnings) > 0 {
-		parameters["warnings"] = strings.Join(warnings, "; ")
-	}
-}
-
 func (s *scope) whyIgnored(name string) string {
 	if s.allowlist[name] != nil {
 		return fmt.Sprintf("misplaced parameter %q (put it in the request's parameters)", name)

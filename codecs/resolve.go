@@ -31,31 +31,6 @@ func overlay(layers ...values) values {
 	return merged
 }
 
-// resolve validates a request and applies the defaults. It adds to the request's report.
-func (c *GenerationCodec) resolve(request *textRequest) (GenerateCall, error) {
-	requested, err := c.scope.decodeRequest(request, c.strict)
-	if err != nil {
-		return GenerateCall{}, err
-	}
-	options, err := resolveOptions(requested, c.defaults, &request.report)
-	return GenerateCall{Texts: request.texts, Options: options}, err
-}
-
-// decodeRequest validates a request's arguments, and reports or refuses the unknown ones.
-func (s *scope) decodeRequest(request *textRequest, strict bool) (values, error) {
-	requested, unknown, err := s.decode(request.arguments)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range unknown {
-		request.report.ignore(name, s)
-	}
-	if strict {
-		return requested, request.report.refuseIgnored()
-	}
-	return requested, nil
-}
-
 func resolveOptions(requested, defaults values, report *report) (GenerateOptions, error) {
 	v := overlay(defaults, requested)
 	options := GenerateOptions{
@@ -78,6 +53,10 @@ func resolveOptions(requested, defaults values, report *report) (GenerateOptions
 		FrequencyPenalty:  valueOf[float64](v, "frequency_penalty"),
 		PresencePenalty:   valueOf[float64](v, "presence_penalty"),
 		NoRepeatNgramSize: valueOf[int](v, "no_repeat_ngram_size"),
+		BadWords:          valueOf[[][]int32](v, "bad_words_ids"),
+		SuppressTokens:    valueOf[[]int32](v, "suppress_tokens"),
+		ForcedBOS:         valueOf[[]int32](v, "forced_bos_token_id"),
+		ForcedEOS:         valueOf[[]int32](v, "forced_eos_token_id"),
 
 		EOSTokenIDs: resolveEndTokens(v),
 		Stop:        slices.Clone(valueOf[[]string](v, "stop")),
@@ -89,19 +68,23 @@ func resolveOptions(requested, defaults values, report *report) (GenerateOptions
 		ReturnFullText:            valueOf[bool](v, "return_full_text"),
 		CleanUpTokenizationSpaces: valueOf[bool](v, "clean_up_tokenization_spaces"),
 		Details:                   valueOf[bool](v, "details"),
+
+		LogitBias:     valueOf[map[int32]float32](v, "logit_bias"),
+		TopTokens:     valueOf[int](v, "top_n_tokens"),
+		PromptDetails: valueOf[bool](v, "decoder_input_details"),
 	}
+	options.Details = options.Details || options.PromptDetails || options.TopTokens > 0
 	if v.has("max_time") {
 		options.MaxTime = max(time.Nanosecond, time.Duration(valueOf[float64](v, "max_time")*float64(time.Second)))
 	}
 	if options.TopP == 0 { // In transformers this leaves the likeliest token.
 		options.TopK, options.TopP = 1, 1
 	}
-	if !options.DoSample && options.NumReturnSequences > 1 {
-		if requested.has("num_return_sequences") {
-			return options, v2.Errorf(v2.Invalid, "num_return_sequences: %d needs sampling, since greedy decoding has one result; "+
-				"set do_sample to true and a temperature above 0", options.NumReturnSequences)
-		}
-		options.NumReturnSequences = 1
+	if err := resolveSearch(&options, requested, v, report); err != nil {
+		return options, err
+	}
+	if err := resolveConstraint(&options, requested, v); err != nil {
+		return options, err
 	}
 	err := reconcileLengths(&options, requested, report)
 	return options, err

@@ -108,10 +108,10 @@ func TestUnknownParametersAreReported(t *testing.T) {
 	options, reported := layers{request: parameters}.resolve(t)
 	assert.False(t, options.DoSample)
 	assert.Equal(t, v2.Parameters{
-		"ignored_parameters": "x,maxNewTokens,repetition,sequence_bias,temprature",
-		"warnings": `unknown parameter "x"; unknown parameter "maxNewTokens" (did you mean max_new_tokens?); ` +
+		"ignored_parameters": "maxNewTokens,repetition,sequence_bias,temprature,x",
+		"warnings": `unknown parameter "maxNewTokens" (did you mean max_new_tokens?); ` +
 			`unknown parameter "repetition" (did you mean repetition_penalty?); unknown parameter "sequence_bias"; ` +
-			`unknown parameter "temprature" (did you mean temperature?)`,
+			`unknown parameter "temprature" (did you mean temperature?); unknown parameter "x"`,
 	}, reported)
 	assert.Equal(t, reported["warnings"].(string)+"; this model has strict_parameters set",
 		refusal(t, GenerationConfig{Strict: true}, promptWith(t, parameters)))
@@ -145,8 +145,8 @@ func TestUnsupportedDefaults(t *testing.T) {
 		"_from_model_config": true, "transformers_version": "4.42.3", "bos_token_id": 1, "pad_token_id": -1, "use_cache": true,
 		"num_beams": 1, "eta_cutoff": 0.0, "bad_words_ids": null, "begin_suppress_tokens": [], "token_healing": false, "min_p": null,
 		"eos_token_id": [2, 50256, 7], "stop_strings": ["x"],
-		"suppress_tokens": [5], "forced_eos_token_id": 0, "epsilon_cutoff": 0.001, "top_p": 7}`)}
-	assert.Equal(t, []string{"epsilon_cutoff", "forced_eos_token_id", "suppress_tokens", "top_p"}, generationCodec(t, config).UnsupportedDefaults())
+		"sequence_bias": [5], "num_beam_groups": 2, "epsilon_cutoff": 0.001, "top_p": 7}`)}
+	assert.Equal(t, []string{"epsilon_cutoff", "num_beam_groups", "sequence_bias", "top_p"}, generationCodec(t, config).UnsupportedDefaults())
 	call, _ := accepted(t, config, promptWith(t, `{}`))
 	assert.Equal(t, []any{[]int32{2, 7}, []string{"x"}, 1.0}, []any{call.Options.EOSTokenIDs, call.Options.Stop, call.Options.TopP})
 

@@ -32,6 +32,8 @@ type Options struct {
 
 	// Task, Device and DType apply where a model's settings give none.
 	Task, Device, DType string
+	// DefaultModel answers the routes that name no model, where its task fits.
+	DefaultModel string
 	// Name and Version are the server's metadata.
 	Name, Version string
 

@@ -33,6 +33,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.rawOutputs, "grpc-raw-outputs", false, "send raw gRPC contents even when the request's were typed")
 
 	f.modelFlags.register(flags)
+	flags.StringVar(&f.repository.DefaultModel, "default-model", "", "model for the routes that name none (default the only one that fits)")
 	countVar(flags, &f.host.Threads, "threads", 0, 0, "threads that a model computes on (default the CPU quota)")
 	flags.BoolVar(&f.repository.SkipStartupLoad, "skip-startup-load", false, "load no model until the repository API asks")
 	flags.BoolVar(&f.repository.DisableLoadAPI, "disable-load-api", false, "refuse to load and unload models over the API")
@@ -49,6 +50,7 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	countVar(flags, &f.host.MaxQueue, "max-queue", 256, 1, "sequences or calls that may wait for a model")
 	countVar(flags, &f.text.Limits.MaxTexts, "max-texts", 1024, 1, "texts in a request")
 	countVar(flags, &f.text.Limits.MaxReturnSequences, "max-return-sequences", 16, 1, "sequences returned for a text")
+	countVar(flags, &f.text.Limits.MaxBeams, "max-beams", 16, 1, "beams in a search")
 	countVar(flags, &f.text.Limits.MaxStopStrings, "max-stop-strings", 16, 1, "stop strings in a request")
 
 	f.limits = v2.Limits{}.WithDefaults()

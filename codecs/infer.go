@@ -1,0 +1,162 @@
+package codecs
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Infer answers a V2 request with model's Respond, in one reply.
+func Infer(ctx context.Context, model TextModel, req *v2.InferRequest) (*v2.InferResponse, error) {
+	return infer(ctx, model.TextInfo(), model.Respond, req)
+}
+
+// InferStream answers a V2 request with model's Respond. A model that generates
+// answers in parts, each with the new text of one sequence.
+func InferStream(ctx context.Context, model TextModel, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
+	return inferStream(ctx, model.TextInfo(), model.Respond, req, send)
+}
+
+type respondFunc func(context.Context, *Request, func(*Result, Chunk) error) (*Result, error)
+
+func infer(ctx context.Context, info TextInfo, respond respondFunc, req *v2.InferRequest) (*v2.InferResponse, error) {
+	request, unnested, err := readRequest(info, req)
+	if err != nil {
+		return nil, err
+	}
+	result, err := respond(ctx, request, nil)
+	switch {
+	case err != nil:
+		return nil, err
+	case result.Value != nil:
+		return valueReply(result)
+	case encoderTasks[info.Task] != nil:
+		return encoderTasks[info.Task].reply(result, req.Outputs)
+	}
+	e, err := newEncoder(info.Task, unnested, result, req.Outputs)
+	if err != nil {
+		return nil, err
+	}
+	return e.reply(result.Generations)
+}
+
+func inferStream(ctx context.Context, info TextInfo, respond respondFunc, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
+	sendWhole := func(reply *v2.InferResponse, err error) error {
+		if err != nil {
+			return err
+		}
+		return send(reply)
+	}
+	if !slices.Contains(generative, info.Task) {
+		return sendWhole(infer(ctx, info, respond, req))
+	}
+	request, unnested, err := readRequest(info, req)
+	if err != nil {
+		return err
+	}
+	var e *encoder
+	result, err := respond(ctx, request, func(result *Result, chunk Chunk) (err error) {
+		if result.Value != nil || chunk.Text == "" && chunk.Finished == nil && !result.Options.Details {
+			return nil
+		}
+		if e == nil {
+			if e, err = newEncoder(info.Task, unnested, result, req.Outputs); err != nil {
+				return err
+			}
+		}
+		return sendWhole(e.part(chunk))
+	})
+	if err != nil || e != nil || result.Value == nil {
+		return err
+	}
+	return sendWhole(valueReply(result))
+}
+
+// readRequest also says whether a generator's reply is one level less nested.
+func readRequest(info TextInfo, req *v2.InferRequest) (_ *Request, unnested bool, err error) {
+	s, task := scopeOf(info.Task, info.Limits), encoderTasks[info.Task]
+	var text *textRequest
+	request := &Request{}
+	switch hasText := slices.ContainsFunc(req.Inputs, s.mayBeText); {
+	case info.HasHandler && !hasText:
+		text, err = s.readAround(req, nil, nil)
+	case task != nil:
+		var pairs *encoderRequest
+		if text, pairs, err = task.inputs.read(s, req); err == nil {
+			request.Inputs, request.Lone = convertAll(pairs.pairs, task.inputs.item), pairs.lone
+		}
+	default:
+		if text, err = s.read(req); err == nil {
+			request.Inputs = convertAll(text.texts, func(text string) any { return text })
+			request.Lone = text.unnested && len(text.texts) == 1
+		}
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	request.Fields, request.report = text.fields, text.report
+	request.setArguments(text.arguments, s)
+
+	// An unknown output is refused before the model runs.
+	if task != nil {
+		_, err = task.selectOutputs(req.Outputs)
+	} else {
+		var outputs []output
+		outputs, err = selectOutputs(req.Outputs, false)
+		request.wantsTokens = hasOutput(outputs, detailsOutput)
+	}
+	return request, text.unnested, err
+}
+
+func (s *scope) mayBeText(input v2.Tensor) bool {
+	return input.Datatype == v2.Bytes && !s.takesArgument(input.Name) && !isProtocolKey(input.Name)
+}
+
+// item is the inverse of readItem.
+func (t textInputs) item(pair Pair) any {
+	switch {
+	case t.partnerLeads:
+		return object{t.partner: pair.First, t.mainKey(): pair.Second}
+	case pair.Second != "":
+		return object{t.mainKey(): pair.First, t.partner: pair.Second}
+	default:
+		return pair.First
+	}
+}
+
+// valueReply spreads a list over the output's elements, as MLServer does.
+func valueReply(result *Result) (*v2.InferResponse, error) {
+	var elements []json.RawMessage
+	if json.Unmarshal(result.Value, &elements) != nil || elements == nil {
+		elements = []json.RawMessage{result.Value}
+	}
+	tensor, err := jsonList(elements)()
+	if err != nil {
+		return nil, fmt.Errorf("encoding the handler's value: %w", err)
+	}
+	tensor.Name, tensor.Parameters = pipelineOutput.name, pipelineOutput.parameters()
+	return &v2.InferResponse{Outputs: []v2.Tensor{tensor}, Parameters: result.replyParameters()}, nil
+}
+
+// replyParameters are strings, because not every client can read a list
+// parameter. They are nil when there is nothing to say.
+func (r *Result) replyParameters() v2.Parameters {
+	parameters := v2.Parameters{}
+	if len(r.Ignored) > 0 {
+		parameters["ignored_parameters"] = strings.Join(r.Ignored, ",")
+	}
+	if len(r.Warnings) > 0 {
+		parameters["warnings"] = strings.Join(r.Warnings, "; ")
+	}
+	if r.Options.DoSample {
+		parameters["seed"] = unsignedParameter(r.Options.Seed)
+	}
+	if len(parameters) == 0 {
+		return nil
+	}
+	return parameters
+}

@@ -1,0 +1,162 @@
+// Package route has what the HTTP routes of the APIs other than V2 share:
+// reading a JSON body, and writing a reply, whole or as events.
+package route
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+
+	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rest"
+)
+
+// maxValues bounds a body's values, which take far more memory than their text.
+const maxValues = 1 << 20
+
+// API is how one API reads requests and reports errors.
+type API struct {
+	Limits v2.Limits
+	// Logger gets internal errors. The default is [slog.Default].
+	Logger *slog.Logger
+	// Failure gives an error's status and body.
+	Failure func(error) (status int, body any)
+}
+
+// Handler writes a reply, or else returns an error before it has written any.
+type Handler func(http.ResponseWriter, *http.Request) error
+
+// Routes serves handle at path, and at /models/{name} followed by path.
+func (a API) Routes(method, path string, handle Handler) []rest.Route {
+	named := "/models/{name}"
+	if path != "/" {
+		named += path
+	}
+	handler := a.Handler(handle)
+	return []rest.Route{{Method: method, Path: path, Handler: handler}, {Method: method, Path: named, Handler: handler}}
+}
+
+// Handler reports handle's error in the API's form.
+func (a API) Handler(handle Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := handle(w, r); err != nil {
+			a.Log(r, err)
+			status, body := a.Failure(err)
+			if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+				w.Header().Set("Retry-After", "1")
+			}
+			_ = WriteJSON(w, status, body) // An error's body always encodes.
+		}
+	})
+}
+
+// Log records err if it is the server's own fault.
+func (a API) Log(r *http.Request, err error) {
+	if v2.KindOf(err) == v2.Internal {
+		cmp.Or(a.Logger, slog.Default()).Error("request failed", "path", r.URL.Path, "error", err)
+	}
+}
+
+// ModelName is empty unless the path names a model.
+func ModelName(r *http.Request) string { return r.PathValue("name") }
+
+// ReadJSON parses the body whatever its Content-Type, since curl -d calls it a
+// form. It also returns the JSON text, without a byte order mark.
+func (a API) ReadJSON(r *http.Request) (any, json.RawMessage, error) {
+	data, err := io.ReadAll(r.Body)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, nil, v2.Errorf(v2.Invalid, "the request has no body: send a JSON object")
+	}
+	if err := checkSize(data, a.Limits.WithDefaults().MaxJSONDepth); err != nil {
+		return nil, nil, err
+	}
+	value, err := v2.ParseJSON(data)
+	return value, bytes.TrimPrefix(data, []byte("\uFEFF")), err
+}
+
+// ReadObject is ReadJSON for a body that must be an object.
+func (a API) ReadObject(r *http.Request) (v2.Parameters, error) {
+	value, _, err := a.ReadJSON(r)
+	if err != nil {
+		return nil, err
+	}
+	return AsObject("the body", value)
+}
+
+// AsObject takes null for an empty object.
+func AsObject(name string, value any) (v2.Parameters, error) {
+	switch object := value.(type) {
+	case nil:
+		return v2.Parameters{}, nil
+	case map[string]any:
+		return object, nil
+	default:
+		return nil, v2.Errorf(v2.Invalid, "%s must be a JSON object, not %s", name, Describe(value))
+	}
+}
+
+// Take removes a member from an object. It is nil if there is none.
+func Take(object v2.Parameters, name string) any {
+	value := object[name]
+	delete(object, name)
+	return value
+}
+
+// TakeBool is Take for a flag that is false unless set.
+func TakeBool(object v2.Parameters, name string) (bool, error) {
+	value := Take(object, name)
+	flag, ok := value.(bool)
+	if !ok && value != nil {
+		return false, v2.Errorf(v2.Invalid, "%s: must be true or false, not %s", name, Describe(value))
+	}
+	return flag, nil
+}
+
+// Describe writes a caller's value for a message: short, and on one line.
+func Describe(value any) string {
+	switch v := value.(type) {
+	case nil:
+		return "null"
+	case string:
+		return fmt.Sprintf("%.60q", v)
+	case []any:
+		return "a list"
+	case map[string]any:
+		return "an object"
+	default:
+		return fmt.Sprint(v)
+	}
+}
+
+// checkSize leaves the syntax to the parser.
+func checkSize(data []byte, maxDepth int) error {
+	values, depth, inString := 0, 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case inString:
+		case c == ']' || c == '}':
+			depth--
+		case c == '[' || c == '{':
+			if depth++; depth > maxDepth {
+				return v2.Errorf(v2.Invalid, "the JSON is nested more than %d levels deep (--max-json-depth)", maxDepth)
+			}
+			fallthrough
+		case c == ',':
+			if values++; values > maxValues {
+				return v2.Errorf(v2.TooLarge, "the JSON holds more than %d values; split the request", maxValues)
+			}
+		}
+	}
+	return nil
+}

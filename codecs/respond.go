@@ -1,0 +1,134 @@
+package codecs
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// ChatRenderer is a [Generator] that can make a prompt of a chat.
+type ChatRenderer interface {
+	// RenderChat applies the model's template to req.Messages. The prompt has
+	// its own special tokens.
+	RenderChat(ctx context.Context, req *Request) (string, error)
+}
+
+// Respond is [TextModel]'s, for a model that generates with g.
+func (c *GenerationCodec) Respond(ctx context.Context, g Generator, req *Request, emit func(*Result, Chunk) error) (*Result, error) {
+	result, bestOf, err := c.resolve(req)
+	if err != nil {
+		return nil, err
+	}
+	call := GenerateCall{Options: result.Options}
+	if call.Texts, err = c.prompts(ctx, g, req); err != nil {
+		return nil, err
+	}
+	if bestOf > call.Options.NumReturnSequences {
+		if emit != nil {
+			return nil, v2.Errorf(v2.Invalid, "best_of: %d cannot be streamed, since the best is known only at the end", bestOf)
+		}
+		call.Options.NumReturnSequences, call.Options.Details = bestOf, true
+	}
+	var emitChunk func(Chunk) error
+	if emit != nil {
+		emitChunk = func(chunk Chunk) error { return emit(result, chunk) }
+	}
+	if result.Generations, err = g.Generate(ctx, call, emitChunk); err != nil {
+		return nil, err
+	}
+	if want := len(call.Texts) * call.Options.NumReturnSequences; len(result.Generations) != want {
+		return nil, v2.Errorf(v2.Internal, "the model returned %d sequences instead of %d", len(result.Generations), want)
+	}
+	if bestOf > result.Options.NumReturnSequences {
+		result.keepBest(bestOf)
+	}
+	return result, nil
+}
+
+// modelTokenDefaults are part of a model's vocabulary more than of its style.
+var modelTokenDefaults = []string{"eos_token_id", "forced_bos_token_id", "suppress_tokens", "bad_words_ids"}
+
+// resolve validates a request's parameters and applies the defaults.
+func (c *GenerationCodec) resolve(req *Request) (_ *Result, bestOf int, _ error) {
+	requested, apiDefaults, report, err := c.scope.decodeRequest(req, c.strict)
+	if err != nil {
+		return nil, 0, err
+	}
+	modelDefaults := c.modelDefaults
+	if req.SkipModelDefaults {
+		modelDefaults = maps.Clone(modelDefaults)
+		maps.DeleteFunc(modelDefaults, func(name string, _ any) bool { return !slices.Contains(modelTokenDefaults, name) })
+	}
+	defaults := overlay(c.scope.builtin, apiDefaults, modelDefaults, c.settings)
+	if req.Messages != nil {
+		defaults["return_full_text"] = false
+	}
+	options, err := resolveOptions(requested, defaults, report)
+	if err != nil {
+		return nil, 0, err
+	}
+	options.Details = options.Details || req.wantsTokens
+	options.NoSpecialTokens = req.Messages != nil
+
+	bestOf = cmp.Or(valueOf[int](requested, "best_of"), valueOf[int](defaults, "best_of"))
+	switch n := options.NumReturnSequences; {
+	case !requested.has("best_of") && !options.DoSample:
+		bestOf = 0
+	case bestOf > 1 && !options.DoSample:
+		return nil, 0, v2.Errorf(v2.Invalid, "best_of: %d needs sampling; set do_sample to true and a temperature above 0", bestOf)
+	case requested.has("best_of") && bestOf > 1 && bestOf < n:
+		return nil, 0, v2.Errorf(v2.Invalid, "num_return_sequences: %d exceeds best_of, which is %d", n, bestOf)
+	}
+	result := report.result(c.task)
+	result.Options = options
+	return result, bestOf, nil
+}
+
+func (c *GenerationCodec) prompts(ctx context.Context, g Generator, req *Request) ([]string, error) {
+	if req.Messages == nil {
+		pairs, err := textInputs{}.pairsOf(req, c.scope)
+		return convertAll(pairs, func(p Pair) string { return p.First }), err
+	}
+	renderer, ok := g.(ChatRenderer)
+	switch {
+	case len(req.Inputs) > 0:
+		return nil, v2.Errorf(v2.Invalid, "the request has both texts and messages: send one or the other")
+	case !ok:
+		return nil, v2.Errorf(v2.Invalid, "this model has no chat template: send a text in place of messages")
+	}
+	prompt, err := renderer.RenderChat(ctx, req)
+	return []string{prompt}, err
+}
+
+// pairsOf validates a request's inputs. A lone text is a pair's first.
+func (t textInputs) pairsOf(req *Request, s *scope) ([]Pair, error) {
+	if err := s.checkTextCount(len(req.Inputs), "inputs"); err != nil {
+		return nil, err
+	}
+	pairs, err := t.readItems(req.Inputs)
+	if err != nil {
+		return nil, v2.Errorf(v2.Invalid, "inputs: %w", err)
+	}
+	return pairs, s.checkTextCount(len(pairs), "inputs")
+}
+
+// keepBest ranks each input's candidates by their mean log-probability.
+func (r *Result) keepBest(candidates int) {
+	all, n := r.Generations, r.Options.NumReturnSequences
+	r.Generations = nil
+	for group := range slices.Chunk(all, candidates) {
+		best(group, 0, meanLogprob)
+		r.Generations, r.RunnersUp = append(r.Generations, group[:n]...), append(r.RunnersUp, group[n:])
+	}
+}
+
+func meanLogprob(g Generation) float32 {
+	var sum float64
+	for _, token := range g.Tokens {
+		sum += float64(token.Logprob)
+	}
+	return float32(sum / float64(max(1, len(g.Tokens))))
+}

@@ -1,0 +1,189 @@
+package huggingface
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/encoder"
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const (
+	// sequencesPerText bounds how far windows and candidate labels may multiply
+	// the most texts that a request may have.
+	sequencesPerText = 16
+	// maxCallBytes bounds the text to tokenize, in which a query or a premise
+	// counts once for each text that it is paired with.
+	maxCallBytes = 256 << 20
+	// maxCallValues bounds the hidden states or logits held for one call.
+	maxCallValues = 1 << 26
+)
+
+// encoderModel is what every loaded encoder has. Tokenizing and each task's own
+// work run on the caller's goroutine, and never hold up a batch.
+type encoderModel struct {
+	*resources
+	// outer is the model that embeds this one, and has the task's typed call.
+	outer     runtimes.Model
+	codec     *codecs.EncoderCodec
+	tokenizer *tokenizer.Tokenizer
+	batcher   *encoder.Batcher
+	task      string
+	source    string
+	maxQueue  int
+	device    ort.Device
+	shape     graph.EncoderShape
+	// limit is the most tokens in a sequence, and maxSequences the most of those in a call.
+	limit, maxSequences int
+}
+
+func (m *encoderModel) Info() runtimes.Info {
+	return runtimes.Info{
+		Platform: "huggingface", Task: m.task, Device: m.device.String(),
+		Inputs: m.codec.Inputs(), Outputs: m.codec.Outputs(),
+	}
+}
+
+func (m *encoderModel) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+	return m.codec.Infer(ctx, m.outer, req)
+}
+
+func (m *encoderModel) Counts() runtimes.Counts { return m.batcher.Counts() }
+
+// warmUp runs a padded batch, so that the first caller pays for no lazy set-up,
+// and a graph that cannot run fails the load.
+func (m *encoderModel) warmUp(ctx context.Context) error {
+	var sequences []encoder.Sequence
+	for _, text := range []string{"a", "a a a"} {
+		ids := m.tokenizer.IDs(text, true)
+		sequence, err := m.sequence(tokenizer.Encoding{IDs: ids[:min(len(ids), m.limit)]})
+		if err != nil {
+			return fmt.Errorf("the tokenizer does not suit the model: %w", err)
+		}
+		sequences = append(sequences, sequence)
+	}
+	if _, err := m.batcher.Run(ctx, sequences); err != nil {
+		return fmt.Errorf("warm up: %w", err)
+	}
+	return nil
+}
+
+// each calls prepare for every one of a call's texts, once the queue is known to
+// have room. An error from it is the text's fault.
+func (m *encoderModel) each(ctx context.Context, texts int, prepare func(i int) error) error {
+	if err := m.batcher.CheckQueue(texts); err != nil {
+		return err
+	}
+	for i := range texts {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := prepare(i); err != nil && texts > 1 {
+			return v2.Errorf(v2.Invalid, "text %d: %w", i, err)
+		} else if err != nil {
+			return v2.Errorf(v2.Invalid, "%w", err)
+		}
+	}
+	return nil
+}
+
+// encode tokenizes one text or a pair, and refuses it if it is too long and may not be cut.
+func (m *encoderModel) encode(cut codecs.Truncation, strategy tokenizer.Strategy, texts ...string) (tokenizer.Encoding, error) {
+	if cut.Enabled {
+		return m.tokenizer.EncodeTruncated(m.truncation(cut, strategy), true, texts...)
+	}
+	var e tokenizer.Encoding
+	if len(texts) == 1 {
+		e = m.tokenizer.Encode(texts[0], true)
+	} else {
+		e = m.tokenizer.EncodePair(texts[0], texts[1], true)
+	}
+	if len(e.IDs) > m.limit {
+		return e, fmt.Errorf("the input's %d tokens exceed the model's limit of %d; shorten it or set truncate", len(e.IDs), m.limit)
+	}
+	return e, nil
+}
+
+func (m *encoderModel) truncation(cut codecs.Truncation, strategy tokenizer.Strategy) tokenizer.Truncation {
+	return tokenizer.Truncation{MaxLength: min(cmp.Or(cut.Tokens, m.limit), m.limit), Strategy: strategy, KeepEnd: cut.Left}
+}
+
+// encodeSequence is encode for a task that needs no offsets.
+func (m *encoderModel) encodeSequence(cut codecs.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, error) {
+	e, err := m.encode(cut, strategy, texts...)
+	if err != nil {
+		return encoder.Sequence{}, err
+	}
+	return m.sequence(e)
+}
+
+// windows covers a long text, or pair, with overlapping sequences. before counts
+// those that the call has already.
+func (m *encoderModel) windows(limit tokenizer.Truncation, before int, texts ...string) ([]tokenizer.Encoding, error) {
+	windows, count, err := m.tokenizer.EncodeWindows(limit, true, texts...)
+	if err == nil {
+		err = m.checkSequences(before + count)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return slices.Collect(windows), nil
+}
+
+func (m *encoderModel) checkSequences(count int) error {
+	if count > m.maxSequences {
+		return v2.Errorf(v2.Invalid, "the request needs %d runs of the model, which exceeds the limit of %d (%d times --max-texts); split it",
+			count, m.maxSequences, sequencesPerText)
+	}
+	return nil
+}
+
+func checkPairs(pairs []codecs.Pair) error {
+	size := 0
+	for _, pair := range pairs {
+		size += len(pair.First) + len(pair.Second)
+	}
+	if size > maxCallBytes {
+		return v2.Errorf(v2.Invalid, "the request's pairs hold %d bytes of text in all, which exceeds the limit of %d; split it", size, maxCallBytes)
+	}
+	return nil
+}
+
+// sequence wants every token's row.
+func (m *encoderModel) sequence(e tokenizer.Encoding) (encoder.Sequence, error) {
+	if len(e.IDs) == 0 {
+		return encoder.Sequence{}, errors.New("the text has no tokens")
+	}
+	if i := slices.IndexFunc(e.IDs, func(id int32) bool { return id < 0 || int(id) >= m.shape.Vocabulary }); i >= 0 {
+		return encoder.Sequence{}, fmt.Errorf("the token %q (id %d) is in the tokenizer but not among the model's %d embeddings; leave it out",
+			m.tokenizer.Token(e.IDs[i]), e.IDs[i], m.shape.Vocabulary)
+	}
+	if e.TypeIDs == nil || m.shape.TokenTypes < 2 {
+		e.TypeIDs = make([]int32, len(e.IDs))
+	}
+	return encoder.Sequence{IDs: e.IDs, Types: e.TypeIDs}, nil
+}
+
+// run refuses sequences whose rows would hold more than so many values.
+func (m *encoderModel) run(ctx context.Context, sequences []encoder.Sequence, maxValues int) ([][]float32, error) {
+	rows := len(sequences)
+	if !m.shape.Mean {
+		rows = 0
+		for _, s := range sequences {
+			rows += s.Rows()
+		}
+	}
+	if rows*m.shape.Width > maxValues {
+		return nil, v2.Errorf(v2.Invalid, "the request needs %d rows of %d values, which exceeds the limit of %d values; split it",
+			rows, m.shape.Width, maxValues)
+	}
+	return m.batcher.Run(ctx, sequences)
+}

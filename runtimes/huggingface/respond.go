@@ -1,0 +1,66 @@
+package huggingface
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+var (
+	_ codecs.TextModel = (*generator)(nil)
+	_ codecs.TextModel = (*encoderModel)(nil)
+)
+
+// maxTokenizeBytes bounds a text that is tokenized for its own sake, since each
+// token's entry takes far more memory than its text.
+const maxTokenizeBytes = 2 << 20
+
+func (g *generator) TextInfo() codecs.TextInfo {
+	info := g.codec.TextInfo()
+	info.Source = g.source
+	info.MaxInputTokens = cmp.Or(g.limits.MaxSource, g.limits.MaxContext-1)
+	info.MaxTotalTokens = g.limits.MaxSource + g.limits.MaxContext
+	info.MaxConcurrent = g.limits.MaxSequences + g.limits.MaxQueue
+	return info
+}
+
+func (g *generator) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
+	return g.codec.Respond(ctx, g, req, emit)
+}
+
+func (g *generator) Tokenize(text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
+	return tokenSpans(g.tokenizer, text, addSpecialTokens)
+}
+
+func (m *encoderModel) TextInfo() codecs.TextInfo {
+	info := m.codec.TextInfo()
+	info.Source, info.MaxInputTokens, info.MaxTotalTokens, info.MaxConcurrent = m.source, m.limit, m.limit, m.maxQueue
+	return info
+}
+
+func (m *encoderModel) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
+	return m.codec.Respond(ctx, m.outer, req)
+}
+
+func (m *encoderModel) Tokenize(text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
+	return tokenSpans(m.tokenizer, text, addSpecialTokens)
+}
+
+func tokenSpans(t *tokenizer.Tokenizer, text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
+	if len(text) > maxTokenizeBytes {
+		return nil, v2.Errorf(v2.TooLarge, "the text has %d bytes, and one to tokenize may have %d; split it", len(text), maxTokenizeBytes)
+	}
+	encoding := t.Encode(text, addSpecialTokens)
+	spans := make([]codecs.TokenSpan, len(encoding.IDs))
+	for i, id := range encoding.IDs {
+		at := encoding.Offsets[i]
+		spans[i] = codecs.TokenSpan{ID: id, Text: text[at.Start:at.End], Start: at.Start, End: at.End, Special: t.IsSpecial(id)}
+		if encoding.SpecialMask[i] {
+			spans[i].Text = t.Token(id)
+		}
+	}
+	return spans, nil
+}
