@@ -34,6 +34,9 @@ func statusOf(err error) int {
 	if e, ok := errors.AsType[statusError](err); ok {
 		return e.status
 	}
+	if e, ok := errors.AsType[*v2.StatusError](err); ok {
+		return e.Status
+	}
 	return v2.KindOf(err).HTTPStatus()
 }
 

@@ -1,0 +1,14 @@
+package v2
+
+// StatusError is an error whose HTTP status was chosen by a model's handler.
+// Every HTTP API answers with that status rather than its own. Its kind, and so
+// its gRPC code, is that of [KindOfHTTPStatus].
+type StatusError struct {
+	Status  int
+	Message string
+}
+
+func (e *StatusError) Error() string { return e.Message }
+
+// Unwrap gives the error its kind.
+func (e *StatusError) Unwrap() error { return Errorf(KindOfHTTPStatus(e.Status), "%s", e.Message) }
