@@ -131,9 +131,11 @@ func (m leasedTextModel) TextInfo() codecs.TextInfo {
 
 func (m leasedTextModel) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (result *codecs.Result, err error) {
 	began := time.Now()
-	err = m.repository.guard(m.instance.Name, func() (err error) {
-		result, err = m.TextModel.Respond(ctx, req, emit)
-		return err
+	err = m.repository.intercept(ctx, &Call{Model: &m.instance.LoadedModel}, func(ctx context.Context) error {
+		return m.repository.guard(m.instance.Name, func() (err error) {
+			result, err = m.TextModel.Respond(ctx, req, emit)
+			return err
+		})
 	})
 	m.instance.stats.record(m.instance, &v2.InferRequest{}, began, err)
 	return result, err

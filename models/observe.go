@@ -18,25 +18,23 @@ type Call struct {
 // run's error or one that wraps it.
 type Interceptor func(ctx context.Context, call *Call, run func(context.Context) error) error
 
-// withModel leases a model for as long as run takes. Every call to a model
-// goes through it, so that every call is intercepted.
+// withModel leases a model for as long as run takes, and gives run the reply's id.
 func (r *Repository) withModel(ctx context.Context, name, version, id string, run func(ctx context.Context, in *instance, id string) error) error {
-	call := Call{ID: id}
+	call := &Call{ID: id}
 	in, err := r.lease(name, version)
-	if err == nil {
-		defer in.release()
-		call.Model = &in.LoadedModel
+	if err != nil {
+		return r.intercept(ctx, call, func(context.Context) error { return err })
 	}
-	proceed := func(ctx context.Context) error {
-		if err != nil {
-			return err
-		}
-		return run(ctx, in, replyID(call.ID))
-	}
+	defer in.release()
+	call.Model = &in.LoadedModel
+	return r.intercept(ctx, call, func(ctx context.Context) error { return run(ctx, in, replyID(call.ID)) })
+}
+
+func (r *Repository) intercept(ctx context.Context, call *Call, run func(context.Context) error) error {
 	if r.options.Intercept == nil {
-		return proceed(ctx)
+		return run(ctx)
 	}
-	return r.options.Intercept(ctx, &call, proceed)
+	return r.options.Intercept(ctx, call, run)
 }
 
 // Activity is what a serving model version has done, and is doing.
