@@ -12,6 +12,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -360,4 +361,15 @@ func TestRules(t *testing.T) {
 	selected, err := conformance.Rules("parity", "health.live")
 	require.NoError(t, err)
 	assert.Len(t, selected, 5)
+}
+
+func TestDocsListEveryRule(t *testing.T) {
+	page, err := os.ReadFile("../docs/conformance.md")
+	require.NoError(t, err)
+	rules, err := conformance.Rules()
+	require.NoError(t, err)
+	for _, rule := range rules {
+		row := fmt.Sprintf("| `%s` | %s | %s | %s |", rule.ID, rule.Level, rule.Text, rule.Source)
+		assert.True(t, bytes.Contains(page, []byte(row)), "conformance/peers/run would add: %s", row)
+	}
 }

@@ -62,7 +62,7 @@ func (m *model) takesNumbers() bool {
 // suitability ranks models by how many rules they let run.
 func (m *model) suitability() int {
 	score := 0
-	for _, good := range []bool{len(m.inputs) > 0, m.takesNumbers(), !m.generatesText(), len(m.outputs) > 1, m.name == echoName("FP32")} {
+	for _, good := range []bool{len(m.inputs) > 0, m.takesNumbers(), !m.generatesText(), len(m.outputs) > 1, len(m.versions) > 0, m.name == echoName("FP32")} {
 		score *= 2
 		if good {
 			score++

@@ -36,11 +36,14 @@ func TestOrtservePassesEveryRule(t *testing.T) {
 		require.NoError(t, json.Unmarshal(output, &report))
 		return &report
 	}
-	addresses := startOrtserve(t, binary)
+	addresses := startOrtserve(t, binary, versionedRepository(t))
 	t.Run("none skipped", func(t *testing.T) {
 		report := check(t, addresses, "--stress", "--reload", "echo-fp64")
 		assertAllPass(t, report)
 		assert.Len(t, report.Results, len(faults))
+	})
+	t.Run("MLServer's stream form", func(t *testing.T) {
+		assertAllPass(t, check(t, startOrtserve(t, binary, "--grpc-stream-format", "mlserver"), "--rule", "stream"))
 	})
 	for _, model := range []string{"tiny", "tickets"} {
 		t.Run("on "+model, func(t *testing.T) {
@@ -49,14 +52,22 @@ func TestOrtservePassesEveryRule(t *testing.T) {
 	}
 }
 
+// versionedRepository holds a model with a version, which the examples lack and two rules need.
+func versionedRepository(t *testing.T) string {
+	t.Helper()
+	repository := t.TempDir()
+	require.NoError(t, os.CopyFS(filepath.Join(repository, "iris-versioned", "1"), os.DirFS("../examples/models/iris")))
+	return repository
+}
+
 // startOrtserve returns the flags that point the suite at a ready server.
-func startOrtserve(t *testing.T, binary string, flags ...string) []string {
+func startOrtserve(t *testing.T, binary string, args ...string) []string {
 	t.Helper()
 	ports := freePorts(t, 3)
 	server := exec.Command(binary, append([]string{
 		"serve", "../examples/models", "tiny=../runtimes/huggingface/testdata/tiny/llama",
 		"--http-port", ports[0], "--grpc-port", ports[1], "--metrics-port", ports[2],
-	}, flags...)...)
+	}, args...)...)
 	var log bytes.Buffer
 	server.Env, server.Stdout, server.Stderr = append(os.Environ(), "ORT_DISABLE_TELEMETRY=1"), &log, &log
 	require.NoError(t, server.Start())

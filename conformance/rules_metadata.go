@@ -92,7 +92,7 @@ func (p *probe) modelMetadata() wire.Value {
 func (p *probe) versions() []string {
 	versions := p.subject().versions
 	if len(versions) == 0 {
-		p.skipf("the model lists no versions")
+		p.skipf("needs a --model that lists versions")
 	}
 	return versions
 }

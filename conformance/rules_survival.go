@@ -6,8 +6,8 @@ import (
 	"github.com/ortserve/ortserve/conformance/internal/wire"
 )
 
-// largeElements of FP32 are twice gRPC's default limit of 4 MiB.
-const largeElements = 2 << 20
+// largeElements of FP64 are 5 MiB, past gRPC's default limit of 4.
+const largeElements = 5 << 20 / 8
 
 func survivalChecks() []check {
 	return []check{
@@ -50,10 +50,10 @@ func survivalChecks() []check {
 			p.refused(p.tryHTTP(req), wire.Invalid, wire.Exhausted)
 			p.stillServes(b)
 		}},
-		{Rule{"survive.large-tensor", Recommended, "An 8 MiB tensor is served whole, or refused as too large.", practice}, overEach, func(p *probe) {
+		{Rule{"survive.large-tensor", Recommended, "A 5 MiB tensor is served whole, or refused as too large.", practice}, overEach, func(p *probe) {
 			p.needStress()
-			b := p.echoBaseline("FP32")
-			p.echoesOrRefuses(p.echoRequest("FP32", madeUp("FP32", largeElements)...), wire.Exhausted)
+			b := p.echoBaseline("FP64")
+			p.echoesOrRefuses(p.echoRequest("FP64", madeUp("FP64", largeElements)...), wire.Exhausted)
 			p.stillServes(b)
 		}},
 	}
