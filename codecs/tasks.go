@@ -16,6 +16,9 @@ const (
 	TaskFillMask               = "fill-mask"
 )
 
+// DefaultMaxTexts is [Limits.MaxTexts] when that is zero.
+const DefaultMaxTexts = 1024
+
 // Each call below gives one result for each text or pair, in order. An option
 // left at zero takes the default. Offsets count Unicode code points, as Python
 // does. Types with JSON tags marshal as transformers' pipelines return them.

@@ -2,9 +2,12 @@ package huggingface
 
 import (
 	"context"
+	"strings"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -17,10 +20,48 @@ type pipeline interface {
 	load(ctx context.Context, l *loader) (runtimes.Model, error)
 }
 
+// prebuilt is a pipeline that runs an ONNX export among the model's files. It
+// needs no checkpoint, and is never asked to convert one.
+type prebuilt interface {
+	// prepare does the work of [runtimes.Preparer].
+	prepare(ctx context.Context, host runtimes.Host, s *source, outputDir string) error
+}
+
+// taskAliases are other names for tasks, from transformers, KServe and the
+// toolkit of Inference Endpoints.
+var taskAliases = map[string]string{
+	"auto":                    "",
+	"sentiment-analysis":      codecs.TaskTextClassification,
+	"sequence-classification": codecs.TaskTextClassification,
+	"ner":                     codecs.TaskTokenClassification,
+	"embeddings":              codecs.TaskSentenceEmbeddings,
+	"text-embedding":          codecs.TaskSentenceEmbeddings,
+	"sentence-ranking":        codecs.TaskTextRanking,
+	"reranking":               codecs.TaskTextRanking,
+	"rerank":                  codecs.TaskTextRanking,
+}
+
 // choosePipeline infers the task from the model's files, unless it is given.
-func choosePipeline(_ context.Context, s *source, task string) (pipeline, error) {
-	if task == "auto" {
-		task = ""
+func choosePipeline(ctx context.Context, s *source, task string) (pipeline, error) {
+	hyphenated := strings.ReplaceAll(task, "_", "-")
+	if name, isAlias := taskAliases[hyphenated]; isAlias {
+		task = name
+	} else if encoderHeads[hyphenated] != "" {
+		task = hyphenated
+	}
+	if able := s.encoderTasks(); len(able) > 0 {
+		return newEncoding(ctx, s, task, able)
 	}
 	return newGeneration(s, task)
+}
+
+// chooseTarget also allows fp32 on CUDA, which only generation has no kernel for.
+func (s *source) chooseTarget(dtype string, cuda bool) (graph.Target, error) {
+	switch s.pipeline.(type) {
+	case *encoding, exportedEncoding:
+		if dtypes[strings.ToLower(dtype)] == onnxpb.DataType_FLOAT {
+			return graph.Target{Float: onnxpb.DataType_FLOAT, CUDA: cuda}, nil
+		}
+	}
+	return chooseTarget(dtype, cuda)
 }

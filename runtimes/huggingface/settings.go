@@ -10,7 +10,7 @@ import (
 )
 
 // settingNames are the keys of parameters.extra that readSettings reads.
-var settingNames = []string{"generation", "strict_parameters", "max_context", "max_sequences", "provider_options"}
+var settingNames = []string{"generation", "defaults", "strict_parameters", "max_context", "max_sequences", "provider_options"}
 
 // settings are one model's choices, over the runtime's options.
 type settings struct {
@@ -48,7 +48,10 @@ func (s *settings) set(name string, value any) (want string) {
 	case "max_sequences":
 		s.MaxSequences, err = parseCount(value)
 		want = "a whole number"
-	case "generation":
+	case "generation", "defaults":
+		if s.generation != nil {
+			return "allowed beside generation, which is another name for it"
+		}
 		s.generation, err = parseObject(value)
 		want = "an object"
 	case "provider_options":

@@ -53,8 +53,10 @@ func readSource(ctx context.Context, spec runtimes.Spec) (_ *source, err error) 
 	if s.pipeline, err = choosePipeline(ctx, s, spec.Task); err != nil {
 		return nil, err
 	}
-	if err := s.findShards(ctx); err != nil {
-		return nil, err
+	if _, isPrebuilt := s.pipeline.(prebuilt); !isPrebuilt {
+		if err := s.findShards(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if slices.Contains(s.names, generationConfigFile) {
 		if s.generationConfig, _, err = s.readObject(ctx, generationConfigFile); err != nil {

@@ -120,7 +120,7 @@ func (m *bert) run(g *graph.Encoder, w *checkpoint) {
 	table := func(name string, rows int) graph.Value { return g.Constant(w.tensor(name, rows, m.width)) }
 	var words graph.Value
 	if m.tied {
-		words = table(w.either(wordsName, m.names.projector+".weight"), m.Shape.Vocabulary)
+		words = table(w.anyOf(wordsName, m.names.projector+".weight"), m.Shape.Vocabulary)
 	} else {
 		words = table(wordsName, m.Shape.Vocabulary)
 	}
@@ -162,7 +162,7 @@ func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x, words graph.Value) 
 		return dense(x, "qa_outputs", 2)
 	case HeadVocabulary:
 		x = g.Norm(m.transformActivation(g.Builder, dense(x, m.names.transform, m.width)), m.norm(w, m.names.transformNorm))
-		bias := w.tensor(w.either(m.names.projector+".bias", m.names.sharedBias), m.Shape.Vocabulary)
+		bias := w.tensor(w.anyOf(m.names.projector+".bias", m.names.sharedBias), m.Shape.Vocabulary)
 		if m.tied {
 			return g.Add(g.TiedLinear(x, words), g.Constant(bias))
 		}
@@ -175,8 +175,8 @@ func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x, words graph.Value) 
 // norm takes the names that checkpoints converted from TensorFlow have, too.
 func (m *bert) norm(w *checkpoint, name string) graph.Norm {
 	return graph.Norm{
-		Weight:  w.tensor(w.either(name+".weight", name+".gamma"), m.width),
-		Bias:    w.tensor(w.either(name+".bias", name+".beta"), m.width),
+		Weight:  w.tensor(w.anyOf(name+".weight", name+".gamma"), m.width),
+		Bias:    w.tensor(w.anyOf(name+".bias", name+".beta"), m.width),
 		Epsilon: m.epsilon,
 	}
 }

@@ -26,6 +26,7 @@ const (
 
 // encoderFamilies holds each model_type's reader.
 var encoderFamilies = map[string]func(*config, *Encoder){
+	"bart":        readBARTClassifier,
 	"bert":        readBERT,
 	"camembert":   readRoBERTa,
 	"distilbert":  readDistilBERT,
@@ -55,7 +56,7 @@ func ReadEncoder(values map[string]any, head Head, labels int) (*Encoder, error)
 	modelType := c.text("model_type", "")
 	read, known := encoderFamilies[modelType]
 	if !known {
-		return nil, fmt.Errorf("model_type %q is not supported; the supported encoders are %s", modelType, strings.Join(EncoderTypes(), ", "))
+		return nil, fmt.Errorf("model_type %q is not supported as an encoder; the supported encoders are %s", modelType, strings.Join(EncoderTypes(), ", "))
 	}
 	e := &Encoder{head: head, labels: labels}
 	read(c, e)
@@ -88,14 +89,4 @@ func (e *Encoder) Convert(ctx context.Context, source *weights.Checkpoint, targe
 		}
 		w.refuseUnused()
 	})
-}
-
-// either is the first of a weight's names that the checkpoint has.
-func (c *checkpoint) either(name, other string) string {
-	if _, found := c.find(name); !found {
-		if _, found := c.find(other); found {
-			return other
-		}
-	}
-	return name
 }

@@ -52,6 +52,18 @@ type call struct {
 	done       chan error
 }
 
+func newCall(sequences []Sequence) *call {
+	c := &call{
+		sequences: sequences, results: make([][]float32, len(sequences)), waiting: make([]int, len(sequences)),
+		unfinished: len(sequences), arrived: time.Now(), done: make(chan error, 1),
+	}
+	for i := range c.waiting {
+		c.waiting[i] = i
+	}
+	slices.SortStableFunc(c.waiting, func(i, j int) int { return c.length(i) - c.length(j) })
+	return c
+}
+
 func (c *call) length(index int) int { return len(c.sequences[index].IDs) }
 
 // item is one sequence of a call.
@@ -117,14 +129,7 @@ func (b *Batcher) Run(ctx context.Context, sequences []Sequence) ([][]float32, e
 	if err := ctx.Err(); err != nil || len(sequences) == 0 {
 		return nil, err
 	}
-	c := &call{
-		sequences: sequences, results: make([][]float32, len(sequences)), waiting: make([]int, len(sequences)),
-		unfinished: len(sequences), arrived: time.Now(), done: make(chan error, 1),
-	}
-	for i := range c.waiting {
-		c.waiting[i] = i
-	}
-	slices.SortStableFunc(c.waiting, func(i, j int) int { return c.length(i) - c.length(j) })
+	c := newCall(sequences)
 	if err := b.enqueue(c); err != nil {
 		return nil, err
 	}
@@ -170,7 +175,11 @@ func (b *Batcher) end(c *call, err error) {
 func (b *Batcher) Counts() runtimes.Counts {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.counts
+	counts := b.counts
+	for _, c := range b.calls {
+		counts.Waiting += len(c.waiting)
+	}
+	return counts
 }
 
 // Close fails what is unfinished and waits for the goroutine.
@@ -238,7 +247,7 @@ func (b *Batcher) execute(ctx context.Context, batch []item) {
 	for n := range batch {
 		if runErr != nil {
 			errs[n] = fmt.Errorf("run the model: %w", runErr)
-		} else if slices.ContainsFunc(results[n], isNotFinite) {
+		} else if slices.ContainsFunc(results[n], IsNotFinite) {
 			errs[n] = v2.Errorf(v2.Internal, "the model's output is NaN or infinite; if it runs in fp16, use --dtype fp32")
 		}
 	}
@@ -276,7 +285,8 @@ func (b *Batcher) hasEnded(c *call) bool {
 	return c.ended
 }
 
-func isNotFinite(value float32) bool {
+// IsNotFinite reports whether value is NaN or infinite.
+func IsNotFinite(value float32) bool {
 	const exponent = 0x7f800000
 	return math.Float32bits(value)&exponent == exponent
 }

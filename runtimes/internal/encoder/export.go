@@ -84,7 +84,7 @@ func (e *Export) Run(ctx context.Context, batch []Sequence) ([][]float32, error)
 			return nil, fmt.Errorf("%w; export the model with FP32 outputs", err)
 		}
 		if len(outputs[i]) != len(batch)*longest*share {
-			return nil, fmt.Errorf("output %q has shape %v, but config.json implies %d rows of %d", tensor.Name, tensor.Shape, len(batch)*longest, share)
+			return nil, fmt.Errorf("output %q has shape %v, but config.json implies rows of %d", tensor.Name, tensor.Shape, share)
 		}
 	}
 
@@ -93,8 +93,8 @@ func (e *Export) Run(ctx context.Context, batch []Sequence) ([][]float32, error)
 		if e.layout.PerSequence {
 			s.Wanted = []int32{0}
 		}
-		rows := make([]float32, 0, s.rows()*e.layout.Width)
-		for row := range s.rows() {
+		rows := make([]float32, 0, s.Rows()*e.layout.Width)
+		for row := range s.Rows() {
 			for _, values := range outputs {
 				rows = append(rows, values[(n*longest+int(s.position(row)))*share:][:share]...)
 			}

@@ -34,10 +34,10 @@ func (g Graph) Run(ctx context.Context, batch []Sequence) ([][]float32, error) {
 		for i := range longest {
 			grid = append(grid, firstRow+int32(min(i, len(s.IDs)-1)))
 		}
-		for i := range s.rows() {
+		for i := range s.Rows() {
 			wanted = append(wanted, firstRow+s.position(i))
 			if g.Shape.Mean {
-				shares[n*longest+int(s.position(i))] = 1 / float32(s.rows())
+				shares[n*longest+int(s.position(i))] = 1 / float32(s.Rows())
 			}
 		}
 	}
@@ -65,7 +65,7 @@ func (g Graph) Run(ctx context.Context, batch []Sequence) ([][]float32, error) {
 	for n, s := range batch {
 		size := g.Shape.Width
 		if !g.Shape.Mean {
-			size *= s.rows()
+			size *= s.Rows()
 		}
 		results[n], values = values[:size:size], values[size:]
 	}
@@ -93,8 +93,8 @@ func measure(batch []Sequence) (longest, total int) {
 	return longest, total
 }
 
-// rows counts the wanted positions.
-func (s Sequence) rows() int {
+// Rows counts the wanted positions.
+func (s Sequence) Rows() int {
 	if s.Wanted == nil {
 		return len(s.IDs)
 	}

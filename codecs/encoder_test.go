@@ -1,0 +1,212 @@
+package codecs
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// scriptedEncoder records its call, and gives every text the same result.
+type scriptedEncoder struct{ call any }
+
+func scripted[Text, Result any](m *scriptedEncoder, call any, texts []Text, result func() Result) ([]Result, error) {
+	m.call = call
+	return convertAll(texts, func(Text) Result { return result() }), nil
+}
+
+func (m *scriptedEncoder) Embed(_ context.Context, c EmbedCall) ([]Embedding, error) {
+	return scripted(m, c, c.Texts, func() Embedding { return Embedding{[]float32{3, 4}, 7} })
+}
+
+func (m *scriptedEncoder) ExtractFeatures(_ context.Context, c FeaturesCall) ([]Features, error) {
+	return scripted(m, c, c.Texts, func() Features { return Features{{1, 2}, {3, 4}} })
+}
+
+func (m *scriptedEncoder) Rank(_ context.Context, c RankCall) ([]Relevance, error) {
+	score := float32(0)
+	return scripted(m, c, c.Pairs, func() Relevance { score++; return Relevance{score, 7} })
+}
+
+func twoLabels() Classification { return Classification{[]LabelScore{{"no", 0.25}, {"yes", 0.75}}, 7} }
+
+func (m *scriptedEncoder) Classify(_ context.Context, c ClassifyCall) ([]Classification, error) {
+	return scripted(m, c, c.Texts, twoLabels)
+}
+
+func (m *scriptedEncoder) ClassifyZeroShot(_ context.Context, c ZeroShotCall) ([]Classification, error) {
+	return scripted(m, c, c.Texts, twoLabels)
+}
+
+func (m *scriptedEncoder) ClassifyTokens(_ context.Context, c TokensCall) ([]Entities, error) {
+	return scripted(m, c, c.Texts, func() Entities { return Entities{[]Entity{{Group: "PER", Score: 0.5, Word: "Zoë", End: 3}}, 7} })
+}
+
+func (m *scriptedEncoder) Answer(_ context.Context, c AnswerCall) ([]Answers, error) {
+	return scripted(m, c, c.Pairs, func() Answers { return Answers{[]Answer{{0.5, 1, 4, "old"}}, 7} })
+}
+
+func (m *scriptedEncoder) FillMasks(_ context.Context, c FillCall) ([]Fills, error) {
+	return scripted(m, c, c.Texts, func() Fills { return Fills{[][]Fill{{{0.5, 9, "a", "a b"}, {0.25, 8, "c", "c b"}}}, 7, nil} })
+}
+
+func encoded(t *testing.T, config EncoderConfig, req *v2.InferRequest) (any, *v2.InferResponse, error) {
+	t.Helper()
+	codec, err := NewEncoderCodec(config)
+	require.NoError(t, err)
+	var model scriptedEncoder
+	reply, err := codec.Infer(t.Context(), &model, req)
+	return model.call, reply, err
+}
+
+func inputsOf(inputs ...v2.Tensor) *v2.InferRequest { return &v2.InferRequest{Inputs: inputs} }
+
+// usualRequest sends two texts to each input that the task's metadata lists.
+func usualRequest(t *testing.T, task, parameters string) *v2.InferRequest {
+	req := inputsOf(convertAll(encoderTasks[task].inputs.required(), func(name string) v2.Tensor { return textInput(name, "a", "b") })...)
+	req.Parameters = kwargs(t, parameters)
+	return req
+}
+
+func TestEncoderRepliesMatchTheirMetadata(t *testing.T) {
+	plain := map[string]string{
+		TaskFeatureExtraction:      `["last_hidden_state",1,2,3,4,1,2,3,4],["prompt_tokens",2,2]`,
+		TaskSentenceEmbeddings:     `["embedding",3,4,3,4],["prompt_tokens",7,7]`,
+		TaskSentenceSimilarity:     `["score",1,1]`,
+		TaskTextRanking:            `["score",1,2],["ranking",1,0],["prompt_tokens",7,7]`,
+		TaskTextClassification:     `["label","yes","yes"],["score",0.75,0.75],["prompt_tokens",7,7]`,
+		TaskZeroShotClassification: `["label","yes","no","yes","no"],["score",0.75,0.25,0.75,0.25],["prompt_tokens",7,7]`,
+		TaskTokenClassification:    `["label","PER","PER"],["score",0.5,0.5],["word","Zoë","Zoë"],["start",0,0],["end",3,3],["text_index",0,1],["prompt_tokens",7,7]`,
+		TaskQuestionAnswering:      `["answer","old","old"],["score",0.5,0.5],["start",1,1],["end",4,4],["text_index",0,1],["prompt_tokens",7,7]`,
+		TaskFillMask:               `["token_str","a","c","a","c"],["token",9,8,9,8],["score",0.5,0.25,0.5,0.25],["text_index",0,1],["prompt_tokens",7,7]`,
+	}
+	for task := range encoderTasks {
+		t.Run(task, func(t *testing.T) {
+			codec, err := NewEncoderCodec(EncoderConfig{Task: task, Width: 2})
+			require.NoError(t, err)
+			reply, err := codec.Infer(t.Context(), &scriptedEncoder{}, usualRequest(t, task, `{}`))
+			require.NoError(t, err)
+			require.Len(t, reply.Outputs, len(codec.Outputs()))
+			for i, want := range codec.Outputs() {
+				got := reply.Outputs[i]
+				assert.Equal(t, []any{want.Name, want.Datatype, want.Parameters}, []any{got.Name, got.Datatype, got.Parameters})
+				require.Len(t, got.Shape, len(want.Shape), want.Name)
+				for axis, size := range want.Shape {
+					assert.True(t, size == -1 || size == got.Shape[axis], want.Name)
+				}
+			}
+			values := outputValues(t, reply)
+			if task != TaskSentenceEmbeddings {
+				require.Equal(t, "output", values[0][0])
+				values = values[1:]
+			}
+			text, err := json.Marshal(values)
+			require.NoError(t, err)
+			assert.JSONEq(t, "["+plain[task]+"]", string(text))
+		})
+	}
+}
+
+func TestEncoderParametersReachTheCall(t *testing.T) {
+	texts, lone, pairs := []string{"a", "b"}, []Pair{{First: "a"}, {First: "b"}}, []Pair{{"a", "a"}, {"b", "b"}}
+	for _, c := range []struct {
+		task, settings, parameters string
+		want                       any
+	}{
+		{TaskFeatureExtraction, `{}`, `{"tokenize_kwargs": {"truncation": true}, "truncation_direction": "Left"}`, FeaturesCall{texts, Truncation{true, 0, true}}},
+		{TaskFeatureExtraction, `{}`, `{"truncate": 9, "max_length": "7"}`, FeaturesCall{texts, Truncation{Enabled: true, Tokens: 7}}},
+		{TaskFeatureExtraction, `{"max_length": 7}`, `{"truncate": false}`, FeaturesCall{Texts: texts}},
+		{TaskFeatureExtraction, `{"truncate": false}`, `{"max_length": 7}`, FeaturesCall{texts, Truncation{Enabled: true, Tokens: 7}}},
+		{TaskSentenceEmbeddings, `{}`, `{"normalize": false, "dimensions": 1, "prompt": ""}`, EmbedCall{Texts: texts, Prompt: new(""), Dimensions: 1, Normalize: new(false)}},
+		{TaskSentenceEmbeddings, `{"prompt": "x"}`, `{"prompt_name": "query"}`, EmbedCall{Texts: texts, PromptName: "query"}},
+		{TaskTextRanking, `{}`, `{"raw_scores": true}`, RankCall{Pairs: pairs, Function: ScoreRaw}},
+		{TaskTextClassification, `{"raw_scores": true}`, `{"function_to_apply": "SIGMOID"}`, ClassifyCall{Texts: lone, Function: ScoreSigmoid}},
+		{TaskZeroShotClassification, `{}`, `{"candidate_labels": "x, y,", "multi_class": 1}`, ZeroShotCall{Texts: texts, Labels: []string{"x", "y"}, MultiLabel: true}},
+		{TaskZeroShotClassification, `{"hypothesis_template": "{}!"}`, `{"candidate_labels": "[\"x, y\"]"}`, ZeroShotCall{Texts: texts, Labels: []string{"x, y"}, Template: "{}!"}},
+		{TaskTokenClassification, `{}`, `{"stride": 0, "ignore_labels": []}`, TokensCall{Texts: texts, IgnoreLabels: []string{}, Stride: new(0)}},
+		{TaskTokenClassification, `{"aggregation_strategy": "max"}`, `{"grouped_entities": true, "ignore_subwords": true}`, TokensCall{Texts: texts, Aggregation: AggregateFirst}},
+		{
+			TaskQuestionAnswering, `{"topk": 2, "max_answer_len": 3}`, `{"max_seq_len": 40, "doc_stride": 5, "handle_impossible_answer": true, "align_to_words": false}`,
+			AnswerCall{pairs, 2, 40, new(5), 3, true, true},
+		},
+		{TaskFillMask, `{}`, `{"targets": "x", "top_k": 2}`, FillCall{Texts: texts, TopK: 2, Targets: []string{"x"}}},
+	} {
+		call, reply, err := encoded(t, EncoderConfig{Task: c.task, Settings: kwargs(t, c.settings), Strict: true}, usualRequest(t, c.task, c.parameters))
+		require.NoError(t, err, c.parameters)
+		assert.Equal(t, c.want, call, c.parameters)
+		assert.Empty(t, reply.Parameters, c.parameters)
+	}
+}
+
+func TestEachTaskHasItsOwnAllowlist(t *testing.T) {
+	req := usualRequest(t, TaskFillMask, `{"temperature": 1, "stride": 2, "target": "x"}`)
+	_, reply, err := encoded(t, EncoderConfig{Task: TaskFillMask}, req)
+	require.NoError(t, err)
+	assert.Equal(t, "stride,target,temperature", reply.Parameters["ignored_parameters"])
+	assert.Contains(t, reply.Parameters["warnings"], "did you mean targets?")
+
+	_, _, err = encoded(t, EncoderConfig{Task: TaskFillMask, Strict: true}, req)
+	assert.ErrorContains(t, err, "strict_parameters")
+	_, err = NewEncoderCodec(EncoderConfig{Task: TaskFillMask, Settings: kwargs(t, `{"stride": 2}`)})
+	assert.EqualError(t, err, `parameters.extra.defaults: unknown parameter "stride"`)
+}
+
+func jsonInput(name string, elements ...string) v2.Tensor {
+	return labelled(textInput(name, elements...), contentJSONList)
+}
+
+func TestWaysToSendPairs(t *testing.T) {
+	want := []Pair{{"q", "a"}, {"q", "b"}}
+	for _, req := range []*v2.InferRequest{
+		inputsOf(textInput("documents", "a", "b"), labelled(textInput("query", "q"), contentRaw)),
+		inputsOf(textInput("query", "q", "q"), textInput("array_inputs", "a", "b")),
+		inputsOf(jsonInput("inputs", `["q", "a"]`, `[["q", "b"]]`)),
+		inputsOf(labelled(textInput("inputs", `{"query": "q", "texts": ["a", "b"]}`), contentJSON)),
+	} {
+		call, _, err := encoded(t, EncoderConfig{Task: TaskTextRanking, Strict: true}, req)
+		require.NoError(t, err)
+		assert.Equal(t, want, call.(RankCall).Pairs)
+	}
+	call, _, err := encoded(t, EncoderConfig{Task: TaskTextClassification}, inputsOf(textInput("text_pair", "a", "b"), textInput("text", "q")))
+	require.NoError(t, err)
+	assert.Equal(t, want, call.(ClassifyCall).Texts)
+}
+
+func TestBadEncoderRequests(t *testing.T) {
+	for want, c := range map[string]struct {
+		task string
+		req  *v2.InferRequest
+	}{
+		"two BYTES inputs, named question and context":  {TaskQuestionAnswering, inputsOf(textInput("question", "q"))},
+		"the text has no question":                      {TaskQuestionAnswering, inputsOf(textInput("context", "c"))},
+		"it has 3 texts, but question has 2":            {TaskQuestionAnswering, inputsOf(textInput("question", "q", "q"), textInput("context", "a", "b", "c"))},
+		`input "query" appears twice`:                   {TaskTextRanking, inputsOf(textInput("query", "q"), textInput("query", "q"), textInput("texts", "a"))},
+		"is not valid UTF-8":                            {TaskTextRanking, inputsOf(textInput("query", "\xff"), textInput("texts", "a"))},
+		"texts has no texts":                            {TaskTextRanking, inputsOf(jsonInput("inputs", `{"query": "q", "texts": []}`))},
+		"the object has no query":                       {TaskTextRanking, inputsOf(jsonInput("inputs", `{"text": "a"}`))},
+		`the object has the key "pair"`:                 {TaskTextClassification, inputsOf(jsonInput("args", `{"text": "a", "pair": "b"}`))},
+		"must be a text, a list of two or an object":    {TaskTextClassification, inputsOf(jsonInput("args", `["a", "b", "c"]`))},
+		"element 1: must be a JSON string, not 5":       {TaskFillMask, inputsOf(jsonInput("args", `"a"`, `5`))},
+		"has 4 texts, which exceeds the limit of 3":     {TaskTextRanking, inputsOf(jsonInput("inputs", `{"query": "q", "texts": ["a", "b", "c", "d"]}`))},
+		"must be none, simple, first, average or max":   {TaskTokenClassification, usualRequest(t, TaskTokenClassification, `{"aggregation_strategy": "mean"}`)},
+		"has no {} to put the label in":                 {TaskZeroShotClassification, usualRequest(t, TaskZeroShotClassification, `{"hypothesis_template": "x"}`)},
+		"candidate_labels: more than 1024 strings":      {TaskZeroShotClassification, usualRequest(t, TaskZeroShotClassification, `{"candidate_labels": "`+strings.Repeat("a,", 2000)+`"}`)},
+		`unknown output "logits": this model has embed`: {TaskSentenceEmbeddings, selecting(inputsOf(textInput("args", "a")), "logits")},
+	} {
+		call, _, err := encoded(t, EncoderConfig{Task: c.task, Limits: Limits{MaxTexts: 3}}, c.req)
+		assert.ErrorContains(t, err, want)
+		assert.Equal(t, v2.Invalid, v2.KindOf(err), want)
+		assert.Nil(t, call, want)
+	}
+}
+
+func TestPythonJSON(t *testing.T) {
+	text, err := pythonJSON([]LabelScore{{"é😀 <a>, \"b\": \\", 0.5}, {"\x7f\n", 1e-7}})
+	require.NoError(t, err)
+	assert.Equal(t, `[{"label": "\u00e9\ud83d\ude00 <a>, \"b\": \\", "score": 0.5}, {"label": "\u007f\n", "score": 1e-7}]`, string(text))
+}

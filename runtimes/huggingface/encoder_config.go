@@ -1,0 +1,168 @@
+package huggingface
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/internal/arch"
+)
+
+// maxLabels is far past any real head, so that a corrupt config fails by name.
+const maxLabels = 1 << 20
+
+// stateTasks need no head, so any encoder can do them.
+var stateTasks = []string{codecs.TaskFeatureExtraction, codecs.TaskSentenceEmbeddings, codecs.TaskSentenceSimilarity}
+
+// encoderTasks lists what an encoder's files allow, with the inferred task
+// first. It is empty for a model that generates.
+func (s *source) encoderTasks() []string {
+	modelType, _ := s.config["model_type"].(string)
+	class := s.className()
+	has := func(suffixes ...string) bool {
+		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(class, suffix) })
+	}
+	hasDecoder := s.config["is_encoder_decoder"] == true || modelType == "bart"
+	isEncoder := !hasDecoder && !has("ForCausalLM", "LMHeadModel", "ForConditionalGeneration") &&
+		(slices.Contains(arch.EncoderTypes(), modelType) || class != "" && s.exportedGraph() != "")
+
+	var inferred []string
+	if slices.Contains(s.names, modulesFile) {
+		inferred = []string{codecs.TaskSentenceEmbeddings}
+	}
+	switch {
+	case has("ForSequenceClassification"):
+		inferred = s.sequenceTasks()
+	case has("ForTokenClassification"):
+		inferred = append(inferred, codecs.TaskTokenClassification)
+	case has("ForQuestionAnswering"):
+		inferred = append(inferred, codecs.TaskQuestionAnswering)
+	case has("ForMaskedLM"), has("ForPreTraining") && isEncoder:
+		inferred = append(inferred, codecs.TaskFillMask)
+	case class == "" && isEncoder:
+		// Only the weights can tell which head there is.
+		inferred = slices.Concat(inferred, stateTasks, s.sequenceTasks(),
+			[]string{codecs.TaskTokenClassification, codecs.TaskQuestionAnswering, codecs.TaskFillMask})
+	case inferred == nil && !isEncoder:
+		return nil
+	}
+	if !hasDecoder {
+		inferred = append(inferred, stateTasks...)
+	}
+	var able []string
+	for _, task := range inferred {
+		if !slices.Contains(able, task) {
+			able = append(able, task)
+		}
+	}
+	return able
+}
+
+func (s *source) className() string {
+	if classes, _ := s.config["architectures"].([]any); len(classes) > 0 {
+		return fmt.Sprint(classes[0])
+	}
+	return ""
+}
+
+// sequenceTasks takes one unnamed label for a cross-encoder, and a label for
+// entailment for a zero-shot model.
+func (s *source) sequenceTasks() []string {
+	labels, _ := s.labels()
+	switch {
+	case len(labels) == 1 && (s.rankActivation() != "" || labels[0] == "LABEL_0" && s.config["problem_type"] == nil):
+		return []string{codecs.TaskTextRanking, codecs.TaskTextClassification}
+	case len(labels) == 1:
+		return []string{codecs.TaskTextClassification, codecs.TaskTextRanking}
+	case s.entailmentLabel(labels) >= 0:
+		return []string{codecs.TaskZeroShotClassification, codecs.TaskTextClassification}
+	default:
+		return []string{codecs.TaskTextClassification, codecs.TaskZeroShotClassification}
+	}
+}
+
+// labels are the head's names, by id.
+func (s *source) labels() ([]string, error) {
+	names, _ := s.config["id2label"].(map[string]any)
+	count := len(names)
+	if count == 0 {
+		count = s.number(2, "num_labels")
+	}
+	if count < 1 || count > maxLabels {
+		return nil, fmt.Errorf("num_labels: %d is not from 1 to %d", count, maxLabels)
+	}
+	labels := make([]string, count)
+	for id := range labels {
+		name, named := names[strconv.Itoa(id)]
+		switch {
+		case named:
+			labels[id] = fmt.Sprint(name)
+		case len(names) == 0:
+			labels[id] = "LABEL_" + strconv.Itoa(id)
+		default:
+			return nil, fmt.Errorf("id2label: it has %d labels, but none for id %d", count, id)
+		}
+	}
+	return labels, nil
+}
+
+// number is the first of these options that config.json has as a whole number.
+func (s *source) number(fallback int, keys ...string) int {
+	for _, key := range keys {
+		if value, ok := s.config[key].(int64); ok {
+			return int(value)
+		}
+	}
+	return fallback
+}
+
+// entailmentLabel is -1 if no label is named so.
+func (s *source) entailmentLabel(labels []string) int {
+	isEntailment := func(label string) bool { return strings.HasPrefix(strings.ToLower(label), "entail") }
+	ids, _ := s.config["label2id"].(map[string]any)
+	for _, label := range slices.Sorted(maps.Keys(ids)) {
+		if id, ok := ids[label].(int64); ok && isEntailment(label) && id >= 0 && id < int64(len(labels)) {
+			return int(id)
+		}
+	}
+	return slices.IndexFunc(labels, isEntailment)
+}
+
+// classifyFunction is the default of transformers' text-classification pipeline.
+func (s *source) classifyFunction(labels int) codecs.ScoreFunction {
+	switch problem := s.config["problem_type"]; {
+	case problem == "regression":
+		return codecs.ScoreRaw
+	case problem == "multi_label_classification" || labels == 1:
+		return codecs.ScoreSigmoid
+	default:
+		return codecs.ScoreSoftmax
+	}
+}
+
+// rankActivation is the torch class that a CrossEncoder was saved with, if any.
+func (s *source) rankActivation() string {
+	saved, _ := s.config["sentence_transformers"].(map[string]any)
+	class, isSaved := saved["activation_fn"].(string)
+	if !isSaved {
+		class, _ = s.config["sbert_ce_default_activation_function"].(string)
+	}
+	return unqualified(class)
+}
+
+func (s *source) rankFunction() (codecs.ScoreFunction, error) {
+	switch class := s.rankActivation(); class {
+	case "", "Sigmoid":
+		return codecs.ScoreSigmoid, nil
+	case "Identity":
+		return codecs.ScoreRaw, nil
+	default:
+		return "", fmt.Errorf("%s: the cross-encoder's activation %q is not supported, only Sigmoid and Identity", configFile, class)
+	}
+}
+
+// unqualified drops the module from a Python class's name.
+func unqualified(class string) string { return class[strings.LastIndex(class, ".")+1:] }

@@ -1,0 +1,138 @@
+package huggingface
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/encoder"
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	"github.com/ortserve/ortserve/runtimes/onnx"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// exportedGraphs are where Optimum and transformers.js put an encoder.
+var exportedGraphs = []string{"model.onnx", "onnx/model.onnx"}
+
+// offsetPositions lists the model types whose first two positions are not for text.
+var offsetPositions = []string{"camembert", "data2vec-text", "esm", "longformer", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl"}
+
+// exportedGraph is empty if the model has none.
+func (s *source) exportedGraph() string {
+	for _, name := range exportedGraphs {
+		if slices.Contains(s.names, name) {
+			return name
+		}
+	}
+	return ""
+}
+
+// isTensorExport tells an ONNX graph that comes with no tokenizer, such as an
+// image model's. That is the onnx runtime's to serve.
+func isTensorExport(files []string) bool {
+	has := func(name string) bool { return name != configFile && slices.Contains(files, name) }
+	return slices.ContainsFunc(exportedGraphs, has) && !slices.ContainsFunc(tokenizer.FileNames(), has)
+}
+
+// exportedEncoding runs an export on the onnx runtime, which checks the graph,
+// keeps its external data safe and charges its memory.
+type exportedEncoding struct {
+	*encoding
+	file string
+}
+
+func (p exportedEncoding) spec(s *source) runtimes.Spec {
+	return runtimes.Spec{Name: s.files.String(), Files: s.files, File: p.file}
+}
+
+func (p exportedEncoding) prepare(ctx context.Context, host runtimes.Host, s *source, outputDir string) error {
+	if err := onnx.New(host).(runtimes.Preparer).Prepare(ctx, p.spec(s), outputDir); err != nil || outputDir == "" {
+		return err
+	}
+	for _, name := range slices.Backward(s.used) {
+		if err := s.copy(ctx, name, filepath.Join(outputDir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p exportedEncoding) load(ctx context.Context, l *loader) (runtimes.Model, error) {
+	shape, layout := p.describe(l.source)
+	if shape.Width < 1 || shape.Context < 1 {
+		return nil, fmt.Errorf("%s needs hidden_size, vocab_size and max_position_embeddings to run %s", configFile, p.file)
+	}
+	return p.serve(ctx, l, shape, func(options *encoder.Options) (encoder.Model, error) {
+		spec := p.spec(l.source)
+		spec.Device = l.device.String()
+		providerOptions := map[string]any{}
+		for key, option := range l.settings.providerOptions {
+			providerOptions[key] = option
+		}
+		spec.Extra = v2.Parameters{"provider_options": providerOptions}
+		model, err := onnx.New(l.host).Load(ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		l.onClose(model.Close)
+		l.logger.Info("running the model's own ONNX export, in the types it was exported with", "file", p.file)
+
+		// An export pays for padding in every layer, not only in attention.
+		options.PaddingTokens /= 4
+		if quantized, err := p.quantizesDynamically(ctx, l.source); err != nil {
+			return nil, err
+		} else if quantized {
+			l.logger.Warn("texts run one by one, because the export takes its quantization scales from the whole batch", "file", p.file)
+			options.MaxSequences = 1
+		}
+		export, err := encoder.NewExport(model, layout)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", p.file, err)
+		}
+		return export, nil
+	})
+}
+
+func (p exportedEncoding) describe(s *source) (graph.EncoderShape, encoder.ExportLayout) {
+	shape := graph.EncoderShape{
+		Vocabulary: s.number(s.tokenizer.VocabSize(), "vocab_size"),
+		TokenTypes: s.number(2, "type_vocab_size"),
+		Context:    s.number(s.tokenizer.ModelMaxLength(), "max_position_embeddings", "n_positions"),
+		Mean:       p.head == arch.HeadMean,
+	}
+	if modelType, _ := s.config["model_type"].(string); slices.Contains(offsetPositions, modelType) {
+		shape.Context -= 2
+	}
+	outputs := [][]string{{"logits"}}
+	switch p.head {
+	case arch.HeadSequence, arch.HeadTokens:
+		shape.Width = len(p.labels)
+	case arch.HeadSpans:
+		shape.Width, outputs = 2, [][]string{{"start_logits"}, {"end_logits"}}
+	case arch.HeadVocabulary:
+		shape.Width = shape.Vocabulary
+	default:
+		shape.Width, outputs = s.number(0, "hidden_size", "dim", "d_model", "n_embd"), [][]string{{"last_hidden_state", "token_embeddings"}}
+	}
+	padding, _ := s.tokenizer.Pad()
+	return shape, encoder.ExportLayout{
+		Outputs: outputs, PerSequence: p.head == arch.HeadSequence, Width: shape.Width, Mean: shape.Mean, Padding: padding,
+	}
+}
+
+// quantizesDynamically looks for the operators through which texts in one batch
+// would change each other's results.
+func (p exportedEncoding) quantizesDynamically(ctx context.Context, s *source) (bool, error) {
+	path, err := s.files.Fetch(ctx, p.file)
+	if err != nil {
+		return false, err
+	}
+	data, err := os.ReadFile(path)
+	return bytes.Contains(data, []byte("DynamicQuantize")) || bytes.Contains(data, []byte("QAttention")), err
+}
