@@ -1,6 +1,8 @@
 package runtimes
 
 import (
+	"cmp"
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -24,25 +26,42 @@ type Host struct {
 	MaxQueue int
 	// Memory is charged for weights and KV caches (--max-memory).
 	Memory *Budget
-	Logger *slog.Logger
+	// MaxDeviceMemory is the same for each GPU, in bytes, or 0 for most of what
+	// is free there (--max-device-memory).
+	MaxDeviceMemory int64
+	Logger          *slog.Logger
 }
 
 // Budget is an amount of memory that models draw on.
 type Budget struct {
 	mu          sync.Mutex
 	total, used int64
+	flag        string
 }
 
 // NewBudget makes a budget of so many bytes.
-func NewBudget(bytes int64) *Budget { return &Budget{total: bytes} }
+func NewBudget(bytes int64) *Budget { return &Budget{total: bytes, flag: "--max-memory"} }
+
+// DeviceBudget makes the budget of a GPU that has so many bytes free.
+func (h Host) DeviceBudget(free int64) (*Budget, error) {
+	if h.MaxDeviceMemory > free {
+		return nil, fmt.Errorf("--max-device-memory is %s, but the GPU has only %s free",
+			humanize.IBytes(uint64(h.MaxDeviceMemory)), humanize.IBytes(uint64(free)))
+	}
+	// By default the rest is for activations and the libraries' own workspaces.
+	return &Budget{total: cmp.Or(h.MaxDeviceMemory, free/100*85), flag: "--max-device-memory"}, nil
+}
+
+// Flag is the one that sets the budget, for errors to name.
+func (b *Budget) Flag() string { return b.flag }
 
 // Reserve takes bytes from the budget, or fails if they are not free.
 func (b *Budget) Reserve(bytes int64) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if free := b.total - b.used; bytes > free {
-		return v2.Errorf(v2.Overloaded, "needs %s of memory, but only %s of %s is free (--max-memory)",
-			humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(free)), humanize.IBytes(uint64(b.total)))
+		return v2.Errorf(v2.Overloaded, "needs %s of memory, but only %s of %s is free (%s)",
+			humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(free)), humanize.IBytes(uint64(b.total)), b.flag)
 	}
 	b.used += bytes
 	return nil

@@ -15,10 +15,17 @@ import (
 const maxBannerModels = 20
 
 // printBanner tells a person at a terminal what is served, and how to try it.
-func printBanner(out io.Writer, l *listeners, loaded []models.LoadedModel) {
+func printBanner(out io.Writer, l *listeners, access *accessFlags, loaded []models.LoadedModel) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	defer table.Flush()
-	fmt.Fprintf(table, "\nREST\thttp://%s\ngRPC\t%s\n\n", l.httpAddress, l.grpcAddress)
+	base, curl := "http://"+l.httpAddress, "curl "
+	if access.tls != nil {
+		base = "https://" + l.httpAddress
+	}
+	if access.keys.Required() {
+		curl += `-H "Authorization: Bearer $ORTSERVE_API_KEY" `
+	}
+	fmt.Fprintf(table, "\nREST\t%s\ngRPC\t%s\n\n", base, l.grpcAddress)
 	if len(loaded) == 0 {
 		fmt.Fprintln(table, "No model is loaded.")
 		return
@@ -30,18 +37,19 @@ func printBanner(out io.Writer, l *listeners, loaded []models.LoadedModel) {
 	if more := len(loaded) - maxBannerModels; more > 0 {
 		fmt.Fprintf(table, "and %d more\n", more)
 	}
-	fmt.Fprintf(table, "\nTry:\n  %s\n\n", sampleRequest(l.httpAddress, loaded))
+	fmt.Fprintf(table, "\nTry:\n  %s\n\n", curl+sampleRequest(base, loaded))
 }
 
-func sampleRequest(address string, loaded []models.LoadedModel) string {
+// sampleRequest returns curl's arguments.
+func sampleRequest(base string, loaded []models.LoadedModel) string {
 	route := func(model models.LoadedModel) string {
-		return "http://" + address + "/v2/models/" + strings.ReplaceAll(url.QueryEscape(model.Name), "+", "%20")
+		return base + "/v2/models/" + strings.ReplaceAll(url.QueryEscape(model.Name), "+", "%20")
 	}
 	for _, model := range loaded {
 		if model.Info.Task == "text-generation" {
-			return "curl " + route(model) + `/infer -d '{"inputs": [{"name": "text_inputs", "shape": [1], "datatype": "BYTES", ` +
+			return route(model) + `/infer -d '{"inputs": [{"name": "text_inputs", "shape": [1], "datatype": "BYTES", ` +
 				`"data": ["The old mill stood"]}], "parameters": {"max_new_tokens": 20}}'`
 		}
 	}
-	return "curl " + route(loaded[0])
+	return route(loaded[0])
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,15 +24,25 @@ func variableFor(flag string) string {
 	return "ORTSERVE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
+var serviceLink = regexp.MustCompile(`^(tcp|udp|sctp)://\S+:\d+$`)
+
+// getenv passes over the variables that Kubernetes makes for services, such as
+// MLSERVER_GRPC_PORT=tcp://10.0.0.1:80 for one named mlserver-grpc.
+func getenv(name string) string {
+	if value := os.Getenv(name); !serviceLink.MatchString(value) {
+		return value
+	}
+	return ""
+}
+
 // readVariables sets each flag that the command line left alone from its
 // ORTSERVE_* variable.
 func readVariables(command *cobra.Command, _ []string) error {
 	var errs []error
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		name := variableFor(flag.Name)
-		value := strings.TrimSpace(os.Getenv(name))
-		// Kubernetes sets ORTSERVE_GRPC_PORT=tcp://... for a service named ortserve-grpc.
-		if flag.Changed || flag.Name == "help" || value == "" || strings.HasPrefix(value, "tcp://") {
+		value := strings.TrimSpace(getenv(name))
+		if flag.Changed || flag.Name == "help" || value == "" {
 			return
 		}
 		if err := command.Flags().Set(flag.Name, value); err != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 func newInferCommand() *cobra.Command {
-	var url string
+	var url, apiKey string
 	var assignments []string
 	command := &cobra.Command{
 		Use:   "infer MODEL TEXT",
@@ -33,10 +33,15 @@ func newInferCommand() *cobra.Command {
 			}
 			printer := &textPrinter{out: command.OutOrStdout(), notes: command.ErrOrStderr()}
 			defer printer.finish()
-			return rest.NewClient(url).InferStream(command.Context(), request, printer.print)
+			var options []rest.ClientOption
+			if apiKey != "" {
+				options = append(options, rest.WithHeader("Authorization", "Bearer "+apiKey))
+			}
+			return rest.NewClient(url, options...).InferStream(command.Context(), request, printer.print)
 		},
 	}
 	command.Flags().StringVar(&url, "url", "http://127.0.0.1:8080", "the server's REST address")
+	command.Flags().StringVar(&apiKey, "api-key", "", "the server's API key, also read from $ORTSERVE_API_KEY")
 	command.Flags().StringArrayVarP(&assignments, "parameter", "p", nil, "a generation parameter, as NAME=VALUE")
 	return command
 }

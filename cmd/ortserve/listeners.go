@@ -10,10 +10,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
 	"github.com/ortserve/ortserve/codecs"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rest"
@@ -27,17 +29,38 @@ type listeners struct {
 	httpAddress, grpcAddress, metricsAddress string
 	// failed gets the error of a server that stops by itself.
 	failed chan error
+	// draining is set from the signal on, and stopping is closed as the ports are.
+	draining atomic.Bool
+	stopping chan struct{}
 }
 
-func listen(flags *serveFlags, service v2.Service, logger *slog.Logger) (*listeners, error) {
+func listen(flags *serveFlags, service v2.Service, logger *slog.Logger, watch *telemetry.Telemetry) (*listeners, error) {
+	stopping := make(chan struct{})
+	grpcOptions := watch.GRPC(flags.access.keys.Tap)
+	if flags.access.tls != nil {
+		grpcOptions = append(grpcOptions, grpc.Creds(credentials.NewTLS(flags.access.tls)))
+	}
+	restOptions := rest.Options{Limits: flags.limits, Logger: logger, ParameterSchemas: codecs.ParameterSchemas()}
+	restOptions.OnError = watch.OnError
 	l := &listeners{
-		http: rest.NewServer(service, rest.Options{Limits: flags.limits, Logger: logger, ParameterSchemas: codecs.ParameterSchemas()}),
+		http: rest.NewServer(service, restOptions),
 		grpc: rpc.NewServer(service, rpc.Options{
 			Limits: flags.limits, Logger: logger, StreamFormat: rpc.StreamFormat(flags.streamFormat), RawOutputs: flags.rawOutputs,
-		}),
-		metrics: &http.Server{Handler: metricsHandler(flags.metricsPath), ReadHeaderTimeout: flags.limits.HeaderTimeout},
-		failed:  make(chan error, 3),
+			OnError: watch.OnError, Stopping: stopping,
+		}, grpcOptions...),
+		metrics:  &http.Server{Handler: metricsHandler(flags.metricsPath, watch.Metrics()), ReadHeaderTimeout: flags.limits.HeaderTimeout},
+		failed:   make(chan error, 3),
+		stopping: stopping,
 	}
+	l.http.Handler = watch.HTTP(l.endKeepAlive(flags.access.keys.Guard(l.http.Handler)))
+	watch.LearnMethods(l.grpc)
+	logRoutes(logger, restOptions, l.grpc)
+	serveHTTP := l.http.Serve
+	if flags.access.tls != nil {
+		l.http.TLSConfig = flags.access.tls.Clone()
+		serveHTTP = func(listener net.Listener) error { return l.http.ServeTLS(listener, "", "") }
+	}
+
 	var errs []error
 	start := func(flag string, port int, serve func(net.Listener) error) (address string) {
 		listener, err := net.Listen("tcp", net.JoinHostPort(flags.address, strconv.Itoa(port)))
@@ -48,7 +71,7 @@ func listen(flags *serveFlags, service v2.Service, logger *slog.Logger) (*listen
 		go func() { l.failed <- serve(listener) }()
 		return listener.Addr().String()
 	}
-	l.httpAddress = start("http-port", flags.httpPort, l.http.Serve)
+	l.httpAddress = start("http-port", flags.httpPort, serveHTTP)
 	l.grpcAddress = start("grpc-port", flags.grpcPort, l.grpc.Serve)
 	if flags.metricsPath != "" {
 		l.metricsAddress = start("metrics-port", flags.metricsPort, l.metrics.Serve)
@@ -60,9 +83,33 @@ func listen(flags *serveFlags, service v2.Service, logger *slog.Logger) (*listen
 	return l, nil
 }
 
-func metricsHandler(path string) http.Handler {
+func logRoutes(logger *slog.Logger, options rest.Options, server *grpc.Server) {
+	if !logger.Enabled(context.Background(), slog.LevelDebug) {
+		return
+	}
+	for _, pattern := range rest.Patterns(options) {
+		logger.Debug("route", "rest", pattern)
+	}
+	for service, info := range server.GetServiceInfo() {
+		for _, method := range info.Methods {
+			logger.Debug("route", "grpc", service+"/"+method.Name)
+		}
+	}
+}
+
+// endKeepAlive has a draining server's clients reconnect, and so reach another
+// replica. Closing their idle connections would fail the requests on the way.
+func (l *listeners) endKeepAlive(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if l.draining.Load() {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func metricsHandler(path string, metrics http.Handler) http.Handler {
 	path = "/" + strings.Trim(path, "/")
-	metrics := promhttp.Handler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if "/"+strings.Trim(r.URL.Path, "/") != path {
 			http.Error(w, "metrics are at "+path, http.StatusNotFound)
@@ -74,14 +121,23 @@ func metricsHandler(path string) http.Handler {
 
 // close lets running calls finish until ctx ends, and reports whether they did.
 func (l *listeners) close(ctx context.Context) (finished bool) {
-	keepWaiting := context.AfterFunc(ctx, func() {
-		l.grpc.Stop()
+	defer l.metrics.Close()
+	close(l.stopping)
+	closed := make(chan struct{})
+	go func() {
+		var closing sync.WaitGroup
+		closing.Go(l.grpc.GracefulStop)
+		closing.Go(func() { _ = l.http.Shutdown(context.Background()) })
+		closing.Wait()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+		return true
+	case <-ctx.Done():
+		// Stop can wait as long as GracefulStop does, for a handler or a handshake.
+		go l.grpc.Stop()
 		l.http.Close()
-	})
-	var closing sync.WaitGroup
-	closing.Go(l.grpc.GracefulStop)
-	closing.Go(func() { _ = l.http.Shutdown(ctx) })
-	closing.Wait()
-	l.metrics.Close()
-	return keepWaiting()
+		return false
+	}
 }

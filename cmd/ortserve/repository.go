@@ -58,7 +58,7 @@ func (f *modelFlags) newRepository(sources []string, logger *slog.Logger) *model
 	f.host.Memory = runtimes.NewBudget(f.maxMemory)
 
 	options := f.repository
-	options.Sources, options.Logger = sources, logger
+	options.Sources, options.Logger, options.Getenv = sources, logger, getenv
 	options.Name, options.Version = cmp.Or(options.Name, "ortserve"), cmp.Or(options.Version, version())
 	options.Runtimes = []runtimes.Runtime{huggingface.New(f.host, f.text), onnx.New(f.host)}
 	options.OpenHub = hub.New(hub.Options{Logger: logger, Progress: os.Stderr}).Open
@@ -77,5 +77,5 @@ func sourcesOrDefault(sources []string) ([]string, error) {
 	if len(sources) > 0 {
 		return sources, nil
 	}
-	return models.DefaultSources(os.Getenv)
+	return models.DefaultSources(getenv)
 }

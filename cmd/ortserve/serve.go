@@ -5,11 +5,11 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
 	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/runtimes/onnx"
 )
@@ -31,11 +31,11 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
   ortserve serve ./models --poll-interval 30s`,
 		PreRunE: readVariables,
 		RunE: func(command *cobra.Command, args []string) error {
-			sources, err := sourcesOrDefault(args)
+			sources, err := flags.kserve.sources(args)
 			if err != nil {
 				return err
 			}
-			settings, err := models.ServerSettings(sources, os.Getenv)
+			settings, err := models.ServerSettings(sources, getenv)
 			if err != nil {
 				return err
 			}
@@ -44,7 +44,10 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 			if len(settings.Ignored) > 0 {
 				logger.Warn("some of MLServer's settings have no effect here", "ignored", settings.Ignored)
 			}
-			s := server{flags: &flags, logger: logger, out: command.OutOrStdout(), mustLoad: len(args) > 0}
+			if err := flags.access.load(command.Flags(), logger); err != nil {
+				return err
+			}
+			s := server{flags: &flags, logger: logger, out: command.OutOrStdout(), mustLoad: len(args) > 0 || flags.kserve.source() != ""}
 			return s.run(command.Context(), sources)
 		},
 	}
@@ -59,20 +62,30 @@ type server struct {
 	out    io.Writer
 	// mustLoad ends the run if no model at all can be loaded.
 	mustLoad bool
+	// hasStarted is set once the start-up loads have ended.
+	hasStarted bool
 
 	repository *models.Repository
 	listeners  *listeners
+	telemetry  *telemetry.Telemetry
 }
 
 // run serves until ctx ends. The ports open first, so that the server is live
 // while the native library and the models are still on their way.
 func (s *server) run(ctx context.Context, sources []string) (err error) {
+	s.telemetry = telemetry.New(telemetry.Options{
+		Logger: s.logger, Version: version(), LogInputErrors: s.flags.logInputErrors,
+		Activity: func() []models.Activity { return s.repository.Activity() },
+	})
+	defer s.flushTraces()
+	s.flags.repository.Intercept = s.telemetry.Intercept
 	s.repository = s.flags.newRepository(sources, s.logger)
-	if s.listeners, err = listen(s.flags, s.repository, s.logger); err != nil {
+	if s.listeners, err = listen(s.flags, s.repository, s.logger, s.telemetry); err != nil {
 		return err
 	}
 	s.logger.Info("listening", "http", s.listeners.httpAddress, "grpc", s.listeners.grpcAddress, "metrics", s.listeners.metricsAddress,
-		"threads", s.flags.host.Threads, "max_memory", (*byteSize)(&s.flags.maxMemory).String())
+		"threads", s.flags.host.Threads, "max_memory", (*byteSize)(&s.flags.maxMemory).String(),
+		"tls", s.flags.access.tls != nil, "needs_key", s.flags.access.keys.Required())
 
 	if err = s.load(ctx); err == nil {
 		select {
@@ -82,9 +95,7 @@ func (s *server) run(ctx context.Context, sources []string) (err error) {
 	}
 	if ctx.Err() != nil {
 		err = nil
-		s.logger.Info("draining", "delay", s.flags.drainDelay, "timeout", s.flags.drainTimeout)
-		s.repository.Drain()
-		time.Sleep(s.flags.drainDelay)
+		s.drain()
 	}
 	return errors.Join(err, s.shutDown())
 }
@@ -96,17 +107,41 @@ func (s *server) load(ctx context.Context) error {
 	go s.repository.Run(ctx)
 	select {
 	case <-ctx.Done():
-		return ctx.Err()
 	case <-s.repository.Started():
+	}
+	if s.hasStarted = ctx.Err() == nil; !s.hasStarted {
+		return ctx.Err()
 	}
 	loaded := s.repository.Models()
 	if err := s.repository.StartupError(); err != nil && s.mustLoad && len(loaded) == 0 {
 		return err
 	}
 	if s.flags.logFormat == "text" {
-		printBanner(s.out, s.listeners, loaded)
+		printBanner(s.out, s.listeners, &s.flags.access, loaded)
 	}
 	return nil
+}
+
+// drain serves on, not ready, while load balancers notice.
+func (s *server) drain() {
+	s.repository.Drain()
+	s.listeners.draining.Store(true)
+	delay := s.flags.drainDelay
+	if !s.hasStarted && len(s.repository.Models()) == 0 {
+		// The server was never ready, and has nothing to serve.
+		delay = 0
+	}
+	s.logger.Info("draining", "delay", delay, "timeout", s.flags.drainTimeout)
+	time.Sleep(delay)
+}
+
+// flushTime keeps a collector that is down from holding up the exit.
+const flushTime = 2 * time.Second
+
+func (s *server) flushTraces() {
+	ctx, cancel := context.WithTimeout(context.Background(), flushTime)
+	defer cancel()
+	s.telemetry.Close(ctx)
 }
 
 func (s *server) shutDown() error {

@@ -12,6 +12,9 @@ import (
 
 type serveFlags struct {
 	modelFlags
+	access                          accessFlags
+	kserve                          kserveFlags
+	logInputErrors                  bool
 	address                         string
 	httpPort, grpcPort, metricsPort int
 	metricsPath                     string
@@ -32,7 +35,11 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 		"whose replies ModelStreamInfer sends")
 	flags.BoolVar(&f.rawOutputs, "grpc-raw-outputs", false, "send raw gRPC contents even when the request's were typed")
 
+	f.access.register(flags)
+
+	f.kserve.register(flags)
 	f.modelFlags.register(flags)
+	flags.BoolVar(&f.logInputErrors, "log-input-errors", false, "log why a request was invalid, which may quote its text")
 	flags.StringVar(&f.repository.DefaultModel, "default-model", "", "model for the routes that name none (default the only one that fits)")
 	countVar(flags, &f.host.Threads, "threads", 0, 0, "threads that a model computes on (default the CPU quota)")
 	flags.BoolVar(&f.repository.SkipStartupLoad, "skip-startup-load", false, "load no model until the repository API asks")
@@ -45,6 +52,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 
 func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	flags.Var((*byteSize)(&f.maxMemory), "max-memory", "memory for weights and KV caches (default 80% of the limit)")
+	flags.Var((*byteSize)(&f.host.MaxDeviceMemory), "max-device-memory", "the same on each GPU (default 85% of what is free there)")
 	countVar(flags, &f.text.MaxContext, "max-context", 0, 0, "tokens in a prompt and its continuation (default the model's, if memory allows)")
 	countVar(flags, &f.text.MaxSequences, "max-sequences", 0, 0, "sequences that a model generates at once (default from memory)")
 	countVar(flags, &f.host.MaxQueue, "max-queue", 256, 1, "sequences or calls that may wait for a model")

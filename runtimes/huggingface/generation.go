@@ -145,8 +145,8 @@ func sizeEngine(shape graph.DecoderShape, l *loader) (engine.Options, error) {
 	options.MaxContext, options.MaxSource = min(shape.Context, longest), min(shape.SourceContext, longest)
 	if tokens := options.MaxContext + options.MaxSource; tokens > affordable {
 		return options, v2.Errorf(v2.Overloaded,
-			"a context of %d tokens needs %s of cache, but the weights leave %s; lower --max-context or raise --max-memory",
-			options.MaxContext, humanize.IBytes(uint64(options.TokenBytes)*uint64(tokens)), humanize.IBytes(uint64(free)))
+			"a context of %d tokens needs %s of cache, but the weights leave %s; lower --max-context or raise %s",
+			options.MaxContext, humanize.IBytes(uint64(options.TokenBytes)*uint64(tokens)), humanize.IBytes(uint64(free)), l.budget.Flag())
 	}
 	options.MaxTokens = affordable
 	options.MaxSequences = cmp.Or(l.settings.MaxSequences, min(options.MaxSequences, max(affordable/typicalTokens, 1)))

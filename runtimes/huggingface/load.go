@@ -87,8 +87,9 @@ func (r *runtime) budgetOf(device ort.Device) (*runtimes.Budget, error) {
 		if err != nil {
 			return nil, err
 		}
-		// The rest is for activations and the libraries' own workspaces.
-		r.deviceBudgets[device] = runtimes.NewBudget(free / 100 * 85)
+		if r.deviceBudgets[device], err = r.host.DeviceBudget(free); err != nil {
+			return nil, err
+		}
 	}
 	return r.deviceBudgets[device], nil
 }

@@ -1,0 +1,129 @@
+// Package access holds what a connection must get past: TLS and API keys.
+package access
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+
+	pb "github.com/ortserve/ortserve/v2/inferencepb"
+)
+
+const (
+	refusal = "this server needs an API key: send the header Authorization: Bearer KEY"
+	// lingerTime is how long a refused client may go on sending its body.
+	lingerTime = 5 * time.Second
+)
+
+// Keys are the bearer tokens that a server accepts. With none, it accepts
+// every caller.
+type Keys struct {
+	// Digests are all of one length, so comparing them tells nothing of a key's.
+	digests [][sha256.Size]byte
+}
+
+// Add accepts one more key. Its error never quotes the key.
+func (k *Keys) Add(key string) error {
+	if key == "" {
+		return errors.New("the key is empty")
+	}
+	if strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New("a key must be printable ASCII with no spaces, to fit in a header")
+	}
+	k.digests = append(k.digests, sha256.Sum256([]byte(key)))
+	return nil
+}
+
+// Required reports whether callers need a key.
+func (k *Keys) Required() bool { return len(k.digests) > 0 }
+
+func (k *Keys) accept(authorization []string) bool {
+	if len(authorization) != 1 {
+		return false
+	}
+	scheme, token, _ := strings.Cut(authorization[0], " ")
+	sent := sha256.Sum256([]byte(strings.TrimSpace(token)))
+	matches := 0
+	for _, digest := range k.digests {
+		matches |= subtle.ConstantTimeCompare(sent[:], digest[:])
+	}
+	return matches == 1 && strings.EqualFold(scheme, "Bearer")
+}
+
+// IsHealthRequest reports whether r probes the server's health. A model's
+// readiness does not count, since its answers name models.
+func IsHealthRequest(r *http.Request) bool {
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return false
+	}
+	// The router matches the escaped path, without spare slashes.
+	switch strings.Trim(r.URL.EscapedPath(), "/") {
+	case "v2/health/live", "v2/health/ready", "health":
+		return true
+	}
+	return false
+}
+
+// IsHealthMethod is IsHealthRequest for a gRPC method's full name.
+func IsHealthMethod(method string) bool {
+	switch method {
+	case pb.GRPCInferenceService_ServerLive_FullMethodName, pb.GRPCInferenceService_ServerReady_FullMethodName,
+		healthpb.Health_Check_FullMethodName, healthpb.Health_List_FullMethodName, healthpb.Health_Watch_FullMethodName:
+		return true
+	}
+	return false
+}
+
+// Guard refuses a request without a key, before it is routed or its body is kept.
+func (k *Keys) Guard(next http.Handler) http.Handler {
+	if !k.Required() {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if IsHealthRequest(r) || k.accept(r.Header["Authorization"]) {
+			next.ServeHTTP(w, r)
+		} else {
+			refuse(w, r)
+		}
+	})
+}
+
+func refuse(w http.ResponseWriter, r *http.Request) {
+	const body = `{"error":"` + refusal + `"}`
+	header := w.Header()
+	header.Set("WWW-Authenticate", "Bearer")
+	header.Set("Content-Type", "application/json")
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	isSending := r.ProtoMajor == 1 && r.ContentLength != 0
+	if isSending {
+		header.Set("Connection", "close")
+	}
+	w.WriteHeader(http.StatusUnauthorized)
+	_, _ = io.WriteString(w, body)
+	// Most clients read no reply until they have sent all, and would report a
+	// broken pipe in place of the reason.
+	control := http.NewResponseController(w)
+	if isSending && control.SetReadDeadline(time.Now().Add(lingerTime)) == nil && control.Flush() == nil {
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
+}
+
+// Tap is Guard for gRPC. An interceptor would run only once the request had
+// been read, and never for an unknown method.
+func (k *Keys) Tap(ctx context.Context, info *tap.Info) (context.Context, error) {
+	if !k.Required() || IsHealthMethod(info.FullMethodName) || k.accept(info.Header["authorization"]) {
+		return ctx, nil
+	}
+	return ctx, status.Error(codes.Unauthenticated, refusal)
+}

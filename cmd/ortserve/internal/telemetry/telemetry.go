@@ -1,0 +1,78 @@
+// Package telemetry watches a server's requests, for its metrics, its traces
+// and its log.
+package telemetry
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"google.golang.org/grpc"
+
+	"github.com/ortserve/ortserve/models"
+)
+
+// Options configure a Telemetry.
+type Options struct {
+	Logger  *slog.Logger
+	Version string
+	// LogInputErrors logs why a request was invalid, which may quote its text.
+	LogInputErrors bool
+	// Activity lists the models that are serving.
+	Activity func() []models.Activity
+}
+
+// Telemetry is middleware for both transports and for the repository.
+type Telemetry struct {
+	options Options
+	// tracing is nil unless the environment asks for traces.
+	tracing *tracing
+
+	registry  *prometheus.Registry
+	requests  *prometheus.CounterVec
+	durations *prometheus.HistogramVec
+	models    *modelCollector
+	// methods are the gRPC server's, so that callers cannot invent labels.
+	methods map[string]grpc.MethodInfo
+}
+
+// New starts tracing too, if OpenTelemetry's variables ask for it.
+func New(options Options) *Telemetry {
+	registry := prometheus.NewRegistry()
+	metrics := promauto.With(registry)
+	t := &Telemetry{
+		options:  options,
+		tracing:  startTracing(options.Version, options.Logger),
+		registry: registry,
+		requests: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "ortserve_requests_total", Help: "REST and gRPC requests, by route and status.",
+		}, []string{"protocol", "route", "code"}),
+		durations: metrics.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "ortserve_request_duration_seconds", Help: "Time from a request's headers to the end of its reply.", Buckets: latencyBuckets,
+		}, []string{"protocol", "route"}),
+		models: &modelCollector{activity: options.Activity},
+	}
+	metrics.NewGauge(prometheus.GaugeOpts{
+		Name: "ortserve_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": options.Version},
+	}).Set(1)
+	registry.MustRegister(t.models, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return t
+}
+
+// Metrics answers Prometheus.
+func (t *Telemetry) Metrics() http.Handler {
+	return promhttp.HandlerFor(t.registry, promhttp.HandlerOpts{})
+}
+
+// Close sends the spans that are left.
+func (t *Telemetry) Close(ctx context.Context) {
+	if t.tracing != nil {
+		if err := t.tracing.provider.Shutdown(ctx); err != nil {
+			t.options.Logger.Warn("the last spans were not sent", "error", err)
+		}
+	}
+}
