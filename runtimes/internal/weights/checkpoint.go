@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"slices"
 )
 
@@ -28,7 +29,8 @@ func Len(t Tensor) int {
 
 // File is one file of a checkpoint.
 type File struct {
-	// Name is what errors call the file.
+	// Name is what errors call the file. One that ends in .bin is PyTorch's,
+	// and any other is safetensors.
 	Name string
 	Path string
 }
@@ -60,7 +62,11 @@ func (c *Checkpoint) add(file File) error {
 	if err != nil {
 		return err
 	}
-	tensors, err := readSafetensors(opened, info.Size())
+	read := readSafetensors
+	if path.Ext(file.Name) == ".bin" {
+		read = readTorch
+	}
+	tensors, err := read(opened, info.Size())
 	if err != nil {
 		return err
 	}
