@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ortserve/ortserve/runtimes/internal/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -163,7 +164,7 @@ func (s *scheduler) serve(b *batch) {
 func (s *scheduler) distribute(results []v2.Tensor, members []*member) bool {
 	err := splitResults(results, members)
 	if err != nil && !s.rowsMixed.Swap(true) {
-		logSetting(s.logger, "max_batch_size", "calls run one by one from now on, because "+err.Error())
+		setting.Report(s.logger, "max_batch_size", "calls run one by one from now on, because "+err.Error())
 	}
 	return err == nil
 }

@@ -138,7 +138,7 @@ func TestMemoryIsChargedAndReleased(t *testing.T) {
 func TestPrepare(t *testing.T) {
 	host, output := orttest.Host(t), filepath.Join(t.TempDir(), "out")
 	require.NoError(t, New(host).(runtimes.Preparer).Prepare(t.Context(), inFolder("testdata/external"), output))
-	cached, err := filepath.Glob(filepath.Join(host.CacheDir, "*", "*", copyName(0)))
+	cached, err := filepath.Glob(filepath.Join(host.CacheDir, "*", "*", "model-0.onnx_data"))
 	require.NoError(t, err)
 	assert.Len(t, cached, 1)
 	assertAddsFifteen(t, load(t, inFolder(output)))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"regexp"
-	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
@@ -72,8 +71,6 @@ func (m *model) release(bytes int64) {
 var (
 	outOfMemory = regexp.MustCompile(`(?i)failed to allocate|bad_alloc|out of memory|ALLOC_FAILED|is smaller than requested bytes`)
 	deviceFault = regexp.MustCompile(`\b(CUDA|CUDNN|CUBLAS|CUFFT|CURAND) (failure|error)`)
-	// sourcePlace is a C++ file and line, and the function that follows them.
-	sourcePlace = regexp.MustCompile(`\S+\.(cc|h|cpp|cu):\d+ (.*?onnxruntime::\S+\(.*?\)\S*( const)?( \[with .*?\])? )?`)
 )
 
 // blame gives a failed run's error its kind. The graph and the inputs' names,
@@ -84,18 +81,10 @@ func blame(err error) error {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return err
 	case outOfMemory.MatchString(text):
-		return v2.Errorf(v2.Overloaded, "not enough memory for this input; send a smaller one or try again: %s", nativeMessage(err))
+		return v2.Errorf(v2.Overloaded, "not enough memory for this input; send a smaller one or try again: %s", ort.Message(err))
 	case deviceFault.MatchString(text):
-		return v2.Errorf(v2.Internal, "the GPU failed: %s", nativeMessage(err))
+		return v2.Errorf(v2.Internal, "the GPU failed: %s", ort.Message(err))
 	default:
-		return v2.Errorf(v2.Invalid, "the model cannot run on this input: %s", nativeMessage(err))
+		return v2.Errorf(v2.Invalid, "the model cannot run on this input: %s", ort.Message(err))
 	}
-}
-
-// nativeMessage drops what only ONNX Runtime's developers can use.
-func nativeMessage(err error) string {
-	text := strings.ReplaceAll(err.Error(), "Non-zero status code returned while running ", "")
-	text = strings.ReplaceAll(text, " Status Message:", ":")
-	text = strings.TrimPrefix(text, "Error creating C session: ")
-	return strings.Join(strings.Fields(sourcePlace.ReplaceAllString(text, "")), " ")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/setting"
 )
 
 // batchPolicy says whether and how calls share a run.
@@ -31,21 +32,21 @@ func (g *graph) batchPolicy(s *codecs.Signature, spec runtimes.Spec, settings se
 	switch {
 	case spec.MaxBatchSize <= 0 || spec.MaxBatchSize == 1 && !spec.BatchByRows:
 		if spec.MaxBatchTime > 0 {
-			logSetting(logger, "max_batch_time", "batching also needs max_batch_size above 1")
+			setting.Report(logger, "max_batch_time", "batching also needs max_batch_size above 1")
 		}
 		return policy
 	case spec.MaxBatchTime <= 0 && !spec.BatchByRows:
-		logSetting(logger, "max_batch_size", "batching also needs max_batch_time above 0")
+		setting.Report(logger, "max_batch_size", "batching also needs max_batch_time above 0")
 		return policy
 	case obstacle != nil:
-		logSetting(logger, "max_batch_size", "calls run one by one, because "+obstacle.Error())
+		setting.Report(logger, "max_batch_size", "calls run one by one, because "+obstacle.Error())
 		return policy
 	}
 	policy.maxSize, policy.byRows, policy.delay = spec.MaxBatchSize, spec.BatchByRows, spec.MaxBatchTime
 	policy.shared = policy.maxSize > 1
-	operator := g.findOperator("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
+	operator := g.FindOperator("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
 	if policy.shared && operator != "" && !settings.batchQuantized {
-		logSetting(logger, "max_batch_size", "calls run one by one, because "+operator+
+		setting.Report(logger, "max_batch_size", "calls run one by one, because "+operator+
 			" takes its scale from the whole batch, so callers would change each other's answers; set batch_quantized to accept that")
 		policy.shared = false
 	}

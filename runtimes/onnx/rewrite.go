@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strconv"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 )
 
@@ -18,7 +16,7 @@ type classes struct {
 // unzipMap makes an output that ZipMap would turn into a sequence of maps stay
 // the [N, classes] matrix it was. That also saves building the maps.
 func (g *graph) unzipMap(output *onnxpb.ValueInfo) (_ classes, found bool) {
-	main := g.model.Graph
+	main := g.Model.Graph
 	at := slices.IndexFunc(main.Node, func(n *onnxpb.Node) bool {
 		return n.GetOpType() == "ZipMap" && n.GetDomain() == "ai.onnx.ml" && slices.Contains(n.Output, output.GetName())
 	})
@@ -44,37 +42,9 @@ func (g *graph) unzipMap(output *onnxpb.ValueInfo) (_ classes, found bool) {
 	}}}
 	main.ValueInfo = slices.DeleteFunc(main.ValueInfo, func(v *onnxpb.ValueInfo) bool { return v.GetName() == output.GetName() })
 	isDefaultSet := func(set *onnxpb.OperatorSet) bool { return set.GetDomain() == "" || set.GetDomain() == "ai.onnx" }
-	if !slices.ContainsFunc(g.model.OpsetImport, isDefaultSet) {
-		g.model.OpsetImport = append(g.model.OpsetImport, &onnxpb.OperatorSet{Version: new(int64(13))})
+	if !slices.ContainsFunc(g.Model.OpsetImport, isDefaultSet) {
+		g.Model.OpsetImport = append(g.Model.OpsetImport, &onnxpb.OperatorSet{Version: new(int64(13))})
 	}
-	g.serialized = nil
+	g.Edited()
 	return keys, true
-}
-
-// StringNormalizer, which every text pipeline from skl2onnx has, needs a locale
-// that most container images lack.
-const (
-	defaultLocale  = "en_US.UTF-8"
-	portableLocale = "C.UTF-8"
-)
-
-func withPortableLocale(serialized []byte) ([]byte, error) {
-	model := &onnxpb.Model{}
-	if err := proto.Unmarshal(serialized, model); err != nil {
-		return nil, err
-	}
-	for _, node := range gather(model).nodes {
-		if node.GetOpType() != "StringNormalizer" {
-			continue
-		}
-		at := slices.IndexFunc(node.Attribute, func(a *onnxpb.Attribute) bool { return a.GetName() == "locale" })
-		if at < 0 {
-			at = len(node.Attribute)
-			node.Attribute = append(node.Attribute, &onnxpb.Attribute{Name: new("locale"), Type: onnxpb.Attribute_STRING.Enum()})
-		}
-		if locale := node.Attribute[at]; len(locale.S) == 0 || string(locale.S) == defaultLocale {
-			locale.S = []byte(portableLocale)
-		}
-	}
-	return proto.Marshal(model)
 }

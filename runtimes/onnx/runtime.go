@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
@@ -104,7 +103,7 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 	if err != nil {
 		return err
 	}
-	if err := m.reserve(g.externalBytes()); err != nil {
+	if err := m.reserve(g.ExternalBytes()); err != nil {
 		return fmt.Errorf("the external data of %s %w", name, err)
 	}
 	if m.signature, err = g.signature(spec, settings, logger); err != nil {
@@ -120,18 +119,15 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 		Threads:         cmp.Or(settings.threads, g.threads(r.host.Threads, device)),
 		DisableArena:    !settings.memoryArena,
 	}
-	if len(g.external) > 0 {
-		if m.weights, err = r.keepExternal(ctx, g); err != nil {
-			return err
-		}
-		options.Config = map[string]string{"session.model_external_initializers_file_folder_path": m.weights.Dir}
+	if m.weights, err = g.KeepExternal(ctx, r.store); err != nil {
+		return err
 	}
-	if m.session, err = g.open(options, logger); err != nil {
+	if m.session, err = g.Open(m.weights, options, logger); err != nil {
 		return err
 	}
 	m.release(size)
 	if device.CUDA {
-		m.release(size + g.externalBytes())
+		m.release(size + g.ExternalBytes())
 	}
 	m.scheduler = newScheduler(m.session.Run, policy, concurrentRuns(r.host.Threads, options), r.host.MaxQueue, logger)
 	return nil
@@ -159,35 +155,15 @@ func (r *onnxRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir
 	if err != nil {
 		return err
 	}
-	if len(g.external) > 0 {
-		weights, err := r.keepExternal(ctx, g)
-		if err != nil {
-			return err
-		}
+	if weights, err := g.KeepExternal(ctx, r.store); err != nil {
+		return err
+	} else if weights != nil {
 		weights.Release()
 	}
 	if outputDir == "" {
 		return nil
 	}
-	return g.export(ctx, outputDir)
-}
-
-// export writes the graph last, so that a folder that has one is whole.
-func (g *graph) export(ctx context.Context, dir string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	if err := g.copyExternal(ctx, dir); err != nil {
-		return err
-	}
-	data, err := g.bytes()
-	if err != nil {
-		return err
-	}
-	return replaceFile(filepath.Join(dir, defaultGraphName), func(file *os.File) error {
-		_, err := file.Write(data)
-		return err
-	})
+	return g.Write(ctx, outputDir, defaultGraphName)
 }
 
 func isGraphFile(name string) bool { return strings.EqualFold(filepath.Ext(name), ".onnx") }

@@ -14,6 +14,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -39,16 +40,16 @@ func (g *graph) signature(spec runtimes.Spec, settings settings, logger *slog.Lo
 
 func (g *graph) inputs() ([]codecs.Port, error) {
 	initialized := map[string]bool{}
-	for _, tensor := range g.model.Graph.Initializer {
+	for _, tensor := range g.Model.Graph.Initializer {
 		initialized[tensor.GetName()] = true
 	}
-	for _, sparse := range g.model.Graph.SparseInitializer {
+	for _, sparse := range g.Model.Graph.SparseInitializer {
 		initialized[sparse.GetValues().GetName()] = true
 	}
 	var ports []codecs.Port
-	for _, input := range g.model.Graph.Input {
+	for _, input := range g.Model.Graph.Input {
 		// Before IR version 4, every weight had to be listed as an input.
-		if initialized[input.GetName()] && g.model.GetIrVersion() < 4 {
+		if initialized[input.GetName()] && g.Model.GetIrVersion() < 4 {
 			continue
 		}
 		valueType, optional := unwrapOptional(input.GetType())
@@ -66,7 +67,7 @@ func (g *graph) inputs() ([]codecs.Port, error) {
 
 func (g *graph) outputs(logger *slog.Logger) []codecs.Port {
 	var ports []codecs.Port
-	for _, output := range g.model.Graph.Output {
+	for _, output := range g.Model.Graph.Output {
 		if slices.ContainsFunc(ports, func(p codecs.Port) bool { return p.Name == output.GetName() }) {
 			continue
 		}
@@ -162,7 +163,7 @@ func declare(s *codecs.Signature, spec runtimes.Spec, logger *slog.Logger) {
 	if codecs.IsContentType(spec.ContentType) {
 		s.ContentType = spec.ContentType
 	} else if spec.ContentType != "" {
-		logSetting(logger, "parameters.content_type", unknownContentType(spec.ContentType))
+		setting.Report(logger, "parameters.content_type", unknownContentType(spec.ContentType))
 	}
 	isInput := func(t v2.TensorMetadata) bool { return portNamed(s.Inputs, t.Name) != nil }
 	if len(spec.Inputs) > 1 && len(requiredInputs(s)) == 1 && !slices.ContainsFunc(spec.Inputs, isInput) {
@@ -178,28 +179,28 @@ func declare(s *codecs.Signature, spec runtimes.Spec, logger *slog.Logger) {
 		if port := portNamed(s.Outputs, name); port != nil {
 			port.Labels = spec.Labels[name]
 		} else {
-			logSetting(logger, "label_filename", fmt.Sprintf("the graph has no output %q", name))
+			setting.Report(logger, "label_filename", fmt.Sprintf("the graph has no output %q", name))
 		}
 	}
 }
 
-func declarePorts(ports []codecs.Port, declared []v2.TensorMetadata, setting string, logger *slog.Logger) {
+func declarePorts(ports []codecs.Port, declared []v2.TensorMetadata, key string, logger *slog.Logger) {
 	for _, tensor := range declared {
 		port := portNamed(ports, tensor.Name)
 		if port == nil {
-			logSetting(logger, setting, fmt.Sprintf("the graph has no %q among its %s", tensor.Name, setting))
+			setting.Report(logger, key, fmt.Sprintf("the graph has no %q among its %s", tensor.Name, key))
 			continue
 		}
 		if tensor.Datatype != "" && tensor.Datatype != port.Datatype {
-			logSetting(logger, setting, fmt.Sprintf("%q is %s in the graph, not %s", tensor.Name, port.Datatype, tensor.Datatype))
+			setting.Report(logger, key, fmt.Sprintf("%q is %s in the graph, not %s", tensor.Name, port.Datatype, tensor.Datatype))
 		}
 		contentType, _ := tensor.Parameters["content_type"].(string)
 		switch err := codecs.CheckContentType(contentType, port.Datatype); {
 		case contentType == "":
 		case !codecs.IsContentType(contentType):
-			logSetting(logger, setting, unknownContentType(contentType))
+			setting.Report(logger, key, unknownContentType(contentType))
 		case err != nil:
-			logSetting(logger, setting, fmt.Sprintf("%q: %v", tensor.Name, err))
+			setting.Report(logger, key, fmt.Sprintf("%q: %v", tensor.Name, err))
 		default:
 			port.ContentType = contentType
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -45,7 +46,7 @@ func (m *model) warmUp(ctx context.Context, declared []map[string][]int64, logge
 		failure = errors.Join(failure, m.tryRun(ctx, call))
 	}
 	if failure != nil && ctx.Err() == nil {
-		logger.Info("not warmed up: the graph does not run on made-up inputs (see the setting warmup_shapes)", "reason", nativeMessage(failure))
+		logger.Info("not warmed up: the graph does not run on made-up inputs (see the setting warmup_shapes)", "reason", ort.Message(failure))
 	}
 	return ctx.Err()
 }

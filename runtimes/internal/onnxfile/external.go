@@ -1,4 +1,4 @@
-package onnx
+package onnxfile
 
 import (
 	"context"
@@ -30,9 +30,9 @@ func copyName(i int) string { return fmt.Sprintf("model-%d.onnx_data", i) }
 
 // resolveExternal checks each external tensor against the model's files, and
 // points it at a name of our own, so no path of the user's reaches native code.
-func (g *graph) resolveExternal(ctx context.Context) error {
+func (g *Graph) resolveExternal(ctx context.Context) error {
 	indexes := map[string]int{}
-	for _, tensor := range gather(g.model).tensors {
+	for _, tensor := range gather(g.Model).tensors {
 		if tensor.GetDataLocation() == onnxpb.Tensor_DEFAULT {
 			continue
 		}
@@ -63,12 +63,12 @@ func (g *graph) resolveExternal(ctx context.Context) error {
 				tensor.ExternalData = append(tensor.ExternalData, &onnxpb.Entry{Key: new(key), Value: new(value)})
 			}
 		}
-		g.serialized = nil
+		g.Edited()
 	}
 	return nil
 }
 
-func (g *graph) addExternal(ctx context.Context, name string) error {
+func (g *Graph) addExternal(ctx context.Context, name string) error {
 	info, err := g.files.Stat(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s keeps weights in %q, which is missing; copy that file along with it", g.name, name)
@@ -81,7 +81,7 @@ func (g *graph) addExternal(ctx context.Context, name string) error {
 }
 
 // checkExtent matters because reading a mapping past its file's end is fatal.
-func (g *graph) checkExtent(ctx context.Context, tensor *onnxpb.Tensor, entries map[string]string, file externalFile) error {
+func (g *Graph) checkExtent(ctx context.Context, tensor *onnxpb.Tensor, entries map[string]string, file externalFile) error {
 	var offset, length uint64
 	for key, into := range map[string]*uint64{"offset": &offset, "length": &length} {
 		var err error
@@ -106,17 +106,30 @@ func (g *graph) checkExtent(ctx context.Context, tensor *onnxpb.Tensor, entries 
 	return nil
 }
 
-func (g *graph) externalBytes() (total int64) {
+// ExternalNames lists the model's files that hold the graph's external data.
+func (g *Graph) ExternalNames() (names []string) {
+	for _, file := range g.external {
+		names = append(names, file.name)
+	}
+	return names
+}
+
+// ExternalBytes is the size of those files.
+func (g *Graph) ExternalBytes() (total int64) {
 	for _, file := range g.external {
 		total += file.Size
 	}
 	return total
 }
 
-// keepExternal returns a folder with private copies of the external files.
+// KeepExternal returns a folder with private copies of the external files, or
+// nil if there are none.
 // ONNX Runtime maps them, so rewriting the originals would change a loaded
 // model's answers, and truncating them would kill the process.
-func (r *onnxRuntime) keepExternal(ctx context.Context, g *graph) (*store.Entry, error) {
+func (g *Graph) KeepExternal(ctx context.Context, cache *store.Store) (*store.Entry, error) {
+	if len(g.external) == 0 {
+		return nil, nil
+	}
 	key := []string{"onnx external data", "1"}
 	for _, file := range g.external {
 		local, err := g.files.Fetch(ctx, file.name)
@@ -128,10 +141,10 @@ func (r *onnxRuntime) keepExternal(ctx context.Context, g *graph) (*store.Entry,
 		}
 		key = append(key, local, file.Identity, strconv.FormatInt(file.Size, 10))
 	}
-	return r.store.Get(ctx, store.Key(key...), g.externalBytes(), func(dir string) error { return g.copyExternal(ctx, dir) })
+	return cache.Get(ctx, store.Key(key...), g.ExternalBytes(), func(dir string) error { return g.copyExternal(ctx, dir) })
 }
 
-func (g *graph) copyExternal(ctx context.Context, dir string) error {
+func (g *Graph) copyExternal(ctx context.Context, dir string) error {
 	for i, file := range g.external {
 		err := replaceFile(filepath.Join(dir, copyName(i)), func(to *os.File) error { return g.copyFile(ctx, to, file) })
 		if err != nil {
@@ -141,7 +154,7 @@ func (g *graph) copyExternal(ctx context.Context, dir string) error {
 	return nil
 }
 
-func (g *graph) copyFile(ctx context.Context, to *os.File, file externalFile) error {
+func (g *Graph) copyFile(ctx context.Context, to *os.File, file externalFile) error {
 	local, err := g.files.Fetch(ctx, file.name)
 	if err != nil {
 		return err

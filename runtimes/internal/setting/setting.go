@@ -1,0 +1,128 @@
+// Package setting reads a runtime's keys of parameters.extra. Any value may be
+// quoted, since variables, config.pbtxt and Seldon have only strings.
+package setting
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const maxThreads = 1024
+
+// Reader stores one setting. Its error says what the value must be.
+type Reader func(value any) error
+
+// Readers has the reader of each key.
+type Readers map[string]Reader
+
+// Names lists the keys, sorted.
+func (r Readers) Names() []string { return slices.Sorted(maps.Keys(r)) }
+
+// Read passes over keys that are null or have no reader.
+func (r Readers) Read(extra v2.Parameters) error {
+	for _, name := range r.Names() {
+		if value := extra[name]; value != nil {
+			if err := r[name](value); err != nil {
+				return v2.Errorf(v2.Invalid, "setting %s is %.80s, but %w", name, fmt.Sprint(value), err)
+			}
+		}
+	}
+	return nil
+}
+
+// Text takes any value.
+func Text(into *string) Reader {
+	return func(value any) error { *into = fmt.Sprint(value); return nil }
+}
+
+// Bool takes the spellings that MLServer does.
+func Bool(into *bool) Reader {
+	return func(value any) error {
+		switch strings.ToLower(fmt.Sprint(value)) {
+		case "true", "t", "yes", "y", "on", "1":
+			*into = true
+		case "false", "f", "no", "n", "off", "0":
+			*into = false
+		default:
+			return errors.New("must be true or false")
+		}
+		return nil
+	}
+}
+
+// Count takes a whole number of 0 or more.
+func Count(into *int) Reader { return integer(into, 0, math.MaxInt32) }
+
+// Threads takes the size of a pool.
+func Threads(into *int) Reader { return integer(into, 1, maxThreads) }
+
+func integer(into *int, least, most int) Reader {
+	return func(value any) (err error) {
+		if *into, err = strconv.Atoi(fmt.Sprint(value)); err != nil || *into < least || *into > most {
+			return fmt.Errorf("must be a whole number from %d to %d", least, most)
+		}
+		return nil
+	}
+}
+
+// Object takes a JSON object.
+func Object(into *map[string]any) Reader {
+	return func(value any) error {
+		switch object := ParsedIfText(value).(type) {
+		case map[string]any:
+			*into = object
+		case v2.Parameters:
+			*into = object
+		default:
+			return errors.New("must be an object")
+		}
+		return nil
+	}
+}
+
+// ProviderOptions spells each member as an execution provider reads it.
+func ProviderOptions(into *map[string]string) Reader {
+	return func(value any) error {
+		var options map[string]any
+		if err := Object(&options)(value); err != nil {
+			return fmt.Errorf(`%w such as {"gpu_mem_limit": 2147483648}`, err)
+		}
+		*into = map[string]string{}
+		for key, option := range options {
+			switch option := option.(type) {
+			case bool:
+				(*into)[key] = map[bool]string{false: "0", true: "1"}[option]
+			case float64:
+				(*into)[key] = strconv.FormatFloat(option, 'f', -1, 64)
+			case string, int64, uint64:
+				(*into)[key] = fmt.Sprint(option)
+			default:
+				return fmt.Errorf("%q must be a string, a number or a boolean", key)
+			}
+		}
+		return nil
+	}
+}
+
+// ParsedIfText opens JSON that is held in a string.
+func ParsedIfText(value any) any {
+	if text, isText := value.(string); isText {
+		if parsed, err := v2.ParseJSON([]byte(text)); err == nil {
+			return parsed
+		}
+	}
+	return value
+}
+
+// Report logs that a setting has no effect.
+func Report(logger *slog.Logger, name, reason string) {
+	logger.Warn("setting not honoured", "setting", name, "reason", reason)
+}
