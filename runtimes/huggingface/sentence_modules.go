@@ -164,7 +164,7 @@ func (m *sentenceModules) readDense(ctx context.Context, s *source, folder strin
 	if config.Bias {
 		shapes["linear.bias"] = []int{config.Out}
 	}
-	values, err := s.readWeights(ctx, path.Join(folder, weightsFile), shapes)
+	values, err := s.readWeights(ctx, folder, shapes)
 	if err != nil {
 		return err
 	}
@@ -174,11 +174,14 @@ func (m *sentenceModules) readDense(ctx context.Context, s *source, folder strin
 	return nil
 }
 
-// readWeights reads a small file that holds exactly these tensors.
-func (s *source) readWeights(ctx context.Context, name string, shapes map[string][]int) (map[string][]float32, error) {
-	if !slices.Contains(s.names, name) {
-		return nil, fmt.Errorf("%s has no %s; save the model with safe_serialization=True: %w", s.files, name, fs.ErrNotExist)
+// readWeights reads a module's small checkpoint, which holds exactly these tensors.
+func (s *source) readWeights(ctx context.Context, folder string, shapes map[string][]int) (map[string][]float32, error) {
+	names := []string{path.Join(folder, weightsFile), path.Join(folder, "pytorch_model.bin")}
+	found := slices.IndexFunc(names, func(name string) bool { return slices.Contains(s.names, name) })
+	if found < 0 {
+		return nil, fmt.Errorf("%s has no %s; copy or download it: %w", s.files, names[0], fs.ErrNotExist)
 	}
+	name := names[found]
 	local, err := s.files.Fetch(ctx, name)
 	if err != nil {
 		return nil, err

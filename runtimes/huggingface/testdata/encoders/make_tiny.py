@@ -157,6 +157,9 @@ def sentence_model(name: str, model_type: str, following: Callable[[], list[Any]
     transformer = modules.Transformer(str(folder), max_seq_length=80, do_lower_case=model_type != "bert")
     model = sentence_transformers.SentenceTransformer(modules=[transformer, *following()], device="cpu", **options)
     model.half().save(str(folder), create_model_card=False)
+    for older in folder.glob("3_Dense/model.safetensors"):
+        torch.save(safetensors.torch.load_file(older), older.with_name("pytorch_model.bin"))
+        older.unlink()
     finish(folder, [cases.sentence_embeddings])
 
 
