@@ -121,8 +121,9 @@ func (p generation) load(ctx context.Context, l *loader) (runtimes.Model, error)
 	g := &generator{
 		resources: l.resources, codec: codec, tokenizer: l.source.tokenizer, engine: engine.New(model, options), device: l.device,
 		source: l.source.files.String(),
-		task:   p.task, prefix: prefix, limits: options, vocabulary: shape.Vocabulary, startToken: l.source.startToken(defaults),
+		task:   p.task, prefix: prefix, limits: options, budget: l.budget, vocabulary: shape.Vocabulary, startToken: l.source.startToken(defaults),
 	}
+	g.constraints = newConstraints(g.tokenizer, g.vocabulary)
 	l.onClose(func() error { g.engine.Close(); return nil })
 	return g, g.warmUp(ctx)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/grammar"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
@@ -28,8 +29,11 @@ type generator struct {
 	// prefix starts every source, for a task that has one.
 	prefix     string
 	limits     engine.Options
+	budget     *runtimes.Budget
 	vocabulary int
 	startToken []int32
+
+	constraints *grammar.Compiler
 }
 
 func (g *generator) Info() runtimes.Info {
@@ -47,19 +51,9 @@ func (g *generator) InferStream(ctx context.Context, req *v2.InferRequest, send 
 	return g.codec.InferStream(ctx, g, req, send)
 }
 
-func (g *generator) Counts() runtimes.Counts {
-	stats := g.engine.Stats()
-	return runtimes.Counts{
-		Rows:       stats.Finished,
-		Executions: stats.Runs,
-		Queue:      v2.Timing{Count: stats.Admitted, Total: stats.QueueTime},
-		Compute:    v2.Timing{Count: stats.Finished, Total: stats.ComputeTime},
-	}
-}
-
 // Generate implements [codecs.Generator].
 func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit func(codecs.Chunk) error) ([]codecs.Generation, error) {
-	options := call.Options
+	options, clock := call.Options, newTokenClock(ctx)
 	if err := g.engine.CheckQueue(len(call.Texts) * options.NumReturnSequences); err != nil {
 		return nil, engineError(err)
 	}
@@ -87,6 +81,7 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 			writers[i] = newTextWriter(g.tokenizer, &options, call.Texts[i/options.NumReturnSequences], &requests[i/(len(generations)/len(requests))])
 		}
 		chunk := writers[i].write(event)
+		clock.tick(writers[i])
 		if chunk.Finished != nil {
 			job.Stop(i)
 			generations[i], writers[i] = *chunk.Finished, nil
@@ -128,7 +123,7 @@ func engineError(err error) error {
 	switch {
 	case errors.Is(err, engine.ErrClosed):
 		return v2.Errorf(v2.NotReady, "%w", err)
-	case errors.Is(err, sample.ErrNoToken):
+	case errors.Is(err, sample.ErrNoToken), isConstraintError(err):
 		return v2.Errorf(v2.Invalid, "%w", err)
 	case errors.Is(err, engine.ErrSlowReader):
 		return v2.Errorf(v2.TimedOut, "%w", err)

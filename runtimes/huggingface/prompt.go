@@ -18,9 +18,6 @@ import (
 // each beam search.
 func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engine.Request, error) {
 	o := call.Options
-	if err := refuseConstraint(o.Constraint); err != nil {
-		return nil, err
-	}
 	request := engine.Request{
 		Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails,
 		Sampling: sample.Options{
@@ -61,7 +58,7 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engin
 			requests = append(requests, request)
 		}
 	}
-	return requests, nil
+	return requests, g.constrain(ctx, requests, &o)
 }
 
 func (g *generator) setPrompt(request *engine.Request, text string, o *codecs.GenerateOptions) (err error) {
@@ -86,7 +83,7 @@ func (g *generator) setPrompt(request *engine.Request, text string, o *codecs.Ge
 	}
 	if beams := request.Beams.Beams; beams > 1 && !g.limits.CanHold(request) {
 		return fmt.Errorf("num_beams: %d beams of this length do not fit among %d sequences (--max-sequences) "+
-			"and %d tokens of cache (--max-memory)", beams, g.limits.MaxSequences, g.limits.MaxTokens)
+			"and %d tokens of cache (%s)", beams, g.limits.MaxSequences, g.limits.MaxTokens, g.budget.Flag())
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
@@ -31,6 +32,8 @@ type textWriter struct {
 	echo   string
 	text   strings.Builder
 	result codecs.Generation
+	// lastToken is a tokenClock's.
+	lastToken time.Time
 }
 
 func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text string, request *engine.Request) *textWriter {
@@ -55,7 +58,11 @@ func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text
 func (w *textWriter) write(event engine.Event) codecs.Chunk {
 	chunk := codecs.Chunk{Index: event.Output}
 	reason := finishReasons[event.Finish]
-	decoded := w.stream.Next(event.Token)
+	var decoded string
+	// An end token with a text of its own would spoil a constrained one.
+	if reason != codecs.FinishEOS || w.options.Constraint.IsZero() {
+		decoded = w.stream.Next(event.Token)
+	}
 	// Llama 2 spells a newline as a byte, which the stream holds until the next token.
 	if held := w.stream.Held(); reason != "" || held != "" && w.stops.wouldStop(decoded+held) {
 		decoded += w.stream.Flush()

@@ -137,6 +137,8 @@ func (b *batch) decode() error {
 		b.tokens = append(b.tokens, s.tokens[s.cached])
 	}
 	b.stats.Runs++
+	b.stats.Decodes++
+	b.stats.DecodedRows += uint64(len(rows))
 	logits, err := b.model.Decode(b.live()[:len(rows)], b.tokens)
 	if err != nil {
 		fail(rows, err)
@@ -183,8 +185,6 @@ func (b *batch) close() {
 func (b *batch) snapshot() Stats {
 	stats := b.stats
 	stats.Running, stats.CacheBytes = len(b.running), b.cache.bytes(b.cache.size)
-	for _, s := range b.running {
-		stats.CacheBytesUsed += int64(s.cached+len(s.Source)) * b.options.TokenBytes
-	}
+	stats.CacheBytesNeeded = b.cache.bytes(b.options.rounded(b.need()))
 	return stats
 }

@@ -79,10 +79,13 @@ func (e *QueueFullError) Error() string {
 // Stats are an engine's state after its last step, and its totals.
 type Stats struct {
 	Waiting, Running int
-	// CacheBytes are allocated; CacheBytesUsed hold running sequences' tokens.
-	CacheBytes, CacheBytesUsed int64
+	// CacheBytes are allocated; CacheBytesNeeded is the least cache that would
+	// hold the running sequences.
+	CacheBytes, CacheBytesNeeded int64
 
 	Runs, Preemptions uint64
+	// Decodes of the runs gave each of their DecodedRows a token.
+	Decodes, DecodedRows uint64
 	// Admitted sequences have spent QueueTime waiting, and Finished ones
 	// ComputeTime running.
 	Admitted, Finished     uint64

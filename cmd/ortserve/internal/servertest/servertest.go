@@ -146,6 +146,11 @@ func (s *Server) WaitFor(t testing.TB, what string, done func() bool) {
 // Stop sends SIGTERM, and returns nil if the server then exits with status 0.
 func (s *Server) Stop() error {
 	_ = s.Process.Signal(syscall.SIGTERM)
+	return s.Wait()
+}
+
+// Wait returns nil once the server has exited with status 0.
+func (s *Server) Wait() error {
 	<-s.exited
 	return s.exitErr
 }
