@@ -31,12 +31,17 @@ type stamp struct {
 	digest [sha256.Size]byte
 	// files is nil for a Hub model, which counts as unchanged while its id is.
 	files *folder.Snapshot
+	// handler is nil unless the entry has a Handler, which the digest covers.
+	handler *folder.Snapshot
 }
 
 func stampOf(ctx context.Context, entry *catalog.Entry) *stamp {
 	s := &stamp{digest: entry.Digest()}
 	if entry.Files != nil {
 		s.files = entry.Files.Snapshot(ctx, entry.File)
+	}
+	if entry.Handler != nil {
+		s.handler = entry.Handler.Snapshot(ctx, "")
 	}
 	return s
 }
@@ -45,7 +50,17 @@ func (s *stamp) matches(ctx context.Context, entry *catalog.Entry) bool {
 	if s.digest != entry.Digest() || (s.files == nil) != (entry.Files == nil) {
 		return false
 	}
-	return s.files == nil || s.files.Changed(ctx, entry.Files) == ""
+	return s.changedFile(ctx, entry) == ""
+}
+
+func (s *stamp) changedFile(ctx context.Context, entry *catalog.Entry) (name string) {
+	if s.files != nil {
+		name = s.files.Changed(ctx, entry.Files)
+	}
+	if name == "" && s.handler != nil {
+		name = s.handler.Changed(ctx, entry.Handler)
+	}
+	return name
 }
 
 // reconcile runs a load, and runs it again if its files were caught in the
@@ -242,8 +257,8 @@ func (r *Repository) open(ctx context.Context, entry *catalog.Entry) (*instance,
 // verify fails if the entry's own files have changed since the stamp was made.
 func (s *stamp) verify(ctx context.Context, entry *catalog.Entry) error {
 	changed := entry.ChangedSidecar()
-	if changed == "" && s.files != nil {
-		changed = s.files.Changed(ctx, entry.Files)
+	if changed == "" {
+		changed = s.changedFile(ctx, entry)
 	}
 	if changed != "" {
 		return fmt.Errorf("%s: %s %w", entry.Origin, changed, errChanged)

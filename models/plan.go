@@ -45,10 +45,11 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stam
 			return p, err
 		}
 	}
-	if p.runtime == nil {
-		if p.runtime, err = r.runtimeFor(ctx, p.spec); err != nil {
-			return p, err
-		}
+	if stamp.handler != nil {
+		p.spec.Handler = stamp.handler
+	}
+	if p.runtime, err = r.chooseRuntime(ctx, p.spec, p.runtime); err != nil {
+		return p, err
 	}
 	honoured := p.runtime.Settings()
 	for _, key := range slices.Sorted(maps.Keys(s.Extra)) {
@@ -66,6 +67,20 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stam
 			"settings", strings.Join(p.ignored, ", "))
 	}
 	return p, nil
+}
+
+// chooseRuntime takes named, unless that is nil or the model has a handler.
+func (r *Repository) chooseRuntime(ctx context.Context, spec runtimes.Spec, named runtimes.Runtime) (runtimes.Runtime, error) {
+	plain := func() (runtimes.Runtime, error) {
+		if named != nil {
+			return named, nil
+		}
+		return r.runtimeFor(ctx, spec)
+	}
+	if r.options.Handlers == nil {
+		return plain()
+	}
+	return r.options.Handlers(ctx, spec, plain)
 }
 
 func (r *Repository) runtimeFor(ctx context.Context, spec runtimes.Spec) (runtimes.Runtime, error) {

@@ -27,6 +27,8 @@ type Options struct {
 	Sources []string
 	// Runtimes are tried in order for a model whose settings name none.
 	Runtimes []runtimes.Runtime
+	// Handlers, unless nil, runs the handler.star or handler.py of a model.
+	Handlers runtimes.Handlers
 	// OpenHub opens a Hub id. Without it only local sources load.
 	OpenHub func(ctx context.Context, id string) (runtimes.Files, error)
 

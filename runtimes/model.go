@@ -93,6 +93,9 @@ type Spec struct {
 	// File is the graph's name among Files, where the source or the settings
 	// single one out.
 	File string
+	// Handler, unless nil, is a folder whose handler replaces any among Files:
+	// that of the settings, when they point to a model elsewhere.
+	Handler Files
 
 	// Task, Device and DType are empty or "auto" unless chosen.
 	Task   string

@@ -26,6 +26,8 @@ type Entry struct {
 	HubID string
 	// File is the graph among them, where one is singled out.
 	File string
+	// Handler is a folder with a handler, when that is not the folder of Files.
+	Handler *folder.Files
 	// Sidecars are the settings and label files that the entry was made from.
 	Sidecars []Sidecar
 	// Triton is set for a model with a config.pbtxt.
@@ -57,6 +59,9 @@ type Sidecar struct {
 func (e *Entry) Digest() [sha256.Size]byte {
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q %q %q %v", e.Origin, e.HubID, e.File, e.Err)
+	if e.Handler != nil {
+		fmt.Fprintf(hash, " %q", e.Handler.Label)
+	}
 	for _, sidecar := range e.Sidecars {
 		fmt.Fprintf(hash, " %q %d ", sidecar.Name, len(sidecar.Data))
 		hash.Write(sidecar.Data)

@@ -39,6 +39,7 @@ func (w *walker) declared(p *place) []*Entry {
 		return w.numbered(p, nil, entry)
 	}
 	w.locate(entry, p)
+	w.attachHandler(entry, p)
 	return append(below, entry)
 }
 

@@ -100,7 +100,9 @@ func (w *walker) numbered(p *place, config *settings.Triton, base *Entry) []*Ent
 		if sub, ok := versions[n]; !ok {
 			entry.Err = cmp.Or(entry.Err, fmt.Errorf("%s does not exist, but version_policy asks for it", entry.Origin))
 		} else if entry.Err == nil {
-			w.version(&entry, w.open(p, sub), policy)
+			version := w.open(p, sub)
+			w.version(&entry, version, policy)
+			w.attachHandler(&entry, version, p)
 		}
 		entries = append(entries, &entry)
 	}

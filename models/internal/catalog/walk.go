@@ -12,6 +12,7 @@ import (
 
 	"github.com/ortserve/ortserve/models/internal/folder"
 	"github.com/ortserve/ortserve/models/internal/settings"
+	"github.com/ortserve/ortserve/runtimes"
 )
 
 // maxFolders stops a scan that was pointed at far more than a repository.
@@ -103,6 +104,9 @@ func (w *walker) source(top *place, known *layout) []*Entry {
 	if len(entries) > 0 {
 		*known = manyModels
 	}
+	if top.hasHandler() && len(children) > 0 {
+		w.notes = append(w.notes, "the handler in "+top.label+" does not apply to its subfolders' models; put one in each")
+	}
 	for _, link := range top.Outside {
 		if !isGraph(link) {
 			w.notes = append(w.notes, fmt.Sprintf("%s is a link that %v; to serve its target, give that as a SOURCE",
@@ -116,7 +120,7 @@ func (w *walker) source(top *place, known *layout) []*Entry {
 // isOneModel decides for a folder with no settings file, given the models that
 // its subfolders would be.
 func isOneModel(top *place, children []*Entry) bool {
-	if top.has(huggingFaceFile) || top.has(defaultGraph) {
+	if top.has(huggingFaceFile) || top.has(defaultGraph) || top.has(runtimes.PythonHandler) {
 		return !slices.ContainsFunc(children, func(e *Entry) bool { return !e.guessed })
 	}
 	if graphs := top.graphs(); len(graphs) > 0 {
@@ -173,7 +177,8 @@ func (w *walker) model(p *place) []*Entry {
 // holdsFiles counts config.json alone, so that the load can say which weights
 // are missing.
 func (w *walker) holdsFiles(p *place) bool {
-	return p.has(huggingFaceFile) || len(p.graphs()) > 0 || w.recognizes != nil && len(p.Files) > 0 && w.recognizes(p.Files)
+	return p.has(huggingFaceFile) || len(p.graphs()) > 0 || w.holdsEndpoint(p) ||
+		w.recognizes != nil && len(p.Files) > 0 && w.recognizes(p.Files)
 }
 
 func (w *walker) files(p *place) *folder.Files {

@@ -28,6 +28,8 @@ type Files struct {
 	// Shared says that Dir holds other things too, as a lone ONNX file's
 	// folder does. Its subfolders are not listed then.
 	Shared bool
+	// Except are resolved subfolders that belong to something else.
+	Except []string
 }
 
 var _ runtimes.Files = (*Files)(nil)
@@ -57,7 +59,7 @@ func (f *Files) List(ctx context.Context) ([]string, error) {
 			return fmt.Errorf("%s holds over %d files: give the model a folder of its own", f.Label, maxEntries)
 		}
 		for _, sub := range listing.Folders {
-			if slices.Contains(trail, sub.Dir) {
+			if slices.Contains(trail, sub.Dir) || slices.Contains(f.Except, sub.Dir) {
 				continue
 			}
 			if err := walk(path.Join(prefix, sub.Name), append(trail, sub.Dir)); err != nil {

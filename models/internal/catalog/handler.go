@@ -1,0 +1,36 @@
+package catalog
+
+import (
+	"github.com/ortserve/ortserve/runtimes"
+)
+
+func (p *place) hasHandler() bool {
+	return p.has(runtimes.StarlarkHandler) || p.has(runtimes.PythonHandler)
+}
+
+// holdsEndpoint reports whether p may be a model by its handler.py alone. One
+// that is beside numbered versions is theirs instead.
+func (w *walker) holdsEndpoint(p *place) bool {
+	return p.has(runtimes.PythonHandler) && !w.isVersioned(p)
+}
+
+// attachHandler gives an entry the handler in the first of places that has one,
+// unless the entry's files are in that very folder.
+func (w *walker) attachHandler(entry *Entry, places ...*place) {
+	for _, p := range places {
+		if !p.hasHandler() {
+			continue
+		}
+		if entry.Files != nil && entry.Files.Dir == p.dir {
+			return
+		}
+		entry.Handler = w.files(p)
+		if entry.Files != nil {
+			entry.Handler.Except = []string{entry.Files.Dir}
+		}
+		for _, version := range p.versions() {
+			entry.Handler.Except = append(entry.Handler.Except, version.Dir)
+		}
+		return
+	}
+}
