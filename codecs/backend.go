@@ -26,8 +26,8 @@ type TextModel interface {
 	TextInfo() TextInfo
 	// Respond validates a request, applies the defaults and runs it. Unless emit
 	// is nil, a model that generates passes it every chunk, on the calling
-	// goroutine, with the result as far as it is known: its Options, Ignored
-	// and Warnings. emit's first error ends the call.
+	// goroutine, with the result as far as it is known: its Options, Prompts,
+	// Ignored and Warnings. emit's first error ends the call.
 	Respond(ctx context.Context, req *Request, emit func(*Result, Chunk) error) (*Result, error)
 	// Tokenize splits a text as Respond would, but never truncates it.
 	Tokenize(text string, addSpecialTokens bool) ([]TokenSpan, error)
@@ -41,8 +41,9 @@ func GenerativeTasks() []string { return slices.Clone(generative) }
 
 // TextInfo describes a [TextModel].
 type TextInfo struct {
-	// Name is filled in by the [Backend].
-	Name string
+	// Name and Device are filled in by the [Backend].
+	Name   string
+	Device string
 	// Source is the Hub id or the path, as the user wrote it.
 	Source string
 	Task   string
@@ -107,6 +108,8 @@ type Request struct {
 type Result struct {
 	// Options are what a generation ran with. Seed matters under DoSample.
 	Options GenerateOptions
+	// Prompts are the texts that were continued.
+	Prompts []string
 	// Generations has Options.NumReturnSequences for each input, in order.
 	Generations []Generation
 	// RunnersUp has, for each input, the sequences that best_of passed over.
@@ -115,7 +118,8 @@ type Result struct {
 	Embeddings []Embedding
 
 	// Value, unless nil, is a handler's reply. It is the body on POST /, and
-	// the only output on V2. Other routes go on reading the fields above.
+	// "output" on V2. Other routes go on reading the fields above, which
+	// [Result.SetValue] keeps in step with it.
 	Value json.RawMessage
 
 	// Ignored names the keys that had no effect. Warnings explains those, and

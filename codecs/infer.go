@@ -1,9 +1,8 @@
 package codecs
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -33,7 +32,7 @@ func infer(ctx context.Context, info TextInfo, respond respondFunc, req *v2.Infe
 	case err != nil:
 		return nil, err
 	case result.Value != nil:
-		return valueReply(result)
+		return valueReply(result, req.Outputs)
 	case encoderTasks[info.Task] != nil:
 		return encoderTasks[info.Task].reply(result, req.Outputs)
 	}
@@ -73,12 +72,21 @@ func inferStream(ctx context.Context, info TextInfo, respond respondFunc, req *v
 	if err != nil || e != nil || result.Value == nil {
 		return err
 	}
-	return sendWhole(valueReply(result))
+	return sendWhole(valueReply(result, req.Outputs))
 }
 
 // readRequest also says whether a generator's reply is one level less nested.
 func readRequest(info TextInfo, req *v2.InferRequest) (_ *Request, unnested bool, err error) {
+	if info.Task == TaskCustom {
+		request, err := readCustom(req, info.Limits)
+		return request, false, err
+	}
 	s, task := scopeOf(info.Task, info.Limits), encoderTasks[info.Task]
+	if info.HasHandler {
+		if req, err = s.forHooks(req, cmp.Or(task, &encoderTask{}).inputs); err != nil {
+			return nil, false, err
+		}
+	}
 	var text *textRequest
 	request := &Request{}
 	switch hasText := slices.ContainsFunc(req.Inputs, s.mayBeText); {
@@ -126,20 +134,6 @@ func (t textInputs) item(pair Pair) any {
 	default:
 		return pair.First
 	}
-}
-
-// valueReply spreads a list over the output's elements, as MLServer does.
-func valueReply(result *Result) (*v2.InferResponse, error) {
-	var elements []json.RawMessage
-	if json.Unmarshal(result.Value, &elements) != nil || elements == nil {
-		elements = []json.RawMessage{result.Value}
-	}
-	tensor, err := jsonList(elements)()
-	if err != nil {
-		return nil, fmt.Errorf("encoding the handler's value: %w", err)
-	}
-	tensor.Name, tensor.Parameters = pipelineOutput.name, pipelineOutput.parameters()
-	return &v2.InferResponse{Outputs: []v2.Tensor{tensor}, Parameters: result.replyParameters()}, nil
 }
 
 // replyParameters are strings, because not every client can read a list
