@@ -21,6 +21,7 @@ import (
 type modelFlags struct {
 	host                runtimes.Host
 	text                huggingface.Options
+	handlers            handlerFlags
 	repository          models.Options
 	maxMemory           int64
 	logLevel, logFormat string
@@ -34,6 +35,7 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.host.CacheDir, "cache-dir", "", "folder for converted graphs and the native library (default ortserve in the user's cache)")
 	flags.Var((*byteSize)(&f.host.MaxCacheBytes), "max-cache-bytes", "converted graphs to keep on disk; 0 keeps all")
 	flags.StringVar(&f.host.Library, "ort-lib", "", "ONNX Runtime's shared library, or its folder (default found, or else fetched)")
+	f.handlers.register(flags)
 	choiceVar(flags, &f.logLevel, "log-level", []string{"info", "debug", "warn", "error"}, "least severe message to log")
 	choiceVar(flags, &f.logFormat, "log-format", []string{"text", "json"}, "format of the log")
 }
@@ -61,6 +63,7 @@ func (f *modelFlags) newRepository(sources []string, logger *slog.Logger) *model
 	options.Sources, options.Logger, options.Getenv = sources, logger, getenv
 	options.Name, options.Version = cmp.Or(options.Name, "ortserve"), cmp.Or(options.Version, version())
 	options.Runtimes = []runtimes.Runtime{huggingface.New(f.host, f.text), onnx.New(f.host)}
+	options.Handlers = f.handlers.newHandlers(f.host)
 	options.OpenHub = hub.New(hub.Options{Logger: logger, Progress: os.Stderr}).Open
 	return models.New(options)
 }

@@ -48,6 +48,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.drainDelay, "drain-delay", 0, "how long to keep serving, not ready, after SIGTERM")
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", 25*time.Second, "how long running calls then have to finish")
 	f.registerLimits(flags)
+	f.handlers.registerLimits(flags)
 }
 
 func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {

@@ -1,0 +1,130 @@
+package handler
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// endpointRuntime loads an EndpointHandler, which is the whole model.
+type endpointRuntime struct{ loader }
+
+func (endpointRuntime) Name() string { return "python" }
+
+func (endpointRuntime) Recognizes(files []string) bool {
+	return slices.Contains(files, runtimes.PythonHandler)
+}
+
+func (endpointRuntime) Settings() []string { return []string{setting} }
+
+func (r endpointRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model, error) {
+	modelDir, _, err := r.download(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	code, err := r.start(ctx, modelDir)
+	if err != nil {
+		return nil, err
+	}
+	return &endpoint{code: code, source: spec.Files.String(), maxConcurrent: r.options.Workers + r.host.MaxQueue}, nil
+}
+
+func (r endpointRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir string) error {
+	_, names, err := r.download(ctx, spec)
+	if err == nil {
+		err = r.prepare(ctx)
+	}
+	if err != nil || outputDir == "" {
+		return err
+	}
+	if r.source.isSeparate {
+		// The model's own handler has been replaced, and its requirements with it.
+		replaced := []string{runtimes.StarlarkHandler, runtimes.PythonHandler, python.RequirementsFile}
+		names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(replaced, name) })
+	}
+	if err := copyAll(ctx, spec.Files, names, outputDir); err != nil {
+		return err
+	}
+	return r.source.export(ctx, outputDir)
+}
+
+// download gets every file of the model, since nothing says which the class reads.
+func (r endpointRuntime) download(ctx context.Context, spec runtimes.Spec) (dir string, names []string, err error) {
+	if err := r.checkTrust(); err != nil {
+		return "", nil, err
+	}
+	if names, err = spec.Files.List(ctx); err != nil {
+		return "", nil, err
+	}
+	dir, err = fetchAll(ctx, spec.Files, names)
+	return dir, names, err
+}
+
+// endpoint is a loaded EndpointHandler.
+type endpoint struct {
+	code          script.Script
+	source        string
+	maxConcurrent int
+}
+
+func (e *endpoint) Info() runtimes.Info {
+	return runtimes.Info{
+		Platform: "python", Task: codecs.TaskCustom, Device: "cpu",
+		Inputs:  []v2.TensorMetadata{{Name: "inputs", Datatype: v2.Bytes, Shape: []int64{-1}, Parameters: v2.Parameters{"content_type": "str"}}},
+		Outputs: valueMetadata(),
+	}
+}
+
+// valueMetadata describes [codecs.ValueOutput].
+func valueMetadata() []v2.TensorMetadata {
+	return []v2.TensorMetadata{{Name: "output", Datatype: v2.Bytes, Shape: []int64{-1, 1}, Parameters: v2.Parameters{"content_type": "hg_jsonlist"}}}
+}
+
+func (e *endpoint) TextInfo() codecs.TextInfo {
+	return codecs.TextInfo{Source: e.source, Task: codecs.TaskCustom, HasHandler: true, MaxConcurrent: e.maxConcurrent}
+}
+
+func (e *endpoint) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+	return codecs.Infer(ctx, e, req)
+}
+
+func (e *endpoint) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
+	value, err := e.code.Call(ctx, script.Endpoint, bodyOf(req))
+	if err != nil {
+		return nil, err
+	}
+	return &codecs.Result{Value: value}, nil
+}
+
+// bodyOf puts a body together for the APIs that have none to pass on.
+func bodyOf(req *codecs.Request) any {
+	if req.Body != nil {
+		return req.Body
+	}
+	body := map[string]any{}
+	maps.Copy(body, req.Fields)
+	if req.Lone && len(req.Inputs) == 1 {
+		body["inputs"] = req.Inputs[0]
+	} else if req.Inputs != nil {
+		body["inputs"] = req.Inputs
+	}
+	if req.Messages != nil {
+		body["messages"] = req.Messages
+	}
+	if len(req.Parameters) > 0 {
+		body["parameters"] = req.Parameters
+	}
+	return body
+}
+
+func (*endpoint) Tokenize(string, bool) ([]codecs.TokenSpan, error) {
+	return nil, v2.Errorf(v2.Invalid, "this model is an EndpointHandler, whose tokenizer only it knows")
+}
+
+func (e *endpoint) Close() error { return e.code.Close() }

@@ -1,0 +1,184 @@
+"""Runs one handler.py for ortserve, on the standard library of Python 3.9 or later.
+
+Messages arrive on descriptor 3 and leave on 4, so that the handler may print.
+Each is a line, "WORD SIZE", and then SIZE bytes of JSON. The first one describes
+the handler; each later one names a function and lists its arguments.
+"""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import datetime
+import enum
+import faulthandler
+import inspect
+import json
+import linecache
+import math
+import os
+import signal
+import sys
+import traceback
+import types
+import uuid
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO, NoReturn
+
+HOOKS = {"preprocess": ["request"], "postprocess": ["outputs", "request"], "on_chunk": ["text", "request"]}
+ENDPOINT = "EndpointHandler"
+
+
+class Rejection(BaseException):
+    """Not an Exception, so that it passes through a handler's `except Exception`."""
+
+
+def reject(status: int, message: str) -> NoReturn:
+    """Ends the request with this HTTP status and message."""
+    if not isinstance(status, int) or not 400 <= status <= 599:
+        raise ValueError(f"reject: the status must be from 400 to 599, not {status!r}")
+    raise Rejection(int(status), str(message))
+
+
+def simplify(value: Any) -> Any:
+    """Converts what the json module cannot write: arrays, tensors, dataclasses and the like."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, uuid.UUID):
+        return str(value)
+    raise TypeError(f"the value holds a {type(value).__name__}, which JSON cannot carry")
+
+
+def finite(value: Any) -> Any:
+    """Spells NaN and the infinities as the server's REST replies do."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else json.dumps(value)
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, (list, tuple)):
+        return [finite(item) for item in value]
+    if isinstance(value, dict):
+        return {key: finite(item) for key, item in value.items()}
+    return finite(simplify(value))
+
+
+ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=simplify)
+
+
+def encode(value: Any) -> bytes:
+    try:
+        text = ENCODER.encode(value)
+    except ValueError:
+        text = ENCODER.encode(finite(value))
+    return text.encode(errors="replace")
+
+
+def load(start: dict[str, Any]) -> dict[str, Callable[..., Any]]:
+    """Runs the source that the model was loaded with, whatever the file holds by now."""
+    helpers = types.ModuleType("ortserve")
+    helpers.__dict__["reject"] = reject
+    module = types.ModuleType("handler")
+    module.__file__ = str(Path.cwd() / "handler.py")
+    sys.modules.update(ortserve=helpers, handler=module)
+    sys.path.insert(0, str(Path.cwd()))
+    source = base64.b64decode(start["source"])
+    lines = source.decode(errors="replace").splitlines(keepends=True)
+    linecache.cache[module.__file__] = (len(source), None, lines, module.__file__)
+    exec(compile(source, module.__file__, "exec", dont_inherit=True), module.__dict__)
+
+    if start["model_dir"]:
+        if not hasattr(module, ENDPOINT):
+            raise TypeError(f"it defines neither {ENDPOINT} nor any of {', '.join(HOOKS)}")
+        endpoint = getattr(module, ENDPOINT)(start["model_dir"])
+        if not callable(endpoint):
+            raise TypeError(f"{ENDPOINT} has no __call__")
+        return {ENDPOINT: endpoint}
+    hooks = {name: getattr(module, name) for name in HOOKS if hasattr(module, name)}
+    for name, hook in hooks.items():
+        try:
+            inspect.signature(hook).bind(*HOOKS[name])
+        except TypeError:
+            raise TypeError(f"{name} must be a function that takes ({', '.join(HOOKS[name])})") from None
+    return hooks
+
+
+def own_name(filename: str | None, folder: Path) -> str | None:
+    """The name of a file of the handler's, or None for a library's."""
+    path = Path(filename or "")
+    return str(path.relative_to(folder)) if folder in path.parents and "site-packages" not in path.parts else None
+
+
+def describe(error: BaseException, folder: Path, function: Any = None) -> str:
+    """Names the last line of the handler's own that ran, or else the function's first."""
+    code = getattr(function, "__code__", None)
+    place = f"{own_name(code.co_filename, folder) or code.co_filename}:{code.co_firstlineno}" if code else "handler.py"
+    for frame in traceback.extract_tb(error.__traceback__):
+        if name := own_name(frame.filename, folder):
+            place = f"{name}:{frame.lineno}: in {frame.name}"
+    cause = str(error)
+    if isinstance(error, SyntaxError) and (name := own_name(error.filename, folder)):
+        place, cause = f"{name}:{error.lineno}", error.msg
+    return f"{place}: {type(error).__name__}: {cause[:2000]}"
+
+
+def attempt(work: Callable[[], Any], folder: Path, function: Any = None) -> tuple[str, bytes]:
+    try:
+        return "value", encode(work())
+    except Rejection as rejection:
+        return "rejection", encode({"status": rejection.args[0], "message": rejection.args[1]})
+    except Exception as error:
+        traceback.print_exc()
+        return "failure", encode(describe(error, folder, function))
+
+
+def receive(requests: BinaryIO) -> tuple[str, bytes]:
+    header = requests.readline()
+    if not header:
+        sys.exit()
+    word, size = header.split()
+    return word.decode(), requests.read(int(size))
+
+
+def send(replies: BinaryIO, word: str, payload: bytes) -> None:
+    replies.write(b"%s %d\n" % (word.encode(), len(payload)))
+    replies.write(payload)
+    replies.flush()
+
+
+def main() -> None:
+    os.set_inheritable(3, False)
+    os.set_inheritable(4, False)
+    requests, replies = os.fdopen(3, "rb"), os.fdopen(4, "wb")
+    # The server asks where a call is stuck before it gives the worker up.
+    faulthandler.register(signal.SIGUSR1, file=replies, all_threads=False)
+    faulthandler.enable()
+    folder = Path.cwd()
+    functions: dict[str, Callable[..., Any]] = {}
+
+    def start(payload: bytes) -> list[str]:
+        functions.update(load(json.loads(payload)))
+        return list(functions)
+
+    def call(name: str, payload: bytes) -> Any:
+        arguments = json.loads(payload)
+        value = functions[name](*arguments)
+        return [value, arguments[-1]] if name == "on_chunk" else value
+
+    send(replies, *attempt(partial(start, receive(requests)[1]), folder))
+    while True:
+        name, payload = receive(requests)
+        send(replies, *attempt(partial(call, name, payload), folder, functions[name]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+package handler
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/star"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// loader turns one model's source into running code.
+type loader struct {
+	host    runtimes.Host
+	options Options
+	source  *source
+	logger  *slog.Logger
+}
+
+// start takes the folder to build an EndpointHandler with, or "" for hooks.
+func (l loader) start(ctx context.Context, modelDir string) (code script.Script, err error) {
+	if l.source.name == runtimes.StarlarkHandler {
+		code, err = l.startStarlark(ctx)
+	} else {
+		code, err = l.startPython(ctx, modelDir)
+	}
+	switch {
+	case err != nil && ctx.Err() == nil:
+		// The status that this would give a request is not a load's.
+		return nil, v2.Errorf(v2.Invalid, "%s", err.Error())
+	case err != nil:
+		return nil, err
+	case !l.source.isEndpoint && !slices.ContainsFunc(script.Hooks, code.Defines):
+		return nil, errors.Join(v2.Errorf(v2.Invalid, "%s defines none of preprocess, postprocess and on_chunk", l.source.name), code.Close())
+	}
+	l.logger.Info("handler loaded", "file", l.source.name, "source", l.source.files.String())
+	return code, nil
+}
+
+func (l loader) startStarlark(ctx context.Context) (script.Script, error) {
+	o := l.options
+	limits := star.Limits{MaxSteps: uint64(o.MaxSteps), Timeout: o.HookTimeout, MaxMemory: o.MaxMemory, MaxValueBytes: int(o.MaxValueBytes)}
+	return star.Load(ctx, l.source.code, limits, l.logger)
+}
+
+func (l loader) startPython(ctx context.Context, modelDir string) (script.Script, error) {
+	dir, interpreter, err := l.pythonEnvironment(ctx)
+	if err != nil {
+		return nil, err
+	}
+	o := l.options
+	timeout := python.Timeout{Limit: o.HookTimeout, Flag: "--hook-timeout"}
+	if l.source.isEndpoint {
+		timeout = python.Timeout{Limit: o.EndpointTimeout, Flag: "--endpoint-timeout"}
+	}
+	return python.Start(ctx, python.Config{
+		Interpreter: interpreter, Source: l.source.code, Dir: dir, ModelDir: modelDir,
+		Workers: o.Workers, Threads: max(1, l.host.Threads/o.Workers),
+		StartTimeout: python.Timeout{Limit: o.StartTimeout, Flag: "--python-start-timeout"}, CallTimeout: timeout,
+		MaxQueue: l.host.MaxQueue, MaxValueBytes: int(o.MaxValueBytes), Logger: l.logger,
+	})
+}
+
+func (l loader) checkTrust() error {
+	if l.options.TrustPython {
+		return nil
+	}
+	return v2.Errorf(v2.Invalid, "%s has a %s, which would run with all of the server's rights; "+
+		"pass --trust-python if you trust it, or --handler none to serve the model without it", l.source.files, l.source.name)
+}
+
+// pythonEnvironment needs trust too, since installing a package runs its code.
+func (l loader) pythonEnvironment(ctx context.Context) (dir, interpreter string, err error) {
+	if err := l.checkTrust(); err != nil {
+		return "", "", err
+	}
+	if dir, err = l.source.fetch(ctx); err != nil {
+		return "", "", err
+	}
+	requirements, err := readFile(ctx, l.source.files, python.RequirementsFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", "", err
+	}
+	environment := python.Environment{Python: l.options.Python, Dir: dir, Requirements: requirements, CacheDir: l.host.CacheDir, Logger: l.logger}
+	interpreter, err = environment.Prepare(ctx)
+	return dir, interpreter, err
+}
+
+// prepare does what start would download or build. It runs no Python handler.
+func (l loader) prepare(ctx context.Context) error {
+	if l.source.name == runtimes.StarlarkHandler {
+		_, err := l.start(ctx, "")
+		return err
+	}
+	_, _, err := l.pythonEnvironment(ctx)
+	return err
+}

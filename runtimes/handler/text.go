@@ -1,0 +1,127 @@
+package handler
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// textModel runs hooks in Respond, which every API goes through.
+type textModel struct {
+	hooked
+	codecs.TextModel
+}
+
+func (m *textModel) generates() bool {
+	return slices.Contains(codecs.GenerativeTasks(), m.TextInfo().Task)
+}
+
+func (m *textModel) Info() runtimes.Info {
+	info := m.Model.Info()
+	if m.code.Defines(script.Postprocess) && !m.generates() {
+		info.Outputs = valueMetadata()
+	}
+	return info
+}
+
+func (m *textModel) TextInfo() codecs.TextInfo {
+	info := m.TextModel.TextInfo()
+	info.HasHandler = true
+	return info
+}
+
+func (m *textModel) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+	return codecs.Infer(ctx, m, req)
+}
+
+func (m *textModel) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
+	return codecs.InferStream(ctx, m, req, send)
+}
+
+func (m *textModel) Respond(ctx context.Context, sent *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
+	req, request, err := m.prepare(ctx, sent)
+	if err != nil {
+		return nil, err
+	}
+	filters := m.code.Defines(script.OnChunk) && m.generates()
+	switch {
+	case filters && emit != nil:
+		return m.filterStream(ctx, req, request, emit)
+	case m.code.Defines(script.Postprocess):
+		return m.postprocess(ctx, req, request, emit)
+	case filters:
+		return m.filterWhole(ctx, req, request)
+	default:
+		return m.TextModel.Respond(ctx, req, emit)
+	}
+}
+
+// prepare returns the request for the model, and the same for the later hooks.
+func (m *textModel) prepare(ctx context.Context, sent *codecs.Request) (_ *codecs.Request, forHooks any, _ error) {
+	req := *sent
+	req.UseOwnNames(m.TextInfo().Task)
+	request := map[string]any{}
+	maps.Copy(request, req.Fields)
+	request["inputs"], request["parameters"] = req.Inputs, req.Parameters
+	if req.Messages != nil {
+		request["messages"] = req.Messages
+	}
+	if !m.code.Defines(script.Preprocess) {
+		return &req, request, nil
+	}
+
+	request, text, err := m.preprocess(ctx, request)
+	if err != nil {
+		return nil, nil, err
+	}
+	switch inputs := request["inputs"].(type) {
+	case nil:
+		req.Inputs = nil
+	case []any:
+		req.Inputs = inputs
+	default:
+		return nil, nil, m.misuse(script.Preprocess, `must leave a list in request["inputs"]`)
+	}
+	var isList bool
+	if req.Messages, isList = request["messages"].([]any); !isList && request["messages"] != nil {
+		return nil, nil, m.misuse(script.Preprocess, `must leave a list in request["messages"], or remove it`)
+	}
+	req.Lone = req.Lone && len(req.Inputs) == 1
+	req.Parameters, _ = request["parameters"].(map[string]any)
+	req.Fields = remainingFields(req.Fields, request)
+	delete(req.Fields, "messages")
+	return &req, text, nil
+}
+
+// postprocess holds a stream back until the hook has seen all of it.
+func (m *textModel) postprocess(ctx context.Context, req *codecs.Request, request any, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
+	req.Lone = false
+	result, err := m.TextModel.Respond(ctx, req, nil)
+	if err != nil {
+		return nil, err
+	}
+	outputs, err := result.OutputsByInput(len(req.Inputs))
+	if err != nil {
+		return nil, err
+	}
+	value, err := m.code.Call(ctx, script.Postprocess, outputs, request)
+	if err != nil {
+		return nil, err
+	}
+	result.SetValue(value)
+	if emit == nil {
+		return result, nil
+	}
+	for i := range result.Generations {
+		whole := &result.Generations[i]
+		if err := emit(result, codecs.Chunk{Index: i, Text: whole.Text, Token: codecs.Token{Text: whole.Text}, Finished: whole}); err != nil {
+			return nil, err
+		}
+	}
+	return result, nil
+}
