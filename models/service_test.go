@@ -50,7 +50,7 @@ func TestNotFoundHelps(t *testing.T) {
 	for model, want := range map[string]string{
 		"n":       `model "n" not found; this server has m, plain`,
 		"m/3":     `model "m" version "3" not found; its versions are 9, 10`,
-		"plain/1": "leave the version out",
+		"plain/2": "leave the version out",
 	} {
 		_, err := h.ask(model)
 		requireKind(t, v2.NotFound, err, want)
