@@ -33,11 +33,7 @@ func newInferCommand() *cobra.Command {
 			}
 			printer := &textPrinter{out: command.OutOrStdout(), notes: command.ErrOrStderr()}
 			defer printer.finish()
-			var options []rest.ClientOption
-			if apiKey != "" {
-				options = append(options, rest.WithHeader("Authorization", "Bearer "+apiKey))
-			}
-			return rest.NewClient(url, options...).InferStream(command.Context(), request, printer.print)
+			return rest.NewClient(url, withAPIKey(apiKey)...).InferStream(command.Context(), request, printer.print)
 		},
 	}
 	command.Flags().StringVar(&url, "url", "http://127.0.0.1:8080", "the server's REST address")
@@ -54,7 +50,20 @@ func newTextRequest(model, text string, assignments []string, stdin io.Reader) (
 		}
 		text = string(data)
 	}
-	// Values travel as typed; the server knows each parameter's type.
+	parameters, err := parseAssignments(assignments)
+	if err != nil {
+		return nil, err
+	}
+	return &v2.InferRequest{
+		ModelName:  model,
+		Parameters: parameters,
+		Inputs:     []v2.Tensor{v2.NewBytesTensor("text_inputs", []int64{1}, []string{text})},
+		Outputs:    []v2.RequestedOutput{{Name: "generated_text"}},
+	}, nil
+}
+
+// parseAssignments leaves values as typed; the server knows each one's type.
+func parseAssignments(assignments []string) (v2.Parameters, error) {
 	parameters := v2.Parameters{}
 	for _, assignment := range assignments {
 		name, value, found := strings.Cut(assignment, "=")
@@ -66,12 +75,14 @@ func newTextRequest(model, text string, assignments []string, stdin io.Reader) (
 		}
 		parameters[name] = value
 	}
-	return &v2.InferRequest{
-		ModelName:  model,
-		Parameters: parameters,
-		Inputs:     []v2.Tensor{v2.NewBytesTensor("text_inputs", []int64{1}, []string{text})},
-		Outputs:    []v2.RequestedOutput{{Name: "generated_text"}},
-	}, nil
+	return parameters, nil
+}
+
+func withAPIKey(key string) []rest.ClientOption {
+	if key == "" {
+		return nil
+	}
+	return []rest.ClientOption{rest.WithHeader("Authorization", "Bearer "+key)}
 }
 
 // textPrinter prints the first sequence as it arrives, and any others after it.

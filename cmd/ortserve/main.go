@@ -36,6 +36,6 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
-	root.AddCommand(newServeCommand(), newPullCommand(), newInferCommand(), newConformanceCommand(), newVersionCommand())
+	root.AddCommand(newServeCommand(), newPullCommand(), newInferCommand(), newBenchCommand(), newConformanceCommand(), newVersionCommand())
 	return root
 }

@@ -16,13 +16,21 @@ from tokenizers import processors
 SEQ2SEQ = Path(__file__).parent / "seq2seq"
 SEARCHES = Path(__file__).parent / "searches"
 
-T5: dict[str, Any] = {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 3, "decoder_start_token_id": 0}
+T5: dict[str, Any] = {
+    "d_model": 32,
+    "d_kv": 8,
+    "d_ff": 48,
+    "num_layers": 2,
+    "num_heads": 3,
+    "decoder_start_token_id": 0,
+}
 SUMMARIZE = {"summarization": {"prefix": "Tell me: ", "num_beams": 3, "max_length": 12, "no_repeat_ngram_size": 2}}
 CHECKPOINTS: dict[str, tuple[str, dict[str, Any]]] = {
     "t5": ("t5", T5 | {"task_specific_params": SUMMARIZE | {"translation_en_to_de": {"prefix": "sea: "}}}),
     "flan-t5": (
         "t5",
-        T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_layers": 3, "num_decoder_layers": 2},
+        T5
+        | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_layers": 3, "num_decoder_layers": 2},
     ),
     "bart": (
         "bart",

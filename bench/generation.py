@@ -1,0 +1,136 @@
+"""Measures generation against transformers.generate, and the memory that it takes.
+
+"$(.ci/python reference)" bench/generation.py [--device cuda] [speed] [memory] [context]
+"""
+
+import argparse
+import random
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from harness import MIB, SCRATCH, SMOL, THREADS, Server, Targets, exactly, ortserve, prompts
+
+TOKENS_IN, TOKENS_OUT, ROUNDS = 128, 64, 5
+CACHE_BYTES = "ortserve_kv_cache_bytes"
+
+
+def transformers_rate(model: Any, tokenizer: Any, texts: list[str]) -> float:
+    started, produced = time.perf_counter(), 0
+    for text in texts:
+        inputs = tokenizer(text, return_tensors="pt").to(model.device)
+        with torch.inference_mode():
+            ids = model.generate(**inputs, max_new_tokens=TOKENS_OUT, min_new_tokens=TOKENS_OUT, pad_token_id=0)
+        tokenizer.decode(ids[0])
+        produced += ids.shape[1] - inputs.input_ids.shape[1]
+    return produced / (time.perf_counter() - started)
+
+
+def speed(targets: Targets, tokenizer: Any, device: str) -> None:
+    torch.set_num_threads(THREADS)
+    dtype = torch.float32 if device == "cpu" else torch.float16
+    model = transformers.AutoModelForCausalLM.from_pretrained(SMOL, dtype=dtype).to(device)
+    transformers_rate(model, tokenizer, prompts(tokenizer, [TOKENS_IN]))
+    with ortserve(f"m={SMOL}", "--device", device) as server:
+
+        def rate(clients: int, requests: int) -> float:
+            work = exactly(prompts(tokenizer, [TOKENS_IN] * requests), TOKENS_OUT)
+            return float(server.bench("m", work, f"--clients={clients}")["output_tokens_per_second"])
+
+        rounds = [
+            (transformers_rate(model, tokenizer, prompts(tokenizer, [TOKENS_IN] * 2)), rate(1, 4), rate(16, 32))
+            for _ in range(ROUNDS)
+        ]
+    theirs, one, many = (statistics.median(column) for column in zip(*rounds, strict=True))
+    figure = f"{one / theirs:.2f} times ({one:.1f} against {theirs:.1f} tokens/s)"
+    targets.row("One client, against `transformers.generate`", figure, "1.8 times", one >= 1.8 * theirs)
+    targets.row("16 clients, against one", f"{many / one:.2f} times ({many:.0f} tokens/s)", "3 times", many >= 3 * one)
+
+
+def watch(server: Server, work: list[dict[str, Any]]) -> list[tuple[int, float]]:
+    """Samples resident memory and the cache's allocation while 16 clients send the work."""
+    samples = []
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(server.bench, "m", work, "--clients=16", "--warm-up=0")
+        while not run.done():
+            samples.append((server.resident(), server.gauge(CACHE_BYTES)))
+            time.sleep(0.25)
+        run.result()
+    return samples
+
+
+def memory(targets: Targets, tokenizer: Any, device: str) -> None:
+    with torch.device("meta"):
+        shape = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(SMOL))
+    weights = 4 * shape.num_parameters()
+    texts = prompts(tokenizer, [random.choice([4, 16, 32, 64, 128, 300]) for _ in range(1000)])
+    work = [request for text in texts for request in exactly([text], random.choice([1, 8, 24, 48]))]
+    with ortserve(f"m={SMOL}", "--device", device) as server:
+        samples = watch(server, work)
+    fifth = len(samples) // 5
+    peak = max(resident for resident, _ in samples)
+    # The cache is left in: all of it counts against the allowance for the weights.
+    figure = f"{peak / weights:.2f} times ({peak / MIB:.0f} MiB at most)"
+    cache = statistics.median(cache for _, cache in samples)
+    targets.row(
+        "Resident memory, cache included, against the fp32 weights", figure, "1.6 times", peak < 1.6 * weights + cache
+    )
+    early, late = (statistics.median(r for r, _ in part) for part in (samples[fifth : 2 * fifth], samples[-fifth:]))
+    figure = f"{early / MIB:.0f} MiB in the second fifth, {late / MIB:.0f} MiB in the last"
+    targets.row("Resident memory over 1,000 mixed requests", figure, "flat", late < 1.05 * early)
+
+
+def write_billion(folder: Path, tokenizer: Any) -> None:
+    """Random weights in the shape of Llama 3.2 1B, in shards."""
+    scaling = {
+        "factor": 32.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 8192,
+    }
+    config = transformers.AutoConfig.for_model(
+        "llama",
+        vocab_size=128256,
+        hidden_size=2048,
+        intermediate_size=8192,
+        num_hidden_layers=16,
+        num_attention_heads=32,
+        num_key_value_heads=8,
+        max_position_embeddings=131072,
+        rope_theta=500000.0,
+        rope_scaling=scaling | {"rope_type": "llama3"},
+        tie_word_embeddings=True,
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    model.save_pretrained(folder, max_shard_size="1GB")
+    tokenizer.save_pretrained(folder)
+
+
+def context(targets: Targets, tokenizer: Any, device: str) -> None:
+    folder = Path(SCRATCH.name) / "billion"
+    write_billion(folder, tokenizer)
+    with ortserve(f"m={folder}", "--device", device, f"--cache-dir={folder}-cache") as server:
+        cache = max(cache for _, cache in watch(server, exactly(prompts(tokenizer, [32] * 16), 32)))
+    measure = "Cache for 16 short requests; 1.2 billion weights, 131,072 positions"
+    targets.row(measure, f"{cache / MIB:.0f} MiB", "under 1 GiB", 0 < cache < 1024 * MIB)
+
+
+def main() -> int:
+    checks = {"speed": speed, "memory": memory, "context": context}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("checks", nargs="*", default=list(checks))
+    arguments = parser.parse_args()
+    tokenizer, targets = transformers.AutoTokenizer.from_pretrained(SMOL), Targets()
+    for name in arguments.checks:
+        checks[name](targets, tokenizer, arguments.device)
+    return int(targets.missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

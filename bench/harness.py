@@ -1,0 +1,139 @@
+"""What the benchmarks share: servers, prompts and the load generator."""
+
+import contextlib
+import functools
+import json
+import os
+import platform
+import random
+import re
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+TOOLS = Path(os.environ.get("ORTSERVE_TOOLS_DIR") or Path.home() / ".cache" / "ortserve-tools")
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+THREADS = len(os.sched_getaffinity(0))
+MIB = 1 << 20
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+SCRATCH = tempfile.TemporaryDirectory(prefix="ortserve-bench-")
+
+
+def hardware() -> str:
+    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{THREADS} cores of {name[1] if name else platform.machine()}"
+
+
+@functools.cache
+def binary() -> str:
+    path = Path(SCRATCH.name) / "ortserve"
+    subprocess.run(["go", "build", "-o", path, "./cmd/ortserve"], cwd=ROOT, check=True)
+    return str(path)
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def fetch(url: str) -> str:
+    with urllib.request.urlopen(url, timeout=60) as reply:
+        return str(reply.read().decode())
+
+
+def prompts(tokenizer: Any, lengths: list[int]) -> list[str]:
+    """Texts of exactly these many tokens, which differ from their first word on."""
+    words = sorted(word[1:] for word in tokenizer.get_vocab() if re.fullmatch(r"[Ġ▁][a-z]{3,8}", word))
+    words = words or sorted(word for word in tokenizer.get_vocab() if re.fullmatch(r"[a-z]{3,8}", word))
+    texts = []
+    for length in lengths:
+        ids = tokenizer(" " + " ".join(random.choices(words, k=length)), add_special_tokens=False).input_ids
+        texts.append(tokenizer.decode(ids[:length]))
+    return texts
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen[bytes]
+    url: str
+    grpc: str = ""
+    metrics: str = ""
+
+    def bench(self, model: str, requests: list[dict[str, Any]], *flags: str) -> dict[str, Any]:
+        """Runs `ortserve bench`, with one request for each prompt if there are any."""
+        command = [binary(), "bench", model, "--url", self.url, "--json"]
+        if requests:
+            path = Path(SCRATCH.name) / "prompts.jsonl"
+            path.write_text("\n".join(map(json.dumps, requests)))
+            command += ["--prompts", str(path), "--requests", str(len(requests))]
+        report: dict[str, Any] = json.loads(subprocess.check_output([*command, *flags]))
+        return report
+
+    def resident(self) -> int:
+        """Bytes resident in the server and its children."""
+        sizes = subprocess.check_output(["ps", "-o", "rss=", "-s", str(self.process.pid)])
+        return 1024 * sum(map(int, sizes.split()))
+
+    def gauge(self, name: str) -> float:
+        return max(float(value) for value in re.findall(rf"^{name}\S* (\S+)$", fetch(self.metrics), re.MULTILINE))
+
+
+@contextlib.contextmanager
+def running(command: list[str], ready: str, env: dict[str, str] | None = None) -> Iterator[subprocess.Popen[bytes]]:
+    """Runs a server from when the ready URL answers until the block ends."""
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            command, stdout=log, stderr=log, env=os.environ | (env or {}), start_new_session=True
+        )
+        try:
+            deadline = time.monotonic() + 900
+            while True:
+                with contextlib.suppress(OSError):
+                    fetch(ready)
+                    break
+                if process.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    raise SystemExit(f"{command[0]} did not start:\n{log.read().decode()[-3000:]}")
+                time.sleep(0.02)
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+@contextlib.contextmanager
+def ortserve(*arguments: str) -> Iterator[Server]:
+    http, grpc, metrics = free_port(), free_port(), free_port()
+    ports = [f"--http-port={http}", f"--grpc-port={grpc}", f"--metrics-port={metrics}"]
+    url = f"http://127.0.0.1:{http}"
+    with running([binary(), "serve", *ports, *arguments], f"{url}/v2/health/ready") as process:
+        yield Server(process, url, f"127.0.0.1:{grpc}", f"http://127.0.0.1:{metrics}/metrics")
+
+
+def exactly(texts: list[str], new_tokens: int) -> list[dict[str, Any]]:
+    """Requests that each generate this many tokens, no fewer."""
+    parameters = {"max_new_tokens": new_tokens, "min_new_tokens": new_tokens, "return_full_text": False}
+    return [{"text": text, "parameters": parameters} for text in texts]
+
+
+class Targets:
+    """Prints each figure beside its target, and remembers the misses."""
+
+    def __init__(self) -> None:
+        self.missed = 0
+        print(f"On {hardware()}:\n\n| Measure | Figure | Target | |\n|---|---|---|---|")
+
+    def row(self, measure: str, figure: str, target: str, met: bool) -> None:
+        self.missed += not met
+        print(f"| {measure} | {figure} | {target} | {'met' if met else 'missed'} |", flush=True)
