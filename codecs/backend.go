@@ -117,9 +117,9 @@ type Result struct {
 	// Embeddings has one for each input of [TaskSentenceEmbeddings].
 	Embeddings []Embedding
 
-	// Value, unless nil, is a handler's reply. It is the body on POST /, and
-	// "output" on V2. Other routes go on reading the fields above, which
-	// [Result.SetValue] keeps in step with it.
+	// Value, unless nil, is a handler's reply. It is the body on POST / and
+	// TEI's routes, and "output" on V2. Other routes go on reading the fields
+	// above, which [Result.SetValue] keeps in step with it.
 	Value json.RawMessage
 
 	// Ignored names the keys that had no effect. Warnings explains those, and
@@ -129,4 +129,5 @@ type Result struct {
 
 	task    string
 	tensors tensors
+	chat    *chatCall
 }

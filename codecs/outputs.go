@@ -75,6 +75,8 @@ func selectOutputs(requested []v2.RequestedOutput, details bool) ([]output, erro
 
 // batch is the content of one reply, or of one part of a stream.
 type batch struct {
+	// key names the text in an element of "output".
+	key       string
 	sequences []Generation
 	// perText is how many sequences share an element of "output", as a list.
 	// With 0, each is an element of its own.
@@ -89,7 +91,7 @@ func encodePipelineOutput(b batch) (v2.Tensor, error) {
 	var elements []string
 	for group := range slices.Chunk(b.sequences, max(1, b.perText)) {
 		element := strings.Join(convertAll(group, func(g Generation) string {
-			return `{"generated_text": ` + pythonJSONString(g.Text) + "}"
+			return `{"` + b.key + `": ` + pythonJSONString(g.Text) + "}"
 		}), ", ")
 		if b.perText > 0 {
 			element = "[" + element + "]"
@@ -120,6 +122,28 @@ type details struct {
 	FinishReason FinishReason `json:"finish_reason,omitempty"`
 	Logprobs     []Token      `json:"logprobs,omitzero"`
 	Token        *Token       `json:"token,omitempty"`
+	// Prefill and TopTokens are TGI's additions. TopTokens has a list for each token.
+	Prefill   []promptToken `json:"prefill,omitempty"`
+	TopTokens [][]Token     `json:"top_tokens,omitempty"`
+}
+
+// promptToken has null where there is no log-probability.
+type promptToken struct {
+	Token
+	Logprob *float32 `json:"logprob"`
+}
+
+func newPromptToken(t Token) promptToken {
+	if math.IsNaN(float64(t.Logprob)) {
+		return promptToken{Token: t}
+	}
+	return promptToken{t, new(finite(t).Logprob)}
+}
+
+// finite is for JSON, which has no infinity.
+func finite(t Token) Token {
+	t.Logprob = max(t.Logprob, -math.MaxFloat32)
+	return t
 }
 
 func encodeDetails(b batch) (v2.Tensor, error) {
@@ -129,10 +153,11 @@ func encodeDetails(b batch) (v2.Tensor, error) {
 		if d.FinishReason == FinishTime { // The extension's list of reasons is closed.
 			d.FinishReason = FinishLength
 		}
-		tokens := convertAll(g.Tokens, func(t Token) Token {
-			t.Logprob = max(t.Logprob, -math.MaxFloat32) // JSON has no infinity.
-			return t
-		})
+		tokens := convertAll(g.Tokens, finite)
+		d.Prefill = convertAll(g.Prompt, newPromptToken)
+		if slices.ContainsFunc(tokens, func(t Token) bool { return len(t.Top) > 0 }) {
+			d.TopTokens = convertAll(tokens, func(t Token) []Token { return convertAll(t.Top, finite) })
+		}
 		if b.streamed {
 			d.Token = &tokens[0]
 		} else {

@@ -48,7 +48,7 @@ func (e *encoder) part(chunk Chunk) (*v2.InferResponse, error) {
 	if chunk.Finished != nil {
 		piece = *chunk.Finished
 	}
-	piece.Text, piece.Tokens = chunk.Text, []Token{chunk.Token}
+	piece.Text, piece.Tokens, piece.Prompt = chunk.Text, []Token{chunk.Token}, chunk.Prompt
 	e.parameters["index"] = int64(chunk.Index)
 	return e.encode(batch{key: e.key, sequences: []Generation{piece}, perText: e.perText, streamed: true})
 }

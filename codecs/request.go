@@ -95,3 +95,18 @@ func (r *Result) pipelineOutput() (v2.Tensor, error) {
 	}
 	return encodePipelineOutput(b)
 }
+
+// PromptTokens counts the tokens that the model read, over all the inputs.
+func (r *Result) PromptTokens() (total int) {
+	for i := 0; i < len(r.Generations); i += max(1, r.Options.NumReturnSequences) {
+		total += r.Generations[i].PromptTokens
+	}
+	if counts := r.tensors[promptTokensOutput.name]; counts != nil {
+		tensor, _ := counts()
+		each, _ := v2.Values[int64](tensor) // Neither fails on a column of integers.
+		for _, count := range each {
+			total += int(count)
+		}
+	}
+	return total
+}

@@ -9,13 +9,6 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// ChatRenderer is a [Generator] that can make a prompt of a chat.
-type ChatRenderer interface {
-	// RenderChat applies the model's template to req.Messages. The prompt has
-	// its own special tokens.
-	RenderChat(ctx context.Context, req *Request) (string, error)
-}
-
 // Respond is [TextModel]'s, for a model that generates with g.
 func (c *GenerationCodec) Respond(ctx context.Context, g Generator, req *Request, emit func(*Result, Chunk) error) (*Result, error) {
 	result, bestOf, err := c.resolve(req)
@@ -23,9 +16,10 @@ func (c *GenerationCodec) Respond(ctx context.Context, g Generator, req *Request
 		return nil, err
 	}
 	call := GenerateCall{Options: result.Options}
-	if call.Texts, err = c.prompts(ctx, g, req); err != nil {
+	if call.Texts, g, err = c.prompts(ctx, g, req, result.chat); err != nil {
 		return nil, err
 	}
+	result.Prompts = call.Texts
 	if bestOf > call.Options.NumReturnSequences {
 		if emit != nil {
 			return nil, v2.Errorf(v2.Invalid, "best_of: %d cannot be streamed, since the best is known only at the end", bestOf)
@@ -82,25 +76,22 @@ func (c *GenerationCodec) resolve(req *Request) (_ *Result, bestOf int, _ error)
 	case requested.has("best_of") && bestOf > 1 && bestOf < n:
 		return nil, 0, v2.Errorf(v2.Invalid, "num_return_sequences: %d exceeds best_of, which is %d", n, bestOf)
 	}
+	chat, err := resolveChat(req, requested, overlay(defaults, requested), report)
+	if err != nil {
+		return nil, 0, err
+	}
 	result := report.result(c.task)
-	result.Options = options
+	result.Options, result.chat = options, chat
 	return result, bestOf, nil
 }
 
-func (c *GenerationCodec) prompts(ctx context.Context, g Generator, req *Request) ([]string, error) {
-	if req.Messages == nil {
-		pairs, err := textInputs{}.pairsOf(req, c.scope)
-		return convertAll(pairs, func(p Pair) string { return p.First }), err
+// prompts also gives the generator to run them on, which for a chat may wrap g.
+func (c *GenerationCodec) prompts(ctx context.Context, g Generator, req *Request, chat *chatCall) ([]string, Generator, error) {
+	if chat != nil {
+		return chat.prepare(ctx, g)
 	}
-	renderer, ok := g.(ChatRenderer)
-	switch {
-	case len(req.Inputs) > 0:
-		return nil, v2.Errorf(v2.Invalid, "the request has both texts and messages: send one or the other")
-	case !ok:
-		return nil, v2.Errorf(v2.Invalid, "this model has no chat template: send a text in place of messages")
-	}
-	prompt, err := renderer.RenderChat(ctx, req)
-	return []string{prompt}, err
+	pairs, err := textInputs{}.pairsOf(req, c.scope)
+	return convertAll(pairs, func(p Pair) string { return p.First }), g, err
 }
 
 // pairsOf validates a request's inputs. A lone text is a pair's first.

@@ -125,7 +125,7 @@ func (r *Repository) textModel(in *instance) (codecs.TextModel, bool) {
 
 func (m leasedTextModel) TextInfo() codecs.TextInfo {
 	info := m.TextModel.TextInfo()
-	info.Name = m.instance.Name
+	info.Name, info.Device = m.instance.Name, m.instance.Info.Device
 	return info
 }
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
 	"github.com/ortserve/ortserve/codecs"
-	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/v2/rest"
 	"github.com/ortserve/ortserve/v2/rpc"
 )
@@ -34,7 +34,7 @@ type listeners struct {
 	stopping chan struct{}
 }
 
-func listen(flags *serveFlags, service v2.Service, logger *slog.Logger, watch *telemetry.Telemetry) (*listeners, error) {
+func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, watch *telemetry.Telemetry) (*listeners, error) {
 	stopping := make(chan struct{})
 	grpcOptions := watch.GRPC(flags.access.keys.Tap)
 	if flags.access.tls != nil {
@@ -42,6 +42,7 @@ func listen(flags *serveFlags, service v2.Service, logger *slog.Logger, watch *t
 	}
 	restOptions := rest.Options{Limits: flags.limits, Logger: logger, ParameterSchemas: codecs.ParameterSchemas()}
 	restOptions.OnError = watch.OnError
+	restOptions.Routes = apiRoutes(service, restOptions)
 	l := &listeners{
 		http: rest.NewServer(service, restOptions),
 		grpc: rpc.NewServer(service, rpc.Options{

@@ -5,7 +5,9 @@ package route
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -23,6 +25,8 @@ type API struct {
 	Limits v2.Limits
 	// Logger gets internal errors. The default is [slog.Default].
 	Logger *slog.Logger
+	// OnError, if set, gets every error in Logger's place.
+	OnError func(context.Context, error)
 	// Failure gives an error's status and body.
 	Failure func(error) (status int, body any)
 }
@@ -46,6 +50,9 @@ func (a API) Handler(handle Handler) http.Handler {
 		if err := handle(w, r); err != nil {
 			a.Log(r, err)
 			status, body := a.Failure(err)
+			if chosen, ok := errors.AsType[*v2.StatusError](err); ok {
+				status = chosen.Status
+			}
 			if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 				w.Header().Set("Retry-After", "1")
 			}
@@ -56,7 +63,9 @@ func (a API) Handler(handle Handler) http.Handler {
 
 // Log records err if it is the server's own fault.
 func (a API) Log(r *http.Request, err error) {
-	if v2.KindOf(err) == v2.Internal {
+	if a.OnError != nil {
+		a.OnError(r.Context(), err)
+	} else if v2.KindOf(err) == v2.Internal {
 		cmp.Or(a.Logger, slog.Default()).Error("request failed", "path", r.URL.Path, "error", err)
 	}
 }

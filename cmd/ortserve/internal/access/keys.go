@@ -69,7 +69,7 @@ func IsHealthRequest(r *http.Request) bool {
 	}
 	// The router matches the escaped path, without spare slashes.
 	switch strings.Trim(r.URL.EscapedPath(), "/") {
-	case "v2/health/live", "v2/health/ready", "health":
+	case "v2/health/live", "v2/health/ready", "health", "ping", "":
 		return true
 	}
 	return false

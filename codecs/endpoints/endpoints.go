@@ -1,0 +1,120 @@
+// Package endpoints answers the clients of Hugging Face Inference Endpoints, for
+// every task, and those of text-embeddings-inference (TEI).
+package endpoints
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
+	"github.com/ortserve/ortserve/codecs/internal/textgen"
+	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rest"
+)
+
+// Options configure the routes. The zero value is ready to use.
+type Options struct {
+	Limits v2.Limits
+	// OnError gets each error that a route answers with. By default,
+	// [log/slog] gets the internal ones.
+	OnError func(context.Context, error)
+}
+
+// Routes are POST /, /predict, /embed and /rerank. Each is also served under
+// /models/{name}.
+func Routes(backend codecs.Backend, options Options) []rest.Route {
+	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: failure}
+	tei := route.API{Limits: options.Limits, OnError: options.OnError, Failure: teiFailure}
+	s := &server{api: api, backend: backend}
+	return slices.Concat(
+		api.Routes(http.MethodPost, "/", s.predict(forClient)),
+		api.Routes(http.MethodPost, "/predict", s.predict(forToolkit)),
+		tei.Routes(http.MethodPost, "/embed", s.embed),
+		tei.Routes(http.MethodPost, "/rerank", s.rerank),
+	)
+}
+
+type server struct {
+	api     route.API
+	backend codecs.Backend
+}
+
+// audience settles a reply's shape where huggingface_hub's InferenceClient
+// cannot read what the toolkit of Inference Endpoints returns.
+type audience int
+
+const (
+	forClient audience = iota
+	forToolkit
+)
+
+// tgiError is reported as TGI would report it, and not as the toolkit would.
+type tgiError struct{ error }
+
+func (e tgiError) Unwrap() error { return e.error }
+
+func failure(err error) (status int, body any) {
+	if _, ok := errors.AsType[tgiError](err); ok {
+		return textgen.Failure(err)
+	}
+	return v2.KindOf(err).HTTPStatus(), map[string]string{"error": err.Error()}
+}
+
+func (s *server) predict(to audience) route.Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		value, text, err := s.api.ReadJSON(r)
+		if err != nil {
+			return err
+		}
+		return s.backend.UseTextModel(route.ModelName(r), nil, func(model codecs.TextModel) error {
+			info := model.TextInfo()
+			if info.Task == codecs.TaskCustom {
+				return custom(w, r, model, value, text)
+			}
+			body, err := route.AsObject("the body", value)
+			if err != nil {
+				return err
+			}
+			fillFromQuery(body, r)
+			if !slices.Contains(codecs.GenerativeTasks(), info.Task) {
+				return encode(w, r, model, body, to)
+			}
+			if err = s.generate(w, r, model, body); err != nil && likeTGI(info) && !info.HasHandler {
+				return tgiError{err}
+			}
+			return err
+		})
+	}
+}
+
+// custom hands the body to the model's own code, and returns its value.
+func custom(w http.ResponseWriter, r *http.Request, model codecs.TextModel, value any, text json.RawMessage) (err error) {
+	if body, ok := value.(map[string]any); ok && fillFromQuery(body, r) {
+		if text, err = json.Marshal(body); err != nil {
+			return err
+		}
+	}
+	result, err := run(w, r, model, &codecs.Request{Body: text})
+	if err != nil {
+		return err
+	}
+	return route.WriteJSON(w, http.StatusOK, result.Value)
+}
+
+// run answers a request that generates nothing, and sets the reply's headers.
+func run(w http.ResponseWriter, r *http.Request, model codecs.TextModel, req *codecs.Request) (*codecs.Result, error) {
+	began := time.Now()
+	result, err := model.Respond(r.Context(), req, nil)
+	if err != nil {
+		return nil, err
+	}
+	route.Report(w, result.Ignored, result.Warnings)
+	route.Compute(w, model.TextInfo().Device, req.Inputs)
+	route.Time(w, time.Since(began))
+	return result, nil
+}

@@ -1,0 +1,70 @@
+package endpoints
+
+import (
+	"maps"
+	"net/http"
+	"strconv"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+func (s *server) embed(w http.ResponseWriter, r *http.Request) error {
+	return s.answerAsTEI(w, r, codecs.TaskSentenceEmbeddings, func(result *codecs.Result) (any, error) { return vectorsOf(result), nil })
+}
+
+func (s *server) rerank(w http.ResponseWriter, r *http.Request) error {
+	return s.answerAsTEI(w, r, codecs.TaskTextRanking, func(result *codecs.Result) (any, error) { return result.Outputs() })
+}
+
+// teiDefaults hold whatever the model's files say.
+var teiDefaults = v2.Parameters{"normalize": true, "function_to_apply": string(codecs.ScoreSigmoid)}
+
+func (s *server) answerAsTEI(w http.ResponseWriter, r *http.Request, task string, replyTo func(*codecs.Result) (any, error)) error {
+	body, err := s.api.ReadObject(r)
+	if err != nil {
+		return err
+	}
+	return s.backend.UseTextModel(route.ModelName(r), []string{task}, func(model codecs.TextModel) error {
+		req, err := readEncoderRequest(body, model.TextInfo())
+		if err != nil {
+			return err
+		}
+		maps.Copy(req.Defaults, teiDefaults)
+		// TEI's clients send false, which must not unset the sigmoid.
+		if req.Parameters["raw_scores"] == false && req.Parameters["function_to_apply"] == nil {
+			delete(req.Parameters, "raw_scores")
+		}
+		result, err := run(w, r, model, req)
+		if err != nil {
+			return err
+		}
+		var reply any = result.Value
+		if result.Value == nil {
+			if reply, err = replyTo(result); err != nil {
+				return err
+			}
+		}
+		// TEI gives it in milliseconds, where TGI gives seconds.
+		w.Header().Set("X-Compute-Time", w.Header().Get("X-Total-Time"))
+		w.Header().Set("X-Compute-Tokens", strconv.Itoa(result.PromptTokens()))
+		return route.WriteJSON(w, http.StatusOK, reply)
+	})
+}
+
+func teiFailure(err error) (status int, body any) {
+	kind := v2.KindOf(err)
+	status, name := kind.HTTPStatus(), "Validation"
+	switch kind {
+	case v2.Invalid:
+		status = http.StatusUnprocessableEntity
+	case v2.Overloaded:
+		name = "Overloaded"
+	case v2.NotReady:
+		name = "Unhealthy"
+	case v2.Internal:
+		status, name = http.StatusFailedDependency, "Backend"
+	}
+	return status, map[string]string{"error": err.Error(), "error_type": name}
+}

@@ -1,0 +1,36 @@
+package route
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+	"unicode/utf8"
+)
+
+// Compute sets the headers in which Hugging Face's servers say what ran where.
+func Compute(w http.ResponseWriter, device string, inputs []any) {
+	w.Header().Set("X-Compute-Type", device)
+	w.Header().Set("X-Compute-Characters", strconv.Itoa(characters(inputs)))
+}
+
+// Time sets the headers in which they say how long it took.
+func Time(w http.ResponseWriter, took time.Duration) {
+	w.Header().Set("X-Compute-Time", strconv.FormatFloat(took.Seconds(), 'f', 6, 64))
+	w.Header().Set("X-Total-Time", strconv.FormatInt(took.Milliseconds(), 10))
+}
+
+func characters(value any) (count int) {
+	switch v := value.(type) {
+	case string:
+		return utf8.RuneCountInString(v)
+	case []any:
+		for _, item := range v {
+			count += characters(item)
+		}
+	case map[string]any:
+		for _, item := range v {
+			count += characters(item)
+		}
+	}
+	return count
+}

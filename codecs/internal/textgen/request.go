@@ -1,0 +1,117 @@
+// Package textgen is TGI's form of a generation: its defaults, replies, events
+// and errors. TGI's own routes and those of Inference Endpoints share it.
+package textgen
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Call is one request to a model that generates.
+type Call struct {
+	API     route.API
+	Model   codecs.TextModel
+	Request *codecs.Request
+
+	warnings []string
+}
+
+// ReadRequest takes inputs and parameters from a body, whose other members are
+// the request's fields. Only a handler can do without inputs.
+func ReadRequest(body v2.Parameters, info codecs.TextInfo) (*codecs.Request, error) {
+	parameters, err := route.AsObject("parameters", route.Take(body, "parameters"))
+	if err != nil {
+		return nil, err
+	}
+	req := &codecs.Request{Parameters: parameters, Fields: body, Defaults: v2.Parameters{}}
+	switch inputs := route.Take(body, "inputs").(type) {
+	case nil:
+		if !info.HasHandler {
+			return nil, v2.Errorf(v2.Invalid, `the body has no inputs: send one such as {"inputs": "Once upon a time"}`)
+		}
+	case []any:
+		req.Inputs = inputs
+	default:
+		req.Inputs, req.Lone = []any{inputs}, true
+	}
+	return req, nil
+}
+
+// UseDefaults makes the request mean what it means to TGI.
+func (c *Call) UseDefaults() error {
+	info, req := c.Model.TextInfo(), c.Request
+	req.SkipModelDefaults = true
+	req.Defaults["top_k"] = int64(0)
+	// A default length yields to the context, so this is all that the prompt leaves.
+	req.Defaults["max_new_tokens"] = int64(info.MaxTotalTokens)
+	c.chooseSampling()
+
+	if watermark, err := route.TakeBool(req.Parameters, "watermark"); err != nil {
+		return err
+	} else if watermark {
+		return v2.Errorf(v2.Invalid, "watermark: this server cannot watermark a text; leave it out")
+	}
+	if route.Take(req.Parameters, "adapter_id") != nil {
+		return v2.Errorf(v2.Invalid, "adapter_id: this server loads no adapters; merge the adapter into its model and serve that")
+	}
+	return nil
+}
+
+// neutralSampling has the value at which each of TGI's sampling parameters is off.
+var neutralSampling = map[string]float64{"temperature": 1, "top_k": 0, "top_p": 1, "typical_p": 1}
+
+// chooseSampling follows TGI, where a parameter that reshapes the distribution
+// turns sampling on even beside do_sample false, which its client always sends.
+func (c *Call) chooseSampling() {
+	parameters := c.Request.Parameters
+	sent, reshapes := false, false
+	for name, neutral := range neutralSampling {
+		if value, ok := number(parameters[name]); ok {
+			sent, reshapes = true, reshapes || value != neutral && value >= 0
+		}
+	}
+	temperature, hasTemperature := number(parameters["temperature"])
+	beams, _ := number(parameters["num_beams"])
+	switch doSample := parameters["do_sample"]; {
+	case hasTemperature && temperature == 0:
+	case doSample == false && reshapes && beams <= 1:
+		parameters["do_sample"] = true
+		c.warnings = append(c.warnings, "do_sample false had no effect: as in TGI, temperature, top_k, top_p and typical_p turn sampling on")
+	case doSample == nil && sent && !reshapes && parameters["min_p"] == nil:
+		parameters["do_sample"] = false
+	}
+}
+
+// number leaves a value that is not one for the parameter table to refuse.
+func number(value any) (float64, bool) {
+	switch value.(type) {
+	case int64, float64, string:
+		parsed, err := strconv.ParseFloat(fmt.Sprint(value), 64)
+		return parsed, err == nil
+	default:
+		return 0, false
+	}
+}
+
+// RequireOneSequence is for a reply that has room for no more.
+func (c *Call) RequireOneSequence() error {
+	req := c.Request
+	if len(req.Inputs) > 1 {
+		return v2.Errorf(v2.Invalid, "inputs: this reply holds one text, not %d; send a list to POST /, unstreamed", len(req.Inputs))
+	}
+	req.UseOwnNames(c.Model.TextInfo().Task)
+	value := req.Parameters["num_return_sequences"]
+	if n, _ := number(value); n > 1 {
+		return v2.Errorf(v2.Invalid, "num_return_sequences: this reply holds one text, not %v; use best_of, or POST / unstreamed", n)
+	} else if value == nil {
+		// The model's settings may have another default.
+		req.Parameters["num_return_sequences"] = int64(1)
+	}
+	return nil
+}
+
+var errSeveralSequences = v2.Errorf(v2.Invalid, "the model's handler asked for several texts, and this reply holds one; call POST /, unstreamed")

@@ -1,0 +1,145 @@
+package tgi
+
+import (
+	"io"
+	"maps"
+	"net/http"
+	"runtime"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// withModel is for a route that any text model can answer. Unless the path
+// names one, a model that generates comes first.
+func (s *server) withModel(r *http.Request, use func(codecs.TextModel) error) error {
+	var tasks []string
+	if route.ModelName(r) == "" && slices.ContainsFunc(s.backend.TextModels(), generates) {
+		tasks = codecs.GenerativeTasks()
+	}
+	return s.backend.UseTextModel(route.ModelName(r), tasks, use)
+}
+
+func generates(info codecs.TextInfo) bool {
+	return slices.Contains(codecs.GenerativeTasks(), info.Task)
+}
+
+func (s *server) health(w http.ResponseWriter, r *http.Request) error {
+	if name := route.ModelName(r); name != "" {
+		if err := s.backend.UseTextModel(name, nil, func(codecs.TextModel) error { return nil }); err != nil {
+			return err
+		}
+	}
+	if ready, err := s.backend.ServerReady(r.Context()); err != nil {
+		return err
+	} else if !ready {
+		return v2.Errorf(v2.NotReady, "the server is not ready: a model is loading or failed to load, or the server is shutting down")
+	}
+	// TGI sends no body, and the toolkit of Inference Endpoints sends this one.
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = io.WriteString(w, "Ok")
+	return nil
+}
+
+type info struct {
+	ModelID               string  `json:"model_id"`
+	ModelSHA              *string `json:"model_sha"`
+	ModelPipelineTag      string  `json:"model_pipeline_tag"`
+	MaxConcurrentRequests int     `json:"max_concurrent_requests"`
+	MaxBestOf             int     `json:"max_best_of"`
+	MaxStopSequences      int     `json:"max_stop_sequences"`
+	MaxInputTokens        int     `json:"max_input_tokens"`
+	// MaxInputLength is the older name of MaxInputTokens, and TEI's.
+	MaxInputLength     int     `json:"max_input_length"`
+	MaxTotalTokens     int     `json:"max_total_tokens"`
+	MaxClientBatchSize int     `json:"max_client_batch_size"`
+	ValidationWorkers  int     `json:"validation_workers"`
+	Router             string  `json:"router"`
+	Version            string  `json:"version"`
+	SHA                *string `json:"sha"`
+	DockerLabel        *string `json:"docker_label"`
+}
+
+func (s *server) info(w http.ResponseWriter, r *http.Request) error {
+	return s.withModel(r, func(model codecs.TextModel) error {
+		m := model.TextInfo()
+		return route.WriteJSON(w, http.StatusOK, info{
+			ModelID: m.Source, ModelPipelineTag: m.Task,
+			MaxConcurrentRequests: m.MaxConcurrent, MaxClientBatchSize: m.Limits.MaxTexts,
+			MaxBestOf: m.Limits.MaxReturnSequences, MaxStopSequences: m.Limits.MaxStopStrings,
+			MaxInputTokens: m.MaxInputTokens, MaxInputLength: m.MaxInputTokens, MaxTotalTokens: m.MaxTotalTokens,
+			// Each request is validated on a goroutine of its own.
+			ValidationWorkers: runtime.GOMAXPROCS(0),
+			Router:            "ortserve", Version: s.version,
+		})
+	})
+}
+
+type token struct {
+	ID      int32  `json:"id"`
+	Text    string `json:"text"`
+	Start   int    `json:"start"`
+	Stop    int    `json:"stop"`
+	Special bool   `json:"special"`
+}
+
+// tokenize nests its reply for a list of texts and, as TEI does, for an encoder.
+func (s *server) tokenize(w http.ResponseWriter, r *http.Request) error {
+	body, err := s.api.ReadObject(r)
+	if err != nil {
+		return err
+	}
+	addSpecialTokens := true
+	if body["add_special_tokens"] != nil {
+		if addSpecialTokens, err = route.TakeBool(body, "add_special_tokens"); err != nil {
+			return err
+		}
+	}
+	inputs := route.Take(body, "inputs")
+	texts, isList := inputs.([]any)
+	if !isList {
+		texts = []any{inputs}
+	}
+	maps.DeleteFunc(body, func(_ string, value any) bool { return value == nil })
+	return s.withModel(r, func(model codecs.TextModel) error {
+		lists, err := tokenizeAll(model, texts, addSpecialTokens)
+		if err != nil {
+			return err
+		}
+		route.Report(w, slices.Sorted(maps.Keys(body)), nil)
+		if !isList && generates(model.TextInfo()) {
+			return route.WriteJSON(w, http.StatusOK, lists[0])
+		}
+		return route.WriteJSON(w, http.StatusOK, lists)
+	})
+}
+
+// maxTokenizeBytes is TGI's limit on a body. A token's entry takes far more memory than its text.
+const maxTokenizeBytes = 2_000_000
+
+func tokenizeAll(model codecs.TextModel, texts []any, addSpecialTokens bool) ([][]token, error) {
+	if limit := model.TextInfo().Limits.MaxTexts; len(texts) > limit {
+		return nil, v2.Errorf(v2.Invalid, "inputs has %d texts, which exceeds the limit of %d (--max-texts)", len(texts), limit)
+	}
+	lists, size := make([][]token, len(texts)), 0
+	for i, item := range texts {
+		text, ok := item.(string)
+		if !ok {
+			return nil, v2.Errorf(v2.Invalid, "inputs: must be a string or a list of strings, but has %s", route.Describe(item))
+		}
+		if size += len(text); size > maxTokenizeBytes {
+			return nil, v2.Errorf(v2.TooLarge, "inputs: /tokenize takes at most %d bytes of text; split the request", maxTokenizeBytes)
+		}
+		spans, err := model.Tokenize(text, addSpecialTokens)
+		if err != nil {
+			return nil, err
+		}
+		lists[i] = make([]token, len(spans))
+		for j, span := range spans {
+			lists[i][j] = token{span.ID, span.Text, span.Start, span.End, span.Special}
+		}
+	}
+	return lists, nil
+}

@@ -1,0 +1,92 @@
+// Package tgi answers the clients of Hugging Face's text-generation-inference.
+// They also call POST /, which the endpoints package serves.
+package tgi
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
+	"github.com/ortserve/ortserve/codecs/internal/textgen"
+	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rest"
+)
+
+// Options configure the routes. The zero value is ready to use.
+type Options struct {
+	Limits v2.Limits
+	// OnError gets each error that a route answers with. By default,
+	// [log/slog] gets the internal ones.
+	OnError func(context.Context, error)
+	// Version is the server's, for /info.
+	Version string
+}
+
+// Routes are /generate, /generate_stream, /tokenize, /info and the health
+// checks. Each is also served under /models/{name}.
+func Routes(backend codecs.Backend, options Options) []rest.Route {
+	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: textgen.Failure}
+	s := &server{api: api, backend: backend, version: options.Version}
+	return slices.Concat(
+		api.Routes(http.MethodPost, "/generate", s.generate),
+		api.Routes(http.MethodPost, "/generate_stream", s.generateStream),
+		api.Routes(http.MethodPost, "/tokenize", s.tokenize),
+		api.Routes(http.MethodGet, "/info", s.info),
+		api.Routes(http.MethodGet, "/health", s.health),
+		api.Routes(http.MethodGet, "/ping", s.health),
+		api.Routes(http.MethodGet, "/", s.health),
+	)
+}
+
+type server struct {
+	api     route.API
+	backend codecs.Backend
+	version string
+}
+
+func (s *server) generate(w http.ResponseWriter, r *http.Request) error {
+	return s.withCall(r, false, func(call *textgen.Call) error {
+		if err := call.RequireOneSequence(); err != nil {
+			return err
+		}
+		result, err := call.Run(w, r)
+		if err != nil {
+			return err
+		}
+		reply, err := textgen.OneReply(result)
+		if err != nil {
+			return err
+		}
+		return route.WriteJSON(w, http.StatusOK, reply)
+	})
+}
+
+func (s *server) generateStream(w http.ResponseWriter, r *http.Request) error {
+	return s.withCall(r, true, func(call *textgen.Call) error { return call.Stream(w, r) })
+}
+
+func (s *server) withCall(r *http.Request, streams bool, use func(*textgen.Call) error) error {
+	body, err := s.api.ReadObject(r)
+	if err != nil {
+		return err
+	}
+	// Clients built for POST / send this, but here the path decides.
+	if body["stream"] == streams {
+		delete(body, "stream")
+	}
+	hasParameters := body["parameters"] != nil
+	return s.backend.UseTextModel(route.ModelName(r), codecs.GenerativeTasks(), func(model codecs.TextModel) error {
+		req, err := textgen.ReadRequest(body, model.TextInfo())
+		if err != nil {
+			return err
+		}
+		req.Defaults["return_full_text"], req.Defaults["do_sample"] = false, !hasParameters
+		call := &textgen.Call{API: s.api, Model: model, Request: req}
+		if err := call.UseDefaults(); err != nil {
+			return err
+		}
+		return use(call)
+	})
+}
