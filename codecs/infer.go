@@ -106,7 +106,7 @@ func readRequest(info TextInfo, req *v2.InferRequest) (_ *Request, unnested bool
 	if err != nil {
 		return nil, false, err
 	}
-	request.Fields, request.report = text.fields, text.report
+	request.Messages, request.Fields, request.report = text.messages, text.fields, text.report
 	request.setArguments(text.arguments, s)
 
 	// An unknown output is refused before the model runs.

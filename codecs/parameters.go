@@ -39,7 +39,7 @@ const (
 
 var generative = []string{TaskTextGeneration, TaskText2Text, TaskSummarization, TaskTranslation}
 
-var parameterTable = slices.Concat(generationParameters, constraintParameters, encoderParameters)
+var parameterTable = slices.Concat(generationParameters, constraintParameters, chatParameters, encoderParameters)
 
 var generationParameters = []parameter{
 	{

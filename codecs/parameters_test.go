@@ -335,7 +335,7 @@ func TestParameterSchemas(t *testing.T) {
 }
 
 func TestParameterDocs(t *testing.T) {
-	checkDocs(t, "generation", slices.Concat(generationParameters, constraintParameters))
+	checkDocs(t, "generation", slices.Concat(generationParameters, constraintParameters, chatParameters))
 	for _, task := range slices.Sorted(maps.Keys(encoderTasks)) {
 		own := slices.DeleteFunc(slices.Clone(encoderParameters), func(p parameter) bool {
 			return !slices.Contains(p.tasks, task) || slices.Equal(p.tasks, truncating)

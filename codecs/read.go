@@ -12,6 +12,7 @@ import (
 // textRequest is a V2 request to a text task, before any default or check of a value.
 type textRequest struct {
 	texts     []string
+	messages  []any
 	arguments []argument
 	// unnested says that MLServer would have passed the pipeline a lone text
 	// rather than a list, which takes one level off the reply's nesting.
@@ -22,7 +23,7 @@ type textRequest struct {
 }
 
 // textNames pick out the text when a request has several BYTES inputs.
-var textNames = []string{"text_inputs", "array_inputs", "args", "inputs", "input", "text_input", "text", "texts", "prompt", "prompts"}
+var textNames = []string{"text_inputs", "array_inputs", "args", "inputs", "input", "text_input", "text", "texts", "prompt", "prompts", messagesInput}
 
 // bundleNames hold more parameters, as an object or as JSON text.
 var bundleNames = []string{"extra", "inference_kwargs", "generate_kwargs", "tokenize_kwargs", "tokenizer_kwargs", "sampling_parameters", "parameters"}
@@ -143,6 +144,12 @@ func (r *reader) addTextInput(input v2.Tensor) error {
 	items, isList := value.([]any)
 	if !isList {
 		items = []any{value}
+	}
+	if holdsChat(input, items) {
+		if err := r.addChat(items, place); err != nil {
+			return err
+		}
+		return r.addAll(input.Parameters, "the parameters of "+place, 0)
 	}
 	if err := r.checkTextCount(len(items), place); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/grammar"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
@@ -22,6 +23,7 @@ type generator struct {
 	*resources
 	codec     *codecs.GenerationCodec
 	tokenizer *tokenizer.Tokenizer
+	chat      *chat.Templates
 	engine    *engine.Engine
 	device    ort.Device
 	task      string

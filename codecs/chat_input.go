@@ -1,0 +1,42 @@
+package codecs
+
+import (
+	"slices"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// messagesInput is the V2 input whose elements are JSON whatever its content type.
+const messagesInput = "messages"
+
+// holdsChat reports whether a text input's elements are a chat's.
+func holdsChat(input v2.Tensor, items []any) bool {
+	return input.Name == messagesInput || slices.ContainsFunc(items, func(item any) bool {
+		if list, ok := item.([]any); ok && len(list) > 0 {
+			item = list[0]
+		}
+		message, _ := asObject(item)
+		return message["role"] != nil && message["content"] != nil
+	})
+}
+
+// addChat reads one element for each message, or one that lists them all.
+func (r *reader) addChat(items []any, place string) (err error) {
+	r.messages = slices.Clone(items)
+	for i, item := range items {
+		if text, isText := item.(string); isText {
+			if r.messages[i], err = parseEmbeddedJSON(text, max(1, maxChatValues/len(items))); err != nil {
+				return v2.Errorf(v2.Invalid, `%s: element %d must be JSON, such as [{"role": "user", "content": "Hello"}]: %w`, place, i, err)
+			}
+		}
+		list, isList := r.messages[i].([]any)
+		if isList && len(items) > 1 {
+			return v2.Errorf(v2.Invalid, "%s holds several chats: send each in a request of its own", place)
+		} else if isList {
+			r.messages = append([]any{}, list...)
+		}
+	}
+	// The pipeline answers one chat as it answers a lone text.
+	r.unnested = true
+	return nil
+}

@@ -1,0 +1,227 @@
+package codecs
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// In a reply's text these enclose each call, whatever the model's own format.
+// Between them is a JSON object of two members: name, and then the arguments.
+const (
+	ToolCallStart = "<tool_call>"
+	ToolCallEnd   = "</tool_call>"
+)
+
+// CallFormat is how a model writes a call: Marker, Before, its JSON, After.
+type CallFormat struct {
+	// Marker may be a special token. With no After, a call ends the reply.
+	Marker, Before, After string
+	// Unmarked says that the model may start the JSON with no marker.
+	Unmarked bool
+	// ArgumentsKey is "arguments" when empty.
+	ArgumentsKey string
+}
+
+// toolGenerator lets a model write freely until it starts a call, and then holds
+// it to the tools' schemas. Each stretch is a generation of its own, whose
+// prompt has all that came before.
+type toolGenerator struct {
+	Generator
+	toolRules
+	format CallFormat
+}
+
+func (g toolGenerator) Generate(ctx context.Context, call GenerateCall, emit func(Chunk) error) ([]Generation, error) {
+	if call.Options.NumBeams > 1 {
+		return nil, v2.Errorf(v2.Invalid, "num_beams cannot be combined with tools: set it to 1")
+	}
+	started := time.Now()
+	replies := make([]Generation, call.Options.NumReturnSequences)
+	for i := range replies {
+		r := &toolReply{toolGenerator: g, options: call.Options, prompt: call.Texts[0], index: i, emit: emit, started: started}
+		r.options.Seed += uint64(i)
+		if call.Options.ReturnFullText {
+			r.unsent = r.prompt
+		}
+		var err error
+		if r.result.FinishReason, err = r.write(ctx); err != nil {
+			return nil, err
+		}
+		r.result.Text = r.text.String() + r.unsent
+		if err := r.send(Chunk{Token: r.lastToken, Finished: &r.result}); err != nil {
+			return nil, err
+		}
+		replies[i] = r.result
+	}
+	return replies, nil
+}
+
+// toolReply is one sequence in the making.
+type toolReply struct {
+	toolGenerator
+	options GenerateOptions
+	prompt  string
+	index   int
+	emit    func(Chunk) error
+	started time.Time
+
+	result Generation
+	text   strings.Builder
+	// A stretch's last chunk waits, in case it is the reply's last too.
+	unsent    string
+	lastToken Token
+	waiting   bool
+}
+
+func (r *toolReply) write(ctx context.Context) (FinishReason, error) {
+	for calls := 0; ; calls++ {
+		marker := r.format.Marker
+		if calls > 0 || !r.required {
+			reason, opener, err := r.writeText(ctx)
+			if opener == "" {
+				return reason, err
+			} else if opener != marker {
+				marker = ""
+			}
+		}
+		if marker != "" {
+			r.prompt += marker + r.format.Before
+		}
+		r.unsent += ToolCallStart + "\n"
+		options := r.nextOptions()
+		options.Constraint, options.Stop, options.MinNewTokens, options.MinLength = r.constraint(r.format.ArgumentsKey), nil, 0, 0
+		options.CleanUpTokenizationSpaces, options.ForcedEOS = false, nil
+		call, err := r.run(ctx, options)
+		if err != nil || call.FinishReason != FinishEOS {
+			return call.FinishReason, err
+		}
+		r.unsent += "\n" + ToolCallEnd
+		r.prompt += r.format.After
+		if !r.several || r.format.After == "" || marker == "" || !r.options.Constraint.IsZero() || r.isSpent(r.nextOptions()) {
+			return FinishEOS, nil
+		}
+	}
+}
+
+// writeText ends with the reply, or else at the opener of a call.
+func (r *toolReply) writeText(ctx context.Context) (_ FinishReason, opener string, _ error) {
+	openers, options := r.openers(), r.nextOptions()
+	options.Stop, options.IncludeStop, options.Details = slices.Concat(openers, options.Stop), false, true
+	if !options.Constraint.IsZero() {
+		// An answer's form leaves no room for a call, so a free draft decides.
+		options.Constraint = Constraint{}
+		drafts, err := r.Generator.Generate(ctx, GenerateCall{[]string{r.prompt}, options}, nil)
+		if err != nil {
+			return "", "", err
+		}
+		if opener = stopOf(drafts[0], openers); opener != "" {
+			return "", opener, nil
+		}
+		answer, err := r.run(ctx, r.nextOptions())
+		return answer.FinishReason, "", err
+	}
+	text, err := r.run(ctx, options)
+	if opener = stopOf(text, openers); opener == "" && r.options.IncludeStop {
+		r.unsent += stopOf(text, r.options.Stop)
+	}
+	return text.FinishReason, opener, err
+}
+
+func (r *toolReply) openers() []string {
+	openers := []string{cmp.Or(r.format.Marker, ToolCallStart)}
+	if r.format.Marker != ToolCallStart && r.format.Marker != "" {
+		// No call may reach the text without having been held to its schema.
+		openers = append(openers, ToolCallStart)
+	}
+	if r.format.Unmarked {
+		openers = append(openers, `{"type": "function", "name"`)
+		for _, t := range r.callable {
+			openers = append(openers, `{"name": "`+t.name+`"`, `{"name":"`+t.name+`"`, `[{"name": "`+t.name+`"`)
+		}
+	}
+	return openers
+}
+
+// stopOf is the one of these stops that ended a generation, if one did.
+func stopOf(g Generation, stops []string) string {
+	spelled := strings.Join(convertAll(g.Tokens, func(t Token) string { return t.Text }), "")
+	i := slices.IndexFunc(stops, func(stop string) bool { return strings.Contains(spelled, stop) })
+	if i < 0 || g.FinishReason != FinishStop {
+		return ""
+	}
+	return stops[i]
+}
+
+// nextOptions leaves a stretch what the reply has not used.
+func (r *toolReply) nextOptions() GenerateOptions {
+	o, used := r.options, r.result.GeneratedTokens
+	o.NumReturnSequences, o.ReturnFullText = 1, false
+	if used == 0 {
+		return o
+	}
+	if o.MaxLength == 0 || o.MaxNewTokens > 0 {
+		o.MaxNewTokens = cmp.Or(o.MaxNewTokens, DefaultNewTokens) - used
+	} else {
+		o.MaxNewTokens = o.MaxLength - r.result.PromptTokens - used
+	}
+	if o.MaxTime > 0 {
+		o.MaxTime = max(o.MaxTime-time.Since(r.started), time.Nanosecond)
+	}
+	o.MaxLength, o.LengthIsDefault, o.PromptDetails = 0, true, false
+	o.MinNewTokens, o.MinLength = max(o.MinNewTokens-used, 0), 0
+	return o
+}
+
+func (r *toolReply) isSpent(next GenerateOptions) bool {
+	return r.result.GeneratedTokens > 0 && next.MaxNewTokens < 1
+}
+
+// run generates one stretch, and adds it to the reply and to the prompt.
+func (r *toolReply) run(ctx context.Context, options GenerateOptions) (Generation, error) {
+	if r.isSpent(options) {
+		return Generation{FinishReason: FinishLength}, nil
+	}
+	generations, err := r.Generator.Generate(ctx, GenerateCall{[]string{r.prompt}, options}, func(chunk Chunk) error {
+		if r.waiting {
+			r.waiting = false
+			if err := r.send(Chunk{Token: r.lastToken}); err != nil {
+				return err
+			}
+		}
+		if r.unsent += chunk.Text; chunk.Finished != nil {
+			r.lastToken, r.waiting = chunk.Token, true
+			return nil
+		}
+		return r.send(chunk)
+	})
+	if err != nil {
+		return Generation{}, err
+	}
+	stretch := generations[0]
+	if r.result.GeneratedTokens == 0 {
+		r.result.PromptTokens, r.result.Prompt = stretch.PromptTokens, stretch.Prompt
+	}
+	if r.options.Details {
+		r.result.Tokens = append(r.result.Tokens, stretch.Tokens...)
+	}
+	r.result.GeneratedTokens += stretch.GeneratedTokens
+	r.prompt += stretch.Text
+	return stretch, nil
+}
+
+func (r *toolReply) send(chunk Chunk) error {
+	chunk.Index, chunk.Text, r.unsent = r.index, r.unsent, ""
+	r.text.WriteString(chunk.Text)
+	if !r.options.Details {
+		chunk.Token = Token{}
+	}
+	if r.emit == nil {
+		return nil
+	}
+	return r.emit(chunk)
+}

@@ -1,0 +1,136 @@
+package chat
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/internal/chat/jinja"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// continueMark finds the end of the last message in the rendered chat. It is
+// transformers' own, so that a template sees the same text.
+const continueMark = "CONTINUE_FINAL_MESSAGE_TAG "
+
+// Render implements [codecs.ChatRenderer].
+func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (codecs.ChatPrompt, error) {
+	prompt, err := t.render(ctx, chat)
+	if err != nil && ctx.Err() == nil {
+		err = v2.Errorf(v2.Invalid, "%w", err)
+	}
+	return prompt, err
+}
+
+func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt codecs.ChatPrompt, err error) {
+	chosen, err := t.choose(chat.Tools != nil)
+	if err != nil {
+		return prompt, err
+	}
+	c := conversation{template: chosen, variables: map[string]any{}}
+	if err := c.read(chat, t.specialTokens); err != nil {
+		return prompt, err
+	}
+	if err := c.adapt(ctx); err != nil {
+		return prompt, err
+	}
+	prompt.Calls = c.callFormat()
+	if chat.ContinueFinalMessage {
+		prompt.Text, err = c.renderOpen(ctx)
+	} else {
+		prompt.Text, err = c.render(ctx)
+	}
+	return prompt, err
+}
+
+// conversation is one chat on its way through a template.
+type conversation struct {
+	*template
+	messages  []*jinja.Dict
+	variables map[string]any
+	bytes     int
+}
+
+func (c *conversation) read(chat codecs.Chat, specialTokens map[string]string) error {
+	for name, token := range specialTokens {
+		c.variables[name] = token
+	}
+	values := map[string]json.RawMessage{"messages": chat.Messages, "tools": chat.Tools, "documents": chat.Documents}
+	for name, text := range chat.Variables {
+		values[name] = text
+	}
+	for name, text := range values {
+		if c.variables[name] = nil; text == nil {
+			continue
+		}
+		value, err := jinja.ParseJSON(text)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		c.variables[name], c.bytes = value, c.bytes+len(text)
+	}
+	c.variables["add_generation_prompt"] = chat.AddGenerationPrompt
+	if c.messages = objectsIn(c.variables["messages"]); len(c.messages) == 0 {
+		return errors.New("messages: send at least one")
+	}
+	if chat.Documents != nil && !c.Mentions("documents") {
+		return errors.New("documents: this model's chat template does not show them; put them in a message")
+	}
+	return nil
+}
+
+func objectsIn(list any) (objects []*jinja.Dict) {
+	items, _ := list.([]any)
+	for _, item := range items {
+		if object, ok := item.(*jinja.Dict); ok {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// member is zero where the key is missing or holds another type.
+func member[T any](object *jinja.Dict, key string) T {
+	value, _ := object.Get(key)
+	typed, _ := value.(T)
+	return typed
+}
+
+func (c *conversation) render(ctx context.Context) (string, error) {
+	messages := make([]any, len(c.messages))
+	for i, message := range c.messages {
+		messages[i] = message
+	}
+	c.variables["messages"] = messages
+	text, err := c.Render(ctx, c.variables, c.bytes)
+	if failure, ok := errors.AsType[*jinja.Error](err); ok && failure.Raised {
+		return "", fmt.Errorf("messages: the model's chat template refuses them: %s", failure.Message)
+	} else if ok {
+		return "", fmt.Errorf("the model's chat template failed on these messages: %w", err)
+	}
+	return text, err
+}
+
+// renderOpen ends the prompt where the last message's content ends.
+func (c *conversation) renderOpen(ctx context.Context) (string, error) {
+	last := c.messages[len(c.messages)-1]
+	content := member[string](last, "content")
+	last.Set("content", content+continueMark)
+	text, err := c.render(ctx)
+	if err != nil {
+		return "", err
+	}
+	end := strings.LastIndex(text, strings.TrimSpace(continueMark))
+	switch {
+	case end < 0 || !strings.Contains(text, strings.TrimSpace(content)):
+		return "", errors.New("continue_final_message: this model's chat template leaves out some of the last message")
+	case strings.HasPrefix(text[end:], continueMark):
+		return text[:end], nil
+	default: // The template trims each message.
+		return strings.TrimRightFunc(text[:end], unicode.IsSpace), nil
+	}
+}
