@@ -13,6 +13,9 @@ import (
 // parameter's own name, so that a hook need know only one spelling.
 func (r *Request) UseOwnNames(task string) { r.setArguments(r.arguments(), scopeOf(task, Limits{})) }
 
+// IsParameter reports whether a name or an alias is on a task's allowlist.
+func IsParameter(task, name string) bool { return scopeOf(task, Limits{}).allowlist[name] != nil }
+
 // setArguments keeps a parameter's first value in Parameters, and all in sent.
 func (r *Request) setArguments(arguments []argument, s *scope) {
 	r.Parameters, r.sent = v2.Parameters{}, map[string][]argument{}

@@ -14,10 +14,12 @@ import (
 func newInferCommand() *cobra.Command {
 	var url, apiKey string
 	var assignments []string
+	var chat chatFlags
 	command := &cobra.Command{
 		Use:   "infer MODEL TEXT",
 		Short: "Send a text to a running server, and print the answer as it is generated",
 		Example: `  ortserve infer smol "The old mill stood" -p max_new_tokens=20
+  ortserve infer smol --chat "What is a mill?" --system "Answer in one line."
   ortserve infer smol - -p temperature=0.8 -p 'stop=["\n"]' < prompt.txt`,
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) != 2 {
@@ -31,6 +33,9 @@ func newInferCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := chat.apply(request); err != nil {
+				return err
+			}
 			printer := &textPrinter{out: command.OutOrStdout(), notes: command.ErrOrStderr()}
 			defer printer.finish()
 			return rest.NewClient(url, withAPIKey(apiKey)...).InferStream(command.Context(), request, printer.print)
@@ -39,6 +44,7 @@ func newInferCommand() *cobra.Command {
 	command.Flags().StringVar(&url, "url", "http://127.0.0.1:8080", "the server's REST address")
 	command.Flags().StringVar(&apiKey, "api-key", "", "the server's API key, also read from $ORTSERVE_API_KEY")
 	command.Flags().StringArrayVarP(&assignments, "parameter", "p", nil, "a generation parameter, as NAME=VALUE")
+	chat.register(command.Flags())
 	return command
 }
 

@@ -1,0 +1,101 @@
+package openai
+
+import (
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// call is one request on its way from a body to a reply.
+type call struct {
+	api   route.API
+	w     http.ResponseWriter
+	r     *http.Request
+	model codecs.TextModel
+	info  codecs.TextInfo
+	// body loses each member as it is read, and bodyText keeps them all.
+	body     v2.Parameters
+	bodyText json.RawMessage
+
+	request  codecs.Request
+	warnings []string
+}
+
+// unsupported options would change the answer, so to report them is not enough.
+var unsupported = map[string]string{
+	"suffix":                "this server does not insert text; put the model's own infilling tokens in the prompt",
+	"audio":                 "this server makes only text",
+	"functions":             "this older form is not supported; use tools",
+	"function_call":         "this older form is not supported; use tool_choice",
+	"web_search_options":    "this server does not search the web",
+	"moderation":            "this server moderates nothing; a handler can",
+	"chat_template":         "a request cannot bring a template; put a chat_template.jinja in the model's folder",
+	"details":               "this API has no place for it; use logprobs",
+	"top_n_tokens":          "this API has no place for it; use logprobs",
+	"decoder_input_details": "this API has no place for it; use logprobs with echo",
+}
+
+// takeRest passes on the members that no route has read: the allowlist's as
+// parameters, and the others for a handler to take or the reply to report.
+func (c *call) takeRest() error {
+	for _, name := range slices.Sorted(maps.Keys(c.body)) {
+		switch value := c.body[name]; {
+		case value == nil, unsupported[name] != "" && (value == "" || value == false):
+		case unsupported[name] != "":
+			return invalid("%s: %s", name, unsupported[name])
+		case c.request.Parameters[name] != nil:
+			return invalid("%s: another field of the request sets this too; send one of them", name)
+		case codecs.IsParameter(c.info.Task, name):
+			c.request.Parameters[name] = value
+		default:
+			c.request.Fields[name] = value
+		}
+	}
+	return nil
+}
+
+// textOf is a member as its caller wrote it, with the keys of its objects in order.
+func (c *call) textOf(path ...string) json.RawMessage {
+	text := c.bodyText
+	for _, name := range path {
+		var members map[string]json.RawMessage
+		_ = json.Unmarshal(text, &members) // What is no object has no members.
+		text = members[name]
+	}
+	return text
+}
+
+// takeTexts reads a string or a list of them. Only a handler can do without.
+func (c *call) takeTexts(name string) error {
+	value := route.Take(c.body, name)
+	texts, isList := value.([]any)
+	switch {
+	case value == nil && c.info.HasHandler:
+		return nil
+	case value == nil, isList && len(texts) == 0:
+		return invalid("%s: send a string or a list of strings", name)
+	case !isList:
+		texts = []any{value}
+	}
+	for _, text := range texts {
+		switch text.(type) {
+		case string:
+		case int64, []any:
+			return invalid("%s: token ids are not supported, since they may be another tokenizer's; send text "+
+				"(in LangChain, set check_embedding_ctx_length=False)", name)
+		default:
+			return invalid("%s: must be a string or a list of strings, but holds %s", name, route.Describe(text))
+		}
+	}
+	c.request.Inputs, c.request.Lone = texts, !isList
+	return nil
+}
+
+func (c *call) report(result *codecs.Result) {
+	route.Report(c.w, result.Ignored, slices.Concat(result.Warnings, c.warnings))
+}

@@ -1,0 +1,60 @@
+package openai
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"net/http"
+
+	"github.com/ortserve/ortserve/codecs/internal/route"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+type embedding struct {
+	Object    string `json:"object"`
+	Index     int    `json:"index"`
+	Embedding any    `json:"embedding"`
+}
+
+type embeddings struct {
+	list[embedding]
+	Model string `json:"model"`
+	Usage struct {
+		PromptTokens int `json:"prompt_tokens"`
+		TotalTokens  int `json:"total_tokens"`
+	} `json:"usage"`
+}
+
+func embed(c *call) error {
+	if err := c.takeTexts("input"); err != nil {
+		return err
+	}
+	format := route.Take(c.body, "encoding_format")
+	if format != nil && format != "float" && format != "base64" {
+		return invalid("encoding_format: must be float or base64, not %s", route.Describe(format))
+	}
+	if err := c.takeRest(); err != nil {
+		return err
+	}
+	// OpenAI's vectors have unit length, so its users take a dot product for the cosine.
+	c.request.Defaults = v2.Parameters{"normalize": true}
+	result, err := c.model.Respond(c.r.Context(), &c.request, nil)
+	if err != nil {
+		return err
+	}
+	if len(result.Embeddings) == 0 {
+		return invalid("this model's handler returns something other than one vector for each text; call POST / or V2")
+	}
+	reply := embeddings{list: list[embedding]{Object: "list"}, Model: c.info.Name}
+	for i, e := range result.Embeddings {
+		var vector any = e.Vector
+		if format == "base64" {
+			data, _ := binary.Append(nil, binary.LittleEndian, e.Vector) // Floats have a fixed size.
+			vector = base64.StdEncoding.EncodeToString(data)
+		}
+		reply.Data = append(reply.Data, embedding{"embedding", i, vector})
+		reply.Usage.PromptTokens += e.PromptTokens
+	}
+	reply.Usage.TotalTokens = reply.Usage.PromptTokens
+	c.report(result)
+	return route.WriteJSON(c.w, http.StatusOK, reply)
+}

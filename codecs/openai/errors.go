@@ -1,0 +1,45 @@
+package openai
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+	"strings"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+type failure struct {
+	Error problem `json:"error"`
+}
+
+type problem struct {
+	Message string  `json:"message"`
+	Type    string  `json:"type"`
+	Param   *string `json:"param"`
+	Code    *string `json:"code"`
+}
+
+// leadingField is how a message about one field starts.
+var leadingField = regexp.MustCompile(`^([a-z_][\w.\[\]]*): `)
+
+func failureOf(err error) (status int, body any) {
+	status = v2.KindOf(err).HTTPStatus()
+	p := problem{Message: err.Error(), Type: "invalid_request_error"}
+	if found := leadingField.FindStringSubmatch(p.Message); found != nil && status == http.StatusBadRequest {
+		p.Param = &found[1]
+	}
+	switch _, byHandler := errors.AsType[*v2.StatusError](err); {
+	case status >= http.StatusInternalServerError:
+		p.Type = "server_error"
+	case status == http.StatusTooManyRequests:
+		p.Type, p.Code = "rate_limit_error", new("rate_limit_exceeded")
+	case status == http.StatusNotFound && !byHandler:
+		p.Param, p.Code = new("model"), new("model_not_found")
+	case strings.Contains(p.Message, "(--max-context)"): // Frameworks shorten a chat on this code.
+		p.Code = new("context_length_exceeded")
+	}
+	return status, failure{p}
+}
+
+func invalid(format string, args ...any) error { return v2.Errorf(v2.Invalid, format, args...) }

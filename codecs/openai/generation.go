@@ -1,0 +1,192 @@
+package openai
+
+import (
+	"crypto/rand"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// shape is what tells a text completion from a chat's.
+type shape interface {
+	// whole is the choice for one finished sequence.
+	whole(index int, g codecs.Generation, result *codecs.Result) any
+	// parts are the choices that a chunk adds to a stream, each an event.
+	parts(chunk codecs.Chunk, result *codecs.Result) []any
+}
+
+type completion struct {
+	ID      string `json:"id"`
+	Object  string `json:"object"`
+	Created int64  `json:"created"`
+	Model   string `json:"model"`
+	Choices []any  `json:"choices"`
+	Usage   *usage `json:"usage,omitempty"`
+}
+
+type usage struct {
+	PromptTokens     int `json:"prompt_tokens"`
+	CompletionTokens int `json:"completion_tokens"`
+	TotalTokens      int `json:"total_tokens"`
+}
+
+// generation is a call to a model that generates.
+type generation struct {
+	*call
+	streams, streamsUsage bool
+	// scoresOnly is max_tokens 0: the one token that must be made is not shown.
+	scoresOnly bool
+}
+
+func newGeneration(c *call, defaultTokens int) (g generation, err error) {
+	g.call = c
+	c.request.Defaults = v2.Parameters{
+		"do_sample": true, "top_k": int64(0), "max_new_tokens": int64(defaultTokens),
+		"return_full_text": false, "include_stop_str_in_output": false,
+	}
+	if g.streams, err = route.TakeBool(c.body, "stream"); err != nil {
+		return g, err
+	}
+	options, err := route.AsObject("stream_options", route.Take(c.body, "stream_options"))
+	if err != nil {
+		return g, err
+	}
+	if g.streamsUsage, err = route.TakeBool(options, "include_usage"); err != nil {
+		return g, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(options)) {
+		if options[name] != nil && options[name] != false {
+			c.request.Fields["stream_options."+name] = options[name]
+		}
+	}
+	return g, c.takeResponseFormat()
+}
+
+// takeResponseFormat also reads TGI's spelling, which InferenceClient sends.
+func (c *call) takeResponseFormat() error {
+	format, err := route.AsObject("response_format", route.Take(c.body, "response_format"))
+	if err != nil {
+		return err
+	}
+	wrapper, _ := format["json_schema"].(map[string]any)
+	switch kind := format["type"]; {
+	case len(format) == 0 || kind == "text":
+	case format["value"] != nil:
+		c.request.Parameters["grammar"] = string(c.textOf("response_format"))
+	case kind == "json_schema" && wrapper["schema"] != nil:
+		c.request.Parameters["json_schema"] = string(c.textOf("response_format", "json_schema", "schema"))
+	case kind == "json_schema":
+		return invalid(`response_format: the schema is missing; write {"type": "json_schema", "json_schema": {"name": ..., "schema": ...}}`)
+	case kind == "json_object":
+		c.request.Parameters["json_schema"] = `{"type": "object"}`
+	default:
+		return invalid("response_format: the type %s is not supported; use text, json_object, json_schema, or regex with a value", route.Describe(kind))
+	}
+	return nil
+}
+
+// maxTopTokens is OpenAI's limit, and the parameter table's.
+const maxTopTokens = 20
+
+// askForLogprobs takes from a field how many of the likeliest tokens to list.
+func (g generation) askForLogprobs(field string, value any) error {
+	count, isCount := value.(int64)
+	if value != nil && (!isCount || count < 0 || count > maxTopTokens) {
+		return invalid("%s: must be an integer from 0 to %d, not %s", field, maxTopTokens, route.Describe(value))
+	}
+	g.request.Parameters["details"], g.request.Parameters["top_n_tokens"] = true, count
+	return nil
+}
+
+// answer names a reply and the chunks of a stream by their kinds of object.
+func (g generation) answer(s shape, idPrefix, object, chunkObject string) error {
+	if err := g.takeRest(); err != nil {
+		return err
+	}
+	reply := completion{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: g.info.Name}
+	if g.streams {
+		reply.Object = chunkObject
+		return g.stream(s, reply)
+	}
+	result, err := g.model.Respond(g.r.Context(), &g.request, nil)
+	if err != nil {
+		return err
+	}
+	for i, sequence := range result.Generations {
+		reply.Choices = append(reply.Choices, s.whole(i, sequence, result))
+	}
+	reply.Usage = g.usageOf(result)
+	g.report(result)
+	return route.WriteJSON(g.w, http.StatusOK, reply)
+}
+
+// stream reports an error as an event only once the status has gone out.
+func (g generation) stream(s shape, event completion) error {
+	events := route.NewEvents(g.w)
+	result, err := g.model.Respond(g.r.Context(), &g.request, func(result *codecs.Result, chunk codecs.Chunk) error {
+		if !events.Started() {
+			g.report(result)
+		}
+		for _, choice := range s.parts(chunk, result) {
+			event.Choices = []any{choice}
+			if err := events.Send(event); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil && !events.Started() {
+		return err
+	}
+	// If these writes fail, the client has gone.
+	if err != nil {
+		g.api.Log(g.r, err)
+		_, body := failureOf(err)
+		_ = events.Send(body)
+	} else if g.streamsUsage {
+		event.Choices, event.Usage = []any{}, g.usageOf(result)
+		_ = events.Send(event)
+	}
+	_ = events.SendText("[DONE]")
+	return nil
+}
+
+// usageOf counts a prompt once, and every sequence that was made from it.
+func (g generation) usageOf(result *codecs.Result) *usage {
+	u := usage{PromptTokens: result.PromptTokens()}
+	for _, sequence := range slices.Concat(result.Generations, slices.Concat(result.RunnersUp...)) {
+		if !g.scoresOnly {
+			u.CompletionTokens += sequence.GeneratedTokens
+		}
+	}
+	u.TotalTokens = u.PromptTokens + u.CompletionTokens
+	return &u
+}
+
+// finishReason is nil for a sequence that goes on.
+func finishReason(g *codecs.Generation) *string {
+	switch {
+	case g == nil:
+		return nil
+	case g.FinishReason == codecs.FinishLength || g.FinishReason == codecs.FinishTime:
+		return new("length")
+	default:
+		return new("stop")
+	}
+}
+
+// tokensOf is empty for a chunk that a handler made or changed.
+func tokensOf(chunk codecs.Chunk) []codecs.Token {
+	if t := chunk.Token; t.ID == 0 && t.Text == "" && t.Logprob == 0 {
+		return nil
+	}
+	return []codecs.Token{chunk.Token}
+}
+
+// logprobOf gives OpenAI's figure for a token that cannot occur.
+func logprobOf(t codecs.Token) float32 { return max(t.Logprob, -9999) }

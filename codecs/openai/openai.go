@@ -1,0 +1,70 @@
+// Package openai serves OpenAI's completions, chat completions, embeddings and
+// model list from a [codecs.Backend].
+package openai
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
+	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rest"
+)
+
+// Options configure the routes. The zero value is ready to use.
+type Options struct {
+	Limits v2.Limits
+	// OnError gets each error that a route answers with. By default,
+	// [log/slog] gets the internal ones.
+	OnError func(context.Context, error)
+}
+
+// Routes are those under /v1, and the same under KServe's /openai/v1. Each is
+// also served under /models/{name}.
+func Routes(backend codecs.Backend, options Options) (routes []rest.Route) {
+	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: failureOf}
+	s := &server{api: api, backend: backend, started: time.Now()}
+	for _, prefix := range []string{"/v1", "/openai/v1"} {
+		routes = slices.Concat(routes,
+			api.Routes(http.MethodPost, prefix+"/completions", s.post(codecs.GenerativeTasks(), completeText)),
+			api.Routes(http.MethodPost, prefix+"/chat/completions", s.post(codecs.GenerativeTasks(), completeChat)),
+			api.Routes(http.MethodPost, prefix+"/embeddings", s.post([]string{codecs.TaskSentenceEmbeddings}, embed)),
+			api.Routes(http.MethodGet, prefix+"/models", s.listModels),
+			api.Routes(http.MethodGet, prefix+"/models/{id:.+}", s.showModel),
+		)
+	}
+	return routes
+}
+
+type server struct {
+	api     route.API
+	backend codecs.Backend
+	started time.Time
+}
+
+// post reads a body, and holds its model open until answer has written the reply.
+func (s *server) post(tasks []string, answer func(*call) error) route.Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		value, text, err := s.api.ReadJSON(r)
+		if err != nil {
+			return err
+		}
+		body, err := route.AsObject("the body", value)
+		if err != nil {
+			return err
+		}
+		name, err := s.chooseModel(r, route.Take(body, "model"))
+		if err != nil {
+			return err
+		}
+		return s.backend.UseTextModel(name, tasks, func(model codecs.TextModel) error {
+			return answer(&call{
+				api: s.api, w: w, r: r, model: model, info: model.TextInfo(), body: body, bodyText: text,
+				request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}},
+			})
+		})
+	}
+}

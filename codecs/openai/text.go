@@ -1,0 +1,123 @@
+package openai
+
+import (
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
+)
+
+// defaultTextTokens is OpenAI's max_tokens for /v1/completions.
+const defaultTextTokens = 16
+
+func completeText(c *call) error {
+	g, err := newGeneration(c, defaultTextTokens)
+	if err != nil {
+		return err
+	}
+	if err := c.takeTexts("prompt"); err != nil {
+		return err
+	}
+	echoes, err := route.TakeBool(c.body, "echo")
+	if err != nil {
+		return err
+	}
+	if c.info.Task == codecs.TaskTextGeneration && c.body["return_full_text"] == nil {
+		c.request.Parameters["return_full_text"] = echoes
+	} else if echoes {
+		return invalid("echo: this needs a model that continues its prompt, and no return_full_text")
+	}
+	if g.scoresOnly = echoes && c.body["max_tokens"] == int64(0); g.scoresOnly {
+		c.body["max_tokens"] = int64(1)
+	}
+	s := &textShape{scoresOnly: g.scoresOnly, offsets: map[int]int{}}
+	if count := route.Take(c.body, "logprobs"); count != nil && count != false {
+		if err := g.askForLogprobs("logprobs", count); err != nil {
+			return err
+		}
+		s.hasLogprobs, c.request.Parameters["decoder_input_details"] = true, echoes
+		if echoes && count != int64(0) {
+			c.warnings = append(c.warnings, "top_logprobs is null for the prompt's tokens: only their own log-probabilities are kept")
+		}
+	}
+	return g.answer(s, "cmpl-", "text_completion", "text_completion")
+}
+
+type textChoice struct {
+	Index        int           `json:"index"`
+	Text         string        `json:"text"`
+	Logprobs     *textLogprobs `json:"logprobs"`
+	FinishReason *string       `json:"finish_reason"`
+}
+
+type textLogprobs struct {
+	Tokens        []string             `json:"tokens"`
+	TokenLogprobs []*float32           `json:"token_logprobs"`
+	TopLogprobs   []map[string]float32 `json:"top_logprobs"`
+	TextOffset    []int                `json:"text_offset"`
+}
+
+type textShape struct {
+	hasLogprobs, scoresOnly bool
+	// offsets has, for each sequence, how many characters come before its next token.
+	offsets map[int]int
+}
+
+func (s *textShape) whole(index int, g codecs.Generation, result *codecs.Result) any {
+	return s.choice(codecs.Chunk{Index: index, Text: g.Text, Prompt: g.Prompt, Finished: &g}, g.Tokens, result)
+}
+
+func (s *textShape) parts(chunk codecs.Chunk, result *codecs.Result) []any {
+	if chunk.Text == "" && chunk.Finished == nil && !s.hasLogprobs {
+		return nil
+	}
+	return []any{s.choice(chunk, tokensOf(chunk), result)}
+}
+
+func (s *textShape) choice(chunk codecs.Chunk, tokens []codecs.Token, result *codecs.Result) textChoice {
+	choice := textChoice{Index: chunk.Index, Text: chunk.Text, FinishReason: finishReason(chunk.Finished)}
+	var prompt string
+	if i := chunk.Index / max(1, result.Options.NumReturnSequences); i < len(result.Prompts) {
+		prompt = result.Prompts[i]
+	}
+	if s.scoresOnly {
+		choice.Text, choice.FinishReason, tokens = chunk.Text[:min(len(prompt), len(chunk.Text))], new("length"), nil
+	}
+	if !s.hasLogprobs {
+		return choice
+	}
+	offset, begun := s.offsets[chunk.Index]
+	if !begun && len(chunk.Prompt) == 0 {
+		offset = utf8.RuneCountInString(prompt)
+	}
+	l := &textLogprobs{[]string{}, []*float32{}, []map[string]float32{}, []int{}}
+	for i, token := range slices.Concat(chunk.Prompt, tokens) {
+		var logprob *float32
+		var top map[string]float32
+		if !math.IsNaN(float64(token.Logprob)) {
+			logprob = new(logprobOf(token))
+		}
+		if i >= len(chunk.Prompt) {
+			top = topByText(token)
+		}
+		l.Tokens, l.TokenLogprobs = append(l.Tokens, token.Text), append(l.TokenLogprobs, logprob)
+		l.TopLogprobs, l.TextOffset = append(l.TopLogprobs, top), append(l.TextOffset, offset)
+		if !token.Special {
+			offset += utf8.RuneCountInString(token.Text)
+		}
+	}
+	s.offsets[chunk.Index], choice.Logprobs = offset, l
+	return choice
+}
+
+// topByText always has the chosen token. Of two others with one text, the likelier stays.
+func topByText(token codecs.Token) map[string]float32 {
+	top := map[string]float32{}
+	for _, rival := range slices.Backward(token.Top) {
+		top[rival.Text] = logprobOf(rival)
+	}
+	top[token.Text] = logprobOf(token)
+	return top
+}
