@@ -15,44 +15,44 @@ import (
 // scriptedEncoder records its call, and gives every text the same result.
 type scriptedEncoder struct{ call any }
 
-func scripted[Text, Result any](m *scriptedEncoder, call any, texts []Text, result func() Result) ([]Result, error) {
+func scripted[Text, Result any](m *scriptedEncoder, call any, texts []Text, result func() Result) []Result {
 	m.call = call
-	return convertAll(texts, func(Text) Result { return result() }), nil
+	return convertAll(texts, func(Text) Result { return result() })
 }
 
 func (m *scriptedEncoder) Embed(_ context.Context, c EmbedCall) ([]Embedding, error) {
-	return scripted(m, c, c.Texts, func() Embedding { return Embedding{[]float32{3, 4}, 7} })
+	return scripted(m, c, c.Texts, func() Embedding { return Embedding{[]float32{3, 4}, 7} }), nil
 }
 
 func (m *scriptedEncoder) ExtractFeatures(_ context.Context, c FeaturesCall) ([]Features, error) {
-	return scripted(m, c, c.Texts, func() Features { return Features{{1, 2}, {3, 4}} })
+	return scripted(m, c, c.Texts, func() Features { return Features{{1, 2}, {3, 4}} }), nil
 }
 
 func (m *scriptedEncoder) Rank(_ context.Context, c RankCall) ([]Relevance, error) {
 	score := float32(0)
-	return scripted(m, c, c.Pairs, func() Relevance { score++; return Relevance{score, 7} })
+	return scripted(m, c, c.Pairs, func() Relevance { score++; return Relevance{score, 7} }), nil
 }
 
 func twoLabels() Classification { return Classification{[]LabelScore{{"no", 0.25}, {"yes", 0.75}}, 7} }
 
 func (m *scriptedEncoder) Classify(_ context.Context, c ClassifyCall) ([]Classification, error) {
-	return scripted(m, c, c.Texts, twoLabels)
+	return scripted(m, c, c.Texts, twoLabels), nil
 }
 
 func (m *scriptedEncoder) ClassifyZeroShot(_ context.Context, c ZeroShotCall) ([]Classification, error) {
-	return scripted(m, c, c.Texts, twoLabels)
+	return scripted(m, c, c.Texts, twoLabels), nil
 }
 
 func (m *scriptedEncoder) ClassifyTokens(_ context.Context, c TokensCall) ([]Entities, error) {
-	return scripted(m, c, c.Texts, func() Entities { return Entities{[]Entity{{Group: "PER", Score: 0.5, Word: "Zoë", End: 3}}, 7} })
+	return scripted(m, c, c.Texts, func() Entities { return Entities{[]Entity{{Group: "PER", Score: 0.5, Word: "Zoë", End: 3}}, 7} }), nil
 }
 
 func (m *scriptedEncoder) Answer(_ context.Context, c AnswerCall) ([]Answers, error) {
-	return scripted(m, c, c.Pairs, func() Answers { return Answers{[]Answer{{0.5, 1, 4, "old"}}, 7} })
+	return scripted(m, c, c.Pairs, func() Answers { return Answers{[]Answer{{0.5, 1, 4, "old"}}, 7} }), nil
 }
 
 func (m *scriptedEncoder) FillMasks(_ context.Context, c FillCall) ([]Fills, error) {
-	return scripted(m, c, c.Texts, func() Fills { return Fills{[][]Fill{{{0.5, 9, "a", "a b"}, {0.25, 8, "c", "c b"}}}, 7, nil} })
+	return scripted(m, c, c.Texts, func() Fills { return Fills{[][]Fill{{{0.5, 9, "a", "a b"}, {0.25, 8, "c", "c b"}}}, 7, nil} }), nil
 }
 
 func encoded(t *testing.T, config EncoderConfig, req *v2.InferRequest) (any, *v2.InferResponse, error) {
