@@ -2,6 +2,8 @@ package rpc
 
 import (
 	"context"
+	"errors"
+	"net/http"
 	"strings"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -22,7 +24,11 @@ const (
 
 func encodeError(err error) error {
 	kind := v2.KindOf(err)
-	st := status.New(kind.GRPCCode(), errorText(err.Error()))
+	code := kind.GRPCCode()
+	if chosen, ok := errors.AsType[*v2.StatusError](err); ok && chosen.Status == http.StatusUnauthorized {
+		code = codes.Unauthenticated
+	}
+	st := status.New(code, errorText(err.Error()))
 	if kind == v2.TooLarge {
 		if detailed, err := st.WithDetails(&errdetails.ErrorInfo{Reason: reasonTooLarge, Domain: "ortserve"}); err == nil {
 			st = detailed

@@ -1,6 +1,7 @@
 package textgen
 
 import (
+	"errors"
 	"net/http"
 
 	v2 "github.com/ortserve/ortserve/v2"
@@ -14,6 +15,9 @@ type failure struct {
 
 // Failure is an error as TGI reports it.
 func Failure(err error) (status int, body any) {
+	if byHandler, ok := errors.AsType[*v2.StatusError](err); ok {
+		return byHandler.Status, failure{Error: byHandler.Message}
+	}
 	switch kind := v2.KindOf(err); kind {
 	case v2.Invalid:
 		return http.StatusUnprocessableEntity, failure{"Input validation error: " + err.Error(), "validation"}
