@@ -1,13 +1,49 @@
 package huggingface
 
 import (
+	"context"
+	"errors"
+	"slices"
+
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/internal/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/grammar"
+	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func refuseConstraint(c codecs.Constraint) error {
-	if c.IsZero() {
+// newConstraints reads the vocabulary when a request first needs it.
+func newConstraints(t *tokenizer.Tokenizer, logits int) *grammar.Compiler {
+	return grammar.NewCompiler(func() []grammar.Token {
+		tokens := make([]grammar.Token, min(t.VocabSize(), logits))
+		unknown, hasUnknown := t.Unknown()
+		for id := range int32(len(tokens)) {
+			if !t.IsSpecial(id) && (!hasUnknown || id != unknown) {
+				tokens[id].Usable = true
+				tokens[id].Bytes, tokens[id].Opening = t.TokenBytes(id)
+			}
+		}
+		return tokens
+	})
+}
+
+// constrain compiles on the caller's goroutine, and finds the first mask there too.
+func (g *generator) constrain(ctx context.Context, requests []engine.Request, o *codecs.GenerateOptions) error {
+	if o.Constraint.IsZero() {
 		return nil
 	}
-	return v2.Errorf(v2.Invalid, "json_schema, regex and choices are not enforced yet")
+	if len(o.EOSTokenIDs) == 0 {
+		return v2.Errorf(v2.Invalid, "json_schema, regex and choices need an end token; set eos_token_id")
+	}
+	compiled, err := g.constraints.Compile(ctx, grammar.Spec(o.Constraint))
+	for i := 0; i < len(requests) && err == nil; i++ {
+		hasText := slices.ContainsFunc(requests[i].Prompt, func(id int32) bool { return !g.tokenizer.IsSpecial(id) })
+		requests[i].Sampling.Constraint, err = compiled.Start(ctx, !hasText)
+	}
+	return engineError(err)
+}
+
+func isConstraintError(err error) bool {
+	_, is := errors.AsType[*grammar.Error](err)
+	return is
 }

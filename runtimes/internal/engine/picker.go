@@ -15,6 +15,10 @@ type picker struct {
 
 // pick appends a row's next token and delivers it.
 func (p *picker) pick(r *row) {
+	if !r.sampler.Ready() {
+		r.sitOut()
+		return
+	}
 	if r.Logprobs {
 		p.raw = append(p.raw[:0], r.logits...)
 	}
@@ -36,8 +40,20 @@ func (p *picker) pick(r *row) {
 	r.job.deliver(event)
 }
 
+// sitOut has the rows read their last token again at the next step, so that
+// the batch does not wait for one sequence's constraint.
+func (s *sequence) sitOut() {
+	for _, r := range s.rows {
+		r.cached--
+	}
+}
+
 // advanceBeams takes a search one token on. It fails only if the cache does.
 func (p *picker) advanceBeams(s *sequence, model Model) error {
+	if !s.beams.Ready() {
+		s.sitOut()
+		return nil
+	}
 	p.rows = p.rows[:0]
 	for _, r := range s.rows {
 		p.rows = append(p.rows, r.logits)

@@ -114,7 +114,9 @@ func (b *Beams) offer(parent int, logits []float32, scratch *Scratch) error {
 	}
 	scratch.logprobs = append(scratch.logprobs[:0], logits...)
 	from := &b.running[parent]
-	from.history.penalize(logits, &b.options)
+	if err := from.history.shape(logits, &b.options, scratch); err != nil {
+		return err
+	}
 
 	keep := max(2, 1+len(b.options.EOS)) * b.shape.Beams
 	floor := func() float32 {

@@ -16,6 +16,8 @@ type history struct {
 	tokens            []int32
 	// seen holds each distinct token once, in id order.
 	seen []occurrence
+	// constraint is on the next token.
+	constraint Constraint
 }
 
 type occurrence struct {
@@ -28,7 +30,7 @@ func (o *Options) penalizesRepetition() bool {
 }
 
 func newHistory(options Options, prompt []int32) history {
-	h := history{prompt: len(prompt)}
+	h := history{prompt: len(prompt), constraint: options.Constraint}
 	if options.NoRepeatNgramSize > 0 || len(options.BadWords) > 0 {
 		h.tokens = append(make([]int32, 0, len(prompt)+headroom), prompt...)
 	}
@@ -58,6 +60,9 @@ func (h history) clone() history {
 
 func (h *history) add(token int32) {
 	h.generated++
+	if h.constraint != nil {
+		h.constraint = h.constraint.After(token)
+	}
 	if h.tokens != nil {
 		h.tokens = append(h.tokens, token)
 	}

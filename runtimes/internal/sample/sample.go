@@ -36,6 +36,8 @@ type Options struct {
 	// ForcedBOS follows a prompt of one token. ForcedEOS is the MaxNewTokens-th.
 	ForcedBOS, ForcedEOS []int32
 	MaxNewTokens         int
+	// Constraint, unless nil, says which tokens may come first.
+	Constraint Constraint
 	// Stream tells apart the sequences that share a Seed.
 	Seed   uint64
 	Stream uint64
@@ -62,6 +64,8 @@ type Scratch struct {
 	candidates []candidate
 	contenders []candidate
 	logprobs   []float32
+	// ends and masked are logits that a constraint sets aside.
+	ends, masked []float32
 	// histogram is all zeros between uses.
 	histogram [max(1<<digitBits, len(decayTable))]float64
 }
@@ -77,7 +81,9 @@ func New(options Options, prompt []int32) *Sampler {
 
 // Next picks the next token and adds it to the sequence. It may overwrite logits.
 func (s *Sampler) Next(logits []float32, scratch *Scratch) (int32, error) {
-	s.history.penalize(logits, &s.options)
+	if err := s.history.shape(logits, &s.options, scratch); err != nil {
+		return 0, err
+	}
 	token, err := s.pick(logits, scratch)
 	if err != nil {
 		return 0, err

@@ -1,0 +1,286 @@
+package grammar
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"slices"
+	"unsafe"
+)
+
+// thread is one way to have read the text so far.
+type thread struct {
+	node  nodeID
+	count count
+	stack *frame
+}
+
+// frame is where a rule returns to. Equal frames are one object, and nil ends the text.
+type frame struct {
+	caller thread
+	id     uint64
+	// relaxed is the frame's twin in a mask's state.
+	relaxed *frame
+}
+
+func (f *frame) identity() uint64 {
+	if f == nil {
+		return 0
+	}
+	return f.id
+}
+
+// state is all the threads after some text, each about to take a byte.
+type state struct {
+	threads  []thread
+	complete bool
+	// plainRoom, unless negative, says that the plain tokens that may follow are
+	// exactly those of up to this many characters.
+	plainRoom int32
+
+	generation int
+	// next is by byte class, and nil where it has not been worked out.
+	next []*state
+	mask *mask
+}
+
+// stuck follows a byte that no thread takes.
+var stuck = &state{}
+
+// automaton makes a program deterministic as far as texts lead into it, which
+// for most is a small part. It is for one goroutine at a time.
+type automaton struct {
+	*program
+	// classes groups the bytes that no node tells apart.
+	classes    [256]uint8
+	classCount int
+
+	generation int
+	lastFrame  uint64
+	states     map[string]*state
+	frames     map[thread]*frame
+	// bytes estimates what this generation holds, and work counts the threads followed.
+	bytes, work int
+}
+
+func newAutomaton(p *program) *automaton {
+	a := &automaton{program: p}
+	var starts [257]bool
+	for _, n := range p.nodes {
+		if n.op == opByte {
+			starts[n.low], starts[int(n.high)+1] = true, true
+		}
+	}
+	for b := 1; b < 256; b++ {
+		if a.classes[b] = a.classes[b-1]; starts[b] {
+			a.classes[b]++
+		}
+	}
+	a.classCount = int(a.classes[255]) + 1
+	a.forget()
+	return a
+}
+
+// forget drops every state. Those that sequences still hold come back through current.
+func (a *automaton) forget() {
+	a.generation++
+	a.states, a.frames, a.bytes = map[string]*state{}, map[thread]*frame{}, 0
+}
+
+func (a *automaton) current(s *state) *state {
+	if s.generation == a.generation {
+		return s
+	}
+	return a.intern(slices.Clone(s.threads), s.complete, s.plainRoom)
+}
+
+// budget bounds the work of reading one token and finding the mask that follows.
+type budget struct {
+	ctx               context.Context
+	maxWork, maxBytes int
+}
+
+const (
+	maxStepWork  = 10_000_000
+	maxStepBytes = 32 << 20
+)
+
+func (a *automaton) newBudget(ctx context.Context) *budget {
+	return &budget{ctx, a.work + maxStepWork, a.bytes + maxStepBytes}
+}
+
+func (a *automaton) check(b *budget) {
+	switch {
+	case b.ctx.Err() != nil:
+		panic(refusal{b.ctx.Err()})
+	case a.work > b.maxWork:
+		refuse("finding the next tokens exceeds the limit of %d steps; make it less ambiguous", maxStepWork)
+	case a.bytes > b.maxBytes:
+		refuse("finding the next tokens exceeds the limit of %d MiB; make it less ambiguous", maxStepBytes>>20)
+	}
+}
+
+func (a *automaton) step(s *state, char byte, b *budget) *state {
+	if next := s.next[a.classes[char]]; next != nil {
+		return next
+	}
+	var moved []thread
+	for _, t := range s.threads {
+		if n := &a.nodes[t.node]; n.low <= char && char <= n.high {
+			t.node = n.next
+			moved = append(moved, t)
+		}
+	}
+	a.work += len(s.threads) / 16
+	next := stuck
+	if len(moved) > 0 {
+		next = a.settle(moved, b)
+	}
+	s.next[a.classes[char]] = next
+	return next
+}
+
+// settle follows threads up to their next byte.
+func (a *automaton) settle(pending []thread, b *budget) *state {
+	f := follower{automaton: a, budget: b, seen: map[thread]bool{}, plainRoom: -1}
+	f.follow(pending)
+	// What else may follow is not known to stay within the room of the free text.
+	mixed := len(f.threads) > 0
+	for len(f.freeText) > 0 {
+		pending, f.freeText = f.freeText, nil
+		f.follow(pending)
+	}
+	if mixed && f.plainRoom != unbounded {
+		f.plainRoom = -1
+	}
+	if len(f.threads) == 0 && !f.complete {
+		return stuck
+	}
+	return a.intern(f.threads, f.complete, f.plainRoom)
+}
+
+type follower struct {
+	*automaton
+	budget *budget
+	seen   map[thread]bool
+
+	threads, freeText []thread
+	complete          bool
+	plainRoom         int32
+}
+
+func (f *follower) follow(pending []thread) {
+	for len(pending) > 0 {
+		t := pending[len(pending)-1]
+		if pending = pending[:len(pending)-1]; f.seen[t] {
+			continue
+		}
+		f.seen[t] = true
+		if f.work++; f.work%1024 == 0 {
+			f.bytes += len(f.seen) * threadBytes
+			f.check(f.budget)
+			f.bytes -= len(f.seen) * threadBytes
+		}
+		n := &f.nodes[t.node]
+		next, passes := thread{n.next, t.count, t.stack}, false
+		switch n.op {
+		case opByte:
+			f.threads = append(f.threads, t)
+		case opFork:
+			for _, next.node = range n.forks {
+				pending = append(pending, next)
+			}
+		case opReturn:
+			if passes = t.stack != nil; passes {
+				next = t.stack.caller
+			} else {
+				f.complete = true
+			}
+		case opCall:
+			next, passes = thread{n.callee, uncounted, f.push(next)}, true
+		case opLimit:
+			next.count, passes = n.gate.limit, true
+		case opTick:
+			next.count, passes = n.gate.tick(t.count)
+		case opEnough:
+			passes = t.count.need == 0
+		case opRoom:
+			passes = t.count.room > 0
+		case opAnyText:
+			f.freeText, f.plainRoom = append(f.freeText, next), max(f.plainRoom, t.count.room)
+		}
+		if passes {
+			pending = append(pending, next)
+		}
+	}
+}
+
+// threadBytes counts a thread and its part of a key.
+const threadBytes = 2 * int(unsafe.Sizeof(thread{}))
+
+func (a *automaton) push(caller thread) *frame {
+	if a.frames[caller] == nil {
+		a.lastFrame++
+		a.frames[caller] = &frame{caller: caller, id: a.lastFrame}
+		a.bytes += int(unsafe.Sizeof(frame{})) + threadBytes
+	}
+	return a.frames[caller]
+}
+
+func (a *automaton) intern(threads []thread, complete bool, plainRoom int32) *state {
+	slices.SortFunc(threads, func(x, y thread) int {
+		if x.node != y.node {
+			return int(x.node - y.node)
+		}
+		return cmp.Or(cmp.Compare(x.stack.identity(), y.stack.identity()), cmp.Compare(x.count.need, y.count.need), cmp.Compare(x.count.room, y.count.room))
+	})
+	threads = slices.Compact(threads)
+	key := binary.AppendVarint([]byte{0}, int64(plainRoom))
+	if complete {
+		key[0] = 1
+	}
+	for _, t := range threads {
+		for _, field := range [...]uint64{uint64(t.node), uint64(t.count.need), uint64(t.count.room), t.stack.identity()} {
+			key = binary.AppendUvarint(key, field)
+		}
+	}
+	s := a.states[string(key)]
+	if s == nil {
+		s = &state{threads: slices.Clone(threads), complete: complete, plainRoom: plainRoom, generation: a.generation, next: make([]*state, a.classCount)}
+		a.states[string(key)] = s
+		a.bytes += int(unsafe.Sizeof(*s)) + len(threads)*threadBytes + a.classCount*int(unsafe.Sizeof(s))
+	}
+	return s
+}
+
+// relax forgets the counts that no token of up to reach bytes can run into, so
+// that every position of a long bounded string or array shares one mask.
+func (a *automaton) relax(s *state, reach int32) *state {
+	threads := make([]thread, len(s.threads))
+	for i, t := range s.threads {
+		threads[i] = a.relaxThread(t, reach)
+	}
+	plainRoom := s.plainRoom
+	if plainRoom > reach {
+		plainRoom = unbounded
+	}
+	return a.intern(threads, s.complete, plainRoom)
+}
+
+func (a *automaton) relaxThread(t thread, reach int32) thread {
+	// A thread has already counted the character that it is about to take.
+	horizon := reach + 1
+	if t.count.room > horizon+a.slack {
+		t.count.room = unbounded
+	}
+	if !a.hasViability {
+		t.count.need = min(t.count.need, horizon)
+	}
+	if f := t.stack; f != nil {
+		if f.relaxed == nil {
+			f.relaxed = a.push(a.relaxThread(f.caller, reach))
+		}
+		t.stack = f.relaxed
+	}
+	return t
+}

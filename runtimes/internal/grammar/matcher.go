@@ -1,0 +1,140 @@
+package grammar
+
+import (
+	"context"
+	"hash/maphash"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+)
+
+// maxMatcherBytes is how much a matcher remembers before it starts afresh.
+const maxMatcherBytes = 32 << 20
+
+// mask is what may follow a text. It never changes.
+type mask struct {
+	tokens bitset
+	// complete says that the text may end here.
+	complete bool
+}
+
+// matcher is one compiled constraint for one vocabulary, which all the
+// sequences that use it share.
+type matcher struct {
+	vocabulary *vocabulary
+	maxBytes   int
+	// bytes is for the cache, which must not wait for mu.
+	bytes atomic.Int64
+
+	mu sync.Mutex
+	*automaton
+	// bitsets lets states with the same tokens share them.
+	bitsets map[uint64]bitset
+	seed    maphash.Seed
+	initial *state
+	opening *mask
+}
+
+func newMatcher(p *program, v *vocabulary) *matcher {
+	return &matcher{vocabulary: v, maxBytes: maxMatcherBytes, automaton: newAutomaton(p), bitsets: map[uint64]bitset{}, seed: maphash.MakeSeed()}
+}
+
+// known returns the state after text if it and its mask are at hand. It never waits.
+func (m *matcher) known(s *state, text string) (*state, *mask) {
+	if !m.mu.TryLock() {
+		return nil, nil
+	}
+	defer m.mu.Unlock()
+	for i := range len(text) {
+		if s = s.next[m.classes[text[i]]]; s == nil || s == stuck {
+			return nil, nil
+		}
+	}
+	return s, s.mask
+}
+
+// locked runs work that may add states and masks.
+func (m *matcher) locked(ctx context.Context, work func(*budget)) (err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer func() { m.bytes.Store(int64(m.automaton.bytes + len(m.nodes)*int(unsafe.Sizeof(node{})))) }()
+	defer recoverRefusal(&err)
+	if m.automaton.bytes > m.maxBytes {
+		m.forget()
+		m.bitsets, m.initial = map[uint64]bitset{}, nil
+	}
+	b := m.newBudget(ctx)
+	m.check(b)
+	work(b)
+	return nil
+}
+
+// begin returns the state and the mask before any text.
+func (m *matcher) begin(ctx context.Context, opening bool) (s *state, allowed *mask, err error) {
+	err = m.locked(ctx, func(b *budget) {
+		if m.initial == nil {
+			m.initial = m.settle([]thread{{node: m.start, count: uncounted}}, b)
+		}
+		if s = m.initial; !opening {
+			allowed = m.maskOf(s, b)
+			return
+		}
+		if m.opening == nil {
+			m.opening = m.newMask(s, m.vocabulary.newBitset(), b, m.vocabulary.opening)
+		}
+		allowed = m.opening
+	})
+	return s, allowed, err
+}
+
+func (m *matcher) advance(ctx context.Context, s *state, text string) (_ *state, allowed *mask, err error) {
+	err = m.locked(ctx, func(b *budget) {
+		s = m.current(s)
+		for i := range len(text) {
+			if s = m.step(s, text[i], b); s == stuck {
+				refuse("the forced token %s does not fit it", excerpt(text))
+			}
+		}
+		allowed = m.maskOf(s, b)
+	})
+	return s, allowed, err
+}
+
+func (m *matcher) maskOf(s *state, b *budget) *mask {
+	if s.mask != nil {
+		return s.mask
+	}
+	v := m.vocabulary
+	twin := m.relax(s, v.reach)
+	switch {
+	case twin.mask != nil:
+	case twin.plainRoom >= 0:
+		twin.mask = m.newMask(twin, slices.Clone(v.plainUpTo[min(twin.plainRoom, maxPlainCharacters)]), b, v.others)
+	default:
+		twin.mask = m.newMask(twin, v.newBitset(), b, v.others, v.plain)
+	}
+	s.mask = twin.mask
+	return s.mask
+}
+
+func (m *matcher) newMask(s *state, tokens bitset, b *budget, tries ...trie) *mask {
+	for _, t := range tries {
+		t.walk(m.automaton, s, tokens, b)
+	}
+	if !s.complete && !slices.ContainsFunc(tokens, func(word uint64) bool { return word != 0 }) {
+		refuse("this model has no token for what must come next, such as %q", []byte{m.nodes[s.threads[0].node].low})
+	}
+	var hash maphash.Hash
+	hash.SetSeed(m.seed)
+	for _, word := range tokens {
+		maphash.WriteComparable(&hash, word)
+	}
+	if key := hash.Sum64(); slices.Equal(m.bitsets[key], tokens) {
+		tokens = m.bitsets[key]
+	} else {
+		m.bitsets[key] = tokens
+		m.automaton.bytes += 8 * len(tokens)
+	}
+	return &mask{tokens, s.complete}
+}

@@ -1,0 +1,263 @@
+package grammar
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+// schemaCases give texts that must be reachable, and texts that must not, split at " | ".
+var schemaCases = []struct{ schema, reachable, unreachable string }{
+	{`{}`, `null | -1.5E+10 | "\u00e9\ud83d\udc4b\/" | [[], {"a": {"": [true]}}] | { }`, `01 | 1. | "\ud83d" | "\x" | [1,] | {"a"} |  1 | 1e100`},
+	{`{"type": "object"}`, `{} | {"a":1,"b":[]}`, `[] | {,}`},
+	{`{"type": "object", "properties": {}}`, `{}`, `{"a":1}`},
+	{`{"type": ["string", "null"], "title": "t", "x-any": 1}`, `null | ""`, "1 | \"\n\" | \"\xff\" | \"\xed\xa0\x80\" | \"\xc0\x80\""},
+	{`{"properties": {"z": {"const": 1}, "y": {"const": 2}, "x": {"const": 3}}, "required": ["y"]}`,
+		`{"y":2} | {"z":1,"y":2,"x":3} | {"y": 2, "x": 3}`, `{} | {"z":1} | {"y":2,"z":1} | {"y":2,} | {"y":2,"w":0}`},
+	{`{"properties": {"ab": {"type": "null"}, "no": false}, "required": ["r"], "additionalProperties": {"type": "boolean"}}`,
+		`{"r":true} | {"ab":null,"r":true,"a":true,"abc":false}`, `{"r":1} | {"r":true,"ab":true} | {"r":true,"\u0061b":true} | {"r":true,"no":true}`},
+	{`{"properties": {"a": {"const": 0}, "b": {"const": 0}, "c": {"const": 0}}, "required": ["c"], "maxProperties": 2}`,
+		`{"a":0,"c":0} | {"c":0}`, `{"a":0,"b":0,"c":0}`},
+	{`{"propertyNames": {"maxLength": 2}, "minProperties": 1, "maxProperties": 2}`, `{"ab":1} | {"a":1,"b":2}`, `{} | {"abc":1} | {"a":1,"b":2,"c":3}`},
+	{`{"patternProperties": {"^k[0-9]$": {"type": "integer"}}}`, `{"k1":1,"k2":2}`, `{"k":1} | {"k1":"a"}`},
+	{`{"items": {"type": "null"}, "minItems": 2, "maxItems": 3}`, `[null,null] | [ null, null, null ]`, `[] | [null] | [null,null,null,null]`},
+	{`{"prefixItems": [{"const": "a"}, {"type": "integer"}], "items": false}`, `[] | ["a"] | ["a",1]`, `[1] | ["a",1,2]`},
+	{`{"prefixItems": [true, false], "minItems": 1}`, `[0]`, `[] | [0,0]`},
+	{`{"$schema": "http://json-schema.org/draft-07/schema#", "items": [{"const": 1}], "additionalItems": {"const": 2}}`, `[1,2,2]`, `[2] | [1,1]`},
+	{`{"maxItems": 0}`, `[]`, `[0]`},
+	{`{"enum": ["a\"\n<é", 1.50, null, {"b": [1, 2], "a": {}}]}`, `"a\"\n<é" | 1.50 | null | {"b": [1,2],"a":{}}`, `"a" | 1`},
+	{`{"type": ["string", "integer"], "enum": ["a", "abc", 1, 2.5, 7, null], "minLength": 2, "maximum": 5}`, `"abc" | 1`, `"a" | 2.5 | 7 | null`},
+	{`{"anyOf": [{"type": "string"}, {"type": "null"}, {"const": "abc"}], "maxLength": 2}`, `"é\n" | null`, `"abc"`},
+	{`{"anyOf": [{"maxLength": 1}, {"const": "abc"}, {"minLength": 12, "maxLength": 13}]}`, `"abc" | "aaaaaaaaaaaa"`, `"ab"`},
+	{`{"oneOf": [{"type": "integer"}, {"enum": ["a", 1.5]}, {"const": "b"}]}`, `1 | "a" | 1.5 | "b"`, `"c"`},
+	{`{"type": "object", "oneOf": [{"properties": {"a": {}}, "required": ["a"], "additionalProperties": false}, {"required": ["b"], "properties": {}}]}`, `{"a":1} | {"b":1}`, `{}`},
+	{`{"$ref": "#/$defs/e", "$defs": {"e": {"oneOf": [{"type": "null"},
+		{"type": "object", "properties": {"op": {"const": "not"}, "in": {"$ref": "#/$defs/e"}}, "required": ["in", "op"]},
+		{"type": "object", "properties": {"op": {"const": "id"}, "in": {"$ref": "#/$defs/e"}}, "required": ["in", "op"]}]}}}`,
+		`{"op":"not","in":{"op":"id","in":null}}`, `{"in":null}`},
+	{`{"allOf": [{"$ref": "#/definitions/a~1b%20c"}], "minimum": 3, "definitions": {"a/b c": {"type": "integer", "maximum": 4}}}`, `3 | 4`, `2 | 5 | 3.5`},
+	{`{"type": "array", "items": {"$ref": "#"}, "maxItems": 2}`, `[[[],[]],[[[]]]]`, `[[[],[],[]]]`},
+	{`{"minLength": 40, "maxLength": 90}`, `"` + strings.Repeat("é", 90) + `"`, `"` + strings.Repeat("é", 39) + `" | "` + strings.Repeat("a", 91) + `"`},
+	{`{"pattern": "[0-9]x"}`, `"1x" | "a\n1x\\"`, `"x1"`},
+	{`{"pattern": "^a|b$"}`, `"ac" | "cb"`, `"ca" | "bc"`},
+	{`{"pattern": "^[\"\\\\\\t\\x01]+$"}`, `"\"\\\t\u0001"`, `"a"`},
+	{`{"pattern": "^(abc)*(d|eeeee)$", "minLength": 5, "maxLength": 7}`, `"eeeee" | "abcabcd"`, `"abcd" | "abceeeee"`},
+	{`{"pattern": "^(ab)+c?$", "minLength": 60, "maxLength": 60}`, `"` + strings.Repeat("ab", 30) + `"`, `"abc"`},
+	{`{"format": "date", "pattern": "^19"}`, `"1996-02-29"`, `"1900-02-29" | "2001-01-01" | "1999-04-31"`},
+	{`{"type": "integer", "exclusiveMinimum": -10, "exclusiveMaximum": 10.5}`, `-9 | 0 | 10`, `-10 | 11 | 1.0 | -0`},
+	{`{"type": "integer", "minimum": 1e25}`, `10000000000000000000000000`, `9`},
+	{`{"type": "integer"}`, `-9223372036854775808`, `12345678901234567890`},
+	{`{"exclusiveMinimum": 0, "exclusiveMaximum": 1}`, `0.001 | 0.9999999999999999`, `0 | 0.0 | 1 | 0.99999999999999999`},
+	{`{"exclusiveMinimum": 0, "maximum": 1e-30}`, `0.000000000000000000000000000001`, `0.1`},
+	{`{"type": "array"}`, "[\n" + strings.Repeat(" ", maxIndent) + "]", "[\n" + strings.Repeat(" ", maxIndent+1) + "] | [  ] | [\n\n] | [] "},
+}
+
+// checkWalks has the validator judge random texts.
+func checkWalks(t *testing.T, schema string, walks int) (validate func(string) error) {
+	validate, err := newValidator(schema)
+	require.NoError(t, err)
+	c, random, ended := mustStart(t, Spec{JSONSchema: schema}), rand.New(rand.NewPCG(1, 2)), 0
+	for range walks {
+		if text, finished := randomText(t, c, random); finished {
+			ended++
+			require.True(t, utf8.ValidString(text), "%q", text)
+			require.NoError(t, validate(text), text)
+		}
+	}
+	assert.Greater(t, ended, walks/20)
+	return validate
+}
+
+func TestSchemas(t *testing.T) {
+	for _, c := range schemaCases {
+		t.Run(c.schema, func(t *testing.T) {
+			validate, constraint := checkWalks(t, c.schema, 100), mustStart(t, Spec{JSONSchema: c.schema})
+			for text := range strings.SplitSeq(c.reachable, " | ") {
+				assert.NoError(t, validate(text), text)
+				assert.True(t, accepts(t, constraint, text), text)
+			}
+			for text := range strings.SplitSeq(c.unreachable, " | ") {
+				assert.False(t, accepts(t, constraint, text), text)
+			}
+		})
+	}
+}
+
+func TestFormats(t *testing.T) {
+	examples := map[string]string{
+		"date": "2000-02-29", "time": "23:59:59.5Z", "date-time": "1999-12-31T00:00:00-08:00", "duration": "P1DT2H",
+		"email": "a.b+c@mail.example.com", "hostname": "a-b.example", "ipv4": "192.0.2.1", "ipv6": "2001:db8::1", "ipvanyaddress": "::",
+		"uri": "https://example.com:8080/a%20b?c=d#e", "uri-reference": "/a/b", "uuid": "00000000-0000-0000-0000-00000000000A",
+	}
+	for _, version := range "1345" {
+		examples["uuid"+string(version)] = "00000000-0000-" + string(version) + "000-8000-000000000000"
+	}
+	for _, format := range slices.Sorted(maps.Keys(formats)) {
+		t.Run(format, func(t *testing.T) {
+			schema := fmt.Sprintf(`{"format": %q}`, format)
+			checkWalks(t, schema, 200)
+			assert.True(t, accepts(t, mustStart(t, Spec{JSONSchema: schema}), `"`+examples[format]+`"`))
+		})
+	}
+}
+
+func TestPydanticSchemas(t *testing.T) {
+	data, err := os.ReadFile("testdata/pydantic.json")
+	require.NoError(t, err)
+	var cases []struct {
+		Name             string
+		Schema, Instance json.RawMessage
+	}
+	require.NoError(t, json.Unmarshal(data, &cases))
+	for _, c := range cases {
+		t.Run(c.Name, func(t *testing.T) {
+			checkWalks(t, string(c.Schema), 50)
+			var compact, indented bytes.Buffer
+			require.NoError(t, json.Compact(&compact, c.Instance))
+			require.NoError(t, json.Indent(&indented, c.Instance, "", "    "))
+			for _, text := range []string{string(c.Instance), compact.String(), indented.String()} {
+				assert.True(t, accepts(t, mustStart(t, Spec{JSONSchema: string(c.Schema)}), text), text)
+			}
+		})
+	}
+}
+
+func TestTheDecimalOfPydantic212(t *testing.T) {
+	c := mustStart(t, Spec{JSONSchema: `{"type": "string", "pattern": "^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}`})
+	for text, want := range map[string]bool{`"-19.99"`: true, `".5"`: true, `"-."`: false, `""`: false} {
+		assert.Equal(t, want, accepts(t, c, text), text)
+	}
+}
+
+func TestNumbersAreReachableExactlyWithinTheirBounds(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		number := rapid.Custom(func(r *rapid.T) string {
+			return strconv.FormatFloat(float64(rapid.IntRange(-12000, 12000).Draw(r, "n"))/rapid.SampledFrom([]float64{1, 10, 1000}).Draw(r, "unit"), 'f', -1, 64)
+		})
+		low, high := number.Draw(r, "low"), number.Draw(r, "high")
+		schema := fmt.Sprintf(`{"type": %q, %q: %s, %q: %s}`, rapid.SampledFrom([]string{"integer", "number"}).Draw(r, "type"),
+			rapid.SampledFrom([]string{"minimum", "exclusiveMinimum"}).Draw(r, "from"), low,
+			rapid.SampledFrom([]string{"maximum", "exclusiveMaximum"}).Draw(r, "to"), high)
+		validate, err := newValidator(schema)
+		require.NoError(r, err)
+		c, err := start(t.Context(), newTestCompiler(), Spec{JSONSchema: schema})
+		for _, text := range append(rapid.SliceOfN(number, 20, 20).Draw(r, "texts"), low, high) {
+			require.Equal(r, validate(text) == nil, err == nil && accepts(t, c, text), "%s in %s", text, schema)
+		}
+	})
+}
+
+func randomSchema(r *rapid.T, depth int) any {
+	if rapid.IntRange(0, 9).Draw(r, "boolean") == 9 {
+		return rapid.Bool().Draw(r, "accepts")
+	}
+	sub := func() any { return randomSchema(r, depth+1) }
+	small := func() any { return rapid.IntRange(0, 4).Draw(r, "count") }
+	oneOf := func(values ...any) func() any {
+		return func() any { return rapid.SampledFrom(values).Draw(r, "value") }
+	}
+	two := func() any { return []any{sub(), sub()} }
+	makers := map[string]func() any{
+		"type": oneOf("string", "integer", "number", "array", "object", []any{"null", "object"}), "const": oneOf("a", 1),
+		"enum": oneOf([]any{"a", "abc", 1, 2.5, nil}), "pattern": oneOf("^(ab)*$", "b"), "required": oneOf([]any{"a"}, []any{"b", "c"}),
+		"minLength": small, "maxLength": small, "minimum": small, "exclusiveMaximum": small, "minItems": small, "maxItems": small,
+		"minProperties": oneOf(1), "maxProperties": small, "$ref": oneOf("#"),
+	}
+	if depth < 3 {
+		maps.Copy(makers, map[string]func() any{
+			"items": sub, "additionalProperties": sub, "propertyNames": sub, "prefixItems": two, "anyOf": two, "oneOf": two, "allOf": two,
+			"properties": func() any { return map[string]any{"a": sub(), "b": sub()} },
+		})
+	}
+	schema := map[string]any{}
+	for _, name := range rapid.SliceOfN(rapid.SampledFrom(slices.Sorted(maps.Keys(makers))), 0, 5).Draw(r, "keywords") {
+		schema[name] = makers[name]()
+	}
+	return schema
+}
+
+func TestEveryWalkThroughARandomSchemaValidates(t *testing.T) {
+	compiler := newTestCompiler()
+	rapid.Check(t, func(r *rapid.T) {
+		schema, err := json.Marshal(randomSchema(r, 0))
+		require.NoError(r, err)
+		c, err := start(t.Context(), compiler, Spec{JSONSchema: string(schema)})
+		if err != nil {
+			require.ErrorAs(r, err, new(*Error))
+			return
+		}
+		validate, err := newValidator(string(schema))
+		require.NoError(r, err)
+		random := rand.New(rand.NewPCG(1, 2))
+		for range 10 {
+			if text, finished := randomText(t, c, random); finished {
+				require.NoError(r, validate(text), "%s in %s", text, schema)
+			}
+		}
+	})
+}
+
+func TestSchemaRefusals(t *testing.T) {
+	doubling := `{"allOf": [` + strings.Repeat(`{"anyOf": [{"minimum": 1}, {"minimum": 2}]},`, 40) + `{}]}`
+	for schema, want := range map[string]string{
+		`{"properties": {"a/b": {"uniqueItems": true}}}`:   `json_schema: #/properties/a~1b/uniqueItems: the keyword "uniqueItems" is not enforced`,
+		`{"anyOf": [{"multipleOf": 2}]}`:                   `#/anyOf/0/multipleOf: the keyword "multipleOf" is not enforced`,
+		`{"items": {"not": {}}}`:                           `#/items/not: the keyword "not"`,
+		`{"maxlength": 2}`:                                 `the keyword "maxlength"`,
+		`{"format": "colour"}`:                             `#/format: the format "colour" is not enforced`,
+		`{"pattern": "^(?=a)"}`:                            `#/pattern: lookahead and lookbehind are not supported`,
+		`{"type": "text"}`:                                 `#/type: "text" is not a type`,
+		`{"minItems": -1}`:                                 `#/minItems: must be an integer of 0 or more`,
+		`{"minimum": 1e999999999}`:                         `#/minimum: is outside the range`,
+		`{"items": 5}`:                                     `#/items: must be a schema`,
+		`{"minProperties": 2}`:                             `#/minProperties: is enforced only up to 1`,
+		`{"type": "null", "type": "string"}`:               `#/type: appears twice`,
+		`{"$ref": "other.json"}`:                           `#/$ref: "other.json" is not supported`,
+		`{"$ref": "#/$defs/gone"}`:                         `the schema has nothing at "#/$defs/gone"`,
+		`{"anyOf": [{"$ref": "#"}]}`:                       `#: refers to itself`,
+		`{"oneOf": [{"type": "integer"}, {"minimum": 1}]}`: `#/oneOf: cannot be enforced, since a value might match both branch 0 and branch 1`,
+		`{"allOf": [{"items": {}}, {"items": {}}]}`:        `#/allOf/1/items: cannot be enforced together with #/allOf/0/items`,
+		`{"minLength": 3, "maxLength": 2}`:                 `no text can satisfy it`,
+		`{"items": {"$ref": "#"}, "minItems": 1}`:          `no text can satisfy it`,
+		`{"type"`: `the schema is not JSON`,
+		doubling:  `exceeds the limit of 4000000 steps`,
+		`{"pattern": "a", "minLength": 1000000000}`:                        `exceeds the limit of 4000000 steps`,
+		strings.Repeat(`{"items":`, 200) + `{}` + strings.Repeat("}", 200): `exceeds the limit of 128 levels`,
+	} {
+		_, err := start(t.Context(), newTestCompiler(), Spec{JSONSchema: schema})
+		assert.ErrorContains(t, err, want)
+		assert.ErrorAs(t, err, new(*Error))
+	}
+}
+
+func FuzzSchema(f *testing.F) {
+	for _, c := range schemaCases {
+		f.Add(c.schema)
+	}
+	compiler := newTestCompiler()
+	f.Fuzz(func(t *testing.T, schema string) {
+		c, err := start(t.Context(), compiler, Spec{JSONSchema: schema})
+		if err != nil || schema == "" {
+			return
+		}
+		if text, finished := randomText(t, c, rand.New(rand.NewPCG(1, 2))); finished {
+			require.True(t, json.Valid([]byte(text)), text)
+			// An older draft gives some keywords another meaning.
+			if validate, err := newValidator(schema); err == nil && !strings.Contains(schema, "$schema") {
+				require.NoError(t, validate(text), text)
+			}
+		}
+	})
+}
