@@ -131,7 +131,7 @@ func TestBrokenSourcesNameTheCause(t *testing.T) {
 		"a missing uri":      {"", files{settings: `{"parameters": {"uri": "gone"}}`}, `parameters.uri "gone": no such file`},
 		"a remote uri":       {"", files{settings: `{"parameters": {"uri": "s3://bucket/m"}}`}, "a URL cannot be fetched"},
 		"no files":           {"", files{settings: `{}`, "m/model.joblib": ""}, "but has model-settings.json, model.joblib"},
-		"a tokenizer":        {"", files{settings: `{"parameters": {"extra": {"pretrained_tokenizer": "gpt2"}}}`, "m/config.json": "a"}, "pretrained_tokenizer is not supported"},
+		"a tokenizer":        {"", files{settings: `{"parameters": {"extra": {"pretrained_tokenizer": "./gone"}}}`, "m/config.json": "a"}, `pretrained_tokenizer "./gone": file does not exist`},
 		"one name twice":     {"", files{"m.onnx": "a", "m/model.onnx": "b"}, "have the same name and version"},
 		"a backend":          {"", files{"m/config.pbtxt": `backend: "python"`, "m/1/model.py": ""}, `backend "python" is not supported`},
 		"an ensemble":        {"", files{"m/config.pbtxt": `ensemble_scheduling { step [] }`, "m/1/x": ""}, "ensemble_scheduling is not supported"},

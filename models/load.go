@@ -33,12 +33,17 @@ type stamp struct {
 	files *folder.Snapshot
 	// handler is nil unless the entry has a Handler, which the digest covers.
 	handler *folder.Snapshot
+	// tokenizer is nil unless the entry has a Tokenizer.
+	tokenizer *folder.Snapshot
 }
 
 func stampOf(ctx context.Context, entry *catalog.Entry) *stamp {
 	s := &stamp{digest: entry.Digest()}
 	if entry.Files != nil {
 		s.files = entry.Files.Snapshot(ctx, entry.File)
+	}
+	if entry.Tokenizer != nil {
+		s.tokenizer = entry.Tokenizer.Snapshot(ctx, "")
 	}
 	if entry.Handler != nil {
 		s.handler = entry.Handler.Snapshot(ctx, "")
@@ -56,6 +61,9 @@ func (s *stamp) matches(ctx context.Context, entry *catalog.Entry) bool {
 func (s *stamp) changedFile(ctx context.Context, entry *catalog.Entry) (name string) {
 	if s.files != nil {
 		name = s.files.Changed(ctx, entry.Files)
+	}
+	if name == "" && s.tokenizer != nil {
+		name = s.tokenizer.Changed(ctx, entry.Tokenizer)
 	}
 	if name == "" && s.handler != nil {
 		name = s.handler.Changed(ctx, entry.Handler)

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
+	"github.com/ortserve/ortserve/models/internal/folder"
+	"github.com/ortserve/ortserve/models/internal/settings"
 	"github.com/ortserve/ortserve/runtimes"
 )
 
@@ -35,14 +37,12 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stam
 				entry.Origin, s.RuntimeSetting, r.runtimeNames())
 		}
 	}
-	switch {
-	case stamp.files != nil:
-		p.spec.Files = stamp.files
-	case r.options.OpenHub == nil:
-		return p, fmt.Errorf("%s is not a local path, and this server does not use the Hub", entry.HubID)
-	default:
-		if p.spec.Files, err = r.options.OpenHub(ctx, entry.HubID); err != nil {
-			return p, err
+	if p.spec.Files, err = r.openFiles(ctx, stamp.files, entry.HubID); err != nil {
+		return p, err
+	}
+	if stamp.tokenizer != nil || entry.TokenizerHubID != "" {
+		if p.spec.Tokenizer, err = r.openFiles(ctx, stamp.tokenizer, entry.TokenizerHubID); err != nil {
+			return p, fmt.Errorf("%s: %w", settings.TokenizerKey, err)
 		}
 	}
 	if stamp.handler != nil {
@@ -56,10 +56,6 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stam
 		if s.Extra[key] == nil || slices.Contains(honoured, key) {
 			continue
 		}
-		if key == "pretrained_tokenizer" {
-			return p, fmt.Errorf("%s: parameters.extra.pretrained_tokenizer is not supported; "+
-				"put the tokenizer's files beside the weights and remove the setting", entry.Origin)
-		}
 		p.ignored = append(p.ignored, s.ExtraName(key))
 	}
 	if len(p.ignored) > 0 {
@@ -67,6 +63,17 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stam
 			"settings", strings.Join(p.ignored, ", "))
 	}
 	return p, nil
+}
+
+func (r *Repository) openFiles(ctx context.Context, local *folder.Snapshot, hubID string) (runtimes.Files, error) {
+	switch {
+	case local != nil:
+		return local, nil
+	case r.options.OpenHub == nil:
+		return nil, fmt.Errorf("%s is not a local path, and this server does not use the Hub", hubID)
+	default:
+		return r.options.OpenHub(ctx, hubID)
+	}
 }
 
 // chooseRuntime takes named, unless that is nil or the model has a handler.

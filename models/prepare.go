@@ -113,8 +113,10 @@ func writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string) error {
 	if isWritten(entry.File) {
 		s.URI = "./" + entry.File
 	}
+	// The tokenizer's files are now among the model's.
+	s.Extra = maps.Clone(s.Extra)
+	delete(s.Extra, settings.TokenizerKey)
 	if file, ok := s.Extra["file"].(string); ok && !isWritten(file) {
-		s.Extra = maps.Clone(s.Extra)
 		delete(s.Extra, "file")
 	}
 	data, err := s.Export()

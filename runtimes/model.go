@@ -93,6 +93,8 @@ type Spec struct {
 	// File is the graph's name among Files, where the source or the settings
 	// single one out.
 	File string
+	// Tokenizer, unless nil, is another model, whose tokenizer replaces any among Files.
+	Tokenizer Files
 	// Handler, unless nil, is a folder whose handler replaces any among Files:
 	// that of the settings, when they point to a model elsewhere.
 	Handler Files

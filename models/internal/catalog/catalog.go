@@ -96,6 +96,7 @@ func (c *Catalog) Scan() *Scan {
 		}
 		for _, entry := range entries {
 			entry.Source = i
+			c.complete(entry)
 			scan.add(entry)
 		}
 	}

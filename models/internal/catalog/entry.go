@@ -28,6 +28,9 @@ type Entry struct {
 	File string
 	// Handler is a folder with a handler, when that is not the folder of Files.
 	Handler *folder.Files
+	// Another model's tokenizer, if one is named, is in Tokenizer or else on the Hub.
+	Tokenizer      *folder.Files
+	TokenizerHubID string
 	// Sidecars are the settings and label files that the entry was made from.
 	Sidecars []Sidecar
 	// Triton is set for a model with a config.pbtxt.
@@ -62,6 +65,7 @@ func (e *Entry) Digest() [sha256.Size]byte {
 	if e.Handler != nil {
 		fmt.Fprintf(hash, " %q", e.Handler.Label)
 	}
+	fmt.Fprintf(hash, " %q", e.TokenizerHubID)
 	for _, sidecar := range e.Sidecars {
 		fmt.Fprintf(hash, " %q %d ", sidecar.Name, len(sidecar.Data))
 		hash.Write(sidecar.Data)

@@ -62,6 +62,10 @@ func (w *walker) locate(entry *Entry, p *place) {
 	if target == "" {
 		key, target = "parameters.uri", entry.Settings.URI
 	}
+	if id := entry.Settings.DefaultModel(); target == "" && mayBeOnHub && id != "" && w.holdsOnlySettings(p) {
+		entry.HubID = id
+		return
+	}
 	if target == "" {
 		entry.Files = w.files(p)
 		return
@@ -90,6 +94,15 @@ func (w *walker) locate(entry *Entry, p *place) {
 	if err != nil {
 		entry.Err = fmt.Errorf("%s: %s %.200q: %w", filepath.Join(p.label, folder.SettingsFile), key, target, err)
 	}
+}
+
+// holdsOnlySettings keeps a model that is half copied from being taken for none.
+func (w *walker) holdsOnlySettings(p *place) bool {
+	isModelFile := func(name string) bool {
+		return name != folder.SettingsFile && name != settings.ServerFile && !strings.HasPrefix(name, "handler.") &&
+			!strings.HasPrefix(strings.ToUpper(name), "README")
+	}
+	return !slices.ContainsFunc(p.Files, isModelFile) && !w.isVersioned(p)
 }
 
 func (w *walker) locateIn(entry *Entry, p *place, target string) error {

@@ -126,6 +126,9 @@ func DefaultSource(getenv func(string) string) (string, error) {
 	if described := cmp.Or(env.Pretrained, env.URI); described != "" && described != dir && !holdsSettings(dir) {
 		return described, nil
 	}
+	if id := taskOnlySource(env, dir, getenv); id != "" {
+		return id, nil
+	}
 	if dir = cmp.Or(dir, getenv("HF_MODEL_DIR")); dir != "" {
 		return dir, nil
 	}

@@ -24,6 +24,8 @@ type Model struct {
 	// URI and Pretrained say where the files are. Pretrained wins.
 	URI        string
 	Pretrained string
+	// Revision is that of a model on the Hub.
+	Revision string
 
 	Task   string
 	Device string
@@ -97,9 +99,10 @@ func readModel(members map[string]any) (Model, error) {
 	if m.Task == "translation" {
 		m.Task += extra.text("task_suffix")
 	}
-	if tokenizer, _ := scalarText(extra.unread["pretrained_tokenizer"]); tokenizer == "" || tokenizer == m.Pretrained {
-		extra.take("pretrained_tokenizer")
+	if tokenizer, _ := scalarText(extra.unread[TokenizerKey]); tokenizer == "" || tokenizer == m.Pretrained {
+		extra.text(TokenizerKey)
 	}
+	m.liftKwargs(extra)
 	if m.Extra = extra.rest(); len(m.Extra) == 0 {
 		m.Extra = nil
 	}
