@@ -24,6 +24,7 @@ func (s *source) generationDefaults() v2.Parameters {
 			defaults[key] = s.config[key]
 		}
 	}
+	maps.Copy(defaults, s.generationKwargs)
 	if eos, found := s.tokenizer.EOS(); found && defaults["eos_token_id"] == nil {
 		defaults["eos_token_id"] = int64(eos)
 	}

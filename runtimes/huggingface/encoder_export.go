@@ -25,6 +25,9 @@ var offsetPositions = []string{"camembert", "data2vec-text", "esm", "longformer"
 
 // exportedGraph is empty if the model has none.
 func (s *source) exportedGraph() string {
+	if s.settings.file != "" {
+		return s.settings.file
+	}
 	for _, name := range exportedGraphs {
 		if slices.Contains(s.names, name) {
 			return name
@@ -76,6 +79,9 @@ func (p exportedEncoding) load(ctx context.Context, l *loader) (runtimes.Model, 
 			providerOptions[key] = option
 		}
 		spec.Extra = v2.Parameters{"provider_options": providerOptions}
+		if l.settings.threads > 0 {
+			spec.Extra["threads"] = l.settings.threads
+		}
 		model, err := onnx.New(l.host).Load(ctx, spec)
 		if err != nil {
 			return nil, err

@@ -207,7 +207,7 @@ func TestAnExportWithNoTokenizerIsLeftToTheONNXRuntime(t *testing.T) {
 }
 
 func TestEncodersMayUseFloat32OnCUDA(t *testing.T) {
-	s, err := readSource(t.Context(), runtimes.Spec{Files: tinyEncoder("bert-states")})
+	s, err := readSource(t.Context(), runtimes.Spec{Files: tinyEncoder("bert-states")}, settings{})
 	require.NoError(t, err)
 	for dtype, want := range map[string]onnxpb.DataType{"fp32": onnxpb.DataType_FLOAT, "auto": onnxpb.DataType_FLOAT16} {
 		target, err := s.chooseTarget(dtype, true)

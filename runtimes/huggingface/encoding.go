@@ -71,10 +71,8 @@ func newEncoding(ctx context.Context, s *source, task string, able []string) (_ 
 	}
 
 	built, err := arch.ReadEncoder(s.config, p.head, len(p.labels))
-	if file := s.exportedGraph(); file != "" {
-		if _, noWeights := s.shardNames(ctx); err != nil || noWeights != nil {
-			return exportedEncoding{p, file}, nil
-		}
+	if file := s.exportedGraph(); file != "" && s.takesExport(ctx, err) {
+		return exportedEncoding{p, file}, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; a model that ortserve does not build can run from an ONNX export, as %s", configFile, err, exportedGraphs[0])
@@ -91,7 +89,9 @@ func (p *encoding) load(ctx context.Context, l *loader) (runtimes.Model, error) 
 		if err != nil {
 			return nil, err
 		}
-		session, err := ort.Open(filepath.Join(dir, graph.ModelFile), l.sessionOptions())
+		options := l.sessionOptions()
+		options.RefuseFallback = true
+		session, err := ort.Open(filepath.Join(dir, graph.ModelFile), options)
 		if err != nil {
 			return nil, err
 		}
@@ -132,7 +132,7 @@ func (p *encoding) serve(ctx context.Context, l *loader, shape graph.EncoderShap
 	}
 
 	options := encoder.Options{
-		BatchTokens: batchTokensPerThread * max(l.host.Threads, 2), MaxSequences: l.settings.MaxSequences, MaxQueue: l.host.MaxQueue,
+		BatchTokens: batchTokensPerThread * max(l.threads(), 2), MaxSequences: l.settings.MaxSequences, MaxQueue: l.host.MaxQueue,
 	}
 	if l.device.CUDA {
 		options.BatchTokens = batchTokensCUDA

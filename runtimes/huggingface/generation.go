@@ -41,11 +41,7 @@ type generation struct {
 	taskParameters map[string]any
 }
 
-func newGeneration(s *source, task string) (pipeline, error) {
-	model, err := arch.Read(s.config)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", configFile, err)
-	}
+func newGeneration(s *source, model *arch.Model, task string) (_ generation, err error) {
 	p := generation{Model: model, task: codecs.TaskTextGeneration}
 	if model.Shape.SourceContext > 0 {
 		p.task, p.taskParameters, err = chooseSeq2SeqTask(s.config, task)
@@ -83,6 +79,24 @@ func chooseSeq2SeqTask(config map[string]any, task string) (string, map[string]a
 func (generation) variant() string { return "decoder" }
 
 func (p generation) load(ctx context.Context, l *loader) (runtimes.Model, error) {
+	return p.serve(ctx, l, func(options *engine.Options) (engine.Model, error) {
+		dir, err := l.graphDir(ctx)
+		if err != nil {
+			return nil, err
+		}
+		model, err := decoder.Open(dir, p.Shape, l.target.Float, l.sessionOptions())
+		if err != nil {
+			return nil, err
+		}
+		l.onClose(model.Close)
+		options.TokenBytes = decoder.TokenBytes(p.Shape, l.target.Float)
+		return model, nil
+	})
+}
+
+// serve checks all that it can before it calls open, which may download the
+// weights, and must set what a token costs.
+func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Options) (engine.Model, error)) (runtimes.Model, error) {
 	defaults := l.source.generationDefaults()
 	maps.Copy(defaults, p.taskParameters)
 	prefix, _ := cmp.Or(defaults["prefix"], l.source.config["prefix"]).(string)
@@ -98,21 +112,19 @@ func (p generation) load(ctx context.Context, l *loader) (runtimes.Model, error)
 		l.logger.Warn("the model's generation defaults include some that are not supported and have no effect", "ignored", unsupported)
 	}
 
-	dir, err := l.graphDir(ctx)
+	options := engine.Options{Budget: l.budget, MaxQueue: l.host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
+	if l.device.CUDA {
+		options.MaxSequences, options.PrefillTokens = defaultSequencesCUDA, prefillTokensCUDA
+	}
+	model, err := open(&options)
 	if err != nil {
 		return nil, err
 	}
-	model, err := decoder.Open(dir, p.Shape, l.target.Float, l.sessionOptions())
-	if err != nil {
-		return nil, err
-	}
-	l.onClose(model.Close)
 	shape := p.Shape
 	if p.RelativePositions {
 		shape.SourceContext = cmp.Or(l.settings.MaxContext, l.source.tokenizer.ModelMaxLength(), shape.SourceContext)
 	}
-	options, err := sizeEngine(shape, l)
-	if err != nil {
+	if options, err = sizeEngine(options, shape, l); err != nil {
 		return nil, err
 	}
 	l.logger.Info("sized the engine", "max_context", cmp.Or(options.MaxSource, options.MaxContext), "model_context", cmp.Or(shape.SourceContext, shape.Context),
@@ -123,20 +135,14 @@ func (p generation) load(ctx context.Context, l *loader) (runtimes.Model, error)
 		source: l.source.files.String(),
 		task:   p.task, prefix: prefix, limits: options, budget: l.budget, vocabulary: shape.Vocabulary, startToken: l.source.startToken(defaults),
 	}
+	g.chat = l.chatTemplates()
 	g.constraints = newConstraints(g.tokenizer, g.vocabulary)
 	l.onClose(func() error { g.engine.Close(); return nil })
 	return g, g.warmUp(ctx)
 }
 
 // sizeEngine takes the limits that were not set from the memory that is left.
-func sizeEngine(shape graph.DecoderShape, l *loader) (engine.Options, error) {
-	options := engine.Options{
-		TokenBytes: decoder.TokenBytes(shape, l.target.Float), Budget: l.budget, MaxQueue: l.host.MaxQueue,
-		MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU,
-	}
-	if l.device.CUDA {
-		options.MaxSequences, options.PrefillTokens = defaultSequencesCUDA, prefillTokensCUDA
-	}
+func sizeEngine(options engine.Options, shape graph.DecoderShape, l *loader) (engine.Options, error) {
 	free := l.budget.Free()
 	affordable := int(free / options.TokenBytes)
 	longest := cmp.Or(l.settings.MaxContext, max(affordable, minContext))

@@ -1,6 +1,7 @@
 package huggingface
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,8 +73,10 @@ func (l *loader) graphDir(ctx context.Context) (string, error) {
 }
 
 func (l *loader) sessionOptions() ort.SessionOptions {
-	return ort.SessionOptions{Device: l.device, ProviderOptions: l.settings.providerOptions, Threads: l.host.Threads}
+	return ort.SessionOptions{Device: l.device, ProviderOptions: l.settings.providerOptions, Threads: l.threads()}
 }
+
+func (l *loader) threads() int { return cmp.Or(l.settings.threads, l.host.Threads) }
 
 // budgetOf is the memory that models on a device share.
 func (r *runtime) budgetOf(device ort.Device) (*runtimes.Budget, error) {

@@ -63,7 +63,7 @@ func firstLogits(t *testing.T, files folder, dtype string) (all [][]float32) {
 	host := orttest.Host(t)
 	_, err := ort.Start(t.Context(), host, "cpu")
 	require.NoError(t, err)
-	source, err := readSource(t.Context(), runtimes.Spec{Files: files})
+	source, err := readSource(t.Context(), runtimes.Spec{Files: files}, settings{})
 	require.NoError(t, err)
 	target, err := chooseTarget(dtype, false)
 	require.NoError(t, err)

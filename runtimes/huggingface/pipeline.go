@@ -52,16 +52,13 @@ func choosePipeline(ctx context.Context, s *source, task string) (pipeline, erro
 	if able := s.encoderTasks(); len(able) > 0 {
 		return newEncoding(ctx, s, task, able)
 	}
-	return newGeneration(s, task)
+	return chooseGeneration(ctx, s, task)
 }
 
 // chooseTarget also allows fp32 on CUDA, which only generation has no kernel for.
 func (s *source) chooseTarget(dtype string, cuda bool) (graph.Target, error) {
-	switch s.pipeline.(type) {
-	case *encoding, exportedEncoding:
-		if dtypes[strings.ToLower(dtype)] == onnxpb.DataType_FLOAT {
-			return graph.Target{Float: onnxpb.DataType_FLOAT, CUDA: cuda}, nil
-		}
+	if _, encodes := s.pipeline.(*encoding); encodes && dtypes[strings.ToLower(dtype)] == onnxpb.DataType_FLOAT {
+		return graph.Target{Float: onnxpb.DataType_FLOAT, CUDA: cuda}, nil
 	}
 	return chooseTarget(dtype, cuda)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/store"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -53,14 +54,14 @@ func (*runtime) Recognizes(files []string) bool {
 	return slices.Contains(files, configFile) && !isTensorExport(files)
 }
 
-func (*runtime) Settings() []string { return settingNames }
+func (*runtime) Settings() []string { return new(settings).readers().Names() }
 
 func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model, error) {
 	settings, err := readSettings(spec, r.options)
 	if err != nil {
 		return nil, err
 	}
-	source, err := readSource(ctx, spec)
+	source, err := readSource(ctx, spec, settings)
 	if err != nil {
 		return nil, loadError(err)
 	}
@@ -68,9 +69,16 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 	if err != nil {
 		return nil, err
 	}
-	target, err := source.chooseTarget(spec.DType, device.CUDA)
+	logger := r.host.Logger.With("model", spec.Name)
+	source.reportUnused(spec, logger)
+	target, err := source.target(spec, device.CUDA, logger)
 	if err != nil {
 		return nil, err
+	}
+	if target.Float == onnxpb.DataType_BFLOAT16 {
+		if err := ort.CheckBFloat16(device); err != nil {
+			return nil, err
+		}
 	}
 	budget, err := r.budgetOf(device)
 	if err != nil {
@@ -78,7 +86,7 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 	}
 	l := &loader{
 		runtime: r, resources: &resources{}, source: source, settings: settings,
-		device: device, target: target, budget: budget, logger: r.host.Logger.With("model", spec.Name),
+		device: device, target: target, budget: budget, logger: logger,
 	}
 	model, err := source.pipeline.load(ctx, l)
 	if err != nil {
@@ -88,10 +96,11 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 }
 
 func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir string) error {
-	if _, err := readSettings(spec, r.options); err != nil {
+	settings, err := readSettings(spec, r.options)
+	if err != nil {
 		return err
 	}
-	source, err := readSource(ctx, spec)
+	source, err := readSource(ctx, spec, settings)
 	if err != nil {
 		return err
 	}
@@ -102,7 +111,7 @@ func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir str
 	if export, isPrebuilt := source.pipeline.(prebuilt); isPrebuilt {
 		return export.prepare(ctx, r.host, source, outputDir)
 	}
-	target, err := source.chooseTarget(spec.DType, forCUDA)
+	target, err := source.target(spec, forCUDA, r.host.Logger.With("model", spec.Name))
 	if err != nil {
 		return err
 	}

@@ -176,7 +176,7 @@ func (m *sentenceModules) readDense(ctx context.Context, s *source, folder strin
 
 // readWeights reads a module's small checkpoint, which holds exactly these tensors.
 func (s *source) readWeights(ctx context.Context, folder string, shapes map[string][]int) (map[string][]float32, error) {
-	names := []string{path.Join(folder, weightsFile), path.Join(folder, "pytorch_model.bin")}
+	names := []string{path.Join(folder, weightsFile), path.Join(folder, torchFile)}
 	found := slices.IndexFunc(names, func(name string) bool { return slices.Contains(s.names, name) })
 	if found < 0 {
 		return nil, fmt.Errorf("%s has no %s; copy or download it: %w", s.files, names[0], fs.ErrNotExist)

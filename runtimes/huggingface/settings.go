@@ -2,15 +2,12 @@ package huggingface
 
 import (
 	"errors"
-	"fmt"
-	"strconv"
+	"strings"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
-
-// settingNames are the keys of parameters.extra that readSettings reads.
-var settingNames = []string{"generation", "defaults", "strict_parameters", "max_context", "max_sequences", "provider_options"}
 
 // settings are one model's choices, over the runtime's options.
 type settings struct {
@@ -18,73 +15,47 @@ type settings struct {
 	generation      v2.Parameters
 	strict          bool
 	providerOptions map[string]string
+	threads         int
+	// file names a graph of the ONNX export to run.
+	file string
+	mlserverSettings
+}
+
+func (s *settings) readers() setting.Readers {
+	return setting.Readers{
+		"generation":        s.readDefaults,
+		"defaults":          s.readDefaults,
+		"strict_parameters": setting.Bool(&s.strict),
+		"max_context":       setting.Count(&s.MaxContext),
+		"max_sequences":     setting.Count(&s.MaxSequences),
+		"provider_options":  setting.ProviderOptions(&s.providerOptions),
+		"threads":           setting.Threads(&s.threads),
+		"file":              setting.Text(&s.file),
+
+		"intra_op_threads": setting.Threads(&s.threads),
+		"inter_op_threads": setting.Count(&s.interOpThreads),
+		"optimum_model":    setting.Bool(&s.prefersExport),
+		"framework":        s.readFramework,
+		"model_kwargs":     setting.Object(&s.modelKwargs),
+		// The repository has made Spec.Tokenizer of it.
+		"pretrained_tokenizer": func(any) error { return nil },
+	}
 }
 
 func readSettings(spec runtimes.Spec, options Options) (settings, error) {
-	s := settings{Options: options, providerOptions: map[string]string{}}
-	for _, name := range settingNames {
-		value := spec.Extra[name]
-		if value == nil {
-			continue
-		}
-		if want := s.set(name, value); want != "" {
-			return s, v2.Errorf(v2.Invalid, "parameters.extra.%s: %.60v is not %s", name, value, want)
-		}
+	s := settings{Options: options}
+	if strings.HasSuffix(spec.File, ".onnx") {
+		s.file = spec.File
 	}
-	return s, nil
+	if err := s.readers().Read(spec.Extra); err != nil {
+		return s, err
+	}
+	return s, s.checkKwargs()
 }
 
-// set returns what the value should have been, if it is not that. Values may
-// be quoted, as they are when they come from the environment.
-func (s *settings) set(name string, value any) (want string) {
-	var err error
-	switch name {
-	case "strict_parameters":
-		s.strict, err = strconv.ParseBool(fmt.Sprint(value))
-		want = "true or false"
-	case "max_context":
-		s.MaxContext, err = parseCount(value)
-		want = "a whole number"
-	case "max_sequences":
-		s.MaxSequences, err = parseCount(value)
-		want = "a whole number"
-	case "generation", "defaults":
-		if s.generation != nil {
-			return "allowed beside generation, which is another name for it"
-		}
-		s.generation, err = parseObject(value)
-		want = "an object"
-	case "provider_options":
-		var object map[string]any
-		object, err = parseObject(value)
-		for key, option := range object {
-			s.providerOptions[key] = fmt.Sprint(option)
-		}
-		want = "an object"
+func (s *settings) readDefaults(value any) error {
+	if s.generation != nil {
+		return errors.New("must not be set beside defaults, which is another name for it")
 	}
-	if err == nil {
-		return ""
-	}
-	return want
-}
-
-func parseCount(value any) (int, error) {
-	count, err := strconv.ParseUint(fmt.Sprint(value), 10, 31)
-	return int(count), err
-}
-
-func parseObject(value any) (_ map[string]any, err error) {
-	if text, quoted := value.(string); quoted {
-		if value, err = v2.ParseJSON([]byte(text)); err != nil {
-			return nil, err
-		}
-	}
-	switch object := value.(type) {
-	case map[string]any:
-		return object, nil
-	case v2.Parameters:
-		return object, nil
-	default:
-		return nil, errors.New("the top level is not a JSON object")
-	}
+	return setting.Object((*map[string]any)(&s.generation))(value)
 }

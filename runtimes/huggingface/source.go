@@ -11,21 +11,26 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 const (
 	configFile           = "config.json"
 	generationConfigFile = "generation_config.json"
 	weightsFile          = "model.safetensors"
-	weightsIndexFile     = weightsFile + ".index.json"
+	weightsIndexFile     = weightsFile + indexSuffix
+	torchFile            = "pytorch_model.bin"
+	indexSuffix          = ".index.json"
 )
 
 // source is a model's small files, read and checked. Its weights are not
 // fetched until a graph has to be built.
 type source struct {
-	files runtimes.Files
+	files    runtimes.Files
+	settings settings
 	// names are all of the model's files, and used are those that were read.
 	names, used []string
 
@@ -34,7 +39,13 @@ type source struct {
 	generationConfig map[string]any
 	pipeline         pipeline
 	tokenizer        *tokenizer.Tokenizer
+	chat             *chat.Templates
 	shards           []shard
+
+	// generationKwargs and unusedKwargs are what is left of model_kwargs once
+	// config has had its share.
+	generationKwargs map[string]any
+	unusedKwargs     []string
 }
 
 type shard struct {
@@ -42,14 +53,18 @@ type shard struct {
 	runtimes.FileInfo
 }
 
-func readSource(ctx context.Context, spec runtimes.Spec) (_ *source, err error) {
-	s := &source{files: spec.Files}
+func readSource(ctx context.Context, spec runtimes.Spec, settings settings) (_ *source, err error) {
+	s := &source{files: spec.Files, settings: settings}
+	if spec.Tokenizer != nil {
+		s.files = withTokenizer{spec.Files, spec.Tokenizer}
+	}
 	if s.names, err = s.files.List(ctx); err != nil {
 		return nil, err
 	}
 	if s.config, s.configText, err = s.readObject(ctx, configFile); err != nil {
 		return nil, err
 	}
+	s.applyKwargs(settings.modelKwargs)
 	if s.pipeline, err = choosePipeline(ctx, s, spec.Task); err != nil {
 		return nil, err
 	}
@@ -63,8 +78,10 @@ func readSource(ctx context.Context, spec runtimes.Spec) (_ *source, err error) 
 			return nil, err
 		}
 	}
-	s.tokenizer, err = tokenizer.Load(func(name string) ([]byte, error) { return s.read(ctx, name) })
-	return s, err
+	if s.tokenizer, err = s.loadTokenizer(ctx, spec.Tokenizer); err != nil {
+		return nil, err
+	}
+	return s, s.readChatTemplates(ctx)
 }
 
 func (s *source) read(ctx context.Context, name string) ([]byte, error) {
@@ -75,7 +92,9 @@ func (s *source) read(ctx context.Context, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.used = append(s.used, name)
+	if !slices.Contains(s.used, name) {
+		s.used = append(s.used, name)
+	}
 	return os.ReadFile(local)
 }
 
@@ -84,8 +103,13 @@ func (s *source) readObject(ctx context.Context, name string) (object map[string
 	if err != nil {
 		return nil, "", err
 	}
-	if object, err = parseObject(string(data)); err != nil {
+	value, err := v2.ParseJSON(data)
+	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", name, err)
+	}
+	object, isObject := value.(map[string]any)
+	if !isObject {
+		return nil, "", fmt.Errorf("%s: the top level is not a JSON object", name)
 	}
 	return object, string(data), nil
 }
@@ -111,14 +135,21 @@ func (s *source) findShards(ctx context.Context) error {
 	return nil
 }
 
+// shardNames prefers safetensors, and one file to an index, as transformers does.
 func (s *source) shardNames(ctx context.Context) ([]string, error) {
-	if slices.Contains(s.names, weightsFile) {
-		return []string{weightsFile}, nil
+	for _, name := range []string{weightsFile, torchFile} {
+		if slices.Contains(s.names, name) {
+			return []string{name}, nil
+		}
+		if slices.Contains(s.names, name+indexSuffix) {
+			return s.readIndex(ctx, name+indexSuffix)
+		}
 	}
-	if !slices.Contains(s.names, weightsIndexFile) {
-		return nil, s.noWeightsError()
-	}
-	index, _, err := s.readObject(ctx, weightsIndexFile)
+	return nil, s.noWeightsError()
+}
+
+func (s *source) readIndex(ctx context.Context, indexFile string) ([]string, error) {
+	index, _, err := s.readObject(ctx, indexFile)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +159,7 @@ func (s *source) shardNames(ctx context.Context) ([]string, error) {
 		names[fmt.Sprint(name)] = true
 	}
 	if len(names) == 0 {
-		return nil, fmt.Errorf("%s has no weight_map; copy or download it again", weightsIndexFile)
+		return nil, fmt.Errorf("%s has no weight_map; copy or download it again", indexFile)
 	}
 	return slices.Sorted(maps.Keys(names)), nil
 }
@@ -140,11 +171,13 @@ func (s *source) noWeightsError() error {
 			return fmt.Errorf("%s has %s, but neither %s nor %s; add the index, or rename a single file",
 				s.files, name, weightsFile, weightsIndexFile)
 		case ".bin", ".gguf", ".h5", ".msgpack", ".pt", ".pth":
-			return fmt.Errorf("%s has %s, but no %s; save the model with save_pretrained(safe_serialization=True)",
-				s.files, name, weightsFile)
+			return fmt.Errorf("%s has %s, but neither %s nor %s, nor an index of their shards; "+
+				"save the model with save_pretrained(safe_serialization=True)", s.files, name, weightsFile, torchFile)
+		case ".onnx":
+			return fmt.Errorf("%s has no weights, but has an ONNX export%s", s.files, s.exportHint())
 		}
 	}
-	return fmt.Errorf("%s has no weights: it needs %s, or %s and its shards", s.files, weightsFile, weightsIndexFile)
+	return fmt.Errorf("%s has no weights: it needs %s or %s, or an index and its shards", s.files, weightsFile, torchFile)
 }
 
 // fetchShards downloads the weights, if they are not on disk yet.

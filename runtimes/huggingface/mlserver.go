@@ -1,0 +1,126 @@
+package huggingface
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/setting"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// mlserverSettings are those of MLServer's Hugging Face runtime that the
+// repository leaves to this one.
+type mlserverSettings struct {
+	prefersExport  bool
+	framework      string
+	interOpThreads int
+	// modelKwargs would go to transformers' from_pretrained.
+	modelKwargs map[string]any
+}
+
+// refusedKwargs choose other weights than the ones that we would load. Each has its fix.
+var refusedKwargs = map[string]string{
+	"load_in_8bit":        "remove it to serve the model unquantized",
+	"load_in_4bit":        "remove it to serve the model unquantized",
+	"quantization_config": "remove it to serve the model unquantized",
+	"gguf_file":           "use a repository with safetensors weights",
+	"variant":             "rename that variant's weights to " + weightsFile,
+	"subfolder":           "download that folder, and name it in pretrained_model",
+}
+
+var (
+	dtypeKwargs = []string{"dtype", "torch_dtype"}
+	// optionalConfigKeys are those that config.json often leaves to their defaults.
+	optionalConfigKeys = []string{"id2label", "label2id", "num_labels", "problem_type", "rope_scaling", "rope_theta"}
+)
+
+func (m *mlserverSettings) readFramework(value any) error {
+	if m.framework = fmt.Sprint(value); !slices.Contains([]string{"", "pt", "tf"}, m.framework) {
+		return errors.New("must be pt or tf")
+	}
+	return nil
+}
+
+// checkKwargs names keys alone, since a value may be a token.
+func (m *mlserverSettings) checkKwargs() error {
+	for _, key := range slices.Sorted(maps.Keys(refusedKwargs)) {
+		if isAskedFor(m.modelKwargs[key]) {
+			return v2.Errorf(v2.Invalid, "setting model_kwargs.%s is not supported; %s", key, refusedKwargs[key])
+		}
+	}
+	return nil
+}
+
+func isAskedFor(value any) bool {
+	var asked bool
+	return value != nil && value != "" && (setting.Bool(&asked)(value) != nil || asked)
+}
+
+// applyKwargs lets model_kwargs replace the model's configuration and its
+// generation defaults, as from_pretrained does.
+func (s *source) applyKwargs(kwargs map[string]any) {
+	s.generationKwargs = map[string]any{}
+	for _, key := range slices.Sorted(maps.Keys(kwargs)) {
+		_, isConfigured := s.config[key]
+		switch value := kwargs[key]; {
+		case slices.Contains(dtypeKwargs, key), refusedKwargs[key] != "":
+		case slices.Contains(legacyGenerationKeys, key), key == "max_new_tokens", key == "min_new_tokens":
+			s.generationKwargs[key] = value
+		case isConfigured, slices.Contains(optionalConfigKeys, key):
+			s.config[key] = value
+			s.configText += fmt.Sprintf("\n%s=%#v", key, value)
+		default:
+			s.unusedKwargs = append(s.unusedKwargs, key)
+		}
+	}
+}
+
+// target takes torch_dtype as a wish, since MLServer's user chose it for PyTorch's
+// kernels. It is the device's usual precision where ours have no such type.
+func (s *source) target(spec runtimes.Spec, cuda bool, logger *slog.Logger) (graph.Target, error) {
+	isChosen := func(dtype string) bool { return dtype != "" && dtype != "auto" }
+	wish, _ := cmp.Or(s.settings.modelKwargs["dtype"], s.settings.modelKwargs["torch_dtype"]).(string)
+	if _, isPrebuilt := s.pipeline.(prebuilt); isPrebuilt {
+		if isChosen(spec.DType) || isChosen(wish) {
+			setting.Report(logger, "dtype", "an ONNX export runs in the types it was exported with")
+		}
+		return graph.Target{CUDA: cuda}, nil
+	}
+	switch wished, err := s.chooseTarget(strings.TrimPrefix(wish, "torch."), cuda); {
+	case !isChosen(wish):
+	case isChosen(spec.DType):
+		setting.Report(logger, "model_kwargs.torch_dtype", "dtype is set to "+spec.DType)
+	case err != nil:
+		setting.Report(logger, "model_kwargs.torch_dtype", "using dtype auto, because "+err.Error())
+	default:
+		return wished, nil
+	}
+	return s.chooseTarget(spec.DType, cuda)
+}
+
+// reportUnused names each of MLServer's settings that has no effect.
+func (s *source) reportUnused(spec runtimes.Spec, logger *slog.Logger) {
+	unused := s.unusedKwargs
+	if len(s.encoderTasks()) > 0 {
+		unused = slices.AppendSeq(slices.Clip(unused), maps.Keys(s.generationKwargs))
+	}
+	for _, key := range slices.Sorted(slices.Values(unused)) {
+		setting.Report(logger, "model_kwargs."+key, "it has no meaning for this model on ONNX Runtime")
+	}
+	if s.settings.framework == "tf" {
+		setting.Report(logger, "framework", "the model runs on ONNX Runtime, from its PyTorch weights or an ONNX export")
+	}
+	if s.settings.interOpThreads > 1 {
+		setting.Report(logger, "inter_op_threads", "operators run one at a time, each on intra_op_threads threads")
+	}
+	if spec.MaxBatchSize > 1 || spec.MaxBatchTime > 0 {
+		setting.Report(logger, "max_batch_size, max_batch_time", "text models always batch, and never wait for a batch to fill; max_sequences caps one")
+	}
+}

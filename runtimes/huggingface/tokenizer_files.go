@@ -1,0 +1,72 @@
+package huggingface
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+)
+
+// withTokenizer is a model's files, with all that describe its tokenizer taken
+// from another model.
+type withTokenizer struct {
+	runtimes.Files
+	tokenizer runtimes.Files
+}
+
+func isTokenizerFile(name string) bool {
+	return name != configFile && slices.Contains(tokenizer.FileNames(), name) ||
+		strings.HasPrefix(name, "chat_template.") || strings.HasPrefix(name, "additional_chat_templates/")
+}
+
+func (f withTokenizer) List(ctx context.Context) ([]string, error) {
+	own, err := f.Files.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	borrowed, err := f.tokenizer.List(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("pretrained_tokenizer: %w", err)
+	}
+	borrowed = slices.DeleteFunc(slices.Clone(borrowed), func(name string) bool { return !isTokenizerFile(name) })
+	if len(borrowed) == 0 {
+		return nil, fmt.Errorf("pretrained_tokenizer: %s has no tokenizer files, such as tokenizer.json", f.tokenizer)
+	}
+	return append(slices.DeleteFunc(slices.Clone(own), isTokenizerFile), borrowed...), nil
+}
+
+func (f withTokenizer) Stat(ctx context.Context, name string) (runtimes.FileInfo, error) {
+	return f.holder(name).Stat(ctx, name)
+}
+
+func (f withTokenizer) Fetch(ctx context.Context, name string) (string, error) {
+	return f.holder(name).Fetch(ctx, name)
+}
+
+func (f withTokenizer) holder(name string) runtimes.Files {
+	if isTokenizerFile(name) {
+		return f.tokenizer
+	}
+	return f.Files
+}
+
+// loadTokenizer gives a borrowed tokenizer its own config.json, which may be all
+// that names its class.
+func (s *source) loadTokenizer(ctx context.Context, borrowed runtimes.Files) (_ *tokenizer.Tokenizer, err error) {
+	home := s
+	if borrowed != nil {
+		home = &source{files: borrowed}
+		if home.names, err = borrowed.List(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return tokenizer.Load(func(name string) ([]byte, error) {
+		if name == configFile && slices.Contains(home.names, name) {
+			return home.read(ctx, name)
+		}
+		return s.read(ctx, name)
+	})
+}
