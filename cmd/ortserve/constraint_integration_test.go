@@ -1,0 +1,74 @@
+//go:build integration
+
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+func compileSchema(t *testing.T, schema []byte) *jsonschema.Schema {
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
+	require.NoError(t, err)
+	compiler := jsonschema.NewCompiler()
+	compiler.AssertFormat()
+	require.NoError(t, compiler.AddResource("urn:schema", document))
+	return compiler.MustCompile("urn:schema")
+}
+
+func TestSampledTextsFitPydanticSchemas(t *testing.T) {
+	const samples = 10
+	data, err := os.ReadFile("../../runtimes/internal/grammar/testdata/pydantic.json")
+	require.NoError(t, err)
+	var cases []struct {
+		Name, Task string
+		Schema     json.RawMessage
+	}
+	require.NoError(t, json.Unmarshal(data, &cases))
+	require.Len(t, cases, 20)
+
+	var requests []*v2.InferRequest
+	for i, c := range cases {
+		requests = append(requests, textRequest("smol", v2.Parameters{
+			"json_schema": string(c.Schema), "temperature": 0.8, "seed": i, "n": samples, "max_new_tokens": 200, "return_full_text": false,
+		}, "<|im_start|>user\n"+c.Task+" Reply in JSON.<|im_end|>\n<|im_start|>assistant\n"))
+	}
+	server := servertest.Start(t, "smol=HuggingFaceTB/SmolLM2-135M-Instruct")
+	finished := 0
+	for i, reply := range inferAll(t, server.REST, len(requests), requests) {
+		schema, reasons := compileSchema(t, cases[i].Schema), outputStrings(t, reply, "finish_reason")
+		for n, text := range outputStrings(t, reply, "generated_text") {
+			if reasons[n] != "eos_token" {
+				t.Logf("%s did not finish: %q", cases[i].Name, text)
+				continue
+			}
+			finished++
+			instance, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
+			require.NoError(t, err, text)
+			assert.NoError(t, schema.Validate(instance), text)
+		}
+	}
+	t.Logf("%d of %d finished", finished, samples*len(cases))
+	assert.GreaterOrEqual(t, finished, samples*len(cases)*95/100)
+}
+
+func TestARealEncoderDecoderPicksAmongChoices(t *testing.T) {
+	server := servertest.Start(t, "flan=google/flan-t5-small")
+	const question = "\nIs this review positive or negative?"
+	for _, beams := range []int{1, 4} {
+		reply, err := server.GRPC.Infer(t.Context(), textRequest("flan", v2.Parameters{"choices": `["positive", "negative"]`, "num_beams": beams},
+			"Review: I loved this film, it was wonderful."+question, "Review: A dull and awful film. I hated it."+question))
+		require.NoError(t, err)
+		assert.Equal(t, []string{"positive", "negative"}, outputStrings(t, reply, "generated_text"))
+	}
+}
