@@ -56,10 +56,23 @@ func (c *conversation) adapt(ctx context.Context) error {
 			return err
 		}
 	}
-	if c.variables["tools"] != nil && !c.Mentions("tools") {
+	if c.hasToolsNote = c.variables["tools"] != nil && c.ignoresTools(ctx); c.hasToolsNote {
 		return c.addToolsNote(ctx)
 	}
 	return nil
+}
+
+// ignoresTools tries both ways, since a template may look for tools elsewhere.
+func (c *conversation) ignoresTools(ctx context.Context) bool {
+	if !c.Mentions("tools") {
+		return true
+	}
+	tools := c.variables["tools"]
+	c.variables["tools"] = nil
+	without, err := c.render(ctx)
+	c.variables["tools"] = tools
+	with, _ := c.render(ctx)
+	return err == nil && with == without
 }
 
 func newMessage(role, content string) *jinja.Dict {
@@ -118,7 +131,7 @@ func (c *conversation) addToolsNote(ctx context.Context) error {
 // callFormat reads from the template how the model was taught to call a tool.
 func (c *conversation) callFormat() codecs.CallFormat {
 	switch {
-	case !c.Mentions("tools"):
+	case c.hasToolsNote:
 		return codecs.CallFormat{Marker: codecs.ToolCallStart, Before: "\n", After: "\n" + codecs.ToolCallEnd, Unmarked: true}
 	case strings.Contains(c.source, codecs.ToolCallStart):
 		return codecs.CallFormat{Marker: codecs.ToolCallStart, Before: "\n", After: "\n" + codecs.ToolCallEnd}

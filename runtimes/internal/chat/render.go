@@ -53,6 +53,8 @@ type conversation struct {
 	messages  []*jinja.Dict
 	variables map[string]any
 	bytes     int
+	// hasToolsNote says that a message describes the tools, not the template.
+	hasToolsNote bool
 }
 
 func (c *conversation) read(chat codecs.Chat, specialTokens map[string]string) error {

@@ -11,11 +11,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
 const (
 	maxSourceBytes = 1 << 20
 	maxSteps       = 20_000_000
+	// maxTime is for any work that the count of steps underrates.
+	maxTime = 20 * time.Second
 	// maxDepth counts nested expressions, statements and values together.
 	maxDepth = 2000
 	// The next two grow with the size of the variables.
@@ -82,7 +85,7 @@ func (t *Template) Mentions(name string) bool { return t.names[name] }
 // or a result of [ParseJSON], and inputBytes is the size of them all.
 func (t *Template) Render(ctx context.Context, variables map[string]any, inputBytes int) (_ string, err error) {
 	r := &renderer{
-		canceled: ctx.Err, out: &strings.Builder{},
+		canceled: ctx.Err, started: time.Now(), out: &strings.Builder{},
 		scope:     &scope{names: map[string]any{}, parent: &scope{names: variables, parent: &scope{names: globals}}},
 		maxOutput: baseOutputBytes + 8*inputBytes, maxAllocated: baseAllocatedBytes + 16*inputBytes,
 	}
@@ -94,6 +97,7 @@ func (t *Template) Render(ctx context.Context, variables map[string]any, inputBy
 // renderer is the state of one render.
 type renderer struct {
 	canceled func() error
+	started  time.Time
 	scope    *scope
 	out      *strings.Builder
 	line     int
@@ -205,6 +209,9 @@ func (r *renderer) step(count int) {
 	}
 	if r.steps > maxSteps {
 		fail("it takes more than %d steps", maxSteps)
+	}
+	if time.Since(r.started) > maxTime {
+		fail("it takes more than %s", maxTime)
 	}
 	if err := r.canceled(); err != nil {
 		panic(abort{err})
