@@ -2,6 +2,7 @@ package decoder
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
@@ -20,6 +21,10 @@ type cache struct {
 	shape     graph.DecoderShape
 	float     onnxpb.DataType
 	allocator *ort.Allocator
+	// dense is how a GPU wants it: few large copies, and zeros past each
+	// sequence, since attention with a bias multiplies what lies there by zero.
+	// The CPU touches only live tokens, so that the other pages cost no memory.
+	dense bool
 	// names gives a tensor's names as the graph's input and output.
 	names func(tensor int) (input, output string)
 
@@ -52,25 +57,52 @@ func (c *cache) region(at place, slots int) ort.Region {
 	}
 }
 
-// copyTokens copies only tokens that are in use: on the CPU, pages that were
-// never touched cost no memory.
-func (c *cache) copyTokens(to, from place, start, end int) error {
-	for head := 0; head < c.shape.KVHeads && start < end; head++ {
-		bytes := c.offset(from, head, end) - c.offset(from, head, start)
-		if err := c.allocator.Copy(to.tensor, c.offset(to, head, start), from.tensor, c.offset(from, head, start), bytes); err != nil {
-			return err
-		}
+// appendTokens adds a copy of some tokens of each head, in slots that follow
+// each other.
+func (c *cache) appendTokens(blocks []ort.Block, to, from place, slots, start, end int) []ort.Block {
+	if start >= end {
+		return blocks
 	}
-	return nil
+	rows := func(at place) ort.Rows {
+		return ort.Rows{Buffer: at.tensor, Offset: c.offset(at, 0, start), Pitch: c.offset(place{capacity: at.capacity}, 1, 0)}
+	}
+	return append(blocks, ort.Block{To: rows(to), From: rows(from), Width: c.offset(place{}, 0, end-start), Rows: slots * c.shape.KVHeads})
 }
 
 func (c *cache) copySlot(to, from, start, end int) error {
+	var blocks []ort.Block
 	for _, tensor := range c.tensors {
-		if err := c.copyTokens(place{tensor, c.capacity, to}, place{tensor, c.capacity, from}, start, end); err != nil {
-			return err
+		blocks = c.appendTokens(blocks, place{tensor, c.capacity, to}, place{tensor, c.capacity, from}, 1, start, end)
+	}
+	return c.allocator.Write(blocks...)
+}
+
+// clearSlot keeps a NaN that the last tenant left from reaching the next.
+func (c *cache) clearSlot(slot int) error {
+	if !c.dense {
+		return nil
+	}
+	var blocks []ort.Block
+	for _, tensor := range c.tensors {
+		blocks = append(blocks, ort.Zeros(tensor, c.bytes(slot, c.capacity), c.bytes(1, c.capacity)))
+	}
+	return c.allocator.Write(blocks...)
+}
+
+// fill gives a new tensor the first live[slot] tokens of each slot of an old one.
+func (c *cache) fill(tensor, old *ort.Buffer, capacity int, live []int) error {
+	var blocks []ort.Block
+	if c.dense {
+		blocks = append(blocks, ort.Zeros(tensor, 0, tensor.Size()))
+		if len(live) > 0 {
+			blocks = c.appendTokens(blocks, place{tensor, capacity, 0}, place{old, c.capacity, 0}, len(live), 0, min(slices.Max(live), c.capacity))
+		}
+	} else {
+		for slot, tokens := range live {
+			blocks = c.appendTokens(blocks, place{tensor, capacity, slot}, place{old, c.capacity, slot}, 1, 0, tokens)
 		}
 	}
-	return nil
+	return c.allocator.Write(blocks...)
 }
 
 // resize keeps the first live[slot] tokens of each slot. After an error the
@@ -84,8 +116,8 @@ func (c *cache) resize(slots, capacity int, live []int) error {
 	}
 	for i, old := range c.tensors {
 		tensor, err := c.allocator.Allocate(c.bytes(slots, capacity))
-		for slot := 0; slot < len(live) && err == nil; slot++ {
-			err = c.copyTokens(place{tensor, capacity, slot}, place{old, c.capacity, slot}, 0, live[slot])
+		if err == nil {
+			err = c.fill(tensor, old, capacity, live)
 		}
 		old.Free()
 		if c.tensors[i] = tensor; err != nil {

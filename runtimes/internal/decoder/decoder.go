@@ -30,13 +30,14 @@ type Decoder struct {
 
 // Open loads the graphs that package graph built in dir for this shape and float type.
 func Open(dir string, shape graph.DecoderShape, float onnxpb.DataType, options ort.SessionOptions) (_ *Decoder, err error) {
-	d := &Decoder{cache: cache{shape: shape, float: float, names: graph.CacheNames}}
+	d := &Decoder{cache: cache{shape: shape, float: float, names: graph.CacheNames, dense: options.Device.CUDA}}
+	options.RefuseFallback = true
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, d.Close())
 		}
 	}()
-	if d.host, err = ort.NewAllocator(ort.Device{}); err != nil {
+	if d.host, err = ort.NewHostAllocator(options.Device); err != nil {
 		return nil, err
 	}
 	d.closers = append(d.closers, d.host.Close)
@@ -94,11 +95,15 @@ func (d *Decoder) freeCaches() {
 
 // Copy implements [engine.Model].
 func (d *Decoder) Copy(to, from, start, end int) error {
-	err := d.cache.copySlot(to, from, start, end)
-	if err == nil && start == 0 && d.sources != nil {
-		err = d.sources.copySlot(to, from)
+	if to == from {
+		return nil
 	}
-	return err
+	if start == 0 && d.sources != nil {
+		if err := errors.Join(d.cache.clearSlot(to), d.sources.copySlot(to, from)); err != nil {
+			return err
+		}
+	}
+	return d.cache.copySlot(to, from, start, end)
 }
 
 // Prefill implements [engine.Model].
@@ -171,7 +176,7 @@ func (d *Decoder) bindIndices(binding *ort.Binding, inputs []indexInput) error {
 	for _, input := range inputs {
 		total += len(input.values)
 	}
-	if err := d.grow(&d.indices, 4*total); err != nil {
+	if err := grow(d.host, &d.indices, 4*total); err != nil {
 		return err
 	}
 	offset := 0
@@ -189,7 +194,7 @@ func (d *Decoder) bindIndices(binding *ort.Binding, inputs []indexInput) error {
 }
 
 func (d *Decoder) bindLogits(rows int) error {
-	if err := d.grow(&d.logits, 4*rows*d.cache.shape.Vocabulary); err != nil {
+	if err := grow(d.host, &d.logits, 4*rows*d.cache.shape.Vocabulary); err != nil {
 		return err
 	}
 	return d.binding.Output(graph.OutputLogits, ort.Region{
@@ -197,11 +202,11 @@ func (d *Decoder) bindLogits(rows int) error {
 	})
 }
 
-// grow replaces a host buffer that is too small.
-func (d *Decoder) grow(buffer **ort.Buffer, bytes int) (err error) {
+// grow replaces a buffer that is too small.
+func grow(allocator *ort.Allocator, buffer **ort.Buffer, bytes int) (err error) {
 	if (*buffer).Size() < bytes {
 		(*buffer).Free()
-		*buffer, err = d.host.Allocate(bytes + bytes/2)
+		*buffer, err = allocator.Allocate(bytes + bytes/2)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,8 @@ import (
 type sources struct {
 	cache
 	encoder *ort.Binding
+	// staging is kept, since freeing device memory waits for every model on the device.
+	staging *ort.Buffer
 	// lengths is indexed by slot.
 	lengths []int
 	last    []int32
@@ -29,13 +32,11 @@ func (d *Decoder) Encode(slot int, source []int32) error {
 		return fmt.Errorf("a source of %d tokens in slot %d overruns the cache", len(source), slot)
 	}
 	// The graph's outputs are as long as the source, not as the slot.
-	staging, err := s.allocator.Allocate(s.bytes(len(s.tensors), len(source)))
-	if err != nil {
+	if err := grow(s.allocator, &s.staging, s.bytes(len(s.tensors), len(source))); err != nil {
 		return err
 	}
-	defer staging.Free()
 	for i := range s.tensors {
-		if err := s.encoder.Output(graph.SourceName(i), s.region(place{staging, len(source), i}, 1)); err != nil {
+		if err := s.encoder.Output(graph.SourceName(i), s.region(place{s.staging, len(source), i}, 1)); err != nil {
 			return err
 		}
 	}
@@ -46,13 +47,12 @@ func (d *Decoder) Encode(slot int, source []int32) error {
 	if err := s.encoder.Run(); err != nil {
 		return fmt.Errorf("run the encoder: %w", err)
 	}
+	var blocks []ort.Block
 	for i, tensor := range s.tensors {
-		if err := s.copyTokens(place{tensor, s.capacity, slot}, place{staging, len(source), i}, 0, len(source)); err != nil {
-			return err
-		}
+		blocks = s.appendTokens(blocks, place{tensor, s.capacity, slot}, place{s.staging, len(source), i}, 1, 0, len(source))
 	}
 	s.lengths[slot] = len(source)
-	return nil
+	return errors.Join(s.allocator.Write(blocks...), d.cache.clearSlot(slot))
 }
 
 func (s *sources) resize(slots, capacity, liveSlots int) error {
@@ -63,6 +63,11 @@ func (s *sources) resize(slots, capacity, liveSlots int) error {
 	}
 	s.lengths = lengths
 	return s.cache.resize(slots, capacity, lengths[:liveSlots])
+}
+
+func (s *sources) free() {
+	s.cache.free()
+	s.staging.Free()
 }
 
 func (s *sources) copySlot(to, from int) error {

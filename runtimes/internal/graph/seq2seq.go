@@ -73,7 +73,8 @@ func (e *SourceEncoder) Keep(key, value Value) {
 // DistanceBias is a bias for [Decoder.Attend]. The table is [heads, reach+1],
 // by how far back the key is.
 func (d *Decoder) DistanceBias(table weights.Tensor) Value {
-	keys := d.op("Range", []Value{d.int32(0), d.Reshape(d.longest), d.int32(1)})
+	// Range takes a vector of one. Reshaping it would send it to the GPU and back.
+	keys := d.op("Range", []Value{d.int32(0), d.longest, d.int32(1)})
 	distances := d.op("Sub", []Value{d.Reshape(d.Positions, -1, 1, 1), keys})
 	return d.transpose(d.byDistance(table, distances), 1, 0, 2, 3)
 }

@@ -104,7 +104,23 @@ func (g *Graph) Open(weights *store.Entry, options ort.SessionOptions, logger *s
 		return nil, fmt.Errorf("ONNX Runtime cannot load %s: %s; if onnx.checker finds the file whole, export it with operators and versions that ONNX Runtime has",
 			g.name, ort.Message(err))
 	}
+	if options.Device.CUDA {
+		reportPlacement(session, logger.With("graph", g.name, "device", options.Device.String()))
+	}
 	return session, nil
+}
+
+// reportPlacement refuses nothing: a user's graph may need operators that CUDA lacks.
+func reportPlacement(session *ort.Session, logger *slog.Logger) {
+	switch onCPU, err := session.OnCPU(); {
+	case err != nil:
+		logger.Warn("cannot tell which operators run on the CPU", "error", err)
+	case onCPU.Multiplies():
+		logger.Warn("attention, matrix products or convolutions run on the CPU, since CUDA has no kernel for their types; export the model in fp16 or fp32",
+			"on_cpu", onCPU.String())
+	case len(onCPU) > 0:
+		logger.Info("some operators run on the CPU, as those on shapes always do", "on_cpu", onCPU.String())
+	}
 }
 
 // Write puts the model in dir under this name. The graph comes last, so that a folder that has one is whole.

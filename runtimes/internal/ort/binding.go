@@ -35,7 +35,7 @@ func (s *Session) NewBinding() (*Binding, error) {
 // Input feeds the named input from a region. Host memory bound to a CUDA
 // session is copied at once, so bind it after filling it.
 func (b *Binding) Input(name string, region Region) error {
-	return bind(b.native.BindInput, name, region)
+	return onDevice(b.session.options.Device, func() error { return bind(b.native.BindInput, name, region) })
 }
 
 // Output has the named output written to a region.

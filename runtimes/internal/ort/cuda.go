@@ -52,14 +52,24 @@ func attachCUDA(options *binding.SessionOptions, device Device, providerOptions 
 	return nil
 }
 
+// attentionKernels is the mask of those that are on by default, less cuDNN's (8).
+// The provider prefers that one from compute capability 9.0, and it compiles a
+// plan for each new shape, which every prompt length and batch size is.
+const attentionKernels = "631"
+
 func cudaSettings(device Device, providerOptions map[string]string) (map[string]string, error) {
 	index := strconv.Itoa(device.Index)
 	settings := map[string]string{
 		"device_id": index,
 		// An exhaustive search would time every kernel again for each new shape.
 		"cudnn_conv_algo_search": "HEURISTIC",
+		"sdpa_kernel":            attentionKernels,
 	}
 	maps.Copy(settings, providerOptions)
+	if captures, _ := strconv.ParseBool(settings["enable_cuda_graph"]); captures {
+		return nil, v2.Errorf(v2.Invalid, "the provider option enable_cuda_graph replays one run's shapes and addresses, "+
+			"and would answer every request as it did the first: remove it")
+	}
 	if settings["device_id"] != index {
 		return nil, v2.Errorf(v2.Invalid, "the provider option device_id is %q, but the model's device is %s: choose it with the device setting alone",
 			settings["device_id"], device)

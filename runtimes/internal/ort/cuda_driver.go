@@ -200,6 +200,17 @@ func unloadable(names ...string) string {
 	return strings.Join(missing, ", ")
 }
 
+// CheckBFloat16 refuses a GPU that has no bf16 arithmetic, where the provider
+// would load the graph and fail in its first run.
+func CheckBFloat16(device Device) error {
+	gpu, err := probeGPU(device.Index)
+	if err == nil && gpu.capability < 80 {
+		return v2.Errorf(v2.Invalid, "dtype bf16 needs compute capability 8.0, and the %s has %d.%d; use --dtype fp16",
+			gpu.name, gpu.capability/10, gpu.capability%10)
+	}
+	return err
+}
+
 // DeviceMemory is a CUDA device's memory in bytes. What other processes hold is
 // not free.
 func DeviceMemory(device Device) (free, total int64, err error) {

@@ -175,7 +175,9 @@ func TestCUDASettings(t *testing.T) {
 	device := Device{CUDA: true, Index: 1}
 	settings, err := cudaSettings(device, map[string]string{"cudnn_conv_algo_search": "EXHAUSTIVE", "use_tf32": "0"})
 	require.NoError(t, err)
-	assert.Equal(t, map[string]string{"device_id": "1", "cudnn_conv_algo_search": "EXHAUSTIVE", "use_tf32": "0"}, settings)
+	assert.Equal(t, map[string]string{"device_id": "1", "cudnn_conv_algo_search": "EXHAUSTIVE", "use_tf32": "0", "sdpa_kernel": attentionKernels}, settings)
+	_, err = cudaSettings(device, map[string]string{"enable_cuda_graph": "1"})
+	assert.ErrorContains(t, err, "enable_cuda_graph")
 	_, err = cudaSettings(device, map[string]string{"device_id": "0"})
 	assert.ErrorContains(t, err, `device_id is "0", but the model's device is cuda:1`)
 }

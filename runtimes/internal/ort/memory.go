@@ -21,48 +21,78 @@ import (
 // goroutine uses it at a time.
 type Allocator struct {
 	device Device
-	native *binding.Allocator
-	handle unsafe.Pointer
-	info   unsafe.Pointer
-	// copier runs an Identity graph: a copy that works between any devices.
-	copier  *Session
-	copying *Binding
+	source memorySource
+	// info tells ONNX Runtime where the memory is.
+	info *binding.MemoryInfo
+}
+
+type memorySource interface {
+	reserve(bytes int) (unsafe.Pointer, error)
+	free(unsafe.Pointer)
+	close() error
 }
 
 // NewAllocator makes an allocator for a device.
-func NewAllocator(device Device) (_ *Allocator, err error) {
-	a := &Allocator{device: device}
-	defer func() {
-		if err != nil {
-			err = errors.Join(fmt.Errorf("allocator for %s: %w", device, err), a.Close())
-		}
-	}()
-	identity, err := identityGraph()
-	if err != nil {
-		return nil, err
-	}
-	if a.copier, err = OpenBytes(identity, SessionOptions{Device: device, Threads: 1}); err != nil {
-		return nil, err
-	}
-	if a.copying, err = a.copier.NewBinding(); err != nil {
-		return nil, err
-	}
-	name := "Cpu"
-	if device.CUDA {
+func NewAllocator(device Device) (*Allocator, error) {
+	return newAllocator(device, cudaMemory{device: device})
+}
+
+// NewHostAllocator makes one for host memory that a device reads and writes.
+// For CUDA it is pinned, so that a transfer needs no second copy on the way.
+func NewHostAllocator(device Device) (*Allocator, error) {
+	return newAllocator(Device{}, cudaMemory{device: device, pinned: true})
+}
+
+func newAllocator(place Device, cuda cudaMemory) (_ *Allocator, err error) {
+	a, name := &Allocator{device: place, source: cuda}, "Cpu"
+	if place.CUDA {
 		name = "Cuda"
 	}
-	info, err := binding.NewMemoryInfo(name, binding.AllocatorTypeDevice, device.Index, binding.MemTypeDefault)
+	if a.info, err = binding.NewMemoryInfo(name, binding.AllocatorTypeDevice, place.Index, binding.MemTypeDefault); err != nil {
+		return nil, fmt.Errorf("allocator for %s: %w", place, err)
+	}
+	if !cuda.device.CUDA {
+		if a.source, err = newCPUMemory(a.info); err != nil {
+			return nil, errors.Join(fmt.Errorf("allocator for %s: %w", place, err), a.info.Destroy())
+		}
+	}
+	return a, nil
+}
+
+// cpuMemory is ONNX Runtime's own allocator, which only a session hands out.
+type cpuMemory struct {
+	session *Session
+	native  *binding.Allocator
+}
+
+func newCPUMemory(info *binding.MemoryInfo) (m cpuMemory, err error) {
+	identity, err := identityGraph()
+	if err != nil {
+		return m, err
+	}
+	if m.session, err = OpenBytes(identity, SessionOptions{}); err != nil {
+		return m, err
+	}
+	if m.native, err = m.session.native.CreateAllocator(info); err != nil {
+		return m, errors.Join(err, m.session.Close())
+	}
+	return m, nil
+}
+
+func (m cpuMemory) reserve(bytes int) (memory unsafe.Pointer, err error) {
+	handles, err := sharedRunHandles()
 	if err != nil {
 		return nil, err
 	}
-	defer info.Destroy() //nolint:errcheck // It cannot fail.
-	if a.native, err = a.copier.native.CreateAllocator(info); err != nil {
-		return nil, err
-	}
-	a.handle = handleOf(unsafe.Pointer(a.native))
-	a.info = C.shim_memory_info(a.handle)
-	return a, nil
+	err = statusError(C.shim_reserve(handles.api, handleOf(unsafe.Pointer(m.native)), C.size_t(bytes), &memory))
+	return memory, err
 }
+
+func (m cpuMemory) free(memory unsafe.Pointer) {
+	C.shim_free(handleOf(unsafe.Pointer(m.native)), memory)
+}
+
+func (m cpuMemory) close() error { return errors.Join(m.native.Destroy(), m.session.Close()) }
 
 func identityGraph() ([]byte, error) {
 	bytes := &onnxpb.Type{Value: &onnxpb.Type_TensorType{
@@ -80,40 +110,8 @@ func identityGraph() ([]byte, error) {
 	})
 }
 
-// Copy copies bytes between buffers, each the allocator's own or the host's.
-func (a *Allocator) Copy(to *Buffer, toOffset int, from *Buffer, fromOffset, bytes int) error {
-	if a.device.CUDA {
-		return a.copyByGraph(to, toOffset, from, fromOffset, bytes)
-	}
-	copy(Elements[byte](to)[toOffset:][:bytes], Elements[byte](from)[fromOffset:][:bytes])
-	return nil
-}
-
-func (a *Allocator) copyByGraph(to *Buffer, toOffset int, from *Buffer, fromOffset, bytes int) error {
-	shape := []int64{int64(bytes)}
-	if err := a.copying.Input("from", Region{from, fromOffset, onnxpb.DataType_UINT8, shape}); err != nil {
-		return err
-	}
-	if err := a.copying.Output("to", Region{to, toOffset, onnxpb.DataType_UINT8, shape}); err != nil {
-		return err
-	}
-	return a.copying.Run()
-}
-
 // Close frees the allocator, after every one of its buffers.
-func (a *Allocator) Close() error {
-	var errs []error
-	if a.native != nil {
-		errs = append(errs, a.native.Destroy())
-	}
-	if a.copying != nil {
-		errs = append(errs, a.copying.Close())
-	}
-	if a.copier != nil {
-		errs = append(errs, a.copier.Close())
-	}
-	return errors.Join(errs...)
-}
+func (a *Allocator) Close() error { return errors.Join(a.source.close(), a.info.Destroy()) }
 
 // Buffer is a block of an Allocator's memory.
 type Buffer struct {
@@ -124,12 +122,8 @@ type Buffer struct {
 
 // Allocate returns a buffer whose content is undefined.
 func (a *Allocator) Allocate(bytes int) (*Buffer, error) {
-	handles, err := sharedRunHandles()
+	memory, err := a.source.reserve(max(bytes, 1))
 	if err != nil {
-		return nil, err
-	}
-	var memory unsafe.Pointer
-	if err := statusError(C.shim_reserve(handles.api, a.handle, C.size_t(max(bytes, 1)), &memory)); err != nil {
 		return nil, fmt.Errorf("cannot allocate %s on %s: %w", humanize.IBytes(uint64(bytes)), a.device, err)
 	}
 	return &Buffer{allocator: a, memory: memory, size: bytes}, nil
@@ -146,7 +140,7 @@ func (b *Buffer) Size() int {
 // Free releases the buffer, which may be nil.
 func (b *Buffer) Free() {
 	if b != nil && b.memory != nil {
-		C.shim_free(b.allocator.handle, b.memory)
+		b.allocator.source.free(b.memory)
 		b.memory, b.size = nil, 0
 	}
 }

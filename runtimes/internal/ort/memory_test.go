@@ -24,12 +24,29 @@ func TestBindingLayout(t *testing.T) {
 	defer buffer.Free()
 
 	copy(ort.Elements[byte](buffer), "abcdefgh")
-	require.NoError(t, allocator.CopyByGraph(buffer, 5, buffer, 1, 2))
-	require.NoError(t, allocator.Copy(buffer, 0, buffer, 7, 1))
-	assert.Equal(t, "hbcdebch", string(ort.Elements[byte](buffer)))
+	require.NoError(t, ort.CopyByGraph(buffer, 5, 1, 2))
+	assert.Equal(t, "abcdebch", string(ort.Elements[byte](buffer)))
 
 	_, err = buffer.View(4, onnxpb.DataType_FLOAT, 2)
 	assert.ErrorContains(t, err, "overruns")
+}
+
+func TestBlocksMoveRowsAndStayInTheirBuffers(t *testing.T) {
+	device, err := ort.Start(t.Context(), orttest.Host(t), "cpu")
+	require.NoError(t, err)
+	allocator, err := ort.NewAllocator(device)
+	require.NoError(t, err)
+	defer allocator.Close()
+	buffer, err := allocator.Allocate(12)
+	require.NoError(t, err)
+	defer buffer.Free()
+
+	copy(ort.Elements[byte](buffer), "abcdef......")
+	block := ort.Block{To: ort.Rows{Buffer: buffer, Offset: 6, Pitch: 4}, From: ort.Rows{Buffer: buffer, Pitch: 3}, Width: 2, Rows: 2}
+	require.NoError(t, allocator.Write(block, ort.Zeros(buffer, 1, 2)))
+	assert.Equal(t, "a\x00\x00defab..de", string(ort.Elements[byte](buffer)))
+	block.To.Offset++
+	assert.ErrorContains(t, allocator.Write(block), "overruns")
 }
 
 func TestAnAllocationThatCannotBeHadIsAnError(t *testing.T) {

@@ -25,7 +25,7 @@ void *GetValue(void *sequence, int index, void **value);
 
 // The binding wraps neither of these two, and keeps OrtApi to itself. They are
 // called by their place in that table, which only ever grows at its end.
-enum { api_version = 15, api_has_value = 192, api_resize_string = 252 };
+enum { api_version = 24, api_has_value = 192, api_resize_string = 252 };
 
 static void **find_api(void) {
   // The version string lies in the library, so it tells which file was loaded.

@@ -23,6 +23,8 @@ type SessionOptions struct {
 	Threads int
 	// DisableArena returns the memory of each run to the allocator.
 	DisableArena bool
+	// RefuseFallback fails a CUDA session that would leave more than shapes to the CPU.
+	RefuseFallback bool
 	// Config holds session configuration entries.
 	Config map[string]string
 }
@@ -64,8 +66,10 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 				return err
 			}
 		}
-		session.native, err = create(native)
-		return err
+		return onDevice(options.Device, func() (err error) {
+			session.native, err = create(native)
+			return err
+		})
 	}
 	if options.Device.CUDA {
 		err = keepSignalHandlers(load)
@@ -74,6 +78,11 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 	}
 	if err != nil {
 		return nil, err
+	}
+	if options.Device.CUDA && options.RefuseFallback {
+		if err := session.refuseFallback(); err != nil {
+			return nil, errors.Join(err, session.Close())
+		}
 	}
 	ReturnFreedMemory()
 	return session, nil
@@ -91,6 +100,12 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 		// Pool threads spin between a run's operators, but never after it.
 		native.AddSessionConfigEntry("session.force_spinning_stop", "1"),
 	}
+	if o.Device.CUDA {
+		errs = append(errs,
+			native.AddSessionConfigEntry("session.record_ep_graph_assignment_info", "1"),
+			// The arena doubles as it grows, so weights in it would take more than the budget was told.
+			native.AddSessionConfigEntry("session.use_device_allocator_for_initializers", "1"))
+	}
 	for key, value := range o.Config {
 		errs = append(errs, native.AddSessionConfigEntry(key, value))
 	}
@@ -100,7 +115,7 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 // Close frees the session. No run may be in progress.
 func (s *Session) Close() error {
 	defer ReturnFreedMemory()
-	return s.native.Destroy()
+	return onDevice(s.options.Device, s.native.Destroy)
 }
 
 // handle is the OrtSession pointer.

@@ -36,8 +36,6 @@ void *shim_reserve(void **api, void *a, size_t bytes, void **memory) {
 
 void shim_free(void *a, void *memory) { ((allocator *)a)->free(a, memory); }
 
-void *shim_memory_info(void *a) { return ((allocator *)a)->info(a); }
-
 void shim_return_freed_memory(void) {
 #ifdef __GLIBC__
   malloc_trim(0);

@@ -15,7 +15,6 @@ void ReleaseOrtStatus(void *status);
 
 void *shim_reserve(void **api, void *allocator, size_t bytes, void **memory);
 void shim_free(void *allocator, void *memory);
-void *shim_memory_info(void *allocator);
 void shim_return_freed_memory(void);
 
 #endif

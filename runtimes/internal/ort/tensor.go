@@ -30,7 +30,7 @@ func (b *Buffer) View(offset int, element onnxpb.DataType, shape ...int64) (*Vie
 	}
 	var handle unsafe.Pointer
 	status := C.CreateOrtTensorWithShape(unsafe.Add(b.memory, offset), C.size_t(bytes),
-		(*C.int64_t)(unsafe.SliceData(shape)), C.int64_t(len(shape)), b.allocator.info, C.int(element), &handle)
+		(*C.int64_t)(unsafe.SliceData(shape)), C.int64_t(len(shape)), handleOf(unsafe.Pointer(b.allocator.info)), C.int(element), &handle)
 	if err := statusError(status); err != nil {
 		return nil, err
 	}
