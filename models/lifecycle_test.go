@@ -342,3 +342,15 @@ func TestLoadsUnloadsAndPollsInAnyOrder(t *testing.T) {
 	assert.Equal(t, files{"m": "a"}, h.served())
 	assert.EqualValues(t, 1, h.open.Load())
 }
+
+func TestVersionOneBesideAnUnversionedCopy(t *testing.T) {
+	h := newHarness(t, files{
+		"a/model-settings.json": `{"name": "m"}`, "a/model.onnx": "unversioned",
+		"b/model-settings.json": `{"name": "m", "parameters": {"version": "1"}}`, "b/model.onnx": "one",
+	}).started()
+	require.NoError(t, h.load("m"))
+	h.pollOnce()
+	h.pollOnce()
+	assert.Equal(t, files{"m": "unversioned", "m/1": "one"}, h.served())
+	assert.EqualValues(t, 2, h.open.Load())
+}

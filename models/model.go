@@ -1,7 +1,6 @@
 package models
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,19 +69,23 @@ func (m *model) instances() []*instance {
 
 // serves takes the empty version for the newest.
 func (m *model) serves(version string) *instance {
-	for _, in := range m.instances() {
-		// Statistics call an unversioned model's version 1, as Triton's clients need.
-		if version == "" || version == cmp.Or(in.Version, "1") {
-			return in
-		}
+	if serving := m.instances(); version == "" && len(serving) > 0 {
+		return serving[0]
 	}
-	return nil
+	in := m.exactly(version)
+	// Statistics call an unversioned model's version 1, as Triton's clients need.
+	if in == nil && version == "1" {
+		return m.exactly("")
+	}
+	return in
 }
 
 // exactly takes the empty version for the instance that has none.
 func (m *model) exactly(version string) *instance {
-	if in := m.serves(version); in != nil && in.Version == version {
-		return in
+	for _, in := range m.instances() {
+		if in.Version == version {
+			return in
+		}
 	}
 	return nil
 }
