@@ -59,9 +59,8 @@ func (f *filter) rewrite(ctx context.Context, chunk codecs.Chunk, wantsTokens bo
 		return chunk, err
 	}
 	if isUntouched := chunk.Text == chunk.Token.Text || chunk.Text == "" && chunk.Token.Special; !isUntouched {
-		chunk.Token = codecs.Token{Text: chunk.Text}
-	}
-	if wantsTokens {
+		chunk.Token = codecs.Token{}
+	} else if wantsTokens {
 		f.tokens = append(f.tokens, chunk.Token)
 	}
 	if chunk.Finished != nil {

@@ -23,4 +23,6 @@ class EndpointHandler:
         )
         with torch.inference_mode():
             ids = self.model.generate(**batch.to(self.device), **DEFAULTS | (data.get("parameters") or {}))
-        return {"outputs": self.tokenizer.batch_decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)}
+        return {
+            "outputs": self.tokenizer.batch_decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        }
