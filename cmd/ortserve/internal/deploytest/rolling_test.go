@@ -1,0 +1,120 @@
+//go:build integration && linux
+
+package deploytest
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rest"
+	"github.com/ortserve/ortserve/v2/rpc"
+)
+
+// freePorts are below the range that outgoing connections use, so that each
+// stays free while its replica restarts.
+func freePorts(count int) (ports []string) {
+	for len(ports) < count {
+		port := fmt.Sprint(20000 + rand.IntN(10000))
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			defer listener.Close()
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+// streamText returns the count of tokens that only a stream's last part has.
+func streamText(ctx context.Context, client v2.Streamer, request *v2.InferRequest) (text string, tokens []int64, err error) {
+	err = client.InferStream(ctx, request, func(part *v2.InferResponse) error {
+		pieces, err := part.Outputs[0].Strings()
+		if text += strings.Join(pieces, ""); err == nil {
+			tokens, err = v2.Values[int64](part.Outputs[1])
+		}
+		return err
+	})
+	return text, tokens, err
+}
+
+func TestARollingRestartBehindHAProxyFailsNoCall(t *testing.T) {
+	haproxy, err := exec.LookPath("haproxy")
+	require.NoError(t, err, "install Debian's package haproxy")
+	ports := freePorts(6)
+	start := func(replica int) *servertest.Server {
+		return servertest.Start(t, "--http-port="+ports[2*replica], "--grpc-port="+ports[2*replica+1], "--drain-delay=2s", "--threads=1", "tiny="+textModel)
+	}
+	replicas := []*servertest.Server{start(0), start(1)}
+
+	command := exec.Command(haproxy, "-db", "-f", checkout+"deploy/haproxy/haproxy.cfg")
+	command.Env = os.Environ()
+	for i, name := range []string{"FIRST_REST", "FIRST_GRPC", "SECOND_REST", "SECOND_GRPC", "REST_ADDRESS", "GRPC_ADDRESS"} {
+		command.Env = append(command.Env, name+"=127.0.0.1:"+ports[i])
+	}
+	proxy := servertest.Spawn(t, command)
+	overREST := rest.NewClient("127.0.0.1:" + ports[4])
+	proxy.WaitFor(t, "the proxy", func() bool {
+		ready, _ := overREST.ServerReady(t.Context())
+		return ready
+	})
+	connection, err := grpc.NewClient("127.0.0.1:"+ports[5], grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry())
+	require.NoError(t, err)
+	defer connection.Close()
+
+	const tokens = 200
+	request, beginning := knownGeneration(t, "tiny")
+	request.Parameters["max_new_tokens"], request.Parameters["min_new_tokens"] = tokens, tokens
+	request.Outputs = append(request.Outputs, v2.RequestedOutput{Name: "generated_tokens"})
+	// The stored text may end inside a character.
+	beginning = strings.TrimRight(beginning, "\uFFFD")
+	var calls atomic.Int64
+	var stop atomic.Bool
+	var load sync.WaitGroup
+	for _, client := range slices.Repeat([]v2.Streamer{overREST, rpc.NewClient(connection)}, 4) {
+		load.Go(func() {
+			for !stop.Load() && !t.Failed() {
+				text, counted, err := streamText(t.Context(), client, request)
+				if assert.NoError(t, err) {
+					assert.True(t, strings.HasPrefix(text, beginning), text)
+					assert.Equal(t, []int64{tokens}, counted)
+				}
+				calls.Add(1)
+			}
+		})
+	}
+	defer func() {
+		stop.Store(true)
+		load.Wait()
+		t.Log(calls.Load(), "streamed calls")
+	}()
+
+	waitForTraffic := func(replica *servertest.Server) {
+		replica.WaitFor(t, "streams over both transports", func() bool {
+			require.False(t, t.Failed())
+			metrics := replica.Metrics(t)
+			return metrics[`ortserve_requests_total{code="200",protocol="rest",route="POST /v2/models/{name}/infer_stream"}`] > 2 &&
+				metrics[`ortserve_requests_total{code="OK",protocol="grpc",route="inference.GRPCInferenceService/ModelStreamInfer"}`] > 2
+		})
+	}
+	for _, i := range []int{0, 1, 0, 1} {
+		waitForTraffic(replicas[i])
+		require.NoError(t, replicas[i].Stop())
+		assert.NotContains(t, replicas[i].Log(), "cut off")
+		replicas[i] = start(i)
+		waitForTraffic(replicas[i])
+	}
+}

@@ -1,0 +1,112 @@
+# Apply this in the namespace of Seldon's operator. Give the two Seldon images
+# the tag of your installation.
+apiVersion: mlops.seldon.io/v1alpha1
+kind: ServerConfig
+metadata:
+  name: ortserve
+spec:
+  volumeClaimTemplates:
+    - name: models
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 10Gi}
+  podSpec:
+    serviceAccountName: seldon-server
+    terminationGracePeriodSeconds: 120
+    securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 2000}
+    volumes:
+      - {name: ortserve-cache, emptyDir: {}}
+      - {name: agent-config, configMap: {name: seldon-agent}}
+      - {name: tracing-config, configMap: {name: seldon-tracing}}
+    containers:
+      - name: ortserve
+        image: ortserve:cpu
+        args:
+          - serve
+          - --skip-startup-load
+          - --http-port=9000
+          - --grpc-port=9500
+          - --grpc-stream-format=mlserver
+          - --log-format=json
+        env:
+          # Unlike an argument, this folder may appear after the start.
+          - {name: MLSERVER_MODELS_DIR, value: /mnt/agent/models}
+        ports:
+          - {name: server-http, containerPort: 9000}
+          - {name: server-grpc, containerPort: 9500}
+          - {name: server-metrics, containerPort: 8082}
+        readinessProbe:
+          httpGet: {path: /v2/health/ready, port: server-http}
+          periodSeconds: 2
+        livenessProbe:
+          httpGet: {path: /v2/health/live, port: server-http}
+          timeoutSeconds: 5
+        # This returns once the agent has moved the pod's models elsewhere.
+        lifecycle:
+          preStop:
+            httpGet: {path: /terminate, port: 9007}
+        resources:
+          requests: {cpu: "2", memory: 4Gi}
+          limits: {cpu: "2", memory: 4Gi}
+        securityContext:
+          readOnlyRootFilesystem: true
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
+        volumeMounts:
+          - {name: models, mountPath: /mnt/agent, readOnly: true}
+          - {name: ortserve-cache, mountPath: /cache}
+
+      - name: agent
+        image: seldonio/seldon-agent:2.10.2
+        command: [/bin/agent, --tracing-config-path=/mnt/tracing/tracing.json]
+        env:
+          # The type decides how the agent lays a model's files out.
+          - {name: SELDON_SERVER_TYPE, value: mlserver}
+          - {name: SELDON_SERVER_CAPABILITIES, value: "ortserve,onnx,huggingface"}
+          - {name: SELDON_SERVER_HTTP_PORT, value: "9000"}
+          - {name: SELDON_SERVER_GRPC_PORT, value: "9500"}
+          - {name: SELDON_REVERSE_PROXY_HTTP_PORT, value: "9001"}
+          - {name: SELDON_REVERSE_PROXY_GRPC_PORT, value: "9501"}
+          - {name: SELDON_METRICS_PORT, value: "9006"}
+          - {name: SELDON_DRAINER_PORT, value: "9007"}
+          - {name: SELDON_READINESS_PORT, value: "9008"}
+          - {name: SELDON_SCHEDULER_HOST, value: seldon-scheduler}
+          - {name: SELDON_SCHEDULER_PORT, value: "9005"}
+          - {name: SELDON_SCHEDULER_TLS_PORT, value: "9055"}
+          - {name: SELDON_ENVOY_HOST, value: seldon-mesh}
+          - {name: SELDON_ENVOY_PORT, value: "80"}
+          - {name: SELDON_LOG_LEVEL, value: warn}
+          - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+          - {name: MEMORY_REQUEST, valueFrom: {resourceFieldRef: {containerName: ortserve, resource: requests.memory}}}
+        ports:
+          - {name: http, containerPort: 9001}
+          - {name: grpc, containerPort: 9501}
+          - {name: metrics, containerPort: 9006}
+        readinessProbe:
+          httpGet: {path: /ready, port: 9008}
+          periodSeconds: 5
+        lifecycle:
+          preStop:
+            httpGet: {path: /terminate, port: 9007}
+        resources:
+          requests: {cpu: 250m, memory: 512Mi}
+        volumeMounts:
+          - {name: models, mountPath: /mnt/agent}
+          - {name: agent-config, mountPath: /mnt/config}
+          - {name: tracing-config, mountPath: /mnt/tracing}
+
+      - name: rclone
+        image: seldonio/seldon-rclone:2.10.2
+        command: [rclone, rcd, --rc-no-auth, "--rc-addr=0.0.0.0:5572", --config=/rclone/rclone.conf]
+        readinessProbe:
+          tcpSocket: {port: 5572}
+          periodSeconds: 5
+        lifecycle:
+          preStop:
+            httpGet: {path: /terminate, port: 9007}
+        resources:
+          requests: {cpu: 100m, memory: 256Mi}
+        volumeMounts:
+          - {name: models, mountPath: /mnt/agent}
