@@ -65,6 +65,7 @@ type Server struct {
 	URL, GRPCAddress, MetricsURL string
 	REST                         *rest.Client
 	GRPC                         *rpc.Client
+	Connection                   *grpc.ClientConn
 	Process                      *os.Process
 
 	log     lockedBuffer
@@ -89,8 +90,8 @@ func Start(t testing.TB, args ...string) *Server {
 
 var listening = regexp.MustCompile(`msg=listening http=(\S+) grpc=(\S+) metrics=(\S+)`)
 
-// Launch runs a serve command until the test ends, and waits only for its ports.
-func Launch(t testing.TB, command *exec.Cmd) *Server {
+// Spawn runs a command until the test ends. It fills in only Process.
+func Spawn(t testing.TB, command *exec.Cmd) *Server {
 	t.Helper()
 	s := &Server{exited: make(chan struct{})}
 	command.Stdout, command.Stderr = &s.log, &s.log
@@ -107,14 +108,20 @@ func Launch(t testing.TB, command *exec.Cmd) *Server {
 			t.Logf("the server's log:\n%s", s.Log())
 		}
 	})
+	return s
+}
 
+// Launch runs a serve command until the test ends, and waits only for its ports.
+func Launch(t testing.TB, command *exec.Cmd) *Server {
+	t.Helper()
+	s := Spawn(t, command)
 	s.WaitFor(t, "its ports", func() bool { return listening.MatchString(s.Log()) })
 	addresses := listening.FindStringSubmatch(s.Log())
 	s.URL, s.GRPCAddress, s.MetricsURL = "http://"+addresses[1], addresses[2], "http://"+addresses[3]
 	connection, err := grpc.NewClient(s.GRPCAddress, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	require.NoError(t, err)
 	t.Cleanup(func() { connection.Close() })
-	s.REST, s.GRPC = rest.NewClient(s.URL), rpc.NewClient(connection)
+	s.REST, s.GRPC, s.Connection = rest.NewClient(s.URL), rpc.NewClient(connection), connection
 	return s
 }
 
