@@ -145,3 +145,40 @@ func TestClosingEndsTheWaitForAFolder(t *testing.T) {
 	<-h.Started()
 	assert.ErrorContains(t, h.StartupError(), "had no model when the server stopped")
 }
+
+func TestACopyThatPausesAtStartupLoadsOnceItEnds(t *testing.T) {
+	for name, test := range map[string]struct{ before, after, want files }{
+		"in a file":           {files{"m/model.onnx": "corrupt"}, files{"m/model.onnx": "a"}, files{"m": "a"}},
+		"before the weights":  {files{"vocab.txt": ""}, files{"model.onnx": "a"}, files{"top": "a"}},
+		"before other models": {files{"m/model.onnx": "corrupt"}, files{"m/model.onnx": "a", "n/model.onnx": "b"}, files{"m": "a", "n": "b"}},
+		"before the name": {
+			files{"m/model.onnx": "corrupt"}, files{"m/model.onnx": "a", "m/model-settings.json": `{"name": "named"}`}, files{"named": "a"},
+		},
+		"beside a model that serves": {
+			files{"m/model.onnx": "corrupt", "n/model.onnx": "old"}, files{"m/model.onnx": "a", "n/model.onnx": "new"}, files{"m": "a", "n": "old"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				h := newHarness(t, test.before).started()
+				loads := h.loads.Load()
+				time.Sleep(10 * retryInterval)
+				assert.False(t, h.ready())
+				assert.Equal(t, loads, h.loads.Load(), "files that have not changed are not tried again")
+
+				h.write(test.after)
+				for range 100 {
+					if time.Sleep(retryInterval / 10); h.ready() {
+						break
+					}
+				}
+				assert.True(t, h.ready())
+				assert.Equal(t, test.want, h.served())
+
+				h.write(files{"later/model.onnx": "c"})
+				time.Sleep(10 * retryInterval)
+				assert.Equal(t, test.want, h.served(), "there is no poll once start-up is complete")
+			})
+		})
+	}
+}

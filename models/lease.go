@@ -97,6 +97,9 @@ func (r *Repository) whyNotServing(m *model, name, version string) error {
 			}
 			return v2.Errorf(v2.NotFound, "%s not found; its versions are %s", subject, someOf(serving))
 		}
+		if m.required {
+			return v2.Errorf(v2.NotReady, "%s is about to load; try again shortly", subject)
+		}
 	}
 	switch {
 	case !r.discovered.Load():

@@ -3,6 +3,7 @@ package models
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -18,26 +19,13 @@ type watcher struct {
 
 func (r *Repository) poll(ctx context.Context, last *watcher) {
 	scan := r.rescan()
-	next := watcher{changed: map[string][]*stamp{}, missing: map[string]bool{}, problems: scan.Problems}
+	next := watcher{missing: map[string]bool{}, problems: scan.Problems}
 	for source, problem := range scan.Problems {
 		if _, known := last.problems[source]; !known {
 			r.log.Warn("cannot read a source; its models stay as they are", "error", problem.Err)
 		}
 	}
-	for name, entries := range scan.Models {
-		switch {
-		case !r.isOutdated(ctx, name, entries):
-		case !allMatch(ctx, last.changed[name], entries):
-			next.changed[name] = stampsOf(ctx, entries)
-		default:
-			r.mu.Lock()
-			// A caller may have unloaded the model while its files were read.
-			if r.isPolled(r.find(name)) {
-				r.requestLoad(name, scan)
-			}
-			r.mu.Unlock()
-		}
-	}
+	next.changed = r.loadSettled(ctx, scan, slices.Collect(maps.Keys(scan.Models)), last.changed)
 	for _, m := range r.sortedModels() {
 		r.mu.Lock()
 		removed := r.isRemoved(m, scan)
@@ -52,6 +40,27 @@ func (r *Repository) poll(ctx context.Context, last *watcher) {
 		}
 	}
 	*last = next
+}
+
+// loadSettled loads the outdated models whose files are as they were last
+// seen, and returns what it saw of the other outdated ones.
+func (r *Repository) loadSettled(ctx context.Context, scan *catalog.Scan, names []string, last map[string][]*stamp) map[string][]*stamp {
+	changed := map[string][]*stamp{}
+	for _, name := range names {
+		switch entries := scan.Models[name]; {
+		case !r.isOutdated(ctx, name, entries):
+		case !allMatch(ctx, last[name], entries):
+			changed[name] = stampsOf(ctx, entries)
+		default:
+			r.mu.Lock()
+			// A caller may have unloaded the model while its files were read.
+			if r.isPolled(r.find(name)) {
+				r.requestLoad(name, scan)
+			}
+			r.mu.Unlock()
+		}
+	}
+	return changed
 }
 
 // isPolled needs r.mu.

@@ -125,6 +125,7 @@ func New(options Options) *Repository {
 func (r *Repository) Run(ctx context.Context) {
 	r.start(ctx)
 	if r.options.PollInterval <= 0 {
+		r.retryStartup(ctx)
 		select {
 		case <-ctx.Done():
 		case <-r.closing:

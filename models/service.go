@@ -18,23 +18,24 @@ func (r *Repository) ServerLive(context.Context) (bool, error) { return true, ni
 
 // ServerReady is true once every start-up model has loaded, until Drain.
 func (r *Repository) ServerReady(context.Context) (bool, error) {
-	if r.draining.Load() || !r.discovered.Load() {
-		return false, nil
-	}
+	return !r.draining.Load() && r.discovered.Load() && r.isStartupComplete(), nil
+}
+
+func (r *Repository) isStartupComplete() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for source := range r.failedSources {
 		if !r.servesFrom(source) {
-			return false, nil
+			return false
 		}
 		delete(r.failedSources, source)
 	}
 	for _, m := range r.models.Range {
 		if m.(*model).required {
-			return false, nil
+			return false
 		}
 	}
-	return true, nil
+	return true
 }
 
 func (r *Repository) servesFrom(source int) bool {

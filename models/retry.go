@@ -1,0 +1,69 @@
+package models
+
+import (
+	"context"
+	"time"
+
+	"github.com/ortserve/ortserve/models/internal/catalog"
+)
+
+// retryInterval is how often a start-up that failed looks at its files again.
+const retryInterval = time.Second
+
+// retryStartup does the poll's work for what failed at start-up and for nothing
+// else, since a copy that pauses looks just like a broken model.
+func (r *Repository) retryStartup(ctx context.Context) {
+	var changed map[string][]*stamp
+	for !r.options.SkipStartupLoad && !r.isStartupComplete() && r.pause(ctx, retryInterval) {
+		scan := r.rescan()
+		changed = r.loadSettled(ctx, scan, r.stillRequired(scan), changed)
+	}
+}
+
+// stillRequired names the models that readiness waits for. They include those
+// that are new in a source that has yet to load whole.
+func (r *Repository) stillRequired(scan *catalog.Scan) (names []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for source := range r.options.Sources {
+		var failed []*model
+		for _, m := range r.sortedModels() {
+			if m.required && m.failedIn(source) {
+				failed = append(failed, m)
+			}
+		}
+		if len(failed) == 0 && r.failedSources[source] == nil || !r.requireNew(entriesOf(scan, source)) {
+			continue
+		}
+		delete(r.failedSources, source)
+		// A settings file that arrives last gives its model another name.
+		for _, m := range failed {
+			m.required = scan.Models[m.name] != nil
+		}
+	}
+	for _, m := range r.sortedModels() {
+		if m.required && scan.Models[m.name] != nil {
+			names = append(names, m.name)
+		}
+	}
+	return names
+}
+
+// requireNew reports whether any entry was of an unknown model. It needs r.mu.
+func (r *Repository) requireNew(entries []*catalog.Entry) (found bool) {
+	for _, entry := range entries {
+		if _, known := r.models.LoadOrStore(entry.Name, &model{name: entry.Name, required: true}); !known {
+			found = true
+		}
+	}
+	return found
+}
+
+func (m *model) failedIn(source int) bool {
+	for _, failed := range m.failures {
+		if failed.source == source {
+			return true
+		}
+	}
+	return false
+}
