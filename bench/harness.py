@@ -51,6 +51,12 @@ def fetch(url: str) -> str:
         return str(reply.read().decode())
 
 
+def post(url: str, body: dict[str, Any]) -> Any:
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request, timeout=600) as reply:
+        return json.load(reply)
+
+
 def prompts(tokenizer: Any, lengths: list[int]) -> list[str]:
     """Texts of exactly these many tokens, which differ from their first word on."""
     words = sorted(word[1:] for word in tokenizer.get_vocab() if re.fullmatch(r"[Ġ▁][a-z]{3,8}", word))
@@ -136,4 +142,4 @@ class Targets:
 
     def row(self, measure: str, figure: str, target: str, met: bool) -> None:
         self.missed += not met
-        print(f"| {measure} | {figure} | {target} | {'met' if met else 'missed'} |", flush=True)
+        print(f"| {measure} | {figure} | {target} | {target and ('met' if met else 'missed')} |", flush=True)

@@ -9,7 +9,6 @@ import (
 )
 
 // bookkeepingKeys of generation_config.json do not change the generated text.
-// The beam options among them matter only with num_beams, which is reported.
 var bookkeepingKeys = []string{
 	"transformers_version", "pad_token_id", "bos_token_id", "decoder_start_token_id",
 	"use_cache", "cache_implementation", "cache_config", "return_legacy_cache", "prefill_chunk_size",
@@ -17,12 +16,11 @@ var bookkeepingKeys = []string{
 	"output_attentions", "output_hidden_states", "output_scores", "output_logits", "return_dict_in_generate",
 	"num_assistant_tokens", "num_assistant_tokens_schedule", "assistant_confidence_threshold", "assistant_early_exit",
 	"assistant_lookbehind", "target_lookbehind", "is_assistant", "prompt_lookup_num_tokens", "max_matching_ngram_size",
-	"early_stopping", "length_penalty",
 }
 
 // neutralValues turn off the options of transformers that are not parameters here.
 var neutralValues = map[string]float64{
-	"num_beams": 1, "num_beam_groups": 1, "diversity_penalty": 0, "penalty_alpha": 0, "guidance_scale": 1,
+	"num_beam_groups": 1, "diversity_penalty": 0, "penalty_alpha": 0, "guidance_scale": 1,
 	"epsilon_cutoff": 0, "eta_cutoff": 0, "encoder_repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0,
 }
 

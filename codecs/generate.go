@@ -47,10 +47,23 @@ type GenerateOptions struct {
 	Seed               uint64
 	NumReturnSequences int
 
+	// NumBeams is 0 unless this is a beam search, which never samples.
+	NumBeams      int
+	LengthPenalty float64
+	EarlyStopping EarlyStopping
+
 	RepetitionPenalty float64
 	FrequencyPenalty  float64
 	PresencePenalty   float64
 	NoRepeatNgramSize int
+	// LogitBias is added to the logits, before the penalties.
+	LogitBias      map[int32]float32
+	BadWords       [][]int32
+	SuppressTokens []int32
+	ForcedBOS      []int32
+	ForcedEOS      []int32
+
+	Constraint Constraint
 
 	EOSTokenIDs []int32
 	Stop        []string
@@ -66,6 +79,12 @@ type GenerateOptions struct {
 	CleanUpTokenizationSpaces bool
 	// Details asks for each generated token and its log-probability.
 	Details bool
+	// TopTokens adds so many of the likeliest tokens to each one's details.
+	TopTokens int
+	// PromptDetails asks for the prompt's tokens and their log-probabilities.
+	PromptDetails bool
+	// NoSpecialTokens is for a text that has its own, as a rendered chat does.
+	NoSpecialTokens bool
 }
 
 // DefaultNewTokens is how much is generated when nothing sets a length.
@@ -91,6 +110,9 @@ type Generation struct {
 	GeneratedTokens int
 	// Tokens is filled under Details.
 	Tokens []Token
+	// Prompt is filled under PromptDetails. A Logprob is NaN where there is
+	// none: for the first token, and for all of an encoder-decoder's source.
+	Prompt []Token
 }
 
 // Token is one generated token.
@@ -100,6 +122,8 @@ type Token struct {
 	// Logprob is the model's own, before penalties and temperature.
 	Logprob float32 `json:"logprob"`
 	Special bool    `json:"special"`
+	// Top is filled under TopTokens, likeliest first.
+	Top []Token `json:"-"`
 }
 
 // Chunk is one sequence's progress by one token. A sequence's chunk texts,
@@ -111,6 +135,8 @@ type Chunk struct {
 	Text string
 	// Token is filled under Details.
 	Token Token
+	// Prompt is set on a sequence's first chunk, under PromptDetails.
+	Prompt []Token
 	// Finished is set on a sequence's last chunk.
 	Finished *Generation
 }

@@ -14,6 +14,8 @@ type Limits struct {
 	MaxReturnSequences int
 	// MaxStopStrings caps the strings of stop (--max-stop-strings).
 	MaxStopStrings int
+	// MaxBeams caps num_beams (--max-beams).
+	MaxBeams int
 }
 
 const (
@@ -23,9 +25,10 @@ const (
 
 func (l Limits) withDefaults() Limits {
 	return Limits{
-		MaxTexts:           cmp.Or(l.MaxTexts, 1024),
+		MaxTexts:           cmp.Or(l.MaxTexts, DefaultMaxTexts),
 		MaxReturnSequences: cmp.Or(l.MaxReturnSequences, 16),
 		MaxStopStrings:     cmp.Or(l.MaxStopStrings, 16),
+		MaxBeams:           cmp.Or(l.MaxBeams, 16),
 	}
 }
 

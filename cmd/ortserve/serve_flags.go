@@ -56,6 +56,7 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	flags.Var((*byteSize)(&f.host.MaxDeviceMemory), "max-device-memory", "the same on each GPU (default 85% of what is free there)")
 	countVar(flags, &f.text.MaxContext, "max-context", 0, 0, "tokens in a prompt and its continuation (default the model's, if memory allows)")
 	countVar(flags, &f.text.MaxSequences, "max-sequences", 0, 0, "sequences that a model generates at once (default from memory)")
+	countVar(flags, &f.text.PrefixTokens, "prefix-cache-tokens", 4096, 0, "tokens of earlier prompts that a model keeps for reuse; 0 keeps none")
 	countVar(flags, &f.host.MaxQueue, "max-queue", 256, 1, "sequences or calls that may wait for a model")
 	countVar(flags, &f.text.Limits.MaxTexts, "max-texts", 1024, 1, "texts in a request")
 	countVar(flags, &f.text.Limits.MaxReturnSequences, "max-return-sequences", 16, 1, "sequences returned for a text")

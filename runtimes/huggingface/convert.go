@@ -1,6 +1,7 @@
 package huggingface
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -18,7 +19,7 @@ func (s *source) graphKey(target graph.Target, shardIdentities []string) string 
 }
 
 func (s *source) graphBytes(target graph.Target) int64 {
-	return s.elements() * int64(ort.ElementSize(target.Float))
+	return s.elements() * int64(cmp.Or(target.Bits, 8*ort.ElementSize(target.Float))) / 8
 }
 
 // convert returns the model's graph from the cache, building it first if need be.

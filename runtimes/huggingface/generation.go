@@ -155,7 +155,8 @@ func sizeEngine(options engine.Options, shape graph.DecoderShape, l *loader) (en
 			"a context of %d tokens needs %s of cache, but the weights leave %s; lower --max-context or raise %s",
 			options.MaxContext, humanize.IBytes(uint64(options.TokenBytes)*uint64(tokens)), humanize.IBytes(uint64(free)), l.budget.Flag())
 	}
-	options.MaxTokens = affordable
+	// An idle model keeps its prompts, so they get only a small share.
+	options.MaxTokens, options.PrefixTokens = affordable, min(l.settings.PrefixTokens, affordable/4)
 	options.MaxSequences = cmp.Or(l.settings.MaxSequences, min(options.MaxSequences, max(affordable/typicalTokens, 1)))
 	return options, nil
 }

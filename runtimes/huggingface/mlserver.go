@@ -27,16 +27,14 @@ type mlserverSettings struct {
 
 // refusedKwargs choose other weights than the ones that we would load. Each has its fix.
 var refusedKwargs = map[string]string{
-	"load_in_8bit":        "remove it to serve the model unquantized",
-	"load_in_4bit":        "remove it to serve the model unquantized",
-	"quantization_config": "remove it to serve the model unquantized",
+	"quantization_config": "use load_in_8bit or load_in_4bit in its place",
 	"gguf_file":           "use a repository with safetensors weights",
 	"variant":             "rename that variant's weights to " + weightsFile,
 	"subfolder":           "download that folder, and name it in pretrained_model",
 }
 
 var (
-	dtypeKwargs = []string{"dtype", "torch_dtype"}
+	dtypeKwargs = []string{"dtype", "torch_dtype", "load_in_8bit", "load_in_4bit"}
 	// optionalConfigKeys are those that config.json often leaves to their defaults.
 	optionalConfigKeys = []string{"id2label", "label2id", "num_labels", "problem_type", "rope_scaling", "rope_theta"}
 )
@@ -87,6 +85,11 @@ func (s *source) applyKwargs(kwargs map[string]any) {
 func (s *source) target(spec runtimes.Spec, cuda bool, logger *slog.Logger) (graph.Target, error) {
 	isChosen := func(dtype string) bool { return dtype != "" && dtype != "auto" }
 	wish, _ := cmp.Or(s.settings.modelKwargs["dtype"], s.settings.modelKwargs["torch_dtype"]).(string)
+	if isAskedFor(s.settings.modelKwargs["load_in_8bit"]) {
+		wish = "int8"
+	} else if isAskedFor(s.settings.modelKwargs["load_in_4bit"]) {
+		wish = "int4"
+	}
 	if _, isPrebuilt := s.pipeline.(prebuilt); isPrebuilt {
 		if isChosen(spec.DType) || isChosen(wish) {
 			setting.Report(logger, "dtype", "an ONNX export runs in the types it was exported with")
@@ -96,7 +99,7 @@ func (s *source) target(spec runtimes.Spec, cuda bool, logger *slog.Logger) (gra
 	switch wished, err := s.chooseTarget(strings.TrimPrefix(wish, "torch."), cuda); {
 	case !isChosen(wish):
 	case isChosen(spec.DType):
-		setting.Report(logger, "model_kwargs.torch_dtype", "dtype is set to "+spec.DType)
+		setting.Report(logger, "model_kwargs", "it asks for "+wish+", but dtype is set to "+spec.DType)
 	case err != nil:
 		setting.Report(logger, "model_kwargs.torch_dtype", "using dtype auto, because "+err.Error())
 	default:

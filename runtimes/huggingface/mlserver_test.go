@@ -21,8 +21,6 @@ func withKwargs(files folder, kwargs string) runtimes.Spec {
 
 func TestSettingsThatWouldChangeTheModelAreRefusedByName(t *testing.T) {
 	for want, extra := range map[string]v2.Parameters{
-		"model_kwargs.load_in_8bit is not supported":        {"model_kwargs": map[string]any{"load_in_8bit": true}},
-		"model_kwargs.load_in_4bit is not supported":        {"model_kwargs": `{"load_in_4bit": "True"}`},
 		"model_kwargs.quantization_config is not supported": {"model_kwargs": `{"quantization_config": {}}`},
 		"model_kwargs.subfolder is not supported":           {"model_kwargs": `{"subfolder": "best"}`},
 		"framework is jax, but must be pt or tf":            {"framework": "jax"},

@@ -26,6 +26,9 @@ type Options struct {
 	// the model and the memory budget allow.
 	MaxContext   int
 	MaxSequences int
+	// PrefixTokens is how much of earlier prompts each model keeps for reuse
+	// (--prefix-cache-tokens).
+	PrefixTokens int
 	Limits       codecs.Limits
 }
 

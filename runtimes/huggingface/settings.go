@@ -23,14 +23,15 @@ type settings struct {
 
 func (s *settings) readers() setting.Readers {
 	return setting.Readers{
-		"generation":        s.readDefaults,
-		"defaults":          s.readDefaults,
-		"strict_parameters": setting.Bool(&s.strict),
-		"max_context":       setting.Count(&s.MaxContext),
-		"max_sequences":     setting.Count(&s.MaxSequences),
-		"provider_options":  setting.ProviderOptions(&s.providerOptions),
-		"threads":           setting.Threads(&s.threads),
-		"file":              setting.Text(&s.file),
+		"generation":          s.readDefaults,
+		"defaults":            s.readDefaults,
+		"strict_parameters":   setting.Bool(&s.strict),
+		"max_context":         setting.Count(&s.MaxContext),
+		"max_sequences":       setting.Count(&s.MaxSequences),
+		"prefix_cache_tokens": setting.Count(&s.PrefixTokens),
+		"provider_options":    setting.ProviderOptions(&s.providerOptions),
+		"threads":             setting.Threads(&s.threads),
+		"file":                setting.Text(&s.file),
 
 		"intra_op_threads": setting.Threads(&s.threads),
 		"inter_op_threads": setting.Count(&s.interOpThreads),

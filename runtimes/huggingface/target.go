@@ -17,7 +17,8 @@ var dtypes = map[string]onnxpb.DataType{
 
 // chooseTarget refuses a precision that the device has no attention kernel for.
 func chooseTarget(dtype string, cuda bool) (graph.Target, error) {
-	if dtype == "" || dtype == "auto" {
+	bits := map[string]int{"int8": 8, "int4": 4}[strings.ToLower(dtype)]
+	if dtype == "" || dtype == "auto" || bits > 0 {
 		if dtype = "fp32"; cuda {
 			dtype = "fp16"
 		}
@@ -25,7 +26,7 @@ func chooseTarget(dtype string, cuda bool) (graph.Target, error) {
 	float, known := dtypes[strings.ToLower(dtype)]
 	switch {
 	case !known:
-		return graph.Target{}, v2.Errorf(v2.Invalid, "dtype %q is not supported; use auto, fp32, fp16 or bf16", dtype)
+		return graph.Target{}, v2.Errorf(v2.Invalid, "dtype %q is not supported; use auto, fp32, fp16, bf16, int8 or int4", dtype)
 	case cuda && float == onnxpb.DataType_FLOAT:
 		return graph.Target{}, v2.Errorf(v2.Invalid,
 			"dtype fp32 cannot generate on CUDA, which has no fp32 GroupQueryAttention kernel; use --dtype fp16 or bf16, or --device cpu")
@@ -33,5 +34,5 @@ func chooseTarget(dtype string, cuda bool) (graph.Target, error) {
 		return graph.Target{}, v2.Errorf(v2.Invalid,
 			"dtype bf16 cannot run on the CPU, which has no bf16 kernels; use --dtype fp32, which holds bf16 weights exactly")
 	}
-	return graph.Target{Float: float, CUDA: cuda}, nil
+	return graph.Target{Float: float, Bits: bits, CUDA: cuda}, nil
 }

@@ -117,7 +117,7 @@ func (m *bert) complete(c *config, basePrefix, headsKey, pretrainingHead string)
 
 func (m *bert) run(g *graph.Encoder, w *checkpoint) {
 	const wordsName = "embeddings.word_embeddings.weight"
-	table := func(name string, rows int) graph.Value { return g.Constant(w.tensor(name, rows, m.width)) }
+	table := func(name string, rows int) graph.Value { return g.Table(w.tensor(name, rows, m.width)) }
 	var words graph.Value
 	if m.tied {
 		words = table(w.anyOf(wordsName, m.names.projector+".weight"), m.Shape.Vocabulary)

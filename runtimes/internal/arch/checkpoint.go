@@ -93,14 +93,14 @@ func (c *checkpoint) languageModel(g *graph.Decoder, table string, vocabulary, w
 	if !tied {
 		return languageModel{g, g.Constant(c.tensor(table, vocabulary, width)), c.tensor(head, vocabulary, width)}
 	}
-	return languageModel{g: g, table: g.Constant(c.tensor(c.anyOf(table, head), vocabulary, width))}
+	return languageModel{g: g, table: g.Table(c.tensor(c.anyOf(table, head), vocabulary, width))}
 }
 
 func (m languageModel) embed() graph.Value { return m.g.Rows(m.table, m.g.Tokens) }
 
 func (m languageModel) logits(x graph.Value) graph.Value {
 	if m.untied != nil {
-		return m.g.Linear(x, graph.Linear{Weight: m.untied})
+		return m.g.Head(x, graph.Linear{Weight: m.untied})
 	}
 	return m.g.TiedLinear(x, m.table)
 }

@@ -8,11 +8,12 @@ import (
 
 // batch is the state of the engine's goroutine.
 type batch struct {
-	model   Model
-	options Options
-	cache   cache
-	picker  picker
-	stats   Stats
+	model    Model
+	options  Options
+	cache    cache
+	prefixes prefixes
+	picker   picker
+	stats    Stats
 
 	waiting []*sequence
 	// running is indexed by slot, and has no gaps, so that one run covers all
@@ -25,7 +26,11 @@ type batch struct {
 }
 
 func newBatch(model Model, options Options) *batch {
-	return &batch{model: model, options: options, cache: cache{model: model, options: options}}
+	b := &batch{model: model, options: options, cache: cache{model: model, options: options}, prefixes: prefixes{options: options}}
+	if options.MaxSource == 0 { // A decoder's tokens would mean nothing under another source.
+		b.prefixes.saver, _ = model.(PrefixSaver)
+	}
+	return b
 }
 
 // step gives each running sequence one token, and then reads a bounded amount
@@ -93,7 +98,7 @@ func (b *batch) vacate(slot int) error {
 // newest sequences go back to the queue, and later read their tokens again.
 func (b *batch) makeRoom() error {
 	for len(b.running) > 0 {
-		if fits, err := b.cache.fit(b.need(), b.live()); fits || err != nil {
+		if fits, err := b.fit(b.need()); fits || err != nil {
 			return err
 		}
 		newest := slices.MaxFunc(b.running, func(x, y *row) int { return x.since.Compare(y.since) }).sequence
@@ -107,6 +112,15 @@ func (b *batch) makeRoom() error {
 		b.stats.Preemptions++
 	}
 	return nil
+}
+
+// fit gives up earlier prompts before it makes anyone wait.
+func (b *batch) fit(need CacheSize) (bool, error) {
+	for {
+		if fits, err := b.cache.fit(need, b.live()); fits || err != nil || !b.prefixes.dropOldest() {
+			return fits, err
+		}
+	}
 }
 
 func (b *batch) need() (need CacheSize) {
@@ -180,10 +194,12 @@ func (b *batch) close() {
 	}
 	b.waiting = nil
 	b.cache.release()
+	b.prefixes.clear()
 }
 
 func (b *batch) snapshot() Stats {
 	stats := b.stats
+	stats.PrefixBytes = b.prefixes.bytes(b.prefixes.tokens)
 	stats.Running, stats.CacheBytes = len(b.running), b.cache.bytes(b.cache.size)
 	stats.CacheBytesNeeded = b.cache.bytes(b.options.rounded(b.need()))
 	return stats

@@ -52,6 +52,29 @@ func TestACallerThatLeavesFreesItsSlotWithinAStep(t *testing.T) {
 	assert.Equal(t, []string{"prefill 3"}, b.stepRuns())
 }
 
+func TestASharedStartIsReadOnce(t *testing.T) {
+	options := roomyOptions()
+	options.PrefillTokens, options.PrefixTokens = 1000, 500
+	b := newBatch(&fakeModel{}, options)
+	for _, turn := range []struct {
+		prompt []int32
+		want   string
+	}{
+		{prompt(200, 0), "prefill 200"},
+		{prompt(200, 0), "prefill 1"},
+		{append(prompt(150, 0), 5, 5, 5), "prefill 3"},
+		{prompt(300, 0), "prefill 100"},
+		{prompt(200, 1), "prefill 200"},
+		{prompt(301, 0), "prefill 1"},
+		{prompt(100, 2), "prefill 100"}, // This pushes out the one used longest ago.
+		{prompt(301, 0), "prefill 1"},
+		{prompt(200, 1), "prefill 200"},
+	} {
+		b.add(Request{Prompt: turn.prompt, Sampling: upTo(1)})
+		assert.Equal(t, []string{turn.want}, b.stepRuns())
+	}
+}
+
 func TestTheCacheShrinksAfterALongSequenceLeaves(t *testing.T) {
 	model := &fakeModel{}
 	options := roomyOptions()
@@ -70,22 +93,22 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		total := rapid.Int64Range(300, 3000).Draw(t, "budget")
 		model, budget := &fakeModel{}, &fakeBudget{free: total}
+		encodes := rapid.Bool().Draw(t, "encodes")
 		b := newBatch(model, Options{
 			MaxSequences: rapid.IntRange(1, 8).Draw(t, "sequences"), PrefillTokens: rapid.IntRange(1, 50).Draw(t, "chunk"),
-			MaxContext: 200, MaxSource: 100, MaxTokens: int(total), TokenBytes: 1, Budget: budget,
+			MaxContext: 200, MaxSource: map[bool]int{true: 100}[encodes], PrefixTokens: 250, MaxTokens: int(total), TokenBytes: 1, Budget: budget,
 		})
 		step := func() bool {
 			worked := b.step()
-			require.Equal(t, total, budget.free+int64(model.size.Slots*(model.size.Tokens+model.size.Source)), "free plus held is the capacity")
+			require.Equal(t, total, budget.free+int64(model.size.Slots*(model.size.Tokens+model.size.Source)+model.saved), "free plus held is the capacity")
 			require.LessOrEqual(t, len(b.running), min(model.size.Slots, b.options.MaxSequences))
 			return worked
 		}
 
-		encodes := rapid.Bool().Draw(t, "encodes")
 		var jobs []*Job
 		closed := map[*Job]bool{}
 		for i := range rapid.IntRange(1, 20).Draw(t, "jobs") {
-			request := Request{Prompt: prompt(rapid.IntRange(1, 100).Draw(t, "prompt"), int32(i)), Sampling: upTo(rapid.IntRange(1, 100).Draw(t, "new"))}
+			request := Request{Prompt: prompt(rapid.IntRange(1, 100).Draw(t, "prompt"), int32(i%3)), Sampling: upTo(rapid.IntRange(1, 100).Draw(t, "new"))}
 			request.Sampling.EOS = []int32{0}
 			if encodes {
 				request.Source, request.Prompt = request.Prompt, []int32{1}

@@ -48,6 +48,8 @@ type Options struct {
 	MaxContext, MaxSource int
 	// MaxTokens is the most that the cache could ever hold.
 	MaxTokens int
+	// PrefixTokens is how much of earlier prompts is kept for reuse.
+	PrefixTokens int
 	// PrefillTokens is how much prompt one step reads, and so how long running
 	// sequences stall for a new one.
 	PrefillTokens int
@@ -84,6 +86,10 @@ type Stats struct {
 	CacheBytes, CacheBytesNeeded int64
 
 	Runs, Preemptions uint64
+	// PrefixBytes hold earlier prompts, which gave ReusedTokens of the
+	// SoughtTokens that new ones had.
+	PrefixBytes                int64
+	SoughtTokens, ReusedTokens uint64
 	// Decodes of the runs gave each of their DecodedRows a token.
 	Decodes, DecodedRows uint64
 	// Admitted sequences have spent QueueTime waiting, and Finished ones

@@ -21,6 +21,8 @@ type fakeModel struct {
 	size    CacheSize
 	slots   [][]int32
 	sources [][]int32
+	// saved counts the tokens of prefixes not yet freed.
+	saved int
 	// runs records each run as "prefill N" or "decode N".
 	runs []string
 }
@@ -84,6 +86,23 @@ func (m *fakeModel) Copy(to, from, start, end int) error {
 	}
 	return nil
 }
+
+type fakePrefix struct {
+	model  *fakeModel
+	tokens []int32
+}
+
+func (m *fakeModel) SavePrefix(slot, tokens int) (Prefix, error) {
+	m.saved += tokens
+	return &fakePrefix{m, slices.Clone(m.slots[slot][:tokens])}, nil
+}
+
+func (p *fakePrefix) Restore(slot, tokens int) error {
+	copy(p.model.slots[slot], p.tokens[:tokens])
+	return nil
+}
+
+func (p *fakePrefix) Free() { p.model.saved, p.tokens = p.model.saved-len(p.tokens), nil }
 
 func (m *fakeModel) Encode(slot int, source []int32) error {
 	if len(source) > m.size.Source {

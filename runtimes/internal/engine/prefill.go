@@ -14,7 +14,7 @@ const scoredChunk = 64
 func (b *batch) prefill() error {
 	for budget := b.options.PrefillTokens; budget > 0; {
 		if !b.prefilling {
-			if admitted, err := b.admit(); !admitted {
+			if admitted, err := b.admit(); !admitted || err != nil {
 				return err
 			}
 		}
@@ -37,8 +37,8 @@ func (b *batch) prefill() error {
 	return nil
 }
 
-// nextRead is how many tokens the row's next run reads. A prompt is always cut
-// at the same places, so that its arithmetic does not depend on its neighbours.
+// nextRead is how many tokens the row's next run reads. A prompt is never cut
+// short to fit in beside its neighbours.
 func (b *batch) nextRead(r *row) int {
 	switch {
 	case r.scoresPrompt():
@@ -87,6 +87,7 @@ func (b *batch) startDecoding(r *row) error {
 	if r.cached == len(r.tokens) {
 		b.picker.pick(r)
 	}
+	b.prefixes.save(r.slot, r.Prompt[:min(r.cached, len(r.Prompt))])
 	for len(r.rows) < r.width() {
 		beam := &row{sequence: r.sequence, slot: len(b.running), tokens: slices.Clone(r.tokens), cached: r.cached}
 		r.rows, b.running = append(r.rows, beam), append(b.running, beam)
@@ -107,7 +108,7 @@ func (b *batch) admit() (bool, error) {
 	if need.Slots > b.options.MaxSequences {
 		return false, nil
 	}
-	if fits, err := b.cache.fit(need, b.live()); !fits {
+	if fits, err := b.fit(need); !fits {
 		if err != nil {
 			s.fail(err)
 		}
@@ -122,5 +123,16 @@ func (b *batch) admit() (bool, error) {
 	s.leader.slot = len(b.running)
 	b.waiting[0], b.waiting = nil, b.waiting[1:]
 	b.running, b.prefilling = append(b.running, s.leader), true
-	return true, nil
+	return true, b.reuse(s.leader)
+}
+
+// reuse skips what an earlier prompt shares with this one. The last token is
+// always read, for its logits.
+func (b *batch) reuse(r *row) (err error) {
+	if b.prefixes.saver != nil && !r.scoresPrompt() {
+		r.cached, err = b.prefixes.restore(r.slot, r.tokens[:len(r.tokens)-1])
+		b.stats.SoughtTokens += uint64(len(r.tokens))
+		b.stats.ReusedTokens += uint64(r.cached)
+	}
+	return err
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
 // The files that Write makes.
@@ -32,7 +33,9 @@ const (
 type Target struct {
 	// Float is the type of weights and activations.
 	Float onnxpb.DataType
-	CUDA  bool
+	// Bits, unless 0, is the width of the integers that dense layers are stored in.
+	Bits int
+	CUDA bool
 }
 
 // Value is a tensor in the graph. The zero Value is an omitted input.
@@ -42,10 +45,13 @@ type Value struct{ name string }
 // into no-ops, so that a forward pass reads without error handling.
 type Builder struct {
 	Target
-	graph *onnxpb.Graph
-	data  *dataWriter
-	err   error
-	names int
+	graph  *onnxpb.Graph
+	data   *dataWriter
+	err    error
+	names  int
+	tables map[Value]weights.Tensor
+	// manyRows says that a run always has many rows, as an encoder's does.
+	manyRows bool
 }
 
 // Write runs forward, and writes the graph that it builds into dir.
@@ -60,6 +66,7 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 	buffered := bufio.NewWriterSize(file, 1<<20)
 	b := &Builder{
 		Target: target,
+		tables: map[Value]weights.Tensor{},
 		graph:  &onnxpb.Graph{Name: new("ortserve")},
 		data:   &dataWriter{out: buffered, canceled: ctx.Err},
 	}

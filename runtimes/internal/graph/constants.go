@@ -27,26 +27,46 @@ func (b *Builder) Constant(tensor weights.Tensor) Value {
 	if tensor == nil {
 		return Value{}
 	}
-	value := b.newValue("weight")
+	return b.external(b.Float, tensor.Shape(), func(w *dataWriter) error { return w.write(tensor, b.Float) })
+}
+
+// Table is a [Builder.Constant] that [Builder.TiedLinear] can use too.
+func (b *Builder) Table(tensor weights.Tensor) Value {
+	value := b.Constant(tensor)
+	b.tables[value] = tensor
+	return value
+}
+
+// external is a constant whose bytes write appends to the data file.
+func (b *Builder) external(element onnxpb.DataType, shape []int, write func(*dataWriter) error) Value {
 	if b.err != nil {
-		return value
+		return b.newValue("weight")
 	}
-	offset, length, err := b.data.write(tensor, b.Float)
-	b.Fail(err)
-	initializer := &onnxpb.Tensor{
-		Name:         &value.name,
-		DataType:     new(int32(b.Float)),
+	b.Fail(b.data.put(make([]byte, -b.data.written&(dataAlignment-1))))
+	offset := b.data.written
+	b.Fail(write(b.data))
+	return b.initializer(element, shape, &onnxpb.Tensor{
 		DataLocation: onnxpb.Tensor_EXTERNAL.Enum(),
 		ExternalData: []*onnxpb.Entry{
 			{Key: new("location"), Value: new(DataFile)},
 			{Key: new("offset"), Value: new(strconv.FormatInt(offset, 10))},
-			{Key: new("length"), Value: new(strconv.FormatInt(length, 10))},
+			{Key: new("length"), Value: new(strconv.FormatInt(b.data.written-offset, 10))},
 		},
+	})
+}
+
+// inline is a constant small enough to stay in the graph's own file.
+func (b *Builder) inline(element onnxpb.DataType, shape []int, raw []byte) Value {
+	return b.initializer(element, shape, &onnxpb.Tensor{RawData: raw})
+}
+
+func (b *Builder) initializer(element onnxpb.DataType, shape []int, tensor *onnxpb.Tensor) Value {
+	value := b.newValue("constant")
+	tensor.Name, tensor.DataType = &value.name, new(int32(element))
+	for _, dim := range shape {
+		tensor.Dims = append(tensor.Dims, int64(dim))
 	}
-	for _, dim := range tensor.Shape() {
-		initializer.Dims = append(initializer.Dims, int64(dim))
-	}
-	b.graph.Initializer = append(b.graph.Initializer, initializer)
+	b.graph.Initializer = append(b.graph.Initializer, tensor)
 	return value
 }
 
@@ -66,24 +86,16 @@ func (b *Builder) alias(constant Value) Value {
 
 // ints is a small constant vector, such as a shape.
 func (b *Builder) ints(values ...int) Value {
-	value := b.newValue("ints")
 	var raw []byte
 	for _, v := range values {
 		raw = binary.LittleEndian.AppendUint64(raw, uint64(v))
 	}
-	b.graph.Initializer = append(b.graph.Initializer, &onnxpb.Tensor{
-		Name: &value.name, DataType: new(int32(onnxpb.DataType_INT64)), Dims: []int64{int64(len(values))}, RawData: raw,
-	})
-	return value
+	return b.inline(onnxpb.DataType_INT64, []int{len(values)}, raw)
 }
 
 // int32 is a scalar constant.
 func (b *Builder) int32(n int) Value {
-	value := b.newValue("int32")
-	b.graph.Initializer = append(b.graph.Initializer, &onnxpb.Tensor{
-		Name: &value.name, DataType: new(int32(onnxpb.DataType_INT32)), RawData: binary.LittleEndian.AppendUint32(nil, uint32(n)),
-	})
-	return value
+	return b.inline(onnxpb.DataType_INT32, nil, binary.LittleEndian.AppendUint32(nil, uint32(n)))
 }
 
 // dataWriter appends tensors to the external data file.
@@ -95,27 +107,23 @@ type dataWriter struct {
 	encoded  []byte
 }
 
-func (w *dataWriter) write(tensor weights.Tensor, float onnxpb.DataType) (offset, length int64, err error) {
-	if err := w.put(make([]byte, -w.written&(dataAlignment-1))); err != nil {
-		return 0, 0, err
-	}
+func (w *dataWriter) write(tensor weights.Tensor, float onnxpb.DataType) (err error) {
 	if w.piece == nil {
 		w.piece = make([]float32, pieceElements)
 	}
-	offset = w.written
 	for done, total := 0, weights.Len(tensor); done < total; done += pieceElements {
 		piece := w.piece[:min(pieceElements, total-done)]
 		if err := errors.Join(w.canceled(), tensor.Read(done, piece)); err != nil {
-			return 0, 0, err
+			return err
 		}
 		if w.encoded, err = encode(w.encoded[:0], piece, float); err != nil {
-			return 0, 0, err
+			return err
 		}
 		if err := w.put(w.encoded); err != nil {
-			return 0, 0, err
+			return err
 		}
 	}
-	return offset, w.written - offset, nil
+	return nil
 }
 
 func (w *dataWriter) put(data []byte) error {

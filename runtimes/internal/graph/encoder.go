@@ -53,6 +53,7 @@ type Encoder struct {
 // NewEncoder declares an encoder's inputs.
 func NewEncoder(b *Builder, shape EncoderShape) *Encoder {
 	const index = onnxpb.DataType_INT32
+	b.manyRows = true
 	return &Encoder{
 		Builder:   b,
 		Tokens:    b.Input(InputTokens, index, "tokens"),

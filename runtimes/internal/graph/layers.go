@@ -32,11 +32,30 @@ func Fuse(layers ...Linear) Linear {
 
 // Linear applies a dense layer to each row.
 func (b *Builder) Linear(x Value, layer Linear) Value {
-	return b.gemm(x, b.Constant(layer.Weight), b.Constant(layer.Bias))
+	switch {
+	case !b.quantizes(layer.Weight):
+		return b.gemm(x, b.Constant(layer.Weight), b.Constant(layer.Bias))
+	case b.manyRows && b.Bits == 8 && !b.CUDA:
+		return b.rowProduct(x, layer)
+	default:
+		return b.blockProduct(x, layer, b.Bits)
+	}
 }
 
-// TiedLinear applies an embedding table as a dense layer.
+// Head applies the dense layer that gives a vocabulary's logits. It has the last
+// word, so it keeps 8 bits when the others have 4.
+func (b *Builder) Head(x Value, layer Linear) Value {
+	if b.quantizes(layer.Weight) {
+		return b.blockProduct(x, layer, 8)
+	}
+	return b.Linear(x, layer)
+}
+
+// TiedLinear applies a [Builder.Table] as a dense layer.
 func (b *Builder) TiedLinear(x, table Value) Value {
+	if weight := b.tables[table]; b.quantizes(weight) {
+		return b.Head(x, Linear{Weight: weight})
+	}
 	if !b.CUDA {
 		// The CPU provider repacks a matrix and then unmaps the original,
 		// unless a lookup shares it. The lookup's own mapping holds only the

@@ -1,0 +1,74 @@
+"""Measures what int8 and int4 lose against fp32, on Newton's Opticks as Go ships it.
+
+"$(.ci/python reference)" bench/accuracy.py [MODEL...]
+"""
+
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+from harness import SMOL, Targets, ortserve, post
+
+DECODERS = [SMOL, "distilbert/distilgpt2"]
+SEQ2SEQ = "google/flan-t5-small"
+EMBEDDERS = ["intfloat/e5-small-v2", "sentence-transformers/all-MiniLM-L6-v2"]
+
+
+def passages(count: int, words: int) -> list[str]:
+    """Evenly spaced through the book."""
+    root = subprocess.check_output(["go", "env", "GOROOT"], text=True).strip()
+    book = Path(root, "src/testdata/Isaac.Newton-Opticks.txt").read_text().split()
+    return [" ".join(book[start : start + words]) for start in range(1000, len(book), len(book) // count)][:count]
+
+
+def perplexity(model: str, dtype: str) -> float:
+    logprobs = []
+    with ortserve(model, "--dtype", dtype) as server:
+        for text in passages(16, 380):
+            parameters = {"max_new_tokens": 1, "decoder_input_details": True}
+            reply = post(f"{server.url}/generate", {"inputs": text, "parameters": parameters})
+            logprobs += [token["logprob"] for token in reply["details"]["prefill"][1:]]
+    return math.exp(-sum(logprobs) / len(logprobs))
+
+
+def first_tokens(dtype: str) -> list[dict[int, float]]:
+    """The five likeliest first tokens of a summary of each passage."""
+    with ortserve(SEQ2SEQ, "--dtype", dtype) as server:
+        parameters = {"max_new_tokens": 1, "details": True, "top_n_tokens": 5}
+        bodies = [{"inputs": f"summarize: {text}", "parameters": parameters} for text in passages(100, 40)]
+        replies = [post(f"{server.url}/generate", body) for body in bodies]
+    return [{token["id"]: token["logprob"] for token in reply["details"]["top_tokens"][0]} for reply in replies]
+
+
+def embeddings(model: str, dtype: str) -> list[list[float]]:
+    with ortserve(model, "--dtype", dtype) as server:
+        vectors: list[list[float]] = post(f"{server.url}/embed", {"inputs": passages(40, 8) + passages(40, 90)})
+    return vectors
+
+
+def main() -> int:
+    targets = Targets()
+    for model in sys.argv[1:] or [*DECODERS, SEQ2SEQ, *EMBEDDERS]:
+        name = model.split("/")[1]
+        if model in EMBEDDERS:
+            exact = embeddings(model, "fp32")
+            for dtype, target in [("int8", 0.99), ("int4", 0)]:
+                pairs = zip(exact, embeddings(model, dtype), strict=True)
+                least = min(sum(x * y for x, y in zip(a, b, strict=True)) for a, b in pairs)
+                targets.row(f"{name}, {dtype}: least cosine", f"{least:.4f}", str(target or ""), least >= target)
+        elif model == SEQ2SEQ:
+            best = [next(iter(top)) for top in first_tokens("fp32")]
+            for dtype in ["int8", "int4"]:
+                same = sum(next(iter(top)) == token for top, token in zip(first_tokens(dtype), best, strict=True))
+                targets.row(f"{name}, {dtype}: the same first token", f"{same} of {len(best)}", "", True)
+        else:
+            full = perplexity(model, "fp32")
+            for dtype, wording, bound in [("int8", "within 2%", 0.02), ("int4", "", math.inf)]:
+                loss = perplexity(model, dtype) / full - 1
+                targets.row(f"{name}, {dtype}: perplexity", f"{loss:+.1%} on {full:.2f}", wording, loss <= bound)
+    return int(targets.missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,161 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/weights"
+)
+
+// A quantized product scales its activations row by row, never over a whole
+// step, so that no caller's answer depends on its neighbours.
+
+const (
+	// Narrower layers, such as a classifier's head, have little to save.
+	minQuantizedSize = 32
+	// Weights that share a scale. Larger blocks are faster and less exact.
+	blockInt8, blockInt4 = 64, 32
+	// accuracyInt8 has MatMulNBits quantize activations too, block by block.
+	accuracyInt8 = 4
+)
+
+// quantizes reports whether a dense layer's weights become integers.
+func (b *Builder) quantizes(weight weights.Tensor) bool {
+	return b.Bits > 0 && slices.Min(weight.Shape()) >= minQuantizedSize
+}
+
+// blockProduct multiplies by integers that have a scale for each block of inputs.
+func (b *Builder) blockProduct(x Value, layer Linear, bits int) Value {
+	outputs, inputs := layer.Weight.Shape()[0], layer.Weight.Shape()[1]
+	block := map[int]int{8: blockInt8, 4: blockInt4}[bits]
+	blocks := (inputs + block - 1) / block
+	scales := make([]float32, 0, outputs*blocks)
+	row, packed := make([]float32, blocks*block), make([]byte, 0, blocks*block)
+	matrix := b.external(onnxpb.DataType_UINT8, []int{outputs, blocks, block * bits / 8}, func(w *dataWriter) error {
+		for output := range outputs {
+			if err := errors.Join(w.canceled(), layer.Weight.Read(output*inputs, row[:inputs])); err != nil {
+				return err
+			}
+			packed = packed[:0]
+			for values := range slices.Chunk(row, block) {
+				scale := blockScale(values, bits)
+				if scales, packed = append(scales, scale), appendBlock(packed, values, scale, bits); math.IsNaN(float64(scale)) {
+					return fmt.Errorf("a weight is not finite, so it cannot be stored in int%d", bits)
+				}
+			}
+			if err := w.put(packed); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	attributes := []*onnxpb.Attribute{
+		intAttribute("K", inputs), intAttribute("N", outputs), intAttribute("bits", bits), intAttribute("block_size", block),
+	}
+	inputValues := []Value{x, matrix, b.Constant(weights.Computed(func(i int) float32 { return scales[i] }, outputs, blocks))}
+	if !b.CUDA {
+		inputValues = append(inputValues, Value{}, Value{}, b.Constant(layer.Bias))
+		return b.contribOp("MatMulNBits", inputValues, append(attributes, intAttribute("accuracy_level", accuracyInt8))...)
+	}
+	// Not every CUDA kernel of the operator takes a bias.
+	if x = b.contribOp("MatMulNBits", inputValues, attributes...); layer.Bias != nil {
+		x = b.Add(x, b.Constant(layer.Bias))
+	}
+	return x
+}
+
+// blockScale maps the weight of largest magnitude to the lowest integer, which
+// has no positive twin. With 4 bits a slightly other step often errs less.
+func blockScale(values []float32, bits int) float32 {
+	var extreme float32
+	for _, v := range values {
+		if v-v != 0 {
+			return float32(math.NaN())
+		}
+		if v*v > extreme*extreme {
+			extreme = v
+		}
+	}
+	lowest := -float32(int(1) << (bits - 1))
+	best := extreme / lowest
+	if bits > 4 || extreme == 0 {
+		return best
+	}
+	least := float32(math.Inf(1))
+	for nudge := float32(-1); nudge <= 1; nudge += 0.25 {
+		scale, loss := extreme/(lowest+nudge), float32(0)
+		for _, v := range values {
+			miss := v - scale*float32(level(v/scale, bits))
+			loss += miss * miss
+		}
+		if loss < least {
+			best, least = scale, loss
+		}
+	}
+	return best
+}
+
+// level is the nearest signed integer of so many bits.
+func level(v float32, bits int) int {
+	half := 1 << (bits - 1)
+	return min(max(int(math.RoundToEven(float64(v))), -half), half-1)
+}
+
+// appendBlock stores each level plus half its range; of two in a byte, the
+// first is the low one.
+func appendBlock(packed []byte, values []float32, scale float32, bits int) []byte {
+	for i, v := range values {
+		code := byte(1 << (bits - 1))
+		if scale != 0 {
+			code += byte(level(v/scale, bits))
+		}
+		if bits == 4 && i%2 == 1 {
+			packed[len(packed)-1] |= code << 4
+		} else {
+			packed = append(packed, code)
+		}
+	}
+	return packed
+}
+
+// rowWeightLimit leaves a bit spare, because without VNNI instructions a pair of
+// full-range products can saturate.
+const rowWeightLimit = 63
+
+// rowProduct has one scale for each output and for each row of x. With many
+// rows it is twice as fast as blockProduct, and less exact.
+func (b *Builder) rowProduct(x Value, layer Linear) Value {
+	outputs, inputs := layer.Weight.Shape()[0], layer.Weight.Shape()[1]
+	scales := make([]float32, outputs)
+	matrix := b.external(onnxpb.DataType_INT8, []int{inputs, outputs}, func(w *dataWriter) error {
+		row, transposed := make([]float32, inputs), make([]byte, inputs*outputs)
+		for output := range outputs {
+			if err := errors.Join(w.canceled(), layer.Weight.Read(output*inputs, row)); err != nil {
+				return err
+			}
+			scales[output] = max(slices.Max(row), -slices.Min(row), tinyScale) / rowWeightLimit
+			for input, v := range row {
+				transposed[input*outputs+output] = byte(level(v/scales[output], 8))
+			}
+		}
+		return w.put(transposed)
+	})
+
+	scalar := func(v float32) Value { return b.Constant(weights.Computed(func(int) float32 { return v })) }
+	largest := b.op("ReduceMax", []Value{b.op("Abs", []Value{x}), b.ints(1)})
+	steps := b.Mul(b.op("Max", []Value{largest, scalar(tinyScale)}), scalar(1.0/127))
+	middle := b.inline(onnxpb.DataType_UINT8, nil, []byte{128})
+	levels := b.op("QuantizeLinear", []Value{b.op("Div", []Value{x, steps}), scalar(1), middle})
+	columnScales := b.Constant(weights.Computed(func(i int) float32 { return scales[i] }, outputs))
+	// The operator would add a bias before it applies the rows' steps.
+	if x = b.contribOp("MatMulIntegerToFloat", []Value{levels, matrix, steps, columnScales, middle}); layer.Bias != nil {
+		x = b.Add(x, b.Constant(layer.Bias))
+	}
+	return x
+}
+
+// tinyScale keeps a row of zeros from dividing by zero.
+const tinyScale = 1e-20
