@@ -24,6 +24,9 @@ func (r *Repository) RepositoryIndex(_ context.Context, readyOnly bool) ([]v2.In
 	put := func(name, version string, state v2.ModelState, reason string) {
 		rows[[2]string{name, version}] = v2.IndexEntry{Name: name, Version: version, State: state, Reason: reason}
 	}
+	for _, problem := range r.brokenSources {
+		put(problem.Name, "", v2.StateUnavailable, problem.Err.Error())
+	}
 	for name, entries := range r.scan.Models {
 		for _, entry := range entries {
 			reason := "not loaded"
@@ -95,9 +98,16 @@ func (r *Repository) UnloadModel(ctx context.Context, name string, params v2.Par
 		r.rescan()
 	}
 	r.mu.Lock()
+	isSource := false
+	for source, problem := range r.brokenSources {
+		if problem.Name == name {
+			delete(r.failedSources, source)
+			isSource = true
+		}
+	}
 	m := r.find(name)
 	if m == nil {
-		if !r.declares(name, "") {
+		if !r.declares(name, "") && !isSource {
 			r.mu.Unlock()
 			return v2.Errorf(v2.NotFound, "%s is neither loaded nor in the repository", describe(name, ""))
 		}

@@ -182,3 +182,18 @@ func TestACopyThatPausesAtStartupLoadsOnceItEnds(t *testing.T) {
 		})
 	}
 }
+
+func TestASourceWithNoModelIsReportedAsAFailedModel(t *testing.T) {
+	h := newHarness(t, files{"a.onnx": "a"}).sources("a.onnx", "b.onnx").started()
+	assert.Equal(t, []v2.IndexEntry{
+		{Name: "a", State: v2.StateReady},
+		{Name: "b", State: v2.StateUnavailable, Reason: h.path("b.onnx") + " does not exist"},
+	}, h.index())
+	_, err := h.ask("b")
+	requireKind(t, v2.NotReady, err, "b.onnx does not exist")
+	assert.False(t, h.ready())
+
+	require.NoError(t, h.unloadNow("b"))
+	assert.True(t, h.ready())
+	assert.Len(t, h.index(), 1)
+}

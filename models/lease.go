@@ -101,6 +101,11 @@ func (r *Repository) whyNotServing(m *model, name, version string) error {
 			return v2.Errorf(v2.NotReady, "%s is about to load; try again shortly", subject)
 		}
 	}
+	for _, problem := range r.brokenSources {
+		if problem.Name == name {
+			return v2.Errorf(v2.NotReady, "%s failed to load: %w", subject, problem.Err)
+		}
+	}
 	switch {
 	case !r.discovered.Load():
 		return v2.Errorf(v2.NotReady, "the server is still looking for its models; try again shortly")

@@ -97,6 +97,15 @@ func (r *Repository) loadSource(scan *catalog.Scan, source int) []*load {
 	return loads
 }
 
+// brokenSources yields the start-up sources that still give no model. It needs r.mu.
+func (r *Repository) brokenSources(yield func(int, catalog.Problem) bool) {
+	for source := range r.failedSources {
+		if problem, isBroken := r.scan.Problems[source]; isBroken && !yield(source, problem) {
+			return
+		}
+	}
+}
+
 // entriesOf lists a source's entries by name.
 func entriesOf(scan *catalog.Scan, source int) []*catalog.Entry {
 	var entries []*catalog.Entry

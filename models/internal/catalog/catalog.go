@@ -58,6 +58,8 @@ type Scan struct {
 // Problem is why a source gave no models.
 type Problem struct {
 	Err error
+	// Name is what the source's model would be called, if it held just one.
+	Name string
 	// Late is set when the source is expected to appear.
 	Late bool
 	// Empty is set when the folder is there but holds no model.
@@ -92,6 +94,7 @@ func (c *Catalog) Scan() *Scan {
 	for i, source := range c.sources {
 		entries, problem := c.scanSource(source, scan)
 		if problem.Err != nil {
+			problem.Name = cmp.Or(source.Name, c.env.Name, c.rootName(source))
 			scan.Problems[i] = problem
 		}
 		for _, entry := range entries {
