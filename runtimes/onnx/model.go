@@ -81,7 +81,8 @@ func blame(err error) error {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return err
 	case outOfMemory.MatchString(text):
-		return v2.Errorf(v2.Overloaded, "not enough memory for this input; send a smaller one or try again: %s", ort.Message(err))
+		return v2.Errorf(v2.Overloaded, "not enough memory for this input; send a smaller one or try again "+
+			"(on the CPU, the limit is the model's max_memory or else --max-memory): %s", ort.Message(err))
 	case deviceFault.MatchString(text):
 		return v2.Errorf(v2.Internal, "the GPU failed: %s", ort.Message(err))
 	default:

@@ -47,6 +47,8 @@ func FetchLibrary(ctx context.Context, host runtimes.Host, device string) error 
 type onnxRuntime struct {
 	host  runtimes.Host
 	store *store.Store
+	// maxMemory is the whole budget, and the default limit of each model.
+	maxMemory int64
 }
 
 // New returns the runtime named "onnx", which is also a [runtimes.Preparer].
@@ -55,7 +57,7 @@ func New(host runtimes.Host) runtimes.Runtime {
 	host.Memory = cmp.Or(host.Memory, runtimes.NewBudget(math.MaxInt64))
 	host.Threads = cmp.Or(host.Threads, runtime.GOMAXPROCS(0))
 	host.MaxQueue = cmp.Or(host.MaxQueue, defaultMaxQueue)
-	return &onnxRuntime{host: host, store: store.New(host.CacheDir, host.MaxCacheBytes)}
+	return &onnxRuntime{host: host, store: store.New(host.CacheDir, host.MaxCacheBytes), maxMemory: host.Memory.Free()}
 }
 
 func (*onnxRuntime) Name() string { return "onnx" }
@@ -106,6 +108,9 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 	if err := m.reserve(g.ExternalBytes()); err != nil {
 		return fmt.Errorf("the external data of %s %w", name, err)
 	}
+	if weights := size + g.ExternalBytes(); settings.maxMemory > 0 && settings.maxMemory <= weights {
+		return fmt.Errorf("max_memory is %d bytes, but the weights of %s alone take %d", settings.maxMemory, name, weights)
+	}
 	if m.signature, err = g.signature(spec, settings, logger); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -118,6 +123,7 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 		ProviderOptions: settings.providerOptions,
 		Threads:         cmp.Or(settings.threads, g.threads(r.host.Threads, device)),
 		DisableArena:    !settings.memoryArena,
+		MaxArenaBytes:   cmp.Or(settings.maxMemory, r.maxMemory),
 	}
 	if m.weights, err = g.KeepExternal(ctx, r.store); err != nil {
 		return err

@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"strconv"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
@@ -20,6 +23,7 @@ type settings struct {
 	batchQuantized  bool
 	matchDimensions bool
 	memoryArena     bool
+	maxMemory       int64
 	strict          bool
 	// warmUpShapes has, for each warm-up run, shapes by input name.
 	warmUpShapes []map[string][]int64
@@ -34,6 +38,7 @@ func (s *settings) readers() setting.Readers {
 		"batch_quantized":   setting.Bool(&s.batchQuantized),
 		"match_dimensions":  setting.Bool(&s.matchDimensions),
 		"memory_arena":      setting.Bool(&s.memoryArena),
+		"max_memory":        s.readMaxMemory,
 		"strict_parameters": setting.Bool(&s.strict),
 	}
 }
@@ -44,6 +49,15 @@ func readSettings(extra v2.Parameters) (settings, error) {
 	s := settings{matchDimensions: true, memoryArena: true}
 	err := s.readers().Read(extra)
 	return s, err
+}
+
+func (s *settings) readMaxMemory(value any) error {
+	bytes, err := humanize.ParseBytes(fmt.Sprint(value))
+	if err != nil || bytes == 0 || bytes > math.MaxInt64 {
+		return errors.New(`must be a size such as "512MiB"`)
+	}
+	s.maxMemory = int64(bytes)
+	return nil
 }
 
 func (s *settings) readWarmUpShapes(value any) error {
@@ -84,6 +98,9 @@ func (s *settings) logUnused(spec runtimes.Spec, device ort.Device, logger *slog
 	}
 	if spec.Task != "" && spec.Task != "auto" {
 		setting.Report(logger, "task", "an ONNX graph is served as plain tensors")
+	}
+	if s.maxMemory > 0 && (device.CUDA || !s.memoryArena) {
+		setting.Report(logger, "max_memory", "it needs the CPU and memory_arena")
 	}
 	if len(s.providerOptions) > 0 && !device.CUDA {
 		setting.Report(logger, "provider_options", "they are for CUDA, and the model runs on the CPU")

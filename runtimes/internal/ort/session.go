@@ -23,6 +23,9 @@ type SessionOptions struct {
 	Threads int
 	// DisableArena returns the memory of each run to the allocator.
 	DisableArena bool
+	// MaxArenaBytes, if set, caps the weights and working memory of a CPU session
+	// that has an arena. Such sessions open one at a time.
+	MaxArenaBytes int64
 	// RefuseFallback fails a CUDA session that would leave more than shapes to the CPU.
 	RefuseFallback bool
 	// Config holds session configuration entries.
@@ -71,9 +74,12 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 			return err
 		})
 	}
-	if options.Device.CUDA {
+	switch {
+	case options.Device.CUDA:
 		err = keepSignalHandlers(load)
-	} else {
+	case options.MaxArenaBytes > 0 && !options.DisableArena:
+		err = withOwnArena(options.MaxArenaBytes, native, load)
+	default:
 		err = load()
 	}
 	if err != nil {
