@@ -1,6 +1,6 @@
 """Measures what int8 and int4 lose against fp32, on Newton's Opticks as Go ships it.
 
-"$(.ci/python reference)" bench/accuracy.py [MODEL...]
+python3 bench/accuracy.py [--write] [decoders] [seq2seq] [embedders]
 """
 
 import math
@@ -32,13 +32,10 @@ def perplexity(model: str, dtype: str) -> float:
     return math.exp(-sum(logprobs) / len(logprobs))
 
 
-def first_tokens(dtype: str) -> list[dict[int, float]]:
-    """The five likeliest first tokens of a summary of each passage."""
+def first_tokens(dtype: str) -> list[str]:
     with ortserve(SEQ2SEQ, "--dtype", dtype) as server:
-        parameters = {"max_new_tokens": 1, "details": True, "top_n_tokens": 5}
-        bodies = [{"inputs": f"summarize: {text}", "parameters": parameters} for text in passages(100, 40)]
-        replies = [post(f"{server.url}/generate", body) for body in bodies]
-    return [{token["id"]: token["logprob"] for token in reply["details"]["top_tokens"][0]} for reply in replies]
+        bodies = [{"inputs": f"summarize: {text}", "parameters": {"max_new_tokens": 1}} for text in passages(100, 40)]
+        return [post(f"{server.url}/generate", body)["generated_text"] for body in bodies]
 
 
 def embeddings(model: str, dtype: str) -> list[list[float]]:
@@ -47,28 +44,35 @@ def embeddings(model: str, dtype: str) -> list[list[float]]:
     return vectors
 
 
-def main() -> int:
-    targets = Targets()
-    for model in sys.argv[1:] or [*DECODERS, SEQ2SEQ, *EMBEDDERS]:
-        name = model.split("/")[1]
-        if model in EMBEDDERS:
-            exact = embeddings(model, "fp32")
-            for dtype, target in [("int8", 0.99), ("int4", 0)]:
-                pairs = zip(exact, embeddings(model, dtype), strict=True)
-                least = min(sum(x * y for x, y in zip(a, b, strict=True)) for a, b in pairs)
-                targets.row(f"{name}, {dtype}: least cosine", f"{least:.4f}", str(target or ""), least >= target)
-        elif model == SEQ2SEQ:
-            best = [next(iter(top)) for top in first_tokens("fp32")]
-            for dtype in ["int8", "int4"]:
-                same = sum(next(iter(top)) == token for top, token in zip(first_tokens(dtype), best, strict=True))
-                targets.row(f"{name}, {dtype}: the same first token", f"{same} of {len(best)}", "", True)
-        else:
-            full = perplexity(model, "fp32")
-            for dtype, wording, bound in [("int8", "within 2%", 0.02), ("int4", "", math.inf)]:
-                loss = perplexity(model, dtype) / full - 1
-                targets.row(f"{name}, {dtype}: perplexity", f"{loss:+.1%} on {full:.2f}", wording, loss <= bound)
-    return int(targets.missed > 0)
+def decoders(targets: Targets) -> None:
+    for model in DECODERS:
+        full = perplexity(model, "fp32")
+        for dtype, wording, bound in [("int8", "within 2%", 0.02), ("int4", "", math.inf)]:
+            loss = perplexity(model, dtype) / full - 1
+            targets.row(
+                f"{Path(model).name}, {dtype}: perplexity", f"{loss:+.1%} on {full:.2f}", wording, loss <= bound
+            )
+
+
+def seq2seq(targets: Targets) -> None:
+    exact = first_tokens("fp32")
+    for dtype in ["int8", "int4"]:
+        same = sum(a == b for a, b in zip(exact, first_tokens(dtype), strict=True))
+        targets.row(
+            f"{Path(SEQ2SEQ).name}, {dtype}: a summary's first token", f"{same} of {len(exact)} the same", "", True
+        )
+
+
+def embedders(targets: Targets) -> None:
+    for model in EMBEDDERS:
+        exact = embeddings(model, "fp32")
+        for dtype, target in [("int8", 0.99), ("int4", 0)]:
+            pairs = zip(exact, embeddings(model, dtype), strict=True)
+            least = min(sum(x * y for x, y in zip(a, b, strict=True)) for a, b in pairs)
+            targets.row(
+                f"{Path(model).name}, {dtype}: least cosine", f"{least:.4f}", str(target or ""), least >= target
+            )
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(Targets.run("accuracy", {"decoders": decoders, "seq2seq": seq2seq, "embedders": embedders}))

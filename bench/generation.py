@@ -1,9 +1,9 @@
 """Measures generation against transformers.generate, and the memory that it takes.
 
-"$(.ci/python reference)" bench/generation.py [--device cuda] [speed] [memory] [context]
+"$(.ci/python reference)" bench/generation.py [--write] [speed] [memory] [context]
 """
 
-import argparse
+import os
 import random
 import statistics
 import sys
@@ -17,33 +17,36 @@ import transformers
 from harness import MIB, SCRATCH, SMOL, THREADS, Server, Targets, exactly, ortserve, prompts
 
 TOKENS_IN, TOKENS_OUT, ROUNDS = 128, 64, 5
+TOKENIZER = transformers.AutoTokenizer.from_pretrained(SMOL)
+# The servers read this variable too.
+DEVICE = os.environ.setdefault("ORTSERVE_DEVICE", "cpu")
 CACHE_BYTES = "ortserve_kv_cache_bytes"
 
 
-def transformers_rate(model: Any, tokenizer: Any, texts: list[str]) -> float:
+def transformers_rate(model: Any, texts: list[str]) -> float:
     started, produced = time.perf_counter(), 0
     for text in texts:
-        inputs = tokenizer(text, return_tensors="pt").to(model.device)
+        inputs = TOKENIZER(text, return_tensors="pt").to(model.device)
         with torch.inference_mode():
             ids = model.generate(**inputs, max_new_tokens=TOKENS_OUT, min_new_tokens=TOKENS_OUT, pad_token_id=0)
-        tokenizer.decode(ids[0])
+        TOKENIZER.decode(ids[0])
         produced += ids.shape[1] - inputs.input_ids.shape[1]
     return produced / (time.perf_counter() - started)
 
 
-def speed(targets: Targets, tokenizer: Any, device: str) -> None:
+def speed(targets: Targets) -> None:
     torch.set_num_threads(THREADS)
-    dtype = torch.float32 if device == "cpu" else torch.float16
-    model = transformers.AutoModelForCausalLM.from_pretrained(SMOL, dtype=dtype).to(device)
-    transformers_rate(model, tokenizer, prompts(tokenizer, [TOKENS_IN]))
-    with ortserve(f"m={SMOL}", "--device", device) as server:
+    dtype = torch.float32 if DEVICE == "cpu" else torch.float16
+    model = transformers.AutoModelForCausalLM.from_pretrained(SMOL, dtype=dtype).to(DEVICE)
+    transformers_rate(model, prompts(TOKENIZER, [TOKENS_IN]))
+    with ortserve(f"m={SMOL}") as server:
 
         def rate(clients: int, requests: int) -> float:
-            work = exactly(prompts(tokenizer, [TOKENS_IN] * requests), TOKENS_OUT)
+            work = exactly(prompts(TOKENIZER, [TOKENS_IN] * requests), TOKENS_OUT)
             return float(server.bench("m", work, f"--clients={clients}")["output_tokens_per_second"])
 
         rounds = [
-            (transformers_rate(model, tokenizer, prompts(tokenizer, [TOKENS_IN] * 2)), rate(1, 4), rate(16, 32))
+            (transformers_rate(model, prompts(TOKENIZER, [TOKENS_IN] * 2)), rate(1, 4), rate(16, 32))
             for _ in range(ROUNDS)
         ]
     theirs, one, many = (statistics.median(column) for column in zip(*rounds, strict=True))
@@ -64,13 +67,13 @@ def watch(server: Server, work: list[dict[str, Any]]) -> list[tuple[int, float]]
     return samples
 
 
-def memory(targets: Targets, tokenizer: Any, device: str) -> None:
+def memory(targets: Targets) -> None:
     with torch.device("meta"):
         shape = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(SMOL))
     weights = 4 * shape.num_parameters()
-    texts = prompts(tokenizer, [random.choice([4, 16, 32, 64, 128, 300]) for _ in range(1000)])
+    texts = prompts(TOKENIZER, [random.choice([4, 16, 32, 64, 128, 300]) for _ in range(1000)])
     work = [request for text in texts for request in exactly([text], random.choice([1, 8, 24, 48]))]
-    with ortserve(f"m={SMOL}", "--device", device) as server:
+    with ortserve(f"m={SMOL}") as server:
         samples = watch(server, work)
     fifth = len(samples) // 5
     peak = max(resident for resident, _ in samples)
@@ -85,7 +88,7 @@ def memory(targets: Targets, tokenizer: Any, device: str) -> None:
     targets.row("Resident memory over 1,000 mixed requests", figure, "flat", late < 1.05 * early)
 
 
-def write_billion(folder: Path, tokenizer: Any) -> None:
+def write_billion(folder: Path) -> None:
     """Random weights in the shape of Llama 3.2 1B, in shards."""
     scaling = {
         "factor": 32.0,
@@ -108,29 +111,17 @@ def write_billion(folder: Path, tokenizer: Any) -> None:
     )
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
     model.save_pretrained(folder, max_shard_size="1GB")
-    tokenizer.save_pretrained(folder)
+    TOKENIZER.save_pretrained(folder)
 
 
-def context(targets: Targets, tokenizer: Any, device: str) -> None:
+def context(targets: Targets) -> None:
     folder = Path(SCRATCH.name) / "billion"
-    write_billion(folder, tokenizer)
-    with ortserve(f"m={folder}", "--device", device, f"--cache-dir={folder}-cache") as server:
-        cache = max(cache for _, cache in watch(server, exactly(prompts(tokenizer, [32] * 16), 32)))
+    write_billion(folder)
+    with ortserve(f"m={folder}", f"--cache-dir={folder}-cache") as server:
+        cache = max(cache for _, cache in watch(server, exactly(prompts(TOKENIZER, [32] * 16), 32)))
     measure = "Cache for 16 short requests; 1.2 billion weights, 131,072 positions"
     targets.row(measure, f"{cache / MIB:.0f} MiB", "under 1 GiB", 0 < cache < 1024 * MIB)
 
 
-def main() -> int:
-    checks = {"speed": speed, "memory": memory, "context": context}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("checks", nargs="*", default=list(checks))
-    arguments = parser.parse_args()
-    tokenizer, targets = transformers.AutoTokenizer.from_pretrained(SMOL), Targets()
-    for name in arguments.checks:
-        checks[name](targets, tokenizer, arguments.device)
-    return int(targets.missed > 0)
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(Targets.run("generation", {"speed": speed, "memory": memory, "context": context}))

@@ -1,5 +1,6 @@
 """What the benchmarks share: servers, prompts and the load generator."""
 
+import argparse
 import contextlib
 import functools
 import json
@@ -10,10 +11,12 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
+import threading
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,7 +82,7 @@ class Server:
         """Runs `ortserve bench`, with one request for each prompt if there are any."""
         command = [binary(), "bench", model, "--url", self.url, "--json"]
         if requests:
-            path = Path(SCRATCH.name) / "prompts.jsonl"
+            path = Path(SCRATCH.name) / f"prompts-{threading.get_ident()}.jsonl"
             path.write_text("\n".join(map(json.dumps, requests)))
             command += ["--prompts", str(path), "--requests", str(len(requests))]
         report: dict[str, Any] = json.loads(subprocess.check_output([*command, *flags]))
@@ -89,6 +92,10 @@ class Server:
         """Bytes resident in the server and its children."""
         sizes = subprocess.check_output(["ps", "-o", "rss=", "-s", str(self.process.pid)])
         return 1024 * sum(map(int, sizes.split()))
+
+    def peak_resident(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", status)[0])
 
     def gauge(self, name: str) -> float:
         return max(float(value) for value in re.findall(rf"^{name}\S* (\S+)$", fetch(self.metrics), re.MULTILINE))
@@ -134,12 +141,33 @@ def exactly(texts: list[str], new_tokens: int) -> list[dict[str, Any]]:
 
 
 class Targets:
-    """Prints each figure beside its target, and remembers the misses."""
+    """A table of figures, each beside its target."""
 
     def __init__(self) -> None:
-        self.missed = 0
-        print(f"On {hardware()}:\n\n| Measure | Figure | Target | |\n|---|---|---|---|")
+        self.missed = False
+        self.lines = [f"On {hardware()}:", "", "| Measure | Figure | Target | |", "|---|---|---|---|"]
+        print(*self.lines, sep="\n", flush=True)
 
     def row(self, measure: str, figure: str, target: str, met: bool) -> None:
-        self.missed += not met
-        print(f"| {measure} | {figure} | {target} | {target and ('met' if met else 'missed')} |", flush=True)
+        self.missed |= not met
+        self.lines.append(f"| {measure} | {figure} | {target} | {target and ('met' if met else 'missed')} |")
+        print(self.lines[-1], flush=True)
+
+    @classmethod
+    def run(
+        cls, table: str, checks: dict[str, Callable[["Targets"], None]], on_write: Callable[[], None] | None = None
+    ) -> bool:
+        """Runs the checks that the command line names, and says whether a target was missed."""
+        parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+        parser.add_argument("--write", action="store_true", help="rewrite the table in docs/performance.md")
+        parser.add_argument("checks", nargs="*", default=list(checks), help=", ".join(checks))
+        arguments, targets = parser.parse_args(), cls()
+        for name in arguments.checks:
+            checks[name](targets)
+        if arguments.write:
+            page, marker = ROOT / "docs" / "performance.md", f"<!-- {table} -->"
+            before, _, after = page.read_text().split(marker)
+            page.write_text("\n".join([before + marker, *targets.lines, marker + after]))
+            if on_write:
+                on_write()
+        return targets.missed

@@ -1,0 +1,270 @@
+"""Measures ortserve beside its peers, on the same cores and the same work.
+
+"$(.ci/python peers)" bench/peers.py [--write] [mlserver] [llama] [t5] [embeddings] [onnx]
+"""
+
+import contextlib
+import random
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import numpy as np
+import servers
+import torch
+import transformers
+from harness import MIB, ROOT, SCRATCH, SMOL, THREADS, Server, Targets, exactly, ortserve, prompts
+from matplotlib.figure import Figure
+from sentence_transformers import SentenceTransformer
+
+ROUNDS = 3
+FLAN, E5 = "google/flan-t5-small", "intfloat/e5-small-v2"
+MIXED: list[dict[str, Any]] = [
+    {},
+    {"do_sample": True, "temperature": 0.8, "top_k": 40},
+    {"repetition_penalty": 1.1},
+    {"do_sample": True, "top_p": 0.9},
+]
+Rate = Callable[[], float]
+ratios: dict[str, tuple[float, float]] = {}
+
+
+def race(ours: list[Rate], theirs: list[Rate]) -> list[float]:
+    """The medians of interleaved rounds, the peer's last. Its slower set-ups drop out after the first."""
+    first = [rate() for rate in theirs]
+    best = theirs[first.index(max(first))]
+    rounds = [[*(rate() for rate in ours), best() if turn else max(first)] for turn in range(ROUNDS)]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def report(targets: Targets, work: str, ours: float, theirs: float, unit: str, reach: float) -> None:
+    ratios[work] = (ours / theirs, reach)
+    figure = f"{ours / theirs:.2f} times ({ours:,.0f} against {theirs:,.0f} {unit})"
+    targets.row(work, figure, f"{reach:g} times", ours >= reach * theirs)
+
+
+def generation_rate(server: Server, api: str, clients: int, mixed: bool = False) -> float:
+    """128 tokens in and 64 out, with the end token ruled out."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMOL)
+    work = exactly(prompts(tokenizer, [128] * max(clients, 2)), 64)
+    for i, request in enumerate(work):
+        extra = MIXED[i % len(MIXED)] if mixed else {}
+        is_openai = api == "openai"
+        request["parameters"] = (
+            {"max_new_tokens": 64, "ignore_eos": True} if is_openai else request["parameters"] | extra
+        )
+    result = server.bench("m", work, f"--api={api}", f"--clients={clients}", "--warm-up=0")
+    tokens = result["output_tokens"] or sum(len(ids) for ids in tokenizer(result["texts"]).input_ids)
+    return float(tokens / result["seconds"])
+
+
+def warm(server: Server, api: str) -> Server:
+    server.bench("m", [], f"--api={api}", "--requests=1", "--warm-up=0", "--input-tokens=8", "--output-tokens=1")
+    return server
+
+
+def start_up(start: Callable[[], contextlib.AbstractContextManager[Server]], api: str) -> tuple[float, int]:
+    """Seconds from launch to a first token, and the memory resident then."""
+    launched = time.perf_counter()
+    with start() as server:
+        warm(server, api)
+        return time.perf_counter() - launched, server.resident()
+
+
+def against_mlserver(targets: Targets) -> None:
+    with (
+        ortserve(f"m={SMOL}") as fp32,
+        ortserve(f"m={SMOL}", "--dtype=int8") as int8,
+        servers.mlserver_huggingface(0) as alone,
+        servers.mlserver_huggingface(THREADS) as workers,
+    ):
+        peers = [warm(alone, "mlserver"), warm(workers, "mlserver")]
+        ours, theirs = race([partial(generation_rate, fp32, "v2", 1)], [partial(generation_rate, alone, "mlserver", 1)])
+        report(targets, "SmolLM2 fp32, 1 client: mlserver-huggingface", ours, theirs, "tokens/s", 2.2)
+        ours, quantized, theirs = race(
+            [partial(generation_rate, server, "v2", 16, True) for server in (fp32, int8)],
+            [partial(generation_rate, server, "mlserver", 16, True) for server in peers],
+        )
+        report(targets, "SmolLM2 fp32, 16 mixed clients: mlserver-huggingface", ours, theirs, "tokens/s", 7)
+        report(targets, "SmolLM2 int8, 16 mixed clients: mlserver-huggingface", quantized, theirs, "tokens/s", 10)
+
+    starts = [
+        (
+            *start_up(partial(ortserve, f"m={SMOL}"), "v2"),
+            *start_up(partial(servers.mlserver_huggingface, 0), "mlserver"),
+        )
+        for _ in range(ROUNDS)
+    ]
+    time_ours, memory_ours, time_theirs, memory_theirs = (
+        statistics.median(column) for column in zip(*starts, strict=True)
+    )
+    figure = f"{time_ours / time_theirs:.2f} of the time ({time_ours:.1f} against {time_theirs:.1f} s)"
+    targets.row("Warm start to first token: mlserver-huggingface", figure, "0.2", 5 * time_ours <= time_theirs)
+    figure = f"{memory_ours / memory_theirs:.2f} of it ({memory_ours / MIB:.0f} against {memory_theirs / MIB:.0f} MiB)"
+    targets.row("Resident memory then: mlserver-huggingface", figure, "1", memory_ours <= memory_theirs)
+
+
+def bandwidth() -> float:
+    """The most bytes a second that every core together reads from memory."""
+    matrix, vector = torch.ones(1 << 16, 1 << 11), torch.ones(1 << 11)
+    seconds = []
+    for read in [matrix.sum, matrix.max, partial(matrix.mv, vector)] * 5:
+        started = time.perf_counter()
+        read()
+        seconds.append(time.perf_counter() - started)
+    return float(matrix.nbytes / min(seconds))
+
+
+def against_llama_cpp(targets: Targets) -> None:
+    for dtype, precision in [("fp32", "f32"), ("int8", "q8_0")]:
+        with ortserve(f"m={SMOL}", f"--dtype={dtype}") as server, servers.llama_cpp(precision) as peer:
+            warm(peer, "openai")
+            for clients, reach in [(1, 1), (16, 1.2)]:
+                rates = [[partial(generation_rate, side, "openai", clients)] for side in (server, peer)]
+                ours, theirs = race(*rates)
+                work = f"SmolLM2 {dtype}, {clients} client{'s' * (clients > 1)}: llama.cpp {precision}"
+                report(targets, work, ours, theirs, "tokens/s", reach)
+
+    with ortserve(f"m={SMOL}") as server, torch.device("meta"):
+        weights = (
+            4
+            * transformers.AutoModelForCausalLM.from_config(
+                transformers.AutoConfig.from_pretrained(SMOL)
+            ).num_parameters()
+        )
+
+        def read_rate() -> float:
+            gap = server.bench("m", [], "--requests=2", "-p", "min_new_tokens=64")["between_tokens_ms"]["p50"]
+            return float(weights / gap * 1000)
+
+        with torch.device("cpu"):
+            ours, ceiling = race([read_rate], [bandwidth])
+    report(targets, "SmolLM2 fp32 decoding, 1 client: memory bandwidth", ours / 1e9, ceiling / 1e9, "GB/s", 0.85)
+
+
+def converted(model: str) -> str:
+    folder = Path(SCRATCH.name, model)
+    return str(ctranslate2.converters.TransformersConverter(model).convert(str(folder)))
+
+
+def splits(load: Callable[..., Any]) -> list[Any]:
+    """CTranslate2 with every core on one batch, and with a batch on each."""
+    return [load(inter_threads=1, intra_threads=THREADS), load(inter_threads=THREADS, intra_threads=1)]
+
+
+def per_second(work: Callable[[], int]) -> float:
+    started = time.perf_counter()
+    return work() / (time.perf_counter() - started)
+
+
+def against_ctranslate2(targets: Targets) -> None:
+    """A library has no HTTP to pay for, and gets the 16 texts as one ready batch."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(FLAN)
+    translators = splits(partial(ctranslate2.Translator, converted(FLAN), compute_type="float32"))
+
+    def translate(translator: Any, beams: int) -> int:
+        sources = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(prompts(tokenizer, [128] * 16)).input_ids]
+        lengths = {
+            "min_decoding_length": 64,
+            "max_decoding_length": 64,
+            "max_batch_size": 16 // translator.num_translators,
+        }
+        return sum(
+            len(result.hypotheses[0]) for result in translator.translate_batch(sources, beam_size=beams, **lengths)
+        )
+
+    with ortserve(f"m={FLAN}") as server:
+
+        def rate(beams: int) -> float:
+            work = [{"text": text} for text in prompts(tokenizer, [128] * 16)]
+            flags = ["--clients=16", "--warm-up=0", "-p", "min_new_tokens=64", "-p", f"num_beams={beams}"]
+            return float(server.bench("m", work, *flags)["output_tokens_per_second"])
+
+        for beams, search in [(1, "greedy"), (4, "4 beams")]:
+            peers: list[Rate] = [
+                partial(per_second, partial(translate, translator, beams)) for translator in translators
+            ]
+            ours, theirs = race([partial(rate, beams)], peers)
+            report(targets, f"flan-t5-small fp32, 16 clients, {search}: CTranslate2", ours, theirs, "tokens/s", 1)
+
+
+def against_embedders(targets: Targets) -> None:
+    """The libraries get 16 texts at a time, which is what 16 clients could give them, sorted into batches."""
+    tokenizer, model = transformers.AutoTokenizer.from_pretrained(E5), SentenceTransformer(E5)
+    encoders = splits(partial(ctranslate2.Encoder, converted(E5), compute_type="int8"))
+    texts = prompts(tokenizer, [random.choice([8, 16, 32, 64, 128, 256]) for _ in range(128)])
+    waves = [texts[start : start + 16] for start in range(0, len(texts), 16)]
+
+    def sentence_transformers(batch: int) -> int:
+        return sum(len(model.encode(wave, batch_size=batch)) for wave in waves)
+
+    def ctranslate(encoder: Any, batch: int) -> int:
+        for wave in waves:
+            ids = sorted(tokenizer(wave).input_ids, key=len)
+            for start in range(0, len(ids), batch):
+                np.asarray(encoder.forward_batch(ids[start : start + batch]).last_hidden_state).mean(axis=1)
+        return len(texts)
+
+    for dtype, peer, reach, setups in [
+        ("fp32", "sentence-transformers", 1.5, [partial(sentence_transformers, batch) for batch in (2, 4, 16)]),
+        ("int8", "CTranslate2 int8", 1, [partial(ctranslate, encoders[0], batch) for batch in (1, 2, 4, 16)]),
+    ]:
+        with ortserve(f"m={E5}", f"--dtype={dtype}") as server:
+            work = [{"text": text} for text in texts]
+            ours, theirs = race(
+                [partial(request_rate, server, work, "--api=tensors")], [partial(per_second, setup) for setup in setups]
+            )
+        report(targets, f"e5-small-v2 {dtype}, mixed lengths, 16 clients: {peer}", ours, theirs, "texts/s", reach)
+
+
+def request_rate(server: Server, work: list[dict[str, Any]], *flags: str) -> float:
+    return float(server.bench("m", work, "--clients=16", "--warm-up=16", *flags)["requests_per_second"])
+
+
+def against_mlserver_onnx(targets: Targets) -> None:
+    iris = next((ROOT / "examples" / "models" / "iris").rglob("model.onnx"))
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(ortserve(f"m={iris}"))
+        peers = [stack.enter_context(servers.mlserver_onnx(iris, *setup)) for setup in [(0, 0), (0, 16), (THREADS, 0)]]
+        for transport in ["REST", "gRPC"]:
+
+            def rate(side: Server, requests: int, is_grpc: bool = transport == "gRPC") -> float:
+                return request_rate(
+                    side, [], "--api=tensors", f"--requests={requests}", f"--grpc={side.grpc * is_grpc}"
+                )
+
+            ours, theirs = race([partial(rate, server, 30000)], [partial(rate, peer, 2000) for peer in peers])
+            report(targets, f"A random forest over {transport}, 16 clients: MLServer", ours, theirs, "requests/s", 10)
+
+
+def draw_chart() -> None:
+    figure = Figure(figsize=(10, 0.35 * len(ratios) + 1), layout="constrained")
+    axes = figure.subplots()
+    works, (measured, reach) = list(ratios), zip(*ratios.values(), strict=True)
+    axes.bar_label(
+        axes.barh(works, [ratio - 1 for ratio in measured], left=1), [f"{r:.2f}" for r in measured], padding=3
+    )
+    axes.scatter(reach, works, marker="|", s=300, color="black", label="target")
+    axes.set_xscale("log")
+    axes.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
+    axes.set_xlabel("ortserve's rate over the peer's")
+    axes.invert_yaxis()
+    axes.legend()
+    figure.savefig(ROOT / "docs" / "performance.png", dpi=80)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(THREADS)
+    checks = {
+        "mlserver": against_mlserver,
+        "llama": against_llama_cpp,
+        "t5": against_ctranslate2,
+        "embeddings": against_embedders,
+        "onnx": against_mlserver_onnx,
+    }
+    sys.exit(Targets.run("peers", checks, on_write=draw_chart))
