@@ -59,6 +59,8 @@ type automaton struct {
 	lastFrame  uint64
 	states     map[string]*state
 	frames     map[thread]*frame
+	// settled remembers where a lone thread leads, as each last byte of a class leaves the same one.
+	settled map[thread]*state
 	// bytes estimates what this generation holds, and work counts the threads followed.
 	bytes, work int
 }
@@ -84,7 +86,7 @@ func newAutomaton(p *program) *automaton {
 // forget drops every state. Those that sequences still hold come back through current.
 func (a *automaton) forget() {
 	a.generation++
-	a.states, a.frames, a.bytes = map[string]*state{}, map[thread]*frame{}, 0
+	a.states, a.frames, a.settled, a.bytes = map[string]*state{}, map[thread]*frame{}, map[thread]*state{}, 0
 }
 
 func (a *automaton) current(s *state) *state {
@@ -133,8 +135,14 @@ func (a *automaton) step(s *state, char byte, b *budget) *state {
 	}
 	a.work += len(s.threads) / 16
 	next := stuck
-	if len(moved) > 0 {
+	if len(moved) > 1 {
 		next = a.settle(moved, b)
+	} else if len(moved) == 1 {
+		lone := moved[0]
+		if next = a.settled[lone]; next == nil {
+			next = a.settle(moved, b)
+			a.settled[lone], a.bytes = next, a.bytes+threadBytes
+		}
 	}
 	s.next[a.classes[char]] = next
 	return next

@@ -95,21 +95,43 @@ func (b *builder) spell(s spelling, next nodeID) nodeID {
 		bare = s.class.intersect(plainCharacters)
 		forks = append(forks, b.literal(`\`, b.escapes(s.class, next)))
 	}
+	var encodings []encoding
 	for _, r := range bare.ranges {
-		forks = b.appendUTF8(forks, r.low, r.high, next)
+		encodings = appendUTF8(encodings, r.low, r.high)
+	}
+	return b.either(append(forks, b.encodings(encodings, next))...)
+}
+
+// encoding stands for the characters whose every byte lies between first's and last's.
+type encoding struct{ first, last string }
+
+// encodings share their leading bytes, so that a class of hundreds of ranges
+// takes few threads.
+func (b *builder) encodings(sorted []encoding, next nodeID) nodeID {
+	var forks []nodeID
+	for len(sorted) > 0 {
+		head := sorted[0]
+		if head.first == "" {
+			return next
+		}
+		var tails []encoding
+		for ; len(sorted) > 0 && sorted[0].first[0] == head.first[0]; sorted = sorted[1:] {
+			tails = append(tails, encoding{sorted[0].first[1:], sorted[0].last[1:]})
+		}
+		forks = append(forks, b.byteRange(head.first[0], head.last[0], b.encodings(tails, next)))
 	}
 	return b.either(forks...)
 }
 
 // appendUTF8 splits a range until each byte of its encoding is a range of its own.
-func (b *builder) appendUTF8(forks []nodeID, low, high rune, next nodeID) []nodeID {
-	split := func(at rune) []nodeID { return b.appendUTF8(b.appendUTF8(forks, low, at, next), at+1, high, next) }
+func appendUTF8(encodings []encoding, low, high rune) []encoding {
+	split := func(at rune) []encoding { return appendUTF8(appendUTF8(encodings, low, at), at+1, high) }
 	for _, last := range []rune{0x7F, 0x7FF, 0xFFFF} {
 		if low <= last && last < high {
 			return split(last)
 		}
 	}
-	first, last := []byte(string(low)), []byte(string(high))
+	first, last := string(low), string(high)
 	for trailing := 1; trailing < len(first); trailing++ {
 		switch tail := rune(1)<<(6*trailing) - 1; {
 		case low&^tail == high&^tail:
@@ -119,10 +141,7 @@ func (b *builder) appendUTF8(forks []nodeID, low, high rune, next nodeID) []node
 			return split(high&^tail - 1)
 		}
 	}
-	for i := len(first) - 1; i >= 0; i-- {
-		next = b.byteRange(first[i], last[i], next)
-	}
-	return append(forks, next)
+	return append(encodings, encoding{first, last})
 }
 
 var shortEscapes = map[rune]string{'"': `"`, '\\': `\`, '\b': "b", '\f': "f", '\n': "n", '\r': "r", '\t': "t"}

@@ -130,6 +130,7 @@ func (c *schemaCompiler) keyShapes(k keywords) (shapes []stringShape) {
 		alternatives = c.product(alternatives, c.alternatives(keyword))
 	}
 	for _, key := range alternatives {
+		c.spend(key.size())
 		if literals, listed := c.literals(key); listed {
 			var words []string
 			for _, literal := range literals {

@@ -45,6 +45,15 @@ func (k keywords) and(other keywords) keywords {
 	return slices.Compact(both)
 }
 
+// size is the work of reading the keywords once.
+func (k keywords) size() int {
+	size := 1
+	for _, keyword := range k {
+		size += 1 + len(keyword.children)
+	}
+	return size
+}
+
 func (k keywords) key() string {
 	var key []byte
 	for _, keyword := range k {

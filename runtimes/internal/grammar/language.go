@@ -145,6 +145,7 @@ func (l language) distances() []int32 {
 func (b *builder) gates(l language, length count) []gate {
 	gates := make([]gate, len(l))
 	for i, distance := range l.distances() {
+		b.spend(1 + len(l[i].edges))
 		gates[i].rest = distance
 	}
 	if length.need == 0 || &l[0] == &anyString[0] {

@@ -25,7 +25,7 @@ func (c *schemaCompiler) checkExclusive(o oneOf) {
 func (c *schemaCompiler) disjoint(left, right []keywords, descend bool) bool {
 	for _, a := range left {
 		for _, b := range right {
-			c.spend(1 + len(a) + len(b))
+			c.spend(a.size() + b.size())
 			both := a.and(b)
 			literals, listed := c.literals(both.all("type", "enum", "const"))
 			switch common := both.allowedTypes(); {

@@ -41,8 +41,8 @@ func (b *builder) schema(text string) nodeID {
 	c.gap = b.either(done, b.literal(" ", done), b.literal("\n", indent))
 	c.freeText = b.text(anyString, uncounted, true)
 	start := c.rule(c.root)
-	for i := 0; i < len(c.unchecked); i++ {
-		c.checkExclusive(c.unchecked[i])
+	for ; len(c.unchecked) > 0; c.unchecked = c.unchecked[1:] {
+		c.checkExclusive(c.unchecked[0])
 	}
 	return start
 }
@@ -118,9 +118,7 @@ func (c *schemaCompiler) rule(schema *value) nodeID {
 }
 
 func (c *schemaCompiler) values(k keywords) (forks []nodeID) {
-	for _, keyword := range k {
-		c.spend(len(keyword.children))
-	}
+	c.spend(k.size())
 	if literals, listed := c.literals(k); listed {
 		for _, literal := range literals {
 			forks = append(forks, c.constant(literal, done))
@@ -161,19 +159,22 @@ func (c *schemaCompiler) literals(k keywords) (literals []*value, listed bool) {
 			values = slices.Clone(keyword.list())
 		}
 		if c.spend(len(values) * len(k)); i > 0 {
-			known := c.identities(literals)
-			values = slices.DeleteFunc(values, func(v *value) bool { return !known[v.identity()] })
+			known := map[string]bool{}
+			for _, v := range literals {
+				known[c.identity(v)] = true
+			}
+			values = slices.DeleteFunc(values, func(v *value) bool { return !known[c.identity(v)] })
 		}
 		literals = values
 	}
-	allowed := k.allowedTypes()
+	allowed, bounds := k.allowedTypes(), k.numberRange()
 	var shape *stringShape
 	return slices.DeleteFunc(literals, func(v *value) bool {
 		switch {
 		case v.exactType()&allowed == 0:
 			return true
 		case v.kind == numbers:
-			return !k.numberRange().has(v.number())
+			return !bounds.has(v.number())
 		case v.kind == texts:
 			if shape == nil {
 				shape = new(c.stringShape(k))
@@ -201,26 +202,17 @@ func (v *value) exactType() types {
 }
 
 // identity is the same for values that JSON Schema holds equal.
-func (v *value) identity() string {
+func (c *schemaCompiler) identity(v *value) string {
+	c.spend(1 + len(v.name) + len(v.text))
 	if v.kind == numbers {
 		return v.number().String()
 	}
 	var parts []string
 	for _, child := range v.children {
-		parts = append(parts, quote(child.name)+child.identity())
+		parts = append(parts, quote(child.name)+c.identity(child))
 	}
 	slices.Sort(parts)
 	return fmt.Sprintf("(%d%q%s)", v.kind, v.text, strings.Join(parts, ","))
-}
-
-func (c *schemaCompiler) identities(values []*value) map[string]bool {
-	known := map[string]bool{}
-	for _, v := range values {
-		identity := v.identity()
-		c.spend(len(identity))
-		known[identity] = true
-	}
-	return known
 }
 
 func (c *schemaCompiler) constant(v *value, next nodeID) nodeID {

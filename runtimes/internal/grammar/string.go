@@ -51,6 +51,7 @@ func (c *schemaCompiler) pattern(keyword *value, pattern string) language {
 }
 
 func (c *schemaCompiler) fits(shape stringShape, text string) bool {
+	c.spend(1 + len(text))
 	length := int32(utf8.RuneCountInString(text))
 	return shape.length.need <= length && length <= shape.length.room && c.matches(shape.language, text)
 }
