@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -20,6 +21,7 @@ func newInferCommand() *cobra.Command {
 		Short: "Send a text to a running server, and print the answer as it is generated",
 		Example: `  ortserve infer smol "The old mill stood" -p max_new_tokens=20
   ortserve infer smol --chat "What is a mill?" --system "Answer in one line."
+  ortserve infer tickets "Where is my parcel?"
   ortserve infer smol - -p temperature=0.8 -p 'stop=["\n"]' < prompt.txt`,
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) != 2 {
@@ -36,9 +38,8 @@ func newInferCommand() *cobra.Command {
 			if err := chat.apply(request); err != nil {
 				return err
 			}
-			printer := &textPrinter{out: command.OutOrStdout(), notes: command.ErrOrStderr()}
-			defer printer.finish()
-			return rest.NewClient(url, withAPIKey(apiKey)...).InferStream(command.Context(), request, printer.print)
+			client := rest.NewClient(url, withAPIKey(apiKey)...)
+			return printAnswer(command.Context(), client, request, command.OutOrStdout(), command.ErrOrStderr())
 		},
 	}
 	command.Flags().StringVar(&url, "url", "http://127.0.0.1:8080", "the server's REST address")
@@ -46,6 +47,32 @@ func newInferCommand() *cobra.Command {
 	command.Flags().StringArrayVarP(&assignments, "parameter", "p", nil, "a generation parameter, as NAME=VALUE")
 	chat.register(command.Flags())
 	return command
+}
+
+func printAnswer(ctx context.Context, client *rest.Client, request *v2.InferRequest, out, notes io.Writer) error {
+	model, err := client.ModelMetadata(ctx, request.ModelName, "")
+	if err != nil {
+		return err
+	}
+	if generatesText(model) {
+		printer := &textPrinter{out: out, notes: notes}
+		defer printer.finish()
+		return client.InferStream(ctx, request, printer.print)
+	}
+	reply, err := inferOnce(ctx, client, model, request)
+	if err != nil {
+		return err
+	}
+	printNotes(notes, reply)
+	return printOutputs(out, reply.Outputs)
+}
+
+func printNotes(notes io.Writer, reply *v2.InferResponse) {
+	for _, key := range []string{"ignored_parameters", "warnings", "seed"} {
+		if note, found := reply.Parameters[key]; found {
+			fmt.Fprintf(notes, "%s: %v\n", key, note)
+		}
+	}
 }
 
 func newTextRequest(model, text string, assignments []string, stdin io.Reader) (*v2.InferRequest, error) {
@@ -98,10 +125,8 @@ type textPrinter struct {
 }
 
 func (p *textPrinter) print(part *v2.InferResponse) error {
-	for _, key := range []string{"ignored_parameters", "warnings", "seed"} {
-		if note, found := part.Parameters[key]; found && p.texts == nil {
-			fmt.Fprintf(p.notes, "%s: %v\n", key, note)
-		}
+	if p.texts == nil {
+		printNotes(p.notes, part)
 	}
 	index, _ := part.Parameters["index"].(int64)
 	for int64(len(p.texts)) <= index {
