@@ -85,7 +85,7 @@ func (s *server) run(ctx context.Context, sources []string) (err error) {
 	}
 	s.logger.Info("listening", "http", s.listeners.httpAddress, "grpc", s.listeners.grpcAddress, "metrics", s.listeners.metricsAddress,
 		"threads", s.flags.host.Threads, "max_memory", (*byteSize)(&s.flags.maxMemory).String(),
-		"tls", s.flags.access.tls != nil, "needs_key", s.flags.access.keys.Required())
+		"tls", s.flags.access.tls != nil, "needs_key", s.flags.access.keys.Required(), "grpc_stream_format", s.flags.streamFormat)
 
 	if err = s.load(ctx); err == nil {
 		select {

@@ -83,6 +83,10 @@ func (f *serveFlags) adopt(settings models.Server, flags *pflag.FlagSet) {
 	unless(flags.Changed("max-request-bytes"), &f.limits.MaxRequestBytes, settings.MaxRequestBytes)
 	unless(false, &f.repository.Name, settings.Name)
 	unless(false, &f.repository.Version, settings.Version)
+	// Whoever sets MLServer's port, as Seldon does, calls it with MLServer's stubs.
+	if settings.GRPCPort != nil && !flags.Changed("grpc-stream-format") {
+		f.streamFormat = string(rpc.StreamMLServer)
+	}
 	if settings.LoadModelsAtStartup != nil && !flags.Changed("skip-startup-load") {
 		f.repository.SkipStartupLoad = !*settings.LoadModelsAtStartup
 	}
