@@ -36,7 +36,7 @@ func TestOrtservePassesEveryRule(t *testing.T) {
 		require.NoError(t, json.Unmarshal(output, &report))
 		return &report
 	}
-	addresses := startOrtserve(t, binary, versionedRepository(t))
+	addresses := startOrtserve(t, binary)
 	t.Run("none skipped", func(t *testing.T) {
 		report := check(t, addresses, "--stress", "--reload", "echo-fp64")
 		assertAllPass(t, report)
@@ -45,19 +45,11 @@ func TestOrtservePassesEveryRule(t *testing.T) {
 	t.Run("MLServer's stream form", func(t *testing.T) {
 		assertAllPass(t, check(t, startOrtserve(t, binary, "--grpc-stream-format", "mlserver"), "--rule", "stream"))
 	})
-	for _, model := range []string{"tiny", "tickets"} {
+	for _, model := range []string{"tiny", "tickets", "iris"} {
 		t.Run("on "+model, func(t *testing.T) {
 			assert.Empty(t, withStatus(check(t, addresses, "--model", model), conformance.Fail))
 		})
 	}
-}
-
-// versionedRepository holds a model with a version, which the examples lack and two rules need.
-func versionedRepository(t *testing.T) string {
-	t.Helper()
-	repository := t.TempDir()
-	require.NoError(t, os.CopyFS(filepath.Join(repository, "iris-versioned", "1"), os.DirFS("../examples/models/iris")))
-	return repository
 }
 
 // startOrtserve returns the flags that point the suite at a ready server.

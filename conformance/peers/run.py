@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -50,11 +49,8 @@ def pinned_python(name: str) -> str:
 
 
 def ortserve(scratch: Path, ports: Ports) -> Server:
-    # Two rules need a model with a version, which the examples lack.
-    shutil.copytree(ROOT / "examples/models/iris", scratch / "versioned/iris-versioned/1")
     models = [
         ROOT / "examples/models",
-        scratch / "versioned",
         f"tiny={ROOT / 'runtimes/huggingface/testdata/tiny/llama'}",
     ]
     flags = ["--http-port", ports.http, "--grpc-port", ports.grpc, "--metrics-port", ports.metrics]

@@ -6,6 +6,7 @@ Usage: "$(.ci/python reference)" examples/models/build.py
 from pathlib import Path
 
 import onnx
+import onnx.parser
 from onnx import TensorProto, helper
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import FloatTensorType, StringTensorType
@@ -94,6 +95,15 @@ def echo(element_type: int, shape: list[str]) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
 
 
+def scale(factor: int) -> onnx.ModelProto:
+    return onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["": 21]>
+        scale (float[rows, 4] X) => (float[rows, 4] product, float[rows, 4] quotient) <float factor = {{{factor}}}> {{
+            product = Mul(X, factor)
+            quotient = Div(X, factor)
+        }}""")
+
+
 def save(name: str, model: onnx.ModelProto) -> None:
     onnx.checker.check_model(model)
     (FOLDER / name).mkdir(exist_ok=True)
@@ -103,6 +113,8 @@ def save(name: str, model: onnx.ModelProto) -> None:
 def main() -> None:
     save("iris", iris())
     save("tickets", tickets())
+    for version in 1, 2:
+        save(f"scale/{version}", scale(version))
     for name, element_type in DATATYPES.items():
         save(f"echo-{name}", echo(element_type, ["rows", "columns"]))
     save("echo-scalar", echo(TensorProto.INT64, []))
