@@ -6,17 +6,12 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 var (
 	_ codecs.TextModel = (*generator)(nil)
 	_ codecs.TextModel = (*encoderModel)(nil)
 )
-
-// maxTokenizeBytes bounds a text that is tokenized for its own sake, since each
-// token's entry takes far more memory than its text.
-const maxTokenizeBytes = 2 << 20
 
 func (g *generator) TextInfo() codecs.TextInfo {
 	info := g.codec.TextInfo()
@@ -32,7 +27,7 @@ func (g *generator) Respond(ctx context.Context, req *codecs.Request, emit func(
 }
 
 func (g *generator) Tokenize(text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
-	return tokenSpans(g.tokenizer, text, addSpecialTokens)
+	return tokenSpans(g.tokenizer, text, addSpecialTokens), nil
 }
 
 func (m *encoderModel) TextInfo() codecs.TextInfo {
@@ -46,13 +41,10 @@ func (m *encoderModel) Respond(ctx context.Context, req *codecs.Request, _ func(
 }
 
 func (m *encoderModel) Tokenize(text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
-	return tokenSpans(m.tokenizer, text, addSpecialTokens)
+	return tokenSpans(m.tokenizer, text, addSpecialTokens), nil
 }
 
-func tokenSpans(t *tokenizer.Tokenizer, text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
-	if len(text) > maxTokenizeBytes {
-		return nil, v2.Errorf(v2.TooLarge, "the text has %d bytes, and one to tokenize may have %d; split it", len(text), maxTokenizeBytes)
-	}
+func tokenSpans(t *tokenizer.Tokenizer, text string, addSpecialTokens bool) []codecs.TokenSpan {
 	encoding := t.Encode(text, addSpecialTokens)
 	spans := make([]codecs.TokenSpan, len(encoding.IDs))
 	for i, id := range encoding.IDs {
@@ -62,5 +54,5 @@ func tokenSpans(t *tokenizer.Tokenizer, text string, addSpecialTokens bool) ([]c
 			spans[i].Text = t.Token(id)
 		}
 	}
-	return spans, nil
+	return spans
 }

@@ -1,0 +1,172 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const (
+	apiSeq2Seq  = tinyModels + "../seq2seq/"
+	apiEncoders = tinyModels + "../encoders/tiny/"
+)
+
+// apiReply is a whole HTTP reply.
+type apiReply struct {
+	status int
+	header http.Header
+	body   string
+}
+
+// callAPI sends a string as it is and anything else as JSON, labelled as curl -d
+// labels it. With no body it is a GET.
+func callAPI(t *testing.T, url string, body any) apiReply {
+	t.Helper()
+	text, isText := body.(string)
+	if !isText {
+		data, err := json.Marshal(body)
+		require.NoError(t, err)
+		text = string(data)
+	}
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(text))
+	if body == nil {
+		request, err = http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+	}
+	require.NoError(t, err)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	return apiReply{response.StatusCode, response.Header, string(data)}
+}
+
+func apiValue[T any](t *testing.T, reply apiReply) (value T) {
+	t.Helper()
+	require.Equal(t, http.StatusOK, reply.status, reply.body)
+	require.NoError(t, json.Unmarshal([]byte(reply.body), &value), reply.body)
+	return value
+}
+
+// refused returns the error's type, if it has one.
+func (r apiReply) refused(t *testing.T, status int, cause string) string {
+	t.Helper()
+	var failure struct {
+		Error string
+		Type  string `json:"error_type"`
+	}
+	require.NoError(t, json.Unmarshal([]byte(r.body), &failure), r.body)
+	assert.Equal(t, status, r.status, r.body)
+	assert.Contains(t, failure.Error, cause)
+	return failure.Type
+}
+
+// withModelFiles copies a model's folder, and adds or replaces some files.
+func withModelFiles(t *testing.T, model string, files map[string]string) (dir string) {
+	t.Helper()
+	dir = t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS(model)))
+	for name, content := range files {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+	}
+	return dir
+}
+
+const briefPrompt = `{"inputs": "The old mill stood", "parameters": {"max_new_tokens": 2}}`
+
+func TestARouteThatNamesNoModelTakesTheOnlyOneThatFits(t *testing.T) {
+	server := servertest.Start(t, "gpt2="+tinyModels+"gpt2", "vectors="+apiEncoders+"sentences-mean", exampleModels+"iris")
+	for _, path := range []string{"/generate", "/models/gpt2/generate", "/models/gpt2", "/models/gpt2/", "/models/gpt2/predict"} {
+		assert.Contains(t, callAPI(t, server.URL+path, briefPrompt).body, "generated_text", path)
+	}
+	assert.Len(t, apiValue[[][]float32](t, callAPI(t, server.URL+"/embed", `{"inputs": "Hi"}`)), 1)
+	assert.Equal(t, "text-generation", apiValue[map[string]any](t, callAPI(t, server.URL+"/info", nil))["model_pipeline_tag"])
+
+	callAPI(t, server.URL, briefPrompt).refused(t, 400, "several models fit this route (gpt2, vectors): put /models/NAME before its path, or start the server with --default-model")
+	callAPI(t, server.URL+"/rerank", `{}`).refused(t, 404, "needs a model for text-ranking; this server has gpt2 (text-generation), iris (tensors), vectors (sentence-embeddings)")
+	callAPI(t, server.URL+"/models/vectors/generate", briefPrompt).refused(t, 422, `model "vectors" does sentence-embeddings`)
+	callAPI(t, server.URL+"/models/iris/generate", briefPrompt).refused(t, 422, "takes tensors, not text; call /v2/models/iris/infer")
+	callAPI(t, server.URL+"/models/gpt3/generate", briefPrompt).refused(t, 404, `model "gpt3" not found`)
+	callAPI(t, server.URL+"/generate", `{"inputs": "Hi", "parameters": {"top_p": 2}}`).refused(t, 422, "top_p")
+
+	statistics, err := server.REST.ModelStatistics(t.Context(), "gpt2", "")
+	require.NoError(t, err)
+	assert.EqualValues(t, 5, statistics[0].Success.Count)
+	assert.EqualValues(t, 1, statistics[0].Fail.Count)
+}
+
+func TestTheDefaultModelAnswersWhereItFits(t *testing.T) {
+	server := servertest.Start(t, "--default-model=llama", tinyModels+"gpt2", tinyModels+"llama", apiEncoders+"sentences-mean")
+	want := callAPI(t, server.URL+"/models/llama", briefPrompt)
+	require.NotEqual(t, want.body, callAPI(t, server.URL+"/models/gpt2", briefPrompt).body)
+	assert.Equal(t, want.body, callAPI(t, server.URL, briefPrompt).body)
+	assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/embed", `{"inputs": "Hi"}`).status)
+
+	// Another model never stands in for it.
+	require.NoError(t, server.REST.UnloadModel(t.Context(), "llama", nil))
+	callAPI(t, server.URL+"/generate", briefPrompt).refused(t, 404, `--default-model: model "llama" is in the repository but is not loaded`)
+}
+
+func TestRoutesAreUnavailableWhileTheModelIs(t *testing.T) {
+	broken := withModelFiles(t, tinyModels+"gpt2", map[string]string{"model.safetensors": "not weights"})
+	server := servertest.Launch(t, servertest.Command(t, "broken="+broken, exampleModels+"iris"))
+	server.WaitFor(t, "the load to fail", func() bool {
+		reply := callAPI(t, server.URL+"/generate", briefPrompt)
+		require.Equal(t, http.StatusServiceUnavailable, reply.status, reply.body)
+		require.NotEmpty(t, reply.header.Get("Retry-After"))
+		return strings.Contains(reply.body, "model.safetensors")
+	})
+	callAPI(t, server.URL+"/health", nil).refused(t, 503, "not ready")
+}
+
+func TestOnlyHealthRoutesOfTheOtherAPIsNeedNoKey(t *testing.T) {
+	server := servertest.Start(t, "--api-key=secret", tinyModels+"gpt2")
+	for _, path := range []string{"/health", "/ping", "/"} {
+		assert.Equal(t, apiReply{status: 200, body: "Ok"}, func(r apiReply) apiReply { r.header = nil; return r }(callAPI(t, server.URL+path, nil)))
+	}
+	assert.Equal(t, http.StatusUnauthorized, callAPI(t, server.URL+"/info", nil).status)
+	for _, path := range []string{"/", "/generate", "/predict", "/embed", "/tokenize"} {
+		assert.Equal(t, http.StatusUnauthorized, callAPI(t, server.URL+path, briefPrompt).status, path)
+	}
+}
+
+func TestBodiesOfTheOtherAPIs(t *testing.T) {
+	server := servertest.Start(t, "--max-request-bytes=4MiB", "--max-json-depth=8", tinyModels+"gpt2", apiEncoders+"sentences-mean")
+	for path, invalid := range map[string]int{"/generate": 422, "/generate_stream": 422, "/tokenize": 422, "/embed": 422, "/models/sentences-mean": 400} {
+		t.Run(path, func(t *testing.T) {
+			url := server.URL + path
+			assert.Equal(t, http.StatusOK, callAPI(t, url, "\uFEFF"+briefPrompt).status)
+			callAPI(t, url, "{\n  \"inputs\": 'Hi'}").refused(t, invalid, "line 2, column 13")
+			callAPI(t, url, "").refused(t, invalid, "the request has no body")
+			callAPI(t, url, `["Hi"]`).refused(t, invalid, "the body must be a JSON object, not a list")
+			callAPI(t, url, `{"input": "Hi"}`).refused(t, invalid, "inputs")
+			callAPI(t, url, `{"inputs": 7}`).refused(t, invalid, "7")
+			callAPI(t, url, strings.Repeat("[", 9)).refused(t, invalid, "--max-json-depth")
+			callAPI(t, url, `{"inputs": [`+strings.Repeat("0,", 1<<20)+`0]}`).refused(t, 413, "more than 1048576 values")
+			callAPI(t, url, strings.Repeat(" ", 5<<20)).refused(t, 413, "--max-request-bytes")
+		})
+	}
+}
+
+func TestV2TakesTGIsDetails(t *testing.T) {
+	server := servertest.Start(t, tinyModels+"gpt2")
+	want := readLogprobs(t, "tiny-gpt2")[0]
+	reply, err := server.GRPC.Infer(t.Context(), textRequest("gpt2", v2.Parameters{"max_new_tokens": 1, "decoder_input_details": true, "top_n_tokens": 3}, want.Prompt))
+	require.NoError(t, err)
+	var details tgiDetails
+	require.NoError(t, json.Unmarshal([]byte(outputStrings(t, reply, "details")[0]), &details))
+	want.checkPrefill(t, details.Prefill)
+	require.Len(t, details.TopTokens, 1)
+	assert.InDeltaSlice(t, want.TopLogprobs[0], tgiLogprobs(details.TopTokens[0]), logprobTolerance)
+}
