@@ -152,3 +152,12 @@ func BenchmarkUnchangedLoadAmong100(b *testing.B) {
 		require.NoError(b, h.load("m7"))
 	}
 }
+
+func TestAnUnversionedModelHasStatisticsAsVersionOne(t *testing.T) {
+	h := newHarness(t, files{"m.onnx": "a"}).sources("m.onnx").started()
+	h.answer("m/1")
+	statistics, err := h.ModelStatistics(t.Context(), "m", "1")
+	require.NoError(t, err)
+	require.Len(t, statistics, 1)
+	assert.EqualValues(t, 1, statistics[0].InferenceCount)
+}

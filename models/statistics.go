@@ -110,7 +110,7 @@ func (r *Repository) ModelStatistics(_ context.Context, name, version string) ([
 	all := []v2.ModelStatistics{}
 	for _, m := range models {
 		for _, in := range slices.Backward(m.instances()) {
-			if version == "" || version == in.Version {
+			if version == "" || in == m.serves(version) {
 				all = append(all, in.stats.read(in.Name, in.Version))
 			}
 		}
