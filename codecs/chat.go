@@ -16,6 +16,9 @@ import (
 // ChatRenderer is a [Generator] that can make a prompt of a chat.
 type ChatRenderer interface {
 	RenderChat(ctx context.Context, chat Chat) (ChatPrompt, error)
+	// CheckConstraint fails if Generate could not enforce the constraint, so that
+	// a tool is refused before a reply has begun.
+	CheckConstraint(ctx context.Context, constraint Constraint) error
 }
 
 // Chat is a validated conversation. Its parts are JSON text, which keeps the
@@ -131,10 +134,13 @@ func (c *chatCall) prepare(ctx context.Context, g Generator) ([]string, Generato
 		return nil, nil, v2.Errorf(v2.Invalid, "this model has no chat template: send a text in place of messages")
 	}
 	prompt, err := renderer.RenderChat(ctx, c.Chat)
-	if len(c.callable) > 0 {
-		g = toolGenerator{g, c.toolRules, prompt.Calls}
+	if err != nil || len(c.callable) == 0 {
+		return []string{prompt.Text}, g, err
 	}
-	return []string{prompt.Text}, g, err
+	if err := renderer.CheckConstraint(ctx, c.constraint(prompt.Calls.ArgumentsKey)); err != nil {
+		return nil, nil, fmt.Errorf("tools: %w", err)
+	}
+	return []string{prompt.Text}, toolGenerator{g, c.toolRules, prompt.Calls}, nil
 }
 
 func listOf(items []json.RawMessage) json.RawMessage {

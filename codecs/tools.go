@@ -127,10 +127,10 @@ func resolveTools(merged values) (rules toolRules, shown json.RawMessage, _ erro
 // constraint admits one call: a tool's name, and then its arguments.
 func (r toolRules) constraint(argumentsKey string) Constraint {
 	var calls, schemas []string
-	for i, t := range r.callable {
-		place := fmt.Sprintf("#/$defs/tool%d", i)
+	for _, t := range r.callable {
+		place := "#/$defs/" + strings.ReplaceAll(t.name, "/", "~1")
 		// A schema's references start at its own root, which has moved.
-		schemas = append(schemas, fmt.Sprintf(`"tool%d":%s`, i, strings.ReplaceAll(t.parameters, `"$ref":"#`, `"$ref":"`+place)))
+		schemas = append(schemas, fmt.Sprintf(`%q:%s`, t.name, strings.ReplaceAll(t.parameters, `"$ref":"#`, `"$ref":"`+place)))
 		calls = append(calls, fmt.Sprintf(
 			`{"type":"object","properties":{"name":{"const":%q},%[2]q:{"$ref":%[3]q}},"required":["name",%[2]q],"additionalProperties":false}`,
 			t.name, cmp.Or(argumentsKey, "arguments"), place))

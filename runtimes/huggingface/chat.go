@@ -5,6 +5,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/chat"
+	"github.com/ortserve/ortserve/runtimes/internal/grammar"
 )
 
 func (s *source) readChatTemplates(ctx context.Context) (err error) {
@@ -24,3 +25,11 @@ func (l *loader) chatTemplates() *chat.Templates {
 func (g *generator) RenderChat(ctx context.Context, conversation codecs.Chat) (codecs.ChatPrompt, error) {
 	return g.chat.Render(ctx, conversation)
 }
+
+// CheckConstraint implements [codecs.ChatRenderer]. What it compiles is cached.
+func (g *generator) CheckConstraint(ctx context.Context, constraint codecs.Constraint) error {
+	_, err := g.constraints.Compile(ctx, grammar.Spec(constraint))
+	return engineError(err)
+}
+
+var _ codecs.ChatRenderer = (*generator)(nil)

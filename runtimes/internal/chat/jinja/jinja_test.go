@@ -54,7 +54,7 @@ func TestRendersAsTransformersDoes(t *testing.T) {
 
 func TestRunawayTemplatesFail(t *testing.T) {
 	const (
-		steps, depth, memory, text = "steps", "levels deep", "bytes of memory", "a text of more than"
+		steps, depth, memory, text = "it takes more than", "levels deep", "bytes of memory", "a text of more than"
 		repeatedly                 = "{% set ns = namespace(v='x', l=[1]) %}{% for i in range(5000) %}"
 	)
 	for _, c := range []struct{ want, source string }{

@@ -3,6 +3,9 @@
 "$(.ci/python reference)" runtimes/internal/chat/jinja/testdata/make_expected.py
 """
 
+# A template is one line.
+# ruff: noqa: E501
+
 import json
 from pathlib import Path
 from typing import Any

@@ -1,0 +1,96 @@
+package openai
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/codecs"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+func TestCallsAreReadWhereverTheTextIsCut(t *testing.T) {
+	const arguments = `{"a": {"b": "}\"</tool_call>\\"}, "c": [{}]}`
+	for _, c := range []struct {
+		text, content string
+		calls         []function
+	}{
+		{"a <b> <tool_cal \n", "a <b> <tool_cal \n", nil},
+		{"<tool_call>\n{\"name\": \"f", "<tool_call>\n{\"name\": \"f", nil},
+		{"<tool_call>\n{\"name\": \"f\", \"arguments\": {\"a\"", "", []function{{"f", `{"a"`}}},
+		{
+			"Look é \n<tool_call>\n{\"name\": \"f\", \"arguments\": " + arguments + "}\n</tool_call>\n" +
+				"<tool_call>\n{ \"name\":\"g\",\"parameters\":{}}\n</tool_call>\n",
+			"Look é", []function{{"f", arguments}, {"g", "{}"}},
+		},
+	} {
+		for size := 1; size <= len(c.text); size++ {
+			reader := callReader{enabled: true}
+			var content string
+			var calls []function
+			for start := 0; start < len(c.text); start += size {
+				text, deltas := reader.read(c.text[start:min(start+size, len(c.text))], start+size >= len(c.text))
+				content += text
+				for _, d := range deltas {
+					if d.Index == len(calls) {
+						require.Regexp(t, `^[A-Z0-9]{9}$`, d.ID)
+						calls = append(calls, function{})
+					}
+					calls[d.Index].Name += d.Function.Name
+					calls[d.Index].Arguments += d.Function.Arguments
+				}
+			}
+			require.Equal(t, c.content, content, "pieces of %d", size)
+			require.Equal(t, c.calls, calls, "pieces of %d", size)
+		}
+	}
+}
+
+// failing is a backend whose one model emits some chunks and then fails.
+type failing struct {
+	codecs.Backend
+	codecs.TextModel
+	chunks int
+	err    error
+}
+
+func (f failing) TextModels() []codecs.TextInfo { return []codecs.TextInfo{f.TextInfo()} }
+
+func (failing) TextInfo() codecs.TextInfo {
+	return codecs.TextInfo{Name: "m", Task: codecs.TaskTextGeneration}
+}
+
+func (f failing) UseTextModel(_ string, _ []string, use func(codecs.TextModel) error) error {
+	return use(f)
+}
+
+func (f failing) Respond(_ context.Context, _ *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
+	for range f.chunks {
+		if err := emit(&codecs.Result{}, codecs.Chunk{Text: "a"}); err != nil {
+			return nil, err
+		}
+	}
+	return nil, f.err
+}
+
+func TestAStreamsErrorIsAStatusUntilItsFirstEvent(t *testing.T) {
+	stream := func(backend failing) *httptest.ResponseRecorder {
+		w, body := httptest.NewRecorder(), strings.NewReader(`{"prompt": "a", "stream": true}`)
+		Routes(backend, Options{})[0].Handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/v1/completions", body))
+		return w
+	}
+	early := stream(failing{err: v2.Errorf(v2.Overloaded, "full")})
+	assert.Equal(t, http.StatusTooManyRequests, early.Code)
+	assert.NotEmpty(t, early.Header().Get("Retry-After"))
+	assert.JSONEq(t, `{"error": {"message": "full", "type": "rate_limit_error", "param": null, "code": "rate_limit_exceeded"}}`, early.Body.String())
+
+	late := stream(failing{chunks: 1, err: v2.Errorf(v2.NotReady, "closed")})
+	assert.Equal(t, http.StatusOK, late.Code)
+	events := strings.Split(late.Body.String(), "\n\n")
+	assert.Equal(t, []string{`data: {"error":{"message":"closed","type":"server_error","param":null,"code":null}}`, "data: [DONE]", ""}, events[1:])
+}
