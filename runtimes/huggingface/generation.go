@@ -112,7 +112,7 @@ func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Opti
 		l.logger.Warn("the model's generation defaults include some that are not supported and have no effect", "ignored", unsupported)
 	}
 
-	options := engine.Options{Budget: l.budget, MaxQueue: l.host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
+	options := engine.Options{Pool: l.pool(), MaxQueue: l.host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
 	if l.device.CUDA {
 		options.MaxSequences, options.PrefillTokens = defaultSequencesCUDA, prefillTokensCUDA
 	}
@@ -141,9 +141,10 @@ func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Opti
 	return g, g.warmUp(ctx)
 }
 
-// sizeEngine takes the limits that were not set from the memory that is left.
+// sizeEngine takes the limits that were not set from the memory that weights
+// leave, however busy other models are at the moment.
 func sizeEngine(options engine.Options, shape graph.DecoderShape, l *loader) (engine.Options, error) {
-	free := l.budget.Free()
+	free := options.Pool.Ceiling()
 	affordable := int(free / options.TokenBytes)
 	longest := cmp.Or(l.settings.MaxContext, max(affordable, minContext))
 	if shape.SourceContext > 0 && l.settings.MaxContext == 0 {

@@ -56,7 +56,11 @@ func (g *generator) InferStream(ctx context.Context, req *v2.InferRequest, send 
 // Generate implements [codecs.Generator].
 func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit func(codecs.Chunk) error) ([]codecs.Generation, error) {
 	options, clock := call.Options, newTokenClock(ctx)
-	if err := g.engine.CheckQueue(len(call.Texts) * options.NumReturnSequences); err != nil {
+	queued := len(call.Texts)
+	if options.NumBeams <= 1 { // One search gives all of a text's sequences.
+		queued *= options.NumReturnSequences
+	}
+	if err := g.engine.CheckQueue(queued); err != nil {
 		return nil, engineError(err)
 	}
 	requests, err := g.plan(ctx, call)
@@ -75,6 +79,8 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 		event, err := job.Next()
 		if errors.Is(err, io.EOF) {
 			return generations, nil
+		} else if _, crowded := errors.AsType[*engine.NoRoomError](err); crowded {
+			return nil, v2.Errorf(v2.Overloaded, "%w; shorten it, unload a model or raise %s", err, g.budget.Flag())
 		} else if err != nil {
 			return nil, engineError(err)
 		}

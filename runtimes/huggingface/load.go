@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
@@ -47,8 +48,11 @@ func (l *loader) graphDir(ctx context.Context) (string, error) {
 	var charged int64
 	l.onClose(func() error { l.budget.Release(charged); return nil })
 	charge := func(bytes int64) error {
-		if err := l.budget.Reserve(bytes - charged); err != nil {
-			return fmt.Errorf("the model %w", err)
+		// Asking for the whole again makes a refusal name the whole.
+		l.budget.Release(charged)
+		charged = 0
+		if err := l.pool().Claim(ctx, bytes); err != nil {
+			return fmt.Errorf("the model %w%s", err, l.smallerDType())
 		}
 		charged = bytes
 		return nil
@@ -70,6 +74,29 @@ func (l *loader) graphDir(ctx context.Context) (string, error) {
 		bytes += size
 	}
 	return converted.Dir, charge(bytes)
+}
+
+// smallerDType ends an error with the finest lower precision that memory has room for.
+func (l *loader) smallerDType() string {
+	free := l.budget.Free()
+	for _, bits := range []int{8, 4} {
+		// A fifth more is for the scales, the tables that stay as they are, and a cache.
+		bytes := l.source.graphBytes(graph.Target{Bits: bits}) * 6 / 5
+		if (l.target.Bits == 0 || bits < l.target.Bits) && bytes <= free {
+			return fmt.Sprintf("; try --dtype int%d", bits)
+		}
+	}
+	return ""
+}
+
+// pool is what the caches of all models hold of the loader's budget.
+func (l *loader) pool() *engine.Pool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.pools[l.budget] == nil {
+		l.pools[l.budget] = engine.NewPool(l.budget)
+	}
+	return l.pools[l.budget]
 }
 
 func (l *loader) sessionOptions() ort.SessionOptions {

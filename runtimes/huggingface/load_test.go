@@ -143,3 +143,32 @@ func TestMemorySetsTheContextAndIsAllGivenBack(t *testing.T) {
 	require.NoError(t, g.Close())
 	assert.EqualValues(t, budget, host.Memory.Free())
 }
+
+func TestALoadThatDoesNotFitNamesItsSizeAndADTypeThatDoes(t *testing.T) {
+	host, spec := orttest.Host(t), runtimes.Spec{Files: tiny("llama").edited(t, map[string]any{"max_position_embeddings": 8192})}
+	weights, err := spec.Files.Stat(t.Context(), weightsFile)
+	require.NoError(t, err)
+	refusal := func(budget int64) error {
+		host.Memory = runtimes.NewBudget(budget)
+		_, err := New(host, Options{}).Load(t.Context(), spec)
+		assert.Equal(t, budget, host.Memory.Free())
+		return err
+	}
+	// The file holds two bytes for each weight.
+	assert.ErrorContains(t, refusal(weights.Size), "try --dtype int8")
+	assert.ErrorContains(t, refusal(weights.Size/2), "try --dtype int4")
+	assert.Regexp(t, `\(--max-memory\)$`, refusal(weights.Size/8))
+	// The weights alone fit, but not with the rotary tables.
+	assert.ErrorContains(t, refusal(256<<10), "but only 256 KiB of 256 KiB is free")
+}
+
+func TestAModelThatLoadsLaterCannotStallAnEarlierOne(t *testing.T) {
+	host := orttest.Host(t)
+	g := loadOn(t, host, runtimes.Spec{Files: tiny("llama")})
+	require.NoError(t, g.limits.Pool.Claim(t.Context(), g.limits.Pool.Ceiling()-256*g.limits.TokenBytes))
+	_, err := g.try(t.Context(), nil, strings.Repeat("x", 400))
+	require.ErrorContains(t, err, "unload a model or raise --max-memory")
+	assert.Equal(t, v2.Overloaded, v2.KindOf(err))
+	want := tiny("llama").expected(t)[0]
+	want.check(t, g.one(t, nil, want.Prompt))
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/store"
@@ -39,6 +40,7 @@ type runtime struct {
 
 	mu            sync.Mutex
 	deviceBudgets map[ort.Device]*runtimes.Budget
+	pools         map[*runtimes.Budget]*engine.Pool
 }
 
 // New makes the runtime, which is also a [runtimes.Preparer].
@@ -48,6 +50,7 @@ func New(host runtimes.Host, options Options) runtimes.Runtime {
 		options:       options,
 		store:         store.New(host.CacheDir, host.MaxCacheBytes),
 		deviceBudgets: map[ort.Device]*runtimes.Budget{},
+		pools:         map[*runtimes.Budget]*engine.Pool{},
 	}
 }
 

@@ -5,12 +5,16 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+	"github.com/ortserve/ortserve/runtimes/internal/sample"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -114,4 +118,34 @@ func TestBeamsThatCouldNeverRunAreRefused(t *testing.T) {
 	_, err := g.try(t.Context(), v2.Parameters{"num_beams": 3}, "T")
 	require.ErrorContains(t, err, "--max-sequences")
 	assert.Equal(t, v2.Invalid, v2.KindOf(err))
+}
+
+func TestASearchTakesOnePlaceInTheQueue(t *testing.T) {
+	host := orttest.Host(t)
+	host.MaxQueue = 2
+	g := loadOn(t, host, runtimes.Spec{Files: tiny("llama"), Extra: v2.Parameters{"max_sequences": int64(4)}})
+	// Each needs every slot, so the second waits.
+	blocker := engine.Request{Prompt: []int32{1}, Sampling: sample.Options{MaxNewTokens: 900}, Beams: sample.BeamOptions{Beams: 4}}
+	job, err := g.engine.Submit(t.Context(), []engine.Request{blocker, blocker})
+	require.NoError(t, err)
+	defer job.Close()
+	for g.engine.Stats().Waiting > 1 {
+		time.Sleep(time.Millisecond)
+	}
+	_, err = g.try(t.Context(), v2.Parameters{"num_beams": 4, "num_return_sequences": 4}, "T")
+	assert.NoError(t, err)
+}
+
+func TestAStopCutsEachOfASearchsTexts(t *testing.T) {
+	g, parameters := load(t, tiny("llama")), v2.Parameters{"num_beams": 3, "num_return_sequences": 3}
+	whole, err := g.try(t.Context(), parameters, "The old mill stood")
+	require.NoError(t, err)
+	stop := string([]rune(whole[0].Text)[3:5])
+	parameters["stop"] = stop
+	cut, err := g.try(t.Context(), parameters, "The old mill stood")
+	require.NoError(t, err)
+	for i, generation := range whole {
+		assert.Equal(t, strings.SplitAfter(generation.Text, stop)[0], cut[i].Text)
+	}
+	assert.Equal(t, codecs.FinishStop, cut[0].FinishReason)
 }

@@ -96,7 +96,7 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 		encodes := rapid.Bool().Draw(t, "encodes")
 		b := newBatch(model, Options{
 			MaxSequences: rapid.IntRange(1, 8).Draw(t, "sequences"), PrefillTokens: rapid.IntRange(1, 50).Draw(t, "chunk"),
-			MaxContext: 200, MaxSource: map[bool]int{true: 100}[encodes], PrefixTokens: 250, MaxTokens: int(total), TokenBytes: 1, Budget: budget,
+			MaxContext: 200, MaxSource: map[bool]int{true: 100}[encodes], PrefixTokens: 250, MaxTokens: int(total), TokenBytes: 1, Pool: NewPool(budget),
 		})
 		step := func() bool {
 			worked := b.step()

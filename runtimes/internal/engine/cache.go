@@ -73,14 +73,14 @@ func (o *Options) rounded(size CacheSize) CacheSize {
 
 func (c *cache) resize(size CacheSize, live []int) (bool, error) {
 	held := max(c.bytes(size), c.bytes(c.size))
-	if c.options.Budget.Reserve(held-c.bytes(c.size)) != nil {
-		return false, nil //nolint:nilerr // A refusal is an answer: the caller waits.
+	if !c.options.Pool.reserve(held - c.bytes(c.size)) {
+		return false, nil
 	}
 	err := c.model.Resize(size, live)
 	if c.size, c.oversized = size, 0; err != nil {
 		c.size = CacheSize{}
 	}
-	c.options.Budget.Release(held - c.bytes(c.size))
+	c.options.Pool.release(held - c.bytes(c.size))
 	return err == nil, err
 }
 

@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Model runs a decoder over a KV cache with one slot for each sequence. Only
@@ -32,12 +35,6 @@ type Model interface {
 	Decode(cached []int, tokens []int32) ([]float32, error)
 }
 
-// Budget is memory that the cache shares with others.
-type Budget interface {
-	Reserve(bytes int64) error
-	Release(bytes int64)
-}
-
 // Options size an engine.
 type Options struct {
 	// MaxSequences is how many run at once, each beam counting as one, and
@@ -55,7 +52,7 @@ type Options struct {
 	PrefillTokens int
 	// TokenBytes is what one token of one slot costs in the cache.
 	TokenBytes int64
-	Budget     Budget
+	Pool       *Pool
 }
 
 // CanHold reports whether a request could run to its end with the engine to itself.
@@ -70,6 +67,14 @@ func (o *Options) CanHold(r *Request) bool {
 
 // ErrClosed ends the jobs of an engine that was closed.
 var ErrClosed = errors.New("the model was unloaded")
+
+// NoRoomError ends a job that needs more cache than weights now leave.
+type NoRoomError struct{ Needed, Left int64 }
+
+func (e *NoRoomError) Error() string {
+	return fmt.Sprintf("the request needs %s of cache, but the models that are loaded leave %s",
+		humanize.IBytes(uint64(e.Needed)), humanize.IBytes(uint64(e.Left)))
+}
 
 // QueueFullError refuses a job that would make too many sequences wait.
 type QueueFullError struct{ Waiting, Adding, Limit int }
@@ -110,6 +115,8 @@ type Engine struct {
 	options Options
 	wake    chan struct{}
 	stopped chan struct{}
+	// prefixesWanted is set by another that is short of memory.
+	prefixesWanted atomic.Bool
 
 	mu       sync.Mutex
 	incoming []*sequence
@@ -122,6 +129,7 @@ type Engine struct {
 // New starts an engine.
 func New(model Model, options Options) *Engine {
 	e := &Engine{options: options, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	options.Pool.engines.Store(e, nil)
 	go e.run(newBatch(model, options))
 	return e
 }
@@ -191,7 +199,11 @@ func (e *Engine) signal() {
 
 func (e *Engine) run(b *batch) {
 	defer close(e.stopped)
+	defer e.options.Pool.engines.Delete(e)
 	for e.exchange(b) {
+		if e.prefixesWanted.Swap(false) {
+			b.prefixes.clear()
+		}
 		if b.step() {
 			continue
 		}
@@ -200,7 +212,10 @@ func (e *Engine) run(b *batch) {
 		case len(b.waiting) > 0:
 			// Two engines that each kept a part would wait for each other.
 			b.cache.release()
-			e.sleep(budgetRetry)
+			if !b.refuseHopeless() {
+				e.options.Pool.askForPrefixes()
+				e.sleep(budgetRetry)
+			}
 		case b.cache.size == CacheSize{}:
 			<-e.wake
 		case !e.sleep(idleRelease):

@@ -64,8 +64,8 @@ func TestAFailedRunHarmsNoOtherCaller(t *testing.T) {
 }
 
 func TestTheQueueIsBoundedAndWaitsForMemory(t *testing.T) {
-	options, budget := roomyOptions(), &fakeBudget{}
-	options.Budget = budget
+	options := roomyOptions()
+	options.Pool = busyPool(64)
 	withEngine(t, options, func(t *testing.T, e *Engine) {
 		request := Request{Prompt: prompt(3, 0), Sampling: upTo(2)}
 		large, err := e.Submit(t.Context(), slices.Repeat([]Request{request}, 20))
@@ -75,7 +75,7 @@ func TestTheQueueIsBoundedAndWaitsForMemory(t *testing.T) {
 
 		large.Close()
 		synctest.Wait()
-		time.AfterFunc(time.Minute, func() { budget.Release(64) })
+		time.AfterFunc(time.Minute, func() { options.Pool.release(64) })
 		tokens, err := generate(t.Context(), e, request)
 		require.NoError(t, err)
 		assert.Equal(t, continuation(request), tokens)
@@ -108,12 +108,50 @@ func TestAReaderThatFallsBehindIsCutOff(t *testing.T) {
 
 func TestCloseEndsWhatIsLeft(t *testing.T) {
 	options := roomyOptions()
-	options.Budget = &fakeBudget{}
+	options.Pool = busyPool(64)
 	withEngine(t, options, func(t *testing.T, e *Engine) {
 		time.AfterFunc(time.Second, e.Close)
 		for range 2 {
 			_, err := generate(t.Context(), e, Request{Prompt: prompt(3, 0), Sampling: upTo(2)})
 			assert.ErrorIs(t, err, ErrClosed)
 		}
+	})
+}
+
+func TestARequestWhoseMemoryWentToWeightsBlocksNobody(t *testing.T) {
+	options := roomyOptions()
+	options.Pool = poolOf(1000)
+	withEngine(t, options, func(t *testing.T, e *Engine) {
+		require.NoError(t, options.Pool.Claim(t.Context(), 900))
+		for _, long := range []Request{{Prompt: prompt(200, 0), Sampling: upTo(2)}, {Prompt: prompt(3, 0), Sampling: upTo(200)}} {
+			_, err := generate(t.Context(), e, long)
+			require.ErrorContains(t, err, "of cache, but the models that are loaded leave 100 B")
+		}
+		short := Request{Prompt: prompt(3, 0), Sampling: upTo(2)}
+		tokens, err := generate(t.Context(), e, short)
+		require.NoError(t, err)
+		assert.Equal(t, continuation(short), tokens)
+	})
+}
+
+func TestAnIdleEnginesPromptsGiveWayToOtherModels(t *testing.T) {
+	options := roomyOptions()
+	options.Pool, options.PrefixTokens = poolOf(1000), 250
+	withEngine(t, options, func(t *testing.T, idle *Engine) {
+		keepPrompt := func() {
+			_, err := generate(t.Context(), idle, Request{Prompt: prompt(200, 0), Sampling: upTo(1)})
+			require.NoError(t, err)
+			time.Sleep(time.Minute)
+			require.EqualValues(t, 200, idle.Stats().PrefixBytes)
+		}
+		keepPrompt()
+		other := New(&fakeModel{}, options)
+		_, err := generate(t.Context(), other, Request{Prompt: prompt(900, 0), Sampling: upTo(1)})
+		other.Close()
+		require.NoError(t, err)
+
+		keepPrompt()
+		require.NoError(t, options.Pool.Claim(t.Context(), 900))
+		assert.Error(t, options.Pool.Claim(t.Context(), 101))
 	})
 }

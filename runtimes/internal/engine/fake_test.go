@@ -151,8 +151,23 @@ func (b *fakeBudget) Reserve(bytes int64) error {
 
 func (b *fakeBudget) Release(bytes int64) { _ = b.Reserve(-bytes) }
 
+func (b *fakeBudget) Free() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.free
+}
+
+func poolOf(bytes int64) *Pool { return NewPool(&fakeBudget{free: bytes}) }
+
+// busyPool has so many bytes, all held by another engine's cache.
+func busyPool(bytes int64) *Pool {
+	pool := poolOf(bytes)
+	pool.reserve(bytes)
+	return pool
+}
+
 func roomyOptions() Options {
-	return Options{MaxSequences: 4, MaxQueue: 8, MaxContext: 1 << 17, MaxTokens: 1 << 30, PrefillTokens: 16, TokenBytes: 1, Budget: &fakeBudget{free: 1 << 30}}
+	return Options{MaxSequences: 4, MaxQueue: 8, MaxContext: 1 << 17, MaxTokens: 1 << 30, PrefillTokens: 16, TokenBytes: 1, Pool: poolOf(1 << 30)}
 }
 
 func prompt(length int, first int32) []int32 {

@@ -126,6 +126,17 @@ func (b *batch) admit() (bool, error) {
 	return true, b.reuse(s.leader)
 }
 
+// refuseHopeless fails the first waiting sequence if models that loaded later
+// have taken its memory. It would wait for ever, and so would all behind it.
+func (b *batch) refuseHopeless() bool {
+	s := b.waiting[0]
+	needed, left := b.cache.bytes(b.options.rounded(s.addTo(CacheSize{}))), b.options.Pool.Ceiling()
+	if needed > left {
+		s.fail(&NoRoomError{Needed: needed, Left: left})
+	}
+	return needed > left
+}
+
 // reuse skips what an earlier prompt shares with this one. The last token is
 // always read, for its logits.
 func (b *batch) reuse(r *row) (err error) {
