@@ -52,11 +52,14 @@ func (t textInputs) read(s *scope, req *v2.InferRequest) (*textRequest, *encoder
 
 	name := req.Inputs[indexes[0]].Name
 	items, isList := main.([]any)
-	if t.positional && name == "args" && partner == nil && len(items) == 2 && isText(items[0]) && isText(items[1]) {
+	if t.positional && name == "args" && partner == nil && len(items) == 2 && (t.partner == "" || isText(items[0]) && isText(items[1])) {
 		main = t.readPositional(items, text)
 		items, _ = main.([]any)
 	}
 	request := &encoderRequest{lone: !isList || name == "args" && len(items) == 1}
+	if texts, ok := textsInOneArgument(name, items); ok && !t.partnerLeads {
+		main, request.lone = texts, false
+	}
 	if partner != nil {
 		request.pairs, err = t.zip(main, partner)
 	} else {

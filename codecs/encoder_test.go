@@ -190,7 +190,7 @@ func TestBadEncoderRequests(t *testing.T) {
 		"texts has no texts":                            {TaskTextRanking, inputsOf(jsonInput("inputs", `{"query": "q", "texts": []}`))},
 		"the object has no query":                       {TaskTextRanking, inputsOf(jsonInput("inputs", `{"text": "a"}`))},
 		`the object has the key "pair"`:                 {TaskTextClassification, inputsOf(jsonInput("args", `{"text": "a", "pair": "b"}`))},
-		"must be a text, a list of two or an object":    {TaskTextClassification, inputsOf(jsonInput("args", `["a", "b", "c"]`))},
+		"must be a text, a list of two or an object":    {TaskTextClassification, inputsOf(jsonInput("inputs", `["a", "b", "c"]`))},
 		"element 1: must be a JSON string, not 5":       {TaskFillMask, inputsOf(jsonInput("args", `"a"`, `5`))},
 		"has 4 texts, which exceeds the limit of 3":     {TaskTextRanking, inputsOf(jsonInput("inputs", `{"query": "q", "texts": ["a", "b", "c", "d"]}`))},
 		"must be none, simple, first, average or max":   {TaskTokenClassification, usualRequest(t, TaskTokenClassification, `{"aggregation_strategy": "mean"}`)},

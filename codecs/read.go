@@ -151,10 +151,13 @@ func (r *reader) addTextInput(input v2.Tensor) error {
 		}
 		return r.addAll(input.Parameters, "the parameters of "+place, 0)
 	}
+	r.unnested = !isList || input.Name == "args"
+	if texts, ok := textsInOneArgument(input.Name, items); ok {
+		items, r.unnested = texts, false
+	}
 	if err := r.checkTextCount(len(items), place); err != nil {
 		return err
 	}
-	r.unnested = !isList || input.Name == "args"
 	r.texts = make([]string, len(items))
 	for i, item := range items {
 		if _, ok := item.(string); !ok {
@@ -165,6 +168,16 @@ func (r *reader) addTextInput(input v2.Tensor) error {
 		}
 	}
 	return r.addAll(input.Parameters, "the parameters of "+place, 0)
+}
+
+// textsInOneArgument finds a list of texts that is the only element of args,
+// which MLServer hands to the pipeline as it does array_inputs.
+func textsInOneArgument(name string, items []any) ([]any, bool) {
+	if name != "args" || len(items) != 1 {
+		return nil, false
+	}
+	texts, isList := items[0].([]any)
+	return texts, isList && !slices.ContainsFunc(texts, func(item any) bool { return !isText(item) })
 }
 
 func (s *scope) checkTextCount(count int, place string) error {

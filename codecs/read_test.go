@@ -92,6 +92,7 @@ func TestFindingTheTexts(t *testing.T) {
 		"beside other BYTES": {textInput("prefix", "x"), textInput("prompt", "a", "é")},
 		"hg_json":            {labelled(textInput("args", `["a", "\u00e9"]`), "hg_json")},
 		"hg_jsonlist":        {labelled(textInput("args", `"a"`, `"é"`), "hg_jsonlist")},
+		"a list in args":     {labelled(textInput("args", `["a", "é"]`), "hg_jsonlist")},
 		"base64":             {labelled(textInput("args", "YQ==", "w6k="), "base64")},
 	} {
 		call, _ := accepted(t, GenerationConfig{}, &v2.InferRequest{Inputs: inputs, Parameters: v2.Parameters{"content_type": "hf"}})
