@@ -73,3 +73,15 @@ func TestATaskAloneTakesTransformersDefaultModel(t *testing.T) {
 		assert.NotNil(t, h.spec("m").Tokenizer)
 	})
 }
+
+func TestMLServersClassBringsItsWayOfScoringAnswers(t *testing.T) {
+	const model = `"task": "question-answering", "pretrained_model": "org/a"`
+	h := newHarness(t, files{
+		"mlserver/model-settings.json": huggingFaceSettings(model),
+		"chosen/model-settings.json":   huggingFaceSettings(model + `, "merge_answers": true`),
+		"own/model-settings.json":      `{"parameters": {"extra": {` + model + `}}}`,
+	}).started()
+	for name, want := range map[string]any{"mlserver": false, "chosen": true, "own": nil} {
+		assert.Equal(t, want, h.spec(name).Extra["merge_answers"], name)
+	}
+}

@@ -107,7 +107,7 @@ func (r *Repository) runtimeFor(ctx context.Context, spec runtimes.Spec) (runtim
 	if len(names) == 0 {
 		return nil, fmt.Errorf("%s is empty", spec.Files)
 	}
-	return nil, fmt.Errorf("%s holds no model that a runtime (%s) can load: it needs an .onnx file, or config.json with safetensors weights, but has %s",
+	return nil, fmt.Errorf("%s holds no model that a runtime (%s) can load: it needs an .onnx file, or config.json with its weights, but has %s",
 		spec.Files, r.runtimeNames(), someOf(names))
 }
 

@@ -105,7 +105,7 @@ func (p *encoding) load(ctx context.Context, l *loader) (runtimes.Model, error) 
 func (p *encoding) serve(ctx context.Context, l *loader, shape graph.EncoderShape, open func(*encoder.Options) (encoder.Model, error)) (runtimes.Model, error) {
 	base := &encoderModel{
 		resources: l.resources, tokenizer: l.source.tokenizer, task: p.task, device: l.device, shape: shape,
-		source: l.source.files.String(), maxQueue: l.host.MaxQueue,
+		source: l.source.files.String(), maxQueue: l.host.MaxQueue, maxTextBytes: l.settings.MaxTextBytes,
 		limit:        min(shape.Context, cmp.Or(l.settings.MaxContext, math.MaxInt)),
 		maxSequences: sequencesPerText * cmp.Or(l.settings.Limits.MaxTexts, codecs.DefaultMaxTexts),
 	}
@@ -158,7 +158,7 @@ func (p *encoding) wrap(base *encoderModel, l *loader, width int) (runtimes.Mode
 	case p.head == arch.HeadTokens:
 		return &tagger{base, p.labels}, nil
 	case p.head == arch.HeadSpans:
-		return &answerer{base}, nil
+		return &answerer{base, l.settings.mergesAnswers}, nil
 	case p.head == arch.HeadVocabulary:
 		return newMaskFiller(base)
 	default:

@@ -16,6 +16,7 @@ type settings struct {
 	strict          bool
 	providerOptions map[string]string
 	threads         int
+	mergesAnswers   bool
 	// file names a graph of the ONNX export to run.
 	file string
 	mlserverSettings
@@ -31,6 +32,7 @@ func (s *settings) readers() setting.Readers {
 		"prefix_cache_tokens": setting.Count(&s.PrefixTokens),
 		"provider_options":    setting.ProviderOptions(&s.providerOptions),
 		"threads":             setting.Threads(&s.threads),
+		"merge_answers":       setting.Bool(&s.mergesAnswers),
 		"file":                setting.Text(&s.file),
 
 		"intra_op_threads": setting.Threads(&s.threads),
@@ -44,7 +46,7 @@ func (s *settings) readers() setting.Readers {
 }
 
 func readSettings(spec runtimes.Spec, options Options) (settings, error) {
-	s := settings{Options: options}
+	s := settings{Options: options, mergesAnswers: true}
 	if strings.HasSuffix(spec.File, ".onnx") {
 		s.file = spec.File
 	}

@@ -143,7 +143,10 @@ func (m *tagger) tokens(w window, counter *characterCounter) (tokens []tasks.Tok
 	return tokens
 }
 
-type answerer struct{ *encoderModel }
+type answerer struct {
+	*encoderModel
+	mergesAnswers bool
+}
 
 // Answer implements [codecs.Answerer].
 func (m *answerer) Answer(ctx context.Context, call codecs.AnswerCall) ([]codecs.Answers, error) {
@@ -179,7 +182,7 @@ func (m *answerer) Answer(ctx context.Context, call codecs.AnswerCall) ([]codecs
 			parts[n] = contextWindow(w, counter)
 			results[i].PromptTokens += len(w.IDs)
 		}
-		results[i].Answers = tasks.Answers([]rune(counter.text), parts, call)
+		results[i].Answers = tasks.Answers([]rune(counter.text), parts, call, m.mergesAnswers)
 	}
 	return results, nil
 }

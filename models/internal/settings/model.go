@@ -95,6 +95,10 @@ func readModel(members map[string]any) (Model, error) {
 	}
 	if implementation := top.text("implementation"); implementation != "" {
 		m.Runtime, m.RuntimeSetting = runtimeOf(implementation), fmt.Sprintf("implementation %.100q", implementation)
+		// MLServer's version of transformers scores each span of an answer by itself.
+		if strings.HasPrefix(implementation, "mlserver_huggingface.") && m.Task == "question-answering" {
+			extra.unread = merged(map[string]any{"merge_answers": false}, extra.unread)
+		}
 	}
 	if m.Task == "translation" {
 		m.Task += extra.text("task_suffix")

@@ -22,9 +22,9 @@ type Window struct {
 // Span is a half-open range of characters.
 type Span struct{ Start, End int }
 
-// Answers picks the best spans of a context. Spans with the same text, in any
-// case, count as one and add their scores.
-func Answers(context []rune, windows []Window, call codecs.AnswerCall) []codecs.Answer {
+// Answers picks the best spans of a context. With merge, spans with the same
+// text, in any case, count as one and add their scores.
+func Answers(context []rune, windows []Window, call codecs.AnswerCall, merge bool) []codecs.Answer {
 	candidates := call.TopK
 	if !call.SplitWords {
 		candidates = 2*call.TopK + 10 // Several may widen to the same words.
@@ -44,7 +44,7 @@ func Answers(context []rune, windows []Window, call codecs.AnswerCall) []codecs.
 		for _, candidate := range top.sorted() {
 			span := w.characters(candidate.item[0], candidate.item[1], !call.SplitWords)
 			text := string(context[span.Start:max(span.Start, span.End)])
-			if place, seen := places[strings.ToLower(text)]; seen {
+			if place, seen := places[strings.ToLower(text)]; seen && merge {
 				answers[place].Score += candidate.score
 				continue
 			}
