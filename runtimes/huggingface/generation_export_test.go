@@ -1,8 +1,10 @@
 package huggingface
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -11,8 +13,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+	"github.com/ortserve/ortserve/runtimes/internal/sample"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -113,18 +117,49 @@ func TestAnExportIsPreparedWholeAndOutlivesItsFiles(t *testing.T) {
 	}
 }
 
+func (f folder) editGraph(name string, edit func(*onnxpb.Graph)) error {
+	var model onnxpb.Model
+	data, err := os.ReadFile(f.path(name))
+	if err = errors.Join(err, proto.Unmarshal(data, &model)); err != nil {
+		return err
+	}
+	edit(model.Graph)
+	data, err = proto.Marshal(&model)
+	return errors.Join(err, os.WriteFile(f.path(name), data, 0o644))
+}
+
+func TestAnExportMayGiveHalfPrecisionLogits(t *testing.T) {
+	files := exportOf("gpt-neox").edited(t, nil)
+	require.NoError(t, files.editGraph("model.onnx", func(g *onnxpb.Graph) {
+		last := g.Node[slices.IndexFunc(g.Node, func(n *onnxpb.Node) bool { return slices.Contains(n.Output, "logits") })]
+		last.Output[0] = "wide"
+		to := &onnxpb.Attribute{Name: new("to"), Type: onnxpb.Attribute_INT.Enum(), I: new(int64(onnxpb.DataType_FLOAT16))}
+		g.Node = append(g.Node, &onnxpb.Node{OpType: new("Cast"), Input: []string{"wide"}, Output: []string{"logits"}, Attribute: []*onnxpb.Attribute{to}})
+		g.Output[0].Type.GetTensorType().ElemType = new(int32(onnxpb.DataType_FLOAT16))
+	}))
+	files.exportSearches(t)[0].check(t, load(t, files))
+}
+
+func TestAnExportScoresAPromptAsItScoredTheSameTokensOneByOne(t *testing.T) {
+	for _, name := range []string{"gpt-neox", "bloom-merged", "gpt2-split", "gpt2-uncached"} {
+		g, long := load(t, exportOf(name)), exportOf(name).exportSearches(t)[9]
+		generated := g.one(t, long.Parameters, long.Prompt)
+		prompt := append(g.tokenizer.IDs(long.Prompt, true), tokenIDs(generated)...)
+		job, err := g.engine.Submit(t.Context(), []engine.Request{{Prompt: prompt, ScorePrompt: true, Sampling: sample.Options{MaxNewTokens: 1}}})
+		require.NoError(t, err)
+		event, err := job.Next()
+		job.Close()
+		require.NoError(t, err)
+		require.Len(t, event.PromptLogprobs, len(prompt)-1)
+		for i, token := range generated.Tokens {
+			assert.InDelta(t, token.Logprob, event.PromptLogprobs[generated.PromptTokens-1+i], 1e-4, name)
+		}
+	}
+}
+
 func TestAnExportThatCannotRunSaysWhy(t *testing.T) {
 	editGraph := func(name string, edit func(*onnxpb.Graph)) func(folder) error {
-		return func(f folder) error {
-			data, err := os.ReadFile(f.path(name))
-			require.NoError(t, err)
-			var model onnxpb.Model
-			require.NoError(t, proto.Unmarshal(data, &model))
-			edit(model.Graph)
-			data, err = proto.Marshal(&model)
-			require.NoError(t, err)
-			return os.WriteFile(f.path(name), data, 0o644)
-		}
+		return func(f folder) error { return f.editGraph(name, edit) }
 	}
 	for _, c := range []struct {
 		want, export string
