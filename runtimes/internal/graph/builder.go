@@ -45,11 +45,12 @@ type Value struct{ name string }
 // into no-ops, so that a forward pass reads without error handling.
 type Builder struct {
 	Target
-	graph  *onnxpb.Graph
-	data   *dataWriter
-	err    error
-	names  int
-	tables map[Value]weights.Tensor
+	graph *onnxpb.Graph
+	data  *dataWriter
+	err   error
+	names int
+	// tables and gains hold the weights behind each table and each norm's output.
+	tables, gains map[Value]weights.Tensor
 	// manyRows says that a run always has many rows, as an encoder's does.
 	manyRows bool
 }
@@ -67,6 +68,7 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 	b := &Builder{
 		Target: target,
 		tables: map[Value]weights.Tensor{},
+		gains:  map[Value]weights.Tensor{},
 		graph:  &onnxpb.Graph{Name: new("ortserve")},
 		data:   &dataWriter{out: buffered, canceled: ctx.Err},
 	}

@@ -45,10 +45,14 @@ func (b *Builder) Linear(x Value, layer Linear) Value {
 // Head applies the dense layer that gives a vocabulary's logits. It has the last
 // word, so it keeps 8 bits when the others have 4.
 func (b *Builder) Head(x Value, layer Linear) Value {
-	if b.quantizes(layer.Weight) {
+	if !b.quantizes(layer.Weight) {
+		return b.Linear(x, layer)
+	}
+	loud := b.loudInputs(x)
+	if len(loud) == 0 {
 		return b.blockProduct(x, layer, 8)
 	}
-	return b.Linear(x, layer)
+	return b.splitProduct(x, layer, loud)
 }
 
 // TiedLinear applies a [Builder.Table] as a dense layer.
@@ -164,5 +168,6 @@ func (b *Builder) AddNorm(residual, branch Value, norm Norm) (sum, normed Value)
 	sum, normed = b.newValue("residual"), b.newValue(op)
 	b.node(contribDomain, op, []Value{residual, branch, b.Constant(norm.Weight), b.Constant(norm.Bias)},
 		[]Value{normed, {}, {}, sum}, floatAttribute("epsilon", norm.Epsilon))
+	b.gains[normed] = norm.Weight
 	return sum, normed
 }

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -119,6 +120,46 @@ func appendBlock(packed []byte, values []float32, scale float32, bits int) []byt
 		}
 	}
 	return packed
+}
+
+// loudInputs are the few that a norm's gain makes far larger than the others, as
+// GPT-2's last does. Each would magnify the rounding of its weights, and drown
+// the other inputs of its block.
+func (b *Builder) loudInputs(x Value) []int {
+	const most, timesTheMedian = 16, 3
+	tensor := b.gains[x]
+	if tensor == nil {
+		return nil
+	}
+	gains, inputs := make([]float32, weights.Len(tensor)), make([]int, weights.Len(tensor))
+	b.Fail(tensor.Read(0, gains))
+	for i, gain := range gains {
+		gains[i], inputs[i] = max(gain, -gain), i
+	}
+	slices.SortStableFunc(inputs, func(i, j int) int { return cmp.Compare(gains[j], gains[i]) })
+	median := gains[inputs[len(inputs)/2]]
+	return slices.DeleteFunc(inputs[:most], func(i int) bool { return gains[i] <= timesTheMedian*median })
+}
+
+// splitProduct keeps the loud inputs' weights in floating point, and the others in 8 bits.
+func (b *Builder) splitProduct(x Value, layer Linear, loud []int) Value {
+	outputs, inputs := layer.Weight.Shape()[0], layer.Weight.Shape()[1]
+	row, kept := make([]float32, inputs), make([]float32, 0, outputs*len(loud))
+	for output := 0; output < outputs && b.err == nil; output++ {
+		b.Fail(layer.Weight.Read(output*inputs, row))
+		for _, input := range loud {
+			kept = append(kept, row[input])
+		}
+	}
+	exact := b.gemm(b.op("Gather", []Value{x, b.ints(loud...)}, intAttribute("axis", 1)),
+		b.Constant(weights.Computed(func(i int) float32 { return kept[i] }, outputs, len(loud))), Value{})
+	quiet := b.Constant(weights.Computed(func(i int) float32 {
+		if slices.Contains(loud, i) {
+			return 0
+		}
+		return 1
+	}, inputs))
+	return b.Add(b.blockProduct(b.Mul(x, quiet), layer, 8), exact)
 }
 
 // rowWeightLimit leaves a bit spare, because without VNNI instructions a pair of
