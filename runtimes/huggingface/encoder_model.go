@@ -43,6 +43,7 @@ type encoderModel struct {
 	shape     graph.EncoderShape
 	// limit is the most tokens in a sequence, and maxSequences the most of those in a call.
 	limit, maxSequences int
+	maxTextBytes        int64
 }
 
 func (m *encoderModel) Info() runtimes.Info {
@@ -97,6 +98,9 @@ func (m *encoderModel) each(ctx context.Context, texts int, prepare func(i int) 
 
 // encode tokenizes one text or a pair, and refuses it if it is too long and may not be cut.
 func (m *encoderModel) encode(cut codecs.Truncation, strategy tokenizer.Strategy, texts ...string) (tokenizer.Encoding, error) {
+	if err := checkTextSize(m.maxTextBytes, texts...); err != nil {
+		return tokenizer.Encoding{}, err
+	}
 	if cut.Enabled {
 		return m.tokenizer.EncodeTruncated(m.truncation(cut, strategy), true, texts...)
 	}
@@ -128,6 +132,9 @@ func (m *encoderModel) encodeSequence(cut codecs.Truncation, strategy tokenizer.
 // windows covers a long text, or pair, with overlapping sequences. before counts
 // those that the call has already.
 func (m *encoderModel) windows(limit tokenizer.Truncation, before int, texts ...string) ([]tokenizer.Encoding, error) {
+	if err := checkTextSize(m.maxTextBytes, texts...); err != nil {
+		return nil, err
+	}
 	windows, count, err := m.tokenizer.EncodeWindows(limit, true, texts...)
 	if err == nil {
 		err = m.checkSequences(before + count)

@@ -132,8 +132,8 @@ func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Opti
 
 	g := &generator{
 		resources: l.resources, codec: codec, tokenizer: l.source.tokenizer, engine: engine.New(model, options), device: l.device,
-		source: l.source.files.String(),
-		task:   p.task, prefix: prefix, limits: options, budget: l.budget, vocabulary: shape.Vocabulary, startToken: l.source.startToken(defaults),
+		source: l.source.files.String(), maxTextBytes: l.settings.MaxTextBytes,
+		task: p.task, prefix: prefix, limits: options, budget: l.budget, vocabulary: shape.Vocabulary, startToken: l.source.startToken(defaults),
 	}
 	g.chat = l.chatTemplates()
 	g.constraints = newConstraints(g.tokenizer, g.vocabulary)

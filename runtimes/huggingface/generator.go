@@ -35,7 +35,8 @@ type generator struct {
 	vocabulary int
 	startToken []int32
 
-	constraints *grammar.Compiler
+	maxTextBytes int64
+	constraints  *grammar.Compiler
 }
 
 func (g *generator) Info() runtimes.Info {

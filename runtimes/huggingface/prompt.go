@@ -62,6 +62,9 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engin
 }
 
 func (g *generator) setPrompt(request *engine.Request, text string, o *codecs.GenerateOptions) (err error) {
+	if err := checkTextSize(g.maxTextBytes, text); err != nil {
+		return err
+	}
 	if g.limits.MaxSource > 0 {
 		request.Prompt = g.startToken
 		request.Source, err = g.sourceTokens(text, o)

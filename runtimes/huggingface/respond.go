@@ -27,7 +27,7 @@ func (g *generator) Respond(ctx context.Context, req *codecs.Request, emit func(
 }
 
 func (g *generator) Tokenize(text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
-	return tokenSpans(g.tokenizer, text, addSpecialTokens), nil
+	return tokenSpans(g.tokenizer, g.maxTextBytes, text, addSpecialTokens)
 }
 
 func (m *encoderModel) TextInfo() codecs.TextInfo {
@@ -41,10 +41,13 @@ func (m *encoderModel) Respond(ctx context.Context, req *codecs.Request, _ func(
 }
 
 func (m *encoderModel) Tokenize(text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
-	return tokenSpans(m.tokenizer, text, addSpecialTokens), nil
+	return tokenSpans(m.tokenizer, m.maxTextBytes, text, addSpecialTokens)
 }
 
-func tokenSpans(t *tokenizer.Tokenizer, text string, addSpecialTokens bool) []codecs.TokenSpan {
+func tokenSpans(t *tokenizer.Tokenizer, maxBytes int64, text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
+	if err := checkTextSize(maxBytes, text); err != nil {
+		return nil, err
+	}
 	encoding := t.Encode(text, addSpecialTokens)
 	spans := make([]codecs.TokenSpan, len(encoding.IDs))
 	for i, id := range encoding.IDs {
@@ -54,5 +57,5 @@ func tokenSpans(t *tokenizer.Tokenizer, text string, addSpecialTokens bool) []co
 			spans[i].Text = t.Token(id)
 		}
 	}
-	return spans
+	return spans, nil
 }

@@ -3,6 +3,7 @@
 package huggingface
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ type Options struct {
 	// PrefixTokens is how much of earlier prompts each model keeps for reuse
 	// (--prefix-cache-tokens).
 	PrefixTokens int
+	// MaxTextBytes bounds one text, even one to be truncated (--max-text-bytes).
+	MaxTextBytes int64
 	Limits       codecs.Limits
 }
 
@@ -45,6 +48,7 @@ type runtime struct {
 
 // New makes the runtime, which is also a [runtimes.Preparer].
 func New(host runtimes.Host, options Options) runtimes.Runtime {
+	options.MaxTextBytes = cmp.Or(options.MaxTextBytes, DefaultMaxTextBytes)
 	return &runtime{
 		host:          host,
 		options:       options,

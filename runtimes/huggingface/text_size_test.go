@@ -1,0 +1,42 @@
+package huggingface
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+func TestAHugeTextIsRefusedBeforeItIsTokenized(t *testing.T) {
+	runtime, huge := New(orttest.Host(t), Options{MaxTextBytes: 5000}), strings.Repeat("x", 5001)
+	for _, c := range []struct {
+		files      folder
+		text       string
+		parameters v2.Parameters
+	}{
+		{tiny("llama"), huge, v2.Parameters{"truncate": true}},
+		{seq2seq("t5"), huge, nil},
+		{tinyEncoder("bert-sequence"), huge, nil},
+		{tinyEncoder("bert-tokens"), huge, v2.Parameters{"stride": int64(2), "aggregation_strategy": "simple"}},
+		{tinyEncoder("bert-masks"), "[MASK]", v2.Parameters{"targets": huge}},
+		{tinyEncoder("bart-entailment"), huge, v2.Parameters{"candidate_labels": "a,b"}},
+		{tinyEncoder("sentences-unpooled-prompt"), "a", v2.Parameters{"prompt": huge}},
+	} {
+		model, err := runtime.Load(t.Context(), runtimes.Spec{Files: c.files})
+		require.NoError(t, err)
+		_, err = model.Infer(t.Context(), &v2.InferRequest{
+			Parameters: c.parameters, Inputs: []v2.Tensor{v2.NewBytesTensor("inputs", []int64{1}, []string{c.text})},
+		})
+		assert.ErrorContains(t, err, "5001 bytes exceeds the limit of 5000 (--max-text-bytes)", c.files)
+		assert.Equal(t, v2.Invalid, v2.KindOf(err))
+		_, err = model.(codecs.TextModel).Tokenize(huge, true)
+		assert.ErrorContains(t, err, "--max-text-bytes")
+		require.NoError(t, model.Close())
+	}
+}
