@@ -26,11 +26,11 @@ func TestSeldonCore2AgentOverGRPC(t *testing.T) {
 		"MLSERVER_MODELS_DIR="+dir, "MLSERVER_LOAD_MODELS_AT_STARTUP=false", "MLSERVER_GRPC_MAX_MESSAGE_LENGTH=1048576000")
 	server := servertest.Launch(t, command)
 	ctx, agent := t.Context(), pb.NewGRPCInferenceServiceClient(server.Connection)
-	want := tinyContinuations(t, "llama")[0]
+	want := tinyContinuations(t, "qwen2")[0]
 
 	download := func(name string) {
 		folder := filepath.Join(dir, name, "1")
-		require.NoError(t, os.CopyFS(folder, os.DirFS(tinyModels+"llama")))
+		require.NoError(t, os.CopyFS(folder, os.DirFS(tinyModels+"qwen2")))
 		require.NoError(t, os.WriteFile(filepath.Join(folder, "model-settings.json"), fmt.Appendf(nil,
 			`{"name":%q,"parallel_workers":0,"implementation":"mlserver_huggingface.HuggingFaceRuntime",
 			"parameters":{"version":"1","extra":{"task":"text-generation"}}}`, name), 0o644))
