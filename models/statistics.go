@@ -69,6 +69,7 @@ func (s *statistics) snapshot() (v2.ModelStatistics, runtimes.Counts) {
 		work.Waiting += counts.Waiting
 		work.Running += counts.Running
 		work.Cache.Bytes += counts.Cache.Bytes
+		work.Cache.PrefixBytes += counts.Cache.PrefixBytes
 		// The newest copy comes last, and takes the new calls.
 		work.Cache.Usage, work.Cache.MaxTokens = counts.Cache.Usage, counts.Cache.MaxTokens
 	}
@@ -88,6 +89,8 @@ func addTotals(totals *runtimes.Counts, counts runtimes.Counts) {
 	totals.Steps += counts.Steps
 	totals.StepRows += counts.StepRows
 	totals.Preemptions += counts.Preemptions
+	totals.SoughtTokens += counts.SoughtTokens
+	totals.ReusedTokens += counts.ReusedTokens
 	addTiming(&totals.Queue, counts.Queue)
 	addTiming(&totals.Compute, counts.Compute)
 }

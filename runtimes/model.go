@@ -67,6 +67,8 @@ type Counts struct {
 	// A model that generates has run so many decoding Steps, with StepRows in
 	// them all, and has put a sequence back in its queue Preemptions times.
 	Steps, StepRows, Preemptions uint64
+	// It has looked for SoughtTokens among earlier prompts, and found ReusedTokens.
+	SoughtTokens, ReusedTokens uint64
 
 	// Waiting counts what Host.MaxQueue bounds, and Running the sequences that
 	// are being generated.
@@ -76,8 +78,8 @@ type Counts struct {
 
 // CacheUse describes a KV cache. It is zero for a model that has none.
 type CacheUse struct {
-	// Bytes are allocated now.
-	Bytes int64
+	// Bytes are allocated now, and PrefixBytes more hold earlier prompts.
+	Bytes, PrefixBytes int64
 	// Usage is what running sequences need, out of all that the cache could
 	// grow to now: from 0 to 1.
 	Usage float64

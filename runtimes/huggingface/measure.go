@@ -10,7 +10,7 @@ import (
 
 func (g *generator) Counts() runtimes.Counts {
 	stats := g.engine.Stats()
-	cache := runtimes.CacheUse{Bytes: stats.CacheBytes, MaxTokens: g.limits.MaxTokens}
+	cache := runtimes.CacheUse{Bytes: stats.CacheBytes, PrefixBytes: stats.PrefixBytes, MaxTokens: g.limits.MaxTokens}
 	if stats.CacheBytesNeeded > 0 {
 		// The cache grows on demand, so what it has now says nothing of what is left.
 		cache.Usage = min(float64(stats.CacheBytesNeeded)/(float64(stats.CacheBytes)+float64(g.budget.Free())), 1)
@@ -21,6 +21,7 @@ func (g *generator) Counts() runtimes.Counts {
 		Queue:      v2.Timing{Count: stats.Admitted, Total: stats.QueueTime},
 		Compute:    v2.Timing{Count: stats.Finished, Total: stats.ComputeTime},
 		Steps:      stats.Decodes, StepRows: stats.DecodedRows, Preemptions: stats.Preemptions,
+		SoughtTokens: stats.SoughtTokens, ReusedTokens: stats.ReusedTokens,
 		Waiting: stats.Waiting, Running: stats.Running, Cache: cache,
 	}
 }

@@ -16,11 +16,13 @@ import (
 const blockTokens = 16
 
 var (
-	waiting     = nameDesc("vllm:num_requests_waiting", "Sequences in the queue.")
-	running     = nameDesc("vllm:num_requests_running", "Sequences being generated.")
-	cacheUsage  = nameDesc("vllm:kv_cache_usage_perc", "What running sequences need of the KV cache that memory allows, from 0 to 1.")
-	preemptions = nameDesc("vllm:num_preemptions_total", "Sequences put back in the queue for lack of memory.")
-	cacheConfig = nameDesc("vllm:cache_config_info", "Always 1. The labels' product is the most tokens that the KV cache can hold.",
+	waiting       = nameDesc("vllm:num_requests_waiting", "Sequences in the queue.")
+	running       = nameDesc("vllm:num_requests_running", "Sequences being generated.")
+	cacheUsage    = nameDesc("vllm:kv_cache_usage_perc", "What running sequences need of the KV cache that memory allows, from 0 to 1.")
+	preemptions   = nameDesc("vllm:num_preemptions_total", "Sequences put back in the queue for lack of memory.")
+	prefixQueries = nameDesc("vllm:prefix_cache_queries", "Tokens that were looked for among earlier prompts.")
+	prefixHits    = nameDesc("vllm:prefix_cache_hits", "Tokens that were found among earlier prompts.")
+	cacheConfig   = nameDesc("vllm:cache_config_info", "Always 1. The labels' product is the most tokens that the KV cache can hold.",
 		"block_size", "num_gpu_blocks")
 
 	tokenBuckets     = []float64{1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10000, 20000, 50000, 100000}
@@ -38,6 +40,8 @@ func collectEngines(out chan<- prometheus.Metric, name string, versions []runtim
 		all.Waiting += version.Waiting
 		all.Running += version.Running
 		all.Preemptions += version.Preemptions
+		all.SoughtTokens += version.SoughtTokens
+		all.ReusedTokens += version.ReusedTokens
 		all.Cache.Usage = max(all.Cache.Usage, version.Cache.Usage)
 	}
 	out <- gauge(waiting, float64(all.Waiting), name)
@@ -45,6 +49,8 @@ func collectEngines(out chan<- prometheus.Metric, name string, versions []runtim
 	out <- gauge(cacheUsage, all.Cache.Usage, name)
 	out <- gauge(cacheConfig, 1, name, strconv.Itoa(blockTokens), strconv.Itoa(versions[0].Cache.MaxTokens/blockTokens))
 	out <- prometheus.MustNewConstMetric(preemptions, prometheus.CounterValue, float64(all.Preemptions), name)
+	out <- prometheus.MustNewConstMetric(prefixQueries, prometheus.CounterValue, float64(all.SoughtTokens), name)
+	out <- prometheus.MustNewConstMetric(prefixHits, prometheus.CounterValue, float64(all.ReusedTokens), name)
 }
 
 // generationMetrics count one model's tokens.

@@ -18,10 +18,11 @@ var latencyBuckets = []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25
 var (
 	modelInfo = prometheus.NewDesc("ortserve_model_info", "Always 1, for each model that is serving.",
 		[]string{nameLabel, versionLabel, "runtime", "task", "device"}, nil)
-	queueDepth = versionDesc("ortserve_queue_depth", "Calls or sequences that wait for the model, as --max-queue counts them.")
-	queueTime  = versionDesc("ortserve_queue_duration_seconds", "Time spent waiting for the model.")
-	batchSize  = versionDesc("ortserve_batch_size", "Rows in each run of the model, or in each decoding step.")
-	cacheBytes = versionDesc("ortserve_kv_cache_bytes", "Memory that the KV cache has allocated.")
+	queueDepth  = versionDesc("ortserve_queue_depth", "Calls or sequences that wait for the model, as --max-queue counts them.")
+	queueTime   = versionDesc("ortserve_queue_duration_seconds", "Time spent waiting for the model.")
+	batchSize   = versionDesc("ortserve_batch_size", "Rows in each run of the model, or in each decoding step.")
+	cacheBytes  = versionDesc("ortserve_kv_cache_bytes", "Memory that the KV cache has allocated.")
+	prefixBytes = versionDesc("ortserve_prefix_cache_bytes", "Memory that holds earlier prompts for reuse.")
 )
 
 func versionDesc(name, help string) *prometheus.Desc {
@@ -99,6 +100,7 @@ func (c *modelCollector) Collect(out chan<- prometheus.Metric) {
 		if model.Cache.MaxTokens > 0 {
 			runs, rows = model.Steps, model.StepRows
 			out <- gauge(cacheBytes, float64(model.Cache.Bytes), name, version)
+			out <- gauge(prefixBytes, float64(model.Cache.PrefixBytes), name, version)
 			generators[name] = append(generators[name], model.Counts)
 		}
 		out <- prometheus.MustNewConstSummary(batchSize, runs, float64(rows), nil, name, version)
