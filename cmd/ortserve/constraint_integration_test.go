@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -60,6 +61,24 @@ func TestSampledTextsFitPydanticSchemas(t *testing.T) {
 	}
 	t.Logf("%d of %d finished", finished, samples*len(cases))
 	assert.GreaterOrEqual(t, finished, samples*len(cases)*95/100)
+}
+
+func TestTGIGrammars(t *testing.T) {
+	server := servertest.Start(t, "distilbert/distilgpt2")
+	for grammar, want := range map[string]string{
+		`{"type": "regex", "value": " \\d{4}\\."}`: `^ \d{4}\.$`,
+		`{"type": "json", "value": {"properties": {"a": {"type": "null"}, "z": {"type": "boolean"}}, "required": ["z", "a"]}}`: `^\{\s*"z": ?(true|false),\s*"a": ?null\s*\}$`,
+	} {
+		body := `{"inputs": "It was built in", "parameters": {"max_new_tokens": 150, "grammar": ` + grammar + `}}`
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+"/generate", strings.NewReader(body))
+		require.NoError(t, err)
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		var reply map[string]any
+		require.NoError(t, json.NewDecoder(response.Body).Decode(&reply))
+		require.NoError(t, response.Body.Close())
+		assert.Regexp(t, want, reply["generated_text"], reply)
+	}
 }
 
 func TestARealEncoderDecoderPicksAmongChoices(t *testing.T) {

@@ -3,6 +3,9 @@
 "$(.ci/python mlserver)" runtimes/internal/grammar/testdata/make_schemas.py
 """
 
+# The linter runs without Pydantic, whose classes it then takes for Any.
+# mypy: allow-subclassing-any
+
 import datetime as dt
 import enum
 import json
