@@ -122,7 +122,7 @@ func TestOpenAI(t *testing.T) {
 
 	t.Run("a call is held to its tool's schema", func(t *testing.T) {
 		reply := apiValue[openAIReply](t, callAPI(t, server.URL+"/v1/chat/completions", `{
-			"messages": [{"role": "user", "content": "Hi"}], "n": 2, "max_tokens": 200, "tool_choice": "required", "parallel_tool_calls": false,
+			"messages": [{"role": "user", "content": "Hi"}], "n": 2, "seed": 1, "max_tokens": 200, "tool_choice": "required", "parallel_tool_calls": false,
 			"tools": [{"type": "function", "function": {"name": "paint", "parameters": {
 				"$defs": {"Colour": {"enum": ["red", "}"]}}, "type": "object", "required": ["with"],
 				"properties": {"with": {"$ref": "#/$defs/Colour"}}, "additionalProperties": false}}}]}`))

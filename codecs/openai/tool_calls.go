@@ -97,9 +97,12 @@ func (r *callReader) readContent(isLast bool) (content, name string) {
 	if end >= 0 {
 		head = callHead.FindStringSubmatchIndex(r.unread[end:])
 	} else {
-		for end = max(len(r.unread)-len(codecs.ToolCallStart), 0); !strings.HasPrefix(codecs.ToolCallStart, r.unread[end:]); {
-			end++
+		// The last characters may be the first of a tag.
+		begun := len(codecs.ToolCallStart) - 1
+		for !strings.HasSuffix(r.unread, codecs.ToolCallStart[:begun]) {
+			begun--
 		}
+		end = len(r.unread) - begun
 	}
 	content = strings.TrimRightFunc(r.unread[:end], unicode.IsSpace)
 	if head != nil {

@@ -145,10 +145,10 @@ func TestATemplateThatKnowsToolsGetsArgumentsAsAnObject(t *testing.T) {
 
 func TestCallFormatFollowsTheTemplate(t *testing.T) {
 	for source, want := range map[string]codecs.CallFormat{
-		"<tool_call>":    {Marker: "<tool_call>", Before: "\n", After: "\n</tool_call>"},
-		"[TOOL_CALLS]":   {Marker: "[TOOL_CALLS]", Before: "["},
-		`"parameters": `: {Unmarked: true, ArgumentsKey: "parameters"},
-		"":               {Unmarked: true},
+		"<tool_call>":      {Marker: "<tool_call>", Before: "\n", After: "\n</tool_call>"},
+		"[TOOL_CALLS]":     {Marker: "[TOOL_CALLS]", Before: "["},
+		`"parameters": {}`: {Unmarked: true, ArgumentsKey: "parameters"},
+		"":                 {Unmarked: true},
 	} {
 		prompt, err := loadFile(t, templateFile, "{{ tools }}"+source).Render(t.Context(), answeredCalls)
 		require.NoError(t, err)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"unicode"
 
@@ -62,9 +63,7 @@ func (c *conversation) read(chat codecs.Chat, specialTokens map[string]string) e
 		c.variables[name] = token
 	}
 	values := map[string]json.RawMessage{"messages": chat.Messages, "tools": chat.Tools, "documents": chat.Documents}
-	for name, text := range chat.Variables {
-		values[name] = text
-	}
+	maps.Copy(values, chat.Variables)
 	for name, text := range values {
 		if c.variables[name] = nil; text == nil {
 			continue

@@ -60,7 +60,13 @@ func (d *Dict) Set(key, value any) {
 }
 
 func (d *Dict) all(yield func(key, value any) bool) {
-	for i := 0; d != nil && i < len(d.keys) && yield(d.keys[i], d.values[d.keys[i]]); i++ {
+	if d == nil {
+		return
+	}
+	for _, key := range d.keys {
+		if !yield(key, d.values[key]) {
+			return
+		}
 	}
 }
 
