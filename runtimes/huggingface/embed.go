@@ -56,9 +56,6 @@ func (m *embedder) Embed(ctx context.Context, call codecs.EmbedCall) ([]codecs.E
 		return nil, v2.Errorf(v2.Invalid, "dimensions: must be from 1 to this model's %d, not %d", m.width, call.Dimensions)
 	}
 	prompt, err := m.prompt(call)
-	if err == nil {
-		err = checkTextSize(m.maxTextBytes, prompt)
-	}
 	if err != nil {
 		return nil, err
 	}

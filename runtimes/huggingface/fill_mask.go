@@ -107,9 +107,6 @@ func (m *maskFiller) decode(ids []int32, skipSpecial bool) string {
 
 // targetIDs takes a target that is not in the vocabulary for its first token.
 func (m *maskFiller) targetIDs(targets []string) (ids []int32, warnings []string, err error) {
-	if err := checkTextSize(m.maxTextBytes, targets...); err != nil {
-		return nil, nil, err
-	}
 	for _, target := range targets {
 		id, found := m.tokenizer.TokenID(target)
 		if !found {

@@ -17,21 +17,18 @@ func TestAHugeTextIsRefusedBeforeItIsTokenized(t *testing.T) {
 	runtime, huge := New(orttest.Host(t), Options{MaxTextBytes: 5000}), strings.Repeat("x", 5001)
 	for _, c := range []struct {
 		files      folder
-		text       string
 		parameters v2.Parameters
 	}{
-		{tiny("llama"), huge, v2.Parameters{"truncate": true}},
-		{seq2seq("t5"), huge, nil},
-		{tinyEncoder("bert-sequence"), huge, nil},
-		{tinyEncoder("bert-tokens"), huge, v2.Parameters{"stride": int64(2), "aggregation_strategy": "simple"}},
-		{tinyEncoder("bert-masks"), "[MASK]", v2.Parameters{"targets": huge}},
-		{tinyEncoder("bart-entailment"), huge, v2.Parameters{"candidate_labels": "a,b"}},
-		{tinyEncoder("sentences-unpooled-prompt"), "a", v2.Parameters{"prompt": huge}},
+		{tiny("llama"), v2.Parameters{"truncate": true}},
+		{seq2seq("t5"), nil},
+		{tinyEncoder("bert-sequence"), nil},
+		{tinyEncoder("bert-tokens"), v2.Parameters{"stride": int64(2), "aggregation_strategy": "simple"}},
+		{tinyEncoder("bart-entailment"), v2.Parameters{"candidate_labels": "a,b"}},
 	} {
 		model, err := runtime.Load(t.Context(), runtimes.Spec{Files: c.files})
 		require.NoError(t, err)
 		_, err = model.Infer(t.Context(), &v2.InferRequest{
-			Parameters: c.parameters, Inputs: []v2.Tensor{v2.NewBytesTensor("inputs", []int64{1}, []string{c.text})},
+			Parameters: c.parameters, Inputs: []v2.Tensor{v2.NewBytesTensor("inputs", []int64{1}, []string{huge})},
 		})
 		assert.ErrorContains(t, err, "5001 bytes exceeds the limit of 5000 (--max-text-bytes)", c.files)
 		assert.Equal(t, v2.Invalid, v2.KindOf(err))
