@@ -104,13 +104,12 @@ func TestMetricsCountCallsAndTokens(t *testing.T) {
 
 func TestMetricsCountReusedPrompts(t *testing.T) {
 	server := servertest.Start(t, "--device=cpu", "tiny="+tinyModels+"llama")
-	before := server.Metrics(t)["vllm:prefix_cache_queries"+ofTiny]
 	for range 2 {
 		_, err := server.REST.Infer(t.Context(), textRequest("tiny", v2.Parameters{"max_new_tokens": 1, "truncate": 100}, strings.Repeat("x ", 200)))
 		require.NoError(t, err)
 	}
 	waitForMetric(t, server, "vllm:prefix_cache_hits"+ofTiny, 99)
-	assert.InDelta(t, 200, server.Metrics(t)["vllm:prefix_cache_queries"+ofTiny]-before, 0)
+	waitForMetric(t, server, "vllm:prefix_cache_queries"+ofTiny, 200)
 	waitForMetric(t, server, "ortserve_prefix_cache_bytes"+ofTinyVersion, 100*256)
 }
 

@@ -142,10 +142,14 @@ func (p *encoding) serve(ctx context.Context, l *loader, shape graph.EncoderShap
 	if err != nil {
 		return nil, err
 	}
+	// The warm-up has a batcher of its own, so that no statistics count it.
+	base.batcher = encoder.NewBatcher(runner, options)
+	err = base.warmUp(ctx)
+	base.batcher.Close()
 	base.batcher = encoder.NewBatcher(runner, options)
 	l.onClose(func() error { base.batcher.Close(); return nil })
 	l.logger.Info("sized the batcher", "task", p.task, "max_tokens", base.limit, "batch_tokens", options.BatchTokens)
-	return model, base.warmUp(ctx)
+	return model, err
 }
 
 // wrap gives the model the typed calls that its head can answer.

@@ -137,8 +137,12 @@ func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Opti
 	}
 	g.chat = l.chatTemplates()
 	g.constraints = newConstraints(g.tokenizer, g.vocabulary)
+	// The warm-up has an engine of its own, so that no statistics count it.
+	err = g.warmUp(ctx)
+	g.engine.Close()
+	g.engine = engine.New(model, options)
 	l.onClose(func() error { g.engine.Close(); return nil })
-	return g, g.warmUp(ctx)
+	return g, err
 }
 
 // sizeEngine takes the limits that were not set from the memory that weights

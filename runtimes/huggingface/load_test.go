@@ -172,3 +172,11 @@ func TestAModelThatLoadsLaterCannotStallAnEarlierOne(t *testing.T) {
 	want := tiny("llama").expected(t)[0]
 	want.check(t, g.one(t, nil, want.Prompt))
 }
+
+func TestTheWarmUpIsNotCounted(t *testing.T) {
+	for _, model := range []runtimes.Model{load(t, tiny("llama")), loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bert-sequence")})} {
+		counts := model.(runtimes.Counter).Counts()
+		counts.Cache.MaxTokens = 0
+		assert.Zero(t, counts)
+	}
+}
