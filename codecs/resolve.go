@@ -1,7 +1,6 @@
 package codecs
 
 import (
-	"cmp"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -155,9 +154,6 @@ func reconcileLengths(options *GenerateOptions, requested values, report *report
 		options.MaxNewTokens, options.MaxLength = options.MinNewTokens, 0
 	case options.MaxLength > 0:
 		options.MaxLength = max(options.MaxLength, valueOf[int](effective, "min_length"))
-	case valueOf[int](effective, "min_length") > cmp.Or(most, DefaultNewTokens):
-		// Only the tokenized prompt could tell how far to raise the maximum.
-		report.warn("min_length may not be reached within the default of %d new tokens: set max_length too", cmp.Or(most, DefaultNewTokens))
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ func TestLengths(t *testing.T) {
 	_, parameters := layers{request: `{"max_new_tokens": 9, "max_length": 5}`}.resolve(t)
 	assert.Equal(t, v2.Parameters{"warnings": "max_length had no effect: max_new_tokens takes precedence"}, parameters)
 	_, parameters = layers{request: `{"min_length": 300}`}.resolve(t)
-	assert.Contains(t, parameters["warnings"], "min_length may not be reached within the default of 128 new tokens")
+	assert.Empty(t, parameters, "the model raises a default maximum once it has counted the prompt")
 	assert.Equal(t, "min_new_tokens: 9 exceeds max_new_tokens, which is 5",
 		refusal(t, GenerationConfig{}, promptWith(t, `{"min_new_tokens": 9, "max_new_tokens": 5}`)))
 }

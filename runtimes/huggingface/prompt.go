@@ -65,6 +65,10 @@ func (g *generator) setPrompt(request *engine.Request, text string, o *codecs.Ge
 	if err := checkTextSize(g.maxTextBytes, text); err != nil {
 		return err
 	}
+	// Where the prompt is not the caller's own, its length would explain nothing.
+	if (g.limits.MaxSource > 0 || o.Truncate) && o.MaxNewTokens >= g.limits.MaxContext && !o.LengthIsDefault {
+		return fmt.Errorf("max_new_tokens: %d exceeds the model's limit of %d (--max-context)", o.MaxNewTokens, g.limits.MaxContext-1)
+	}
 	if g.limits.MaxSource > 0 {
 		request.Prompt = g.startToken
 		request.Source, err = g.sourceTokens(text, o)
@@ -118,10 +122,8 @@ func (g *generator) sourceTokens(text string, o *codecs.GenerateOptions) ([]int3
 	case len(source) == 0:
 		return nil, errors.New("the text is empty")
 	case len(source) > g.limits.MaxSource:
-		return nil, fmt.Errorf("the text's %d tokens exceed the model's limit of %d (--max-context); shorten it or set truncate",
-			len(source), g.limits.MaxSource)
-	case o.MaxNewTokens >= g.limits.MaxContext && !o.LengthIsDefault:
-		return nil, fmt.Errorf("max_new_tokens: %d exceeds the model's limit of %d (--max-context)", o.MaxNewTokens, g.limits.MaxContext-1)
+		return nil, fmt.Errorf("the text's %d tokens exceed the model's limit of %d (--max-context); shorten it or %s",
+			len(source), g.limits.MaxSource, truncateAdvice(o))
 	default:
 		return source, nil
 	}
@@ -154,6 +156,13 @@ func truncationLimit(o *codecs.GenerateOptions, context int) int {
 	}
 }
 
+func truncateAdvice(o *codecs.GenerateOptions) string {
+	if o.TruncateTo > 0 {
+		return fmt.Sprintf("set truncate to true or below %d", o.TruncateTo)
+	}
+	return "set truncate"
+}
+
 // minNewTokens lets min_new_tokens replace min_length, as transformers does.
 func minNewTokens(o *codecs.GenerateOptions, prompt int) int {
 	return cmp.Or(o.MinNewTokens, max(o.MinLength-prompt, 0))
@@ -162,7 +171,7 @@ func minNewTokens(o *codecs.GenerateOptions, prompt int) int {
 // maxNewTokens refuses a length that was asked for and cannot be had. Any other
 // bends to the minimum and to the context.
 func maxNewTokens(o *codecs.GenerateOptions, prompt, context int) (int, error) {
-	const shorten = "shorten the prompt or set truncate"
+	shorten := "shorten the prompt or " + truncateAdvice(o)
 	room, least := context-prompt, minNewTokens(o, prompt)
 	if room < 1 && (o.MaxNewTokens == 0 || o.LengthIsDefault) {
 		return 0, fmt.Errorf("the prompt's %d tokens leave no room in the context of %d (--max-context); %s", prompt, context, shorten)

@@ -149,3 +149,17 @@ func TestAStopCutsEachOfASearchsTexts(t *testing.T) {
 	}
 	assert.Equal(t, codecs.FinishStop, cut[0].FinishReason)
 }
+
+func TestACallerWhoSetTruncateIsToldWhatElseToChange(t *testing.T) {
+	for _, g := range []*generator{load(t, tiny("llama")), load(t, seq2seq("t5"))} {
+		_, err := g.try(t.Context(), v2.Parameters{"truncate": 1500}, strings.Repeat("x", 2000))
+		assert.ErrorContains(t, err, "set truncate to true or below 1500")
+		_, err = g.try(t.Context(), v2.Parameters{"truncate": true, "max_new_tokens": 5000}, "The old mill stood")
+		assert.ErrorContains(t, err, "max_new_tokens: 5000 exceeds the model's limit")
+	}
+}
+
+func TestADefaultLengthRisesToMinLength(t *testing.T) {
+	generation := load(t, tiny("llama")).one(t, v2.Parameters{"max_new_tokens": nil, "min_length": 300}, "The old mill stood")
+	assert.Equal(t, 300, generation.PromptTokens+generation.GeneratedTokens)
+}
