@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,10 +43,13 @@ func TestAfterPullTheServerNeedsNoNetworkAndNoWrites(t *testing.T) {
 	printed, err := pull.CombinedOutput()
 	require.NoError(t, err, string(printed))
 
-	var log strings.Builder
-	serve := exec.Command("unshare", "--map-root-user", "--net", "--mount", "bash", "-c", airGapped, binary, model, want.Prompt)
-	serve.Env, serve.Stderr = append(emptyCaches, "HF_HUB_OFFLINE=1"), &log
-	printed, err = serve.Output()
-	require.NoError(t, err, log.String())
-	assert.Equal(t, want.Prompt+want.Text+"\n", string(printed))
+	for _, offline := range []string{"HF_HUB_OFFLINE=1", "HF_HUB_OFFLINE=0"} {
+		var log strings.Builder
+		serve := exec.Command("unshare", "--map-root-user", "--net", "--mount", "bash", "-c", airGapped, binary, model, want.Prompt)
+		serve.Env, serve.Stderr = slices.Concat(emptyCaches, []string{offline}), &log
+		printed, err = serve.Output()
+		require.NoError(t, err, log.String())
+		assert.Equal(t, want.Prompt+want.Text+"\n", string(printed))
+		assert.NotContains(t, log.String(), "retrying a Hub request")
+	}
 }
