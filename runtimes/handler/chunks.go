@@ -58,7 +58,12 @@ func (f *filter) rewrite(ctx context.Context, chunk codecs.Chunk, wantsTokens bo
 	if chunk.Text, err = f.pass(ctx, chunk.Text, chunk.Finished != nil); err != nil {
 		return chunk, err
 	}
-	if isUntouched := chunk.Text == chunk.Token.Text || chunk.Text == "" && chunk.Token.Special; !isUntouched {
+	// A token that ends inside a character has no text, but its id gives its bytes away.
+	isUntouched := chunk.Text == chunk.Token.Text
+	if chunk.Text == "" {
+		isUntouched = chunk.Token.Special
+	}
+	if !isUntouched {
 		chunk.Token = codecs.Token{}
 	} else if wantsTokens {
 		f.tokens = append(f.tokens, chunk.Token)

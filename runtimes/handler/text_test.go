@@ -156,6 +156,19 @@ func TestTheRedactExampleHoldsWhereverAStreamIsCut(t *testing.T) {
 	assert.Equal(t, codecs.Generation{Text: want, FinishReason: codecs.FinishLength}, result.Generations[0], "no tokens either")
 }
 
+func TestTheBytesOfAHiddenCharacterAreHiddenToo(t *testing.T) {
+	model, inner := around(t, folderWith(t, "handler.star", `def on_chunk(text, request): return text.replace("한", "")`))
+	inner.pieces = []string{"", "", "한", "a"}
+	var ids []int32
+	result, err := model.Respond(t.Context(), ask("Hi"), func(_ *codecs.Result, chunk codecs.Chunk) error {
+		ids = append(ids, chunk.Token.ID)
+		return nil
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []int32{0, 0, 0, 7}, ids)
+	assert.Equal(t, []codecs.Token{{ID: 7, Text: "a"}}, result.Generations[0].Tokens)
+}
+
 func TestAValueBecomesTexts(t *testing.T) {
 	for value, want := range map[string][]string{
 		`outputs`:                        {"ab", "ab"},
