@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -20,6 +21,7 @@ import (
 type scriptedModel struct {
 	codecs.Backend
 	codecs.TextModel
+	result codecs.Result
 	chunks []codecs.Chunk
 	err    error
 }
@@ -34,7 +36,7 @@ func (scriptedModel) TextInfo() codecs.TextInfo {
 
 func (m scriptedModel) Respond(_ context.Context, _ *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
 	for _, chunk := range m.chunks {
-		if err := emit(&codecs.Result{}, chunk); err != nil {
+		if err := emit(&m.result, chunk); err != nil {
 			return nil, err
 		}
 	}
@@ -78,4 +80,17 @@ data: {"error":"Request failed during generation: no kernel","error_type":"gener
 
 `, reply.Body.String())
 	assert.EqualError(t, reported, "no kernel")
+}
+
+func TestAPromptThatAHookHeldBackIsNoTokensText(t *testing.T) {
+	model := scriptedModel{
+		result: codecs.Result{Options: codecs.GenerateOptions{ReturnFullText: true}, Prompts: []string{"The mill stood"}},
+		chunks: []codecs.Chunk{{Text: "The mill "}, {}, {Text: "stood, "}, {Text: "stood"}},
+	}
+	reply, _ := model.stream()
+	var texts []string
+	for _, found := range regexp.MustCompile(`"text":"(.*?)"`).FindAllStringSubmatch(reply.Body.String(), -1) {
+		texts = append(texts, found[1])
+	}
+	assert.Equal(t, []string{"", "", ", ", "stood"}, texts)
 }

@@ -42,18 +42,18 @@ func (c *Call) Stream(w http.ResponseWriter, r *http.Request) error {
 	}
 	parameters["details"] = true
 
-	events, index := route.NewEvents(w), 0
+	events, index, echo := route.NewEvents(w), 0, ""
 	_, err = c.Model.Respond(r.Context(), c.Request, func(result *codecs.Result, chunk codecs.Chunk) error {
 		if chunk.Index > 0 {
 			return errSeveralSequences
 		}
 		if index++; index == 1 {
 			c.describe(w, result)
-			// An echoed prompt is in generated_text, but is no token's text.
 			if result.Options.ReturnFullText && len(result.Prompts) > 0 {
-				chunk.Text = strings.TrimPrefix(chunk.Text, result.Prompts[0])
+				echo = result.Prompts[0]
 			}
 		}
+		chunk.Text, echo = skipEcho(chunk.Text, echo)
 		return events.Send(eventOf(index, chunk, result.Options, withDetails))
 	})
 	if err == nil || !events.Started() {
@@ -63,6 +63,15 @@ func (c *Call) Stream(w http.ResponseWriter, r *http.Request) error {
 	_, failure := Failure(err)
 	_ = events.Send(failure) // The client may be what failed.
 	return nil
+}
+
+// skipEcho drops an echoed prompt, which is in generated_text but is no token's
+// text. A hook that holds text back spreads it over several chunks.
+func skipEcho(text, echo string) (kept, echoLeft string) {
+	if rest, isAllEcho := strings.CutPrefix(echo, text); isAllEcho {
+		return "", rest
+	}
+	return strings.TrimPrefix(text, echo), ""
 }
 
 func eventOf(index int, chunk codecs.Chunk, options codecs.GenerateOptions, withDetails bool) event {
