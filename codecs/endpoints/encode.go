@@ -104,7 +104,8 @@ func similarities(embeddings []codecs.Embedding) []float32 {
 func shape(result *codecs.Result, task string, lone bool, to audience) (any, error) {
 	if task == codecs.TaskSentenceEmbeddings {
 		vectors := vectorsOf(result)
-		if lone && to == forToolkit {
+		// A hook may have made several texts of the one.
+		if lone && len(vectors) == 1 && to == forToolkit {
 			return named("embeddings", vectors[0], to), nil
 		}
 		return named("embeddings", vectors, to), nil
