@@ -118,14 +118,14 @@ func (s *chatShape) whole(index int, g codecs.Generation, _ *codecs.Result) any 
 }
 
 func (s *chatShape) parts(chunk codecs.Chunk, _ *codecs.Result) (choices []any) {
-	reader := s.readers[chunk.Index]
-	if reader == nil {
+	reader, begun := s.readers[chunk.Index]
+	if !begun {
 		reader = &callReader{enabled: s.hasTools}
 		s.readers[chunk.Index] = reader
 		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{Role: "assistant", Content: new("")}})
 	}
 	content, calls := reader.read(chunk.Text, chunk.Finished != nil)
-	logprobs := s.logprobs(tokensOf(chunk))
+	logprobs := s.logprobs(tokensOf(chunk, !begun))
 	if content != "" || logprobs != nil && len(logprobs.Content) > 0 {
 		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{Content: &content}, Logprobs: logprobs})
 	}

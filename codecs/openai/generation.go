@@ -180,8 +180,12 @@ func finishReason(g *codecs.Generation) *string {
 	}
 }
 
-// tokensOf is empty for a chunk that a handler made or changed.
-func tokensOf(chunk codecs.Chunk) []codecs.Token {
+// tokensOf is empty for a chunk that a handler changed. A sequence that a handler
+// held back comes as one chunk.
+func tokensOf(chunk codecs.Chunk, isFirst bool) []codecs.Token {
+	if isFirst && chunk.Finished != nil {
+		return chunk.Finished.Tokens
+	}
 	if t := chunk.Token; t.ID == 0 && t.Text == "" && t.Logprob == 0 {
 		return nil
 	}

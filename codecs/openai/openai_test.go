@@ -94,3 +94,13 @@ func TestAStreamsErrorIsAStatusUntilItsFirstEvent(t *testing.T) {
 	events := strings.Split(late.Body.String(), "\n\n")
 	assert.Equal(t, []string{`data: {"error":{"message":"closed","type":"server_error","param":null,"code":null}}`, "data: [DONE]", ""}, events[1:])
 }
+
+func TestAStreamThatWasHeldBackKeepsItsLogprobs(t *testing.T) {
+	whole := codecs.Generation{Text: "ab", Tokens: []codecs.Token{{ID: 1, Text: "a"}, {ID: 2, Text: "b"}}}
+	chunk := codecs.Chunk{Text: whole.Text, Finished: &whole}
+
+	text := (&textShape{hasLogprobs: true, offsets: map[int]int{}}).parts(chunk, &codecs.Result{})
+	assert.Equal(t, []string{"a", "b"}, text[0].(textChoice).Logprobs.Tokens)
+	chat := (&chatShape{hasLogprobs: true, readers: map[int]*callReader{}}).parts(chunk, &codecs.Result{})
+	assert.Len(t, chat[1].(chatChoice).Logprobs.Content, 2)
+}

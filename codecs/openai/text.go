@@ -73,7 +73,8 @@ func (s *textShape) parts(chunk codecs.Chunk, result *codecs.Result) []any {
 	if chunk.Text == "" && chunk.Finished == nil && !s.hasLogprobs {
 		return nil
 	}
-	return []any{s.choice(chunk, tokensOf(chunk), result)}
+	_, begun := s.offsets[chunk.Index]
+	return []any{s.choice(chunk, tokensOf(chunk, !begun), result)}
 }
 
 func (s *textShape) choice(chunk codecs.Chunk, tokens []codecs.Token, result *codecs.Result) textChoice {

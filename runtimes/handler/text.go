@@ -119,7 +119,7 @@ func (m *textModel) postprocess(ctx context.Context, req *codecs.Request, reques
 	}
 	for i := range result.Generations {
 		whole := &result.Generations[i]
-		if err := emit(result, codecs.Chunk{Index: i, Text: whole.Text, Finished: whole}); err != nil {
+		if err := emit(result, codecs.Chunk{Index: i, Text: whole.Text, Prompt: whole.Prompt, Finished: whole}); err != nil {
 			return nil, err
 		}
 	}
