@@ -62,8 +62,8 @@ func (b *batch) decoding() []*row {
 
 // sweep frees the slots of sequences that have ended.
 func (b *batch) sweep() error {
-	for slot := len(b.running) - 1; slot >= 0; slot-- {
-		if r := b.running[slot]; r.gone() {
+	for slot, r := range slices.Backward(b.running) {
+		if r.gone() {
 			if r == r.leader {
 				b.stats.Finished++
 				b.stats.ComputeTime += time.Since(r.since)

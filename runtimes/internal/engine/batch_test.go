@@ -125,7 +125,7 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 				closed[jobs[victim]] = true
 			}
 		}
-		for step() { //nolint:revive // The step is the work.
+		for step() {
 		}
 
 		require.Empty(t, b.running)
