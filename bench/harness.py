@@ -16,7 +16,7 @@ import tempfile
 import threading
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -155,7 +155,7 @@ class Targets:
 
     @classmethod
     def run(
-        cls, table: str, checks: dict[str, Callable[["Targets"], None]], on_write: Callable[[], None] | None = None
+        cls, table: str, checks: Mapping[str, Callable[["Targets"], None]], on_write: Callable[[], None] | None = None
     ) -> bool:
         """Runs the checks that the command line names, and says whether a target was missed."""
         parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)

@@ -8,7 +8,7 @@ import random
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ Rate = Callable[[], float]
 ratios: dict[str, tuple[float, float]] = {}
 
 
-def race(ours: list[Rate], theirs: list[Rate]) -> list[float]:
+def race(ours: Sequence[Rate], theirs: Sequence[Rate]) -> list[float]:
     """The medians of interleaved rounds, the peer's last. Its slower set-ups drop out after the first."""
     first = [rate() for rate in theirs]
     best = theirs[first.index(max(first))]
