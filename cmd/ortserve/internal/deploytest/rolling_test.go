@@ -51,29 +51,54 @@ func streamText(ctx context.Context, client v2.Streamer, request *v2.InferReques
 	return text, tokens, err
 }
 
-func TestARollingRestartBehindHAProxyFailsNoCall(t *testing.T) {
+func startReplica(t *testing.T, ports []string, replica int) *servertest.Server {
+	return servertest.Start(t, "--http-port="+ports[2*replica], "--grpc-port="+ports[2*replica+1], "--drain-delay=2s", "--threads=1", "tiny="+textModel)
+}
+
+// startProxy takes the REST and gRPC ports of two replicas, and then its own.
+func startProxy(t *testing.T, ports []string) (overREST *rest.Client, overGRPC *rpc.Client) {
 	haproxy, err := exec.LookPath("haproxy")
 	require.NoError(t, err, "install Debian's package haproxy")
-	ports := freePorts(6)
-	start := func(replica int) *servertest.Server {
-		return servertest.Start(t, "--http-port="+ports[2*replica], "--grpc-port="+ports[2*replica+1], "--drain-delay=2s", "--threads=1", "tiny="+textModel)
-	}
-	replicas := []*servertest.Server{start(0), start(1)}
-
 	command := exec.Command(haproxy, "-db", "-f", checkout+"deploy/haproxy/haproxy.cfg")
 	command.Env = os.Environ()
 	for i, name := range []string{"FIRST_REST", "FIRST_GRPC", "SECOND_REST", "SECOND_GRPC", "REST_ADDRESS", "GRPC_ADDRESS"} {
 		command.Env = append(command.Env, name+"=127.0.0.1:"+ports[i])
 	}
 	proxy := servertest.Spawn(t, command)
-	overREST := rest.NewClient("127.0.0.1:" + ports[4])
+	overREST = rest.NewClient("127.0.0.1:" + ports[4])
 	proxy.WaitFor(t, "the proxy", func() bool {
 		ready, _ := overREST.ServerReady(t.Context())
 		return ready
 	})
 	connection, err := grpc.NewClient("127.0.0.1:"+ports[5], grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry())
 	require.NoError(t, err)
-	defer connection.Close()
+	t.Cleanup(func() { connection.Close() })
+	return overREST, rpc.NewClient(connection)
+}
+
+func TestHAProxyPassesOverAReplicaThatDiedUnannounced(t *testing.T) {
+	ports := freePorts(6)
+	doomed := startReplica(t, ports, 0)
+	startReplica(t, ports, 1)
+	overREST, overGRPC := startProxy(t, ports)
+	require.NoError(t, doomed.Process.Kill())
+	require.Error(t, doomed.Wait())
+
+	request, _ := knownGeneration(t, "tiny")
+	var calls sync.WaitGroup
+	for _, client := range slices.Repeat([]v2.Service{overREST, overGRPC}, 4) {
+		calls.Go(func() {
+			_, err := client.Infer(t.Context(), request)
+			assert.NoError(t, err)
+		})
+	}
+	calls.Wait()
+}
+
+func TestARollingRestartBehindHAProxyFailsNoCall(t *testing.T) {
+	ports := freePorts(6)
+	replicas := []*servertest.Server{startReplica(t, ports, 0), startReplica(t, ports, 1)}
+	overREST, overGRPC := startProxy(t, ports)
 
 	const tokens = 200
 	request, beginning := knownGeneration(t, "tiny")
@@ -84,7 +109,7 @@ func TestARollingRestartBehindHAProxyFailsNoCall(t *testing.T) {
 	var calls atomic.Int64
 	var stop atomic.Bool
 	var load sync.WaitGroup
-	for _, client := range slices.Repeat([]v2.Streamer{overREST, rpc.NewClient(connection)}, 4) {
+	for _, client := range slices.Repeat([]v2.Streamer{overREST, overGRPC}, 4) {
 		load.Go(func() {
 			for !stop.Load() && !t.Failed() {
 				text, counted, err := streamText(t.Context(), client, request)
@@ -114,7 +139,7 @@ func TestARollingRestartBehindHAProxyFailsNoCall(t *testing.T) {
 		waitForTraffic(replicas[i])
 		require.NoError(t, replicas[i].Stop())
 		assert.NotContains(t, replicas[i].Log(), "cut off")
-		replicas[i] = start(i)
+		replicas[i] = startReplica(t, ports, i)
 		waitForTraffic(replicas[i])
 	}
 }
