@@ -167,6 +167,31 @@ func selfSigned(t *testing.T) (certificate, key []byte, trust *tls.Config) {
 	return certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded}), trust
 }
 
+func TestATCPProbeOfATLSPortIsNoWarning(t *testing.T) {
+	certificateFile, keyFile := filepath.Join(t.TempDir(), "tls.crt"), filepath.Join(t.TempDir(), "tls.key")
+	certificate, key, _ := selfSigned(t)
+	require.NoError(t, os.WriteFile(certificateFile, certificate, 0o600))
+	require.NoError(t, os.WriteFile(keyFile, key, 0o600))
+	server := servertest.Launch(t, servertest.Command(t, "--tls-cert", certificateFile, "--tls-key", keyFile, "--log-level=debug", exampleModels+"iris"))
+	const failure = ` msg="http: TLS handshake error`
+	waitForFailures := func(count int) {
+		server.WaitFor(t, "a failed handshake", func() bool { return strings.Count(server.Log(), failure) >= count })
+	}
+	// The kubelet lingers for a second, and HAProxy resets the connection.
+	for i, linger := range []int{1, 0} {
+		probe, _ := dialREST(t, server)
+		require.NoError(t, probe.(*net.TCPConn).SetLinger(linger))
+		require.NoError(t, probe.Close())
+		waitForFailures(i + 1)
+	}
+	assert.NotContains(t, server.Log(), "level=WARN"+failure)
+
+	_, err := server.REST.ServerMetadata(t.Context())
+	require.Error(t, err)
+	waitForFailures(3)
+	assert.Contains(t, server.Log(), "level=WARN"+failure, "plain HTTP is a mistake that someone should hear of")
+}
+
 func TestTLSOnBothPortsFollowsARenewal(t *testing.T) {
 	certificateFile, keyFile := filepath.Join(t.TempDir(), "tls.crt"), filepath.Join(t.TempDir(), "tls.key")
 	certificate, key, first := selfSigned(t)

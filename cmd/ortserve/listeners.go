@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/access"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/models"
@@ -58,7 +59,7 @@ func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, 
 	logRoutes(logger, restOptions, l.grpc)
 	serveHTTP := l.http.Serve
 	if flags.access.tls != nil {
-		l.http.TLSConfig = flags.access.tls.Clone()
+		l.http.TLSConfig, l.http.ErrorLog = flags.access.tls.Clone(), access.ErrorLog(logger)
 		serveHTTP = func(listener net.Listener) error { return l.http.ServeTLS(listener, "", "") }
 	}
 
