@@ -30,7 +30,14 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
   ortserve serve ./model.onnx --host 0.0.0.0
   ortserve serve ./models --poll-interval 30s`,
 		PreRunE: readVariables,
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			defer func() {
+				// A collector that parses JSON would lose the one line that matters.
+				if err != nil && flags.logFormat == "json" {
+					flags.newLogger(command.ErrOrStderr()).Error("cannot serve", "error", err)
+					err = errLogged
+				}
+			}()
 			sources, err := flags.kserve.sources(args)
 			if err != nil {
 				return err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/go-logr/logr/funcr"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -36,6 +37,8 @@ func startTracing(version string, logger *slog.Logger) *tracing {
 		return nil
 	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { logger.Warn("tracing failed", "error", err) }))
+	// The SDK would print its complaints about variables in a format of its own.
+	otel.SetLogger(funcr.New(func(_, detail string) { logger.Warn("OpenTelemetry reports a problem", "detail", detail) }, funcr.Options{}))
 	exporter, err := newExporter(exporters)
 	if err != nil {
 		logger.Warn("tracing is off", "reason", err)
