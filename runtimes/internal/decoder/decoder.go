@@ -22,7 +22,8 @@ type Decoder struct {
 	binding *ort.Binding
 	host    *ort.Allocator
 	// indices holds a run's int32 inputs, end to end.
-	indices, logits         *ort.Buffer
+	indices, deviceIndices  *ort.Buffer
+	logits                  *ort.Buffer
 	positions, last, wanted []int32
 	// closers undo Open, last first.
 	closers []func() error
@@ -171,26 +172,46 @@ type indexInput struct {
 	shape  []int64
 }
 
+// bindIndices uploads a GPU's inputs itself. Binding host memory would queue
+// each copy on a stream of the calling thread's, which the run does not wait
+// for if the goroutine has moved to another.
 func (d *Decoder) bindIndices(binding *ort.Binding, inputs []indexInput) error {
+	// Kernels may take a tensor to be aligned.
+	const alignment = 64
+	padded := func(input indexInput) int { return (4*len(input.values) + alignment - 1) &^ (alignment - 1) }
 	total := 0
 	for _, input := range inputs {
-		total += len(input.values)
+		total += padded(input)
 	}
-	if err := grow(d.host, &d.indices, 4*total); err != nil {
+	if err := grow(d.host, &d.indices, total); err != nil {
 		return err
+	}
+	if d.cache.dense {
+		if err := grow(d.cache.allocator, &d.deviceIndices, total); err != nil {
+			return err
+		}
 	}
 	offset := 0
 	for _, input := range inputs {
-		region := ort.Region{Buffer: d.indices, Offset: 4 * offset, Element: onnxpb.DataType_INT32, Shape: input.shape}
+		region := ort.Region{Buffer: d.indices, Offset: offset, Element: onnxpb.DataType_INT32, Shape: input.shape}
 		if region.Shape == nil {
 			region.Shape = []int64{int64(len(input.values))}
 		}
-		offset += copy(ort.Elements[int32](d.indices)[offset:], input.values)
+		if binding.ReadsOnDevice(input.name) {
+			region.Buffer = d.deviceIndices
+		}
+		copy(ort.Elements[int32](d.indices)[offset/4:], input.values)
+		offset += padded(input)
 		if err := binding.Input(input.name, region); err != nil {
 			return err
 		}
 	}
-	return nil
+	if !d.cache.dense {
+		return nil
+	}
+	return d.cache.allocator.Write(ort.Block{
+		To: ort.Rows{Buffer: d.deviceIndices, Pitch: total}, From: ort.Rows{Buffer: d.indices, Pitch: total}, Width: total, Rows: 1,
+	})
 }
 
 func (d *Decoder) bindLogits(rows int) error {
@@ -215,6 +236,7 @@ func grow(allocator *ort.Allocator, buffer **ort.Buffer, bytes int) (err error) 
 func (d *Decoder) Close() error {
 	d.freeCaches()
 	d.indices.Free()
+	d.deviceIndices.Free()
 	d.logits.Free()
 	var errs []error
 	for _, closer := range slices.Backward(d.closers) {

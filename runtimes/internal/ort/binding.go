@@ -19,23 +19,35 @@ type Region struct {
 // Binding is a set of inputs and outputs that stay attached to a session from
 // run to run, in memory that the caller owns. One goroutine uses it at a time.
 type Binding struct {
-	session *Session
-	native  *binding.IoBinding
+	session      *Session
+	native       *binding.IoBinding
+	deviceInputs map[string]bool
 }
 
 // NewBinding makes an empty binding, to be closed before the session.
 func (s *Session) NewBinding() (*Binding, error) {
+	deviceInputs, err := s.deviceInputs()
+	if err != nil {
+		return nil, err
+	}
 	native, err := s.native.CreateIoBinding()
 	if err != nil {
 		return nil, err
 	}
-	return &Binding{session: s, native: native}, nil
+	return &Binding{session: s, native: native, deviceInputs: deviceInputs}, nil
 }
 
-// Input feeds the named input from a region. Host memory bound to a CUDA
-// session is copied at once, so bind it after filling it.
+// ReadsOnDevice reports whether the named input belongs in a GPU's memory. Even
+// CUDA reads some lengths on the host.
+func (b *Binding) ReadsOnDevice(name string) bool { return b.deviceInputs[name] }
+
+// Input feeds the named input from a region. It must be where the graph reads
+// it, since a run may not wait for the copy that ONNX Runtime would make.
 func (b *Binding) Input(name string, region Region) error {
-	return onDevice(b.session.options.Device, func() error { return bind(b.native.BindInput, name, region) })
+	if place := region.Buffer.allocator.device; place.CUDA != b.ReadsOnDevice(name) {
+		return fmt.Errorf("bind %s: it is on %s, where the graph does not read it", name, place)
+	}
+	return bind(b.native.BindInput, name, region)
 }
 
 // Output has the named output written to a region.

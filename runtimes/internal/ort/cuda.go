@@ -22,6 +22,7 @@ static void restore_handlers(void) {
 import "C"
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"strconv"
@@ -85,7 +86,14 @@ func tryCUDAProvider(device Device) error {
 		return err
 	}
 	defer options.Destroy() //nolint:errcheck // It fails only when destroyed twice.
-	return keepSignalHandlers(func() error { return attachCUDA(options, device, nil) })
+	attach := func() error { return attachCUDA(options, device, nil) }
+	return keepSignalHandlers(func() error {
+		if err := findCUDARuntime(); err != nil {
+			// The provider's own complaint says more.
+			return cmp.Or(attach(), err)
+		}
+		return onDevice(device, attach)
+	})
 }
 
 // handlerKeepers counts the calls of keepSignalHandlers in progress. Only the

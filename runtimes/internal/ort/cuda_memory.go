@@ -58,7 +58,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/native"
 )
 
-// findCUDARuntime must follow a Start that gave a CUDA device.
+// findCUDARuntime must follow the loading of a CUDA build.
 var findCUDARuntime = sync.OnceValue(func() error {
 	needs, err := native.ReadCUDANeeds(process.library)
 	if err != nil {

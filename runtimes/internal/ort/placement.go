@@ -3,8 +3,31 @@ package ort
 /*
 #include <stddef.h>
 
+#include "shim.h"
+
 // The binding wraps none of these; they are called by their place in OrtApi.
 enum { api_assignment = 407, api_provider_name = 408, api_nodes = 409, api_operator = 412 };
+enum { api_input_count = 30, api_input_name = 36, api_default_allocator = 78, api_device_type = 225, api_input_memory = 380 };
+
+static void *input_count(void **api, void *session, size_t *count) {
+	return ((void *(*)(void *, size_t *))api[api_input_count])(session, count);
+}
+
+static void *input_memory(void **api, void *session, void **infos, size_t count) {
+	return ((void *(*)(void *, void **, size_t))api[api_input_memory])(session, infos, count);
+}
+
+static int is_host_memory(void **api, void *info) {
+	int type;
+	((void (*)(void *, int *))api[api_device_type])(info, &type);
+	return type == 0;
+}
+
+// The name is the caller's, to free with the allocator.
+static void *input_name(void **api, void *session, size_t index, void **allocator, char **name) {
+	void *status = ((void *(*)(void **))api[api_default_allocator])(allocator);
+	return status ? status : ((void *(*)(void *, size_t, void *, char **))api[api_input_name])(session, index, *allocator, name);
+}
 
 static void *list_of(void **api, int function, void *owner, void ***items, size_t *count) {
 	return ((void *(*)(void *, void ***, size_t *))api[function])(owner, items, count);
@@ -81,6 +104,33 @@ func (s *Session) OnCPU() (Placement, error) {
 		}
 	}
 	return placement, errors.Join(errs...)
+}
+
+// deviceInputs names the inputs that the session reads from a GPU's memory.
+func (s *Session) deviceInputs() (map[string]bool, error) {
+	handles, err := sharedRunHandles()
+	if err != nil {
+		return nil, err
+	}
+	var count C.size_t
+	if err := statusError(C.input_count(handles.api, s.handle(), &count)); err != nil {
+		return nil, err
+	}
+	infos := make([]unsafe.Pointer, count)
+	if err := statusError(C.input_memory(handles.api, s.handle(), unsafe.SliceData(infos), count)); err != nil {
+		return nil, err
+	}
+	names := map[string]bool{}
+	for i, info := range infos {
+		var allocator unsafe.Pointer
+		var name *C.char
+		if err := statusError(C.input_name(handles.api, s.handle(), C.size_t(i), &allocator, &name)); err != nil {
+			return nil, err
+		}
+		names[C.GoString(name)] = info != nil && C.is_host_memory(handles.api, info) == 0
+		C.shim_free(allocator, unsafe.Pointer(name))
+	}
+	return names, nil
 }
 
 func (s *Session) refuseFallback() error {

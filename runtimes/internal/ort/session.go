@@ -69,14 +69,12 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 				return err
 			}
 		}
-		return onDevice(options.Device, func() (err error) {
-			session.native, err = create(native)
-			return err
-		})
+		session.native, err = create(native)
+		return err
 	}
 	switch {
 	case options.Device.CUDA:
-		err = keepSignalHandlers(load)
+		err = keepSignalHandlers(func() error { return onDevice(options.Device, load) })
 	case options.MaxArenaBytes > 0 && !options.DisableArena:
 		err = withOwnArena(options.MaxArenaBytes, native, load)
 	default:

@@ -218,6 +218,12 @@ int cudaLaunchKernel(void *function, dim3 grid, dim3 block, void **arguments, si
 
 SAME(__cudaLaunchKernel, cudaLaunchKernel)
 int cudaLaunchKernelExC(launch *l, void *function) { return cudaLaunchKernel(function, l->grid, l->block, NULL, l->shared, l->stream); }
+
+// TensorRT's fused attention comes through the driver, as modules.
+int cuLaunchKernel(void *function, unsigned x, unsigned y, unsigned z, unsigned width, unsigned height, unsigned depth, unsigned shared, void *stream) {
+  return cudaLaunchKernel(function, (dim3){x, y, z}, (dim3){width, height, depth}, NULL, shared, stream);
+}
+
 int cudaLaunchHostFunc(void *stream, void (*function)(void *), void *data) { function(data); return 0; }
 int cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *count) { *count = 1; return 0; }
 int cublasGetMathMode(void *handle, int *mode) { *mode = 0; return 0; }
@@ -225,6 +231,7 @@ int cublasGetMathMode(void *handle, int *mode) { *mode = 0; return 0; }
 #define CREATES(name) int name(void **handle) { *handle = malloc(1); return 0; }
 CREATES(cudaStreamCreate) CREATES(cudaStreamCreateWithFlags) CREATES(cudaEventCreate) CREATES(cudaEventCreateWithFlags)
 CREATES(cublasCreate_v2) CREATES(cublasLtCreate) CREATES(cudnnCreate) CREATES(cuDevicePrimaryCtxRetain)
+CREATES(cuModuleLoadData) CREATES(cuModuleGetFunction)
 
 #define MULTIPLIES(name) int name() { return trace("launch", 0, #name); }
 MULTIPLIES(cublasGemmEx) MULTIPLIES(cublasGemmBatchedEx) MULTIPLIES(cublasGemmStridedBatchedEx) MULTIPLIES(cublasSgemm_v2)
@@ -234,12 +241,13 @@ MULTIPLIES(cublasSgemmBatched) MULTIPLIES(cublasSgemmStridedBatched) MULTIPLIES(
 SUCCEEDS(__cudaRegisterFatBinaryEnd) SUCCEEDS(__cudaUnregisterFatBinary) SUCCEEDS(__cudaRegisterVar) SUCCEEDS(cudaFuncSetAttribute)
 SUCCEEDS(cudaStreamDestroy) SUCCEEDS(cudaStreamWaitEvent) SUCCEEDS(cudaEventDestroy) SUCCEEDS(cudaEventRecord) SUCCEEDS(cudaEventSynchronize)
 SUCCEEDS(cublasDestroy_v2) SUCCEEDS(cublasLtDestroy) SUCCEEDS(cublasSetStream_v2) SUCCEEDS(cublasSetMathMode)
-SUCCEEDS(cudnnDestroy) SUCCEEDS(cudnnSetStream)
+SUCCEEDS(cudnnDestroy) SUCCEEDS(cudnnSetStream) SUCCEEDS(cuFuncSetAttribute) SUCCEEDS(cuFuncSetCacheConfig) SUCCEEDS(cuModuleUnload)
 SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cuCtxPopCurrent_v2)
 
 // The provider links against the rest, and our graphs must reach none of it.
 #define LACKS(name) int name() { return fault(unsupported, #name); }
-LACKS(cuTensorMapEncodeTiled) LACKS(cudnnBackendCreateDescriptor)
+LACKS(cuTensorMapEncodeTiled) LACKS(cudnnBackendCreateDescriptor) LACKS(cuGetErrorName) LACKS(cuLaunchCooperativeKernel)
+LACKS(cuLinkAddData_v2) LACKS(cuLinkAddFile_v2) LACKS(cuLinkComplete) LACKS(cuLinkCreate_v2) LACKS(cuLinkDestroy)
 LACKS(cublasDcopy_v2) LACKS(cublasDgeam) LACKS(cublasDgemmBatched) LACKS(cublasDgemmStridedBatched) LACKS(cublasDgemm_v2)
 LACKS(cublasDgetrfBatched) LACKS(cublasDgetriBatched) LACKS(cublasGetStatusName) LACKS(cublasGetStatusString) LACKS(cublasLtMatmul)
 LACKS(cublasLtMatmulAlgoConfigSetAttribute) LACKS(cublasLtMatmulAlgoGetHeuristic) LACKS(cublasLtMatmulAlgoInit)
