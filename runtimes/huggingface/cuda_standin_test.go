@@ -1,0 +1,186 @@
+//go:build integration && linux
+
+package huggingface
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/decoder"
+	"github.com/ortserve/ortserve/runtimes/internal/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/standin"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+func TestRealModelsStayInFP16Range(t *testing.T) { forEachReal(t, staysInFP16Range) }
+
+func TestRealModelsAgreeWithFP32WhenRounded(t *testing.T) {
+	forEachReal(t, func(t *testing.T, s subject) {
+		assertNear(t, s.reference(), s.rounded(cudaFP16), s.tolerance(cudaFP16))
+	})
+}
+
+// assertSound finds what CUDA would refuse, what would race, what was not freed
+// and any use of the first GPU, since these tests ask for the second.
+func assertSound(t *testing.T, events standin.Events) {
+	t.Helper()
+	assert.NotEmpty(t, events.Of("launch"))
+	assert.Empty(t, events.Of("fault", "race"))
+	assert.Equal(t, events.Of("allocate").Bytes(), events.Of("free").Bytes())
+	assert.Empty(t, slices.DeleteFunc(events, func(e standin.Event) bool { return e.Device == 1 }))
+}
+
+func (s subject) runOnStandIn(gpu *standin.GPU, target graph.Target) (dir string) {
+	dir = s.build(target)
+	assertSound(s.t, gpu.Watch(func() { s.run(trial{dir: dir, float: target.Float, device: "cuda:1"}) }))
+	return dir
+}
+
+const kernelListHeader = `# What ONNX Runtime's CUDA provider took from our graphs and ran, as
+# operator@version(inputs) outputs. To write it anew:
+#   UPDATE=1 go test -tags integration -run StandInPlacesEveryOperator ./runtimes/huggingface
+`
+
+func TestStandInPlacesEveryOperator(t *testing.T) {
+	standin.Run(t, 90, func(gpu *standin.GPU) {
+		var signatures []string
+		forEachBuilt(t, func(t *testing.T, s subject) {
+			for _, target := range s.cudaTargets() {
+				for _, g := range readGraphs(t, s.runOnStandIn(gpu, target)) {
+					signatures = append(signatures, g.signatures()...)
+				}
+			}
+		})
+		slices.Sort(signatures)
+		list := kernelListHeader + strings.Join(slices.Compact(signatures), "\n") + "\n"
+		if os.Getenv("UPDATE") != "" && !t.Failed() {
+			require.NoError(t, os.WriteFile(kernelList, []byte(list), 0o644))
+		}
+		stored, err := os.ReadFile(kernelList)
+		require.NoError(t, err)
+		assert.Equal(t, string(stored), list)
+	})
+}
+
+// Kernels are chosen by head size and by GPU, from a T4 to an RTX 5090.
+func TestStandInRunsRealModels(t *testing.T) {
+	for capability, bits := range map[int]int{75: 0, 80: 0, 89: 4, 90: 8, 120: 0} {
+		t.Run(strconv.Itoa(capability), func(t *testing.T) {
+			standin.Run(t, capability, func(gpu *standin.GPU) {
+				target := cudaFP16
+				target.Bits = bits
+				forEachReal(t, func(_ *testing.T, s subject) { s.runOnStandIn(gpu, target) })
+			})
+		})
+	}
+}
+
+func TestStandInStepsMoveOnlyIDsUpAndLogitsDown(t *testing.T) {
+	standin.Run(t, 90, func(gpu *standin.GPU) {
+		forEachBuilt(t, func(t *testing.T, s subject) {
+			p, generates := s.pipeline.(generation)
+			if !generates {
+				events := gpu.Watch(func() { s.run(trial{dir: s.build(cudaFP16), device: "cuda:1"}) })
+				assert.Len(t, events.Of("download"), 3, "one for each batch")
+				return
+			}
+			model, err := decoder.Open(s.build(cudaFP16), p.Shape, cudaFP16.Float, s.start("cuda:1"))
+			require.NoError(t, err)
+			defer model.Close()
+			const rows = 3
+			size, tensors := engine.CacheSize{Slots: rows, Tokens: 64, Source: min(64, p.Shape.SourceContext)}, 2*p.Shape.Layers
+			events := gpu.Watch(func() { require.NoError(t, model.Resize(size, nil)) })
+			assert.Equal(t, events.Of("allocate").Bytes(), events.Of("fill").Bytes(), "a new cache is all zeros")
+			for slot := 0; slot < rows && size.Source > 0; slot++ {
+				require.NoError(t, model.Encode(slot, s.tokens(5+slot)))
+			}
+
+			events = gpu.Watch(func() { _, err = model.Decode([]int{9, 30, 4}, []int32{5, 6, 7}) })
+			require.NoError(t, err)
+			assert.Equal(t, standin.Events{{Kind: "download", Device: 1, Bytes: 4 * rows * p.Shape.Vocabulary}}, events.Of("download"))
+			assert.Len(t, events.Of("upload"), 1)
+			assert.LessOrEqual(t, events.Of("upload").Bytes(), 7*64, "at most seven short vectors")
+			assert.Less(t, events.Of("copy").Bytes(), 100, "the cache is updated in place")
+
+			events = gpu.Watch(func() { require.NoError(t, model.Copy(2, 1, 10, 31)) })
+			assert.Len(t, events.Of("copy"), tensors)
+			assert.EqualValues(t, 21*decoder.TokenBytes(p.Shape, cudaFP16.Float), events.Of("copy").Bytes())
+			assert.Len(t, events.Of("wait"), 1)
+		})
+	})
+}
+
+func TestStandInServesThroughTheEngine(t *testing.T) {
+	standin.Run(t, 90, func(gpu *standin.GPU) {
+		for _, files := range []folder{tiny("llama"), seq2seq("t5"), seq2seq("bart")} {
+			assertSound(t, gpu.Watch(func() {
+				model, err := New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: files, Device: "cuda:1"})
+				require.NoError(t, err)
+				defer model.Close()
+				for beams := 1; beams <= 3; beams += 2 {
+					generations, err := model.(*generator).try(t.Context(), v2.Parameters{"num_beams": beams, "min_new_tokens": 70, "max_new_tokens": 70},
+						"Rain", "The old mill stood by the river Avon.")
+					require.NoError(t, err)
+					assert.Len(t, generations[1].Tokens, 70)
+				}
+			}))
+		}
+	})
+}
+
+func TestStandInReportsWhatAnExportLeavesToTheCPU(t *testing.T) {
+	standin.Run(t, 90, func(*standin.GPU) {
+		var log strings.Builder
+		host := orttest.Host(t)
+		host.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		model, err := New(host, Options{}).Load(t.Context(), runtimes.Spec{Files: tinyEncoder("export-electra-states"), Device: "cuda"})
+		require.NoError(t, err)
+		require.NoError(t, model.Close())
+		assert.Regexp(t, `INFO msg="some operators run on the CPU.* on_cpu=".*Gather \(\d+\)`, log.String())
+
+		s := newSubject(t, tiny("llama"))
+		session, err := ort.Open(filepath.Join(s.build(cpuFP32), graph.ModelFile), ort.SessionOptions{Device: s.start("cuda").Device})
+		require.NoError(t, err)
+		defer session.Close()
+		onCPU, err := session.OnCPU()
+		require.NoError(t, err)
+		assert.True(t, onCPU.Multiplies(), onCPU)
+	})
+}
+
+func TestStandInRefusesWhatCannotRun(t *testing.T) {
+	standin.Run(t, 75, func(*standin.GPU) {
+		_, err := New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: tiny("llama"), Device: "cuda", DType: "bf16"})
+		require.ErrorContains(t, err, "bf16 needs compute capability 8.0, and the Stand-in GPU has 7.5")
+
+		s := newSubject(t, tiny("llama"))
+		shape := s.pipeline.(generation).Shape
+		_, err = decoder.Open(s.build(cpuFP32), shape, cpuFP32.Float, s.start("cuda"))
+		require.ErrorContains(t, err, fmt.Sprintf("would run on the CPU, since this ONNX Runtime has no CUDA kernel for them in this dtype: GroupQueryAttention (%d)", shape.Layers))
+
+		// The CPU has this one only in fp32, so it lands there by another route: behind casts.
+		dir := s.build(cudaFP16)
+		g := readGraphs(t, dir)[0]
+		for _, node := range g.Node {
+			if node.GetOpType() == "QuickGelu" {
+				node.OpType, node.Domain, node.Attribute = new("Hardmax"), nil, nil
+			}
+		}
+		g.save(t)
+		_, err = decoder.Open(dir, shape, cudaFP16.Float, s.start("cuda"))
+		require.ErrorContains(t, err, "Hardmax")
+	})
+}
