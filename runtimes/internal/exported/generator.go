@@ -48,6 +48,8 @@ type slot struct {
 	// held has the source's states, and the caches after the first cached tokens.
 	held   map[string]v2.Tensor
 	cached int
+	// logits follow the last of tokens. They are nil if a run failed.
+	logits []float32
 }
 
 // New runs one token, to check the graphs and to size them. encoder may be
@@ -160,11 +162,17 @@ func (g *Generator) Decode(cached []int, tokens []int32) ([]float32, error) {
 // advance puts tokens after the slot's first kept ones, and adds to g.logits
 // the rows that follow the last wanted of them.
 func (g *Generator) advance(s *slot, kept int, tokens []int32, wanted int) error {
+	// A sequence that sat a step out reads its last token again.
+	if s.logits != nil && len(tokens) == 1 && slices.Equal(s.tokens[kept:], tokens) {
+		g.logits = append(g.logits, s.logits...)
+		return nil
+	}
 	// A cache cannot be cut short, since only the graph knows its layout.
 	if s.cached != kept || !g.HasCache() {
 		s.cached = 0
 	}
-	s.tokens = slices.Concat(s.tokens[:kept], tokens)
+	s.tokens, s.logits = slices.Concat(s.tokens[:kept], tokens), nil
+	start := len(g.logits)
 	for s.cached < len(s.tokens) {
 		p, next, held := g.later, s.tokens[s.cached:], map[string]v2.Tensor{}
 		if maps.Copy(held, s.held); s.cached == 0 {
@@ -187,6 +195,7 @@ func (g *Generator) advance(s *slot, kept int, tokens []int32, wanted int) error
 			}
 		}
 	}
+	s.logits = slices.Clone(g.logits[len(g.logits)-(len(g.logits)-start)/wanted:])
 	return nil
 }
 
