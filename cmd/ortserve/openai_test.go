@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -31,7 +32,8 @@ type openAIReply struct {
 		FinishReason   string `json:"finish_reason"`
 		Logprobs       struct {
 			Content       []struct{ Logprob float64 }
-			TokenLogprobs []*float64 `json:"token_logprobs"`
+			TokenLogprobs []*float64           `json:"token_logprobs"`
+			TopLogprobs   []map[string]float64 `json:"top_logprobs"`
 		}
 	}
 	Usage struct {
@@ -110,6 +112,17 @@ func TestOpenAI(t *testing.T) {
 		for i := 1; i < len(logprobs); i++ {
 			assert.InDelta(t, *stored.Prefill[i], *logprobs[i], logprobTolerance)
 		}
+	})
+
+	t.Run("an echoed token has the likeliest beside it", func(t *testing.T) {
+		// Whatever token follows the stored prompt, its rivals are those of the first generated one.
+		body := map[string]any{"model": "gpt2", "prompt": stored.Prompt + " the", "max_tokens": 1, "echo": true, "logprobs": 1}
+		top := apiValue[openAIReply](t, callAPI(t, server.URL+"/v1/completions", body)).Choices[0].Logprobs.TopLogprobs
+		assert.Nil(t, top[0])
+		for _, rivals := range top[1:] {
+			require.NotEmpty(t, rivals)
+		}
+		assert.InDelta(t, stored.TopLogprobs[0][0], slices.Max(slices.Collect(maps.Values(top[len(stored.PromptIDs)]))), logprobTolerance)
 	})
 
 	t.Run("n counts each prompt once", func(t *testing.T) {

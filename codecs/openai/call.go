@@ -22,8 +22,7 @@ type call struct {
 	body     v2.Parameters
 	bodyText json.RawMessage
 
-	request  codecs.Request
-	warnings []string
+	request codecs.Request
 }
 
 // unsupported options would change the answer, so to report them is not enough.
@@ -87,7 +86,7 @@ func (c *call) takeTexts(name string) error {
 		case string:
 		case int64, []any:
 			return invalid("%s: token ids are not supported, since they may be another tokenizer's; send text "+
-				"(in LangChain, set check_embedding_ctx_length=False)", name)
+				"(in LangChain, set check_embedding_ctx_length=False; in lm-eval, tokenized_requests=False)", name)
 		default:
 			return invalid("%s: must be a string or a list of strings, but holds %s", name, route.Describe(text))
 		}
@@ -97,5 +96,5 @@ func (c *call) takeTexts(name string) error {
 }
 
 func (c *call) report(result *codecs.Result) {
-	route.Report(c.w, result.Ignored, slices.Concat(result.Warnings, c.warnings))
+	route.Report(c.w, result.Ignored, result.Warnings)
 }

@@ -38,9 +38,6 @@ func completeText(c *call) error {
 			return err
 		}
 		s.hasLogprobs, c.request.Parameters["decoder_input_details"] = true, echoes
-		if echoes && count != int64(0) {
-			c.warnings = append(c.warnings, "top_logprobs is null for the prompt's tokens: only their own log-probabilities are kept")
-		}
 	}
 	return g.answer(s, "cmpl-", "text_completion", "text_completion")
 }
@@ -94,14 +91,11 @@ func (s *textShape) choice(chunk codecs.Chunk, tokens []codecs.Token, result *co
 		offset = utf8.RuneCountInString(prompt)
 	}
 	l := &textLogprobs{[]string{}, []*float32{}, []map[string]float32{}, []int{}}
-	for i, token := range slices.Concat(chunk.Prompt, tokens) {
+	for _, token := range slices.Concat(chunk.Prompt, tokens) {
 		var logprob *float32
 		var top map[string]float32
 		if !math.IsNaN(float64(token.Logprob)) {
-			logprob = new(logprobOf(token))
-		}
-		if i >= len(chunk.Prompt) {
-			top = topByText(token)
+			logprob, top = new(logprobOf(token)), topByText(token)
 		}
 		l.Tokens, l.TokenLogprobs = append(l.Tokens, token.Text), append(l.TokenLogprobs, logprob)
 		l.TopLogprobs, l.TextOffset = append(l.TopLogprobs, top), append(l.TextOffset, offset)

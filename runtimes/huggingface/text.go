@@ -8,6 +8,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
 )
 
@@ -68,20 +69,13 @@ func (w *textWriter) write(event engine.Event) codecs.Chunk {
 		decoded += w.stream.Flush()
 	}
 	if w.result.GeneratedTokens++; w.result.GeneratedTokens == 1 && w.options.PromptDetails {
-		w.result.Prompt = w.describePrompt(event.PromptLogprobs)
+		w.result.Prompt = w.describePrompt(event)
 		chunk.Prompt = w.result.Prompt
 	}
 	special := w.tokenizer.IsSpecial(event.Token)
 	if w.options.Details {
 		chunk.Token = w.describe(event.Token, decoded, event.Logprob)
-		for _, rival := range event.Top {
-			text := decoded
-			if rival.Token != event.Token {
-				stream := w.tokenizer.NewStream([]int32{w.previous}, true)
-				text = stream.Next(rival.Token) + stream.Flush()
-			}
-			chunk.Token.Top = append(chunk.Token.Top, w.describe(rival.Token, text, rival.Logprob))
-		}
+		chunk.Token.Top = w.describeRivals(event.Top, chunk.Token, w.previous)
 		w.result.Tokens, w.previous = append(w.result.Tokens, chunk.Token), event.Token
 	}
 
@@ -116,7 +110,21 @@ func (w *textWriter) describe(id int32, text string, logprob float32) codecs.Tok
 	return token
 }
 
-func (w *textWriter) describePrompt(logprobs []float32) []codecs.Token {
+// describeRivals spells each as it would read after previous, in chosen's place.
+func (w *textWriter) describeRivals(rivals []sample.Scored, chosen codecs.Token, previous int32) (tokens []codecs.Token) {
+	for _, rival := range rivals {
+		text := chosen.Text
+		if rival.Token != chosen.ID {
+			stream := w.tokenizer.NewStream([]int32{previous}, true)
+			text = stream.Next(rival.Token) + stream.Flush()
+		}
+		tokens = append(tokens, w.describe(rival.Token, text, rival.Logprob))
+	}
+	return tokens
+}
+
+func (w *textWriter) describePrompt(event engine.Event) []codecs.Token {
+	logprobs := event.PromptLogprobs
 	stream := w.tokenizer.NewStream(nil, true)
 	tokens := make([]codecs.Token, len(w.input))
 	for i, id := range w.input {
@@ -128,6 +136,9 @@ func (w *textWriter) describePrompt(logprobs []float32) []codecs.Token {
 			logprob = logprobs[i-1]
 		}
 		tokens[i] = w.describe(id, text, logprob)
+		if i > 0 && i <= len(event.PromptTop) {
+			tokens[i].Top = w.describeRivals(event.PromptTop[i-1], tokens[i], w.input[i-1])
+		}
 	}
 	return tokens
 }

@@ -50,8 +50,9 @@ type Event struct {
 	// Logprob is the model's own, before penalties and temperature.
 	Logprob float32
 	Top     []sample.Scored
-	// PromptLogprobs start at the prompt's second token.
+	// PromptLogprobs and PromptTop start at the prompt's second token.
 	PromptLogprobs []float32
+	PromptTop      [][]sample.Scored
 	Finish         Finish
 }
 

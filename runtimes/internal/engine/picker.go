@@ -33,7 +33,7 @@ func (p *picker) pick(r *row) {
 		total := sample.LogSumExp(p.raw)
 		event.Logprob, event.Top = p.raw[token]-total, sample.Top(p.raw, total, r.TopTokens)
 	}
-	event.PromptLogprobs = r.promptLogprobs
+	event.PromptLogprobs, event.PromptTop = r.promptLogprobs, r.promptTop
 	if event.Finish != Unfinished {
 		r.stopped.Store(true)
 	}

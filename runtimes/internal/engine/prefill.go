@@ -71,7 +71,9 @@ func (b *batch) read(r *row, tokens int) error {
 		for r.logits = range slices.Chunk(logits, len(logits)/tokens) {
 			// A row that lost its slot reads again what it has scored already.
 			if position == len(r.promptLogprobs) && r.scoresPrompt() {
-				r.promptLogprobs = append(r.promptLogprobs, r.logits[r.Prompt[position+1]]-sample.LogSumExp(r.logits))
+				total := sample.LogSumExp(r.logits)
+				r.promptLogprobs = append(r.promptLogprobs, r.logits[r.Prompt[position+1]]-total)
+				r.promptTop = append(r.promptTop, sample.Top(r.logits, total, r.TopTokens))
 			}
 			position++
 		}

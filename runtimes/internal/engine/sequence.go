@@ -23,6 +23,7 @@ type sequence struct {
 	rows           []*row
 	encoded        bool
 	promptLogprobs []float32
+	promptTop      [][]sample.Scored
 	sampler        *sample.Sampler
 	beams          *sample.Beams
 }
