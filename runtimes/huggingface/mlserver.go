@@ -35,8 +35,13 @@ var refusedKwargs = map[string]string{
 
 var (
 	dtypeKwargs = []string{"dtype", "torch_dtype", "load_in_8bit", "load_in_4bit"}
-	// optionalConfigKeys are those that config.json often leaves to their defaults.
-	optionalConfigKeys = []string{"id2label", "label2id", "num_labels", "problem_type", "rope_scaling", "rope_theta"}
+	// loaderKwargs steer how PyTorch fetches and loads a model.
+	loaderKwargs = []string{
+		"attn_implementation", "cache_dir", "code_revision", "device_map", "export", "force_download", "from_flax", "from_tf",
+		"ignore_mismatched_sizes", "local_files_only", "low_cpu_mem_usage", "max_memory", "offload_folder", "offload_state_dict",
+		"provider", "provider_options", "proxies", "resume_download", "token", "trust_remote_code", "use_auth_token",
+		"use_flash_attention_2", "use_io_binding", "use_merged", "use_safetensors", "weights_only",
+	}
 )
 
 func (m *mlserverSettings) readFramework(value any) error {
@@ -66,16 +71,18 @@ func isAskedFor(value any) bool {
 func (s *source) applyKwargs(kwargs map[string]any) {
 	s.generationKwargs = map[string]any{}
 	for _, key := range slices.Sorted(maps.Keys(kwargs)) {
-		_, isConfigured := s.config[key]
 		switch value := kwargs[key]; {
 		case slices.Contains(dtypeKwargs, key), refusedKwargs[key] != "":
 		case slices.Contains(legacyGenerationKeys, key), key == "max_new_tokens", key == "min_new_tokens":
 			s.generationKwargs[key] = value
-		case isConfigured, slices.Contains(optionalConfigKeys, key):
+		case slices.Contains(loaderKwargs, key):
+			s.unusedKwargs = append(s.unusedKwargs, key)
+		default:
+			if _, isConfigured := s.config[key]; !isConfigured {
+				s.addedKwargs = append(s.addedKwargs, key)
+			}
 			s.config[key] = value
 			s.configText += fmt.Sprintf("\n%s=%#v", key, value)
-		default:
-			s.unusedKwargs = append(s.unusedKwargs, key)
 		}
 	}
 }
@@ -116,6 +123,9 @@ func (s *source) reportUnused(spec runtimes.Spec, logger *slog.Logger) {
 	}
 	for _, key := range slices.Sorted(slices.Values(unused)) {
 		setting.Report(logger, "model_kwargs."+key, "it has no meaning for this model on ONNX Runtime")
+	}
+	if len(s.addedKwargs) > 0 {
+		logger.Warn("model_kwargs adds keys that config.json lacks; they have effect only if the architecture has such options", "keys", s.addedKwargs)
 	}
 	if s.settings.framework == "tf" {
 		setting.Report(logger, "framework", "the model runs on ONNX Runtime, from its PyTorch weights or an ONNX export")

@@ -42,10 +42,10 @@ type source struct {
 	chat             *chat.Templates
 	shards           []shard
 
-	// generationKwargs and unusedKwargs are what is left of model_kwargs once
-	// config has had its share.
-	generationKwargs map[string]any
-	unusedKwargs     []string
+	// Of model_kwargs, generationKwargs are defaults, addedKwargs are new to
+	// config, and unusedKwargs have no effect.
+	generationKwargs          map[string]any
+	addedKwargs, unusedKwargs []string
 }
 
 type shard struct {

@@ -1,6 +1,9 @@
 package weights
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // global is one of the few Python names that a dictionary of tensors refers to.
 type global string
@@ -120,11 +123,11 @@ func (v *view) end() int {
 
 func (v *view) isRowMajor() bool {
 	stride := 1
-	for axis := len(v.shape) - 1; axis >= 0; axis-- {
-		if v.shape[axis] > 1 && v.strides[axis] != stride {
+	for axis, dim := range slices.Backward(v.shape) {
+		if dim > 1 && v.strides[axis] != stride {
 			return false
 		}
-		stride *= v.shape[axis]
+		stride *= dim
 	}
 	return true
 }

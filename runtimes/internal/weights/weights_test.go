@@ -37,7 +37,7 @@ func TestEachFloatTypeIsRead(t *testing.T) {
 }
 
 func TestAFileCutAnywhereSaysSo(t *testing.T) {
-	for size := range len(threeTypes) {
+	for size := range threeTypes {
 		_, err := readSafetensors(bytes.NewReader(threeTypes[:size]), int64(size))
 		require.ErrorContains(t, err, "cut off", size)
 	}
