@@ -7,7 +7,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
-// An encoder-decoder has a second graph, in this folder beside the decoder's.
+// SourceDir holds an encoder-decoder's second graph, beside the decoder's.
 // It takes one source as InputTokens and InputPositions, both int32 [tokens],
 // and gives the keys and values that each decoder layer attends to.
 const SourceDir = "source"
