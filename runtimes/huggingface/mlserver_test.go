@@ -37,7 +37,7 @@ func TestSettingsWithNoEffectAreReportedByName(t *testing.T) {
 	var log bytes.Buffer
 	host := orttest.Host(t)
 	host.Logger = slog.New(slog.NewTextHandler(&log, nil))
-	spec := withKwargs(tiny("llama"), `{"torch_dtype": "bfloat16", "token": "not-for-the-log", "low_cpu_mem_usage": true, "load_in_8bit": false, "rope_thta": 1}`)
+	spec := withKwargs(tiny("llama"), `{"torch_dtype": "bfloat16", "token": "not-for-the-log", "low_cpu_mem_usage": true, "load_in_8bit": false, "rope_speed": 1}`)
 	spec.Extra["framework"], spec.Extra["inter_op_threads"], spec.Extra["intra_op_threads"] = "tf", "4", "1"
 	spec.MaxBatchSize, spec.MaxBatchTime = 8, time.Second
 	loadOn(t, host, spec)
@@ -45,7 +45,7 @@ func TestSettingsWithNoEffectAreReportedByName(t *testing.T) {
 		assert.Contains(t, log.String(), "setting="+name)
 	}
 	assert.Contains(t, log.String(), "max_batch_size")
-	assert.Contains(t, log.String(), "rope_thta")
+	assert.Contains(t, log.String(), "rope_speed")
 	assert.NotContains(t, log.String(), "not-for-the-log")
 	assert.NotContains(t, log.String(), "setting=intra_op_threads")
 }
