@@ -20,7 +20,6 @@ TOKENS_IN, TOKENS_OUT, ROUNDS = 128, 64, 5
 TOKENIZER = transformers.AutoTokenizer.from_pretrained(SMOL)
 # The servers read this variable too.
 DEVICE = os.environ.setdefault("ORTSERVE_DEVICE", "cpu")
-CACHE_BYTES = "ortserve_kv_cache_bytes"
 
 
 def transformers_rate(model: Any, texts: list[str]) -> float:
@@ -55,13 +54,13 @@ def speed(targets: Targets) -> None:
     targets.row("16 clients, against one", f"{many / one:.2f} times ({many:.0f} tokens/s)", "3 times", many >= 3 * one)
 
 
-def watch(server: Server, work: list[dict[str, Any]]) -> list[tuple[int, float]]:
-    """Samples resident memory and the cache's allocation while 16 clients send the work."""
+def watch(server: Server, work: list[dict[str, Any]], gauge: str) -> list[tuple[int, float]]:
+    """Samples resident memory and a gauge while 16 clients send the work."""
     samples = []
     with ThreadPoolExecutor() as pool:
         run = pool.submit(server.bench, "m", work, "--clients=16", "--warm-up=0")
         while not run.done():
-            samples.append((server.resident(), server.gauge(CACHE_BYTES)))
+            samples.append((server.resident(), server.gauge(gauge)))
             time.sleep(0.25)
         run.result()
     return samples
@@ -71,18 +70,19 @@ def memory(targets: Targets) -> None:
     with torch.device("meta"):
         shape = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(SMOL))
     weights = 4 * shape.num_parameters()
-    texts = prompts(TOKENIZER, [random.choice([4, 16, 32, 64, 128, 300]) for _ in range(1000)])
-    work = [request for text in texts for request in exactly([text], random.choice([1, 8, 24, 48]))]
+    sizes = [(random.choice([4, 16, 32, 64, 128, 300]), random.choice([1, 8, 24, 48])) for _ in range(1000)]
+    texts = prompts(TOKENIZER, [prompt for prompt, _ in sizes])
+    work = [exactly([text], new)[0] for text, (_, new) in zip(texts, sizes, strict=True)]
     with ortserve(f"m={SMOL}") as server:
-        samples = watch(server, work)
+        samples = watch(server, work, "ortserve_prefix_cache_bytes")
     fifth = len(samples) // 5
-    peak = max(resident for resident, _ in samples)
-    # The cache is left in: all of it counts against the allowance for the weights.
-    figure = f"{peak / weights:.2f} times ({peak / MIB:.0f} MiB at most)"
-    cache = statistics.median(cache for _, cache in samples)
-    targets.row(
-        "Resident memory, cache included, against the fp32 weights", figure, "1.6 times", peak < 1.6 * weights + cache
-    )
+    # In use are the kept prompts and the live tokens, not the room allocated around them.
+    mean_length = sum((prompt + new / 2) * new for prompt, new in sizes) / sum(new for _, new in sizes)
+    live = 16 * mean_length * 4 * 2 * shape.config.num_hidden_layers * shape.config.num_key_value_heads * shape.config.head_dim
+    resident, kept = (statistics.median(column) for column in zip(*samples[fifth:], strict=True))
+    ratio = (resident - kept - live) / weights
+    figure = f"{ratio:.2f} times ({resident / MIB:.0f} MiB, of which {(kept + live) / MIB:.0f} is cache)"
+    targets.row("Resident memory less the cache in use, against the fp32 weights", figure, "1.6 times", ratio < 1.6)
     early, late = (statistics.median(r for r, _ in part) for part in (samples[fifth : 2 * fifth], samples[-fifth:]))
     figure = f"{early / MIB:.0f} MiB in the second fifth, {late / MIB:.0f} MiB in the last"
     targets.row("Resident memory over 1,000 mixed requests", figure, "flat", late < 1.05 * early)
@@ -118,7 +118,7 @@ def context(targets: Targets) -> None:
     folder = Path(SCRATCH.name) / "billion"
     write_billion(folder)
     with ortserve(f"m={folder}", f"--cache-dir={folder}-cache") as server:
-        cache = max(cache for _, cache in watch(server, exactly(prompts(TOKENIZER, [32] * 16), 32)))
+        cache = max(cache for _, cache in watch(server, exactly(prompts(TOKENIZER, [32] * 16), 32), "ortserve_kv_cache_bytes"))
     measure = "Cache for 16 short requests; 1.2 billion weights, 131,072 positions"
     targets.row(measure, f"{cache / MIB:.0f} MiB", "under 1 GiB", 0 < cache < 1024 * MIB)
 

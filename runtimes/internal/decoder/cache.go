@@ -89,6 +89,20 @@ func (c *cache) clearSlot(slot int) error {
 	return c.allocator.Write(blocks...)
 }
 
+// trimSlot gives back the pages that a longer tenant touched past these tokens.
+// Otherwise every slot would come to cost as much as the longest sequence.
+func (c *cache) trimSlot(slot, tokens int) {
+	if c.dense || slot >= c.slots {
+		return
+	}
+	for _, tensor := range c.tensors {
+		at := place{tensor, c.capacity, slot}
+		for head := range c.shape.KVHeads {
+			tensor.Discard(c.offset(at, head, tokens), c.offset(at, head, c.capacity))
+		}
+	}
+}
+
 // fill gives a new tensor the first live[slot] tokens of each slot of an old one.
 func (c *cache) fill(tensor, old *ort.Buffer, capacity int, live []int) error {
 	var blocks []ort.Block

@@ -104,11 +104,15 @@ func (d *Decoder) Copy(to, from, start, end int) error {
 			return err
 		}
 	}
+	if start == 0 {
+		d.cache.trimSlot(to, end)
+	}
 	return d.cache.copySlot(to, from, start, end)
 }
 
 // Prefill implements [engine.Model].
 func (d *Decoder) Prefill(slot, cached int, tokens []int32, every bool) ([]float32, error) {
+	d.cache.trimSlot(slot, cached+len(tokens))
 	return d.run(slot, []int{cached}, tokens, every)
 }
 

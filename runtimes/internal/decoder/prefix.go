@@ -43,4 +43,9 @@ func (p *prefix) Restore(slot, tokens int) error {
 	return c.allocator.Write(blocks...)
 }
 
-func (p *prefix) Free() { p.buffer.Free() }
+func (p *prefix) Free() {
+	if !p.cache.dense { // The C heap would keep the pages, in pieces that no other prompt fits.
+		p.buffer.Discard(0, p.buffer.Size())
+	}
+	p.buffer.Free()
+}

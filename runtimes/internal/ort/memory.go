@@ -7,10 +7,12 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"os"
 	"unsafe"
 
 	"github.com/dustin/go-humanize"
 	binding "github.com/yalue/onnxruntime_go"
+	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
@@ -142,6 +144,16 @@ func (b *Buffer) Free() {
 	if b != nil && b.memory != nil {
 		b.allocator.source.free(b.memory)
 		b.memory, b.size = nil, 0
+	}
+}
+
+// Discard hands the whole pages of a range back to the system, which leaves
+// their content undefined. The buffer must be the CPU's own, and not pinned.
+func (b *Buffer) Discard(start, end int) {
+	page := os.Getpagesize()
+	start += int(-(uintptr(b.memory) + uintptr(start)) % uintptr(page))
+	if whole := (end - start) / page * page; whole > 0 {
+		_ = unix.Madvise(Elements[byte](b)[start:][:whole], unix.MADV_DONTNEED) // It is only advice.
 	}
 }
 
