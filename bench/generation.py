@@ -78,7 +78,15 @@ def memory(targets: Targets) -> None:
     fifth = len(samples) // 5
     # In use are the kept prompts and the live tokens, not the room allocated around them.
     mean_length = sum((prompt + new / 2) * new for prompt, new in sizes) / sum(new for _, new in sizes)
-    live = 16 * mean_length * 4 * 2 * shape.config.num_hidden_layers * shape.config.num_key_value_heads * shape.config.head_dim
+    live = (
+        16
+        * mean_length
+        * 4
+        * 2
+        * shape.config.num_hidden_layers
+        * shape.config.num_key_value_heads
+        * shape.config.head_dim
+    )
     resident, kept = (statistics.median(column) for column in zip(*samples[fifth:], strict=True))
     ratio = (resident - kept - live) / weights
     figure = f"{ratio:.2f} times ({resident / MIB:.0f} MiB, of which {(kept + live) / MIB:.0f} is cache)"
@@ -118,7 +126,9 @@ def context(targets: Targets) -> None:
     folder = Path(SCRATCH.name) / "billion"
     write_billion(folder)
     with ortserve(f"m={folder}", f"--cache-dir={folder}-cache") as server:
-        cache = max(cache for _, cache in watch(server, exactly(prompts(TOKENIZER, [32] * 16), 32), "ortserve_kv_cache_bytes"))
+        cache = max(
+            cache for _, cache in watch(server, exactly(prompts(TOKENIZER, [32] * 16), 32), "ortserve_kv_cache_bytes")
+        )
     measure = "Cache for 16 short requests; 1.2 billion weights, 131,072 positions"
     targets.row(measure, f"{cache / MIB:.0f} MiB", "under 1 GiB", 0 < cache < 1024 * MIB)
 
