@@ -1,6 +1,8 @@
 package servertest
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -21,34 +23,54 @@ type Reply struct {
 // a header whose value is empty.
 func Send(t testing.TB, method, url, body string, headers ...string) Reply {
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
+	reply, err := send(t.Context(), method, url, body, headers...)
 	require.NoError(t, err)
+	return reply
+}
+
+func send(ctx context.Context, method, url, body string, headers ...string) (Reply, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
+	if err != nil {
+		return Reply{}, err
+	}
 	for i := 0; i < len(headers); i += 2 {
 		if headers[i+1] != "" {
 			request.Header.Set(headers[i], headers[i+1])
 		}
 	}
 	reply, err := http.DefaultClient.Do(request)
-	require.NoError(t, err)
+	if err != nil {
+		return Reply{}, err
+	}
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
-	require.NoError(t, err)
-	return Reply{reply.StatusCode, reply.Header, string(text)}
+	return Reply{reply.StatusCode, reply.Header, string(text)}, err
 }
 
-// Metrics scrapes the server, and returns each value by its series as printed:
-// name{label="value"}.
+// Metrics is [Server.Scrape] for a test's own goroutine.
 func (s *Server) Metrics(t testing.TB) map[string]float64 {
 	t.Helper()
-	reply := Send(t, http.MethodGet, s.MetricsURL+"/metrics", "")
-	require.Equal(t, http.StatusOK, reply.Status, reply.Body)
+	values, err := s.Scrape(t.Context())
+	require.NoError(t, err)
+	return values
+}
+
+// Scrape returns each metric's value by its series as printed: name{label="value"}.
+func (s *Server) Scrape(ctx context.Context) (map[string]float64, error) {
+	reply, err := send(ctx, http.MethodGet, s.MetricsURL+"/metrics", "")
+	if err != nil {
+		return nil, err
+	}
+	if reply.Status != http.StatusOK {
+		return nil, fmt.Errorf("status %d: %s", reply.Status, reply.Body)
+	}
 	values := map[string]float64{}
 	for line := range strings.Lines(reply.Body) {
 		if space := strings.LastIndex(line, " "); !strings.HasPrefix(line, "#") {
-			value, err := strconv.ParseFloat(strings.TrimSpace(line[space:]), 64)
-			require.NoError(t, err)
-			values[line[:space]] = value
+			if values[line[:space]], err = strconv.ParseFloat(strings.TrimSpace(line[space:]), 64); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return values
+	return values, nil
 }

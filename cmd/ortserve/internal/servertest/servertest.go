@@ -2,7 +2,6 @@
 package servertest
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -44,9 +43,9 @@ func Main(m *testing.M) {
 
 var build = sync.OnceValues(func() (string, error) {
 	binary := filepath.Join(binaryDir, "ortserve")
-	output, err := exec.Command("go", "build", "-o", binary, "github.com/ortserve/ortserve/cmd/ortserve").CombinedOutput()
+	printed, err := exec.Command("go", "build", "-o", binary, "github.com/ortserve/ortserve/cmd/ortserve").CombinedOutput()
 	if err != nil {
-		return "", fmt.Errorf("%w: %s", err, output)
+		return "", fmt.Errorf("%w: %s", err, printed)
 	}
 	return binary, nil
 })
@@ -68,7 +67,7 @@ type Server struct {
 	Connection                   *grpc.ClientConn
 	Process                      *os.Process
 
-	log     lockedBuffer
+	log     output
 	exited  chan struct{}
 	exitErr error
 }
@@ -162,9 +161,6 @@ func (s *Server) Wait() error {
 	return s.exitErr
 }
 
-// Log is all that the server has printed.
-func (s *Server) Log() string { return s.log.String() }
-
 var residentLine = regexp.MustCompile(`VmRSS:\s+(\d+) kB`)
 
 // ResidentBytes skips the test where there is no /proc.
@@ -177,21 +173,4 @@ func (s *Server) ResidentBytes(t testing.TB) int64 {
 	kibibytes, err := strconv.ParseInt(string(residentLine.FindSubmatch(status)[1]), 10, 64)
 	require.NoError(t, err)
 	return kibibytes << 10
-}
-
-type lockedBuffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(data []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.Write(data)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.String()
 }

@@ -1,0 +1,121 @@
+package soaktest
+
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const (
+	// callers fill a model's slots twice over. With two texts each, they fit its queue.
+	callers = maxQueue / 2
+	// mostInFlight keeps the test from using up its ports if the server stops answering.
+	mostInFlight = 8 * maxQueue
+	// leavingShare is the calls that disconnect, on top of those that stay.
+	leavingShare = 0.1
+)
+
+func (m *model) anyCall() *call { return &m.calls[rand.N(len(m.calls))] }
+
+func (s *soak) check(c *call, got answer, err error) {
+	if err != nil {
+		s.fail("%v: %v", c, err)
+	} else if !got.equals(c.alone) {
+		s.fail("%v: got %#v, but alone %#v", c, got, c.alone)
+	}
+}
+
+func (s *soak) onEveryModel(work func(*model)) {
+	var all sync.WaitGroup
+	for _, m := range s.models {
+		all.Go(func() { work(m) })
+	}
+	all.Wait()
+}
+
+// measure keeps a model as busy as it can be with no refusal, and notes its rate.
+func (s *soak) measure(m *model, length time.Duration) {
+	began := time.Now()
+	var calling sync.WaitGroup
+	var answers atomic.Int64
+	for range callers {
+		calling.Go(func() {
+			for more := true; more; more = time.Since(began) < length && s.ctx.Err() == nil {
+				c := m.anyCall()
+				got, err := c.send(s.ctx, func() {})
+				s.check(c, got, err)
+				answers.Add(1)
+			}
+		})
+	}
+	calling.Wait()
+	m.capacity = float64(answers.Load()) / time.Since(began).Seconds()
+}
+
+// overload has calls arrive at random at twice the model's capacity, however
+// the earlier ones fare.
+func (s *soak) overload(m *model, length time.Duration) {
+	m.due += m.capacity * length.Seconds()
+	var calling sync.WaitGroup
+	defer calling.Wait()
+	gap := float64(time.Second) / (2 * m.capacity)
+	for began, at := time.Now(), time.Duration(0); at < length && s.ctx.Err() == nil; at += time.Duration(rand.ExpFloat64() * gap) {
+		time.Sleep(at - time.Since(began))
+		if m.inFlight.Load() >= mostInFlight {
+			continue
+		}
+		m.offered.Add(1)
+		m.inFlight.Add(1)
+		calling.Go(func() {
+			defer m.inFlight.Add(-1)
+			s.stay(m)
+		})
+		if rand.Float64() < leavingShare {
+			calling.Go(func() { s.leave(m) })
+		}
+	}
+}
+
+// isRefusal holds only for a 429 that came before any part of an answer.
+func isRefusal(got answer, err error) bool {
+	return v2.KindOf(err) == v2.Overloaded && got.equals(answer{}) && strings.Contains(err.Error(), "--max-queue")
+}
+
+func (s *soak) stay(m *model) {
+	c := m.anyCall()
+	got, err := c.send(s.ctx, func() {})
+	if isRefusal(got, err) {
+		m.refused.Add(1)
+		return
+	}
+	s.check(c, got, err)
+	m.answered.Add(1)
+}
+
+// leave disconnects at a random time, which most often finds the call in the
+// queue, or after a few parts of its reply.
+func (s *soak) leave(m *model) {
+	ctx, disconnect := context.WithCancel(s.ctx)
+	defer disconnect()
+	if rand.N(2) == 0 {
+		defer time.AfterFunc(rand.N(100*time.Millisecond), disconnect).Stop()
+	}
+	c, parts := m.anyCall(), 1+rand.N(8)
+	got, err := c.send(ctx, func() {
+		if parts--; parts == 0 {
+			disconnect()
+		}
+	})
+	switch {
+	case isRefusal(got, err):
+	case v2.KindOf(err) == v2.Canceled && ctx.Err() != nil && strings.HasPrefix(c.alone.text, got.text):
+		m.left.Add(1)
+	default:
+		s.check(c, got, err)
+	}
+}

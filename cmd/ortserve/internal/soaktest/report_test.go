@@ -1,0 +1,122 @@
+package soaktest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	resident   = "process_resident_memory_bytes"
+	heapGoal   = "go_memstats_next_gc_bytes"
+	goroutines = "go_goroutines"
+	openFiles  = "process_open_fds"
+)
+
+// reading is one scrape of the server's metrics.
+type reading = map[string]float64
+
+// watch scrapes the server each second until stop is called.
+func (s *soak) watch() (stop func() []reading) {
+	stopping, result := make(chan struct{}), make(chan []reading)
+	go func() {
+		var readings []reading
+		for {
+			select {
+			case <-stopping:
+				result <- readings
+				return
+			case <-time.After(time.Second):
+			}
+			all, err := s.server.Scrape(s.ctx)
+			if err != nil {
+				s.fail("scraping: %v", err)
+			}
+			readings = append(readings, reading{resident: all[resident], heapGoal: all[heapGoal], goroutines: all[goroutines], openFiles: all[openFiles]})
+		}
+	}()
+	return func() []reading {
+		close(stopping)
+		return <-result
+	}
+}
+
+// waitUntilIdle waits until no call, slot or cache is held, and the server has
+// no more goroutines and files than it had before, if that is given.
+func (s *soak) waitUntilIdle(before reading) reading {
+	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+		s.client.http.CloseIdleConnections()
+		now := s.server.Metrics(s.t)
+		var held []string
+		for series, value := range now {
+			switch name, _, _ := strings.Cut(series, "{"); name {
+			case "ortserve_model_requests_in_flight", "ortserve_queue_depth", "vllm:num_requests_running", "ortserve_kv_cache_bytes":
+				if value > 0 {
+					held = append(held, fmt.Sprint(series, " is ", value))
+				}
+			case goroutines, openFiles:
+				if before != nil && value > before[name]+scrapeNoise {
+					held = append(held, fmt.Sprint(series, " is ", value, ", up from ", before[name]))
+				}
+			}
+		}
+		if held == nil {
+			return now
+		}
+		require.True(s.t, time.Now().Before(deadline), "the server is not idle: %v", held)
+	}
+}
+
+// scrapeNoise is the goroutines and files that a scrape may count of its own.
+const scrapeNoise = 4
+
+func (s *soak) reportCalls(length time.Duration) {
+	fmt.Print("\n| Model | Capacity, calls/s | Offered, calls/s | Answered | Refused with 429 | Disconnected |\n|---|--:|--:|--:|--:|--:|\n")
+	var due, offered, refused float64
+	for _, m := range s.models {
+		fmt.Printf("| `%s` | %.1f | %.1f | %d | %d | %d |\n", m.name, m.due/length.Seconds(), float64(m.offered.Load())/length.Seconds(),
+			m.answered.Load(), m.refused.Load(), m.left.Load())
+		due, offered, refused = due+m.due, offered+float64(m.offered.Load()), refused+float64(m.refused.Load())
+	}
+	fmt.Printf("\nIn %v, %.2f times the capacity was offered, and %.0f%% of it refused. %d stalled readers were cut off, and %d models reloaded.\n",
+		length, offered/due, 100*refused/offered, s.stalls.Load(), s.reloads.Load())
+	assert.Greater(s.t, offered/due, 1.9, "the machine could not send twice the capacity")
+	assert.Greater(s.t, refused/offered, 0.25, "the server was not overloaded")
+}
+
+// reportMemory leaves out the first quarter, in which caches and arenas fill.
+// It takes medians, since a reload holds two copies of a model for a moment.
+func (s *soak) reportMemory(before reading, readings []reading, after reading) {
+	fmt.Print("\n| Server | Idle before | Second quarter | Third | Last | Peak | Idle after |\n|---|--:|--:|--:|--:|--:|--:|\n")
+	for _, row := range []struct {
+		title, series string
+		unit          float64
+		// growth is what the last quarter may have of the second. Under load,
+		// goroutines and files follow the calls, so they are judged when idle.
+		growth float64
+	}{
+		{"Resident memory, MiB", resident, 1 << 20, 1.1},
+		{"Go's heap goal, MiB", heapGoal, 1 << 20, 1.25},
+		{"Goroutines", goroutines, 1, 0},
+		{"Open files", openFiles, 1, 0},
+	} {
+		var values []float64
+		for _, r := range readings {
+			values = append(values, r[row.series]/row.unit)
+		}
+		median := func(quarter int) float64 {
+			sorted := slices.Sorted(slices.Values(values[(quarter-1)*len(values)/4 : quarter*len(values)/4]))
+			return sorted[len(sorted)/2]
+		}
+		fmt.Printf("| %s | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f |\n", row.title,
+			before[row.series]/row.unit, median(2), median(3), median(4), slices.Max(values), after[row.series]/row.unit)
+		if row.growth > 0 {
+			assert.Less(s.t, median(4), row.growth*median(2), "%s grew", row.series)
+		}
+	}
+	fmt.Println()
+}

@@ -1,0 +1,158 @@
+// Package soaktest overloads the built server with every kind of call, while
+// callers leave, readers stall and models reload. docs/limits.md describes it.
+package soaktest
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+var duration = flag.Duration("soak", 0, "overload the server for this long, with real models too, and judge its memory")
+
+const (
+	maxSequences = 8
+	maxQueue     = 32
+	settingsFile = "model-settings.json"
+	// patience is how long anything may take before it counts as stuck.
+	patience = 2 * time.Minute
+	// Capacity is measured anew for each round, since other processes change it.
+	longestRound = 2 * time.Minute
+)
+
+func TestMain(m *testing.M) { servertest.Main(m) }
+
+type soak struct {
+	t *testing.T
+	// ctx ends at the first failure.
+	ctx    context.Context
+	cancel context.CancelFunc
+	dir    string
+	server *servertest.Server
+	client *client
+	models []*model
+
+	// stalled maps a request's id to a channel that closes once the server has ended it.
+	stalled                   sync.Map
+	stalls, reloads, replaced atomic.Int64
+}
+
+func (s *soak) fail(format string, args ...any) {
+	if s.ctx.Err() == nil {
+		s.t.Errorf(format, args...)
+	}
+	s.cancel()
+}
+
+// Without -soak it takes seconds, and judges nothing that depends on the machine's speed.
+func TestSoak(t *testing.T) {
+	full := *duration > 0
+	length, measuring, pause := time.Second, 200*time.Millisecond, time.Second
+	if full {
+		length, measuring, pause = *duration, 5*time.Second, 5*time.Second
+	}
+	s := start(t, soakedModels(full))
+	s.askAlone(full)
+	before := s.waitUntilIdle(nil)
+
+	stopWatching := s.watch()
+	rounds := (length + longestRound - 1) / longestRound
+	for range rounds {
+		s.onEveryModel(func(m *model) { s.measure(m, measuring) })
+		stopTrouble := s.makeTrouble(pause)
+		s.onEveryModel(func(m *model) { s.overload(m, length/rounds) })
+		stopTrouble()
+	}
+	readings := stopWatching()
+	require.NoError(t, s.ctx.Err(), "the soak ended early")
+
+	s.waitUntilIdle(nil)
+	for _, m := range s.models {
+		if m.generates {
+			s.fillEverySlot(m)
+		}
+	}
+	after := s.waitUntilIdle(before)
+	require.NoError(t, s.server.Stop())
+	assert.Equal(t, s.reloads.Load(), s.replaced.Load(), "each reload replaces a model")
+	if full {
+		s.reportCalls(length)
+		s.reportMemory(before, readings, after)
+	}
+}
+
+func start(t *testing.T, models []*model) *soak {
+	s := &soak{t: t, dir: t.TempDir(), models: models}
+	s.ctx, s.cancel = context.WithCancel(t.Context())
+	for _, m := range models {
+		servertest.AddModel(t, filepath.Join(s.dir, m.name), m.folder, m.files...)
+	}
+	s.server = servertest.Start(t, s.dir, "--trust-python", "--device=cpu", "--stream-timeout=3s", "--prefix-cache-tokens=512",
+		fmt.Sprint("--max-sequences=", maxSequences), fmt.Sprint("--max-queue=", maxQueue))
+	if _, err := os.Stat(fmt.Sprint("/proc/", s.server.Process.Pid)); err != nil {
+		t.Skip("the server's memory and files are read from /proc:", err)
+	}
+	s.server.FilterLog(s.readLog)
+	s.client = newClient(s.server)
+	return s
+}
+
+// askAlone learns the answer to each call, with no other in its batch. Unless
+// full, it puts each question to one route only.
+func (s *soak) askAlone(full bool) {
+	s.onEveryModel(func(m *model) {
+		routes := m.routes(s.client)
+		for i, q := range m.questions {
+			q.model = m.name
+			for j, r := range routes {
+				if !full && j != i%len(routes) {
+					continue
+				}
+				c := call{route: r, question: q}
+				var err error
+				if c.alone, err = c.send(s.ctx, func() {}); err != nil || c.alone.equals(answer{}) {
+					s.fail("%v has no answer alone: %v", &c, err)
+				}
+				m.calls = append(m.calls, c)
+			}
+		}
+	})
+	require.NoError(s.t, s.ctx.Err())
+}
+
+// fillEverySlot shows that no slot was lost, and that each route refuses a call
+// once the queue is full.
+func (s *soak) fillEverySlot(m *model) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	var calling sync.WaitGroup
+	defer calling.Wait()
+	defer cancel()
+	calling.Go(func() {
+		endless := question{model: m.name, texts: slices.Repeat([]string{"The"}, 1024), parameters: v2.Parameters{"max_new_tokens": int64(400), "ignore_eos": true}}
+		if _, err := s.client.grpc.Infer(ctx, endless.request()); ctx.Err() == nil {
+			s.fail("%s: the call that fills the queue ended with %v", m.name, err)
+		}
+	})
+	s.server.WaitFor(s.t, "every slot of "+m.name, func() bool {
+		require.NoError(s.t, s.ctx.Err())
+		return s.server.Metrics(s.t)[`vllm:num_requests_running{model_name="`+m.name+`"}`] == maxSequences
+	})
+	for _, r := range m.routes(s.client) {
+		c := call{route: r, question: m.calls[0].question}
+		got, err := c.send(s.ctx, func() {})
+		assert.True(s.t, isRefusal(got, err), "%v: %v", &c, err)
+	}
+}

@@ -1,0 +1,130 @@
+package soaktest
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rpc"
+)
+
+// makeTrouble stalls readers and reloads models until stop is called, and each
+// at least once.
+func (s *soak) makeTrouble(pause time.Duration) (stop func()) {
+	stopping := make(chan struct{})
+	var troubles sync.WaitGroup
+	for _, trouble := range []func(){
+		func() { s.stall(s.client.rest) },
+		s.stallOverGRPC,
+		func() {
+			for _, m := range s.models {
+				s.reload(m)
+			}
+		},
+	} {
+		troubles.Go(func() {
+			for s.ctx.Err() == nil {
+				trouble()
+				select {
+				case <-stopping:
+					return
+				case <-time.After(pause):
+				}
+			}
+		})
+	}
+	return func() {
+		close(stopping)
+		troubles.Wait()
+	}
+}
+
+// reload renews a model's files, as a deployment does, and has them loaded.
+func (s *soak) reload(m *model) {
+	for _, name := range []string{settingsFile, "config.json", "model.onnx"} {
+		err := os.Chtimes(filepath.Join(s.dir, m.name, name), time.Time{}, time.Now())
+		if err != nil && !os.IsNotExist(err) {
+			s.fail("%v", err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, patience)
+	defer cancel()
+	if err := s.server.GRPC.LoadModel(ctx, m.name, nil); err != nil {
+		s.fail("reloading %s: %v", m.name, err)
+	}
+	s.reloads.Add(1)
+}
+
+// stallOverGRPC has a connection of its own, whose window cannot grow to take the whole reply.
+func (s *soak) stallOverGRPC() {
+	connection, err := grpc.NewClient(s.server.GRPCAddress, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(1<<16))
+	if err != nil {
+		s.fail("%v", err)
+		return
+	}
+	defer connection.Close()
+	s.stall(rpc.NewClient(connection))
+}
+
+// stall reads one part of a stream, and no more until the server has given up on it.
+func (s *soak) stall(streamer v2.Streamer) {
+	request := question{model: s.models[0].name, texts: []string{"The"}, parameters: v2.Parameters{"max_new_tokens": int64(900), "ignore_eos": true}}.request()
+	ended := make(chan struct{})
+	s.stalled.Store(request.ID, ended)
+	// Each part repeats the id, so that the stream outgrows the sockets' buffers.
+	request.ID += strings.Repeat("-", 32<<10)
+	for s.ctx.Err() == nil {
+		began := false
+		err := streamer.InferStream(s.ctx, request, func(*v2.InferResponse) error {
+			began = true
+			select {
+			case <-ended:
+			case <-s.ctx.Done():
+			case <-time.After(patience):
+				s.fail("%T: a stalled reader was not cut off", streamer)
+			}
+			return nil
+		})
+		switch {
+		case began && err != nil:
+			s.stalls.Add(1)
+			return
+		case began || !isRefusal(answer{}, err):
+			s.fail("%T: a stalled stream ended with %v", streamer, err)
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+var (
+	alarm        = regexp.MustCompile(`level=ERROR|^panic|^fatal error|DATA RACE`)
+	stalledID    = regexp.MustCompile(` id=([0-9a-f-]{36})--`)
+	expectedKind = regexp.MustCompile(` kind=(canceled|timed_out) `)
+)
+
+// readLog drops the lines that the soak itself causes by the thousand.
+func (s *soak) readLog(line string) (keep bool) {
+	switch {
+	case strings.Contains(line, " kind=overloaded "):
+		return false
+	case alarm.MatchString(line):
+		s.fail("the server printed: %s", line)
+		return true
+	case strings.Contains(line, " replaced=true"):
+		s.replaced.Add(1)
+	}
+	if id := stalledID.FindStringSubmatch(line); id != nil {
+		if ended, found := s.stalled.LoadAndDelete(id[1]); found {
+			close(ended.(chan struct{}))
+		}
+	}
+	return !expectedKind.MatchString(line)
+}
