@@ -6,11 +6,10 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/go-playground/validator/v10"
 
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -63,7 +62,7 @@ func (s *scope) decode(arguments []argument) (decoded values, unknown []string, 
 		}
 		if first, ok := sources[p.name]; ok && !reflect.DeepEqual(decoded[p.name], value) {
 			return nil, nil, v2.Errorf(v2.Invalid, "%s is set twice and the values disagree: %s is %s in %s, but %s is %s in %s; send it once",
-				p.name, first.name, show(first.value), first.place, arg.name, show(arg.value), arg.place)
+				p.name, first.name, quote.Value(first.value), first.place, arg.name, quote.Value(arg.value), arg.place)
 		}
 		decoded[p.name], sources[p.name] = value, arg
 	}
@@ -73,7 +72,7 @@ func (s *scope) decode(arguments []argument) (decoded values, unknown []string, 
 func (s *scope) decodeValue(p *parameter, arg argument) (any, error) {
 	value, err := p.kind.decode(arg.value)
 	if errors.Is(err, errWrongKind) || err == nil && !p.inBounds(value) {
-		return nil, fmt.Errorf("must be %s, not %s", p.expectation(), show(arg.value))
+		return nil, fmt.Errorf("must be %s, not %s", p.expectation(), quote.Value(arg.value))
 	}
 	if err == nil && p.limit != nil {
 		err = p.limit(value, s)
@@ -98,42 +97,4 @@ func (p *parameter) inBounds(value any) bool {
 	default:
 		return true
 	}
-}
-
-// show writes a caller's value for a message: short, and on one line.
-func show(value any) string {
-	const maxRunes, maxItems = 60, 8
-	switch v := value.(type) {
-	case nil:
-		return "null"
-	case string:
-		return strconv.Quote(clip(v, maxRunes))
-	case map[string]any:
-		return "an object"
-	case []any:
-		var items []string
-		for _, item := range v[:min(len(v), maxItems)] {
-			if _, nested := item.([]any); nested {
-				items = append(items, "[...]")
-			} else {
-				items = append(items, show(item))
-			}
-		}
-		if len(v) > maxItems {
-			items = append(items, "...")
-		}
-		return "[" + strings.Join(items, ", ") + "]"
-	default:
-		return clip(fmt.Sprint(v), maxRunes)
-	}
-}
-
-func clip(text string, maxRunes int) string {
-	for offset := range text {
-		if maxRunes == 0 {
-			return text[:offset] + "..."
-		}
-		maxRunes--
-	}
-	return text
 }

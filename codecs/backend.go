@@ -3,7 +3,6 @@ package codecs
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -32,12 +31,6 @@ type TextModel interface {
 	// Tokenize splits a text as Respond would, but never truncates it.
 	Tokenize(text string, addSpecialTokens bool) ([]TokenSpan, error)
 }
-
-// TaskCustom is the task of a model whose own code reads the whole request.
-const TaskCustom = "custom"
-
-// GenerativeTasks lists the tasks of a [Generator].
-func GenerativeTasks() []string { return slices.Clone(generative) }
 
 // TextInfo describes a [TextModel].
 type TextInfo struct {
@@ -104,6 +97,12 @@ type Request struct {
 	wantsTokens bool
 }
 
+// Embedding is one text's vector.
+type Embedding struct {
+	Vector       []float32
+	PromptTokens int
+}
+
 // Result is the answer to a [Request].
 type Result struct {
 	// Options are what a generation ran with. Seed matters under DoSample.
@@ -127,7 +126,7 @@ type Result struct {
 	Ignored  []string
 	Warnings []string
 
-	task    string
-	tensors tensors
-	chat    *chatCall
+	task     string
+	encoding *Encoding
+	chat     *chatCall
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -249,12 +250,12 @@ func encodeMessages(messages []any) (json.RawMessage, error) {
 func checkMessage(raw any) (object, error) {
 	sent, ok := asObject(raw)
 	if !ok {
-		return nil, fmt.Errorf(": must be an object with a role and content, not %s", show(raw))
+		return nil, fmt.Errorf(": must be an object with a role and content, not %s", quote.Value(raw))
 	}
 	message := maps.Clone(sent)
 	maps.DeleteFunc(message, func(_ string, member any) bool { return member == nil })
 	if role, _ := message["role"].(string); role == "" {
-		return nil, fmt.Errorf(".role: must be a name such as system, user or assistant, not %s", show(message["role"]))
+		return nil, fmt.Errorf(".role: must be a name such as system, user or assistant, not %s", quote.Value(message["role"]))
 	}
 	for _, name := range []string{"audio", "function_call"} {
 		if message[name] != nil {
@@ -263,7 +264,7 @@ func checkMessage(raw any) (object, error) {
 	}
 	calls, isList := message["tool_calls"].([]any)
 	if !isList && message["tool_calls"] != nil {
-		return nil, fmt.Errorf(".tool_calls: must be a list, not %s", show(message["tool_calls"]))
+		return nil, fmt.Errorf(".tool_calls: must be a list, not %s", quote.Value(message["tool_calls"]))
 	} else if len(calls) == 0 {
 		delete(message, "tool_calls")
 	}
@@ -288,14 +289,14 @@ func contentText(content any) (string, error) {
 	if text, isText := content.(string); isText {
 		return text, nil
 	} else if !isList {
-		return "", fmt.Errorf(".content: must be a string or a list of text parts, not %s", show(content))
+		return "", fmt.Errorf(".content: must be a string or a list of text parts, not %s", quote.Value(content))
 	}
 	texts := make([]string, len(parts))
 	for i, raw := range parts {
 		part, _ := asObject(raw)
 		kind, _ := part["type"].(string)
 		if kind != "" && kind != "text" && kind != "refusal" {
-			return "", fmt.Errorf(".content[%d]: a part of type %s is not supported, because this model reads only text", i, show(kind))
+			return "", fmt.Errorf(".content[%d]: a part of type %s is not supported, because this model reads only text", i, quote.Value(kind))
 		}
 		var isText bool
 		if texts[i], isText = part[kind].(string); !isText {

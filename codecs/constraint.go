@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -221,7 +222,7 @@ func decodeStructuredOutputs(raw any) (Constraint, error) {
 	for _, arg := range argumentsOf(members, "") {
 		switch {
 		case !slices.Contains([]string{"json", "json_object", "regex", "choice"}, arg.name):
-			err = fmt.Errorf("%s is not supported; use json, json_object, regex or choice", show(arg.name))
+			err = fmt.Errorf("%s is not supported; use json, json_object, regex or choice", quote.Value(arg.name))
 		case !constraint.IsZero():
 			err = errors.New("only one of json, json_object, regex and choice may be set")
 		case arg.name == "json":

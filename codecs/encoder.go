@@ -5,10 +5,40 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
+	"github.com/ortserve/ortserve/codecs/internal/convention"
 	v2 "github.com/ortserve/ortserve/v2"
 )
+
+// Encoder is a model that reads texts in one pass and generates nothing.
+type Encoder interface {
+	Encode(ctx context.Context, call EncodeCall) (*Encoding, error)
+}
+
+// EncodeCall is a validated request for an encoder's task.
+type EncodeCall struct {
+	Texts []Pair
+	// Lone says that transformers' pipeline would have been given one text, not a list.
+	Lone bool
+	// Parameters are the task's, by their own names, with every default applied.
+	// Each is a bool, an int, a string or a []string. One that is unset is absent.
+	Parameters map[string]any
+}
+
+// Pair is a text or, unless Second is empty, two that a model reads together. A
+// question, a query or a source sentence comes first.
+type Pair struct{ First, Second string }
+
+// Encoding is an [Encoder]'s answer.
+type Encoding struct {
+	// Output is the list that the task's pipeline would return. Its elements
+	// are marshalled as JSON if the reply needs them.
+	Output []any
+	// Tensors has, by name, the others that [EncoderCodec.Outputs] lists.
+	Tensors map[string]v2.Tensor
+	// Warnings are passed on to the caller.
+	Warnings []string
+}
 
 // EncoderConfig is what one encoder model adds to the parameter table.
 type EncoderConfig struct {
@@ -23,59 +53,12 @@ type EncoderConfig struct {
 	Limits Limits
 }
 
-// EncoderCodec answers V2 requests for one encoder task. It is safe for
-// concurrent use.
+// EncoderCodec answers requests with an [Encoder]. It is safe for concurrent use.
 type EncoderCodec struct {
 	config   EncoderConfig
 	task     *encoderTask
 	scope    *scope
 	settings values
-}
-
-// encoderTask is how one task reads a request and answers it.
-type encoderTask struct {
-	inputs textInputs
-	// outputs are in the order of a reply.
-	outputs []encoderOutput
-	answer  answerFunc
-}
-
-type encoderOutput struct {
-	name     string
-	datatype v2.Datatype
-	// shape has vectorWidth where the model's width goes.
-	shape     []int64
-	onRequest bool
-}
-
-const vectorWidth = -2
-
-// tensors makes each output when it is selected, by name.
-type tensors map[string]func() (v2.Tensor, error)
-
-type answerFunc func(ctx context.Context, model any, request *encoderRequest) (tensors, error)
-
-// using gives answer the model as the interface that its task needs.
-func using[M any](answer func(context.Context, M, *encoderRequest) (tensors, error)) answerFunc {
-	return func(ctx context.Context, model any, request *encoderRequest) (tensors, error) {
-		able, ok := model.(M)
-		if !ok {
-			return nil, v2.Errorf(v2.Internal, "a %T cannot do this task", model)
-		}
-		return answer(ctx, able, request)
-	}
-}
-
-// encoderRequest is a request whose texts and parameters are known to be good.
-type encoderRequest struct {
-	pairs []Pair
-	// lone says that MLServer would have passed the pipeline one text, not a list.
-	lone bool
-	// values has the defaults too.
-	values values
-	report *report
-	// embeddings is set by the task that makes them.
-	embeddings []Embedding
 }
 
 // NewEncoderCodec fails on an unknown key or a bad value in config.Settings.
@@ -95,7 +78,7 @@ func NewEncoderCodec(config EncoderConfig) (*EncoderCodec, error) {
 // Inputs describes the inputs that a request needs, under their usual names.
 func (c *EncoderCodec) Inputs() []v2.TensorMetadata {
 	return convertAll(c.task.inputs.required(), func(name string) v2.TensorMetadata {
-		return v2.TensorMetadata{Name: name, Datatype: v2.Bytes, Shape: []int64{-1}, Parameters: v2.Parameters{"content_type": contentString}}
+		return v2.TensorMetadata{Name: name, Datatype: v2.Bytes, Shape: []int64{-1}, Parameters: v2.Parameters{"content_type": convention.String}}
 	})
 }
 
@@ -116,15 +99,8 @@ func (c *EncoderCodec) TextInfo() TextInfo {
 	return TextInfo{Task: c.config.Task, Limits: c.scope.limits}
 }
 
-// Infer is [Infer] for a bare model with the task's interface, such as [Embedder].
-func (c *EncoderCodec) Infer(ctx context.Context, model any, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return infer(ctx, c.TextInfo(), func(ctx context.Context, req *Request, _ func(*Result, Chunk) error) (*Result, error) {
-		return c.Respond(ctx, model, req)
-	}, req)
-}
-
-// Respond is [TextModel]'s, for a model with the task's interface.
-func (c *EncoderCodec) Respond(ctx context.Context, model any, req *Request) (*Result, error) {
+// Respond is [TextModel]'s, for a model that encodes with e.
+func (c *EncoderCodec) Respond(ctx context.Context, e Encoder, req *Request) (*Result, error) {
 	if req.Messages != nil {
 		return nil, v2.Errorf(v2.Invalid, "this model does %s, which takes no messages", c.config.Task)
 	}
@@ -136,17 +112,52 @@ func (c *EncoderCodec) Respond(ctx context.Context, model any, req *Request) (*R
 	if err != nil {
 		return nil, err
 	}
-	request := &encoderRequest{
-		pairs: pairs, lone: req.Lone && len(pairs) == 1,
-		values: overlayEncoder(c.scope.builtin, defaults, c.settings, requested), report: report,
-	}
-	makers, err := c.task.answer(ctx, model, request)
+	encoding, err := e.Encode(ctx, EncodeCall{
+		Texts: pairs, Lone: req.Lone && len(pairs) == 1,
+		Parameters: overlayEncoder(c.scope.builtin, defaults, c.settings, requested),
+	})
 	if err != nil {
 		return nil, err
 	}
+	for _, warning := range encoding.Warnings {
+		report.warn("%s", warning)
+	}
 	result := report.result(c.config.Task)
-	result.tensors, result.Embeddings = makers, request.embeddings
-	return result, nil
+	result.encoding = encoding
+	if c.config.Task == TaskSentenceEmbeddings {
+		result.Embeddings, err = encoding.embeddings(len(pairs))
+	}
+	return result, err
+}
+
+func (e *Encoding) tensor(name string) (v2.Tensor, error) {
+	if name == pipelineOutput.name {
+		return jsonList(e.Output)
+	}
+	tensor, found := e.Tensors[name]
+	if !found {
+		return tensor, v2.Errorf(v2.Internal, "the model gave no %s", name)
+	}
+	return tensor, nil
+}
+
+// promptTokens is nil for a task that counts none.
+func (e *Encoding) promptTokens() []int64 {
+	counts, _ := v2.Values[int64](e.Tensors[promptTokensOutput.name])
+	return counts
+}
+
+func (e *Encoding) embeddings(texts int) ([]Embedding, error) {
+	values, _ := v2.Values[float32](e.Tensors["embedding"])
+	counts := e.promptTokens()
+	if len(values) == 0 || len(values)%texts != 0 || len(counts) != texts {
+		return nil, v2.Errorf(v2.Internal, "the model did not give an embedding and a count of tokens for each of %d texts", texts)
+	}
+	embeddings := make([]Embedding, 0, texts)
+	for vector := range slices.Chunk(values, len(values)/texts) {
+		embeddings = append(embeddings, Embedding{Vector: vector, PromptTokens: int(counts[len(embeddings)])})
+	}
+	return embeddings, nil
 }
 
 func (t *encoderTask) reply(result *Result, requested []v2.RequestedOutput) (*v2.InferResponse, error) {
@@ -156,7 +167,7 @@ func (t *encoderTask) reply(result *Result, requested []v2.RequestedOutput) (*v2
 	}
 	reply := &v2.InferResponse{Outputs: make([]v2.Tensor, len(outputs)), Parameters: result.replyParameters()}
 	for i, o := range outputs {
-		tensor, err := result.tensors[o.name]()
+		tensor, err := result.encoding.tensor(o.name)
 		if err != nil {
 			return nil, fmt.Errorf("encoding %s: %w", o.name, err)
 		}
@@ -188,35 +199,4 @@ func overlayEncoder(layers ...values) values {
 		maps.Copy(merged, layer)
 	}
 	return merged
-}
-
-func (t *encoderTask) selectOutputs(requested []v2.RequestedOutput) ([]encoderOutput, error) {
-	all := t.outputs
-	if len(requested) == 0 {
-		return slices.DeleteFunc(slices.Clone(all), func(o encoderOutput) bool { return o.onRequest }), nil
-	}
-	var selected []encoderOutput
-	for _, r := range requested {
-		isNamed := func(o encoderOutput) bool { return o.name == r.Name }
-		i := slices.IndexFunc(all, isNamed)
-		if i < 0 {
-			names := convertAll(all, func(o encoderOutput) string { return o.name })
-			return nil, v2.Errorf(v2.Invalid, "unknown output %s: this model has %s", show(r.Name), strings.Join(names, ", "))
-		}
-		if !slices.ContainsFunc(selected, isNamed) {
-			selected = append(selected, all[i])
-		}
-	}
-	return selected, nil
-}
-
-func (o encoderOutput) parameters() v2.Parameters {
-	switch {
-	case o.name == pipelineOutput.name:
-		return v2.Parameters{"content_type": contentJSONList}
-	case o.datatype == v2.Bytes:
-		return v2.Parameters{"content_type": contentString}
-	default:
-		return v2.Parameters{"content_type": contentArray}
-	}
 }

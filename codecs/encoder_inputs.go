@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -28,14 +29,14 @@ func (t textInputs) required() []string {
 // mainKeys may name the main texts in a JSON object.
 var mainKeys = []string{"text", "texts", "context", "documents", "sentences"}
 
-func (t textInputs) read(s *scope, req *v2.InferRequest) (*textRequest, *encoderRequest, error) {
+func (t textInputs) read(s *scope, req *v2.InferRequest) (*textRequest, *EncodeCall, error) {
 	indexes, err := t.find(s, req.Inputs)
 	if err != nil {
 		return nil, nil, err
 	}
 	var main, partner any
 	text, err := s.readAround(req, indexes, func(r *reader, input v2.Tensor) error {
-		value, err := r.textValue(input, "input "+show(input.Name))
+		value, err := r.textValue(input, "input "+quote.Value(input.Name))
 		if err != nil {
 			return err
 		}
@@ -44,7 +45,7 @@ func (t textInputs) read(s *scope, req *v2.InferRequest) (*textRequest, *encoder
 		} else {
 			main = value
 		}
-		return r.addAll(input.Parameters, "the parameters of input "+show(input.Name), 0)
+		return r.addAll(input.Parameters, "the parameters of input "+quote.Value(input.Name), 0)
 	})
 	if err != nil {
 		return nil, nil, err
@@ -56,20 +57,20 @@ func (t textInputs) read(s *scope, req *v2.InferRequest) (*textRequest, *encoder
 		main = t.readPositional(items, text)
 		items, _ = main.([]any)
 	}
-	request := &encoderRequest{lone: !isList || name == "args" && len(items) == 1}
+	request := &EncodeCall{Lone: !isList || name == "args" && len(items) == 1}
 	if texts, ok := textsInOneArgument(name, items); ok && !t.partnerLeads {
-		main, request.lone = texts, false
+		main, request.Lone = texts, false
 	}
 	if partner != nil {
-		request.pairs, err = t.zip(main, partner)
+		request.Texts, err = t.zip(main, partner)
 	} else {
-		request.pairs, err = t.readItems(main)
+		request.Texts, err = t.readItems(main)
 	}
 	if err != nil {
-		return nil, nil, v2.Errorf(v2.Invalid, "input %s: %w", show(name), err)
+		return nil, nil, v2.Errorf(v2.Invalid, "input %s: %w", quote.Value(name), err)
 	}
-	request.lone = request.lone && len(request.pairs) == 1
-	return text, request, s.checkTextCount(len(request.pairs), "input "+show(name))
+	request.Lone = request.Lone && len(request.Texts) == 1
+	return text, request, s.checkTextCount(len(request.Texts), "input "+quote.Value(name))
 }
 
 // find returns the main input's index, and then the partner's if it is there.
@@ -161,9 +162,9 @@ func (t textInputs) readItem(item any) ([]Pair, error) {
 		}
 	}
 	if t.partner == "" {
-		return nil, fmt.Errorf("must be a JSON string, not %s", show(item))
+		return nil, fmt.Errorf("must be a JSON string, not %s", quote.Value(item))
 	}
-	return nil, fmt.Errorf("must be a text, a list of two or an object, not %s", show(item))
+	return nil, fmt.Errorf("must be a text, a list of two or an object, not %s", quote.Value(item))
 }
 
 func (t textInputs) readObject(fields map[string]any) ([]Pair, error) {
@@ -174,7 +175,7 @@ func (t textInputs) readObject(fields map[string]any) ([]Pair, error) {
 		case main == nil && slices.Contains(mainKeys, key):
 			main = fields[key]
 		default:
-			return nil, fmt.Errorf("the object has the key %s; it takes only %s and %s", show(key), t.mainKey(), t.partner)
+			return nil, fmt.Errorf("the object has the key %s; it takes only %s and %s", quote.Value(key), t.mainKey(), t.partner)
 		}
 	}
 	switch partner := fields[t.partner]; {
@@ -203,7 +204,7 @@ func (t textInputs) zip(main, partner any) ([]Pair, error) {
 		name := []string{t.mainKey(), t.partner}[side]
 		for _, item := range asList(value) {
 			if !isText(item) {
-				return nil, fmt.Errorf("%s must be a text or a list of texts, but has %s", name, show(item))
+				return nil, fmt.Errorf("%s must be a text or a list of texts, but has %s", name, quote.Value(item))
 			}
 			text, err := decodeString(item)
 			if err != nil {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 )
 
 var (
@@ -81,7 +83,7 @@ var encoderParameters = []parameter{
 	},
 	{
 		name: "function_to_apply",
-		kind: choiceKind(ScoreSoftmax, ScoreSigmoid, ScoreRaw), tasks: scoring,
+		kind: choiceKind("softmax", "sigmoid", "none"), tasks: scoring,
 		description: "Turns logits into scores. Unset, the model's config.json decides.",
 	},
 	{
@@ -106,7 +108,7 @@ var encoderParameters = []parameter{
 	},
 	{
 		name: "aggregation_strategy",
-		kind: choiceKind(AggregateNone, AggregateSimple, AggregateFirst, AggregateAverage, AggregateMax), tasks: tokenLabelling,
+		kind: choiceKind("none", "simple", "first", "average", "max"), tasks: tokenLabelling,
 		description: "Joins tokens into entities. With first, average and max, a word has one label. Unset is none.",
 	},
 	{
@@ -185,8 +187,7 @@ var (
 func phrasesSchema(object) object { return oneOrMany(typed("string", nil)) }
 
 // choiceKind decodes one of several words, in any case, to a string.
-func choiceKind[T ~string](choices ...T) kind {
-	words := convertAll(choices, func(choice T) string { return string(choice) })
+func choiceKind(words ...string) kind {
 	last := len(words) - 1
 	return kind{
 		noun: strings.Join(words[:last], ", ") + " or " + words[last],
@@ -225,7 +226,7 @@ func decodeLabels(raw any) ([]string, error) {
 
 func limitPhrase(value any, _ *scope) error {
 	if phrase := value.(string); len(phrase) > maxPhraseBytes {
-		return fmt.Errorf("%s has %d bytes, and may have %d", show(phrase), len(phrase), maxPhraseBytes)
+		return fmt.Errorf("%s has %d bytes, and may have %d", quote.Value(phrase), len(phrase), maxPhraseBytes)
 	}
 	return nil
 }
@@ -245,7 +246,7 @@ func limitPhrases(value any, s *scope) error {
 
 func limitTemplate(value any, s *scope) error {
 	if !strings.Contains(value.(string), "{}") {
-		return errors.New(show(value) + " has no {} to put the label in")
+		return errors.New(quote.Value(value) + " has no {} to put the label in")
 	}
 	return limitPhrase(value, s)
 }

@@ -2,10 +2,10 @@ package codecs
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs/internal/convention"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -63,7 +63,7 @@ func (c *GenerationCodec) UnsupportedDefaults() []string { return slices.Clone(c
 func (c *GenerationCodec) Inputs() []v2.TensorMetadata {
 	return []v2.TensorMetadata{{
 		Name: "text_inputs", Datatype: v2.Bytes, Shape: []int64{-1},
-		Parameters: v2.Parameters{"content_type": contentString},
+		Parameters: v2.Parameters{"content_type": convention.String},
 	}}
 }
 
@@ -74,19 +74,3 @@ func (c *GenerationCodec) Outputs() []v2.TensorMetadata {
 
 // TextInfo has the task and the limits. The rest is the model's to fill in.
 func (c *GenerationCodec) TextInfo() TextInfo { return TextInfo{Task: c.task, Limits: c.scope.limits} }
-
-// Infer is [Infer] for a bare generator.
-func (c *GenerationCodec) Infer(ctx context.Context, g Generator, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return infer(ctx, c.TextInfo(), c.bind(g), req)
-}
-
-// InferStream is [InferStream] for a bare generator.
-func (c *GenerationCodec) InferStream(ctx context.Context, g Generator, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
-	return inferStream(ctx, c.TextInfo(), c.bind(g), req, send)
-}
-
-func (c *GenerationCodec) bind(g Generator) respondFunc {
-	return func(ctx context.Context, req *Request, emit func(*Result, Chunk) error) (*Result, error) {
-		return c.Respond(ctx, g, req, emit)
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/codecs/arrays"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -73,7 +74,7 @@ func generationCodec(t testing.TB, config GenerationConfig) *GenerationCodec {
 func accepted(t *testing.T, config GenerationConfig, req *v2.InferRequest) (GenerateCall, *v2.InferResponse) {
 	t.Helper()
 	var g scriptedGenerator
-	reply, err := generationCodec(t, config).Infer(t.Context(), &g, req)
+	reply, err := generationCodec(t, config).infer(t.Context(), &g, req)
 	require.NoError(t, err)
 	return *g.call, reply
 }
@@ -83,10 +84,10 @@ func refusal(t *testing.T, config GenerationConfig, req *v2.InferRequest) string
 	t.Helper()
 	var g scriptedGenerator
 	codec := generationCodec(t, config)
-	_, err := codec.Infer(t.Context(), &g, req)
+	_, err := codec.infer(t.Context(), &g, req)
 	require.Error(t, err)
 	assert.Equal(t, v2.Invalid, v2.KindOf(err))
-	assert.EqualError(t, codec.InferStream(t.Context(), &g, req, nil), err.Error())
+	assert.EqualError(t, codec.inferStream(t.Context(), &g, req, nil), err.Error())
 	assert.Nil(t, g.call)
 	return err.Error()
 }
@@ -97,7 +98,7 @@ func outputValues(t *testing.T, reply *v2.InferResponse) [][]any {
 	return convertAll(reply.Outputs, func(tensor v2.Tensor) []any {
 		_, err := tensor.ResolveShape()
 		require.NoError(t, err)
-		elements, err := elementsOf(tensor)
+		elements, err := arrays.Elements(tensor)
 		require.NoError(t, err)
 		return append([]any{tensor.Name}, elements...)
 	})
@@ -141,7 +142,7 @@ func TestOutputIsMLServersByteForByte(t *testing.T) {
 	require.NotEmpty(t, cases)
 	for _, tc := range cases {
 		g := scriptedGenerator{generations: convertAll(tc.Generated, func(text string) Generation { return Generation{Text: text} })}
-		reply, err := generationCodec(t, GenerationConfig{}).Infer(t.Context(), &g, &v2.InferRequest{
+		reply, err := generationCodec(t, GenerationConfig{}).infer(t.Context(), &g, &v2.InferRequest{
 			Inputs:     []v2.Tensor{labelled(textInput(tc.Name, tc.Data...), tc.ContentType)},
 			Parameters: v2.Parameters{"do_sample": true, "num_return_sequences": tc.Count},
 		})
@@ -168,7 +169,7 @@ func TestDetailsOutput(t *testing.T) {
 	g := scriptedGenerator{generations: []Generation{{FinishReason: FinishTime, Tokens: []Token{
 		{ID: 7, Text: " a", Logprob: -0.1}, {ID: 2, Text: "end", Logprob: float32(math.Inf(-1)), Special: true},
 	}}}}
-	reply, err := generationCodec(t, GenerationConfig{}).Infer(t.Context(), &g, selecting(promptWith(t, `{"details": true}`), "finish_reason"))
+	reply, err := generationCodec(t, GenerationConfig{}).infer(t.Context(), &g, selecting(promptWith(t, `{"details": true}`), "finish_reason"))
 	require.NoError(t, err)
 	assert.Equal(t, [][]any{
 		{"finish_reason", "max_time"},
@@ -202,7 +203,7 @@ var interleavedChunks = []Chunk{
 
 func streamedParts(t *testing.T, req *v2.InferRequest) (parts []*v2.InferResponse) {
 	t.Helper()
-	err := generationCodec(t, GenerationConfig{}).InferStream(t.Context(), &scriptedGenerator{chunks: interleavedChunks}, req,
+	err := generationCodec(t, GenerationConfig{}).inferStream(t.Context(), &scriptedGenerator{chunks: interleavedChunks}, req,
 		func(part *v2.InferResponse) error {
 			parts = append(parts, part)
 			return nil
@@ -242,10 +243,30 @@ func TestStreamedDetailsCoverEveryToken(t *testing.T) {
 
 func TestGenerationErrorsPassThrough(t *testing.T) {
 	codec, gone := generationCodec(t, GenerationConfig{}), errors.New("gone")
-	_, err := codec.Infer(t.Context(), &scriptedGenerator{err: v2.Errorf(v2.Overloaded, "full")}, promptWith(t, `{}`))
+	_, err := codec.infer(t.Context(), &scriptedGenerator{err: v2.Errorf(v2.Overloaded, "full")}, promptWith(t, `{}`))
 	assert.Equal(t, v2.Overloaded, v2.KindOf(err))
-	_, err = codec.Infer(t.Context(), &scriptedGenerator{generations: []Generation{}}, promptWith(t, `{}`))
+	_, err = codec.infer(t.Context(), &scriptedGenerator{generations: []Generation{}}, promptWith(t, `{}`))
 	require.ErrorContains(t, err, "0 sequences instead of 1")
-	err = codec.InferStream(t.Context(), &scriptedGenerator{chunks: interleavedChunks}, promptWith(t, `{}`), func(*v2.InferResponse) error { return gone })
+	err = codec.inferStream(t.Context(), &scriptedGenerator{chunks: interleavedChunks}, promptWith(t, `{}`), func(*v2.InferResponse) error { return gone })
 	require.ErrorIs(t, err, gone)
+}
+
+// scriptedModel is a codec and its generator as a runtime joins them.
+type scriptedModel struct {
+	*GenerationCodec
+	generator Generator
+}
+
+func (m scriptedModel) Respond(ctx context.Context, req *Request, emit func(*Result, Chunk) error) (*Result, error) {
+	return m.GenerationCodec.Respond(ctx, m.generator, req, emit)
+}
+
+func (scriptedModel) Tokenize(string, bool) ([]TokenSpan, error) { return nil, nil }
+
+func (c *GenerationCodec) infer(ctx context.Context, g Generator, req *v2.InferRequest) (*v2.InferResponse, error) {
+	return Infer(ctx, scriptedModel{c, g}, req)
+}
+
+func (c *GenerationCodec) inferStream(ctx context.Context, g Generator, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
+	return InferStream(ctx, scriptedModel{c, g}, req, send)
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -85,7 +87,7 @@ func ValueOutput(value json.RawMessage) (v2.Tensor, error) {
 	if json.Unmarshal(value, &elements) != nil || elements == nil {
 		elements = []json.RawMessage{value}
 	}
-	tensor, err := jsonList(elements)()
+	tensor, err := jsonList(elements)
 	if err != nil {
 		return tensor, fmt.Errorf("encoding the handler's value: %w", err)
 	}
@@ -135,7 +137,7 @@ func onlyValue(value v2.Tensor, result *Result, requested []v2.RequestedOutput) 
 			}
 			reply.Outputs = append(reply.Outputs, v2.NewBytesTensor(output.Name, []int64{1}, []string{textOf(item, resultKey(""))}))
 		default:
-			return nil, v2.Errorf(v2.Invalid, "unknown output %s: this model's handler gives %s", show(output.Name), value.Name)
+			return nil, v2.Errorf(v2.Invalid, "unknown output %s: this model's handler gives %s", quote.Value(output.Name), value.Name)
 		}
 	}
 	return reply, nil
@@ -146,7 +148,7 @@ func onlyValue(value v2.Tensor, result *Result, requested []v2.RequestedOutput) 
 func (s *scope) forHooks(req *v2.InferRequest, inputs textInputs) (*v2.InferRequest, error) {
 	isKnown := func(input v2.Tensor) bool {
 		name := input.Name
-		return s.takesArgument(name) || isProtocolKey(name) || slices.Contains(textNames, name) || name != "" && (name == inputs.partner || name == inputs.main)
+		return s.takesArgument(name) || convention.IsProtocolKey(name) || slices.Contains(textNames, name) || name != "" && (name == inputs.partner || name == inputs.main)
 	}
 	text, err := s.findText(req.Inputs)
 	if err != nil {
@@ -174,7 +176,7 @@ func readCustom(req *v2.InferRequest, limits Limits) (*Request, error) {
 	request := &Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}}
 	maps.Copy(request.Fields, req.Fields)
 	for name, value := range req.Parameters {
-		if !isProtocolKey(name) {
+		if !convention.IsProtocolKey(name) {
 			request.Parameters[name] = value
 		}
 	}
@@ -184,7 +186,7 @@ func readCustom(req *v2.InferRequest, limits Limits) (*Request, error) {
 			name = "inputs"
 		}
 		if _, isTaken := request.Fields[name]; isTaken || name == "parameters" && len(request.Parameters) > 0 {
-			return nil, v2.Errorf(v2.Invalid, "the request gives %s twice: send it once", show(name))
+			return nil, v2.Errorf(v2.Invalid, "the request gives %s twice: send it once", quote.Value(name))
 		}
 		var err error
 		if request.Fields[name], err = s.memberValue(input, req.Parameters); err != nil {
@@ -205,7 +207,7 @@ func (s *scope) memberValue(input v2.Tensor, requestParameters v2.Parameters) (a
 		return nil, err
 	}
 	if count > maxMemberElements {
-		return nil, v2.Errorf(v2.Invalid, "input %s has %d elements, and a handler takes at most %d", show(input.Name), count, maxMemberElements)
+		return nil, v2.Errorf(v2.Invalid, "input %s has %d elements, and a handler takes at most %d", quote.Value(input.Name), count, maxMemberElements)
 	}
 	r := reader{scope: s, contentType: contentTypeOf(requestParameters, "")}
 	value, err := r.inputValue(input)
@@ -215,11 +217,11 @@ func (s *scope) memberValue(input v2.Tensor, requestParameters v2.Parameters) (a
 	contentType := contentTypeOf(input.Parameters, r.contentType)
 	elements := asList(value)
 	if slices.ContainsFunc(elements, func(element any) bool { text, _ := element.(string); return !utf8.ValidString(text) }) {
-		return nil, v2.Errorf(v2.Invalid, "input %s is not UTF-8, which a handler needs: send it as base64 text", show(input.Name))
+		return nil, v2.Errorf(v2.Invalid, "input %s is not UTF-8, which a handler needs: send it as base64 text", quote.Value(input.Name))
 	}
 	shape, err := input.ResolveShape()
 	switch isColumn := input.Datatype == v2.Bytes && len(shape) == 2 && shape[1] == 1; {
-	case count == 0, readsFirstOnly(contentType), contentType == contentJSONList:
+	case count == 0, readsFirstOnly(contentType), contentType == convention.JSONList:
 		return value, nil
 	case err != nil, len(shape) <= 1, isColumn: // MLServer's codecs send texts as a column.
 		if count == 1 {

@@ -6,28 +6,18 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/internal/convention"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // Infer answers a V2 request with model's Respond, in one reply.
 func Infer(ctx context.Context, model TextModel, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return infer(ctx, model.TextInfo(), model.Respond, req)
-}
-
-// InferStream answers a V2 request with model's Respond. A model that generates
-// answers in parts, each with the new text of one sequence.
-func InferStream(ctx context.Context, model TextModel, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
-	return inferStream(ctx, model.TextInfo(), model.Respond, req, send)
-}
-
-type respondFunc func(context.Context, *Request, func(*Result, Chunk) error) (*Result, error)
-
-func infer(ctx context.Context, info TextInfo, respond respondFunc, req *v2.InferRequest) (*v2.InferResponse, error) {
+	info := model.TextInfo()
 	request, unnested, err := readRequest(info, req)
 	if err != nil {
 		return nil, err
 	}
-	result, err := respond(ctx, request, nil)
+	result, err := model.Respond(ctx, request, nil)
 	switch {
 	case err != nil:
 		return nil, err
@@ -43,7 +33,10 @@ func infer(ctx context.Context, info TextInfo, respond respondFunc, req *v2.Infe
 	return e.reply(result.Generations)
 }
 
-func inferStream(ctx context.Context, info TextInfo, respond respondFunc, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
+// InferStream answers a V2 request with model's Respond. A model that generates
+// answers in parts, each with the new text of one sequence.
+func InferStream(ctx context.Context, model TextModel, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
+	info := model.TextInfo()
 	sendWhole := func(reply *v2.InferResponse, err error) error {
 		if err != nil {
 			return err
@@ -51,14 +44,14 @@ func inferStream(ctx context.Context, info TextInfo, respond respondFunc, req *v
 		return send(reply)
 	}
 	if !slices.Contains(generative, info.Task) {
-		return sendWhole(infer(ctx, info, respond, req))
+		return sendWhole(Infer(ctx, model, req))
 	}
 	request, unnested, err := readRequest(info, req)
 	if err != nil {
 		return err
 	}
 	var e *encoder
-	result, err := respond(ctx, request, func(result *Result, chunk Chunk) (err error) {
+	result, err := model.Respond(ctx, request, func(result *Result, chunk Chunk) (err error) {
 		if result.Value != nil || chunk.Text == "" && chunk.Finished == nil && !result.Options.Details {
 			return nil
 		}
@@ -93,9 +86,9 @@ func readRequest(info TextInfo, req *v2.InferRequest) (_ *Request, unnested bool
 	case info.HasHandler && !hasText:
 		text, err = s.readAround(req, nil, nil)
 	case task != nil:
-		var pairs *encoderRequest
+		var pairs *EncodeCall
 		if text, pairs, err = task.inputs.read(s, req); err == nil {
-			request.Inputs, request.Lone = convertAll(pairs.pairs, task.inputs.item), pairs.lone
+			request.Inputs, request.Lone = convertAll(pairs.Texts, task.inputs.item), pairs.Lone
 		}
 	default:
 		if text, err = s.read(req); err == nil {
@@ -121,7 +114,7 @@ func readRequest(info TextInfo, req *v2.InferRequest) (_ *Request, unnested bool
 }
 
 func (s *scope) mayBeText(input v2.Tensor) bool {
-	return input.Datatype == v2.Bytes && !s.takesArgument(input.Name) && !isProtocolKey(input.Name)
+	return input.Datatype == v2.Bytes && !s.takesArgument(input.Name) && !convention.IsProtocolKey(input.Name)
 }
 
 // item is the inverse of readItem.
@@ -147,7 +140,7 @@ func (r *Result) replyParameters() v2.Parameters {
 		parameters["warnings"] = strings.Join(r.Warnings, "; ")
 	}
 	if r.Options.DoSample {
-		parameters["seed"] = unsignedParameter(r.Options.Seed)
+		parameters["seed"] = convention.Unsigned(r.Options.Seed)
 	}
 	if len(parameters) == 0 {
 		return nil

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 )
 
 // kind is a parameter's type. Each takes every spelling that loses nothing,
@@ -94,7 +96,7 @@ func decodeInteger(raw any) (int, error) {
 		return 0, errWrongKind
 	}
 	if number > math.MaxInt32 {
-		return 0, fmt.Errorf("%s exceeds the largest integer allowed, %d", show(raw), math.MaxInt32)
+		return 0, fmt.Errorf("%s exceeds the largest integer allowed, %d", quote.Value(raw), math.MaxInt32)
 	}
 	return int(number), nil
 }
@@ -145,7 +147,7 @@ func decodeStrings(raw any) ([]string, error) {
 			return nil, nil
 		}
 		if strings.HasPrefix(text, "['") && strings.HasSuffix(text, "']") {
-			return nil, fmt.Errorf("%s is a list as Python prints it; write it as JSON, with double quotes", show(raw))
+			return nil, fmt.Errorf("%s is a list as Python prints it; write it as JSON, with double quotes", quote.Value(raw))
 		}
 		// A text such as "[1]" is no list of strings, so it stands for itself.
 		if list, err := decodeList(listInString(text), decodeString); err == nil {
@@ -161,7 +163,7 @@ func decodeString(raw any) (string, error) {
 		return "", errWrongKind
 	}
 	if !utf8.ValidString(text) {
-		return "", fmt.Errorf("%s is not valid UTF-8", show(raw))
+		return "", fmt.Errorf("%s is not valid UTF-8", quote.Value(raw))
 	}
 	return text, nil
 }

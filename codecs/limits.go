@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 )
 
 // Limits bound what one request may ask for. A zero field takes its default.
@@ -25,7 +27,7 @@ const (
 
 func (l Limits) withDefaults() Limits {
 	return Limits{
-		MaxTexts:           cmp.Or(l.MaxTexts, DefaultMaxTexts),
+		MaxTexts:           cmp.Or(l.MaxTexts, 1024),
 		MaxReturnSequences: cmp.Or(l.MaxReturnSequences, 16),
 		MaxStopStrings:     cmp.Or(l.MaxStopStrings, 16),
 		MaxBeams:           cmp.Or(l.MaxBeams, 16),
@@ -49,7 +51,7 @@ func limitStopStrings(value any, s *scope) error {
 			return errors.New("a stop string cannot be empty")
 		}
 		if len(stop) > maxStopStringBytes {
-			return fmt.Errorf("%s has %d bytes, and a stop string may have %d", show(stop), len(stop), maxStopStringBytes)
+			return fmt.Errorf("%s has %d bytes, and a stop string may have %d", quote.Value(stop), len(stop), maxStopStringBytes)
 		}
 	}
 	return nil

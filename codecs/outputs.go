@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -24,13 +26,13 @@ type output struct {
 const detailsOutput = "details"
 
 var outputTable = []output{
-	{name: "output", datatype: v2.Bytes, contentType: contentJSONList, encode: encodePipelineOutput},
-	{name: "generated_text", datatype: v2.Bytes, contentType: contentString, encode: encodeTexts},
-	{name: "finish_reason", datatype: v2.Bytes, contentType: contentString, encode: encodeFinishReasons},
-	{name: "prompt_tokens", datatype: v2.Int64, contentType: contentArray, encode: encodePromptTokens},
-	{name: "generated_tokens", datatype: v2.Int64, contentType: contentArray, encode: encodeGeneratedTokens},
-	{name: "text_output", datatype: v2.Bytes, contentType: contentString, onRequest: true, encode: encodeTexts},
-	{name: detailsOutput, datatype: v2.Bytes, contentType: contentJSONList, onRequest: true, encode: encodeDetails},
+	{name: "output", datatype: v2.Bytes, contentType: convention.JSONList, encode: encodePipelineOutput},
+	{name: "generated_text", datatype: v2.Bytes, contentType: convention.String, encode: encodeTexts},
+	{name: "finish_reason", datatype: v2.Bytes, contentType: convention.String, encode: encodeFinishReasons},
+	{name: "prompt_tokens", datatype: v2.Int64, contentType: convention.Array, encode: encodePromptTokens},
+	{name: "generated_tokens", datatype: v2.Int64, contentType: convention.Array, encode: encodeGeneratedTokens},
+	{name: "text_output", datatype: v2.Bytes, contentType: convention.String, onRequest: true, encode: encodeTexts},
+	{name: detailsOutput, datatype: v2.Bytes, contentType: convention.JSONList, onRequest: true, encode: encodeDetails},
 }
 
 func (o output) metadata() v2.TensorMetadata {
@@ -64,7 +66,7 @@ func selectOutputs(requested []v2.RequestedOutput, details bool) ([]output, erro
 		i := indexOfOutput(outputTable, r.Name)
 		if i < 0 {
 			names := convertAll(outputTable, func(o output) string { return o.name })
-			return nil, v2.Errorf(v2.Invalid, "unknown output %s: this model has %s", show(r.Name), strings.Join(names, ", "))
+			return nil, v2.Errorf(v2.Invalid, "unknown output %s: this model has %s", quote.Value(r.Name), strings.Join(names, ", "))
 		}
 		if !hasOutput(selected, r.Name) {
 			selected = append(selected, outputTable[i])
@@ -88,17 +90,11 @@ func (b batch) shape() []int64 { return []int64{int64(len(b.sequences))} }
 
 // encodePipelineOutput writes what MLServer's runtime makes of the pipeline's result.
 func encodePipelineOutput(b batch) (v2.Tensor, error) {
-	var elements []string
-	for group := range slices.Chunk(b.sequences, max(1, b.perText)) {
-		element := strings.Join(convertAll(group, func(g Generation) string {
-			return `{"` + b.key + `": ` + pythonJSONString(g.Text) + "}"
-		}), ", ")
-		if b.perText > 0 {
-			element = "[" + element + "]"
-		}
-		elements = append(elements, element)
+	results := convertAll(b.sequences, func(g Generation) map[string]string { return map[string]string{b.key: g.Text} })
+	if b.perText > 0 {
+		return jsonList(slices.Collect(slices.Chunk(results, b.perText)))
 	}
-	return v2.NewBytesTensor("", []int64{int64(len(elements)), 1}, elements), nil
+	return jsonList(results)
 }
 
 func encodeTexts(b batch) (v2.Tensor, error) {

@@ -29,16 +29,6 @@ type parameter struct {
 	description string
 }
 
-// The tasks of a [Generator]. All but the first are an encoder-decoder's.
-const (
-	TaskTextGeneration = "text-generation"
-	TaskText2Text      = "text2text-generation"
-	TaskSummarization  = "summarization"
-	TaskTranslation    = "translation"
-)
-
-var generative = []string{TaskTextGeneration, TaskText2Text, TaskSummarization, TaskTranslation}
-
 var parameterTable = slices.Concat(generationParameters, constraintParameters, chatParameters, encoderParameters)
 
 var generationParameters = []parameter{

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -29,16 +31,6 @@ var textNames = []string{"text_inputs", "array_inputs", "args", "inputs", "input
 var bundleNames = []string{"extra", "inference_kwargs", "generate_kwargs", "tokenize_kwargs", "tokenizer_kwargs", "sampling_parameters", "parameters"}
 
 const maxBundleDepth = 4
-
-// protocolKeys are sent by clients and gateways for their own ends.
-var protocolKeys = []string{
-	"content_type", "headers", "model_name", "model_version", "timeout", "priority",
-	"sequence_id", "sequence_start", "sequence_end", "stream", "streaming",
-}
-
-func isProtocolKey(name string) bool {
-	return slices.Contains(protocolKeys, name) || strings.HasPrefix(name, "binary_data") || strings.HasPrefix(name, "triton_")
-}
 
 // reader gathers a textRequest from a V2 request.
 type reader struct {
@@ -69,7 +61,7 @@ func (s *scope) readAround(req *v2.InferRequest, textIndexes []int, addText func
 			if err := r.addBundle(field.value, field.name, 0); err != nil {
 				return nil, err
 			}
-		} else if !isProtocolKey(field.name) {
+		} else if !convention.IsProtocolKey(field.name) {
 			r.fields[field.name] = field.value
 		}
 	}
@@ -112,7 +104,7 @@ func (s *scope) findText(inputs []v2.Tensor) (int, error) {
 		return candidates[0], nil
 	default:
 		return 0, v2.Errorf(v2.Invalid, "inputs %s and %s could both be the text: put every text in one input, named text_inputs",
-			show(inputs[candidates[0]].Name), show(inputs[candidates[1]].Name))
+			quote.Value(inputs[candidates[0]].Name), quote.Value(inputs[candidates[1]].Name))
 	}
 }
 
@@ -136,7 +128,7 @@ func (r *reader) textValue(input v2.Tensor, place string) (any, error) {
 }
 
 func (r *reader) addTextInput(input v2.Tensor) error {
-	place := "input " + show(input.Name)
+	place := "input " + quote.Value(input.Name)
 	value, err := r.textValue(input, place)
 	if err != nil {
 		return err
@@ -161,7 +153,7 @@ func (r *reader) addTextInput(input v2.Tensor) error {
 	r.texts = make([]string, len(items))
 	for i, item := range items {
 		if _, ok := item.(string); !ok {
-			return v2.Errorf(v2.Invalid, "%s: element %d must be a JSON string, not %s", place, i, show(item))
+			return v2.Errorf(v2.Invalid, "%s: element %d must be a JSON string, not %s", place, i, quote.Value(item))
 		}
 		if r.texts[i], err = decodeString(item); err != nil {
 			return v2.Errorf(v2.Invalid, "%s: element %d: %w", place, i, err)
@@ -251,19 +243,19 @@ func (r *reader) addBundle(bundle any, place string, depth int) error {
 	case v2.Parameters:
 		return r.addAll(parameters, place, depth)
 	default:
-		return v2.Errorf(v2.Invalid, "%s must be an object of parameters or its JSON text, not %s", place, show(bundle))
+		return v2.Errorf(v2.Invalid, "%s must be an object of parameters or its JSON text, not %s", place, quote.Value(bundle))
 	}
 }
 
 func (r *reader) add(arg argument) {
-	if !isProtocolKey(arg.name) {
+	if !convention.IsProtocolKey(arg.name) {
 		r.arguments = append(r.arguments, arg)
 	}
 }
 
 // ignore reports a key that is in none of the places for parameters.
 func (r *reader) ignore(name string) {
-	if !isProtocolKey(name) {
+	if !convention.IsProtocolKey(name) {
 		r.report.ignore(name, r.scope)
 	}
 }

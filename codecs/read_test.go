@@ -172,7 +172,7 @@ func FuzzGenerationRequest(f *testing.F) {
 		}}
 		req.Parameters = v2.Parameters{"content_type": contentType, "extra": parsed}
 		var g scriptedGenerator
-		reply, err := codec.Infer(t.Context(), &g, req)
+		reply, err := codec.infer(t.Context(), &g, req)
 		if err != nil {
 			require.Equal(t, v2.Invalid, v2.KindOf(err), err)
 			require.True(t, utf8.ValidString(err.Error()), err)

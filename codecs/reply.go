@@ -2,10 +2,7 @@ package codecs
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
-	"strings"
-	"unicode/utf16"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -67,28 +64,4 @@ func (e *encoder) encode(b batch) (*v2.InferResponse, error) {
 		reply.Parameters, e.parameters = e.parameters, v2.Parameters{}
 	}
 	return reply, nil
-}
-
-// pythonJSONString is Python's json.dumps(text), which writes only ASCII.
-func pythonJSONString(text string) string {
-	const escaped, letters = "\"\\\b\f\n\r\t", `"\bfnrt`
-	var out strings.Builder
-	out.Grow(len(text) + len(`""`))
-	out.WriteByte('"')
-	for _, r := range text {
-		switch i := strings.IndexRune(escaped, r); {
-		case i >= 0:
-			out.WriteByte('\\')
-			out.WriteByte(letters[i])
-		case r >= ' ' && r <= '~':
-			out.WriteByte(byte(r))
-		case r > 0xffff:
-			high, low := utf16.EncodeRune(r)
-			fmt.Fprintf(&out, `\u%04x\u%04x`, high, low)
-		default:
-			fmt.Fprintf(&out, `\u%04x`, r)
-		}
-	}
-	out.WriteByte('"')
-	return out.String()
 }

@@ -6,13 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
-)
-
-// The reply does not grow with a request's junk.
-const (
-	maxReportedNames = 32
-	maxNameRunes     = 64
 )
 
 // report is what a reply tells its caller about the request.
@@ -20,7 +15,7 @@ type report struct {
 	ignored []string
 	// reasons explains ignored, name by name.
 	reasons []string
-	// unnamed counts the ignored keys past maxReportedNames.
+	// unnamed counts the ignored keys past quote.MaxNames.
 	unnamed  int
 	warnings []string
 }
@@ -33,10 +28,10 @@ func (r *report) warn(format string, args ...any) {
 
 // ignore records a key that is not on the allowlist, or not in a place for parameters.
 func (r *report) ignore(name string, s *scope) {
-	name = strings.ToValidUTF8(clip(name, maxNameRunes), "\uFFFD")
+	name = quote.Name(name)
 	switch {
 	case slices.Contains(r.ignored, name):
-	case len(r.ignored) == maxReportedNames:
+	case len(r.ignored) == quote.MaxNames:
 		r.unnamed++
 	default:
 		r.ignored = append(r.ignored, name)
@@ -71,7 +66,7 @@ func (s *scope) whyIgnored(name string) string {
 
 // nearestName is empty when name looks like no parameter's.
 func (s *scope) nearestName(name string) string {
-	name = strings.ToLower(clip(name, maxNameRunes))
+	name = strings.ToLower(quote.Name(name))
 	nearest, least := "", 2*len(name)/5+1
 	for _, known := range slices.Sorted(maps.Keys(s.allowlist)) {
 		if distance := editDistance(name, known); distance < least {

@@ -89,8 +89,8 @@ func (r *Result) Outputs() ([]json.RawMessage, error) {
 }
 
 func (r *Result) pipelineOutput() (v2.Tensor, error) {
-	if r.tensors != nil {
-		return r.tensors[pipelineOutput.name]()
+	if r.encoding != nil {
+		return r.encoding.tensor(pipelineOutput.name)
 	}
 	b := batch{key: resultKey(r.task), sequences: r.Generations}
 	if r.Options.NumReturnSequences > 1 {
@@ -104,10 +104,8 @@ func (r *Result) PromptTokens() (total int) {
 	for i := 0; i < len(r.Generations); i += max(1, r.Options.NumReturnSequences) {
 		total += r.Generations[i].PromptTokens
 	}
-	if counts := r.tensors[promptTokensOutput.name]; counts != nil {
-		tensor, _ := counts()
-		each, _ := v2.Values[int64](tensor) // Neither fails on a column of integers.
-		for _, count := range each {
+	if r.encoding != nil {
+		for _, count := range r.encoding.promptTokens() {
 			total += int(count)
 		}
 	}

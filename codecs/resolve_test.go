@@ -35,7 +35,7 @@ func TestRequestsDoNotShareState(t *testing.T) {
 	codec := generationCodec(t, GenerationConfig{Settings: kwargs(t, `{"stop": ["a"], "eos_token_id": [1], "seed": 1}`)})
 	options := func(parameters string) GenerateOptions {
 		var g scriptedGenerator
-		_, err := codec.Infer(t.Context(), &g, promptWith(t, parameters))
+		_, err := codec.infer(t.Context(), &g, promptWith(t, parameters))
 		require.NoError(t, err)
 		return g.call.Options
 	}

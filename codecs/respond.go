@@ -111,7 +111,7 @@ func (r *Result) keepBest(candidates int) {
 	all, n := r.Generations, r.Options.NumReturnSequences
 	r.Generations = nil
 	for group := range slices.Chunk(all, candidates) {
-		best(group, 0, meanLogprob)
+		slices.SortStableFunc(group, func(a, b Generation) int { return cmp.Compare(meanLogprob(b), meanLogprob(a)) })
 		r.Generations, r.RunnersUp = append(r.Generations, group[:n]...), append(r.RunnersUp, group[n:])
 	}
 }

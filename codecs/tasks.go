@@ -1,8 +1,16 @@
 package codecs
 
-import "context"
+import "slices"
 
-// The tasks of encoder models, named as transformers names them or, where it
+// The tasks of a [Generator]. All but the first are an encoder-decoder's.
+const (
+	TaskTextGeneration = "text-generation"
+	TaskText2Text      = "text2text-generation"
+	TaskSummarization  = "summarization"
+	TaskTranslation    = "translation"
+)
+
+// The tasks of an [Encoder], named as transformers names them or, where it
 // has no pipeline, as Hugging Face's Hub and Endpoints do.
 const (
 	TaskFeatureExtraction      = "feature-extraction"
@@ -16,241 +24,10 @@ const (
 	TaskFillMask               = "fill-mask"
 )
 
-// DefaultMaxTexts is [Limits.MaxTexts] when that is zero.
-const DefaultMaxTexts = 1024
+// TaskCustom is the task of a model whose own code reads the whole request.
+const TaskCustom = "custom"
 
-// Each call below gives one result for each text or pair, in order. An option
-// left at zero takes the default. Offsets count Unicode code points, as Python
-// does. Types with JSON tags marshal as transformers' pipelines return them.
+var generative = []string{TaskTextGeneration, TaskText2Text, TaskSummarization, TaskTranslation}
 
-// Truncation says what happens to a text that is longer than the model takes.
-// The zero value refuses it.
-type Truncation struct {
-	Enabled bool
-	// Tokens is a lower limit than the model's, special tokens included.
-	Tokens int
-	// Left cuts the start of the text instead of its end.
-	Left bool
-}
-
-// Pair is two texts that a model reads together.
-type Pair struct{ First, Second string }
-
-// Embedder is a model that makes one vector of each text.
-type Embedder interface {
-	Embed(ctx context.Context, call EmbedCall) ([]Embedding, error)
-}
-
-// EmbedCall is a request for sentence embeddings.
-type EmbedCall struct {
-	Texts      []string
-	Truncation Truncation
-	// Prompt goes before each text. When it is nil, the model's prompt named
-	// PromptName does, or else its default one.
-	Prompt     *string
-	PromptName string
-	// Dimensions keeps the start of each vector, before it is normalized.
-	Dimensions int
-	// Normalize scales to unit length. When it is nil, the model's files decide.
-	Normalize *bool
-}
-
-// Embedding is one text's vector.
-type Embedding struct {
-	Vector       []float32
-	PromptTokens int
-}
-
-// FeatureExtractor is a model that makes one vector of each token.
-type FeatureExtractor interface {
-	ExtractFeatures(ctx context.Context, call FeaturesCall) ([]Features, error)
-}
-
-// FeaturesCall is a request for hidden states.
-type FeaturesCall struct {
-	Texts      []string
-	Truncation Truncation
-}
-
-// Features are one text's last hidden states, special tokens included.
-type Features [][]float32
-
-// ScoreFunction turns logits into scores. The empty one is the model's own.
-type ScoreFunction string
-
-// The functions, spelled as function_to_apply spells them.
-const (
-	ScoreSoftmax ScoreFunction = "softmax"
-	ScoreSigmoid ScoreFunction = "sigmoid"
-	ScoreRaw     ScoreFunction = "none"
-)
-
-// Ranker is a cross-encoder: a model that scores how well two texts match.
-type Ranker interface {
-	Rank(ctx context.Context, call RankCall) ([]Relevance, error)
-}
-
-// RankCall is a request to score pairs of a query and a text.
-type RankCall struct {
-	Pairs      []Pair
-	Truncation Truncation
-	Function   ScoreFunction
-}
-
-// Relevance is one pair's score.
-type Relevance struct {
-	Score        float32
-	PromptTokens int
-}
-
-// Classifier is a model that scores its labels for each text.
-type Classifier interface {
-	Classify(ctx context.Context, call ClassifyCall) ([]Classification, error)
-}
-
-// ClassifyCall is a request for text classification.
-type ClassifyCall struct {
-	// Texts are lone texts where Second is empty.
-	Texts      []Pair
-	Truncation Truncation
-	Function   ScoreFunction
-}
-
-// Classification is one text's score for every label, in the labels' own order.
-type Classification struct {
-	Scores       []LabelScore
-	PromptTokens int
-}
-
-// LabelScore is a label and its score.
-type LabelScore struct {
-	Label string  `json:"label"`
-	Score float32 `json:"score"`
-}
-
-// ZeroShotClassifier is an entailment model, which scores the caller's labels.
-type ZeroShotClassifier interface {
-	ClassifyZeroShot(ctx context.Context, call ZeroShotCall) ([]Classification, error)
-}
-
-// ZeroShotCall is a request for zero-shot classification.
-type ZeroShotCall struct {
-	Texts      []string
-	Truncation Truncation
-	Labels     []string
-	// Template makes a hypothesis of each label, which replaces its {}.
-	Template string
-	// MultiLabel scores each label by itself, not against the others.
-	MultiLabel bool
-}
-
-// Aggregation says how tokens are joined into entities. The empty one is none.
-type Aggregation string
-
-// The strategies, spelled as aggregation_strategy spells them.
-const (
-	AggregateNone    Aggregation = "none"
-	AggregateSimple  Aggregation = "simple"
-	AggregateFirst   Aggregation = "first"
-	AggregateAverage Aggregation = "average"
-	AggregateMax     Aggregation = "max"
-)
-
-// TokenClassifier is a model that labels each token.
-type TokenClassifier interface {
-	ClassifyTokens(ctx context.Context, call TokensCall) ([]Entities, error)
-}
-
-// TokensCall is a request for token classification.
-type TokensCall struct {
-	Texts       []string
-	Truncation  Truncation
-	Aggregation Aggregation
-	// IgnoreLabels are left out of the result. When it is nil, "O" is.
-	IgnoreLabels []string
-	// Stride, unless nil, reads a long text in windows that share so many tokens.
-	Stride *int
-}
-
-// Entities are what was found in one text.
-type Entities struct {
-	Entities     []Entity
-	PromptTokens int
-}
-
-// Entity is one token, with Label and Index, or else several, with Group.
-type Entity struct {
-	Label string  `json:"entity,omitempty"`
-	Group string  `json:"entity_group,omitempty"`
-	Score float32 `json:"score"`
-	Index *int    `json:"index,omitempty"`
-	Word  string  `json:"word"`
-	Start int     `json:"start"`
-	End   int     `json:"end"`
-}
-
-// Answerer is a model that finds a question's answer in a context.
-type Answerer interface {
-	Answer(ctx context.Context, call AnswerCall) ([]Answers, error)
-}
-
-// AnswerCall is a request for extractive question answering.
-type AnswerCall struct {
-	// Pairs are each a question and then its context.
-	Pairs []Pair
-	TopK  int
-	// WindowTokens bounds a question and a part of its context together, and
-	// Stride, unless nil, is how many tokens neighbouring parts share.
-	WindowTokens    int
-	Stride          *int
-	MaxAnswerTokens int
-	// AllowNoAnswer lets the empty answer compete.
-	AllowNoAnswer bool
-	// SplitWords lets an answer start or end inside a word.
-	SplitWords bool
-}
-
-// Answers are one question's answers, best first.
-type Answers struct {
-	Answers      []Answer
-	PromptTokens int
-}
-
-// Answer is a span of the context.
-type Answer struct {
-	Score float32 `json:"score"`
-	Start int     `json:"start"`
-	End   int     `json:"end"`
-	Text  string  `json:"answer"`
-}
-
-// MaskFiller is a model that predicts masked tokens.
-type MaskFiller interface {
-	FillMasks(ctx context.Context, call FillCall) ([]Fills, error)
-}
-
-// FillCall is a request to fill masks.
-type FillCall struct {
-	Texts      []string
-	Truncation Truncation
-	TopK       int
-	// Targets, if any, are the only candidates.
-	Targets []string
-}
-
-// Fills are the candidates for each mask of one text, best first.
-type Fills struct {
-	Masks        [][]Fill
-	PromptTokens int
-	// Warnings name the targets that are not one token of the vocabulary.
-	Warnings []string
-}
-
-// Fill is one candidate for a mask.
-type Fill struct {
-	Score float32 `json:"score"`
-	ID    int32   `json:"token"`
-	Token string  `json:"token_str"`
-	// Sequence is the text with the token in place.
-	Sequence string `json:"sequence"`
-}
+// GenerativeTasks lists the tasks of a [Generator].
+func GenerativeTasks() []string { return slices.Clone(generative) }

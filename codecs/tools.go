@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 )
 
 const maxTools = 128
@@ -55,11 +57,11 @@ func decodeTool(definition json.RawMessage) (tool, error) {
 	}
 	switch err := json.Unmarshal(definition, &sent); {
 	case err == nil && sent.Type != "" && sent.Type != "function":
-		return tool{}, fmt.Errorf("the type %s is not supported; use function", show(sent.Type))
+		return tool{}, fmt.Errorf("the type %s is not supported; use function", quote.Value(sent.Type))
 	case err != nil || sent.Function == nil:
 		return tool{}, errors.New(`write {"type": "function", "function": {"name": ..., "parameters": ...}}`)
 	case !toolName.MatchString(sent.Function.Name):
-		return tool{}, fmt.Errorf("the name %s must be 1 to 128 letters, digits and _ - . : /", show(sent.Function.Name))
+		return tool{}, fmt.Errorf("the name %s must be 1 to 128 letters, digits and _ - . : /", quote.Value(sent.Function.Name))
 	}
 	var parameters bytes.Buffer
 	_ = json.Compact(&parameters, sent.Function.Parameters) // Only none at all is not JSON.
@@ -88,7 +90,7 @@ func decodeToolChoice(raw any) (toolChoice, error) {
 		return toolChoice{}, err
 	}
 	if kind := members["type"]; kind != nil && kind != "function" {
-		return toolChoice{}, fmt.Errorf("the type %s is not supported; use none, auto, required or a function", show(kind))
+		return toolChoice{}, fmt.Errorf("the type %s is not supported; use none, auto, required or a function", quote.Value(kind))
 	}
 	function, _ := decodeWrapper(members["function"])
 	if name, _ := function["name"].(string); name != "" {
@@ -116,7 +118,7 @@ func resolveTools(merged values) (rules toolRules, shown json.RawMessage, _ erro
 	}
 	if rules.required && len(rules.callable) == 0 {
 		return rules, nil, fmt.Errorf("tool_choice: %s needs a function in tools, which has %s",
-			show(cmp.Or(choice.name, choice.mode)), show(convertAll(tools, func(t tool) any { return t.name })))
+			quote.Value(cmp.Or(choice.name, choice.mode)), quote.Value(convertAll(tools, func(t tool) any { return t.name })))
 	}
 	if err := limitConstraint(rules.constraint(""), nil); err != nil {
 		return rules, nil, fmt.Errorf("tools: their schemas' %w", err)

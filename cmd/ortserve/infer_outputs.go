@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/arrays"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -31,7 +31,7 @@ func inferOnce(ctx context.Context, client v2.Service, model *v2.ModelMetadata, 
 func printOutputs(out io.Writer, outputs []v2.Tensor) error {
 	var lines []string
 	for _, output := range outputs {
-		elements, err := codecs.Elements(output)
+		elements, err := arrays.Elements(output)
 		if err != nil {
 			return err
 		}

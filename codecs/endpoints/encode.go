@@ -179,9 +179,13 @@ func labelScores(output json.RawMessage) (json.RawMessage, error) {
 	if err := json.Unmarshal(output, &lists); err != nil {
 		return nil, err
 	}
-	pairs := make([]codecs.LabelScore, len(lists.Labels))
+	type labelScore struct {
+		Label string  `json:"label"`
+		Score float32 `json:"score"`
+	}
+	pairs := make([]labelScore, len(lists.Labels))
 	for i, label := range lists.Labels {
-		pairs[i] = codecs.LabelScore{Label: label, Score: lists.Scores[i]}
+		pairs[i] = labelScore{Label: label, Score: lists.Scores[i]}
 	}
 	return json.Marshal(pairs)
 }

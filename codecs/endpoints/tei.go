@@ -19,7 +19,7 @@ func (s *server) rerank(w http.ResponseWriter, r *http.Request) error {
 }
 
 // teiDefaults hold whatever the model's files say.
-var teiDefaults = v2.Parameters{"normalize": true, "function_to_apply": string(codecs.ScoreSigmoid)}
+var teiDefaults = v2.Parameters{"normalize": true, "function_to_apply": "sigmoid"}
 
 func (s *server) answerAsTEI(w http.ResponseWriter, r *http.Request, task string, replyTo func(*codecs.Result) (any, error)) error {
 	body, err := s.api.ReadObject(r)

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -122,7 +123,7 @@ func (m *tensorModel) describe(tensors []v2.Tensor) ([]any, error) {
 			return nil, v2.Errorf(v2.TooLarge, "the tensors hold more than the %d elements that a hook may be shown (--max-handler-bytes, at %d bytes each)",
 				m.maxElements, bytesPerElement)
 		}
-		data, err := codecs.Elements(t)
+		data, err := arrays.Elements(t)
 		if err != nil {
 			return nil, err
 		}
@@ -198,7 +199,7 @@ func readTensor(name string, object map[string]any) (t v2.Tensor, err error) {
 	if t.Shape, err = readShape(object["shape"], data); err != nil {
 		return t, err
 	}
-	if t.Data, err = codecs.TensorData(t.Datatype, flatten(nil, data)); err != nil {
+	if t.Data, err = arrays.Data(t.Datatype, flatten(nil, data)); err != nil {
 		return t, err
 	}
 	t.Shape, err = t.ResolveShape()

@@ -21,7 +21,7 @@ const defaultHypothesis = "This example is {}."
 type classifier struct {
 	*encoderModel
 	labels                         []string
-	classifyFunction, rankFunction codecs.ScoreFunction
+	classifyFunction, rankFunction tasks.ScoreFunction
 	entailment                     int
 }
 
@@ -43,7 +43,7 @@ func newClassifier(base *encoderModel, l *loader, labels []string) (_ *classifie
 }
 
 // readout wants the one row that the head reads.
-func (m *classifier) readout(cut codecs.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, error) {
+func (m *classifier) readout(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, error) {
 	s, err := m.encodeSequence(cut, strategy, texts...)
 	if s.Wanted = []int32{0}; m.shape.ReadsLast {
 		s.Wanted[0] = int32(len(s.IDs) - 1)
@@ -52,7 +52,7 @@ func (m *classifier) readout(cut codecs.Truncation, strategy tokenizer.Strategy,
 }
 
 // score takes a pair with no second text for a lone text, if mayBeLone.
-func (m *classifier) score(ctx context.Context, pairs []codecs.Pair, cut codecs.Truncation, mayBeLone bool) ([]encoder.Sequence, [][]float32, error) {
+func (m *classifier) score(ctx context.Context, pairs []codecs.Pair, cut tasks.Truncation, mayBeLone bool) ([]encoder.Sequence, [][]float32, error) {
 	if err := checkPairs(pairs); err != nil {
 		return nil, nil, err
 	}
@@ -72,30 +72,30 @@ func (m *classifier) score(ctx context.Context, pairs []codecs.Pair, cut codecs.
 	return sequences, logits, err
 }
 
-// Classify implements [codecs.Classifier].
-func (m *classifier) Classify(ctx context.Context, call codecs.ClassifyCall) ([]codecs.Classification, error) {
+// Classify implements [tasks.Classifier].
+func (m *classifier) Classify(ctx context.Context, call tasks.ClassifyCall) ([]tasks.Classification, error) {
 	sequences, logits, err := m.score(ctx, call.Texts, call.Truncation, true)
 	if err != nil {
 		return nil, err
 	}
-	results := make([]codecs.Classification, len(logits))
+	results := make([]tasks.Classification, len(logits))
 	for i, row := range logits {
 		scores := tasks.Apply(cmp.Or(call.Function, m.classifyFunction), row)
-		results[i] = codecs.Classification{Scores: labelScores(m.labels, scores), PromptTokens: len(sequences[i].IDs)}
+		results[i] = tasks.Classification{Scores: labelScores(m.labels, scores), PromptTokens: len(sequences[i].IDs)}
 	}
 	return results, nil
 }
 
-func labelScores(labels []string, scores []float32) []codecs.LabelScore {
-	labelled := make([]codecs.LabelScore, len(labels))
+func labelScores(labels []string, scores []float32) []tasks.LabelScore {
+	labelled := make([]tasks.LabelScore, len(labels))
 	for i, label := range labels {
-		labelled[i] = codecs.LabelScore{Label: label, Score: scores[i]}
+		labelled[i] = tasks.LabelScore{Label: label, Score: scores[i]}
 	}
 	return labelled
 }
 
-// Rank implements [codecs.Ranker].
-func (m *classifier) Rank(ctx context.Context, call codecs.RankCall) ([]codecs.Relevance, error) {
+// Rank implements [tasks.Ranker].
+func (m *classifier) Rank(ctx context.Context, call tasks.RankCall) ([]tasks.Relevance, error) {
 	if len(m.labels) != 1 {
 		return nil, v2.Errorf(v2.Invalid, "ranking needs a model with one label, and this one has %d", len(m.labels))
 	}
@@ -103,22 +103,22 @@ func (m *classifier) Rank(ctx context.Context, call codecs.RankCall) ([]codecs.R
 	if err != nil {
 		return nil, err
 	}
-	results := make([]codecs.Relevance, len(logits))
+	results := make([]tasks.Relevance, len(logits))
 	for i, row := range logits {
-		results[i] = codecs.Relevance{Score: tasks.Apply(cmp.Or(call.Function, m.rankFunction), row)[0], PromptTokens: len(sequences[i].IDs)}
+		results[i] = tasks.Relevance{Score: tasks.Apply(cmp.Or(call.Function, m.rankFunction), row)[0], PromptTokens: len(sequences[i].IDs)}
 	}
 	return results, nil
 }
 
-// ClassifyZeroShot implements [codecs.ZeroShotClassifier].
-func (m *classifier) ClassifyZeroShot(ctx context.Context, call codecs.ZeroShotCall) ([]codecs.Classification, error) {
+// ClassifyZeroShot implements [tasks.ZeroShotClassifier].
+func (m *classifier) ClassifyZeroShot(ctx context.Context, call tasks.ZeroShotCall) ([]tasks.Classification, error) {
 	pairs, err := m.hypotheses(call)
 	if err != nil {
 		return nil, v2.Errorf(v2.Invalid, "%w", err)
 	}
 	perText := len(call.Labels)
 	sequences := make([]encoder.Sequence, len(pairs))
-	results := make([]codecs.Classification, len(call.Texts))
+	results := make([]tasks.Classification, len(call.Texts))
 	err = m.each(ctx, len(call.Texts), func(i int) (err error) {
 		for n := i * perText; n < (i+1)*perText; n++ {
 			if sequences[n], err = m.readout(call.Truncation, tokenizer.OnlyFirst, pairs[n].First, pairs[n].Second); err != nil {
@@ -142,7 +142,7 @@ func (m *classifier) ClassifyZeroShot(ctx context.Context, call codecs.ZeroShotC
 }
 
 // hypotheses pairs each text with each label's sentence.
-func (m *classifier) hypotheses(call codecs.ZeroShotCall) (pairs []codecs.Pair, err error) {
+func (m *classifier) hypotheses(call tasks.ZeroShotCall) (pairs []codecs.Pair, err error) {
 	before, after, found := strings.Cut(cmp.Or(call.Template, defaultHypothesis), "{}")
 	switch {
 	case len(m.labels) < 2:

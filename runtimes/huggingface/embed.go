@@ -23,8 +23,8 @@ const maxFeatureValues = 1 << 24
 
 type featureExtractor struct{ *encoderModel }
 
-// ExtractFeatures implements [codecs.FeatureExtractor].
-func (m *featureExtractor) ExtractFeatures(ctx context.Context, call codecs.FeaturesCall) ([]codecs.Features, error) {
+// ExtractFeatures implements [tasks.FeatureExtractor].
+func (m *featureExtractor) ExtractFeatures(ctx context.Context, call tasks.FeaturesCall) ([]tasks.Features, error) {
 	sequences := make([]encoder.Sequence, len(call.Texts))
 	err := m.each(ctx, len(sequences), func(i int) (err error) {
 		sequences[i], err = m.encodeSequence(call.Truncation, tokenizer.LongestFirst, call.Texts[i])
@@ -37,7 +37,7 @@ func (m *featureExtractor) ExtractFeatures(ctx context.Context, call codecs.Feat
 	if err != nil {
 		return nil, err
 	}
-	features := make([]codecs.Features, len(states))
+	features := make([]tasks.Features, len(states))
 	for i, rows := range states {
 		features[i] = slices.Collect(slices.Chunk(rows, m.shape.Width))
 	}
@@ -50,8 +50,8 @@ type embedder struct {
 	width   int
 }
 
-// Embed implements [codecs.Embedder].
-func (m *embedder) Embed(ctx context.Context, call codecs.EmbedCall) ([]codecs.Embedding, error) {
+// Embed implements [tasks.Embedder].
+func (m *embedder) Embed(ctx context.Context, call tasks.EmbedCall) ([]codecs.Embedding, error) {
 	if call.Dimensions < 0 || call.Dimensions > m.width {
 		return nil, v2.Errorf(v2.Invalid, "dimensions: must be from 1 to this model's %d, not %d", m.width, call.Dimensions)
 	}
@@ -103,7 +103,7 @@ func (m *embedder) Embed(ctx context.Context, call codecs.EmbedCall) ([]codecs.E
 	return embeddings, nil
 }
 
-func (m *embedder) prompt(call codecs.EmbedCall) (string, error) {
+func (m *embedder) prompt(call tasks.EmbedCall) (string, error) {
 	if call.Prompt != nil {
 		return *call.Prompt, nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 )
 
 // maxLabels is far past any real head, so that a corrupt config fails by name.
@@ -132,14 +133,14 @@ func (s *source) entailmentLabel(labels []string) int {
 }
 
 // classifyFunction is the default of transformers' text-classification pipeline.
-func (s *source) classifyFunction(labels int) codecs.ScoreFunction {
+func (s *source) classifyFunction(labels int) tasks.ScoreFunction {
 	switch problem := s.config["problem_type"]; {
 	case problem == "regression":
-		return codecs.ScoreRaw
+		return tasks.ScoreRaw
 	case problem == "multi_label_classification" || labels == 1:
-		return codecs.ScoreSigmoid
+		return tasks.ScoreSigmoid
 	default:
-		return codecs.ScoreSoftmax
+		return tasks.ScoreSoftmax
 	}
 }
 
@@ -153,12 +154,12 @@ func (s *source) rankActivation() string {
 	return unqualified(class)
 }
 
-func (s *source) rankFunction() (codecs.ScoreFunction, error) {
+func (s *source) rankFunction() (tasks.ScoreFunction, error) {
 	switch class := s.rankActivation(); class {
 	case "", "Sigmoid":
-		return codecs.ScoreSigmoid, nil
+		return tasks.ScoreSigmoid, nil
 	case "Identity":
-		return codecs.ScoreRaw, nil
+		return tasks.ScoreRaw, nil
 	default:
 		return "", fmt.Errorf("%s: the cross-encoder's activation %q is not supported, only Sigmoid and Identity", configFile, class)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -31,8 +32,8 @@ const (
 // work run on the caller's goroutine, and never hold up a batch.
 type encoderModel struct {
 	*resources
-	// outer is the model that embeds this one, and has the task's typed call.
-	outer     runtimes.Model
+	// pipeline makes the task's typed call on the model that embeds this one.
+	pipeline  codecs.Encoder
 	codec     *codecs.EncoderCodec
 	tokenizer *tokenizer.Tokenizer
 	batcher   *encoder.Batcher
@@ -54,7 +55,7 @@ func (m *encoderModel) Info() runtimes.Info {
 }
 
 func (m *encoderModel) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return m.codec.Infer(ctx, m.outer, req)
+	return codecs.Infer(ctx, m, req)
 }
 
 func (m *encoderModel) Counts() runtimes.Counts { return m.batcher.Counts() }
@@ -97,7 +98,7 @@ func (m *encoderModel) each(ctx context.Context, texts int, prepare func(i int) 
 }
 
 // encode tokenizes one text or a pair, and refuses it if it is too long and may not be cut.
-func (m *encoderModel) encode(cut codecs.Truncation, strategy tokenizer.Strategy, texts ...string) (tokenizer.Encoding, error) {
+func (m *encoderModel) encode(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (tokenizer.Encoding, error) {
 	if err := checkTextSize(m.maxTextBytes, texts...); err != nil {
 		return tokenizer.Encoding{}, err
 	}
@@ -116,12 +117,12 @@ func (m *encoderModel) encode(cut codecs.Truncation, strategy tokenizer.Strategy
 	return e, nil
 }
 
-func (m *encoderModel) truncation(cut codecs.Truncation, strategy tokenizer.Strategy) tokenizer.Truncation {
+func (m *encoderModel) truncation(cut tasks.Truncation, strategy tokenizer.Strategy) tokenizer.Truncation {
 	return tokenizer.Truncation{MaxLength: min(cmp.Or(cut.Tokens, m.limit), m.limit), Strategy: strategy, KeepEnd: cut.Left}
 }
 
 // encodeSequence is encode for a task that needs no offsets.
-func (m *encoderModel) encodeSequence(cut codecs.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, error) {
+func (m *encoderModel) encodeSequence(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, error) {
 	e, err := m.encode(cut, strategy, texts...)
 	if err != nil {
 		return encoder.Sequence{}, err

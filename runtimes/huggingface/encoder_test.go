@@ -17,6 +17,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -125,20 +126,20 @@ func TestEncodersRefuseWithTheCauseAndTheFix(t *testing.T) {
 }
 
 func TestTruncationKeepsEitherEnd(t *testing.T) {
-	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bert-states"), Task: codecs.TaskSentenceEmbeddings}).(codecs.Embedder)
-	embed := func(text string, cut codecs.Truncation) []codecs.Embedding {
-		embeddings, err := model.Embed(t.Context(), codecs.EmbedCall{Texts: []string{text}, Truncation: cut})
+	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bert-states"), Task: codecs.TaskSentenceEmbeddings}).(tasks.Embedder)
+	embed := func(text string, cut tasks.Truncation) []codecs.Embedding {
+		embeddings, err := model.Embed(t.Context(), tasks.EmbedCall{Texts: []string{text}, Truncation: cut})
 		require.NoError(t, err)
 		return embeddings
 	}
-	assert.Equal(t, embed("a b", codecs.Truncation{}), embed("a b c d", codecs.Truncation{Enabled: true, Tokens: 4}))
-	assert.Equal(t, embed("c d", codecs.Truncation{}), embed("a b c d", codecs.Truncation{Enabled: true, Tokens: 4, Left: true}))
-	assert.Equal(t, 96, embed(strings.Repeat("a ", 200), codecs.Truncation{Enabled: true, Tokens: 1000})[0].PromptTokens)
+	assert.Equal(t, embed("a b", tasks.Truncation{}), embed("a b c d", tasks.Truncation{Enabled: true, Tokens: 4}))
+	assert.Equal(t, embed("c d", tasks.Truncation{}), embed("a b c d", tasks.Truncation{Enabled: true, Tokens: 4, Left: true}))
+	assert.Equal(t, 96, embed(strings.Repeat("a ", 200), tasks.Truncation{Enabled: true, Tokens: 1000})[0].PromptTokens)
 }
 
 func TestAContextWithNoTokensHasNoAnswer(t *testing.T) {
-	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bert-spans")}).(codecs.Answerer)
-	answers, err := model.Answer(t.Context(), codecs.AnswerCall{Pairs: []codecs.Pair{{First: "Who?", Second: " "}}})
+	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bert-spans")}).(tasks.Answerer)
+	answers, err := model.Answer(t.Context(), tasks.AnswerCall{Pairs: []codecs.Pair{{First: "Who?", Second: " "}}})
 	require.NoError(t, err)
 	assert.Empty(t, answers[0].Answers)
 }
@@ -158,7 +159,7 @@ func TestANaNFailsOnlyTheTextThatCausesIt(t *testing.T) {
 
 	model := loadEncoder(t, runtimes.Spec{Files: files, Task: codecs.TaskSentenceEmbeddings})
 	before := model.(runtimes.Counter).Counts()
-	_, err = model.(codecs.Embedder).Embed(t.Context(), codecs.EmbedCall{Texts: []string{"a", "a [MASK] b", "a b"}})
+	_, err = model.(tasks.Embedder).Embed(t.Context(), tasks.EmbedCall{Texts: []string{"a", "a [MASK] b", "a b"}})
 	require.ErrorContains(t, err, "NaN or infinite")
 	after := model.(runtimes.Counter).Counts()
 	assert.Equal(t, before.Rows+2, after.Rows, "its neighbours are whole")
@@ -177,7 +178,7 @@ func TestPulledEncodersLoad(t *testing.T) {
 func TestADynamicallyQuantizedExportRunsTextsOneByOne(t *testing.T) {
 	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("export-electra-sequence").quantized(t)})
 	before := model.(runtimes.Counter).Counts().Executions
-	_, err := model.(codecs.Classifier).Classify(t.Context(), codecs.ClassifyCall{Texts: []codecs.Pair{{First: "a"}, {First: "b"}, {First: "c"}}})
+	_, err := model.(tasks.Classifier).Classify(t.Context(), tasks.ClassifyCall{Texts: []codecs.Pair{{First: "a"}, {First: "b"}, {First: "c"}}})
 	require.NoError(t, err)
 	assert.Equal(t, before+3, model.(runtimes.Counter).Counts().Executions)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 )
 
 const (
@@ -106,8 +107,7 @@ func (p *encoding) serve(ctx context.Context, l *loader, shape graph.EncoderShap
 	base := &encoderModel{
 		resources: l.resources, tokenizer: l.source.tokenizer, task: p.task, device: l.device, shape: shape,
 		source: l.source.files.String(), maxQueue: l.host.MaxQueue, maxTextBytes: l.settings.MaxTextBytes,
-		limit:        min(shape.Context, cmp.Or(l.settings.MaxContext, math.MaxInt)),
-		maxSequences: sequencesPerText * cmp.Or(l.settings.Limits.MaxTexts, codecs.DefaultMaxTexts),
+		limit: min(shape.Context, cmp.Or(l.settings.MaxContext, math.MaxInt)),
 	}
 	configured, width := l.source.tokenizer.ModelMaxLength(), shape.Width
 	if p.sentences != nil {
@@ -123,13 +123,16 @@ func (p *encoding) serve(ctx context.Context, l *loader, shape graph.EncoderShap
 	if err != nil {
 		return nil, err
 	}
-	base.outer = model
+	if base.pipeline, err = tasks.Pipeline(p.task, model); err != nil {
+		return nil, err
+	}
 	base.codec, err = codecs.NewEncoderCodec(codecs.EncoderConfig{
 		Task: p.task, Settings: l.settings.generation, Strict: l.settings.strict, Width: width, Limits: l.settings.Limits,
 	})
 	if err != nil {
 		return nil, err
 	}
+	base.maxSequences = sequencesPerText * base.codec.TextInfo().Limits.MaxTexts
 
 	options := encoder.Options{
 		BatchTokens: batchTokensPerThread * max(l.threads(), 2), MaxSequences: l.settings.MaxSequences, MaxQueue: l.host.MaxQueue,

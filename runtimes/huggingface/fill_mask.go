@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
@@ -35,8 +34,8 @@ func newMaskFiller(base *encoderModel) (*maskFiller, error) {
 	return &maskFiller{base, mask}, nil
 }
 
-// FillMasks implements [codecs.MaskFiller].
-func (m *maskFiller) FillMasks(ctx context.Context, call codecs.FillCall) ([]codecs.Fills, error) {
+// FillMasks implements [tasks.MaskFiller].
+func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]tasks.Fills, error) {
 	targets, warnings, err := m.targetIDs(call.Targets)
 	if err != nil {
 		return nil, v2.Errorf(v2.Invalid, "targets: %w", err)
@@ -72,14 +71,14 @@ func (m *maskFiller) FillMasks(ctx context.Context, call codecs.FillCall) ([]cod
 		return nil, err
 	}
 
-	results := make([]codecs.Fills, len(sequences))
+	results := make([]tasks.Fills, len(sequences))
 	for i, s := range sequences {
-		results[i] = codecs.Fills{PromptTokens: len(s.IDs), Warnings: warnings}
+		results[i] = tasks.Fills{PromptTokens: len(s.IDs), Warnings: warnings}
 		for n, position := range s.Wanted {
 			scores := tasks.Softmax(logits[i][n*m.shape.Width:][:m.shape.Width])
-			var fills []codecs.Fill
+			var fills []tasks.Fill
 			for _, id := range tasks.Top(scores, targets, k) {
-				fills = append(fills, codecs.Fill{Score: scores[id], ID: id, Token: m.decode([]int32{id}, false), Sequence: m.filled(s, position, id)})
+				fills = append(fills, tasks.Fill{Score: scores[id], ID: id, Token: m.decode([]int32{id}, false), Sequence: m.filled(s, position, id)})
 			}
 			results[i].Masks = append(results[i].Masks, fills)
 		}

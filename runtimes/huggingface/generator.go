@@ -47,11 +47,11 @@ func (g *generator) Info() runtimes.Info {
 }
 
 func (g *generator) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return g.codec.Infer(ctx, g, req)
+	return codecs.Infer(ctx, g, req)
 }
 
 func (g *generator) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
-	return g.codec.InferStream(ctx, g, req, send)
+	return codecs.InferStream(ctx, g, req, send)
 }
 
 // Generate implements [codecs.Generator].

@@ -108,6 +108,10 @@ func (r *recorder) Generate(ctx context.Context, call codecs.GenerateCall, emit 
 	return r.generations, err
 }
 
+func (r *recorder) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
+	return r.codec.Respond(ctx, r, req, emit)
+}
+
 // textRequest asks for 24 new tokens, with details and without the prompt,
 // unless the parameters say otherwise.
 func textRequest(parameters v2.Parameters, texts ...string) *v2.InferRequest {
@@ -123,7 +127,7 @@ func textRequest(parameters v2.Parameters, texts ...string) *v2.InferRequest {
 
 func (g *generator) try(ctx context.Context, parameters v2.Parameters, texts ...string) ([]codecs.Generation, error) {
 	r := &recorder{generator: g}
-	_, err := g.codec.Infer(ctx, r, textRequest(parameters, texts...))
+	_, err := codecs.Infer(ctx, r, textRequest(parameters, texts...))
 	return r.generations, err
 }
 

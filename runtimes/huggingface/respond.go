@@ -37,7 +37,7 @@ func (m *encoderModel) TextInfo() codecs.TextInfo {
 }
 
 func (m *encoderModel) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	return m.codec.Respond(ctx, m.outer, req)
+	return m.codec.Respond(ctx, m.pipeline, req)
 }
 
 func (m *encoderModel) Tokenize(text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {

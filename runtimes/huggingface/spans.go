@@ -9,7 +9,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
@@ -85,8 +84,8 @@ type tagger struct {
 	labels []string
 }
 
-// ClassifyTokens implements [codecs.TokenClassifier].
-func (m *tagger) ClassifyTokens(ctx context.Context, call codecs.TokensCall) ([]codecs.Entities, error) {
+// ClassifyTokens implements [tasks.TokenClassifier].
+func (m *tagger) ClassifyTokens(ctx context.Context, call tasks.TokensCall) ([]tasks.Entities, error) {
 	windows, err := m.runWindows(ctx, len(call.Texts), func(i, before int) ([]tokenizer.Encoding, error) {
 		if call.Stride == nil {
 			e, err := m.encode(call.Truncation, tokenizer.LongestFirst, call.Texts[i])
@@ -103,7 +102,7 @@ func (m *tagger) ClassifyTokens(ctx context.Context, call codecs.TokensCall) ([]
 	if finder.Ignored == nil {
 		finder.Ignored = []string{"O"}
 	}
-	results := make([]codecs.Entities, len(windows))
+	results := make([]tasks.Entities, len(windows))
 	for i, ofText := range windows {
 		result, counter := &results[i], &characterCounter{text: call.Texts[i]}
 		for _, w := range ofText {
@@ -148,8 +147,8 @@ type answerer struct {
 	mergesAnswers bool
 }
 
-// Answer implements [codecs.Answerer].
-func (m *answerer) Answer(ctx context.Context, call codecs.AnswerCall) ([]codecs.Answers, error) {
+// Answer implements [tasks.Answerer].
+func (m *answerer) Answer(ctx context.Context, call tasks.AnswerCall) ([]tasks.Answers, error) {
 	if call.WindowTokens > m.limit {
 		return nil, v2.Errorf(v2.Invalid, "max_seq_len: %d exceeds the model's limit of %d", call.WindowTokens, m.limit)
 	}
@@ -174,7 +173,7 @@ func (m *answerer) Answer(ctx context.Context, call codecs.AnswerCall) ([]codecs
 	if err != nil {
 		return nil, err
 	}
-	results := make([]codecs.Answers, len(windows))
+	results := make([]tasks.Answers, len(windows))
 	for i, ofText := range windows {
 		counter := &characterCounter{text: call.Pairs[i].Second}
 		parts := make([]tasks.Window, len(ofText))
@@ -182,7 +181,7 @@ func (m *answerer) Answer(ctx context.Context, call codecs.AnswerCall) ([]codecs
 			parts[n] = contextWindow(w, counter)
 			results[i].PromptTokens += len(w.IDs)
 		}
-		results[i].Answers = tasks.Answers([]rune(counter.text), parts, call, m.mergesAnswers)
+		results[i].Answers = tasks.FindAnswers([]rune(counter.text), parts, call, m.mergesAnswers)
 	}
 	return results, nil
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"regexp"
 
-	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/store"
@@ -14,7 +14,7 @@ import (
 
 type model struct {
 	info      runtimes.Info
-	signature *codecs.Signature
+	signature *arrays.Signature
 	scheduler *scheduler
 	session   *ort.Session
 	// weights is nil unless the graph has external data.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/setting"
 )
@@ -26,7 +26,7 @@ type batchPolicy struct {
 	hasRows bool
 }
 
-func (g *graph) batchPolicy(s *codecs.Signature, spec runtimes.Spec, settings settings, logger *slog.Logger) batchPolicy {
+func (g *graph) batchPolicy(s *arrays.Signature, spec runtimes.Spec, settings settings, logger *slog.Logger) batchPolicy {
 	obstacle := batchObstacle(s)
 	policy := batchPolicy{inputs: len(requiredInputs(s)), hasRows: obstacle == nil}
 	switch {
@@ -55,7 +55,7 @@ func (g *graph) batchPolicy(s *codecs.Signature, spec runtimes.Spec, settings se
 
 // batchObstacle is nil if the required inputs and all outputs lead with one
 // variable dimension.
-func batchObstacle(s *codecs.Signature) error {
+func batchObstacle(s *arrays.Signature) error {
 	inputs := requiredInputs(s)
 	if len(inputs) == 0 {
 		return errors.New("the graph has no required input")

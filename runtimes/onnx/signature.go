@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
@@ -20,8 +20,8 @@ import (
 
 // signature reads the graph's inputs and outputs, and adds what the settings
 // say of them. It turns probability maps into matrices.
-func (g *graph) signature(spec runtimes.Spec, settings settings, logger *slog.Logger) (*codecs.Signature, error) {
-	s := &codecs.Signature{Strict: settings.strict}
+func (g *graph) signature(spec runtimes.Spec, settings settings, logger *slog.Logger) (*arrays.Signature, error) {
+	s := &arrays.Signature{Strict: settings.strict}
 	var err error
 	if s.Inputs, err = g.inputs(); err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func (g *graph) signature(spec runtimes.Spec, settings settings, logger *slog.Lo
 	return s, nil
 }
 
-func (g *graph) inputs() ([]codecs.Port, error) {
+func (g *graph) inputs() ([]arrays.Port, error) {
 	initialized := map[string]bool{}
 	for _, tensor := range g.Model.Graph.Initializer {
 		initialized[tensor.GetName()] = true
@@ -46,7 +46,7 @@ func (g *graph) inputs() ([]codecs.Port, error) {
 	for _, sparse := range g.Model.Graph.SparseInitializer {
 		initialized[sparse.GetValues().GetName()] = true
 	}
-	var ports []codecs.Port
+	var ports []arrays.Port
 	for _, input := range g.Model.Graph.Input {
 		// Before IR version 4, every weight had to be listed as an input.
 		if initialized[input.GetName()] && g.Model.GetIrVersion() < 4 {
@@ -65,10 +65,10 @@ func (g *graph) inputs() ([]codecs.Port, error) {
 	return ports, nil
 }
 
-func (g *graph) outputs(logger *slog.Logger) []codecs.Port {
-	var ports []codecs.Port
+func (g *graph) outputs(logger *slog.Logger) []arrays.Port {
+	var ports []arrays.Port
 	for _, output := range g.Model.Graph.Output {
-		if slices.ContainsFunc(ports, func(p codecs.Port) bool { return p.Name == output.GetName() }) {
+		if slices.ContainsFunc(ports, func(p arrays.Port) bool { return p.Name == output.GetName() }) {
 			continue
 		}
 		var keys classes
@@ -117,8 +117,8 @@ func unwrapOptional(t *onnxpb.Type) (_ *onnxpb.Type, optional bool) {
 // placeholderName matches what exporters write for a dimension they know nothing of.
 var placeholderName = regexp.MustCompile(`^(\?|\*|-1|None|unk__\d+|.*_dim_\d+)$`)
 
-func portOf(name string, t *onnxpb.Type) (_ codecs.Port, isTensor bool) {
-	port := codecs.Port{TensorMetadata: v2.TensorMetadata{Name: name, Shape: []int64{}}}
+func portOf(name string, t *onnxpb.Type) (_ arrays.Port, isTensor bool) {
+	port := arrays.Port{TensorMetadata: v2.TensorMetadata{Name: name, Shape: []int64{}}}
 	tensor := t.GetTensorType()
 	if port.Datatype, isTensor = ort.Datatype(tensor.GetElemType()); !isTensor {
 		return port, false
@@ -159,8 +159,8 @@ func describeType(t *onnxpb.Type) string {
 }
 
 // declare applies the settings' content types, table columns and labels.
-func declare(s *codecs.Signature, spec runtimes.Spec, logger *slog.Logger) {
-	if codecs.IsContentType(spec.ContentType) {
+func declare(s *arrays.Signature, spec runtimes.Spec, logger *slog.Logger) {
+	if arrays.IsContentType(spec.ContentType) {
 		s.ContentType = spec.ContentType
 	} else if spec.ContentType != "" {
 		setting.Report(logger, "parameters.content_type", unknownContentType(spec.ContentType))
@@ -168,7 +168,7 @@ func declare(s *codecs.Signature, spec runtimes.Spec, logger *slog.Logger) {
 	isInput := func(t v2.TensorMetadata) bool { return portNamed(s.Inputs, t.Name) != nil }
 	if len(spec.Inputs) > 1 && len(requiredInputs(s)) == 1 && !slices.ContainsFunc(spec.Inputs, isInput) {
 		for _, column := range spec.Inputs {
-			s.Columns = append(s.Columns, codecs.Port{TensorMetadata: column})
+			s.Columns = append(s.Columns, arrays.Port{TensorMetadata: column})
 		}
 		declarePorts(s.Columns, spec.Inputs, "inputs", logger)
 	} else {
@@ -184,7 +184,7 @@ func declare(s *codecs.Signature, spec runtimes.Spec, logger *slog.Logger) {
 	}
 }
 
-func declarePorts(ports []codecs.Port, declared []v2.TensorMetadata, key string, logger *slog.Logger) {
+func declarePorts(ports []arrays.Port, declared []v2.TensorMetadata, key string, logger *slog.Logger) {
 	for _, tensor := range declared {
 		port := portNamed(ports, tensor.Name)
 		if port == nil {
@@ -195,9 +195,9 @@ func declarePorts(ports []codecs.Port, declared []v2.TensorMetadata, key string,
 			setting.Report(logger, key, fmt.Sprintf("%q is %s in the graph, not %s", tensor.Name, port.Datatype, tensor.Datatype))
 		}
 		contentType, _ := tensor.Parameters["content_type"].(string)
-		switch err := codecs.CheckContentType(contentType, port.Datatype); {
+		switch err := arrays.CheckContentType(contentType, port.Datatype); {
 		case contentType == "":
-		case !codecs.IsContentType(contentType):
+		case !arrays.IsContentType(contentType):
 			setting.Report(logger, key, unknownContentType(contentType))
 		case err != nil:
 			setting.Report(logger, key, fmt.Sprintf("%q: %v", tensor.Name, err))
@@ -211,19 +211,19 @@ func unknownContentType(name string) string {
 	return fmt.Sprintf("content type %q is not one of np, pd, str, base64 and datetime", name)
 }
 
-func portNamed(ports []codecs.Port, name string) *codecs.Port {
-	if at := slices.IndexFunc(ports, func(p codecs.Port) bool { return p.Name == name }); at >= 0 {
+func portNamed(ports []arrays.Port, name string) *arrays.Port {
+	if at := slices.IndexFunc(ports, func(p arrays.Port) bool { return p.Name == name }); at >= 0 {
 		return &ports[at]
 	}
 	return nil
 }
 
-func requiredInputs(s *codecs.Signature) []codecs.Port {
-	return slices.DeleteFunc(slices.Clone(s.Inputs), func(p codecs.Port) bool { return p.Optional })
+func requiredInputs(s *arrays.Signature) []arrays.Port {
+	return slices.DeleteFunc(slices.Clone(s.Inputs), func(p arrays.Port) bool { return p.Optional })
 }
 
-func describe(s *codecs.Signature, device ort.Device, policy batchPolicy) runtimes.Info {
-	metadata := func(ports []codecs.Port) []v2.TensorMetadata {
+func describe(s *arrays.Signature, device ort.Device, policy batchPolicy) runtimes.Info {
+	metadata := func(ports []arrays.Port) []v2.TensorMetadata {
 		tensors := make([]v2.TensorMetadata, len(ports))
 		for i, port := range ports {
 			tensors[i] = port.TensorMetadata

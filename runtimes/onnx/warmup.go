@@ -10,7 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -51,7 +51,7 @@ func (m *model) warmUp(ctx context.Context, declared []map[string][]int64, logge
 	return ctx.Err()
 }
 
-func (m *model) tryRun(ctx context.Context, call *codecs.TensorCall) error {
+func (m *model) tryRun(ctx context.Context, call *arrays.Call) error {
 	ctx, cancel := context.WithTimeout(ctx, warmUpTimeout)
 	defer cancel()
 	_, err := m.session.Run(ctx, call.Inputs, call.Outputs)
@@ -60,7 +60,7 @@ func (m *model) tryRun(ctx context.Context, call *codecs.TensorCall) error {
 
 // makeUpCall gives an input that shapes lacks one row, and size on its other
 // variable axes.
-func (m *model) makeUpCall(shapes map[string][]int64, size int64) (*codecs.TensorCall, error) {
+func (m *model) makeUpCall(shapes map[string][]int64, size int64) (*arrays.Call, error) {
 	for name := range shapes {
 		if portNamed(m.signature.Inputs, name) == nil {
 			return nil, fmt.Errorf("the graph has no input %q", name)
@@ -88,7 +88,7 @@ func (m *model) makeUpCall(shapes map[string][]int64, size int64) (*codecs.Tenso
 		}
 		req.Inputs = append(req.Inputs, input)
 	}
-	plain := codecs.Signature{Inputs: slices.Clone(m.signature.Inputs), Outputs: m.signature.Outputs}
+	plain := arrays.Signature{Inputs: slices.Clone(m.signature.Inputs), Outputs: m.signature.Outputs}
 	for i := range plain.Inputs {
 		plain.Inputs[i].ContentType = ""
 	}

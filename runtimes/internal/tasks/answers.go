@@ -3,8 +3,6 @@ package tasks
 import (
 	"math"
 	"strings"
-
-	"github.com/ortserve/ortserve/codecs"
 )
 
 // Window is a question and one part of its context, with the model's logits.
@@ -22,14 +20,14 @@ type Window struct {
 // Span is a half-open range of characters.
 type Span struct{ Start, End int }
 
-// Answers picks the best spans of a context. With merge, spans with the same
+// FindAnswers picks the best spans of a context. With merge, spans with the same
 // text, in any case, count as one and add their scores.
-func Answers(context []rune, windows []Window, call codecs.AnswerCall, merge bool) []codecs.Answer {
+func FindAnswers(context []rune, windows []Window, call AnswerCall, merge bool) []Answer {
 	candidates := call.TopK
 	if !call.SplitWords {
 		candidates = 2*call.TopK + 10 // Several may widen to the same words.
 	}
-	var answers []codecs.Answer
+	var answers []Answer
 	places := map[string]int{}
 	noAnswer := float32(1)
 	for _, w := range windows {
@@ -49,13 +47,13 @@ func Answers(context []rune, windows []Window, call codecs.AnswerCall, merge boo
 				continue
 			}
 			places[strings.ToLower(text)] = len(answers)
-			answers = append(answers, codecs.Answer{Score: candidate.score, Start: span.Start, End: span.End, Text: text})
+			answers = append(answers, Answer{Score: candidate.score, Start: span.Start, End: span.End, Text: text})
 		}
 	}
 	if call.AllowNoAnswer {
-		answers = append(answers, codecs.Answer{Score: noAnswer})
+		answers = append(answers, Answer{Score: noAnswer})
 	}
-	top := newLeaders[codecs.Answer](call.TopK)
+	top := newLeaders[Answer](call.TopK)
 	for _, answer := range answers {
 		top.offer(answer, answer.Score)
 	}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-
-	"github.com/ortserve/ortserve/codecs"
 )
 
 // Token is one token of a text, with its probability for each label.
@@ -23,21 +21,21 @@ type Tagger struct {
 	Labels []string
 	// Join turns pieces into text.
 	Join        func(pieces []string) string
-	Aggregation codecs.Aggregation
+	Aggregation Aggregation
 	Ignored     []string
 }
 
 // Entities reads the tokens of one window.
-func (t Tagger) Entities(tokens []Token) []codecs.Entity {
-	var entities []codecs.Entity
+func (t Tagger) Entities(tokens []Token) []Entity {
+	var entities []Entity
 	switch t.Aggregation {
-	case "", codecs.AggregateNone:
+	case "", AggregateNone:
 		for _, token := range tokens {
 			entity := t.label(token.Scores, token.Piece, token.Start, token.End)
 			entity.Index = &token.Index
 			entities = append(entities, entity)
 		}
-	case codecs.AggregateSimple:
+	case AggregateSimple:
 		for _, token := range tokens {
 			entities = append(entities, t.label(token.Scores, token.Piece, token.Start, token.End))
 		}
@@ -48,20 +46,20 @@ func (t Tagger) Entities(tokens []Token) []codecs.Entity {
 		}
 		entities = t.group(entities)
 	}
-	return slices.DeleteFunc(entities, func(e codecs.Entity) bool { return slices.Contains(t.Ignored, cmp.Or(e.Label, e.Group)) })
+	return slices.DeleteFunc(entities, func(e Entity) bool { return slices.Contains(t.Ignored, cmp.Or(e.Label, e.Group)) })
 }
 
-func (t Tagger) label(scores []float32, word string, start, end int) codecs.Entity {
+func (t Tagger) label(scores []float32, word string, start, end int) Entity {
 	best := argmax(scores)
-	return codecs.Entity{Label: t.Labels[best], Score: scores[best], Word: word, Start: start, End: end}
+	return Entity{Label: t.Labels[best], Score: scores[best], Word: word, Start: start, End: end}
 }
 
-func (t Tagger) labelWord(word []Token) codecs.Entity {
+func (t Tagger) labelWord(word []Token) Entity {
 	scores := word[0].Scores
 	switch t.Aggregation {
-	case codecs.AggregateMax:
+	case AggregateMax:
 		scores = slices.MaxFunc(word, func(a, b Token) int { return cmp.Compare(slices.Max(a.Scores), slices.Max(b.Scores)) }).Scores
-	case codecs.AggregateAverage:
+	case AggregateAverage:
 		scores = make([]float32, len(scores))
 		for _, token := range word {
 			for i, score := range token.Scores {
@@ -77,12 +75,12 @@ func (t Tagger) labelWord(word []Token) codecs.Entity {
 }
 
 // group joins neighbours of one type, up to the next that is tagged B-.
-func (t Tagger) group(entities []codecs.Entity) (groups []codecs.Entity) {
-	continues := func(last, next codecs.Entity) bool {
+func (t Tagger) group(entities []Entity) (groups []Entity) {
+	continues := func(last, next Entity) bool {
 		return typeOf(last.Label) == typeOf(next.Label) && !strings.HasPrefix(next.Label, "B-")
 	}
 	for _, run := range runs(entities, continues) {
-		group := codecs.Entity{Group: run[0].Label, Start: run[0].Start, End: run[len(run)-1].End}
+		group := Entity{Group: run[0].Label, Start: run[0].Start, End: run[len(run)-1].End}
 		// Unlike typeOf, transformers drops any prefix here.
 		if _, name, found := strings.Cut(group.Group, "-"); found {
 			group.Group = name
@@ -117,8 +115,8 @@ func runs[T any](items []T, continues func(last, next T) bool) (all [][]T) {
 
 // DropOverlaps merges what overlapping windows found. Of two entities that
 // overlap it keeps the longer, or else the likelier.
-func DropOverlaps(entities []codecs.Entity) (kept []codecs.Entity) {
-	slices.SortStableFunc(entities, func(a, b codecs.Entity) int { return a.Start - b.Start })
+func DropOverlaps(entities []Entity) (kept []Entity) {
+	slices.SortStableFunc(entities, func(a, b Entity) int { return a.Start - b.Start })
 	for _, entity := range entities {
 		if len(kept) == 0 || entity.Start >= kept[len(kept)-1].End {
 			kept = append(kept, entity)

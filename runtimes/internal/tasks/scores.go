@@ -6,16 +6,14 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"github.com/ortserve/ortserve/codecs"
 )
 
 // Apply turns logits into scores, in place.
-func Apply(function codecs.ScoreFunction, logits []float32) []float32 {
+func Apply(function ScoreFunction, logits []float32) []float32 {
 	switch function {
-	case codecs.ScoreSoftmax:
+	case ScoreSoftmax:
 		Softmax(logits)
-	case codecs.ScoreSigmoid:
+	case ScoreSigmoid:
 		for i, logit := range logits {
 			logits[i] = sigmoid(logit)
 		}

@@ -1,4 +1,4 @@
-package codecs
+package arrays
 
 import (
 	"encoding/base64"
@@ -8,20 +8,13 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/ortserve/ortserve/codecs/internal/convention"
 	v2 "github.com/ortserve/ortserve/v2"
-)
-
-const contentTypeKey = "content_type"
-
-// The content types that only a tensor model reads.
-const (
-	contentPandas   = "pd"
-	contentDatetime = "datetime"
 )
 
 // IsContentType reports whether a [Signature] knows the content type.
 func IsContentType(name string) bool {
-	return name == contentArray || name == contentPandas || isBytesContent(name)
+	return name == convention.Array || name == convention.Pandas || isBytesContent(name)
 }
 
 // CheckContentType fails if tensors of the datatype cannot have the content type.
@@ -33,21 +26,21 @@ func CheckContentType(name string, datatype v2.Datatype) error {
 }
 
 func isBytesContent(name string) bool {
-	return name == contentString || name == contentBase64 || name == contentDatetime
+	return name == convention.String || name == convention.Base64 || name == convention.Datetime
 }
 
 func decodeContent(t v2.Tensor, contentType string) (v2.Tensor, error) {
 	if err := CheckContentType(contentType, t.Datatype); err != nil {
 		return t, fmt.Errorf("input %.80q: %w", t.Name, err)
 	}
-	if t.Datatype != v2.Bytes || contentType == "" || contentType == contentPandas {
+	if t.Datatype != v2.Bytes || contentType == "" || contentType == convention.Pandas {
 		return t, nil
 	}
 	elements, err := t.Strings()
 	if err != nil {
 		return t, err
 	}
-	if contentType == contentArray {
+	if contentType == convention.Array {
 		return splitFixedWidth(t, elements), nil
 	}
 	// MLServer reads these as plain lists, so its callers fill in one
@@ -55,7 +48,7 @@ func decodeContent(t v2.Tensor, contentType string) (v2.Tensor, error) {
 	if len(t.Shape) == 1 {
 		t.Shape = []int64{int64(len(elements))}
 	}
-	if contentType != contentBase64 {
+	if contentType != convention.Base64 {
 		if err := checkElements(elements, contentType); err != nil {
 			return t, fmt.Errorf("input %.80q: %w", t.Name, err)
 		}
@@ -97,22 +90,22 @@ func splitFixedWidth(t v2.Tensor, elements []string) v2.Tensor {
 // for, it is the one that MLServer's clients can decode the output with.
 func encodeContent(t v2.Tensor, contentType string) (v2.Tensor, error) {
 	if t.Datatype != v2.Bytes {
-		return withContentType(t, contentArray), nil
+		return withContentType(t, convention.Array), nil
 	}
 	elements, err := t.Strings()
 	if err != nil {
 		return t, err
 	}
 	if !isBytesContent(contentType) {
-		if checkElements(elements, contentString) != nil {
+		if checkElements(elements, convention.String) != nil {
 			return t, nil //nolint:nilerr // Bytes that are not text have no content type.
 		}
-		return withContentType(t, contentString), nil
+		return withContentType(t, convention.String), nil
 	}
 	if err := checkElements(elements, contentType); err != nil {
 		return t, v2.Errorf(v2.Invalid, "output %q: %w", t.Name, err)
 	}
-	if contentType == contentBase64 {
+	if contentType == convention.Base64 {
 		for i, element := range elements {
 			elements[i] = base64.StdEncoding.EncodeToString([]byte(element))
 		}
@@ -125,16 +118,16 @@ func withContentType(t v2.Tensor, contentType string) v2.Tensor {
 	if t.Parameters == nil {
 		t.Parameters = v2.Parameters{}
 	}
-	t.Parameters[contentTypeKey] = contentType
+	t.Parameters[convention.ContentTypeKey] = contentType
 	return t
 }
 
 func checkElements(elements []string, contentType string) error {
 	for i, element := range elements {
 		switch {
-		case contentType == contentString && !utf8.ValidString(element):
+		case contentType == convention.String && !utf8.ValidString(element):
 			return fmt.Errorf("element %d is not UTF-8, as content_type str needs; use base64 for other bytes", i)
-		case contentType == contentDatetime && !isISO8601(element):
+		case contentType == convention.Datetime && !isISO8601(element):
 			return fmt.Errorf("element %d, %.40q, is not an ISO 8601 date or time such as 2024-03-01T12:30:00+01:00", i, element)
 		}
 	}

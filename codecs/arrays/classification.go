@@ -1,4 +1,4 @@
-package codecs
+package arrays
 
 import (
 	"cmp"

@@ -1,15 +1,16 @@
-package codecs
+package arrays
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs/internal/convention"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // isTable reports whether the inputs are columns of the model's one matrix.
-func (c *TensorCall) isTable(inputs []v2.Tensor, matrix *Port) bool {
+func (c *Call) isTable(inputs []v2.Tensor, matrix *Port) bool {
 	isPort := func(t v2.Tensor) bool { return findPort(c.signature.Inputs, t.Name, 0) >= 0 }
 	if len(inputs) == 0 || slices.ContainsFunc(inputs, isPort) {
 		return false
@@ -17,13 +18,13 @@ func (c *TensorCall) isTable(inputs []v2.Tensor, matrix *Port) bool {
 	if len(inputs) == 1 {
 		return len(c.signature.Columns) > 0 && isColumn(inputs[0].Shape)
 	}
-	return c.contentType == contentPandas || len(c.signature.Columns) > 0 ||
+	return c.contentType == convention.Pandas || len(c.signature.Columns) > 0 ||
 		len(matrix.Shape) == 2 && matrix.Shape[1] == int64(len(inputs))
 }
 
 func isColumn(shape []int64) bool { return len(shape) == 1 || len(shape) == 2 && shape[1] == 1 }
 
-func (c *TensorCall) decodeTable(inputs []v2.Tensor, matrix *Port) error {
+func (c *Call) decodeTable(inputs []v2.Tensor, matrix *Port) error {
 	declared := c.signature.Columns
 	columns, err := orderColumns(inputs, declared)
 	if err != nil {

@@ -1,4 +1,6 @@
-package codecs
+// Package arrays fits V2 requests to a model that takes plain tensors. It reads
+// and writes NumPy arrays and pandas tables as MLServer's codecs do.
+package arrays
 
 import (
 	"cmp"
@@ -7,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -40,8 +44,8 @@ type Port struct {
 	Labels []string
 }
 
-// TensorCall is a request that fits a Signature.
-type TensorCall struct {
+// Call is a request that fits a Signature.
+type Call struct {
 	// Inputs are in the signature's order, less the optional ones left out.
 	// Each has its port's name and datatype, and a resolved shape.
 	Inputs []v2.Tensor
@@ -63,8 +67,8 @@ type outputFormat struct {
 }
 
 // Decode checks a request. Its errors are all [v2.Invalid].
-func (s *Signature) Decode(req *v2.InferRequest) (*TensorCall, error) {
-	call := &TensorCall{signature: s}
+func (s *Signature) Decode(req *v2.InferRequest) (*Call, error) {
+	call := &Call{signature: s}
 	call.contentType = cmp.Or(call.readParameters("", req.Parameters), s.ContentType)
 	call.typed = call.contentType != ""
 	for key := range req.Fields {
@@ -88,12 +92,12 @@ func (s *Signature) Decode(req *v2.InferRequest) (*TensorCall, error) {
 
 // readParameters notes the keys that have no effect and returns the content
 // type. The owner is a tensor's name, or empty for the request.
-func (c *TensorCall) readParameters(owner string, parameters v2.Parameters, understood ...string) (contentType string) {
+func (c *Call) readParameters(owner string, parameters v2.Parameters, understood ...string) (contentType string) {
 	for key, value := range parameters {
 		switch name, _ := value.(string); {
-		case key == contentTypeKey && IsContentType(name):
+		case key == convention.ContentTypeKey && IsContentType(name):
 			contentType = name
-		case value == nil, key != contentTypeKey && isProtocolKey(key), slices.Contains(understood, key):
+		case value == nil, key != convention.ContentTypeKey && convention.IsProtocolKey(key), slices.Contains(understood, key):
 		case owner == "":
 			c.ignore(key)
 		default:
@@ -103,13 +107,13 @@ func (c *TensorCall) readParameters(owner string, parameters v2.Parameters, unde
 	return contentType
 }
 
-func (c *TensorCall) ignore(name string) {
-	if len(c.ignored) < maxReportedNames {
-		c.ignored = append(c.ignored, strings.ToValidUTF8(clip(name, maxNameRunes), "\uFFFD"))
+func (c *Call) ignore(name string) {
+	if len(c.ignored) < quote.MaxNames {
+		c.ignored = append(c.ignored, quote.Name(name))
 	}
 }
 
-func (c *TensorCall) selectOutputs(requested []v2.RequestedOutput) error {
+func (c *Call) selectOutputs(requested []v2.RequestedOutput) error {
 	ports := c.signature.Outputs
 	if len(requested) == 0 {
 		c.Outputs, c.formats = make([]string, len(ports)), make([]outputFormat, len(ports))
@@ -135,7 +139,7 @@ func (c *TensorCall) selectOutputs(requested []v2.RequestedOutput) error {
 	return nil
 }
 
-func (c *TensorCall) formatOf(port *Port, parameters v2.Parameters) (outputFormat, error) {
+func (c *Call) formatOf(port *Port, parameters v2.Parameters) (outputFormat, error) {
 	contentType := cmp.Or(c.readParameters(port.Name, parameters, classificationKey), port.ContentType)
 	topClasses, err := readClassCount(parameters[classificationKey], port.Datatype)
 	if err == nil && topClasses == 0 {
@@ -146,7 +150,7 @@ func (c *TensorCall) formatOf(port *Port, parameters v2.Parameters) (outputForma
 
 // Encode makes the reply from the model's results, one for each of Outputs.
 // A result with no datatype is an optional output that holds nothing.
-func (c *TensorCall) Encode(results []v2.Tensor) (*v2.InferResponse, error) {
+func (c *Call) Encode(results []v2.Tensor) (*v2.InferResponse, error) {
 	reply := &v2.InferResponse{Outputs: make([]v2.Tensor, 0, len(results))}
 	for i, output := range results {
 		if output.Datatype == "" {
@@ -174,7 +178,7 @@ func (c *TensorCall) Encode(results []v2.Tensor) (*v2.InferResponse, error) {
 
 // hasRows stands for Triton's question of whether the model batches, which it
 // answers with yes for a graph whose first dimension is variable.
-func (c *TensorCall) hasRows(output *Port) bool {
+func (c *Call) hasRows(output *Port) bool {
 	return c.signature.Batched || output.AnyRank || len(output.Shape) > 1 && output.Shape[0] == -1
 }
 

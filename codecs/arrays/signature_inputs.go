@@ -1,14 +1,15 @@
-package codecs
+package arrays
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs/internal/convention"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func (c *TensorCall) decodeInputs(inputs []v2.Tensor) error {
+func (c *Call) decodeInputs(inputs []v2.Tensor) error {
 	ports := c.signature.Inputs
 	only := onlyRequiredPort(ports)
 	if only != nil && c.isTable(inputs, only) {
@@ -44,14 +45,14 @@ func (c *TensorCall) decodeInputs(inputs []v2.Tensor) error {
 		return err
 	}
 	c.Inputs = slices.DeleteFunc(placed, func(t v2.Tensor) bool { return t.Datatype == "" })
-	if c.contentType == contentPandas {
+	if c.contentType == convention.Pandas {
 		return checkRows(c.Inputs)
 	}
 	return nil
 }
 
 // readTensor undoes an input's content type and resolves its shape.
-func (c *TensorCall) readTensor(input v2.Tensor, contentType string) (v2.Tensor, error) {
+func (c *Call) readTensor(input v2.Tensor, contentType string) (v2.Tensor, error) {
 	if contentType == "" && input.Datatype == v2.Bytes {
 		contentType = c.contentType
 	}
