@@ -209,7 +209,7 @@ func newHarness(t testing.TB, content files) *harness {
 			h.hubOpens.Add(1)
 			return hubFiles{id, t.TempDir()}, nil
 		},
-		MaxParallelLoads: 2,
+		maxParallelLoads: 2,
 		Logger:           slog.New(slog.NewTextHandler(h, nil)),
 		Getenv:           func(key string) string { return h.env[key] },
 	}

@@ -272,7 +272,7 @@ func TestParallelLoadsAreBounded(t *testing.T) {
 		})
 		h.run()
 		synctest.Wait()
-		assert.EqualValues(t, h.options.MaxParallelLoads, h.loads.Load())
+		assert.EqualValues(t, h.options.maxParallelLoads, h.loads.Load())
 		close(proceed)
 		<-h.Started()
 		assert.Len(t, h.Models(), 100)

@@ -24,12 +24,9 @@ type plan struct {
 // plan reads a local model's files through the stamp, which notes each one.
 func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stamp) (plan, error) {
 	s := entry.Settings
-	p := plan{ignored: slices.Clone(s.Ignored), spec: runtimes.Spec{
-		Name: entry.Name, Version: entry.Version, File: entry.File,
-		Task: cmp.Or(s.Task, r.options.Task), Device: cmp.Or(s.Device, r.options.Device), DType: cmp.Or(s.DType, r.options.DType),
-		MaxBatchSize: s.MaxBatchSize, BatchByRows: s.BatchByRows, MaxBatchTime: s.MaxBatchTime,
-		ContentType: s.ContentType, Inputs: s.Inputs, Outputs: s.Outputs, Labels: entry.Labels(), Extra: s.Extra,
-	}}
+	p := plan{ignored: slices.Clone(s.Ignored), spec: s.Spec}
+	p.spec.Name, p.spec.Version, p.spec.File, p.spec.Labels = entry.Name, entry.Version, entry.File, entry.Labels()
+	p.spec.Task, p.spec.Device, p.spec.DType = cmp.Or(s.Task, r.options.Task), cmp.Or(s.Device, r.options.Device), cmp.Or(s.DType, r.options.DType)
 	var err error
 	if s.Runtime != "" {
 		if p.runtime = r.runtimeNamed(s.Runtime); p.runtime == nil {

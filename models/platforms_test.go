@@ -12,12 +12,12 @@ import (
 )
 
 // startFromEnvironment starts as the command does when it has no arguments.
-func (h *harness) startFromEnvironment(env map[string]string) Server {
+func (h *harness) startFromEnvironment(env map[string]string) ServerSettings {
 	maps.Copy(h.env, env)
 	var err error
 	h.options.Sources, err = DefaultSources(h.options.Getenv)
 	require.NoError(h.t, err)
-	server, err := ServerSettings(h.options.Sources, h.options.Getenv)
+	server, err := ReadServerSettings(h.options.Sources, h.options.Getenv)
 	require.NoError(h.t, err)
 	h.options.SkipStartupLoad = server.LoadModelsAtStartup != nil && !*server.LoadModelsAtStartup
 	require.NoError(h.t, h.started().StartupError())
@@ -43,7 +43,7 @@ func TestSeldonCore2Agent(t *testing.T) {
 				"MLSERVER_HTTP_PORT": "9000", "MLSERVER_GRPC_PORT": "9500", "MLSERVER_MODELS_DIR": h.dir,
 				"MLSERVER_LOAD_MODELS_AT_STARTUP": "false", "MLSERVER_GRPC_MAX_MESSAGE_LENGTH": "1048576000",
 			})
-			assert.Equal(t, Server{
+			assert.Equal(t, ServerSettings{
 				HTTPPort: new(9000), GRPCPort: new(9500), LoadModelsAtStartup: new(false), MaxRequestBytes: new(int64(1048576000)),
 			}, server)
 			assert.True(t, h.ready())
@@ -90,7 +90,7 @@ func TestSeldonCore1Environment(t *testing.T) {
 	t.Run("a model at modelUri", func(t *testing.T) {
 		h := newHarness(t, files{"iris.onnx": "a"})
 		h.env["MLSERVER_MODEL_URI"] = h.dir
-		assert.Equal(t, Server{HTTPPort: new(9000), GRPCPort: new(9500), MetricsPort: new(6000), MetricsEndpoint: new("/prometheus")},
+		assert.Equal(t, ServerSettings{HTTPPort: new(9000), GRPCPort: new(9500), MetricsPort: new(6000), MetricsEndpoint: new("/prometheus")},
 			h.startFromEnvironment(common))
 		assert.Equal(t, files{"classifier/v1": "a"}, h.served())
 		assert.Equal(t, "a", h.answer("classifier"))
@@ -160,17 +160,17 @@ func TestServerSettings(t *testing.T) {
 		"debug": "False", "parallel_workers": 4, "kafka_enabled": false, "cors_settings": {"allow_origins": ["*"]}}`})
 	h.env["MLSERVER_TRACING_SERVER"] = "collector"
 	sources := []string{"org/model", h.path("absent"), h.path("settings.json"), "x=" + h.dir}
-	server, err := ServerSettings(sources, h.options.Getenv)
+	server, err := ReadServerSettings(sources, h.options.Getenv)
 	require.NoError(t, err)
-	assert.Equal(t, Server{
+	assert.Equal(t, ServerSettings{
 		Host: new("0.0.0.0"), GRPCPort: new(9001), MetricsEndpoint: new(""), Debug: new(false),
 		Ignored: []string{"MLSERVER_TRACING_SERVER", "cors_settings", "parallel_workers"},
 	}, server)
 
 	h.write(files{"settings.json": `{"http_port": 70000}`})
-	_, err = ServerSettings(sources, h.options.Getenv)
+	_, err = ReadServerSettings(sources, h.options.Getenv)
 	assert.ErrorContains(t, err, "settings.json: http_port is 70000, but must be a whole number from 0 to 65535")
 	h.env["MLSERVER_GRPC_PORT"] = "abc"
-	_, err = ServerSettings(nil, h.options.Getenv)
+	_, err = ReadServerSettings(nil, h.options.Getenv)
 	assert.ErrorContains(t, err, "MLSERVER_GRPC_PORT")
 }

@@ -42,9 +42,9 @@ func TestPreparedFoldersServeTheSame(t *testing.T) {
 				want.Files, want.File, got.Files, got.File = nil, "", nil, ""
 				assert.Equal(t, want, got)
 			}
-			want, err := ServerSettings(source.options.Sources, source.options.Getenv)
+			want, err := ReadServerSettings(source.options.Sources, source.options.Getenv)
 			require.NoError(t, err)
-			got, err := ServerSettings(output.options.Sources, output.options.Getenv)
+			got, err := ReadServerSettings(output.options.Sources, output.options.Getenv)
 			require.NoError(t, err)
 			assert.Equal(t, want, got)
 		})

@@ -3,6 +3,7 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,14 +46,16 @@ type Options struct {
 	PollInterval time.Duration
 	// DisableLoadAPI refuses LoadModel and UnloadModel.
 	DisableLoadAPI bool
-	// MaxParallelLoads defaults to the number of CPUs, up to four.
-	MaxParallelLoads int
 	// Intercept, if set, surrounds every call to a model.
 	Intercept Interceptor
 
 	// Logger defaults to [slog.Default], and Getenv to [os.Getenv].
 	Logger *slog.Logger
 	Getenv func(string) string
+
+	// Tests set these.
+	maxParallelLoads int
+	firstRetry       time.Duration
 }
 
 // Repository serves the models in its sources. It is safe for concurrent use.
@@ -103,13 +106,12 @@ func New(options Options) *Repository {
 	if options.Getenv == nil {
 		options.Getenv = os.Getenv
 	}
-	if options.MaxParallelLoads <= 0 {
-		options.MaxParallelLoads = min(runtime.GOMAXPROCS(0), 4)
-	}
+	options.maxParallelLoads = cmp.Or(options.maxParallelLoads, min(runtime.GOMAXPROCS(0), 4))
+	options.firstRetry = cmp.Or(options.firstRetry, firstRetry)
 	r := &Repository{
 		options:       options,
 		log:           options.Logger,
-		loadSlots:     make(chan struct{}, options.MaxParallelLoads),
+		loadSlots:     make(chan struct{}, options.maxParallelLoads),
 		started:       make(chan struct{}),
 		closing:       make(chan struct{}),
 		scan:          &catalog.Scan{},

@@ -7,8 +7,14 @@ import (
 	"github.com/ortserve/ortserve/models/internal/catalog"
 )
 
-// retryInterval is how often a start-up that failed looks at its files again.
-const retryInterval = time.Second
+const (
+	// retryInterval is how often a start-up that failed looks at its files again.
+	retryInterval = time.Second
+	// A failure that may pass by itself is tried again after firstRetry, and
+	// after twice as long each time, up to slowestRetry.
+	firstRetry   = 2 * time.Second
+	slowestRetry = 5 * time.Minute
+)
 
 // retryStartup does the poll's work for what failed at start-up and for nothing
 // else, since a copy that pauses looks just like a broken model.

@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
 	"github.com/ortserve/ortserve/models/internal/folder"
 	"github.com/ortserve/ortserve/models/internal/settings"
 )
 
-// Server holds MLServer's server-wide settings. A nil field was not set.
-type Server struct {
+// ServerSettings are MLServer's server-wide settings. A nil field was not set.
+type ServerSettings struct {
 	Host        *string
 	HTTPPort    *int
 	GRPCPort    *int
@@ -31,21 +32,63 @@ type Server struct {
 	Ignored []string
 }
 
-// ServerSettings reads the MLSERVER_* variables and then, as MLServer does,
+var serverKeys = strings.Fields(`host http_port grpc_port metrics_port metrics_endpoint load_models_at_startup
+	grpc_max_message_length server_name server_version debug use_structured_logging parallel_workers
+	parallel_workers_timeout model_repository_implementation model_repository_root extensions root_path
+	cors_settings metrics_rest_server_prefix logging_settings kafka_enabled tracing_server cache_enabled
+	cache_size gzip_enabled`)
+
+// ReadServerSettings reads the MLSERVER_* variables and then, as MLServer does,
 // lets the settings.json of the first source that has one override them.
-func ServerSettings(sources []string, getenv func(string) string) (Server, error) {
-	var server settings.Server
-	if err := server.ReadVariables(getenv); err != nil {
-		return Server{}, err
+func ReadServerSettings(sources []string, getenv func(string) string) (ServerSettings, error) {
+	var s ServerSettings
+	// One by one, so that each message can name its variable.
+	for _, key := range serverKeys {
+		name := "MLSERVER_" + strings.ToUpper(key)
+		if getenv(name) == "" {
+			continue
+		}
+		ignored, err := s.read(settings.ServerVariable(key, getenv(name)))
+		if err != nil {
+			return ServerSettings{}, fmt.Errorf("%s: %w", name, err)
+		}
+		if len(ignored) > 0 {
+			s.Ignored = append(s.Ignored, name)
+		}
 	}
 	path, data, err := readServerFile(sources, getenv)
 	if err == nil && path != "" {
-		err = server.ReadFile(data)
+		err = s.readFile(data)
 	}
 	if err != nil {
-		return Server{}, fmt.Errorf("%s: %w", path, err)
+		return ServerSettings{}, fmt.Errorf("%s: %w", path, err)
 	}
-	return Server(server), nil
+	return s, nil
+}
+
+func (s *ServerSettings) readFile(data []byte) error {
+	file, err := settings.ParseServer(data)
+	if err != nil {
+		return err
+	}
+	ignored, err := s.read(file)
+	s.Ignored = append(s.Ignored, ignored...)
+	return err
+}
+
+func (s *ServerSettings) read(from settings.Server) (ignored []string, err error) {
+	from.Text(&s.Host, "host")
+	from.Port(&s.HTTPPort, "http_port")
+	from.Port(&s.GRPCPort, "grpc_port")
+	from.Port(&s.MetricsPort, "metrics_port")
+	from.Route(&s.MetricsEndpoint, "metrics_endpoint")
+	from.Bool(&s.LoadModelsAtStartup, "load_models_at_startup")
+	from.MessageBytes(&s.MaxRequestBytes, "grpc_max_message_length")
+	from.Text(&s.Name, "server_name")
+	from.Text(&s.Version, "server_version")
+	from.Bool(&s.Debug, "debug")
+	from.Bool(&s.StructuredLogging, "use_structured_logging")
+	return from.Finish()
 }
 
 // readServerFile returns an empty path if no source has a settings.json.

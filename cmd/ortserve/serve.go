@@ -42,7 +42,7 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 			if err != nil {
 				return err
 			}
-			settings, err := models.ServerSettings(sources, getenv)
+			settings, err := models.ReadServerSettings(sources, getenv)
 			if err != nil {
 				return err
 			}

@@ -77,7 +77,7 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 }
 
 // adopt takes MLServer's settings wherever neither a flag nor its variable spoke.
-func (f *serveFlags) adopt(settings models.Server, flags *pflag.FlagSet) {
+func (f *serveFlags) adopt(settings models.ServerSettings, flags *pflag.FlagSet) {
 	unless(flags.Changed("host"), &f.address, settings.Host)
 	unless(flags.Changed("http-port"), &f.httpPort, settings.HTTPPort)
 	unless(flags.Changed("grpc-port"), &f.grpcPort, settings.GRPCPort)

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ortserve/ortserve/models/internal/hubid"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -80,7 +81,7 @@ func (c repoCache) saveRef(revision, commit string) error {
 
 func (c repoCache) listing(commit string) (names []string, ok bool) {
 	ok = readJSON(c.listingRecord(commit), &names)
-	return names, ok && slices.IsSorted(names) && !slices.ContainsFunc(names, func(name string) bool { return !isConfined(name) })
+	return names, ok && slices.IsSorted(names) && !slices.ContainsFunc(names, func(name string) bool { return !hubid.IsConfined(name) })
 }
 
 func (c repoCache) saveListing(commit string, names []string) error {
@@ -104,7 +105,7 @@ func (c repoCache) cachedNames(commit string) ([]string, error) {
 	var names []string
 	snapshot := os.DirFS(c.file(commit, ""))
 	err := fs.WalkDir(snapshot, ".", func(name string, _ fs.DirEntry, err error) error {
-		if info, err := fs.Stat(snapshot, name); err == nil && info.Mode().IsRegular() && isConfined(name) {
+		if info, err := fs.Stat(snapshot, name); err == nil && info.Mode().IsRegular() && hubid.IsConfined(name) {
 			names = append(names, name)
 		}
 		return err

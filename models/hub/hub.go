@@ -7,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"regexp"
-	"strings"
-	"unicode"
 
+	"github.com/ortserve/ortserve/models/internal/hubid"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -55,43 +53,13 @@ func New(options Options) *Client {
 	}
 }
 
-var (
-	idPattern     = regexp.MustCompile(`^(\w([\w.-]{0,94}\w)?/)?\w([\w.-]{0,94}\w)?$`)
-	commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
-)
-
-// IsID reports whether source has the form of a Hub id: "org/name" or an older
-// bare "name", with an optional "@revision". A relative path can have that form
-// too, so look for a local file first.
-func IsID(source string) bool {
-	_, _, ok := parseID(source)
-	return ok
-}
-
-func parseID(source string) (id, revision string, ok bool) {
-	id, revision, pinned := strings.Cut(source, "@")
-	if !pinned {
-		revision = "main"
-	}
-	// The cache spells the slash as "--".
-	ok = idPattern.MatchString(id) && !strings.Contains(id, "--") && !strings.Contains(id, "..") &&
-		!strings.HasSuffix(id, ".git") && isConfined(revision)
-	isGraphFile := strings.HasSuffix(id, ".onnx") && !strings.Contains(id, "/")
-	return id, revision, ok && !isGraphFile
-}
-
-// isConfined reports whether a name stays inside the folder that it is joined
-// to, and is safe to print.
-func isConfined(name string) bool {
-	return fs.ValidPath(name) && name != "." &&
-		!strings.ContainsFunc(name, func(r rune) bool { return r == '\\' || unicode.IsControl(r) })
-}
+var commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
 // Open returns the files of "org/name[@revision]", pinned to the commit that
 // the revision names now. It downloads none of them. Offline, or if the Hub does
 // not serve the repository, it uses the commit that the cache last saw.
 func (c *Client) Open(ctx context.Context, source string) (runtimes.Files, error) {
-	id, revision, ok := parseID(source)
+	id, revision, ok := hubid.Parse(source)
 	if !ok {
 		return nil, v2.Errorf(v2.Invalid, "%q is not a Hub id, which has the form org/name or org/name@revision", source)
 	}

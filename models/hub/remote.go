@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortserve/ortserve/models/internal/hubid"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -121,7 +122,7 @@ func (r *remote) revision(ctx context.Context, id, revision string, attempts int
 	}
 	names = []string{}
 	for _, sibling := range info.Siblings {
-		if isConfined(sibling.RFilename) {
+		if hubid.IsConfined(sibling.RFilename) {
 			names = append(names, sibling.RFilename)
 		} else {
 			r.logger.Warn("ignoring a file with an unsafe name", "source", id, "file", sibling.RFilename)

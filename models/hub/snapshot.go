@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/ortserve/ortserve/models/internal/hubid"
 	"github.com/ortserve/ortserve/models/internal/sniff"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -91,7 +92,7 @@ func (s *snapshot) fetch(ctx context.Context, name string) error {
 
 // describe returns what a file should be, and the snapshot's copy if it has one.
 func (s *snapshot) describe(ctx context.Context, name string) (metadata, *cachedFile, error) {
-	if !isConfined(name) {
+	if !hubid.IsConfined(name) {
 		return metadata{}, nil, v2.Errorf(v2.Invalid, "the file name %q leads outside the repository", name)
 	}
 	if _, ok := slices.BinarySearch(s.names, name); !ok {

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ortserve/ortserve/models/hub"
 	"github.com/ortserve/ortserve/models/internal/folder"
+	"github.com/ortserve/ortserve/models/internal/hubid"
 	"github.com/ortserve/ortserve/models/internal/settings"
 )
 
@@ -214,7 +214,7 @@ func (s Source) missing(err error) Problem {
 	case !errors.Is(err, fs.ErrNotExist):
 	case s.provided || behindDanglingLink(s.Path):
 		return Problem{Err: fmt.Errorf("%s does not exist yet", s.Path), Late: true}
-	case hub.IsID(s.Path) && !isGraph(s.Path):
+	case hubid.Valid(s.Path) && !isGraph(s.Path):
 		owner, _, _ := strings.Cut(s.Path, "/")
 		err = fmt.Errorf("%s does not exist; it is read as a path because %s is here, so write %[1]s@main for the Hub model", s.Path, owner)
 	default:

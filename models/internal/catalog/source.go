@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/models/hub"
 	"github.com/ortserve/ortserve/models/internal/folder"
+	"github.com/ortserve/ortserve/models/internal/hubid"
 	"github.com/ortserve/ortserve/models/internal/settings"
 )
 
@@ -63,7 +63,7 @@ func ParseSource(text string, getenv func(string) string) Source {
 
 // isHubID takes models/irsi for a mistyped path if dir has a folder models.
 func isHubID(dir, text string) bool {
-	if !hub.IsID(text) || isGraph(text) || exists(filepath.Join(dir, text)) {
+	if !hubid.Valid(text) || isGraph(text) || exists(filepath.Join(dir, text)) {
 		return false
 	}
 	owner, _, hasOwner := strings.Cut(text, "/")

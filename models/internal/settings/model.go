@@ -9,13 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // Model is what the settings say about one model version.
 type Model struct {
-	Name    string
-	Version string
+	// Spec lacks the files and labels, which the settings only point to.
+	runtimes.Spec
 	// Runtime is empty when the files decide. RuntimeSetting is the setting
 	// that chose it, as the user wrote it.
 	Runtime        string
@@ -27,21 +28,9 @@ type Model struct {
 	// Revision is that of a model on the Hub.
 	Revision string
 
-	Task   string
-	Device string
-	DType  string
-
-	MaxBatchSize int
-	BatchByRows  bool
-	MaxBatchTime time.Duration
-
-	ContentType string
-	Inputs      []v2.TensorMetadata
-	Outputs     []v2.TensorMetadata
 	// InputReshapes and OutputReshapes are by tensor name.
 	InputReshapes  map[string]Reshape
 	OutputReshapes map[string]Reshape
-	Extra          v2.Parameters
 
 	// Ignored names the settings that have no effect.
 	Ignored []string
@@ -78,20 +67,22 @@ func readModel(members map[string]any) (Model, error) {
 	parameters := top.child("parameters")
 	extra := parameters.child("extra")
 	m := Model{
-		Name:         top.text("name"),
-		Platform:     top.text("platform"),
-		MaxBatchSize: int(top.integer("max_batch_size", math.MaxInt32)),
-		MaxBatchTime: time.Duration(math.Round(top.number("max_batch_time", maxBatchSeconds) * float64(time.Second))),
-		Inputs:       readTensors(top, "inputs"),
-		Outputs:      readTensors(top, "outputs"),
-		Version:      readVersion(parameters),
-		URI:          parameters.text("uri"),
-		ContentType:  parameters.text("content_type"),
-		Pretrained:   extra.text("pretrained_model"),
-		Task:         extra.text("task"),
-		DType:        strings.ToLower(extra.text("dtype")),
-		Device:       deviceName(extra.text("device")),
-		members:      members,
+		Spec: runtimes.Spec{
+			Name:         top.text("name"),
+			MaxBatchSize: int(top.integer("max_batch_size", math.MaxInt32)),
+			MaxBatchTime: time.Duration(math.Round(top.number("max_batch_time", maxBatchSeconds) * float64(time.Second))),
+			Inputs:       readTensors(top, "inputs"),
+			Outputs:      readTensors(top, "outputs"),
+			Version:      readVersion(parameters),
+			ContentType:  parameters.text("content_type"),
+			Task:         extra.text("task"),
+			DType:        strings.ToLower(extra.text("dtype")),
+			Device:       deviceName(extra.text("device")),
+		},
+		Platform:   top.text("platform"),
+		URI:        parameters.text("uri"),
+		Pretrained: extra.text("pretrained_model"),
+		members:    members,
 	}
 	if implementation := top.text("implementation"); implementation != "" {
 		m.Runtime, m.RuntimeSetting = runtimeOf(implementation), fmt.Sprintf("implementation %.100q", implementation)

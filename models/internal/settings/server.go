@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"fmt"
 	"math"
 	"strings"
 )
@@ -9,96 +8,68 @@ import (
 // ServerFile is MLServer's file of server-wide settings.
 const ServerFile = "settings.json"
 
-// Server mirrors models.Server, which documents it.
-type Server struct {
-	Host                *string
-	HTTPPort            *int
-	GRPCPort            *int
-	MetricsPort         *int
-	MetricsEndpoint     *string
-	LoadModelsAtStartup *bool
-	MaxRequestBytes     *int64
-	Name                *string
-	Version             *string
-	Debug               *bool
-	StructuredLogging   *bool
-	Ignored             []string
-}
+// Server is one source of MLServer's server-wide settings. Each of its readers
+// takes one key, and leaves the field alone if that is not set.
+type Server struct{ top *object }
 
-const serverPrefix = "MLSERVER_"
-
-var serverKeys = strings.Fields(`host http_port grpc_port metrics_port metrics_endpoint load_models_at_startup
-	grpc_max_message_length server_name server_version debug use_structured_logging parallel_workers
-	parallel_workers_timeout model_repository_implementation model_repository_root extensions root_path
-	cors_settings metrics_rest_server_prefix logging_settings kafka_enabled tracing_server cache_enabled
-	cache_size gzip_enabled`)
-
-// ReadVariables fills s from the MLSERVER_* variables.
-func (s *Server) ReadVariables(getenv func(string) string) error {
-	// One by one, so that each message can name its variable.
-	for _, key := range serverKeys {
-		name := serverPrefix + strings.ToUpper(key)
-		ignored, err := s.read(variables(getenv, serverPrefix, key))
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		if len(ignored) > 0 {
-			s.Ignored = append(s.Ignored, name)
-		}
-	}
-	return nil
-}
-
-// ReadFile fills s from a settings.json.
-func (s *Server) ReadFile(data []byte) error {
+// ParseServer reads a settings.json.
+func ParseServer(data []byte) (Server, error) {
 	members, err := parseJSONObject(data)
-	if err != nil {
-		return err
-	}
-	ignored, err := s.read(members)
-	s.Ignored = append(s.Ignored, ignored...)
-	return err
+	return Server{newObject(members)}, err
 }
 
-func (s *Server) read(members map[string]any) (ignored []string, err error) {
-	o := newObject(members)
-	port := func(key string) int { return int(o.integer(key, math.MaxUint16)) }
-	if endpoint, given := members["metrics_endpoint"]; given && endpoint == nil {
-		s.MetricsEndpoint = new("")
-	}
-	set(o, &s.Host, "host", o.text)
-	set(o, &s.HTTPPort, "http_port", port)
-	set(o, &s.GRPCPort, "grpc_port", port)
-	set(o, &s.MetricsPort, "metrics_port", port)
-	set(o, &s.MetricsEndpoint, "metrics_endpoint", func(key string) string {
-		endpoint := o.text(key)
-		if endpoint == "" || endpoint == "None" || endpoint == "null" {
-			return ""
-		}
-		return "/" + strings.TrimPrefix(endpoint, "/")
-	})
-	set(o, &s.LoadModelsAtStartup, "load_models_at_startup", o.boolean)
-	set(o, &s.MaxRequestBytes, "grpc_max_message_length", func(key string) int64 {
-		// gRPC spells "no limit" as -1, and cannot carry more than this.
-		if n := o.toInteger(key, o.take(key), -1, maxInteger); n >= 0 {
+// ServerVariable holds one key, whose value is a variable's.
+func ServerVariable(key, value string) Server {
+	return Server{newObject(map[string]any{key: value})}
+}
+
+// Text reads a string.
+func (s Server) Text(field **string, key string) { set(s.top, field, key, s.top.text) }
+
+// Bool reads a switch.
+func (s Server) Bool(field **bool, key string) { set(s.top, field, key, s.top.boolean) }
+
+// Port reads a TCP port.
+func (s Server) Port(field **int, key string) {
+	set(s.top, field, key, func(key string) int { return int(s.top.integer(key, math.MaxUint16)) })
+}
+
+// MessageBytes reads a limit of gRPC's, which spells "none" as -1.
+func (s Server) MessageBytes(field **int64, key string) {
+	set(s.top, field, key, func(key string) int64 {
+		if n := s.top.toInteger(key, s.top.take(key), -1, maxInteger); n >= 0 {
 			return n
 		}
 		return math.MaxInt32
 	})
-	set(o, &s.Name, "server_name", o.text)
-	set(o, &s.Version, "server_version", o.text)
-	set(o, &s.Debug, "debug", o.boolean)
-	set(o, &s.StructuredLogging, "use_structured_logging", o.boolean)
-	o.accept("parallel_workers", "0", "1")
-	o.accept("model_repository_root", ".")
-	o.accept("kafka_enabled", "false")
-	o.accept("cache_enabled", "false")
-	o.accept("gzip_enabled", "true")
-	return o.ignored(), *o.err
+}
+
+// Route reads a path, which null or an empty string turns off.
+func (s Server) Route(field **string, key string) {
+	if _, given := s.top.unread[key]; !given {
+		return
+	}
+	switch route := s.top.text(key); route {
+	case "", "None", "null":
+		*field = new("")
+	default:
+		*field = new("/" + strings.TrimPrefix(route, "/"))
+	}
+}
+
+// Finish names the keys that were not read and ask for something, and returns
+// the readers' first error.
+func (s Server) Finish() (ignored []string, err error) {
+	s.top.accept("parallel_workers", "0", "1")
+	s.top.accept("model_repository_root", ".")
+	s.top.accept("kafka_enabled", "false")
+	s.top.accept("cache_enabled", "false")
+	s.top.accept("gzip_enabled", "true")
+	return s.top.ignored(), *s.top.err
 }
 
 func set[T any](o *object, field **T, key string, read func(key string) T) {
-	if o.has(key) && (o.unread[key] != "" || key == "metrics_endpoint") {
+	if o.has(key) && o.unread[key] != "" {
 		*field = new(read(key))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -49,10 +50,10 @@ func TestModelSettingsAsPeopleSaveThem(t *testing.T) {
 		m, err := ParseModel(data, Environment{})
 		require.NoError(t, err, form)
 		m.members = nil
-		assert.Equal(t, Model{
+		assert.Equal(t, Model{Spec: runtimes.Spec{
 			Name: "café", Version: "2", Device: "cuda:0", DType: "fp16", MaxBatchSize: 8, MaxBatchTime: 250 * time.Millisecond,
 			Inputs: []v2.TensorMetadata{{Name: "x", Datatype: v2.FP32, Shape: []int64{-1, 4}}},
-		}, m, form)
+		}}, m, form)
 	}
 }
 
@@ -112,17 +113,19 @@ func TestTritonConfig(t *testing.T) {
 		assert.Equal(t, []int64{1, 3}, config.Versions([]int64{1, 2, 3}), form)
 		extra := v2.Parameters{"threads": "2", "generation": `{"top_k": 5}`}
 		assert.Equal(t, Model{
-			Runtime: "onnx", RuntimeSetting: `platform "onnxruntime_onnx"`, Device: "cuda:1",
-			MaxBatchSize: 32, BatchByRows: true, MaxBatchTime: 500 * time.Microsecond,
-			Inputs: []v2.TensorMetadata{
-				{Name: "input_ids", Datatype: v2.Int64, Shape: []int64{-1, -1}},
-				{Name: `café é "#1"`, Datatype: v2.Bytes, Shape: []int64{-1, 2, 3}, Optional: true},
+			Runtime: "onnx", RuntimeSetting: `platform "onnxruntime_onnx"`,
+			Spec: runtimes.Spec{
+				Device: "cuda:1", Extra: extra, MaxBatchSize: 32, BatchByRows: true, MaxBatchTime: 500 * time.Microsecond,
+				Inputs: []v2.TensorMetadata{
+					{Name: "input_ids", Datatype: v2.Int64, Shape: []int64{-1, -1}},
+					{Name: `café é "#1"`, Datatype: v2.Bytes, Shape: []int64{-1, 2, 3}, Optional: true},
+				},
+				Outputs: []v2.TensorMetadata{{Name: "score", Datatype: v2.FP32, Shape: []int64{-1}}},
 			},
-			Outputs:        []v2.TensorMetadata{{Name: "score", Datatype: v2.FP32, Shape: []int64{-1}}},
 			InputReshapes:  map[string]Reshape{},
 			OutputReshapes: map[string]Reshape{"score": {Wire: []int64{-1, 1}, Graph: []int64{-1}}},
-			Extra:          extra, tritonExtra: extra,
-			Ignored: []string{"instance_group[0].gpus [2]", "instance_group[1].kind", "model_warmup", "optimization"},
+			tritonExtra:    extra,
+			Ignored:        []string{"instance_group[0].gpus [2]", "instance_group[1].kind", "model_warmup", "optimization"},
 		}, config.Over(Model{}), form)
 	}
 }
