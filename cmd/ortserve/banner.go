@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"net/url"
+	"net/netip"
 	"strings"
 	"text/tabwriter"
 
@@ -15,22 +15,27 @@ import (
 const maxBannerModels = 20
 
 // printBanner tells a person at a terminal what is served, and how to try it.
-func printBanner(out io.Writer, l *listeners, access *accessFlags, loaded []models.LoadedModel) {
+func printBanner(out io.Writer, l *listeners, flags *serveFlags, loaded []models.LoadedModel) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	defer table.Flush()
-	base, curl := "http://"+l.httpAddress, "curl "
-	if access.tls != nil {
-		base = "https://" + l.httpAddress
+	scheme, curl := "http://", "curl "
+	if flags.access.tls != nil {
+		// The certificate is for a name, and the request goes to an address.
+		scheme, curl = "https://", "curl --insecure "
 	}
-	if access.keys.Required() {
+	if flags.access.keys.Required() {
 		curl += `-H "Authorization: Bearer $ORTSERVE_API_KEY" `
 	}
-	fmt.Fprintf(table, "\nREST\t%s\ngRPC\t%s\n\n", base, l.grpcAddress)
+	fmt.Fprintf(table, "\nREST\t%s\ngRPC\t%s\n", scheme+l.httpAddress, l.grpcAddress)
+	if l.metricsAddress != "" {
+		fmt.Fprintf(table, "Metrics\thttp://%s/%s\n", l.metricsAddress, strings.Trim(flags.metricsPath, "/"))
+	}
+	base := scheme + reachable(l.httpAddress)
 	if len(loaded) == 0 {
-		fmt.Fprintln(table, "No model is loaded.")
+		fmt.Fprintf(table, "\nNo model is loaded. To see why, and what can be:\n  %s-X POST %s\n\n", curl, shellWord(base+"/v2/repository/index"))
 		return
 	}
-	fmt.Fprintln(table, "MODEL\tVERSION\tTASK\tDEVICE")
+	fmt.Fprintln(table, "\nMODEL\tVERSION\tTASK\tDEVICE")
 	for _, model := range loaded[:min(len(loaded), maxBannerModels)] {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", model.Name, cmp.Or(model.Version, "-"), cmp.Or(model.Info.Task, model.Runtime), model.Info.Device)
 	}
@@ -40,16 +45,10 @@ func printBanner(out io.Writer, l *listeners, access *accessFlags, loaded []mode
 	fmt.Fprintf(table, "\nTry:\n  %s\n\n", curl+sampleRequest(base, loaded))
 }
 
-// sampleRequest returns curl's arguments.
-func sampleRequest(base string, loaded []models.LoadedModel) string {
-	route := func(model models.LoadedModel) string {
-		return base + "/v2/models/" + strings.ReplaceAll(url.QueryEscape(model.Name), "+", "%20")
+// reachable turns "every interface", which no client can call, into the loopback.
+func reachable(address string) string {
+	if parsed, err := netip.ParseAddrPort(address); err == nil && parsed.Addr().IsUnspecified() {
+		return fmt.Sprint("127.0.0.1:", parsed.Port())
 	}
-	for _, model := range loaded {
-		if model.Info.Task == "text-generation" {
-			return route(model) + `/infer -d '{"inputs": [{"name": "text_inputs", "shape": [1], "datatype": "BYTES", ` +
-				`"data": ["The old mill stood"]}], "parameters": {"max_new_tokens": 20}}'`
-		}
-	}
-	return route(loaded[0])
+	return address
 }

@@ -39,8 +39,8 @@ func newBenchCommand() *cobra.Command {
 		Example: `  ortserve bench smol --clients 16
   ortserve bench smol --api openai --url http://127.0.0.1:8000 --prompts prompts.txt
   ortserve bench iris --api tensors --grpc 127.0.0.1:8081 --clients 16 --requests 50000`,
-		Args:    cobra.ExactArgs(1),
-		PreRunE: readVariables,
+		Args:    wantArguments(1, "the name of a model on a running server"),
+		PreRunE: readClientVariables,
 		RunE: func(command *cobra.Command, args []string) error {
 			return f.run(command.Context(), args[0], command.OutOrStdout())
 		},

@@ -42,8 +42,7 @@ It exits with status 1 when a required rule fails or the server cannot be reache
   ortserve conformance --grpc localhost:8001 --model resnet --sample request.json --format junit > report.xml
   ortserve conformance --http localhost:8080 --text-model gpt2 --rule generation,stream
   ortserve conformance --list`,
-		Args:         cobra.NoArgs,
-		SilenceUsage: true,
+		Args: wantArguments(0, "the server's addresses as flags"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if f.list {
 				return f.listRules(cmd.OutOrStdout())

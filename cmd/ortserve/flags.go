@@ -17,11 +17,15 @@ import (
 
 // dashesForUnderscores accepts flags as KServe spells them, such as --http_port.
 func dashesForUnderscores(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-	return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	return pflag.NormalizedName(dashed(name))
 }
 
+func dashed(name string) string { return strings.ReplaceAll(name, "_", "-") }
+
+const variablePrefix = "ORTSERVE_"
+
 func variableFor(flag string) string {
-	return "ORTSERVE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
 var serviceLink = regexp.MustCompile(`^(tcp|udp|sctp)://\S+:\d+$`)
@@ -42,14 +46,38 @@ func readVariables(command *cobra.Command, _ []string) error {
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		name := variableFor(flag.Name)
 		value := strings.TrimSpace(getenv(name))
-		if flag.Changed || flag.Name == "help" || value == "" {
-			return
+		if !flag.Changed && flag.Name != "help" && value != "" {
+			if err := setFlag(command.Flags(), flag, value); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", name, err))
+			}
 		}
-		if err := command.Flags().Set(flag.Name, value); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", name, err))
+		if flag.Value.Type() == "duration" && strings.HasPrefix(flag.Value.String(), "-") {
+			errs = append(errs, fmt.Errorf("--%s (or %s) is %s, and cannot be negative", flag.Name, name, flag.Value))
 		}
 	})
 	return errors.Join(errs...)
+}
+
+// readClientVariables is readVariables for a command that has no log.
+func readClientVariables(command *cobra.Command, args []string) error {
+	for _, warning := range mistypedVariables(command) {
+		command.PrintErrln("ortserve:", warning)
+	}
+	return readVariables(command, args)
+}
+
+// setFlag takes a switch's value as manifests spell it.
+func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value string) error {
+	if flag.Value.Type() != "bool" {
+		return flags.Set(flag.Name, value)
+	}
+	switch strings.ToLower(value) {
+	case "true", "t", "1", "yes", "on":
+		return flags.Set(flag.Name, "true")
+	case "false", "f", "0", "no", "off":
+		return flags.Set(flag.Name, "false")
+	}
+	return fmt.Errorf("want true or false, not %q", value)
 }
 
 // byteSize is a flag such as 64MiB, 8Gi or 1000000.

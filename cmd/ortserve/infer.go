@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -23,13 +25,9 @@ func newInferCommand() *cobra.Command {
   ortserve infer smol --chat "What is a mill?" --system "Answer in one line."
   ortserve infer tickets "Where is my parcel?"
   ortserve infer smol - -p temperature=0.8 -p 'stop=["\n"]' < prompt.txt`,
-		Args: func(command *cobra.Command, args []string) error {
-			if len(args) != 2 {
-				return fmt.Errorf("want a model's name and one quoted text (or - for standard input), as in:\n%s", command.Example)
-			}
-			return nil
-		},
-		PreRunE: readVariables,
+		SuggestFor: []string{"chat", "generate", "predict"},
+		Args:       wantArguments(2, "a model's name and one quoted text (or - for standard input)"),
+		PreRunE:    readClientVariables,
 		RunE: func(command *cobra.Command, args []string) error {
 			request, err := newTextRequest(args[0], args[1], assignments, command.InOrStdin())
 			if err != nil {
@@ -39,11 +37,15 @@ func newInferCommand() *cobra.Command {
 				return err
 			}
 			client := rest.NewClient(url, withAPIKey(apiKey)...)
-			return printAnswer(command.Context(), client, request, command.OutOrStdout(), command.ErrOrStderr())
+			err = printAnswer(command.Context(), client, request, command.OutOrStdout(), command.ErrOrStderr())
+			if errors.Is(err, syscall.ECONNREFUSED) {
+				return fmt.Errorf("%w; start `ortserve serve`, or give its address with --url", err)
+			}
+			return err
 		},
 	}
 	command.Flags().StringVar(&url, "url", "http://127.0.0.1:8080", "the server's REST address")
-	command.Flags().StringVar(&apiKey, "api-key", "", "the server's API key, also read from $ORTSERVE_API_KEY")
+	command.Flags().StringVar(&apiKey, "api-key", "", "the server's API key")
 	command.Flags().StringArrayVarP(&assignments, "parameter", "p", nil, "a generation parameter, as NAME=VALUE")
 	chat.register(command.Flags())
 	return command
@@ -54,7 +56,7 @@ func printAnswer(ctx context.Context, client *rest.Client, request *v2.InferRequ
 	if err != nil {
 		return err
 	}
-	if generatesText(model) {
+	if generatesText(model.Outputs) {
 		printer := &textPrinter{out: out, notes: notes}
 		defer printer.finish()
 		return client.InferStream(ctx, request, printer.print)

@@ -10,8 +10,8 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func generatesText(model *v2.ModelMetadata) bool {
-	return slices.ContainsFunc(model.Outputs, func(output v2.TensorMetadata) bool { return output.Name == "generated_text" })
+func generatesText(outputs []v2.TensorMetadata) bool {
+	return slices.ContainsFunc(outputs, func(output v2.TensorMetadata) bool { return output.Name == "generated_text" })
 }
 
 // inferOnce sends the request's text to a model that generates none.

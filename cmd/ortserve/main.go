@@ -34,14 +34,26 @@ func newRootCommand() *cobra.Command {
 		Short: "Serve Hugging Face text models and ONNX models over the Open Inference Protocol (KServe V2)",
 		Example: `  ortserve serve smol=HuggingFaceTB/SmolLM2-135M-Instruct
   ortserve infer smol "The old mill stood" -p max_new_tokens=20`,
-		Version:       version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Args:                       refuseUnknownCommand,
+		RunE:                       func(command *cobra.Command, _ []string) error { return command.Help() },
+		Version:                    version(),
+		SuggestionsMinimumDistance: 2,
+		SilenceErrors:              true,
+		SilenceUsage:               true,
 	}
 	root.SetGlobalNormalizationFunc(dashesForUnderscores)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
+		// A mistyped command is the reason that its flags are unknown.
+		if command == root && root.Flags().NArg() > 0 {
+			return refuseUnknownCommand(root, root.Flags().Args())
+		}
+		return explainFlagError(command, err)
 	})
+	showSectionsInHelp(root)
 	root.AddCommand(newServeCommand(), newPullCommand(), newInferCommand(), newBenchCommand(), newConformanceCommand(), newVersionCommand())
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Example = "  source <(ortserve completion bash)"
+	}
 	return root
 }

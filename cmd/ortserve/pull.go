@@ -16,20 +16,23 @@ func newPullCommand() *cobra.Command {
 sources, flags and caches needs no network and writes nothing.`,
 		Example: `  ortserve pull HuggingFaceTB/SmolLM2-135M-Instruct
   ortserve pull HuggingFaceTB/SmolLM2-135M-Instruct --output ./smol`,
-		PreRunE: readVariables,
+		SuggestFor: []string{"download", "fetch", "convert", "export"},
+		Args:       refuseSwitchValues,
+		PreRunE:    readVariables,
 		RunE: func(command *cobra.Command, args []string) error {
 			sources, err := sourcesOrDefault(args)
 			if err != nil {
 				return err
 			}
-			repository := flags.newRepository(sources, flags.newLogger(command.ErrOrStderr()))
+			repository := flags.newRepository(sources, flags.startLog(command))
 			if err := onnx.FetchLibrary(command.Context(), flags.host, flags.repository.Device); err != nil {
 				return err
 			}
 			return repository.Prepare(command.Context(), output)
 		},
 	}
-	flags.register(command.Flags())
 	command.Flags().StringVar(&output, "output", "", "also write a folder that serves with no download and no conversion")
+	endSection(command.Flags(), "Flags")
+	flags.register(command.Flags())
 	return command
 }

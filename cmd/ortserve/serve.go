@@ -17,8 +17,9 @@ import (
 func newServeCommand() *cobra.Command {
 	var flags serveFlags
 	command := &cobra.Command{
-		Use:   "serve [NAME=]SOURCE...",
-		Short: "Serve models over REST and gRPC",
+		Use:        "serve [NAME=]SOURCE...",
+		Short:      "Serve models over REST and gRPC",
+		SuggestFor: []string{"start", "run", "launch"},
 		Long: `Serve models over REST and gRPC.
 
 A SOURCE is a Hub id[@revision], a model folder, an .onnx file or a folder of
@@ -28,7 +29,9 @@ $HF_MODEL_DIR, $HF_MODEL_ID, /mnt/models and /repository.
 Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 		Example: `  ortserve serve smol=HuggingFaceTB/SmolLM2-135M-Instruct
   ortserve serve ./model.onnx --host 0.0.0.0
+  ortserve serve google/flan-t5-small --task summarization --dtype int8
   ortserve serve ./models --poll-interval 30s`,
+		Args:    refuseSwitchValues,
 		PreRunE: readVariables,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			defer func() {
@@ -47,7 +50,7 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 				return err
 			}
 			flags.adopt(settings, command.Flags())
-			logger := flags.newLogger(command.ErrOrStderr())
+			logger := flags.startLog(command)
 			if len(settings.Ignored) > 0 {
 				logger.Warn("some of MLServer's settings have no effect here", "ignored", settings.Ignored)
 			}
@@ -124,7 +127,7 @@ func (s *server) load(ctx context.Context) error {
 		return err
 	}
 	if s.flags.logFormat == "text" {
-		printBanner(s.out, s.listeners, &s.flags.access, loaded)
+		printBanner(s.out, s.listeners, s.flags, loaded)
 	}
 	return nil
 }

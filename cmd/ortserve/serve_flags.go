@@ -26,7 +26,6 @@ type serveFlags struct {
 }
 
 func (f *serveFlags) register(flags *pflag.FlagSet) {
-	flags.SortFlags = false
 	flags.StringVar(&f.address, "host", "127.0.0.1", "address to listen on; 0.0.0.0 is every interface")
 	countVar(flags, &f.httpPort, "http-port", 8080, 0, "port for REST; 0 picks a free one")
 	countVar(flags, &f.grpcPort, "grpc-port", 8081, 0, "port for gRPC; 0 picks a free one")
@@ -35,21 +34,26 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	choiceVar(flags, &f.streamFormat, "grpc-stream-format", []string{string(rpc.StreamTriton), string(rpc.StreamMLServer)},
 		"whose replies ModelStreamInfer sends")
 	flags.BoolVar(&f.rawOutputs, "grpc-raw-outputs", false, "send raw gRPC contents even when the request's were typed")
-
+	endSection(flags, "Network")
 	f.access.register(flags)
-
-	f.kserve.register(flags)
+	endSection(flags, "Access")
 	f.modelFlags.register(flags)
 	flags.BoolVar(&f.logInputErrors, "log-input-errors", false, "log why a request was invalid, which may quote its text")
+	endSection(flags, "Log")
+	f.kserve.register(flags)
 	flags.StringVar(&f.repository.DefaultModel, "default-model", "", "model for the routes that name none (default the only one that fits)")
 	countVar(flags, &f.host.Threads, "threads", 0, 0, "threads that a model computes on (default the CPU quota)")
 	flags.BoolVar(&f.repository.SkipStartupLoad, "skip-startup-load", false, "load no model until the repository API asks")
 	flags.BoolVar(&f.repository.DisableLoadAPI, "disable-load-api", false, "refuse to load and unload models over the API")
 	flags.DurationVar(&f.repository.PollInterval, "poll-interval", 0, "how often to look for new and changed models (default never)")
+	endSection(flags, "Models")
 	flags.DurationVar(&f.drainDelay, "drain-delay", 0, "how long to keep serving, not ready, after SIGTERM")
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", 25*time.Second, "how long running calls then have to finish")
+	endSection(flags, "Shutdown")
 	f.registerLimits(flags)
+	endSection(flags, "Limits")
 	f.handlers.registerLimits(flags)
+	endSection(flags, "Handlers")
 }
 
 func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {

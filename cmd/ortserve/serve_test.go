@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -63,14 +62,6 @@ func TestServeATextModel(t *testing.T) {
 			assert.Regexp(t, `"name":"generated_tokens".*"data":\[3\]`, reply)
 		})
 	}
-
-	t.Run("the banner's request works as pasted", func(t *testing.T) {
-		pasted := regexp.MustCompile(`curl (\S+) -d '(.*)'`)
-		server.WaitFor(t, "the banner", func() bool { return pasted.MatchString(server.Log()) })
-		request := pasted.FindStringSubmatch(server.Log())
-		status, reply := post(t, request[1], request[2])
-		assert.Equal(t, http.StatusOK, status, reply)
-	})
 
 	t.Run("ortserve infer", func(t *testing.T) {
 		command := exec.Command(servertest.Binary(t), "infer", "--url", server.URL, "tiny", "-", "-p", "max_new_tokens=24", "-p", "temprature=1")

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/ortserve/ortserve/models"
@@ -35,9 +36,12 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.host.CacheDir, "cache-dir", "", "folder for converted graphs and the native library (default ortserve in the user's cache)")
 	flags.Var((*byteSize)(&f.host.MaxCacheBytes), "max-cache-bytes", "converted graphs to keep on disk; 0 keeps all")
 	flags.StringVar(&f.host.Library, "ort-lib", "", "ONNX Runtime's shared library, or its folder (default found, or else fetched)")
+	endSection(flags, "Models")
 	f.handlers.register(flags)
+	endSection(flags, "Handlers")
 	choiceVar(flags, &f.logLevel, "log-level", []string{"info", "debug", "warn", "error"}, "least severe message to log")
 	choiceVar(flags, &f.logFormat, "log-format", []string{"text", "json"}, "format of the log")
+	endSection(flags, "Log")
 }
 
 func (f *modelFlags) newLogger(out io.Writer) *slog.Logger {
@@ -47,6 +51,15 @@ func (f *modelFlags) newLogger(out io.Writer) *slog.Logger {
 		return slog.New(slog.NewJSONHandler(out, options))
 	}
 	return slog.New(slog.NewTextHandler(out, options))
+}
+
+// startLog is newLogger, with a warning for each variable that looks mistyped.
+func (f *modelFlags) startLog(command *cobra.Command) *slog.Logger {
+	logger := f.newLogger(command.ErrOrStderr())
+	for _, warning := range mistypedVariables(command) {
+		logger.Warn(warning)
+	}
+	return logger
 }
 
 // newRepository fills in what the flags left to the machine, and wires the
