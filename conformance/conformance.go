@@ -94,7 +94,7 @@ func Check(ctx context.Context, target Target) error {
 	if err != nil {
 		return err
 	}
-	return report.Err()
+	return report.requiredFailures()
 }
 
 // Run runs the rules. A broken rule is in the report and is no error. The

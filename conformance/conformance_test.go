@@ -5,8 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
-	"encoding/xml"
 	"fmt"
 	"io"
 	"maps"
@@ -247,7 +245,7 @@ func TestNonsenseReplies(t *testing.T) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			_, _ = io.WriteString(w, body)
 		})
-		assert.Error(t, run(t, conformance.Target{HTTP: url, Model: "m", TextModel: "t"}).Err(), body)
+		assert.NotEmpty(t, withStatus(run(t, conformance.Target{HTTP: url, Model: "m", TextModel: "t"}), conformance.Fail), body)
 	}
 }
 
@@ -296,54 +294,13 @@ func TestEvidenceIsBoundedAndHoldsNoSecrets(t *testing.T) {
 	report := run(t, conformance.Target{
 		HTTP: strings.Replace(url, "//", "//ann:hunter2@", 1), Header: http.Header{"X-Api-Key": {"k3y"}}, Rules: []string{"health.live"},
 	})
-	for _, write := range []func(io.Writer) error{report.WriteText, report.WriteJSON, report.WriteJUnit} {
-		var out bytes.Buffer
-		require.NoError(t, write(&out))
-		assert.Contains(t, out.String(), "[redacted]")
-		assert.Less(t, out.Len(), 4096)
-		// The third is the first two in base64.
-		for _, hidden := range []string{"ann:", "hunter2", "YW5uOmh1bnRlcjI", "k3y", "from-the-server", "\x1b", "\xff"} {
-			assert.NotContains(t, out.String(), hidden)
-		}
+	evidence := fmt.Sprint(report)
+	assert.Contains(t, evidence, "[redacted]")
+	assert.Less(t, len(evidence), 4096)
+	// The third is the first two in base64.
+	for _, hidden := range []string{"ann:", "hunter2", "YW5uOmh1bnRlcjI", "k3y", "from-the-server", "\x1b", "\xff"} {
+		assert.NotContains(t, evidence, hidden)
 	}
-}
-
-func TestReportFormats(t *testing.T) {
-	target := newFake("drops the id").start(t)
-	target.GRPC, target.Rules = "", []string{"health.live", "infer.id", "grpc.health"}
-	report := run(t, target)
-
-	var out bytes.Buffer
-	require.NoError(t, report.WriteText(&out))
-	for _, line := range []string{
-		"pass  required     health.live\n",
-		"FAIL  required     infer.id\n      The reply carries the request's id. (OIP: Inference Request)\n",
-		"      > POST /v2/models/pair/infer\n",
-		"      < 200 OK\n",
-		"skip  extension    grpc.health\n      needs an address for gRPC\n",
-		"required:      1 passed, 1 failed, 0 skipped\n",
-	} {
-		assert.Contains(t, out.String(), line)
-	}
-
-	out.Reset()
-	require.NoError(t, report.WriteJSON(&out))
-	var decoded conformance.Report
-	require.NoError(t, json.Unmarshal(out.Bytes(), &decoded))
-	assert.Equal(t, *report, decoded)
-
-	out.Reset()
-	require.NoError(t, report.WriteJUnit(&out))
-	var junit struct {
-		Suites []struct {
-			Tests    int        `xml:"tests,attr"`
-			Failures int        `xml:"failures,attr"`
-			Failed   []struct{} `xml:"testcase>failure"`
-			Skipped  []struct{} `xml:"testcase>skipped"`
-		} `xml:"testsuite"`
-	}
-	require.NoError(t, xml.Unmarshal(out.Bytes(), &junit))
-	assert.Equal(t, "[{2 1 [{}] []} {0 0 [] []} {1 0 [] [{}]}]", fmt.Sprint(junit.Suites))
 }
 
 func TestRules(t *testing.T) {
@@ -364,7 +321,7 @@ func TestRules(t *testing.T) {
 }
 
 func TestDocsListEveryRule(t *testing.T) {
-	page, err := os.ReadFile("../docs/conformance.md")
+	page, err := os.ReadFile("../docs/conformance-rules.md")
 	require.NoError(t, err)
 	rules, err := conformance.Rules()
 	require.NoError(t, err)

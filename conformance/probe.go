@@ -111,7 +111,9 @@ func summarize(rule Rule, findings []finding) Result {
 		result.Status, result.Detail, evidence = Fail, describe(failed), failed[:min(len(failed), shownFailures)]
 	} else if passed := byStatus[Pass]; len(passed) > 0 {
 		result.Status, evidence = Pass, passed[len(passed)-1:]
-		result.Detail = strings.TrimSuffix(indent("skipped ", result.Detail), "\n")
+		if result.Detail != "" {
+			result.Detail = "skipped " + strings.ReplaceAll(result.Detail, "\n", "\nskipped ")
+		}
 	} else {
 		evidence = findings[len(findings)-1:]
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/findings"
 	"github.com/ortserve/ortserve/conformance"
 )
 
@@ -74,10 +75,10 @@ It exits with status 1 when a required rule fails or the server cannot be reache
 }
 
 func (f *conformanceFlags) run(cmd *cobra.Command) error {
-	write, ok := map[string]func(*conformance.Report, io.Writer) error{
-		"text":  (*conformance.Report).WriteText,
-		"json":  (*conformance.Report).WriteJSON,
-		"junit": (*conformance.Report).WriteJUnit,
+	write, ok := map[string]func(io.Writer, *conformance.Report) error{
+		"text":  findings.WriteText,
+		"json":  findings.WriteJSON,
+		"junit": findings.WriteJUnit,
 	}[f.format]
 	if !ok {
 		return fmt.Errorf("--format is %q: use text, json or junit", f.format)
@@ -90,7 +91,7 @@ func (f *conformanceFlags) run(cmd *cobra.Command) error {
 	if report == nil {
 		return err
 	}
-	if err := errors.Join(err, write(report, cmd.OutOrStdout())); err != nil {
+	if err := errors.Join(err, write(cmd.OutOrStdout(), report)); err != nil {
 		return err
 	}
 	var failed []string

@@ -1,4 +1,4 @@
-"""Runs the conformance suite on ortserve and its peers, and writes the tables of docs/conformance.md.
+"""Runs the conformance suite on ortserve and its peers, and writes the tables of docs/conformance*.md.
 
 It fails if ortserve fails or skips a rule, or if the page does not explain exactly the peers' failures.
 """
@@ -23,7 +23,8 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-PAGE = ROOT / "docs" / "conformance.md"
+MANUAL = ROOT / "docs" / "conformance.md"
+RULES = ROOT / "docs" / "conformance-rules.md"
 START_SECONDS = 300
 TEXT_RULES = "generation,generate,stream.incremental,stream.joined"
 
@@ -223,7 +224,7 @@ def problems(name: str, report: Report, page: str) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="conformance/peers/run", description=__doc__)
     parser.add_argument("servers", nargs="*", help=f"any of {', '.join(SERVERS)} (default: the first three)")
-    parser.add_argument("--check", action="store_true", help="fail if the page is out of date, and do not write it")
+    parser.add_argument("--check", action="store_true", help="fail if a page is out of date, and do not write it")
     parser.add_argument("--reports", type=Path, metavar="DIR", help="keep each server's JSON report here")
     parser.add_argument("--hold", action="store_true", help="only start the first server named, to try it by hand")
     args = parser.parse_args()
@@ -244,16 +245,18 @@ def main() -> None:
                 args.reports.mkdir(parents=True, exist_ok=True)
                 (args.reports / f"{name}.json").write_text(json.dumps(reports[name], indent=2))
 
-    page = before = PAGE.read_text()
+    pages = {path: path.read_text() for path in (MANUAL, RULES)}
     if all(name in reports for name in MAIN_TABLE):
-        page = replace_block(replace_block(page, "totals", totals_table(reports)), "rules", rules_table(reports))
+        pages[MANUAL] = replace_block(pages[MANUAL], "totals", totals_table(reports))
+        pages[RULES] = replace_block(pages[RULES], "rules", rules_table(reports))
     if "mlserver-huggingface" in reports:
-        page = replace_block(page, "text", text_table(reports["mlserver-huggingface"]))
-    found = sorted(problem for name, report in reports.items() for problem in problems(name, report, page))
-    if page != before and args.check:
-        found.append("docs/conformance.md is out of date: run conformance/peers/run")
-    elif page != before:
-        PAGE.write_text(page)
+        pages[RULES] = replace_block(pages[RULES], "text", text_table(reports["mlserver-huggingface"]))
+    found = sorted(problem for name, report in reports.items() for problem in problems(name, report, pages[RULES]))
+    for path, page in pages.items():
+        if not args.check:
+            path.write_text(page)
+        elif page != path.read_text():
+            found.append(f"docs/{path.name} is out of date: run conformance/peers/run")
     if found:
         sys.exit("\n".join(found))
 
