@@ -6,13 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/ortserve/ortserve/models/internal/hubid"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -23,16 +23,23 @@ import (
 //	blobs/ETAG                  content
 //	snapshots/COMMIT/NAME       a relative link to a blob
 //	refs/REVISION               a commit
+//	trees/COMMIT.json           the commit's files, if huggingface_hub listed them
 //	.ortserve/COMMIT/           what the Hub said of that commit
 //
 // The last is our addition, which huggingface_hub ignores. With it, a model
 // looks the same offline even though only some of its files were downloaded.
 type repoCache struct {
 	root, folder string
+	noSymlinks   bool
 }
 
-func newRepoCache(root, id string) repoCache {
-	return repoCache{root, filepath.Join(root, "models--"+strings.ReplaceAll(id, "/", "--"))}
+const (
+	incompleteSuffix = ".incomplete"
+	temporaryPrefix  = ".ortserve-"
+)
+
+func newRepoCache(env environment, id string) repoCache {
+	return repoCache{env.cache, filepath.Join(env.cache, "models--"+strings.ReplaceAll(id, "/", "--")), env.noSymlinks}
 }
 
 func (c repoCache) blob(etag string) string { return filepath.Join(c.folder, "blobs", etag) }
@@ -82,6 +89,19 @@ func (c repoCache) saveRef(revision, commit string) error {
 func (c repoCache) listing(commit string) (names []string, ok bool) {
 	ok = readJSON(c.listingRecord(commit), &names)
 	return names, ok && slices.IsSorted(names) && !slices.ContainsFunc(names, func(name string) bool { return !hubid.IsConfined(name) })
+}
+
+// tree is huggingface_hub's own listing. Without one, the snapshot of a
+// download that was stopped would pass for the whole repository.
+func (c repoCache) tree(commit string) (names []string, ok bool) {
+	var tree struct {
+		Version int `json:"format_version"`
+		Files   map[string]struct{}
+	}
+	if !readJSON(filepath.Join(c.folder, "trees", commit+".json"), &tree) || tree.Version != 1 {
+		return nil, false
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(tree.Files)), func(name string) bool { return !hubid.IsConfined(name) }), true
 }
 
 func (c repoCache) saveListing(commit string, names []string) error {
@@ -154,20 +174,37 @@ func isWithin(folder, resolved string) bool {
 	return err == nil && strings.HasPrefix(resolved, folder+string(filepath.Separator))
 }
 
-// link puts a blob in a snapshot.
-func (c repoCache) link(commit, name, etag string) error {
+// link puts a blob in a snapshot. Where there are no symbolic links, a blob
+// that is new moves there. An older one may have links to it, and stays.
+func (c repoCache) link(commit, name, etag string, isNew bool) error {
 	path := c.file(commit, name)
 	target, err := filepath.Rel(filepath.Dir(path), c.blob(etag))
 	if err != nil {
 		return err
 	}
 	return c.replace(path, func(temporary string) error {
-		if os.Symlink(target, temporary) == nil {
+		if !c.noSymlinks && os.Symlink(target, temporary) == nil {
 			return nil
 		}
-		// Some network file systems have no symbolic links.
-		return os.Rename(c.blob(etag), temporary)
+		if isNew {
+			return os.Rename(c.blob(etag), temporary)
+		}
+		return copyFile(temporary, c.blob(etag))
 	})
+}
+
+func copyFile(to, from string) error {
+	original, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer original.Close()
+	duplicate, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(duplicate, original)
+	return errors.Join(err, duplicate.Sync(), duplicate.Close())
 }
 
 // replace has create make a file, which then takes path's place in one step.
@@ -176,7 +213,7 @@ func (c repoCache) replace(path string, create func(temporary string) error) err
 		return err
 	}
 	// Not beside path, where it would pass for a file or a revision.
-	temporary := filepath.Join(c.folder, ".ortserve-"+rand.Text())
+	temporary := filepath.Join(c.folder, temporaryPrefix+rand.Text())
 	defer os.Remove(temporary)
 	if err := create(temporary); err != nil {
 		return err
@@ -199,20 +236,4 @@ func (c repoCache) writeJSON(path string, value any) error {
 func readJSON(path string, value any) bool {
 	content, err := os.ReadFile(path)
 	return err == nil && json.Unmarshal(content, value) == nil
-}
-
-func freeSpace(folder string) (int64, error) {
-	var stats unix.Statfs_t
-	if err := unix.Statfs(folder, &stats); err != nil {
-		return 0, err
-	}
-	if stats.Blocks == 0 {
-		return 0, errors.New("the file system reports no size")
-	}
-	return int64(stats.Bavail * uint64(stats.Bsize)), nil
-}
-
-func unwritable(err error) error {
-	return fmt.Errorf("cannot write to the Hugging Face cache: %w; set HF_HOME or HF_HUB_CACHE to a writable folder with room, "+
-		"or HF_HUB_OFFLINE=1 to use what the cache holds", err)
 }

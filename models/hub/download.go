@@ -2,10 +2,12 @@ package hub
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -19,21 +21,29 @@ const lockPoll = 100 * time.Millisecond
 // download puts a file's blob in the cache and links the snapshot to it. It
 // shares its lock and its unfinished file with huggingface_hub.
 func (s *snapshot) download(ctx context.Context, name string, m metadata) error {
-	lock, err := s.lock(ctx, name, m)
-	if err != nil {
+	s.cache.sweep()
+	unfinished := s.cache.blob(m.ETag) + incompleteSuffix
+	switch lock, err := s.lock(ctx, name, m); {
+	case cannotLock(err):
+		// Nothing keeps another process out, so the unfinished file cannot be shared.
+		unfinished = s.cache.blob(m.ETag) + "." + rand.Text() + incompleteSuffix
+		defer os.Remove(unfinished)
+	case err != nil:
 		return err
+	default:
+		defer lock.Close()
 	}
-	defer lock.Close()
 	// Another process, commit or name may have brought the same content.
 	if checkFile(s.cache.file(s.commit, name), name, m) == nil {
 		return nil
 	}
-	if checkFile(s.cache.blob(m.ETag), name, m) != nil {
-		if err := s.downloadBlob(ctx, name, m); err != nil {
+	isNew := checkFile(s.cache.blob(m.ETag), name, m) != nil
+	if isNew {
+		if err := s.downloadBlob(ctx, name, m, unfinished); err != nil {
 			return err
 		}
 	}
-	if err := s.cache.link(s.commit, name, m.ETag); err != nil {
+	if err := s.cache.link(s.commit, name, m.ETag, isNew); err != nil {
 		return fmt.Errorf("%s: %w", name, unwritable(err))
 	}
 	return nil
@@ -46,7 +56,7 @@ func (s *snapshot) lock(ctx context.Context, name string, m metadata) (*flock.Fl
 	}
 	lock := flock.New(path, flock.SetPermissions(0o666))
 	for first := true; ; first = false {
-		locked, err := lock.TryLock()
+		locked, err := s.client.tryLock(lock)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, unwritable(err))
 		}
@@ -69,16 +79,16 @@ func (s *snapshot) lock(ctx context.Context, name string, m metadata) (*flock.Fl
 	}
 }
 
-func (s *snapshot) downloadBlob(ctx context.Context, name string, m metadata) error {
+func (s *snapshot) downloadBlob(ctx context.Context, name string, m metadata, unfinished string) error {
 	blob := s.cache.blob(m.ETag)
-	part, err := openPartial(blob+".incomplete", m)
+	part, err := openPartial(unfinished, m)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, unwritable(err))
 	}
 	defer part.close()
 	if free, err := s.client.freeSpace(filepath.Dir(blob)); err == nil && free < m.Size-part.size {
-		return fmt.Errorf("%s needs %s of disk space, but %s has %s free: make room, or set HF_HUB_CACHE to a larger disk",
-			name, humanize.IBytes(uint64(m.Size-part.size)), s.cache.root, humanize.IBytes(uint64(free)))
+		return fmt.Errorf("%s needs %s of disk space, but %s has %s free (%w): make room, or set HF_HUB_CACHE to a larger disk",
+			name, humanize.IBytes(uint64(m.Size-part.size)), s.cache.root, humanize.IBytes(uint64(free)), syscall.ENOSPC)
 	}
 	if part.hash == nil {
 		s.client.logger.Warn("the endpoint gives no checksum, so only the size is checked", "source", s.source, "file", name)
@@ -101,7 +111,8 @@ func (s *snapshot) downloadBlob(ctx context.Context, name string, m metadata) er
 		return errors.Join(err, part.reset())
 	}
 	if err := part.finish(blob); err != nil {
-		return fmt.Errorf("%s: %w", name, unwritable(err))
+		// After a failed sync, the disk may not hold what was checked.
+		return errors.Join(fmt.Errorf("%s: %w", name, unwritable(err)), part.reset())
 	}
 	return nil
 }

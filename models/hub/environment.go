@@ -2,12 +2,15 @@ package hub
 
 import (
 	"cmp"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 // environment holds huggingface_hub's settings.
@@ -18,6 +21,7 @@ type environment struct {
 	token           string
 	offline         bool
 	noProgressBars  bool
+	noSymlinks      bool
 	metadataTimeout time.Duration
 	stallTimeout    time.Duration
 }
@@ -29,6 +33,7 @@ func readEnvironment() environment {
 		endpoint:        strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
 		offline:         isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
 		noProgressBars:  isTrue(os.Getenv("HF_HUB_DISABLE_PROGRESS_BARS")),
+		noSymlinks:      isTrue(os.Getenv("HF_HUB_DISABLE_SYMLINKS")),
 		metadataTimeout: secondsVariable("HF_HUB_ETAG_TIMEOUT", 10*time.Second),
 		stallTimeout:    secondsVariable("HF_HUB_DOWNLOAD_TIMEOUT", 30*time.Second),
 	}
@@ -38,12 +43,22 @@ func readEnvironment() environment {
 	return env
 }
 
+// readToken also takes HF_HUB_TOKEN, which Inference Endpoints sets.
 func readToken(file string) string {
-	if token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))); token != "" {
-		return token
+	clean := strings.NewReplacer("\r", "", "\n", "", "\uFEFF", "")
+	token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"), os.Getenv("HF_HUB_TOKEN")))
+	if token == "" {
+		saved, _ := os.ReadFile(file) // most users have none
+		token = string(saved)
 	}
-	saved, _ := os.ReadFile(file) // most users have none
-	return strings.TrimSpace(string(saved))
+	return strings.TrimSpace(clean.Replace(token))
+}
+
+// readProxies adds ALL_PROXY, which Python's clients honour and net/http does not.
+func readProxies() func(*url.URL) (*url.URL, error) {
+	config, all := httpproxy.FromEnvironment(), cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
+	config.HTTPProxy, config.HTTPSProxy = cmp.Or(config.HTTPProxy, all), cmp.Or(config.HTTPSProxy, all)
+	return config.ProxyFunc()
 }
 
 func pathVariable(name string) string { return expandPath(os.Getenv(name)) }

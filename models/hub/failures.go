@@ -2,10 +2,12 @@ package hub
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -38,7 +40,8 @@ func attemptsUnless(cached bool) int {
 	return maxAttempts
 }
 
-// retry gives up after so many transient failures in a row without progress.
+// retry gives up after so many transient failures in a row without progress. The
+// error is then NotReady, which has the repository try the load again later.
 func (r *remote) retry(ctx context.Context, attempts int, attempt func() error) error {
 	for failures := 1; ; failures++ {
 		err := attempt()
@@ -49,8 +52,11 @@ func (r *remote) retry(ctx context.Context, attempts int, attempt func() error) 
 		if transient.advanced {
 			failures = 1
 		}
-		if !ok || failures >= attempts {
+		if !ok {
 			return err
+		}
+		if failures >= attempts {
+			return v2.Errorf(v2.NotReady, "%w", err)
 		}
 		pause := min(max(r.firstPause<<(failures-1), transient.pause), maxPause)
 		r.logger.Warn("retrying a Hub request", "in", pause, "reason", err.Error())
@@ -66,6 +72,9 @@ func (r *remote) unreachable(err error) error {
 	// The address may be a signed one, which has no place in a log.
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("cannot trust %s: %w; if a proxy or mirror has its own authority, set SSL_CERT_FILE to its certificate", r.site(), err)
 	}
 	return transientError{error: fmt.Errorf("cannot reach %s: %w; check the network, HTTPS_PROXY and HF_ENDPOINT", r.site(), err)}
 }
@@ -98,11 +107,22 @@ func (r *remote) refusal(response *http.Response, id string) error {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return v2.Errorf(v2.Invalid, "%s refused access (%d): the repository may be private, gated or misspelled; %s", r.site(), status, access)
 	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
-		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
 		return transientError{
 			error: fmt.Errorf("%s answered %d %s: try again later", r.site(), status, http.StatusText(status)),
-			pause: time.Duration(seconds) * time.Second,
+			pause: requestedPause(response),
 		}
 	}
 	return fmt.Errorf("%s answered %d %s: check HF_ENDPOINT", r.site(), status, http.StatusText(status))
+}
+
+// rateLimitReset reads the Hub's header, such as "api";r=0;t=55.
+var rateLimitReset = regexp.MustCompile(`;\s*t\s*=\s*(\d+)`)
+
+func requestedPause(response *http.Response) time.Duration {
+	text := response.Header.Get("Retry-After")
+	if reset := rateLimitReset.FindStringSubmatch(response.Header.Get("RateLimit")); reset != nil && response.StatusCode == http.StatusTooManyRequests {
+		text = reset[1]
+	}
+	seconds, _ := strconv.ParseUint(text, 10, 16)
+	return time.Duration(seconds) * time.Second
 }

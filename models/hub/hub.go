@@ -10,6 +10,8 @@ import (
 	"log/slog"
 	"regexp"
 
+	"github.com/gofrs/flock"
+
 	"github.com/ortserve/ortserve/models/internal/hubid"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -30,7 +32,8 @@ type Client struct {
 	logger   *slog.Logger
 	remote   *remote
 	progress *progress
-	// freeSpace is replaced in tests.
+	// Tests replace these.
+	tryLock   func(*flock.Flock) (bool, error)
 	freeSpace func(folder string) (int64, error)
 }
 
@@ -49,6 +52,7 @@ func New(options Options) *Client {
 		logger:    options.Logger,
 		remote:    newRemote(env, options.Logger),
 		progress:  newProgress(options.Progress, options.Logger),
+		tryLock:   (*flock.Flock).TryLock,
 		freeSpace: freeSpace,
 	}
 }
@@ -66,7 +70,7 @@ func (c *Client) Open(ctx context.Context, source string) (runtimes.Files, error
 	if c.env.cache == "" {
 		return nil, fmt.Errorf("%s: there is no home folder for the Hugging Face cache: set HF_HOME or HF_HUB_CACHE", source)
 	}
-	s := &snapshot{client: c, source: source, id: id, revision: revision, cache: newRepoCache(c.env.cache, id)}
+	s := &snapshot{client: c, source: source, id: id, revision: revision, cache: newRepoCache(c.env, id)}
 	cached, isCached := s.cache.commitOf(revision)
 
 	if c.env.offline {

@@ -149,7 +149,7 @@ func TestRefusalsNameCauseAndFix(t *testing.T) {
 		{403, "DisabledRepo", v2.Invalid, []string{"disabled"}},
 		{404, "", v2.NotFound, []string{"spelling", "revision", "HF_TOKEN"}},
 		{403, "", v2.Invalid, []string{"private, gated", "HF_TOKEN"}},
-		{503, "", v2.Internal, []string{"503", "try again"}},
+		{503, "", v2.NotReady, []string{"503", "try again"}},
 	} {
 		t.Run(fmt.Sprint(c.status, c.code), func(t *testing.T) {
 			m := newMockHub(t)

@@ -23,6 +23,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/ortserve/ortserve/runtimes"
 )
@@ -34,6 +35,8 @@ const (
 	weightsName  = "model.safetensors"
 	htmlPage     = "<!doctype html><html><body>Please sign in</body></html>"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var weights = func() []byte {
 	content := make([]byte, 2<<20)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -36,7 +37,19 @@ type remote struct {
 }
 
 func newRemote(env environment, logger *slog.Logger) *remote {
-	return &remote{env: env, logger: logger, http: &http.Client{CheckRedirect: checkRedirect}, firstPause: 500 * time.Millisecond}
+	proxy := readProxies()
+	transport := &http.Transport{
+		Proxy: func(request *http.Request) (*url.URL, error) { return proxy(request.URL) },
+		// A dial outlives the request that began it.
+		DialContext:         (&net.Dialer{Timeout: time.Minute}).DialContext,
+		TLSHandshakeTimeout: time.Minute,
+		IdleConnTimeout:     time.Minute,
+		Protocols:           new(http.Protocols),
+	}
+	// With HTTP/2, the retry of a stalled request would take the same dead connection.
+	transport.Protocols.SetHTTP1(true)
+	client := &http.Client{Transport: transport, CheckRedirect: checkRedirect}
+	return &remote{env: env, logger: logger, http: client, firstPause: 500 * time.Millisecond}
 }
 
 func checkRedirect(next *http.Request, via []*http.Request) error {
@@ -71,6 +84,9 @@ func (r *remote) send(ctx context.Context, method, id, path string, header http.
 	}
 	request.Header = header
 	request.Header.Set("User-Agent", "ortserve")
+	if strings.ContainsFunc(r.env.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, v2.Errorf(v2.Invalid, "the token (HF_TOKEN, or the file that `hf auth login` saves) holds characters that no token has: set it again")
+	}
 	if r.env.token != "" {
 		request.Header.Set("Authorization", "Bearer "+r.env.token)
 	}
@@ -166,6 +182,12 @@ func (r *remote) metadata(ctx context.Context, id, commit, name string, attempts
 			return err
 		}
 		header = response.Header
+		// A redirect knows the file's checksum, where storage has an ETag of its own.
+		for hop := response.Request.Response; hop != nil; hop = hop.Request.Response {
+			if etag := hop.Header.Get("X-Linked-Etag"); etag != "" {
+				header.Set("X-Linked-Etag", etag)
+			}
+		}
 		return response.Body.Close()
 	})
 	if err != nil {

@@ -31,6 +31,9 @@ func (s *snapshot) useCache(commit string, why error) (runtimes.Files, error) {
 	if s.names, s.listed = s.cache.listing(commit); s.listed {
 		return s, nil
 	}
+	if s.names, s.listed = s.cache.tree(commit); s.listed {
+		return s, nil
+	}
 	names, err := s.cache.cachedNames(commit)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.source, err)
@@ -51,7 +54,7 @@ func (s *snapshot) Stat(ctx context.Context, name string) (runtimes.FileInfo, er
 	// A caller that has converted this content will not fetch it, yet the
 	// commit should be complete for the next reader of the cache.
 	if cached == nil && s.offline == nil && s.hasBlob(m) {
-		s.note(s.cache.link(s.commit, name, m.ETag))
+		s.note(s.cache.link(s.commit, name, m.ETag, false))
 	}
 	return runtimes.FileInfo{Size: m.Size, Identity: m.ETag}, nil
 }
@@ -99,7 +102,7 @@ func (s *snapshot) describe(ctx context.Context, name string) (metadata, *cached
 		if s.listed {
 			return metadata{}, nil, v2.Errorf(v2.NotFound, "%s: %w in the repository at commit %.7s", name, fs.ErrNotExist, s.commit)
 		}
-		return metadata{}, nil, v2.Errorf(v2.NotFound, "%w: %w", fs.ErrNotExist, s.notCached(name))
+		return metadata{}, nil, fmt.Errorf("%w: %w", fs.ErrNotExist, s.notCached(name))
 	}
 	cached, err := s.cache.find(s.commit, name)
 	if err != nil {
@@ -132,7 +135,11 @@ func (s *snapshot) describe(ctx context.Context, name string) (metadata, *cached
 // notCached is not [fs.ErrNotExist]: the file may well be part of the model, and
 // passing over it could change the model's answers.
 func (s *snapshot) notCached(name string) error {
-	return v2.Errorf(v2.NotFound, "%s is not in the cache (%s) and cannot be downloaded (%s): run `ortserve pull %s` while online",
+	kind := v2.NotFound
+	if v2.KindOf(s.offline) == v2.NotReady {
+		kind = v2.NotReady
+	}
+	return v2.Errorf(kind, "%s is not in the cache (%s) and cannot be downloaded (%s): run `ortserve pull %s` while online",
 		name, s.cache.root, s.offline.Error(), s.source)
 }
 

@@ -76,7 +76,8 @@ func (t *transfer) attempt(ctx context.Context) error {
 		n, readErr := body.Read(buffer[:min(int64(len(buffer)), t.part.want.Size-t.part.size)])
 		watchdog.Stop() // a slow disk is no stall
 		if err := t.part.append(buffer[:n]); err != nil {
-			return fmt.Errorf("%s: %w", t.name, unwritable(err))
+			// Keeping the start of the file would keep the disk full.
+			return errors.Join(fmt.Errorf("%s: %w", t.name, unwritable(err)), t.part.reset())
 		}
 		t.meter.set(t.part.size)
 		if readErr != nil && t.part.size < t.part.want.Size {
