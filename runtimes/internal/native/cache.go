@@ -119,8 +119,10 @@ func (c Cache) lock(ctx context.Context, folder string) (*flock.Flock, error) {
 	return lock, nil
 }
 
+var errUnwritable = errors.New("cannot keep ONNX Runtime in the cache")
+
 func unwritable(err error) error {
-	return fmt.Errorf("cannot keep ONNX Runtime in the cache: %w; give --cache-dir a writable folder, or name an installed library with --ort-lib", err)
+	return fmt.Errorf("%w: %w; give --cache-dir a writable folder with room, or name an installed library with --ort-lib", errUnwritable, err)
 }
 
 func intact(folder string, files []pinnedFile) bool {

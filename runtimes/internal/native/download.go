@@ -5,9 +5,11 @@ import (
 	"archive/zip"
 	"compress/gzip"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -57,9 +59,12 @@ func (r release) sources() []source {
 func download(ctx context.Context, logger *slog.Logger, r release, staging string) (string, error) {
 	var tools, failures []string
 	for _, s := range r.sources() {
-		library, err := s.download(ctx, logger.With("package", r.wheel), filepath.Join(staging, s.tool))
+		library, err := s.download(ctx, logger.With("package", r.wheel), staging)
 		if err == nil {
 			return library, nil
+		}
+		if errors.Is(err, errUnwritable) {
+			return "", err
 		}
 		if ctx.Err() != nil {
 			return "", fmt.Errorf("fetching ONNX Runtime: %w", ctx.Err())
@@ -72,11 +77,13 @@ func download(ctx context.Context, logger *slog.Logger, r release, staging strin
 		r.wheel, Version, strings.Join(failures, "; "), strings.Join(tools, " or "), OldestVersion)
 }
 
-func (s source) download(ctx context.Context, logger *slog.Logger, work string) (string, error) {
-	folder := filepath.Join(work, "lib")
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return "", err
+func (s source) download(ctx context.Context, logger *slog.Logger, staging string) (string, error) {
+	// The name is new each time, since a killed process's tool may still be writing.
+	folder, work := filepath.Join(staging, s.tool), filepath.Join(staging, rand.Text())
+	if err := errors.Join(os.MkdirAll(folder, 0o777), os.MkdirAll(work, 0o777)); err != nil {
+		return "", unwritable(err)
 	}
+	defer os.RemoveAll(work)
 	// Being on the PATH is not enough: Python may lack pip, and a shim its target.
 	working := slices.IndexFunc(s.commands, func(command []string) bool {
 		return run(ctx, work, slices.Concat(command, []string{"--version"})) == nil
@@ -103,8 +110,9 @@ func (s source) download(ctx context.Context, logger *slog.Logger, work string) 
 func run(ctx context.Context, dir string, command []string) error {
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Dir = dir
-	// That setting guards against installs, but would also stop a download.
-	cmd.Env = append(cmd.Environ(), "PIP_REQUIRE_VIRTUALENV=false")
+	// The first guards against installs, but would also stop a download. The
+	// second keeps a killed tool's files where the next fetch removes them.
+	cmd.Env = append(cmd.Environ(), "PIP_REQUIRE_VIRTUALENV=false", "TMPDIR="+dir)
 	cmd.WaitDelay = time.Second
 	output, err := cmd.CombinedOutput()
 	if err != nil {
@@ -165,7 +173,11 @@ func extractTarGzip(archive string, files []pinnedFile, folder string) error {
 func (f pinnedFile) save(folder string, src io.Reader) error {
 	file, err := os.OpenFile(filepath.Join(folder, f.name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
 	if err != nil {
-		return err
+		return unwritable(err)
 	}
-	return errors.Join(f.copy(file, src), file.Close())
+	err = errors.Join(f.copy(file, src), file.Close())
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == file.Name() {
+		return unwritable(err)
+	}
+	return err
 }

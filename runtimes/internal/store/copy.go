@@ -25,7 +25,7 @@ func CopyFile(to, from string) error {
 	}
 	defer os.Remove(partial.Name())
 	_, err = io.Copy(partial, original)
-	if err := errors.Join(err, partial.Close()); err != nil {
+	if err := errors.Join(err, partial.Sync(), partial.Close()); err != nil {
 		return err
 	}
 	return os.Rename(partial.Name(), to)

@@ -1,33 +1,49 @@
 package store
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/gofrs/flock"
 )
 
-// evict removes what killed builds left, and then the entries used longest ago
-// until incomingBytes more fit under the cap. It is best effort: entries in
-// use stay, even past the cap.
+// dirs lists the entries that have left any trace, whole or not.
+func (s *Store) dirs() []string {
+	var dirs []string
+	children, _ := os.ReadDir(s.dir)
+	for _, child := range children {
+		if key, _, _ := strings.Cut(child.Name(), "."); keyPattern.MatchString(key) {
+			dirs = append(dirs, filepath.Join(s.dir, key))
+		}
+	}
+	return slices.Compact(dirs)
+}
+
+// sweep removes what failed builds and killed processes left.
+func (s *Store) sweep() {
+	for _, dir := range s.dirs() {
+		if !isWhole(dir) {
+			removeIfFree(dir, func() bool { return !isWhole(dir) })
+		}
+	}
+}
+
+// evict removes the entries used longest ago until incomingBytes more fit under
+// the cap and on the disk. It is best effort: entries in use stay.
 func (s *Store) evict(incomingBytes int64) {
+	if s.maxBytes == 0 {
+		return
+	}
 	type candidate struct {
 		dir   string
 		bytes int64
 		used  time.Time
 	}
 	var candidates []candidate
-	total := incomingBytes
-	children, _ := os.ReadDir(s.dir)
-	for _, child := range children {
-		dir := filepath.Join(s.dir, child.Name())
-		if entry, isPartial := strings.CutSuffix(dir, partialSuffix); isPartial {
-			removeIfFree(dir, entry+buildLockSuffix)
-			continue
-		}
+	var total int64
+	for _, dir := range s.dirs() {
 		info, err := os.Stat(filepath.Join(dir, manifestName))
 		if err != nil {
 			continue
@@ -39,20 +55,29 @@ func (s *Store) evict(incomingBytes int64) {
 		}
 		candidates, total = append(candidates, found), total+found.bytes
 	}
+	lacking := incomingBytes - s.freeBytes(s.dir)
+	if lacking > total {
+		// Emptying the cache would not help.
+		return
+	}
+	excess := max(lacking, total+incomingBytes-s.maxBytes)
 	slices.SortFunc(candidates, func(a, b candidate) int { return a.used.Compare(b.used) })
 	for _, c := range candidates {
-		if s.maxBytes > 0 && total > s.maxBytes && removeIfFree(c.dir, c.dir+useLockSuffix) {
-			total -= c.bytes
+		if excess > 0 && removeIfFree(c.dir, func() bool { return true }) {
+			excess -= c.bytes
 		}
 	}
 }
 
-// removeIfFree leaves the lock file, which another process may be waiting on.
-func removeIfFree(dir, lockPath string) bool {
-	lock := flock.New(lockPath, flock.SetPermissions(0o666))
-	defer lock.Close()
-	if free, _ := lock.TryLock(); !free {
+// removeIfFree removes every trace of an entry that nobody builds or uses, if
+// it is still unwanted once that is certain.
+func removeIfFree(dir string, unwanted func() bool) bool {
+	use := newLock(dir + useLockSuffix)
+	defer use.Close()
+	if free, _ := use.TryLock(); !free || !isCurrent(use) || !unwanted() {
 		return false
 	}
-	return os.RemoveAll(dir) == nil
+	err := errors.Join(os.RemoveAll(dir), os.RemoveAll(dir+partialSuffix), os.RemoveAll(dir+buildLockSuffix))
+	// Last, since whoever locks the next file of this name may build at once.
+	return err == nil && os.Remove(use.Path()) == nil
 }

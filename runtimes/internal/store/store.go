@@ -9,9 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -23,8 +24,8 @@ const (
 	// manifestName is written last. It lists the entry's files and sizes.
 	manifestName  = ".ortserve-manifest.json"
 	partialSuffix = ".partial"
-	// Building holds the one lock alone. Readers share the other, which
-	// eviction needs alone.
+	// A builder holds the one lock alone. Builders and readers share the other,
+	// which eviction needs alone.
 	buildLockSuffix = ".build.lock"
 	useLockSuffix   = ".use.lock"
 	lockRetry       = 50 * time.Millisecond
@@ -34,13 +35,19 @@ const (
 type Store struct {
 	dir      string
 	maxBytes int64
+	// freeBytes is replaced in tests.
+	freeBytes func(dir string) int64
 }
 
-// New makes a store under cacheDir. Past maxBytes, unless that is 0, the
-// entries used longest ago are evicted. Nothing is written until one is built.
+// New makes a store under cacheDir. Past maxBytes or on a full disk, the entries
+// used longest ago are evicted, unless maxBytes is 0. Nothing is written until
+// one is built.
 func New(cacheDir string, maxBytes int64) *Store {
-	return &Store{dir: filepath.Join(cacheDir, "graphs"), maxBytes: maxBytes}
+	return &Store{dir: filepath.Join(cacheDir, "graphs"), maxBytes: maxBytes, freeBytes: freeBytes}
 }
+
+// keyPattern tells what the store made from what else may be in its folder.
+var keyPattern = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
 // Key digests all that an entry's content depends on.
 func Key(parts ...string) string {
@@ -61,14 +68,34 @@ func (e *Entry) Files() (map[string]int64, error) { return readManifest(e.Dir) }
 // even then, because eviction only unlinks them.
 func (e *Entry) Release() { _ = e.use.Close() }
 
-// Get returns the entry for key. If it is missing or damaged, build fills an
+func (e *Entry) hold(ctx context.Context) error {
+	for {
+		if _, err := e.use.TryRLockContext(ctx, lockRetry); err != nil || isCurrent(e.use) {
+			return err
+		}
+		e.Release()
+	}
+}
+
+func newLock(path string) *flock.Flock { return flock.New(path, flock.SetPermissions(0o666)) }
+
+// isCurrent is false if eviction deleted the file just before it was locked.
+// Such a lock keeps nobody out.
+func isCurrent(lock *flock.Flock) bool {
+	held, _ := lock.Stat()
+	current, err := os.Stat(lock.Path())
+	return err == nil && os.SameFile(held, current)
+}
+
+// Get returns the entry for a [Key]. If it is missing or damaged, build fills an
 // empty folder, with about expectedBytes.
 func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build func(dir string) error) (*Entry, error) {
 	dir := filepath.Join(s.dir, key)
-	entry := &Entry{Dir: dir, use: flock.New(dir+useLockSuffix, flock.SetPermissions(0o666))}
+	entry := &Entry{Dir: dir, use: newLock(dir + useLockSuffix)}
 	err := os.MkdirAll(s.dir, 0o777)
 	if err == nil {
-		_, err = entry.use.TryRLockContext(ctx, lockRetry)
+		s.sweep()
+		err = entry.hold(ctx)
 	}
 	// A cache that cannot be locked is read-only, and still good to read.
 	if isWhole(dir) {
@@ -81,13 +108,14 @@ func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build 
 	}
 	if err != nil {
 		entry.Release()
+		s.sweep()
 		return nil, s.explain(err)
 	}
 	return entry, nil
 }
 
 func (s *Store) build(ctx context.Context, dir string, expectedBytes int64, build func(dir string) error) error {
-	building := flock.New(dir+buildLockSuffix, flock.SetPermissions(0o666))
+	building := newLock(dir + buildLockSuffix)
 	if _, err := building.TryLockContext(ctx, lockRetry); err != nil {
 		return err
 	}
@@ -100,8 +128,9 @@ func (s *Store) build(ctx context.Context, dir string, expectedBytes int64, buil
 		return err
 	}
 	s.evict(expectedBytes)
-	if err := s.checkSpace(expectedBytes); err != nil {
-		return err
+	if free := s.freeBytes(s.dir); free < expectedBytes {
+		return fmt.Errorf("%s are needed and %s are free: %w", humanize.IBytes(uint64(expectedBytes)), humanize.IBytes(uint64(free)),
+			&fs.PathError{Op: "write", Path: s.dir, Err: unix.ENOSPC})
 	}
 	if err := os.Mkdir(partial, 0o777); err != nil {
 		return err
@@ -116,26 +145,31 @@ func (s *Store) build(ctx context.Context, dir string, expectedBytes int64, buil
 	return os.Rename(partial, dir)
 }
 
-func (s *Store) checkSpace(bytes int64) error {
+// freeBytes has a file system that does not say simply tried.
+func freeBytes(dir string) int64 {
 	var disk unix.Statfs_t
-	if err := unix.Statfs(s.dir, &disk); err != nil {
-		return nil //nolint:nilerr // A file system that does not say is simply tried.
+	if err := unix.Statfs(dir, &disk); err != nil || disk.Blocks == 0 {
+		return math.MaxInt64
 	}
-	if free := disk.Bavail * uint64(disk.Bsize); free < uint64(bytes) {
-		return fmt.Errorf("%s are needed and %s are free: %w", humanize.IBytes(uint64(bytes)), humanize.IBytes(free), unix.ENOSPC)
-	}
-	return nil
+	return int64(min(disk.Bavail*uint64(disk.Bsize), math.MaxInt64))
 }
 
+// explain leaves alone the errors about other folders: a build may download too.
 func (s *Store) explain(err error) error {
 	path, isPathError := errors.AsType[*fs.PathError](err)
-	inStore := isPathError && (strings.HasPrefix(path.Path, s.dir) || strings.HasPrefix(s.dir, path.Path))
 	switch {
-	case errors.Is(err, unix.ENOSPC):
-		return fmt.Errorf("the disk that holds %s is full (%w); free some space or set --cache-dir", s.dir, err)
-	case inStore:
-		return fmt.Errorf("cannot write to the cache (%w); set --cache-dir to a writable folder, or fill it beforehand with `ortserve pull`", err)
-	default:
+	case !isPathError || !isWithin(s.dir, path.Path) && !isWithin(path.Path, s.dir):
 		return err
+	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
+		return fmt.Errorf("the disk that holds %s is full (%w); free some space or set --cache-dir", s.dir, err)
+	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, unix.ENOLCK):
+		return fmt.Errorf("cannot lock the cache (%w); set --cache-dir to a folder on a local disk", err)
+	default:
+		return fmt.Errorf("cannot write to the cache (%w); set --cache-dir to a writable folder, or fill it beforehand with `ortserve pull`", err)
 	}
+}
+
+func isWithin(dir, path string) bool {
+	relative, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(relative)
 }

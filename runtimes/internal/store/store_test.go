@@ -2,10 +2,15 @@ package store
 
 import (
 	"errors"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -18,12 +23,12 @@ func write100(dir string) error {
 }
 
 func get(t *testing.T, s *Store, key string) *Entry {
-	entry, err := s.Get(t.Context(), key, 100, write100)
+	entry, err := s.Get(t.Context(), Key(key), 100, write100)
 	require.NoError(t, err)
 	return entry
 }
 
-func (s *Store) has(key string) bool { return isWhole(filepath.Join(s.dir, key)) }
+func (s *Store) has(key string) bool { return isWhole(filepath.Join(s.dir, Key(key))) }
 
 func TestSharersBuildAnEntryOnce(t *testing.T) {
 	dir := t.TempDir()
@@ -31,7 +36,7 @@ func TestSharersBuildAnEntryOnce(t *testing.T) {
 	var sharers sync.WaitGroup
 	for range 8 {
 		sharers.Go(func() {
-			entry, err := New(dir, 0).Get(t.Context(), "key", 100, func(dir string) error {
+			entry, err := New(dir, 0).Get(t.Context(), Key("key"), 100, func(dir string) error {
 				builds.Add(1)
 				return write100(dir)
 			})
@@ -48,11 +53,11 @@ func TestSharersBuildAnEntryOnce(t *testing.T) {
 func TestNothingHalfMadeIsTakenForGood(t *testing.T) {
 	s := New(t.TempDir(), 0)
 	failure := errors.New("failed halfway")
-	_, err := s.Get(t.Context(), "failed", 100, func(dir string) error { return errors.Join(write100(dir), failure) })
+	_, err := s.Get(t.Context(), Key("failed"), 100, func(dir string) error { return errors.Join(write100(dir), failure) })
 	require.ErrorIs(t, err, failure)
 	assert.False(t, s.has("failed"))
 
-	killed := filepath.Join(s.dir, "killed"+partialSuffix)
+	killed := filepath.Join(s.dir, Key("killed")+partialSuffix)
 	require.NoError(t, os.Mkdir(killed, 0o755))
 	data := filepath.Join(get(t, s, "cut").Dir, "data")
 	assert.NoDirExists(t, killed)
@@ -80,12 +85,70 @@ func TestEvictionTakesTheOldestThatIsNotInUse(t *testing.T) {
 }
 
 func TestAnUnfitDiskNamesTheFlag(t *testing.T) {
-	_, err := New(t.TempDir(), 0).Get(t.Context(), "key", 1<<60, write100)
+	_, err := New(t.TempDir(), 0).Get(t.Context(), Key("key"), 1<<60, write100)
 	require.ErrorContains(t, err, "1.0 EiB are needed")
 	require.ErrorContains(t, err, "--cache-dir")
 
 	notAFolder := t.TempDir()
 	require.NoError(t, write100(notAFolder))
-	_, err = New(filepath.Join(notAFolder, "data"), 0).Get(t.Context(), "key", 100, write100)
+	_, err = New(filepath.Join(notAFolder, "data"), 0).Get(t.Context(), Key("key"), 100, write100)
 	assert.ErrorContains(t, err, "set --cache-dir to a writable folder")
+}
+
+func TestNoTraceIsLeftOfAnEntryThatIsGone(t *testing.T) {
+	s := New(t.TempDir(), 200)
+	get(t, s, "evicted").Release()
+	halfEvicted := get(t, s, "half evicted")
+	halfEvicted.Release()
+	get(t, s, "kept").Release()
+	require.NoError(t, os.Remove(filepath.Join(halfEvicted.Dir, manifestName)))
+	require.NoError(t, write100(s.dir))
+
+	_, err := s.Get(t.Context(), Key("failed"), 1, func(string) error { return io.ErrUnexpectedEOF })
+	require.Error(t, err)
+	assert.Equal(t, []string{filepath.Join(s.dir, Key("kept"))}, s.dirs())
+	assert.FileExists(t, filepath.Join(s.dir, "data"), "the store did not make this")
+}
+
+func TestAFullDiskEvictsOnlyIfThatMakesRoom(t *testing.T) {
+	s := New(t.TempDir(), 1<<30)
+	get(t, s, "old").Release()
+	s.freeBytes = func(string) int64 {
+		if s.has("old") {
+			return 50
+		}
+		return 150
+	}
+	_, err := s.Get(t.Context(), Key("huge"), 151, write100)
+	require.ErrorIs(t, err, syscall.ENOSPC)
+	assert.True(t, s.has("old"))
+
+	get(t, s, "new").Release()
+	assert.False(t, s.has("old"))
+}
+
+func TestAnotherDisksFailureIsNotBlamedOnTheStore(t *testing.T) {
+	s := New(t.TempDir(), 0)
+	failure := &fs.PathError{Op: "write", Path: s.dir + "-hub/blob", Err: syscall.ENOSPC}
+	_, err := s.Get(t.Context(), Key("key"), 1, func(string) error { return failure })
+	assert.Equal(t, failure, err)
+}
+
+func TestAnEntryInUseOutlastsItsSharersEvictions(t *testing.T) {
+	dir := t.TempDir()
+	var sharers sync.WaitGroup
+	for sharer := range 4 {
+		sharers.Go(func() {
+			for round := range 50 {
+				entry, err := New(dir, 1).Get(t.Context(), Key(strconv.Itoa((sharer+round)%3)), 100, write100)
+				if !assert.NoError(t, err) {
+					return
+				}
+				runtime.Gosched()
+				assert.True(t, isWhole(entry.Dir))
+				entry.Release()
+			}
+		})
+	}
+	sharers.Wait()
 }
