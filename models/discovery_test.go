@@ -266,3 +266,18 @@ func TestLoadingWritesNothingToTheFolder(t *testing.T) {
 	assert.Equal(t, before.ModTime(), after.ModTime())
 	assert.Zero(t, h.hubOpens.Load())
 }
+
+// huggingface_hub keeps large files once for all repositories, and links each one's blob there.
+func TestACacheWithSharedBlobsLoads(t *testing.T) {
+	for _, source := range []string{".", "models--org--m", "models--org--m/snapshots/abc"} {
+		h := newHarness(t, files{
+			"blobs/ff/ff01":                           "shared",
+			"models--org--m/blobs/etag":               "-> ../../blobs/ff/ff01",
+			"models--org--m/refs/main":                "abc",
+			"models--org--m/snapshots/abc/model.onnx": "-> ../../blobs/etag",
+		})
+		h.options.Sources = []string{h.path(source)}
+		require.NoError(t, h.started().StartupError(), source)
+		assert.Equal(t, files{"m": "shared"}, h.served(), source)
+	}
+}

@@ -146,7 +146,9 @@ func (r *Repository) loadVersion(ctx context.Context, m *model, l *load, entry *
 		if m.failures == nil {
 			m.failures = map[string]*failure{}
 		}
-		m.failures[entry.Version] = &failure{err: err, stamp: stamp, source: entry.Source, frees: frees}
+		failed := &failure{err: err, stamp: stamp, source: entry.Source, frees: frees}
+		failed.scheduleRetry(m.failures[entry.Version], r.options.firstRetry)
+		m.failures[entry.Version] = failed
 		r.mu.Unlock()
 		r.log.Error("model failed to load", "model", entry.Name, "version", entry.Version, "error", err)
 		return err

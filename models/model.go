@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -46,6 +47,9 @@ type failure struct {
 	source int
 	// frees is Repository.frees at the time.
 	frees uint64
+	// retryAt is zero unless the cause may pass by itself. It came pause after the failure.
+	retryAt time.Time
+	pause   time.Duration
 }
 
 func (l *load) wait(ctx context.Context) error {

@@ -88,7 +88,7 @@ func (r *Repository) isOutdated(ctx context.Context, name string, entries []*cat
 	for _, entry := range entries {
 		if failed := failures[entry.Version]; failed != nil {
 			mayFitNow := v2.KindOf(failed.err) == v2.Overloaded && failed.frees != frees
-			if mayFitNow || !failed.stamp.matches(ctx, entry) {
+			if mayFitNow || failed.isDue() || !failed.stamp.matches(ctx, entry) {
 				return true
 			}
 			stillFailing++

@@ -38,7 +38,7 @@ func (r *Repository) Prepare(ctx context.Context, outputDir string) error {
 	if outputDir == "" {
 		return r.prepareAll(ctx, entries, "")
 	}
-	return writeWhole(outputDir, func(dir string) error {
+	return folder.WriteWhole(outputDir, func(dir string) error {
 		if err := r.prepareAll(ctx, entries, dir); err != nil {
 			return err
 		}
@@ -145,41 +145,4 @@ func writeFile(dir, name string, data []byte) error {
 		return err
 	}
 	return os.WriteFile(path, data, 0o644)
-}
-
-// writeWhole has write fill a hidden folder, and moves its content into dir
-// once that has succeeded. It lies inside dir, which may be a mount point.
-func writeWhole(dir string, write func(staging string) error) error {
-	const stagingName = ".partial"
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	present, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	for _, entry := range present {
-		if entry.Name() != stagingName && entry.Name() != "lost+found" {
-			return fmt.Errorf("%s already holds %s: the output folder must be new or empty", dir, entry.Name())
-		}
-	}
-	// One that is already there was left by a run that was killed.
-	staging := filepath.Join(dir, stagingName)
-	if err := errors.Join(os.RemoveAll(staging), os.Mkdir(staging, 0o755)); err != nil {
-		return err
-	}
-	defer os.RemoveAll(staging)
-	if err := write(staging); err != nil {
-		return err
-	}
-	written, err := os.ReadDir(staging)
-	if err != nil {
-		return err
-	}
-	for _, entry := range written {
-		if err := os.Rename(filepath.Join(staging, entry.Name()), filepath.Join(dir, entry.Name())); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -30,7 +30,8 @@ type Options struct {
 	Runtimes []runtimes.Runtime
 	// Handlers, unless nil, runs the handler.star or handler.py of a model.
 	Handlers runtimes.Handlers
-	// OpenHub opens a Hub id. Without it only local sources load.
+	// OpenHub opens a Hub id. Without it only local sources load. A load that
+	// fails with [v2.NotReady] is tried again later.
 	OpenHub func(ctx context.Context, id string) (runtimes.Files, error)
 
 	// Task, Device and DType apply where a model's settings give none.

@@ -2,9 +2,12 @@ package models
 
 import (
 	"context"
+	"errors"
+	"syscall"
 	"time"
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 const (
@@ -15,6 +18,21 @@ const (
 	firstRetry   = 2 * time.Second
 	slowestRetry = 5 * time.Minute
 )
+
+// scheduleRetry covers a Hub that is out of reach and a disk that is full.
+// last is the version's failure before this one, or nil.
+func (f *failure) scheduleRetry(last *failure, first time.Duration) {
+	unreachable := v2.KindOf(f.err) == v2.NotReady && !errors.Is(f.err, errChanged)
+	if !unreachable && !errors.Is(f.err, syscall.ENOSPC) && !errors.Is(f.err, syscall.EDQUOT) {
+		return
+	}
+	if f.pause = first; last != nil {
+		f.pause = min(max(first, 2*last.pause), slowestRetry)
+	}
+	f.retryAt = time.Now().Add(f.pause)
+}
+
+func (f *failure) isDue() bool { return !f.retryAt.IsZero() && time.Now().After(f.retryAt) }
 
 // retryStartup does the poll's work for what failed at start-up and for nothing
 // else, since a copy that pauses looks just like a broken model.

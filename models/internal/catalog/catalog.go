@@ -161,7 +161,7 @@ func (c *Catalog) find(s *scanned, scan *Scan) ([]*Entry, Problem) {
 	top := w.open(nil, folder.Subfolder{Name: c.rootName(s), Dir: root.Dir})
 	top.label = filepath.Clean(s.Path)
 	if top.err != nil {
-		return nil, Problem{Err: fmt.Errorf("%s: %w", s.Path, top.err)}
+		return nil, Problem{Err: fmt.Errorf("%s: %w", s.Path, top.err), Late: s.provided && errors.Is(top.err, folder.ErrUnfinished)}
 	}
 	entries := w.source(top, &s.layout)
 	scan.Notes = append(scan.Notes, w.notes...)

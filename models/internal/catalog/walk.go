@@ -73,6 +73,9 @@ func (w *walker) open(parent *place, sub folder.Subfolder) *place {
 	if w.visited++; w.visited <= maxFolders {
 		p.Listing, p.err = w.root.ReadDir(p.dir)
 	}
+	if p.Unfinished {
+		p.Listing, p.err = folder.Listing{}, folder.ErrUnfinished
+	}
 	return p
 }
 

@@ -2,6 +2,7 @@
 package folder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,8 +23,9 @@ type Root struct {
 	Dir string
 	// given is Dir as the operator spelled it, made absolute.
 	given string
-	// blobs is where the links of a Hub cache snapshot point.
-	blobs string
+	// blobs are where the links of a Hub cache snapshot point: the repository's
+	// own, and those that huggingface_hub shares between repositories.
+	blobs []string
 }
 
 // NewRoot makes dir a boundary. The operator chose dir, so it may be a link.
@@ -37,8 +39,8 @@ func NewRoot(dir string) (Root, error) {
 		return Root{}, err
 	}
 	root := Root{Dir: resolved, given: given}
-	if cached := CachedRepository(resolved); cached != "" {
-		root.blobs = filepath.Join(cached, "blobs")
+	if cached := cmp.Or(CachedRepository(resolved), CachedRepository(filepath.Join(resolved, "snapshots"))); cached != "" {
+		root.blobs = []string{filepath.Join(cached, "blobs"), filepath.Join(filepath.Dir(cached), "blobs")}
 	}
 	return root, nil
 }
@@ -64,12 +66,12 @@ func (r Root) follow(link string) (string, error) {
 	if err != nil {
 		return "", ErrOutside
 	}
-	_, inRoot := within(r.Dir, target)
-	_, inBlobs := within(r.blobs, target)
-	if !inRoot && !inBlobs {
-		return "", ErrOutside
+	for _, dir := range append([]string{r.Dir}, r.blobs...) {
+		if _, ok := within(dir, target); ok {
+			return target, nil
+		}
 	}
-	return target, nil
+	return "", ErrOutside
 }
 
 // Locate turns name, which is absolute or relative to the resolved folder dir,
@@ -161,6 +163,8 @@ type Listing struct {
 	// Outside are the links among Files that lead nowhere in the repository.
 	// They are listed so that whoever needs one learns why it cannot be read.
 	Outside []string
+	// Unfinished is set while [WriteWhole] has yet to complete the folder.
+	Unfinished bool
 }
 
 // Subfolder is a folder's name in its parent and its resolved path.
@@ -175,6 +179,7 @@ func (r Root) ReadDir(dir string) (Listing, error) {
 	var listing Listing
 	for _, entry := range entries {
 		name := entry.Name()
+		listing.Unfinished = listing.Unfinished || name == stagingName
 		if isClutter(name) {
 			continue
 		}
