@@ -94,12 +94,22 @@ func (p *Pool) Close() error {
 	return nil
 }
 
+// CheckQueue implements [script.Script].
+func (p *Pool) CheckQueue() error { return p.checkRoomFor(p.pending.Load() + 1) }
+
+func (p *Pool) checkRoomFor(calls int64) error {
+	if calls > int64(p.config.MaxQueue+p.config.Workers) {
+		return v2.Errorf(v2.Overloaded, "the model is overloaded: %d calls wait for its handler (--max-queue, --python-workers); retry shortly", p.config.MaxQueue)
+	}
+	return nil
+}
+
 // Call implements [script.Script]. A call whose caller leaves runs to its end,
 // since stopping it would cost every later call a restart.
 func (p *Pool) Call(ctx context.Context, function string, arguments ...any) (json.RawMessage, error) {
 	defer p.pending.Add(-1)
-	if p.pending.Add(1) > int64(p.config.MaxQueue+p.config.Workers) {
-		return nil, v2.Errorf(v2.Overloaded, "the model is overloaded: %d calls wait for its handler (--max-queue, --python-workers); retry shortly", p.config.MaxQueue)
+	if err := p.checkRoomFor(p.pending.Add(1)); err != nil && (function == script.Preprocess || function == script.Endpoint) {
+		return nil, err
 	}
 	encoded := script.AppendJSON(nil, arguments)
 	for {

@@ -193,8 +193,15 @@ func TestTheQueueIsBoundedAndACallerMayLeave(t *testing.T) {
 	require.Eventually(t, func() bool { _, err := os.Stat(busy); return err == nil }, time.Minute, time.Millisecond)
 	_, err := evaluate(t, pool, "")
 	assert.Equal(t, v2.Overloaded, v2.KindOf(err))
+	assert.Equal(t, v2.Overloaded, v2.KindOf(pool.CheckQueue()))
 
 	leave()
+	for _, later := range []string{script.OnChunk, script.Postprocess} {
+		pool.pending.Add(1)
+		_, err = pool.Call(ctx, later)
+		pool.pending.Add(-1)
+		assert.ErrorIs(t, err, context.Canceled, "a request that is under way waits, and is not refused")
+	}
 	assert.ErrorIs(t, <-left, context.Canceled)
 	require.NoError(t, os.Remove(busy))
 	assert.Equal(t, pid, pidOf(t, pool), "the next call gets its own reply, from the same worker")

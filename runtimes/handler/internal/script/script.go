@@ -24,6 +24,9 @@ var Hooks = []string{Preprocess, Postprocess, OnChunk}
 // Script is a loaded handler, safe for concurrent use.
 type Script interface {
 	Defines(function string) bool
+	// CheckQueue refuses a new request while too many calls wait. Call does so
+	// for Preprocess and Endpoint, and never for a request that is under way.
+	CheckQueue() error
 	// Call returns the function's value as JSON, in which NaN is null and the
 	// infinities are strings. Arguments have the types of [v2.Parameters], or
 	// are [json.RawMessage]. The value of OnChunk comes in a list, followed by

@@ -72,6 +72,9 @@ func checkSignature(name string, hook starlark.Callable) error {
 // Defines implements [script.Script].
 func (s *Script) Defines(function string) bool { return s.hooks[function] != nil }
 
+// CheckQueue implements [script.Script]. Calls run on their callers' goroutines.
+func (*Script) CheckQueue() error { return nil }
+
 // Close implements [script.Script].
 func (*Script) Close() error { return nil }
 
