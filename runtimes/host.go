@@ -2,20 +2,22 @@ package runtimes
 
 import (
 	"cmp"
-	"fmt"
+	"context"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
 	"sync"
 
-	"github.com/dustin/go-humanize"
-
-	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
 
-// Host is what every runtime in a process shares.
+// Host is what every runtime in a process shares. A zero field takes its default.
 type Host struct {
 	// CacheDir holds converted graphs and the native library (--cache-dir).
 	CacheDir string
-	// MaxCacheBytes caps the converted graphs on disk (--max-cache-bytes).
+	// MaxCacheBytes caps the converted graphs on disk, unless it is 0 (--max-cache-bytes).
 	MaxCacheBytes int64
 	// Library is ONNX Runtime's shared library, or empty to find or fetch one
 	// (--ort-lib).
@@ -24,59 +26,55 @@ type Host struct {
 	Threads int
 	// MaxQueue caps what waits for one model (--max-queue).
 	MaxQueue int
-	// Memory is charged for weights and KV caches (--max-memory).
+	// Memory is charged for weights, KV caches and the runs of plain ONNX
+	// models (--max-memory).
 	Memory *Budget
-	// MaxDeviceMemory is the same for each GPU, in bytes, or 0 for most of what
+	// MaxDeviceMemory is the budget of each GPU, in bytes, or 0 for most of what
 	// is free there (--max-device-memory).
 	MaxDeviceMemory int64
 	Logger          *slog.Logger
 }
 
-// Budget is an amount of memory that models draw on.
-type Budget struct {
-	mu          sync.Mutex
-	total, used int64
-	flag        string
+// WithDefaults fills the zero fields. Threads and Memory follow the machine, or
+// the process's cgroup where that has less. All hosts share the default Memory.
+func (h Host) WithDefaults() Host {
+	h.CacheDir = cmp.Or(h.CacheDir, defaultCacheDir())
+	h.Threads = cmp.Or(h.Threads, defaultThreads())
+	h.MaxQueue = cmp.Or(h.MaxQueue, 256)
+	h.Memory = cmp.Or(h.Memory, defaultBudget())
+	h.Logger = cmp.Or(h.Logger, slog.Default())
+	return h
 }
+
+var (
+	// NumCPU counts the affinity mask, which a cpuset narrows.
+	defaultThreads = sync.OnceValue(func() int { return cpuLimit(os.DirFS("/"), runtime.NumCPU()) })
+	// The rest is for activations, requests and the process itself.
+	defaultBudget = sync.OnceValue(func() *Budget { return NewBudget(memoryLimit(os.DirFS("/"), machineMemory()) / 100 * 80) })
+)
+
+// defaultCacheDir has a fallback for containers whose user has no home.
+func defaultCacheDir() string {
+	if dir, err := os.UserCacheDir(); err == nil {
+		return filepath.Join(dir, "ortserve")
+	}
+	return filepath.Join(os.TempDir(), "ortserve-"+strconv.Itoa(os.Getuid()))
+}
+
+// Budget is an amount of memory that models draw on.
+type Budget memory.Budget
 
 // NewBudget makes a budget of so many bytes.
-func NewBudget(bytes int64) *Budget { return &Budget{total: bytes, flag: "--max-memory"} }
+func NewBudget(bytes int64) *Budget { return (*Budget)(memory.New(bytes)) }
 
-// DeviceBudget makes the budget of a GPU that has so many bytes free.
-func (h Host) DeviceBudget(free int64) (*Budget, error) {
-	if h.MaxDeviceMemory > free {
-		return nil, fmt.Errorf("--max-device-memory is %s, but the GPU has only %s free",
-			humanize.IBytes(uint64(h.MaxDeviceMemory)), humanize.IBytes(uint64(free)))
-	}
-	// By default the rest is for activations and the libraries' own workspaces.
-	return &Budget{total: cmp.Or(h.MaxDeviceMemory, free/100*85), flag: "--max-device-memory"}, nil
-}
-
-// Flag is the one that sets the budget, for errors to name.
-func (b *Budget) Flag() string { return b.flag }
-
-// Reserve takes bytes from the budget, or fails if they are not free.
-func (b *Budget) Reserve(bytes int64) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if free := b.total - b.used; bytes > free {
-		return v2.Errorf(v2.Overloaded, "needs %s of memory, but only %s of %s is free (%s)",
-			humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(free)), humanize.IBytes(uint64(b.total)), b.flag)
-	}
-	b.used += bytes
-	return nil
+// Reserve takes bytes from the budget, or fails as overloaded. If other models'
+// caches are in the way, it first waits a few seconds for them to shrink.
+func (b *Budget) Reserve(ctx context.Context, bytes int64) error {
+	return (*memory.Budget)(b).Reserve(ctx, bytes)
 }
 
 // Release gives reserved bytes back.
-func (b *Budget) Release(bytes int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.used -= bytes
-}
+func (b *Budget) Release(bytes int64) { (*memory.Budget)(b).Release(bytes) }
 
-// Free is how many bytes are not reserved.
-func (b *Budget) Free() int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.total - b.used
-}
+// Free is how many bytes no model holds.
+func (b *Budget) Free() int64 { return (*memory.Budget)(b).Free() }

@@ -2,27 +2,15 @@ package runtimes
 
 import (
 	"io/fs"
-	"os"
 	"path"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// CPULimit is how many threads this process can keep busy: the CPUs that it may
-// run on, or its cgroup's quota if that is lower. A fractional quota is rounded
-// down, though not below 1, since the extra thread would get the whole pool
-// throttled.
-func CPULimit() int {
-	// NumCPU counts the affinity mask, which a cpuset narrows.
-	return cpuLimit(os.DirFS("/"), runtime.NumCPU())
-}
-
-// MemoryLimit is how many bytes this process may use: the machine's memory, or
-// its cgroup's limit if that is lower.
-func MemoryLimit() int64 { return memoryLimit(os.DirFS("/"), machineMemory()) }
-
+// cpuLimit is how many threads this process can keep busy. A fractional quota is
+// rounded down, though not below 1, since the extra thread would get the whole
+// pool throttled.
 func cpuLimit(root fs.FS, cpus int) int {
 	for _, group := range cgroupFolders(root, "cpu") {
 		numbers := readNumbers(root, group, "cpu.max")

@@ -67,8 +67,8 @@ func TestLimitsFollowTheCgroup(t *testing.T) {
 }
 
 func TestLimitsOfThisMachine(t *testing.T) {
-	assert.Positive(t, CPULimit())
-	assert.LessOrEqual(t, CPULimit(), runtime.NumCPU())
-	assert.Greater(t, MemoryLimit(), int64(64<<20))
-	assert.Less(t, MemoryLimit(), int64(1<<50))
+	assert.Positive(t, Host{}.WithDefaults().Threads)
+	assert.LessOrEqual(t, Host{}.WithDefaults().Threads, runtime.NumCPU())
+	assert.Greater(t, Host{}.WithDefaults().Memory.Free(), int64(64<<20))
+	assert.Less(t, Host{}.WithDefaults().Memory.Free(), int64(1<<50))
 }

@@ -5,8 +5,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"path/filepath"
-	"strconv"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -66,11 +64,11 @@ func (f *modelFlags) startLog(command *cobra.Command) *slog.Logger {
 // runtimes to the repository.
 func (f *modelFlags) newRepository(sources []string, logger *slog.Logger) *models.Repository {
 	f.host.Logger = logger
-	f.host.CacheDir = cmp.Or(f.host.CacheDir, defaultCacheDir())
-	f.host.Threads = cmp.Or(f.host.Threads, runtimes.CPULimit())
-	// The rest is for activations, requests and the process itself.
-	f.maxMemory = cmp.Or(f.maxMemory, runtimes.MemoryLimit()/100*80)
-	f.host.Memory = runtimes.NewBudget(f.maxMemory)
+	if f.maxMemory > 0 {
+		f.host.Memory = runtimes.NewBudget(f.maxMemory)
+	}
+	f.host = f.host.WithDefaults()
+	f.maxMemory = f.host.Memory.Free()
 
 	options := f.repository
 	options.Sources, options.Logger, options.Getenv = sources, logger, getenv
@@ -79,14 +77,6 @@ func (f *modelFlags) newRepository(sources []string, logger *slog.Logger) *model
 	options.Handlers = f.handlers.newHandlers(f.host)
 	options.OpenHub = hub.New(hub.Options{Logger: logger, Progress: os.Stderr}).Open
 	return models.New(options)
-}
-
-// defaultCacheDir has a fallback for containers whose user has no home.
-func defaultCacheDir() string {
-	if dir, err := os.UserCacheDir(); err == nil {
-		return filepath.Join(dir, "ortserve")
-	}
-	return filepath.Join(os.TempDir(), "ortserve-"+strconv.Itoa(os.Getuid()))
 }
 
 func sourcesOrDefault(sources []string) ([]string, error) {

@@ -60,7 +60,7 @@ const setting = "handler"
 // New returns what a repository needs to honour handlers. The runtimes that it
 // gives are also [runtimes.Preparer]s.
 func New(host runtimes.Host, options Options) runtimes.Handlers {
-	options = options.WithDefaults()
+	host, options = host.WithDefaults(), options.WithDefaults()
 	return func(ctx context.Context, spec runtimes.Spec, plain func() (runtimes.Runtime, error)) (runtimes.Runtime, error) {
 		isIgnored, err := options.ignores(spec)
 		if err != nil {

@@ -23,7 +23,7 @@ import (
 func TestCUDAStarts(t *testing.T) {
 	userCache, err := os.UserCacheDir()
 	require.NoError(t, err)
-	host := runtimes.Host{CacheDir: filepath.Join(userCache, "ortserve"), Library: os.Getenv("ORTSERVE_ORT_LIB")}
+	host := runtimes.Host{CacheDir: filepath.Join(userCache, "ortserve"), Library: os.Getenv("ORTSERVE_ORT_LIB")}.WithDefaults()
 	if _, err := ort.Start(t.Context(), host, "cuda"); err != nil {
 		t.Fatal(err)
 	}

@@ -112,7 +112,7 @@ func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Opti
 		l.logger.Warn("the model's generation defaults include some that are not supported and have no effect", "ignored", unsupported)
 	}
 
-	options := engine.Options{Pool: l.pool(), MaxQueue: l.host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
+	options := engine.Options{Budget: l.budget, MaxQueue: l.host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
 	if l.device.CUDA {
 		options.MaxSequences, options.PrefillTokens = defaultSequencesCUDA, prefillTokensCUDA
 	}
@@ -148,7 +148,7 @@ func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Opti
 // sizeEngine takes the limits that were not set from the memory that weights
 // leave, however busy other models are at the moment.
 func sizeEngine(options engine.Options, shape graph.DecoderShape, l *loader) (engine.Options, error) {
-	free := options.Pool.Ceiling()
+	free := options.Budget.Ceiling()
 	affordable := int(free / options.TokenBytes)
 	longest := cmp.Or(l.settings.MaxContext, max(affordable, minContext))
 	if shape.SourceContext > 0 && l.settings.MaxContext == 0 {

@@ -14,6 +14,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/exported"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxfile"
 	"github.com/ortserve/ortserve/runtimes/internal/store"
 )
@@ -101,7 +102,7 @@ func (p exportedGeneration) load(ctx context.Context, l *loader) (runtimes.Model
 
 	// The cache comes back from the device after each run.
 	onHost := *l
-	onHost.budget = l.host.Memory
+	onHost.budget = (*memory.Budget)(l.host.Memory)
 	return p.serve(ctx, &onHost, func(options *engine.Options) (engine.Model, error) {
 		if options.TokenBytes = model.TokenBytes; !model.ReadsChunks {
 			options.PrefillTokens = firstRunTokens
@@ -113,7 +114,7 @@ func (p exportedGeneration) load(ctx context.Context, l *loader) (runtimes.Model
 // openExported charges each part of a graph before it downloads that part.
 func (l *loader) openExported(ctx context.Context, name string) (*exported.Graph, error) {
 	charge := func(bytes int64) error {
-		if err := l.budget.Reserve(bytes); err != nil {
+		if err := l.budget.Reserve(ctx, bytes); err != nil {
 			return fmt.Errorf("%s %w", name, err)
 		}
 		l.onClose(func() error { l.budget.Release(bytes); return nil })
@@ -127,7 +128,7 @@ func (l *loader) openExported(ctx context.Context, name string) (*exported.Graph
 		return nil, err
 	}
 	// While it loads, the graph is in memory as a file too.
-	if err := l.host.Memory.Reserve(size); err != nil {
+	if err := l.host.Memory.Reserve(ctx, size); err != nil {
 		return nil, fmt.Errorf("%s %w", name, err)
 	}
 	defer l.host.Memory.Release(size)

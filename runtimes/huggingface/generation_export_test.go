@@ -53,7 +53,7 @@ func TestExportsGenerateWhatTransformersDoes(t *testing.T) {
 
 			// Room for the widest search of the longest text, so that others wait or start over.
 			g = loadOn(t, host, runtimes.Spec{Files: folder(path)})
-			require.NoError(t, host.Memory.Reserve(host.Memory.Free()))
+			require.NoError(t, host.Memory.Reserve(t.Context(), host.Memory.Free()))
 			host.Memory.Release(3 * 384 * g.limits.TokenBytes)
 			together()
 		})

@@ -11,6 +11,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/grammar"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
@@ -31,7 +32,7 @@ type generator struct {
 	// prefix starts every source, for a task that has one.
 	prefix     string
 	limits     engine.Options
-	budget     *runtimes.Budget
+	budget     *memory.Budget
 	vocabulary int
 	startToken []int32
 

@@ -8,9 +8,8 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
 
@@ -37,7 +36,7 @@ type loader struct {
 	settings settings
 	device   ort.Device
 	target   graph.Target
-	budget   *runtimes.Budget
+	budget   *memory.Budget
 	logger   *slog.Logger
 }
 
@@ -51,7 +50,7 @@ func (l *loader) graphDir(ctx context.Context) (string, error) {
 		// Asking for the whole again makes a refusal name the whole.
 		l.budget.Release(charged)
 		charged = 0
-		if err := l.pool().Claim(ctx, bytes); err != nil {
+		if err := l.budget.Reserve(ctx, bytes); err != nil {
 			return fmt.Errorf("the model %w%s", err, l.smallerDType())
 		}
 		charged = bytes
@@ -89,16 +88,6 @@ func (l *loader) smallerDType() string {
 	return ""
 }
 
-// pool is what the caches of all models hold of the loader's budget.
-func (l *loader) pool() *engine.Pool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.pools[l.budget] == nil {
-		l.pools[l.budget] = engine.NewPool(l.budget)
-	}
-	return l.pools[l.budget]
-}
-
 func (l *loader) sessionOptions() ort.SessionOptions {
 	return ort.SessionOptions{Device: l.device, ProviderOptions: l.settings.providerOptions, Threads: l.threads()}
 }
@@ -106,9 +95,9 @@ func (l *loader) sessionOptions() ort.SessionOptions {
 func (l *loader) threads() int { return cmp.Or(l.settings.threads, l.host.Threads) }
 
 // budgetOf is the memory that models on a device share.
-func (r *runtime) budgetOf(device ort.Device) (*runtimes.Budget, error) {
+func (r *runtime) budgetOf(device ort.Device) (*memory.Budget, error) {
 	if !device.CUDA {
-		return r.host.Memory, nil
+		return (*memory.Budget)(r.host.Memory), nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -117,7 +106,7 @@ func (r *runtime) budgetOf(device ort.Device) (*runtimes.Budget, error) {
 		if err != nil {
 			return nil, err
 		}
-		if r.deviceBudgets[device], err = r.host.DeviceBudget(free); err != nil {
+		if r.deviceBudgets[device], err = memory.NewOnDevice(r.host.MaxDeviceMemory, free); err != nil {
 			return nil, err
 		}
 	}

@@ -165,7 +165,7 @@ func TestALoadThatDoesNotFitNamesItsSizeAndADTypeThatDoes(t *testing.T) {
 func TestAModelThatLoadsLaterCannotStallAnEarlierOne(t *testing.T) {
 	host := orttest.Host(t)
 	g := loadOn(t, host, runtimes.Spec{Files: tiny("llama")})
-	require.NoError(t, g.limits.Pool.Claim(t.Context(), g.limits.Pool.Ceiling()-256*g.limits.TokenBytes))
+	require.NoError(t, g.limits.Budget.Reserve(t.Context(), g.limits.Budget.Ceiling()-256*g.limits.TokenBytes))
 	_, err := g.try(t.Context(), nil, strings.Repeat("x", 400))
 	require.ErrorContains(t, err, "unload a model or raise --max-memory")
 	assert.Equal(t, v2.Overloaded, v2.KindOf(err))

@@ -157,7 +157,7 @@ func TestAnswersSurviveATightCache(t *testing.T) {
 	// Room for six sequences as they start, and for one as it ends.
 	const tokenBytes = 256
 	g = loadOn(t, host, runtimes.Spec{Files: tiny("llama")})
-	require.NoError(t, host.Memory.Reserve(host.Memory.Free()))
+	require.NoError(t, host.Memory.Reserve(t.Context(), host.Memory.Free()))
 	host.Memory.Release(6 * 64 * tokenBytes)
 	prompt := expected[0].Prompt
 	crowded, err := g.try(t.Context(), long, prompt, prompt, prompt, prompt, prompt, prompt)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/store"
@@ -42,19 +42,18 @@ type runtime struct {
 	store   *store.Store
 
 	mu            sync.Mutex
-	deviceBudgets map[ort.Device]*runtimes.Budget
-	pools         map[*runtimes.Budget]*engine.Pool
+	deviceBudgets map[ort.Device]*memory.Budget
 }
 
 // New makes the runtime, which is also a [runtimes.Preparer].
 func New(host runtimes.Host, options Options) runtimes.Runtime {
+	host = host.WithDefaults()
 	options.MaxTextBytes = cmp.Or(options.MaxTextBytes, DefaultMaxTextBytes)
 	return &runtime{
 		host:          host,
 		options:       options,
 		store:         store.New(host.CacheDir, host.MaxCacheBytes),
-		deviceBudgets: map[ort.Device]*runtimes.Budget{},
-		pools:         map[*runtimes.Budget]*engine.Pool{},
+		deviceBudgets: map[ort.Device]*memory.Budget{},
 	}
 }
 

@@ -70,7 +70,7 @@ func TestSearchesEqualTransformers(t *testing.T) {
 			// Room for the widest search of the longest text, and no more.
 			cramped := loadOn(t, host, runtimes.Spec{Files: files})
 			require.NoError(t, g.Close())
-			require.NoError(t, host.Memory.Reserve(host.Memory.Free()))
+			require.NoError(t, host.Memory.Reserve(t.Context(), host.Memory.Free()))
 			host.Memory.Release(4 * 384 * cramped.limits.TokenBytes)
 			together(cramped)
 		})

@@ -55,8 +55,8 @@ func (m *model) Close() (err error) {
 	return err
 }
 
-func (m *model) reserve(bytes int64) error {
-	err := m.memory.Reserve(bytes)
+func (m *model) reserve(ctx context.Context, bytes int64) error {
+	err := m.memory.Reserve(ctx, bytes)
 	if err == nil {
 		m.reserved += bytes
 	}

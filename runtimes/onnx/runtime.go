@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"path/filepath"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -21,7 +19,6 @@ import (
 )
 
 const (
-	defaultMaxQueue = 256
 	// sessionBytes is charged for a session on top of its weights.
 	sessionBytes = 1 << 20
 	// largeGraphBytes of garbage are worth a collection of their own.
@@ -32,7 +29,7 @@ const (
 // device, "cpu" or "cuda:N", that device ("auto", "cpu" or "cuda[:N]") comes to.
 // Loading a model does this too; calling it first finds faults sooner.
 func Start(ctx context.Context, host runtimes.Host, device string) (string, error) {
-	started, err := ort.Start(ctx, host, device)
+	started, err := ort.Start(ctx, host.WithDefaults(), device)
 	if err != nil {
 		return "", err
 	}
@@ -41,7 +38,7 @@ func Start(ctx context.Context, host runtimes.Host, device string) (string, erro
 
 // FetchLibrary makes sure that a later [Start] for the device downloads nothing.
 func FetchLibrary(ctx context.Context, host runtimes.Host, device string) error {
-	return ort.Fetch(ctx, host, device)
+	return ort.Fetch(ctx, host.WithDefaults(), device)
 }
 
 type onnxRuntime struct {
@@ -53,10 +50,7 @@ type onnxRuntime struct {
 
 // New returns the runtime named "onnx", which is also a [runtimes.Preparer].
 func New(host runtimes.Host) runtimes.Runtime {
-	host.Logger = cmp.Or(host.Logger, slog.Default())
-	host.Memory = cmp.Or(host.Memory, runtimes.NewBudget(math.MaxInt64))
-	host.Threads = cmp.Or(host.Threads, runtime.GOMAXPROCS(0))
-	host.MaxQueue = cmp.Or(host.MaxQueue, defaultMaxQueue)
+	host = host.WithDefaults()
 	return &onnxRuntime{host: host, store: store.New(host.CacheDir, host.MaxCacheBytes), maxMemory: host.Memory.Free()}
 }
 
@@ -98,14 +92,14 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 	}
 	// While it loads, the graph is in memory twice: as a file and as a session.
 	m.graphBytes = size
-	if err := m.reserve(sessionBytes + 2*size); err != nil {
+	if err := m.reserve(ctx, sessionBytes+2*size); err != nil {
 		return fmt.Errorf("%s %w", name, err)
 	}
 	g, err := readGraph(ctx, spec.Files, name)
 	if err != nil {
 		return err
 	}
-	if err := m.reserve(g.ExternalBytes()); err != nil {
+	if err := m.reserve(ctx, g.ExternalBytes()); err != nil {
 		return fmt.Errorf("the external data of %s %w", name, err)
 	}
 	if weights := size + g.ExternalBytes(); settings.maxMemory > 0 && settings.maxMemory <= weights {

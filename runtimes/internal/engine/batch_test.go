@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
 
 func (b *batch) add(requests ...Request) *Job {
@@ -92,15 +94,15 @@ func TestTheCacheShrinksAfterALongSequenceLeaves(t *testing.T) {
 func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		total := rapid.Int64Range(300, 3000).Draw(t, "budget")
-		model, budget := &fakeModel{}, &fakeBudget{free: total}
+		model, budget := &fakeModel{}, memory.New(total)
 		encodes := rapid.Bool().Draw(t, "encodes")
 		b := newBatch(model, Options{
 			MaxSequences: rapid.IntRange(1, 8).Draw(t, "sequences"), PrefillTokens: rapid.IntRange(1, 50).Draw(t, "chunk"),
-			MaxContext: 200, MaxSource: map[bool]int{true: 100}[encodes], PrefixTokens: 250, MaxTokens: int(total), TokenBytes: 1, Pool: NewPool(budget),
+			MaxContext: 200, MaxSource: map[bool]int{true: 100}[encodes], PrefixTokens: 250, MaxTokens: int(total), TokenBytes: 1, Budget: budget,
 		})
 		step := func() bool {
 			worked := b.step()
-			require.Equal(t, total, budget.free+int64(model.size.Slots*(model.size.Tokens+model.size.Source)+model.saved), "free plus held is the capacity")
+			require.Equal(t, total, budget.Free()+int64(model.size.Slots*(model.size.Tokens+model.size.Source)+model.saved), "free plus held is the capacity")
 			require.LessOrEqual(t, len(b.running), min(model.size.Slots, b.options.MaxSequences))
 			return worked
 		}

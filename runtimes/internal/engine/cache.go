@@ -73,14 +73,14 @@ func (o *Options) rounded(size CacheSize) CacheSize {
 
 func (c *cache) resize(size CacheSize, live []int) (bool, error) {
 	held := max(c.bytes(size), c.bytes(c.size))
-	if !c.options.Pool.reserve(held - c.bytes(c.size)) {
+	if !c.options.Budget.Borrow(held - c.bytes(c.size)) {
 		return false, nil
 	}
 	err := c.model.Resize(size, live)
 	if c.size, c.oversized = size, 0; err != nil {
 		c.size = CacheSize{}
 	}
-	c.options.Pool.release(held - c.bytes(c.size))
+	c.options.Budget.Return(held - c.bytes(c.size))
 	return err == nil, err
 }
 

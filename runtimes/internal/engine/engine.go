@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
 
 // Model runs a decoder over a KV cache with one slot for each sequence. Only
@@ -52,7 +54,7 @@ type Options struct {
 	PrefillTokens int
 	// TokenBytes is what one token of one slot costs in the cache.
 	TokenBytes int64
-	Pool       *Pool
+	Budget     *memory.Budget
 }
 
 // CanHold reports whether a request could run to its end with the engine to itself.
@@ -103,13 +105,6 @@ type Stats struct {
 	QueueTime, ComputeTime time.Duration
 }
 
-const (
-	// idleRelease is how long an idle engine keeps its cache.
-	idleRelease = 2 * time.Second
-	// budgetRetry is how often it asks again for memory that others hold.
-	budgetRetry = 20 * time.Millisecond
-)
-
 // Engine owns a model and the one goroutine that runs it.
 type Engine struct {
 	options Options
@@ -129,7 +124,6 @@ type Engine struct {
 // New starts an engine.
 func New(model Model, options Options) *Engine {
 	e := &Engine{options: options, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
-	options.Pool.engines.Store(e, nil)
 	go e.run(newBatch(model, options))
 	return e
 }
@@ -197,9 +191,16 @@ func (e *Engine) signal() {
 	}
 }
 
+func (e *Engine) giveUpPrefixes() {
+	if e.Stats().PrefixBytes > 0 {
+		e.prefixesWanted.Store(true)
+		e.signal()
+	}
+}
+
 func (e *Engine) run(b *batch) {
 	defer close(e.stopped)
-	defer e.options.Pool.engines.Delete(e)
+	defer e.options.Budget.OnShortage(e.giveUpPrefixes)()
 	for e.exchange(b) {
 		if e.prefixesWanted.Swap(false) {
 			b.prefixes.clear()
@@ -213,12 +214,12 @@ func (e *Engine) run(b *batch) {
 			// Two engines that each kept a part would wait for each other.
 			b.cache.release()
 			if !b.refuseHopeless() {
-				e.options.Pool.askForPrefixes()
-				e.sleep(budgetRetry)
+				e.options.Budget.AskBack()
+				e.sleep(memory.Retry)
 			}
 		case b.cache.size == CacheSize{}:
 			<-e.wake
-		case !e.sleep(idleRelease):
+		case !e.sleep(memory.IdleRelease):
 			b.cache.release()
 		}
 	}

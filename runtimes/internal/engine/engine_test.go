@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
 
 func generate(ctx context.Context, e *Engine, request Request) (tokens []int32, err error) {
@@ -65,7 +67,7 @@ func TestAFailedRunHarmsNoOtherCaller(t *testing.T) {
 
 func TestTheQueueIsBoundedAndWaitsForMemory(t *testing.T) {
 	options := roomyOptions()
-	options.Pool = busyPool(64)
+	options.Budget = busyBudget(64)
 	withEngine(t, options, func(t *testing.T, e *Engine) {
 		request := Request{Prompt: prompt(3, 0), Sampling: upTo(2)}
 		large, err := e.Submit(t.Context(), slices.Repeat([]Request{request}, 20))
@@ -75,7 +77,7 @@ func TestTheQueueIsBoundedAndWaitsForMemory(t *testing.T) {
 
 		large.Close()
 		synctest.Wait()
-		time.AfterFunc(time.Minute, func() { options.Pool.release(64) })
+		time.AfterFunc(time.Minute, func() { options.Budget.Return(64) })
 		tokens, err := generate(t.Context(), e, request)
 		require.NoError(t, err)
 		assert.Equal(t, continuation(request), tokens)
@@ -88,7 +90,7 @@ func TestAnIdleEngineGivesItsCacheBack(t *testing.T) {
 		require.NoError(t, err)
 		synctest.Wait()
 		assert.Positive(t, e.Stats().CacheBytes)
-		time.Sleep(idleRelease + time.Second)
+		time.Sleep(memory.IdleRelease + time.Second)
 		assert.Zero(t, e.Stats().CacheBytes)
 	})
 }
@@ -108,7 +110,7 @@ func TestAReaderThatFallsBehindIsCutOff(t *testing.T) {
 
 func TestCloseEndsWhatIsLeft(t *testing.T) {
 	options := roomyOptions()
-	options.Pool = busyPool(64)
+	options.Budget = busyBudget(64)
 	withEngine(t, options, func(t *testing.T, e *Engine) {
 		time.AfterFunc(time.Second, e.Close)
 		for range 2 {
@@ -120,9 +122,9 @@ func TestCloseEndsWhatIsLeft(t *testing.T) {
 
 func TestARequestWhoseMemoryWentToWeightsBlocksNobody(t *testing.T) {
 	options := roomyOptions()
-	options.Pool = poolOf(1000)
+	options.Budget = memory.New(1000)
 	withEngine(t, options, func(t *testing.T, e *Engine) {
-		require.NoError(t, options.Pool.Claim(t.Context(), 900))
+		require.NoError(t, options.Budget.Reserve(t.Context(), 900))
 		for _, long := range []Request{{Prompt: prompt(200, 0), Sampling: upTo(2)}, {Prompt: prompt(3, 0), Sampling: upTo(200)}} {
 			_, err := generate(t.Context(), e, long)
 			require.ErrorContains(t, err, "of cache, but the models that are loaded leave 100 B")
@@ -136,7 +138,7 @@ func TestARequestWhoseMemoryWentToWeightsBlocksNobody(t *testing.T) {
 
 func TestAnIdleEnginesPromptsGiveWayToOtherModels(t *testing.T) {
 	options := roomyOptions()
-	options.Pool, options.PrefixTokens = poolOf(1000), 250
+	options.Budget, options.PrefixTokens = memory.New(1000), 250
 	withEngine(t, options, func(t *testing.T, idle *Engine) {
 		keepPrompt := func() {
 			_, err := generate(t.Context(), idle, Request{Prompt: prompt(200, 0), Sampling: upTo(1)})
@@ -151,7 +153,7 @@ func TestAnIdleEnginesPromptsGiveWayToOtherModels(t *testing.T) {
 		require.NoError(t, err)
 
 		keepPrompt()
-		require.NoError(t, options.Pool.Claim(t.Context(), 900))
-		assert.Error(t, options.Pool.Claim(t.Context(), 101))
+		require.NoError(t, options.Budget.Reserve(t.Context(), 900))
+		assert.Error(t, options.Budget.Reserve(t.Context(), 101))
 	})
 }

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/sample"
 )
 
@@ -134,40 +134,15 @@ func (m *fakeModel) append(slot, cached int, tokens []int32) []float32 {
 	return logitsAfter(m.sources[slot], m.slots[slot][:end])
 }
 
-type fakeBudget struct {
-	mu   sync.Mutex
-	free int64
-}
-
-func (b *fakeBudget) Reserve(bytes int64) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if bytes > b.free {
-		return errors.New("no room")
-	}
-	b.free -= bytes
-	return nil
-}
-
-func (b *fakeBudget) Release(bytes int64) { _ = b.Reserve(-bytes) }
-
-func (b *fakeBudget) Free() int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.free
-}
-
-func poolOf(bytes int64) *Pool { return NewPool(&fakeBudget{free: bytes}) }
-
-// busyPool has so many bytes, all held by another engine's cache.
-func busyPool(bytes int64) *Pool {
-	pool := poolOf(bytes)
-	pool.reserve(bytes)
-	return pool
+// busyBudget has so many bytes, all held by another engine's cache.
+func busyBudget(bytes int64) *memory.Budget {
+	budget := memory.New(bytes)
+	budget.Borrow(bytes)
+	return budget
 }
 
 func roomyOptions() Options {
-	return Options{MaxSequences: 4, MaxQueue: 8, MaxContext: 1 << 17, MaxTokens: 1 << 30, PrefillTokens: 16, TokenBytes: 1, Pool: poolOf(1 << 30)}
+	return Options{MaxSequences: 4, MaxQueue: 8, MaxContext: 1 << 17, MaxTokens: 1 << 30, PrefillTokens: 16, TokenBytes: 1, Budget: memory.New(1 << 30)}
 }
 
 func prompt(length int, first int32) []int32 {

@@ -132,7 +132,7 @@ func (b *batch) admit() (bool, error) {
 // have taken its memory. It would wait for ever, and so would all behind it.
 func (b *batch) refuseHopeless() bool {
 	s := b.waiting[0]
-	needed, left := b.cache.bytes(b.options.rounded(s.addTo(CacheSize{}))), b.options.Pool.Ceiling()
+	needed, left := b.cache.bytes(b.options.rounded(s.addTo(CacheSize{}))), b.options.Budget.Ceiling()
 	if needed > left {
 		s.fail(&NoRoomError{Needed: needed, Left: left})
 	}

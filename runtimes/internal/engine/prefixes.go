@@ -77,12 +77,12 @@ func (p *prefixes) save(slot int, prompt []int32) {
 	for p.tokens+len(prompt) > p.options.PrefixTokens {
 		p.drop(0)
 	}
-	if !p.options.Pool.reserve(p.bytes(len(prompt))) {
+	if !p.options.Budget.Borrow(p.bytes(len(prompt))) {
 		return
 	}
 	saved, err := p.saver.SavePrefix(slot, len(prompt))
 	if err != nil {
-		p.options.Pool.release(p.bytes(len(prompt)))
+		p.options.Budget.Return(p.bytes(len(prompt)))
 		return
 	}
 	p.entries, p.tokens = append(p.entries, savedPrompt{saved, slices.Clone(prompt)}), p.tokens+len(prompt)
@@ -93,7 +93,7 @@ func (p *prefixes) bytes(tokens int) int64 { return int64(tokens) * p.options.To
 func (p *prefixes) drop(i int) {
 	p.entries[i].Free()
 	p.tokens -= len(p.entries[i].tokens)
-	p.options.Pool.release(p.bytes(len(p.entries[i].tokens)))
+	p.options.Budget.Return(p.bytes(len(p.entries[i].tokens)))
 	p.entries = slices.Delete(p.entries, i, i+1)
 }
 

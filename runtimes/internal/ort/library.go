@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"strconv"
 	"strings"
@@ -38,9 +37,6 @@ func Start(ctx context.Context, host runtimes.Host, device string) (Device, erro
 	wanted, auto, err := parseDevice(device)
 	if err != nil {
 		return Device{}, err
-	}
-	if host.Logger == nil {
-		host.Logger = slog.Default()
 	}
 	select {
 	case process.turn <- struct{}{}:
@@ -79,9 +75,6 @@ func Fetch(ctx context.Context, host runtimes.Host, device string) error {
 	wanted, auto, err := parseDevice(device)
 	if err != nil {
 		return err
-	}
-	if host.Logger == nil {
-		host.Logger = slog.Default()
 	}
 	build := native.CPU
 	if wanted.CUDA || auto && hasGPU() {
