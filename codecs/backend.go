@@ -2,9 +2,6 @@ package codecs
 
 import (
 	"context"
-	"encoding/json"
-
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // Backend is what an API other than V2 needs of a server.
@@ -59,74 +56,4 @@ type TokenSpan struct {
 	Text       string
 	Start, End int
 	Special    bool
-}
-
-// Request is a call as its caller wrote it: nothing has been checked, and no
-// default applied. Every value is of a type that [v2.Parameters] holds. To
-// change one, copy it whole, since it also remembers where its parts came from.
-type Request struct {
-	// Inputs are strings. A task that reads pairs also takes lists of two, and
-	// objects such as {"question", "context"} and {"query", "texts"}.
-	Inputs []any
-	// Lone says that the caller sent one input rather than a list of one. Some
-	// pipelines then return one level of nesting fewer.
-	Lone bool
-	// Messages is a chat, in place of Inputs.
-	Messages []any
-	// Parameters go by the allowlist's names. Others are reported as ignored.
-	Parameters v2.Parameters
-	// Fields are the members of the body that its API does not define. A handler
-	// may take them; any that are left are reported as ignored.
-	Fields v2.Parameters
-	// Body is the whole body of POST /, for a model of [TaskCustom].
-	Body json.RawMessage
-
-	// Defaults are the API's own. They replace the built-in ones, and yield to
-	// generation_config.json and the model's settings. Those that the model's
-	// task does not have are skipped.
-	Defaults v2.Parameters
-	// SkipModelDefaults takes from generation_config.json only the tokens that
-	// end a text, must start it or may never appear.
-	SkipModelDefaults bool
-
-	// sent has each entry of Parameters as it came, in all its places.
-	sent map[string][]argument
-	// report has what reading the request found.
-	report report
-	// wantsTokens is set when V2's details output is selected.
-	wantsTokens bool
-}
-
-// Embedding is one text's vector.
-type Embedding struct {
-	Vector       []float32
-	PromptTokens int
-}
-
-// Result is the answer to a [Request].
-type Result struct {
-	// Options are what a generation ran with. Seed matters under DoSample.
-	Options GenerateOptions
-	// Prompts are the texts that were continued.
-	Prompts []string
-	// Generations has Options.NumReturnSequences for each input, in order.
-	Generations []Generation
-	// RunnersUp has, for each input, the sequences that best_of passed over.
-	RunnersUp [][]Generation
-	// Embeddings has one for each input of [TaskSentenceEmbeddings].
-	Embeddings []Embedding
-
-	// Value, unless nil, is a handler's reply. It is the body on POST / and
-	// TEI's routes, and "output" on V2. Other routes go on reading the fields
-	// above, which [Result.SetValue] keeps in step with it.
-	Value json.RawMessage
-
-	// Ignored names the keys that had no effect. Warnings explains those, and
-	// whatever else the caller should know.
-	Ignored  []string
-	Warnings []string
-
-	task     string
-	encoding *Encoding
-	chat     *chatCall
 }

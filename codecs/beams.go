@@ -1,10 +1,9 @@
 package codecs
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -18,85 +17,42 @@ const (
 	StopWhenUnableToImprove
 )
 
-var (
-	earlyStoppingKind = kind{`true, false or "never"`, decodeEarlyStopping, func(object) object {
-		return object{"oneOf": []any{typed("boolean", nil), typed("string", object{"enum": []any{"never"}})}}
-	}}
-	tokenListsKind = kind{"a list of lists of token ids", boxed(decodeTokenLists), func(object) object {
-		return typed("array", object{"items": typed("array", object{"items": typed("integer", object{"minimum": 0})})})
-	}}
-)
-
-func decodeEarlyStopping(raw any) (any, error) {
-	if raw == "never" {
-		return StopWhenUnableToImprove, nil
-	}
-	early, err := decodeBoolean(raw)
-	if early {
-		return StopWhenEnoughFinished, nil
-	}
-	return StopWhenUnlikelyToImprove, err
-}
-
-// decodeTokenLists refuses a flat list, which could be one word or many.
-func decodeTokenLists(raw any) ([][]int32, error) {
-	if text, ok := raw.(string); ok {
-		raw = listInString(text)
-	}
-	return decodeList(raw, func(item any) ([]int32, error) {
-		if _, isList := item.([]any); !isList {
-			return nil, errWrongKind
-		}
-		return decodeTokenIDs(item)
-	})
-}
-
-func limitTokenLists(value any, s *scope) error {
-	lists := value.([][]int32)
-	if slices.ContainsFunc(lists, func(ids []int32) bool { return len(ids) == 0 }) {
-		return errors.New("a list of token ids cannot be empty")
-	}
-	return limitTokenIDs(slices.Concat(lists...), s)
-}
-
-func limitBeams(value any, s *scope) error {
-	if n := value.(int); n > s.limits.MaxBeams {
-		return fmt.Errorf("%d exceeds the limit of %d (--max-beams)", n, s.limits.MaxBeams)
-	}
-	return nil
-}
-
 // resolveSearch settles on one of greedy decoding, sampling and beam search.
 // Whichever the request asks for replaces what the defaults would do.
-func resolveSearch(options *GenerateOptions, requested, merged values, report *report) error {
-	beams := valueOf[int](merged, "num_beams")
-	askedToSample := slices.ContainsFunc(generationParameters, func(p parameter) bool {
-		return (p.samples || p.name == "do_sample") && requested.has(p.name)
+func resolveSearch(options *GenerateOptions, requested, merged params.Values, report *params.Report) error {
+	beams := params.ValueOf[int](merged, "num_beams")
+	askedToSample := slices.ContainsFunc(params.Generation, func(p params.Parameter) bool {
+		return (p.Samples || p.Name == "do_sample") && requested.Has(p.Name)
 	})
 	switch {
 	case beams <= 1 || !options.DoSample:
 	case !askedToSample:
 		options.DoSample = false
-	case requested.has("num_beams"):
+	case requested.Has("num_beams"):
 		return v2.Errorf(v2.Invalid, "num_beams: %d cannot be combined with sampling; set do_sample to false or num_beams to 1", beams)
 	default:
-		report.warn("the default of %d beams had no effect: the request asks for sampling", beams)
+		report.Warn("the default of %d beams had no effect: the request asks for sampling", beams)
 		beams = 1
 	}
 
 	if beams > 1 {
 		options.NumBeams = beams
-		options.LengthPenalty = valueOf[float64](merged, "length_penalty")
-		options.EarlyStopping = valueOf[EarlyStopping](merged, "early_stopping")
+		options.LengthPenalty = params.ValueOf[float64](merged, "length_penalty")
+		switch merged["early_stopping"] {
+		case true:
+			options.EarlyStopping = StopWhenEnoughFinished
+		case "never":
+			options.EarlyStopping = StopWhenUnableToImprove
+		}
 	}
 	for _, name := range []string{"length_penalty", "early_stopping"} {
-		if beams <= 1 && requested.has(name) {
-			report.warn("%s had no effect: num_beams is 1", name)
+		if beams <= 1 && requested.Has(name) {
+			report.Warn("%s had no effect: num_beams is 1", name)
 		}
 	}
 	switch n := options.NumReturnSequences; {
 	case options.DoSample || n <= beams:
-	case !requested.has("num_return_sequences"):
+	case !requested.Has("num_return_sequences"):
 		options.NumReturnSequences = beams
 	case beams > 1:
 		return v2.Errorf(v2.Invalid, "num_return_sequences: %d exceeds num_beams, which is %d", n, beams)

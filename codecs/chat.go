@@ -1,15 +1,14 @@
 package codecs
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -43,51 +42,6 @@ type ChatPrompt struct {
 	Calls CallFormat
 }
 
-// maxChatValues bounds JSON that arrives in a string, as a transport bounds a body.
-const maxChatValues = 1 << 18
-
-var chatParameters = []parameter{
-	{
-		name: "add_generation_prompt",
-		kind: booleanKind, tasks: generative,
-		description: "Ends a chat's prompt with the start of the assistant's turn. Unset, it does unless continue_final_message is true.",
-	},
-	{
-		name: "continue_final_message",
-		kind: booleanKind, tasks: generative,
-		description: "Continues a chat's last message instead of answering it.",
-	},
-	{
-		name: "chat_template_kwargs",
-		kind: kind{"an object of the template's variables", boxed(decodeVariables), objectOrText}, tasks: generative,
-		description: "More variables for the chat template, such as enable_thinking.",
-	},
-	{
-		name: "documents",
-		kind: kind{"a list of objects", boxed(decodeObjects), objectsOrText}, keepsList: true, tasks: generative,
-		description: "Sources for a chat template that shows them.",
-	},
-	{
-		name: "tools",
-		kind: kind{"a list of tools, as OpenAI describes them", boxed(decodeTools), objectsOrText}, keepsList: true, tasks: generative,
-		description: "Functions that the model may call in a chat.",
-	},
-	{
-		name: "tool_choice",
-		kind: kind{"none, auto, required or a function's name", boxed(decodeToolChoice), objectOrText}, tasks: generative,
-		description: "Whether the model calls a tool, and which. Unset is auto.",
-	},
-	{
-		name: "parallel_tool_calls",
-		kind: booleanKind, tasks: generative,
-		description: "False allows one call at most.",
-	},
-}
-
-func objectsOrText(object) object {
-	return object{"oneOf": []any{typed("array", object{"items": typed("object", nil)}), typed("string", nil)}}
-}
-
 // chatCall is a chat, and what its reply may do with tools.
 type chatCall struct {
 	Chat
@@ -95,11 +49,11 @@ type chatCall struct {
 }
 
 // resolveChat is nil for a request that has texts.
-func resolveChat(req *Request, requested, merged values, report *report) (*chatCall, error) {
+func resolveChat(req *Request, requested, merged params.Values, report *params.Report) (*chatCall, error) {
 	if req.Messages == nil {
-		for _, p := range chatParameters {
-			if requested.has(p.name) {
-				report.warn("%s had no effect: it applies to messages, and this request has texts", p.name)
+		for _, p := range params.Chat {
+			if requested.Has(p.Name) {
+				report.Warn("%s had no effect: it applies to messages, and this request has texts", p.Name)
 			}
 		}
 		return nil, nil
@@ -111,15 +65,15 @@ func resolveChat(req *Request, requested, merged values, report *report) (*chatC
 	if err != nil {
 		return nil, v2.Errorf(v2.Invalid, "%w", err)
 	}
-	continues := valueOf[bool](merged, "continue_final_message")
+	continues := params.ValueOf[bool](merged, "continue_final_message")
 	call := &chatCall{Chat: Chat{
 		Messages:             messages,
-		Documents:            listOf(valueOf[[]json.RawMessage](merged, "documents")),
-		Variables:            valueOf[map[string]json.RawMessage](merged, "chat_template_kwargs"),
+		Documents:            listOf(params.ValueOf[[]json.RawMessage](merged, "documents")),
+		Variables:            params.ValueOf[map[string]json.RawMessage](merged, "chat_template_kwargs"),
 		AddGenerationPrompt:  merged["add_generation_prompt"] != false && !continues,
 		ContinueFinalMessage: continues,
 	}}
-	if continues && valueOf[bool](requested, "add_generation_prompt") {
+	if continues && params.ValueOf[bool](requested, "add_generation_prompt") {
 		return nil, v2.Errorf(v2.Invalid, "continue_final_message cannot be combined with add_generation_prompt: set one of them")
 	}
 	if call.toolRules, call.Tools, err = resolveTools(merged); err != nil {
@@ -152,85 +106,6 @@ func listOf(items []json.RawMessage) json.RawMessage {
 	return list
 }
 
-// jsonText keeps JSON that came as text, and so the order of its keys.
-func jsonText(raw any) (json.RawMessage, error) {
-	text, isText := raw.(string)
-	if !isText {
-		return json.Marshal(inUsualOrder(raw))
-	}
-	if strings.TrimSpace(text) == "" {
-		return json.RawMessage("null"), nil
-	}
-	if _, err := parseEmbeddedJSON(text, maxChatValues); err != nil {
-		return nil, err
-	}
-	return bytes.TrimSpace([]byte(text)), nil
-}
-
-// usualKeys are in the order that messages, calls and tools are written in.
-var usualKeys = []string{"role", "id", "type", "function", "name", "title", "description", "content", "arguments", "parameters", "properties", "required"}
-
-// inUsualOrder stands in for the order of keys, which a map has lost.
-func inUsualOrder(value any) any {
-	if items, ok := value.([]any); ok {
-		return convertAll(items, inUsualOrder)
-	}
-	members, ok := asObject(value)
-	if !ok {
-		return value
-	}
-	ordered := make(object, len(members))
-	for name, member := range members {
-		ordered[name] = inUsualOrder(member)
-	}
-	if properties, ok := ordered["properties"].(orderedObject); ok {
-		properties.first, _ = decodeList(members["required"], decodeString)
-		ordered["properties"] = properties
-	}
-	return orderedObject{ordered, usualKeys}
-}
-
-// decodeObjects reads a list of objects. It, or each of them, may be JSON text.
-func decodeObjects(raw any) (objects []json.RawMessage, _ error) {
-	items, isList := raw.([]any)
-	if !isList {
-		items = []any{raw}
-	}
-	for _, item := range items {
-		text, err := jsonText(item)
-		if err != nil {
-			return nil, err
-		}
-		var several []json.RawMessage
-		if json.Unmarshal(text, &several) != nil {
-			several = []json.RawMessage{text}
-		}
-		if objects = append(objects, several...); len(objects) > maxEmbeddedValues {
-			return nil, fmt.Errorf("more than %d were sent", maxEmbeddedValues)
-		}
-	}
-	if slices.ContainsFunc(objects, func(text json.RawMessage) bool { return text[0] != '{' }) {
-		return nil, errWrongKind
-	}
-	return objects, nil
-}
-
-func decodeVariables(raw any) (variables map[string]json.RawMessage, _ error) {
-	text, err := jsonText(raw)
-	if err != nil {
-		return nil, err
-	}
-	if json.Unmarshal(text, &variables) != nil {
-		return nil, errWrongKind
-	}
-	for _, name := range []string{"messages", "tools", "documents", "add_generation_prompt", "continue_final_message"} {
-		if variables[name] != nil {
-			return nil, fmt.Errorf("%s has a place of its own; move it out of this object", name)
-		}
-	}
-	return variables, nil
-}
-
 func encodeMessages(messages []any) (json.RawMessage, error) {
 	if len(messages) == 0 {
 		return nil, errors.New("messages: send at least one")
@@ -242,13 +117,13 @@ func encodeMessages(messages []any) (json.RawMessage, error) {
 			return nil, fmt.Errorf("messages[%d]%w", i, err)
 		}
 	}
-	return jsonText(checked)
+	return params.JSONText(checked)
 }
 
 // checkMessage drops empty members, since templates ask only whether a key is
 // there. Its errors start with the rest of the path.
-func checkMessage(raw any) (object, error) {
-	sent, ok := asObject(raw)
+func checkMessage(raw any) (map[string]any, error) {
+	sent, ok := params.AsObject(raw)
 	if !ok {
 		return nil, fmt.Errorf(": must be an object with a role and content, not %s", quote.Value(raw))
 	}
@@ -269,8 +144,8 @@ func checkMessage(raw any) (object, error) {
 		delete(message, "tool_calls")
 	}
 	for i, call := range calls {
-		members, _ := asObject(call)
-		function, _ := asObject(members["function"])
+		members, _ := params.AsObject(call)
+		function, _ := params.AsObject(members["function"])
 		if name, _ := function["name"].(string); name == "" {
 			return nil, fmt.Errorf(".tool_calls[%d]: must be an object whose function has a name and arguments", i)
 		}
@@ -293,7 +168,7 @@ func contentText(content any) (string, error) {
 	}
 	texts := make([]string, len(parts))
 	for i, raw := range parts {
-		part, _ := asObject(raw)
+		part, _ := params.AsObject(raw)
 		kind, _ := part["type"].(string)
 		if kind != "" && kind != "text" && kind != "refusal" {
 			return "", fmt.Errorf(".content[%d]: a part of type %s is not supported, because this model reads only text", i, quote.Value(kind))

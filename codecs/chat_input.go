@@ -3,6 +3,7 @@ package codecs
 import (
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -15,7 +16,7 @@ func holdsChat(input v2.Tensor, items []any) bool {
 		if list, ok := item.([]any); ok && len(list) > 0 {
 			item = list[0]
 		}
-		message, _ := asObject(item)
+		message, _ := params.AsObject(item)
 		return message["role"] != nil && message["content"] != nil
 	})
 }
@@ -25,7 +26,7 @@ func (r *reader) addChat(items []any, place string) (err error) {
 	r.messages = slices.Clone(items)
 	for i, item := range items {
 		if text, isText := item.(string); isText {
-			if r.messages[i], err = parseEmbeddedJSON(text, max(1, maxChatValues/len(items))); err != nil {
+			if r.messages[i], err = params.ParseEmbeddedJSON(text, max(1, params.MaxChatValues/len(items))); err != nil {
 				return v2.Errorf(v2.Invalid, `%s: element %d must be JSON, such as [{"role": "user", "content": "Hello"}]: %w`, place, i, err)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -65,7 +66,7 @@ func (s *scriptedChat) respond(t *testing.T, messages, parameters string, emit f
 	require.NoError(t, err)
 	parsed, err := v2.ParseJSON([]byte("[" + messages + ", {" + parameters + "}]"))
 	require.NoError(t, err)
-	request := &Request{Parameters: parsed.([]any)[1].(object)}
+	request := &Request{Parameters: parsed.([]any)[1].(map[string]any)}
 	if request.Messages, _ = parsed.([]any)[0].([]any); request.Messages == nil {
 		request.Inputs = []any{"text"}
 	}
@@ -177,10 +178,11 @@ func TestOnlyACallIsHeldToTheTools(t *testing.T) {
 }
 
 func TestTheToolsSchemaKeepsEachToolsReferences(t *testing.T) {
-	tools, err := decodeTools(`[
+	decoded, _, err := params.ScopeOf(TaskTextGeneration, params.Limits{}).Decode([]params.Argument{{Name: "tools", Value: `[
 		{"function": {"name": "a/b", "parameters": {"$defs": {"T": {"type": "string"}}, "properties": {"x": {"$ref": "#/$defs/T"}}}}},
-		{"function": {"name": "c", "parameters": {"$defs": {"T": {"type": "integer"}}, "properties": {"x": {"$ref": "#/$defs/T"}}}}}]`)
+		{"function": {"name": "c", "parameters": {"$defs": {"T": {"type": "integer"}}, "properties": {"x": {"$ref": "#/$defs/T"}}}}}]`}})
 	require.NoError(t, err)
+	tools := params.ValueOf[[]params.Tool](decoded, "tools")
 	parse := func(text string) any {
 		value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 		require.NoError(t, err)

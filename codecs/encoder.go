@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -57,8 +58,8 @@ type EncoderConfig struct {
 type EncoderCodec struct {
 	config   EncoderConfig
 	task     *encoderTask
-	scope    *scope
-	settings values
+	scope    *params.Scope
+	settings params.Values
 }
 
 // NewEncoderCodec fails on an unknown key or a bad value in config.Settings.
@@ -67,8 +68,8 @@ func NewEncoderCodec(config EncoderConfig) (*EncoderCodec, error) {
 	if task == nil {
 		return nil, fmt.Errorf("%q is not a task of encoder models", config.Task)
 	}
-	s := newScope(config.Task, config.Limits, 0)
-	settings, err := s.decodeSettings(config.Settings)
+	s := params.NewScope(config.Task, params.Limits(config.Limits), 0)
+	settings, err := s.DecodeSettings(config.Settings)
 	if err != nil {
 		return nil, fmt.Errorf("parameters.extra.defaults: %w", err)
 	}
@@ -96,7 +97,7 @@ func (c *EncoderCodec) Outputs() []v2.TensorMetadata {
 
 // TextInfo has the task and the limits. The rest is the model's to fill in.
 func (c *EncoderCodec) TextInfo() TextInfo {
-	return TextInfo{Task: c.config.Task, Limits: c.scope.limits}
+	return TextInfo{Task: c.config.Task, Limits: Limits(c.scope.Limits)}
 }
 
 // Respond is [TextModel]'s, for a model that encodes with e.
@@ -108,21 +109,21 @@ func (c *EncoderCodec) Respond(ctx context.Context, e Encoder, req *Request) (*R
 	if err != nil {
 		return nil, err
 	}
-	requested, defaults, report, err := c.scope.decodeRequest(req, c.config.Strict)
+	requested, defaults, report, err := decodeRequest(c.scope, req, c.config.Strict)
 	if err != nil {
 		return nil, err
 	}
 	encoding, err := e.Encode(ctx, EncodeCall{
 		Texts: pairs, Lone: req.Lone && len(pairs) == 1,
-		Parameters: overlayEncoder(c.scope.builtin, defaults, c.settings, requested),
+		Parameters: overlayEncoder(c.scope.Builtin, defaults, c.settings, requested),
 	})
 	if err != nil {
 		return nil, err
 	}
 	for _, warning := range encoding.Warnings {
-		report.warn("%s", warning)
+		report.Warn("%s", warning)
 	}
-	result := report.result(c.config.Task)
+	result := newResult(c.config.Task, report)
 	result.encoding = encoding
 	if c.config.Task == TaskSentenceEmbeddings {
 		result.Embeddings, err = encoding.embeddings(len(pairs))
@@ -187,11 +188,11 @@ var rivalParameters = [][]string{
 	{"aggregation_strategy", "grouped_entities"},
 }
 
-func overlayEncoder(layers ...values) values {
-	merged := values{}
+func overlayEncoder(layers ...params.Values) params.Values {
+	merged := params.Values{}
 	for _, layer := range layers {
 		for _, rivals := range rivalParameters {
-			if slices.ContainsFunc(rivals, layer.has) {
+			if slices.ContainsFunc(rivals, layer.Has) {
 				delete(merged, rivals[0])
 				delete(merged, rivals[1])
 			}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -29,13 +30,13 @@ func (t textInputs) required() []string {
 // mainKeys may name the main texts in a JSON object.
 var mainKeys = []string{"text", "texts", "context", "documents", "sentences"}
 
-func (t textInputs) read(s *scope, req *v2.InferRequest) (*textRequest, *EncodeCall, error) {
+func (t textInputs) read(s *params.Scope, req *v2.InferRequest) (*textRequest, *EncodeCall, error) {
 	indexes, err := t.find(s, req.Inputs)
 	if err != nil {
 		return nil, nil, err
 	}
 	var main, partner any
-	text, err := s.readAround(req, indexes, func(r *reader, input v2.Tensor) error {
+	text, err := readAround(s, req, indexes, func(r *reader, input v2.Tensor) error {
 		value, err := r.textValue(input, "input "+quote.Value(input.Name))
 		if err != nil {
 			return err
@@ -70,11 +71,11 @@ func (t textInputs) read(s *scope, req *v2.InferRequest) (*textRequest, *EncodeC
 		return nil, nil, v2.Errorf(v2.Invalid, "input %s: %w", quote.Value(name), err)
 	}
 	request.Lone = request.Lone && len(request.Texts) == 1
-	return text, request, s.checkTextCount(len(request.Texts), "input "+quote.Value(name))
+	return text, request, checkTextCount(s, len(request.Texts), "input "+quote.Value(name))
 }
 
 // find returns the main input's index, and then the partner's if it is there.
-func (t textInputs) find(s *scope, inputs []v2.Tensor) ([]int, error) {
+func (t textInputs) find(s *params.Scope, inputs []v2.Tensor) ([]int, error) {
 	isPartner := func(input v2.Tensor) bool { return t.partner != "" && input.Name == t.partner }
 	partner := slices.IndexFunc(inputs, isPartner)
 	if partner >= 0 && slices.ContainsFunc(inputs[partner+1:], isPartner) {
@@ -87,7 +88,7 @@ func (t textInputs) find(s *scope, inputs []v2.Tensor) ([]int, error) {
 			others[partner] = v2.Tensor{}
 		}
 		var err error
-		if main, err = s.findText(others); err != nil && t.partnerLeads {
+		if main, err = findText(s, others); err != nil && t.partnerLeads {
 			return nil, v2.Errorf(v2.Invalid, "this model takes two BYTES inputs, named %s and %s", t.partner, t.main)
 		} else if err != nil {
 			return nil, err
@@ -105,10 +106,10 @@ func (t textInputs) readPositional(arguments []any, text *textRequest) any {
 	if t.partner != "" {
 		return []any{arguments}
 	}
-	if slices.ContainsFunc(text.arguments, func(a argument) bool { return a.name == "candidate_labels" }) {
+	if slices.ContainsFunc(text.arguments, func(a params.Argument) bool { return a.Name == "candidate_labels" }) {
 		return arguments
 	}
-	text.arguments = append(text.arguments, argument{"candidate_labels", arguments[1], "args"})
+	text.arguments = append(text.arguments, params.Argument{Name: "candidate_labels", Value: arguments[1], Place: "args"})
 	return arguments[:1]
 }
 
@@ -143,14 +144,14 @@ func (t textInputs) readItem(item any) ([]Pair, error) {
 		if t.partnerLeads {
 			return nil, fmt.Errorf("the text has no %s; send that in an input of its own, named %[1]s", t.partner)
 		}
-		text, err := decodeString(v)
+		text, err := params.DecodeString(v)
 		return []Pair{{First: text}}, err
 	case []any:
 		if t.partner != "" && len(v) == 1 && !isText(v[0]) { // The pipeline's older form of a pair.
 			return t.readItem(v[0])
 		}
 		if t.partner != "" && len(v) == 2 && isText(v[0]) && isText(v[1]) {
-			texts, err := decodeList(v, decodeString)
+			texts, err := params.DecodeList(v, params.DecodeString)
 			if err != nil {
 				return nil, err
 			}
@@ -206,7 +207,7 @@ func (t textInputs) zip(main, partner any) ([]Pair, error) {
 			if !isText(item) {
 				return nil, fmt.Errorf("%s must be a text or a list of texts, but has %s", name, quote.Value(item))
 			}
-			text, err := decodeString(item)
+			text, err := params.DecodeString(item)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
 			}

@@ -1,6 +1,3 @@
-// Package codecs turns protocol tensors into the typed calls that runtimes
-// answer, and their results back into tensors. It holds the one table of
-// parameters that a request may set.
 package codecs
 
 import (

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -28,8 +29,8 @@ type GenerationConfig struct {
 // concurrent use.
 type GenerationCodec struct {
 	task                    string
-	scope                   *scope
-	modelDefaults, settings values
+	scope                   *params.Scope
+	modelDefaults, settings params.Values
 	unsupported             []string
 	strict                  bool
 }
@@ -37,17 +38,17 @@ type GenerationCodec struct {
 // NewGenerationCodec fails on an unknown key or a bad value in config.Settings.
 func NewGenerationCodec(config GenerationConfig) (*GenerationCodec, error) {
 	task := cmp.Or(config.Task, TaskTextGeneration)
-	s := newScope(task, config.Limits, config.VocabSize)
-	modelDefaults, unsupported := s.decodeModelDefaults(config.ModelDefaults)
-	settings, err := s.decodeSettings(config.Settings)
+	s := params.NewScope(task, params.Limits(config.Limits), config.VocabSize)
+	modelDefaults, unsupported := s.DecodeModelDefaults(config.ModelDefaults)
+	settings, err := s.DecodeSettings(config.Settings)
 	if err != nil {
 		return nil, fmt.Errorf("parameters.extra.generation: %w", err)
 	}
-	defaults := overlay(s.builtin, modelDefaults, settings)
+	defaults := overlay(s.Builtin, modelDefaults, settings)
 	// Settings must agree among themselves as a request must, though they do
 	// not turn sampling on without do_sample.
-	asRequest := overlay(values{"do_sample": defaults["do_sample"]}, settings)
-	if _, err := resolveOptions(asRequest, defaults, &report{}); err != nil {
+	asRequest := overlay(params.Values{"do_sample": defaults["do_sample"]}, settings)
+	if _, err := resolveOptions(asRequest, defaults, &params.Report{}); err != nil {
 		return nil, fmt.Errorf("parameters.extra.generation: %w", err)
 	}
 	return &GenerationCodec{task: task, scope: s, modelDefaults: modelDefaults, settings: settings, unsupported: unsupported, strict: config.Strict}, nil
@@ -73,4 +74,6 @@ func (c *GenerationCodec) Outputs() []v2.TensorMetadata {
 }
 
 // TextInfo has the task and the limits. The rest is the model's to fill in.
-func (c *GenerationCodec) TextInfo() TextInfo { return TextInfo{Task: c.task, Limits: c.scope.limits} }
+func (c *GenerationCodec) TextInfo() TextInfo {
+	return TextInfo{Task: c.task, Limits: Limits(c.scope.Limits)}
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -26,7 +27,7 @@ func Infer(ctx context.Context, model TextModel, req *v2.InferRequest) (*v2.Infe
 	case encoderTasks[info.Task] != nil:
 		return encoderTasks[info.Task].reply(result, req.Outputs)
 	}
-	e, err := newEncoder(info.Task, unnested, result, req.Outputs)
+	e, err := newReplyWriter(info.Task, unnested, result, req.Outputs)
 	if err != nil {
 		return nil, err
 	}
@@ -50,13 +51,13 @@ func InferStream(ctx context.Context, model TextModel, req *v2.InferRequest, sen
 	if err != nil {
 		return err
 	}
-	var e *encoder
+	var e *replyWriter
 	result, err := model.Respond(ctx, request, func(result *Result, chunk Chunk) (err error) {
 		if result.Value != nil || chunk.Text == "" && chunk.Finished == nil && !result.Options.Details {
 			return nil
 		}
 		if e == nil {
-			if e, err = newEncoder(info.Task, unnested, result, req.Outputs); err != nil {
+			if e, err = newReplyWriter(info.Task, unnested, result, req.Outputs); err != nil {
 				return err
 			}
 		}
@@ -74,24 +75,24 @@ func readRequest(info TextInfo, req *v2.InferRequest) (_ *Request, unnested bool
 		request, err := readCustom(req, info.Limits)
 		return request, false, err
 	}
-	s, task := scopeOf(info.Task, info.Limits), encoderTasks[info.Task]
+	s, task := params.ScopeOf(info.Task, params.Limits(info.Limits)), encoderTasks[info.Task]
 	if info.HasHandler {
-		if req, err = s.forHooks(req, cmp.Or(task, &encoderTask{}).inputs); err != nil {
+		if req, err = forHooks(s, req, cmp.Or(task, &encoderTask{}).inputs); err != nil {
 			return nil, false, err
 		}
 	}
 	var text *textRequest
 	request := &Request{}
-	switch hasText := slices.ContainsFunc(req.Inputs, s.mayBeText); {
+	switch hasText := slices.ContainsFunc(req.Inputs, func(input v2.Tensor) bool { return mayBeText(s, input) }); {
 	case info.HasHandler && !hasText:
-		text, err = s.readAround(req, nil, nil)
+		text, err = readAround(s, req, nil, nil)
 	case task != nil:
 		var pairs *EncodeCall
 		if text, pairs, err = task.inputs.read(s, req); err == nil {
 			request.Inputs, request.Lone = convertAll(pairs.Texts, task.inputs.item), pairs.Lone
 		}
 	default:
-		if text, err = s.read(req); err == nil {
+		if text, err = readTexts(s, req); err == nil {
 			request.Inputs = convertAll(text.texts, func(text string) any { return text })
 			request.Lone = text.unnested && len(text.texts) == 1
 		}
@@ -113,17 +114,17 @@ func readRequest(info TextInfo, req *v2.InferRequest) (_ *Request, unnested bool
 	return request, text.unnested, err
 }
 
-func (s *scope) mayBeText(input v2.Tensor) bool {
-	return input.Datatype == v2.Bytes && !s.takesArgument(input.Name) && !convention.IsProtocolKey(input.Name)
+func mayBeText(s *params.Scope, input v2.Tensor) bool {
+	return input.Datatype == v2.Bytes && !takesArgument(s, input.Name) && !convention.IsProtocolKey(input.Name)
 }
 
 // item is the inverse of readItem.
 func (t textInputs) item(pair Pair) any {
 	switch {
 	case t.partnerLeads:
-		return object{t.partner: pair.First, t.mainKey(): pair.Second}
+		return map[string]any{t.partner: pair.First, t.mainKey(): pair.Second}
 	case pair.Second != "":
-		return object{t.mainKey(): pair.First, t.partner: pair.Second}
+		return map[string]any{t.mainKey(): pair.First, t.partner: pair.Second}
 	default:
 		return pair.First
 	}

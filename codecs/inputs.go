@@ -5,6 +5,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -41,15 +42,15 @@ func (r *reader) inputValue(input v2.Tensor) (any, error) {
 	contentType := contentTypeOf(input.Parameters, r.contentType)
 	isSingle := len(elements) > 0 && readsFirstOnly(contentType)
 	if isSingle && len(elements) > 1 {
-		r.report.warn("only the first element of input %s was read, as content type %s requires", quote.Value(input.Name), contentType)
+		r.report.Warn("only the first element of input %s was read, as content type %s requires", quote.Value(input.Name), contentType)
 		elements = elements[:1]
 	}
 	for i, element := range elements {
 		text, isText := element.(string)
 		switch {
 		case isText && (contentType == convention.JSON || contentType == convention.JSONList):
-			maxValues := max(1, max(maxEmbeddedValues, r.limits.MaxTexts)/len(elements))
-			if elements[i], err = parseEmbeddedJSON(text, maxValues); err != nil {
+			maxValues := max(1, max(params.MaxEmbeddedValues, r.scope.Limits.MaxTexts)/len(elements))
+			if elements[i], err = params.ParseEmbeddedJSON(text, maxValues); err != nil {
 				return nil, v2.Errorf(v2.Invalid, "input %s has content type %s: element %d: %w", quote.Value(input.Name), contentType, i, err)
 			}
 		case isText && contentType == convention.Base64:

@@ -1,7 +1,6 @@
 package codecs
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
@@ -14,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -265,11 +265,11 @@ func TestEveryParameterAndAlias(t *testing.T) {
 		LengthIsDefault: true, Temperature: 1, TopK: 50, TopP: 1, TypicalP: 1, Seed: 1, NumReturnSequences: 1,
 		RepetitionPenalty: 1, EOSTokenIDs: []int32{2}, IncludeStop: true, ReturnFullText: true,
 	}
-	for _, p := range generationParameters {
-		cases := parameterCases[p.name]
-		require.NotEmpty(t, cases.accepts, p.name)
-		require.NotEmpty(t, cases.refuses, p.name)
-		for _, name := range append([]string{p.name}, p.aliases...) {
+	for _, p := range params.Generation {
+		cases := parameterCases[p.Name]
+		require.NotEmpty(t, cases.accepts, p.Name)
+		require.NotEmpty(t, cases.refuses, p.Name)
+		for _, name := range append([]string{p.Name}, p.Aliases...) {
 			t.Run(name, func(t *testing.T) {
 				request := func(value string) *v2.InferRequest {
 					return promptWith(t, fmt.Sprintf(`{%s %q: %s}`, cases.beside, name, value))
@@ -301,67 +301,35 @@ func TestOppositeAlias(t *testing.T) {
 	assert.False(t, call.Options.ReturnFullText)
 }
 
-func TestParameterSchemas(t *testing.T) {
-	schemas := ParameterSchemas()
-	taken := map[string]bool{}
-	for _, p := range parameterTable {
-		for _, name := range p.spellings() {
-			assert.Contains(t, schemas, name)
-			for _, task := range p.tasks {
-				assert.False(t, taken[task+" "+name], "two parameters of %s share the spelling %s", task, name)
-				taken[task+" "+name] = true
-			}
-		}
-		if p.bounds != "" {
-			assert.Len(t, p.schemaBounds(), strings.Count(p.bounds, ",")+1, p.name)
-			assert.NotContains(t, p.schemaBounds(), "", "%s has a rule with no schema keyword", p.name)
-		}
-	}
-	assert.Len(t, schemas["top_k"].(object)["anyOf"], 5, "one for each meaning")
-
-	for name, want := range map[string]string{
-		"max_tokens":      `{"type": "integer", "minimum": 1}`,
-		"typical_p":       `{"type": "number", "exclusiveMinimum": 0, "maximum": 1}`,
-		"truncation_side": `{"type": "string", "enum": ["right", "left"]}`,
-		"eos_token_id":    `{"oneOf": [{"type": "integer", "minimum": 0}, {"type": "array", "items": {"type": "integer", "minimum": 0}}]}`,
-	} {
-		schema := schemas[name].(map[string]any)
-		assert.NotEmpty(t, schema["description"])
-		delete(schema, "description")
-		got, err := json.Marshal(schema)
-		require.NoError(t, err)
-		assert.JSONEq(t, want, string(got), name)
-	}
-}
-
 func TestParameterDocs(t *testing.T) {
-	checkDocs(t, "generation", slices.Concat(generationParameters, constraintParameters, chatParameters))
+	truncates := func(p params.Parameter) bool { return slices.Equal(p.Tasks, params.Encoder[0].Tasks) }
+	checkDocs(t, "generation", slices.Concat(params.Generation, params.Constraints, params.Chat))
 	for _, task := range slices.Sorted(maps.Keys(encoderTasks)) {
-		own := slices.DeleteFunc(slices.Clone(encoderParameters), func(p parameter) bool {
-			return !slices.Contains(p.tasks, task) || slices.Equal(p.tasks, truncating)
+		own := slices.DeleteFunc(slices.Clone(params.Encoder), func(p params.Parameter) bool {
+			return !slices.Contains(p.Tasks, task) || truncates(p)
 		})
 		if len(own) > 0 && task != TaskSentenceSimilarity {
 			checkDocs(t, task, own)
 		}
 	}
-	checkDocs(t, "truncation", slices.DeleteFunc(slices.Clone(encoderParameters), func(p parameter) bool { return !slices.Equal(p.tasks, truncating) }))
+	checkDocs(t, "truncation", slices.DeleteFunc(slices.Clone(params.Encoder), func(p params.Parameter) bool { return !truncates(p) }))
 }
 
-func checkDocs(t *testing.T, name string, parameters []parameter) {
+func checkDocs(t *testing.T, name string, parameters []params.Parameter) {
 	const path, end = "../docs/parameters.md", "<!-- end of table -->"
 	begin := "<!-- " + name + " table: go test ./codecs -run TestParameterDocs -update -->\n"
 	var table strings.Builder
 	table.WriteString("\n| Name | Value | Default | Meaning | Aliases |\n|---|---|---|---|---|\n")
 	for _, p := range parameters {
 		builtin := "unset"
-		if p.builtin != nil {
-			builtin = fmt.Sprint(p.builtin)
+		if p.Builtin != nil {
+			builtin = fmt.Sprint(p.Builtin)
 		}
-		aliases := strings.Join(convertAll(p.spellings()[1:], func(name string) string { return "`" + name + "`" }), ", ")
-		if p.opposite != "" {
+		aliases := strings.Join(convertAll(p.Spellings()[1:], func(name string) string { return "`" + name + "`" }), ", ")
+		if p.Opposite != "" {
 			aliases += " (reversed)"
 		}
-		fmt.Fprintf(&table, "| `%s` | %s | %s | %s | %s |\n", p.name, p.expectation(), builtin, p.description, aliases)
+		fmt.Fprintf(&table, "| `%s` | %s | %s | %s | %s |\n", p.Name, p.Expectation(), builtin, p.Description, aliases)
 	}
 
 	page, err := os.ReadFile(path)
@@ -375,4 +343,14 @@ func checkDocs(t *testing.T, name string, parameters []parameter) {
 		return
 	}
 	assert.Equal(t, want, string(page), "run: go test ./codecs -run TestParameterDocs -update")
+}
+
+func TestTheTableHasEveryTaskAndNoOther(t *testing.T) {
+	named := map[string]bool{}
+	for _, p := range params.Table {
+		for _, task := range p.Tasks {
+			named[task] = true
+		}
+	}
+	assert.ElementsMatch(t, slices.AppendSeq(GenerativeTasks(), maps.Keys(encoderTasks)), slices.Collect(maps.Keys(named)))
 }

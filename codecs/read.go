@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -15,13 +16,13 @@ import (
 type textRequest struct {
 	texts     []string
 	messages  []any
-	arguments []argument
+	arguments []params.Argument
 	// unnested says that MLServer would have passed the pipeline a lone text
 	// rather than a list, which takes one level off the reply's nesting.
 	unnested bool
 	// fields are the top-level members that hold no parameters.
 	fields v2.Parameters
-	report report
+	report params.Report
 }
 
 // textNames pick out the text when a request has several BYTES inputs.
@@ -34,35 +35,35 @@ const maxBundleDepth = 4
 
 // reader gathers a textRequest from a V2 request.
 type reader struct {
-	*scope
+	scope *params.Scope
 	textRequest
 	// contentType is the request's, which an input's own overrides.
 	contentType     string
 	parameterInputs []string
 }
 
-func (s *scope) read(req *v2.InferRequest) (*textRequest, error) {
-	textIndex, err := s.findText(req.Inputs)
+func readTexts(s *params.Scope, req *v2.InferRequest) (*textRequest, error) {
+	textIndex, err := findText(s, req.Inputs)
 	if err != nil {
 		return nil, err
 	}
-	return s.readAround(req, []int{textIndex}, (*reader).addTextInput)
+	return readAround(s, req, []int{textIndex}, (*reader).addTextInput)
 }
 
 // readAround gathers the parameters, and leaves the text inputs to addText.
-func (s *scope) readAround(req *v2.InferRequest, textIndexes []int, addText func(*reader, v2.Tensor) error) (_ *textRequest, err error) {
+func readAround(s *params.Scope, req *v2.InferRequest, textIndexes []int, addText func(*reader, v2.Tensor) error) (_ *textRequest, err error) {
 	r := reader{scope: s, contentType: contentTypeOf(req.Parameters, "")}
 	r.fields = v2.Parameters{}
 	if err := r.addAll(req.Parameters, "parameters", 0); err != nil {
 		return nil, err
 	}
-	for _, field := range argumentsOf(req.Fields, "") {
-		if slices.Contains(bundleNames, field.name) {
-			if err := r.addBundle(field.value, field.name, 0); err != nil {
+	for _, field := range params.ArgumentsOf(req.Fields, "") {
+		if slices.Contains(bundleNames, field.Name) {
+			if err := r.addBundle(field.Value, field.Name, 0); err != nil {
 				return nil, err
 			}
-		} else if !convention.IsProtocolKey(field.name) {
-			r.fields[field.name] = field.value
+		} else if !convention.IsProtocolKey(field.Name) {
+			r.fields[field.Name] = field.Value
 		}
 	}
 	for i, input := range req.Inputs {
@@ -82,13 +83,13 @@ func (s *scope) readAround(req *v2.InferRequest, textIndexes []int, addText func
 }
 
 // findText picks the BYTES input that is not a parameter.
-func (s *scope) findText(inputs []v2.Tensor) (int, error) {
+func findText(s *params.Scope, inputs []v2.Tensor) (int, error) {
 	var named, others []int
 	for i, input := range inputs {
 		switch {
-		case slices.Contains(textNames, input.Name) && !s.takesArgument(input.Name):
+		case slices.Contains(textNames, input.Name) && !takesArgument(s, input.Name):
 			named = append(named, i)
-		case s.mayBeText(input):
+		case mayBeText(s, input):
 			others = append(others, i)
 		}
 	}
@@ -108,8 +109,8 @@ func (s *scope) findText(inputs []v2.Tensor) (int, error) {
 	}
 }
 
-func (s *scope) takesArgument(name string) bool {
-	return s.allowlist[name] != nil || slices.Contains(bundleNames, name)
+func takesArgument(s *params.Scope, name string) bool {
+	return s.Allowlist[name] != nil || slices.Contains(bundleNames, name)
 }
 
 // textValue is inputValue for an input that holds texts.
@@ -121,7 +122,7 @@ func (r *reader) textValue(input v2.Tensor, place string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := r.checkTextCount(count, place); err != nil {
+	if err := checkTextCount(r.scope, count, place); err != nil {
 		return nil, err
 	}
 	return r.inputValue(input)
@@ -147,7 +148,7 @@ func (r *reader) addTextInput(input v2.Tensor) error {
 	if texts, ok := textsInOneArgument(input.Name, items); ok {
 		items, r.unnested = texts, false
 	}
-	if err := r.checkTextCount(len(items), place); err != nil {
+	if err := checkTextCount(r.scope, len(items), place); err != nil {
 		return err
 	}
 	r.texts = make([]string, len(items))
@@ -155,7 +156,7 @@ func (r *reader) addTextInput(input v2.Tensor) error {
 		if _, ok := item.(string); !ok {
 			return v2.Errorf(v2.Invalid, "%s: element %d must be a JSON string, not %s", place, i, quote.Value(item))
 		}
-		if r.texts[i], err = decodeString(item); err != nil {
+		if r.texts[i], err = params.DecodeString(item); err != nil {
 			return v2.Errorf(v2.Invalid, "%s: element %d: %w", place, i, err)
 		}
 	}
@@ -172,12 +173,12 @@ func textsInOneArgument(name string, items []any) ([]any, bool) {
 	return texts, isList && !slices.ContainsFunc(texts, func(item any) bool { return !isText(item) })
 }
 
-func (s *scope) checkTextCount(count int, place string) error {
+func checkTextCount(s *params.Scope, count int, place string) error {
 	if count == 0 {
 		return v2.Errorf(v2.Invalid, "%s has no texts: send at least one", place)
 	}
-	if count > s.limits.MaxTexts {
-		return v2.Errorf(v2.Invalid, "%s has %d texts, which exceeds the limit of %d (--max-texts)", place, count, s.limits.MaxTexts)
+	if count > s.Limits.MaxTexts {
+		return v2.Errorf(v2.Invalid, "%s has %d texts, which exceeds the limit of %d (--max-texts)", place, count, s.Limits.MaxTexts)
 	}
 	return nil
 }
@@ -188,37 +189,37 @@ func (r *reader) addParameterInput(input v2.Tensor) error {
 		return err
 	}
 	r.ignoreAll(input.Parameters)
-	if !r.takesArgument(input.Name) {
-		r.add(argument{name: input.Name, place: "the inputs"})
+	if !takesArgument(r.scope, input.Name) {
+		r.add(params.Argument{Name: input.Name, Place: "the inputs"})
 		return nil
 	}
 	if slices.Contains(r.parameterInputs, input.Name) {
 		return v2.Errorf(v2.Invalid, "input %q appears twice: send it once", input.Name)
 	}
 	r.parameterInputs = append(r.parameterInputs, input.Name)
-	if limit := max(maxTokenIDs, r.limits.MaxStopStrings); count > limit {
+	if limit := max(params.MaxTokenIDs, r.scope.Limits.MaxStopStrings); count > limit {
 		return v2.Errorf(v2.Invalid, "input %q has %d elements, and a parameter may have %d", input.Name, count, limit)
 	}
 	value, err := r.inputValue(input)
 	if err != nil {
 		return err
 	}
-	keepsList := r.allowlist[input.Name] != nil && r.allowlist[input.Name].keepsList
+	keepsList := r.scope.Allowlist[input.Name] != nil && r.scope.Allowlist[input.Name].KeepsList
 	if items, ok := value.([]any); ok && count == 1 && !keepsList && !readsFirstOnly(contentTypeOf(input.Parameters, r.contentType)) {
 		value = items[0]
 	}
 	if slices.Contains(bundleNames, input.Name) {
 		return r.addBundle(value, fmt.Sprintf("input %q", input.Name), 0)
 	}
-	r.add(argument{input.Name, value, "the inputs"})
+	r.add(params.Argument{Name: input.Name, Value: value, Place: "the inputs"})
 	return nil
 }
 
 func (r *reader) addAll(parameters map[string]any, place string, depth int) error {
-	for _, arg := range argumentsOf(parameters, place) {
-		if !slices.Contains(bundleNames, arg.name) || depth == maxBundleDepth {
+	for _, arg := range params.ArgumentsOf(parameters, place) {
+		if !slices.Contains(bundleNames, arg.Name) || depth == maxBundleDepth {
 			r.add(arg)
-		} else if err := r.addBundle(arg.value, place+"."+arg.name, depth+1); err != nil {
+		} else if err := r.addBundle(arg.Value, place+"."+arg.Name, depth+1); err != nil {
 			return err
 		}
 	}
@@ -231,7 +232,7 @@ func (r *reader) addBundle(bundle any, place string, depth int) error {
 			return nil
 		}
 		var err error
-		if bundle, err = parseEmbeddedJSON(text, maxEmbeddedValues); err != nil {
+		if bundle, err = params.ParseEmbeddedJSON(text, params.MaxEmbeddedValues); err != nil {
 			return v2.Errorf(v2.Invalid, "%s must be an object of parameters or its JSON text: %w", place, err)
 		}
 	}
@@ -247,8 +248,8 @@ func (r *reader) addBundle(bundle any, place string, depth int) error {
 	}
 }
 
-func (r *reader) add(arg argument) {
-	if !convention.IsProtocolKey(arg.name) {
+func (r *reader) add(arg params.Argument) {
+	if !convention.IsProtocolKey(arg.Name) {
 		r.arguments = append(r.arguments, arg)
 	}
 }
@@ -256,7 +257,7 @@ func (r *reader) add(arg argument) {
 // ignore reports a key that is in none of the places for parameters.
 func (r *reader) ignore(name string) {
 	if !convention.IsProtocolKey(name) {
-		r.report.ignore(name, r.scope)
+		r.report.Ignore(name, r.scope)
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// encoder writes the reply to one request, whole or in parts.
-type encoder struct {
+// replyWriter writes the reply to one request, whole or in parts.
+type replyWriter struct {
 	key     string
 	outputs []output
 	perText int
@@ -21,12 +21,12 @@ var resultKeys = map[string]string{TaskSummarization: "summary_text", TaskTransl
 
 func resultKey(task string) string { return cmp.Or(resultKeys[task], "generated_text") }
 
-func newEncoder(task string, unnested bool, result *Result, requested []v2.RequestedOutput) (*encoder, error) {
+func newReplyWriter(task string, unnested bool, result *Result, requested []v2.RequestedOutput) (*replyWriter, error) {
 	outputs, err := selectOutputs(requested, result.Options.Details)
 	if err != nil {
 		return nil, err
 	}
-	e := &encoder{key: resultKey(task), outputs: outputs, parameters: v2.Parameters{}}
+	e := &replyWriter{key: resultKey(task), outputs: outputs, parameters: v2.Parameters{}}
 	// An encoder-decoder's pipeline unwraps lists of one result.
 	if n := result.Options.NumReturnSequences; !unnested && (task == TaskTextGeneration || n > 1) {
 		e.perText = n
@@ -35,12 +35,12 @@ func newEncoder(task string, unnested bool, result *Result, requested []v2.Reque
 	return e, nil
 }
 
-func (e *encoder) reply(generations []Generation) (*v2.InferResponse, error) {
+func (e *replyWriter) reply(generations []Generation) (*v2.InferResponse, error) {
 	return e.encode(batch{key: e.key, sequences: generations, perText: e.perText})
 }
 
 // part leaves the finish reason empty and the counts 0 until a sequence's last chunk.
-func (e *encoder) part(chunk Chunk) (*v2.InferResponse, error) {
+func (e *replyWriter) part(chunk Chunk) (*v2.InferResponse, error) {
 	var piece Generation
 	if chunk.Finished != nil {
 		piece = *chunk.Finished
@@ -50,7 +50,7 @@ func (e *encoder) part(chunk Chunk) (*v2.InferResponse, error) {
 	return e.encode(batch{key: e.key, sequences: []Generation{piece}, perText: e.perText, streamed: true})
 }
 
-func (e *encoder) encode(b batch) (*v2.InferResponse, error) {
+func (e *replyWriter) encode(b batch) (*v2.InferResponse, error) {
 	reply := &v2.InferResponse{Outputs: make([]v2.Tensor, len(e.outputs))}
 	for i, o := range e.outputs {
 		tensor, err := o.encode(b)

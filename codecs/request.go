@@ -6,26 +6,62 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
+// Request is a call as its caller wrote it: nothing has been checked, and no
+// default applied. Every value is of a type that [v2.Parameters] holds. To
+// change one, copy it whole, since it also remembers where its parts came from.
+type Request struct {
+	// Inputs are strings. A task that reads pairs also takes lists of two, and
+	// objects such as {"question", "context"} and {"query", "texts"}.
+	Inputs []any
+	// Lone says that the caller sent one input rather than a list of one. Some
+	// pipelines then return one level of nesting fewer.
+	Lone bool
+	// Messages is a chat, in place of Inputs.
+	Messages []any
+	// Parameters go by the allowlist's names. Others are reported as ignored.
+	Parameters v2.Parameters
+	// Fields are the members of the body that its API does not define. A handler
+	// may take them; any that are left are reported as ignored.
+	Fields v2.Parameters
+	// Body is the whole body of POST /, for a model of [TaskCustom].
+	Body json.RawMessage
+
+	// Defaults are the API's own. They replace the built-in ones, and yield to
+	// generation_config.json and the model's settings. Those that the model's
+	// task does not have are skipped.
+	Defaults v2.Parameters
+	// SkipModelDefaults takes from generation_config.json only the tokens that
+	// end a text, must start it or may never appear.
+	SkipModelDefaults bool
+
+	// sent has each entry of Parameters as it came, in all its places.
+	sent map[string][]params.Argument
+	// report has what reading the request found.
+	report params.Report
+	// wantsTokens is set when V2's details output is selected.
+	wantsTokens bool
+}
+
 // UseOwnNames replaces Parameters with a copy in which each alias has its
 // parameter's own name, so that a hook need know only one spelling.
-func (r *Request) UseOwnNames(task string) { r.setArguments(r.arguments(), scopeOf(task, Limits{})) }
-
-// IsParameter reports whether a name or an alias is on a task's allowlist.
-func IsParameter(task, name string) bool { return scopeOf(task, Limits{}).allowlist[name] != nil }
+func (r *Request) UseOwnNames(task string) {
+	r.setArguments(r.arguments(), params.ScopeOf(task, params.Limits{}))
+}
 
 // setArguments keeps a parameter's first value in Parameters, and all in sent.
-func (r *Request) setArguments(arguments []argument, s *scope) {
-	r.Parameters, r.sent = v2.Parameters{}, map[string][]argument{}
+func (r *Request) setArguments(arguments []params.Argument, s *params.Scope) {
+	r.Parameters, r.sent = v2.Parameters{}, map[string][]params.Argument{}
 	for _, arg := range arguments {
-		name := arg.name
-		if p := s.allowlist[name]; p != nil && name != p.opposite {
-			name = p.name
+		name := arg.Name
+		if p := s.Allowlist[name]; p != nil && name != p.Opposite {
+			name = p.Name
 		}
 		if r.Parameters[name] == nil {
-			r.Parameters[name] = arg.value
+			r.Parameters[name] = arg.Value
 		}
 		r.sent[name] = append(r.sent[name], arg)
 	}
@@ -33,12 +69,12 @@ func (r *Request) setArguments(arguments []argument, s *scope) {
 
 // arguments lists Parameters. One that no hook has changed is listed as it was
 // sent, so that a message names the caller's own key and place.
-func (r *Request) arguments() []argument {
-	var arguments []argument
-	for _, arg := range argumentsOf(r.Parameters, "parameters") {
-		sent := r.sent[arg.name]
-		first := max(0, slices.IndexFunc(sent, func(a argument) bool { return a.value != nil }))
-		if len(sent) > 0 && reflect.DeepEqual(sent[first].value, arg.value) {
+func (r *Request) arguments() []params.Argument {
+	var arguments []params.Argument
+	for _, arg := range params.ArgumentsOf(r.Parameters, "parameters") {
+		sent := r.sent[arg.Name]
+		first := max(0, slices.IndexFunc(sent, func(a params.Argument) bool { return a.Value != nil }))
+		if len(sent) > 0 && reflect.DeepEqual(sent[first].Value, arg.Value) {
 			arguments = append(arguments, sent...)
 		} else {
 			arguments = append(arguments, arg)
@@ -49,65 +85,21 @@ func (r *Request) arguments() []argument {
 
 // decodeRequest validates a request's parameters and its API's defaults. It
 // reports the unknown keys or, if strict, refuses them.
-func (s *scope) decodeRequest(req *Request, strict bool) (requested, defaults values, r *report, err error) {
-	r = req.report.clone()
+func decodeRequest(s *params.Scope, req *Request, strict bool) (requested, defaults params.Values, r *params.Report, err error) {
+	r = req.report.Clone()
 	for _, name := range slices.Sorted(maps.Keys(req.Fields)) {
-		r.ignore(name, s)
+		r.Ignore(name, s)
 	}
-	requested, unknown, err := s.decode(req.arguments())
+	requested, unknown, err := s.Decode(req.arguments())
 	if err != nil {
 		return nil, nil, nil, err
 	}
 	for _, name := range unknown {
-		r.ignore(name, s)
+		r.Ignore(name, s)
 	}
-	if err := r.refuseIgnored(); strict && err != nil {
+	if err := r.RefuseIgnored(); strict && err != nil {
 		return nil, nil, nil, err
 	}
-	defaults, _, err = s.decode(argumentsOf(req.Defaults, "the API's defaults"))
+	defaults, _, err = s.Decode(params.ArgumentsOf(req.Defaults, "the API's defaults"))
 	return requested, defaults, r, err
-}
-
-func (r *report) clone() *report {
-	return &report{ignored: slices.Clone(r.ignored), reasons: slices.Clone(r.reasons), unnamed: r.unnamed, warnings: slices.Clone(r.warnings)}
-}
-
-func (r *report) result(task string) *Result {
-	return &Result{task: task, Ignored: r.ignored, Warnings: slices.Concat(r.explanations(), r.warnings)}
-}
-
-// Outputs is what transformers' pipeline would return, as a list. It has one
-// element for each input, except where the pipeline spreads a lone input's
-// results over the list, or ranks the inputs.
-func (r *Result) Outputs() ([]json.RawMessage, error) {
-	output, err := r.pipelineOutput()
-	if err != nil {
-		return nil, err
-	}
-	elements, err := output.Strings()
-	return convertAll(elements, func(element string) json.RawMessage { return json.RawMessage(element) }), err
-}
-
-func (r *Result) pipelineOutput() (v2.Tensor, error) {
-	if r.encoding != nil {
-		return r.encoding.tensor(pipelineOutput.name)
-	}
-	b := batch{key: resultKey(r.task), sequences: r.Generations}
-	if r.Options.NumReturnSequences > 1 {
-		b.perText = r.Options.NumReturnSequences
-	}
-	return encodePipelineOutput(b)
-}
-
-// PromptTokens counts the tokens that the model read, over all the inputs.
-func (r *Result) PromptTokens() (total int) {
-	for i := 0; i < len(r.Generations); i += max(1, r.Options.NumReturnSequences) {
-		total += r.Generations[i].PromptTokens
-	}
-	if r.encoding != nil {
-		for _, count := range r.encoding.promptTokens() {
-			total += int(count)
-		}
-	}
-	return total
 }

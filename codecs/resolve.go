@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -15,14 +16,14 @@ var lengthPairs = [][2]string{{"max_new_tokens", "max_length"}, {"min_new_tokens
 
 // overlay merges layers, each over those before it. A layer that sets a length
 // in either way replaces the lower layers' length.
-func overlay(layers ...values) values {
-	merged := values{}
+func overlay(layers ...params.Values) params.Values {
+	merged := params.Values{}
 	for _, layer := range layers {
 		maps.Copy(merged, layer)
 		for _, pair := range lengthPairs {
-			if layer.has(pair[0]) {
+			if layer.Has(pair[0]) {
 				delete(merged, pair[1])
-			} else if layer.has(pair[1]) {
+			} else if layer.Has(pair[1]) {
 				delete(merged, pair[0])
 			}
 		}
@@ -30,51 +31,51 @@ func overlay(layers ...values) values {
 	return merged
 }
 
-func resolveOptions(requested, defaults values, report *report) (GenerateOptions, error) {
+func resolveOptions(requested, defaults params.Values, report *params.Report) (GenerateOptions, error) {
 	v := overlay(defaults, requested)
 	options := GenerateOptions{
-		MaxNewTokens:    valueOf[int](v, "max_new_tokens"),
-		MaxLength:       valueOf[int](v, "max_length"),
-		LengthIsDefault: !requested.has("max_new_tokens") && !requested.has("max_length"),
-		MinNewTokens:    valueOf[int](v, "min_new_tokens"),
-		MinLength:       valueOf[int](v, "min_length"),
+		MaxNewTokens:    params.ValueOf[int](v, "max_new_tokens"),
+		MaxLength:       params.ValueOf[int](v, "max_length"),
+		LengthIsDefault: !requested.Has("max_new_tokens") && !requested.Has("max_length"),
+		MinNewTokens:    params.ValueOf[int](v, "min_new_tokens"),
+		MinLength:       params.ValueOf[int](v, "min_length"),
 
 		DoSample:           resolveSampling(requested, v, report),
-		Temperature:        valueOf[float64](v, "temperature"),
-		TopK:               max(0, valueOf[int](v, "top_k")),
-		TopP:               valueOf[float64](v, "top_p"),
-		MinP:               valueOf[float64](v, "min_p"),
-		TypicalP:           valueOf[float64](v, "typical_p"),
+		Temperature:        params.ValueOf[float64](v, "temperature"),
+		TopK:               max(0, params.ValueOf[int](v, "top_k")),
+		TopP:               params.ValueOf[float64](v, "top_p"),
+		MinP:               params.ValueOf[float64](v, "min_p"),
+		TypicalP:           params.ValueOf[float64](v, "typical_p"),
 		Seed:               resolveSeed(v),
-		NumReturnSequences: valueOf[int](v, "num_return_sequences"),
+		NumReturnSequences: params.ValueOf[int](v, "num_return_sequences"),
 
-		RepetitionPenalty: valueOf[float64](v, "repetition_penalty"),
-		FrequencyPenalty:  valueOf[float64](v, "frequency_penalty"),
-		PresencePenalty:   valueOf[float64](v, "presence_penalty"),
-		NoRepeatNgramSize: valueOf[int](v, "no_repeat_ngram_size"),
-		BadWords:          valueOf[[][]int32](v, "bad_words_ids"),
-		SuppressTokens:    valueOf[[]int32](v, "suppress_tokens"),
-		ForcedBOS:         valueOf[[]int32](v, "forced_bos_token_id"),
-		ForcedEOS:         valueOf[[]int32](v, "forced_eos_token_id"),
+		RepetitionPenalty: params.ValueOf[float64](v, "repetition_penalty"),
+		FrequencyPenalty:  params.ValueOf[float64](v, "frequency_penalty"),
+		PresencePenalty:   params.ValueOf[float64](v, "presence_penalty"),
+		NoRepeatNgramSize: params.ValueOf[int](v, "no_repeat_ngram_size"),
+		BadWords:          params.ValueOf[[][]int32](v, "bad_words_ids"),
+		SuppressTokens:    params.ValueOf[[]int32](v, "suppress_tokens"),
+		ForcedBOS:         params.ValueOf[[]int32](v, "forced_bos_token_id"),
+		ForcedEOS:         params.ValueOf[[]int32](v, "forced_eos_token_id"),
 
 		EOSTokenIDs: resolveEndTokens(v),
-		Stop:        slices.Clone(valueOf[[]string](v, "stop")),
-		IncludeStop: valueOf[bool](v, "include_stop_str_in_output"),
+		Stop:        slices.Clone(params.ValueOf[[]string](v, "stop")),
+		IncludeStop: params.ValueOf[bool](v, "include_stop_str_in_output"),
 
-		Truncate:   valueOf[bool](v, "truncate") || valueOf[int](v, "truncate") > 0,
-		TruncateTo: valueOf[int](v, "truncate"),
+		Truncate:   params.ValueOf[bool](v, "truncate") || params.ValueOf[int](v, "truncate") > 0,
+		TruncateTo: params.ValueOf[int](v, "truncate"),
 
-		ReturnFullText:            valueOf[bool](v, "return_full_text"),
-		CleanUpTokenizationSpaces: valueOf[bool](v, "clean_up_tokenization_spaces"),
-		Details:                   valueOf[bool](v, "details"),
+		ReturnFullText:            params.ValueOf[bool](v, "return_full_text"),
+		CleanUpTokenizationSpaces: params.ValueOf[bool](v, "clean_up_tokenization_spaces"),
+		Details:                   params.ValueOf[bool](v, "details"),
 
-		LogitBias:     valueOf[map[int32]float32](v, "logit_bias"),
-		TopTokens:     valueOf[int](v, "top_n_tokens"),
-		PromptDetails: valueOf[bool](v, "decoder_input_details"),
+		LogitBias:     params.ValueOf[map[int32]float32](v, "logit_bias"),
+		TopTokens:     params.ValueOf[int](v, "top_n_tokens"),
+		PromptDetails: params.ValueOf[bool](v, "decoder_input_details"),
 	}
 	options.Details = options.Details || options.PromptDetails || options.TopTokens > 0
-	if v.has("max_time") {
-		options.MaxTime = max(time.Nanosecond, time.Duration(valueOf[float64](v, "max_time")*float64(time.Second)))
+	if v.Has("max_time") {
+		options.MaxTime = max(time.Nanosecond, time.Duration(params.ValueOf[float64](v, "max_time")*float64(time.Second)))
 	}
 	if options.TopP == 0 { // In transformers this leaves the likeliest token.
 		options.TopK, options.TopP = 1, 1
@@ -91,57 +92,57 @@ func resolveOptions(requested, defaults values, report *report) (GenerateOptions
 
 // resolveSampling decides between sampling and greedy decoding, and warns of
 // requested parameters that the decision leaves unused.
-func resolveSampling(requested, merged values, report *report) bool {
+func resolveSampling(requested, merged params.Values, report *params.Report) bool {
 	var sent []string
-	for _, p := range parameterTable {
-		if p.samples && requested.has(p.name) {
-			sent = append(sent, p.name)
+	for _, p := range params.Table {
+		if p.Samples && requested.Has(p.Name) {
+			sent = append(sent, p.Name)
 		}
 	}
-	wanted := valueOf[bool](merged, "do_sample") || len(sent) > 0 && !requested.has("do_sample")
+	wanted := params.ValueOf[bool](merged, "do_sample") || len(sent) > 0 && !requested.Has("do_sample")
 	cause := "do_sample is false"
-	if valueOf[float64](merged, "temperature") == 0 {
+	if params.ValueOf[float64](merged, "temperature") == 0 {
 		cause = "temperature is 0"
 		sent = slices.DeleteFunc(sent, func(name string) bool { return name == "temperature" })
-		if valueOf[bool](requested, "do_sample") {
+		if params.ValueOf[bool](requested, "do_sample") {
 			sent = append(sent, "do_sample")
 		}
 	} else if wanted {
 		return true
 	}
 	if len(sent) > 0 {
-		report.warn("%s had no effect: decoding is greedy because %s", strings.Join(sent, ", "), cause)
+		report.Warn("%s had no effect: decoding is greedy because %s", strings.Join(sent, ", "), cause)
 	}
 	return false
 }
 
 // resolveSeed draws below 2^53, which even a JavaScript client can send back intact.
-func resolveSeed(v values) uint64 {
+func resolveSeed(v params.Values) uint64 {
 	if seed, ok := v["seed"].(uint64); ok {
 		return seed
 	}
 	return rand.Uint64N(1 << 53)
 }
 
-func resolveEndTokens(v values) []int32 {
+func resolveEndTokens(v params.Values) []int32 {
 	var ids []int32
-	if !valueOf[bool](v, "ignore_eos") {
-		ids = valueOf[[]int32](v, "eos_token_id")
+	if !params.ValueOf[bool](v, "ignore_eos") {
+		ids = params.ValueOf[[]int32](v, "eos_token_id")
 	}
-	return slices.Concat(ids, valueOf[[]int32](v, "stop_token_ids"))
+	return slices.Concat(ids, params.ValueOf[[]int32](v, "stop_token_ids"))
 }
 
 // reconcileLengths refuses a requested minimum above a requested maximum, and
 // raises a default maximum to the minimum that was asked for.
-func reconcileLengths(options *GenerateOptions, requested values, report *report) error {
+func reconcileLengths(options *GenerateOptions, requested params.Values, report *params.Report) error {
 	for _, pair := range lengthPairs {
-		if requested.has(pair[0]) && requested.has(pair[1]) {
-			report.warn("%s had no effect: %s takes precedence", pair[1], pair[0])
+		if requested.Has(pair[0]) && requested.Has(pair[1]) {
+			report.Warn("%s had no effect: %s takes precedence", pair[1], pair[0])
 		}
 	}
 	effective := overlay(requested)
 	for _, pair := range [][2]string{{"min_new_tokens", "max_new_tokens"}, {"min_new_tokens", "max_length"}, {"min_length", "max_length"}} {
-		if least, most := valueOf[int](effective, pair[0]), valueOf[int](effective, pair[1]); most > 0 && least > most {
+		if least, most := params.ValueOf[int](effective, pair[0]), params.ValueOf[int](effective, pair[1]); most > 0 && least > most {
 			return v2.Errorf(v2.Invalid, "%s: %d exceeds %s, which is %d", pair[0], least, pair[1], most)
 		}
 	}
@@ -150,10 +151,10 @@ func reconcileLengths(options *GenerateOptions, requested values, report *report
 	}
 	switch most := max(options.MaxNewTokens, options.MaxLength); {
 	case most == 0 && options.MinNewTokens > DefaultNewTokens,
-		most > 0 && valueOf[int](effective, "min_new_tokens") > most:
+		most > 0 && params.ValueOf[int](effective, "min_new_tokens") > most:
 		options.MaxNewTokens, options.MaxLength = options.MinNewTokens, 0
 	case options.MaxLength > 0:
-		options.MaxLength = max(options.MaxLength, valueOf[int](effective, "min_length"))
+		options.MaxLength = max(options.MaxLength, params.ValueOf[int](effective, "min_length"))
 	}
 	return nil
 }

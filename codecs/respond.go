@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -47,7 +48,7 @@ var modelTokenDefaults = []string{"eos_token_id", "forced_bos_token_id", "suppre
 
 // resolve validates a request's parameters and applies the defaults.
 func (c *GenerationCodec) resolve(req *Request) (_ *Result, bestOf int, _ error) {
-	requested, apiDefaults, report, err := c.scope.decodeRequest(req, c.strict)
+	requested, apiDefaults, report, err := decodeRequest(c.scope, req, c.strict)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -56,7 +57,7 @@ func (c *GenerationCodec) resolve(req *Request) (_ *Result, bestOf int, _ error)
 		modelDefaults = maps.Clone(modelDefaults)
 		maps.DeleteFunc(modelDefaults, func(name string, _ any) bool { return !slices.Contains(modelTokenDefaults, name) })
 	}
-	defaults := overlay(c.scope.builtin, apiDefaults, modelDefaults, c.settings)
+	defaults := overlay(c.scope.Builtin, apiDefaults, modelDefaults, c.settings)
 	if req.Messages != nil {
 		defaults["return_full_text"] = false
 	}
@@ -67,20 +68,20 @@ func (c *GenerationCodec) resolve(req *Request) (_ *Result, bestOf int, _ error)
 	options.Details = options.Details || req.wantsTokens
 	options.NoSpecialTokens = req.Messages != nil
 
-	bestOf = cmp.Or(valueOf[int](requested, "best_of"), valueOf[int](defaults, "best_of"))
+	bestOf = cmp.Or(params.ValueOf[int](requested, "best_of"), params.ValueOf[int](defaults, "best_of"))
 	switch n := options.NumReturnSequences; {
-	case !requested.has("best_of") && !options.DoSample:
+	case !requested.Has("best_of") && !options.DoSample:
 		bestOf = 0
 	case bestOf > 1 && !options.DoSample:
 		return nil, 0, v2.Errorf(v2.Invalid, "best_of: %d needs sampling; set do_sample to true and a temperature above 0", bestOf)
-	case requested.has("best_of") && bestOf > 1 && bestOf < n:
+	case requested.Has("best_of") && bestOf > 1 && bestOf < n:
 		return nil, 0, v2.Errorf(v2.Invalid, "num_return_sequences: %d exceeds best_of, which is %d", n, bestOf)
 	}
 	chat, err := resolveChat(req, requested, overlay(defaults, requested), report)
 	if err != nil {
 		return nil, 0, err
 	}
-	result := report.result(c.task)
+	result := newResult(c.task, report)
 	result.Options, result.chat = options, chat
 	return result, bestOf, nil
 }
@@ -95,15 +96,15 @@ func (c *GenerationCodec) prompts(ctx context.Context, g Generator, req *Request
 }
 
 // pairsOf validates a request's inputs. A lone text is a pair's first.
-func (t textInputs) pairsOf(req *Request, s *scope) ([]Pair, error) {
-	if err := s.checkTextCount(len(req.Inputs), "inputs"); err != nil {
+func (t textInputs) pairsOf(req *Request, s *params.Scope) ([]Pair, error) {
+	if err := checkTextCount(s, len(req.Inputs), "inputs"); err != nil {
 		return nil, err
 	}
 	pairs, err := t.readItems(req.Inputs)
 	if err != nil {
 		return nil, v2.Errorf(v2.Invalid, "inputs: %w", err)
 	}
-	return pairs, s.checkTextCount(len(pairs), "inputs")
+	return pairs, checkTextCount(s, len(pairs), "inputs")
 }
 
 // keepBest ranks each input's candidates by their mean log-probability.

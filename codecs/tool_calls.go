@@ -141,7 +141,7 @@ func (r *toolReply) openers() []string {
 	if r.format.Unmarked {
 		openers = append(openers, `{"type": "function", "name"`)
 		for _, t := range r.callable {
-			openers = append(openers, `{"name": "`+t.name+`"`, `{"name":"`+t.name+`"`, `[{"name": "`+t.name+`"`)
+			openers = append(openers, `{"name": "`+t.Name+`"`, `{"name":"`+t.Name+`"`, `[{"name": "`+t.Name+`"`)
 		}
 	}
 	return openers

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -49,7 +50,7 @@ func (c *call) takeRest() error {
 			return invalid("%s: %s", name, unsupported[name])
 		case c.request.Parameters[name] != nil:
 			return invalid("%s: another field of the request sets this too; send one of them", name)
-		case codecs.IsParameter(c.info.Task, name):
+		case params.ScopeOf(c.info.Task, params.Limits{}).Allowlist[name] != nil:
 			c.request.Parameters[name] = value
 		default:
 			c.request.Fields[name] = value

@@ -1,4 +1,4 @@
-package codecs
+package params
 
 import (
 	"fmt"
@@ -7,21 +7,19 @@ import (
 	"strings"
 )
 
-// ParameterSchemas gives a JSON Schema (draft 2020-12, as OpenAPI 3.1 uses) for
-// each parameter and alias. They describe the plain spelling of a value;
-// requests may also use the others, such as "20" for 20.
-func ParameterSchemas() map[string]any {
+// Schemas has a JSON Schema for each spelling.
+func Schemas() map[string]any {
 	meanings := map[string][]any{}
-	for _, p := range parameterTable {
-		for _, name := range p.spellings() {
+	for _, p := range Table {
+		for _, name := range p.Spellings() {
 			schema := p.kind.schema(p.schemaBounds())
 			switch name {
-			case p.name:
-				schema["description"] = p.description
-			case p.opposite:
-				schema["description"] = "The opposite of " + p.name + "."
+			case p.Name:
+				schema["description"] = p.Description
+			case p.Opposite:
+				schema["description"] = "The opposite of " + p.Name + "."
 			default:
-				schema["description"] = "An alias of " + p.name + "."
+				schema["description"] = "An alias of " + p.Name + "."
 			}
 			meanings[name] = append(meanings[name], schema)
 		}
@@ -37,7 +35,7 @@ func ParameterSchemas() map[string]any {
 
 var schemaKeywords = map[string]string{"gt": "exclusiveMinimum", "gte": "minimum", "lte": "maximum"}
 
-func (p *parameter) schemaBounds() object {
+func (p *Parameter) schemaBounds() object {
 	bounds := object{}
 	for rule := range strings.SplitSeq(p.bounds, ",") {
 		tag, text, _ := strings.Cut(rule, "=")
@@ -48,8 +46,8 @@ func (p *parameter) schemaBounds() object {
 	return bounds
 }
 
-// expectation is p's type and range in words.
-func (p *parameter) expectation() string {
+// Expectation is p's type and range in words.
+func (p *Parameter) Expectation() string {
 	bounds := p.schemaBounds()
 	above, least, most := bounds["exclusiveMinimum"], bounds["minimum"], bounds["maximum"]
 	switch {

@@ -1,4 +1,4 @@
-package codecs
+package params
 
 import (
 	"reflect"
@@ -28,45 +28,45 @@ var neutralValues = map[string]float64{
 // into every configuration. It is not the model's choice.
 const placeholderMaxLength = 20
 
-// decodeModelDefaults reads generation_config.json. The file is rarely the
+// DecodeModelDefaults reads generation_config.json. The file is rarely the
 // user's own, so what cannot be honoured is named and does not fail the load.
-func (s *scope) decodeModelDefaults(config v2.Parameters) (defaults values, unsupported []string) {
-	defaults = values{}
-	for _, arg := range argumentsOf(config, "generation_config.json") {
-		p := s.allowlist[arg.name]
-		if p == nil || arg.value == nil {
+func (s *Scope) DecodeModelDefaults(config v2.Parameters) (defaults Values, unsupported []string) {
+	defaults = Values{}
+	for _, arg := range ArgumentsOf(config, "generation_config.json") {
+		p := s.Allowlist[arg.Name]
+		if p == nil || arg.Value == nil {
 			if !hasNoEffect(arg) {
-				unsupported = append(unsupported, arg.name)
+				unsupported = append(unsupported, arg.Name)
 			}
 			continue
 		}
-		if ids, err := decodeTokenIDs(arg.value); p.name == "eos_token_id" && err == nil {
+		if ids, err := decodeTokenIDs(arg.Value); p.Name == "eos_token_id" && err == nil {
 			// The model cannot produce an id outside its vocabulary, so nothing is lost.
-			arg.value = slices.DeleteFunc(ids, func(id int32) bool { return !s.inVocabulary(id) })
+			arg.Value = slices.DeleteFunc(ids, func(id int32) bool { return !s.inVocabulary(id) })
 		}
 		value, err := s.decodeValue(p, arg)
 		if err != nil {
-			unsupported = append(unsupported, arg.name)
+			unsupported = append(unsupported, arg.Name)
 			continue
 		}
-		defaults[p.name] = value
+		defaults[p.Name] = value
 	}
-	if valueOf[int](defaults, "max_length") == placeholderMaxLength {
+	if ValueOf[int](defaults, "max_length") == placeholderMaxLength {
 		delete(defaults, "max_length")
 	}
 	return defaults, unsupported
 }
 
-func hasNoEffect(arg argument) bool {
-	if strings.HasPrefix(arg.name, "_") || slices.Contains(bookkeepingKeys, arg.name) {
+func hasNoEffect(arg Argument) bool {
+	if strings.HasPrefix(arg.Name, "_") || slices.Contains(bookkeepingKeys, arg.Name) {
 		return true
 	}
-	if neutral, ok := neutralValues[arg.name]; ok {
-		if number, err := decodeNumber(arg.value); err == nil {
+	if neutral, ok := neutralValues[arg.Name]; ok {
+		if number, err := DecodeNumber(arg.Value); err == nil {
 			return number == neutral
 		}
 	}
-	switch v := reflect.ValueOf(arg.value); v.Kind() {
+	switch v := reflect.ValueOf(arg.Value); v.Kind() {
 	case reflect.Invalid:
 		return true
 	case reflect.Bool:
@@ -78,14 +78,17 @@ func hasNoEffect(arg argument) bool {
 	}
 }
 
-// decodeSettings reads the user's own defaults, where a mistake fails the load.
-func (s *scope) decodeSettings(settings v2.Parameters) (values, error) {
-	decoded, unknown, err := s.decode(argumentsOf(settings, "the settings"))
+// DecodeSettings reads the user's own defaults, where a mistake fails the load.
+func (s *Scope) DecodeSettings(settings v2.Parameters) (Values, error) {
+	decoded, unknown, err := s.Decode(ArgumentsOf(settings, "the settings"))
 	if err != nil {
 		return nil, err
 	}
 	if len(unknown) > 0 {
-		return nil, v2.Errorf(v2.Invalid, "%s", strings.Join(convertAll(unknown, s.whyIgnored), "; "))
+		for i, name := range unknown {
+			unknown[i] = s.whyIgnored(name)
+		}
+		return nil, v2.Errorf(v2.Invalid, "%s", strings.Join(unknown, "; "))
 	}
 	return decoded, nil
 }

@@ -1,4 +1,4 @@
-package codecs
+package params
 
 import (
 	"errors"
@@ -28,9 +28,9 @@ type object = map[string]any
 var errWrongKind = errors.New("wrong kind of value")
 
 var (
-	booleanKind = kind{"true or false", boxed(decodeBoolean), func(object) object { return typed("boolean", nil) }}
-	integerKind = kind{"an integer", boxed(decodeInteger), func(bounds object) object { return typed("integer", bounds) }}
-	numberKind  = kind{"a number", boxed(decodeNumber), func(bounds object) object { return typed("number", bounds) }}
+	booleanKind = kind{"true or false", boxed(DecodeBoolean), func(object) object { return typed("boolean", nil) }}
+	integerKind = kind{"an integer", boxed(DecodeInteger), func(bounds object) object { return typed("integer", bounds) }}
+	numberKind  = kind{"a number", boxed(DecodeNumber), func(bounds object) object { return typed("number", bounds) }}
 	seedKind    = kind{"an integer from -1 to 2^64-1", decodeSeed, func(object) object {
 		return typed("integer", object{"minimum": -1, "maximum": uint64(math.MaxUint64)})
 	}}
@@ -39,6 +39,12 @@ var (
 	}}
 	tokenIDsKind = kind{"a token id or a list of token ids", boxed(decodeTokenIDs), func(bounds object) object {
 		return oneOrMany(typed("integer", bounds))
+	}}
+	earlyStoppingKind = kind{`true, false or "never"`, decodeEarlyStopping, func(object) object {
+		return object{"oneOf": []any{typed("boolean", nil), typed("string", object{"enum": []any{"never"}})}}
+	}}
+	tokenListsKind = kind{"a list of lists of token ids", boxed(decodeTokenLists), func(object) object {
+		return typed("array", object{"items": typed("array", object{"items": typed("integer", object{"minimum": 0})})})
 	}}
 	truncationKind = kind{"true, false or a token count", decodeTruncation, func(bounds object) object {
 		return object{"oneOf": []any{typed("boolean", nil), typed("integer", bounds)}}
@@ -49,11 +55,12 @@ func boxed[T any](decode func(any) (T, error)) func(any) (any, error) {
 	return func(raw any) (any, error) { return decode(raw) }
 }
 
-func decodeBoolean(raw any) (bool, error) {
+// DecodeBoolean also takes 0, 1, and the words in any case.
+func DecodeBoolean(raw any) (bool, error) {
 	if b, ok := asBoolean(raw); ok {
 		return b, nil
 	}
-	if n, err := decodeInteger(raw); err == nil && (n == 0 || n == 1) {
+	if n, err := DecodeInteger(raw); err == nil && (n == 0 || n == 1) {
 		return n == 1, nil
 	}
 	return false, errWrongKind
@@ -69,7 +76,8 @@ func asBoolean(raw any) (value, ok bool) {
 	return value, ok
 }
 
-func decodeNumber(raw any) (float64, error) {
+// DecodeNumber also takes a number in a string. It refuses NaN and infinity.
+func DecodeNumber(raw any) (float64, error) {
 	number := math.NaN()
 	switch v := reflect.ValueOf(raw); {
 	case v.CanInt():
@@ -89,9 +97,9 @@ func decodeNumber(raw any) (float64, error) {
 	return number, nil
 }
 
-// decodeInteger stays within 32 bits, so that sums of lengths cannot overflow.
-func decodeInteger(raw any) (int, error) {
-	number, err := decodeNumber(raw)
+// DecodeInteger stays within 32 bits, so that sums of lengths cannot overflow.
+func DecodeInteger(raw any) (int, error) {
+	number, err := DecodeNumber(raw)
 	if err != nil || number != math.Trunc(number) || number < math.MinInt32 {
 		return 0, errWrongKind
 	}
@@ -117,7 +125,7 @@ func decodeSeed(raw any) (any, error) {
 		}
 	}
 	// From 2^53 on, a float may not be the integer that its sender meant.
-	number, err := decodeNumber(raw)
+	number, err := DecodeNumber(raw)
 	if err != nil || number != math.Trunc(number) || number < -1 || number >= 1<<53 {
 		return nil, errWrongKind
 	}
@@ -125,6 +133,14 @@ func decodeSeed(raw any) (any, error) {
 		return randomSeed{}, nil
 	}
 	return uint64(number), nil
+}
+
+// decodeEarlyStopping returns a bool or "never".
+func decodeEarlyStopping(raw any) (any, error) {
+	if raw == "never" {
+		return raw, nil
+	}
+	return DecodeBoolean(raw)
 }
 
 // decodeTruncation returns a bool or an int. The words are the tokenizers' strategies.
@@ -138,7 +154,7 @@ func decodeTruncation(raw any) (any, error) {
 	case "do_not_truncate":
 		return false, nil
 	}
-	return decodeInteger(raw)
+	return DecodeInteger(raw)
 }
 
 func decodeStrings(raw any) ([]string, error) {
@@ -150,14 +166,15 @@ func decodeStrings(raw any) ([]string, error) {
 			return nil, fmt.Errorf("%s is a list as Python prints it; write it as JSON, with double quotes", quote.Value(raw))
 		}
 		// A text such as "[1]" is no list of strings, so it stands for itself.
-		if list, err := decodeList(listInString(text), decodeString); err == nil {
+		if list, err := DecodeList(listInString(text), DecodeString); err == nil {
 			return list, nil
 		}
 	}
-	return decodeList(raw, decodeString)
+	return DecodeList(raw, DecodeString)
 }
 
-func decodeString(raw any) (string, error) {
+// DecodeString refuses what is not UTF-8.
+func DecodeString(raw any) (string, error) {
 	text, ok := raw.(string)
 	if !ok {
 		return "", errWrongKind
@@ -168,28 +185,18 @@ func decodeString(raw any) (string, error) {
 	return text, nil
 }
 
-func decodeTokenIDs(raw any) ([]int32, error) {
-	if text, ok := raw.(string); ok {
-		raw = listInString(text)
-	}
-	return decodeList(raw, func(item any) (int32, error) {
-		id, err := decodeInteger(item)
-		return int32(id), err
-	})
-}
-
 // listInString returns the JSON list that text holds, or else text.
 func listInString(text string) any {
-	if strings.HasPrefix(strings.TrimSpace(text), "[") {
-		if list, err := parseEmbeddedJSON(text, maxEmbeddedValues); err == nil {
+	if strings.HasPrefix(trimJSON(text), "[") {
+		if list, err := ParseEmbeddedJSON(text, MaxEmbeddedValues); err == nil {
 			return list
 		}
 	}
 	return text
 }
 
-// decodeList takes a lone item for a list of one.
-func decodeList[T any](raw any, decodeItem func(any) (T, error)) ([]T, error) {
+// DecodeList takes a lone item for a list of one.
+func DecodeList[T any](raw any, decodeItem func(any) (T, error)) ([]T, error) {
 	items := reflect.ValueOf(raw)
 	if items.Kind() != reflect.Slice {
 		items = reflect.ValueOf([]any{raw})

@@ -1,4 +1,4 @@
-package codecs
+package params
 
 import (
 	"fmt"
@@ -10,8 +10,8 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// report is what a reply tells its caller about the request.
-type report struct {
+// Report is what a reply tells its caller about the request.
+type Report struct {
 	ignored []string
 	// reasons explains ignored, name by name.
 	reasons []string
@@ -20,14 +20,15 @@ type report struct {
 	warnings []string
 }
 
-func (r *report) warn(format string, args ...any) {
+// Warn adds a warning, unless it is there already.
+func (r *Report) Warn(format string, args ...any) {
 	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.warnings, warning) {
 		r.warnings = append(r.warnings, warning)
 	}
 }
 
-// ignore records a key that is not on the allowlist, or not in a place for parameters.
-func (r *report) ignore(name string, s *scope) {
+// Ignore records a key that is not on the allowlist, or not in a place for parameters.
+func (r *Report) Ignore(name string, s *Scope) {
 	name = quote.Name(name)
 	switch {
 	case slices.Contains(r.ignored, name):
@@ -39,23 +40,23 @@ func (r *report) ignore(name string, s *scope) {
 	}
 }
 
-func (r *report) explanations() []string {
+func (r *Report) explanations() []string {
 	if r.unnamed > 0 {
 		return append(slices.Clone(r.reasons), fmt.Sprintf("and %d more unknown parameters", r.unnamed))
 	}
 	return r.reasons
 }
 
-// refuseIgnored is the error of strict_parameters, or nil.
-func (r *report) refuseIgnored() error {
+// RefuseIgnored is the error of strict_parameters, or nil.
+func (r *Report) RefuseIgnored() error {
 	if len(r.ignored) == 0 {
 		return nil
 	}
 	return v2.Errorf(v2.Invalid, "%s; this model has strict_parameters set", strings.Join(r.explanations(), "; "))
 }
 
-func (s *scope) whyIgnored(name string) string {
-	if s.allowlist[name] != nil {
+func (s *Scope) whyIgnored(name string) string {
+	if s.Allowlist[name] != nil {
 		return fmt.Sprintf("misplaced parameter %q (put it in the request's parameters)", name)
 	}
 	if nearest := s.nearestName(name); nearest != "" {
@@ -65,16 +66,16 @@ func (s *scope) whyIgnored(name string) string {
 }
 
 // nearestName is empty when name looks like no parameter's.
-func (s *scope) nearestName(name string) string {
+func (s *Scope) nearestName(name string) string {
 	name = strings.ToLower(quote.Name(name))
 	nearest, least := "", 2*len(name)/5+1
-	for _, known := range slices.Sorted(maps.Keys(s.allowlist)) {
+	for _, known := range slices.Sorted(maps.Keys(s.Allowlist)) {
 		if distance := editDistance(name, known); distance < least {
 			nearest, least = known, distance
 		}
 	}
 	if nearest == "" && len(name) >= 4 {
-		for _, known := range slices.Sorted(maps.Keys(s.allowlist)) {
+		for _, known := range slices.Sorted(maps.Keys(s.Allowlist)) {
 			if strings.HasPrefix(known, name) {
 				return known
 			}
@@ -103,3 +104,14 @@ func editDistance(a, b string) int {
 	}
 	return row[len(b)]
 }
+
+// Clone gives a report that can grow apart from r.
+func (r *Report) Clone() *Report {
+	return &Report{ignored: slices.Clone(r.ignored), reasons: slices.Clone(r.reasons), unnamed: r.unnamed, warnings: slices.Clone(r.warnings)}
+}
+
+// Ignored names the keys that had no effect.
+func (r *Report) Ignored() []string { return r.ignored }
+
+// Warnings explains those, and whatever else the caller should know.
+func (r *Report) Warnings() []string { return slices.Concat(r.explanations(), r.warnings) }

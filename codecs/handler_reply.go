@@ -1,0 +1,72 @@
+package codecs
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/ortserve/ortserve/codecs/internal/quote"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// ValueOutput is the V2 output that carries a handler's value. It spreads a list
+// over its elements, as MLServer does.
+func ValueOutput(value json.RawMessage) (v2.Tensor, error) {
+	var elements []json.RawMessage
+	if json.Unmarshal(value, &elements) != nil || elements == nil {
+		elements = []json.RawMessage{value}
+	}
+	tensor, err := jsonList(elements)
+	if err != nil {
+		return tensor, fmt.Errorf("encoding the handler's value: %w", err)
+	}
+	tensor.Name, tensor.Parameters = pipelineOutput.name, pipelineOutput.parameters()
+	return tensor, nil
+}
+
+// valueReply has the value in place of the pipeline's output. A model that
+// generates keeps its other outputs, which SetValue has rewritten.
+func valueReply(result *Result, requested []v2.RequestedOutput) (*v2.InferResponse, error) {
+	value, err := ValueOutput(result.Value)
+	if err != nil {
+		return nil, err
+	}
+	if len(result.Generations) == 0 {
+		return onlyValue(value, result, requested)
+	}
+	e, err := newReplyWriter(result.task, false, result, requested)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := e.reply(result.Generations)
+	if err != nil {
+		return nil, err
+	}
+	for i, output := range reply.Outputs {
+		if output.Name == value.Name {
+			reply.Outputs[i] = value
+		}
+	}
+	return reply, nil
+}
+
+func onlyValue(value v2.Tensor, result *Result, requested []v2.RequestedOutput) (*v2.InferResponse, error) {
+	reply := &v2.InferResponse{Parameters: result.replyParameters()}
+	if len(requested) == 0 {
+		reply.Outputs = []v2.Tensor{value}
+	}
+	for _, output := range requested {
+		switch output.Name {
+		case value.Name:
+			reply.Outputs = append(reply.Outputs, value)
+		case "text_output": // The generate extension's.
+			item := result.Value
+			if items := splitValue(item, 1); items != nil {
+				item = items[0]
+			}
+			reply.Outputs = append(reply.Outputs, v2.NewBytesTensor(output.Name, []int64{1}, []string{textOf(item, resultKey(""))}))
+		default:
+			return nil, v2.Errorf(v2.Invalid, "unknown output %s: this model's handler gives %s", quote.Value(output.Name), value.Name)
+		}
+	}
+	return reply, nil
+}

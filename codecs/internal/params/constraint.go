@@ -1,0 +1,189 @@
+package params
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs/internal/quote"
+)
+
+// Constraint converts to the public type of that name.
+type Constraint struct {
+	JSONSchema, Regex string
+	Choices           []string
+}
+
+// IsZero reports whether any text will do.
+func (c Constraint) IsZero() bool { return c.JSONSchema == "" && c.Regex == "" && len(c.Choices) == 0 }
+
+const maxConstraintBytes = 256 << 10
+
+// Constraints all decode to a Constraint. An empty string is the zero
+// one, for clients that must fill every tensor.
+var Constraints = []Parameter{
+	{
+		Name: "json_schema", Aliases: []string{"guided_json"},
+		kind: kind{"a JSON Schema, as an object or as JSON text", boxed(decodeJSONSchema), objectOrText}, limit: limitConstraint, Tasks: generative,
+		Description: "The text is a JSON value that this schema accepts.",
+	},
+	{
+		Name: "regex", Aliases: []string{"guided_regex"},
+		kind:  kind{"a regular expression", boxed(decodeRegex), func(object) object { return typed("string", nil) }},
+		limit: limitConstraint, Tasks: generative,
+		Description: "The whole text matches this regular expression.",
+	},
+	{
+		Name: "choices", Aliases: []string{"guided_choice", "choice"},
+		kind: kind{"a list of one or more strings", boxed(decodeChoices), func(object) object {
+			return typed("array", object{"items": typed("string", nil), "minItems": 1})
+		}},
+		limit: limitConstraint, Tasks: generative,
+		Description: "The text is one of these strings.",
+	},
+	{
+		Name: "grammar",
+		kind: kind{"an object with a type of json, json_schema or regex, and a value", boxed(decodeGrammar), objectOrText}, limit: limitConstraint, Tasks: generative,
+		Description: "TGI's way to set json_schema or regex.",
+	},
+	{
+		Name: "structured_outputs",
+		kind: kind{"an object with one of json, json_object, regex and choice", boxed(decodeStructuredOutputs), objectOrText}, limit: limitConstraint, Tasks: generative,
+		Description: "vLLM's way to set json_schema, regex or choices.",
+	},
+}
+
+func objectOrText(object) object {
+	return object{"oneOf": []any{typed("object", nil), typed("string", nil)}}
+}
+
+func limitConstraint(value any, _ *Scope) error { return value.(Constraint).CheckSize() }
+
+// CheckSize fails if the constraint is too large to compile.
+func (c Constraint) CheckSize() error {
+	size := len(c.JSONSchema) + len(c.Regex) + len(c.Choices)
+	for _, choice := range c.Choices {
+		size += len(choice)
+	}
+	if size > maxConstraintBytes {
+		return fmt.Errorf("%d bytes exceed the limit of %d", size, maxConstraintBytes)
+	}
+	return nil
+}
+
+func decodeJSONSchema(raw any) (Constraint, error) {
+	if members, ok := AsObject(raw); ok {
+		text, err := appendJSON(nil, members, nil, nil)
+		return Constraint{JSONSchema: string(text)}, err
+	}
+	text, err := DecodeString(raw)
+	if text = trimJSON(text); err != nil || text == "" {
+		return Constraint{}, err
+	}
+	if text[0] != '{' {
+		return Constraint{}, errWrongKind
+	}
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, []byte(text)); err != nil {
+		return Constraint{}, fmt.Errorf("the schema is not JSON: %w", err)
+	}
+	return Constraint{JSONSchema: compact.String()}, nil
+}
+
+func decodeRegex(raw any) (Constraint, error) {
+	pattern, err := DecodeString(raw)
+	return Constraint{Regex: pattern}, err
+}
+
+func decodeChoices(raw any) (Constraint, error) {
+	choices, err := decodeStrings(raw)
+	if text, isText := raw.(string); err == nil && len(choices) == 0 && (!isText || text != "") {
+		err = errWrongKind
+	}
+	return Constraint{Choices: choices}, err
+}
+
+// decodeWrapper reads an object, or its JSON text, without its null members.
+// Objects inside the text stay text, and so keep their order.
+func decodeWrapper(raw any) (object, error) {
+	members, ok := AsObject(raw)
+	members = maps.Clone(members)
+	if text, isText := raw.(string); isText {
+		if len(text) > 2*maxConstraintBytes {
+			return nil, fmt.Errorf("%d bytes exceed the limit of %d", len(text), maxConstraintBytes)
+		}
+		var texts map[string]json.RawMessage
+		members, ok = object{}, json.Unmarshal([]byte(cmp.Or(trimJSON(text), "{}")), &texts) == nil
+		for name, text := range texts {
+			var member any = string(text)
+			if text[0] != '{' && json.Unmarshal(text, &member) != nil {
+				return nil, errWrongKind
+			}
+			members[name] = member
+		}
+	}
+	if !ok {
+		return nil, errWrongKind
+	}
+	maps.DeleteFunc(members, func(_ string, member any) bool { return member == nil })
+	return members, nil
+}
+
+func decodeGrammar(raw any) (Constraint, error) {
+	members, err := decodeWrapper(raw)
+	if err != nil || len(members) == 0 {
+		return Constraint{}, err
+	}
+	if len(members) != 2 {
+		return Constraint{}, errWrongKind
+	}
+	switch value := members["value"]; members["type"] {
+	case "regex":
+		return decodeRegex(value)
+	case "json", "json_object":
+		return decodeJSONSchema(value)
+	case "json_schema":
+		// TGI wraps this one as OpenAI does, with a name beside the schema.
+		if wrapper, err := decodeWrapper(value); err == nil && wrapper["schema"] != nil {
+			value = wrapper["schema"]
+		}
+		return decodeJSONSchema(value)
+	default:
+		return Constraint{}, errWrongKind
+	}
+}
+
+func decodeStructuredOutputs(raw any) (Constraint, error) {
+	members, err := decodeWrapper(raw)
+	if err != nil {
+		return Constraint{}, err
+	}
+	maps.DeleteFunc(members, func(_ string, member any) bool { return member == false })
+	var constraint Constraint
+	for _, arg := range ArgumentsOf(members, "") {
+		switch {
+		case !slices.Contains([]string{"json", "json_object", "regex", "choice"}, arg.Name):
+			err = fmt.Errorf("%s is not supported; use json, json_object, regex or choice", quote.Value(arg.Name))
+		case !constraint.IsZero():
+			err = errors.New("only one of json, json_object, regex and choice may be set")
+		case arg.Name == "json":
+			constraint, err = decodeJSONSchema(arg.Value)
+		case arg.Name == "regex":
+			constraint, err = decodeRegex(arg.Value)
+		case arg.Name == "choice":
+			constraint, err = decodeChoices(arg.Value)
+		case arg.Value == true:
+			constraint.JSONSchema = `{"type":"object"}`
+		default:
+			err = errWrongKind
+		}
+		if err != nil {
+			return Constraint{}, err
+		}
+	}
+	return constraint, nil
+}

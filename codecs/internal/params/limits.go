@@ -1,0 +1,57 @@
+package params
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/ortserve/ortserve/codecs/internal/quote"
+)
+
+// Limits converts to the public type of that name.
+type Limits struct{ MaxTexts, MaxReturnSequences, MaxStopStrings, MaxBeams int }
+
+const (
+	maxStopStringBytes = 1024
+	// MaxTokenIDs bounds a parameter that lists them.
+	MaxTokenIDs = 1024
+)
+
+func (l Limits) withDefaults() Limits {
+	return Limits{
+		MaxTexts:           cmp.Or(l.MaxTexts, 1024),
+		MaxReturnSequences: cmp.Or(l.MaxReturnSequences, 16),
+		MaxStopStrings:     cmp.Or(l.MaxStopStrings, 16),
+		MaxBeams:           cmp.Or(l.MaxBeams, 16),
+	}
+}
+
+func limitReturnSequences(value any, s *Scope) error {
+	if n := value.(int); n > s.Limits.MaxReturnSequences {
+		return fmt.Errorf("%d exceeds the limit of %d (--max-return-sequences)", n, s.Limits.MaxReturnSequences)
+	}
+	return nil
+}
+
+func limitStopStrings(value any, s *Scope) error {
+	stops := value.([]string)
+	if len(stops) > s.Limits.MaxStopStrings {
+		return fmt.Errorf("%d strings exceed the limit of %d (--max-stop-strings)", len(stops), s.Limits.MaxStopStrings)
+	}
+	for _, stop := range stops {
+		if stop == "" {
+			return errors.New("a stop string cannot be empty")
+		}
+		if len(stop) > maxStopStringBytes {
+			return fmt.Errorf("%s has %d bytes, and a stop string may have %d", quote.Value(stop), len(stop), maxStopStringBytes)
+		}
+	}
+	return nil
+}
+
+func limitBeams(value any, s *Scope) error {
+	if n := value.(int); n > s.Limits.MaxBeams {
+		return fmt.Errorf("%d exceeds the limit of %d (--max-beams)", n, s.Limits.MaxBeams)
+	}
+	return nil
+}

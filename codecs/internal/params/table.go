@@ -1,0 +1,105 @@
+// Package params is the one table of parameters that a request may set. It
+// decodes and checks their values, and reports the keys that it does not know.
+package params
+
+import (
+	"slices"
+	"sync"
+)
+
+// Parameter declares one key that a request may set. Decoding, validation, the
+// JSON Schema and docs/parameters.md all come from these declarations.
+type Parameter struct {
+	Name    string
+	Aliases []string
+	// Opposite is an alias of a boolean that means the reverse.
+	Opposite string
+	kind     kind
+	// bounds is a validator tag, of gt, gte and lte, for the value's numbers.
+	bounds string
+	// limit checks a decoded value against what this server and model allow.
+	limit func(value any, scope *Scope) error
+	// Builtin applies when nothing sets the parameter. It may be nil.
+	Builtin any
+	// whenNull is what null means, where that is not "unset".
+	whenNull any
+	// KeepsList reads an input of one element as a list, as MLServer does.
+	KeepsList bool
+	// Samples marks a parameter that only sampling reads.
+	Samples     bool
+	Tasks       []string
+	Description string
+}
+
+// The tasks that share parameters.
+var (
+	generative = []string{"text-generation", "text2text-generation", "summarization", "translation"}
+	continuing = []string{"text-generation"}
+	// Question answering reads a long context in windows instead.
+	truncating = []string{
+		"feature-extraction", "sentence-embeddings", "sentence-similarity", "text-ranking",
+		"text-classification", "zero-shot-classification", "token-classification", "fill-mask",
+	}
+	embedding      = []string{"sentence-embeddings", "sentence-similarity"}
+	ranking        = []string{"text-ranking"}
+	classifying    = []string{"text-classification"}
+	scoring        = []string{"text-classification", "text-ranking"}
+	zeroShot       = []string{"zero-shot-classification"}
+	tokenLabelling = []string{"token-classification"}
+	answering      = []string{"question-answering"}
+	filling        = []string{"fill-mask"}
+)
+
+// Table has every parameter. One name may have a row for each task.
+var Table = slices.Concat(Generation, Constraints, Chat, Encoder)
+
+// Spellings are all the keys that set p, its name first.
+func (p *Parameter) Spellings() []string {
+	names := append([]string{p.Name}, p.Aliases...)
+	if p.Opposite != "" {
+		names = append(names, p.Opposite)
+	}
+	return names
+}
+
+// Scope is the parameters of one task, and the limits of one model.
+type Scope struct {
+	// Allowlist has every spelling of each parameter.
+	Allowlist map[string]*Parameter
+	Builtin   Values
+	Limits    Limits
+	// vocabSize is 0 when token ids have no known bound.
+	vocabSize int
+}
+
+// taskScopes spares each request the building of an allowlist.
+var taskScopes sync.Map
+
+// ScopeOf is for reading a request, which needs no vocabulary.
+func ScopeOf(task string, limits Limits) *Scope {
+	shared, ok := taskScopes.Load(task)
+	if !ok {
+		shared, _ = taskScopes.LoadOrStore(task, NewScope(task, Limits{}, 0))
+	}
+	s := *shared.(*Scope)
+	s.Limits = limits.withDefaults()
+	return &s
+}
+
+// NewScope bounds token ids by vocabSize, unless that is 0.
+func NewScope(task string, limits Limits, vocabSize int) *Scope {
+	s := &Scope{Allowlist: map[string]*Parameter{}, Builtin: Values{}, Limits: limits.withDefaults(), vocabSize: vocabSize}
+	for i := range Table {
+		p := &Table[i]
+		if !slices.Contains(p.Tasks, task) {
+			continue
+		}
+		for _, name := range p.Spellings() {
+			s.Allowlist[name] = p
+		}
+		if p.Builtin != nil {
+			s.Builtin[p.Name] = p.Builtin
+		}
+	}
+	return s
+}

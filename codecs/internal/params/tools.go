@@ -1,0 +1,98 @@
+package params
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs/internal/quote"
+)
+
+const maxTools = 128
+
+var toolName = regexp.MustCompile(`^[\w.:/-]{1,128}$`)
+
+// Tool is a function that a chat's reply may call.
+type Tool struct {
+	Name string
+	// Parameters is a compact JSON Schema, and Definition the tool as it was sent.
+	Parameters string
+	Definition json.RawMessage
+}
+
+func decodeTools(raw any) ([]Tool, error) {
+	definitions, err := decodeObjects(raw)
+	if err != nil {
+		return nil, err
+	}
+	if len(definitions) > maxTools {
+		return nil, fmt.Errorf("%d tools exceed the limit of %d", len(definitions), maxTools)
+	}
+	var tools []Tool
+	for i, definition := range definitions {
+		t, err := decodeTool(definition)
+		if err != nil {
+			return nil, fmt.Errorf("tool %d: %w", i, err)
+		}
+		if slices.ContainsFunc(tools, func(other Tool) bool { return other.Name == t.Name }) {
+			return nil, fmt.Errorf("two functions are named %s", t.Name)
+		}
+		tools = append(tools, t)
+	}
+	return tools, nil
+}
+
+func decodeTool(definition json.RawMessage) (Tool, error) {
+	var sent struct {
+		Type     string
+		Function *struct {
+			Name       string
+			Parameters json.RawMessage
+		}
+	}
+	switch err := json.Unmarshal(definition, &sent); {
+	case err == nil && sent.Type != "" && sent.Type != "function":
+		return Tool{}, fmt.Errorf("the type %s is not supported; use function", quote.Value(sent.Type))
+	case err != nil || sent.Function == nil:
+		return Tool{}, errors.New(`write {"type": "function", "function": {"name": ..., "parameters": ...}}`)
+	case !toolName.MatchString(sent.Function.Name):
+		return Tool{}, fmt.Errorf("the name %s must be 1 to 128 letters, digits and _ - . : /", quote.Value(sent.Function.Name))
+	}
+	var parameters bytes.Buffer
+	_ = json.Compact(&parameters, sent.Function.Parameters) // Only none at all is not JSON.
+	t := Tool{Name: sent.Function.Name, Parameters: parameters.String(), Definition: definition}
+	if slices.Contains([]string{"", "null", "{}"}, t.Parameters) {
+		t.Parameters = `{"type":"object","properties":{},"additionalProperties":false}`
+	} else if t.Parameters[0] != '{' {
+		return Tool{}, errors.New("parameters must be a JSON Schema object")
+	}
+	return t, nil
+}
+
+// ToolChoice is a mode or, with a name, the one function that must be called.
+type ToolChoice struct{ Mode, Name string }
+
+func decodeToolChoice(raw any) (ToolChoice, error) {
+	text, isText := raw.(string)
+	switch {
+	case text == "none" || text == "auto" || text == "required":
+		return ToolChoice{Mode: text}, nil
+	case isText && toolName.MatchString(text):
+		return ToolChoice{"required", text}, nil
+	}
+	members, err := decodeWrapper(raw)
+	if err != nil || isText && text == "" {
+		return ToolChoice{}, err
+	}
+	if kind := members["type"]; kind != nil && kind != "function" {
+		return ToolChoice{}, fmt.Errorf("the type %s is not supported; use none, auto, required or a function", quote.Value(kind))
+	}
+	function, _ := decodeWrapper(members["function"])
+	if name, _ := function["name"].(string); name != "" {
+		return ToolChoice{"required", name}, nil
+	}
+	return ToolChoice{}, errWrongKind
+}
