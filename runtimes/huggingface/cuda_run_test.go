@@ -62,7 +62,7 @@ func (s subject) build(target graph.Target) string {
 
 func (s subject) tokens(count int) []int32 {
 	text := strings.Repeat("The old mill stood by the river Avon. In 1852, Anna sold 300 sacks of flour there!\nWho bought them? ", 12)
-	ids := s.tokenizer.Encode(text, true).IDs
+	ids, _ := s.tokenizer.IDs(text, true)
 	return append(ids[:count-1:count-1], ids[len(ids)-1])
 }
 

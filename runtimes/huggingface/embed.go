@@ -59,7 +59,10 @@ func (m *embedder) Embed(ctx context.Context, call tasks.EmbedCall) ([]codecs.Em
 	if err != nil {
 		return nil, err
 	}
-	promptTokens := m.unpooledTokens(prompt)
+	promptTokens, err := m.unpooledTokens(prompt)
+	if err != nil {
+		return nil, v2.Errorf(v2.Invalid, "prompt: %w", err)
+	}
 	skipped := func(s encoder.Sequence) int { return min(promptTokens, len(s.IDs)-1) }
 	firstOnly := slices.Equal(m.modules.pooling, []tasks.Pooling{tasks.PoolFirst})
 
@@ -117,15 +120,15 @@ func (m *embedder) prompt(call tasks.EmbedCall) (string, error) {
 }
 
 // unpooledTokens is how many tokens the pooling leaves out for a prompt.
-func (m *embedder) unpooledTokens(prompt string) int {
-	if prompt == "" || m.modules.poolsPrompt {
-		return 0
+func (m *embedder) unpooledTokens(prompt string) (int, error) {
+	if err := checkTextSize(m.maxTextBytes, prompt); err != nil || prompt == "" || m.modules.poolsPrompt {
+		return 0, err
 	}
-	ids := m.tokenizer.IDs(m.clean(prompt), true)
+	ids, err := m.tokenizer.IDs(m.clean(prompt), true)
 	if len(ids) > 0 && m.tokenizer.IsSpecial(ids[len(ids)-1]) {
-		return len(ids) - 1
+		return len(ids) - 1, nil
 	}
-	return len(ids)
+	return len(ids), err
 }
 
 // clean is Python's strip and lower, which sentence-transformers applies first.

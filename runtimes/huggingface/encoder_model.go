@@ -65,7 +65,10 @@ func (m *encoderModel) Counts() runtimes.Counts { return m.batcher.Counts() }
 func (m *encoderModel) warmUp(ctx context.Context) error {
 	var sequences []encoder.Sequence
 	for _, text := range []string{"a", "a a a"} {
-		ids := m.tokenizer.IDs(text, true)
+		ids, err := m.tokenizer.IDs(text, true)
+		if err != nil {
+			return err
+		}
 		sequence, err := m.sequence(tokenizer.Encoding{IDs: ids[:min(len(ids), m.limit)]})
 		if err != nil {
 			return fmt.Errorf("the tokenizer does not suit the model: %w", err)
@@ -106,15 +109,16 @@ func (m *encoderModel) encode(cut tasks.Truncation, strategy tokenizer.Strategy,
 		return m.tokenizer.EncodeTruncated(m.truncation(cut, strategy), true, texts...)
 	}
 	var e tokenizer.Encoding
+	var err error
 	if len(texts) == 1 {
-		e = m.tokenizer.Encode(texts[0], true)
+		e, err = m.tokenizer.Encode(texts[0], true)
 	} else {
-		e = m.tokenizer.EncodePair(texts[0], texts[1], true)
+		e, err = m.tokenizer.EncodePair(texts[0], texts[1], true)
 	}
 	if len(e.IDs) > m.limit {
 		return e, fmt.Errorf("the input's %d tokens exceed the model's limit of %d; shorten it or set truncate", len(e.IDs), m.limit)
 	}
-	return e, nil
+	return e, err
 }
 
 func (m *encoderModel) truncation(cut tasks.Truncation, strategy tokenizer.Strategy) tokenizer.Truncation {

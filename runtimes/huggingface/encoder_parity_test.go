@@ -121,7 +121,9 @@ func TestEncodersInHalfPrecision(t *testing.T) {
 			m := baseOf(loadEncoder(t, runtimes.Spec{Files: files, DType: dtype}))
 			var sequences []encoder.Sequence
 			for _, text := range []string{"Rain", "The old mill stood by the river Avon.", "She sold flour."} {
-				s, err := m.sequence(m.tokenizer.EncodePair(text, "Who?", true))
+				pair, err := m.tokenizer.EncodePair(text, "Who?", true)
+				require.NoError(t, err)
+				s, err := m.sequence(pair)
 				require.NoError(t, err)
 				sequences = append(sequences, s)
 			}

@@ -109,8 +109,13 @@ func (m *maskFiller) targetIDs(targets []string) (ids []int32, warnings []string
 	for _, target := range targets {
 		id, found := m.tokenizer.TokenID(target)
 		if !found {
-			pieces := m.tokenizer.IDs(target, false)
-			if len(pieces) == 0 {
+			if err := checkTextSize(m.maxTextBytes, target); err != nil {
+				return nil, nil, err
+			}
+			pieces, err := m.tokenizer.IDs(target, false)
+			if err != nil {
+				return nil, nil, err
+			} else if len(pieces) == 0 {
 				return nil, nil, fmt.Errorf("%.60q has no tokens", target)
 			}
 			id = pieces[0]

@@ -144,7 +144,9 @@ func TestAnExportScoresAPromptAsItScoredTheSameTokensOneByOne(t *testing.T) {
 	for _, name := range []string{"gpt-neox", "bloom-merged", "gpt2-split", "gpt2-uncached"} {
 		g, long := load(t, exportOf(name)), exportOf(name).exportSearches(t)[9]
 		generated := g.one(t, long.Parameters, long.Prompt)
-		prompt := append(g.tokenizer.IDs(long.Prompt, true), tokenIDs(generated)...)
+		prompt, err := g.tokenizer.IDs(long.Prompt, true)
+		require.NoError(t, err)
+		prompt = append(prompt, tokenIDs(generated)...)
 		job, err := g.engine.Submit(t.Context(), []engine.Request{{Prompt: prompt, ScorePrompt: true, Sampling: sample.Options{MaxNewTokens: 1}}})
 		require.NoError(t, err)
 		event, err := job.Next()

@@ -96,8 +96,10 @@ func (g *generator) setPrompt(request *engine.Request, text string, o *codecs.Ge
 }
 
 func (g *generator) promptTokens(text string, o *codecs.GenerateOptions) ([]int32, error) {
-	prompt := g.tokenizer.IDs(text, !o.NoSpecialTokens)
+	prompt, err := g.tokenizer.IDs(text, !o.NoSpecialTokens)
 	switch {
+	case err != nil:
+		return nil, err
 	case len(prompt) == 0 && g.startToken == nil:
 		return nil, errors.New("the prompt is empty, and this model has no start token to continue from")
 	case len(prompt) == 0:
@@ -111,7 +113,10 @@ func (g *generator) promptTokens(text string, o *codecs.GenerateOptions) ([]int3
 
 // sourceTokens keeps the start of a text that it cuts, and its end token.
 func (g *generator) sourceTokens(text string, o *codecs.GenerateOptions) ([]int32, error) {
-	source := g.tokenizer.IDs(g.prefix+text, !o.NoSpecialTokens)
+	source, err := g.tokenizer.IDs(g.prefix+text, !o.NoSpecialTokens)
+	if err != nil {
+		return nil, err
+	}
 	if limit := cmp.Or(o.TruncateTo, g.limits.MaxSource); o.Truncate && len(source) > limit {
 		last := source[len(source)-1]
 		if source = slices.Clone(source[:limit]); g.tokenizer.IsSpecial(last) {

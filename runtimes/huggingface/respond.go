@@ -6,6 +6,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 var (
@@ -48,7 +49,10 @@ func tokenSpans(t *tokenizer.Tokenizer, maxBytes int64, text string, addSpecialT
 	if err := checkTextSize(maxBytes, text); err != nil {
 		return nil, err
 	}
-	encoding := t.Encode(text, addSpecialTokens)
+	encoding, err := t.Encode(text, addSpecialTokens)
+	if err != nil {
+		return nil, v2.Errorf(v2.Invalid, "%w", err)
+	}
 	spans := make([]codecs.TokenSpan, len(encoding.IDs))
 	for i, id := range encoding.IDs {
 		at := encoding.Offsets[i]

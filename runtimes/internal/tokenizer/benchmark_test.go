@@ -27,7 +27,7 @@ func benchmark(b *testing.B, read folder) {
 		return data, err
 	})
 	require.NoError(b, err)
-	ids := tok.IDs(text, true)
+	ids := must(tok.IDs(text, true))
 	run := func(name string, bytes int, work func()) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
@@ -38,8 +38,8 @@ func benchmark(b *testing.B, read folder) {
 		})
 	}
 	run("Load", len(files[tokenizerFile]), func() { _, _ = Load(inMemory(files)) })
-	run("IDs", len(text), func() { tok.IDs(text, true) })
-	run("Encode", len(text), func() { tok.Encode(text, true) })
+	run("IDs", len(text), func() { must(tok.IDs(text, true)) })
+	run("Encode", len(text), func() { must(tok.Encode(text, true)) })
 	run("Stream", len(text), func() { streamed(b, tok.NewStream(nil, true), ids) })
 }
 

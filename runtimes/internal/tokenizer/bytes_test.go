@@ -15,7 +15,7 @@ func TestTokenBytesJoinToTheDecodedText(t *testing.T) {
 	for _, model := range models {
 		tok := loadSmall(t, model.Name())
 		for _, text := range []string{`{"a": "Zoë 日本 👋 \ufffd"}`, " two  spaces\n\tand \uFFFD €", "\nx"} {
-			ids := tok.IDs(text, false)
+			ids := must(tok.IDs(text, false))
 			var joined strings.Builder
 			for i, id := range ids {
 				inside, opening := tok.TokenBytes(id)

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"slices"
+	"time"
 	"unicode/utf8"
 )
 
@@ -24,19 +25,23 @@ type Encoding struct {
 	SequenceIDs []int8
 }
 
-// Encode tokenizes text, reading each byte of invalid UTF-8 as U+FFFD.
-func (t *Tokenizer) Encode(text string, addSpecialTokens bool) Encoding {
-	return t.post.assemble(addSpecialTokens, t.tokenize(text, true))
+// Encode tokenizes text, reading each byte of invalid UTF-8 as U+FFFD. It fails
+// only on a text that costs the tokenizer too much time or memory.
+func (t *Tokenizer) Encode(text string, addSpecialTokens bool) (_ Encoding, err error) {
+	defer recoverRefusal(&err)
+	return t.post.assemble(addSpecialTokens, t.tokenize(text, true)), nil
 }
 
 // EncodePair tokenizes two texts as one input, such as a question and its context.
-func (t *Tokenizer) EncodePair(first, second string, addSpecialTokens bool) Encoding {
-	return t.post.assemble(addSpecialTokens, t.tokenize(first, true), t.tokenize(second, true))
+func (t *Tokenizer) EncodePair(first, second string, addSpecialTokens bool) (_ Encoding, err error) {
+	defer recoverRefusal(&err)
+	return t.post.assemble(addSpecialTokens, t.tokenize(first, true), t.tokenize(second, true)), nil
 }
 
 // IDs returns Encode's ids, and spends no time or memory on the rest.
-func (t *Tokenizer) IDs(text string, addSpecialTokens bool) []int32 {
-	return t.post.assembleIDs(addSpecialTokens, t.tokenize(text, false).ids)
+func (t *Tokenizer) IDs(text string, addSpecialTokens bool) (_ []int32, err error) {
+	defer recoverRefusal(&err)
+	return t.post.assembleIDs(addSpecialTokens, t.tokenize(text, false).ids), nil
 }
 
 // CharOffsets converts the offsets of the tokens that came from text, the given
@@ -85,12 +90,16 @@ func (s sequence) slice(r Span) sequence {
 // The scratch memory of a longer text is left to the garbage collector.
 const maxPooledText = 128 << 10
 
+// tokenize may panic with a refusal.
 func (t *Tokenizer) tokenize(text string, detailed bool) sequence {
 	e, ok := t.encoders.Get().(*encoder)
 	if !ok {
 		e = newEncoder(t)
 	}
 	e.out, e.word = sequence{text: text, ids: make([]int32, 0, len(text)/4+4)}, 0
+	if t.backtracks {
+		e.started = time.Now()
+	}
 	if detailed {
 		e.out.details = make([]detail, 0, cap(e.out.ids))
 	}
@@ -111,6 +120,7 @@ type encoder struct {
 	workspace   workspace
 	out         sequence
 	word        int32
+	started     time.Time
 }
 
 func newEncoder(t *Tokenizer) *encoder {
@@ -135,7 +145,7 @@ func (e *encoder) addAddedToken(id int32, s segment) {
 		}
 		e.out.details = append(e.out.details, d)
 	}
-	e.word++
+	e.endWord()
 }
 
 func (e *encoder) addWord(s segment) {
@@ -153,5 +163,12 @@ func (e *encoder) addWord(s segment) {
 		}
 		e.out.details = append(e.out.details, d)
 	}
-	e.word++
+	e.endWord()
+}
+
+func (e *encoder) endWord() {
+	// Many short searches can add up to as much as one long one.
+	if e.word++; e.t.backtracks && time.Since(e.started) > maxRegexTime {
+		panic(tooSlow())
+	}
 }

@@ -28,7 +28,11 @@ func FuzzLoad(f *testing.F) {
 				files[name] = content
 			}
 		}
-		if tok, err := Load(inMemory(files)); err == nil {
+		tok, err := Load(inMemory(files))
+		if err == nil {
+			_, err = tok.IDs(fuzzText, true)
+		}
+		if err == nil {
 			checkInvariants(t, tok, fuzzText)
 		}
 	})
@@ -46,8 +50,8 @@ func FuzzEncode(f *testing.F) {
 }
 
 func checkInvariants(t *testing.T, tok *Tokenizer, text string) {
-	e := tok.Encode(text, true)
-	require.True(t, slices.Equal(e.IDs, tok.IDs(text, true)))
+	e := must(tok.Encode(text, true))
+	require.True(t, slices.Equal(e.IDs, must(tok.IDs(text, true))))
 	for _, span := range e.Offsets {
 		require.True(t, 0 <= span.Start && span.Start <= span.End && span.End <= len(text), span)
 		require.True(t, !utf8.ValidString(text) || utf8.ValidString(text[span.Start:span.End]), span)

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
+
+	"github.com/ortserve/ortserve/runtimes/internal/textfile"
 )
 
 const (
@@ -54,8 +57,13 @@ type folder func(name string) ([]byte, error)
 // parseFile puts the file's name on any error.
 func parseFile[T any](read folder, name string, parse func([]byte) (T, error)) (value T, err error) {
 	data, err := read(name)
+	if err == nil && path.Ext(name) != ".model" {
+		data, err = textfile.Decode(data)
+	}
 	if err == nil {
-		value, err = parse(data)
+		if value, err = parse(data); path.Ext(name) == ".json" {
+			err = textfile.Locate(data, err)
+		}
 	}
 	if err != nil {
 		err = fmt.Errorf("%s: %w", name, err)
@@ -89,7 +97,8 @@ func readSpec(read folder, c *config) (s *spec, source string, err error) {
 	return s, c.class.source, err
 }
 
-func build(s *spec, c *config) (*Tokenizer, error) {
+func build(s *spec, c *config) (_ *Tokenizer, err error) {
+	defer recoverRefusal(&err)
 	t := &Tokenizer{
 		added: newAddedVocabulary(s.model.vocab), roles: c.roleTexts(), maxLength: c.maxLength(),
 		subwordPrefix: s.model.ContinuingSubwordPrefix, cleansUp: c.CleanUpSpaces,
@@ -111,8 +120,11 @@ func build(s *spec, c *config) (*Tokenizer, error) {
 	if t.preTokenizers, err = newPreTokenizers(s.preTokenizer); err != nil {
 		return nil, fmt.Errorf("pre_tokenizer: %w", err)
 	}
-	byteLevel := s.preTokenizer.anyPreTokenizer(func(c *component) bool { return c.is("ByteLevel") })
-	if t.model, err = newModel(&s.model, byteLevel); err != nil {
+	byteLevels := s.preTokenizer.count(func(c *component) bool { return c.is("ByteLevel") })
+	if byteLevels > 1 { // Each would double the text, and no decoder undoes more than one.
+		return nil, errors.New("pre_tokenizer: more than one ByteLevel is not supported")
+	}
+	if t.model, err = newModel(&s.model, byteLevels > 0); err != nil {
 		return nil, fmt.Errorf("model: %w", err)
 	}
 	if t.decoders, err = newDecoders(s.decoder); err != nil {
@@ -124,6 +136,7 @@ func build(s *spec, c *config) (*Tokenizer, error) {
 
 	// The scheme "first" asks where a word began, which only origins know once the text is rewritten.
 	t.needsOrigins = (len(t.normalizers) > 0 || s.preTokenizer.is("Sequence")) &&
-		s.preTokenizer.anyPreTokenizer(func(c *component) bool { return c.PrependScheme == prependFirst })
+		s.preTokenizer.count(func(c *component) bool { return c.PrependScheme == prependFirst }) > 0
+	t.backtracks = s.normalizer.backtracks() || s.preTokenizer.backtracks()
 	return t, nil
 }

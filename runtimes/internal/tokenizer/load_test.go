@@ -3,10 +3,14 @@ package tokenizer
 import (
 	"errors"
 	"io/fs"
+	"path"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 )
 
 const tinyModel = `"model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}`
@@ -29,46 +33,52 @@ func withRegex(regex string) map[string]string {
 
 // refusals maps a part of an error message to files that cause it.
 var refusals = map[string]map[string]string{
-	"tokenizer.json: not a JSON object":            {tokenizerFile: "<html>"},
-	"tokenizer.json: model: unexpected EOF":        {tokenizerFile: `{"model": {"vocab": {"a`},
-	"tokenizer.json: unexpected EOF":               {tokenizerFile: "{" + tinyModel},
-	`version "2.0"`:                                withSection(`"version": "2.0"`),
-	`normalizer: type "Shout"`:                     withSection(`"normalizer": {"type": "Sequence", "normalizers": [{"type": "Shout"}]}`),
-	`normalizer: json: unknown field "loudly"`:     withSection(`"normalizer": {"type": "NFC", "loudly": true}`),
-	"precompiled_charsmap is damaged":              withSection(`"normalizer": {"type": "Precompiled", "precompiled_charsmap": "/////w=="}`),
-	`pre_tokenizer: type "UnicodeScripts"`:         withSection(`"pre_tokenizer": {"type": "UnicodeScripts"}`),
-	`prepend_scheme "last"`:                        withSection(`"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "prepend_scheme": "last"}`),
-	`replacement "" must be one character`:         withSection(`"pre_tokenizer": {"type": "Metaspace"}`),
-	`behavior "Shuffled"`:                          withSection(`"pre_tokenizer": {"type": "Punctuation", "behavior": "Shuffled"}`),
-	`decoder: type "CTC"`:                          withSection(`"decoder": {"type": "CTC"}`),
-	`"WordPiece" is not supported after Fuse`:      withSection(`"decoder": {"type": "Sequence", "decoders": [{"type": "Fuse"}, {"type": "WordPiece"}]}`),
-	`post_processor: type "Other"`:                 withSection(`"post_processor": {"type": "Other"}`),
-	"BertProcessing needs cls and sep":             withSection(`"post_processor": {"type": "BertProcessing"}`),
-	`uses sequence "B"`:                            withSection(`"post_processor": {"type": "TemplateProcessing", "single": [{"Sequence": {"id": "B"}}]}`),
-	`"<s>", which is not in special_tokens`:        withSection(`"post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "<s>"}}]}`),
-	`\p{Han} is not supported`:                     withRegex(`\\p{Han}+`),
-	"&& is not supported":                          withRegex(`[a-z&&b]`),
-	"{1,3}+ is not supported":                      withRegex(`a{1,3}+`),
-	"(?m is not supported":                         withRegex(`(?m:.)`),
-	`regular expression "(a"`:                      withRegex(`(a`),
-	`model: type "Magic"`:                          withModel(`"type": "Magic", "vocab": {}`),
-	"dropout 0.1":                                  withModel(`"dropout": 0.1, "vocab": {}, "merges": []`),
-	`token "a" has id 2000000000`:                  withModel(`"vocab": {"a": 2000000000}, "merges": []`),
-	`id of token "a" is not a whole number`:        withModel(`"vocab": {"a": {"b": 1}}, "merges": []`),
-	"merge 1 is not a pair":                        withModel(`"vocab": {"a": 0}, "merges": [["a"]]`),
-	`merge 1 ("a", "a") needs a token`:             withModel(`"vocab": {"a": 0}, "merges": ["a a"]`),
-	`unk_token "?" is not in the vocabulary`:       withModel(`"type": "WordPiece", "unk_token": "?", "vocab": {"a": 0}`),
-	"unk_id 1 is outside":                          withModel(`"unk_id": 1, "vocab": [["a", 0]]`),
-	"vocab entry 0 is not a token and a score":     withModel(`"unk_id": 0, "vocab": [["a"]]`),
-	"tokenizer_config.json: invalid character":     withConfig("version https://git-lfs"),
-	"tokenizer_config.json: eos_token":             withConfig(`{"eos_token": 2}`),
-	"extra_ids 1000000000":                         withConfig(`{"tokenizer_class": "T5Tokenizer", "extra_ids": 1000000000}`),
-	`tokenizer class "MBartTokenizer"`:             withConfig(`{"tokenizer_class": "MBartTokenizer"}`),
-	"add_bos_token, but there is no bos_token":     withConfig(`{"tokenizer_class": "LlamaTokenizer", "bos_token": null}`),
-	"nor the older files: merges.txt":              {modelConfigFile: `{"model_type": "gpt2"}`, bpeVocabFile: "{}"},
-	"merges.txt: line 2":                           {modelConfigFile: `{"model_type": "gpt2"}`, bpeVocabFile: "{}", bpeMergesFile: "#version\nabc\n"},
-	"spiece.model: not a SentencePiece model":      {modelConfigFile: `{"model_type": "t5"}`, t5PiecesFile: "version https://git-lfs"},
-	`class "OwnTokenizer" cannot be built without`: {configFile: `{"tokenizer_class": "OwnTokenizer"}`},
+	"tokenizer.json: not a JSON object":             {tokenizerFile: "[]"},
+	"tokenizer.json: line 2: invalid character '<'": {tokenizerFile: "\n<html>"},
+	"tokenizer.json: line 1: unexpected end":        {tokenizerFile: `{"model": {"vocab": {"a`},
+	"tokenizer.json: line 2: unexpected end":        {tokenizerFile: "{\n" + tinyModel},
+	`version "2.0"`:                                 withSection(`"version": "2.0"`),
+	`normalizer: type "Shout"`:                      withSection(`"normalizer": {"type": "Sequence", "normalizers": [{"type": "Shout"}]}`),
+	`normalizer: json: unknown field "loudly"`:      withSection(`"normalizer": {"type": "NFC", "loudly": true}`),
+	"precompiled_charsmap is damaged":               withSection(`"normalizer": {"type": "Precompiled", "precompiled_charsmap": "/////w=="}`),
+	"normalizer: precompiled_charsmap is":           withSection(`"normalizer": {"type": "Precompiled", "precompiled_charsmap": "BAAAAAkAAIBhAA=="}`), // A leaf past the end.
+	"content has 257 bytes":                         withSection(`"normalizer": {"type": "Replace", "pattern": {"String": "a"}, "content": "` + strings.Repeat("a", 257) + `"}`),
+	"more than one ByteLevel":                       withSection(`"pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "ByteLevel"}, {"type": "ByteLevel"}]}`),
+	"it exceeds the limit of 8 MiB":                 withRegex(strings.Repeat(`\\b`, 1000)),
+	"vocab.txt: line 2 is not UTF-8":                {modelConfigFile: `{"model_type": "bert"}`, wordPieceFile: "[UNK]\ncaf\xe9\n"},
+	`pre_tokenizer: type "UnicodeScripts"`:          withSection(`"pre_tokenizer": {"type": "UnicodeScripts"}`),
+	`prepend_scheme "last"`:                         withSection(`"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "prepend_scheme": "last"}`),
+	`replacement "" must be one character`:          withSection(`"pre_tokenizer": {"type": "Metaspace"}`),
+	`behavior "Shuffled"`:                           withSection(`"pre_tokenizer": {"type": "Punctuation", "behavior": "Shuffled"}`),
+	`decoder: type "CTC"`:                           withSection(`"decoder": {"type": "CTC"}`),
+	`"WordPiece" is not supported after Fuse`:       withSection(`"decoder": {"type": "Sequence", "decoders": [{"type": "Fuse"}, {"type": "WordPiece"}]}`),
+	`post_processor: type "Other"`:                  withSection(`"post_processor": {"type": "Other"}`),
+	"BertProcessing needs cls and sep":              withSection(`"post_processor": {"type": "BertProcessing"}`),
+	`uses sequence "B"`:                             withSection(`"post_processor": {"type": "TemplateProcessing", "single": [{"Sequence": {"id": "B"}}]}`),
+	`"<s>", which is not in special_tokens`:         withSection(`"post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "<s>"}}]}`),
+	`\p{Han} is not supported`:                      withRegex(`\\p{Han}+`),
+	"&& is not supported":                           withRegex(`[a-z&&b]`),
+	"{1,3}+ is not supported":                       withRegex(`a{1,3}+`),
+	"(?m is not supported":                          withRegex(`(?m:.)`),
+	`regular expression "(a"`:                       withRegex(`(a`),
+	`model: type "Magic"`:                           withModel(`"type": "Magic", "vocab": {}`),
+	"dropout 0.1":                                   withModel(`"dropout": 0.1, "vocab": {}, "merges": []`),
+	`token "a" has id 2000000000`:                   withModel(`"vocab": {"a": 2000000000}, "merges": []`),
+	`id of token "a" is not a whole number`:         withModel(`"vocab": {"a": {"b": 1}}, "merges": []`),
+	"merge 1 is not a pair":                         withModel(`"vocab": {"a": 0}, "merges": [["a"]]`),
+	`merge 1 ("a", "a") needs a token`:              withModel(`"vocab": {"a": 0}, "merges": ["a a"]`),
+	`unk_token "?" is not in the vocabulary`:        withModel(`"type": "WordPiece", "unk_token": "?", "vocab": {"a": 0}`),
+	"unk_id 1 is outside":                           withModel(`"unk_id": 1, "vocab": [["a", 0]]`),
+	"vocab entry 0 is not a token and a score":      withModel(`"unk_id": 0, "vocab": [["a"]]`),
+	"tokenizer_config.json: it is a Git LFS":        withConfig("version https://git-lfs"),
+	"tokenizer_config.json: eos_token":              withConfig(`{"eos_token": 2}`),
+	"extra_ids 1000000000":                          withConfig(`{"tokenizer_class": "T5Tokenizer", "extra_ids": 1000000000}`),
+	`tokenizer class "MBartTokenizer"`:              withConfig(`{"tokenizer_class": "MBartTokenizer"}`),
+	"add_bos_token, but there is no bos_token":      withConfig(`{"tokenizer_class": "LlamaTokenizer", "bos_token": null}`),
+	"nor the older files: merges.txt":               {modelConfigFile: `{"model_type": "gpt2"}`, bpeVocabFile: "{}"},
+	"merges.txt: line 2":                            {modelConfigFile: `{"model_type": "gpt2"}`, bpeVocabFile: "{}", bpeMergesFile: "#version\nabc\n"},
+	"spiece.model: not a SentencePiece model":       {modelConfigFile: `{"model_type": "t5"}`, t5PiecesFile: "version https://git-lfs"},
+	`class "OwnTokenizer" cannot be built without`:  {configFile: `{"tokenizer_class": "OwnTokenizer"}`},
 }
 
 func TestLoadNamesWhatItRefuses(t *testing.T) {
@@ -111,5 +121,23 @@ func TestModelMaxLength(t *testing.T) {
 		tok, err := Load(inMemory(withConfig(config)))
 		require.NoError(t, err)
 		assert.Equal(t, want, tok.ModelMaxLength(), config)
+	}
+}
+
+func TestFilesAsWindowsSavesThem(t *testing.T) {
+	for _, model := range []string{"qwen", "bert-vocab", "gpt2-merges", "t5-pieces"} {
+		want := loadSmall(t, model)
+		for _, saved := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
+			got, err := Load(func(name string) ([]byte, error) {
+				data, err := smallFolder(model)(name)
+				if err != nil || path.Ext(name) == ".model" {
+					return data, err
+				}
+				return saved.NewEncoder().Bytes([]byte(strings.ReplaceAll(string(data), "\n", "\r\n")))
+			})
+			require.NoError(t, err, model)
+			assert.Equal(t, want.added.base, got.added.base, model)
+			assert.Equal(t, must(want.Encode(fuzzText, true)), must(got.Encode(fuzzText, true)), model)
+		}
 	}
 }

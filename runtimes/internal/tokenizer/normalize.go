@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"bytes"
+	"cmp"
 	"unicode"
 	"unicode/utf8"
 
@@ -40,10 +41,13 @@ func newNormalizers(c *component) ([]normalizer, error) {
 	case "Strip":
 		n = stripping(c.StripLeft, c.StripRight)
 	case "Prepend":
+		if err := checkReplacement("prepend", c.Prepend); err != nil {
+			return nil, err
+		}
 		n = prepending(c.Prepend)
 	case "Replace":
 		find, err := c.Pattern.compile()
-		if err != nil {
+		if err = cmp.Or(err, checkReplacement("content", c.Content)); err != nil {
 			return nil, err
 		}
 		n = replacing(find, c.Content)
@@ -60,8 +64,10 @@ func newNormalizers(c *component) ([]normalizer, error) {
 }
 
 func normalize(s segment, normalizers []normalizer) segment {
+	before := len(s.text)
 	for _, n := range normalizers {
 		s = n(s)
+		checkGrowth(before, len(s.text))
 	}
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/dlclark/regexp2/v2"
@@ -32,7 +33,7 @@ func (p pattern) compile() (matcher, error) {
 	}
 	find, err := regexMatcher(*p.Regex)
 	if err != nil {
-		return nil, fmt.Errorf("regular expression %q: %w", *p.Regex, err)
+		return nil, fmt.Errorf("regular expression %.200q: %w", *p.Regex, err)
 	}
 	return find, nil
 }
@@ -73,8 +74,9 @@ func regexMatcher(source string) (matcher, error) {
 		// The message quotes the translation, which can run to many kilobytes.
 		return nil, errors.New(strings.ReplaceAll(err.Error(), translated, source))
 	}
+	re.MatchTimeout = maxRegexTime
 	return func(text []byte, found func(start, end int)) {
-		runes := bytes.Runes(text)
+		runes, started := bytes.Runes(text), time.Now()
 		atRune, atByte, lastEnd := 0, 0, -1
 		advance := func(to int) int {
 			for ; atRune < to; atRune++ {
@@ -82,8 +84,10 @@ func regexMatcher(source string) (matcher, error) {
 			}
 			return atByte
 		}
-		// Matching fails only on a timeout or a stack limit, and neither is set.
-		_ = re.FindRunesMatches(runes, 0, func(m regexp2.MatchView) bool {
+		err := re.FindRunesMatches(runes, 0, func(m regexp2.MatchView) bool {
+			if time.Since(started) > re.MatchTimeout { // The library times each match alone.
+				panic(tooSlow())
+			}
 			index, length, _ := m.GroupRange(0)
 			if length > 0 || index != lastEnd { // Oniguruma skips an empty match that touches the last
 				found(advance(index), advance(index+length))
@@ -91,6 +95,9 @@ func regexMatcher(source string) (matcher, error) {
 			lastEnd = index + length
 			return true
 		})
+		if err != nil {
+			panic(tooSlow())
+		}
 	}, nil
 }
 
@@ -143,7 +150,9 @@ func translateRegex(source string) (string, error) {
 		if !supported {
 			return "", fmt.Errorf("%s is not supported", item)
 		}
-		out.WriteString(translated)
+		if out.WriteString(translated); out.Len() > maxRegexBytes {
+			return "", fmt.Errorf("with its Unicode classes spelled out, it exceeds the limit of %d MiB", maxRegexBytes>>20)
+		}
 		rest = rest[len(item):]
 	}
 	return out.String(), nil

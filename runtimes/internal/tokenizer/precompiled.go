@@ -16,6 +16,8 @@ type charMap struct {
 	replacements string
 }
 
+const leafBit, hasLeafBit, wideOffsetBit = 1 << 31, 1 << 8, 1 << 9
+
 // The reference looks a grapheme cluster up whole only below this many bytes.
 const wholeClusterLimit = 6
 
@@ -31,15 +33,22 @@ func parseCharMap(data []byte) (*charMap, error) {
 		return nil, errDamaged
 	}
 	m := &charMap{units: make([]uint32, count), replacements: string(data[count*unitSize:])}
+	for replacement := range strings.SplitSeq(m.replacements, "\x00") {
+		if len(replacement) > maxReplacementBytes {
+			return nil, errDamaged
+		}
+	}
 	for i := range m.units {
 		m.units[i] = binary.LittleEndian.Uint32(data[i*unitSize:])
+		if start := int(m.units[i] &^ leafBit); m.units[i]&leafBit != 0 && (start >= len(m.replacements) || !utf8.RuneStart(m.replacements[start])) {
+			return nil, errDamaged
+		}
 	}
 	return m, nil
 }
 
 // lookup returns the replacement for the shortest prefix of key that has one.
 func (m *charMap) lookup(key []byte) (string, bool) {
-	const leafBit, hasLeafBit, wideOffsetBit = 1 << 31, 1 << 8, 1 << 9
 	offset := func(unit uint32) uint32 { return unit >> 10 << (unit & wideOffsetBit >> 6) }
 	size := uint32(len(m.units))
 	at := offset(m.units[0])
@@ -50,9 +59,8 @@ func (m *charMap) lookup(key []byte) (string, bool) {
 		}
 		unit := m.units[at]
 		at ^= offset(unit)
-		if unit&hasLeafBit != 0 && at < size {
-			start := min(int(m.units[at]&^leafBit), len(m.replacements))
-			replacement, _, _ := strings.Cut(m.replacements[start:], "\x00")
+		if unit&hasLeafBit != 0 && at < size && m.units[at]&leafBit != 0 {
+			replacement, _, _ := strings.Cut(m.replacements[m.units[at]&^leafBit:], "\x00")
 			return replacement, true
 		}
 	}

@@ -130,13 +130,13 @@ func describe(e Encoding, texts ...string) []string {
 }
 
 func record(t *testing.T, tok *Tokenizer, awkward []string, index int, text string) string {
-	encoding := tok.Encode(text, true)
+	encoding := must(tok.Encode(text, true))
 	ids := encoding.IDs
-	lines := append(describe(encoding, text), numbers(tok.IDs(text, false)))
+	lines := append(describe(encoding, text), numbers(must(tok.IDs(text, false))))
 	if index >= len(awkward) {
 		return strings.Join(lines, "\n")
 	}
-	require.True(t, slices.Equal(ids, tok.IDs(text, true)), "IDs differs from Encode on %q", text)
+	require.True(t, slices.Equal(ids, must(tok.IDs(text, true))), "IDs differs from Encode on %q", text)
 	lines = append(lines, tok.Decode(ids, false), CleanUpSpaces(tok.Decode(ids, true)))
 	damaged := slices.Clone(ids)
 	for i, id := range ids {
@@ -149,7 +149,7 @@ func record(t *testing.T, tok *Tokenizer, awkward []string, index int, text stri
 		lines = append(lines, streamed(t, tok.NewStream(sequence[:split], index%2 == 0), sequence[split:]))
 	}
 	if index%4 == 0 {
-		lines = append(lines, describe(tok.EncodePair(text, awkward[index+1], true), text, awkward[index+1])...)
+		lines = append(lines, describe(must(tok.EncodePair(text, awkward[index+1], true)), text, awkward[index+1])...)
 		lines = append(lines, describeWindows(t, tok, awkward, index)...)
 	}
 	return strings.Join(lines, "\n")

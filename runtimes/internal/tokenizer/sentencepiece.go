@@ -13,6 +13,9 @@ import (
 
 const spaceMarker = "▁"
 
+// maxPieceBytes bounds the search for merges, which tries every cut of a piece.
+const maxPieceBytes = 8000
+
 // pieceModel is the part of SentencePiece's ModelProto that transformers reads.
 type pieceModel struct {
 	pieces       []piece
@@ -100,7 +103,9 @@ func parsePieceModel(data []byte) (*pieceModel, error) {
 				m.charMap = f.bytes
 			}
 		}
-		if section.tag == pieces {
+		if len(p.text) > maxPieceBytes {
+			return nil, fmt.Errorf("not a SentencePiece model: piece %d has more than %d bytes", len(m.pieces), maxPieceBytes)
+		} else if section.tag == pieces {
 			m.pieces = append(m.pieces, p)
 		}
 	}

@@ -165,10 +165,17 @@ func (c *component) unsupported() error { return fmt.Errorf("type %q is not supp
 
 func (c *component) is(kind string) bool { return c != nil && c.Type == kind }
 
-// anyPreTokenizer reports whether c, or a part of it, passes test.
-func (c *component) anyPreTokenizer(test func(*component) bool) bool {
-	return c != nil && (test(c) ||
-		slices.ContainsFunc(c.PreTokenizers, func(part *component) bool { return part.anyPreTokenizer(test) }))
+// count is how many of c and its parts pass test.
+func (c *component) count(test func(*component) bool) (n int) {
+	if c == nil {
+		return 0
+	} else if test(c) {
+		n++
+	}
+	for _, part := range slices.Concat(c.Normalizers, c.PreTokenizers) {
+		n += part.count(test)
+	}
+	return n
 }
 
 const (

@@ -13,6 +13,16 @@ func (t *Tokenizer) Decode(ids []int32, skipSpecial bool) string {
 	return s.Flush()
 }
 
+// Join is Decode for tokens that are spelled out, and need not be in the
+// vocabulary. It is transformers' convert_tokens_to_string.
+func (t *Tokenizer) Join(tokens []string) string {
+	s := t.newStream(false)
+	for _, token := range tokens {
+		s.first.write(token)
+	}
+	return s.Flush()
+}
+
 // Stream decodes generated tokens one at a time, in constant amortized time. It
 // is for one goroutine.
 type Stream struct {

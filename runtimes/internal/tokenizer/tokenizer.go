@@ -21,6 +21,7 @@ type Tokenizer struct {
 	decoders      []decoder
 
 	needsOrigins  bool // even for ids alone
+	backtracks    bool
 	roles         map[string]string
 	subwordPrefix string
 	maxLength     int

@@ -11,6 +11,13 @@ import (
 	"pgregory.net/rapid"
 )
 
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
 func idsOf(t *testing.T, tok *Tokenizer, tokens ...string) (ids []int32) {
 	for _, token := range tokens {
 		id, ok := tok.TokenID(token)
@@ -23,7 +30,7 @@ func idsOf(t *testing.T, tok *Tokenizer, tokens ...string) (ids []int32) {
 
 func TestOffsetsAreBytesOfWholeCharacters(t *testing.T) {
 	const text = "\U0010FFFD\xffa"
-	e := loadSmall(t, "llama2-no-prefix").Encode(text, false)
+	e := must(loadSmall(t, "llama2-no-prefix").Encode(text, false))
 	assert.Equal(t, []Span{{0, 4}, {4, 5}, {5, 6}}, slices.Compact(slices.Clone(e.Offsets)))
 	e.CharOffsets(0, text)
 	assert.Equal(t, []Span{{0, 1}, {1, 2}, {2, 3}}, slices.Compact(e.Offsets))
@@ -64,7 +71,7 @@ func TestLongInputs(t *testing.T) {
 			tok := loadSmall(t, model)
 			for _, unit := range []string{"a", " ", "\u0301\u0323", "<both> <mask>"} {
 				text := strings.Repeat(unit, size/len(unit)) + "b"
-				e := tok.Encode(text, false)
+				e := must(tok.Encode(text, false))
 				e.CharOffsets(0, text)
 				require.Equal(t, len([]rune(text)), e.Offsets[len(e.IDs)-1].End, "%q", unit)
 			}
@@ -89,14 +96,14 @@ func TestConcurrentUse(t *testing.T) {
 		alone, shared := loadSmall(t, model), loadSmall(t, model)
 		var want []Encoding
 		for _, text := range texts {
-			want = append(want, alone.Encode(text, true))
+			want = append(want, must(alone.Encode(text, true)))
 		}
 		var group sync.WaitGroup
 		for range 8 {
 			group.Go(func() {
 				for i, text := range texts {
-					assert.Equal(t, want[i], shared.Encode(text, true))
-					assert.Equal(t, alone.Decode(want[i].IDs, true), shared.Decode(shared.IDs(text, true), true))
+					assert.Equal(t, want[i], must(shared.Encode(text, true)))
+					assert.Equal(t, alone.Decode(want[i].IDs, true), shared.Decode(must(shared.IDs(text, true)), true))
 				}
 			})
 		}

@@ -92,7 +92,8 @@ func (c cutSequence) window(i int) sequence {
 	return c.slice(Span{start, end})
 }
 
-func (t *Tokenizer) cut(limit Truncation, addSpecialTokens bool, texts []string) ([]cutSequence, error) {
+func (t *Tokenizer) cut(limit Truncation, addSpecialTokens bool, texts []string) (_ []cutSequence, err error) {
+	defer recoverRefusal(&err)
 	switch {
 	case len(texts) != 1 && len(texts) != 2:
 		return nil, fmt.Errorf("got %d texts; an input is one text or a pair", len(texts))

@@ -1,0 +1,54 @@
+package tokenizer
+
+import (
+	"fmt"
+	"time"
+)
+
+// Only a tokenizer's own regular expressions, which backtrack, can take more
+// than linear time, and only its normalizers can make a text grow without end.
+const (
+	maxRegexBytes       = 8 << 20 // with Unicode classes spelled out
+	maxReplacementBytes = 256
+	// A normalized text may be maxGrowth times as long, plus growthSlack bytes.
+	// The most that Unicode's own forms give is 11 times.
+	maxGrowth, growthSlack = 64, 4 << 10
+)
+
+// maxRegexTime is for one text. It is a variable for tests.
+var maxRegexTime = 20 * time.Second
+
+// refusal unwinds the pipeline, whose stages have no errors to pass on.
+type refusal struct{ error }
+
+func recoverRefusal(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case refusal:
+		*err = cause.error
+	default:
+		panic(cause)
+	}
+}
+
+func tooSlow() refusal {
+	return refusal{fmt.Errorf("the tokenizer's regular expressions take more than %s on this text; shorten it, or its runs of like characters", maxRegexTime)}
+}
+
+func checkGrowth(before, after int) {
+	if after > maxGrowth*before+growthSlack {
+		panic(refusal{fmt.Errorf("the tokenizer's normalizers make a text more than %d times as long", maxGrowth)})
+	}
+}
+
+func checkReplacement(option, text string) error {
+	if len(text) > maxReplacementBytes {
+		return fmt.Errorf("%s has %d bytes, and the limit is %d", option, len(text), maxReplacementBytes)
+	}
+	return nil
+}
+
+// backtracks reports whether c has a regular expression that no scanner stands in for.
+func (c *component) backtracks() bool {
+	return c.count(func(c *component) bool { return c.Pattern.Regex != nil && scanners[*c.Pattern.Regex] == nil }) > 0
+}
