@@ -12,11 +12,14 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // folder is a runtimes.Files with no guards of its own.
 type folder string

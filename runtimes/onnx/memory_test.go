@@ -1,12 +1,15 @@
 package onnx
 
 import (
+	"runtime"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -17,20 +20,72 @@ func fillWithin(maxMemory any) runtimes.Spec {
 	return spec
 }
 
-func TestEachModelsWorkingMemoryIsBounded(t *testing.T) {
+func fill(t *testing.T, m runtimes.Model, mebibytes int64) (*v2.InferResponse, error) {
+	return m.Infer(t.Context(), request(vector("size", mebibytes<<20/4)))
+}
+
+func assertNoRoom(t *testing.T, m runtimes.Model, mebibytes int64) {
+	t.Helper()
+	_, err := fill(t, m, mebibytes)
+	require.ErrorContains(t, err, "--max-memory")
+	assert.Equal(t, v2.Overloaded, v2.KindOf(err))
+}
+
+func hostWith(t *testing.T, mebibytes int64) runtimes.Host {
 	host := orttest.Host(t)
-	host.Memory = runtimes.NewBudget(32 << 20)
-	bySetting, byBudget := loadOn(t, host, fillWithin("8MiB")), loadOn(t, host, fixture("fill"))
-	fill := func(m runtimes.Model, mebibytes int64) error {
-		_, err := m.Infer(t.Context(), request(vector("size", mebibytes<<20/4)))
-		return err
+	host.Memory = runtimes.NewBudget(mebibytes << 20)
+	return host
+}
+
+func TestMaxMemoryBoundsOneModel(t *testing.T) {
+	m := load(t, fillWithin("8MiB"))
+	assertNoRoom(t, m, 16)
+	_, err := fill(t, m, 4)
+	assert.NoError(t, err)
+}
+
+func TestModelsShareTheBudgetForTheirRuns(t *testing.T) {
+	host := hostWith(t, 40)
+	var models []runtimes.Model
+	for range 3 {
+		// All but the first load and run only if the one before gives up what it has kept.
+		m := loadOn(t, host, fixture("fill-sum"))
+		assertNoRoom(t, m, 40)
+		reply, err := fill(t, m, 32)
+		require.NoError(t, err)
+		assert.Equal(t, []float32{8 << 20}, valuesOf[float32](t, reply.Outputs[0]))
+		models = append(models, m)
 	}
-	for _, err := range []error{fill(bySetting, 16), fill(byBudget, 64)} {
-		require.ErrorContains(t, err, "--max-memory")
-		assert.Equal(t, v2.Overloaded, v2.KindOf(err))
+
+	rest := 40<<20 - 3*(sessionBytes+int64(1000))
+	require.NoError(t, host.Memory.Reserve(t.Context(), rest))
+	assertNoRoom(t, models[0], 1)
+	assert.Equal(t, []float32{100}, valuesOf[float32](t, infer(t, models[0], vector[int64]("size", 100))[0]), "small runs go on")
+	for _, m := range models {
+		require.NoError(t, m.Close())
 	}
-	assert.NoError(t, fill(bySetting, 4))
-	assert.NoError(t, fill(byBudget, 16))
+	assert.Equal(t, 40<<20-rest, host.Memory.Free())
+}
+
+func TestOutputsAreChargedUntilTheyAreGarbage(t *testing.T) {
+	host := hostWith(t, 40)
+	m := loadOn(t, host, fixture("fill"))
+	reply, err := fill(t, m, 16)
+	require.NoError(t, err)
+	assert.Less(t, host.Memory.Free(), int64(24<<20))
+	runtime.KeepAlive(reply)
+	for range 3 {
+		_, err := fill(t, m, 16)
+		require.NoError(t, err)
+	}
+}
+
+func TestALoadReclaimsWhatCachesKeep(t *testing.T) {
+	host := hostWith(t, 40)
+	budget := (*memory.Budget)(host.Memory)
+	require.True(t, budget.Borrow(40<<20))
+	defer budget.OnShortage(sync.OnceFunc(func() { budget.Return(40 << 20) }))()
+	loadOn(t, host, example("iris"))
 }
 
 func TestMaxMemoryIsChecked(t *testing.T) {

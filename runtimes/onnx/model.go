@@ -80,9 +80,9 @@ func blame(err error) error {
 	switch text := err.Error(); {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return err
-	case outOfMemory.MatchString(text):
+	case v2.KindOf(err) == v2.Overloaded, outOfMemory.MatchString(text):
 		return v2.Errorf(v2.Overloaded, "not enough memory for this input; send a smaller one or try again "+
-			"(on the CPU, the limit is the model's max_memory or else --max-memory): %s", ort.Message(err))
+			"(on the CPU, the limits are --max-memory and the model's max_memory): %s", ort.Message(err))
 	case deviceFault.MatchString(text):
 		return v2.Errorf(v2.Internal, "the GPU failed: %s", ort.Message(err))
 	default:

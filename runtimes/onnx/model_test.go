@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -186,6 +187,34 @@ func TestNativeFailures(t *testing.T) {
 	err = blame(errors.New("/src/cuda_call.cc:129 void onnxruntime::CudaCall(int) [with T = int] CUDA failure 700: an illegal memory access"))
 	assert.Equal(t, v2.Internal, v2.KindOf(err))
 	assert.EqualError(t, err, "the GPU failed: CUDA failure 700: an illegal memory access")
+}
+
+func TestIntegerDivisionHarmsNoOtherCall(t *testing.T) {
+	divide := func(a, b int64) *v2.InferRequest { return request(vector("a", a), vector("b", b)) }
+	for name, spec := range map[string]runtimes.Spec{"alone": fixture("divide"), "batched": inBatchesOf(3, fixture("divide"))} {
+		t.Run(name, func(t *testing.T) {
+			outcomes := inferTogether(t, load(t, spec), divide(math.MinInt64, -1), divide(math.MinInt64, 0), divide(7<<32, 2))
+			require.ErrorContains(t, outcomes[1].err, "by zero")
+			assert.Equal(t, v2.Invalid, v2.KindOf(outcomes[1].err))
+			// NumPy's answers, which wrap round as sums and products do.
+			for i, want := range map[int][4]int64{0: {math.MinInt64, 0, math.MinInt32, 0}, 2: {7 << 31, 0, 3, 1}} {
+				require.NoError(t, outcomes[i].err)
+				got := outcomes[i].Outputs
+				assert.Equal(t, want, [4]int64{
+					valuesOf[int64](t, got[0])[0], valuesOf[int64](t, got[1])[0],
+					int64(valuesOf[int32](t, got[2])[0]), int64(valuesOf[int32](t, got[3])[0]),
+				})
+			}
+		})
+	}
+}
+
+func TestDivisionWrapsOnThePoolsThreadsToo(t *testing.T) {
+	spec := fixture("divide")
+	spec.Extra = v2.Parameters{"threads": int64(2)}
+	lowest := slices.Repeat([]int64{math.MinInt64, 0, 0, 0, 0, 0, 0, 0, 0, 0}, 20_000)
+	outputs := infer(t, load(t, spec), vector("a", lowest...), vector("b", slices.Repeat([]int64{-1}, len(lowest))...))
+	assert.Equal(t, lowest, valuesOf[int64](t, outputs[0]))
 }
 
 func TestCancelledCallStopsItsRun(t *testing.T) {

@@ -8,19 +8,21 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/store"
 )
 
 const (
 	// sessionBytes is charged for a session on top of its weights.
-	sessionBytes = 1 << 20
+	sessionBytes = 512<<10 + memory.Allowance
 	// largeGraphBytes of garbage are worth a collection of their own.
 	largeGraphBytes = 16 << 20
 )
@@ -44,14 +46,12 @@ func FetchLibrary(ctx context.Context, host runtimes.Host, device string) error 
 type onnxRuntime struct {
 	host  runtimes.Host
 	store *store.Store
-	// maxMemory is the whole budget, and the default limit of each model.
-	maxMemory int64
 }
 
 // New returns the runtime named "onnx", which is also a [runtimes.Preparer].
 func New(host runtimes.Host) runtimes.Runtime {
 	host = host.WithDefaults()
-	return &onnxRuntime{host: host, store: store.New(host.CacheDir, host.MaxCacheBytes), maxMemory: host.Memory.Free()}
+	return &onnxRuntime{host: host, store: store.New(host.CacheDir, host.MaxCacheBytes)}
 }
 
 func (*onnxRuntime) Name() string { return "onnx" }
@@ -116,8 +116,8 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 		Device:          device,
 		ProviderOptions: settings.providerOptions,
 		Threads:         cmp.Or(settings.threads, g.threads(r.host.Threads, device)),
-		DisableArena:    !settings.memoryArena,
-		MaxArenaBytes:   cmp.Or(settings.maxMemory, r.maxMemory),
+		Budget:          (*memory.Budget)(r.host.Memory),
+		MaxBytes:        cmp.Or(settings.maxMemory, math.MaxInt64),
 	}
 	if m.weights, err = g.KeepExternal(ctx, r.store); err != nil {
 		return err

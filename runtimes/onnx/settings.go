@@ -22,7 +22,6 @@ type settings struct {
 	providerOptions map[string]string
 	batchQuantized  bool
 	matchDimensions bool
-	memoryArena     bool
 	maxMemory       int64
 	strict          bool
 	// warmUpShapes has, for each warm-up run, shapes by input name.
@@ -37,7 +36,6 @@ func (s *settings) readers() setting.Readers {
 		"warmup_shapes":     s.readWarmUpShapes,
 		"batch_quantized":   setting.Bool(&s.batchQuantized),
 		"match_dimensions":  setting.Bool(&s.matchDimensions),
-		"memory_arena":      setting.Bool(&s.memoryArena),
 		"max_memory":        s.readMaxMemory,
 		"strict_parameters": setting.Bool(&s.strict),
 	}
@@ -46,7 +44,7 @@ func (s *settings) readers() setting.Readers {
 func settingNames() []string { return new(settings).readers().Names() }
 
 func readSettings(extra v2.Parameters) (settings, error) {
-	s := settings{matchDimensions: true, memoryArena: true}
+	s := settings{matchDimensions: true}
 	err := s.readers().Read(extra)
 	return s, err
 }
@@ -99,8 +97,8 @@ func (s *settings) logUnused(spec runtimes.Spec, device ort.Device, logger *slog
 	if spec.Task != "" && spec.Task != "auto" {
 		setting.Report(logger, "task", "an ONNX graph is served as plain tensors")
 	}
-	if s.maxMemory > 0 && (device.CUDA || !s.memoryArena) {
-		setting.Report(logger, "max_memory", "it needs the CPU and memory_arena")
+	if s.maxMemory > 0 && device.CUDA {
+		setting.Report(logger, "max_memory", "it is for the CPU, and the model runs on CUDA")
 	}
 	if len(s.providerOptions) > 0 && !device.CUDA {
 		setting.Report(logger, "provider_options", "they are for CUDA, and the model runs on the CPU")

@@ -63,13 +63,32 @@ func (b *Budget) Ceiling() int64 {
 // Reserve takes bytes until they are released. If only borrowers are in the
 // way, it waits for as long as idle ones take to give theirs back.
 func (b *Budget) Reserve(ctx context.Context, bytes int64) error {
-	for deadline := time.Now().Add(2 * IdleRelease); !b.take(&b.reserved, bytes); time.Sleep(Retry) {
-		if bytes > b.Ceiling() || ctx.Err() != nil || time.Now().After(deadline) {
-			return v2.Errorf(v2.Overloaded, "needs %s of memory, but only %s of %s is free (%s)", size(bytes), size(b.Free()), size(b.total), b.flag)
-		}
-		b.AskBack()
+	var taken bool
+	b.await(func() bool {
+		taken = b.take(&b.reserved, bytes)
+		return taken || bytes > b.Ceiling() || ctx.Err() != nil
+	})
+	if !taken {
+		return b.shortage(bytes)
 	}
 	return nil
+}
+
+// await asks borrowers for their memory until done is true or time is up.
+func (b *Budget) await(done func() bool) bool {
+	for deadline := time.Now().Add(2 * IdleRelease); !done(); time.Sleep(Retry) {
+		if time.Now().After(deadline) {
+			return false
+		}
+		if b.AskBack(); done() {
+			break
+		}
+	}
+	return true
+}
+
+func (b *Budget) shortage(bytes int64) error {
+	return v2.Errorf(v2.Overloaded, "needs %s of memory, but only %s of %s is free (%s)", size(bytes), size(b.Free()), size(b.total), b.flag)
 }
 
 // Release gives reserved bytes back.

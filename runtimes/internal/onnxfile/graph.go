@@ -85,8 +85,10 @@ func (g *Graph) bytes() ([]byte, error) {
 // Open makes the session, and is the last use of g.Model. weights is what
 // [Graph.KeepExternal] gave, and must outlive the session.
 func (g *Graph) Open(weights *store.Entry, options ort.SessionOptions, logger *slog.Logger) (*ort.Session, error) {
+	// Left to guess, ONNX Runtime takes some bytes for its own format, which was not checked here.
+	options.Config = map[string]string{"session.load_model_format": "ONNX"}
 	if weights != nil {
-		options.Config = map[string]string{"session.model_external_initializers_file_folder_path": weights.Dir}
+		options.Config["session.model_external_initializers_file_folder_path"] = weights.Dir
 	}
 	data, err := g.bytes()
 	if err != nil {

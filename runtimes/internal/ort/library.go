@@ -230,6 +230,7 @@ func (s *startup) load(host runtimes.Host, library string) error {
 		return errors.Join(fmt.Errorf("%s: turning telemetry off: %w", library, err), binding.DestroyEnvironment())
 	}
 	s.library = library
+	wrapDivision()
 	host.Logger.Info("loaded ONNX Runtime", "version", binding.GetVersion(), "library", library)
 	return nil
 }

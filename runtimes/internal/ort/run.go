@@ -51,7 +51,7 @@ func (s *Session) Run(ctx context.Context, inputs []v2.Tensor, outputs []string)
 	}
 	results := make([]v2.Tensor, len(outputs))
 	for i, name := range outputs {
-		result, err := readValue(values[len(inputs)+i])
+		result, err := readValue(values[len(inputs)+i], s.options.Budget)
 		if err != nil {
 			return nil, fmt.Errorf("output %q: %w", name, err)
 		}

@@ -82,7 +82,7 @@ static description describe(void **api, void *value) {
 import "C"
 
 import (
-	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"runtime"
@@ -90,6 +90,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -168,7 +169,7 @@ func newValue(pinner *runtime.Pinner, t v2.Tensor, value *unsafe.Pointer) error 
 }
 
 // readValue copies an OrtValue into Go memory.
-func readValue(value unsafe.Pointer) (v2.Tensor, error) {
+func readValue(value unsafe.Pointer, budget *memory.Budget) (v2.Tensor, error) {
 	handles, err := sharedRunHandles()
 	if err != nil {
 		return v2.Tensor{}, err
@@ -178,7 +179,7 @@ func readValue(value unsafe.Pointer) (v2.Tensor, error) {
 		return v2.Tensor{}, err
 	}
 	if d.kind == C.kind_sequence {
-		return readSequence(value)
+		return readSequence(value, budget)
 	}
 	datatype, known := Datatype(int32(d.element_type))
 	if d.kind != C.kind_tensor || !known || d.rank > C.max_rank {
@@ -193,16 +194,32 @@ func readValue(value unsafe.Pointer) (v2.Tensor, error) {
 	case count == 0:
 		return v2.Tensor{Datatype: datatype, Shape: shape}, nil
 	case datatype == v2.Bytes:
-		return readStrings(value, shape, count)
+		return readStrings(value, shape, count, budget)
 	default:
-		data := unsafe.Slice((*byte)(d.data), count*datatype.Size())
-		return v2.Tensor{Datatype: datatype, Shape: shape, Data: bytes.Clone(data)}, nil
+		native := unsafe.Slice((*byte)(d.data), count*datatype.Size())
+		data, err := makeOutput(len(native), budget)
+		if err != nil {
+			return v2.Tensor{}, err
+		}
+		return v2.Tensor{Datatype: datatype, Shape: shape, Data: append(data, native...)}, nil
 	}
 }
 
-func readStrings(value unsafe.Pointer, shape []int64, count int) (v2.Tensor, error) {
+// makeOutput returns an empty slice with room for so many bytes. budget may be nil.
+func makeOutput(bytes int, budget *memory.Budget) ([]byte, error) {
+	if budget == nil {
+		return make([]byte, 0, bytes), nil
+	}
+	return budget.Make(int64(bytes))
+}
+
+func readStrings(value unsafe.Pointer, shape []int64, count int, budget *memory.Budget) (v2.Tensor, error) {
 	var size C.size_t
 	if err := statusError(C.GetStringTensorDataLength(value, &size)); err != nil {
+		return v2.Tensor{}, err
+	}
+	data, err := makeOutput(int(size)+4*count, budget)
+	if err != nil {
 		return v2.Tensor{}, err
 	}
 	joined, starts := make([]byte, size+1), make([]C.size_t, count+1)
@@ -210,14 +227,14 @@ func readStrings(value unsafe.Pointer, shape []int64, count int) (v2.Tensor, err
 		return v2.Tensor{}, err
 	}
 	starts[count] = size
-	elements := make([][]byte, count)
-	for i := range elements {
-		elements[i] = joined[starts[i]:starts[i+1]]
+	for i := range count {
+		element := joined[starts[i]:starts[i+1]]
+		data = append(binary.LittleEndian.AppendUint32(data, uint32(len(element))), element...)
 	}
-	return v2.NewBytesTensor("", shape, elements), nil
+	return v2.Tensor{Datatype: v2.Bytes, Shape: shape, Data: data}, nil
 }
 
-func readSequence(sequence unsafe.Pointer) (v2.Tensor, error) {
+func readSequence(sequence unsafe.Pointer, budget *memory.Budget) (v2.Tensor, error) {
 	var count C.size_t
 	if err := statusError(C.GetValueCount(sequence, &count)); err != nil {
 		return v2.Tensor{}, err
@@ -228,13 +245,16 @@ func readSequence(sequence unsafe.Pointer) (v2.Tensor, error) {
 		if err := statusError(C.GetValue(sequence, i, &value)); err != nil {
 			return v2.Tensor{}, err
 		}
-		element, err := readValue(value)
+		element, err := readValue(value, budget)
 		C.ReleaseOrtValue(value)
 		switch {
 		case err != nil:
 			return v2.Tensor{}, err
 		case i == 0:
 			stack.Datatype, stack.Shape = element.Datatype, append([]int64{int64(count)}, element.Shape...)
+			if stack.Data, err = makeOutput(int(count)*len(element.Data), budget); err != nil {
+				return v2.Tensor{}, err
+			}
 		case !slices.Equal(element.Shape, stack.Shape[1:]):
 			return v2.Tensor{}, fmt.Errorf("a sequence of shapes %v and %v cannot be stacked into one tensor", stack.Shape[1:], element.Shape)
 		}

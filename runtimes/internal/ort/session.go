@@ -12,6 +12,8 @@ import (
 	"unsafe"
 
 	binding "github.com/yalue/onnxruntime_go"
+
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
 
 // SessionOptions say where and how a graph runs.
@@ -21,11 +23,11 @@ type SessionOptions struct {
 	ProviderOptions map[string]string
 	// Threads counts the calling thread, so 1 starts no pool.
 	Threads int
-	// DisableArena returns the memory of each run to the allocator.
-	DisableArena bool
-	// MaxArenaBytes, if set, caps the weights and working memory of a CPU session
-	// that has an arena. Such sessions open one at a time.
-	MaxArenaBytes int64
+	// Budget, if set, is charged for the runs of a CPU session and for the outputs
+	// of any. MaxBytes then caps the former together with the weights. Such CPU
+	// sessions open one at a time.
+	Budget   *memory.Budget
+	MaxBytes int64
 	// RefuseFallback fails a CUDA session that would leave more than shapes to the CPU.
 	RefuseFallback bool
 	// Config holds session configuration entries.
@@ -36,6 +38,7 @@ type SessionOptions struct {
 type Session struct {
 	native  *binding.DynamicAdvancedSession
 	options SessionOptions
+	heap    *heap
 }
 
 // Open loads the graph at path. Its external data stays mapped, so nothing may
@@ -75,18 +78,16 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 	switch {
 	case options.Device.CUDA:
 		err = keepSignalHandlers(func() error { return onDevice(options.Device, load) })
-	case options.MaxArenaBytes > 0 && !options.DisableArena:
-		err = withOwnArena(options.MaxArenaBytes, native, load)
+	case options.Budget != nil:
+		err = session.openWithHeap(native, load)
 	default:
 		err = load()
 	}
-	if err != nil {
-		return nil, err
+	if err == nil && options.Device.CUDA && options.RefuseFallback {
+		err = session.refuseFallback()
 	}
-	if options.Device.CUDA && options.RefuseFallback {
-		if err := session.refuseFallback(); err != nil {
-			return nil, errors.Join(err, session.Close())
-		}
+	if err != nil {
+		return nil, errors.Join(err, session.Close())
 	}
 	ReturnFreedMemory()
 	return session, nil
@@ -96,7 +97,6 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 	errs := []error{
 		native.SetIntraOpNumThreads(max(o.Threads, 1)),
 		native.SetInterOpNumThreads(1),
-		native.SetCpuMemArena(!o.DisableArena),
 		// A memory pattern is kept for every input shape ever seen.
 		native.SetMemPattern(false),
 		// Errors come back as values; the library need not print them too.
@@ -119,6 +119,10 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 // Close frees the session. No run may be in progress.
 func (s *Session) Close() error {
 	defer ReturnFreedMemory()
+	defer s.closeHeap()
+	if s.native == nil {
+		return nil
+	}
 	return onDevice(s.options.Device, s.native.Destroy)
 }
 
@@ -129,6 +133,9 @@ func (s *Session) handle() unsafe.Pointer {
 
 // ReturnFreedMemory hands back to the system what the C heap holds unused.
 func ReturnFreedMemory() { C.shim_return_freed_memory() }
+
+// wrapDivision keeps an integer division that overflows from ending the process.
+func wrapDivision() { C.shim_wrap_division() }
 
 // handleOf reads the pointer that each of the binding's structs starts with.
 // TestBindingLayout guards the assumption.

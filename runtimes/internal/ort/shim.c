@@ -1,26 +1,16 @@
 #include "shim.h"
 
-#include <stdlib.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
-// The start of OrtAllocator, whose layout is part of ONNX Runtime's stable ABI.
-typedef struct allocator {
-  uint32_t version;
-  void *(*alloc)(struct allocator *, size_t);
-  void (*free)(struct allocator *, void *);
-  void *(*info)(struct allocator *);
-  void *(*reserve)(struct allocator *, size_t);
-} allocator;
-
 typedef struct {
-  allocator table;
-  allocator *target;
+  shim_allocator table;
+  shim_allocator *target;
 } reserver;
 
-static void *reserve_from_target(allocator *self, size_t bytes) {
-  allocator *target = ((reserver *)self)->target;
+static void *reserve_from_target(shim_allocator *self, size_t bytes) {
+  shim_allocator *target = ((reserver *)self)->target;
   return target->reserve(target, bytes);
 }
 
@@ -29,12 +19,12 @@ static void *reserve_from_target(allocator *self, size_t bytes) {
 // of OrtApi's AllocatorAlloc, which turns the exception into a status.
 void *shim_reserve(void **api, void *a, size_t bytes, void **memory) {
   enum { api_allocator_alloc = 75 };
-  void *(*guarded_alloc)(allocator *, size_t, void **) = api[api_allocator_alloc];
+  void *(*guarded_alloc)(shim_allocator *, size_t, void **) = api[api_allocator_alloc];
   reserver proxy = {.table.alloc = reserve_from_target, .target = a};
   return guarded_alloc(&proxy.table, bytes, memory);
 }
 
-void shim_free(void *a, void *memory) { ((allocator *)a)->free(a, memory); }
+void shim_free(void *a, void *memory) { ((shim_allocator *)a)->free(a, memory); }
 
 void shim_return_freed_memory(void) {
 #ifdef __GLIBC__

@@ -6,6 +6,16 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+
+// The start of OrtAllocator, whose layout is part of ONNX Runtime's stable ABI.
+typedef struct shim_allocator {
+  uint32_t version;
+  void *(*alloc)(struct shim_allocator *, size_t);
+  void (*free)(struct shim_allocator *, void *);
+  void *(*info)(struct shim_allocator *);
+  void *(*reserve)(struct shim_allocator *, size_t);
+} shim_allocator;
 
 void *CreateOrtTensorWithShape(void *data, size_t bytes, int64_t *shape, int64_t rank,
                                void *memory_info, int element_type, void **value);
@@ -16,5 +26,12 @@ void ReleaseOrtStatus(void *status);
 void *shim_reserve(void **api, void *allocator, size_t bytes, void **memory);
 void shim_free(void *allocator, void *memory);
 void shim_return_freed_memory(void);
+
+// shim_new_heap makes an allocator, to be freed with free, that calls the Go heap of that handle.
+void *shim_new_heap(void **api, uintptr_t owner, void **allocator, void **memory_info);
+void *shim_allocate(size_t bytes);
+
+// shim_wrap_division must be called at most once.
+void shim_wrap_division(void);
 
 #endif

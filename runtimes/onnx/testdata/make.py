@@ -41,7 +41,23 @@ GRAPHS = {
         >
         same = Identity(shift)
     }""",
+    "divide": """g (int64[N] a, int64[N] b) => (int64[N] quotient, int64[N] rest, int32[N] narrow, int32[N] narrow_rest)
+        <int64 half = {4294967296}, bool yes = {1}> {
+        quotient = Div(a, b)
+        rest = Mod(a, b)
+        high = Div(a, half)
+        c = Cast<to = 6>(high)
+        d = Cast<to = 6>(b)
+        narrow, narrow_rest = If(yes) <
+            then_branch = t () => (int32[N] q, int32[N] r) { q = Div(c, d) r = Mod(c, d) },
+            else_branch = e () => (int32[N] q2, int32[N] r2) { q2 = Identity(c) r2 = Identity(d) }
+        >
+    }""",
     "fill": "g (int64[1] size) => (float[?] y) { y = ConstantOfShape(size) }",
+    "fill-sum": """g (int64[1] size) => (float[1] y) {
+        ones = ConstantOfShape<value = float[1] {1}>(size)
+        y = ReduceSum(ones)
+    }""",
     "loop": """g (int64 turns) => (float total) <float zero = {0}, bool go = {1}> {
         total = Loop(turns, go, zero) <body = b (int64 i, bool c, float sum) => (bool d, float next) {
             d = Identity(c)

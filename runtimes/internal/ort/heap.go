@@ -1,0 +1,85 @@
+package ort
+
+// #include "shim.h"
+import "C"
+
+import (
+	"errors"
+	"runtime/cgo"
+	"sync"
+	"unsafe"
+
+	binding "github.com/yalue/onnxruntime_go"
+
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
+)
+
+// heap is a session's allocator in place of ONNX Runtime's arena, which asks
+// nobody before it grows and never shrinks.
+type heap struct {
+	*memory.Heap
+	handle cgo.Handle
+	native unsafe.Pointer
+}
+
+// heapOnOffer is held while the environment has a heap, which any session that
+// opens meanwhile and asks for one would share.
+var heapOnOffer sync.Mutex
+
+// openWithHeap gives the session that open makes a heap of its own. Only the
+// environment takes an allocator, so it has this one for just that long.
+func (s *Session) openWithHeap(options *binding.SessionOptions, open func() error) error {
+	handles, err := sharedRunHandles()
+	if err == nil {
+		err = errors.Join(options.AddSessionConfigEntry("session.use_env_allocators", "1"), options.SetCpuMemArena(false))
+	}
+	if err != nil {
+		return err
+	}
+	s.heap = &heap{Heap: memory.NewHeap(s.options.Budget, s.options.MaxBytes, cHeap{})}
+	s.heap.handle = cgo.NewHandle(s.heap.Heap)
+	var info unsafe.Pointer
+	if err := statusError(C.shim_new_heap(handles.api, C.uintptr_t(s.heap.handle), &s.heap.native, &info)); err != nil {
+		return err
+	}
+
+	heapOnOffer.Lock()
+	defer heapOnOffer.Unlock()
+	if err := callWithHandle(binding.RegisterAllocator, s.heap.native); err != nil {
+		return err
+	}
+	defer s.heap.StartCharging()
+	return errors.Join(open(), callWithHandle(binding.UnregisterAllocator, info))
+}
+
+// callWithHandle gives a handle the binding's own C type, which has no name here.
+func callWithHandle[Pointer any](function func(Pointer) error, handle unsafe.Pointer) error {
+	return function(*(*Pointer)(unsafe.Pointer(&handle)))
+}
+
+// closeHeap must follow the end of the native session.
+func (s *Session) closeHeap() {
+	if s.heap != nil {
+		s.heap.Close()
+		s.heap.handle.Delete()
+		C.free(s.heap.native)
+		s.heap = nil
+	}
+}
+
+//export ortserveHeapAllocate
+func ortserveHeapAllocate(handle C.uintptr_t, bytes C.size_t) unsafe.Pointer {
+	return cgo.Handle(handle).Value().(*memory.Heap).Allocate(int64(bytes))
+}
+
+//export ortserveHeapFree
+func ortserveHeapFree(handle C.uintptr_t, block unsafe.Pointer) {
+	cgo.Handle(handle).Value().(*memory.Heap).Free(block)
+}
+
+// cHeap is the C library's.
+type cHeap struct{}
+
+func (cHeap) Allocate(bytes int64) unsafe.Pointer { return C.shim_allocate(C.size_t(bytes)) }
+func (cHeap) Free(block unsafe.Pointer)           { C.free(block) }
+func (cHeap) Trim()                               { ReturnFreedMemory() }
