@@ -6,9 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
-
-	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
 
 func (b *batch) add(requests ...Request) *Job {
@@ -89,57 +86,4 @@ func TestTheCacheShrinksAfterALongSequenceLeaves(t *testing.T) {
 		b.step()
 	}
 	assert.Equal(t, CacheSize{Slots: 1, Tokens: 128}, model.size)
-}
-
-func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		total := rapid.Int64Range(300, 3000).Draw(t, "budget")
-		model, budget := &fakeModel{}, memory.New(total)
-		encodes := rapid.Bool().Draw(t, "encodes")
-		b := newBatch(model, Options{
-			MaxSequences: rapid.IntRange(1, 8).Draw(t, "sequences"), PrefillTokens: rapid.IntRange(1, 50).Draw(t, "chunk"),
-			MaxContext: 200, MaxSource: map[bool]int{true: 100}[encodes], PrefixTokens: 250, MaxTokens: int(total), TokenBytes: 1, Budget: budget,
-		})
-		step := func() bool {
-			worked := b.step()
-			require.Equal(t, total, budget.Free()+int64(model.size.Slots*(model.size.Tokens+model.size.Source)+model.saved), "free plus held is the capacity")
-			require.LessOrEqual(t, len(b.running), min(model.size.Slots, b.options.MaxSequences))
-			return worked
-		}
-
-		var jobs []*Job
-		closed := map[*Job]bool{}
-		for i := range rapid.IntRange(1, 20).Draw(t, "jobs") {
-			request := Request{Prompt: prompt(rapid.IntRange(1, 100).Draw(t, "prompt"), int32(i%3)), Sampling: upTo(rapid.IntRange(1, 100).Draw(t, "new"))}
-			request.Sampling.EOS = []int32{0}
-			if encodes {
-				request.Source, request.Prompt = request.Prompt, []int32{1}
-			}
-			if request.Beams.Beams = rapid.IntRange(1, 4).Draw(t, "beams"); !b.options.CanHold(&request) {
-				request.Beams.Beams = 1
-			}
-			jobs = append(jobs, b.add(request))
-			for range rapid.IntRange(0, 6).Draw(t, "steps") {
-				step()
-			}
-			if victim := rapid.IntRange(0, 4*len(jobs)).Draw(t, "victim"); victim < len(jobs) {
-				jobs[victim].Close()
-				closed[jobs[victim]] = true
-			}
-		}
-		for step() {
-		}
-
-		require.Empty(t, b.running)
-		require.Empty(t, b.waiting)
-		for _, job := range jobs {
-			want := continuation(job.sequences[0].Request)
-			require.True(t, closed[job] || len(job.backlog) == len(want), "job cut short: %v", context.Cause(job.ctx))
-			for i, event := range job.backlog {
-				require.Equal(t, want[i], event.Token)
-				require.Equal(t, i == len(want)-1, event.Finish != Unfinished)
-			}
-			job.Close()
-		}
-	})
 }

@@ -76,11 +76,11 @@ func (c *cache) resize(size CacheSize, live []int) (bool, error) {
 	if !c.options.Budget.Borrow(held - c.bytes(c.size)) {
 		return false, nil
 	}
+	defer func() { c.options.Budget.Return(held - c.bytes(c.size)) }()
 	err := c.model.Resize(size, live)
 	if c.size, c.oversized = size, 0; err != nil {
 		c.size = CacheSize{}
 	}
-	c.options.Budget.Return(held - c.bytes(c.size))
 	return err == nil, err
 }
 

@@ -12,9 +12,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func generate(ctx context.Context, e *Engine, request Request) (tokens []int32, err error) {
 	job, err := e.Submit(ctx, []Request{request})

@@ -80,12 +80,11 @@ func (p *prefixes) save(slot int, prompt []int32) {
 	if !p.options.Budget.Borrow(p.bytes(len(prompt))) {
 		return
 	}
-	saved, err := p.saver.SavePrefix(slot, len(prompt))
-	if err != nil {
-		p.options.Budget.Return(p.bytes(len(prompt)))
-		return
+	paidFor := p.tokens + len(prompt)
+	defer func() { p.options.Budget.Return(p.bytes(paidFor - p.tokens)) }()
+	if saved, err := p.saver.SavePrefix(slot, len(prompt)); err == nil {
+		p.entries, p.tokens = append(p.entries, savedPrompt{saved, slices.Clone(prompt)}), paidFor
 	}
-	p.entries, p.tokens = append(p.entries, savedPrompt{saved, slices.Clone(prompt)}), p.tokens+len(prompt)
 }
 
 func (p *prefixes) bytes(tokens int) int64 { return int64(tokens) * p.options.TokenBytes }
