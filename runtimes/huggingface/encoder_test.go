@@ -216,3 +216,17 @@ func TestEncodersMayUseFloat32OnCUDA(t *testing.T) {
 		assert.Equal(t, want, target.Float)
 	}
 }
+
+func TestTheConfigLimitsATextWhereTheTokenizerDoesNot(t *testing.T) {
+	files := tinyEncoder("bert-states").edited(t, nil)
+	require.NoError(t, os.Remove(files.path("tokenizer_config.json")))
+	model := loadEncoder(t, runtimes.Spec{Files: files})
+	long := encoderCase{Inputs: map[string][]any{"array_inputs": {strings.Repeat("a ", 200)}}}
+	_, err := long.run(t.Context(), model)
+	require.ErrorContains(t, err, "202 tokens exceed the model's limit of 96")
+	assert.Equal(t, v2.Invalid, v2.KindOf(err))
+
+	long.Parameters = v2.Parameters{"truncate": true}
+	_, err = long.run(t.Context(), model)
+	assert.NoError(t, err)
+}

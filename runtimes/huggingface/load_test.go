@@ -2,6 +2,7 @@ package huggingface
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -63,9 +64,12 @@ func TestDamagedFilesAreNamedWithTheFix(t *testing.T) {
 		shard + ": the file is cut off: it has 5000 of": func(f folder) error { return os.Truncate(f.path(shard), 5000) },
 		shard + ": this is not a safetensors file":      func(f folder) error { return os.WriteFile(f.path(shard), []byte("PK\x03\x04 a zip"), 0o644) },
 		`lacks the weight files ["` + shard:             func(f folder) error { return os.Remove(f.path(shard)) },
-		"add the index":                                 func(f folder) error { return os.Remove(f.path(weightsIndexFile)) },
-		"tokenizer.json":                                func(f folder) error { return os.Remove(f.path("tokenizer.json")) },
-		"line 2":                                        func(f folder) error { return os.WriteFile(f.path(configFile), []byte("{\n\"a\": 1,}"), 0o644) },
+		`["model-00001-of-00003.safetensors" "` + shard: func(f folder) error {
+			return errors.Join(os.Remove(f.path(shard)), os.Remove(f.path("model-00001-of-00003.safetensors")))
+		},
+		"add the index":  func(f folder) error { return os.Remove(f.path(weightsIndexFile)) },
+		"tokenizer.json": func(f folder) error { return os.Remove(f.path("tokenizer.json")) },
+		"line 2":         func(f folder) error { return os.WriteFile(f.path(configFile), []byte("{\n\"a\": 1,}"), 0o644) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			files := tiny("llama2-linear").edited(t, nil)

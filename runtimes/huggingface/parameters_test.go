@@ -1,6 +1,8 @@
 package huggingface
 
 import (
+	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -178,5 +180,18 @@ func TestStreamedPartsJoinToTheUnstreamedText(t *testing.T) {
 			return err
 		}))
 		assert.Equal(t, g.one(t, parameters, "The").Text, joined)
+	}
+}
+
+func TestAnyEndTokenOfTheGenerationConfigEndsTheText(t *testing.T) {
+	greedy := tiny("llama").expected(t)[1]
+	for _, form := range []string{"%d", "[1, %d]", "[%d, 1]"} {
+		files := tiny("llama").edited(t, nil)
+		require.NoError(t, os.WriteFile(files.path("generation_config.json"), fmt.Appendf(nil, `{"eos_token_id": `+form+`}`, greedy.Tokens[2]), 0o644))
+		g := load(t, files)
+		got := g.one(t, nil, greedy.Prompt)
+		assert.Equal(t, greedy.Tokens[:3], tokenIDs(got), form)
+		assert.Equal(t, codecs.FinishEOS, got.FinishReason)
+		assert.Equal(t, greedy.Tokens, tokenIDs(g.one(t, v2.Parameters{"ignore_eos_token": true}, greedy.Prompt)), form)
 	}
 }

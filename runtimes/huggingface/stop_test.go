@@ -1,6 +1,7 @@
 package huggingface
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,21 +38,28 @@ func cutAtStop(text string, stops []string, keep bool) string {
 	return text
 }
 
+// stopLetters are few, so that stops overlap, and of one to three bytes.
+var stopLetters = rapid.RuneFrom([]rune("abé☕"))
+
 func TestStopFilterDoesNotDependOnTheSplit(t *testing.T) {
-	letters := rapid.RuneFrom([]rune("abé☕"))
 	rapid.Check(t, func(t *rapid.T) {
-		pieces := rapid.SliceOf(rapid.StringOfN(letters, 0, 3, -1)).Draw(t, "pieces")
-		filter := stopFilter{
-			stops: rapid.SliceOfN(rapid.StringOfN(letters, 1, 4, -1), 0, 3).Draw(t, "stops"),
-			keep:  rapid.Bool().Draw(t, "keep"),
+		text := rapid.StringOfN(stopLetters, 0, 20, -1).Draw(t, "text")
+		stops := rapid.SliceOfN(rapid.StringOfN(stopLetters, 1, 4, -1), 0, 3).Draw(t, "stops")
+		keep := rapid.Bool().Draw(t, "keep")
+		var splits [][][]byte
+		for at := range len(text) + 1 {
+			splits = append(splits, [][]byte{[]byte(text[:at]), []byte(text[at:])}, slices.Collect(slices.Chunk([]byte(text), at+1)))
 		}
-		var joined strings.Builder
-		for _, piece := range pieces {
-			text, stopped := filter.push(piece)
-			if joined.WriteString(text); stopped {
-				break
+		for _, pieces := range splits {
+			filter := stopFilter{stops: stops, keep: keep}
+			var joined strings.Builder
+			for _, piece := range pieces {
+				sent, stopped := filter.push(string(piece))
+				if joined.WriteString(sent); stopped {
+					break
+				}
 			}
+			require.Equal(t, cutAtStop(text, stops, keep), joined.String()+filter.flush(), "%q", pieces)
 		}
-		require.Equal(t, cutAtStop(strings.Join(pieces, ""), filter.stops, filter.keep), joined.String()+filter.flush())
 	})
 }
