@@ -1,8 +1,11 @@
 # KEDA adds replicas as the queue grows. Point serverAddress at your Prometheus.
+# Change the namespace in all three places: without it, the queries would count
+# every model of this name in the cluster. The label is your scrape job's.
 apiVersion: serving.kserve.io/v1beta1
 kind: InferenceService
 metadata:
   name: smol-scaled
+  namespace: default
   annotations:
     serving.kserve.io/deploymentMode: Standard
     serving.kserve.io/enable-prometheus-scraping: "true"
@@ -18,7 +21,7 @@ spec:
             metric:
               backend: prometheus
               serverAddress: http://prometheus.monitoring.svc:9090
-              query: sum(ortserve_queue_depth{model_name="smol-scaled"})
+              query: sum(ortserve_queue_depth{namespace="default",model_name="smol-scaled"})
             target: {type: Value, value: "4"}
         # An empty queue alone would take away the replicas that keep it empty.
         - type: External
@@ -26,7 +29,7 @@ spec:
             metric:
               backend: prometheus
               serverAddress: http://prometheus.monitoring.svc:9090
-              query: sum(vllm:num_requests_running{model_name="smol-scaled"})
+              query: sum(vllm:num_requests_running{namespace="default",model_name="smol-scaled"})
             target: {type: Value, value: "12"}
     model:
       runtime: ortserve
