@@ -7,7 +7,6 @@
 ARG DEVICE=cpu
 
 FROM golang:1.26-bookworm AS build
-ENV GOFLAGS=-trimpath
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

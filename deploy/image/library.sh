@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Puts ONNX Runtime beside the server in ROOT, with its licences and, in
 # requirements.txt, the NVIDIA packages that this build of it asks for.
+# EMULATOR runs a server that was built for another processor.
 set -euo pipefail
 home=${1:?usage: library.sh ROOT cpu|cuda}/opt/ortserve
 device=${2:?usage: library.sh ROOT cpu|cuda}
@@ -9,7 +10,7 @@ trap 'rm -rf "$work"' EXIT
 
 # The server knows the version, and checks each file against its checksum. It
 # pulls nothing without a model.
-"$home/ortserve" pull --device "$device" --cache-dir "$work/cache" "$(dirname "$0")/../../examples/models/iris"
+${EMULATOR:+"$EMULATOR"} "$home/ortserve" pull --device "$device" --cache-dir "$work/cache" "$(dirname "$0")/../../examples/models/iris"
 fetched=("$work"/cache/onnxruntime/*-"$device")
 install --mode=755 "${fetched[0]}"/lib* "$home"
 
