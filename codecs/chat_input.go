@@ -10,15 +10,13 @@ import (
 // messagesInput is the V2 input whose elements are JSON whatever its content type.
 const messagesInput = "messages"
 
-// holdsChat reports whether a text input's elements are a chat's.
-func holdsChat(input v2.Tensor, items []any) bool {
-	return input.Name == messagesInput || slices.ContainsFunc(items, func(item any) bool {
-		if list, ok := item.([]any); ok && len(list) > 0 {
-			item = list[0]
-		}
-		message, _ := params.AsObject(item)
-		return message["role"] != nil && message["content"] != nil
-	})
+// isChat reports whether an input is a message, or a list of them.
+func isChat(item any) bool {
+	if list, ok := item.([]any); ok && len(list) > 0 {
+		item = list[0]
+	}
+	message, _ := params.AsObject(item)
+	return message["role"] != nil && message["content"] != nil
 }
 
 // addChat reads one element for each message, or one that lists them all.

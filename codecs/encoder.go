@@ -102,6 +102,11 @@ func (c *EncoderCodec) TextInfo() TextInfo {
 
 // Respond is [TextModel]'s, for a model that encodes with e.
 func (c *EncoderCodec) Respond(ctx context.Context, e Encoder, req *Request) (*Result, error) {
+	result, err := c.respond(ctx, e, req)
+	return result, respell(err, req, c.scope)
+}
+
+func (c *EncoderCodec) respond(ctx context.Context, e Encoder, req *Request) (*Result, error) {
 	if req.Messages != nil {
 		return nil, v2.Errorf(v2.Invalid, "this model does %s, which takes no messages", c.config.Task)
 	}
@@ -123,12 +128,14 @@ func (c *EncoderCodec) Respond(ctx context.Context, e Encoder, req *Request) (*R
 	for _, warning := range encoding.Warnings {
 		report.Warn("%s", warning)
 	}
-	result := newResult(c.config.Task, report)
+	result := newResult(c.config.Task, report, req, c.scope)
 	result.encoding = encoding
 	if c.config.Task == TaskSentenceEmbeddings {
-		result.Embeddings, err = encoding.embeddings(len(pairs))
+		if result.Embeddings, err = encoding.embeddings(len(pairs)); err != nil {
+			return nil, err
+		}
 	}
-	return result, err
+	return result, nil
 }
 
 func (e *Encoding) tensor(name string) (v2.Tensor, error) {

@@ -13,10 +13,19 @@ type Generator interface {
 	Generate(ctx context.Context, call GenerateCall, emit func(Chunk) error) ([]Generation, error)
 }
 
+// Detokenizer is a [Generator] that also takes prompts as token ids.
+type Detokenizer interface {
+	// Detokenize spells a prompt, without its special tokens. It fails on an id
+	// that the model does not have.
+	Detokenize(ids []int32) (string, error)
+}
+
 // GenerateCall is a validated request for generation.
 type GenerateCall struct {
-	Texts   []string
-	Options GenerateOptions
+	Texts []string
+	// TokenIDs, unless nil, are the prompts exactly, and Texts only their spelling.
+	TokenIDs [][]int32
+	Options  GenerateOptions
 }
 
 // GenerateOptions are a call's parameters once every default has applied.

@@ -138,7 +138,7 @@ func (r *reader) addTextInput(input v2.Tensor) error {
 	if !isList {
 		items = []any{value}
 	}
-	if holdsChat(input, items) {
+	if input.Name == messagesInput || slices.ContainsFunc(items, isChat) {
 		if err := r.addChat(items, place); err != nil {
 			return err
 		}

@@ -54,7 +54,7 @@ func TestEveryPlaceForParameters(t *testing.T) {
 			accepted(t, GenerationConfig{Strict: true}, req)
 			req.Parameters["max_completion_tokens"] = int64(8)
 			message := refusal(t, GenerationConfig{}, req)
-			assert.Contains(t, message, "max_new_tokens is set twice")
+			assert.Contains(t, message, "_tokens is set twice")
 			assert.Contains(t, message, "max_completion_tokens is 8 in parameters")
 		})
 	}

@@ -20,6 +20,9 @@ type Request struct {
 	// Lone says that the caller sent one input rather than a list of one. Some
 	// pipelines then return one level of nesting fewer.
 	Lone bool
+	// TokenIDs are prompts in place of Inputs, for a [Detokenizer]. A handler
+	// would not see them, so they are not for a model that has one.
+	TokenIDs [][]int32
 	// Messages is a chat, in place of Inputs.
 	Messages []any
 	// Parameters go by the allowlist's names. Others are reported as ignored.
@@ -37,6 +40,10 @@ type Request struct {
 	// SkipModelDefaults takes from generation_config.json only the tokens that
 	// end a text, must start it or may never appear.
 	SkipModelDefaults bool
+
+	// Names are the API's words, for messages: from a parameter's own name, or
+	// "inputs", to the field that the caller knows it by.
+	Names map[string]string
 
 	// sent has each entry of Parameters as it came, in all its places.
 	sent map[string][]params.Argument

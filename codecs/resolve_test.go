@@ -98,7 +98,7 @@ func TestSamplingSwitch(t *testing.T) {
 }
 
 func TestSeveralSequencesNeedSampling(t *testing.T) {
-	assert.Contains(t, refusal(t, GenerationConfig{}, promptWith(t, `{"n": 2}`)), "num_return_sequences: 2 needs sampling")
+	assert.Contains(t, refusal(t, GenerationConfig{}, promptWith(t, `{"n": 2}`)), "n: 2 needs sampling")
 	options, _ := layers{settings: `{"do_sample": true, "n": 3}`, request: `{"temperature": 0}`}.resolve(t)
 	assert.Equal(t, 1, options.NumReturnSequences)
 }

@@ -12,11 +12,16 @@ import (
 
 // Respond is [TextModel]'s, for a model that generates with g.
 func (c *GenerationCodec) Respond(ctx context.Context, g Generator, req *Request, emit func(*Result, Chunk) error) (*Result, error) {
+	result, err := c.respond(ctx, g, req, emit)
+	return result, respell(err, req, c.scope)
+}
+
+func (c *GenerationCodec) respond(ctx context.Context, g Generator, req *Request, emit func(*Result, Chunk) error) (*Result, error) {
 	result, bestOf, err := c.resolve(req)
 	if err != nil {
 		return nil, err
 	}
-	call := GenerateCall{Options: result.Options}
+	call := GenerateCall{TokenIDs: req.TokenIDs, Options: result.Options}
 	if call.Texts, g, err = c.prompts(ctx, g, req, result.chat); err != nil {
 		return nil, err
 	}
@@ -81,18 +86,53 @@ func (c *GenerationCodec) resolve(req *Request) (_ *Result, bestOf int, _ error)
 	if err != nil {
 		return nil, 0, err
 	}
-	result := newResult(c.task, report)
+	result := newResult(c.task, report, req, c.scope)
 	result.Options, result.chat = options, chat
 	return result, bestOf, nil
 }
 
 // prompts also gives the generator to run them on, which for a chat may wrap g.
 func (c *GenerationCodec) prompts(ctx context.Context, g Generator, req *Request, chat *chatCall) ([]string, Generator, error) {
-	if chat != nil {
+	switch {
+	case req.TokenIDs != nil && (chat != nil || len(req.Inputs) > 0):
+		return nil, nil, v2.Errorf(v2.Invalid, "the request has both token ids and texts: send one or the other")
+	case req.TokenIDs != nil:
+		texts, err := c.detokenize(g, req.TokenIDs)
+		return texts, g, err
+	case chat != nil:
 		return chat.prepare(ctx, g)
+	case slices.ContainsFunc(req.Inputs, isChat):
+		return nil, nil, v2.Errorf(v2.Invalid, "inputs: this is a chat; send it as messages, to /v1/chat/completions")
 	}
 	pairs, err := textInputs{}.pairsOf(req, c.scope)
 	return convertAll(pairs, func(p Pair) string { return p.First }), g, err
+}
+
+// maxSpelledBytes bounds the text of a request's token ids, which may be far longer than they are.
+const maxSpelledBytes = 16 << 20
+
+func (c *GenerationCodec) detokenize(g Generator, prompts [][]int32) ([]string, error) {
+	detokenizer, ok := g.(Detokenizer)
+	if !ok {
+		return nil, v2.Errorf(v2.Invalid, "inputs: this model does not take token ids; send text")
+	}
+	if err := checkTextCount(c.scope, len(prompts), "inputs"); err != nil {
+		return nil, err
+	}
+	texts, size := make([]string, len(prompts)), 0
+	for i, ids := range prompts {
+		if len(ids) == 0 {
+			return nil, v2.Errorf(v2.Invalid, "inputs: element %d has no token ids", i)
+		}
+		var err error
+		if texts[i], err = detokenizer.Detokenize(ids); err != nil {
+			return nil, v2.Errorf(v2.Invalid, "inputs: element %d: %w", i, err)
+		}
+		if size += len(texts[i]); size > maxSpelledBytes {
+			return nil, v2.Errorf(v2.TooLarge, "the token ids spell more than %d bytes of text; split the request", maxSpelledBytes)
+		}
+	}
+	return texts, nil
 }
 
 // pairsOf validates a request's inputs. A lone text is a pair's first.

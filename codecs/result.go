@@ -42,8 +42,12 @@ type Embedding struct {
 	PromptTokens int
 }
 
-func newResult(task string, r *params.Report) *Result {
-	return &Result{task: task, Ignored: r.Ignored(), Warnings: r.Warnings()}
+func newResult(task string, r *params.Report, req *Request, s *params.Scope) *Result {
+	result := &Result{task: task, Ignored: r.Ignored(), Warnings: r.Warnings()}
+	if len(result.Warnings) > 0 {
+		result.Warnings = convertAll(result.Warnings, spellingsOf(req, s).apply)
+	}
+	return result
 }
 
 // Outputs is what transformers' pipeline would return, as a list. It has one

@@ -115,7 +115,7 @@ func (r *toolReply) writeText(ctx context.Context) (_ FinishReason, opener strin
 	if !options.Constraint.IsZero() {
 		// An answer's form leaves no room for a call, so a free draft decides.
 		options.Constraint = Constraint{}
-		drafts, err := r.Generator.Generate(ctx, GenerateCall{[]string{r.prompt}, options}, nil)
+		drafts, err := r.Generator.Generate(ctx, GenerateCall{Texts: []string{r.prompt}, Options: options}, nil)
 		if err != nil {
 			return "", "", err
 		}
@@ -186,7 +186,7 @@ func (r *toolReply) run(ctx context.Context, options GenerateOptions) (Generatio
 	if r.isSpent(options) {
 		return Generation{FinishReason: FinishLength}, nil
 	}
-	generations, err := r.Generator.Generate(ctx, GenerateCall{[]string{r.prompt}, options}, func(chunk Chunk) error {
+	generations, err := r.Generator.Generate(ctx, GenerateCall{Texts: []string{r.prompt}, Options: options}, func(chunk Chunk) error {
 		if r.waiting {
 			r.waiting = false
 			if err := r.send(Chunk{Token: r.lastToken}); err != nil {

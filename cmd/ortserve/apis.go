@@ -14,7 +14,7 @@ import (
 func apiRoutes(backend codecs.Backend, shared rest.Options) []rest.Route {
 	return slices.Concat(
 		tgi.Routes(backend, tgi.Options{Limits: shared.Limits, OnError: shared.OnError, Version: version()}),
-		openai.Routes(backend, openai.Options{Limits: shared.Limits, OnError: shared.OnError}),
+		openai.Routes(backend, openai.Options{Limits: shared.Limits, OnError: shared.OnError, Version: version()}),
 		endpoints.Routes(backend, endpoints.Options{Limits: shared.Limits, OnError: shared.OnError}),
 	)
 }

@@ -114,6 +114,27 @@ func TestOpenAI(t *testing.T) {
 		}
 	})
 
+	t.Run("token ids are a prompt as they are", func(t *testing.T) {
+		// This is how lm-eval asks for log-likelihoods.
+		for _, prompt := range []any{stored.PromptIDs, []any{stored.PromptIDs, stored.PromptIDs}} {
+			body := map[string]any{"model": "gpt2", "prompt": prompt, "max_tokens": len(stored.IDs), "temperature": 0, "echo": true, "logprobs": 1}
+			reply := apiValue[openAIReply](t, callAPI(t, server.URL+"/v1/completions", body))
+			assert.Equal(t, len(stored.PromptIDs)*len(reply.Choices), reply.Usage.Prompt)
+			for _, choice := range reply.Choices {
+				assert.Equal(t, stored.Prompt+stored.Text, choice.Text)
+				for i := 1; i < len(stored.Prefill); i++ {
+					assert.InDelta(t, *stored.Prefill[i], *choice.Logprobs.TokenLogprobs[i], logprobTolerance)
+				}
+			}
+		}
+	})
+
+	t.Run("the model's own refusal uses the caller's spelling", func(t *testing.T) {
+		reply := callAPI(t, server.URL+"/v1/completions", `{"model": "gpt2", "prompt": "a", "max_completion_tokens": 99999}`)
+		assert.Contains(t, reply.body, "and max_completion_tokens 99999 exceed")
+		assert.NotContains(t, reply.body, "max_new_tokens")
+	})
+
 	t.Run("an echoed token has the likeliest beside it", func(t *testing.T) {
 		// Whatever token follows the stored prompt, its rivals are those of the first generated one.
 		body := map[string]any{"model": "gpt2", "prompt": stored.Prompt + " the", "max_tokens": 1, "echo": true, "logprobs": 1}
@@ -195,7 +216,11 @@ func TestOpenAI(t *testing.T) {
 			{chat, hello + `, ` + tool + `, "tool_choice": {"type": "function", "function": {"name": "g"}}`, "tool_choice", `["f"]`},
 			{chat, hello + `, ` + tool + `, "tool_choice": {"type": "allowed_tools"}`, "tool_choice", "allowed_tools"},
 			{"/models/gpt2" + chat, hello + `, "model": "chat"`, "model", "the path names"},
-			{text, `"prompt": [1, 2]`, "prompt", "token ids"},
+			{text, `"prompt": [1, 99999]`, "prompt", "99999 is not one of this model's token ids"},
+			{text, `"prompt": [[1], []]`, "prompt", "element 1 has no token ids"},
+			{text, `"prompt": [1, 2.5]`, "prompt", "2.5 is neither a text nor a token id"},
+			{text, `"prompt": ["a", [1]]`, "prompt", "both texts and token ids"},
+			{vectors, `"input": [1, 2]`, "input", "token ids are not supported"},
 			{text, `"prompt": "a", "suffix": "b"`, "suffix", "does not insert"},
 			{text, `"prompt": "a", "max_tokens": 0`, "max_tokens", "not 0"},
 			{text, `"prompt": "a", "stream": "yes"`, "stream", "true or false"},

@@ -33,7 +33,7 @@ func (s *server) answerAsTEI(w http.ResponseWriter, r *http.Request, task string
 		}
 		maps.Copy(req.Defaults, teiDefaults)
 		// TEI's clients send false, which must not unset the sigmoid.
-		if req.Parameters["raw_scores"] == false && req.Parameters["function_to_apply"] == nil {
+		if route.IsFalse(req.Parameters["raw_scores"]) && req.Parameters["function_to_apply"] == nil {
 			delete(req.Parameters, "raw_scores")
 		}
 		result, err := run(w, r, model, req)

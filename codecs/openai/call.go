@@ -14,11 +14,12 @@ import (
 
 // call is one request on its way from a body to a reply.
 type call struct {
-	api   route.API
-	w     http.ResponseWriter
-	r     *http.Request
-	model codecs.TextModel
-	info  codecs.TextInfo
+	api     route.API
+	version string
+	w       http.ResponseWriter
+	r       *http.Request
+	model   codecs.TextModel
+	info    codecs.TextInfo
 	// body loses each member as it is read, and bodyText keeps them all.
 	body     v2.Parameters
 	bodyText json.RawMessage
@@ -43,6 +44,7 @@ var unsupported = map[string]string{
 // takeRest passes on the members that no route has read: the allowlist's as
 // parameters, and the others for a handler to take or the reply to report.
 func (c *call) takeRest() error {
+	allowlist := params.ScopeOf(c.info.Task, params.Limits{}).Allowlist
 	for _, name := range slices.Sorted(maps.Keys(c.body)) {
 		switch value := c.body[name]; {
 		case value == nil, unsupported[name] != "" && (value == "" || value == false):
@@ -50,8 +52,9 @@ func (c *call) takeRest() error {
 			return invalid("%s: %s", name, unsupported[name])
 		case c.request.Parameters[name] != nil:
 			return invalid("%s: another field of the request sets this too; send one of them", name)
-		case params.ScopeOf(c.info.Task, params.Limits{}).Allowlist[name] != nil:
+		case allowlist[name] != nil:
 			c.request.Parameters[name] = value
+			delete(c.request.Names, name)
 		default:
 			c.request.Fields[name] = value
 		}
@@ -72,6 +75,7 @@ func (c *call) textOf(path ...string) json.RawMessage {
 
 // takeTexts reads a string or a list of them. Only a handler can do without.
 func (c *call) takeTexts(name string) error {
+	c.request.Names["inputs"] = name
 	value := route.Take(c.body, name)
 	texts, isList := value.([]any)
 	switch {
@@ -86,8 +90,11 @@ func (c *call) takeTexts(name string) error {
 		switch text.(type) {
 		case string:
 		case int64, []any:
+			if name == "prompt" {
+				return invalid("prompt: holds both texts and token ids; send one or the other")
+			}
 			return invalid("%s: token ids are not supported, since they may be another tokenizer's; send text "+
-				"(in LangChain, set check_embedding_ctx_length=False; in lm-eval, tokenized_requests=False)", name)
+				"(in LangChain, set check_embedding_ctx_length=False)", name)
 		default:
 			return invalid("%s: must be a string or a list of strings, but holds %s", name, route.Describe(text))
 		}

@@ -48,10 +48,9 @@ func (c *call) takeMessages() error {
 	} else if kinds != nil {
 		delete(c.body, "modalities")
 	}
-	if c.body["echo"] == true {
+	if echo := route.Take(c.body, "echo"); echo != nil && !route.IsFalse(echo) {
 		return invalid("echo: a chat's reply holds only the assistant's message")
 	}
-	delete(c.body, "echo")
 	if c.info.Task == codecs.TaskTextGeneration && c.body["return_full_text"] == nil {
 		c.request.Parameters["return_full_text"] = false
 	}

@@ -5,9 +5,11 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -25,8 +27,10 @@ type completion struct {
 	Object  string `json:"object"`
 	Created int64  `json:"created"`
 	Model   string `json:"model"`
-	Choices []any  `json:"choices"`
-	Usage   *usage `json:"usage,omitempty"`
+	// Fingerprint is optional to OpenAI, but TGI's client requires it.
+	Fingerprint string `json:"system_fingerprint"`
+	Choices     []any  `json:"choices"`
+	Usage       *usage `json:"usage,omitempty"`
 }
 
 type usage struct {
@@ -49,6 +53,7 @@ func newGeneration(c *call, defaultTokens int) (g generation, err error) {
 		"do_sample": true, "top_k": int64(0), "max_new_tokens": int64(defaultTokens),
 		"return_full_text": false, "include_stop_str_in_output": false,
 	}
+	c.request.Names["max_new_tokens"], c.request.Names["num_return_sequences"] = "max_tokens", "n"
 	if g.streams, err = route.TakeBool(c.body, "stream"); err != nil {
 		return g, err
 	}
@@ -73,6 +78,9 @@ func (c *call) takeResponseFormat() error {
 	if err != nil {
 		return err
 	}
+	if len(format) > 0 {
+		c.request.Names["grammar"], c.request.Names["json_schema"] = "response_format", "response_format"
+	}
 	wrapper, _ := format["json_schema"].(map[string]any)
 	switch kind := format["type"]; {
 	case len(format) == 0 || kind == "text":
@@ -95,11 +103,11 @@ const maxTopTokens = 20
 
 // askForLogprobs takes from a field how many of the likeliest tokens to list.
 func (g generation) askForLogprobs(field string, value any) error {
-	count, isCount := value.(int64)
-	if value != nil && (!isCount || count < 0 || count > maxTopTokens) {
+	count, err := params.DecodeInteger(value)
+	if value != nil && (err != nil || count < 0 || count > maxTopTokens) {
 		return invalid("%s: must be an integer from 0 to %d, not %s", field, maxTopTokens, route.Describe(value))
 	}
-	g.request.Parameters["details"], g.request.Parameters["top_n_tokens"] = true, count
+	g.request.Parameters["details"], g.request.Parameters["top_n_tokens"] = true, int64(count)
 	return nil
 }
 
@@ -109,6 +117,7 @@ func (g generation) answer(s shape, idPrefix, object, chunkObject string) error 
 		return err
 	}
 	reply := completion{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: g.info.Name}
+	reply.Fingerprint = strings.Join([]string{"ortserve", g.version, g.info.Device}, "-")
 	if g.streams {
 		reply.Object = chunkObject
 		return g.stream(s, reply)

@@ -20,13 +20,15 @@ type Options struct {
 	// OnError gets each error that a route answers with. By default,
 	// [log/slog] gets the internal ones.
 	OnError func(context.Context, error)
+	// Version is the server's, for system_fingerprint.
+	Version string
 }
 
 // Routes are those under /v1, and the same under KServe's /openai/v1. Each is
 // also served under /models/{name}.
 func Routes(backend codecs.Backend, options Options) (routes []rest.Route) {
 	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: failureOf}
-	s := &server{api: api, backend: backend, started: time.Now()}
+	s := &server{api: api, backend: backend, version: options.Version, started: time.Now()}
 	for _, prefix := range []string{"/v1", "/openai/v1"} {
 		routes = slices.Concat(routes,
 			api.Routes(http.MethodPost, prefix+"/completions", s.post(codecs.GenerativeTasks(), completeText)),
@@ -42,6 +44,7 @@ func Routes(backend codecs.Backend, options Options) (routes []rest.Route) {
 type server struct {
 	api     route.API
 	backend codecs.Backend
+	version string
 	started time.Time
 }
 
@@ -62,8 +65,8 @@ func (s *server) post(tasks []string, answer func(*call) error) route.Handler {
 		}
 		return s.backend.UseTextModel(name, tasks, func(model codecs.TextModel) error {
 			return answer(&call{
-				api: s.api, w: w, r: r, model: model, info: model.TextInfo(), body: body, bodyText: text,
-				request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}},
+				api: s.api, version: s.version, w: w, r: r, model: model, info: model.TextInfo(), body: body, bodyText: text,
+				request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}, Names: map[string]string{}},
 			})
 		})
 	}

@@ -46,7 +46,11 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engin
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if err := g.setPrompt(&request, text, &o); err != nil {
+		var ids []int32
+		if call.TokenIDs != nil {
+			ids = call.TokenIDs[i]
+		}
+		if err := g.setPrompt(&request, text, ids, &o); err != nil {
 			if len(call.Texts) > 1 {
 				err = fmt.Errorf("text %d: %w", i, err)
 			}
@@ -61,7 +65,23 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engin
 	return requests, g.constrain(ctx, requests, &o)
 }
 
-func (g *generator) setPrompt(request *engine.Request, text string, o *codecs.GenerateOptions) (err error) {
+var _ codecs.Detokenizer = (*generator)(nil)
+
+func (g *generator) Detokenize(ids []int32) (string, error) {
+	var size int64
+	for _, id := range ids {
+		if id < 0 || int(id) >= g.vocabulary {
+			return "", fmt.Errorf("%d is not one of this model's token ids, which run from 0 to %d", id, g.vocabulary-1)
+		}
+		if size += int64(len(g.tokenizer.Token(id))); size > g.maxTextBytes {
+			return "", fmt.Errorf("its tokens spell more than %d bytes (--max-text-bytes)", g.maxTextBytes)
+		}
+	}
+	return g.tokenizer.Decode(ids, true), nil
+}
+
+// setPrompt tokenizes text, unless the caller sent its ids.
+func (g *generator) setPrompt(request *engine.Request, text string, ids []int32, o *codecs.GenerateOptions) (err error) {
 	if err := checkTextSize(g.maxTextBytes, text); err != nil {
 		return err
 	}
@@ -69,11 +89,19 @@ func (g *generator) setPrompt(request *engine.Request, text string, o *codecs.Ge
 	if (g.limits.MaxSource > 0 || o.Truncate) && o.MaxNewTokens >= g.limits.MaxContext && !o.LengthIsDefault {
 		return fmt.Errorf("max_new_tokens: %d exceeds the model's limit of %d (--max-context)", o.MaxNewTokens, g.limits.MaxContext-1)
 	}
+	if ids == nil {
+		if g.limits.MaxSource > 0 {
+			text = g.prefix + text
+		}
+		if ids, err = g.tokenizer.IDs(text, !o.NoSpecialTokens); err != nil {
+			return err
+		}
+	}
 	if g.limits.MaxSource > 0 {
 		request.Prompt = g.startToken
-		request.Source, err = g.sourceTokens(text, o)
+		request.Source, err = g.sourceTokens(ids, o)
 	} else {
-		request.Prompt, err = g.promptTokens(text, o)
+		request.Prompt, err = g.promptTokens(ids, o)
 	}
 	if err != nil {
 		return err
@@ -95,11 +123,8 @@ func (g *generator) setPrompt(request *engine.Request, text string, o *codecs.Ge
 	return nil
 }
 
-func (g *generator) promptTokens(text string, o *codecs.GenerateOptions) ([]int32, error) {
-	prompt, err := g.tokenizer.IDs(text, !o.NoSpecialTokens)
+func (g *generator) promptTokens(prompt []int32, o *codecs.GenerateOptions) ([]int32, error) {
 	switch {
-	case err != nil:
-		return nil, err
 	case len(prompt) == 0 && g.startToken == nil:
 		return nil, errors.New("the prompt is empty, and this model has no start token to continue from")
 	case len(prompt) == 0:
@@ -112,11 +137,7 @@ func (g *generator) promptTokens(text string, o *codecs.GenerateOptions) ([]int3
 }
 
 // sourceTokens keeps the start of a text that it cuts, and its end token.
-func (g *generator) sourceTokens(text string, o *codecs.GenerateOptions) ([]int32, error) {
-	source, err := g.tokenizer.IDs(g.prefix+text, !o.NoSpecialTokens)
-	if err != nil {
-		return nil, err
-	}
+func (g *generator) sourceTokens(source []int32, o *codecs.GenerateOptions) ([]int32, error) {
 	if limit := cmp.Or(o.TruncateTo, g.limits.MaxSource); o.Truncate && len(source) > limit {
 		last := source[len(source)-1]
 		if source = slices.Clone(source[:limit]); g.tokenizer.IsSpecial(last) {

@@ -49,7 +49,9 @@ func (s *Scope) Decode(arguments []Argument) (decoded Values, unknown []string, 
 	for _, arg := range arguments {
 		p := s.Allowlist[arg.Name]
 		if p == nil {
-			unknown = append(unknown, arg.Name)
+			if !s.holdsAnyway(arg) {
+				unknown = append(unknown, arg.Name)
+			}
 			continue
 		}
 		if arg.Value == nil {
@@ -63,11 +65,21 @@ func (s *Scope) Decode(arguments []Argument) (decoded Values, unknown []string, 
 		}
 		if first, ok := sources[p.Name]; ok && !reflect.DeepEqual(decoded[p.Name], value) {
 			return nil, nil, v2.Errorf(v2.Invalid, "%s is set twice and the values disagree: %s is %s in %s, but %s is %s in %s; send it once",
-				p.Name, first.Name, quote.Value(first.Value), first.Place, arg.Name, quote.Value(arg.Value), arg.Place)
+				first.Name, first.Name, quote.Value(first.Value), first.Place, arg.Name, quote.Value(arg.Value), arg.Place)
 		}
 		decoded[p.Name], sources[p.Name] = value, arg
 	}
 	return decoded, unknown, nil
+}
+
+// holdsAnyway is true of an argument that asks an encoder-decoder to leave its
+// prompt out. It always does, and TGI's clients always ask.
+func (s *Scope) holdsAnyway(arg Argument) bool {
+	if arg.Name != "return_full_text" || !slices.Contains(generative, s.task) {
+		return false
+	}
+	echoes, err := DecodeBoolean(arg.Value)
+	return err == nil && !echoes
 }
 
 func (s *Scope) decodeValue(p *Parameter, arg Argument) (any, error) {

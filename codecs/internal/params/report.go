@@ -59,6 +59,9 @@ func (s *Scope) whyIgnored(name string) string {
 	if s.Allowlist[name] != nil {
 		return fmt.Sprintf("misplaced parameter %q (put it in the request's parameters)", name)
 	}
+	if slices.ContainsFunc(Table, func(p Parameter) bool { return slices.Contains(p.Spellings(), name) }) {
+		return fmt.Sprintf("parameter %q does not apply to this model's task, %s", name, s.task)
+	}
 	if nearest := s.nearestName(name); nearest != "" {
 		return fmt.Sprintf("unknown parameter %q (did you mean %s?)", name, nearest)
 	}

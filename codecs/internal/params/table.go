@@ -64,6 +64,7 @@ func (p *Parameter) Spellings() []string {
 
 // Scope is the parameters of one task, and the limits of one model.
 type Scope struct {
+	task string
 	// Allowlist has every spelling of each parameter.
 	Allowlist map[string]*Parameter
 	Builtin   Values
@@ -88,7 +89,7 @@ func ScopeOf(task string, limits Limits) *Scope {
 
 // NewScope bounds token ids by vocabSize, unless that is 0.
 func NewScope(task string, limits Limits, vocabSize int) *Scope {
-	s := &Scope{Allowlist: map[string]*Parameter{}, Builtin: Values{}, Limits: limits.withDefaults(), vocabSize: vocabSize}
+	s := &Scope{task: task, Allowlist: map[string]*Parameter{}, Builtin: Values{}, Limits: limits.withDefaults(), vocabSize: vocabSize}
 	for i := range Table {
 		p := &Table[i]
 		if !slices.Contains(p.Tasks, task) {

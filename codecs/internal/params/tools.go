@@ -51,6 +51,8 @@ func decodeTool(definition json.RawMessage) (Tool, error) {
 		Function *struct {
 			Name       string
 			Parameters json.RawMessage
+			// Arguments is TGI's name for the same.
+			Arguments json.RawMessage
 		}
 	}
 	switch err := json.Unmarshal(definition, &sent); {
@@ -60,6 +62,9 @@ func decodeTool(definition json.RawMessage) (Tool, error) {
 		return Tool{}, errors.New(`write {"type": "function", "function": {"name": ..., "parameters": ...}}`)
 	case !toolName.MatchString(sent.Function.Name):
 		return Tool{}, fmt.Errorf("the name %s must be 1 to 128 letters, digits and _ - . : /", quote.Value(sent.Function.Name))
+	}
+	if sent.Function.Parameters == nil {
+		sent.Function.Parameters = sent.Function.Arguments
 	}
 	var parameters bytes.Buffer
 	_ = json.Compact(&parameters, sent.Function.Parameters) // Only none at all is not JSON.

@@ -85,7 +85,8 @@ func (e *Events) Send(value any) error {
 		return err
 	}
 	e.buffer.WriteByte('\n')
-	return e.write(e.buffer.Bytes())
+	// Python's clients take U+0085 for the end of a line. The encoder escapes the others.
+	return e.write(bytes.ReplaceAll(e.buffer.Bytes(), []byte("\u0085"), []byte(`\u0085`)))
 }
 
 // SendText writes one line that is not JSON, such as [DONE].

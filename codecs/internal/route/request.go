@@ -4,7 +4,6 @@ package route
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +12,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rest"
 )
@@ -23,9 +23,7 @@ const maxValues = 1 << 20
 // API is how one API reads requests and reports errors.
 type API struct {
 	Limits v2.Limits
-	// Logger gets internal errors. The default is [slog.Default].
-	Logger *slog.Logger
-	// OnError, if set, gets every error in Logger's place.
+	// OnError gets every error. Without it, [slog] gets the internal ones.
 	OnError func(context.Context, error)
 	// Failure gives an error's status and body.
 	Failure func(error) (status int, body any)
@@ -66,7 +64,7 @@ func (a API) Log(r *http.Request, err error) {
 	if a.OnError != nil {
 		a.OnError(r.Context(), err)
 	} else if v2.KindOf(err) == v2.Internal {
-		cmp.Or(a.Logger, slog.Default()).Error("request failed", "path", r.URL.Path, "error", err)
+		slog.Error("request failed", "path", r.URL.Path, "error", err)
 	}
 }
 
@@ -121,11 +119,17 @@ func Take(object v2.Parameters, name string) any {
 // TakeBool is Take for a flag that is false unless set.
 func TakeBool(object v2.Parameters, name string) (bool, error) {
 	value := Take(object, name)
-	flag, ok := value.(bool)
-	if !ok && value != nil {
+	flag, err := params.DecodeBoolean(value)
+	if err != nil && value != nil {
 		return false, v2.Errorf(v2.Invalid, "%s: must be true or false, not %s", name, Describe(value))
 	}
 	return flag, nil
+}
+
+// IsFalse reports whether a flag is set, and to false in any of its spellings.
+func IsFalse(value any) bool {
+	flag, err := params.DecodeBoolean(value)
+	return err == nil && !flag
 }
 
 // Describe writes a caller's value for a message: short, and on one line.

@@ -3,10 +3,8 @@
 package textgen
 
 import (
-	"fmt"
-	"strconv"
-
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -78,7 +76,7 @@ func (c *Call) chooseSampling() {
 	beams, _ := number(parameters["num_beams"])
 	switch doSample := parameters["do_sample"]; {
 	case hasTemperature && temperature == 0:
-	case doSample == false && reshapes && beams <= 1:
+	case route.IsFalse(doSample) && reshapes && beams <= 1:
 		parameters["do_sample"] = true
 		c.warnings = append(c.warnings, "do_sample false had no effect: as in TGI, temperature, top_k, top_p and typical_p turn sampling on")
 	case doSample == nil && sent && !reshapes && parameters["min_p"] == nil:
@@ -88,13 +86,8 @@ func (c *Call) chooseSampling() {
 
 // number leaves a value that is not one for the parameter table to refuse.
 func number(value any) (float64, bool) {
-	switch value.(type) {
-	case int64, float64, string:
-		parsed, err := strconv.ParseFloat(fmt.Sprint(value), 64)
-		return parsed, err == nil
-	default:
-		return 0, false
-	}
+	parsed, err := params.DecodeNumber(value)
+	return parsed, err == nil
 }
 
 // RequireOneSequence is for a reply that has room for no more.
@@ -103,13 +96,15 @@ func (c *Call) RequireOneSequence() error {
 	if len(req.Inputs) > 1 {
 		return v2.Errorf(v2.Invalid, "inputs: this reply holds one text, not %d; send a list to POST /, unstreamed", len(req.Inputs))
 	}
-	req.UseOwnNames(c.Model.TextInfo().Task)
-	value := req.Parameters["num_return_sequences"]
-	if n, _ := number(value); n > 1 {
-		return v2.Errorf(v2.Invalid, "num_return_sequences: this reply holds one text, not %v; use best_of, or POST / unstreamed", n)
-	} else if value == nil {
-		// The model's settings may have another default.
-		req.Parameters["num_return_sequences"] = int64(1)
+	p, isSent := params.ScopeOf(c.Model.TextInfo().Task, params.Limits{}).Allowlist["num_return_sequences"], false
+	for _, name := range p.Spellings() {
+		if n, _ := number(req.Parameters[name]); n > 1 {
+			return v2.Errorf(v2.Invalid, "%s: this reply holds one text, not %v; use best_of, or POST / unstreamed", name, n)
+		}
+		isSent = isSent || req.Parameters[name] != nil
+	}
+	if !isSent { // The model's settings may have another default.
+		req.Parameters[p.Name] = int64(1)
 	}
 	return nil
 }

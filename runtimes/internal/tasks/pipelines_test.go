@@ -203,7 +203,7 @@ func TestEachTaskHasItsOwnAllowlist(t *testing.T) {
 	_, _, err = encoded(t, codecs.EncoderConfig{Task: codecs.TaskFillMask, Strict: true}, req)
 	assert.ErrorContains(t, err, "strict_parameters")
 	_, err = codecs.NewEncoderCodec(codecs.EncoderConfig{Task: codecs.TaskFillMask, Settings: kwargs(t, `{"stride": 2}`)})
-	assert.EqualError(t, err, `parameters.extra.defaults: unknown parameter "stride"`)
+	assert.EqualError(t, err, `parameters.extra.defaults: parameter "stride" does not apply to this model's task, fill-mask`)
 }
 
 func jsonInput(name string, elements ...string) v2.Tensor {

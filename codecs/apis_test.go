@@ -1,0 +1,251 @@
+package codecs_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/params"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const (
+	inferPath       = "/v2/models/m/infer"
+	completionsPath = "/v1/completions"
+	chatPath        = "/v1/chat/completions"
+)
+
+// bodies are one request to each API that continues a text. %[1]s is the text,
+// and %[2]s the members of an object of parameters, of which there must be one.
+var bodies = map[string]string{
+	inferPath:       `{"inputs": [{"name": "text_inputs", "shape": [1], "datatype": "BYTES", "data": [%s]}], "parameters": {%s}}`,
+	"/generate":     `{"inputs": %s, "parameters": {%s}}`,
+	"/":             `{"inputs": %s, "parameters": {%s}}`,
+	completionsPath: `{"prompt": %s, %s}`,
+}
+
+func asJSON(t testing.TB, value any) string {
+	text, err := json.Marshal(value)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func pick[T any](random *rand.Rand, items []T) T { return items[random.IntN(len(items))] }
+
+func TestTheSameParametersMakeTheSameCallOnEveryAPI(t *testing.T) {
+	// These settle all that the APIs have defaults of their own for.
+	always := map[string][]any{
+		"max_new_tokens": {1, 20}, "do_sample": {true}, "top_k": {0, 7}, "seed": {0, uint64(1) << 63},
+		"return_full_text": {true, false}, "include_stop_str_in_output": {true, false},
+	}
+	sometimes := map[string][]any{
+		"temperature": {0, 0.7, 2}, "top_p": {0, 0.9, 1}, "min_p": {0.1}, "typical_p": {0.5}, "min_new_tokens": {1}, "max_time": {0.5},
+		"repetition_penalty": {1.2}, "frequency_penalty": {-1, 0.5}, "presence_penalty": {2}, "no_repeat_ngram_size": {3},
+		"stop": {[]string{"\n"}, []string{"é", "\r\n"}}, "eos_token_id": {2, []int{2, 3}}, "stop_token_ids": {[]int{4}},
+		"logit_bias": {map[string]int{"5": -100}}, "bad_words_ids": {[][]int{{1, 2}}}, "suppress_tokens": {[]int{9}},
+		"truncate": {true, 5}, "best_of": {1, 3}, "num_return_sequences": {1}, "ignore_eos": {false},
+		"json_schema": {map[string]any{"type": "integer"}}, "num_beams": {1},
+	}
+	s, random := newServer(t, codecs.TaskTextGeneration, nil), rand.New(rand.NewPCG(1, 2))
+	allowlist := params.ScopeOf(codecs.TaskTextGeneration, params.Limits{}).Allowlist
+	for range 200 {
+		chosen := map[string]any{}
+		for _, p := range params.Table {
+			if values := slices.Concat(always[p.Name], sometimes[p.Name]); len(always[p.Name]) > 0 || len(values) > 0 && random.IntN(4) == 0 {
+				chosen[p.Name] = pick(random, values)
+			}
+		}
+		if chosen["temperature"] == 0 {
+			delete(chosen, "best_of")
+		}
+		var want codecs.GenerateCall
+		for i, path := range slices.Sorted(maps.Keys(bodies)) {
+			// Each API gets other aliases, and some values as JSON text.
+			var members []string
+			for _, name := range slices.Sorted(maps.Keys(chosen)) {
+				value := asJSON(t, chosen[name])
+				if random.IntN(3) == 0 {
+					value = asJSON(t, value)
+				}
+				members = append(members, fmt.Sprintf("%q: %s", pick(random, append([]string{name}, allowlist[name].Aliases...)), value))
+			}
+			body := fmt.Sprintf(bodies[path], `"Hi"`, strings.Join(members, ", "))
+			if call := s.accept(t, path, body); i == 0 {
+				want = call
+			} else {
+				require.Equal(t, want, call, "%s %s", path, body)
+			}
+		}
+	}
+}
+
+// stringsIn gathers the strings under a key, at any depth.
+func stringsIn(value any, key string) (found []string) {
+	switch v := value.(type) {
+	case []any:
+		for _, item := range v {
+			found = append(found, stringsIn(item, key)...)
+		}
+	case map[string]any:
+		if text, ok := v[key].(string); ok {
+			return []string{text}
+		}
+		found = stringsIn(slices.Collect(maps.Values(v)), key)
+	}
+	return found
+}
+
+func TestAnyTextComesBackAsItWasSent(t *testing.T) {
+	pieces := []string{"a", " ", "\r\n", "\n\n", "data: ", `"`, `\`, `\u0085`, "\x00", "\x1c", "\x7f", "\u0085", "\u2028", "\uFEFF", "é", "😀", "<&>", "[1]", "{}"}
+	s, random := newServer(t, codecs.TaskTextGeneration, v2.Parameters{"return_full_text": false}), rand.New(rand.NewPCG(3, 4))
+	// These end a line for Python's str.splitlines, by which httpx reads a stream.
+	endsLine := func(r rune) bool { return strings.ContainsRune("\n\r\v\f\x1c\x1d\x1e\u0085\u2028\u2029", r) }
+	for range 200 {
+		var built strings.Builder
+		for range 1 + random.IntN(6) {
+			built.WriteString(pick(random, pieces))
+		}
+		text := built.String()
+		for _, c := range []struct{ path, like, more, key string }{
+			{"/generate", "/generate", "", "generated_text"},
+			{"/generate_stream", "/generate", "", "text"},
+			{"/", "/", "", "generated_text"},
+			{completionsPath, completionsPath, "", "text"},
+			{completionsPath, completionsPath, `, "stream": true`, "text"},
+		} {
+			reply := s.post(c.path, fmt.Sprintf(bodies[c.like], asJSON(t, text), `"seed": 1`+c.more))
+			first := reply.Body.String()
+			if event, isStream := strings.CutPrefix(first, "data: "); isStream {
+				first = strings.FieldsFunc(event, endsLine)[0]
+			}
+			var value any
+			require.NoError(t, json.Unmarshal([]byte(first), &value), first)
+			require.Equal(t, []string{text}, stringsIn(value, c.key), c)
+		}
+
+		var reply struct{ Outputs []struct{ Data []any } }
+		require.NoError(t, json.Unmarshal(s.post(inferPath, fmt.Sprintf(bodies[inferPath], asJSON(t, text), "")).Body.Bytes(), &reply))
+		require.Equal(t, []any{text}, reply.Outputs[1].Data)
+		require.JSONEq(t, `[{"generated_text": `+asJSON(t, text)+`}]`, reply.Outputs[0].Data[0].(string))
+	}
+}
+
+func TestRequestsAsPeopleWriteThem(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	all := maps.Clone(bodies)
+	all["/generate_stream"], all["/predict"], all["/models/m"] = bodies["/"], bodies["/"], bodies["/"]
+	all[chatPath] = `{"messages": [{"role": "user", "content": %s}], %s}`
+	for path, form := range all {
+		t.Run(path, func(t *testing.T) {
+			body := fmt.Sprintf(form, `"Hi"`, `"seed": 1, "max_tokens": 5`)
+			want := s.accept(t, path, body)
+			for _, contentType := range []string{"application/x-www-form-urlencoded", "text/plain", "Application/JSON; charset=UTF-8"} {
+				assert.Equal(t, want, s.accept(t, path, body, "Content-Type", contentType))
+			}
+			assert.Equal(t, want, s.accept(t, path+"/", body))
+			assert.Equal(t, want, s.accept(t, "http://localhost/"+path, body))
+			assert.Equal(t, want, s.accept(t, path, "\uFEFF"+strings.ReplaceAll(body, ", ", ",\r\n\t")+"\r\n"))
+			assert.Equal(t, want, s.accept(t, path, fmt.Sprintf(form, `"Hi"`, `"seed": "1", "max_tokens": 5.0, "stop": null`)))
+
+			for cause, bad := range map[string]string{
+				"trailing comma":                fmt.Sprintf(form, `"Hi"`, `"seed": 1,`),
+				"double quotes":                 strings.ReplaceAll(body, `"`, "'"),
+				"UTF-16":                        "\xff\xfe" + strings.Join(strings.Split(body, ""), "\x00") + "\x00",
+				"temperature: must be a number": fmt.Sprintf(form, `"Hi"`, `"temperature": "0,7"`),
+			} {
+				reply := s.post(path, bad)
+				assert.Contains(t, []int{http.StatusBadRequest, http.StatusUnprocessableEntity}, reply.Code, cause)
+				assert.Contains(t, reply.Body.String(), cause)
+			}
+		})
+	}
+}
+
+func TestAnAPIsOwnFlagsTakeEverySpellingThatParametersDo(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	assert.Contains(t, s.post("/", `{"inputs": "Hi", "stream": "True", "parameters": {"details": 1}}`).Body.String(), `"input_length":1`)
+	assert.True(t, s.accept(t, "/generate", `{"inputs": "Hi", "parameters": {"do_sample": "false", "top_k": 5}}`).Options.DoSample)
+	assert.Equal(t, 2, s.accept(t, completionsPath, `{"prompt": "Hi", "logprobs": 2.0}`).Options.TopTokens)
+	assert.Contains(t, s.post(chatPath, `{"messages": [{"role": "user", "content": "Hi"}], "echo": "true"}`).Body.String(), "echo: ")
+
+	s = newServer(t, codecs.TaskTextRanking, nil)
+	s.accept(t, "/rerank", `{"query": "q", "texts": ["a"], "raw_scores": "false"}`)
+	assert.Equal(t, "sigmoid", s.encoded.Parameters["function_to_apply"])
+}
+
+func TestJSONInAStringMayComeFromAWindowsFile(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	for name, value := range map[string]string{
+		"json_schema": `{"type": "null"}`, "grammar": `{"type": "regex", "value": "a"}`, "stop": `["a", "b"]`,
+		"logit_bias": `{"1": 2}`, "extra": `{"top_k": 3}`, "tools": `[{"function": {"name": "f"}}]`,
+	} {
+		with := func(text string) codecs.GenerateCall {
+			return s.accept(t, inferPath, fmt.Sprintf(bodies[inferPath], `"Hi"`, fmt.Sprintf(`"seed": 1, %q: %s`, name, asJSON(t, text))))
+		}
+		assert.Equal(t, with(value), with("\uFEFF"+value+"\r\n"), name)
+	}
+}
+
+func TestMessagesUseTheCallersSpelling(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	for path, form := range bodies {
+		for members, want := range map[string]string{
+			`"n": 2, "temperature": 0`:                    `"(Input validation error: )?n: `,
+			`"num_return_sequences": 2, "temperature": 0`: `num_return_sequences: `,
+			`"min_tokens": 9, "max_output_tokens": 3`:     `min_tokens: 9 exceeds max_output_tokens, which is 3`,
+			`"guided_regex": "a", "ignore_eos_token": 1`:  `ignore_eos_token cannot be combined with guided_regex`,
+			`"max_tokens": 1, "max_new_tokens": 2`:        `max_new_tokens is 2 .* but max_tokens is 1`,
+			`"max_tokens": "max_new_tokens"`:              `max_tokens: must be .*, not \\"max_new_tokens\\"`,
+		} {
+			assert.Regexp(t, want, s.post(path, fmt.Sprintf(form, `"Hi"`, members)).Body.String(), path)
+		}
+	}
+	for body, want := range map[string]string{
+		`{"prompt": "Hi", "n": 2, "temperature": 0}`:                        `"param":"n"`,
+		`{"prompt": "Hi", "response_format": {"type": "json", "value": 1}}`: `"param":"response_format"`,
+		`{"prompt": [` + strings.Repeat(`"a",`, 1024) + `"a"]}`:             `"prompt has 1025 texts`,
+	} {
+		assert.Contains(t, s.post(completionsPath, body).Body.String(), want)
+	}
+	reply := s.post(completionsPath, `{"prompt": "Hi", "max_tokens": 2, "max_length": 9}`)
+	assert.Equal(t, "max_length had no effect: max_tokens takes precedence", reply.Header().Get("X-Warnings"))
+}
+
+func TestAnotherTasksParameterIsNotCalledUnknown(t *testing.T) {
+	s := newServer(t, codecs.TaskText2Text, nil)
+	warnings := func(value string) string {
+		return s.post("/generate", `{"inputs": "Hi", "parameters": {"return_full_text": `+value+`}}`).Header().Get("X-Warnings")
+	}
+	assert.Equal(t, `parameter "return_full_text" does not apply to this model's task, text2text-generation`, warnings("true"))
+	assert.Empty(t, warnings("false"))
+}
+
+func TestTGIsFormsOfAChat(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	reply := s.post(chatPath, `{"model": "tgi", "messages": [{"role": "user", "content": "Hi", "name": null, "tool_calls": null}],
+		"tool_choice": "f", "tools": [{"type": "function", "function": {"name": "f", "arguments": {"required": ["city"]}}}]}`)
+	assert.Contains(t, reply.Body.String(), `"system_fingerprint":"ortserve-1.0-cpu"`)
+	assert.JSONEq(t, `[{"role": "user", "content": "Hi"}]`, string(s.chat.Messages))
+	assert.Contains(t, s.call.Options.Constraint.JSONSchema, `"f":{"required":["city"]}`)
+
+	assert.Contains(t, s.post("/", `{"inputs": [{"role": "user", "content": "Hi"}]}`).Body.String(), chatPath)
+}
+
+func TestTokenIDsNeverPassAHandlerUnread(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	assert.Equal(t, [][]int32{{1, 2}, {3}}, s.accept(t, completionsPath, `{"prompt": [[1, 2], [3]]}`).TokenIDs)
+
+	s.info.HasHandler = true
+	reply := s.post(completionsPath, `{"prompt": [1, 2]}`)
+	assert.Equal(t, http.StatusBadRequest, reply.Code)
+	assert.Contains(t, reply.Body.String(), "handler reads text")
+}

@@ -1,0 +1,59 @@
+package codecs
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"regexp"
+
+	"github.com/ortserve/ortserve/codecs/internal/params"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// spellings go from a parameter's own name to the caller's name for it.
+type spellings map[string]string
+
+// spellingsOf prefers an alias that was sent to the API's word. A parameter
+// that was sent under several names has none.
+func spellingsOf(req *Request, s *params.Scope) spellings {
+	names, sent := spellings{}, map[string]string{}
+	maps.Copy(names, req.Names)
+	for _, arg := range req.arguments() {
+		p := s.Allowlist[arg.Name]
+		if p == nil || arg.Value == nil {
+			continue
+		}
+		if first, isRepeat := sent[p.Name]; isRepeat && first != arg.Name || arg.Name == p.Opposite {
+			delete(names, p.Name)
+		} else if !isRepeat && arg.Name != p.Name {
+			names[p.Name] = arg.Name
+		}
+		sent[p.Name] = cmp.Or(sent[p.Name], arg.Name)
+	}
+	return names
+}
+
+// nameOrQuote matches a message's first word and those that are no plain
+// English here. It matches quoted text too, which is the caller's, to leave it whole.
+var nameOrQuote = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\w+_\w+|^\w+|\b(?:regex|choices|grammar)\b`)
+
+func (names spellings) apply(message string) string {
+	return nameOrQuote.ReplaceAllStringFunc(message, func(word string) string { return cmp.Or(names[word], word) })
+}
+
+// respell rewords a refusal, whether the codec made it or the model. A
+// handler's error is its author's own.
+func respell(err error, req *Request, s *params.Scope) error {
+	if _, byHandler := errors.AsType[*v2.StatusError](err); byHandler || v2.KindOf(err) != v2.Invalid {
+		return err
+	}
+	return reworded{spellingsOf(req, s).apply(err.Error()), err}
+}
+
+type reworded struct {
+	message string
+	cause   error
+}
+
+func (e reworded) Error() string { return e.message }
+func (e reworded) Unwrap() error { return e.cause }
