@@ -253,7 +253,7 @@ func TestTGI(t *testing.T) {
 			`"watermark": true`:            "watermark: ",
 			`"adapter_id": "lora"`:         "adapter_id: ",
 			`"best_of": 2`:                 "best_of: 2 needs sampling",
-			`"n": 2, "do_sample": true`:    "num_return_sequences: this reply holds one text",
+			`"n": 2, "do_sample": true`:    "n: this reply holds one text",
 			`"grammar": {"type": "cobol"}`: "grammar: ",
 		} {
 			for _, path := range []string{"/generate", "/generate_stream"} {

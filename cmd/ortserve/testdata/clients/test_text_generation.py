@@ -6,6 +6,7 @@ import pytest
 from references import GENERATORS, NEW_TOKENS, URL, generation
 from text_generation import AsyncClient, Client
 from text_generation.errors import NotFoundError, ValidationError
+from text_generation.types import Message
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 TIMEOUT = 300
@@ -66,3 +67,9 @@ def test_errors_are_typed():
         list(client("distilgpt2").generate_stream("Hi", max_new_tokens=5000))
     with pytest.raises(NotFoundError, match="gpt5"):
         client("gpt5").generate("Hi")
+
+
+def test_chat() -> None:
+    reply = client("chat").chat([Message(role="user", content="Hi")], max_tokens=2, temperature=0)
+    assert (reply.choices[0].message.role, reply.choices[0].finish_reason) == ("assistant", "length")
+    assert reply.usage["completion_tokens"] == 2
