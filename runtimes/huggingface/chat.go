@@ -23,6 +23,9 @@ func (l *loader) chatTemplates() *chat.Templates {
 
 // RenderChat implements [codecs.ChatRenderer].
 func (g *generator) RenderChat(ctx context.Context, conversation codecs.Chat) (codecs.ChatPrompt, error) {
+	if err := checkChatSize(g.maxTextBytes, conversation); err != nil {
+		return codecs.ChatPrompt{}, err
+	}
 	return g.chat.Render(ctx, conversation)
 }
 

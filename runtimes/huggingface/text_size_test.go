@@ -37,3 +37,10 @@ func TestAHugeTextIsRefusedBeforeItIsTokenized(t *testing.T) {
 		require.NoError(t, model.Close())
 	}
 }
+
+func TestAHugeChatIsRefusedBeforeItIsRendered(t *testing.T) {
+	chat := codecs.Chat{Messages: []byte(`[{"role": "user", "content": "` + strings.Repeat("x", 1000) + `"}]`)}
+	_, err := (&generator{maxTextBytes: 100}).RenderChat(t.Context(), chat)
+	assert.ErrorContains(t, err, "exceeds 8 times the limit of 100 on a text (--max-text-bytes)")
+	assert.Equal(t, v2.Invalid, v2.KindOf(err))
+}

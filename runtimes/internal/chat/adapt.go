@@ -2,6 +2,8 @@ package chat
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -46,8 +48,10 @@ func (c *conversation) adapt(ctx context.Context) error {
 		// OpenAI's clients send arguments as JSON text, and templates expect an object.
 		for _, call := range objectsIn(member[any](message, "tool_calls")) {
 			function := member[*jinja.Dict](call, "function")
-			if arguments, err := jinja.ParseJSON([]byte(member[string](function, "arguments"))); err == nil {
+			if arguments, err := c.json.Read([]byte(member[string](function, "arguments"))); err == nil {
 				function.Set("arguments", arguments)
+			} else if errors.Is(err, jinja.ErrTooManyValues) {
+				return fmt.Errorf("tool_calls: %w", err)
 			}
 		}
 	}

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
 	"testing/fstest"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,7 +17,7 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func load(t *testing.T, folder fs.FS) *Templates {
+func load(t testing.TB, folder fs.FS) *Templates {
 	t.Helper()
 	var files []string
 	require.NoError(t, fs.WalkDir(folder, ".", func(name string, _ fs.DirEntry, err error) error {
@@ -154,4 +156,50 @@ func TestCallFormatFollowsTheTemplate(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, prompt.Calls)
 	}
+}
+
+func TestTemplatesAsPeopleSaveThem(t *testing.T) {
+	for _, c := range []struct{ file, saved, text, problem string }{
+		{file: templateFile, saved: "\uFEFF{% if true %}\r\né\r\n{% endif %}\r\n", text: "é\n"},
+		{file: templateFile, saved: "\xff\xfe\xe9\x00\r\x00\n\x00", text: "é"},
+		{file: tokenizerFile, saved: "\uFEFF{\r\n\"chat_template\": \"é\\r\\n.\"\r\n}\r\n", text: "é\n."},
+		{file: templateFile, saved: "a\ncaf\xe9", problem: "chat_template.jinja: line 2 is not UTF-8"},
+		{file: templateFile, saved: "\n", problem: "chat_template.jinja is empty"},
+		{file: templateFile, saved: "version https://git-lfs.github.com/spec/v1\n", problem: "git lfs pull"},
+		{file: processorFile, saved: "{\n\"chat_template\": \"a\",\n}", problem: "chat_template.json: line 3"},
+	} {
+		prompt, err := loadFile(t, c.file, c.saved).Render(t.Context(), hello)
+		if assert.Equal(t, c.text, prompt.Text); c.problem != "" {
+			assert.ErrorContains(t, err, c.problem)
+		}
+	}
+}
+
+func TestArgumentsInTextShareOneLimit(t *testing.T) {
+	call := `{"function": {"name": "f", "arguments": "[` + strings.Repeat("0,", 1<<18) + `0]"}}`
+	chat := codecs.Chat{Messages: json.RawMessage(`[{"role": "assistant", "tool_calls": [` + call + "," + call + `]}]`)}
+	_, err := loadFile(t, templateFile, "{{ messages }}").Render(t.Context(), chat)
+	assert.ErrorContains(t, err, "tool_calls: the chat holds more than 524288 JSON values")
+	assert.Equal(t, v2.Invalid, v2.KindOf(err))
+}
+
+// The requests are fuzzed here, and the templates in package jinja.
+func FuzzChat(f *testing.F) {
+	const called = `[{"role": "developer", "content": "a"}, {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{\"a\": [1e999]}"}}]},
+		{"role": "tool", "content": "b"}]`
+	var models []*Templates
+	for i, name := range []string{"files", "named", "named-files", "plain"} {
+		models = append(models, load(f, os.DirFS("testdata/models/"+name)))
+		f.Add(uint8(i), []byte(called), []byte(`[{"type": "function", "function": {"name": "f"}}]`), false)
+		f.Add(uint8(i), []byte(hello.Messages), []byte{}, true)
+	}
+	f.Fuzz(func(t *testing.T, model uint8, messages, tools []byte, continues bool) {
+		chat := codecs.Chat{Messages: messages, ContinueFinalMessage: continues}
+		if len(tools) > 0 {
+			chat.Tools = tools
+		}
+		prompt, err := models[int(model)%len(models)].Render(t.Context(), chat)
+		require.True(t, err == nil || v2.KindOf(err) == v2.Invalid, err)
+		require.True(t, utf8.ValidString(prompt.Text), "%q", prompt.Text)
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/internal/chat/jinja"
+	"github.com/ortserve/ortserve/runtimes/internal/textfile"
 )
 
 const (
@@ -54,7 +55,11 @@ func Load(files []string, read func(name string) ([]byte, error), specialTokens 
 		if err != nil {
 			return nil, err
 		}
-		t.add(name, file, string(source))
+		if source, err = textfile.Decode(source); err != nil {
+			t.byName[name] = &template{problem: fmt.Errorf("%s: %w", file, err)}
+		} else {
+			t.add(name, file, string(source))
+		}
 	}
 	for _, file := range []string{tokenizerFile, processorFile} {
 		if len(t.byName) > 0 {
@@ -73,6 +78,8 @@ func (t *Templates) add(name, file, source string) {
 	compiled, err := jinja.Compile(source)
 	if err != nil {
 		err = fmt.Errorf("the chat template in %s does not compile: %w", file, err)
+	} else if strings.TrimSpace(source) == "" {
+		err = fmt.Errorf("the chat template in %s is empty", file)
 	}
 	t.byName[name] = &template{compiled, source, err}
 }
@@ -84,8 +91,12 @@ func (t *Templates) addConfigured(file string, data []byte) {
 	var several struct {
 		Templates []struct{ Name, Template string } `json:"chat_template"`
 	}
-	if json.Unmarshal(data, &one) != nil && json.Unmarshal(data, &several) != nil {
-		t.byName[defaultName] = &template{problem: fmt.Errorf("%s must be JSON whose chat_template is a string or a list of named templates", file)}
+	data, err := textfile.Decode(data)
+	if err == nil && json.Unmarshal(data, &one) != nil && json.Unmarshal(data, &several) != nil {
+		err = textfile.Locate(data, errors.New("its chat_template must be a string or a list of named templates"))
+	}
+	if err != nil {
+		t.byName[defaultName] = &template{problem: fmt.Errorf("%s: %w", file, err)}
 	} else if one.Template != "" {
 		t.add(defaultName, file, one.Template)
 	}

@@ -54,6 +54,7 @@ type conversation struct {
 	messages  []*jinja.Dict
 	variables map[string]any
 	bytes     int
+	json      jinja.JSONReader
 	// hasToolsNote says that a message describes the tools, not the template.
 	hasToolsNote bool
 }
@@ -68,7 +69,7 @@ func (c *conversation) read(chat codecs.Chat, specialTokens map[string]string) e
 		if c.variables[name] = nil; text == nil {
 			continue
 		}
-		value, err := jinja.ParseJSON(text)
+		value, err := c.json.Read(text)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

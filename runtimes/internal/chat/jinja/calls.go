@@ -112,6 +112,7 @@ func (p *parser) macro(name string, s signature, end string) expression {
 			inner, more := outer.child(), &Dict{}
 			inner.names["varargs"], inner.names["kwargs"] = tuple(a.list[min(len(s.names), len(a.list)):]), more
 			for key, value := range a.named.all {
+				r.step(1 + len(s.names)/8)
 				switch parameter := r.text(key); {
 				case parameter == "caller":
 					inner.names[parameter] = value

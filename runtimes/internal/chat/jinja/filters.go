@@ -2,6 +2,7 @@ package jinja
 
 import (
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,6 +42,9 @@ func (r *renderer) filter(name string, value any, a arguments) any {
 		}
 		return r.interpolate(r.text(value), tuple(a.list))
 	case "int":
+		if a.get(1, "base", 10) != 10 {
+			fail("int reads only base 10")
+		}
 		return toInteger(defined(value), a.get(0, "default", 0))
 	case "float":
 		return toFloat(defined(value), a.get(0, "default", 0.0))
@@ -194,7 +198,7 @@ func (r *renderer) sorted(items []any, key func(any) any, reverse bool) []any {
 func (r *renderer) indent(text string, a arguments) string {
 	indentation, first, blank := r.indentation(a.get(0, "width", 4)), truth(a.get(1, "first", false)), truth(a.get(2, "blank", false))
 	return r.capture(func() {
-		for i, line := range r.lines(r.concatenate(text, "\n")) {
+		for i, line := range r.lines(r.concatenate(text, "\n"), false) {
 			if i > 0 {
 				r.write("\n")
 			}
@@ -207,6 +211,9 @@ func (r *renderer) indent(text string, a arguments) string {
 }
 
 func toFloat(value, fallback any) any {
+	if digits, ok := value.(longInteger); ok {
+		value = string(digits)
+	}
 	if text, ok := value.(string); ok {
 		if f, err := strconv.ParseFloat(strings.TrimFunc(text, isSpace), 64); err == nil {
 			return f
@@ -217,12 +224,25 @@ func toFloat(value, fallback any) any {
 	return fallback
 }
 
+var wholeNumber = regexp.MustCompile(`^(?:\+|(-))?0*(\d+)$`)
+
 func toInteger(value, fallback any) any {
 	if n, ok := asInt(value); ok {
 		return n
 	}
-	if f, ok := toFloat(value, nil).(float64); ok && math.Abs(f) < math.MaxInt64 {
+	if text, ok := value.(string); ok {
+		// A float64 would lose digits.
+		if parts := wholeNumber.FindStringSubmatch(strings.TrimFunc(text, isSpace)); parts != nil {
+			return parseInteger(parts[1] + parts[2])
+		}
+	}
+	switch f, isNumber := toFloat(value, nil).(float64); {
+	case is[longInteger](value):
+		return value
+	case isNumber && math.Abs(f) < math.MaxInt64:
 		return int(f)
+	case isNumber && math.Abs(f) <= math.MaxFloat64:
+		return longInteger(strconv.FormatFloat(f, 'f', 0, 64))
 	}
 	return fallback
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -23,7 +24,7 @@ func readExpected(t testing.TB) (variables map[string]any, cases []expectation) 
 		Cases     []expectation
 	}
 	require.NoError(t, json.Unmarshal(data, &file))
-	parsed, err := ParseJSON([]byte(file.Variables))
+	parsed, err := new(JSONReader).Read([]byte(file.Variables))
 	require.NoError(t, err)
 	variables = map[string]any{}
 	for name, value := range parsed.(*Dict).all {
@@ -68,6 +69,7 @@ func TestRunawayTemplatesFail(t *testing.T) {
 		{depth, strings.Repeat("{% if x %}", 10_000)},
 		{steps, "{% set r = range(99999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}"},
 		{steps, "{% set s = 'x' * 999999 %}{% for i in range(99999) %}{{ s.count('y') }}{% endfor %}"},
+		{steps, "{% set pairs = [(1, 2)] * 999999 %}{% for i in range(200) %}{% set d = dict(pairs) %}{% endfor %}"},
 		{text, "{% for i in range(99999) %}{{ 'x' * 1000 }}{% endfor %}"},
 		{text, repeatedly + "{% set ns.v = ns.v ~ ns.v %}{% endfor %}"},
 		{text, repeatedly + "{% set ns.v = ns.v.replace('x', 'xxx') %}{% endfor %}"},
@@ -79,6 +81,7 @@ func TestRunawayTemplatesFail(t *testing.T) {
 		{memory, repeatedly + "{% set ns.l = ns.l + ns.l %}{% endfor %}"},
 		{memory, repeatedly + "{% set ns.l = [ns.l, 'x' * 999999 ~ i] %}{% endfor %}"},
 		{memory, "{{ [1] * 10 ** 18 }}"},
+		{"not UTF-8", "{{ '\xff\xff' | tojson(ensure_ascii=true) }}"},
 		{"64 bits", "{{ 9 ** 9 ** 9 }}"},
 		{"the limit is", strings.Repeat("x", maxSourceBytes+1)},
 	} {
@@ -115,7 +118,10 @@ func FuzzRenderNeverPanics(f *testing.F) {
 		f.Add(c.Template)
 	}
 	f.Fuzz(func(t *testing.T, source string) {
-		text, _ := render(t.Context(), source, variables)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second) // The fuzzer takes 10 s for a hang.
+		defer cancel()
+		text, _ := render(ctx, source, variables)
 		require.LessOrEqual(t, len(text), baseOutputBytes)
+		require.True(t, utf8.ValidString(text), "%q", text)
 	})
 }

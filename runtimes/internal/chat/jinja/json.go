@@ -10,32 +10,47 @@ import (
 	"unicode/utf16"
 )
 
-// ParseJSON reads a value as Python's json.loads does: an object is a [*Dict]
-// with its keys in order, and 1 and 1.0 stay apart.
-func ParseJSON(data []byte) (any, error) {
+// maxValues bounds what one [JSONReader] reads, since a value takes far more
+// memory than its text.
+const maxValues = 1 << 19
+
+// ErrTooManyValues is the error past that limit.
+var ErrTooManyValues = fmt.Errorf("the chat holds more than %d JSON values; shorten it", maxValues)
+
+// JSONReader reads the variables of one render. The zero value is ready to use.
+type JSONReader struct{ values int }
+
+// Read reads a value as Python's json.loads does: an object is a [*Dict] with
+// its keys in order, and 1 and 1.0 stay apart.
+func (j *JSONReader) Read(data []byte) (any, error) {
 	// This also bounds the nesting.
 	if !json.Valid(data) {
 		return nil, errors.New("it is not JSON")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	return nextValue(decoder), nil
+	if value := j.next(decoder); j.values <= maxValues {
+		return value, nil
+	}
+	return nil, ErrTooManyValues
 }
 
-func nextValue(decoder *json.Decoder) any {
+func (j *JSONReader) next(decoder *json.Decoder) any {
+	j.values++
 	token, _ := decoder.Token()
 	switch token {
 	case json.Delim('['):
 		items := []any{}
-		for decoder.More() {
-			items = append(items, nextValue(decoder))
+		for j.values <= maxValues && decoder.More() {
+			items = append(items, j.next(decoder))
 		}
 		_, _ = decoder.Token()
 		return items
 	case json.Delim('{'):
 		d := &Dict{}
-		for decoder.More() {
-			d.Set(nextValue(decoder), nextValue(decoder))
+		for j.values <= maxValues && decoder.More() {
+			key, _ := decoder.Token()
+			d.Set(key, j.next(decoder))
 		}
 		_, _ = decoder.Token()
 		return d

@@ -33,6 +33,7 @@ var (
 	integer   = regexp.MustCompile(`^\d+(?:_\d+)*`)
 	fraction  = regexp.MustCompile(`^\d+(?:\.\d+(?:[eE][-+]?\d+)?|[eE][-+]?\d+)`)
 	quoted    = regexp.MustCompile(`^(?s:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")`)
+	octal     = regexp.MustCompile(`^[0-7]{1,3}`)
 	lineBreak = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
@@ -182,7 +183,12 @@ func unescape(text string) string {
 		if out.WriteString(before); !found {
 			return out.String()
 		}
+		digits := octal.FindString(after)
 		switch r, _, tail, err := strconv.UnquoteChar(text[len(before):], 0); {
+		case digits != "":
+			code, _ := strconv.ParseInt(digits, 8, 32)
+			out.WriteRune(rune(code))
+			text = after[len(digits):]
 		case err == nil:
 			out.WriteRune(r)
 			text = tail
@@ -191,6 +197,8 @@ func unescape(text string) string {
 		case after[0] == '"' || after[0] == '\'':
 			out.WriteByte(after[0])
 			text = after[1:]
+		case strings.IndexByte("xuUN", after[0]) >= 0:
+			fail("the escape %.10q is not supported", text[len(before):])
 		default:
 			out.WriteByte('\\')
 			text = after

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
 )
 
 // readOnly stands for the methods that transformers' sandbox forbids.
@@ -45,6 +48,9 @@ func listMethod(items []any, name string) function {
 	switch name {
 	case "index":
 		return func(r *renderer, a arguments) any {
+			if len(a.list) > 1 {
+				fail("index takes no start or end")
+			}
 			index := slices.IndexFunc(items, func(item any) bool { return r.equal(item, a.need(0, "value")) })
 			if index < 0 {
 				fail("the value is not in the list")
@@ -88,9 +94,9 @@ func stringMethod(name string) textMethod {
 	case "rfind":
 		return finding(strings.LastIndex)
 	case "upper":
-		return recasing(strings.ToUpper)
+		return recasing(cases.Upper(language.Und).String)
 	case "lower":
-		return recasing(strings.ToLower)
+		return recasing(cases.Lower(language.Und).String)
 	case "capitalize":
 		return recasing(capitalize)
 	case "title":
@@ -108,7 +114,9 @@ func stringMethod(name string) textMethod {
 	case "rsplit":
 		return splitFromEnd
 	case "splitlines":
-		return func(r *renderer, text string, _ arguments) any { return r.lines(text) }
+		return func(r *renderer, text string, a arguments) any {
+			return r.lines(text, truth(a.get(0, "keepends", false)))
+		}
 	case "partition":
 		return partition
 	case "replace":
@@ -181,6 +189,7 @@ func finding(index func(text, part string) int) textMethod {
 func recasing(change func(string) string) textMethod {
 	return func(r *renderer, text string, _ arguments) any {
 		r.allocate(len(text), 1)
+		r.step(len(text) / 8)
 		return change(text)
 	}
 }
@@ -241,7 +250,7 @@ func splitFromEnd(r *renderer, text string, a arguments) any {
 	return reversed(r.transform(parts.([]any), reversed))
 }
 
-func (r *renderer) lines(text string) []any {
+func (r *renderer) lines(text string, keepEnds bool) []any {
 	lines := []any{}
 	for text != "" {
 		r.allocate(1, itemBytes)
@@ -252,6 +261,9 @@ func (r *renderer) lines(text string) []any {
 		_, width := utf8.DecodeRuneInString(text[end:])
 		if strings.HasPrefix(text[end:], "\r\n") {
 			width++
+		}
+		if keepEnds {
+			end, width = end+width, 0
 		}
 		lines, text = append(lines, text[:end]), text[end+width:]
 	}

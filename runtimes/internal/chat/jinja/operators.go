@@ -35,6 +35,9 @@ func (r *renderer) operate(left any, operator string, right any) any {
 		return r.repeat(text, count)
 	case operator == "*" && isList && isCount:
 		r.allocate(count, max(len(items), 1)*itemBytes)
+		if is[tuple](left) {
+			return slices.Repeat(tuple(items), count)
+		}
 		return slices.Repeat(items, count)
 	}
 	fail("%s cannot be applied to %s and %s", operator, typeName(left), typeName(right))
@@ -59,7 +62,7 @@ func calculate(left any, operator string, right any) any {
 	if !leftIsNumber || !rightIsNumber {
 		return nil
 	}
-	if y == 0 && (operator[0] == '/' || operator == "%") {
+	if y == 0 && (operator[0] == '/' || operator == "%") || x == 0 && y < 0 && operator == "**" {
 		fail("division by zero")
 	}
 	a, _ := asInt(left)
@@ -79,13 +82,13 @@ func calculate(left any, operator string, right any) any {
 		if approximate = math.Pow(x, y); y < 0 {
 			return approximate
 		}
-		whole = int(approximate)
+		whole = power(a, b)
 	case "//":
 		whole, _ = floorDivide(a, cmp.Or(b, 1))
-		approximate = math.Floor(x / y)
+		approximate = math.Round((x - modulo(x, y)) / y)
 	case "%":
 		_, whole = floorDivide(a, cmp.Or(b, 1))
-		approximate = x - y*math.Floor(x/y)
+		approximate = modulo(x, y)
 	}
 	if is[float64](left) || is[float64](right) {
 		return approximate
@@ -94,6 +97,26 @@ func calculate(left any, operator string, right any) any {
 		fail("the result of %s does not fit in 64 bits", operator)
 	}
 	return whole
+}
+
+// power is exact unless it overflows, where a float64 keeps only 53 bits.
+func power(base, exponent int) int {
+	result := 1
+	for ; exponent > 0; base, exponent = base*base, exponent/2 {
+		if exponent%2 == 1 {
+			result *= base
+		}
+	}
+	return result
+}
+
+// modulo has the sign of y, as in Python.
+func modulo(x, y float64) float64 {
+	remainder := math.Mod(x, y)
+	if remainder != 0 && (remainder < 0) != (y < 0) {
+		remainder += y
+	}
+	return math.Copysign(remainder, y)
 }
 
 func floorDivide(a, b int) (quotient, remainder int) {
@@ -152,6 +175,7 @@ func (r *renderer) equal(a, b any) bool {
 	case *Dict:
 		y, ok := b.(*Dict)
 		return ok && len(x.keys) == len(y.keys) && !slices.ContainsFunc(x.keys, func(key any) bool {
+			r.read(key)
 			other, found := y.Get(key)
 			return !found || !r.equal(x.values[key], other)
 		})

@@ -2,8 +2,8 @@
 // an immutable sandbox with trim_blocks, lstrip_blocks and loop controls.
 //
 // A template comes with a model's files and its variables come from callers, so
-// every step, call and allocation is counted against a limit. An operation that
-// fails in Python fails here too, rather than giving a different prompt.
+// every step, call and allocation is counted against a limit. What is not
+// implemented fails by name, rather than giving a different prompt.
 package jinja
 
 import (
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 const (
@@ -71,6 +72,9 @@ func Compile(source string) (_ *Template, err error) {
 	if len(source) > maxSourceBytes {
 		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", len(source), maxSourceBytes)
 	}
+	if !utf8.ValidString(source) {
+		return nil, errors.New("it is not UTF-8")
+	}
 	p := &parser{names: map[string]bool{}}
 	defer catch(&err, &p.line)
 	p.tokens = lex(source, &p.line)
@@ -82,7 +86,7 @@ func Compile(source string) (_ *Template, err error) {
 func (t *Template) Mentions(name string) bool { return t.names[name] }
 
 // Render runs the template. A variable is nil, a bool, a string
-// or a result of [ParseJSON], and inputBytes is the size of them all.
+// or a result of [JSONReader.Read], and inputBytes is the size of them all.
 func (t *Template) Render(ctx context.Context, variables map[string]any, inputBytes int) (_ string, err error) {
 	r := &renderer{
 		canceled: ctx.Err, started: time.Now(), out: &strings.Builder{},

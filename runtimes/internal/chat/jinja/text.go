@@ -144,7 +144,7 @@ func (r *renderer) interpolate(format string, values any) string {
 	if several, ok := values.(tuple); ok {
 		a.list = several
 	}
-	return r.substitute(format, percentField, func(groups []string) {
+	text := r.substitute(format, percentField, func(groups []string) {
 		key, flags, verb := groups[1], "%"+groups[2], groups[3]
 		var value any
 		if key != "" {
@@ -159,8 +159,8 @@ func (r *renderer) interpolate(format string, values any) string {
 		case verb == "s":
 			r.write(fmt.Sprintf(flags+"s", r.text(value)))
 		case verb == "r":
-			r.writeRepr(value)
-		case verb == "d" && isNumber:
+			r.write(fmt.Sprintf(flags+"s", r.capture(func() { r.writeRepr(value) })))
+		case verb == "d" && is[int](toInteger(value, nil)) && isNumber:
 			r.write(fmt.Sprintf(flags+"d", toInteger(value, 0)))
 		case verb == "f" && isNumber:
 			r.write(fmt.Sprintf(flags+"f", number))
@@ -168,6 +168,10 @@ func (r *renderer) interpolate(format string, values any) string {
 			fail("%q cannot format %s", groups[0], typeName(value))
 		}
 	})
+	if is[tuple](values) && used < len(a.list) {
+		fail("the format takes %d values, not %d", used, len(a.list))
+	}
+	return text
 }
 
 // format is Python's str.format, for fields with no format specification.

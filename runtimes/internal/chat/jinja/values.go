@@ -74,6 +74,7 @@ func (r *renderer) set(d *Dict, key, value any) {
 	if !hashable(key) {
 		fail("%s cannot be a key", typeName(key))
 	}
+	r.step(1)
 	r.read(key)
 	if d.values == nil {
 		r.allocate(8, itemBytes)

@@ -89,6 +89,9 @@ people|selectattr('name', 'in', ['Al'])|list|length, 'truthy' if []|select else 
 schema|dictsort|map('first')|list, {'a': 2, 'B': 1}|dictsort(by='value'), people[0]|items|first, missing|items|list
 1 is number, true is integer, 1.0 is float, true is boolean, 1 is true, schema is mapping, text is sequence, nothing is iterable
 missing is iterable, 4 is even, 9 is divisibleby 3, 'a' is lower, 'a' is not upper, 0 is sameas false, 1 is in [1], nothing is none
+3 ** 39, (-1) ** 1001, 1 % 0.1, 1 // 0.1, -1 % 0.75, 6.0 % -3, (1, 2) * 2, '\0\12\101\1011\8'
+'9007199254740993'|int, ' -007 '|int, huge|int, huge|string|int, huge|float, 1e20|int, 'nan'|int
+'straße ŉ'|upper, 'İ ΟΔΟΣ'|lower, 'a\r\nb\nc'.splitlines(true), '%5r|' % 'a'
 range(3)|list, range(5, 0, -2)|list, range(0)|list, strftime_now('%% %Y')|length
 """.strip().splitlines()
 
@@ -104,6 +107,9 @@ FAILURES = [
     "{{ 'a' in nothing }}",
     "{{ 1 < 'a' }}",
     "{{ 1 // 0 }}",
+    "{{ 0 ** -1 }}",
+    "{{ '%s' % (1, 2) }}",
+    r"{{ '\x4' }}",
     "{{ numbers[::0] }}",
     "{{ numbers.append(1) }}",
     "{{ schema.pop('a') }}",
