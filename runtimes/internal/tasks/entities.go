@@ -2,6 +2,7 @@ package tasks
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 )
@@ -46,7 +47,10 @@ func (t Tagger) Entities(tokens []Token) []Entity {
 		}
 		entities = t.group(entities)
 	}
-	return slices.DeleteFunc(entities, func(e Entity) bool { return slices.Contains(t.Ignored, cmp.Or(e.Label, e.Group)) })
+	return slices.DeleteFunc(entities, func(e Entity) bool {
+		// A model that overflowed must not pass for one that found nothing.
+		return slices.Contains(t.Ignored, cmp.Or(e.Label, e.Group)) && !math.IsNaN(float64(e.Score))
+	})
 }
 
 func (t Tagger) label(scores []float32, word string, start, end int) Entity {

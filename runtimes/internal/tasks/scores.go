@@ -103,4 +103,5 @@ func (l *leaders[T]) sorted() []scored[T] {
 	return l.kept
 }
 
-func argmax(scores []float32) int { return slices.Index(scores, slices.Max(scores)) }
+// argmax is 0 if a score is NaN.
+func argmax(scores []float32) int { return max(slices.Index(scores, slices.Max(scores)), 0) }
