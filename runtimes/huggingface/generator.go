@@ -65,6 +65,8 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 	if err := g.engine.CheckQueue(queued); err != nil {
 		return nil, engineError(err)
 	}
+	ctx, end := context.WithCancel(ctx)
+	defer end() // A constraint is held until then.
 	requests, err := g.plan(ctx, call)
 	if err != nil {
 		return nil, err
@@ -131,6 +133,8 @@ func engineError(err error) error {
 		return v2.Errorf(v2.Overloaded, "the model is overloaded: %w (--max-queue); retry shortly", err)
 	}
 	switch {
+	case errors.Is(err, grammar.ErrBusy):
+		return v2.Errorf(v2.Overloaded, "%w", err)
 	case errors.Is(err, engine.ErrClosed):
 		return v2.Errorf(v2.NotReady, "%w", err)
 	case errors.Is(err, sample.ErrNoToken), isConstraintError(err):

@@ -2,6 +2,7 @@ package grammar
 
 import (
 	"encoding/json"
+	"math/big"
 	"net/url"
 	"strconv"
 	"strings"
@@ -30,6 +31,7 @@ type value struct {
 	kind types
 	// text is a string's content, or how any other scalar is written.
 	text     string
+	parsed   *big.Rat
 	children []*value
 	members  map[string]*value
 
@@ -40,8 +42,8 @@ type value struct {
 }
 
 func parseDocument(text string) *value {
-	if !json.Valid([]byte(text)) {
-		refuse("the schema is not JSON")
+	if err := json.Unmarshal([]byte(text), new(json.RawMessage)); err != nil {
+		refuse("the schema is not JSON: %w", err)
 	}
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()

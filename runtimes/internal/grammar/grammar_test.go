@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
@@ -38,7 +40,7 @@ func TestRegexAgreesWithPackageRegexp(t *testing.T) {
 			})
 		})
 	}
-	assert.True(t, accepts(t, mustStart(t, Spec{Regex: `\u00e9\\u00e9`}), `é\u00e9`))
+	assert.True(t, accepts(t, mustStart(t, Spec{Regex: `\u00e9\\u00e9\ud83d\udc4b[\u{1f44a}-\uD83D\uDC4C]\Q\u0041\E`}), `é\u00e9👋👋\u0041`))
 }
 
 func TestRegexRefusals(t *testing.T) {
@@ -59,9 +61,11 @@ func FuzzRegex(f *testing.F) {
 	}
 	compiler := newTestCompiler()
 	f.Fuzz(func(t *testing.T, pattern string) {
-		c, err := start(t.Context(), compiler, Spec{Regex: pattern})
-		judge, unlike := regexp.Compile(`^(?:` + pattern + `)$`)
-		if err == nil && unlike == nil && !strings.Contains(pattern, `\Q`) {
+		c, err := start(briefly(t), compiler, Spec{Regex: pattern})
+		if err != nil {
+			return
+		}
+		if judge, err := regexp.Compile(`^(?:` + pattern + `)$`); err == nil && !strings.Contains(pattern, `\Q`) {
 			text, finished := randomText(t, c, rand.New(rand.NewPCG(1, 2)))
 			require.True(t, !finished || judge.MatchString(text), "%q", text)
 		}
@@ -199,6 +203,50 @@ func TestTheCacheKeepsWhatWasUsedLast(t *testing.T) {
 	compile(0).bytes.Store(maxCachedBytes + 1)
 	compile(1)
 	assert.Len(t, c.cached, 1)
+}
+
+func TestConstraintsThatNeverStartCountAgainstTheCache(t *testing.T) {
+	g, err := newTestCompiler().Compile(t.Context(), Spec{Regex: strings.Repeat(`a{1000}`, 20)})
+	require.NoError(t, err)
+	assert.Greater(t, g.matcher.bytes.Load(), int64(1<<20))
+}
+
+func TestLargeConstraintsAreRefusedWhileTooMuchIsHeld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, large := newTestCompiler(), Spec{Regex: strings.Repeat(`a{1000}`, 30)}
+		ctx, end := context.WithCancel(t.Context())
+		first, err := start(ctx, c, Spec{Regex: "a"})
+		require.NoError(t, err)
+		first.(*position).matcher.bytes.Store(maxHeldBytes)
+
+		_, err = start(ctx, c, large)
+		assert.ErrorIs(t, err, ErrBusy)
+		_, err = start(ctx, c, Spec{Regex: "b"})
+		assert.NoError(t, err)
+
+		end()
+		synctest.Wait()
+		assert.Empty(t, c.held)
+		_, err = start(t.Context(), c, large)
+		assert.NoError(t, err)
+	})
+}
+
+func TestCompilingWaitsForATurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newTestCompiler()
+		_, err := start(t.Context(), c, Spec{Regex: "warm"})
+		require.NoError(t, err)
+		for range maxPreparing {
+			c.preparing <- struct{}{}
+		}
+		_, err = start(t.Context(), c, Spec{Regex: "warm"})
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		_, err = c.Compile(ctx, Spec{Regex: "cold"})
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+	})
 }
 
 func TestATokenMayLoseItsSpaceAtTheStart(t *testing.T) {

@@ -2,10 +2,12 @@ package grammar
 
 import (
 	"context"
+	"errors"
 	"math/bits"
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/require"
@@ -41,6 +43,13 @@ func start(ctx context.Context, c *Compiler, spec Spec) (sample.Constraint, erro
 		return nil, err
 	}
 	return g.Start(ctx, false)
+}
+
+// briefly keeps a costly input from passing for a hang with the fuzzer, which waits 10 s.
+func briefly(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	t.Cleanup(cancel)
+	return ctx
 }
 
 func mustStart(t testing.TB, spec Spec) sample.Constraint {
@@ -86,6 +95,9 @@ func accepts(t testing.TB, c sample.Constraint, text string) bool {
 // close something. It fails the test at a dead end.
 func randomText(t testing.TB, c sample.Constraint, random *rand.Rand) (text string, finished bool) {
 	for range 600 {
+		if _, _, err := c.Allowed(); errors.Is(err, context.DeadlineExceeded) || err != nil && strings.Contains(err.Error(), "exceeds the limit") {
+			break
+		}
 		ids, complete := allowedTokens(t, c)
 		if complete && (len(ids) == 0 || random.IntN(4) == 0) {
 			return text, true

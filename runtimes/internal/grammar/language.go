@@ -26,7 +26,7 @@ func (b *builder) wordTrie(words []string) language {
 	}
 	l, children := language{{}}, map[step]int{}
 	for _, word := range words {
-		b.spend(len(word))
+		b.spend(1 + 16*len(word))
 		at := 0
 		for _, char := range word {
 			if children[step{at, char}] == 0 {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 )
 
 // maxMatcherBytes is how much a matcher remembers before it starts afresh.
@@ -24,8 +23,9 @@ type mask struct {
 type matcher struct {
 	vocabulary *vocabulary
 	maxBytes   int
-	// bytes is for the cache, which must not wait for mu.
+	// bytes and begun are for the compiler, which must not wait for mu.
 	bytes atomic.Int64
+	begun atomic.Bool
 
 	mu sync.Mutex
 	*automaton
@@ -37,7 +37,9 @@ type matcher struct {
 }
 
 func newMatcher(p *program, v *vocabulary) *matcher {
-	return &matcher{vocabulary: v, maxBytes: maxMatcherBytes, automaton: newAutomaton(p), bitsets: map[uint64]bitset{}, seed: maphash.MakeSeed()}
+	m := &matcher{vocabulary: v, maxBytes: maxMatcherBytes, automaton: newAutomaton(p), bitsets: map[uint64]bitset{}, seed: maphash.MakeSeed()}
+	m.bytes.Store(int64(p.size))
+	return m
 }
 
 // known returns the state after text if it and its mask are at hand. It never waits.
@@ -58,7 +60,7 @@ func (m *matcher) known(s *state, text string) (*state, *mask) {
 func (m *matcher) locked(ctx context.Context, work func(*budget)) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	defer func() { m.bytes.Store(int64(m.automaton.bytes + len(m.nodes)*int(unsafe.Sizeof(node{})))) }()
+	defer func() { m.bytes.Store(int64(m.automaton.bytes + m.size)) }()
 	defer recoverRefusal(&err)
 	if m.automaton.bytes > m.maxBytes {
 		m.forget()

@@ -16,15 +16,19 @@ const (
 	maxNumberBytes    = 400
 )
 
+// number must not be changed.
 func (v *value) number() *big.Rat {
+	if v.parsed != nil {
+		return v.parsed
+	}
 	// An exponent must be checked before it is expanded.
 	_, exponent, _ := strings.Cut(strings.ToLower(v.must(numbers, "a number").text), "e")
 	power, _ := strconv.Atoi(exponent)
 	if _, err := strconv.ParseFloat(v.text, 64); err != nil || len(v.text) > maxNumberBytes || power < -maxNumberBytes || power > maxNumberBytes {
 		v.refuse("is outside the range of a 64-bit float")
 	}
-	n, _ := new(big.Rat).SetString(v.text)
-	return n
+	v.parsed, _ = new(big.Rat).SetString(v.text)
+	return v.parsed
 }
 
 type bound struct {

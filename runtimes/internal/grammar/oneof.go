@@ -12,6 +12,7 @@ func (c *schemaCompiler) checkExclusive(o oneOf) {
 	var branches [][]keywords
 	for i, branch := range o.keyword.children {
 		branches = append(branches, c.product([]keywords{o.siblings}, c.alternatives(branch)))
+		c.spend(i)
 		for j := range i {
 			if !c.disjoint(branches[j], branches[i], true) {
 				o.keyword.refuse("cannot be enforced, since a value might match both branch %d and branch %d; "+
@@ -43,7 +44,9 @@ func (c *schemaCompiler) disjoint(left, right []keywords, descend bool) bool {
 func (c *schemaCompiler) differ(a, b keywords) bool {
 	ours, theirs := a.group(memberKeywords...), b.group(memberKeywords...)
 	// A tag is required only of what is generated, so it counts only if both have it.
-	names := slices.DeleteFunc(a.tags(), func(tag string) bool { return !slices.Contains(b.tags(), tag) })
+	names, theirTags := a.tags(), b.tags()
+	c.spend(len(names) * len(theirTags))
+	names = slices.DeleteFunc(names, func(tag string) bool { return !slices.Contains(theirTags, tag) })
 	names = append(names, a.all("required").required()...)
 	c.spend(len(names))
 	return slices.ContainsFunc(names, func(name string) bool {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"unsafe"
 )
 
 const (
@@ -17,6 +18,8 @@ const (
 type program struct {
 	nodes []node
 	start nodeID
+	// size estimates its bytes.
+	size int
 	// slack is the most that any tick's gate needs to finish.
 	slack int32
 	// hasViability says that some gate tells one unmet minimum from another.
@@ -110,6 +113,8 @@ func build(ctx context.Context, root func(*builder) nodeID) (_ *program, err err
 		refuse("no text can satisfy it")
 	}
 	p := b.program
+	// A step makes at most one fork or a few bytes of a gate.
+	p.size = cap(p.nodes)*int(unsafe.Sizeof(node{})) + 4*b.steps
 	return &p, nil
 }
 
@@ -159,6 +164,10 @@ func (b *builder) byteRange(low, high byte, next nodeID) nodeID {
 }
 
 func (b *builder) literal(text string, next nodeID) nodeID {
+	if next == never {
+		b.spend(len(text)) // For spelling it.
+		return never
+	}
 	for i := len(text) - 1; i >= 0; i-- {
 		next = b.byteRange(text[i], text[i], next)
 	}

@@ -6,29 +6,38 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"slices"
+	"strings"
 	"unicode"
 )
 
 const maxPatternBytes = 32 << 10
 
 var (
-	// unicodeEscapes also matches an escaped backslash, so as to step over it.
-	unicodeEscapes = regexp.MustCompile(`\\\\|\\u[[:xdigit:]]{4}`)
-	lookaround     = regexp.MustCompile(`^\(\?<?[=!]`)
+	lookaround = regexp.MustCompile(`^\(\?<?[=!]`)
+	foldFlag   = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
+	wideRange  = regexp.MustCompile(`-(?:[^[:ascii:]]|\\x\{)`)
 )
 
-// regex is the language of the strings that pattern matches: as a whole or, as
-// in JSON Schema, anywhere inside.
-func (b *builder) regex(pattern string, anywhere bool) (language, error) {
+// parsingSteps is what package syntax may spend, where it cannot be interrupted:
+// it copies a table for each \p, and folds the case of a range one by one.
+func parsingSteps(pattern string) int {
+	const table, foldedRange = 5_000, 50_000
+	steps := len(pattern) + table*(strings.Count(pattern, `\p`)+strings.Count(pattern, `\P`))
+	if foldFlag.MatchString(pattern) {
+		steps += foldedRange * len(wideRange.FindAllStringIndex(pattern, -1))
+	}
+	return steps
+}
+
+// regex is the language of the strings that pattern matches: as a whole or, in a
+// schema, anywhere inside and with ECMAScript's classes.
+func (b *builder) regex(pattern string, inSchema bool) (language, error) {
 	if len(pattern) > maxPatternBytes {
 		return nil, fmt.Errorf("the expression's %d bytes exceed the limit of %d", len(pattern), maxPatternBytes)
 	}
-	tree, err := syntax.Parse(unicodeEscapes.ReplaceAllStringFunc(pattern, func(escape string) string {
-		if escape == `\\` {
-			return escape
-		}
-		return `\x{` + escape[2:] + `}`
-	}), syntax.Perl)
+	pattern = respell(pattern, inSchema)
+	b.spend(parsingSteps(pattern))
+	tree, err := syntax.Parse(pattern, syntax.Perl)
 	if bad, ok := errors.AsType[*syntax.Error](err); ok && lookaround.MatchString(bad.Expr) {
 		return nil, errors.New("lookahead and lookbehind are not supported")
 	} else if ok {
@@ -36,7 +45,8 @@ func (b *builder) regex(pattern string, anywhere bool) (language, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if anywhere {
+	if inSchema {
+		narrowDots(tree)
 		padding := &syntax.Regexp{Op: syntax.OpStar, Sub: []*syntax.Regexp{{Op: syntax.OpAnyChar}}}
 		tree = &syntax.Regexp{Op: syntax.OpConcat, Sub: []*syntax.Regexp{padding, tree, padding}}
 	}

@@ -174,6 +174,7 @@ func (c *schemaCompiler) literals(k keywords) (literals []*value, listed bool) {
 		case v.exactType()&allowed == 0:
 			return true
 		case v.kind == numbers:
+			c.spend(len(bounds) * (v.number().Num().BitLen() + v.number().Denom().BitLen()) / 128)
 			return !bounds.has(v.number())
 		case v.kind == texts:
 			if shape == nil {
@@ -205,7 +206,9 @@ func (v *value) exactType() types {
 func (c *schemaCompiler) identity(v *value) string {
 	c.spend(1 + len(v.name) + len(v.text))
 	if v.kind == numbers {
-		return v.number().String()
+		identity := v.number().String()
+		c.spend(len(identity))
+		return identity
 	}
 	var parts []string
 	for _, child := range v.children {

@@ -51,6 +51,8 @@ var schemaCases = []struct{ schema, reachable, unreachable string }{
 	{`{"type": "array", "items": {"$ref": "#"}, "maxItems": 2}`, `[[[],[]],[[[]]]]`, `[[[],[],[]]]`},
 	{`{"minLength": 40, "maxLength": 90}`, `"` + strings.Repeat("é", 90) + `"`, `"` + strings.Repeat("é", 39) + `" | "` + strings.Repeat("a", 91) + `"`},
 	{`{"pattern": "[0-9]x"}`, `"1x" | "a\n1x\\"`, `"x1"`},
+	{`{"pattern": "^\\S+ [^\\s\\]][\\S].$"}`, `"a bcé"`, "\"\u3000 bcd\" | \"a \u00a0cd\" | \"a b\ufeffd\" | \"a bc\u2028\" | " + `"a bc\r" | "a ]cd"`},
+	{`{"pattern": "^[\\s\\S]{2}$"}`, "\"\u00a0\\n\"", `"a"`},
 	{`{"pattern": "^a|b$"}`, `"ac" | "cb"`, `"ca" | "bc"`},
 	{`{"pattern": "^[\"\\\\\\t\\x01]+$"}`, `"\"\\\t\u0001"`, `"a"`},
 	{`{"pattern": "^(abc)*(d|eeeee)$", "minLength": 5, "maxLength": 7}`, `"eeeee" | "abcabcd"`, `"abcd" | "abceeeee"`},
@@ -132,6 +134,15 @@ func TestPydanticSchemas(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The validator cannot judge these, since its \s is Go's.
+func TestSpacesInAPatternAreECMAScripts(t *testing.T) {
+	c := mustStart(t, Spec{JSONSchema: `{"pattern": "(?i)^[\\s-_]\\s{9}$"}`})
+	for first, want := range map[string]bool{"-": true, "\u3000": true, `\u000b`: true, "a": false, "\u200b": false} {
+		assert.Equal(t, want, accepts(t, c, `"`+first+strings.Repeat("\u00a0", 9)+`"`), "%q", first)
+	}
+	assert.False(t, accepts(t, mustStart(t, Spec{Regex: `\s`}), "\u3000"))
 }
 
 func TestTheDecimalOfPydantic212(t *testing.T) {
@@ -242,20 +253,38 @@ func TestSchemaRefusals(t *testing.T) {
 	}
 }
 
+// Each of these once took seconds or hundreds of megabytes that no step counted.
+func TestHiddenWorkIsCounted(t *testing.T) {
+	long := strings.Repeat("a", 200_000)
+	doubling := `"allOf": [` + strings.Repeat(`{"anyOf": [{"minimum": 1}, {"minimum": 2}]},`, 12) + `{}]`
+	tagged := `{"allOf": [` + strings.Repeat(`{"discriminator": {"propertyName": "a"}},`, 3000) + `{}]}`
+	for name, spec := range map[string]Spec{
+		"folded ranges":      {Regex: "(?i)" + strings.Repeat(`[B-\x{1e942}]`, 100)},
+		"Unicode tables":     {JSONSchema: `{"const": "a", "pattern": "a|` + strings.Repeat(`\\pL`, 8000) + `"}`},
+		"a name never built": {JSONSchema: `{"type": "object", "propertyNames": false, "properties": {"` + long + `": false}, ` + doubling + `}`},
+		"allowed names":      {JSONSchema: `{"type": "object", "propertyNames": {"enum": ["` + long + `", "b` + long[:50_000] + `"]}, "additionalProperties": false}`},
+		"empty branches":     {JSONSchema: `{"oneOf": [` + strings.Repeat("false,", 40_000) + `true]}`},
+		"tags":               {JSONSchema: `{"type": "object", "oneOf": [{"$ref": "#/x-"}, {"$ref": "#/x-"}], "x-": ` + tagged + `}`},
+	} {
+		_, err := newTestCompiler().Compile(t.Context(), spec)
+		assert.ErrorContains(t, err, "exceeds the limit of 4000000 steps", name)
+	}
+}
+
 func FuzzSchema(f *testing.F) {
 	for _, c := range schemaCases {
 		f.Add(c.schema)
 	}
 	compiler := newTestCompiler()
 	f.Fuzz(func(t *testing.T, schema string) {
-		c, err := start(t.Context(), compiler, Spec{JSONSchema: schema})
+		c, err := start(briefly(t), compiler, Spec{JSONSchema: schema})
 		if err != nil || schema == "" {
 			return
 		}
 		if text, finished := randomText(t, c, rand.New(rand.NewPCG(1, 2))); finished {
 			require.True(t, json.Valid([]byte(text)), text)
-			// An older draft gives some keywords another meaning.
-			if validate, err := newValidator(schema); err == nil && !strings.Contains(schema, "$schema") {
+			// An older draft gives some keywords another meaning, and the validator's \s is not ECMAScript's.
+			if validate, err := newValidator(schema); err == nil && !strings.Contains(schema, "$schema") && !strings.Contains(strings.ToLower(schema), `\\s`) {
 				require.NoError(t, validate(text), text)
 			}
 		}
