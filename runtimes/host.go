@@ -50,7 +50,7 @@ var (
 	// NumCPU counts the affinity mask, which a cpuset narrows.
 	defaultThreads = sync.OnceValue(func() int { return cpuLimit(os.DirFS("/"), runtime.NumCPU()) })
 	// The rest is for activations, requests and the process itself.
-	defaultBudget = sync.OnceValue(func() *Budget { return NewBudget(memoryLimit(os.DirFS("/"), machineMemory()) / 100 * 80) })
+	defaultBudget = sync.OnceValue(func() *Budget { return NewBudget(MemoryLimit() / 100 * 80) })
 )
 
 // defaultCacheDir has a fallback for containers whose user has no home.
@@ -60,6 +60,10 @@ func defaultCacheDir() string {
 	}
 	return filepath.Join(os.TempDir(), "ortserve-"+strconv.Itoa(os.Getuid()))
 }
+
+// MemoryLimit is the bytes that the process may use: the machine's, or its
+// cgroup's where that has less.
+func MemoryLimit() int64 { return memoryLimit(os.DirFS("/"), machineMemory()) }
 
 // Budget is an amount of memory that models draw on.
 type Budget memory.Budget

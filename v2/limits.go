@@ -2,6 +2,7 @@ package v2
 
 import (
 	"cmp"
+	"math"
 	"time"
 )
 
@@ -9,13 +10,16 @@ import (
 type Limits struct {
 	// MaxRequestBytes caps a request after decompression (--max-request-bytes).
 	MaxRequestBytes int64
+	// Memory bounds all requests in flight (--max-request-memory). The default
+	// is a budget for each server, of 16 requests' bytes and at least 1 GiB.
+	Memory *RequestMemory
 	// MaxJSONDepth caps the nesting of a JSON body (--max-json-depth).
 	MaxJSONDepth int
 	// MaxTensorRank caps a tensor's dimensions (--max-tensor-rank).
 	MaxTensorRank int
 	// HeaderTimeout bounds reading a request's headers (--header-timeout).
 	HeaderTimeout time.Duration
-	// BodyTimeout bounds a pause in a request's body (--body-timeout).
+	// BodyTimeout bounds the wait for each 64 KiB of a request's body (--body-timeout).
 	BodyTimeout time.Duration
 	// StreamTimeout bounds the wait for a stalled reader (--stream-timeout).
 	StreamTimeout time.Duration
@@ -23,12 +27,23 @@ type Limits struct {
 
 // WithDefaults fills the zero fields.
 func (l Limits) WithDefaults() Limits {
+	maxRequestBytes := cmp.Or(l.MaxRequestBytes, 64<<20)
+	if l.Memory == nil {
+		l.Memory = NewRequestMemory(max(16*min(maxRequestBytes, math.MaxInt64/16), 1<<30))
+	}
 	return Limits{
-		MaxRequestBytes: cmp.Or(l.MaxRequestBytes, 64<<20),
+		MaxRequestBytes: maxRequestBytes,
+		Memory:          l.Memory,
 		MaxJSONDepth:    cmp.Or(l.MaxJSONDepth, 64),
 		MaxTensorRank:   cmp.Or(l.MaxTensorRank, 32),
 		HeaderTimeout:   cmp.Or(l.HeaderTimeout, 10*time.Second),
 		BodyTimeout:     cmp.Or(l.BodyTimeout, 30*time.Second),
 		StreamTimeout:   cmp.Or(l.StreamTimeout, 30*time.Second),
 	}
+}
+
+// MaxJSONValues caps a body's values outside tensor data, which take far more
+// memory than their text: one for every 64 bytes of MaxRequestBytes.
+func (l Limits) MaxJSONValues() int {
+	return int(min(max(l.MaxRequestBytes/64, 4096), math.MaxInt32))
 }

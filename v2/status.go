@@ -1,8 +1,9 @@
 package v2
 
-// StatusError is an error whose HTTP status was chosen by a model's handler.
-// Every HTTP API answers with that status rather than its own. Its kind, and so
-// its gRPC code, is that of [KindOfHTTPStatus], but 401 is UNAUTHENTICATED.
+// StatusError is an error with an exact HTTP status, such as a model's handler
+// chooses. Every HTTP API answers with that status rather than its own. Its
+// kind, and so its gRPC code, is that of [KindOfHTTPStatus], but 401 is
+// UNAUTHENTICATED.
 type StatusError struct {
 	Status  int
 	Message string

@@ -142,7 +142,7 @@ func TestOnlyHealthRoutesOfTheOtherAPIsNeedNoKey(t *testing.T) {
 }
 
 func TestBodiesOfTheOtherAPIs(t *testing.T) {
-	server := servertest.Start(t, "--max-request-bytes=4MiB", "--max-json-depth=8", tinyModels+"gpt2", apiEncoders+"sentences-mean")
+	server := servertest.Start(t, tinyModels+"gpt2", apiEncoders+"sentences-mean")
 	for path, invalid := range map[string]int{"/generate": 422, "/generate_stream": 422, "/tokenize": 422, "/embed": 422, "/models/sentences-mean": 400} {
 		t.Run(path, func(t *testing.T) {
 			url := server.URL + path
@@ -152,9 +152,6 @@ func TestBodiesOfTheOtherAPIs(t *testing.T) {
 			callAPI(t, url, `["Hi"]`).refused(t, invalid, "the body must be a JSON object, not a list")
 			callAPI(t, url, `{"input": "Hi"}`).refused(t, invalid, "inputs")
 			callAPI(t, url, `{"inputs": 7}`).refused(t, invalid, "7")
-			callAPI(t, url, strings.Repeat("[", 9)).refused(t, invalid, "--max-json-depth")
-			callAPI(t, url, `{"inputs": [`+strings.Repeat("0,", 1<<20)+`0]}`).refused(t, 413, "more than 1048576 values")
-			callAPI(t, url, strings.Repeat(" ", 5<<20)).refused(t, 413, "--max-request-bytes")
 		})
 	}
 }

@@ -199,9 +199,6 @@ func TestHooksOnTensors(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, "[1 3] [2 -Inf NaN]", fmt.Sprint(reply.Outputs[0].Shape, values))
 			want := v2.Parameters{"scale": 0.4, "whole": 2.0, "count": int64(2), "flag": true, "text": "2"}
-			if client == server.GRPC { // Its replies have no doubles, which some clients' stubs lack.
-				want["scale"], want["whole"] = "0.4", "2"
-			}
 			assert.Equal(t, want, reply.Outputs[0].Parameters)
 			assert.Empty(t, reply.Parameters)
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,7 +12,9 @@ import (
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
 	"github.com/ortserve/ortserve/models"
+	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/onnx"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 func newServeCommand() *cobra.Command {
@@ -90,11 +93,16 @@ func (s *server) run(ctx context.Context, sources []string) (err error) {
 	defer s.flushTraces()
 	s.flags.repository.Intercept = s.telemetry.Intercept
 	s.repository = s.flags.newRepository(sources, s.logger)
+	memory := runtimes.MemoryLimit()
+	s.flags.requestMemory = cmp.Or(s.flags.requestMemory, memory/100*15)
+	s.flags.limits.Memory = v2.NewRequestMemory(s.flags.requestMemory)
+	go limitHeap(ctx, memory, func() int64 { return s.flags.maxMemory - s.flags.host.Memory.Free() })
 	if s.listeners, err = listen(s.flags, s.repository, s.logger, s.telemetry); err != nil {
 		return err
 	}
 	s.logger.Info("listening", "http", s.listeners.httpAddress, "grpc", s.listeners.grpcAddress, "metrics", s.listeners.metricsAddress,
 		"threads", s.flags.host.Threads, "max_memory", (*byteSize)(&s.flags.maxMemory).String(),
+		"max_request_memory", (*byteSize)(&s.flags.requestMemory).String(),
 		"tls", s.flags.access.tls != nil, "needs_key", s.flags.access.keys.Required(), "grpc_stream_format", s.flags.streamFormat)
 
 	if err = s.load(ctx); err == nil {

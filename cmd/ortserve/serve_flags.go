@@ -20,6 +20,7 @@ type serveFlags struct {
 	httpPort, grpcPort, metricsPort int
 	metricsPath                     string
 	limits                          v2.Limits
+	requestMemory                   int64
 	streamFormat                    string
 	rawOutputs                      bool
 	drainDelay, drainTimeout        time.Duration
@@ -73,10 +74,11 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	f.limits = v2.Limits{}.WithDefaults()
 	l := &f.limits
 	flags.Var((*byteSize)(&l.MaxRequestBytes), "max-request-bytes", "size of a request after decompression")
+	flags.Var((*byteSize)(&f.requestMemory), "max-request-memory", "memory for all requests in flight, about 4 times their size (default 15% of the limit)")
 	countVar(flags, &l.MaxJSONDepth, "max-json-depth", l.MaxJSONDepth, 1, "nesting of a JSON body")
 	countVar(flags, &l.MaxTensorRank, "max-tensor-rank", l.MaxTensorRank, 1, "dimensions of a tensor")
 	flags.DurationVar(&l.HeaderTimeout, "header-timeout", l.HeaderTimeout, "time to send a request's headers")
-	flags.DurationVar(&l.BodyTimeout, "body-timeout", l.BodyTimeout, "longest pause in a request's body")
+	flags.DurationVar(&l.BodyTimeout, "body-timeout", l.BodyTimeout, "time to send each 64 KiB of a request's body")
 	flags.DurationVar(&l.StreamTimeout, "stream-timeout", l.StreamTimeout, "longest wait for a client to read")
 }
 

@@ -116,7 +116,7 @@ func (m *encoderModel) encode(cut tasks.Truncation, strategy tokenizer.Strategy,
 		e, err = m.tokenizer.EncodePair(texts[0], texts[1], true)
 	}
 	if len(e.IDs) > m.limit {
-		return e, fmt.Errorf("the input's %d tokens exceed the model's limit of %d; shorten it or set truncate", len(e.IDs), m.limit)
+		return e, fmt.Errorf("the input's %d tokens exceed the model's limit of %d (--max-context); shorten it or set truncate", len(e.IDs), m.limit)
 	}
 	return e, err
 }

@@ -100,7 +100,7 @@ func TestEncodersRefuseWithTheCauseAndTheFix(t *testing.T) {
 		parameters v2.Parameters
 		want       string
 	}{
-		{"bert-states", texts("a", long), nil, "text 1: the input's 202 tokens exceed the model's limit of 96; shorten it or set truncate"},
+		{"bert-states", texts("a", long), nil, "text 1: the input's 202 tokens exceed the model's limit of 96 (--max-context); shorten it or set truncate"},
 		{"sentences-mean", texts(long), v2.Parameters{"prompt": ""}, "202 tokens exceed the model's limit of 80"},
 		{"bert-tokens", texts(long), nil, "202 tokens exceed"},
 		{"bert-ranking", map[string][]any{"query": {"a"}, "texts": {long}}, nil, "204 tokens exceed"},

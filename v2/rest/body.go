@@ -10,6 +10,8 @@ import (
 	"time"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/internal/inflight"
+	"github.com/ortserve/ortserve/v2/rest/internal/wire"
 )
 
 // maxPooledBytes keeps a rare huge message from staying in the pool.
@@ -34,22 +36,25 @@ type body struct {
 	// unread is what the client may still be sending, after an error.
 	unread  io.Reader
 	timeout time.Duration
+	hold    *inflight.Hold
 }
 
-// readBody replaces r's body with a decompressed copy.
+// readBody replaces r's body with a decompressed copy. The caller releases its hold.
 func readBody(w *replyWriter, r *http.Request, limits v2.Limits) *body {
-	b := &body{timeout: limits.BodyTimeout}
+	b := &body{buffer: newBuffer(), timeout: limits.BodyTimeout, hold: (*inflight.Budget)(limits.Memory).Hold()}
 	source := r.Body
 	r.Body = b
 	if source == nil || source == http.NoBody {
-		b.buffer = new(bytes.Buffer)
 		return b
 	}
-	b.buffer = newBuffer()
 	encoding := r.Header.Get("Content-Encoding")
-	err := b.fill(&idleReader{source, w.control, limits.BodyTimeout}, r.ContentLength, encoding, limits.MaxRequestBytes)
+	err := b.fill(&pacedReader{source: source, control: w.control, timeout: limits.BodyTimeout}, r.ContentLength, encoding, limits)
+	if err == nil {
+		err = b.hold.Set(bodyCost(b.buffer.Bytes(), r.Header.Get(wire.JSONLengthHeader), limits))
+	}
 	if err != nil {
-		b.err = explainBodyError(err, encoding, limits)
+		b.hold.Release()
+		b.discard(explainBodyError(err, encoding, limits))
 		if r.ProtoMajor == 1 {
 			w.Header().Set("Connection", "close")
 			if !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -69,9 +74,13 @@ func readBody(w *replyWriter, r *http.Request, limits v2.Limits) *body {
 	return b
 }
 
-func (b *body) fill(source io.Reader, declared int64, encoding string, limit int64) error {
+func (b *body) fill(source io.Reader, declared int64, encoding string, limits v2.Limits) error {
+	limit := limits.MaxRequestBytes
 	if declared > limit {
 		return v2.Errorf(v2.TooLarge, "the request has %d bytes; the limit is %d (--max-request-bytes)", declared, limit)
+	}
+	if err := (*inflight.Budget)(limits.Memory).Expect(declared); err != nil {
+		return err
 	}
 	// Both sides of decompression are capped, since either can be the endless one.
 	sent := http.MaxBytesReader(nil, io.NopCloser(source), limit)
@@ -79,7 +88,7 @@ func (b *body) fill(source io.Reader, declared int64, encoding string, limit int
 	if err != nil {
 		return err
 	}
-	if _, err := b.buffer.ReadFrom(http.MaxBytesReader(nil, io.NopCloser(plain), limit)); err != nil {
+	if _, err := b.buffer.ReadFrom(&chargingReader{source: http.MaxBytesReader(nil, io.NopCloser(plain), limit), hold: b.hold}); err != nil {
 		return err
 	}
 	// A decompressor may stop short of the body's end.
@@ -90,17 +99,16 @@ func (b *body) fill(source io.Reader, declared int64, encoding string, limit int
 func explainBodyError(err error, encoding string, limits v2.Limits) error {
 	_, passedLimit := errors.AsType[*http.MaxBytesError](err)
 	switch {
-	case v2.KindOf(err) == v2.TooLarge:
+	case v2.KindOf(err) == v2.TooLarge, v2.KindOf(err) == v2.Overloaded:
 		return err
 	case passedLimit && encoding != "":
 		return v2.Errorf(v2.TooLarge, "the request has more than %d bytes once decompressed (--max-request-bytes)", limits.MaxRequestBytes)
 	case passedLimit:
 		return v2.Errorf(v2.TooLarge, "the request has more than %d bytes (--max-request-bytes)", limits.MaxRequestBytes)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return withStatus(http.StatusRequestTimeout,
-			v2.Errorf(v2.Invalid, "the request's body paused for more than %s (--body-timeout)", limits.BodyTimeout))
+		return withStatus(http.StatusRequestTimeout, "the request's body stalled: less than 64 KiB came in %s (--body-timeout)", limits.BodyTimeout)
 	case errors.Is(err, errUnknownEncoding):
-		return withStatus(http.StatusUnsupportedMediaType, v2.Errorf(v2.Invalid, "%w", err))
+		return withStatus(http.StatusUnsupportedMediaType, "%v", err)
 	case encoding != "":
 		return v2.Errorf(v2.Invalid, "the request's body is cut off, or is not the %s that its Content-Encoding says: %w", encoding, err)
 	}
@@ -111,7 +119,17 @@ func (b *body) Read(p []byte) (int, error) {
 	if b.err != nil {
 		return 0, b.err
 	}
-	return b.buffer.Read(p)
+	n, err := b.buffer.Read(p)
+	if err != nil {
+		b.discard(err)
+	}
+	return n, err
+}
+
+// discard frees the buffer, and leaves err for later reads.
+func (b *body) discard(err error) {
+	recycle(b.buffer)
+	b.buffer, b.err = nil, err
 }
 
 func (*body) Close() error { return nil }
@@ -122,10 +140,8 @@ func decodeBody[T any](r *http.Request, decode func([]byte) (T, error)) (decoded
 	if b.err != nil {
 		return decoded, b.err
 	}
-	buffer := b.buffer
-	b.buffer, b.err = nil, http.ErrBodyReadAfterClose
-	defer recycle(buffer)
-	return decode(buffer.Bytes())
+	defer b.discard(http.ErrBodyReadAfterClose)
+	return decode(b.buffer.Bytes())
 }
 
 // finish lets a client send the rest of a refused body. Most clients read no
@@ -136,14 +152,23 @@ func (b *body) finish(w *replyWriter) {
 	}
 }
 
-// idleReader fails a read that waits longer than timeout.
-type idleReader struct {
+// pacedReader gives each step of a body one timeout. Were it renewed at each
+// read, a trickle of bytes could hold its memory for ever.
+type pacedReader struct {
 	source  io.Reader
 	control *http.ResponseController
 	timeout time.Duration
+	// left is what the current step lacks.
+	left int
 }
 
-func (r *idleReader) Read(p []byte) (int, error) {
-	_ = r.control.SetReadDeadline(time.Now().Add(r.timeout))
-	return r.source.Read(p)
+func (r *pacedReader) Read(p []byte) (int, error) {
+	if r.left <= 0 {
+		r.left = inflight.Step
+		_ = r.control.SetReadDeadline(time.Now().Add(r.timeout))
+	}
+	// A chunked body's reader would try to fill all of p.
+	n, err := r.source.Read(p[:min(len(p), r.left)])
+	r.left -= n
+	return n, err
 }

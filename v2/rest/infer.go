@@ -7,6 +7,7 @@ import (
 
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/internal/cloudevents"
+	"github.com/ortserve/ortserve/v2/internal/tensorcost"
 	"github.com/ortserve/ortserve/v2/rest/internal/wire"
 )
 
@@ -34,7 +35,7 @@ func (s *server) readRequest(r *http.Request) (*wire.Request, error) {
 		return nil, err
 	}
 	req.ModelName, req.ModelVersion = modelOf(r)
-	return req, nil
+	return req, r.Body.(*body).hold.Add(tensorcost.Strings(req.Inputs))
 }
 
 func (s *server) replyWithTensors(w http.ResponseWriter, r *http.Request, req *wire.Request) error {

@@ -126,7 +126,7 @@ func TestIdleBodyIsRefused(t *testing.T) {
 		defer writer.Close()
 		go func() { _, _ = io.WriteString(writer, `{"inputs":`) }()
 		serve(t, &fake{}, rest.Options{Limits: v2.Limits{BodyTimeout: shortTimeout}}).do(http.MethodPost, inferPath, body).
-			requireError(t, 408, "paused for more than 300ms (--body-timeout)")
+			requireError(t, 408, "less than 64 KiB came in 300ms (--body-timeout)")
 	})
 }
 

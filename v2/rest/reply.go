@@ -2,6 +2,7 @@ package rest
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"strconv"
@@ -20,20 +21,12 @@ const (
 	retryAfterSeconds  = "1"
 )
 
-// statusError has a more exact HTTP status than its kind's.
-type statusError struct {
-	error
-	status int
+// withStatus gives an error a more exact HTTP status than its kind's, on every API.
+func withStatus(status int, format string, args ...any) error {
+	return &v2.StatusError{Status: status, Message: fmt.Sprintf(format, args...)}
 }
 
-func (e statusError) Unwrap() error { return e.error }
-
-func withStatus(status int, err error) error { return statusError{err, status} }
-
 func statusOf(err error) int {
-	if e, ok := errors.AsType[statusError](err); ok {
-		return e.status
-	}
 	if e, ok := errors.AsType[*v2.StatusError](err); ok {
 		return e.Status
 	}

@@ -147,8 +147,7 @@ func (s *server) noRoute(w http.ResponseWriter, r *http.Request) error {
 		return v2.Errorf(v2.NotFound, "no route for %s; GET /v2/docs lists the routes", path)
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	return withStatus(http.StatusMethodNotAllowed,
-		v2.Errorf(v2.Invalid, "%s takes %s, not %.20s", path, strings.Join(allowed, " or "), r.Method))
+	return withStatus(http.StatusMethodNotAllowed, "%s takes %s, not %.20s", path, strings.Join(allowed, " or "), r.Method)
 }
 
 // modelOf returns the model in r's path. The version is empty unless given.

@@ -50,6 +50,9 @@ type Route struct {
 // otherwise send requests on connections that are being closed.
 const idleTimeout = 65 * time.Minute
 
+// maxHeaderBytes bounds what a connection holds before any budget applies.
+const maxHeaderBytes = 64 << 10
+
 // NewServer serves [NewHandler] over HTTP/1.1 and HTTP/2, with or without TLS.
 func NewServer(service v2.Service, options Options) *http.Server {
 	s := newServer(service, options)
@@ -62,6 +65,7 @@ func NewServer(service v2.Service, options Options) *http.Server {
 		Protocols:         &protocols,
 		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.limits.StreamTimeout},
 		ReadHeaderTimeout: s.limits.HeaderTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
 	}
@@ -101,6 +105,7 @@ func (s *server) ServeHTTP(plain http.ResponseWriter, original *http.Request) {
 	w.pattern = &original.Pattern
 	r := withCleanPath(original)
 	body := readBody(w, r, s.limits)
+	defer body.hold.Release()
 	err := s.protect(r, func() error {
 		s.router.ServeHTTP(w, r)
 		return nil

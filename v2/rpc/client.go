@@ -17,7 +17,6 @@ type Client struct {
 	stub        pb.GRPCInferenceServiceClient
 	callOptions []grpc.CallOption
 	typed       bool
-	kinds       parameterKinds
 }
 
 var _ interface {
@@ -40,12 +39,6 @@ func WithCallOptions(options ...grpc.CallOption) ClientOption {
 // unless one is FP16 or BF16.
 func WithTypedContents() ClientOption {
 	return func(c *Client) { c.typed = true }
-}
-
-// WithTextParameters sends floats, and integers past the int64 range, as text.
-// MLServer and KServe lose them otherwise.
-func WithTextParameters() ClientOption {
-	return func(c *Client) { c.kinds = commonKinds }
 }
 
 // NewClient returns a client that calls over conn, which remains the caller's
@@ -100,7 +93,7 @@ func (c *Client) ModelMetadata(ctx context.Context, name, version string) (*v2.M
 // Infer runs a model. A parameter that is a list or a map goes as JSON text,
 // and a request with Fields is refused.
 func (c *Client) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	wire, err := encodeRequest(req, !c.typed, c.kinds)
+	wire, err := encodeRequest(req, !c.typed)
 	if err != nil {
 		return nil, err
 	}

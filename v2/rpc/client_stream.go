@@ -16,7 +16,7 @@ import (
 // InferStream runs a model on a stream of its own, and calls send for each
 // part of the reply. It reads either [StreamFormat].
 func (c *Client) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
-	wire, err := encodeRequest(req, !c.typed, c.kinds)
+	wire, err := encodeRequest(req, !c.typed)
 	if err != nil {
 		return err
 	}
@@ -24,7 +24,7 @@ func (c *Client) InferStream(ctx context.Context, req *v2.InferRequest, send fun
 		wire.Parameters = map[string]*pb.InferParameter{}
 	}
 	// Without it, a server may keep each part back to learn if it is the last.
-	wire.Parameters[emptyFinalParameter] = encodeParameter(true, c.kinds)
+	wire.Parameters[emptyFinalParameter] = encodeParameter(true)
 	// An error in the stream's status has a code; one in a reply has none.
 	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(ctx, statusErrorsHeader, "true"))
 	defer cancel()
@@ -81,8 +81,8 @@ func decodePart(data []byte, model string) (*v2.InferResponse, error) {
 // isBareResponse tells MLServer's reply from Triton's, which has only two
 // fields and an error where MLServer's has the model's name.
 func isBareResponse(data []byte, model string) bool {
-	for number, value := range delimitedFields(data) {
-		if number > 2 || number == 1 && string(value) == model {
+	for number, value := range fields(data) {
+		if number > 2 && value != nil || number == 1 && string(value) == model {
 			return true
 		}
 	}

@@ -24,7 +24,7 @@ func FuzzDecodeRequest(f *testing.F) {
 		{Name: "x", Datatype: v2.FP16, Data: []byte{0, 0x3c}},
 	} {
 		for _, raw := range []bool{false, true} {
-			wire, err := encodeRequest(&v2.InferRequest{Inputs: []v2.Tensor{t}, Parameters: v2.Parameters{"p": 0.5}}, raw, allKinds)
+			wire, err := encodeRequest(&v2.InferRequest{Inputs: []v2.Tensor{t}, Parameters: v2.Parameters{"p": 0.5}}, raw)
 			require.NoError(f, err)
 			data, err := proto.Marshal(wire)
 			require.NoError(f, err)
@@ -35,7 +35,8 @@ func FuzzDecodeRequest(f *testing.F) {
 		_, _ = decodePart(data, "m")
 		var wire pb.ModelInferRequest
 		var req *v2.InferRequest
-		err := receiver{maxBytes: 1 << 20}.unmarshal(data, &wire)
+		receiver := newReceiver(v2.Limits{MaxRequestBytes: 1 << 20}.WithDefaults())
+		err := receiver.unmarshal(data, heldRequest{&wire, receiver.budget.Hold()})
 		if err == nil {
 			req, err = decodeRequest(&wire, 32)
 		}

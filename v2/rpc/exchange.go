@@ -9,6 +9,7 @@ import (
 
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
+	"github.com/ortserve/ortserve/v2/internal/inflight"
 )
 
 const streamMethod = pb.GRPCInferenceService_ModelStreamInfer_FullMethodName
@@ -46,8 +47,8 @@ func newExchange(stream *inferStream, req *pb.ModelInferRequest, turn <-chan str
 	}
 }
 
-func (e *exchange) run(ctx context.Context, req *pb.ModelInferRequest) {
-	failure := e.stream.guard(ctx, streamMethod, func() error { return e.infer(ctx, req) })
+func (e *exchange) run(ctx context.Context, req *pb.ModelInferRequest, hold *inflight.Hold) {
+	failure := e.stream.guard(ctx, streamMethod, func() error { return e.infer(ctx, req, hold) })
 	if !e.begun {
 		<-e.turn
 	}
@@ -58,8 +59,8 @@ func (e *exchange) run(ctx context.Context, req *pb.ModelInferRequest) {
 	<-e.nextTurn
 }
 
-func (e *exchange) infer(ctx context.Context, wire *pb.ModelInferRequest) error {
-	req, err := decodeRequest(wire, e.stream.Limits.MaxTensorRank)
+func (e *exchange) infer(ctx context.Context, wire *pb.ModelInferRequest, hold *inflight.Hold) error {
+	req, err := e.stream.decode(wire, hold)
 	if err != nil {
 		return err
 	}
@@ -140,7 +141,7 @@ func (e *exchange) write(ctx context.Context, reply *pb.ModelInferResponse, fina
 	if reply.Parameters == nil {
 		reply.Parameters = map[string]*pb.InferParameter{}
 	}
-	reply.Parameters[finalParameter] = encodeParameter(final, commonKinds)
+	reply.Parameters[finalParameter] = encodeParameter(final)
 	return e.stream.write(ctx, &pb.ModelStreamInferResponse{ErrorMessage: errorMessage, InferResponse: reply})
 }
 

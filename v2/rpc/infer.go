@@ -94,7 +94,7 @@ func shapeOf(dims []int64) []int64 {
 	return dims
 }
 
-func encodeRequest(req *v2.InferRequest, raw bool, kinds parameterKinds) (*pb.ModelInferRequest, error) {
+func encodeRequest(req *v2.InferRequest, raw bool) (*pb.ModelInferRequest, error) {
 	if len(req.Fields) > 0 {
 		return nil, v2.Errorf(v2.Invalid, "gRPC has no place for the request's fields %q: send them as parameters",
 			slices.Sorted(maps.Keys(req.Fields)))
@@ -107,7 +107,7 @@ func encodeRequest(req *v2.InferRequest, raw bool, kinds parameterKinds) (*pb.Mo
 		ModelName:        req.ModelName,
 		ModelVersion:     req.ModelVersion,
 		Id:               req.ID,
-		Parameters:       encodeParameters(req.Parameters, kinds),
+		Parameters:       encodeParameters(req.Parameters),
 		RawInputContents: rawContents,
 	}
 	for i, t := range req.Inputs {
@@ -115,14 +115,14 @@ func encodeRequest(req *v2.InferRequest, raw bool, kinds parameterKinds) (*pb.Mo
 			Name:       t.Name,
 			Datatype:   string(t.Datatype),
 			Shape:      t.Shape,
-			Parameters: encodeParameters(t.Parameters, kinds),
+			Parameters: encodeParameters(t.Parameters),
 			Contents:   contents[i],
 		})
 	}
 	for _, output := range req.Outputs {
 		wire.Outputs = append(wire.Outputs, &pb.ModelInferRequest_InferRequestedOutputTensor{
 			Name:       output.Name,
-			Parameters: encodeParameters(output.Parameters, kinds),
+			Parameters: encodeParameters(output.Parameters),
 		})
 	}
 	return wire, nil
@@ -137,7 +137,7 @@ func encodeResponse(resp *v2.InferResponse, raw bool) (*pb.ModelInferResponse, e
 		ModelName:         validText(resp.ModelName),
 		ModelVersion:      validText(resp.ModelVersion),
 		Id:                validText(resp.ID),
-		Parameters:        encodeParameters(resp.Parameters, commonKinds),
+		Parameters:        encodeParameters(resp.Parameters),
 		RawOutputContents: rawContents,
 	}
 	for i, t := range resp.Outputs {
@@ -145,7 +145,7 @@ func encodeResponse(resp *v2.InferResponse, raw bool) (*pb.ModelInferResponse, e
 			Name:       validText(t.Name),
 			Datatype:   string(t.Datatype),
 			Shape:      t.Shape,
-			Parameters: encodeParameters(t.Parameters, commonKinds),
+			Parameters: encodeParameters(t.Parameters),
 			Contents:   contents[i],
 		})
 	}

@@ -168,12 +168,11 @@ func TestParameterKinds(t *testing.T) {
 	assert.Equal(t, want, req.Inputs[0].Parameters)
 	assert.Equal(t, []v2.RequestedOutput{{Name: "y", Parameters: want}}, req.Outputs)
 
-	// MLServer's and KServe's stubs can read every one of these.
 	for _, got := range []map[string]*pb.InferParameter{reply.GetParameters(), reply.GetOutputs()[0].GetParameters()} {
 		assert.IsType(t, &pb.InferParameter_BoolParam{}, got["bool"].GetParameterChoice())
 		assert.Equal(t, int64(5), got["small"].GetInt64Param())
-		assert.Equal(t, "0.7", got["double"].GetStringParam())
-		assert.Equal(t, "18446744073709551615", got["large"].GetStringParam())
+		assert.Equal(t, &pb.InferParameter_DoubleParam{DoubleParam: 0.7}, got["double"].GetParameterChoice())
+		assert.Equal(t, uint64(math.MaxUint64), got["large"].GetUint64Param())
 	}
 }
 
@@ -186,11 +185,6 @@ func TestClientParameters(t *testing.T) {
 	want := v2.Parameters{"int": int64(20), "float": 0.5, "seed": uint64(1 << 63), "stop": `["</s>","\n"]`, "extra": `{"a":null}`}
 	_, err := rpc.NewClient(conn).Infer(t.Context(), req)
 	require.NoError(t, err)
-	assert.Equal(t, want, (<-requests).Parameters)
-
-	_, err = rpc.NewClient(conn, rpc.WithTextParameters()).Infer(t.Context(), req)
-	require.NoError(t, err)
-	want["float"], want["seed"] = "0.5", "9223372036854775808"
 	assert.Equal(t, want, (<-requests).Parameters)
 
 	_, err = rpc.NewClient(conn).Infer(t.Context(), &v2.InferRequest{Fields: v2.Parameters{"inference_kwargs": nil}})

@@ -30,7 +30,7 @@ func encodeTensorMetadata(t v2.TensorMetadata) *pb.ModelMetadataResponse_TensorM
 		Name:       validText(t.Name),
 		Datatype:   string(t.Datatype),
 		Shape:      t.Shape,
-		Parameters: encodeParameters(t.Parameters, commonKinds),
+		Parameters: encodeParameters(t.Parameters),
 	}
 }
 

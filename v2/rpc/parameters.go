@@ -8,19 +8,10 @@ import (
 	"reflect"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
-)
-
-// parameterKinds is the kinds of parameter that a peer can read. A value of
-// any other kind goes as text.
-type parameterKinds int
-
-const (
-	allKinds parameterKinds = iota
-	// commonKinds are bool, int64 and string. The stubs of MLServer and KServe
-	// have no others, and would see a double or a uint64 as unset.
-	commonKinds
 )
 
 func decodeParameters(wire map[string]*pb.InferParameter) v2.Parameters {
@@ -54,20 +45,20 @@ func decodeParameter(param *pb.InferParameter) any {
 	}
 }
 
-func encodeParameters(params v2.Parameters, kinds parameterKinds) map[string]*pb.InferParameter {
+func encodeParameters(params v2.Parameters) map[string]*pb.InferParameter {
 	if len(params) == 0 {
 		return nil
 	}
 	wire := make(map[string]*pb.InferParameter, len(params))
 	for name, value := range params {
-		wire[validText(name)] = encodeParameter(value, kinds)
+		wire[validText(name)] = encodeParameter(value)
 	}
 	return wire
 }
 
 // encodeParameter goes by reflection so that a Go caller's plain int or
 // float32 is a number too.
-func encodeParameter(value any, kinds parameterKinds) *pb.InferParameter {
+func encodeParameter(value any) *pb.InferParameter {
 	param := new(pb.InferParameter)
 	switch v := reflect.ValueOf(value); {
 	case value == nil:
@@ -79,14 +70,30 @@ func encodeParameter(value any, kinds parameterKinds) *pb.InferParameter {
 		param.ParameterChoice = &pb.InferParameter_Int64Param{Int64Param: v.Int()}
 	case v.CanUint() && v.Uint() <= math.MaxInt64:
 		param.ParameterChoice = &pb.InferParameter_Int64Param{Int64Param: int64(v.Uint())}
-	case v.CanUint() && kinds == allKinds:
-		param.ParameterChoice = &pb.InferParameter_Uint64Param{Uint64Param: v.Uint()}
-	case v.CanFloat() && kinds == allKinds:
-		param.ParameterChoice = &pb.InferParameter_DoubleParam{DoubleParam: v.Float()}
 	default:
 		param.ParameterChoice = &pb.InferParameter_StringParam{StringParam: jsonText(value)}
+		param.ProtoReflect().SetUnknown(newerKind(v))
 	}
 	return param
+}
+
+// newerKind encodes v as a double or a uint64, if it is one, to follow its
+// text on the wire. A parser keeps the last member of a oneof that it knows.
+// So stubs that have these kinds get the number, and those of MLServer and
+// KServe, which would see it as unset, get the text.
+func newerKind(v reflect.Value) []byte {
+	var param pb.InferParameter
+	switch {
+	case v.CanUint():
+		param.ParameterChoice = &pb.InferParameter_Uint64Param{Uint64Param: v.Uint()}
+	case v.CanFloat():
+		param.ParameterChoice = &pb.InferParameter_DoubleParam{DoubleParam: v.Float()}
+	default:
+		return nil
+	}
+	// A number always encodes.
+	data, _ := proto.Marshal(&param)
+	return data
 }
 
 func jsonText(value any) string {
@@ -128,7 +135,7 @@ func encodeRepositoryParameters(params v2.Parameters) (map[string]*pb.ModelRepos
 	wire := make(map[string]*pb.ModelRepositoryParameter, len(params))
 	for name, value := range params {
 		param := new(pb.ModelRepositoryParameter)
-		switch choice := encodeParameter(value, commonKinds).GetParameterChoice().(type) {
+		switch choice := encodeParameter(value).GetParameterChoice().(type) {
 		case *pb.InferParameter_BoolParam:
 			param.ParameterChoice = &pb.ModelRepositoryParameter_BoolParam{BoolParam: choice.BoolParam}
 		case *pb.InferParameter_Int64Param:

@@ -2,121 +2,151 @@ package rpc
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
-	"iter"
+	"math"
 	"slices"
+	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	v2 "github.com/ortserve/ortserve/v2"
-	pb "github.com/ortserve/ortserve/v2/inferencepb"
+	"github.com/ortserve/ortserve/v2/internal/inflight"
 )
 
 // receiver reads requests in place of grpc-go's RecvMsg, which sends its own
 // status before any handler or interceptor can: one that names no setting for
 // a large message, and INTERNAL for a malformed one.
-type receiver struct{ maxBytes int }
-
-// wireStream is the part of grpc-go's transport stream that RecvMsg reads
-// from. Should a release change it, RecvMsg takes over with the same size
-// limit, and TestSizeLimit fails on the wording.
-type wireStream interface {
-	ReadMessageHeader(header []byte) error
-	Read(n int) (mem.BufferSlice, error)
-	RecvCompress() string
+type receiver struct {
+	maxBytes int64
+	budget   *inflight.Budget
+	timeout  time.Duration
 }
+
+func newReceiver(limits v2.Limits) receiver {
+	return receiver{min(limits.MaxRequestBytes, math.MaxInt32), (*inflight.Budget)(limits.Memory), limits.BodyTimeout}
+}
+
+// holdKey finds a unary call's hold in its context.
+type holdKey struct{}
 
 // wrapUnary returns service with its unary methods reading through r.
 func (r receiver) wrapUnary(service grpc.ServiceDesc) *grpc.ServiceDesc {
 	service.Methods = slices.Clone(service.Methods)
 	for i, method := range service.Methods {
 		service.Methods[i].Handler = func(server any, ctx context.Context, recv func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
-			return method.Handler(server, ctx, func(message any) error {
-				err := r.receive(ctx, message, recv)
+			hold := r.budget.Hold()
+			defer hold.Release()
+			reply, err := method.Handler(server, context.WithValue(ctx, holdKey{}, hold), func(message any) error {
+				err := r.receive(ctx, heldRequest{message.(proto.Message), hold}, true, recv)
 				if errors.Is(err, io.EOF) {
 					return encodeError(v2.Errorf(v2.Invalid, "the call has no request message"))
 				}
 				return err
 			}, interceptor)
+			if message, ok := reply.(proto.Message); ok && err == nil {
+				return charged(ctx, message), nil
+			}
+			return reply, err
 		}
 	}
 	return &service
 }
 
 func (r receiver) interceptStream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if info.FullMethod == pb.GRPCInferenceService_ModelStreamInfer_FullMethodName {
-		stream = receivingStream{stream, r}
+	// The others under "/grpc." are health and reflection.
+	if info.FullMethod == streamMethod || strings.HasPrefix(info.FullMethod, "/grpc.") {
+		stream = receivingStream{stream, r, !info.IsClientStream}
 	}
 	return handler(server, stream)
+}
+
+// heldRequest is a message to be read, and the hold that pays for it.
+type heldRequest struct {
+	proto.Message
+	hold *inflight.Hold
 }
 
 type receivingStream struct {
 	grpc.ServerStream
 	receiver receiver
+	// single says that the caller sends one message.
+	single bool
 }
 
 func (s receivingStream) RecvMsg(message any) error {
-	return s.receiver.receive(s.Context(), message, s.ServerStream.RecvMsg)
+	request, ok := message.(heldRequest)
+	if !ok {
+		request = heldRequest{message.(proto.Message), s.receiver.budget.Hold()}
+		defer request.hold.Release()
+	}
+	return s.receiver.receive(s.Context(), request, s.single, s.ServerStream.RecvMsg)
 }
 
 // receive fails with a status, or with io.EOF after the caller's last message.
-func (r receiver) receive(ctx context.Context, message any, fallback func(any) error) error {
+func (r receiver) receive(ctx context.Context, request heldRequest, single bool, fallback func(any) error) error {
 	stream, ok := grpc.ServerTransportStreamFromContext(ctx).(wireStream)
 	if !ok {
-		return fallback(message)
+		return fallback(request.Message)
 	}
-	var header [5]byte // A compression flag and a length.
-	err := stream.ReadMessageHeader(header[:])
-	if errors.Is(err, io.EOF) {
+	paced := &pacedStream{stream: stream, timeout: r.timeout}
+	// A stream may rest between its messages.
+	compressed, size, err := paced.readHeader(ctx, single)
+	switch {
+	case errors.Is(err, io.EOF):
 		return io.EOF
+	case err != nil:
+	case size > r.maxBytes:
+		err = v2.Errorf(v2.TooLarge, "the request has %d bytes, over the limit of %d: send less or raise --max-request-bytes", size, r.maxBytes)
+	case single:
+		err = r.budget.Expect(size)
+	default:
+		// A refusal would end the whole stream.
+		err = r.budget.Await(ctx, size)
+	}
+	if err == nil {
+		err = r.read(ctx, paced, compressed, size, request)
 	}
 	if err != nil {
-		return encodeError(interrupted(ctx, err))
-	}
-	data, err := r.read(ctx, stream, header[0] != 0, binary.BigEndian.Uint32(header[1:]))
-	if err != nil {
-		return encodeError(err)
-	}
-	buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
-	data.Free()
-	defer buffer.Free()
-	if err := r.unmarshal(buffer.ReadOnlyData(), message.(proto.Message)); err != nil {
+		request.hold.Release()
 		return encodeError(err)
 	}
 	return nil
 }
 
-func (r receiver) read(ctx context.Context, stream wireStream, compressed bool, size uint32) (mem.BufferSlice, error) {
-	if int64(size) > int64(r.maxBytes) {
-		return nil, v2.Errorf(v2.TooLarge, "the request has %d bytes, over the limit of %d: send less or raise --max-request-bytes",
-			size, r.maxBytes)
+func (r receiver) read(ctx context.Context, paced *pacedStream, compressed bool, size int64, request heldRequest) error {
+	var data mem.BufferSlice
+	defer func() { data.Free() }()
+	for arrived := int64(0); arrived < size; {
+		step := min(size-arrived, inflight.Step)
+		more, err := paced.read(ctx, int(step))
+		if err != nil {
+			return err
+		}
+		data, arrived = append(data, more...), arrived+step
+		if err := request.hold.Receiving(arrived); err != nil {
+			return err
+		}
 	}
-	data, err := stream.Read(int(size))
-	if err != nil {
-		return nil, interrupted(ctx, err)
+	if compressed {
+		plain, err := r.decompress(data, paced.stream.RecvCompress(), request.hold)
+		data.Free()
+		if data = plain; err != nil {
+			return err
+		}
 	}
-	if !compressed {
-		return data, nil
-	}
-	defer data.Free()
-	return r.decompress(data, stream.RecvCompress())
+	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	data.Free()
+	data = mem.BufferSlice{whole}
+	return r.unmarshal(whole.ReadOnlyData(), request)
 }
 
-func interrupted(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return v2.Errorf(v2.Invalid, "the request is cut off: %w", err)
-}
-
-func (r receiver) decompress(data mem.BufferSlice, algorithm string) (mem.BufferSlice, error) {
+// decompress returns what it has made so far along with any error.
+func (r receiver) decompress(data mem.BufferSlice, algorithm string, hold *inflight.Hold) (plain mem.BufferSlice, err error) {
 	compressor := encoding.GetCompressor(algorithm)
 	if compressor == nil {
 		return nil, v2.Errorf(v2.Invalid, "the request is marked as compressed: set grpc-encoding to gzip or deflate")
@@ -130,66 +160,39 @@ func (r receiver) decompress(data mem.BufferSlice, algorithm string) (mem.Buffer
 	if closer, ok := reader.(io.Closer); ok {
 		defer closer.Close()
 	}
-	plain, err := mem.ReadAll(io.LimitReader(reader, int64(r.maxBytes)+1), mem.DefaultBufferPool())
-	switch {
-	case err != nil:
-		err = v2.Errorf(v2.Invalid, "the request is not valid %s: %w", algorithm, err)
-	case plain.Len() > r.maxBytes:
-		err = v2.Errorf(v2.TooLarge, "the request is over the limit of %d bytes once decompressed: send less or raise --max-request-bytes",
-			r.maxBytes)
-	default:
-		return plain, nil
+	for size := int64(0); ; {
+		more, err := mem.ReadAll(io.LimitReader(reader, inflight.Step), mem.DefaultBufferPool())
+		plain, size = append(plain, more...), size+int64(more.Len())
+		switch {
+		case err != nil:
+			return plain, v2.Errorf(v2.Invalid, "the request is not valid %s: %w", algorithm, err)
+		case size > r.maxBytes:
+			return plain, v2.Errorf(v2.TooLarge,
+				"the request is over the limit of %d bytes once decompressed: send less or raise --max-request-bytes", r.maxBytes)
+		case more.Len() < inflight.Step:
+			return plain, nil
+		}
+		if err := hold.Receiving(max(size, int64(data.Len()))); err != nil {
+			return plain, err
+		}
 	}
-	plain.Free()
-	return nil, err
 }
 
-// An empty tensor or parameter is two bytes on the wire and about
-// bytesPerMessage once parsed, so their number is held to the size limit too.
-const (
-	bytesPerMessage = 256
-	minMessageLimit = 4096
-)
+const minMessageLimit = 4096
 
-func (r receiver) unmarshal(data []byte, message proto.Message) error {
-	descriptor := message.ProtoReflect().Descriptor()
-	if limit := max(r.maxBytes/bytesPerMessage, minMessageLimit); countMessages(data, descriptor) > limit {
+func (r receiver) unmarshal(data []byte, request heldRequest) error {
+	descriptor := request.ProtoReflect().Descriptor()
+	var found parts
+	found.count(data, descriptor)
+	if limit := max(r.maxBytes/bytesPerMessage, minMessageLimit); found.messages > limit {
 		return v2.Errorf(v2.TooLarge, "the request has too many tensors and parameters (over %d parts): send fewer or raise --max-request-bytes",
 			limit)
 	}
-	if err := proto.Unmarshal(data, message); err != nil {
+	if err := request.hold.Set(inflight.Cost(int64(len(data))) + found.cost()); err != nil {
+		return err
+	}
+	if err := proto.Unmarshal(data, request.Message); err != nil {
 		return v2.Errorf(v2.Invalid, "the request is not a valid %s: %w", descriptor.Name(), err)
 	}
 	return nil
-}
-
-// countMessages counts the messages nested in data, up to its first malformed
-// field.
-func countMessages(data []byte, descriptor protoreflect.MessageDescriptor) int {
-	count := 0
-	for number, value := range delimitedFields(data) {
-		if field := descriptor.Fields().ByNumber(number); field != nil && field.Message() != nil {
-			count += 1 + countMessages(value, field.Message())
-		}
-	}
-	return count
-}
-
-// delimitedFields yields a message's strings, bytes and nested messages.
-func delimitedFields(data []byte) iter.Seq2[protowire.Number, []byte] {
-	return func(yield func(protowire.Number, []byte) bool) {
-		for rest := data; len(rest) > 0; {
-			number, wireType, size := protowire.ConsumeField(rest)
-			if size < 0 {
-				return
-			}
-			if wireType == protowire.BytesType {
-				_, _, tagSize := protowire.ConsumeTag(rest)
-				if value, _ := protowire.ConsumeBytes(rest[tagSize:]); !yield(number, value) {
-					return
-				}
-			}
-			rest = rest[size:]
-		}
-	}
 }

@@ -5,18 +5,20 @@ package rpc
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
-	"math"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
+	"github.com/ortserve/ortserve/v2/internal/inflight"
+	"github.com/ortserve/ortserve/v2/internal/tensorcost"
 )
 
 // Options configure a server. The zero value is ready to use.
@@ -52,20 +54,22 @@ const (
 	StreamMLServer StreamFormat = "mlserver"
 )
 
-// ParseStreamFormat reads the value of --grpc-stream-format.
-func ParseStreamFormat(name string) (StreamFormat, error) {
-	if format := StreamFormat(name); format == StreamTriton || format == StreamMLServer {
-		return format, nil
-	}
-	return "", fmt.Errorf("unknown gRPC stream format %q: use %s or %s", name, StreamTriton, StreamMLServer)
-}
-
 const (
 	// minPingInterval replaces gRPC's five minutes, which would drop Seldon's
 	// agent and any other client that pings more often.
 	minPingInterval = time.Second
 	// idlePingInterval finds peers that vanished while holding a stream.
 	idlePingInterval = 2 * time.Minute
+)
+
+// These bound what a connection holds before any budget applies. Left alone,
+// grpc-go takes any number of calls, each with 16 MiB of headers and as much
+// of data that nobody has asked for.
+const (
+	maxHeaderBytes   = 64 << 10
+	maxCalls         = 1024
+	callWindow       = 1 << 20
+	connectionWindow = 16 << 20
 )
 
 // NewServer returns a server that translates gRPC calls for service, along
@@ -79,10 +83,16 @@ func NewServer(service v2.Service, options Options, extra ...grpc.ServerOption) 
 	options.Limits = options.Limits.WithDefaults()
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	s := &server{service: service, Options: options}
-	receiver := receiver{maxBytes: int(min(options.Limits.MaxRequestBytes, math.MaxInt32))}
+	receiver := newReceiver(options.Limits)
 	guards := []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.guardUnary), grpc.ChainStreamInterceptor(s.guardStream)}
 	defaults := []grpc.ServerOption{
-		grpc.MaxRecvMsgSize(receiver.maxBytes),
+		grpc.MaxRecvMsgSize(int(receiver.maxBytes)),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.MaxConcurrentStreams(maxCalls),
+		grpc.StaticStreamWindowSize(callWindow),
+		grpc.StaticConnWindowSize(connectionWindow),
+		grpc.ForceServerCodecV2(replyCodec{encoding.GetCodecV2(protocodec.Name), receiver.budget}),
+		grpc.StatsHandler(connections{}),
 		grpc.ChainStreamInterceptor(receiver.interceptStream),
 		grpc.ConnectionTimeout(options.Limits.HeaderTimeout),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),
@@ -92,7 +102,7 @@ func NewServer(service v2.Service, options Options, extra ...grpc.ServerOption) 
 	grpcServer := grpc.NewServer(slices.Concat(defaults, guards, extra, guards)...)
 	grpcServer.RegisterService(receiver.wrapUnary(pb.GRPCInferenceService_ServiceDesc), s)
 	grpcServer.RegisterService(receiver.wrapUnary(pb.ModelRepositoryService_ServiceDesc), s)
-	grpc_health_v1.RegisterHealthServer(grpcServer, health{service: service, stopping: options.Stopping})
+	grpcServer.RegisterService(receiver.wrapUnary(grpc_health_v1.Health_ServiceDesc), health{service: service, stopping: options.Stopping})
 	registerReflection(grpcServer, options.StreamFormat)
 	return grpcServer
 }
@@ -142,7 +152,7 @@ func (s *server) ModelMetadata(ctx context.Context, req *pb.ModelMetadataRequest
 }
 
 func (s *server) ModelInfer(ctx context.Context, wire *pb.ModelInferRequest) (*pb.ModelInferResponse, error) {
-	req, err := decodeRequest(wire, s.Limits.MaxTensorRank)
+	req, err := s.decode(wire, ctx.Value(holdKey{}).(*inflight.Hold))
 	if err != nil {
 		return nil, err
 	}
@@ -157,6 +167,14 @@ func (s *server) ModelInfer(ctx context.Context, wire *pb.ModelInferRequest) (*p
 	// It fails only once the caller has gone.
 	_ = grpc.SetTrailer(ctx, cloudEventTrailers(reply.GetModelName(), reply.GetId()))
 	return reply, nil
+}
+
+func (s *server) decode(wire *pb.ModelInferRequest, hold *inflight.Hold) (*v2.InferRequest, error) {
+	req, err := decodeRequest(wire, s.Limits.MaxTensorRank)
+	if err != nil {
+		return nil, err
+	}
+	return req, hold.Add(tensorcost.Strings(req.Inputs))
 }
 
 func (s *server) answersRaw(req *pb.ModelInferRequest) bool {

@@ -271,11 +271,3 @@ func TestReflectionDescribesTheStreamFormat(t *testing.T) {
 		assert.Equal(t, want, replies["ModelStreamInfer"])
 	}
 }
-
-func TestParseStreamFormat(t *testing.T) {
-	format, err := rpc.ParseStreamFormat("mlserver")
-	require.NoError(t, err)
-	assert.Equal(t, rpc.StreamMLServer, format)
-	_, err = rpc.ParseStreamFormat("seldon")
-	assert.ErrorContains(t, err, "use triton or mlserver")
-}

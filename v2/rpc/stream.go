@@ -15,6 +15,7 @@ import (
 
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
+	"github.com/ortserve/ortserve/v2/internal/inflight"
 )
 
 // Triton's names for the controls of a stream.
@@ -83,7 +84,7 @@ func (s *server) ModelStreamInfer(wire pb.GRPCInferenceService_ModelStreamInferS
 // dispatch starts the stream's requests, and returns the last once no more
 // will come. A message that cannot be read leaves those before it running.
 func (s *inferStream) dispatch(ctx context.Context, running *sync.WaitGroup) (last *exchange, err error) {
-	requests, failed := make(chan *pb.ModelInferRequest), make(chan error, 1)
+	requests, failed := make(chan heldRequest), make(chan error, 1)
 	go func() {
 		failed <- s.guard(ctx, streamMethod, func() error { return s.read(ctx, requests) })
 	}()
@@ -101,33 +102,38 @@ func (s *inferStream) dispatch(ctx context.Context, running *sync.WaitGroup) (la
 			return last, ctx.Err()
 		case err := <-failed:
 			return last, err
-		case req := <-requests:
+		case held := <-requests:
+			req := held.Message.(*pb.ModelInferRequest)
 			slots := min(1+int64(proto.Size(req))*streamSlots/s.Limits.MaxRequestBytes, streamSlots)
 			if err := s.slots.Acquire(ctx, slots); err != nil {
+				held.hold.Release()
 				return last, err
 			}
 			e := newExchange(s, req, turn)
 			last, turn = e, e.nextTurn
 			running.Go(func() {
 				defer s.slots.Release(slots)
-				e.run(ctx, req)
+				defer held.hold.Release()
+				e.run(ctx, req, held.hold)
 			})
 		}
 	}
 }
 
 // read stays blocked in RecvMsg until the caller sends or the call returns.
-func (s *inferStream) read(ctx context.Context, requests chan<- *pb.ModelInferRequest) error {
+func (s *inferStream) read(ctx context.Context, requests chan<- heldRequest) error {
 	for {
-		req := new(pb.ModelInferRequest)
+		req := heldRequest{new(pb.ModelInferRequest), (*inflight.Budget)(s.Limits.Memory).Hold()}
 		if err := s.wire.RecvMsg(req); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
+			req.hold.Release()
 			return err
 		}
 		select {
 		case requests <- req:
 		case <-ctx.Done():
+			req.hold.Release()
 			return ctx.Err()
 		}
 	}
@@ -146,7 +152,7 @@ func (s *inferStream) write(ctx context.Context, message proto.Message) error {
 		s.abandon()
 	})
 	defer stall.Stop()
-	if err := s.wire.SendMsg(message); err != nil {
+	if err := s.wire.SendMsg(charged(ctx, message)); err != nil {
 		s.abort(err)
 		return ctx.Err()
 	}

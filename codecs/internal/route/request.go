@@ -17,9 +17,6 @@ import (
 	"github.com/ortserve/ortserve/v2/rest"
 )
 
-// maxValues bounds a body's values, which take far more memory than their text.
-const maxValues = 1 << 20
-
 // API is how one API reads requests and reports errors.
 type API struct {
 	Limits v2.Limits
@@ -81,7 +78,7 @@ func (a API) ReadJSON(r *http.Request) (any, json.RawMessage, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, nil, v2.Errorf(v2.Invalid, "the request has no body: send a JSON object")
 	}
-	if err := checkSize(data, a.Limits.WithDefaults().MaxJSONDepth); err != nil {
+	if err := checkSize(data, a.Limits.WithDefaults()); err != nil {
 		return nil, nil, err
 	}
 	value, err := v2.ParseJSON(data)
@@ -149,7 +146,8 @@ func Describe(value any) string {
 }
 
 // checkSize leaves the syntax to the parser.
-func checkSize(data []byte, maxDepth int) error {
+func checkSize(data []byte, limits v2.Limits) error {
+	maxDepth, maxValues := limits.MaxJSONDepth, limits.MaxJSONValues()
 	values, depth, inString := 0, 0, false
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
@@ -167,7 +165,7 @@ func checkSize(data []byte, maxDepth int) error {
 			fallthrough
 		case c == ',':
 			if values++; values > maxValues {
-				return v2.Errorf(v2.TooLarge, "the JSON holds more than %d values; split the request", maxValues)
+				return v2.Errorf(v2.TooLarge, "the JSON holds more than %d values; split the request, or raise --max-request-bytes", maxValues)
 			}
 		}
 	}

@@ -161,16 +161,25 @@ func (s *Server) Wait() error {
 	return s.exitErr
 }
 
-var residentLine = regexp.MustCompile(`VmRSS:\s+(\d+) kB`)
-
 // ResidentBytes skips the test where there is no /proc.
 func (s *Server) ResidentBytes(t testing.TB) int64 {
+	t.Helper()
+	return s.statusBytes(t, "VmRSS")
+}
+
+// PeakResidentBytes is the most that [Server.ResidentBytes] has been.
+func (s *Server) PeakResidentBytes(t testing.TB) int64 {
+	t.Helper()
+	return s.statusBytes(t, "VmHWM")
+}
+
+func (s *Server) statusBytes(t testing.TB, field string) int64 {
 	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.Process.Pid))
 	if err != nil {
 		t.Skip("resident memory is read from /proc:", err)
 	}
-	kibibytes, err := strconv.ParseInt(string(residentLine.FindSubmatch(status)[1]), 10, 64)
+	kibibytes, err := strconv.ParseInt(string(regexp.MustCompile(field + `:\s+(\d+) kB`).FindSubmatch(status)[1]), 10, 64)
 	require.NoError(t, err)
 	return kibibytes << 10
 }

@@ -25,13 +25,6 @@ const (
 	binaryDefaultKey = "binary_data_output"
 )
 
-const (
-	// requestBytesPerValue sets how many JSON values a request may hold
-	// outside tensor data, so that they take a few times its size limit at most.
-	requestBytesPerValue = 64
-	minValues            = 4096
-)
-
 // Request is an inference request, and what it says to the transport alone.
 type Request struct {
 	v2.InferRequest
@@ -116,7 +109,7 @@ func DecodeParameters(body []byte, limits v2.Limits) (v2.Parameters, error) {
 }
 
 // replyLimits leave a client only the protection of its stack.
-var replyLimits = v2.Limits{MaxRequestBytes: math.MaxInt32 * requestBytesPerValue, MaxJSONDepth: 1000, MaxTensorRank: 1000}
+var replyLimits = v2.Limits{MaxRequestBytes: math.MaxInt64, MaxJSONDepth: 1000, MaxTensorRank: 1000}
 
 // DecodeResponse reads a reply's body, or one event of a stream. An error
 // event gives an [*EventError].
@@ -177,7 +170,7 @@ func decode(body []byte, jsonLength string, limits v2.Limits, member func(d *dec
 		}
 		body, d.binary = body[:n], body[n:]
 	}
-	d.Scanner = jsonscan.New(body, jsonscan.Limits{Depth: limits.MaxJSONDepth, Values: maxValues(limits)})
+	d.Scanner = jsonscan.New(body, jsonscan.Limits{Depth: limits.MaxJSONDepth, Values: limits.MaxJSONValues()})
 	if d.Peek() != '{' {
 		return d.Mismatch("the body", "a JSON object")
 	}
@@ -193,17 +186,12 @@ func decode(body []byte, jsonLength string, limits v2.Limits, member func(d *dec
 	return nil
 }
 
-func maxValues(limits v2.Limits) int {
-	return int(min(max(limits.MaxRequestBytes/requestBytesPerValue, minValues), math.MaxInt32))
-}
-
 func requestError(err error, limits v2.Limits) error {
 	switch {
 	case errors.Is(err, jsonscan.ErrTooDeep):
 		return v2.Errorf(v2.Invalid, "%w: the limit is %d levels (--max-json-depth)", err, limits.MaxJSONDepth)
 	case errors.Is(err, jsonscan.ErrTooManyValues):
-		return v2.Errorf(v2.TooLarge, "%w outside tensor data: the limit is %d, one for every %d bytes of --max-request-bytes",
-			err, maxValues(limits), requestBytesPerValue)
+		return v2.Errorf(v2.TooLarge, "%w outside tensor data: the limit is %d, which grows with --max-request-bytes", err, limits.MaxJSONValues())
 	}
 	return v2.Errorf(v2.Invalid, "%w", err)
 }

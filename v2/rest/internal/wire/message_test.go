@@ -105,7 +105,7 @@ func TestValuesOutsideTensorDataAreCapped(t *testing.T) {
 	limits := v2.Limits{MaxRequestBytes: 1 << 20}.WithDefaults()
 	zeros := "[0" + strings.Repeat(",0", 1<<14) + "]"
 	_, err := DecodeRequest([]byte(`{"a":`+zeros+`}`), "", limits)
-	require.ErrorContains(t, err, "the limit is 16384, one for every 64 bytes of --max-request-bytes")
+	require.ErrorContains(t, err, "the limit is 16384, which grows with --max-request-bytes")
 	assert.Equal(t, v2.TooLarge, v2.KindOf(err))
 
 	_, err = DecodeRequest([]byte(`{"inputs":[{"name":"x","shape":[-1],"datatype":"INT8","data":`+zeros+`}]}`), "", limits)

@@ -1,0 +1,163 @@
+// Package inflight shares a budget of memory among the requests that a server
+// is reading or running.
+//
+// A request is charged for what has arrived, not for what it declares, and is
+// refused as soon as it does not fit. Nobody waits while holding a part of the
+// budget, so requests cannot block each other, and the last of a crowd always
+// gets through.
+package inflight
+
+import (
+	"context"
+	"sync"
+)
+
+const (
+	// Step is the most that a small request has, and how much of any request
+	// must arrive within each time-out.
+	Step = 64 << 10
+
+	// copies of its bytes that a request comes to: as received, as decoded, as
+	// the model's input or output, and as a reply.
+	copies    = 4
+	smallCost = copies * Step
+	// An eighth of the budget is kept for small requests.
+	smallShare = 8
+)
+
+// Cost is the memory that size bytes of a request take, before what its
+// structure adds.
+func Cost(size int64) int64 { return copies * size }
+
+// Budget is safe for concurrent use.
+type Budget struct {
+	limit int64
+	// refusal makes the error for a cost that does not fit now, or ever.
+	refusal func(cost int64, never bool) error
+
+	mu sync.Mutex
+	// unsent is replies, which exist already and so may pass the limit.
+	held, unsent int64
+	// freed is closed at the next release, and is nil while nobody waits.
+	freed chan struct{}
+}
+
+// New makes a budget of limit bytes.
+func New(limit int64, refusal func(cost int64, never bool) error) *Budget {
+	return &Budget{limit: limit, refusal: refusal}
+}
+
+// room is the most that a request of this cost may hold, now and ever.
+func (b *Budget) room(cost int64) (now, ever int64) {
+	if cost <= smallCost {
+		return b.limit - b.held, b.limit
+	}
+	ever = b.limit - b.limit/smallShare
+	return ever - b.held - b.unsent, ever
+}
+
+func (b *Budget) check(cost int64) error {
+	if now, ever := b.room(cost); cost > now && cost > 0 {
+		return b.refusal(cost, cost > ever)
+	}
+	return nil
+}
+
+// Expect refuses a request of a declared size before it is read, if it would
+// not fit now. It reserves nothing.
+func (b *Budget) Expect(size int64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.check(Cost(size))
+}
+
+// Await is Expect for a sender that can be kept waiting until there is room.
+func (b *Budget) Await(ctx context.Context, size int64) error {
+	for cost := Cost(size); ; {
+		b.mu.Lock()
+		if now, ever := b.room(cost); cost <= now || cost > ever {
+			defer b.mu.Unlock()
+			return b.check(cost)
+		}
+		if b.freed == nil {
+			b.freed = make(chan struct{})
+		}
+		freed := b.freed
+		b.mu.Unlock()
+		select {
+		case <-freed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (b *Budget) wake() {
+	if b.freed != nil {
+		close(b.freed)
+		b.freed = nil
+	}
+}
+
+// Reply counts size bytes against large requests until sent is first called.
+func (b *Budget) Reply(size int64) (sent func()) {
+	add := func(size int64) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.unsent += size
+		b.wake()
+	}
+	add(size)
+	return sync.OnceFunc(func() { add(-size) })
+}
+
+// Hold is one request's part of a budget.
+type Hold struct {
+	budget *Budget
+	// cost is guarded by the budget's lock.
+	cost int64
+}
+
+// Hold starts at nothing.
+func (b *Budget) Hold() *Hold { return &Hold{budget: b} }
+
+// Receiving charges an unfinished request for the size that has arrived. The
+// first Step is free, so that no slow sender holds the small requests' share.
+func (h *Hold) Receiving(size int64) error {
+	if size <= Step {
+		return nil
+	}
+	return h.Set(Cost(size))
+}
+
+// Set makes the hold cost in all. If that does not fit, the hold is released.
+func (h *Hold) Set(cost int64) error { return h.change(func(int64) int64 { return cost }) }
+
+// Add is Set for more on top of what is held.
+func (h *Hold) Add(more int64) error {
+	if more == 0 {
+		return nil
+	}
+	return h.change(func(cost int64) int64 { return cost + more })
+}
+
+// Release may be called more than once.
+func (h *Hold) Release() { _ = h.Set(0) }
+
+func (h *Hold) change(next func(cost int64) int64) error {
+	b := h.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.held -= h.cost
+	cost := next(h.cost)
+	err := b.check(cost)
+	if err != nil {
+		cost = 0
+	}
+	if cost < h.cost {
+		b.wake()
+	}
+	h.cost = cost
+	b.held += cost
+	return err
+}

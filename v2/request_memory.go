@@ -1,0 +1,25 @@
+package v2
+
+import (
+	"github.com/dustin/go-humanize"
+
+	"github.com/ortserve/ortserve/v2/internal/inflight"
+)
+
+// RequestMemory is a budget for the requests that are being read or run. Each
+// is charged about four times its size, and more if it has many small values.
+// One that does not fit is [Overloaded], or [TooLarge] if it never could. A
+// share is kept for requests of up to 64 KiB.
+type RequestMemory inflight.Budget
+
+// NewRequestMemory makes a budget. Servers that are given the same one share it.
+func NewRequestMemory(bytes int64) *RequestMemory {
+	return (*RequestMemory)(inflight.New(bytes, func(cost int64, never bool) error {
+		limit := humanize.IBytes(uint64(bytes))
+		if never {
+			return Errorf(TooLarge, "the request would take %s or more once decoded, too much of the %s that all requests share: "+
+				"send less or raise --max-request-memory", humanize.IBytes(uint64(cost)), limit)
+		}
+		return Errorf(Overloaded, "other requests fill the %s that all share: retry, or raise --max-request-memory", limit)
+	}))
+}
