@@ -6,14 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
-// maxHeaderBytes is the format's own limit.
-const maxHeaderBytes = 100_000_000
+const (
+	// maxHeaderBytes is the format's own limit.
+	maxHeaderBytes = 100_000_000
+	// These two keep such a header from taking many times its size in memory.
+	maxTensors    = 1 << 18
+	maxEntryBytes = 512
+)
 
 const copyAgain = "copy or download it again"
 
 type safetensorsEntry struct {
+	name    string
 	DType   string   `json:"dtype"`
 	Shape   []int    `json:"shape"`
 	Offsets [2]int64 `json:"data_offsets"`
@@ -36,32 +43,64 @@ func readSafetensors(file io.ReaderAt, size int64) (map[string]*stored, error) {
 	if dataStart > size {
 		return nil, fmt.Errorf("the file is cut off in its header, after %d bytes; %s", size, copyAgain)
 	}
-	var entries map[string]json.RawMessage
-	if err := json.NewDecoder(io.NewSectionReader(file, 8, int64(headerBytes))).Decode(&entries); err != nil {
-		return nil, fmt.Errorf("the header is corrupt (%w); %s", err, copyAgain)
+	entries, err := readEntries(io.NewSectionReader(file, 8, int64(headerBytes)))
+	if err != nil {
+		return nil, fmt.Errorf("%w; %s", err, copyAgain)
 	}
-	delete(entries, "__metadata__")
+	slices.SortFunc(entries, func(a, b safetensorsEntry) int { return slices.Compare(a.Offsets[:], b.Offsets[:]) })
 
 	tensors := make(map[string]*stored, len(entries))
 	var dataBytes int64
-	for name, text := range entries {
-		var entry safetensorsEntry
-		if json.Unmarshal(text, &entry) != nil || !entry.consistent() {
-			return nil, fmt.Errorf("the header is corrupt at weight %q; %s", name, copyAgain)
+	for _, entry := range entries {
+		// The format has each tensor start where the one before it ends.
+		if entry.Offsets[0] != dataBytes || tensors[entry.name] != nil {
+			return nil, fmt.Errorf("the header is corrupt at weight %.200q; %s", entry.name, copyAgain)
 		}
-		dataBytes = max(dataBytes, entry.Offsets[1])
-		tensors[name] = &stored{file: file, start: dataStart + entry.Offsets[0], dtype: entry.DType, shape: entry.Shape}
+		dataBytes = entry.Offsets[1]
+		tensors[entry.name] = &stored{file: file, start: dataStart + entry.Offsets[0], dtype: entry.DType, shape: entry.Shape}
 	}
-	if dataBytes > size-dataStart {
-		return nil, fmt.Errorf("the file is cut off: it has %d of its %d bytes; %s", size, uint64(dataStart)+uint64(dataBytes), copyAgain)
+	switch wantBytes := uint64(dataStart) + uint64(dataBytes); {
+	case uint64(size) < wantBytes:
+		return nil, fmt.Errorf("the file is cut off: it has %d of its %d bytes; %s", size, wantBytes, copyAgain)
+	case uint64(size) > wantBytes:
+		return nil, fmt.Errorf("the file has %d bytes and its header describes %d, as after a copy in text mode or a badly resumed download; %s",
+			size, wantBytes, copyAgain)
 	}
 	return tensors, nil
+}
+
+func readEntries(header io.Reader) (entries []safetensorsEntry, err error) {
+	decoder := json.NewDecoder(header)
+	if _, err := decoder.Token(); err != nil {
+		return nil, fmt.Errorf("the header is corrupt (%w)", err)
+	}
+	var text json.RawMessage
+	for {
+		key, err := decoder.Token()
+		name, isName := key.(string)
+		if isName {
+			err = decoder.Decode(&text)
+		}
+		switch entry := (safetensorsEntry{name: name}); {
+		case err != nil:
+			return nil, fmt.Errorf("the header is corrupt (%w)", err)
+		case !isName:
+			return entries, nil
+		case name == "__metadata__":
+		case len(text) > maxEntryBytes || json.Unmarshal(text, &entry) != nil || !entry.consistent():
+			return nil, fmt.Errorf("the header is corrupt at weight %.200q", name)
+		case len(entries) == maxTensors:
+			return nil, fmt.Errorf("the header lists over %d weights", maxTensors)
+		default:
+			entries = append(entries, entry)
+		}
+	}
 }
 
 // consistent reports whether the shape fills the offsets. A type that we do
 // not read is only bounded, since the graph may never ask for that tensor.
 func (e safetensorsEntry) consistent() bool {
-	if e.Offsets[0] < 0 || e.Offsets[1] < e.Offsets[0] {
+	if e.Offsets[0] < 0 || e.Offsets[1] < e.Offsets[0] || len(e.Shape) > maxRank {
 		return false
 	}
 	span := e.Offsets[1] - e.Offsets[0]
@@ -73,5 +112,6 @@ func (e safetensorsEntry) consistent() bool {
 		}
 		bytes *= int64(dim)
 	}
-	return bytes == span || !readable
+	// No type is narrower than four bits.
+	return bytes == span || !readable && bytes/2 <= span
 }

@@ -139,7 +139,7 @@ func locate(v *view, record *zip.File, file io.ReaderAt, size int64) (*stored, e
 	}
 	tensor := &stored{file: file, start: start + int64(v.offset*width), dtype: v.dtype, shape: v.shape}
 	// Strides of 0 could make a few bytes stand for a tensor that fills the memory.
-	if int64(Len(tensor)*width) > size {
+	if int64(Len(tensor)*max(width, 1)) > size {
 		return nil, errors.New("it repeats its storage past the size of the file; " + saveAgain)
 	}
 	if !v.isRowMajor() && width > 0 {

@@ -149,12 +149,7 @@ func TestAStoragePastFourGibibytesIsReadInPlace(t *testing.T) {
 
 func checkReadable(t *testing.T, file []byte) {
 	tensors, _ := readTorchBytes(file)
-	for _, tensor := range tensors {
-		if _, readable := elementBytes[tensor.dtype]; readable && Len(tensor) > 0 {
-			require.LessOrEqual(t, Len(tensor), len(file))
-			read(t, tensor, 0, Len(tensor))
-		}
-	}
+	checkTensors(t, tensors, len(file))
 }
 
 func FuzzTorchArchive(f *testing.F) {

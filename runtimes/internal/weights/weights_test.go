@@ -3,6 +3,8 @@ package weights
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -46,13 +48,41 @@ func TestAFileCutAnywhereSaysSo(t *testing.T) {
 func TestAHeaderThatDisagreesWithItselfIsRefused(t *testing.T) {
 	for _, entry := range []string{
 		`{"dtype": "F32", "shape": [3], "data_offsets": [0, 8]}`,
+		`{"dtype": "I8", "shape": [1000000, 1000000], "data_offsets": [0, 8]}`,
+		`{"dtype": "F32", "shape": [1], "data_offsets": [4, 8]}`,
+		`{"dtype": "F32", "shape": [1], "data_offsets": [4, 8]}, "v": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}`,
+		`{"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}, "w": {"dtype": "F32", "shape": [1], "data_offsets": [4, 8]}`,
+		`{"dtype": "F32", "shape": [` + strings.Repeat("1,", 1<<20) + `2], "data_offsets": [0, 8]}`,
 		`{"dtype": "F32", "shape": [-1, -2], "data_offsets": [0, 8]}`,
 		`{"dtype": "F32", "shape": [2], "data_offsets": [-8, 0]}`,
 		`{"dtype": "F32", "shape": [4611686018427387906], "data_offsets": [0, 8]}`,
 	} {
 		file := safetensors(`{"w": `+entry+`}`, make([]byte, 8)...)
 		_, err := readSafetensors(bytes.NewReader(file), int64(len(file)))
-		assert.ErrorContains(t, err, `corrupt at weight "w"`, entry)
+		assert.ErrorContains(t, err, `corrupt at weight "w"`, "%.100s", entry)
+	}
+}
+
+func TestAFileThatGrewIsRefused(t *testing.T) {
+	grown := append(slices.Clone(threeTypes), '\r')
+	_, err := readSafetensors(bytes.NewReader(grown), int64(len(grown)))
+	assert.ErrorContains(t, err, "text mode")
+}
+
+func TestAHeaderOfEndlessWeightsIsRefused(t *testing.T) {
+	file := safetensors("{" + strings.Repeat(`"":{"shape":[0]},`, maxTensors+1))
+	_, err := readSafetensors(bytes.NewReader(file), int64(len(file)))
+	assert.ErrorContains(t, err, "over 262144 weights")
+}
+
+// checkTensors reads every tensor of a file that was accepted. A caller may
+// allocate for one before it learns that its type cannot be read.
+func checkTensors(t *testing.T, tensors map[string]*stored, fileBytes int) {
+	for _, tensor := range tensors {
+		require.LessOrEqual(t, Len(tensor), 2*fileBytes)
+		if _, readable := elementBytes[tensor.dtype]; readable && Len(tensor) > 0 {
+			read(t, tensor, 0, Len(tensor))
+		}
 	}
 }
 
@@ -69,11 +99,6 @@ func FuzzSafetensors(f *testing.F) {
 	f.Add(threeTypes)
 	f.Fuzz(func(t *testing.T, file []byte) {
 		tensors, _ := readSafetensors(bytes.NewReader(file), int64(len(file)))
-		for _, tensor := range tensors {
-			if _, readable := elementBytes[tensor.dtype]; readable && Len(tensor) > 0 {
-				require.LessOrEqual(t, Len(tensor), len(file))
-				read(t, tensor, 0, Len(tensor))
-			}
-		}
+		checkTensors(t, tensors, len(file))
 	})
 }
