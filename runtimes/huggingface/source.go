@@ -9,9 +9,11 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/chat"
+	"github.com/ortserve/ortserve/runtimes/internal/setting"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -95,7 +97,20 @@ func (s *source) read(ctx context.Context, name string) ([]byte, error) {
 	if !slices.Contains(s.used, name) {
 		s.used = append(s.used, name)
 	}
-	return os.ReadFile(local)
+	if !isConfiguration(name) {
+		return os.ReadFile(local)
+	}
+	data, err := setting.ReadJSON(local)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return data, nil
+}
+
+// isConfiguration leaves out the tokenizer's files, which may be far larger.
+func isConfiguration(name string) bool {
+	name = path.Base(name)
+	return name == modulesFile || path.Ext(name) == ".json" && strings.Contains(name, "config") && !strings.HasPrefix(name, "tokenizer")
 }
 
 func (s *source) readObject(ctx context.Context, name string) (object map[string]any, text string, err error) {

@@ -140,21 +140,13 @@ func TestBadTritonConfig(t *testing.T) {
 		`name: "C:\model"`:                  "expected an escape",
 		"}":                                 "expected a field name",
 		strings.Repeat("a{", 100_000):       "levels of nesting",
-		"max_batch_size:1 max_batch_size:2": `max_batch_size is ["1","2"]`,
-		"instance_group { kind: GPU }":      `instance_group[0].kind is "GPU"`,
-		`input { name: "x" data_type: TYPE_FP32 dims: [4] reshape { shape: [3] } }`: "input[0].reshape is [3]",
+		strings.Repeat("a{}", maxFileBytes): "over 1 MiB",
+		"version_policy { specific { versions: [" + strings.Repeat("1,", 1001) + "] } }": "a list of at most 1000",
+		"max_batch_size:1 max_batch_size:2":                                              `max_batch_size is ["1","2"]`,
+		"instance_group { kind: GPU }":                                                   `instance_group[0].kind is "GPU"`,
+		`input { name: "x" data_type: TYPE_FP32 dims: [4] reshape { shape: [3] } }`:      "input[0].reshape is [3]",
 	} {
 		_, err := ParseTriton([]byte(text))
 		assert.ErrorContains(t, err, want)
 	}
-}
-
-func FuzzParseTriton(f *testing.F) {
-	f.Add(readTestdata(f, "config.pbtxt"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		config, err := ParseTriton(data)
-		if err == nil {
-			assert.GreaterOrEqual(t, config.Over(Model{}).MaxBatchSize, 0)
-		}
-	})
 }

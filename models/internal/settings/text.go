@@ -36,7 +36,16 @@ func decodeText(data []byte) []byte {
 	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 }
 
+// maxFileBytes keeps a file, which every scan parses again, from taking
+// hundreds of times its size in memory.
+const maxFileBytes = 1 << 20
+
+var errTooLarge = errors.New("the file is over 1 MiB, which no settings are")
+
 func parseJSONObject(data []byte) (map[string]any, error) {
+	if len(data) > maxFileBytes {
+		return nil, errTooLarge
+	}
 	text := decodeText(data)
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, errors.New("the file is empty; write {} for no settings")

@@ -19,6 +19,9 @@ type textParser struct {
 }
 
 func parseTextProto(data []byte) (map[string]any, error) {
+	if len(data) > maxFileBytes {
+		return nil, errTooLarge
+	}
 	p := textParser{text: string(decodeText(data))}
 	return p.message("", 0)
 }
@@ -72,6 +75,8 @@ func (p *textParser) message(closer string, depth int) (map[string]any, error) {
 	for !p.skip(closer) {
 		name := p.word()
 		switch {
+		case name == "" && p.peek() == "/":
+			return nil, p.expected("a field name (a comment starts with #)")
 		case name == "" && closer == "":
 			return nil, p.expected("a field name")
 		case name == "":

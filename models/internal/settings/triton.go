@@ -15,6 +15,9 @@ import (
 // TritonFile is Triton's file of model settings.
 const TritonFile = "config.pbtxt"
 
+// maxSpecificVersions bounds the entries that a scan makes for absent versions.
+const maxSpecificVersions = 1000
+
 // Triton is a config.pbtxt. The zero value is a model that has none.
 type Triton struct {
 	Name string
@@ -114,6 +117,9 @@ func (t *Triton) readVersionPolicy(policy *object) {
 		t.allVersions = true
 	case policy.has("specific"):
 		t.specific = policy.child("specific").integers("versions", 0)
+		if len(t.specific) > maxSpecificVersions {
+			policy.fail("specific.versions", t.specific, fmt.Sprintf("a list of at most %d", maxSpecificVersions))
+		}
 	default:
 		t.latest = int(policy.child("latest").integer("num_versions", math.MaxInt32))
 	}

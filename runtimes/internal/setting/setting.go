@@ -1,5 +1,6 @@
-// Package setting reads a runtime's keys of parameters.extra. Any value may be
-// quoted, since variables, config.pbtxt and Seldon have only strings.
+// Package setting reads a runtime's keys of parameters.extra, and a model's
+// configuration files. Any value of a key may be quoted, since variables,
+// config.pbtxt and Seldon have only strings.
 package setting
 
 import (
@@ -38,15 +39,33 @@ func (r Readers) Read(extra v2.Parameters) error {
 	return nil
 }
 
-// Text takes any value.
+// scalar spells a string, a number or a boolean.
+func scalar(value any) (text string, ok bool) {
+	switch value := value.(type) {
+	case float64:
+		return strconv.FormatFloat(value, 'f', -1, 64), true
+	case nil, []any, map[string]any, v2.Parameters:
+		return "", false
+	}
+	return strings.TrimSpace(fmt.Sprint(value)), true
+}
+
+// Text takes any single value.
 func Text(into *string) Reader {
-	return func(value any) error { *into = fmt.Sprint(value); return nil }
+	return func(value any) error {
+		text, ok := scalar(value)
+		if !ok {
+			return errors.New("must be one string")
+		}
+		*into = text
+		return nil
+	}
 }
 
 // Bool takes the spellings that MLServer does.
 func Bool(into *bool) Reader {
 	return func(value any) error {
-		switch strings.ToLower(fmt.Sprint(value)) {
+		switch text, _ := scalar(value); strings.ToLower(text) {
 		case "true", "t", "yes", "y", "on", "1":
 			*into = true
 		case "false", "f", "no", "n", "off", "0":
@@ -65,10 +84,13 @@ func Count(into *int) Reader { return integer(into, 0, math.MaxInt32) }
 func Threads(into *int) Reader { return integer(into, 1, maxThreads) }
 
 func integer(into *int, least, most int) Reader {
-	return func(value any) (err error) {
-		if *into, err = strconv.Atoi(fmt.Sprint(value)); err != nil || *into < least || *into > most {
+	return func(value any) error {
+		text, _ := scalar(value)
+		n, err := strconv.ParseFloat(text, 64)
+		if err != nil || n != math.Trunc(n) || n < float64(least) || n > float64(most) {
 			return fmt.Errorf("must be a whole number from %d to %d", least, most)
 		}
+		*into = int(n)
 		return nil
 	}
 }
@@ -97,16 +119,14 @@ func ProviderOptions(into *map[string]string) Reader {
 		}
 		*into = map[string]string{}
 		for key, option := range options {
-			switch option := option.(type) {
-			case bool:
-				(*into)[key] = map[bool]string{false: "0", true: "1"}[option]
-			case float64:
-				(*into)[key] = strconv.FormatFloat(option, 'f', -1, 64)
-			case string, int64, uint64:
-				(*into)[key] = fmt.Sprint(option)
-			default:
+			if on, isBool := option.(bool); isBool {
+				option = map[bool]int{false: 0, true: 1}[on]
+			}
+			text, ok := scalar(option)
+			if !ok {
 				return fmt.Errorf("%q must be a string, a number or a boolean", key)
 			}
+			(*into)[key] = text
 		}
 		return nil
 	}
