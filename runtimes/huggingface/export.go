@@ -2,6 +2,7 @@ package huggingface
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -23,6 +24,10 @@ const exportedPrefix = "ortserve-"
 // exportedSuffix keeps the folder from looking like an .onnx export by some
 // other tool.
 const exportedSuffix = ".cached"
+
+// exportedSizes lists the graph's files, so that a folder whose copy was cut off
+// does not fill the cache with half a graph.
+const exportedSizes = "sizes.json"
 
 // exportedName depends on the weights' content, since copying a folder changes
 // every other identity that its files have.
@@ -64,6 +69,13 @@ func (s *source) export(ctx context.Context, target graph.Target, converted *sto
 			return err
 		}
 	}
+	sizes, err := json.Marshal(graphFiles)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(partial, exportedSizes), sizes, 0o666); err != nil {
+		return err
+	}
 	if err := os.Rename(partial, filepath.Join(outputDir, name)); err != nil {
 		return err
 	}
@@ -89,16 +101,22 @@ func (s *source) copyExported(ctx context.Context, target graph.Target, shards [
 	if err != nil {
 		return false, err
 	}
-	copied := false
-	for _, exported := range s.names {
-		if file, found := strings.CutPrefix(exported, name+"/"); found {
-			if err := s.copy(ctx, exported, filepath.Join(dir, strings.TrimSuffix(file, exportedSuffix))); err != nil {
-				return false, err
-			}
-			copied = true
+	var sizes map[string]int64
+	if local, err := s.files.Fetch(ctx, name+"/"+exportedSizes); err == nil {
+		data, _ := os.ReadFile(local)
+		_ = json.Unmarshal(data, &sizes) // Without them, the weights are converted.
+	}
+	for file, size := range sizes {
+		if info, err := s.files.Stat(ctx, name+"/"+file+exportedSuffix); err != nil || info.Size != size || !filepath.IsLocal(file) {
+			return false, nil //nolint:nilerr // The weights are converted instead.
 		}
 	}
-	return copied, nil
+	for file := range sizes {
+		if err := s.copy(ctx, name+"/"+file+exportedSuffix, filepath.Join(dir, file)); err != nil {
+			return false, err
+		}
+	}
+	return len(sizes) > 0, nil
 }
 
 func (s *source) copy(ctx context.Context, name, to string) error {
