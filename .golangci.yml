@@ -50,7 +50,7 @@ linters:
             - pkg: github.com/ortserve/ortserve/runtimes/internal/ort
               desc: the engine knows no native runtime
         models:
-          files: ["${config-path}/models/**"]
+          files: ["${config-path}/models/**", "!**/example_test.go"]
           deny:
             - pkg: github.com/ortserve/ortserve/runtimes/
               desc: cmd hands the concrete runtimes in

@@ -72,7 +72,7 @@ func (f *fakeRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Mo
 		err = errors.Join(err, (*hook)(ctx, spec))
 	}
 	if err == nil {
-		err = h.memory.Reserve(int64(len(answer)))
+		err = h.memory.Reserve(ctx, int64(len(answer)))
 	}
 	if err != nil {
 		return nil, err
