@@ -52,7 +52,7 @@ func Values[T Element](t Tensor) ([]T, error) {
 	want := datatypeOf[T]()
 	isHalf := t.Datatype == FP16 || t.Datatype == BF16
 	if t.Datatype != want && (want != Uint16 || !isHalf) {
-		return nil, Errorf(Invalid, "tensor %q has datatype %s, not %s", t.Name, t.Datatype, want)
+		return nil, Errorf(Invalid, "tensor %.200q has datatype %s, not %s", t.Name, t.Datatype, want)
 	}
 	n, err := t.Len()
 	if err != nil || n == 0 {
@@ -69,7 +69,7 @@ func Values[T Element](t Tensor) ([]T, error) {
 // Strings returns the elements of a BYTES tensor.
 func (t Tensor) Strings() ([]string, error) {
 	if t.Datatype != Bytes {
-		return nil, Errorf(Invalid, "tensor %q has datatype %s, not BYTES", t.Name, t.Datatype)
+		return nil, Errorf(Invalid, "tensor %.200q has datatype %s, not BYTES", t.Name, t.Datatype)
 	}
 	n, err := t.Len()
 	if err != nil {
@@ -88,18 +88,18 @@ func (t Tensor) Strings() ([]string, error) {
 func (t Tensor) Len() (int, error) {
 	if size := t.Datatype.Size(); size > 0 {
 		if len(t.Data)%size != 0 {
-			return 0, Errorf(Invalid, "tensor %q has %d bytes of data, which is not a whole number of %d-byte %s elements",
+			return 0, Errorf(Invalid, "tensor %.200q has %d bytes of data, which is not a whole number of %d-byte %s elements",
 				t.Name, len(t.Data), size, t.Datatype)
 		}
 		return len(t.Data) / size, nil
 	}
 	if t.Datatype != Bytes {
-		return 0, Errorf(Invalid, "tensor %q has unknown datatype %.40q", t.Name, t.Datatype)
+		return 0, Errorf(Invalid, "tensor %.200q has unknown datatype %.40q", t.Name, t.Datatype)
 	}
 	n := 0
 	for rest := t.Data; len(rest) > 0; n++ {
 		if len(rest) < lengthPrefix || uint64(binary.LittleEndian.Uint32(rest)) > uint64(len(rest)-lengthPrefix) {
-			return 0, Errorf(Invalid, "tensor %q: BYTES element %d is cut off; each element is a 4-byte little-endian length and then its bytes",
+			return 0, Errorf(Invalid, "tensor %.200q: BYTES element %d is cut off; each element is a 4-byte little-endian length and then its bytes",
 				t.Name, n)
 		}
 		rest = rest[lengthPrefix+int(binary.LittleEndian.Uint32(rest)):]
@@ -120,21 +120,21 @@ func (t Tensor) ResolveShape() ([]int64, error) {
 		case dim == -1 && inferred < 0:
 			inferred = axis
 		case dim < 0:
-			return nil, Errorf(Invalid, "tensor %q has shape %v: dimensions cannot be negative, apart from a single -1", t.Name, t.Shape)
+			return nil, Errorf(Invalid, "tensor %.200q has shape %v: dimensions cannot be negative, apart from a single -1", t.Name, t.Shape)
 		case dim > 0 && product > math.MaxInt64/dim:
-			return nil, Errorf(Invalid, "tensor %q has shape %v, whose size overflows", t.Name, t.Shape)
+			return nil, Errorf(Invalid, "tensor %.200q has shape %v, whose size overflows", t.Name, t.Shape)
 		default:
 			product *= dim
 		}
 	}
 	if inferred < 0 {
 		if product != int64(n) {
-			return nil, Errorf(Invalid, "tensor %q has shape %v, which holds %d elements, but its data has %d", t.Name, t.Shape, product, n)
+			return nil, Errorf(Invalid, "tensor %.200q has shape %v, which holds %d elements, but its data has %d", t.Name, t.Shape, product, n)
 		}
 		return t.Shape, nil
 	}
 	if product == 0 || int64(n)%product != 0 {
-		return nil, Errorf(Invalid, "tensor %q has %d elements, which do not fill shape %v", t.Name, n, t.Shape)
+		return nil, Errorf(Invalid, "tensor %.200q has %d elements, which do not fill shape %v", t.Name, n, t.Shape)
 	}
 	shape := slices.Clone(t.Shape)
 	shape[inferred] = int64(n) / product

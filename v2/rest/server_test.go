@@ -47,10 +47,24 @@ func TestInferAsPeopleSendIt(t *testing.T) {
 			s.post(inferPath, strings.ToLower(inferBody)),
 			s.do(http.MethodPost, inferPath, io.MultiReader(strings.NewReader(inferBody))),
 			s.post("/v2/models/echo/generate", inferBody),
+			s.post(inferPath+"?trace=1", strings.ReplaceAll(inferBody, ",", ",\r\n\t")+"\r\n", "Content-Type", "text/plain"),
+			s.post(inferPath, strings.NewReplacer("[2]", "[2.0]", `{"inputs"`, `{"id":null,"parameters":null,"outputs":null,"inputs"`).Replace(inferBody)),
 		} {
 			r.requireJSON(t, inferOutput)
 		}
-		s.post(inferPath, "{\n\"inputs\": [],\n}").requireError(t, 400, "invalid JSON at line 2, column 13: trailing comma")
+		for body, cause := range map[string]string{
+			"{\r\n\"inputs\": [],\r\n}":   "invalid JSON at line 2, column 13: trailing comma",
+			"'" + inferBody + "'":         "single quotes",
+			"\xff\xfe{\x00}\x00":          "the text is UTF-16",
+			"request.json":                `unquoted word "request"`,
+			"%7B%22inputs%22%3A%5B%5D%7D": "percent-encoded",
+			strconv.Quote(inferBody):      "the body must be a JSON object",
+			"--x\r\nContent-Disposition: form-data; name=\"f\"\r\n\r\n" + inferBody: "a multipart form",
+			strings.Replace(inferBody, "FP32", "float32", 1):                        `unknown datatype "float32"`,
+			strings.Replace(inferBody, "1.5", `"1.5"`, 1):                           "element 0 of inputs[0].data must be a number",
+		} {
+			s.post(inferPath, body).requireError(t, 400, cause)
+		}
 	})
 }
 

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"bytes"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,9 +12,9 @@ import (
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 )
 
-// FuzzDecodeRequest checks that any bytes are either refused as the caller's
+// FuzzGRPCRequest checks that any bytes are either refused as the caller's
 // fault or become tensors that survive both encodings.
-func FuzzDecodeRequest(f *testing.F) {
+func FuzzGRPCRequest(f *testing.F) {
 	for _, t := range []v2.Tensor{
 		v2.NewTensor("x", []int64{2}, []bool{true, false}),
 		v2.NewTensor("x", []int64{-1, 1}, []int8{-128, 127}),
@@ -47,8 +48,13 @@ func FuzzDecodeRequest(f *testing.F) {
 		for _, raw := range []bool{false, true} {
 			reply, err := encodeResponse(&v2.InferResponse{Parameters: req.Parameters, Outputs: req.Inputs}, raw)
 			require.NoError(t, err)
+			data, err := proto.Marshal(reply)
+			require.NoError(t, err)
+			require.NoError(t, proto.Unmarshal(data, reply))
 			resp, err := decodeResponse(reply)
 			require.NoError(t, err)
+			// As text, a NaN equals itself.
+			require.Equal(t, fmt.Sprintf("%#v", req.Parameters), fmt.Sprintf("%#v", resp.Parameters))
 			require.Len(t, resp.Outputs, len(req.Inputs))
 			for i, want := range req.Inputs {
 				require.Equal(t, want.Shape, resp.Outputs[i].Shape)

@@ -38,6 +38,10 @@ func wrongEncoding(data []byte) string {
 		return "the text is UTF-16; save or send it as UTF-8"
 	case start == "\x1f\x8b":
 		return "the text is compressed with gzip; decompress it, or send it with Content-Encoding: gzip"
+	case start == "--" && bytes.Contains(data[:min(len(data), 256)], []byte("form-data")):
+		return "the text is a multipart form; send the JSON itself, as curl's --data-binary does"
+	case start == "%7":
+		return "the text is percent-encoded; send the JSON itself, as curl's --data-binary does"
 	}
 	return ""
 }

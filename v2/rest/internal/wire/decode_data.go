@@ -25,12 +25,13 @@ type dataReader struct {
 	data  []byte
 	count int
 	// lengths holds, for each depth, the length of the first array found there.
-	lengths []int
+	lengths []int64
 	// rank is the depth of the first element, or 0 until there is one.
 	rank int
 }
 
-func readData(s *jsonscan.Scanner, field string, datatype v2.Datatype, maxRank int) ([]byte, error) {
+// readData also returns the lengths of the nested arrays, outermost first.
+func readData(s *jsonscan.Scanner, field string, datatype v2.Datatype, maxRank int) (data []byte, nesting []int64, err error) {
 	r := &dataReader{Scanner: s, field: field, datatype: datatype, size: datatype.Size(), maxRank: maxRank}
 	switch datatype {
 	case v2.Bytes:
@@ -49,14 +50,13 @@ func readData(s *jsonscan.Scanner, field string, datatype v2.Datatype, maxRank i
 	default:
 		r.element, r.above = (*dataReader).integer, math.MaxUint64>>(64-8*r.size)
 	}
-	var err error
 	if s.Peek() == '[' {
 		r.reserve()
 		err = r.array(1)
 	} else {
 		err = r.read()
 	}
-	return r.data, err
+	return r.data, r.lengths, err
 }
 
 // reserve sizes the buffer by the text that is really there. Numbers hold no
@@ -76,7 +76,7 @@ func (r *dataReader) array(depth int) error {
 	if depth > len(r.lengths) {
 		r.lengths = append(r.lengths, -1)
 	}
-	length := 0
+	length := int64(0)
 	err := r.Array(func() error {
 		length++
 		if r.Peek() == '[' && !r.atObjectList() {

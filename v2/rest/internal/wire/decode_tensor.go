@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/internal/jsonscan"
@@ -25,6 +26,7 @@ func (d *decoder) tensor(field string) (t v2.Tensor, err error) {
 		return t, d.Mismatch(field, "a tensor like "+tensorExample)
 	}
 	var hasName, hasData bool
+	var nesting []int64
 	// earlyData marks data that came before the datatype needed to read it.
 	var earlyData *jsonscan.Scanner
 	err = d.Object(func(key string) (err error) {
@@ -45,7 +47,7 @@ func (d *decoder) tensor(field string) (t v2.Tensor, err error) {
 				earlyData = new(d.Scanner)
 				_, err = d.Raw()
 			default:
-				t.Data, err = readData(&d.Scanner, field, t.Datatype, d.maxRank)
+				t.Data, nesting, err = readData(&d.Scanner, field, t.Datatype, d.maxRank)
 			}
 		default:
 			_, err = d.Raw()
@@ -72,9 +74,23 @@ func (d *decoder) tensor(field string) (t v2.Tensor, err error) {
 	case !hasData:
 		err = missingMember(field, "data")
 	case earlyData != nil:
-		t.Data, err = readData(earlyData, field, t.Datatype, d.maxRank)
+		t.Data, nesting, err = readData(earlyData, field, t.Datatype, d.maxRank)
+	}
+	if err == nil && isTransposed(nesting, t.Shape) {
+		err = fmt.Errorf("%s.data is nested as %v, but its shape is %v; transpose the data or correct the shape", field, nesting, t.Shape)
 	}
 	return t, err
+}
+
+// isTransposed reports whether nesting has shape's dimensions in another order,
+// as an image with its channels last has. Reading it as flat would scramble it.
+func isTransposed(nesting, shape []int64) bool {
+	isOne := func(dim int64) bool { return dim == 1 }
+	if len(nesting) < 2 {
+		return false
+	}
+	nesting, shape = slices.DeleteFunc(slices.Clone(nesting), isOne), slices.DeleteFunc(slices.Clone(shape), isOne)
+	return !slices.Equal(nesting, shape) && slices.Equal(slices.Sorted(slices.Values(nesting)), slices.Sorted(slices.Values(shape)))
 }
 
 func missingMember(field, member string) error {

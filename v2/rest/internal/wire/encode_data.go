@@ -28,8 +28,8 @@ func (e *encoder) data(t v2.Tensor) {
 		return
 	}
 	size, appendElement := t.Datatype.Size(), elementAppenders[t.Datatype]
-	// An element's text takes about three times its bytes.
-	text := append(slices.Grow(e.text, 3*len(t.Data)), '[')
+	// An element's text takes about three times its bytes, but few INT64 are large.
+	text := append(slices.Grow(e.text, count*min(3*size, 12)), '[')
 	for at := 0; at < len(t.Data); at += size {
 		if at > 0 {
 			text = append(text, ',')
@@ -45,7 +45,7 @@ func (e *encoder) texts(t v2.Tensor, count int) {
 	e.array(count, func(i int) {
 		end := 4 + int(le.Uint32(rest))
 		if !utf8.Valid(rest[4:end]) && e.err == nil {
-			e.fail(fmt.Errorf("element %d of tensor %q %w", i, t.Name, errNotUTF8))
+			e.fail(fmt.Errorf("element %d of tensor %.200q %w", i, t.Name, errNotUTF8))
 		}
 		e.text, rest = appendQuoted(e.text, rest[4:end]), rest[end:]
 	})

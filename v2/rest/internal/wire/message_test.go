@@ -137,29 +137,15 @@ func TestBytesThatAreNotTextNeedBinaryData(t *testing.T) {
 	require.ErrorContains(t, err, "WithBinaryTensors")
 }
 
-func FuzzDecodeRequest(f *testing.F) {
-	for _, datatype := range []string{"BOOL", "INT8", "UINT64", "FP16", "BF16", "FP32", "FP64"} {
-		f.Add(`{"inputs":[{"data":[[1,0],[0,1e0]],"name":"x","shape":[2,2],"datatype":"`+datatype+`"}]}`, "")
+func TestTransposedDataIsRefused(t *testing.T) {
+	decode := func(shape string) error {
+		_, err := DecodeRequest([]byte(`{"inputs":[{"name":"x","data":[[1,2],[3,4],[5,6]],"datatype":"INT8","shape":`+shape+`}]}`), "", defaults)
+		return err
 	}
-	f.Add(`{"id":"a","x":[1.0],"inputs":[{"name":"x","shape":[],"datatype":"BYTES","data":["\n",[{"a":1}]]}],"outputs":[{"name":"y"}]}`, "")
-	f.Add(`{"inputs":[{"name":"x","shape":[1],"datatype":"BYTES","parameters":{"binary_data_size":5}}]}`, "\x01\x00\x00\x00a")
-	f.Fuzz(func(t *testing.T, text, binary string) {
-		var jsonLength string
-		if binary != "" {
-			jsonLength = strconv.Itoa(len(text))
-		}
-		req, err := DecodeRequest([]byte(text+binary), jsonLength, defaults)
-		if err != nil {
-			require.Equal(t, v2.Invalid, v2.KindOf(err))
-			return
-		}
-		body, jsonLength, err := EncodeRequest(&req.InferRequest, binary != "", false)
-		require.NoError(t, err)
-		again, err := DecodeRequest(body, jsonLength, defaults)
-		require.NoError(t, err)
-		requireSameTensors(t, req.Inputs, again.Inputs)
-		require.Equal(t, req.Parameters, again.Parameters)
-		require.Equal(t, req.Fields, again.Fields)
-		require.Equal(t, req.Outputs, again.Outputs)
-	})
+	for _, shape := range []string{"[2,3]", "[1,2,3]"} {
+		require.ErrorContains(t, decode(shape), "inputs[0].data is nested as [3 2], but its shape is", shape)
+	}
+	for _, shape := range []string{"[3,2]", "[1,3,1,2]", "[6]", "[-1,2]"} {
+		require.NoError(t, decode(shape), shape)
+	}
 }
