@@ -5,15 +5,17 @@ import (
 	"math/rand/v2"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
 const (
-	// callers fill a model's slots twice over. With two texts each, they fit its queue.
-	callers = maxQueue / 2
+	// withinQueue is how many texts are in flight while capacity is measured. A
+	// text that has just been answered may count as waiting until the step ends.
+	withinQueue = maxQueue - 4
 	// mostInFlight keeps the test from using up its ports if the server stops answering.
 	mostInFlight = 8 * maxQueue
 	// leavingShare is the calls that disconnect, on top of those that stay.
@@ -42,19 +44,22 @@ func (s *soak) onEveryModel(work func(*model)) {
 func (s *soak) measure(m *model, length time.Duration) {
 	began := time.Now()
 	var calling sync.WaitGroup
-	var answers atomic.Int64
-	for range callers {
+	var answers float64
+	room := semaphore.NewWeighted(withinQueue)
+	for ; answers == 0 || time.Since(began) < length; answers++ {
+		c := m.anyCall()
+		places := int64(max(len(c.texts), 1))
+		if room.Acquire(s.ctx, places) != nil {
+			break
+		}
 		calling.Go(func() {
-			for more := true; more; more = time.Since(began) < length && s.ctx.Err() == nil {
-				c := m.anyCall()
-				got, err := c.send(s.ctx, func() {})
-				s.check(c, got, err)
-				answers.Add(1)
-			}
+			defer room.Release(places)
+			got, err := c.send(s.ctx, func() {})
+			s.check(c, got, err)
 		})
 	}
 	calling.Wait()
-	m.capacity = float64(answers.Load()) / time.Since(began).Seconds()
+	m.capacity = answers / time.Since(began).Seconds()
 }
 
 // overload has calls arrive at random at twice the model's capacity, however

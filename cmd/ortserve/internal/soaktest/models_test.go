@@ -27,7 +27,7 @@ def postprocess(outputs, request):
     return [{"generated_text": request["inputs"][0][-9:] + output["generated_text"]} for output in outputs]
 `
 	// A batch is larger than the queue, so that every call waits for company.
-	batching = `{"max_batch_size": 1000, "max_batch_time": 0.1}`
+	batching = `"max_batch_size": 1000, "max_batch_time": 0.2`
 )
 
 // model is one of the server's, with the calls that it gets and how they ended.
@@ -36,6 +36,8 @@ type model struct {
 	// folder, if any, is copied, and files are added as names and contents.
 	folder string
 	files  []string
+	// settings are members of its model-settings.json.
+	settings string
 	// generates is set for a model with slots.
 	generates bool
 	routes    func(*client) []route
@@ -48,6 +50,11 @@ type model struct {
 	due                              float64
 	offered, answered, refused, left atomic.Int64
 	inFlight                         atomic.Int64
+}
+
+// settingsFile differs for each revision, so that a load replaces the model.
+func (m *model) settingsFile(revision int64) string {
+	return "{" + strings.TrimSuffix(fmt.Sprintf(`"platform": "revision %d",%s`, revision, m.settings), ",") + "}"
 }
 
 // call is a question on a route, with the answer that it got from an idle server.
@@ -82,18 +89,16 @@ func soakedModels(withReal bool) []*model {
 		generator("flan-t5", checkpoints+"seq2seq/flan-t5", (*client).generationRoutes),
 		generator("starlark", checkpoints+"tiny/gpt2", (*client).generationRoutes, "handler.star", hooks),
 		{name: "embedder", folder: checkpoints + "encoders/tiny/sentences-mean", routes: (*client).embeddingRoutes, questions: embeddings()},
-		{name: "onnx", folder: root + "examples/models/scale/2", files: []string{settingsFile, batching}, routes: (*client).tensorRoutes, questions: tables()},
+		{name: "onnx", folder: root + "examples/models/scale/2", settings: batching, routes: (*client).tensorRoutes, questions: tables()},
 	}
 	if _, err := exec.LookPath("python3"); err == nil {
 		all = append(all, generator("python", checkpoints+"tiny/qwen3", (*client).generationRoutes, "handler.py", hooks))
 	}
 	if withReal {
-		fromHub := func(id string) []string {
-			return []string{settingsFile, `{"parameters": {"extra": {"pretrained_model": "` + id + `"}}}`}
-		}
+		fromHub := func(id string) string { return `"parameters": {"extra": {"pretrained_model": "` + id + `"}}` }
 		all = append(all,
-			&model{name: "distilgpt2", files: fromHub("distilbert/distilgpt2"), generates: true, routes: (*client).generationRoutes, questions: generations(1, 6)},
-			&model{name: "minilm", files: fromHub("sentence-transformers/all-MiniLM-L6-v2"), routes: (*client).embeddingRoutes, questions: embeddings()})
+			&model{name: "distilgpt2", settings: fromHub("distilbert/distilgpt2"), generates: true, routes: (*client).generationRoutes, questions: generations(1, 6)},
+			&model{name: "minilm", settings: fromHub("sentence-transformers/all-MiniLM-L6-v2"), routes: (*client).embeddingRoutes, questions: embeddings()})
 	}
 	return all
 }

@@ -15,6 +15,7 @@ const (
 	heapGoal   = "go_memstats_next_gc_bytes"
 	goroutines = "go_goroutines"
 	openFiles  = "process_open_fds"
+	cacheBytes = "ortserve_kv_cache_bytes"
 )
 
 // reading is one scrape of the server's metrics.
@@ -29,6 +30,8 @@ func (s *soak) watch() (stop func() []reading) {
 			select {
 			case <-stopping:
 				result <- readings
+				return
+			case <-s.t.Context().Done():
 				return
 			case <-time.After(time.Second):
 			}
@@ -45,26 +48,22 @@ func (s *soak) watch() (stop func() []reading) {
 	}
 }
 
-// waitUntilIdle waits until no call, slot or cache is held, and the server has
-// no more goroutines and files than it had before, if that is given.
-func (s *soak) waitUntilIdle(before reading) reading {
+// waitUntilIdle waits until no call or slot is held and any other gauges are 0.
+// Given an earlier reading, it also waits for goroutines and files to return to it.
+func (s *soak) waitUntilIdle(before reading, gauges ...string) reading {
+	gauges = append(gauges, "ortserve_model_requests_in_flight", "ortserve_queue_depth", "vllm:num_requests_running")
 	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+		require.NoError(s.t, s.ctx.Err(), "the soak ended early")
 		s.client.http.CloseIdleConnections()
-		now := s.server.Metrics(s.t)
-		var held []string
+		now, held := s.server.Metrics(s.t), reading{}
 		for series, value := range now {
-			switch name, _, _ := strings.Cut(series, "{"); name {
-			case "ortserve_model_requests_in_flight", "ortserve_queue_depth", "vllm:num_requests_running", "ortserve_kv_cache_bytes":
-				if value > 0 {
-					held = append(held, fmt.Sprint(series, " is ", value))
-				}
-			case goroutines, openFiles:
-				if before != nil && value > before[name]+scrapeNoise {
-					held = append(held, fmt.Sprint(series, " is ", value, ", up from ", before[name]))
-				}
+			name, _, _ := strings.Cut(series, "{")
+			grew := before != nil && (name == goroutines || name == openFiles) && value > before[name]+scrapeNoise
+			if grew || value > 0 && slices.Contains(gauges, name) {
+				held[series] = value
 			}
 		}
-		if held == nil {
+		if len(held) == 0 {
 			return now
 		}
 		require.True(s.t, time.Now().Before(deadline), "the server is not idle: %v", held)
@@ -85,7 +84,9 @@ func (s *soak) reportCalls(length time.Duration) {
 	fmt.Printf("\nIn %v, %.2f times the capacity was offered, and %.0f%% of it refused. %d stalled readers were cut off, and %d models reloaded.\n",
 		length, offered/due, 100*refused/offered, s.stalls.Load(), s.reloads.Load())
 	assert.Greater(s.t, offered/due, 1.9, "the machine could not send twice the capacity")
-	assert.Greater(s.t, refused/offered, 0.25, "the server was not overloaded")
+	for _, m := range s.models {
+		assert.Positive(s.t, m.refused.Load(), "%s was not overloaded", m.name)
+	}
 }
 
 // reportMemory leaves out the first quarter, in which caches and arenas fill.

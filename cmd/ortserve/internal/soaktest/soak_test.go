@@ -26,7 +26,7 @@ var duration = flag.Duration("soak", 0, "overload the server for this long, with
 const (
 	maxSequences = 8
 	maxQueue     = 32
-	settingsFile = "model-settings.json"
+	settingsName = "model-settings.json"
 	// patience is how long anything may take before it counts as stuck.
 	patience = 2 * time.Minute
 	// Capacity is measured anew for each round, since other processes change it.
@@ -66,7 +66,7 @@ func TestSoak(t *testing.T) {
 	}
 	s := start(t, soakedModels(full))
 	s.askAlone(full)
-	before := s.waitUntilIdle(nil)
+	before := s.waitUntilIdle(nil, cacheBytes)
 
 	stopWatching := s.watch()
 	rounds := (length + longestRound - 1) / longestRound
@@ -75,17 +75,16 @@ func TestSoak(t *testing.T) {
 		stopTrouble := s.makeTrouble(pause)
 		s.onEveryModel(func(m *model) { s.overload(m, length/rounds) })
 		stopTrouble()
+		s.waitUntilIdle(nil)
 	}
 	readings := stopWatching()
-	require.NoError(t, s.ctx.Err(), "the soak ended early")
 
-	s.waitUntilIdle(nil)
 	for _, m := range s.models {
 		if m.generates {
 			s.fillEverySlot(m)
 		}
 	}
-	after := s.waitUntilIdle(before)
+	after := s.waitUntilIdle(before, cacheBytes)
 	require.NoError(t, s.server.Stop())
 	assert.Equal(t, s.reloads.Load(), s.replaced.Load(), "each reload replaces a model")
 	if full {
@@ -98,7 +97,7 @@ func start(t *testing.T, models []*model) *soak {
 	s := &soak{t: t, dir: t.TempDir(), models: models}
 	s.ctx, s.cancel = context.WithCancel(t.Context())
 	for _, m := range models {
-		servertest.AddModel(t, filepath.Join(s.dir, m.name), m.folder, m.files...)
+		servertest.AddModel(t, filepath.Join(s.dir, m.name), m.folder, append(m.files, settingsName, m.settingsFile(0))...)
 	}
 	s.server = servertest.Start(t, s.dir, "--trust-python", "--device=cpu", "--stream-timeout=3s", "--prefix-cache-tokens=512",
 		fmt.Sprint("--max-sequences=", maxSequences), fmt.Sprint("--max-queue=", maxQueue))

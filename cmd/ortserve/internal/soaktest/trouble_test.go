@@ -47,20 +47,15 @@ func (s *soak) makeTrouble(pause time.Duration) (stop func()) {
 	}
 }
 
-// reload renews a model's files, as a deployment does, and has them loaded.
 func (s *soak) reload(m *model) {
-	for _, name := range []string{settingsFile, "config.json", "model.onnx"} {
-		err := os.Chtimes(filepath.Join(s.dir, m.name, name), time.Time{}, time.Now())
-		if err != nil && !os.IsNotExist(err) {
-			s.fail("%v", err)
-		}
+	if err := os.WriteFile(filepath.Join(s.dir, m.name, settingsName), []byte(m.settingsFile(s.reloads.Add(1))), 0o644); err != nil {
+		s.fail("%v", err)
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, patience)
 	defer cancel()
 	if err := s.server.GRPC.LoadModel(ctx, m.name, nil); err != nil {
 		s.fail("reloading %s: %v", m.name, err)
 	}
-	s.reloads.Add(1)
 }
 
 // stallOverGRPC has a connection of its own, whose window cannot grow to take the whole reply.
