@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"math"
 	"strings"
 	"testing"
@@ -26,8 +25,8 @@ func TestEndpointsAnswerEveryEncoderTask(t *testing.T) {
 	stored, sources := map[string][]pipelineCase{}, []string{}
 	for _, model := range models {
 		var cases []pipelineCase
-		require.NoError(t, json.Unmarshal(readFile(t, apiEncoders+model+"/expected.json"), &cases))
-		stored[model], sources = cases, append(sources, apiEncoders+model)
+		readJSON(t, tinyEncoders+model+"/expected.json", &cases)
+		stored[model], sources = cases, append(sources, tinyEncoders+model)
 	}
 	server := servertest.Start(t, sources...)
 	type body = map[string]any
@@ -123,8 +122,8 @@ func TestEndpointsAnswerEveryEncoderTask(t *testing.T) {
 }
 
 func TestEndpointsGenerate(t *testing.T) {
-	summarizer := withModelFiles(t, apiSeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "summarization"}}}`})
-	server := servertest.Start(t, tinyModels+"gpt2", apiSeq2Seq+"flan-t5", "summarizer="+summarizer)
+	summarizer := withModelFiles(t, tinySeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "summarization"}}}`})
+	server := servertest.Start(t, tinyModels+"gpt2", tinySeq2Seq+"flan-t5", "summarizer="+summarizer)
 	type texts = []map[string]string
 	url, twelve := server.URL+"/models/", map[string]any{"max_new_tokens": 12}
 

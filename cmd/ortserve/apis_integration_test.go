@@ -14,12 +14,12 @@ import (
 )
 
 func TestHuggingFaceAPIsOnRealModels(t *testing.T) {
-	summarizer := withModelFiles(t, apiSeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "summarization"}}}`})
-	translator := withModelFiles(t, apiSeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "translation"}}}`})
+	summarizer := withModelFiles(t, tinySeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "summarization"}}}`})
+	translator := withModelFiles(t, tinySeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "translation"}}}`})
 	server := servertest.Start(t, "--default-model=distilgpt2", "distilbert/distilgpt2", "google/flan-t5-small",
 		"sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
 		"summarizer="+summarizer, "translator="+translator, "chat="+tinyChatModel(t),
-		apiEncoders+"bert-tokens", apiEncoders+"bert-spans", apiEncoders+"bert-masks", apiEncoders+"xlm-roberta-entailment")
+		tinyEncoders+"bert-tokens", tinyEncoders+"bert-spans", tinyEncoders+"bert-masks", tinyEncoders+"xlm-roberta-entailment")
 	for _, model := range []string{"distilgpt2", "flan-t5-small"} {
 		t.Run("logprobs of "+model, func(t *testing.T) { checkLogprobs(t, server, model) })
 	}

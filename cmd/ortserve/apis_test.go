@@ -2,10 +2,7 @@ package main
 
 import (
 	"encoding/json"
-	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,77 +13,10 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-const (
-	apiSeq2Seq  = tinyModels + "../seq2seq/"
-	apiEncoders = tinyModels + "../encoders/tiny/"
-)
-
-// apiReply is a whole HTTP reply.
-type apiReply struct {
-	status int
-	header http.Header
-	body   string
-}
-
-// callAPI sends a string as it is and anything else as JSON, labelled as curl -d
-// labels it. With no body it is a GET.
-func callAPI(t *testing.T, url string, body any) apiReply {
-	t.Helper()
-	text, isText := body.(string)
-	if !isText {
-		data, err := json.Marshal(body)
-		require.NoError(t, err)
-		text = string(data)
-	}
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(text))
-	if body == nil {
-		request, err = http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
-	}
-	require.NoError(t, err)
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	response, err := http.DefaultClient.Do(request)
-	require.NoError(t, err)
-	defer response.Body.Close()
-	data, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-	return apiReply{response.StatusCode, response.Header, string(data)}
-}
-
-func apiValue[T any](t *testing.T, reply apiReply) (value T) {
-	t.Helper()
-	require.Equal(t, http.StatusOK, reply.status, reply.body)
-	require.NoError(t, json.Unmarshal([]byte(reply.body), &value), reply.body)
-	return value
-}
-
-// refused returns the error's type, if it has one.
-func (r apiReply) refused(t *testing.T, status int, cause string) string {
-	t.Helper()
-	var failure struct {
-		Error string
-		Type  string `json:"error_type"`
-	}
-	require.NoError(t, json.Unmarshal([]byte(r.body), &failure), r.body)
-	assert.Equal(t, status, r.status, r.body)
-	assert.Contains(t, failure.Error, cause)
-	return failure.Type
-}
-
-// withModelFiles copies a model's folder, and adds or replaces some files.
-func withModelFiles(t *testing.T, model string, files map[string]string) (dir string) {
-	t.Helper()
-	dir = t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS(model)))
-	for name, content := range files {
-		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
-	}
-	return dir
-}
-
 const briefPrompt = `{"inputs": "The old mill stood", "parameters": {"max_new_tokens": 2}}`
 
 func TestARouteThatNamesNoModelTakesTheOnlyOneThatFits(t *testing.T) {
-	server := servertest.Start(t, "gpt2="+tinyModels+"gpt2", "vectors="+apiEncoders+"sentences-mean", exampleModels+"iris")
+	server := servertest.Start(t, "gpt2="+tinyModels+"gpt2", "vectors="+tinyEncoders+"sentences-mean", exampleModels+"iris")
 	for _, path := range []string{"/generate", "/models/gpt2/generate", "/models/gpt2", "/models/gpt2/", "/models/gpt2/predict"} {
 		assert.Contains(t, callAPI(t, server.URL+path, briefPrompt).body, "generated_text", path)
 	}
@@ -107,7 +37,7 @@ func TestARouteThatNamesNoModelTakesTheOnlyOneThatFits(t *testing.T) {
 }
 
 func TestTheDefaultModelAnswersWhereItFits(t *testing.T) {
-	server := servertest.Start(t, "--default-model=llama", tinyModels+"gpt2", tinyModels+"llama", apiEncoders+"sentences-mean")
+	server := servertest.Start(t, "--default-model=llama", tinyModels+"gpt2", tinyModels+"llama", tinyEncoders+"sentences-mean")
 	want := callAPI(t, server.URL+"/models/llama", briefPrompt)
 	require.NotEqual(t, want.body, callAPI(t, server.URL+"/models/gpt2", briefPrompt).body)
 	assert.Equal(t, want.body, callAPI(t, server.URL, briefPrompt).body)
@@ -142,7 +72,7 @@ func TestOnlyHealthRoutesOfTheOtherAPIsNeedNoKey(t *testing.T) {
 }
 
 func TestBodiesOfTheOtherAPIs(t *testing.T) {
-	server := servertest.Start(t, tinyModels+"gpt2", apiEncoders+"sentences-mean")
+	server := servertest.Start(t, tinyModels+"gpt2", tinyEncoders+"sentences-mean")
 	for path, invalid := range map[string]int{"/generate": 422, "/generate_stream": 422, "/tokenize": 422, "/embed": 422, "/models/sentences-mean": 400} {
 		t.Run(path, func(t *testing.T) {
 			url := server.URL + path

@@ -32,7 +32,7 @@ type storedLogprobs struct {
 
 func readLogprobs(t *testing.T, model string) (stored []storedLogprobs) {
 	t.Helper()
-	require.NoError(t, json.Unmarshal(readFile(t, "testdata/logprobs/"+model+".json"), &stored))
+	readJSON(t, "testdata/logprobs/"+model+".json", &stored)
 	return stored
 }
 
@@ -162,7 +162,7 @@ func checkLogprobs(t *testing.T, server *servertest.Server, model string) {
 }
 
 func TestTGIsLogprobsMatchTransformers(t *testing.T) {
-	server := servertest.Start(t, "tiny-gpt2="+tinyModels+"gpt2", "tiny-llama="+tinyModels+"llama", "tiny-flan-t5="+apiSeq2Seq+"flan-t5")
+	server := servertest.Start(t, "tiny-gpt2="+tinyModels+"gpt2", "tiny-llama="+tinyModels+"llama", "tiny-flan-t5="+tinySeq2Seq+"flan-t5")
 	for _, model := range []string{"tiny-gpt2", "tiny-llama", "tiny-flan-t5"} {
 		t.Run(model, func(t *testing.T) { checkLogprobs(t, server, model) })
 	}

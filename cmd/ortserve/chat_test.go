@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"net/http"
 	"os/exec"
 	"path/filepath"
@@ -25,7 +24,7 @@ type storedChat struct {
 
 func readChats(t *testing.T, model string) (stored []storedChat) {
 	t.Helper()
-	require.NoError(t, json.Unmarshal(readFile(t, "testdata/chats/"+model+".json"), &stored))
+	readJSON(t, "testdata/chats/"+model+".json", &stored)
 	return stored
 }
 

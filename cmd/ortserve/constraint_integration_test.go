@@ -5,8 +5,6 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"net/http"
-	"os"
 	"strings"
 	"testing"
 
@@ -29,13 +27,11 @@ func compileSchema(t *testing.T, schema []byte) *jsonschema.Schema {
 
 func TestSampledTextsFitPydanticSchemas(t *testing.T) {
 	const samples = 10
-	data, err := os.ReadFile("../../runtimes/internal/grammar/testdata/pydantic.json")
-	require.NoError(t, err)
 	var cases []struct {
 		Name, Task string
 		Schema     json.RawMessage
 	}
-	require.NoError(t, json.Unmarshal(data, &cases))
+	readJSON(t, "../../runtimes/internal/grammar/testdata/pydantic.json", &cases)
 	require.Len(t, cases, 20)
 
 	var requests []*v2.InferRequest
@@ -70,13 +66,7 @@ func TestTGIGrammars(t *testing.T) {
 		`{"type": "json", "value": {"properties": {"a": {"type": "null"}, "z": {"type": "boolean"}}, "required": ["z", "a"]}}`: `^\{\s*"z": ?(true|false),\s*"a": ?null\s*\}$`,
 	} {
 		body := `{"inputs": "It was built in", "parameters": {"max_new_tokens": 150, "grammar": ` + grammar + `}}`
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+"/generate", strings.NewReader(body))
-		require.NoError(t, err)
-		response, err := http.DefaultClient.Do(request)
-		require.NoError(t, err)
-		var reply map[string]any
-		require.NoError(t, json.NewDecoder(response.Body).Decode(&reply))
-		require.NoError(t, response.Body.Close())
+		reply := apiValue[map[string]any](t, callAPI(t, server.URL+"/generate", body))
 		assert.Regexp(t, want, reply["generated_text"], reply)
 	}
 }

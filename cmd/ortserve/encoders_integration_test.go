@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
-	"os"
 	"path"
 	"slices"
 	"testing"
@@ -30,9 +29,7 @@ type encoderCase struct {
 }
 
 func readEncoderCases(t *testing.T, model string) (cases []encoderCase) {
-	data, err := os.ReadFile("../../runtimes/huggingface/testdata/encoders/real/" + path.Base(model) + ".json")
-	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal(data, &cases))
+	readJSON(t, "../../runtimes/huggingface/testdata/encoders/real/"+path.Base(model)+".json", &cases)
 	return cases
 }
 

@@ -5,7 +5,6 @@ package main
 import (
 	"encoding/json"
 	"maps"
-	"os"
 	"path"
 	"testing"
 
@@ -52,9 +51,7 @@ func (want storedGeneration) check(t *testing.T, reply *v2.InferResponse) {
 }
 
 func readGenerations(t *testing.T, kind, model string) (stored []storedGeneration) {
-	data, err := os.ReadFile("testdata/" + kind + "/" + path.Base(model) + ".json")
-	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal(data, &stored))
+	readJSON(t, "testdata/"+kind+"/"+path.Base(model)+".json", &stored)
 	return stored
 }
 

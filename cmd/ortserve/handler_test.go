@@ -20,43 +20,6 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-const (
-	exampleHandlers = "../../examples/handlers/"
-	tinyFLAN        = tinyModels + "../seq2seq/flan-t5"
-	tinyEncoders    = tinyModels + "../encoders/tiny/"
-)
-
-func requirePython(t testing.TB) {
-	if _, err := exec.LookPath("python3"); err != nil {
-		t.Skip("needs python3")
-	}
-}
-
-// addModel copies a model, unless that is "", to dir and adds files, given as names and contents.
-func addModel(t testing.TB, dir, model string, files ...string) string {
-	t.Helper()
-	if model != "" {
-		require.NoError(t, os.CopyFS(dir, os.DirFS(model)))
-	}
-	for i := 0; i < len(files); i += 2 {
-		path := filepath.Join(dir, files[i])
-		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		require.NoError(t, os.WriteFile(path, []byte(files[i+1]), 0o644))
-	}
-	return dir
-}
-
-func postTo(t testing.TB, server *servertest.Server, path, body string) servertest.Reply {
-	t.Helper()
-	return servertest.Send(t, http.MethodPost, server.URL+path, body)
-}
-
-func jsonOf(t testing.TB, value any) string {
-	text, err := json.Marshal(value)
-	require.NoError(t, err)
-	return string(text)
-}
-
 // inBothLanguages serves a repository whose handlers are valid Starlark and Python.
 func inBothLanguages(t *testing.T, fill func(dir, file, imports string), test func(t *testing.T, server *servertest.Server, file string), flags ...string) {
 	for file, imports := range map[string]string{"handler.star": "#\n", "handler.py": "from ortserve import reject\n"} {

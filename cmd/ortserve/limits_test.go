@@ -81,7 +81,7 @@ func (r limitedRoute) fill(t *testing.T, texts []string, parameters v2.Parameter
 // that its memory has never grown by more than allowance.
 func startLimited(t *testing.T, allowance int64, flags ...string) *servertest.Server {
 	generator := servertest.AddModel(t, t.TempDir(), tinyModels+"gpt2", "chat_template.jinja", "{{ messages[0].content }}")
-	server := servertest.Start(t, append(flags, "gen="+generator, "embed="+apiEncoders+"sentences-mean",
+	server := servertest.Start(t, append(flags, "gen="+generator, "embed="+tinyEncoders+"sentences-mean",
 		exampleModels+"echo-uint8", exampleModels+"echo-int64", exampleModels+"echo-bytes")...)
 	before := server.PeakResidentBytes(t)
 	t.Cleanup(func() {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -28,15 +27,6 @@ const (
 
 func seriesWith(metrics map[string]float64, text string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(metrics)), func(series string) bool { return !strings.Contains(series, text) })
-}
-
-// waitForMetric is for what is counted only after the caller has its reply.
-func waitForMetric(t *testing.T, server *servertest.Server, series string, want float64) {
-	t.Helper()
-	server.WaitFor(t, series, func() bool {
-		value, found := server.Metrics(t)[series]
-		return found && value == want
-	})
 }
 
 func TestMetricsCountCallsAndTokens(t *testing.T) {
@@ -180,9 +170,7 @@ func TestTheDashboardManifestsAndDocsNameRealMetrics(t *testing.T) {
 			Targets []struct{ Expr, LegendFormat string }
 		}
 	}
-	data, err := os.ReadFile("../../deploy/grafana/dashboard.json")
-	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal(data, &dashboard))
+	readJSON(t, "../../deploy/grafana/dashboard.json", &dashboard)
 	require.NotEmpty(t, dashboard.Panels)
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {

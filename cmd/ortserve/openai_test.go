@@ -76,7 +76,7 @@ func checkSameTextOnEveryAPI(t *testing.T, server *servertest.Server, model, pro
 }
 
 func TestOpenAI(t *testing.T) {
-	server := servertest.Start(t, "--default-model=chat", "chat="+tinyChatModel(t), tinyModels+"gpt2", apiEncoders+"sentences-mean")
+	server := servertest.Start(t, "--default-model=chat", "chat="+tinyChatModel(t), tinyModels+"gpt2", tinyEncoders+"sentences-mean")
 	const hello = `"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2`
 	stored := readLogprobs(t, "tiny-gpt2")[0]
 

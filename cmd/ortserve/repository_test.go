@@ -86,12 +86,6 @@ func replace(t *testing.T, path string, content []byte) {
 	require.NoError(t, os.Rename(path+".new", path))
 }
 
-func readFile(t *testing.T, path string) []byte {
-	data, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return data
-}
-
 // swapUnderLoad replaces both models so many times, and returns the resident
 // memory after each.
 func swapUnderLoad(t *testing.T, swaps int) (resident []int64) {
@@ -153,7 +147,9 @@ func TestAHundredModelsStartNoThreadsOfTheirOwn(t *testing.T) {
 	for i := range 100 {
 		require.NoError(t, os.CopyFS(filepath.Join(dir, fmt.Sprint("iris-", i)), os.DirFS(exampleModels+"iris")))
 	}
-	server := servertest.Start(t, dir)
+	// Go's own threads would otherwise grow with the machine.
+	t.Setenv("GOMAXPROCS", "2")
+	server := servertest.Start(t, dir, "--threads=4")
 	index, err := server.GRPC.RepositoryIndex(t.Context(), true)
 	require.NoError(t, err)
 	assert.Len(t, index, 100)

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"encoding/json"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -19,14 +17,6 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// tinyContinuations are transformers' 24 greedy tokens after each test prompt.
-func tinyContinuations(t testing.TB, model string) (stored []struct{ Prompt, Text string }) {
-	data, err := os.ReadFile(tinyModels + model + "/expected.json")
-	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal(data, &stored))
-	return stored
-}
-
 func TestServeATextModel(t *testing.T) {
 	server := servertest.Start(t, "tiny="+tinyModels+"llama")
 	want := tinyContinuations(t, "llama")
@@ -41,12 +31,8 @@ func TestServeATextModel(t *testing.T) {
 	})
 
 	post := func(t *testing.T, url, body string) (int, string) {
-		reply, err := http.Post(url, "application/x-www-form-urlencoded", strings.NewReader(body))
-		require.NoError(t, err)
-		defer reply.Body.Close()
-		text, err := io.ReadAll(reply.Body)
-		require.NoError(t, err)
-		return reply.StatusCode, string(text)
+		reply := callAPI(t, url, body)
+		return reply.status, reply.body
 	}
 	const text = `{"name": "text_inputs", "shape": [1], "datatype": "BYTES", "data": ["T"]`
 	for place, body := range map[string]string{
@@ -114,8 +100,5 @@ func TestFlagsBeatVariablesWhichBeatMLServerSettings(t *testing.T) {
 	metadata, err := server.REST.ServerMetadata(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "renamed", metadata.Name)
-	metrics, err := http.Get(server.MetricsURL + "/metrics")
-	require.NoError(t, err)
-	metrics.Body.Close()
-	assert.Equal(t, http.StatusOK, metrics.StatusCode)
+	assert.NotEmpty(t, server.Metrics(t))
 }
