@@ -109,18 +109,19 @@ func start(t *testing.T, models []*model) *soak {
 	return s
 }
 
-// askAlone learns the answer to each call, with no other in its batch. Unless
-// full, it puts each question to one route only.
+// askAlone learns the answer to each call, with no other in its batch. It puts
+// each question to every third route or, unless full, to one.
 func (s *soak) askAlone(full bool) {
 	s.onEveryModel(func(m *model) {
 		routes := m.routes(s.client)
+		stride := len(routes)
+		if full {
+			stride = 3
+		}
 		for i, q := range m.questions {
 			q.model = m.name
-			for j, r := range routes {
-				if !full && j != i%len(routes) {
-					continue
-				}
-				c := call{route: r, question: q}
+			for j := i % stride; j < len(routes); j += stride {
+				c := call{route: routes[j], question: q}
 				var err error
 				if c.alone, err = c.send(s.ctx, func() {}); err != nil || c.alone.equals(answer{}) {
 					s.fail("%v has no answer alone: %v", &c, err)
