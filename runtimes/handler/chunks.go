@@ -44,11 +44,14 @@ func (f *filter) call(ctx context.Context, text string) error {
 	if err := json.Unmarshal(value, &pair); err != nil {
 		return err
 	}
-	var passed *string
-	if json.Unmarshal(pair[0], &passed) != nil || passed == nil {
+	if err := f.checkReturned(script.OnChunk, pair[0], `the text to send, or ""`); err != nil {
+		return err
+	}
+	var passed string
+	if json.Unmarshal(pair[0], &passed) != nil {
 		return f.misuse(script.OnChunk, "must return a string, not %.40s", pair[0])
 	}
-	f.text.WriteString(*passed)
+	f.text.WriteString(passed)
 	f.request = pair[1]
 	return nil
 }

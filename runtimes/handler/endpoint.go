@@ -9,6 +9,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -68,7 +69,7 @@ func (r endpointRuntime) download(ctx context.Context, spec runtimes.Spec) (dir 
 
 // endpoint is a loaded EndpointHandler.
 type endpoint struct {
-	code          script.Script
+	code          *worker.Pool
 	source        string
 	maxConcurrent int
 }

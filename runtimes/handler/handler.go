@@ -1,5 +1,8 @@
 // Package handler runs the code that a model's folder may hold: hooks around the
 // model, in handler.star or handler.py, or an EndpointHandler in its place.
+//
+// Both run in worker processes. Those for handler.star are copies of the running
+// program, which this package's initialization takes over before main.
 package handler
 
 import (
@@ -14,6 +17,7 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -66,13 +70,14 @@ func New(host runtimes.Host, options Options) runtimes.Handlers {
 		if err != nil {
 			return nil, err
 		}
+		logger := host.Logger.With("model", spec.Name)
 		var found *source
 		if !isIgnored {
-			if found, err = findSource(ctx, spec); err != nil {
+			if found, err = findSource(ctx, spec, logger); err != nil {
 				return nil, err
 			}
 		}
-		l := loader{host: host, options: options, source: found, logger: host.Logger.With("model", spec.Name)}
+		l := loader{host: host, options: options, source: found, logger: logger}
 		if found != nil && found.isEndpoint {
 			return endpointRuntime{l}, nil
 		}
@@ -146,7 +151,7 @@ func (r hookRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir 
 // hooked is a model and the code around it.
 type hooked struct {
 	runtimes.Model
-	code script.Script
+	code *worker.Pool
 	file string
 }
 
@@ -164,10 +169,29 @@ func (h hooked) misuse(hook, format string, args ...any) error {
 	return script.Failure(fmt.Sprintf("%s: %s ", h.file, hook) + fmt.Sprintf(format, args...))
 }
 
+// checkReturned catches a hook that changes its argument and forgets to return it.
+func (h hooked) checkReturned(hook string, value json.RawMessage, want string) error {
+	if string(value) == "null" {
+		return h.misuse(hook, "returned None; it must return %s", want)
+	}
+	return nil
+}
+
+func (h hooked) callPostprocess(ctx context.Context, outputs, request any) (json.RawMessage, error) {
+	value, err := h.code.Call(ctx, script.Postprocess, outputs, request)
+	if err != nil {
+		return nil, err
+	}
+	return value, h.checkReturned(script.Postprocess, value, "the reply")
+}
+
 // preprocess also returns the request as JSON, for the hooks that follow.
 func (h hooked) preprocess(ctx context.Context, request map[string]any) (map[string]any, json.RawMessage, error) {
 	text, err := h.code.Call(ctx, script.Preprocess, request)
 	if err != nil {
+		return nil, nil, err
+	}
+	if err := h.checkReturned(script.Preprocess, text, "the request"); err != nil {
 		return nil, nil, err
 	}
 	value, err := v2.ParseJSON(text)

@@ -6,13 +6,17 @@ import (
 	"io/fs"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/star"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
 	v2 "github.com/ortserve/ortserve/v2"
 )
+
+const maxStarlarkWorkers = 8
 
 // loader turns one model's source into running code.
 type loader struct {
@@ -23,7 +27,7 @@ type loader struct {
 }
 
 // start takes the folder to build an EndpointHandler with, or "" for hooks.
-func (l loader) start(ctx context.Context, modelDir string) (code script.Script, err error) {
+func (l loader) start(ctx context.Context, modelDir string) (code *worker.Pool, err error) {
 	if l.source.name == runtimes.StarlarkHandler {
 		code, err = l.startStarlark(ctx)
 	} else {
@@ -38,31 +42,50 @@ func (l loader) start(ctx context.Context, modelDir string) (code script.Script,
 	case !l.source.isEndpoint && !slices.ContainsFunc(script.Hooks, code.Defines):
 		return nil, errors.Join(v2.Errorf(v2.Invalid, "%s defines none of preprocess, postprocess and on_chunk", l.source.name), code.Close())
 	}
+	l.warnOfMisspelling(code)
 	l.logger.Info("handler loaded", "file", l.source.name, "source", l.source.files.String())
 	return code, nil
 }
 
-func (l loader) startStarlark(ctx context.Context) (script.Script, error) {
-	o := l.options
-	limits := star.Limits{MaxSteps: uint64(o.MaxSteps), Timeout: o.HookTimeout, MaxMemory: o.MaxMemory, MaxValueBytes: int(o.MaxValueBytes)}
-	return star.Load(ctx, l.source.code, limits, l.logger)
+func (l loader) warnOfMisspelling(code *worker.Pool) {
+	plain := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+	for _, function := range code.Functions() {
+		for _, hook := range script.Hooks {
+			if plain(function) == plain(hook) && !code.Defines(hook) && !strings.HasPrefix(function, "_") {
+				l.logger.Warn("a function is not a hook, though its name is close to one; rename it if the server should call it",
+					"file", l.source.name, "function", function, "hook", hook)
+			}
+		}
+	}
 }
 
-func (l loader) startPython(ctx context.Context, modelDir string) (script.Script, error) {
+func (l loader) startStarlark(ctx context.Context) (*worker.Pool, error) {
+	o := l.options
+	limits := star.Limits{MaxSteps: uint64(o.MaxSteps), Timeout: o.HookTimeout, MaxMemory: o.MaxMemory, MaxValueBytes: int(o.MaxValueBytes)}
+	options := l.workerOptions()
+	// With a second worker, one stuck call holds up no other.
+	options.Workers, options.MaxWorkers = 1, min(max(2, l.host.Threads), maxStarlarkWorkers)
+	return star.Start(ctx, l.source.code, limits, options)
+}
+
+func (l loader) workerOptions() worker.Options {
+	return worker.Options{MaxQueue: l.host.MaxQueue, MaxValueBytes: int(l.options.MaxValueBytes), Logger: l.logger}
+}
+
+func (l loader) startPython(ctx context.Context, modelDir string) (*worker.Pool, error) {
 	dir, interpreter, err := l.pythonEnvironment(ctx)
 	if err != nil {
 		return nil, err
 	}
-	o := l.options
-	timeout := python.Timeout{Limit: o.HookTimeout, Flag: "--hook-timeout"}
+	o, options := l.options, l.workerOptions()
+	options.Workers = o.Workers
+	options.StartTimeout = worker.Timeout{Limit: o.StartTimeout, Flag: "--python-start-timeout"}
+	options.CallTimeout = worker.Timeout{Limit: o.HookTimeout, Flag: "--hook-timeout"}
 	if l.source.isEndpoint {
-		timeout = python.Timeout{Limit: o.EndpointTimeout, Flag: "--endpoint-timeout"}
+		options.CallTimeout = worker.Timeout{Limit: o.EndpointTimeout, Flag: "--endpoint-timeout"}
 	}
 	return python.Start(ctx, python.Config{
-		Interpreter: interpreter, Source: l.source.code, Dir: dir, ModelDir: modelDir,
-		Workers: o.Workers, Threads: max(1, l.host.Threads/o.Workers),
-		StartTimeout: python.Timeout{Limit: o.StartTimeout, Flag: "--python-start-timeout"}, CallTimeout: timeout,
-		MaxQueue: l.host.MaxQueue, MaxValueBytes: int(o.MaxValueBytes), Logger: l.logger,
+		Options: options, Interpreter: interpreter, Source: l.source.code, Dir: dir, ModelDir: modelDir, Threads: max(1, l.host.Threads/o.Workers),
 	})
 }
 
@@ -94,8 +117,11 @@ func (l loader) pythonEnvironment(ctx context.Context) (dir, interpreter string,
 // prepare does what start would download or build. It runs no Python handler.
 func (l loader) prepare(ctx context.Context) error {
 	if l.source.name == runtimes.StarlarkHandler {
-		_, err := l.start(ctx, "")
-		return err
+		code, err := l.start(ctx, "")
+		if err != nil {
+			return err
+		}
+		return code.Close()
 	}
 	_, _, err := l.pythonEnvironment(ctx)
 	return err

@@ -1,11 +1,11 @@
 package handler
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path"
 	"path/filepath"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/store"
+	"github.com/ortserve/ortserve/runtimes/internal/textfile"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -44,7 +45,7 @@ var (
 )
 
 // findSource returns nil for a model with no handler.
-func findSource(ctx context.Context, spec runtimes.Spec) (*source, error) {
+func findSource(ctx context.Context, spec runtimes.Spec, logger *slog.Logger) (*source, error) {
 	files := spec.Files
 	if spec.Handler != nil {
 		files = spec.Handler
@@ -68,10 +69,14 @@ func findSource(ctx context.Context, spec runtimes.Spec) (*source, error) {
 	found.isEndpoint = bindsEndpoint.Match(found.code) || !namesHook.Match(found.code)
 	if found.isEndpoint && spec.File != "" && !found.isSeparate {
 		// Whoever singles out a graph wants that, not the class that lies beside it.
+		logger.Warn("the EndpointHandler beside the graph is not used; serve the folder to run it", "file", found.name, "graph", spec.File)
 		return nil, nil
 	}
 	return found, nil
 }
+
+// declaresEncoding is the comment by which Python reads a file that is not UTF-8.
+var declaresEncoding = regexp.MustCompile(`\A(.*\n)?[ \t]*#.*coding[:=]`)
 
 func readFile(ctx context.Context, files runtimes.Files, name string) ([]byte, error) {
 	info, err := files.Stat(ctx, name)
@@ -86,7 +91,18 @@ func readFile(ctx context.Context, files runtimes.Files, name string) ([]byte, e
 		return nil, err
 	}
 	content, err := os.ReadFile(local)
-	return bytes.TrimPrefix(content, []byte("\uFEFF")), err
+	if err != nil {
+		return nil, err
+	}
+	text, err := textfile.Decode(content)
+	switch {
+	case err == nil:
+		return text, nil
+	case name == runtimes.PythonHandler && declaresEncoding.Match(content):
+		return content, nil
+	default:
+		return nil, v2.Errorf(v2.Invalid, "%s: %s: %w", files, name, err)
+	}
 }
 
 var weightExtensions = []string{".safetensors", ".onnx", ".onnx_data", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".gguf", ".ot", ".tflite", ".cached"}

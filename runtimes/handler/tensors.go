@@ -41,7 +41,7 @@ func (m *tensorModel) Infer(ctx context.Context, sent *v2.InferRequest) (*v2.Inf
 	if err != nil {
 		return nil, err
 	}
-	value, err := m.code.Call(ctx, script.Postprocess, outputs, request)
+	value, err := m.callPostprocess(ctx, outputs, request)
 	if err != nil {
 		return nil, err
 	}

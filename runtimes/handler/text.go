@@ -109,7 +109,7 @@ func (m *textModel) postprocess(ctx context.Context, req *codecs.Request, reques
 	if err != nil {
 		return nil, err
 	}
-	value, err := m.code.Call(ctx, script.Postprocess, outputs, request)
+	value, err := m.callPostprocess(ctx, outputs, request)
 	if err != nil {
 		return nil, err
 	}

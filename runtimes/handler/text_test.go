@@ -177,7 +177,6 @@ func TestAValueBecomesTexts(t *testing.T) {
 		`[["x", "y"]]`:                   {"x", "y"},
 		`"x"`:                            {"x", "x"},
 		`{"count": len(outputs)}`:        {`{"count":2}`, `{"count":2}`},
-		`None`:                           {"null", "null"},
 	} {
 		model, _ := around(t, folderWith(t, "handler.star", "def postprocess(outputs, request):\n  return "+value))
 		var streamed []string
@@ -214,11 +213,14 @@ def postprocess(outputs, request):
 
 func TestAHookMustReturnTheRightThing(t *testing.T) {
 	for code, want := range map[string]string{
-		"def preprocess(r): pass":                                    "handler.star: preprocess must return the request, not null",
+		"def preprocess(r): pass":                                    "handler.star: preprocess returned None; it must return the request",
 		"def preprocess(r): return {'inputs': 'x'}":                  `must leave a list in request["inputs"]`,
 		"def preprocess(r): return r | {'parameters': []}":           `must leave a dict in request["parameters"]`,
 		"def preprocess(r): return r | {'parameters': {'top_p': 7}}": "top_p",
-		"def on_chunk(text, r): pass":                                "handler.star: on_chunk must return a string, not null",
+		"def on_chunk(text, r): pass":                                "handler.star: on_chunk returned None; it must return the text to send",
+		"def on_chunk(text, r): return 1":                            "on_chunk must return a string, not 1",
+		"def postprocess(outputs, r): print(outputs)":                "postprocess returned None; it must return the reply",
+		"def preprocess(r): return r['inputs']":                      `preprocess must return the request, not ["x"]`,
 	} {
 		model, _ := around(t, folderWith(t, "handler.star", code))
 		_, err := model.Respond(t.Context(), ask("x"), nil)

@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
 )
 
 // RequirementsFile lists the packages that a handler needs.
@@ -180,21 +182,12 @@ func (e Environment) run(ctx context.Context, python string, arguments ...string
 	var tail []string
 	command := exec.Command(python, arguments...)
 	command.Dir, command.Env = e.Dir, environment()
-	p, err := startProcess(command, func(line string) {
+	err := worker.Run(ctx, command, watchdogFor(command), func(line string) {
 		e.Logger.Debug("installer printed", "text", line)
 		tail = append(tail[max(0, len(tail)+1-keptLines):], line)
 	})
-	if err != nil {
-		return err
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w: %s", err, strings.Join(tail, "\n"))
 	}
-	select {
-	case <-ctx.Done():
-		p.kill()
-		return ctx.Err()
-	case <-p.exited:
-	}
-	if p.err != nil {
-		return fmt.Errorf("%s: %s", p.ending(), strings.Join(tail, "\n"))
-	}
-	return nil
+	return err
 }

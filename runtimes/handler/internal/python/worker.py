@@ -7,6 +7,7 @@ the handler; each later one names a function and lists its arguments.
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import dataclasses
 import datetime
@@ -109,7 +110,8 @@ def load(start: dict[str, Any]) -> dict[str, Callable[..., Any]]:
             inspect.signature(hook).bind(*HOOKS[name])
         except TypeError:
             raise TypeError(f"{name} must be a function that takes ({', '.join(HOOKS[name])})") from None
-    return hooks
+    # The server looks among the rest for a misspelt hook.
+    return {name: value for name, value in vars(module).items() if inspect.isfunction(value)} | hooks
 
 
 def own_name(filename: str | None, folder: Path) -> str | None:
@@ -164,6 +166,7 @@ def main() -> None:
     faulthandler.enable()
     folder = Path.cwd()
     functions: dict[str, Callable[..., Any]] = {}
+    loop = asyncio.new_event_loop()
 
     def start(payload: bytes) -> list[str]:
         functions.update(load(json.loads(payload)))
@@ -172,6 +175,8 @@ def main() -> None:
     def call(name: str, payload: bytes) -> Any:
         arguments = json.loads(payload)
         value = functions[name](*arguments)
+        if inspect.iscoroutine(value):
+            value = loop.run_until_complete(value)
         return [value, arguments[-1]] if name == "on_chunk" else value
 
     send(replies, *attempt(partial(start, receive(requests)[1]), folder))

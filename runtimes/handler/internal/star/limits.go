@@ -1,7 +1,6 @@
 package star
 
 import (
-	"context"
 	"runtime"
 	"runtime/metrics"
 	"time"
@@ -16,8 +15,7 @@ import (
 type Limits struct {
 	MaxSteps uint64
 	Timeout  time.Duration
-	// MaxMemory bounds how much the process's heap may grow while the call runs,
-	// since the interpreter does not say who allocated what.
+	// MaxMemory bounds how much the worker's heap may grow while the call runs.
 	MaxMemory     int64
 	MaxValueBytes int
 }
@@ -41,11 +39,11 @@ type meter struct {
 	exceeded    error
 }
 
-func startMeter(ctx context.Context, thread *starlark.Thread, limits Limits) *meter {
+func startMeter(thread *starlark.Thread, limits Limits) *meter {
 	m := &meter{limits: limits, began: time.Now()}
 	thread.SetMaxExecutionSteps(checkSteps)
 	thread.OnMaxSteps = func(thread *starlark.Thread) {
-		if m.exceeded = m.check(ctx, thread); m.exceeded != nil {
+		if m.exceeded = m.check(thread); m.exceeded != nil {
 			thread.Cancel(m.exceeded.Error())
 		}
 		thread.SetMaxExecutionSteps(thread.ExecutionSteps() + checkSteps)
@@ -54,7 +52,7 @@ func startMeter(ctx context.Context, thread *starlark.Thread, limits Limits) *me
 	return m
 }
 
-func (m *meter) check(ctx context.Context, thread *starlark.Thread) error {
+func (m *meter) check(thread *starlark.Thread) error {
 	switch elapsed := time.Since(m.began); {
 	case thread.ExecutionSteps() > m.limits.MaxSteps:
 		return v2.Errorf(v2.Internal, "the hook took more than %d steps (--max-starlark-steps)", m.limits.MaxSteps)
@@ -67,7 +65,6 @@ func (m *meter) check(ctx context.Context, thread *starlark.Thread) error {
 		if m.outgrown() {
 			return v2.Errorf(v2.Internal, "the hook took more than %s of memory (--max-starlark-memory)", humanize.IBytes(uint64(m.limits.MaxMemory)))
 		}
-		return ctx.Err()
 	}
 	return nil
 }

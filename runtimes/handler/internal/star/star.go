@@ -1,13 +1,9 @@
-// Package star runs a handler.star, in process and with no way to reach files
-// or the network.
 package star
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
+	"os"
 	"slices"
 	"strings"
 
@@ -24,35 +20,39 @@ const file = runtimes.StarlarkHandler
 // dialect allows all that a Python programmer would try; the limits end loops.
 var dialect = &syntax.FileOptions{Set: true, While: true, TopLevelControl: true, GlobalReassign: true, Recursion: true}
 
-// Script is a handler whose globals are frozen, so calls run side by side.
-type Script struct {
-	hooks  map[string]starlark.Callable
-	limits Limits
-	logger *slog.Logger
+// program is a handler whose globals are frozen, so calls share nothing.
+type program struct {
+	hooks map[string]starlark.Callable
+	// functions names the hooks and every other function.
+	functions []string
+	limits    Limits
 }
 
-// Load runs the file's top level.
-func Load(ctx context.Context, source []byte, limits Limits, logger *slog.Logger) (*Script, error) {
-	s := &Script{hooks: map[string]starlark.Callable{}, limits: limits, logger: logger}
-	thread, meter := s.newThread(ctx)
+// load runs the file's top level.
+func load(source []byte, limits Limits) (*program, error) {
+	p := &program{hooks: map[string]starlark.Callable{}, limits: limits}
+	thread, meter := p.newThread()
 	globals, err := starlark.ExecFileOptions(dialect, thread, file, source, predeclared(limits))
 	if err != nil {
-		return nil, explain(err, meter)
+		return nil, script.Failure(explain(err, meter).Error() + hintFor(err, source))
 	}
-	for _, name := range script.Hooks {
-		if !globals.Has(name) {
+	for _, name := range globals.Keys() {
+		function, isFunction := globals[name].(starlark.Callable)
+		if isFunction {
+			p.functions = append(p.functions, name)
+		}
+		if !slices.Contains(script.Hooks, name) {
 			continue
 		}
-		hook, ok := globals[name].(starlark.Callable)
-		if !ok {
+		if !isFunction {
 			return nil, fmt.Errorf("%s: %s is of type %s, not a function", file, name, globals[name].Type())
 		}
-		if err := checkSignature(name, hook); err != nil {
+		if err := checkSignature(name, function); err != nil {
 			return nil, err
 		}
-		s.hooks[name] = hook
+		p.hooks[name] = function
 	}
-	return s, nil
+	return p, nil
 }
 
 func checkSignature(name string, hook starlark.Callable) error {
@@ -69,54 +69,39 @@ func checkSignature(name string, hook starlark.Callable) error {
 	return nil
 }
 
-// Defines implements [script.Script].
-func (s *Script) Defines(function string) bool { return s.hooks[function] != nil }
-
-// CheckQueue implements [script.Script]. Calls run on their callers' goroutines.
-func (*Script) CheckQueue() error { return nil }
-
-// Close implements [script.Script].
-func (*Script) Close() error { return nil }
-
-// Call implements [script.Script].
-func (s *Script) Call(ctx context.Context, function string, arguments ...any) (json.RawMessage, error) {
-	args := make(starlark.Tuple, len(arguments))
-	for i, argument := range arguments {
-		var err error
-		if args[i], err = toStarlark(argument); err != nil {
-			return nil, err
-		}
-	}
-	thread, meter := s.newThread(ctx)
-	value, err := starlark.Call(thread, s.hooks[function], args, nil)
+// call returns the hook's value as JSON.
+func (p *program) call(function string, arguments []byte) ([]byte, error) {
+	args := decodeArguments(arguments)
+	thread, meter := p.newThread()
+	value, err := starlark.Call(thread, p.hooks[function], args, nil)
 	if err != nil {
 		return nil, explain(err, meter)
 	}
 	if function == script.OnChunk {
 		value = starlark.Tuple{value, args[len(args)-1]}
 	}
-	text, err := encoder{maxBytes: s.limits.MaxValueBytes}.append(nil, value, 0)
+	text, err := encoder{maxBytes: p.limits.MaxValueBytes}.append(nil, value, 0)
 	if err != nil {
-		return nil, script.Failure(fmt.Sprintf("%s: the value of %s %v", s.place(function), function, err))
+		return nil, script.Failure(fmt.Sprintf("%s: the value of %s %v", p.place(function), function, err))
 	}
 	return text, nil
 }
 
-func (s *Script) place(function string) string {
-	if f, ok := s.hooks[function].(*starlark.Function); ok {
+func (p *program) place(function string) string {
+	if f, ok := p.hooks[function].(*starlark.Function); ok {
 		return fmt.Sprintf("%s:%d", file, f.Position().Line)
 	}
 	return file
 }
 
-func (s *Script) newThread(ctx context.Context) (*starlark.Thread, *meter) {
+func (p *program) newThread() (*starlark.Thread, *meter) {
 	thread := &starlark.Thread{
-		Print: func(_ *starlark.Thread, text string) { s.logger.Info("handler printed", "text", text) },
+		Print: func(_ *starlark.Thread, text string) { fmt.Fprintln(os.Stderr, text) },
 		Load: func(*starlark.Thread, string) (starlark.StringDict, error) {
 			return nil, errors.New("a handler is one file, and json, math and re need no load")
 		},
 	}
-	return thread, startMeter(ctx, thread, s.limits)
+	return thread, startMeter(thread, p.limits)
 }
 
 // explain puts the file and line before the cause.

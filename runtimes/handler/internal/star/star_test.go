@@ -4,27 +4,41 @@ import (
 	"context"
 	"log/slog"
 	"math"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
 var roomy = Limits{MaxSteps: 1_000_000, Timeout: time.Hour, MaxMemory: 1 << 30, MaxValueBytes: 1 << 20}
 
-func load(t testing.TB, source string, limits Limits) (*Script, error) {
-	return Load(t.Context(), []byte(source), limits, slog.New(slog.DiscardHandler))
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func startPool(t *testing.T, source string, limits Limits) (*worker.Pool, error) {
+	options := worker.Options{Workers: 1, MaxWorkers: 2, MaxQueue: 8, MaxValueBytes: 2 * limits.MaxValueBytes, Logger: slog.New(slog.DiscardHandler)}
+	pool, err := Start(t.Context(), []byte(source), limits, options)
+	if err == nil {
+		t.Cleanup(func() { pool.Close() })
+	}
+	return pool, err
 }
 
-// run calls a preprocess with this body, which starts on line 2.
+// hookOf is a preprocess with this body, which starts on line 2.
+func hookOf(body string) string {
+	return "def preprocess(request):\n  " + strings.ReplaceAll(body, "\n", "\n  ")
+}
+
 func run(t *testing.T, body string, limits Limits, request any) (string, error) {
 	t.Helper()
-	s, err := load(t, "def preprocess(request):\n  "+strings.ReplaceAll(body, "\n", "\n  "), limits)
+	s, err := startPool(t, hookOf(body), limits)
 	require.NoError(t, err)
 	value, err := s.Call(t.Context(), script.Preprocess, request)
 	return string(value), err
@@ -37,6 +51,10 @@ func TestValuesKeepTheirTypes(t *testing.T) {
 	parsed, err := v2.ParseJSON([]byte(value))
 	require.NoError(t, err)
 	assert.Equal(t, request, parsed)
+
+	value, err = run(t, "return [str(x) for x in request]", roomy, []any{math.NaN(), math.Inf(-1)})
+	require.NoError(t, err)
+	assert.Equal(t, `["nan","-inf"]`, value)
 
 	value, err = run(t, `return {"z": float("nan"), "a": (float("inf"), -float("inf")), 7: 2 / 2}`, roomy, nil)
 	require.NoError(t, err)
@@ -113,33 +131,101 @@ func TestLimitsEndACall(t *testing.T) {
 	assert.NoError(t, err, "garbage does not count")
 }
 
-func TestACallEndsWithItsCaller(t *testing.T) {
+// Each of these is one step, which no check between steps can stop.
+func TestOneHugeStepFailsOneCall(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux bounds a worker's address space")
+	}
+	const source = `
+def nested(depth, width):
+    value = "x" * (1 << 20)
+    for _ in range(depth):
+        value = [value] * width
+    return value
+
+def preprocess(case):
+    big = "x" * (1 << 20)
+    return {
+        "none": lambda: "fine",
+        "string": lambda: len("x" * 1000000000),
+        "list": lambda: len([0] * 1000000000),
+        "join": lambda: len("".join([big] * 100000)),
+        "replace": lambda: len(big.replace("x", big)),
+        "format": lambda: len(("%s" * 100000) % ((big,) * 100000)),
+        "re.sub": lambda: len(re.sub("x", lambda m: big, "x" * 100000)),
+        "str": lambda: len(str(nested(40, 2))),
+        "json": lambda: len(json.encode(nested(40, 2))),
+    }[case]()
+`
+	cramped := roomy
+	cramped.MaxMemory = 16 << 20
+	pool, err := startPool(t, source, cramped)
+	require.NoError(t, err)
+	for _, name := range []string{"string", "list", "join", "replace", "format", "re.sub", "str", "json"} {
+		_, err := pool.Call(t.Context(), script.Preprocess, name)
+		require.ErrorContains(t, err, "(--max-starlark-memory)", name)
+		assert.Equal(t, v2.Internal, v2.KindOf(err), name)
+		value, err := pool.Call(t.Context(), script.Preprocess, "none")
+		require.NoError(t, err, name)
+		assert.Equal(t, `"fine"`, string(value))
+	}
+}
+
+func TestAValueThatOverflowsTheStackFailsOneCall(t *testing.T) {
 	patient := roomy
 	patient.MaxSteps = math.MaxInt64
-	s, err := load(t, "def preprocess(request):\n  while True:\n    pass", patient)
+	_, err := run(t, "x = ()\nfor _ in range(2000000):\n  x = (x,)\nreturn len({x: 1})", patient, nil)
+	assert.ErrorContains(t, err, "too deep")
+}
+
+// Hashing this tuple takes 2^60 turns in one step.
+const endlessStep = "x = ()\nfor _ in range(60 * request):\n  x = (x, x)\nreturn len({x: 1})"
+
+func TestAnEndlessStepIsEnded(t *testing.T) {
+	hurried := roomy
+	hurried.Timeout = 300 * time.Millisecond
+	_, err := run(t, endlessStep, hurried, int64(1))
+	assert.ErrorContains(t, err, "ran for more than 300ms (--hook-timeout)")
+	assert.Equal(t, v2.TimedOut, v2.KindOf(err))
+}
+
+func TestAStuckCallHoldsUpNoOther(t *testing.T) {
+	pool, err := startPool(t, hookOf(endlessStep), roomy)
 	require.NoError(t, err)
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	_, err = s.Call(ctx, script.Preprocess, nil)
-	assert.ErrorIs(t, err, context.Canceled)
+	ctx, leave := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer leave()
+	_, err = pool.Call(ctx, script.Preprocess, int64(1))
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	value, err := pool.Call(t.Context(), script.Preprocess, int64(0))
+	require.NoError(t, err)
+	assert.Equal(t, "1", string(value))
 }
 
 func TestLoadFailures(t *testing.T) {
 	for source, want := range map[string]string{
-		"x = 1\ndef f(:":                "handler.star:2:",
-		"def preprocess(r):\n  open(r)": "handler.star:2:3: undefined: open",
-		"load('other.star', 'x')":       "a handler is one file",
-		"while True:\n  pass":           "--max-starlark-steps",
-		"preprocess = 3":                "preprocess is of type int",
-		"\ndef postprocess(o):\n  pass": "handler.star:2: postprocess must take (outputs, request)",
+		"x = 1\ndef f(:":                   "handler.star:2:",
+		"def preprocess(r):\n  open(r)":    "handler.star:2:3: undefined: open",
+		"load('other.star', 'x')":          "a handler is one file",
+		"while True:\n  pass":              "--max-starlark-steps",
+		"import json":                      "Starlark has no imports",
+		"from ortserve import reject":      "Starlark has no imports",
+		"def f(r):\n  try:\n    pass":      "Starlark has no exceptions",
+		"class A:\n  pass":                 "use handler.py",
+		"x = f'{1}'":                       "no f-strings",
+		"x = 1 is not None":                "use == or !=",
+		"x = isinstance(1, int)":           "compare type(x)",
+		"def preprocess(r: dict):\n  pass": "no type annotations",
+		"x = any(a for a in [])":           "no generator expressions",
+		"preprocess = 3":                   "preprocess is of type int",
+		"\ndef postprocess(o):\n  pass":    "handler.star:2: postprocess must take (outputs, request)",
 	} {
-		_, err := load(t, source, roomy)
+		_, err := startPool(t, source, roomy)
 		assert.ErrorContains(t, err, want, source)
 	}
 }
 
 func TestCallsShareNoState(t *testing.T) {
-	s, err := load(t, "seen = []\ndef preprocess(request):\n  seen.append(request)", roomy)
+	s, err := startPool(t, "seen = []\ndef preprocess(request):\n  seen.append(request)", roomy)
 	require.NoError(t, err)
 	_, err = s.Call(t.Context(), script.Preprocess, "secret")
 	assert.ErrorContains(t, err, "frozen")

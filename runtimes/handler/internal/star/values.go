@@ -1,66 +1,16 @@
 package star
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 
 	"go.starlark.net/starlark"
 
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // maxDepth also ends the walk of a value that holds itself.
 const maxDepth = 200
-
-func toStarlark(value any) (_ starlark.Value, err error) {
-	switch v := value.(type) {
-	case nil:
-		return starlark.None, nil
-	case bool:
-		return starlark.Bool(v), nil
-	case string:
-		return starlark.String(v), nil
-	case int64:
-		return starlark.MakeInt64(v), nil
-	case uint64:
-		return starlark.MakeUint64(v), nil
-	case float64:
-		return starlark.Float(v), nil
-	case []any:
-		items := make([]starlark.Value, len(v))
-		for i := range v {
-			if items[i], err = toStarlark(v[i]); err != nil {
-				return nil, err
-			}
-		}
-		return starlark.NewList(items), nil
-	case map[string]any:
-		dict := starlark.NewDict(len(v))
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			item, err := toStarlark(v[key])
-			if err == nil {
-				err = dict.SetKey(starlark.String(key), item)
-			}
-			if err != nil {
-				return nil, err
-			}
-		}
-		return dict, nil
-	case v2.Parameters:
-		return toStarlark(map[string]any(v))
-	case json.RawMessage:
-		if value, err = v2.ParseJSON(v); err != nil {
-			return nil, err
-		}
-		return toStarlark(value)
-	default:
-		return toStarlark(json.RawMessage(script.AppendJSON(nil, v)))
-	}
-}
 
 // encoder writes JSON. Unlike the library's, it keeps a dict's order, as Python
 // does, and stops at a size.

@@ -1,7 +1,8 @@
-package python
+package worker
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,11 +14,6 @@ import (
 	"syscall"
 	"time"
 )
-
-// watchdogCode ends its process group once the server's end of its input
-// closes, as it does however the server dies. Being a process of its own, it
-// needs nothing from a worker that is stuck in native code.
-const watchdogCode = "import os; os.read(0, 1); os.killpg(0, 9)"
 
 // process is a command that, with all it starts, cannot outlive the server.
 type process struct {
@@ -31,24 +27,43 @@ type process struct {
 	watchdog *exec.Cmd
 }
 
-// startProcess hands each line of the command's output to print.
-func startProcess(command *exec.Cmd, printLine func(string)) (*process, error) {
-	watchdog := exec.Command(command.Path, "-I", "-S", "-c", watchdogCode)
-	watchdog.Env = command.Env
-	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	// The pipe stays open for as long as watchdog is reachable and not reaped.
-	_, err := watchdog.StdinPipe()
-	if err == nil {
-		err = watchdog.Start()
-	}
+// Run runs a command to its end, and hands each line of its output to printLine.
+// The watchdog is as for [Program.Command].
+func Run(ctx context.Context, command, watchdog *exec.Cmd, printLine func(string)) error {
+	p, err := startProcess(command, watchdog, printLine)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		p.kill()
+		return ctx.Err()
+	case <-p.exited:
+	}
+	if p.err != nil {
+		return errors.New(p.ending())
+	}
+	return nil
+}
+
+func startProcess(command, watchdog *exec.Cmd, printLine func(string)) (*process, error) {
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if watchdog != nil {
+		watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		// The pipe stays open for as long as watchdog is reachable and not reaped.
+		_, err := watchdog.StdinPipe()
+		if err == nil {
+			err = watchdog.Start()
+		}
+		if err != nil {
+			return nil, err
+		}
+		command.SysProcAttr.Pgid = watchdog.Process.Pid
 	}
 	p := &process{command: command, watchdog: watchdog, exited: make(chan struct{})}
 	output, sink, err := os.Pipe()
 	if err == nil {
 		command.Stdout, command.Stderr = sink, sink
-		command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: watchdog.Process.Pid}
 		err = command.Start()
 		sink.Close()
 	}
@@ -95,8 +110,10 @@ func (p *process) reap() {
 	p.signalGroup()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_ = p.watchdog.Wait()
-	p.watchdog = nil
+	if p.watchdog != nil {
+		_ = p.watchdog.Wait()
+		p.watchdog = nil
+	}
 }
 
 // ending says how a process that has exited did so.
@@ -125,9 +142,7 @@ func eachLine(r io.Reader, printLine func(string)) {
 	}
 }
 
-// environment is the server's, without its own settings, which hold its API key.
-func environment() []string {
-	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "ORTSERVE_") })
-	// Bytecode written beside a handler would count as a change to its model.
-	return append(inherited, "PYTHONDONTWRITEBYTECODE=1", "PYTHONUNBUFFERED=1", "PYTHONIOENCODING=utf-8:backslashreplace")
+// Environment is the server's, without its own settings, which hold its API key.
+func Environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "ORTSERVE_") })
 }

@@ -1,18 +1,14 @@
-package python
+package worker
 
 import (
 	"bufio"
 	"context"
-	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -20,19 +16,17 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-//go:embed worker.py
-var workerCode string
-
 // grace is how long a worker has to exit by itself, or to say where it is stuck.
 const grace = 2 * time.Second
 
 // errUndelivered means that a worker had died before a call reached it.
 var errUndelivered = errors.New("the worker was gone")
 
-// worker is one Python process. It takes one call at a time.
+// worker is one process. It takes one call at a time.
 type worker struct {
 	*process
-	config            *Config
+	options           *Options
+	program           *Program
 	requests, replies *os.File
 	reader            *bufio.Reader
 	// functions are those that the handler defines.
@@ -42,13 +36,12 @@ type worker struct {
 }
 
 // startWorker returns once the handler is loaded.
-func startWorker(ctx context.Context, config *Config) (*worker, error) {
-	w := &worker{config: config}
+func startWorker(ctx context.Context, options *Options, program *Program) (*worker, error) {
+	w := &worker{options: options, program: program}
 	if err := w.launch(); err != nil {
-		return nil, fmt.Errorf("starting %s: %w", config.Interpreter, err)
+		return nil, fmt.Errorf("starting a %s worker: %w", program.Language, err)
 	}
-	start, _ := json.Marshal(map[string]any{"source": config.Source, "model_dir": config.ModelDir})
-	defined, err := w.call(ctx, "start", start, config.StartTimeout)
+	defined, err := w.call(ctx, "start", program.Start, options.StartTimeout)
 	if err == nil {
 		err = json.Unmarshal(defined, &w.functions)
 	}
@@ -72,15 +65,10 @@ func (w *worker) launch() error {
 	}
 	defer theirReplies.Close()
 
-	// With -c the working folder leads the path, and a sibling module named like
-	// one of the standard library's would break the worker's own imports.
-	const prelude = "import sys; sys.path[:] = filter(None, sys.path); exec(compile(sys.argv.pop(), '<ortserve>', 'exec'))"
-	command := exec.Command(w.config.Interpreter, "-c", prelude, workerCode)
-	command.Dir, command.ExtraFiles = w.config.Dir, []*os.File{theirRequests, theirReplies}
-	// Later values win, so these two are only defaults.
-	command.Env = append([]string{"OMP_NUM_THREADS=" + strconv.Itoa(w.config.Threads), "ORT_DISABLE_TELEMETRY=1"}, environment()...)
+	command, watchdog := w.program.Command()
+	command.ExtraFiles = []*os.File{theirRequests, theirReplies}
 	w.requests, w.replies, w.reader = requests, replies, bufio.NewReader(replies)
-	w.process, err = startProcess(command, func(line string) { w.config.Logger.Info("handler printed", "text", line) })
+	w.process, err = startProcess(command, watchdog, func(line string) { w.options.Logger.Info("handler printed", "text", line) })
 	if err != nil {
 		w.closePipes()
 		return err
@@ -117,23 +105,25 @@ func (w *worker) awaitExit() {
 // Timeout is a time limit and the flag that sets it.
 type Timeout struct {
 	Limit time.Duration
-	Flag  string
+	// Overtime is how much longer a worker lives that keeps the time itself.
+	Overtime time.Duration
+	Flag     string
 }
 
 // call kills the worker if ctx ends first.
 func (w *worker) call(ctx context.Context, function string, payload []byte, timeout Timeout) (json.RawMessage, error) {
 	defer context.AfterFunc(ctx, w.signalGroup)()
-	deadline := time.Now().Add(timeout.Limit)
+	deadline := time.Now().Add(timeout.Limit).Add(timeout.Overtime)
 	_, _ = w.requests.SetWriteDeadline(deadline), w.replies.SetReadDeadline(deadline)
 
-	_, err := w.requests.Write(append(fmt.Appendf(nil, "%s %d\n", function, len(payload)), payload...))
+	err := Send(w.requests, function, payload)
 	if err != nil && function != "start" && !errors.Is(err, os.ErrDeadlineExceeded) {
 		w.broken = true
 		return nil, errUndelivered
 	}
 	var word string
 	if err == nil {
-		word, payload, err = w.receive()
+		word, payload, err = Receive(w.reader, w.options.MaxValueBytes)
 	}
 	if err == nil {
 		return w.interpret(word, payload)
@@ -147,45 +137,32 @@ func (w *worker) call(ctx context.Context, function string, payload []byte, time
 	default:
 		w.awaitExit()
 		w.kill()
-		return nil, v2.Errorf(v2.Internal, "%s: the Python worker died (%s); the server's log has what it printed", file, w.ending())
+		return nil, v2.Errorf(v2.Internal, "%s: the %s worker died (%s); %s", w.program.File, w.program.Language, w.ending(), w.program.DeathHint)
 	}
-}
-
-func (w *worker) receive() (word string, payload []byte, err error) {
-	var size int64
-	header, err := w.reader.ReadSlice('\n')
-	if err == nil {
-		_, err = fmt.Sscanf(string(header), "%s %d\n", &word, &size)
-	}
-	if err != nil {
-		return "", nil, err
-	}
-	if size < 0 || size > int64(w.config.MaxValueBytes) {
-		_, err = io.CopyN(io.Discard, w.reader, size)
-		return "oversized", nil, err
-	}
-	payload = make([]byte, size)
-	_, err = io.ReadFull(w.reader, payload)
-	return word, payload, err
 }
 
 func (w *worker) interpret(word string, payload []byte) (json.RawMessage, error) {
 	switch word {
 	case "value":
 		return payload, nil
-	case "oversized":
-		return nil, script.Failure(fmt.Sprintf("%s: the value is larger than %d bytes (--max-handler-bytes)", file, w.config.MaxValueBytes))
+	case oversized:
+		return nil, script.Failure(fmt.Sprintf("%s: the value is larger than %d bytes (--max-handler-bytes)", w.program.File, w.options.MaxValueBytes))
 	case "rejection":
 		rejection := new(v2.StatusError)
 		if err := json.Unmarshal(payload, rejection); err != nil {
 			return nil, err
 		}
 		return nil, rejection
+	}
+	var message string
+	switch err := json.Unmarshal(payload, &message); {
+	case err != nil:
+		return nil, err
+	case word == "timeout":
+		return nil, v2.Errorf(v2.TimedOut, "%s", message)
+	case word == "fault":
+		return nil, v2.Errorf(v2.Internal, "%s", message)
 	default:
-		var message string
-		if err := json.Unmarshal(payload, &message); err != nil {
-			return nil, err
-		}
 		return nil, script.Failure(message)
 	}
 }
@@ -194,6 +171,9 @@ var stackFrame = regexp.MustCompile(`File "(.*)", line (\d+) in (.*)`)
 
 // locate asks a stuck worker for its stack, and names the handler's own line.
 func (w *worker) locate() string {
+	if w.program.StackDir == "" {
+		return w.program.File
+	}
 	_ = w.replies.SetReadDeadline(time.Now().Add(grace))
 	_ = w.command.Process.Signal(syscall.SIGUSR1)
 	for lines := bufio.NewScanner(w.reader); lines.Scan(); {
@@ -201,9 +181,9 @@ func (w *worker) locate() string {
 		if frame == nil {
 			continue
 		}
-		if name, err := filepath.Rel(w.config.Dir, frame[1]); err == nil && filepath.IsLocal(name) {
+		if name, err := filepath.Rel(w.program.StackDir, frame[1]); err == nil && filepath.IsLocal(name) {
 			return fmt.Sprintf("%s:%s: in %s", name, frame[2], frame[3])
 		}
 	}
-	return file
+	return w.program.File
 }

@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -55,12 +56,15 @@ func newConfig(t *testing.T, source string) Config {
 	interpreter, err := environment.Prepare(t.Context())
 	require.NoError(t, err)
 	return Config{
-		Interpreter: interpreter, Source: []byte(source), Dir: environment.Dir, Workers: 1, Threads: 1, Logger: silent,
-		StartTimeout: Timeout{time.Minute, "--start"}, CallTimeout: Timeout{time.Minute, "--call"}, MaxQueue: 8, MaxValueBytes: 1 << 20,
+		Interpreter: interpreter, Source: []byte(source), Dir: environment.Dir, Threads: 1,
+		Options: worker.Options{
+			Workers: 1, MaxQueue: 8, MaxValueBytes: 1 << 20, Logger: silent,
+			StartTimeout: worker.Timeout{Limit: time.Minute, Flag: "--start"}, CallTimeout: worker.Timeout{Limit: time.Minute, Flag: "--call"},
+		},
 	}
 }
 
-func start(t *testing.T, config Config) *Pool {
+func start(t *testing.T, config Config) *worker.Pool {
 	t.Helper()
 	pool, err := Start(t.Context(), config)
 	require.NoError(t, err)
@@ -68,12 +72,12 @@ func start(t *testing.T, config Config) *Pool {
 	return pool
 }
 
-func evaluate(t *testing.T, pool *Pool, code string) (string, error) {
+func evaluate(t *testing.T, pool *worker.Pool, code string) (string, error) {
 	value, err := pool.Call(t.Context(), script.Preprocess, code)
 	return string(value), err
 }
 
-func pidOf(t *testing.T, pool *Pool) (pid int) {
+func pidOf(t *testing.T, pool *worker.Pool) (pid int) {
 	t.Helper()
 	value, err := evaluate(t, pool, "value = os.getpid()")
 	require.NoError(t, err)
@@ -195,13 +199,13 @@ func TestTheQueueIsBoundedAndACallerMayLeave(t *testing.T) {
 	assert.Equal(t, v2.Overloaded, v2.KindOf(err))
 	assert.Equal(t, v2.Overloaded, v2.KindOf(pool.CheckQueue()))
 
-	leave()
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
 	for _, later := range []string{script.OnChunk, script.Postprocess} {
-		pool.pending.Add(1)
-		_, err = pool.Call(ctx, later)
-		pool.pending.Add(-1)
+		_, err = pool.Call(gone, later)
 		assert.ErrorIs(t, err, context.Canceled, "a request that is under way waits, and is not refused")
 	}
+	leave()
 	assert.ErrorIs(t, <-left, context.Canceled)
 	require.NoError(t, os.Remove(busy))
 	assert.Equal(t, pid, pidOf(t, pool), "the next call gets its own reply, from the same worker")

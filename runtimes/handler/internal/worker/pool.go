@@ -1,0 +1,237 @@
+// Package worker runs a handler in supervised processes.
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"os/exec"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Options bound a handler's workers.
+type Options struct {
+	// Workers start with the pool. While calls wait it adds more, up to MaxWorkers.
+	Workers, MaxWorkers       int
+	StartTimeout, CallTimeout Timeout
+	MaxQueue, MaxValueBytes   int
+	Logger                    *slog.Logger
+}
+
+// Program is what differs between the languages.
+type Program struct {
+	// Language, File, QueueFlags and DeathHint go into errors.
+	Language, File, QueueFlags, DeathHint string
+	// Command makes a worker's. The watchdog must end its process group once its
+	// input closes, as that does however the server dies. It may be nil for a
+	// worker that starts no process and notices the server's end while it is busy.
+	Command func() (command, watchdog *exec.Cmd)
+	// Start is the payload of the first message, whose answer lists the handler's functions.
+	Start  []byte
+	Encode func(arguments []any) ([]byte, error)
+	// StackDir, if set, holds the handler's files, and SIGUSR1 has a worker print its stack.
+	StackDir string
+}
+
+const (
+	// The pauses between attempts to restart a worker that will not start.
+	firstPause = 250 * time.Millisecond
+	lastPause  = 30 * time.Second
+	// longWait for a worker is worth starting another.
+	longWait = 50 * time.Millisecond
+)
+
+// Pool is a handler's workers, safe for concurrent use. Each has a goroutine
+// that feeds and replaces it.
+type Pool struct {
+	options   Options
+	program   Program
+	functions []string
+	jobs      chan *job
+	// slow gets word of a call that has waited long.
+	slow chan struct{}
+	// pending counts the calls that wait or run, size the workers, and failing
+	// those whose last start failed.
+	pending, size, failing atomic.Int64
+
+	stop        context.CancelFunc
+	supervisors sync.WaitGroup
+}
+
+type job struct {
+	function  string
+	arguments []byte
+	done      chan struct{}
+	value     json.RawMessage
+	err       error
+}
+
+// Start returns once the first workers have loaded the handler.
+func Start(ctx context.Context, options Options, program Program) (*Pool, error) {
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	p := &Pool{options: options, program: program, jobs: make(chan *job), slow: make(chan struct{}), stop: stop}
+	// One at a time, so that a handler's downloads and its peak of memory happen once.
+	for range options.Workers {
+		w, err := startWorker(ctx, &p.options, &p.program)
+		if err != nil {
+			return nil, errors.Join(err, p.Close())
+		}
+		p.functions = w.functions
+		p.add(life, w)
+	}
+	p.supervisors.Go(func() { p.grow(life) })
+	return p, nil
+}
+
+func (p *Pool) add(ctx context.Context, w *worker) {
+	p.size.Add(1)
+	p.supervisors.Go(func() { p.supervise(ctx, w) })
+}
+
+func (p *Pool) grow(ctx context.Context) {
+	for p.size.Load() < int64(p.options.MaxWorkers) {
+		select {
+		case <-p.slow:
+		case <-ctx.Done():
+			return
+		}
+		if w, err := startWorker(ctx, &p.options, &p.program); err == nil {
+			p.add(ctx, w)
+		} else if ctx.Err() == nil {
+			p.options.Logger.Warn("one more "+p.program.Language+" worker did not start", "error", err)
+		}
+	}
+}
+
+// Functions names all that the handler defines.
+func (p *Pool) Functions() []string { return p.functions }
+
+// Defines reports whether the function is among them.
+func (p *Pool) Defines(function string) bool { return slices.Contains(p.functions, function) }
+
+// Close ends the workers.
+func (p *Pool) Close() error {
+	p.stop()
+	p.supervisors.Wait()
+	return nil
+}
+
+// CheckQueue refuses a new request while too many calls wait. Call does so for
+// Preprocess and Endpoint, and never for a request that is under way.
+func (p *Pool) CheckQueue() error { return p.checkRoomFor(p.pending.Load() + 1) }
+
+func (p *Pool) checkRoomFor(calls int64) error {
+	if calls > int64(p.options.MaxQueue+p.options.Workers) {
+		return v2.Errorf(v2.Overloaded, "the model is overloaded: %d calls wait for its handler (%s); retry shortly", p.options.MaxQueue, p.program.QueueFlags)
+	}
+	return nil
+}
+
+// Call returns the function's value as JSON, in which NaN is null and the
+// infinities are strings. Arguments have the types of [v2.Parameters], or are
+// [json.RawMessage]. The value of OnChunk comes in a list, followed by its last
+// argument as the call left it.
+//
+// A call whose caller leaves runs to its end, since
+// stopping it would cost every later call a restart.
+func (p *Pool) Call(ctx context.Context, function string, arguments ...any) (json.RawMessage, error) {
+	defer p.pending.Add(-1)
+	if err := p.checkRoomFor(p.pending.Add(1)); err != nil && (function == script.Preprocess || function == script.Endpoint) {
+		return nil, err
+	}
+	encoded, err := p.program.Encode(arguments)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		j := &job{function: function, arguments: encoded, done: make(chan struct{})}
+		if err := p.deliver(ctx, j); err != nil {
+			return nil, err
+		}
+		select {
+		case <-j.done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if !errors.Is(j.err, errUndelivered) {
+			return j.value, j.err
+		}
+	}
+}
+
+func (p *Pool) deliver(ctx context.Context, j *job) error {
+	var slow chan struct{}
+	for patience := time.After(longWait); ; {
+		select {
+		case p.jobs <- j:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-patience:
+			slow = p.slow
+		case slow <- struct{}{}:
+			slow = nil
+		}
+	}
+}
+
+func (p *Pool) supervise(ctx context.Context, w *worker) {
+	for w != nil {
+		select {
+		case j := <-p.jobs:
+			j.value, j.err = w.call(ctx, j.function, j.arguments, p.options.CallTimeout)
+			close(j.done)
+		case <-w.exited:
+			w.broken = true
+		case <-ctx.Done():
+			w.stop()
+			return
+		}
+		if w.broken {
+			w.stop()
+			w = p.replace(ctx, w)
+		}
+	}
+}
+
+// replace returns nil if the pool closes first.
+func (p *Pool) replace(ctx context.Context, old *worker) *worker {
+	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, lastPause) {
+		p.options.Logger.Warn("restarting a "+p.program.Language+" worker", "ended", old.ending())
+		w, err := startWorker(ctx, &p.options, &p.program)
+		if err == nil || ctx.Err() != nil {
+			return w
+		}
+		p.options.Logger.Error("a "+p.program.Language+" worker did not start", "error", err, "retry_in", pause)
+		p.waitOut(ctx, pause, err)
+	}
+	return nil
+}
+
+// waitOut refuses calls during the pause, if no other worker can take them.
+func (p *Pool) waitOut(ctx context.Context, pause time.Duration, cause error) {
+	defer p.failing.Add(-1)
+	var unanswerable chan *job
+	if p.failing.Add(1) == p.size.Load() {
+		unanswerable = p.jobs
+	}
+	ctx, cancel := context.WithTimeout(ctx, pause)
+	defer cancel()
+	for {
+		select {
+		case j := <-unanswerable:
+			// The cause's own status is not this call's.
+			j.err = v2.Errorf(v2.NotReady, "the %s worker does not restart: %s", p.program.Language, cause.Error())
+			close(j.done)
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package handler
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/ortserve/ortserve/runtimes"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// greeter is valid Starlark and Python.
+const greeter = `def postprocess(outputs, request):
+    if outputs:
+        print("saw", len(outputs))
+    return """café
+crème"""
+`
+
+func encoded(t *testing.T, as encoding.Encoding, text string) string {
+	saved, err := as.NewEncoder().String(text)
+	require.NoError(t, err)
+	return saved
+}
+
+func assertGreets(t *testing.T, file, code string) {
+	t.Helper()
+	model, _ := around(t, folderWith(t, file, code))
+	result, err := model.Respond(t.Context(), ask("x"), nil)
+	require.NoError(t, err)
+	assert.JSONEq(t, `"café\ncrème"`, string(result.Value))
+}
+
+func TestHandlersAsEditorsSaveThem(t *testing.T) {
+	crlf := strings.ReplaceAll(greeter, "\n", "\r\n")
+	for name, code := range map[string]string{
+		"byte order mark":  "\uFEFF" + greeter,
+		"CRLF":             crlf,
+		"CR":               strings.ReplaceAll(greeter, "\n", "\r"),
+		"tabs":             strings.ReplaceAll(greeter, "    ", "\t"),
+		"no final newline": strings.TrimSpace(greeter),
+		"UTF-16LE":         encoded(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), crlf),
+		"UTF-16BE":         encoded(t, unicode.UTF16(unicode.BigEndian, unicode.UseBOM), greeter),
+	} {
+		for _, file := range []string{runtimes.StarlarkHandler, runtimes.PythonHandler} {
+			t.Run(name+"/"+file, func(t *testing.T) { assertGreets(t, file, code) })
+		}
+	}
+}
+
+func TestALegacyEncodingIsDeclaredOrRefused(t *testing.T) {
+	legacy := encoded(t, charmap.Windows1252, greeter)
+	for _, file := range []string{runtimes.StarlarkHandler, runtimes.PythonHandler} {
+		_, err := choose(t, folderWith(t, file, legacy), Options{}, &parrot{})
+		require.ErrorContains(t, err, file+": line 4 is not UTF-8")
+	}
+	assertGreets(t, runtimes.PythonHandler, "# -*- coding: cp1252 -*-\n"+legacy)
+}
+
+func TestAPythonHookMayBeAsync(t *testing.T) {
+	assertGreets(t, runtimes.PythonHandler, "async "+greeter)
+}
+
+func TestPrintsAndMisspeltHooksAreLogged(t *testing.T) {
+	for _, file := range []string{runtimes.StarlarkHandler, runtimes.PythonHandler} {
+		var log strings.Builder
+		host := runtimes.Host{Logger: slog.New(slog.NewTextHandler(&log, nil)), CacheDir: t.TempDir()}
+		spec := runtimes.Spec{Files: folderWith(t, file, greeter+"print('up', 1)\ndef pre_process(r): pass\ndef _on_chunk(t): pass\n")}
+		chosen, err := New(host, Options{TrustPython: true})(t.Context(), spec, func() (runtimes.Runtime, error) { return &parrot{}, nil })
+		require.NoError(t, err)
+		model, err := chosen.Load(t.Context(), spec)
+		require.NoError(t, err)
+		require.NoError(t, model.Close())
+		assert.Contains(t, log.String(), `text="up 1"`)
+		assert.Contains(t, log.String(), "function=pre_process hook=preprocess")
+		assert.NotContains(t, log.String(), "on_chunk")
+	}
+}
