@@ -132,6 +132,8 @@ func TestBrokenSourcesNameTheCause(t *testing.T) {
 		"a remote uri":       {"", files{settings: `{"parameters": {"uri": "s3://bucket/m"}}`}, "a URL cannot be fetched"},
 		"no files":           {"", files{settings: `{}`, "m/model.joblib": ""}, "but has model-settings.json, model.joblib"},
 		"a tokenizer":        {"", files{settings: `{"parameters": {"extra": {"pretrained_tokenizer": "./gone"}}}`, "m/config.json": "a"}, `pretrained_tokenizer "./gone": file does not exist`},
+		"a handler's case":   {"", files{"m/model.onnx": "a", "m/Handler.py": ""}, "has Handler.py, but a handler must be named exactly"},
+		"a handler's ending": {"", files{settings: `{}`, "m/model.onnx": "a", "m/handler.star.txt": ""}, "has handler.star.txt, but"},
 		"one name twice":     {"", files{"m.onnx": "a", "m/model.onnx": "b"}, "have the same name and version"},
 		"a backend":          {"", files{"m/config.pbtxt": `backend: "python"`, "m/1/model.py": ""}, `backend "python" is not supported`},
 		"an ensemble":        {"", files{"m/config.pbtxt": `ensemble_scheduling { step [] }`, "m/1/x": ""}, "ensemble_scheduling is not supported"},

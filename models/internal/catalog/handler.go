@@ -1,11 +1,27 @@
 package catalog
 
 import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+
 	"github.com/ortserve/ortserve/runtimes"
 )
 
 func (p *place) hasHandler() bool {
 	return p.has(runtimes.StarlarkHandler) || p.has(runtimes.PythonHandler)
+}
+
+var nearlyHandler = regexp.MustCompile(`(?i)^handler\.(py|star|starlark|bzl)(\.txt)?$`)
+
+// checkHandlerName keeps a model from serving without the handler that was meant for it.
+func (p *place) checkHandlerName() error {
+	if i := slices.IndexFunc(p.Files, nearlyHandler.MatchString); i >= 0 {
+		return fmt.Errorf("%s has %s, but a handler must be named exactly %s or %s; rename or remove it",
+			p.label, p.Files[i], runtimes.StarlarkHandler, runtimes.PythonHandler)
+	}
+	return nil
 }
 
 // holdsEndpoint reports whether p may be a model by its handler.py alone. One
@@ -19,6 +35,7 @@ func (w *walker) holdsEndpoint(p *place) bool {
 func (w *walker) attachHandler(entry *Entry, places ...*place) {
 	for _, p := range places {
 		if !p.hasHandler() {
+			entry.Err = cmp.Or(entry.Err, p.checkHandlerName())
 			continue
 		}
 		if entry.Files != nil && entry.Files.Dir == p.dir {

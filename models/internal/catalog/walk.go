@@ -168,7 +168,9 @@ func (w *walker) model(p *place) []*Entry {
 	declared := w.declared(p)
 	switch {
 	case w.holdsFiles(p):
-		return append(declared, &Entry{Name: nameOf(p.name), Origin: p.label, Settings: w.env.Model(), Files: w.files(p), guessed: true})
+		entry := &Entry{Name: nameOf(p.name), Origin: p.label, Settings: w.env.Model(), Files: w.files(p), guessed: true}
+		w.attachHandler(entry, p)
+		return append(declared, entry)
 	case len(declared) > 0:
 		return declared
 	case w.isVersioned(p):
