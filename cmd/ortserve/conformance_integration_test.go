@@ -67,7 +67,9 @@ func TestV2Clients(t *testing.T) {
 			install.Stderr = t.Output()
 			python, err := install.Output()
 			require.NoError(t, err)
-			server := servertest.Start(t, append(client.serverFlags, "--device=cpu", exampleModels, tinyModels+"gpt2", tinyModels+"llama")...)
+			scored := servertest.AddModel(t, t.TempDir(), exampleModels+"echo-fp32", "handler.star",
+				"def postprocess(outputs, request):\n    outputs[0]['parameters'] = {'score': 0.4}\n    return outputs\n")
+			server := servertest.Start(t, append(client.serverFlags, "--device=cpu", "scored="+scored, exampleModels, tinyModels+"gpt2", tinyModels+"llama")...)
 			args := slices.Concat(client.pythonArgs, []string{"conformance/clients/test_" + client.name + ".py"})
 			run := exec.CommandContext(t.Context(), strings.TrimSpace(string(python)), args...)
 			run.Env = append(os.Environ(), "SERVER_HTTP="+strings.TrimPrefix(server.URL, "http://"), "SERVER_GRPC="+server.GRPCAddress, "no_proxy=127.0.0.1")

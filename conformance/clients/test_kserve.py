@@ -74,6 +74,16 @@ def test_datatype(infer, datatype, binary):
     assert_same(output.as_numpy(), array)
 
 
+def test_fraction_in_a_reply():
+    def score(call):
+        response = call("infer", InferRequest("scored", [InferInput("INPUT0", [1, 1], "FP32", [1.0])]))
+        return response.outputs[0].parameters["score"]
+
+    assert score(over_rest) == 0.4
+    # The client's gRPC parameters have no float.
+    assert score(over_grpc).string_param == "0.4"
+
+
 def test_forest(infer):
     response = infer(InferRequest("iris", [InferInput("X", [3, 4], "FP32", FLOWERS)], request_id="7"))
     assert (response.model_name, response.id) == ("iris", "7")

@@ -39,6 +39,11 @@ class Stubs(unittest.TestCase):
                     [output] = ModelInferResponseConverter.to_types(reply).outputs
                     assert_same(NumpyCodec.decode_output(output), EXTREMES[datatype])
 
+    def test_fraction_in_a_reply_is_text(self):
+        request = InferenceRequest(inputs=[NumpyCodec.encode_input("INPUT0", EXTREMES["FP32"])])
+        reply = self.stub.ModelInfer(ModelInferRequestConverter.from_types(request, "scored"))
+        self.assertEqual("0.4", ModelInferResponseConverter.to_types(reply).outputs[0].parameters.score)
+
     def test_metadata(self):
         metadata = self.stub.ModelMetadata(dataplane_pb2.ModelMetadataRequest(name="iris"))
         self.assertEqual([-1, 4], metadata.inputs[0].shape)

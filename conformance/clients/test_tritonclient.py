@@ -81,6 +81,14 @@ def test_metadata(triton):
     assert (tensor["name"], tensor["datatype"], [int(dim) for dim in tensor["shape"]]) == ("X", "FP32", [-1, 4])
 
 
+def test_fraction_in_a_reply(http, grpc):
+    def output(triton):
+        return triton.client.infer("scored", [triton.tensor("INPUT0", np.ones((1, 1), np.float32))]).get_output("OUTPUT0")
+
+    assert output(http)["parameters"]["score"] == 0.4
+    assert output(grpc).parameters["score"].double_param == 0.4
+
+
 @pytest.mark.parametrize("datatype", EXTREMES)
 def test_datatype(triton, datatype):
     assert_same(triton.echo(EXTREMES[datatype]), EXTREMES[datatype])
