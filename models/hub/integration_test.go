@@ -1,6 +1,6 @@
 //go:build integration
 
-package hub_test
+package hub
 
 import (
 	"io/fs"
@@ -11,8 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/ortserve/ortserve/models/hub"
 )
 
 const model = "sentence-transformers/all-MiniLM-L6-v2"
@@ -45,7 +43,9 @@ assert [list(repo.refs) for repo in cache.repos] == [["main"]], cache.repos
 // load returns the wanted files' paths and identities.
 func load(t *testing.T) (paths, identities []string) {
 	t.Helper()
-	files, err := hub.New(hub.Options{}).Open(t.Context(), model)
+	client := New(Options{})
+	defer client.remote.http.CloseIdleConnections()
+	files, err := client.Open(t.Context(), model)
 	require.NoError(t, err)
 	for _, name := range wanted {
 		info, err := files.Stat(t.Context(), name)

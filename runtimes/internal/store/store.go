@@ -70,7 +70,11 @@ func (e *Entry) Release() { _ = e.use.Close() }
 
 func (e *Entry) hold(ctx context.Context) error {
 	for {
-		if _, err := e.use.TryRLockContext(ctx, lockRetry); err != nil || isCurrent(e.use) {
+		_, err := e.use.TryRLockContext(ctx, lockRetry)
+		if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.ENOLCK) {
+			return fmt.Errorf("cannot lock %s (%w); set --cache-dir to a folder on a local disk", e.use.Path(), err)
+		}
+		if err != nil || isCurrent(e.use) {
 			return err
 		}
 		e.Release()
@@ -162,8 +166,6 @@ func (s *Store) explain(err error) error {
 		return err
 	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
 		return fmt.Errorf("the disk that holds %s is full (%w); free some space or set --cache-dir", s.dir, err)
-	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, unix.ENOLCK):
-		return fmt.Errorf("cannot lock the cache (%w); set --cache-dir to a folder on a local disk", err)
 	default:
 		return fmt.Errorf("cannot write to the cache (%w); set --cache-dir to a writable folder, or fill it beforehand with `ortserve pull`", err)
 	}
