@@ -157,6 +157,7 @@ func TestRequestsAsPeopleWriteThem(t *testing.T) {
 			assert.Equal(t, want, s.accept(t, path, fmt.Sprintf(form, `"Hi"`, `"seed": "1", "max_tokens": 5.0, "stop": null`)))
 
 			for cause, bad := range map[string]string{
+				"not a form":                    "inputs=Hi",
 				"trailing comma":                fmt.Sprintf(form, `"Hi"`, `"seed": 1,`),
 				"double quotes":                 strings.ReplaceAll(body, `"`, "'"),
 				"UTF-16":                        "\xff\xfe" + strings.Join(strings.Split(body, ""), "\x00") + "\x00",
@@ -164,7 +165,9 @@ func TestRequestsAsPeopleWriteThem(t *testing.T) {
 			} {
 				reply := s.post(path, bad)
 				assert.Contains(t, []int{http.StatusBadRequest, http.StatusUnprocessableEntity}, reply.Code, cause)
-				assert.Contains(t, reply.Body.String(), cause)
+				if path != inferPath || cause != "not a form" {
+					assert.Contains(t, reply.Body.String(), cause)
+				}
 			}
 		})
 	}
@@ -180,6 +183,21 @@ func TestAnAPIsOwnFlagsTakeEverySpellingThatParametersDo(t *testing.T) {
 	s = newServer(t, codecs.TaskTextRanking, nil)
 	s.accept(t, "/rerank", `{"query": "q", "texts": ["a"], "raw_scores": "false"}`)
 	assert.Equal(t, "sigmoid", s.encoded.Parameters["function_to_apply"])
+}
+
+func TestAQueryStringIsReadOrReported(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	assert.Empty(t, s.post("/?max_new_tokens=3", `{"inputs": "Hi"}`).Header().Get("X-Warnings"))
+	assert.Equal(t, 3, s.call.Options.MaxNewTokens)
+	for _, path := range []string{"/", "/generate", completionsPath} {
+		warnings := s.post(path+"?max_new_tokens=3", fmt.Sprintf(bodies[path], `"Hi"`, `"colour": 1`)).Header().Get("X-Warnings")
+		assert.Regexp(t, `^the query string had no effect.*; unknown parameter "colour"`, warnings, path)
+	}
+}
+
+func TestOpenAIsSeedsMayBeNegative(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	assert.Equal(t, uint64(1<<64-5), s.accept(t, completionsPath, `{"prompt": "Hi", "seed": -5}`).Options.Seed)
 }
 
 func TestJSONInAStringMayComeFromAWindowsFile(t *testing.T) {
@@ -199,19 +217,20 @@ func TestMessagesUseTheCallersSpelling(t *testing.T) {
 	s := newServer(t, codecs.TaskTextGeneration, nil)
 	for path, form := range bodies {
 		for members, want := range map[string]string{
-			`"n": 2, "temperature": 0`:                    `"(Input validation error: )?n: `,
-			`"num_return_sequences": 2, "temperature": 0`: `num_return_sequences: `,
-			`"min_tokens": 9, "max_output_tokens": 3`:     `min_tokens: 9 exceeds max_output_tokens, which is 3`,
-			`"guided_regex": "a", "ignore_eos_token": 1`:  `ignore_eos_token cannot be combined with guided_regex`,
-			`"max_tokens": 1, "max_new_tokens": 2`:        `max_new_tokens is 2 .* but max_tokens is 1`,
-			`"max_tokens": "max_new_tokens"`:              `max_tokens: must be .*, not \\"max_new_tokens\\"`,
+			`"n": 2, "temperature": 0`:                                    `"(Input validation error: )?n: `,
+			`"num_return_sequences": 2, "temperature": 0`:                 `num_return_sequences: `,
+			`"min_tokens": 9, "max_output_tokens": 3`:                     `min_tokens: 9 exceeds max_output_tokens, which is 3`,
+			`"guided_regex": "a", "ignore_eos_token": 1`:                  `ignore_eos_token cannot be combined with guided_regex`,
+			`"grammar": {"type": "regex", "value": "a"}, "choice": ["a"]`: `grammar cannot be combined with choice:`,
+			`"max_tokens": 1, "max_new_tokens": 2`:                        `max_new_tokens is 2 .* but max_tokens is 1`,
+			`"max_tokens": "max_new_tokens"`:                              `max_tokens: must be .*, not \\"max_new_tokens\\"`,
 		} {
 			assert.Regexp(t, want, s.post(path, fmt.Sprintf(form, `"Hi"`, members)).Body.String(), path)
 		}
 	}
 	for body, want := range map[string]string{
 		`{"prompt": "Hi", "n": 2, "temperature": 0}`:                        `"param":"n"`,
-		`{"prompt": "Hi", "response_format": {"type": "json", "value": 1}}`: `"param":"response_format"`,
+		`{"prompt": "Hi", "response_format": {"type": "json", "value": 1}}`: `"response_format: must be an object with a type of json, json_schema or regex`,
 		`{"prompt": [` + strings.Repeat(`"a",`, 1024) + `"a"]}`:             `"prompt has 1025 texts`,
 	} {
 		assert.Contains(t, s.post(completionsPath, body).Body.String(), want)

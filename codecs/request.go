@@ -99,7 +99,7 @@ func decodeRequest(s *params.Scope, req *Request, strict bool) (requested, defau
 	}
 	requested, unknown, err := s.Decode(req.arguments())
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, nil, nil, respellField(err, req)
 	}
 	for _, name := range unknown {
 		r.Ignore(name, s)

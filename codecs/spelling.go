@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"regexp"
+	"strings"
 
 	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -30,6 +31,14 @@ func spellingsOf(req *Request, s *params.Scope) spellings {
 		}
 		sent[p.Name] = cmp.Or(sent[p.Name], arg.Name)
 	}
+	// A model knows only the constraint that one of these held.
+	for _, wrapper := range []string{"grammar", "structured_outputs"} {
+		for _, held := range []string{"json_schema", "regex", "choices"} {
+			if sent[wrapper] != "" && sent[held] == "" {
+				names[held] = cmp.Or(names[wrapper], wrapper)
+			}
+		}
+	}
 	return names
 }
 
@@ -44,10 +53,20 @@ func (names spellings) apply(message string) string {
 // respell rewords a refusal, whether the codec made it or the model. A
 // handler's error is its author's own.
 func respell(err error, req *Request, s *params.Scope) error {
-	if _, byHandler := errors.AsType[*v2.StatusError](err); byHandler || v2.KindOf(err) != v2.Invalid {
+	_, byHandler := errors.AsType[*v2.StatusError](err)
+	if _, isDone := errors.AsType[reworded](err); isDone || byHandler || v2.KindOf(err) != v2.Invalid {
 		return err
 	}
 	return reworded{spellingsOf(req, s).apply(err.Error()), err}
+}
+
+// respellField is for a bad value's message. That starts with the key as it was
+// sent, and the rest describes the value.
+func respellField(err error, req *Request) error {
+	if field, rest, _ := strings.Cut(err.Error(), ": "); req.Names[field] != "" {
+		return reworded{req.Names[field] + ": " + rest, err}
+	}
+	return reworded{err.Error(), err}
 }
 
 type reworded struct {

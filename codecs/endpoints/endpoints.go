@@ -80,7 +80,7 @@ func (s *server) predict(to audience) route.Handler {
 			if err != nil {
 				return err
 			}
-			fillFromQuery(body, r)
+			fillFromQuery(body, w, r)
 			if !slices.Contains(codecs.GenerativeTasks(), info.Task) {
 				return encode(w, r, model, body, to)
 			}
@@ -94,7 +94,7 @@ func (s *server) predict(to audience) route.Handler {
 
 // custom hands the body to the model's own code, and returns its value.
 func custom(w http.ResponseWriter, r *http.Request, model codecs.TextModel, value any, text json.RawMessage) (err error) {
-	if body, ok := value.(map[string]any); ok && fillFromQuery(body, r) {
+	if body, ok := value.(map[string]any); ok && fillFromQuery(body, w, r) {
 		if text, err = json.Marshal(body); err != nil {
 			return err
 		}

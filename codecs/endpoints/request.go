@@ -14,13 +14,12 @@ import (
 
 // fillFromQuery takes the query string for the parameters of a body that has
 // none, as the toolkit does. It reports whether it did.
-func fillFromQuery(body v2.Parameters, r *http.Request) bool {
-	query := r.URL.Query()
-	if len(query) == 0 || body["parameters"] != nil {
+func fillFromQuery(body v2.Parameters, w http.ResponseWriter, r *http.Request) bool {
+	if r.URL.RawQuery == "" || body["parameters"] != nil {
 		return false
 	}
 	parameters := map[string]any{}
-	for name, texts := range query {
+	for name, texts := range route.TakeQuery(w, r) {
 		values := make([]any, len(texts))
 		for i, text := range texts {
 			values[i] = queryValue(text)

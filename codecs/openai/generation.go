@@ -54,6 +54,9 @@ func newGeneration(c *call, defaultTokens int) (g generation, err error) {
 		"return_full_text": false, "include_stop_str_in_output": false,
 	}
 	c.request.Names["max_new_tokens"], c.request.Names["num_return_sequences"] = "max_tokens", "n"
+	if seed, _ := c.body["seed"].(int64); seed < -1 { // OpenAI's seeds are signed.
+		c.body["seed"] = uint64(seed)
+	}
 	if g.streams, err = route.TakeBool(c.body, "stream"); err != nil {
 		return g, err
 	}

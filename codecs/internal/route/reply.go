@@ -5,12 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // maxHeaderBytes keeps a reply's headers within the buffer of a common proxy.
 const maxHeaderBytes = 1024
+
+const warningsHeader = "X-Warnings"
 
 // WriteJSON writes nothing if value does not encode.
 func WriteJSON(w http.ResponseWriter, status int, value any) error {
@@ -43,7 +46,7 @@ func Report(w http.ResponseWriter, ignored, warnings []string) {
 		w.Header().Set("X-Ignored-Parameters", headerText(strings.Join(ignored, ",")))
 	}
 	if len(warnings) > 0 {
-		w.Header().Set("X-Warnings", headerText(strings.Join(warnings, "; ")))
+		w.Header().Set(warningsHeader, headerText(strings.Join(slices.Concat(w.Header().Values(warningsHeader), warnings), "; ")))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
 
 	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -42,6 +43,9 @@ func (a API) Routes(method, path string, handle Handler) []rest.Route {
 // Handler reports handle's error in the API's form.
 func (a API) Handler(handle Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && r.URL.RawQuery != "" {
+			w.Header().Set(warningsHeader, "the query string had no effect: put parameters in the body")
+		}
 		if err := handle(w, r); err != nil {
 			a.Log(r, err)
 			status, body := a.Failure(err)
@@ -65,6 +69,13 @@ func (a API) Log(r *http.Request, err error) {
 	}
 }
 
+// TakeQuery is for a route that reads the query string. A reply otherwise warns
+// that it had no effect.
+func TakeQuery(w http.ResponseWriter, r *http.Request) url.Values {
+	w.Header().Del(warningsHeader)
+	return r.URL.Query()
+}
+
 // ModelName is empty unless the path names a model.
 func ModelName(r *http.Request) string { return r.PathValue("name") }
 
@@ -82,7 +93,11 @@ func (a API) ReadJSON(r *http.Request) (any, json.RawMessage, error) {
 		return nil, nil, err
 	}
 	value, err := v2.ParseJSON(data)
-	return value, bytes.TrimPrefix(data, []byte("\uFEFF")), err
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	if err != nil && !bytes.Contains(data, []byte("{")) {
+		err = fmt.Errorf("the body must be a JSON object, not a form or plain text: %w", err)
+	}
+	return value, data, err
 }
 
 // ReadObject is ReadJSON for a body that must be an object.
