@@ -17,7 +17,7 @@ const (
 	// text that has just been answered may count as waiting until the step ends.
 	withinQueue = maxQueue - 4
 	// mostInFlight keeps the test from using up its ports if the server stops answering.
-	mostInFlight = 8 * maxQueue
+	mostInFlight = 1000
 	// leavingShare is the calls that disconnect, on top of those that stay.
 	leavingShare = 0.1
 )

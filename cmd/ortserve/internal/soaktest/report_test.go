@@ -21,31 +21,21 @@ const (
 // reading is one scrape of the server's metrics.
 type reading = map[string]float64
 
-// watch scrapes the server each second until stop is called.
-func (s *soak) watch() (stop func() []reading) {
-	stopping, result := make(chan struct{}), make(chan []reading)
+// watch scrapes the server twice a second for so long.
+func (s *soak) watch(length time.Duration) <-chan []reading {
+	result := make(chan []reading, 1)
 	go func() {
 		var readings []reading
-		for {
-			select {
-			case <-stopping:
-				result <- readings
-				return
-			case <-s.t.Context().Done():
-				return
-			case <-time.After(time.Second):
-			}
+		for began := time.Now(); time.Since(began) < length && s.ctx.Err() == nil; time.Sleep(500 * time.Millisecond) {
 			all, err := s.server.Scrape(s.ctx)
 			if err != nil {
 				s.fail("scraping: %v", err)
 			}
 			readings = append(readings, reading{resident: all[resident], heapGoal: all[heapGoal], goroutines: all[goroutines], openFiles: all[openFiles]})
 		}
+		result <- readings
 	}()
-	return func() []reading {
-		close(stopping)
-		return <-result
-	}
+	return result
 }
 
 // waitUntilIdle waits until no call or slot is held and any other gauges are 0.
@@ -90,9 +80,11 @@ func (s *soak) reportCalls(length time.Duration) {
 }
 
 // reportMemory leaves out the first quarter, in which caches and arenas fill.
-// It takes medians, since a reload holds two copies of a model for a moment.
+// It takes each one's lowest tenth, since a reload holds two copies of a model
+// until the old one has drained, while a leak would raise the floor.
 func (s *soak) reportMemory(before reading, readings []reading, after reading) {
-	fmt.Print("\n| Server | Idle before | Second quarter | Third | Last | Peak | Idle after |\n|---|--:|--:|--:|--:|--:|--:|\n")
+	require.Greater(s.t, len(readings), 4, "the soak is too short to judge memory")
+	fmt.Print("\n| Server | Idle before | Floor, 2nd quarter | 3rd | 4th | Peak | Idle after |\n|---|--:|--:|--:|--:|--:|--:|\n")
 	for _, row := range []struct {
 		title, series string
 		unit          float64
@@ -109,14 +101,14 @@ func (s *soak) reportMemory(before reading, readings []reading, after reading) {
 		for _, r := range readings {
 			values = append(values, r[row.series]/row.unit)
 		}
-		median := func(quarter int) float64 {
+		floor := func(quarter int) float64 {
 			sorted := slices.Sorted(slices.Values(values[(quarter-1)*len(values)/4 : quarter*len(values)/4]))
-			return sorted[len(sorted)/2]
+			return sorted[len(sorted)/10]
 		}
 		fmt.Printf("| %s | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f |\n", row.title,
-			before[row.series]/row.unit, median(2), median(3), median(4), slices.Max(values), after[row.series]/row.unit)
+			before[row.series]/row.unit, floor(2), floor(3), floor(4), slices.Max(values), after[row.series]/row.unit)
 		if row.growth > 0 {
-			assert.Less(s.t, median(4), row.growth*median(2), "%s grew", row.series)
+			assert.Less(s.t, floor(4), row.growth*floor(2), "%s grew", row.series)
 		}
 	}
 	fmt.Println()

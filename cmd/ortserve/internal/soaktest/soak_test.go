@@ -62,22 +62,22 @@ func TestSoak(t *testing.T) {
 	full := *duration > 0
 	length, measuring, pause := time.Second, 200*time.Millisecond, time.Second
 	if full {
-		length, measuring, pause = *duration, 5*time.Second, 5*time.Second
+		length, measuring, pause = *duration, 5*time.Second, 10*time.Second
 	}
 	s := start(t, soakedModels(full))
 	s.askAlone(full)
 	before := s.waitUntilIdle(nil, cacheBytes)
 
-	stopWatching := s.watch()
+	var readings []reading
 	rounds := (length + longestRound - 1) / longestRound
 	for range rounds {
 		s.onEveryModel(func(m *model) { s.measure(m, measuring) })
-		stopTrouble := s.makeTrouble(pause)
+		stopTrouble, watched := s.makeTrouble(pause), s.watch(length/rounds)
 		s.onEveryModel(func(m *model) { s.overload(m, length/rounds) })
+		readings = append(readings, <-watched...)
 		stopTrouble()
 		s.waitUntilIdle(nil)
 	}
-	readings := stopWatching()
 
 	for _, m := range s.models {
 		if m.generates {
