@@ -125,3 +125,20 @@ func TestSlowSendersLeaveRoomForSmallRequests(t *testing.T) {
 	}
 	server.WaitFor(t, "room", func() bool { return !isFull() })
 }
+
+func TestLongTextsAreTokenizedInTurn(t *testing.T) {
+	// All at once, these would take over 1 GiB.
+	server := startLimited(t, 640<<20, "--max-request-memory=256MiB")
+	text := jsonOf(t, strings.Repeat("a", 1<<20+1))
+	var running sync.WaitGroup
+	for range 32 {
+		running.Go(func() {
+			status, message := postLimited(t, server.URL+"/generate", strings.NewReader(`{"inputs": `+text+`, "parameters": {"truncate": 9, "max_new_tokens": 1}}`))
+			assert.Equal(t, http.StatusOK, status, message)
+		})
+	}
+	running.Wait()
+	status, message := postLimited(t, server.URL+"/tokenize", strings.NewReader(`{"inputs": `+text+`}`))
+	assert.Equal(t, http.StatusRequestEntityTooLarge, status)
+	assert.Contains(t, message[:min(len(message), 500)], "--max-request-memory")
+}

@@ -29,10 +29,15 @@ type Options struct {
 func Routes(backend codecs.Backend, options Options) []rest.Route {
 	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: textgen.Failure}
 	s := &server{api: api, backend: backend, version: options.Version}
+	tokenize := api.Routes(http.MethodPost, "/tokenize", s.tokenize)
+	for i := range tokenize {
+		// Each byte may be a token, with its offsets and then its JSON.
+		tokenize[i].Growth = 256
+	}
 	return slices.Concat(
 		api.Routes(http.MethodPost, "/generate", s.generate),
 		api.Routes(http.MethodPost, "/generate_stream", s.generateStream),
-		api.Routes(http.MethodPost, "/tokenize", s.tokenize),
+		tokenize,
 		api.Routes(http.MethodGet, "/info", s.info),
 		api.Routes(http.MethodGet, "/health", s.health),
 		api.Routes(http.MethodGet, "/ping", s.health),

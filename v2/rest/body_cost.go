@@ -3,6 +3,7 @@ package rest
 import (
 	"bytes"
 	"io"
+	"net/http"
 	"strconv"
 
 	v2 "github.com/ortserve/ortserve/v2"
@@ -45,4 +46,15 @@ func (r *chargingReader) Read(p []byte) (int, error) {
 		return n, refusal
 	}
 	return n, err
+}
+
+func chargingGrowth(route Route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if b := r.Body.(*body); b.err == nil {
+			if err := b.hold.Add(route.Growth * int64(b.buffer.Len())); err != nil {
+				b.discard(err)
+			}
+		}
+		route.Handler.ServeHTTP(w, r)
+	})
 }

@@ -84,7 +84,7 @@ func (s *server) newRouter(others []Route) *mux.Router {
 		}
 	}
 	for _, route := range others {
-		add(route.Method, route.Path, route.Handler)
+		add(route.Method, route.Path, chargingGrowth(route))
 	}
 	router.NotFoundHandler = s.reportingErrors(s.noRoute)
 	router.MethodNotAllowedHandler = router.NotFoundHandler

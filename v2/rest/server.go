@@ -44,6 +44,9 @@ type Route struct {
 	// [http.Request.PathValue].
 	Path    string
 	Handler http.Handler
+	// Growth is for a reply far larger than its request: each byte of the body
+	// is charged this many more to [v2.Limits.Memory].
+	Growth int64
 }
 
 // idleTimeout outlasts the keep-alive of common load balancers, which would

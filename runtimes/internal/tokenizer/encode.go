@@ -92,6 +92,7 @@ const maxPooledText = 128 << 10
 
 // tokenize may panic with a refusal.
 func (t *Tokenizer) tokenize(text string, detailed bool) sequence {
+	defer takeTurn(text)()
 	e, ok := t.encoders.Get().(*encoder)
 	if !ok {
 		e = newEncoder(t)
