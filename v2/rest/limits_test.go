@@ -130,6 +130,20 @@ func TestIdleBodyIsRefused(t *testing.T) {
 	})
 }
 
+func TestTrickleDoesNotRenewTheTimeout(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T) {
+		body, writer := io.Pipe()
+		defer body.Close()
+		go func() {
+			for _, err := io.WriteString(writer, " "); err == nil; _, err = io.WriteString(writer, " ") {
+				time.Sleep(shortTimeout / 10)
+			}
+		}()
+		serve(t, &fake{}, rest.Options{Limits: v2.Limits{BodyTimeout: shortTimeout}}).do(http.MethodPost, inferPath, body).
+			requireError(t, 408, "--body-timeout")
+	})
+}
+
 func TestSlowModelOutlastsEveryTimeout(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T) {
 		service := &fake{infer: func(ctx context.Context, _ *v2.InferRequest) (*v2.InferResponse, error) {
