@@ -83,7 +83,8 @@ def test_metadata(triton):
 
 def test_fraction_in_a_reply(http, grpc):
     def output(triton):
-        return triton.client.infer("scored", [triton.tensor("INPUT0", np.ones((1, 1), np.float32))]).get_output("OUTPUT0")
+        inputs = [triton.tensor("INPUT0", np.ones((1, 1), np.float32))]
+        return triton.client.infer("scored", inputs).get_output("OUTPUT0")
 
     assert output(http)["parameters"]["score"] == 0.4
     assert output(grpc).parameters["score"].double_param == 0.4
