@@ -44,6 +44,9 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 					err = errLogged
 				}
 			}()
+			if err := flags.check(command.Flags()); err != nil {
+				return err
+			}
 			sources, err := flags.kserve.sources(args)
 			if err != nil {
 				return err

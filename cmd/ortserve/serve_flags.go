@@ -1,6 +1,9 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -80,6 +83,21 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	flags.DurationVar(&l.HeaderTimeout, "header-timeout", l.HeaderTimeout, "time to send a request's headers")
 	flags.DurationVar(&l.BodyTimeout, "body-timeout", l.BodyTimeout, "time to send each 64 KiB of a request's body")
 	flags.DurationVar(&l.StreamTimeout, "stream-timeout", l.StreamTimeout, "longest wait for a client to read")
+}
+
+// check refuses values that would quietly mean something else.
+func (f *serveFlags) check(flags *pflag.FlagSet) (err error) {
+	if f.address == "" {
+		return errors.New("--host is empty; write 0.0.0.0 to listen on every interface")
+	}
+	flags.Visit(func(flag *pflag.Flag) {
+		isZero := func(value string) bool { return value == "0" || value == "0s" }
+		hasZero := isZero(flag.DefValue) || slices.Contains([]string{"max-cache-bytes", "drain-timeout"}, flag.Name)
+		if kind := flag.Value.Type(); (kind == "size" || kind == "duration") && isZero(flag.Value.String()) && !hasZero {
+			err = fmt.Errorf("--%s cannot be 0; to lift the limit, give it a large value", flag.Name)
+		}
+	})
+	return err
 }
 
 // adopt takes MLServer's settings wherever neither a flag nor its variable spoke.
