@@ -21,6 +21,7 @@ func runConformance(t *testing.T, args ...string) (string, error) {
 	t.Helper()
 	var out bytes.Buffer
 	command := newConformanceCommand()
+	command.SilenceUsage = true // As the root command has it.
 	command.SetOut(&out)
 	command.SetErr(io.Discard)
 	command.SetArgs(args)
