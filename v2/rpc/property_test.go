@@ -34,8 +34,9 @@ var anyTensor = rapid.Custom(func(t *rapid.T) v2.Tensor {
 	default:
 		tensor.Data = v2.NewTensor("", nil, rapid.SliceOf(rapid.Uint64()).Draw(t, "data")).Data
 	}
-	// Some end on, or just off, the steps in which a message is read.
-	tensor.Data = bytes.Repeat(tensor.Data, rapid.SampledFrom([]int{1, 1, 1, 8191, 8192}).Draw(t, "repeats"))
+	// Some span the steps in which a message is read.
+	size := rapid.SampledFrom([]int{0, 0, 0, 100 << 10}).Draw(t, "size")
+	tensor.Data = bytes.Repeat(tensor.Data, 1+size/(len(tensor.Data)+1))
 	return tensor
 })
 
