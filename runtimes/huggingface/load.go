@@ -89,7 +89,7 @@ func (l *loader) smallerDType() string {
 }
 
 func (l *loader) sessionOptions() ort.SessionOptions {
-	return ort.SessionOptions{Device: l.device, ProviderOptions: l.settings.providerOptions, Threads: l.threads()}
+	return ort.SessionOptions{Device: l.device, ProviderOptions: l.settings.providerOptions, Threads: l.threads(), Kernels: l.target.Kernels}
 }
 
 func (l *loader) threads() int { return cmp.Or(l.settings.threads, l.host.Threads) }

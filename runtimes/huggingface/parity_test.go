@@ -70,7 +70,7 @@ func firstLogits(t *testing.T, files folder, dtype string) (all [][]float32) {
 	converted, err := New(host, Options{}).(*runtime).convert(t.Context(), source, target)
 	require.NoError(t, err)
 	defer converted.Release()
-	model, err := decoder.Open(converted.Dir, source.pipeline.(generation).Shape, target.Float, ort.SessionOptions{})
+	model, err := decoder.Open(converted.Dir, source.pipeline.(generation).Shape, target.Float, ort.SessionOptions{Kernels: target.Kernels})
 	require.NoError(t, err)
 	defer model.Close()
 	require.NoError(t, model.Resize(engine.CacheSize{Slots: 2, Tokens: 320}, nil))

@@ -57,7 +57,7 @@ func choosePipeline(ctx context.Context, s *source, task string) (pipeline, erro
 
 // chooseTarget also allows fp32 on CUDA, which only generation has no kernel for.
 func (s *source) chooseTarget(dtype string, cuda bool) (graph.Target, error) {
-	if _, encodes := s.pipeline.(*encoding); encodes && dtypes[strings.ToLower(dtype)] == onnxpb.DataType_FLOAT {
+	if _, encodes := s.pipeline.(*encoding); encodes && cuda && dtypes[strings.ToLower(dtype)] == onnxpb.DataType_FLOAT {
 		return graph.Target{Float: onnxpb.DataType_FLOAT, CUDA: cuda}, nil
 	}
 	return chooseTarget(dtype, cuda)

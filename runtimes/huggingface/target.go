@@ -5,6 +5,7 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -34,5 +35,5 @@ func chooseTarget(dtype string, cuda bool) (graph.Target, error) {
 		return graph.Target{}, v2.Errorf(v2.Invalid,
 			"dtype bf16 cannot run on the CPU, which has no bf16 kernels; use --dtype fp32, which holds bf16 weights exactly")
 	}
-	return graph.Target{Float: float, Bits: bits, CUDA: cuda}, nil
+	return graph.Target{Float: float, Bits: bits, CUDA: cuda, Kernels: !cuda && float == onnxpb.DataType_FLOAT && kernels.Available()}, nil
 }

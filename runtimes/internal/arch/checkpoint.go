@@ -93,7 +93,7 @@ func (c *checkpoint) languageModel(g *graph.Decoder, table string, vocabulary, w
 	if !tied {
 		return languageModel{g, g.Constant(c.tensor(table, vocabulary, width)), c.tensor(head, vocabulary, width)}
 	}
-	return languageModel{g: g, table: g.Table(c.tensor(c.anyOf(table, head), vocabulary, width))}
+	return languageModel{g: g, table: g.TiedTable(c.tensor(c.anyOf(table, head), vocabulary, width))}
 }
 
 func (m languageModel) embed() graph.Value { return m.g.Rows(m.table, m.g.Tokens) }

@@ -110,11 +110,12 @@ func (m *llama) project(g *graph.Decoder, w *checkpoint, x graph.Value, prefix s
 		attention.Query = g.Linear(x, graph.Fuse(query, key, value))
 		return attention
 	}
-	normHeads := func(x graph.Value, name string) graph.Value {
-		return g.Norm(g.Reshape(x, -1, m.HeadSize), w.rmsNorm(prefix+name, m.HeadSize, m.epsilon))
+	normHeads := func(x graph.Value, heads int, name string) graph.Value {
+		x = g.Norm(g.Reshape(x, -1, m.HeadSize), w.rmsNorm(prefix+name, m.HeadSize, m.epsilon))
+		return g.Reshape(x, -1, heads*m.HeadSize)
 	}
-	attention.Query = normHeads(g.Linear(x, query), "q_norm")
-	attention.Key = normHeads(g.Linear(x, key), "k_norm")
+	attention.Query = normHeads(g.Linear(x, query), m.heads, "q_norm")
+	attention.Key = normHeads(g.Linear(x, key), m.KVHeads, "k_norm")
 	attention.Value = g.Linear(x, value)
 	return attention
 }

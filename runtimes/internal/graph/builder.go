@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -36,6 +37,8 @@ type Target struct {
 	// Bits, unless 0, is the width of the integers that dense layers are stored in.
 	Bits int
 	CUDA bool
+	// Kernels picks our own CPU operators over ONNX Runtime's. Float must be float32.
+	Kernels bool
 }
 
 // Value is a tensor in the graph. The zero Value is an omitted input.
@@ -51,8 +54,9 @@ type Builder struct {
 	names int
 	// tables and gains hold the weights behind each table and each norm's output.
 	tables, gains map[Value]weights.Tensor
-	// manyRows says that a run always has many rows, as an encoder's does.
-	manyRows bool
+	// paneled are the tables that are stored as a dense layer's weights are.
+	paneled   map[Value]bool
+	quantized map[quantizedInput]Value
 }
 
 // Write runs forward, and writes the graph that it builds into dir.
@@ -66,11 +70,13 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 	}
 	buffered := bufio.NewWriterSize(file, 1<<20)
 	b := &Builder{
-		Target: target,
-		tables: map[Value]weights.Tensor{},
-		gains:  map[Value]weights.Tensor{},
-		graph:  &onnxpb.Graph{Name: new("ortserve")},
-		data:   &dataWriter{out: buffered, canceled: ctx.Err},
+		Target:    target,
+		tables:    map[Value]weights.Tensor{},
+		gains:     map[Value]weights.Tensor{},
+		paneled:   map[Value]bool{},
+		quantized: map[quantizedInput]Value{},
+		graph:     &onnxpb.Graph{Name: new("ortserve")},
+		data:      &dataWriter{out: buffered, canceled: ctx.Err},
 	}
 	forward(b)
 	b.Fail(buffered.Flush())
@@ -83,6 +89,7 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 		OpsetImport: []*onnxpb.OperatorSet{
 			{Version: new(int64(opset))},
 			{Domain: new(contribDomain), Version: new(int64(1))},
+			{Domain: new(kernels.Domain), Version: new(int64(1))},
 		},
 		Graph: b.graph,
 	})
@@ -171,6 +178,13 @@ func (b *Builder) op(op string, inputs []Value, attributes ...*onnxpb.Attribute)
 func (b *Builder) contribOp(op string, inputs []Value, attributes ...*onnxpb.Attribute) Value {
 	output := b.newValue(op)
 	b.node(contribDomain, op, inputs, []Value{output}, attributes...)
+	return output
+}
+
+// ownOp adds one of ours, with one output.
+func (b *Builder) ownOp(op string, inputs []Value, attributes ...*onnxpb.Attribute) Value {
+	output := b.newValue(op)
+	b.node(kernels.Domain, op, inputs, []Value{output}, attributes...)
 	return output
 }
 

@@ -1,9 +1,12 @@
 package graph
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
+	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
 // A decoder graph runs one step: several sequences with one new token each, or
@@ -89,34 +92,66 @@ type Attention struct {
 
 // Attend adds the next layer's causal attention and its cache.
 func (d *Decoder) Attend(a Attention) Value {
-	inputs := []Value{a.Query, a.Key, a.Value}
-	for i, input := range inputs {
-		if input != (Value{}) {
-			inputs[i] = d.op("Reshape", []Value{input, d.bySequence})
-		}
-	}
-	outputs := []Value{d.newValue("attention")}
-	cache := []Dim{"sequences", d.shape.KVHeads, "capacity", d.shape.HeadSize}
+	var cache cacheValues
 	for tensor := range 2 {
 		past, present := CacheNames(2*d.layer + tensor)
-		inputs, outputs = append(inputs, d.Input(past, d.Float, cache...)), append(outputs, Value{present})
-		d.graph.Output = append(d.graph.Output, valueInfo(present, d.Float, cache))
+		d.addCache(&cache, past, present, "capacity")
 	}
 	d.layer++
-
-	attributes := []*onnxpb.Attribute{
-		intAttribute("num_heads", a.Heads),
-		intAttribute("kv_num_heads", d.shape.KVHeads),
-		floatAttribute("scale", a.Scale),
+	if d.Kernels {
+		return d.cachedAttention(a, cache, d.lastPositions, intAttribute("causal", 1), intAttribute("window", a.Window))
 	}
+	var attributes []*onnxpb.Attribute
 	if a.Window > 0 {
 		attributes = append(attributes, intAttribute("local_window_size", a.Window))
 	}
 	if a.Cos != (Value{}) {
 		attributes = append(attributes, intAttribute("do_rotary", 1))
 	}
-	d.node(contribDomain, "GroupQueryAttention", append(inputs, d.lastPositions, d.longest, a.Cos, a.Sin, Value{}, a.Bias), outputs, attributes...)
-	return d.Reshape(outputs[0], -1, a.Heads*d.shape.HeadSize)
+	for _, input := range []*Value{&a.Query, &a.Key, &a.Value} {
+		if *input != (Value{}) {
+			*input = d.op("Reshape", []Value{*input, d.bySequence})
+		}
+	}
+	return d.groupQueryAttention(a, cache, d.lastPositions, d.longest, attributes...)
+}
+
+// cacheValues are one layer's keys and values, before a step and after.
+type cacheValues struct{ inputs, outputs []Value }
+
+func (d *Decoder) addCache(cache *cacheValues, input, output, capacity string) {
+	dims := []Dim{"sequences", d.shape.KVHeads, capacity, d.shape.HeadSize}
+	cache.inputs, cache.outputs = append(cache.inputs, d.Input(input, d.Float, dims...)), append(cache.outputs, Value{output})
+	d.graph.Output = append(d.graph.Output, valueInfo(output, d.Float, dims))
+}
+
+func (d *Decoder) cachedAttention(a Attention, cache cacheValues, lastPositions Value, attributes ...*onnxpb.Attribute) Value {
+	attended := d.newValue("attention")
+	d.node(kernels.Domain, "CachedAttention",
+		slices.Concat([]Value{a.Query, a.Key, a.Value}, cache.inputs, []Value{lastPositions, a.Cos, a.Sin, a.Bias}),
+		append([]Value{attended}, cache.outputs...),
+		append(attributes, intAttribute("heads", a.Heads), floatAttribute("scale", a.Scale))...)
+	return attended
+}
+
+// groupQueryAttention takes its queries, keys and values by sequence.
+func (d *Decoder) groupQueryAttention(a Attention, cache cacheValues, lastPositions, longest Value, attributes ...*onnxpb.Attribute) Value {
+	attended := d.newValue("attention")
+	d.node(contribDomain, "GroupQueryAttention",
+		slices.Concat([]Value{a.Query, a.Key, a.Value}, cache.inputs, []Value{lastPositions, longest, a.Cos, a.Sin, {}, a.Bias}),
+		append([]Value{attended}, cache.outputs...),
+		append(attributes, intAttribute("num_heads", a.Heads), intAttribute("kv_num_heads", d.shape.KVHeads), floatAttribute("scale", a.Scale))...)
+	return d.Reshape(attended, -1, a.Heads*d.shape.HeadSize)
+}
+
+// TiedTable is a [Builder.Table] that will be the head too, and is stored only once if it can be.
+func (d *Decoder) TiedTable(tensor weights.Tensor) Value {
+	if !d.Kernels || d.quantizes(tensor) {
+		return d.Table(tensor)
+	}
+	table := d.floatPanels(tensor)
+	d.tables[table], d.paneled[table] = tensor, true
+	return table
 }
 
 // Narrow drops the rows that need no logits, once the last layer has attended.

@@ -1,9 +1,13 @@
 package graph
 
-import "github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+import (
+	"math"
+
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+)
 
 // An encoder graph reads whole sequences of any lengths, end to end, and keeps
-// no cache. Only attention pads them. InputTokens and InputPositions are int32
+// no cache. Only ONNX Runtime's attention pads them. InputTokens and InputPositions are int32
 // [tokens] here; InputWanted picks the rows that its head reads.
 const (
 	// InputTypes is int32 [tokens]: which text of a pair each token is from.
@@ -53,7 +57,6 @@ type Encoder struct {
 // NewEncoder declares an encoder's inputs.
 func NewEncoder(b *Builder, shape EncoderShape) *Encoder {
 	const index = onnxpb.DataType_INT32
-	b.manyRows = true
 	return &Encoder{
 		Builder:   b,
 		Tokens:    b.Input(InputTokens, index, "tokens"),
@@ -76,9 +79,15 @@ func (e *Encoder) ShiftedTokens(start int) Value {
 	return e.op("Where", []Value{e.op("Equal", []Value{e.Positions, e.int32(0)}), first, shifted})
 }
 
-// Project applies layers of one size to x, in one product.
+// Project applies layers of one size to x.
 func (e *Encoder) Project(x Value, layers ...Linear) []Value {
 	parts := make([]Value, len(layers))
+	if e.Kernels { // Splitting one product would cost more than it saves.
+		for i, layer := range layers {
+			parts[i] = e.Linear(x, layer)
+		}
+		return parts
+	}
 	for i := range parts {
 		parts[i] = e.newValue("part")
 	}
@@ -96,6 +105,13 @@ type SequenceAttention struct {
 
 // Attend adds one layer's attention, scaled by the root of the head size.
 func (e *Encoder) Attend(a SequenceAttention) Value {
+	if e.Kernels {
+		attributes := []*onnxpb.Attribute{intAttribute("heads", a.Heads), floatAttribute("scale", 1/math.Sqrt(float64(a.Width/a.Heads)))}
+		if a.Causal {
+			attributes = append(attributes, intAttribute("causal", 1))
+		}
+		return e.ownOp("SequenceAttention", []Value{a.Query, a.Key, a.Value, e.lengths}, attributes...)
+	}
 	attributes := []*onnxpb.Attribute{intAttribute("num_heads", a.Heads), floatAttribute("mask_filter_value", maskedScore)}
 	inputs := []Value{e.Rows(a.Query, e.grid), e.Rows(a.Key, e.grid), e.Rows(a.Value, e.grid)}
 	if a.Causal {

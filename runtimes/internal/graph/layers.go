@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -33,12 +34,12 @@ func Fuse(layers ...Linear) Linear {
 // Linear applies a dense layer to each row.
 func (b *Builder) Linear(x Value, layer Linear) Value {
 	switch {
-	case !b.quantizes(layer.Weight):
-		return b.gemm(x, b.Constant(layer.Weight), b.Constant(layer.Bias))
-	case b.manyRows && b.Bits == 8 && !b.CUDA:
-		return b.rowProduct(x, layer)
-	default:
+	case b.quantizes(layer.Weight):
 		return b.blockProduct(x, layer, b.Bits)
+	case b.Kernels:
+		return b.panelProduct(x, b.floatPanels(layer.Weight), layer)
+	default:
+		return b.gemm(x, b.Constant(layer.Weight), b.Constant(layer.Bias))
 	}
 }
 
@@ -57,10 +58,12 @@ func (b *Builder) Head(x Value, layer Linear) Value {
 
 // TiedLinear applies a [Builder.Table] as a dense layer.
 func (b *Builder) TiedLinear(x, table Value) Value {
-	if weight := b.tables[table]; b.quantizes(weight) {
-		return b.Head(x, Linear{Weight: weight})
-	}
-	if !b.CUDA {
+	switch layer := (Linear{Weight: b.tables[table]}); {
+	case b.paneled[table]:
+		return b.panelProduct(x, table, layer)
+	case b.quantizes(layer.Weight) || b.Kernels:
+		return b.Head(x, layer)
+	case !b.CUDA:
 		// The CPU provider repacks a matrix and then unmaps the original,
 		// unless a lookup shares it. The lookup's own mapping holds only the
 		// rows that are used.
@@ -75,6 +78,9 @@ func (b *Builder) gemm(x, weight, bias Value) Value {
 
 // Rows picks rows of a matrix, as an embedding lookup does.
 func (b *Builder) Rows(matrix, indices Value) Value {
+	if b.paneled[matrix] {
+		return b.ownOp("PanelRows", []Value{matrix, indices}, intAttribute("outputs", b.tables[matrix].Shape()[0]))
+	}
 	return b.op("Gather", []Value{matrix, indices})
 }
 
@@ -150,6 +156,9 @@ type Norm struct {
 
 // Norm normalizes each row.
 func (b *Builder) Norm(x Value, norm Norm) Value {
+	if b.Kernels {
+		return b.ownOp("Norm", []Value{x, {}, b.Constant(norm.Weight), b.Constant(norm.Bias)}, floatAttribute("epsilon", norm.Epsilon))
+	}
 	op := "LayerNormalization"
 	if norm.Bias == nil {
 		op = "SimplifiedLayerNormalization"
@@ -161,13 +170,14 @@ func (b *Builder) Norm(x Value, norm Norm) Value {
 // AddNorm adds a branch to the residual stream and normalizes the sum, in one
 // operator.
 func (b *Builder) AddNorm(residual, branch Value, norm Norm) (sum, normed Value) {
-	op := "SkipLayerNormalization"
-	if norm.Bias == nil {
+	sum, normed = b.newValue("residual"), b.newValue("normed")
+	domain, op, outputs := contribDomain, "SkipLayerNormalization", []Value{normed, {}, {}, sum}
+	if b.Kernels {
+		domain, op, outputs = kernels.Domain, "Norm", []Value{normed, sum}
+	} else if norm.Bias == nil {
 		op = "SkipSimplifiedLayerNormalization"
 	}
-	sum, normed = b.newValue("residual"), b.newValue(op)
-	b.node(contribDomain, op, []Value{residual, branch, b.Constant(norm.Weight), b.Constant(norm.Bias)},
-		[]Value{normed, {}, {}, sum}, floatAttribute("epsilon", norm.Epsilon))
+	b.node(domain, op, []Value{residual, branch, b.Constant(norm.Weight), b.Constant(norm.Bias)}, outputs, floatAttribute("epsilon", norm.Epsilon))
 	b.gains[normed] = norm.Weight
 	return sum, normed
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -17,8 +18,6 @@ import (
 const (
 	// Narrower layers, such as a classifier's head, have little to save.
 	minQuantizedSize = 32
-	// Weights that share a scale. Larger blocks are faster and less exact.
-	blockInt8, blockInt4 = 64, 32
 	// accuracyInt8 has MatMulNBits quantize activations too, block by block.
 	accuracyInt8 = 4
 )
@@ -30,9 +29,12 @@ func (b *Builder) quantizes(weight weights.Tensor) bool {
 
 // blockProduct multiplies by integers that have a scale for each block of inputs.
 func (b *Builder) blockProduct(x Value, layer Linear, bits int) Value {
+	if b.Kernels {
+		return b.quantizedPanelProduct(x, layer, bits)
+	}
 	outputs, inputs := layer.Weight.Shape()[0], layer.Weight.Shape()[1]
-	block := map[int]int{8: blockInt8, 4: blockInt4}[bits]
-	blocks := (inputs + block - 1) / block
+	block := kernels.BlockSize(bits)
+	blocks := parts(inputs, block)
 	scales := make([]float32, 0, outputs*blocks)
 	row, packed := make([]float32, blocks*block), make([]byte, 0, blocks*block)
 	matrix := b.external(onnxpb.DataType_UINT8, []int{outputs, blocks, block * bits / 8}, func(w *dataWriter) error {
@@ -42,10 +44,11 @@ func (b *Builder) blockProduct(x Value, layer Linear, bits int) Value {
 			}
 			packed = packed[:0]
 			for values := range slices.Chunk(row, block) {
-				scale := blockScale(values, bits)
-				if scales, packed = append(scales, scale), appendBlock(packed, values, scale, bits); math.IsNaN(float64(scale)) {
-					return fmt.Errorf("a weight is not finite, so it cannot be stored in int%d", bits)
+				scale, err := blockScale(values, bits)
+				if err != nil {
+					return err
 				}
+				scales, packed = append(scales, scale), appendBlock(packed, values, scale, bits)
 			}
 			if err := w.put(packed); err != nil {
 				return err
@@ -70,11 +73,11 @@ func (b *Builder) blockProduct(x Value, layer Linear, bits int) Value {
 
 // blockScale maps the weight of largest magnitude to the lowest integer, which
 // has no positive twin. With 4 bits a slightly other step often errs less.
-func blockScale(values []float32, bits int) float32 {
+func blockScale(values []float32, bits int) (float32, error) {
 	var extreme float32
 	for _, v := range values {
 		if v-v != 0 {
-			return float32(math.NaN())
+			return 0, fmt.Errorf("a weight is not finite, so it cannot be stored in int%d", bits)
 		}
 		if v*v > extreme*extreme {
 			extreme = v
@@ -83,7 +86,7 @@ func blockScale(values []float32, bits int) float32 {
 	lowest := -float32(int(1) << (bits - 1))
 	best := extreme / lowest
 	if bits > 4 || extreme == 0 {
-		return best
+		return best, nil
 	}
 	least := float32(math.Inf(1))
 	for nudge := float32(-1); nudge <= 1; nudge += 0.25 {
@@ -96,7 +99,7 @@ func blockScale(values []float32, bits int) float32 {
 			best, least = scale, loss
 		}
 	}
-	return best
+	return best, nil
 }
 
 // level is the nearest signed integer of so many bits.
@@ -105,18 +108,21 @@ func level(v float32, bits int) int {
 	return min(max(int(math.RoundToEven(float64(v))), -half), half-1)
 }
 
-// appendBlock stores each level plus half its range; of two in a byte, the
-// first is the low one.
+// code is a weight's level plus half its range.
+func code(weight, scale float32, bits int) byte {
+	if scale == 0 {
+		return 1 << (bits - 1)
+	}
+	return byte(level(weight/scale, bits) + 1<<(bits-1))
+}
+
+// appendBlock makes the first of two codes in a byte the low one.
 func appendBlock(packed []byte, values []float32, scale float32, bits int) []byte {
 	for i, v := range values {
-		code := byte(1 << (bits - 1))
-		if scale != 0 {
-			code += byte(level(v/scale, bits))
-		}
 		if bits == 4 && i%2 == 1 {
-			packed[len(packed)-1] |= code << 4
+			packed[len(packed)-1] |= code(v, scale, bits) << 4
 		} else {
-			packed = append(packed, code)
+			packed = append(packed, code(v, scale, bits))
 		}
 	}
 	return packed
@@ -151,8 +157,9 @@ func (b *Builder) splitProduct(x Value, layer Linear, loud []int) Value {
 			kept = append(kept, row[input])
 		}
 	}
-	exact := b.gemm(b.op("Gather", []Value{x, b.ints(loud...)}, intAttribute("axis", 1)),
-		b.Constant(weights.Computed(func(i int) float32 { return kept[i] }, outputs, len(loud))), Value{})
+	// It is too narrow to be quantized.
+	exact := b.Linear(b.op("Gather", []Value{x, b.ints(loud...)}, intAttribute("axis", 1)),
+		Linear{Weight: weights.Computed(func(i int) float32 { return kept[i] }, outputs, len(loud))})
 	quiet := b.Constant(weights.Computed(func(i int) float32 {
 		if slices.Contains(loud, i) {
 			return 0
@@ -161,42 +168,3 @@ func (b *Builder) splitProduct(x Value, layer Linear, loud []int) Value {
 	}, inputs))
 	return b.Add(b.blockProduct(b.Mul(x, quiet), layer, 8), exact)
 }
-
-// rowWeightLimit leaves a bit spare, because without VNNI instructions a pair of
-// full-range products can saturate.
-const rowWeightLimit = 63
-
-// rowProduct has one scale for each output and for each row of x. With many
-// rows it is twice as fast as blockProduct, and less exact.
-func (b *Builder) rowProduct(x Value, layer Linear) Value {
-	outputs, inputs := layer.Weight.Shape()[0], layer.Weight.Shape()[1]
-	scales := make([]float32, outputs)
-	matrix := b.external(onnxpb.DataType_INT8, []int{inputs, outputs}, func(w *dataWriter) error {
-		row, transposed := make([]float32, inputs), make([]byte, inputs*outputs)
-		for output := range outputs {
-			if err := errors.Join(w.canceled(), layer.Weight.Read(output*inputs, row)); err != nil {
-				return err
-			}
-			scales[output] = max(slices.Max(row), -slices.Min(row), tinyScale) / rowWeightLimit
-			for input, v := range row {
-				transposed[input*outputs+output] = byte(level(v/scales[output], 8))
-			}
-		}
-		return w.put(transposed)
-	})
-
-	scalar := func(v float32) Value { return b.Constant(weights.Computed(func(int) float32 { return v })) }
-	largest := b.op("ReduceMax", []Value{b.op("Abs", []Value{x}), b.ints(1)})
-	steps := b.Mul(b.op("Max", []Value{largest, scalar(tinyScale)}), scalar(1.0/127))
-	middle := b.inline(onnxpb.DataType_UINT8, nil, []byte{128})
-	levels := b.op("QuantizeLinear", []Value{b.op("Div", []Value{x, steps}), scalar(1), middle})
-	columnScales := b.Constant(weights.Computed(func(i int) float32 { return scales[i] }, outputs))
-	// The operator would add a bias before it applies the rows' steps.
-	if x = b.contribOp("MatMulIntegerToFloat", []Value{levels, matrix, steps, columnScales, middle}); layer.Bias != nil {
-		x = b.Add(x, b.Constant(layer.Bias))
-	}
-	return x
-}
-
-// tinyScale keeps a row of zeros from dividing by zero.
-const tinyScale = 1e-20

@@ -39,22 +39,20 @@ func TestQuantizedProductsErrNoMoreThanTheirRounding(t *testing.T) {
 
 	// Rounding to steps of s errs by s/√12, and a block's largest weight is about 2.5.
 	for name, c := range map[string]struct {
-		target         Target
-		manyRows, loud bool
-		bound          float64
+		target Target
+		loud   bool
+		bound  float64
 	}{
-		"int8":                   {Target{Bits: 8}, false, false, 0.012},
-		"int8 by row":            {Target{Bits: 8}, true, false, 0.02},
-		"int8 with a loud input": {Target{Bits: 8}, false, true, 0.012},
-		"int4":                   {Target{Bits: 4}, false, false, 0.11},
-		"int8 for CUDA":          {Target{Bits: 8, CUDA: true}, true, false, 0.008},
-		"int4 for CUDA":          {Target{Bits: 4, CUDA: true}, false, false, 0.11},
+		"int8":                   {Target{Bits: 8}, false, 0.012},
+		"int8 with a loud input": {Target{Bits: 8}, true, 0.012},
+		"int4":                   {Target{Bits: 4}, false, 0.11},
+		"int8 for CUDA":          {Target{Bits: 8, CUDA: true}, false, 0.008},
+		"int4 for CUDA":          {Target{Bits: 4, CUDA: true}, false, 0.11},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			c.target.Float = onnxpb.DataType_FLOAT
 			require.NoError(t, Write(t.Context(), dir, c.target, func(b *Builder) {
-				b.manyRows = c.manyRows
 				input, apply := b.Input("x", b.Float, "rows", inputs), b.Linear
 				if c.loud {
 					b.gains[input], apply = weights.Computed(func(i int) float32 { return 1 + 9*float32(min(1, i%97)^1) }, inputs), b.Head

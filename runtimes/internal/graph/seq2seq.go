@@ -48,6 +48,9 @@ func NewSourceEncoder(b *Builder, shape DecoderShape) *SourceEncoder {
 
 // Attend lets every token see every other.
 func (e *SourceEncoder) Attend(a Attention, width int) Value {
+	if e.Kernels {
+		return e.ownOp("SequenceAttention", []Value{a.Query, a.Key, a.Value, {}, a.Bias}, intAttribute("heads", a.Heads), floatAttribute("scale", a.Scale))
+	}
 	inputs := []Value{e.Reshape(a.Query, 1, -1, width), e.Reshape(a.Key, 1, -1, width), e.Reshape(a.Value, 1, -1, width), {}, {}, a.Bias}
 	return e.Reshape(e.contribOp("MultiHeadAttention", inputs, intAttribute("num_heads", a.Heads), floatAttribute("scale", a.Scale)), -1, width)
 }
@@ -81,26 +84,27 @@ func (d *Decoder) DistanceBias(table weights.Tensor) Value {
 
 // AttendToSource adds the attention to the source of the layer that last attended.
 func (d *Decoder) AttendToSource(query Value, scale float64) Value {
-	query = d.op("Reshape", []Value{query, d.bySequence})
 	if d.source == nil {
 		d.source = &sourceInputs{
 			lastPositions: d.Input(InputLastSourcePositions, onnxpb.DataType_INT32, "sequences"),
 			longest:       d.Input(InputLongestSource, onnxpb.DataType_INT32, 1),
-			none:          d.op("Slice", []Value{query, d.ints(0), d.ints(0), d.ints(1)}),
 		}
 	}
-	// With no new keys, the operator only reads its cache, each row to its own length.
-	inputs := []Value{query, d.source.none, d.source.none}
-	outputs := []Value{d.newValue("attention")}
-	dims := []Dim{"sequences", d.shape.KVHeads, "source_capacity", d.shape.HeadSize}
+	var cache cacheValues
 	for tensor := range 2 {
 		name := SourceName(2*(d.layer-1) + tensor)
-		inputs, outputs = append(inputs, d.Input(name, d.Float, dims...)), append(outputs, Value{name + UnchangedSuffix})
-		d.graph.Output = append(d.graph.Output, valueInfo(name+UnchangedSuffix, d.Float, dims))
+		d.addCache(&cache, name, name+UnchangedSuffix, "source_capacity")
 	}
-	d.node(contribDomain, "GroupQueryAttention", append(inputs, d.source.lastPositions, d.source.longest), outputs,
-		intAttribute("num_heads", d.shape.KVHeads), intAttribute("kv_num_heads", d.shape.KVHeads), floatAttribute("scale", scale))
-	return d.Reshape(outputs[0], -1, d.shape.KVHeads*d.shape.HeadSize)
+	a := Attention{Query: query, Heads: d.shape.KVHeads, Scale: scale}
+	if d.Kernels {
+		return d.cachedAttention(a, cache, d.source.lastPositions)
+	}
+	if a.Query = d.op("Reshape", []Value{query, d.bySequence}); d.source.none == (Value{}) {
+		d.source.none = d.op("Slice", []Value{a.Query, d.ints(0), d.ints(0), d.ints(1)})
+	}
+	// With no new keys, the operator only reads its cache, each row to its own length.
+	a.Key, a.Value = d.source.none, d.source.none
+	return d.groupQueryAttention(a, cache, d.source.lastPositions, d.source.longest)
 }
 
 // UnchangedSuffix names the decoder's output for each [SourceName]. Unless it is

@@ -14,6 +14,7 @@ import (
 	binding "github.com/yalue/onnxruntime_go"
 
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 )
 
 // SessionOptions say where and how a graph runs.
@@ -28,6 +29,8 @@ type SessionOptions struct {
 	// sessions open one at a time.
 	Budget   *memory.Budget
 	MaxBytes int64
+	// Kernels lets the graph use our own operators.
+	Kernels bool
 	// RefuseFallback fails a CUDA session that would leave more than shapes to the CPU.
 	RefuseFallback bool
 	// Config holds session configuration entries.
@@ -110,10 +113,21 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 			// The arena doubles as it grows, so weights in it would take more than the budget was told.
 			native.AddSessionConfigEntry("session.use_device_allocator_for_initializers", "1"))
 	}
+	if o.Kernels {
+		errs = append(errs, addKernels(native))
+	}
 	for key, value := range o.Config {
 		errs = append(errs, native.AddSessionConfigEntry(key, value))
 	}
 	return errors.Join(errs...)
+}
+
+func addKernels(options *binding.SessionOptions) error {
+	handles, err := sharedRunHandles()
+	if err != nil {
+		return err
+	}
+	return statusError(kernels.AddTo(handles.api, handleOf(unsafe.Pointer(options))))
 }
 
 // Close frees the session. No run may be in progress.

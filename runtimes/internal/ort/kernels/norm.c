@@ -1,0 +1,29 @@
+// Normalization, with the residual stream's addition before it.
+#include "operator.h"
+
+enum { rows_per_task = 8 };
+
+typedef struct {
+  norm norm;
+  size_t rows;
+} normalizing;
+
+static void normalize_rows(void *job, size_t task) {
+  const normalizing *n = job;
+  for (size_t row = task * rows_per_task; row < (task + 1) * rows_per_task && row < n->rows; row++) loops.normalize(&n->norm, row);
+}
+
+// The sum is a second output, when there is a branch.
+static const char *run_norm(call *c) {
+  const tensor *x = &c->inputs[0], *branch = &c->inputs[1], *gain = &c->inputs[2], *bias = &c->inputs[3];
+  REQUIRE(x->rank == 2 && gain->elements > 0 && gain->elements == x->shape[1]);
+  REQUIRE((!branch->rank || branch->elements == x->elements) && (!bias->rank || bias->elements == gain->elements));
+  normalizing job = {
+      {x->data, branch->data, gain->data, bias->data, .width = gain->elements, .epsilon = c->with.epsilon}, x->shape[0]};
+  job.norm.y = output(c, 0, x->shape, 2);
+  job.norm.sum = branch->rank ? output(c, 1, x->shape, 2) : job.norm.y;
+  if (job.norm.y && job.norm.sum) share(c, normalize_rows, &job, parts(job.rows, rows_per_task), 4 * x->elements);
+  return NULL;
+}
+
+const operation norm_operation = {"Norm", "ffff", "ff", run_norm};

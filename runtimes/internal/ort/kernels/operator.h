@@ -1,0 +1,57 @@
+// What an operator sees of ONNX Runtime.
+#ifndef ORTSERVE_OPERATOR_H
+#define ORTSERVE_OPERATOR_H
+
+#include <stdbool.h>
+
+#include "loops.h"
+
+// tensor is an input. One that is omitted has no data, rank or elements.
+typedef struct {
+  const void *data;
+  const int64_t *shape;
+  size_t rank, elements;
+} tensor;
+
+// attributes are those of every operator. One that is not set is 0.
+typedef struct {
+  int64_t bits, outputs, heads, window, causal;
+  float scale, epsilon;
+} attributes;
+
+enum { most_inputs = 10 };
+
+// call is one run of one node.
+typedef struct {
+  attributes with;
+  tensor inputs[most_inputs];
+  void *context, *status;
+} call;
+
+typedef struct {
+  const char *name;
+  // inputs and outputs have a letter for each: f is float32, i int32 and b uint8.
+  const char *inputs, *outputs;
+  // run returns null, or the condition that its inputs do not meet.
+  const char *(*run)(call *);
+} operation;
+
+extern const operation product_operation, quantized_product_operation, quantize_operation, panel_rows_operation,
+    cached_attention_operation, sequence_attention_operation, norm_operation;
+
+#define REQUIRE(condition) \
+  if (!(condition)) return "ortserve's operator needs " #condition
+
+// output is null if it cannot be allocated, and then the call has failed.
+void *output(call *, size_t index, const int64_t *shape, size_t rank);
+
+// share runs so many tasks, on the session's threads if their work, which is
+// about the count of multiplications, is worth waking them.
+void share(call *, void (*task)(void *job, size_t index), void *job, size_t tasks, size_t work);
+
+static inline size_t parts(size_t count, size_t size) { return (count + size - 1) / size; }
+
+// add_operators lets sessions with these options use them. It returns an OrtStatus.
+void *add_operators(void **api, void *session_options);
+
+#endif

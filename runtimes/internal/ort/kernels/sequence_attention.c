@@ -1,0 +1,59 @@
+// An encoder's attention, over whole sequences that lie end to end, unpadded.
+#include "operator.h"
+
+typedef struct {
+  const float *queries, *keys, *values, *bias;
+  const int32_t *lengths;
+  float *results;
+  size_t heads, head_size, tasks_per_head;
+  float scale;
+  bool causal;
+} attention;
+
+// A task has some tokens of one head of one sequence. Heads come outermost, so
+// that each thread gets long sequences and short ones.
+static void attend_in_sequence(void *job, size_t task) {
+  const attention *a = job;
+  const size_t size = a->head_size, width = a->heads * size, head = task / a->tasks_per_head;
+  const int32_t *length = a->lengths;
+  size_t start = head * size, part = task % a->tasks_per_head;
+  for (; part >= parts(*length, loops.queries_at_once); length++) {
+    part -= parts(*length, loops.queries_at_once), start += *length * width;
+  }
+  query queries[loops.queries_at_once];
+  size_t count = 0;
+  for (size_t token = part * loops.queries_at_once; count < loops.queries_at_once && token < *length; token++) {
+    queries[count++] = (query){
+        .vector = a->queries + start + token * width, .result = a->results + start + token * width,
+        .bias = a->bias ? a->bias + (head * *length + token) * *length : NULL, .end = a->causal ? token + 1 : *length,
+    };
+  }
+  loops.attend(queries, count, &(memory){a->keys + start, a->values + start, width, size, a->scale});
+}
+
+// Queries, keys and values are [tokens, width]. Without lengths they are one
+// sequence, which may have a bias of [heads, tokens, tokens].
+static const char *sequence_attention(call *c) {
+  const tensor *queries = &c->inputs[0], *keys = &c->inputs[1], *values = &c->inputs[2], *lengths = &c->inputs[3],
+               *bias = &c->inputs[4];
+  REQUIRE(queries->rank == 2 && keys->elements == queries->elements && values->elements == queries->elements);
+  REQUIRE(queries->shape[0] <= INT32_MAX && c->with.heads > 0 && queries->shape[1] % c->with.heads == 0);
+  const int32_t tokens = queries->shape[0];
+  attention a = {
+      .queries = queries->data, .keys = keys->data, .values = values->data, .bias = bias->data,
+      .lengths = lengths->rank ? lengths->data : &tokens, .heads = c->with.heads,
+      .head_size = queries->shape[1] / c->with.heads, .scale = c->with.scale, .causal = c->with.causal,
+  };
+  REQUIRE(a.head_size <= most_head_size && (!a.bias || (!lengths->rank && bias->elements == a.heads * tokens * tokens)));
+  size_t total = 0, pairs = 0;
+  for (size_t i = 0; i < (lengths->rank ? lengths->elements : 1); i++) {
+    REQUIRE(a.lengths[i] > 0);
+    const size_t length = a.lengths[i];
+    total += length, pairs += length * length, a.tasks_per_head += parts(length, loops.queries_at_once);
+  }
+  REQUIRE(total == tokens);
+  if ((a.results = output(c, 0, queries->shape, 2))) share(c, attend_in_sequence, &a, a.heads * a.tasks_per_head, 2 * pairs * queries->shape[1]);
+  return NULL;
+}
+
+const operation sequence_attention_operation = {"SequenceAttention", "fffif", "f", sequence_attention};

@@ -1,0 +1,28 @@
+package kernels
+
+// #include "loops.h"
+import "C"
+
+import "golang.org/x/sys/cpu"
+
+// InstructionSets are those that this processor has, fastest first.
+func InstructionSets() (names []string) {
+	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA {
+		return nil
+	}
+	if cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL {
+		names = append(names, "avx512")
+	}
+	return append(names, "avx2")
+}
+
+func loopsOf(name string) C.instruction_set {
+	if name == "avx2" {
+		return C.avx2_loops
+	}
+	loops := C.avx512_loops
+	if !cpu.X86.HasAVX512VNNI {
+		loops.multiply_quantized = C.avx2_loops.multiply_quantized
+	}
+	return loops
+}

@@ -1,0 +1,46 @@
+// Vectors of LANES numbers. The file that includes this defines LANES and TARGET.
+#include <math.h>
+#include <string.h>
+
+#include "loops.h"
+
+#define LOOP static __attribute__((target(TARGET)))
+#define INLINE LOOP inline __attribute__((always_inline))
+// UNROLLED loops have constant bounds, so that their arrays become registers.
+#define UNROLLED _Pragma("GCC unroll 8")
+
+typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int32_t ints __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+// A tile is two vectors wide.
+enum { tile_width = 2 * LANES };
+
+#define AT(pointer) (*(floats *)(pointer))
+
+static inline size_t least(size_t a, size_t b) { return a < b ? a : b; }
+
+INLINE floats all(float x) { return x - (floats){0}; }
+
+INLINE floats choose(ints mask, floats yes, floats no) { return (floats)(((ints)yes & mask) | ((ints)no & ~mask)); }
+
+INLINE floats larger(floats a, floats b) { return choose(a > b, a, b); }
+
+// decay is exp(x) for x <= 0. It keeps a NaN, and gives 0 well before results
+// become subnormal, which would be slow.
+INLINE floats decay(floats x) {
+  const float rounder = 0x1.8p23f, ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
+  floats shifted = x * (float)M_LOG2E + rounder, power = shifted - rounder;
+  floats rest = x - power * ln2_high - power * ln2_low;
+  floats series = all(1.f / 5040);
+  UNROLLED for (int n = 0; n < 7; n++) series = series * rest + (float[]){1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, .5f, 1, 1}[n];
+  return choose(x < -60, all(0), series * (floats)(((ints)shifted + 127) << 23));
+}
+
+// rows_of_tile splits rows evenly, since a tile of few wastes the processor.
+static inline size_t rows_of_tile(size_t rows, size_t tiles, size_t tile) { return rows / tiles + (tile < rows % tiles); }
+
+// prefetcher reads ahead a little at each step, so that memory is never idle.
+typedef struct {
+  const char *next;
+  size_t step;
+} prefetcher;
