@@ -9,22 +9,32 @@ typedef struct {
   prefetcher ahead;
 } tile;
 
+INLINE floats add_product(floats sum, floats a, floats b) {
+  // Left to itself, GCC passes the sums from register to register.
+  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+
 INLINE void multiply_rows(tile *t, const int rows) {
   floats sums[FLOAT_ROWS][2] = {0};
   const float *a = t->a, *b = t->b;
   const size_t a_pitch = t->a_pitch, a_step = t->a_step, b_pitch = t->b_pitch, step = t->ahead.step;
   const char *ahead = t->ahead.next;
+  UNROLLED for (int r = 0; r < rows; r++) {
+    __builtin_prefetch(t->y + r * t->y_pitch, 1);
+    __builtin_prefetch(t->y + r * t->y_pitch + LANES, 1);
+  }
   for (size_t left = t->depth; left > 0; left--, a += a_step, b += b_pitch, ahead += step) {
     __builtin_prefetch(ahead, 0, 2);
     __builtin_prefetch(ahead + 64, 0, 2);
     floats low = AT(b), high = AT(b + LANES);
     UNROLLED for (int r = 0; r < rows; r++) {
-      sums[r][0] += a[r * a_pitch] * low;
-      sums[r][1] += a[r * a_pitch] * high;
+      const floats factor = all(a[r * a_pitch]);
+      sums[r][0] = add_product(sums[r][0], factor, low);
+      sums[r][1] = add_product(sums[r][1], factor, high);
     }
   }
   t->ahead.next = ahead;
-  for (int r = 0; r < rows; r++) __builtin_prefetch(t->y + (rows + r) * t->y_pitch, 1);
   const float *base = t->base;
   float *y = t->y;
   const size_t base_pitch = t->base_pitch, y_pitch = t->y_pitch;

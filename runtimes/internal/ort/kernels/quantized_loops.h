@@ -36,6 +36,10 @@ INLINE void multiply_quantized_rows(const panel_product *p, size_t first_row, si
   const char *x = (const char *)p->x + first_row * row_bytes, *next = ahead->next;
   const float *block = (const float *)p->weights + column;
   floats sums[QUANTIZED_ROWS][2] = {0};
+  for (int r = 0; r < rows; r++) {
+    __builtin_prefetch(p->y + (first_row + r) * p->y_pitch + column, 1);
+    __builtin_prefetch(p->y + (first_row + r) * p->y_pitch + column + LANES, 1);
+  }
   for (size_t left = p->blocks; left > 0; left--, x += x_pitch, block += panel_block_bytes(bits) / sizeof(float)) {
     ints dots[QUANTIZED_ROWS][2];
     UNROLLED for (int r = 0; r < rows; r++) dots[r][0] = dots[r][1] = dot_start((const block_header *)(x + r * row_bytes));
