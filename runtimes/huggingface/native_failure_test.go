@@ -45,7 +45,7 @@ func TestAFailedNativeRunOfAGeneratorFailsOnlyItsRequest(t *testing.T) {
 		if assert.NoError(t, err) {
 			defer job.Close()
 			_, err = job.Next()
-			assert.ErrorContains(t, err, "Gather")
+			assert.ErrorContains(t, err, "run the model")
 		}
 	})
 }

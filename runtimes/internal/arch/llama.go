@@ -15,7 +15,7 @@ type llama struct {
 	epsilon             float64
 	activation          graph.Activation
 	rotary              rotary
-	tied                bool
+	tied, swiGLU        bool
 
 	qkvBias, outputBias, mlpBias bool
 	qkNorm                       bool
@@ -42,6 +42,7 @@ func readLlama(c *config, defaults llamaDefaults) *llama {
 		heads:      c.size("num_attention_heads", 32),
 		epsilon:    c.number("rms_norm_eps", 1e-6),
 		activation: c.activation("hidden_act", "silu"),
+		swiGLU:     c.text("hidden_act", "silu") == "silu",
 		tied:       c.flag("tie_word_embeddings", false),
 	}
 	m.DecoderShape = graph.DecoderShape{
@@ -84,9 +85,13 @@ func (m *llama) forward(g *graph.Decoder, w *checkpoint) {
 		x = g.Linear(x, w.linear(layer+"self_attn.o_proj", m.heads*m.HeadSize, m.width, m.outputBias))
 		h, x = g.AddNorm(g.Narrow(h), x, norm(layer+"post_attention_layernorm"))
 
-		gate := g.Linear(x, w.linear(layer+"mlp.gate_proj", m.width, m.inner, m.mlpBias))
-		up := g.Linear(x, w.linear(layer+"mlp.up_proj", m.width, m.inner, m.mlpBias))
-		x = g.Mul(m.activation(g.Builder, gate), up)
+		gate := w.linear(layer+"mlp.gate_proj", m.width, m.inner, m.mlpBias)
+		up := w.linear(layer+"mlp.up_proj", m.width, m.inner, m.mlpBias)
+		if m.swiGLU {
+			x = g.SwiGLU(x, gate, up)
+		} else {
+			x = g.Mul(m.activation(g.Builder, g.Linear(x, gate)), g.Linear(x, up))
+		}
 		x = g.Linear(x, w.linear(layer+"mlp.down_proj", m.inner, m.width, m.mlpBias))
 
 		// The residual add is fused with whichever norm comes next.

@@ -37,10 +37,18 @@ func (b *Builder) Linear(x Value, layer Linear) Value {
 	case b.quantizes(layer.Weight):
 		return b.blockProduct(x, layer, b.Bits)
 	case b.Kernels:
-		return b.panelProduct(x, b.floatPanels(layer.Weight), layer)
+		return b.panelProduct(x, layer, 0, layer.Weight.Shape()[0])
 	default:
 		return b.gemm(x, b.Constant(layer.Weight), b.Constant(layer.Bias))
 	}
+}
+
+// SwiGLU is SiLU of one layer times another. Both have a bias, or neither.
+func (b *Builder) SwiGLU(x Value, gate, up Linear) Value {
+	if b.Kernels {
+		return b.gatedProduct(x, gate, up)
+	}
+	return b.Mul(silu(b, b.Linear(x, gate)), b.Linear(x, up))
 }
 
 // Head applies the dense layer that gives a vocabulary's logits. It has the last
@@ -60,7 +68,7 @@ func (b *Builder) Head(x Value, layer Linear) Value {
 func (b *Builder) TiedLinear(x, table Value) Value {
 	switch layer := (Linear{Weight: b.tables[table]}); {
 	case b.paneled[table]:
-		return b.panelProduct(x, table, layer)
+		return b.ownOp("Product", []Value{x, table}, intAttribute("outputs", layer.Weight.Shape()[0]))
 	case b.quantizes(layer.Weight) || b.Kernels:
 		return b.Head(x, layer)
 	case !b.CUDA:
@@ -134,9 +142,7 @@ type Activation func(*Builder, Value) Value
 func ActivationNamed(name string) (Activation, error) {
 	switch name {
 	case "silu", "swish":
-		return func(b *Builder, x Value) Value {
-			return b.contribOp("QuickGelu", []Value{x}, floatAttribute("alpha", 1))
-		}, nil
+		return silu, nil
 	case "gelu":
 		return func(b *Builder, x Value) Value { return b.contribOp("Gelu", []Value{x}) }, nil
 	case "gelu_new", "gelu_fast", "gelu_pytorch_tanh":
@@ -146,6 +152,10 @@ func ActivationNamed(name string) (Activation, error) {
 	default:
 		return nil, fmt.Errorf("%q is not one of silu, gelu, gelu_new and relu", name)
 	}
+}
+
+func silu(b *Builder, x Value) Value {
+	return b.contribOp("QuickGelu", []Value{x}, floatAttribute("alpha", 1))
 }
 
 // Norm is a layer normalization, or an RMS one when it has no Bias.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
@@ -104,8 +105,18 @@ func (b *Builder) panelBias(bias weights.Tensor) Value {
 	return b.Constant(weights.Stack(bias, weights.Computed(func(int) float32 { return 0 }, -weights.Len(bias)&(panelWidth-1))))
 }
 
-func (b *Builder) panelProduct(x, panels Value, layer Linear) Value {
-	return b.ownOp("Product", []Value{x, panels, b.panelBias(layer.Bias)}, intAttribute("outputs", layer.Weight.Shape()[0]))
+// panelProduct multiplies by a layer's panels of so many bits, or of floats for 0.
+func (b *Builder) panelProduct(x Value, layer Linear, bits, outputs int, attributes ...*onnxpb.Attribute) Value {
+	attributes = append(attributes, intAttribute("outputs", outputs))
+	if bits == 0 {
+		return b.ownOp("Product", []Value{x, b.floatPanels(layer.Weight), b.panelBias(layer.Bias)}, attributes...)
+	}
+	input := quantizedInput{x, bits}
+	if b.quantized[input] == (Value{}) {
+		b.quantized[input] = b.ownOp("Quantize", []Value{x}, intAttribute("bits", bits))
+	}
+	return b.ownOp("QuantizedProduct", []Value{b.quantized[input], b.quantizedPanels(layer.Weight, bits), b.panelBias(layer.Bias)},
+		append(attributes, intAttribute("bits", bits))...)
 }
 
 // quantizedInput is an input and the bits of the weights that it is to meet.
@@ -114,11 +125,42 @@ type quantizedInput struct {
 	bits int
 }
 
-func (b *Builder) quantizedPanelProduct(x Value, layer Linear, bits int) Value {
-	input := quantizedInput{x, bits}
-	if b.quantized[input] == (Value{}) {
-		b.quantized[input] = b.ownOp("Quantize", []Value{x}, intAttribute("bits", bits))
+// gatedProduct is [Builder.SwiGLU] in one operator.
+func (b *Builder) gatedProduct(x Value, gate, up Linear) Value {
+	both, bits := Linear{Weight: halfPanels{gate.Weight, up.Weight}}, 0
+	if gate.Bias != nil {
+		both.Bias = halfPanels{gate.Bias, up.Bias}
 	}
-	return b.ownOp("QuantizedProduct", []Value{b.quantized[input], b.quantizedPanels(layer.Weight, bits), b.panelBias(layer.Bias)},
-		intAttribute("outputs", layer.Weight.Shape()[0]), intAttribute("bits", bits))
+	if b.quantizes(gate.Weight) {
+		bits = b.Bits
+	}
+	return b.panelProduct(x, both, bits, gate.Weight.Shape()[0], intAttribute("gated", 1))
+}
+
+// halfPanels is two tensors of one shape, which take turns to give half a panel's rows.
+type halfPanels [2]weights.Tensor
+
+const halfPanel = panelWidth / 2
+
+func (h halfPanels) Shape() []int {
+	shape := slices.Clone(h[0].Shape())
+	shape[0] = parts(shape[0], halfPanel) * panelWidth
+	return shape
+}
+
+func (h halfPanels) Read(offset int, into []float32) error {
+	total := weights.Len(h[0])
+	turnSize := total / h[0].Shape()[0] * halfPanel
+	clear(into)
+	for len(into) > 0 {
+		turn, within := offset/turnSize, offset%turnSize
+		start, count := turn/2*turnSize+within, min(len(into), turnSize-within)
+		if start < total {
+			if err := h[turn%2].Read(start, into[:min(count, total-start)]); err != nil {
+				return err
+			}
+		}
+		offset, into = offset+count, into[count:]
+	}
+	return nil
 }

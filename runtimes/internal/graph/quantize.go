@@ -30,7 +30,7 @@ func (b *Builder) quantizes(weight weights.Tensor) bool {
 // blockProduct multiplies by integers that have a scale for each block of inputs.
 func (b *Builder) blockProduct(x Value, layer Linear, bits int) Value {
 	if b.Kernels {
-		return b.quantizedPanelProduct(x, layer, bits)
+		return b.panelProduct(x, layer, bits, layer.Weight.Shape()[0])
 	}
 	outputs, inputs := layer.Weight.Shape()[0], layer.Weight.Shape()[1]
 	block := kernels.BlockSize(bits)

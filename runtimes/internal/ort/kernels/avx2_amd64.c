@@ -50,4 +50,4 @@ INLINE ints dot(ints sum, weights w, ints levels) {
 #include "attention_loops.h"
 #include "norm_loops.h"
 
-const instruction_set avx2_loops = {tile_width, multiply, multiply_quantized, quantize, attend, rotate, normalize};
+const instruction_set avx2_loops = {tile_width, multiply, multiply_quantized, gate, quantize, attend, rotate, normalize};

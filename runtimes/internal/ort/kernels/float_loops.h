@@ -78,3 +78,12 @@ LOOP void multiply(const panel_product *p) {
     }
   }
 }
+
+LOOP void gate(float (*panel)[panel_width], size_t rows, float *y, size_t pitch) {
+  for (size_t row = 0; row < rows; row++) {
+    for (size_t i = 0; i < panel_width / 2; i += LANES) {
+      const floats x = AT(panel[row] + i), small = decay((floats)((ints)x | INT32_MIN));
+      AT(y + row * pitch + i) = x * choose(x < 0, small, all(1)) / (1 + small) * AT(panel[row] + panel_width / 2 + i);
+    }
+  }
+}

@@ -133,6 +133,21 @@ func TestProducts(t *testing.T) {
 	}
 }
 
+func TestGatedProducts(t *testing.T) {
+	const inputs = 200
+	for bits, tolerance := range map[int]float64{0: 1e-4, 8: 0.2, 4: 0.2} {
+		for _, outputs := range []int{32, 37, 53} {
+			compare(t, fmt.Sprint(bits, outputs), bits, tolerance, func(s subject) []float32 {
+				r := newRandom()
+				return s.apply(s.open(func(b *graph.Builder) {
+					y := b.SwiGLU(b.Input("x", b.Float, "rows", inputs), r.linear(inputs, outputs), r.linear(inputs, outputs))
+					b.Output("y", y, b.Float, "rows", outputs)
+				}), r.floats(20*inputs, 4), inputs)
+			})
+		}
+	}
+}
+
 func TestARowIsTheSameInAnyCompany(t *testing.T) {
 	const inputs, outputs, rows = 200, 40, 19
 	for _, bits := range []int{0, 8, 4} {

@@ -69,6 +69,8 @@ typedef struct {
   size_t queries_at_once;
   void (*multiply)(const panel_product *);
   void (*multiply_quantized)(const panel_product *);
+  // gate writes SiLU of the first half of each row of a panel, times the second half.
+  void (*gate)(float (*panel)[panel_width], size_t rows, float *y, size_t pitch);
   // quantize writes the blocks of one row, pitch bytes apart.
   void (*quantize)(const float *x, size_t inputs, int bits, char *blocks, size_t pitch);
   void (*attend)(const query *, size_t count, const memory *);

@@ -68,7 +68,7 @@ static void *create(const custom_op *op, const void *unused_api, const void *inf
   if (!n) return CreateStatus(status_failed, "out of memory");
   n->operation = op->operation;
 #define READ(type, field) ReleaseStatus(KernelInfoGetAttribute_##type(info, #field, &n->with.field))
-  READ(int64, bits), READ(int64, outputs), READ(int64, heads), READ(int64, window), READ(int64, causal);
+  READ(int64, bits), READ(int64, outputs), READ(int64, heads), READ(int64, window), READ(int64, causal), READ(int64, gated);
   READ(float, scale), READ(float, epsilon);
   return NULL;
 }

@@ -15,7 +15,7 @@ typedef struct {
 
 // attributes are those of every operator. One that is not set is 0.
 typedef struct {
-  int64_t bits, outputs, heads, window, causal;
+  int64_t bits, outputs, heads, window, causal, gated;
   float scale, epsilon;
 } attributes;
 

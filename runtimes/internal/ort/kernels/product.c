@@ -7,6 +7,8 @@ typedef struct {
   // whole describes all the rows and the first panel.
   panel_product whole;
   size_t panels, panel_bytes, row_bytes, rows_per_task;
+  // A gated panel gives half as many outputs.
+  size_t panel_outputs;
   void (*multiply)(const panel_product *);
 } product;
 
@@ -15,29 +17,27 @@ static void multiply_panel(void *job, size_t task) {
   static const float no_bias[panel_width];
   const product *all = job;
   const size_t panel = task % all->panels, row = task / all->panels * all->rows_per_task;
-  const size_t outputs = all->whole.y_pitch, column = panel * panel_width;
+  const size_t outputs = all->whole.y_pitch, column = panel * all->panel_outputs;
   panel_product p = all->whole;
   p.rows = p.all_rows - row < all->rows_per_task ? p.all_rows - row : all->rows_per_task;
   p.x = (const char *)p.x + row * all->row_bytes;
   p.weights = (const char *)p.weights + panel * all->panel_bytes;
-  p.bias = p.bias ? p.bias + column : no_bias;
+  p.bias = p.bias ? p.bias + panel * panel_width : no_bias;
   float *y = p.y += row * outputs + column;
-  if (column + panel_width <= outputs) {
-    all->multiply(&p);
-    return;
-  }
-  float overhanging[most_panel_rows][panel_width];
-  p.y = overhanging[0], p.y_pitch = panel_width;
+  const bool gated = all->panel_outputs < panel_width, overhangs = column + all->panel_outputs > outputs;
+  _Alignas(64) float aside[most_panel_rows][panel_width];
+  if (gated || overhangs) p.y = aside[0], p.y_pitch = panel_width;
   all->multiply(&p);
-  for (size_t r = 0; r < p.rows; r++) memcpy(y + r * outputs, overhanging[r], (outputs - column) * sizeof(float));
+  if (gated) loops.gate(aside, p.rows, overhangs ? aside[0] : y, overhangs ? panel_width : outputs);
+  for (size_t r = 0; overhangs && r < p.rows; r++) memcpy(y + r * outputs, aside[r], (outputs - column) * sizeof(float));
 }
 
 // run_product takes x, the weights, and perhaps a bias that fills the last panel.
 static const char *run_product(call *c, product *job) {
   const tensor *weights = &c->inputs[1], *bias = &c->inputs[2];
   const size_t rows = job->whole.all_rows, outputs = c->with.outputs;
-  job->panels = weights->shape[0];
-  REQUIRE(c->with.outputs > 0 && job->panels == parts(outputs, panel_width));
+  job->panels = weights->shape[0], job->panel_outputs = c->with.gated ? panel_width / 2 : panel_width;
+  REQUIRE(c->with.outputs > 0 && job->panels == parts(outputs, job->panel_outputs));
   REQUIRE(!bias->data || bias->elements == job->panels * panel_width);
   float *y = output(c, 0, (int64_t[]){rows, outputs}, 2);
   if (!y || !rows) return NULL;
