@@ -113,6 +113,7 @@ func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Opti
 	}
 
 	options := engine.Options{Budget: l.budget, MaxQueue: l.host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
+	options.Threads = l.threads()
 	if l.device.CUDA {
 		options.MaxSequences, options.PrefillTokens = defaultSequencesCUDA, prefillTokensCUDA
 	}

@@ -8,12 +8,13 @@ import (
 
 // batch is the state of the engine's goroutine.
 type batch struct {
-	model    Model
-	options  Options
-	cache    cache
-	prefixes prefixes
-	picker   picker
-	stats    Stats
+	model           Model
+	options         Options
+	cache           cache
+	prefixes        prefixes
+	pickers         []picker
+	logitsPerPicker int
+	stats           Stats
 
 	waiting []*sequence
 	// running is indexed by slot, and has no gaps, so that one run covers all
@@ -27,6 +28,7 @@ type batch struct {
 
 func newBatch(model Model, options Options) *batch {
 	b := &batch{model: model, options: options, cache: cache{model: model, options: options}, prefixes: prefixes{options: options}}
+	b.pickers, b.logitsPerPicker = make([]picker, max(options.Threads, 1)), logitsWorthAThread
 	if options.MaxSource == 0 { // A decoder's tokens would mean nothing under another source.
 		b.prefixes.saver, _ = model.(PrefixSaver)
 	}
@@ -98,7 +100,7 @@ func (b *batch) vacate(slot int) error {
 // newest sequences go back to the queue, and later read their tokens again.
 func (b *batch) makeRoom() error {
 	for len(b.running) > 0 {
-		if fits, err := b.fit(b.need()); fits || err != nil {
+		if fits, err := b.fit(b.need(), 0); fits || err != nil {
 			return err
 		}
 		newest := slices.MaxFunc(b.running, func(x, y *row) int { return x.since.Compare(y.since) }).sequence
@@ -115,9 +117,9 @@ func (b *batch) makeRoom() error {
 }
 
 // fit gives up earlier prompts before it makes anyone wait.
-func (b *batch) fit(need CacheSize) (bool, error) {
+func (b *batch) fit(need CacheSize, comingSlots int) (bool, error) {
 	for {
-		if fits, err := b.cache.fit(need, b.live()); fits || err != nil || !b.prefixes.dropOldest() {
+		if fits, err := b.cache.fit(need, comingSlots, b.live()); fits || err != nil || !b.prefixes.dropOldest() {
 			return fits, err
 		}
 	}
@@ -163,11 +165,10 @@ func (b *batch) decode() error {
 		r.cached++
 		r.logits = logits[slot*vocabulary:][:vocabulary]
 	}
+	b.pickTogether(rows, len(logits))
 	for _, r := range rows {
-		if r.beams == nil {
-			b.picker.pick(r)
-		} else if r == r.leader {
-			if err := b.picker.advanceBeams(r.sequence, b.model); err != nil {
+		if r == r.leader && r.parents != nil {
+			if err := r.reorder(b.model); err != nil {
 				return err
 			}
 		}

@@ -31,9 +31,10 @@ func (c *cache) bytes(size CacheSize) int64 {
 }
 
 // fit makes the cache hold need, and reports false if the budget cannot pay.
-// After an error the cache is empty.
-func (c *cache) fit(need CacheSize, live []int) (bool, error) {
-	roomy := c.options.rounded(CacheSize{need.Slots * 3 / 2, need.Tokens * 3 / 2, need.Source * 3 / 2})
+// If it must grow, it makes room for the coming slots too. After an error the
+// cache is empty.
+func (c *cache) fit(need CacheSize, comingSlots int, live []int) (bool, error) {
+	roomy := c.options.rounded(CacheSize{max(need.Slots*3/2, need.Slots+comingSlots), need.Tokens * 3 / 2, need.Source * 3 / 2})
 	if c.size.holds(need) {
 		if c.oversized++; c.bytes(c.size) < shrinkFactor*c.bytes(roomy) {
 			c.oversized = 0

@@ -52,6 +52,8 @@ type Options struct {
 	// PrefillTokens is how much prompt one step reads, and so how long running
 	// sequences stall for a new one.
 	PrefillTokens int
+	// Threads is how many goroutines may pick a step's tokens.
+	Threads int
 	// TokenBytes is what one token of one slot costs in the cache.
 	TokenBytes int64
 	Budget     *memory.Budget

@@ -1,16 +1,52 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/ortserve/ortserve/runtimes/internal/sample"
 )
 
-// picker turns logits into tokens, with buffers that all sequences share.
+// logitsWorthAThread is enough work to be worth waking one.
+const logitsWorthAThread = 1 << 17
+
+// pickTogether takes each sequence of a step one token on. The model's threads
+// are idle meanwhile, so a large step is shared out.
+func (b *batch) pickTogether(rows []*row, logits int) {
+	var taken atomic.Int64
+	work := func(p *picker) {
+		for i := int(taken.Add(1)) - 1; i < len(rows); i = int(taken.Add(1)) - 1 {
+			p.advance(rows[i])
+		}
+	}
+	var helpers sync.WaitGroup
+	for i := 1; i < min(len(b.pickers), logits/b.logitsPerPicker); i++ {
+		helpers.Go(func() { work(&b.pickers[i]) })
+	}
+	work(&b.pickers[0])
+	helpers.Wait()
+}
+
+// picker turns logits into tokens, with buffers that it reuses for each sequence.
 type picker struct {
 	scratch sample.Scratch
 	raw     []float32
 	rows    [][]float32
+}
+
+func (p *picker) advance(r *row) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			r.fail(fmt.Errorf("generation failed: %v", cause))
+		}
+	}()
+	if r.beams == nil {
+		p.pick(r)
+	} else if r == r.leader {
+		p.advanceBeams(r.sequence)
+	}
 }
 
 // pick appends a row's next token and delivers it.
@@ -48,11 +84,11 @@ func (s *sequence) sitOut() {
 	}
 }
 
-// advanceBeams takes a search one token on. It fails only if the cache does.
-func (p *picker) advanceBeams(s *sequence, model Model) error {
+// advanceBeams takes a search one token on.
+func (p *picker) advanceBeams(s *sequence) {
 	if !s.beams.Ready() {
 		s.sitOut()
-		return nil
+		return
 	}
 	p.rows = p.rows[:0]
 	for _, r := range s.rows {
@@ -65,15 +101,15 @@ func (p *picker) advanceBeams(s *sequence, model Model) error {
 	case parents == nil:
 		s.deliverResults()
 	default:
-		return s.reorder(parents, model)
+		s.parents = parents
 	}
-	return nil
 }
 
 // reorder leaves each beam in its parent's slot if it can. The other children
 // take the slots of beams that died, and copy only where the two differ.
-func (s *sequence) reorder(parents []int, model Model) error {
-	old := slices.Clone(s.rows)
+func (s *sequence) reorder(model Model) error {
+	old, parents := slices.Clone(s.rows), s.parents
+	s.parents = nil
 	var dead []*row
 	for i, r := range old {
 		if !slices.Contains(parents, i) {

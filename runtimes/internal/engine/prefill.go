@@ -87,7 +87,7 @@ func (b *batch) read(r *row, tokens int) error {
 func (b *batch) startDecoding(r *row) error {
 	b.prefilling = false
 	if r.cached == len(r.tokens) {
-		b.picker.pick(r)
+		b.pickers[0].pick(r)
 	}
 	b.prefixes.save(r.slot, r.Prompt[:min(r.cached, len(r.Prompt))])
 	for len(r.rows) < r.width() {
@@ -110,7 +110,11 @@ func (b *batch) admit() (bool, error) {
 	if need.Slots > b.options.MaxSequences {
 		return false, nil
 	}
-	if fits, err := b.fit(need); !fits {
+	comingSlots := 0
+	for _, later := range b.waiting[1:min(len(b.waiting), b.options.MaxSequences)] {
+		comingSlots += later.width()
+	}
+	if fits, err := b.fit(need, comingSlots); !fits {
 		if err != nil {
 			s.fail(err)
 		}

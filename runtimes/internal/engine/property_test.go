@@ -142,10 +142,12 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 		total := rapid.Int64Range(300, 3000).Draw(t, "budget")
 		model := &faultyModel{fakeModel: &fakeModel{}, atRisk: map[*Job]bool{}}
 		b := newBatch(model, Options{
+			Threads:      3,
 			MaxSequences: rapid.IntRange(1, 8).Draw(t, "sequences"), PrefillTokens: rapid.IntRange(1, 50).Draw(t, "chunk"),
 			MaxContext: 200, MaxSource: rapid.SampledFrom([]int{0, 100}).Draw(t, "source"), PrefixTokens: 250, MaxTokens: int(total), TokenBytes: 1,
 			Budget: memory.New(total),
 		})
+		b.logitsPerPicker = 1
 		model.batch = b
 		var jobs []*Job
 		step := func() bool {

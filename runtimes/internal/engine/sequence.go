@@ -26,6 +26,9 @@ type sequence struct {
 	promptTop      [][]sample.Scored
 	sampler        *sample.Sampler
 	beams          *sample.Beams
+	// parents, between a search's step and the reordering of its rows, are the
+	// beams that the new ones continue.
+	parents []int
 }
 
 // row is what one slot holds: a sequence, or one of its beams.

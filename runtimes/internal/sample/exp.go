@@ -40,6 +40,9 @@ func LogSumExp(logits []float32) float32 {
 		return float32(math.NaN())
 	}
 	best, sum := withoutNegativeZero(logits[token]), 0.0
+	for ; len(logits) >= 4; logits = logits[4:] {
+		sum += float64(decay(best-logits[0]) + decay(best-logits[1]) + (decay(best-logits[2]) + decay(best-logits[3])))
+	}
 	for _, logit := range logits {
 		sum += float64(decay(best - logit))
 	}
