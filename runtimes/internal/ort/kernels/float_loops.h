@@ -64,12 +64,14 @@ LOOP void multiply_tiles(tile *t, size_t rows) {
 LOOP void multiply(const panel_product *p) {
   enum { piece = 192, input_bytes = panel_width * sizeof(float) };
   const size_t passes = float_tiles(p->rows) * (panel_width / tile_width);
+  // One pass reads nothing twice, and need only hide the memory's latency.
+  const size_t lead = passes == 1 ? 32 : piece;
   for (size_t done = 0; done < p->inputs; done += piece) {
     const float *weights = (const float *)p->weights + done * panel_width;
     tile t = {
         .depth = least(piece, p->inputs - done), .a_pitch = p->inputs, .a_step = 1, .b_pitch = panel_width,
         .base_pitch = done ? p->y_pitch : 0, .y_pitch = p->y_pitch,
-        .ahead = {(const char *)(weights + piece * panel_width), (input_bytes + passes - 1) / passes},
+        .ahead = {(const char *)(weights + lead * panel_width), (input_bytes + passes - 1) / passes},
     };
     for (size_t column = 0; column < panel_width; column += tile_width) {
       t.a = (const float *)p->x + done, t.b = weights + column, t.y = p->y + column;
