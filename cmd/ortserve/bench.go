@@ -68,7 +68,7 @@ func (f *benchFlags) run(ctx context.Context, model string, out io.Writer) error
 		return err
 	}
 	endpoint := load.Endpoint{
-		Client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: f.clients, DisableCompression: true}},
+		Client: &http.Client{Transport: load.NewTransport(ctx, f.clients)},
 		URL:    strings.TrimSuffix(f.url, "/"),
 		APIKey: f.apiKey,
 	}
@@ -80,7 +80,9 @@ func (f *benchFlags) run(ctx context.Context, model string, out io.Writer) error
 		if f.api == "tgi" || f.api == "openai" {
 			return fmt.Errorf("--api %s has no gRPC form; use --url", f.api)
 		}
-		connection, err := grpc.NewClient(f.grpcAddress, grpc.WithTransportCredentials(insecure.NewCredentials()))
+		connection, err := grpc.NewClient(f.grpcAddress, grpc.WithTransportCredentials(insecure.NewCredentials()),
+			// A fixed window spares the pings with which gRPC would size it.
+			grpc.WithStaticStreamWindowSize(4<<20), grpc.WithStaticConnWindowSize(16<<20))
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,10 @@ import (
 	"time"
 )
 
+// ballast is never touched, so it is never resident. It makes Go wait for that
+// much garbage, where a small heap would be collected every few hundred requests.
+var ballast = make([]byte, 16<<20)
+
 // limitHeap has Go collect garbage before the process outgrows memory, unless
 // GOMEMLIMIT is set. Left alone, the heap doubles between collections. Go does
 // not see the models' memory, so its limit follows what they leave.

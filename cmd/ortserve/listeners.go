@@ -35,9 +35,13 @@ type listeners struct {
 	stopping chan struct{}
 }
 
+// grpcWorkers bounds nothing: further calls get goroutines of their own.
+const grpcWorkers = 32
+
 func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, watch *telemetry.Telemetry) (*listeners, error) {
 	stopping := make(chan struct{})
-	grpcOptions := watch.GRPC(flags.access.keys.Tap)
+	// Workers keep their stacks, which a new goroutine would grow for every call.
+	grpcOptions := append(watch.GRPC(flags.access.keys.Tap), grpc.NumStreamWorkers(grpcWorkers))
 	if flags.access.tls != nil {
 		grpcOptions = append(grpcOptions, grpc.Creds(credentials.NewTLS(flags.access.tls)))
 	}

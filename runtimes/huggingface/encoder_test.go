@@ -62,7 +62,7 @@ func TestEncodersThatCannotLoadSayWhy(t *testing.T) {
 
 		`cannot do the task "text-generation"`:    {Files: tinyEncoder("bert-masks"), Task: "text-generation"},
 		`cannot do the task "text-ranking"`:       {Files: tinyEncoder("bert-sequence"), Task: "rerank"},
-		`unknown parameter "max_new_tokens"`:      {Files: tinyEncoder("bert-masks"), Extra: v2.Parameters{"defaults": `{"max_new_tokens": 1}`}},
+		`"max_new_tokens" does not apply`:         {Files: tinyEncoder("bert-masks"), Extra: v2.Parameters{"defaults": `{"max_new_tokens": 1}`}},
 		`model_type "albert" is not supported`:    with("bert-masks", "model_type", "albert"),
 		`position_embedding_type: "relative_key"`: with("bert-masks", "position_embedding_type", "relative_key"),
 		`is_decoder`:                                      with("bert-masks", "is_decoder", true),
