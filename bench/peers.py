@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -204,15 +205,19 @@ def against_embedders(targets: Targets) -> None:
         return sum(len(model.encode(wave, batch_size=batch)) for wave in waves)
 
     def ctranslate(encoder: Any, batch: int) -> int:
-        for wave in waves:
-            ids = sorted(tokenizer(wave).input_ids, key=len)
-            for start in range(0, len(ids), batch):
-                np.asarray(encoder.forward_batch(ids[start : start + batch]).last_hidden_state).mean(axis=1)
-        return len(texts)
+        def embed(ids: list[list[int]]) -> int:
+            return len(np.asarray(encoder.forward_batch(ids).last_hidden_state).mean(axis=1))
+
+        done = 0
+        with ThreadPoolExecutor(encoder.num_encoders) as pool:
+            for wave in waves:
+                ids = sorted(tokenizer(wave).input_ids, key=len, reverse=True)
+                done += sum(pool.map(embed, [ids[start : start + batch] for start in range(0, len(ids), batch)]))
+        return done
 
     for dtype, peer, reach, setups in [
         ("fp32", "sentence-transformers", 1.5, [partial(sentence_transformers, batch) for batch in (2, 4, 16)]),
-        ("int8", "CTranslate2 int8", 1, [partial(ctranslate, encoders[0], batch) for batch in (1, 2, 4, 16)]),
+        ("int8", "CTranslate2 int8", 1, [partial(ctranslate, each, batch) for each in encoders for batch in (1, 2, 4)]),
     ]:
         with ortserve(f"m={E5}", f"--dtype={dtype}") as server:
             work = [{"text": text} for text in texts]
