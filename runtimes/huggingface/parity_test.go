@@ -14,6 +14,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	"github.com/ortserve/ortserve/runtimes/internal/sample"
@@ -58,14 +59,19 @@ func TestTokensEqualTransformersAloneAndBatched(t *testing.T) {
 	})
 }
 
+// cpuTargets are a precision with ONNX Runtime's operators and, if they can run it, with ours.
+func cpuTargets(t *testing.T, dtype string) []graph.Target {
+	chosen, err := chooseTarget(dtype, false)
+	require.NoError(t, err)
+	return slices.Compact([]graph.Target{chosen, {Float: chosen.Float, Bits: chosen.Bits}})
+}
+
 // firstLogits runs each prompt through the bare graph, in chunks of 100.
-func firstLogits(t *testing.T, files folder, dtype string) (all [][]float32) {
+func firstLogits(t *testing.T, files folder, target graph.Target) (all [][]float32) {
 	host := orttest.Host(t)
 	_, err := ort.Start(t.Context(), host, "cpu")
 	require.NoError(t, err)
 	source, err := readSource(t.Context(), runtimes.Spec{Files: files}, settings{})
-	require.NoError(t, err)
-	target, err := chooseTarget(dtype, false)
 	require.NoError(t, err)
 	converted, err := New(host, Options{}).(*runtime).convert(t.Context(), source, target)
 	require.NoError(t, err)
@@ -88,10 +94,12 @@ func firstLogits(t *testing.T, files folder, dtype string) (all [][]float32) {
 
 func worstError(t *testing.T, files folder, dtype string) (worst float32) {
 	expected := files.expected(t)
-	for i, logits := range firstLogits(t, files, dtype) {
-		require.Len(t, logits, len(expected[i].Logits))
-		for token, want := range expected[i].Logits {
-			worst = max(worst, logits[token]-want, want-logits[token])
+	for _, target := range cpuTargets(t, dtype) {
+		for i, logits := range firstLogits(t, files, target) {
+			require.Len(t, logits, len(expected[i].Logits))
+			for token, want := range expected[i].Logits {
+				worst = max(worst, logits[token]-want, want-logits[token])
+			}
 		}
 	}
 	return worst

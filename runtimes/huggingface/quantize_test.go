@@ -26,10 +26,12 @@ func cosine(a, b []float32) float64 {
 // checks that product by itself, and bench/accuracy.py measures real models.
 func TestInt8LogitsStayNearTransformers(t *testing.T) {
 	forEachTiny(t, func(t *testing.T, files folder) {
-		for i, logits := range firstLogits(t, files, "int8") {
-			similarity := cosine(files.expected(t)[i].Logits, logits)
-			assert.Greater(t, similarity, 0.995)
-			assert.Less(t, similarity, 1-1e-7, "nothing was quantized")
+		for _, target := range cpuTargets(t, "int8") {
+			for i, logits := range firstLogits(t, files, target) {
+				similarity := cosine(files.expected(t)[i].Logits, logits)
+				assert.Greater(t, similarity, 0.995)
+				assert.Less(t, similarity, 1-1e-7, "nothing was quantized")
+			}
 		}
 	})
 }
