@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,7 +49,7 @@ func requireGenerates(t *testing.T, binary string, variables ...string) (log str
 	home := t.TempDir()
 	require.NoError(t, os.CopyFS(home+"/tiny", os.DirFS(textModel)))
 	serve := exec.Command(binary, "serve", "--http-port=0", "--grpc-port=0", "--metrics-port=0", "tiny")
-	serve.Dir, serve.Env = home, append(variables, "XDG_CACHE_HOME="+home+"/cache")
+	serve.Dir, serve.Env = home, slices.Concat(variables, []string{"XDG_CACHE_HOME=" + home + "/cache"})
 	server := servertest.Launch(t, serve)
 	server.WaitReady(t)
 

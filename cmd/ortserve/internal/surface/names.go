@@ -157,15 +157,15 @@ func (d describer) text(t types.Type) string {
 	if !ok {
 		return types.TypeString(t, qualify)
 	}
-	text := "func"
+	var generic []string
 	for parameter := range signature.TypeParams().TypeParams() {
-		text += fmt.Sprintf("[%s %s]", parameter, d.text(parameter.Constraint()))
+		generic = append(generic, fmt.Sprintf("[%s %s]", parameter, d.text(parameter.Constraint())))
 	}
 	parameters, results := d.tuple(signature.Params()), d.tuple(signature.Results())
 	if last := len(parameters) - 1; signature.Variadic() {
 		parameters[last] = "..." + strings.TrimPrefix(parameters[last], "[]")
 	}
-	text += "(" + strings.Join(parameters, ", ") + ")"
+	text := "func" + strings.Join(generic, "") + "(" + strings.Join(parameters, ", ") + ")"
 	if len(results) > 1 {
 		return text + " (" + strings.Join(results, ", ") + ")"
 	}
