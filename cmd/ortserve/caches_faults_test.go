@@ -101,7 +101,7 @@ func TestAStartUpDownloadIsRetried(t *testing.T) {
 		ready, _ := server.REST.ServerReady(t.Context())
 		return ready
 	})
-	assertContinuesAsTransformers(t, server, "llama")
+	assertAnswersAsLlama(t, server)
 }
 
 func TestAKilledConversion(t *testing.T) {

@@ -28,7 +28,7 @@ func TestProcessesDownloadAndConvertOnce(t *testing.T) {
 	require.NoError(t, pull.Wait())
 	for _, server := range []*servertest.Server{both, hubOnly} {
 		server.WaitReady(t)
-		assertContinuesAsTransformers(t, server, "llama")
+		assertAnswersAsLlama(t, server)
 	}
 	assert.Len(t, c.hub.downloads(), 1)
 	assert.Contains(t, pull.Log(), "converted the weights")
@@ -44,7 +44,7 @@ func TestAWaitingProcessTakesOverFromAKilledOne(t *testing.T) {
 	killNow(t, pull)
 
 	server.WaitReady(t)
-	assertContinuesAsTransformers(t, server, "llama")
+	assertAnswersAsLlama(t, server)
 	c.assertNoLeftovers()
 }
 
@@ -60,7 +60,7 @@ func TestEvictionSparesAGraphThatAnotherProcessServes(t *testing.T) {
 	}
 	assert.Subset(t, c.files("own/graphs"), inUse)
 	assert.Len(t, c.files("own/graphs/*/.ortserve-manifest.json"), 2, "gpt2 made way for qwen2")
-	assertContinuesAsTransformers(t, server, "llama")
+	assertAnswersAsLlama(t, server)
 
 	killNow(t, server)
 	require.NoError(t, c.pull("--max-cache-bytes=1", tinyModels+"gpt2").Wait())
@@ -79,7 +79,7 @@ func TestProcessesFetchTheLibraryOnce(t *testing.T) {
 
 	for _, server := range []*servertest.Server{first, second} {
 		server.WaitReady(t)
-		assertContinuesAsTransformers(t, server, "llama")
+		assertAnswersAsLlama(t, server)
 	}
 	calls, err := os.ReadFile(c.path("tools/calls"))
 	require.NoError(t, err)

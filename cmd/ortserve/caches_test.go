@@ -179,14 +179,15 @@ func (c *emptyCaches) assertServesLlama(source string) {
 	c.t.Helper()
 	server := c.launch("llama=" + source)
 	server.WaitReady(c.t)
-	assertContinuesAsTransformers(c.t, server, "llama")
+	assertAnswersAsLlama(c.t, server)
 	require.NoError(c.t, server.Stop())
 	c.assertNoLeftovers()
 }
 
-func assertContinuesAsTransformers(t *testing.T, server *servertest.Server, model string) {
+// assertAnswersAsLlama compares with what transformers generates.
+func assertAnswersAsLlama(t *testing.T, server *servertest.Server) {
 	t.Helper()
-	data, err := os.ReadFile(tinyModels + model + "/expected.json")
+	data, err := os.ReadFile(tinyModels + "llama/expected.json")
 	require.NoError(t, err)
 	var cases []struct {
 		Prompt, Text string
@@ -194,7 +195,7 @@ func assertContinuesAsTransformers(t *testing.T, server *servertest.Server, mode
 	}
 	require.NoError(t, json.Unmarshal(data, &cases))
 	parameters := v2.Parameters{"max_new_tokens": len(cases[0].Tokens), "return_full_text": false}
-	reply, err := server.REST.Infer(t.Context(), textRequest(model, parameters, cases[0].Prompt))
+	reply, err := server.REST.Infer(t.Context(), textRequest("llama", parameters, cases[0].Prompt))
 	require.NoError(t, err)
 	assert.Equal(t, []string{cases[0].Text}, outputStrings(t, reply, "generated_text"))
 }

@@ -47,7 +47,7 @@ func TestSettingsFilesAsPeopleSaveThem(t *testing.T) {
 			c := newEmptyCaches(t)
 			server := c.launch(llamaWithFiles(t, files, savedAs))
 			server.WaitReady(t)
-			assertContinuesAsTransformers(t, server, "llama")
+			assertAnswersAsLlama(t, server)
 			assert.Contains(t, servertest.Send(t, "GET", server.URL+"/v2", "").Body, "café")
 			reply := servertest.Send(t, "POST", server.URL+"/v2/models/llama/infer",
 				`{"inputs": [{"name": "t", "datatype": "BYTES", "shape": [1], "data": ["The old mill"]}], "outputs": [{"name": "generated_tokens"}]}`)
