@@ -36,7 +36,8 @@ const (
 func TestMain(m *testing.M) { servertest.Main(m) }
 
 type soak struct {
-	t *testing.T
+	t    *testing.T
+	full bool
 	// ctx ends at the first failure.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -64,8 +65,8 @@ func TestSoak(t *testing.T) {
 	if full {
 		length, measuring, pause = *duration, 5*time.Second, 10*time.Second
 	}
-	s := start(t, soakedModels(full))
-	s.askAlone(full)
+	s := start(t, full)
+	s.askAlone()
 	before := s.waitUntilIdle(nil, cacheBytes)
 
 	var readings []reading
@@ -93,13 +94,19 @@ func TestSoak(t *testing.T) {
 	}
 }
 
-func start(t *testing.T, models []*model) *soak {
-	s := &soak{t: t, dir: t.TempDir(), models: models}
+func start(t *testing.T, full bool) *soak {
+	s := &soak{t: t, full: full, dir: t.TempDir(), models: soakedModels(full)}
 	s.ctx, s.cancel = context.WithCancel(t.Context())
-	for _, m := range models {
+	for _, m := range s.models {
 		servertest.AddModel(t, filepath.Join(s.dir, m.name), m.folder, append(m.files, settingsName, m.settingsFile(0))...)
 	}
-	s.server = servertest.Start(t, s.dir, "--trust-python", "--device=cpu", "--stream-timeout=3s", "--prefix-cache-tokens=512",
+	// On a busy machine, a short timeout would also cut off callers that do read.
+	streamTimeout := patience
+	if full {
+		streamTimeout = 15 * time.Second
+	}
+	s.server = servertest.Start(t, s.dir, "--trust-python", "--device=cpu", "--prefix-cache-tokens=512",
+		fmt.Sprint("--stream-timeout=", streamTimeout), fmt.Sprint("--header-timeout=", patience),
 		fmt.Sprint("--max-sequences=", maxSequences), fmt.Sprint("--max-queue=", maxQueue))
 	if _, err := os.Stat(fmt.Sprint("/proc/", s.server.Process.Pid)); err != nil {
 		t.Skip("the server's memory and files are read from /proc:", err)
@@ -111,11 +118,11 @@ func start(t *testing.T, models []*model) *soak {
 
 // askAlone learns the answer to each call, with no other in its batch. It puts
 // each question to every third route or, unless full, to one.
-func (s *soak) askAlone(full bool) {
+func (s *soak) askAlone() {
 	s.onEveryModel(func(m *model) {
 		routes := m.routes(s.client)
 		stride := len(routes)
-		if full {
+		if s.full {
 			stride = 3
 		}
 		for i, q := range m.questions {

@@ -20,10 +20,15 @@ import (
 // at least once.
 func (s *soak) makeTrouble(pause time.Duration) (stop func()) {
 	stopping := make(chan struct{})
+	// A short soak's readers give up before the server would.
+	giveUp := stopping
+	if s.full {
+		giveUp = nil
+	}
 	var troubles sync.WaitGroup
 	for _, trouble := range []func(){
-		func() { s.stall(s.client.rest) },
-		s.stallOverGRPC,
+		func() { s.stall(s.client.rest, giveUp) },
+		func() { s.stallOverGRPC(giveUp) },
 		func() {
 			for _, m := range s.models {
 				s.reload(m)
@@ -59,18 +64,18 @@ func (s *soak) reload(m *model) {
 }
 
 // stallOverGRPC has a connection of its own, whose window cannot grow to take the whole reply.
-func (s *soak) stallOverGRPC() {
+func (s *soak) stallOverGRPC(giveUp <-chan struct{}) {
 	connection, err := grpc.NewClient(s.server.GRPCAddress, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(1<<16))
 	if err != nil {
 		s.fail("%v", err)
 		return
 	}
 	defer connection.Close()
-	s.stall(rpc.NewClient(connection))
+	s.stall(rpc.NewClient(connection), giveUp)
 }
 
-// stall reads one part of a stream, and no more until the server has given up on it.
-func (s *soak) stall(streamer v2.Streamer) {
+// stall reads one part of a stream, and no more until the server has ended it.
+func (s *soak) stall(streamer v2.Streamer, giveUp <-chan struct{}) {
 	request := question{model: s.models[0].name, texts: []string{"The"}, parameters: v2.Parameters{"max_new_tokens": int64(900), "ignore_eos": true}}.request()
 	ended := make(chan struct{})
 	s.stalled.Store(request.ID, ended)
@@ -82,6 +87,8 @@ func (s *soak) stall(streamer v2.Streamer) {
 			began = true
 			select {
 			case <-ended:
+			case <-giveUp:
+				return context.Canceled
 			case <-s.ctx.Done():
 			case <-time.After(patience):
 				s.fail("%T: a stalled reader was not cut off", streamer)
@@ -100,9 +107,8 @@ func (s *soak) stall(streamer v2.Streamer) {
 }
 
 var (
-	alarm        = regexp.MustCompile(`level=ERROR|^panic|^fatal error|DATA RACE`)
-	stalledID    = regexp.MustCompile(` id=([0-9a-f-]{36})--`)
-	expectedKind = regexp.MustCompile(` kind=(canceled|timed_out) `)
+	alarm     = regexp.MustCompile(`level=ERROR|^panic|^fatal error|DATA RACE`)
+	stalledID = regexp.MustCompile(` id=([0-9a-f-]{36})--`)
 )
 
 // readLog drops the lines that the soak itself causes by the thousand.
@@ -121,5 +127,5 @@ func (s *soak) readLog(line string) (keep bool) {
 			close(ended.(chan struct{}))
 		}
 	}
-	return !expectedKind.MatchString(line)
+	return !strings.Contains(line, " kind=canceled ") || strings.Contains(line, "--stream-timeout")
 }
