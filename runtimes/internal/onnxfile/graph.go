@@ -56,6 +56,10 @@ func Read(ctx context.Context, files runtimes.Files, name string) (*Graph, error
 	if err != nil {
 		return nil, err
 	}
+	return parse(ctx, files, name, data)
+}
+
+func parse(ctx context.Context, files runtimes.Files, name string, data []byte) (*Graph, error) {
 	g := &Graph{name: name, files: files, Model: &onnxpb.Model{}, Size: int64(len(data)), serialized: data}
 	const fix = "copy, download or export it again"
 	switch err := proto.Unmarshal(data, g.Model); {
