@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -95,7 +96,10 @@ func readFile(ctx context.Context, files runtimes.Files, name string) ([]byte, e
 		return nil, err
 	}
 	text, err := textfile.Decode(content)
-	switch {
+	switch before, _, hasNUL := bytes.Cut(text, []byte{0}); {
+	case hasNUL:
+		// Starlark would take it for the file's end.
+		return nil, v2.Errorf(v2.Invalid, "%s: %s: line %d holds a NUL byte; remove it", files, name, 1+bytes.Count(before, []byte("\n")))
 	case err == nil:
 		return text, nil
 	case name == runtimes.PythonHandler && declaresEncoding.Match(content):

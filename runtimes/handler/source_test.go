@@ -65,6 +65,11 @@ func TestALegacyEncodingIsDeclaredOrRefused(t *testing.T) {
 	assertGreets(t, runtimes.PythonHandler, "# -*- coding: cp1252 -*-\n"+legacy)
 }
 
+func TestANULByteHidesNoHook(t *testing.T) {
+	_, err := choose(t, folderWith(t, runtimes.StarlarkHandler, greeter+"# \x00\ndef on_chunk(t, r): return ''\n"), Options{}, &parrot{})
+	assert.ErrorContains(t, err, "handler.star: line 6 holds a NUL byte")
+}
+
 func TestAPythonHookMayBeAsync(t *testing.T) {
 	assertGreets(t, runtimes.PythonHandler, "async "+greeter)
 }

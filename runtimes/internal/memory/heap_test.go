@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"maps"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -24,6 +25,13 @@ func (l ledger) Allocate(bytes int64) unsafe.Pointer {
 func (l ledger) Free(address unsafe.Pointer) { delete(l, address) }
 func (ledger) Trim()                         {}
 
+// blocksOf copies a heap's ledger under its lock, since a sweep may write to it.
+func blocksOf(h *Heap) ledger {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return maps.Clone(h.system.(ledger))
+}
+
 func (l ledger) held() (bytes int64) {
 	for _, size := range l {
 		bytes += size
@@ -36,12 +44,10 @@ func TestHeapsPayForAllThatTheyHold(t *testing.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			const total, limit = 12 << 20, 8 << 20
 			budget := New(total)
-			var systems [2]ledger
 			var heaps [2]*Heap
 			var blocks [2][]unsafe.Pointer
 			for i := range heaps {
-				systems[i] = ledger{}
-				heaps[i] = NewHeap(budget, limit, systems[i])
+				heaps[i] = NewHeap(budget, limit, ledger{})
 				heaps[i].StartCharging()
 			}
 			for range 40 {
@@ -54,21 +60,21 @@ func TestHeapsPayForAllThatTheyHold(t *testing.T) {
 				default:
 					bytes := rapid.Int64Range(1, 9<<10).Draw(t, "size") << rapid.IntRange(0, 10).Draw(t, "scale")
 					if address := heaps[i].Allocate(bytes); address != nil {
-						require.GreaterOrEqual(t, systems[i][address], bytes)
+						require.GreaterOrEqual(t, blocksOf(heaps[i])[address], bytes)
 						require.False(t, slices.Contains(blocks[i], address), "a block is given out twice")
 						blocks[i] = append(blocks[i], address)
 					}
 				}
 				synctest.Wait()
-				require.EqualValues(t, total, budget.Free()+borrowedFor(systems[0].held())+borrowedFor(systems[1].held()))
-				require.LessOrEqual(t, max(systems[0].held(), systems[1].held()), int64(limit))
+				require.EqualValues(t, total, budget.Free()+borrowedFor(blocksOf(heaps[0]).held())+borrowedFor(blocksOf(heaps[1]).held()))
+				require.LessOrEqual(t, max(blocksOf(heaps[0]).held(), blocksOf(heaps[1]).held()), int64(limit))
 			}
 			for i, heap := range heaps {
 				for _, address := range blocks[i] {
 					heap.Free(address)
 				}
 				heap.Close()
-				require.Empty(t, systems[i])
+				require.Empty(t, blocksOf(heaps[i]))
 			}
 			require.EqualValues(t, total, budget.Free())
 		})
@@ -77,8 +83,7 @@ func TestHeapsPayForAllThatTheyHold(t *testing.T) {
 
 func TestAHeapKeepsBlocksOnlyWhileRunsUseThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		system := ledger{}
-		heap := NewHeap(New(1<<30), 1<<30, system)
+		heap := NewHeap(New(1<<30), 1<<30, ledger{})
 		defer heap.Close()
 		heap.StartCharging()
 		heap.Free(heap.Allocate(64 << 20))
@@ -86,11 +91,13 @@ func TestAHeapKeepsBlocksOnlyWhileRunsUseThem(t *testing.T) {
 		for range 10 {
 			heap.Free(usual)
 			time.Sleep(IdleRelease * 2 / 3)
+			synctest.Wait()
 			require.Equal(t, usual, heap.Allocate(1<<20-100))
 		}
-		assert.EqualValues(t, 1<<20, system.held())
+		assert.EqualValues(t, 1<<20, blocksOf(heap).held())
 		heap.Free(usual)
 		time.Sleep(3 * IdleRelease)
-		assert.Empty(t, system)
+		synctest.Wait()
+		assert.Empty(t, blocksOf(heap))
 	})
 }
