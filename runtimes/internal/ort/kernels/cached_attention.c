@@ -56,7 +56,7 @@ static void attend_to_cache(void *job, size_t task) {
 
 // The queries are [sequences * new tokens, width]. When it is causal, keys and
 // values come as they do, or beside them; otherwise the cache is only read.
-// The cache's outputs must be bound to the memory of its inputs.
+// A bias is [sequences, heads, new tokens, keys]. The cache's outputs must be bound to the memory of its inputs.
 static const char *cached_attention(call *c) {
   const tensor *queries = &c->inputs[0], *keys = &c->inputs[1], *values = &c->inputs[2], *key_cache = &c->inputs[3],
                *value_cache = &c->inputs[4], *last = &c->inputs[5], *cos = &c->inputs[6], *sin = &c->inputs[7],
@@ -71,7 +71,7 @@ static const char *cached_attention(call *c) {
   };
   const size_t width = a.heads * a.head_size, kv_width = a.kv_heads * a.head_size;
   REQUIRE(last->elements == sequences && a.tokens > 0 && rows % sequences == 0);
-  REQUIRE(c->with.heads > 0 && a.heads % a.kv_heads == 0 && a.head_size <= most_head_size);
+  REQUIRE(c->with.heads > 0 && a.heads <= a.query_pitch && a.heads % a.kv_heads == 0 && a.head_size <= most_head_size);
   REQUIRE(a.query_pitch == width + (c->with.causal && !keys->rank ? 2 * kv_width : 0));
   if (keys->rank) {
     REQUIRE(keys->elements == rows * kv_width && values->elements == keys->elements);
@@ -84,8 +84,9 @@ static const char *cached_attention(call *c) {
     REQUIRE(*position >= 0 && *position < a.capacity && (!a.keys || *position + 1 >= a.tokens));
     longest = *position < longest ? longest : *position + 1;
   }
-  REQUIRE(sin->elements == cos->elements && (!a.cos || (a.head_size % 2 == 0 && cos->elements >= longest * a.head_size / 2)));
-  REQUIRE(!a.bias || (a.bias_pitch >= longest && bias->elements == rows * a.heads * a.bias_pitch));
+  REQUIRE(sin->elements == cos->elements);
+  REQUIRE(!cos->rank || (cos->rank == 2 && cos->shape[0] >= longest && 2 * (size_t)cos->shape[1] == a.head_size));
+  REQUIRE(!bias->rank || (a.bias_pitch >= longest && bias->shape[0] == sequences && bias->shape[1] == a.heads && bias->shape[2] == a.tokens));
 
   a.results = output(c, 0, (int64_t[]){rows, width}, 2);
   a.key_cache = output(c, 1, key_cache->shape, 4), a.value_cache = output(c, 2, key_cache->shape, 4);

@@ -22,7 +22,8 @@ static const char *run_norm(call *c) {
       {x->data, branch->data, gain->data, bias->data, .width = gain->elements, .epsilon = c->with.epsilon}, x->shape[0]};
   job.norm.y = output(c, 0, x->shape, 2);
   job.norm.sum = branch->rank ? output(c, 1, x->shape, 2) : job.norm.y;
-  if (job.norm.y && job.norm.sum) share(c, normalize_rows, &job, parts(job.rows, rows_per_task), 4 * x->elements);
+  REQUIRE(job.norm.sum || !job.rows);
+  if (job.norm.y) share(c, normalize_rows, &job, parts(job.rows, rows_per_task), 4 * x->elements);
   return NULL;
 }
 

@@ -78,6 +78,7 @@ static void *read_input(void *context, size_t index, tensor *t) {
   if (status || !value) return status;
   int type;
   if ((status = GetTensorElementTypeAndShapeDataReference(value, &type, &t->shape, &t->rank))) return status;
+  if (!t->rank) return CreateStatus(status_invalid_argument, "ortserve's operator takes no scalar");
   t->elements = 1;
   for (size_t axis = 0; axis < t->rank; axis++) t->elements *= t->shape[axis];
   return GetTensorMutableData(value, (void **)&t->data);

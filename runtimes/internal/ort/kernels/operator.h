@@ -6,7 +6,7 @@
 
 #include "loops.h"
 
-// tensor is an input. One that is omitted has no data, rank or elements.
+// tensor is an input. One that is omitted has no data, rank or elements, and no other has rank 0.
 typedef struct {
   const void *data;
   const int64_t *shape;

@@ -98,7 +98,7 @@ static void quantize_rows(void *job, size_t task) {
 static const char *quantize(call *c) {
   const tensor *x = &c->inputs[0];
   const int bits = c->with.bits;
-  REQUIRE((bits == 4 || bits == 8) && x->rank == 2);
+  REQUIRE((bits == 4 || bits == 8) && x->rank == 2 && x->shape[1] > 0);
   quantizing job = {.x = x->data, .rows = x->shape[0], .inputs = x->shape[1], .bits = bits};
   job.blocks = output(c, 0, (int64_t[]){parts(job.inputs, block_size(bits)), job.rows, row_block_bytes(bits)}, 3);
   if (job.blocks) share(c, quantize_rows, &job, parts(job.rows, rows_per_quantizing), 4 * x->elements);

@@ -1,9 +1,16 @@
 // An encoder's attention, over whole sequences that lie end to end, unpadded.
+#include <stdlib.h>
+
 #include "operator.h"
+
+// piece is the tokens from first on, of the sequence that starts at a row.
+typedef struct {
+  size_t row, length, first;
+} piece;
 
 typedef struct {
   const float *queries, *keys, *values, *bias;
-  const int32_t *lengths;
+  piece *pieces;
   float *results;
   size_t heads, head_size, tasks_per_head;
   float scale;
@@ -15,17 +22,14 @@ typedef struct {
 static void attend_in_sequence(void *job, size_t task) {
   const attention *a = job;
   const size_t size = a->head_size, width = a->heads * size, head = task / a->tasks_per_head;
-  const int32_t *length = a->lengths;
-  size_t start = head * size, part = task % a->tasks_per_head;
-  for (; part >= parts(*length, loops.queries_at_once); length++) {
-    part -= parts(*length, loops.queries_at_once), start += *length * width;
-  }
+  const piece *p = &a->pieces[task % a->tasks_per_head];
+  const size_t start = p->row * width + head * size, length = p->length;
   query queries[loops.queries_at_once];
   size_t count = 0;
-  for (size_t token = part * loops.queries_at_once; count < loops.queries_at_once && token < *length; token++) {
+  for (size_t token = p->first; count < loops.queries_at_once && token < length; token++) {
     queries[count++] = (query){
         .vector = a->queries + start + token * width, .result = a->results + start + token * width,
-        .bias = a->bias ? a->bias + (head * *length + token) * *length : NULL, .end = a->causal ? token + 1 : *length,
+        .bias = a->bias ? a->bias + (head * length + token) * length : NULL, .end = a->causal ? token + 1 : length,
     };
   }
   loops.attend(queries, count, &(memory){a->keys + start, a->values + start, width, size, a->scale});
@@ -38,21 +42,29 @@ static const char *sequence_attention(call *c) {
                *bias = &c->inputs[4];
   REQUIRE(queries->rank == 2 && keys->elements == queries->elements && values->elements == queries->elements);
   REQUIRE(queries->shape[0] <= INT32_MAX && c->with.heads > 0 && queries->shape[1] % c->with.heads == 0);
-  const int32_t tokens = queries->shape[0];
+  const int32_t tokens = queries->shape[0], *length_of = lengths->rank ? lengths->data : &tokens;
+  const size_t sequences = lengths->rank ? lengths->elements : 1;
   attention a = {
-      .queries = queries->data, .keys = keys->data, .values = values->data, .bias = bias->data,
-      .lengths = lengths->rank ? lengths->data : &tokens, .heads = c->with.heads,
+      .queries = queries->data, .keys = keys->data, .values = values->data, .bias = bias->data, .heads = c->with.heads,
       .head_size = queries->shape[1] / c->with.heads, .scale = c->with.scale, .causal = c->with.causal,
   };
-  REQUIRE(a.head_size <= most_head_size && (!a.bias || (!lengths->rank && bias->elements == a.heads * tokens * tokens)));
+  REQUIRE(a.head_size > 0 && a.head_size <= most_head_size);
+  REQUIRE(!bias->rank || (!lengths->rank && bias->elements == a.heads * tokens * tokens));
   size_t total = 0, pairs = 0;
-  for (size_t i = 0; i < (lengths->rank ? lengths->elements : 1); i++) {
-    REQUIRE(a.lengths[i] > 0);
-    const size_t length = a.lengths[i];
+  for (size_t i = 0; i < sequences; i++) {
+    REQUIRE(length_of[i] > 0);
+    const size_t length = length_of[i];
     total += length, pairs += length * length, a.tasks_per_head += parts(length, loops.queries_at_once);
   }
   REQUIRE(total == tokens);
-  if ((a.results = output(c, 0, queries->shape, 2))) share(c, attend_in_sequence, &a, a.heads * a.tasks_per_head, 2 * pairs * queries->shape[1]);
+  if (!(a.results = output(c, 0, queries->shape, 2))) return NULL;
+  piece *next = a.pieces = malloc(a.tasks_per_head * sizeof *next);
+  if (!next) return "out of memory";
+  for (size_t i = 0, row = 0; i < sequences; row += length_of[i++]) {
+    for (size_t first = 0; first < length_of[i]; first += loops.queries_at_once) *next++ = (piece){row, length_of[i], first};
+  }
+  share(c, attend_in_sequence, &a, a.heads * a.tasks_per_head, 2 * pairs * queries->shape[1]);
+  free(a.pieces);
   return NULL;
 }
 

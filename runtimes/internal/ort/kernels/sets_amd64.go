@@ -11,6 +11,9 @@ func InstructionSets() (names []string) {
 		return nil
 	}
 	if cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL {
+		if cpu.X86.HasAVX512VNNI {
+			names = append(names, "avx512vnni")
+		}
 		names = append(names, "avx512")
 	}
 	return append(names, "avx2")
@@ -21,7 +24,7 @@ func loopsOf(name string) C.instruction_set {
 		return C.avx2_loops
 	}
 	loops := C.avx512_loops
-	if !cpu.X86.HasAVX512VNNI {
+	if name != "avx512vnni" {
 		loops.multiply_quantized = C.avx2_loops.multiply_quantized
 	}
 	return loops
