@@ -20,12 +20,12 @@ func InstructionSets() (names []string) {
 }
 
 func loopsOf(name string) C.instruction_set {
-	if name == "avx2" {
-		return C.avx2_loops
+	narrow, wide := C.avx2_loops, C.avx512_loops
+	switch name {
+	case "avx2":
+		return narrow
+	case "avx512":
+		wide.multiply_quantized = narrow.multiply_quantized
 	}
-	loops := C.avx512_loops
-	if name != "avx512vnni" {
-		loops.multiply_quantized = C.avx2_loops.multiply_quantized
-	}
-	return loops
+	return wide
 }
