@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 import transformers
-from harness import MIB, SCRATCH, SMOL, THREADS, Server, Targets, exactly, ortserve, prompts
+from harness import MIB, SCRATCH, SMOL, THREADS, Server, Targets, exactly, ortserve, prompts, smol_shape
 
 TOKENS_IN, TOKENS_OUT, ROUNDS = 128, 64, 5
 TOKENIZER = transformers.AutoTokenizer.from_pretrained(SMOL)
@@ -67,8 +67,7 @@ def watch(server: Server, work: list[dict[str, Any]], gauge: str) -> list[tuple[
 
 
 def memory(targets: Targets) -> None:
-    with torch.device("meta"):
-        shape = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(SMOL))
+    shape = smol_shape()
     weights = 4 * shape.num_parameters()
     sizes = [(random.choice([4, 16, 32, 64, 128, 300]), random.choice([1, 8, 24, 48])) for _ in range(1000)]
     texts = prompts(TOKENIZER, [prompt for prompt, _ in sizes])

@@ -60,6 +60,15 @@ def post(url: str, body: dict[str, Any]) -> Any:
         return json.load(reply)
 
 
+def smol_shape() -> Any:
+    """The model's layers, without its weights."""
+    import torch
+    import transformers
+
+    with torch.device("meta"):
+        return transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(SMOL))
+
+
 def prompts(tokenizer: Any, lengths: list[int]) -> list[str]:
     """Texts of exactly these many tokens, which differ from their first word on."""
     words = sorted(word[1:] for word in tokenizer.get_vocab() if re.fullmatch(r"[Ġ▁][a-z]{3,8}", word))

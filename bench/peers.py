@@ -1,16 +1,17 @@
 """Measures ortserve beside its peers, on the same cores and the same work.
 
-"$(.ci/python peers)" bench/peers.py [--write] [mlserver] [llama] [t5] [embeddings] [onnx]
+"$(.ci/python peers)" bench/peers.py [--write] [mlserver] [llama] [bandwidth] [t5] [embeddings] [onnx]
 """
 
 import contextlib
 import random
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,13 @@ import numpy as np
 import servers
 import torch
 import transformers
-from harness import MIB, ROOT, SCRATCH, SMOL, THREADS, Server, Targets, exactly, ortserve, prompts
+from harness import MIB, ROOT, SCRATCH, SMOL, THREADS, Server, Targets, exactly, ortserve, prompts, smol_shape
 from matplotlib.figure import Figure
 from sentence_transformers import SentenceTransformer
 
-ROUNDS = 3
+ROUNDS = 5
+# A round of MLServer's takes most of a minute.
+SLOW_ROUNDS = 3
 FLAN, E5 = "google/flan-t5-small", "intfloat/e5-small-v2"
 MIXED: list[dict[str, Any]] = [
     {},
@@ -35,12 +38,13 @@ Rate = Callable[[], float]
 ratios: dict[str, tuple[float, float]] = {}
 
 
-def race(ours: Sequence[Rate], theirs: Sequence[Rate]) -> list[float]:
-    """The medians of interleaved rounds, the peer's last. Its slower set-ups drop out after the first."""
-    first = [rate() for rate in theirs]
-    best = theirs[first.index(max(first))]
-    rounds = [[*(rate() for rate in ours), best() if turn else max(first)] for turn in range(ROUNDS)]
-    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+def race(ours: Sequence[Rate], theirs: Sequence[Rate], rounds: int = ROUNDS) -> list[float]:
+    """The medians of interleaved rounds, the peer's last. A trial before them picks its fastest set-up."""
+    trials = [rate() for rate in theirs]
+    print("trials:", *(f"{rate:.4g}" for rate in trials), file=sys.stderr)
+    best = theirs[trials.index(max(trials))]
+    rates = [[rate() for rate in [*ours, best]] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*rates, strict=True)]
 
 
 def report(targets: Targets, work: str, ours: float, theirs: float, unit: str, reach: float) -> None:
@@ -55,13 +59,19 @@ def generation_rate(server: Server, api: str, clients: int, mixed: bool = False)
     work = exactly(prompts(tokenizer, [128] * max(clients, 2)), 64)
     for i, request in enumerate(work):
         extra = MIXED[i % len(MIXED)] if mixed else {}
-        is_openai = api == "openai"
-        request["parameters"] = (
-            {"max_new_tokens": 64, "ignore_eos": True} if is_openai else request["parameters"] | extra
-        )
+        if api == "openai":
+            request["parameters"] = {"max_new_tokens": 64, "ignore_eos": True}
+            # llama.cpp has its own name for the penalty, and samples by the temperature alone.
+            extra = extra | {"repeat_penalty": extra.get("repetition_penalty", 1)}
+            extra.setdefault("temperature", int(extra.get("do_sample", False)))
+            extra.pop("do_sample", None)
+        request["parameters"] = request["parameters"] | extra
     result = server.bench("m", work, f"--api={api}", f"--clients={clients}", "--warm-up=0")
+    # MLServer counts none, and a text need not split again into the tokens that made it.
     tokens = result["output_tokens"] or sum(len(ids) for ids in tokenizer(result["texts"]).input_ids)
-    return float(tokens / result["seconds"])
+    if not 0.9 < tokens / (64 * len(work)) < 1.1:
+        raise SystemExit(f"{server.url} gave {tokens} tokens for {len(work)} requests of 64")
+    return float((result["output_tokens"] or 64 * len(work)) / result["seconds"])
 
 
 def warm(server: Server, api: str) -> Server:
@@ -85,11 +95,14 @@ def against_mlserver(targets: Targets) -> None:
         servers.mlserver_huggingface(THREADS) as workers,
     ):
         peers = [warm(alone, "mlserver"), warm(workers, "mlserver")]
-        ours, theirs = race([partial(generation_rate, fp32, "v2", 1)], [partial(generation_rate, alone, "mlserver", 1)])
+        ours, theirs = race(
+            [partial(generation_rate, fp32, "v2", 1)], [partial(generation_rate, alone, "mlserver", 1)], SLOW_ROUNDS
+        )
         report(targets, "SmolLM2 fp32, 1 client: mlserver-huggingface", ours, theirs, "tokens/s", 2.2)
         ours, quantized, theirs = race(
             [partial(generation_rate, server, "v2", 16, True) for server in (fp32, int8)],
             [partial(generation_rate, server, "mlserver", 16, True) for server in peers],
+            SLOW_ROUNDS,
         )
         report(targets, "SmolLM2 fp32, 16 mixed clients: mlserver-huggingface", ours, theirs, "tokens/s", 7)
         report(targets, "SmolLM2 int8, 16 mixed clients: mlserver-huggingface", quantized, theirs, "tokens/s", 10)
@@ -99,7 +112,7 @@ def against_mlserver(targets: Targets) -> None:
             *start_up(partial(ortserve, f"m={SMOL}"), "v2"),
             *start_up(partial(servers.mlserver_huggingface, 0), "mlserver"),
         )
-        for _ in range(ROUNDS)
+        for _ in range(SLOW_ROUNDS)
     ]
     time_ours, memory_ours, time_theirs, memory_theirs = (
         statistics.median(column) for column in zip(*starts, strict=True)
@@ -110,15 +123,16 @@ def against_mlserver(targets: Targets) -> None:
     targets.row("Resident memory then: mlserver-huggingface", figure, "1", memory_ours <= memory_theirs)
 
 
+@cache
+def memory_reader() -> Path:
+    path = Path(SCRATCH.name, "bandwidth")
+    subprocess.run(["cc", "-O3", "-march=native", "-fopenmp", ROOT / "bench" / "bandwidth.c", "-o", path], check=True)
+    return path
+
+
 def bandwidth() -> float:
-    """The most bytes a second that every core together reads from memory."""
-    matrix, vector = torch.ones(1 << 16, 1 << 11), torch.ones(1 << 11)
-    seconds = []
-    for read in [matrix.sum, matrix.max, partial(matrix.mv, vector)] * 5:
-        started = time.perf_counter()
-        read()
-        seconds.append(time.perf_counter() - started)
-    return float(matrix.nbytes / min(seconds))
+    """The bytes a second that every core together reads from memory, doing nothing else."""
+    return statistics.median(map(float, subprocess.check_output([memory_reader()]).split()))
 
 
 def against_llama_cpp(targets: Targets) -> None:
@@ -126,25 +140,21 @@ def against_llama_cpp(targets: Targets) -> None:
         with ortserve(f"m={SMOL}", f"--dtype={dtype}") as server, servers.llama_cpp(precision) as peer:
             warm(peer, "openai")
             for clients, reach in [(1, 1), (16, 1.2)]:
-                rates = [[partial(generation_rate, side, "openai", clients)] for side in (server, peer)]
+                rates = [[partial(generation_rate, side, "openai", clients, clients > 1)] for side in (server, peer)]
                 ours, theirs = race(*rates)
-                work = f"SmolLM2 {dtype}, {clients} client{'s' * (clients > 1)}: llama.cpp {precision}"
+                work = f"SmolLM2 {dtype}, {'16 mixed clients' if clients > 1 else '1 client'}: llama.cpp {precision}"
                 report(targets, work, ours, theirs, "tokens/s", reach)
 
-    with ortserve(f"m={SMOL}") as server, torch.device("meta"):
-        weights = (
-            4
-            * transformers.AutoModelForCausalLM.from_config(
-                transformers.AutoConfig.from_pretrained(SMOL)
-            ).num_parameters()
-        )
+
+def against_bandwidth(targets: Targets) -> None:
+    weights = 4 * smol_shape().num_parameters()
+    with ortserve(f"m={SMOL}") as server:
 
         def read_rate() -> float:
-            gap = server.bench("m", [], "--requests=2", "-p", "min_new_tokens=64")["between_tokens_ms"]["p50"]
-            return float(weights / gap * 1000)
+            flags = ["--requests=1", "--warm-up=0", "-p", "min_new_tokens=64"]
+            return float(weights / server.bench("m", [], *flags)["between_tokens_ms"]["p50"] * 1000)
 
-        with torch.device("cpu"):
-            ours, ceiling = race([read_rate], [bandwidth])
+        ours, ceiling = race([read_rate], [bandwidth], 3 * ROUNDS)
     report(targets, "SmolLM2 fp32 decoding, 1 client: memory bandwidth", ours / 1e9, ceiling / 1e9, "GB/s", 0.85)
 
 
@@ -168,8 +178,10 @@ def against_ctranslate2(targets: Targets) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(FLAN)
     translators = splits(partial(ctranslate2.Translator, converted(FLAN), compute_type="float32"))
 
+    texts = prompts(tokenizer, [128] * 16)
+
     def translate(translator: Any, beams: int) -> int:
-        sources = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(prompts(tokenizer, [128] * 16)).input_ids]
+        sources = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(texts).input_ids]
         lengths = {
             "min_decoding_length": 64,
             "max_decoding_length": 64,
@@ -182,7 +194,7 @@ def against_ctranslate2(targets: Targets) -> None:
     with ortserve(f"m={FLAN}") as server:
 
         def rate(beams: int) -> float:
-            work = [{"text": text} for text in prompts(tokenizer, [128] * 16)]
+            work = [{"text": text} for text in texts]
             flags = ["--clients=16", "--warm-up=0", "-p", "min_new_tokens=64", "-p", f"num_beams={beams}"]
             return float(server.bench("m", work, *flags)["output_tokens_per_second"])
 
@@ -268,6 +280,7 @@ if __name__ == "__main__":
     checks = {
         "mlserver": against_mlserver,
         "llama": against_llama_cpp,
+        "bandwidth": against_bandwidth,
         "t5": against_ctranslate2,
         "embeddings": against_embedders,
         "onnx": against_mlserver_onnx,

@@ -3,15 +3,17 @@
 "$(.ci/python reference)" bench/scaling.py [--write] [prefix] [fairness] [growth]
 """
 
+import json
 import statistics
 import sys
 import time
+import urllib.request
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import transformers
-from harness import MIB, ROOT, SMOL, Server, Targets, exactly, ortserve, post, prompts
+from harness import MIB, ROOT, SMOL, Server, Targets, exactly, ortserve, prompts
 
 TOKENIZER = transformers.AutoTokenizer.from_pretrained(SMOL)
 CHUNK = 256
@@ -35,6 +37,7 @@ def prefix(targets: Targets) -> None:
 
 def fairness(targets: Targets) -> None:
     with ortserve(f"m={SMOL}", "--prefix-cache-tokens=0") as server, ThreadPoolExecutor() as pool:
+        long = exactly(prompts(TOKENIZER, [2000]), 1)
         # With fewer than 100 gaps, the 99th percentile is the longest.
         stream = pool.submit(
             server.bench,
@@ -47,39 +50,40 @@ def fairness(targets: Targets) -> None:
             "-p",
             "min_new_tokens=99",
         )
-        time.sleep(0.3)
-        whole = server.bench("m", exactly(prompts(TOKENIZER, [2000]), 1), "--warm-up=0")["first_token_ms"]["p50"]
+        while server.gauge("ortserve_kv_cache_bytes") == 0:
+            time.sleep(0.01)
+        whole = server.bench("m", long, "--warm-up=0")["first_token_ms"]["p50"]
         stall = stream.result()["between_tokens_ms"]["p99"]
-    # The last chunk attends to the most, so it takes more than its share, but not twice that.
-    figure = f"{stall:.0f} ms, of the {whole:.0f} ms that the prompt took"
-    targets.row(
-        "Longest stall of a stream for a 2,000-token prompt", figure, "one chunk of 8", stall < 2 * whole * CHUNK / 2000
-    )
+    # The last chunk attends to the most, so it takes more than its share. A stream that met none would stall less.
+    chunks = stall / (whole * CHUNK / 2000)
+    figure = f"{stall:.0f} ms, of the {whole:.0f} ms that the prompt's 8 chunks took"
+    targets.row("Longest stall of a stream for a 2,000-token prompt", figure, "one chunk", 0.5 < chunks < 2)
 
 
-def long_prompt(server: Server, scale: int) -> None:
-    server.bench("m", exactly(prompts(TOKENIZER, [128 * scale]), 16), "--warm-up=0")
+def long_prompt(server: Server, scale: int) -> float:
+    return float(server.bench("m", exactly(prompts(TOKENIZER, [128 * scale]), 16), "--warm-up=0")["seconds"])
 
 
-def many_clients(server: Server, scale: int) -> None:
-    server.bench("m", exactly(prompts(TOKENIZER, [32] * 4 * scale), 16), "--warm-up=0", f"--clients={4 * scale}")
+def many_clients(server: Server, scale: int) -> float:
+    work = exactly(prompts(TOKENIZER, [32] * 4 * scale), 16)
+    return float(server.bench("m", work, "--warm-up=0", f"--clients={4 * scale}")["seconds"])
 
 
-def large_tensor(server: Server, scale: int) -> None:
+def large_tensor(server: Server, scale: int) -> float:
     size = 150_000 * scale
     tensor = {"name": "INPUT0", "datatype": "FP32", "shape": [1, size], "data": [0.123456] * size}
-    post(f"{server.url}/v2/models/m/infer", {"inputs": [tensor]})
+    request = urllib.request.Request(f"{server.url}/v2/models/m/infer", json.dumps({"inputs": [tensor]}).encode())
+    started = time.perf_counter()
+    with urllib.request.urlopen(request) as reply:
+        reply.read()
+    return time.perf_counter() - started
 
 
-def cost(model: str, work: Callable[[Server], None]) -> tuple[float, int]:
-    """The median seconds, and the peak resident memory."""
+def cost(model: str, work: Callable[[Server], float]) -> tuple[float, int]:
+    """The median seconds, and the most memory that the work added to the idle server's."""
     with ortserve(f"m={model}", "--prefix-cache-tokens=0") as server:
-        seconds = []
-        for _ in range(3):
-            started = time.perf_counter()
-            work(server)
-            seconds.append(time.perf_counter() - started)
-        return statistics.median(seconds), server.peak_resident()
+        idle = server.resident()
+        return statistics.median(work(server) for _ in range(7)), server.peak_resident() - idle
 
 
 def growth(targets: Targets) -> None:
@@ -89,7 +93,8 @@ def growth(targets: Targets) -> None:
         ("tensor (150,000 floats as JSON)", str(ROOT / "examples" / "models" / "echo-fp32"), large_tensor),
     ]:
         (seconds, memory), (more_seconds, more_memory) = (cost(model, partial(work, scale=scale)) for scale in (1, 10))
-        figure = f"{more_seconds / seconds:.1f} times the time; {memory / MIB:.0f} to {more_memory / MIB:.0f} MiB"
+        figure = f"{more_seconds / seconds:.1f} times the time; {more_memory / memory:.1f} times the added memory"
+        figure += f" ({memory / MIB:.0f} to {more_memory / MIB:.0f} MiB)"
         targets.row(
             f"Ten times the {name}", figure, "10 times", more_seconds <= 10 * seconds and more_memory <= 10 * memory
         )

@@ -1,6 +1,7 @@
 """Installs and starts the peers, each from its package and with its fastest documented settings."""
 
 import contextlib
+import functools
 import json
 import subprocess
 import sys
@@ -17,6 +18,17 @@ from huggingface_hub import snapshot_download
 LLAMA_CPP_PYTHON = "0.3.38"
 LLAMA_CPP = TOOLS / f"llama_cpp_python-{LLAMA_CPP_PYTHON}" / "vendor" / "llama.cpp"
 CHECKPOINT_FILES = ["*.json", "model.safetensors", "*.txt", "*.model"]
+
+
+@functools.cache
+def smol_folder() -> str:
+    return str(snapshot_download(SMOL, allow_patterns=CHECKPOINT_FILES))
+
+
+@functools.cache
+def mlserver_command() -> str:
+    python = Path(subprocess.check_output([ROOT / ".ci" / "python", "mlserver-huggingface"], text=True).strip())
+    return str(python.with_name("mlserver"))
 
 
 def build_llama_cpp() -> Path:
@@ -49,8 +61,15 @@ def build_llama_cpp() -> Path:
 def llama_cpp(precision: str) -> Iterator[Server]:
     server, weights = build_llama_cpp(), LLAMA_CPP / f"smol-{precision}.gguf"
     if not weights.exists():
-        folder = snapshot_download(SMOL, allow_patterns=CHECKPOINT_FILES)
-        convert = [sys.executable, "convert_hf_to_gguf.py", folder, "--outtype", precision, "--outfile", str(weights)]
+        convert = [
+            sys.executable,
+            "convert_hf_to_gguf.py",
+            smol_folder(),
+            "--outtype",
+            precision,
+            "--outfile",
+            str(weights),
+        ]
         subprocess.run(convert, cwd=LLAMA_CPP, check=True, capture_output=True)
     port = free_port()
     url = f"http://127.0.0.1:{port}"
@@ -62,7 +81,6 @@ def llama_cpp(precision: str) -> Iterator[Server]:
 @contextlib.contextmanager
 def mlserver(model: dict[str, Any], workers: int) -> Iterator[Server]:
     """With no workers it runs the model in its own process, on every core."""
-    python = subprocess.check_output([ROOT / ".ci" / "python", "mlserver-huggingface"], text=True).strip()
     http, grpc = free_port(), free_port()
     url = f"http://127.0.0.1:{http}"
     with tempfile.TemporaryDirectory() as folder:
@@ -75,14 +93,12 @@ def mlserver(model: dict[str, Any], workers: int) -> Iterator[Server]:
             "PYTHONPATH": str(ROOT / "bench"),
             "HF_HUB_OFFLINE": "1",
         }
-        with running(
-            [str(Path(python).with_name("mlserver")), "start", folder], f"{url}/v2/models/m/ready", env
-        ) as process:
+        with running([mlserver_command(), "start", folder], f"{url}/v2/models/m/ready", env) as process:
             yield Server(process, url, f"127.0.0.1:{grpc}")
 
 
-def mlserver_huggingface(workers: int) -> contextlib.AbstractContextManager[Server]:
-    extra = {"task": "text-generation", "pretrained_model": snapshot_download(SMOL, allow_patterns=CHECKPOINT_FILES)}
+def mlserver_huggingface(workers: int, optimum: bool = False) -> contextlib.AbstractContextManager[Server]:
+    extra = {"task": "text-generation", "pretrained_model": smol_folder(), "optimum_model": optimum}
     return mlserver(
         {"implementation": "mlserver_huggingface.HuggingFaceRuntime", "parameters": {"extra": extra}}, workers
     )

@@ -55,7 +55,7 @@ func newBenchCommand() *cobra.Command {
 	countVar(flags, &f.warmUp, "warm-up", 1, 0, "requests to send first, unmeasured")
 	countVar(flags, &f.inputWords, "input-tokens", 128, 1, "words in each random prompt, which are about a token each")
 	countVar(flags, &f.outputTokens, "output-tokens", 64, 1, "max_new_tokens")
-	flags.StringVar(&f.promptsFile, "prompts", "", `file with a prompt on each line: text, or {"text": ..., "parameters": {...}}`)
+	flags.StringVar(&f.promptsFile, "prompts", "", `file with a prompt on each line: text, or {"text": ..., "parameters": {...}}; they repeat if too few`)
 	flags.StringArrayVarP(&f.assignments, "parameter", "p", nil, "a parameter for every request, as NAME=VALUE")
 	flags.BoolVar(&f.asJSON, "json", false, "print the report as JSON, with the generated texts")
 	return command

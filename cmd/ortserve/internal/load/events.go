@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -18,22 +19,31 @@ type Endpoint struct {
 	APIKey string
 }
 
+type tgiEvent struct {
+	Token struct{ Text string }
+	Whole *string `json:"generated_text"`
+}
+
 // TGI generates over text-generation-inference's /generate_stream.
 func (e Endpoint) TGI() Call {
 	return func(ctx context.Context, prompt Prompt, arrived func()) (reply Reply, err error) {
 		body := map[string]any{"inputs": prompt.Text, "parameters": prompt.Parameters}
-		err = stream(ctx, e, "/generate_stream", body, func(event struct{ Token struct{ Text string } }) {
+		err = stream(ctx, e, "/generate_stream", body, func(event tgiEvent) (ends bool) {
 			arrived()
 			reply.Text += event.Token.Text
 			reply.Tokens++
+			return event.Whole != nil
 		})
 		return reply, err
 	}
 }
 
 type completionEvent struct {
-	Choices []struct{ Text string }
-	Usage   struct {
+	Choices []struct {
+		Text   string
+		Reason string `json:"finish_reason"`
+	}
+	Usage struct {
 		Tokens int `json:"completion_tokens"`
 	}
 }
@@ -52,18 +62,19 @@ func (e Endpoint) OpenAI(model string) Call {
 				delete(body, ours)
 			}
 		}
-		err = stream(ctx, e, "/v1/completions", body, func(event completionEvent) {
+		err = stream(ctx, e, "/v1/completions", body, func(event completionEvent) (ends bool) {
 			if len(event.Choices) > 0 && event.Choices[0].Text != "" {
 				arrived()
 				reply.Text += event.Choices[0].Text
 			}
 			reply.Tokens = max(reply.Tokens, event.Usage.Tokens)
+			return len(event.Choices) > 0 && event.Choices[0].Reason != ""
 		})
 		return reply, err
 	}
 }
 
-func stream[Event any](ctx context.Context, e Endpoint, path string, body any, receive func(Event)) error {
+func stream[Event any](ctx context.Context, e Endpoint, path string, body any, receive func(Event) (ends bool)) error {
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		return err
@@ -86,6 +97,7 @@ func stream[Event any](ctx context.Context, e Endpoint, path string, body any, r
 	}
 	lines := bufio.NewScanner(response.Body)
 	lines.Buffer(nil, 64<<20)
+	ended := false
 	for lines.Scan() {
 		data, isData := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
 		if data = bytes.TrimSpace(data); !isData || string(data) == "[DONE]" {
@@ -96,7 +108,10 @@ func stream[Event any](ctx context.Context, e Endpoint, path string, body any, r
 		if json.Unmarshal(data, &failure) != nil || failure.Error != nil || json.Unmarshal(data, &event) != nil {
 			return fmt.Errorf("the stream sent %.500s", data)
 		}
-		receive(event)
+		ended = receive(event) || ended
+	}
+	if lines.Err() == nil && !ended {
+		return errors.New("the stream closed before its text had ended")
 	}
 	return lines.Err()
 }
