@@ -18,7 +18,6 @@ import (
 var errLogged = errors.New("see the log")
 
 func main() {
-	defer runtime.KeepAlive(ballast)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
@@ -28,6 +27,7 @@ func main() {
 		}
 		os.Exit(1)
 	}
+	runtime.KeepAlive(ballast)
 }
 
 func newRootCommand() *cobra.Command {
