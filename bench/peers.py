@@ -38,13 +38,21 @@ Rate = Callable[[], float]
 ratios: dict[str, tuple[float, float]] = {}
 
 
-def race(ours: Sequence[Rate], theirs: Sequence[Rate], rounds: int = ROUNDS) -> list[float]:
-    """The medians of interleaved rounds, the peer's last. A trial before them picks its fastest set-up."""
-    trials = [rate() for rate in theirs]
+def fastest(setups: Sequence[Rate]) -> Rate:
+    """One trial of each picks a peer's set-up, and warms it."""
+    trials = [rate() for rate in setups]
     print("trials:", *(f"{rate:.4g}" for rate in trials), file=sys.stderr)
-    best = theirs[trials.index(max(trials))]
-    rates = [[rate() for rate in [*ours, best]] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*rates, strict=True)]
+    return setups[trials.index(max(trials))]
+
+
+def medians(rates: Sequence[Rate], rounds: int = ROUNDS) -> list[float]:
+    """Of interleaved rounds."""
+    measured = [[rate() for rate in rates] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*measured, strict=True)]
+
+
+def race(ours: Rate, setups: Sequence[Rate]) -> list[float]:
+    return medians([ours, fastest(setups)])
 
 
 def report(targets: Targets, work: str, ours: float, theirs: float, unit: str, reach: float) -> None:
@@ -93,19 +101,27 @@ def against_mlserver(targets: Targets) -> None:
         ortserve(f"m={SMOL}", "--dtype=int8") as int8,
         servers.mlserver_huggingface(0) as alone,
         servers.mlserver_huggingface(THREADS) as workers,
+        servers.mlserver_huggingface(0, optimum=True) as optimum,
     ):
-        peers = [warm(alone, "mlserver"), warm(workers, "mlserver")]
-        ours, theirs = race(
-            [partial(generation_rate, fp32, "v2", 1)], [partial(generation_rate, alone, "mlserver", 1)], SLOW_ROUNDS
-        )
-        report(targets, "SmolLM2 fp32, 1 client: mlserver-huggingface", ours, theirs, "tokens/s", 2.2)
-        ours, quantized, theirs = race(
-            [partial(generation_rate, server, "v2", 16, True) for server in (fp32, int8)],
-            [partial(generation_rate, server, "mlserver", 16, True) for server in peers],
-            SLOW_ROUNDS,
-        )
-        report(targets, "SmolLM2 fp32, 16 mixed clients: mlserver-huggingface", ours, theirs, "tokens/s", 7)
-        report(targets, "SmolLM2 int8, 16 mixed clients: mlserver-huggingface", quantized, theirs, "tokens/s", 10)
+        for peer in (alone, workers, optimum):
+            warm(peer, "mlserver")
+        for clients, load, in_pytorch, reaches in [
+            (1, "1 client", [alone], {"fp32": (fp32, 2.2)}),
+            (16, "16 mixed clients", [alone, workers], {"fp32": (fp32, 7), "int8": (int8, 10)}),
+        ]:
+            rate = partial(generation_rate, clients=clients, mixed=clients > 1)
+            *ours, with_pytorch, with_optimum = medians(
+                [
+                    *(partial(rate, server, "v2") for server, _ in reaches.values()),
+                    fastest([partial(rate, server, "mlserver") for server in in_pytorch]),
+                    partial(rate, optimum, "mlserver"),
+                ],
+                SLOW_ROUNDS,
+            )
+            for (dtype, (_, reach)), figure in zip(reaches.items(), ours, strict=True):
+                work = f"SmolLM2 {dtype}, {load}: mlserver-huggingface"
+                report(targets, work, figure, with_pytorch, "tokens/s", reach)
+                report(targets, f"{work} with Optimum", figure, with_optimum, "tokens/s", reach)
 
     starts = [
         (
@@ -140,8 +156,9 @@ def against_llama_cpp(targets: Targets) -> None:
         with ortserve(f"m={SMOL}", f"--dtype={dtype}") as server, servers.llama_cpp(precision) as peer:
             warm(peer, "openai")
             for clients, reach in [(1, 1), (16, 1.2)]:
-                rates = [[partial(generation_rate, side, "openai", clients, clients > 1)] for side in (server, peer)]
-                ours, theirs = race(*rates)
+                ours, theirs = medians(
+                    [partial(generation_rate, side, "openai", clients, clients > 1) for side in (server, peer)]
+                )
                 work = f"SmolLM2 {dtype}, {'16 mixed clients' if clients > 1 else '1 client'}: llama.cpp {precision}"
                 report(targets, work, ours, theirs, "tokens/s", reach)
 
@@ -154,7 +171,7 @@ def against_bandwidth(targets: Targets) -> None:
             flags = ["--requests=1", "--warm-up=0", "-p", "min_new_tokens=64"]
             return float(weights / server.bench("m", [], *flags)["between_tokens_ms"]["p50"] * 1000)
 
-        ours, ceiling = race([read_rate], [bandwidth], 3 * ROUNDS)
+        ours, ceiling = medians([read_rate, bandwidth], 3 * ROUNDS)
     report(targets, "SmolLM2 fp32 decoding, 1 client: memory bandwidth", ours / 1e9, ceiling / 1e9, "GB/s", 0.85)
 
 
@@ -202,7 +219,7 @@ def against_ctranslate2(targets: Targets) -> None:
             peers: list[Rate] = [
                 partial(per_second, partial(translate, translator, beams)) for translator in translators
             ]
-            ours, theirs = race([partial(rate, beams)], peers)
+            ours, theirs = race(partial(rate, beams), peers)
             report(targets, f"flan-t5-small fp32, 16 clients, {search}: CTranslate2", ours, theirs, "tokens/s", 1)
 
 
@@ -234,7 +251,7 @@ def against_embedders(targets: Targets) -> None:
         with ortserve(f"m={E5}", f"--dtype={dtype}") as server:
             work = [{"text": text} for text in texts]
             ours, theirs = race(
-                [partial(request_rate, server, work, "--api=tensors")], [partial(per_second, setup) for setup in setups]
+                partial(request_rate, server, work, "--api=tensors"), [partial(per_second, setup) for setup in setups]
             )
         report(targets, f"e5-small-v2 {dtype}, mixed lengths, 16 clients: {peer}", ours, theirs, "texts/s", reach)
 
@@ -255,7 +272,7 @@ def against_mlserver_onnx(targets: Targets) -> None:
                     side, [], "--api=tensors", f"--requests={requests}", f"--grpc={side.grpc * is_grpc}"
                 )
 
-            ours, theirs = race([partial(rate, server, 30000)], [partial(rate, peer, 2000) for peer in peers])
+            ours, theirs = race(partial(rate, server, 30000), [partial(rate, peer, 2000) for peer in peers])
             report(targets, f"A random forest over {transport}, 16 clients: MLServer", ours, theirs, "requests/s", 10)
 
 
