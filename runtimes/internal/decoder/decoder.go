@@ -50,7 +50,7 @@ func Open(dir string, shape graph.DecoderShape, float onnxpb.DataType, options o
 		return nil, err
 	}
 	if shape.SourceContext > 0 {
-		d.sources = &sources{cache: d.cache}
+		d.sources = &sources{cache: d.cache, namesTwins: options.Kernels}
 		d.sources.names = sourceNames
 		if d.sources.encoder, err = d.openGraph(filepath.Join(dir, graph.SourceDir), options); err != nil {
 			return nil, err

@@ -16,9 +16,11 @@ type sources struct {
 	encoder *ort.Binding
 	// staging is kept, since freeing device memory waits for every model on the device.
 	staging *ort.Buffer
-	// lengths is indexed by slot.
-	lengths []int
-	last    []int32
+	// lengths and serials are indexed by slot. Copies of one source share a serial.
+	lengths, serials []int
+	encoded          int
+	namesTwins       bool
+	last, twins      []int32
 }
 
 func sourceNames(tensor int) (input, output string) {
@@ -51,7 +53,8 @@ func (d *Decoder) Encode(slot int, source []int32) error {
 	for i, tensor := range s.tensors {
 		blocks = s.appendTokens(blocks, place{tensor, s.capacity, slot}, place{s.staging, len(source), i}, 1, 0, len(source))
 	}
-	s.lengths[slot] = len(source)
+	s.encoded++
+	s.lengths[slot], s.serials[slot] = len(source), s.encoded
 	return errors.Join(s.allocator.Write(blocks...), d.cache.clearSlot(slot))
 }
 
@@ -61,7 +64,7 @@ func (s *sources) resize(slots, capacity, liveSlots int) error {
 		// A slot that is yet to be encoded has its last tenant's length.
 		lengths[slot] = min(s.lengths[slot], capacity)
 	}
-	s.lengths = lengths
+	s.lengths, s.serials = lengths, append(s.serials[:liveSlots], make([]int, slots-liveSlots)...)
 	return s.cache.resize(slots, capacity, lengths[:liveSlots])
 }
 
@@ -71,15 +74,24 @@ func (s *sources) free() {
 }
 
 func (s *sources) copySlot(to, from int) error {
-	s.lengths[to] = s.lengths[from]
+	s.lengths[to], s.serials[to] = s.lengths[from], s.serials[from]
 	return s.cache.copySlot(to, from, 0, s.lengths[from])
 }
 
-// inputs tell the decoder how long the slots' sources are.
+// inputs tell the decoder how long the slots' sources are, and which are the same.
 func (s *sources) inputs(slots slotRange) []indexInput {
 	s.last = s.last[:0]
 	for _, length := range s.lengths[slots.first:][:slots.count] {
 		s.last = append(s.last, int32(length-1))
 	}
-	return []indexInput{{graph.InputLastSourcePositions, s.last, nil}, {graph.InputLongestSource, []int32{slices.Max(s.last) + 1}, nil}}
+	inputs := []indexInput{{graph.InputLastSourcePositions, s.last, nil}, {graph.InputLongestSource, []int32{slices.Max(s.last) + 1}, nil}}
+	if !s.namesTwins {
+		return inputs
+	}
+	serials := s.serials[slots.first:][:slots.count]
+	s.twins = s.twins[:0]
+	for _, serial := range serials {
+		s.twins = append(s.twins, int32(slices.Index(serials, serial)))
+	}
+	return append(inputs, indexInput{graph.InputSourceTwins, s.twins, nil})
 }

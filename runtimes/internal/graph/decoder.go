@@ -99,7 +99,7 @@ func (d *Decoder) Attend(a Attention) Value {
 	}
 	d.layer++
 	if d.Kernels {
-		return d.cachedAttention(a, cache, d.lastPositions, intAttribute("causal", 1), intAttribute("window", a.Window))
+		return d.cachedAttention(a, cache, d.lastPositions, Value{}, intAttribute("causal", 1), intAttribute("window", a.Window))
 	}
 	var attributes []*onnxpb.Attribute
 	if a.Window > 0 {
@@ -125,10 +125,10 @@ func (d *Decoder) addCache(cache *cacheValues, input, output, capacity string) {
 	d.graph.Output = append(d.graph.Output, valueInfo(output, d.Float, dims))
 }
 
-func (d *Decoder) cachedAttention(a Attention, cache cacheValues, lastPositions Value, attributes ...*onnxpb.Attribute) Value {
+func (d *Decoder) cachedAttention(a Attention, cache cacheValues, lastPositions, twins Value, attributes ...*onnxpb.Attribute) Value {
 	attended := d.newValue("attention")
 	d.node(kernels.Domain, "CachedAttention",
-		slices.Concat([]Value{a.Query, a.Key, a.Value}, cache.inputs, []Value{lastPositions, a.Cos, a.Sin, a.Bias}),
+		slices.Concat([]Value{a.Query, a.Key, a.Value}, cache.inputs, []Value{lastPositions, a.Cos, a.Sin, a.Bias, twins}),
 		append([]Value{attended}, cache.outputs...),
 		append(attributes, intAttribute("heads", a.Heads), floatAttribute("scale", a.Scale))...)
 	return attended

@@ -19,6 +19,10 @@ const (
 	InputLastSourcePositions = "source_seqlens_k"
 	// InputLongestSource is int32 [1].
 	InputLongestSource = "source_total_sequence_length"
+	// InputSourceTwins is int32 [sequences]: the first sequence with the same
+	// source as each, so that a search's beams read one copy. Only a graph with
+	// our own operators has it.
+	InputSourceTwins = "source_twins"
 )
 
 // SourceName names a tensor that the source graph writes as [1, heads, tokens,
@@ -97,7 +101,10 @@ func (d *Decoder) AttendToSource(query Value, scale float64) Value {
 	}
 	a := Attention{Query: query, Heads: d.shape.KVHeads, Scale: scale}
 	if d.Kernels {
-		return d.cachedAttention(a, cache, d.source.lastPositions)
+		if d.source.twins == (Value{}) {
+			d.source.twins = d.Input(InputSourceTwins, onnxpb.DataType_INT32, "sequences")
+		}
+		return d.cachedAttention(a, cache, d.source.lastPositions, d.source.twins)
 	}
 	if a.Query = d.op("Reshape", []Value{query, d.bySequence}); d.source.none == (Value{}) {
 		d.source.none = d.op("Slice", []Value{a.Query, d.ints(0), d.ints(0), d.ints(1)})
@@ -112,7 +119,7 @@ func (d *Decoder) AttendToSource(query Value, scale float64) Value {
 const UnchangedSuffix = ".unchanged"
 
 // sourceInputs are shared by every layer's attention to the source.
-type sourceInputs struct{ lastPositions, longest, none Value }
+type sourceInputs struct{ lastPositions, longest, none, twins Value }
 
 // byDistance looks distances up along a table's second axis, clamped to it.
 func (b *Builder) byDistance(table weights.Tensor, distances Value) Value {

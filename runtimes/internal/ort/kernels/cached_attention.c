@@ -9,7 +9,8 @@ typedef struct {
   size_t query_pitch, key_pitch;
   // The caches are [sequences, kv_heads, capacity, head_size].
   float *key_cache, *value_cache;
-  const int32_t *last_positions;
+  // twins, if given, name for each sequence one whose cache holds the same.
+  const int32_t *last_positions, *twins;
   const float *cos, *sin, *bias;
   float *results;
   size_t tokens, heads, kv_heads, capacity, head_size, window, bias_pitch, tasks_per_head;
@@ -50,7 +51,7 @@ static void attend_to_cache(void *job, size_t task) {
         .result = a->results + (row * a->heads + head) * size,
     };
   }
-  const size_t start = cache * a->capacity * size;
+  const size_t start = (a->twins ? a->twins[sequence] * a->kv_heads + cache % a->kv_heads : cache) * a->capacity * size;
   loops.attend(queries, count, &(memory){a->key_cache + start, a->value_cache + start, size, size, a->scale});
 }
 
@@ -60,11 +61,11 @@ static void attend_to_cache(void *job, size_t task) {
 static const char *cached_attention(call *c) {
   const tensor *queries = &c->inputs[0], *keys = &c->inputs[1], *values = &c->inputs[2], *key_cache = &c->inputs[3],
                *value_cache = &c->inputs[4], *last = &c->inputs[5], *cos = &c->inputs[6], *sin = &c->inputs[7],
-               *bias = &c->inputs[8];
+               *bias = &c->inputs[8], *twins = &c->inputs[9];
   REQUIRE(queries->rank == 2 && key_cache->rank == 4 && key_cache->elements > 0 && value_cache->elements == key_cache->elements);
   const size_t sequences = key_cache->shape[0], rows = queries->shape[0];
   attention a = {
-      .queries = queries->data, .query_pitch = queries->shape[1], .last_positions = last->data,
+      .queries = queries->data, .query_pitch = queries->shape[1], .last_positions = last->data, .twins = twins->data,
       .cos = cos->data, .sin = sin->data, .bias = bias->data, .tokens = rows / sequences, .heads = c->with.heads,
       .kv_heads = key_cache->shape[1], .capacity = key_cache->shape[2], .head_size = key_cache->shape[3],
       .window = c->with.window, .bias_pitch = bias->rank == 4 ? bias->shape[3] : 0, .scale = c->with.scale,
@@ -84,6 +85,8 @@ static const char *cached_attention(call *c) {
     REQUIRE(*position >= 0 && *position < a.capacity && (!a.keys || *position + 1 >= a.tokens));
     longest = *position < longest ? longest : *position + 1;
   }
+  REQUIRE(!a.twins || (twins->elements == sequences && !a.keys));
+  for (size_t i = 0; a.twins && i < sequences; i++) REQUIRE(a.twins[i] >= 0 && a.twins[i] < sequences);
   REQUIRE(sin->elements == cos->elements);
   REQUIRE(!cos->rank || (cos->rank == 2 && cos->shape[0] >= longest && 2 * (size_t)cos->shape[1] == a.head_size));
   REQUIRE(!bias->rank || (a.bias_pitch >= longest && bias->shape[0] == sequences && bias->shape[1] == a.heads && bias->shape[2] == a.tokens));
@@ -97,4 +100,4 @@ static const char *cached_attention(call *c) {
   return NULL;
 }
 
-const operation cached_attention_operation = {"CachedAttention", "fffffifff", "fff", cached_attention};
+const operation cached_attention_operation = {"CachedAttention", "fffffifffi", "fff", cached_attention};
