@@ -79,11 +79,16 @@ def large_tensor(server: Server, scale: int) -> float:
     return time.perf_counter() - started
 
 
-def cost(model: str, work: Callable[[Server], float]) -> tuple[float, int]:
-    """The median seconds, and the most memory that the work added to the idle server's."""
-    with ortserve(f"m={model}", "--prefix-cache-tokens=0") as server:
-        idle = server.resident()
-        return statistics.median(work(server) for _ in range(7)), server.peak_resident() - idle
+def costs(model: str, work: Callable[[Server, int], float]) -> list[tuple[float, int]]:
+    """At each scale, the median seconds and the most memory that the work added to an idle server's."""
+    start = partial(ortserve, f"m={model}", "--prefix-cache-tokens=0")
+    with start() as small, start() as large:
+        idle = [small.resident(), large.resident()]
+        seconds = zip(*[(work(small, 1), work(large, 10)) for _ in range(9)], strict=True)
+        return [
+            (statistics.median(column), server.peak_resident() - before)
+            for column, server, before in zip(seconds, (small, large), idle, strict=True)
+        ]
 
 
 def growth(targets: Targets) -> None:
@@ -92,7 +97,7 @@ def growth(targets: Targets) -> None:
         ("clients (4)", SMOL, many_clients),
         ("tensor (150,000 floats as JSON)", str(ROOT / "examples" / "models" / "echo-fp32"), large_tensor),
     ]:
-        (seconds, memory), (more_seconds, more_memory) = (cost(model, partial(work, scale=scale)) for scale in (1, 10))
+        (seconds, memory), (more_seconds, more_memory) = costs(model, work)
         figure = f"{more_seconds / seconds:.1f} times the time; {more_memory / memory:.1f} times the added memory"
         figure += f" ({memory / MIB:.0f} to {more_memory / MIB:.0f} MiB)"
         targets.row(
