@@ -149,6 +149,14 @@ def exactly(texts: list[str], new_tokens: int) -> list[dict[str, Any]]:
     return [{"text": text, "parameters": parameters} for text in texts]
 
 
+def updated(table: str, lines: list[str]) -> list[str]:
+    """The table's lines, with those of the same measures replaced. Both must be from one machine."""
+    old = table.strip().splitlines()
+    if old[0] != lines[0]:
+        raise SystemExit(f'the table starts "{old[0]}"; run every part to replace it')
+    return list({line.split(" | ")[0]: line for line in old + lines}.values())
+
+
 class Targets:
     """A table of figures, each beside its target."""
 
@@ -164,7 +172,10 @@ class Targets:
 
     @classmethod
     def run(
-        cls, table: str, checks: Mapping[str, Callable[["Targets"], None]], on_write: Callable[[], None] | None = None
+        cls,
+        table: str,
+        checks: Mapping[str, Callable[["Targets"], None]],
+        on_write: Callable[[list[str]], None] | None = None,
     ) -> bool:
         """Runs the checks that the command line names, and says whether a target was missed."""
         parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
@@ -175,8 +186,9 @@ class Targets:
             checks[name](targets)
         if arguments.write:
             page, marker = ROOT / "docs" / "performance.md", f"<!-- {table} -->"
-            before, _, after = page.read_text().split(marker)
-            page.write_text("\n".join([before + marker, *targets.lines, marker + after]))
+            before, old, after = page.read_text().split(marker)
+            lines = targets.lines if set(arguments.checks) == set(checks) else updated(old, targets.lines)
+            page.write_text("\n".join([before + marker, *lines, marker + after]))
             if on_write:
-                on_write()
+                on_write(lines)
         return targets.missed

@@ -1,10 +1,11 @@
 """Measures ortserve beside its peers, on the same cores and the same work.
 
-"$(.ci/python peers)" bench/peers.py [--write] [mlserver] [llama] [bandwidth] [t5] [embeddings] [onnx]
+"$(.ci/python peers)" bench/peers.py [--write] [mlserver] [start] [llama] [bandwidth] [t5] [embeddings] [onnx]
 """
 
 import contextlib
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -35,7 +36,6 @@ MIXED: list[dict[str, Any]] = [
     {"do_sample": True, "top_p": 0.9},
 ]
 Rate = Callable[[], float]
-ratios: dict[str, tuple[float, float]] = {}
 
 
 def fastest(setups: Sequence[Rate]) -> Rate:
@@ -56,7 +56,6 @@ def race(ours: Rate, setups: Sequence[Rate]) -> list[float]:
 
 
 def report(targets: Targets, work: str, ours: float, theirs: float, unit: str, reach: float) -> None:
-    ratios[work] = (ours / theirs, reach)
     figure = f"{ours / theirs:.2f} times ({ours:,.0f} against {theirs:,.0f} {unit})"
     targets.row(work, figure, f"{reach:g} times", ours >= reach * theirs)
 
@@ -123,13 +122,15 @@ def against_mlserver(targets: Targets) -> None:
                 report(targets, work, figure, with_pytorch, "tokens/s", reach)
                 report(targets, f"{work} with Optimum", figure, with_optimum, "tokens/s", reach)
 
+
+def against_mlserver_start(targets: Targets) -> None:
     starts = [
         (
             *start_up(partial(ortserve, f"m={SMOL}"), "v2"),
             *start_up(partial(servers.mlserver_huggingface, 0), "mlserver"),
         )
-        for _ in range(SLOW_ROUNDS)
-    ]
+        for _ in range(1 + SLOW_ROUNDS)
+    ][1:]  # The first warms the caches.
     time_ours, memory_ours, time_theirs, memory_theirs = (
         statistics.median(column) for column in zip(*starts, strict=True)
     )
@@ -276,13 +277,13 @@ def against_mlserver_onnx(targets: Targets) -> None:
             report(targets, f"A random forest over {transport}, 16 clients: MLServer", ours, theirs, "requests/s", 10)
 
 
-def draw_chart() -> None:
-    figure = Figure(figsize=(10, 0.35 * len(ratios) + 1), layout="constrained")
+def draw_chart(table: list[str]) -> None:
+    rows = re.findall(r"^\| (.*?) \| ([\d.]+) times .* \| ([\d.]+) times \|", "\n".join(table), re.MULTILINE)
+    works = [f"{work}  ({ratio})" for work, ratio, _ in rows]
+    reach = [float(target) for _, _, target in rows]
+    figure = Figure(figsize=(11, 0.35 * len(rows) + 1), layout="constrained")
     axes = figure.subplots()
-    works, (measured, reach) = list(ratios), zip(*ratios.values(), strict=True)
-    axes.bar_label(
-        axes.barh(works, [ratio - 1 for ratio in measured], left=1), [f"{r:.2f}" for r in measured], padding=3
-    )
+    axes.barh(works, [float(ratio) - 1 for _, ratio, _ in rows], left=1)
     axes.scatter(reach, works, marker="|", s=300, color="black", label="target")
     axes.set_xscale("log")
     axes.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
@@ -296,6 +297,7 @@ if __name__ == "__main__":
     torch.set_num_threads(THREADS)
     checks = {
         "mlserver": against_mlserver,
+        "start": against_mlserver_start,
         "llama": against_llama_cpp,
         "bandwidth": against_bandwidth,
         "t5": against_ctranslate2,

@@ -92,6 +92,8 @@ def mlserver(model: dict[str, Any], workers: int) -> Iterator[Server]:
             "OMP_NUM_THREADS": str(THREADS // max(workers, 1)),
             "PYTHONPATH": str(ROOT / "bench"),
             "HF_HUB_OFFLINE": "1",
+            # A warm start compiles no modules.
+            "PYTHONDONTWRITEBYTECODE": "",
         }
         with running([mlserver_command(), "start", folder], f"{url}/v2/models/m/ready", env) as process:
             yield Server(process, url, f"127.0.0.1:{grpc}")
