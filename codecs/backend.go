@@ -13,7 +13,7 @@ type Backend interface {
 	// UseTextModel keeps a model open while use runs, so write the whole reply
 	// there. The model must do one of tasks, unless that is empty. With no name
 	// it is the default model if that fits, or else the only one that does.
-	UseTextModel(name string, tasks []string, use func(TextModel) error) error
+	UseTextModel(ctx context.Context, name string, tasks []string, use func(TextModel) error) error
 }
 
 // TextModel is a loaded model that reads text. Every API reaches it through
@@ -26,7 +26,7 @@ type TextModel interface {
 	// Ignored and Warnings. emit's first error ends the call.
 	Respond(ctx context.Context, req *Request, emit func(*Result, Chunk) error) (*Result, error)
 	// Tokenize splits a text as Respond would, but never truncates it.
-	Tokenize(text string, addSpecialTokens bool) ([]TokenSpan, error)
+	Tokenize(ctx context.Context, text string, addSpecialTokens bool) ([]TokenSpan, error)
 }
 
 // TextInfo describes a [TextModel].

@@ -78,7 +78,7 @@ func (s *server) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResp
 func (s *server) TextInfo() codecs.TextInfo     { return s.info }
 func (s *server) TextModels() []codecs.TextInfo { return []codecs.TextInfo{s.info} }
 
-func (s *server) UseTextModel(name string, tasks []string, use func(codecs.TextModel) error) error {
+func (s *server) UseTextModel(_ context.Context, name string, tasks []string, use func(codecs.TextModel) error) error {
 	if name != "" && name != s.info.Name || len(tasks) > 0 && !slices.Contains(tasks, s.info.Task) {
 		return v2.Errorf(v2.NotFound, "no such model")
 	}
@@ -92,11 +92,13 @@ func (s *server) Respond(ctx context.Context, req *codecs.Request, emit func(*co
 	return s.generation.Respond(ctx, s, req, emit)
 }
 
-func (*server) Tokenize(text string, _ bool) ([]codecs.TokenSpan, error) {
+func (*server) Tokenize(_ context.Context, text string, _ bool) ([]codecs.TokenSpan, error) {
 	return []codecs.TokenSpan{{Text: text, End: len(text)}}, nil
 }
 
-func (*server) Detokenize(ids []int32) (string, error) { return strings.Repeat("x", len(ids)), nil }
+func (*server) Detokenize(_ context.Context, ids []int32) (string, error) {
+	return strings.Repeat("x", len(ids)), nil
+}
 
 func (s *server) RenderChat(_ context.Context, chat codecs.Chat) (codecs.ChatPrompt, error) {
 	s.chat = chat

@@ -17,7 +17,7 @@ type Generator interface {
 type Detokenizer interface {
 	// Detokenize spells a prompt, without its special tokens. It fails on an id
 	// that the model does not have.
-	Detokenize(ids []int32) (string, error)
+	Detokenize(ctx context.Context, ids []int32) (string, error)
 }
 
 // GenerateCall is a validated request for generation.

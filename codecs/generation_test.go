@@ -261,7 +261,7 @@ func (m scriptedModel) Respond(ctx context.Context, req *Request, emit func(*Res
 	return m.GenerationCodec.Respond(ctx, m.generator, req, emit)
 }
 
-func (scriptedModel) Tokenize(string, bool) ([]TokenSpan, error) { return nil, nil }
+func (scriptedModel) Tokenize(context.Context, string, bool) ([]TokenSpan, error) { return nil, nil }
 
 func (c *GenerationCodec) infer(ctx context.Context, g Generator, req *v2.InferRequest) (*v2.InferResponse, error) {
 	return Infer(ctx, scriptedModel{c, g}, req)

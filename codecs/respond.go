@@ -97,7 +97,7 @@ func (c *GenerationCodec) prompts(ctx context.Context, g Generator, req *Request
 	case req.TokenIDs != nil && (chat != nil || len(req.Inputs) > 0):
 		return nil, nil, v2.Errorf(v2.Invalid, "the request has both token ids and texts: send one or the other")
 	case req.TokenIDs != nil:
-		texts, err := c.detokenize(g, req.TokenIDs)
+		texts, err := c.detokenize(ctx, g, req.TokenIDs)
 		return texts, g, err
 	case chat != nil:
 		return chat.prepare(ctx, g)
@@ -111,7 +111,7 @@ func (c *GenerationCodec) prompts(ctx context.Context, g Generator, req *Request
 // maxSpelledBytes bounds the text of a request's token ids, which may be far longer than they are.
 const maxSpelledBytes = 16 << 20
 
-func (c *GenerationCodec) detokenize(g Generator, prompts [][]int32) ([]string, error) {
+func (c *GenerationCodec) detokenize(ctx context.Context, g Generator, prompts [][]int32) ([]string, error) {
 	detokenizer, ok := g.(Detokenizer)
 	if !ok {
 		return nil, v2.Errorf(v2.Invalid, "inputs: this model does not take token ids; send text")
@@ -125,7 +125,7 @@ func (c *GenerationCodec) detokenize(g Generator, prompts [][]int32) ([]string, 
 			return nil, v2.Errorf(v2.Invalid, "inputs: element %d has no token ids", i)
 		}
 		var err error
-		if texts[i], err = detokenizer.Detokenize(ids); err != nil {
+		if texts[i], err = detokenizer.Detokenize(ctx, ids); err != nil {
 			return nil, v2.Errorf(v2.Invalid, "inputs: element %d: %w", i, err)
 		}
 		if size += len(texts[i]); size > maxSpelledBytes {

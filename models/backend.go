@@ -27,7 +27,7 @@ func (r *Repository) TextModels() []codecs.TextInfo {
 }
 
 // UseTextModel implements [codecs.Backend]. Each Respond counts as a V2 call does.
-func (r *Repository) UseTextModel(name string, tasks []string, use func(codecs.TextModel) error) (err error) {
+func (r *Repository) UseTextModel(_ context.Context, name string, tasks []string, use func(codecs.TextModel) error) (err error) {
 	if name == "" {
 		if name, err = r.chooseTextModel(tasks); err != nil {
 			return err

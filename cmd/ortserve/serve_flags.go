@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ortserve/ortserve/models"
-	"github.com/ortserve/ortserve/runtimes/huggingface"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rpc"
 )
@@ -68,7 +67,7 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	countVar(flags, &f.text.PrefixTokens, "prefix-cache-tokens", 4096, 0, "tokens of earlier prompts that a model keeps for reuse; 0 keeps none")
 	countVar(flags, &f.host.MaxQueue, "max-queue", 256, 1, "sequences or calls that may wait for a model")
 	countVar(flags, &f.text.Limits.MaxTexts, "max-texts", 1024, 1, "texts in a request")
-	f.text.MaxTextBytes = huggingface.DefaultMaxTextBytes
+	f.text.MaxTextBytes = 2 << 20
 	flags.Var((*byteSize)(&f.text.MaxTextBytes), "max-text-bytes", "size of one text, before any truncation")
 	countVar(flags, &f.text.Limits.MaxReturnSequences, "max-return-sequences", 16, 1, "sequences returned for a text")
 	countVar(flags, &f.text.Limits.MaxBeams, "max-beams", 16, 1, "beams in a search")

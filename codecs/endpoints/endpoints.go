@@ -71,7 +71,7 @@ func (s *server) predict(to audience) route.Handler {
 		if err != nil {
 			return err
 		}
-		return s.backend.UseTextModel(route.ModelName(r), nil, func(model codecs.TextModel) error {
+		return s.backend.UseTextModel(r.Context(), route.ModelName(r), nil, func(model codecs.TextModel) error {
 			info := model.TextInfo()
 			if info.Task == codecs.TaskCustom {
 				return custom(w, r, model, value, text)

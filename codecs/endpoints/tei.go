@@ -26,7 +26,7 @@ func (s *server) answerAsTEI(w http.ResponseWriter, r *http.Request, task string
 	if err != nil {
 		return err
 	}
-	return s.backend.UseTextModel(route.ModelName(r), []string{task}, func(model codecs.TextModel) error {
+	return s.backend.UseTextModel(r.Context(), route.ModelName(r), []string{task}, func(model codecs.TextModel) error {
 		req, err := readEncoderRequest(body, model.TextInfo())
 		if err != nil {
 			return err

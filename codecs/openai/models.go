@@ -73,7 +73,7 @@ func (s *server) cardOf(info codecs.TextInfo) modelCard {
 func (s *server) listModels(w http.ResponseWriter, r *http.Request) error {
 	cards := []modelCard{}
 	if name := route.ModelName(r); name != "" {
-		err := s.backend.UseTextModel(name, nil, func(model codecs.TextModel) error {
+		err := s.backend.UseTextModel(r.Context(), name, nil, func(model codecs.TextModel) error {
 			cards = append(cards, s.cardOf(model.TextInfo()))
 			return nil
 		})

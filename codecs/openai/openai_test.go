@@ -65,7 +65,7 @@ func (failing) TextInfo() codecs.TextInfo {
 	return codecs.TextInfo{Name: "m", Task: codecs.TaskTextGeneration}
 }
 
-func (f failing) UseTextModel(_ string, _ []string, use func(codecs.TextModel) error) error {
+func (f failing) UseTextModel(_ context.Context, _ string, _ []string, use func(codecs.TextModel) error) error {
 	return use(f)
 }
 

@@ -1,6 +1,7 @@
 package tgi
 
 import (
+	"context"
 	"io"
 	"maps"
 	"net/http"
@@ -19,7 +20,7 @@ func (s *server) withModel(r *http.Request, use func(codecs.TextModel) error) er
 	if route.ModelName(r) == "" && slices.ContainsFunc(s.backend.TextModels(), generates) {
 		tasks = codecs.GenerativeTasks()
 	}
-	return s.backend.UseTextModel(route.ModelName(r), tasks, use)
+	return s.backend.UseTextModel(r.Context(), route.ModelName(r), tasks, use)
 }
 
 func generates(info codecs.TextInfo) bool {
@@ -28,7 +29,7 @@ func generates(info codecs.TextInfo) bool {
 
 func (s *server) health(w http.ResponseWriter, r *http.Request) error {
 	if name := route.ModelName(r); name != "" {
-		if err := s.backend.UseTextModel(name, nil, func(codecs.TextModel) error { return nil }); err != nil {
+		if err := s.backend.UseTextModel(r.Context(), name, nil, func(codecs.TextModel) error { return nil }); err != nil {
 			return err
 		}
 	}
@@ -104,7 +105,7 @@ func (s *server) tokenize(w http.ResponseWriter, r *http.Request) error {
 	}
 	maps.DeleteFunc(body, func(_ string, value any) bool { return value == nil })
 	return s.withModel(r, func(model codecs.TextModel) error {
-		lists, err := tokenizeAll(model, texts, addSpecialTokens)
+		lists, err := tokenizeAll(r.Context(), model, texts, addSpecialTokens)
 		if err != nil {
 			return err
 		}
@@ -119,7 +120,7 @@ func (s *server) tokenize(w http.ResponseWriter, r *http.Request) error {
 // maxTokenizeBytes is TGI's limit on a body. A token's entry takes far more memory than its text.
 const maxTokenizeBytes = 2_000_000
 
-func tokenizeAll(model codecs.TextModel, texts []any, addSpecialTokens bool) ([][]token, error) {
+func tokenizeAll(ctx context.Context, model codecs.TextModel, texts []any, addSpecialTokens bool) ([][]token, error) {
 	if limit := model.TextInfo().Limits.MaxTexts; len(texts) > limit {
 		return nil, v2.Errorf(v2.Invalid, "inputs has %d texts, which exceeds the limit of %d (--max-texts)", len(texts), limit)
 	}
@@ -132,7 +133,7 @@ func tokenizeAll(model codecs.TextModel, texts []any, addSpecialTokens bool) ([]
 		if size += len(text); size > maxTokenizeBytes {
 			return nil, v2.Errorf(v2.TooLarge, "inputs: /tokenize takes at most %d bytes of text; split the request", maxTokenizeBytes)
 		}
-		spans, err := model.Tokenize(text, addSpecialTokens)
+		spans, err := model.Tokenize(ctx, text, addSpecialTokens)
 		if err != nil {
 			return nil, err
 		}

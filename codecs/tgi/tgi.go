@@ -82,7 +82,7 @@ func (s *server) withCall(r *http.Request, streams bool, use func(*textgen.Call)
 		delete(body, "stream")
 	}
 	hasParameters := body["parameters"] != nil
-	return s.backend.UseTextModel(route.ModelName(r), codecs.GenerativeTasks(), func(model codecs.TextModel) error {
+	return s.backend.UseTextModel(r.Context(), route.ModelName(r), codecs.GenerativeTasks(), func(model codecs.TextModel) error {
 		req, err := textgen.ReadRequest(body, model.TextInfo())
 		if err != nil {
 			return err

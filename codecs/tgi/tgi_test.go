@@ -26,7 +26,7 @@ type scriptedModel struct {
 	err    error
 }
 
-func (m scriptedModel) UseTextModel(_ string, _ []string, use func(codecs.TextModel) error) error {
+func (m scriptedModel) UseTextModel(_ context.Context, _ string, _ []string, use func(codecs.TextModel) error) error {
 	return use(m)
 }
 

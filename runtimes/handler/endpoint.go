@@ -124,7 +124,7 @@ func bodyOf(req *codecs.Request) any {
 	return body
 }
 
-func (*endpoint) Tokenize(string, bool) ([]codecs.TokenSpan, error) {
+func (*endpoint) Tokenize(context.Context, string, bool) ([]codecs.TokenSpan, error) {
 	return nil, v2.Errorf(v2.Invalid, "this model is an EndpointHandler, whose tokenizer only it knows")
 }
 

@@ -67,7 +67,7 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engin
 
 var _ codecs.Detokenizer = (*generator)(nil)
 
-func (g *generator) Detokenize(ids []int32) (string, error) {
+func (g *generator) Detokenize(_ context.Context, ids []int32) (string, error) {
 	var size int64
 	for _, id := range ids {
 		if id < 0 || int(id) >= g.vocabulary {

@@ -27,7 +27,7 @@ func (g *generator) Respond(ctx context.Context, req *codecs.Request, emit func(
 	return g.codec.Respond(ctx, g, req, emit)
 }
 
-func (g *generator) Tokenize(text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
+func (g *generator) Tokenize(_ context.Context, text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
 	return tokenSpans(g.tokenizer, g.maxTextBytes, text, addSpecialTokens)
 }
 
@@ -41,7 +41,7 @@ func (m *encoderModel) Respond(ctx context.Context, req *codecs.Request, _ func(
 	return m.codec.Respond(ctx, m.pipeline, req)
 }
 
-func (m *encoderModel) Tokenize(text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
+func (m *encoderModel) Tokenize(_ context.Context, text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
 	return tokenSpans(m.tokenizer, m.maxTextBytes, text, addSpecialTokens)
 }
 

@@ -32,6 +32,7 @@ type Options struct {
 	// (--prefix-cache-tokens).
 	PrefixTokens int
 	// MaxTextBytes bounds one text, even one to be truncated (--max-text-bytes).
+	// Zero is 2 MiB.
 	MaxTextBytes int64
 	Limits       codecs.Limits
 }
@@ -48,7 +49,7 @@ type runtime struct {
 // New makes the runtime, which is also a [runtimes.Preparer].
 func New(host runtimes.Host, options Options) runtimes.Runtime {
 	host = host.WithDefaults()
-	options.MaxTextBytes = cmp.Or(options.MaxTextBytes, DefaultMaxTextBytes)
+	options.MaxTextBytes = cmp.Or(options.MaxTextBytes, defaultMaxTextBytes)
 	return &runtime{
 		host:          host,
 		options:       options,

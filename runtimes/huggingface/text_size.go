@@ -5,8 +5,7 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// DefaultMaxTextBytes is [Options.MaxTextBytes] when that is zero.
-const DefaultMaxTextBytes = 2 << 20
+const defaultMaxTextBytes = 2 << 20
 
 // checkTextSize comes before tokenizing, which cannot be interrupted and takes
 // many times a text's size in memory.

@@ -32,7 +32,7 @@ func TestAHugeTextIsRefusedBeforeItIsTokenized(t *testing.T) {
 		})
 		assert.ErrorContains(t, err, "5001 bytes exceeds the limit of 5000 (--max-text-bytes)", c.files)
 		assert.Equal(t, v2.Invalid, v2.KindOf(err))
-		_, err = model.(codecs.TextModel).Tokenize(huge, true)
+		_, err = model.(codecs.TextModel).Tokenize(t.Context(), huge, true)
 		assert.ErrorContains(t, err, "--max-text-bytes")
 		require.NoError(t, model.Close())
 	}

@@ -66,7 +66,7 @@ func (m textModel) Respond(ctx context.Context, req *codecs.Request, _ func(*cod
 	return m.EncoderCodec.Respond(ctx, m.encoder, req)
 }
 
-func (textModel) Tokenize(string, bool) ([]codecs.TokenSpan, error) { return nil, nil }
+func (textModel) Tokenize(context.Context, string, bool) ([]codecs.TokenSpan, error) { return nil, nil }
 
 func kwargs(t testing.TB, text string) v2.Parameters {
 	t.Helper()
