@@ -34,7 +34,7 @@ var update = flag.Bool("update", false, "rewrite docs/flags.md and "+surfaceFile
 func TestThePublicSurfaceIsRecorded(t *testing.T) {
 	names, err := surface.GoNames(moduleRoot)
 	require.NoError(t, err)
-	now := slices.Concat(names, commandSurface(), servedSurface(t), messageSurface(), keySurface())
+	now := slices.Concat(names, commandSurface(), servedSurface(t), replySurface(t), messageSurface(), keySurface())
 	for _, name := range otherVariables(t) {
 		now = append(now, "variable "+name)
 	}
