@@ -3,8 +3,6 @@
 package deploytest
 
 import (
-	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,15 +42,13 @@ var readmeAnswers = map[string]string{
 // port. The first server stays up for the clients after it.
 func TestTheCommandsInTheREADME(t *testing.T) {
 	clone, bin := taggedCopy(t), t.TempDir()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	address := listener.Addr().(*net.TCPAddr)
-	require.NoError(t, listener.Close())
+	port := freePorts(1)[0]
+	address := "127.0.0.1:" + port
 	variables := []string{
 		"GOBIN=" + bin, "PATH=" + bin + string(filepath.ListSeparator) + os.Getenv("PATH"), "GOFLAGS=-trimpath",
-		"ORTSERVE_GRPC_PORT=0", "ORTSERVE_METRICS_PORT=0", "ORTSERVE_URL=" + address.String(),
+		"ORTSERVE_GRPC_PORT=0", "ORTSERVE_METRICS_PORT=0", "ORTSERVE_URL=" + address,
 	}
-	port, unused := address.Port, map[string]bool{}
+	unused := map[string]bool{}
 	for start := range readmeAnswers {
 		unused[start] = true
 	}
@@ -66,15 +62,15 @@ func TestTheCommandsInTheREADME(t *testing.T) {
 			assert.Contains(t, string(script), "\n"+command+"\n", "CI runs the tests itself")
 		case strings.Contains(command, "ortserve serve "):
 			serve := exec.Command("bash", "-c", command)
-			serve.Dir, serve.Env = clone, slices.Concat(os.Environ(), variables, []string{fmt.Sprint("ORTSERVE_HTTP_PORT=", port)})
+			serve.Dir, serve.Env = clone, slices.Concat(os.Environ(), variables, []string{"ORTSERVE_HTTP_PORT=" + port})
 			// The server may be a child of `go run`, so its whole group is ended.
 			serve.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 			server := servertest.Launch(t, serve)
 			t.Cleanup(func() { _ = syscall.Kill(-server.Process.Pid, syscall.SIGKILL) })
 			server.WaitReady(t)
-			port = 0
+			port = "0"
 		default:
-			printed, checked := shell(t, clone, strings.ReplaceAll(command, "localhost:8080", address.String()), variables...), false
+			printed, checked := shell(t, clone, strings.ReplaceAll(command, "localhost:8080", address), variables...), false
 			for start, answer := range readmeAnswers {
 				if strings.HasPrefix(command, start+" ") {
 					checked = true

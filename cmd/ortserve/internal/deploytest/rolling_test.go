@@ -27,7 +27,7 @@ import (
 )
 
 // freePorts are below the range that outgoing connections use, so that each
-// stays free while its replica restarts.
+// stays free while its server compiles or restarts.
 func freePorts(count int) (ports []string) {
 	for len(ports) < count {
 		port := fmt.Sprint(20000 + rand.IntN(10000))
