@@ -106,6 +106,11 @@ func replySurface(t *testing.T) (lines []string) {
 		for _, field := range fieldsOfReply(t, reply) {
 			lines = append(lines, prefix+field)
 		}
+		for name := range reply.header {
+			if strings.HasPrefix(name, "X-") {
+				lines = append(lines, "header "+name)
+			}
+		}
 	}
 	return lines
 }
@@ -126,13 +131,8 @@ func (s schemaFields) lines(path string) (lines []string) {
 	return lines
 }
 
-// fieldsOfReply reads a JSON body or a stream of events, and the headers that are not HTTP's own.
+// fieldsOfReply reads a JSON body or a stream of events.
 func fieldsOfReply(t *testing.T, reply apiReply) (fields []string) {
-	for name := range reply.header {
-		if strings.HasPrefix(name, "X-") {
-			fields = append(fields, "header "+name)
-		}
-	}
 	for event := range strings.SplitSeq(strings.TrimSpace(reply.body), "\n\n") {
 		if event = strings.TrimPrefix(event, "data: "); event != "[DONE]" {
 			var value any
