@@ -66,8 +66,8 @@ func cpuTargets(t *testing.T, dtype string) []graph.Target {
 	return slices.Compact([]graph.Target{chosen, {Float: chosen.Float, Bits: chosen.Bits}})
 }
 
-// firstLogits runs each prompt through the bare graph, in chunks of 100.
-func firstLogits(t *testing.T, files folder, target graph.Target) (all [][]float32) {
+// bareGraph opens a generator's graph, with no engine around it.
+func bareGraph(t *testing.T, files folder, target graph.Target) (*source, *decoder.Decoder) {
 	host := orttest.Host(t)
 	_, err := ort.Start(t.Context(), host, "cpu")
 	require.NoError(t, err)
@@ -75,14 +75,21 @@ func firstLogits(t *testing.T, files folder, target graph.Target) (all [][]float
 	require.NoError(t, err)
 	converted, err := New(host, Options{}).(*runtime).convert(t.Context(), source, target)
 	require.NoError(t, err)
-	defer converted.Release()
+	t.Cleanup(converted.Release)
 	model, err := decoder.Open(converted.Dir, source.pipeline.(generation).Shape, target.Float, ort.SessionOptions{Kernels: target.Kernels})
 	require.NoError(t, err)
-	defer model.Close()
+	t.Cleanup(func() { assert.NoError(t, model.Close()) })
+	return source, model
+}
+
+// firstLogits runs each prompt through the bare graph, in chunks of 100.
+func firstLogits(t *testing.T, files folder, target graph.Target) (all [][]float32) {
+	_, model := bareGraph(t, files, target)
 	require.NoError(t, model.Resize(engine.CacheSize{Slots: 2, Tokens: 320}, nil))
 
 	for _, want := range files.expected(t) {
 		var logits []float32
+		var err error
 		for cached := 0; cached < len(want.PromptIDs); cached += 100 {
 			logits, err = model.Prefill(1, cached, want.PromptIDs[cached:min(cached+100, len(want.PromptIDs))], false)
 			require.NoError(t, err)
