@@ -104,10 +104,11 @@ def against_mlserver(targets: Targets) -> None:
     ):
         for peer in (alone, workers, optimum):
             warm(peer, "mlserver")
-        for clients, load, in_pytorch, reaches in [
+        loads: list[tuple[int, str, list[Server], dict[str, tuple[Server, float]]]] = [
             (1, "1 client", [alone], {"fp32": (fp32, 2.2)}),
             (16, "16 mixed clients", [alone, workers], {"fp32": (fp32, 7), "int8": (int8, 10)}),
-        ]:
+        ]
+        for clients, load, in_pytorch, reaches in loads:
             rate = partial(generation_rate, clients=clients, mixed=clients > 1)
             *ours, with_pytorch, with_optimum = medians(
                 [
