@@ -268,3 +268,14 @@ func TestTokenIDsNeverPassAHandlerUnread(t *testing.T) {
 	assert.Equal(t, http.StatusBadRequest, reply.Code)
 	assert.Contains(t, reply.Body.String(), "handler reads text")
 }
+
+func TestTokenIDsSpellBoundedText(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	// The model spells each id as one byte.
+	mebibytes := slices.Repeat([][]int32{make([]int32, 1<<20)}, 17)
+	_, err := s.Respond(t.Context(), &codecs.Request{TokenIDs: mebibytes}, nil)
+	require.ErrorContains(t, err, "spell more than 16777216 bytes")
+	assert.Equal(t, v2.TooLarge, v2.KindOf(err))
+	_, err = s.Respond(t.Context(), &codecs.Request{TokenIDs: mebibytes[1:]}, nil)
+	require.NoError(t, err)
+}

@@ -129,6 +129,7 @@ func TestBadTextInputs(t *testing.T) {
 		"or its JSON text, not [1]":                    {text, textInput("extra", "[1]")},
 		"line 1, column":                               {text, textInput("sampling_parameters", `{"top_k": 1,}`)},
 		"holds more than 4096 values":                  {text, textInput("extra", `{"a": "\"", "b": [`+strings.Repeat("1,", 5000)+"1]}")},
+		"more than 4096 values":                        {text, textInput("extra", `{"a": [`+strings.Repeat(`{"":[{"":[{}]}]},`, 1000)+"1]}")},
 	} {
 		assert.Contains(t, refusal(t, GenerationConfig{}, &v2.InferRequest{Inputs: inputs}), want)
 	}

@@ -22,28 +22,29 @@ func ParseEmbeddedJSON(text string, maxValues int) (any, error) {
 	if !utf8.ValidString(text) {
 		return nil, errors.New("the JSON is not valid UTF-8")
 	}
-	if countSeparators(text) >= maxValues {
+	if commas, containers := countStructure(text); commas >= maxValues || containers > maxValues {
 		return nil, fmt.Errorf("the JSON holds more than %d values", maxValues)
 	}
 	return v2.ParseJSON([]byte(text))
 }
 
-// countSeparators counts the commas outside strings.
-func countSeparators(text string) int {
-	count, inString := 0, false
+// countStructure looks outside strings. Containers may nest without a comma.
+func countStructure(text string) (commas, containers int) {
+	inString := false
 	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
+		switch c := text[i]; {
+		case c == '\\':
 			i++
-		case '"':
+		case c == '"':
 			inString = !inString
-		case ',':
-			if !inString {
-				count++
-			}
+		case inString:
+		case c == ',':
+			commas++
+		case c == '[' || c == '{':
+			containers++
 		}
 	}
-	return count
+	return commas, containers
 }
 
 // AsObject takes either type that an object may have.
