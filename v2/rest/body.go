@@ -11,7 +11,6 @@ import (
 
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/internal/inflight"
-	"github.com/ortserve/ortserve/v2/rest/internal/wire"
 )
 
 // maxPooledBytes keeps a rare huge message from staying in the pool.
@@ -48,11 +47,8 @@ func readBody(w *replyWriter, r *http.Request, limits v2.Limits) *body {
 		return b
 	}
 	encoding := r.Header.Get("Content-Encoding")
-	err := b.fill(&pacedReader{source: source, control: w.control, timeout: limits.BodyTimeout}, r.ContentLength, encoding, limits)
-	if err == nil {
-		err = b.hold.Set(bodyCost(b.buffer.Bytes(), r.Header.Get(wire.JSONLengthHeader), limits))
-	}
-	if err != nil {
+	paced := &pacedReader{source: source, control: w.control, timeout: limits.BodyTimeout}
+	if err := b.fill(paced, r.ContentLength, encoding, limits); err != nil {
 		b.hold.Release()
 		b.discard(explainBodyError(err, encoding, limits))
 		if r.ProtoMajor == 1 {
@@ -135,13 +131,26 @@ func (b *body) discard(err error) {
 func (*body) Close() error { return nil }
 
 // decodeBody parses r's body and frees its memory, which decode must not keep.
-func decodeBody[T any](r *http.Request, decode func([]byte) (T, error)) (decoded T, err error) {
+// jsonLength is the header that says where binary data begins.
+func decodeBody[T any](r *http.Request, jsonLength string, limits v2.Limits, decode func([]byte, v2.Limits) (T, error)) (decoded T, err error) {
 	b := r.Body.(*body)
 	if b.err != nil {
 		return decoded, b.err
 	}
 	defer b.discard(http.ErrBodyReadAfterClose)
-	return decode(b.buffer.Bytes())
+	// Tensor data is cheap, and only parsing tells it from other values. So a
+	// body is charged for many of those only once it proves to have them.
+	fewValues := limits
+	fewValues.MaxRequestBytes = min(limits.MaxRequestBytes, inflight.Step)
+	for _, allowed := range []v2.Limits{fewValues, limits} {
+		if err := b.hold.Set(bodyCost(b.buffer.Bytes(), jsonLength, allowed)); err != nil {
+			return decoded, err
+		}
+		if decoded, err = decode(b.buffer.Bytes(), allowed); v2.KindOf(err) != v2.TooLarge {
+			break
+		}
+	}
+	return decoded, err
 }
 
 // finish lets a client send the rest of a refused body. Most clients read no

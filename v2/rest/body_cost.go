@@ -48,10 +48,11 @@ func (r *chargingReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func chargingGrowth(route Route) http.Handler {
+// charging has route's handler find an error in place of a body that does not fit.
+func charging(route Route, limits v2.Limits) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if b := r.Body.(*body); b.err == nil {
-			if err := b.hold.Add(route.Growth * int64(b.buffer.Len())); err != nil {
+			if err := b.hold.Set(bodyCost(b.buffer.Bytes(), "", limits) + route.Growth*int64(b.buffer.Len())); err != nil {
 				b.discard(err)
 			}
 		}

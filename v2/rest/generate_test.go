@@ -95,6 +95,19 @@ func TestErrorAfterTheFirstEventIsAnEvent(t *testing.T) {
 	assert.Equal(t, v2.Overloaded, v2.KindOf(err))
 }
 
+// Python's splitlines breaks at all three.
+func TestEventsHoldNoUnicodeLineBreak(t *testing.T) {
+	const breaks, escaped = "\u0085\u2028\u2029", `"\u0085\u2028\u2029"`
+	s := serve(t, &fake{stream: func(_ context.Context, req *v2.InferRequest, send sender) error {
+		_ = send(written(req, breaks, `{"token":{"text":"`+breaks+`"}}`))
+		return v2.Errorf(v2.Invalid, breaks)
+	}}, rest.Options{})
+	events := s.post(generatePath+"_stream", `{"text_input":"","details":true}`).events(t)
+	assert.Equal(t, []string{
+		`{"model_name":"writer","text_output":` + escaped + `,"token":{"text":` + escaped + `}}`, `{"error":` + escaped + `,"status":400}`,
+	}, events)
+}
+
 func TestStreamsOfNothingAndOfBinary(t *testing.T) {
 	s := serve(t, &fake{stream: func(context.Context, *v2.InferRequest, sender) error { return nil }}, rest.Options{})
 	assert.Empty(t, s.post(inferPath+"_stream", inferBody).events(t))

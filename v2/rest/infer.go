@@ -28,8 +28,9 @@ func (s *server) inferStream(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *server) readRequest(r *http.Request) (*wire.Request, error) {
-	req, err := decodeBody(r, func(body []byte) (*wire.Request, error) {
-		return wire.DecodeRequest(body, r.Header.Get(wire.JSONLengthHeader), s.limits)
+	jsonLength := r.Header.Get(wire.JSONLengthHeader)
+	req, err := decodeBody(r, jsonLength, s.limits, func(body []byte, limits v2.Limits) (*wire.Request, error) {
+		return wire.DecodeRequest(body, jsonLength, limits)
 	})
 	if err != nil {
 		return nil, err

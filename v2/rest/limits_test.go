@@ -84,6 +84,29 @@ func TestSizeLimit(t *testing.T) {
 	})
 }
 
+func TestTensorDataIsChargedLessThanOtherValues(t *testing.T) {
+	const count = 1 << 16
+	zeros := "[" + strings.Repeat("0,", count-1) + "0]"
+	s := serve(t, &fake{}, rest.Options{Limits: v2.Limits{Memory: v2.NewRequestMemory(4 << 20)}})
+	r := s.post(inferPath, fmt.Sprintf(`{"inputs":[{"name":"x","datatype":"FP32","shape":[%d],"data":%s}]}`, count, zeros))
+	require.Equal(t, http.StatusOK, r.status, r.body)
+	values := `{"parameters":{"a":"\u00e9\n","x":` + zeros + `}}`
+	s.post(inferPath, values).requireError(t, 413, "--max-request-memory")
+	serve(t, &fake{}, rest.Options{}).post(inferPath, values).requireJSON(t, `{"model_name":"echo","outputs":[],`+values[1:])
+}
+
+func TestBinaryHeaderHidesNothingFromOtherRoutes(t *testing.T) {
+	s := serve(t, &fake{}, rest.Options{Limits: v2.Limits{Memory: v2.NewRequestMemory(4 << 20)}, Routes: []rest.Route{{
+		Method: http.MethodPost, Path: "/other", Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			_, err := io.ReadAll(r.Body)
+			assert.ErrorContains(t, err, "--max-request-memory")
+		}),
+	}}})
+	objects := `{"x":[` + strings.Repeat("{},", 1<<16) + "0]}"
+	require.Equal(t, http.StatusOK, s.post("/other", objects, "Inference-Header-Content-Length", "1").status)
+	s.post("/v2/repository/index", objects, "Inference-Header-Content-Length", "1").requireError(t, 413, "--max-request-memory")
+}
+
 func TestDepthAndRankLimits(t *testing.T) {
 	s := serve(t, &fake{}, rest.Options{Limits: v2.Limits{MaxJSONDepth: 4, MaxTensorRank: 1}})
 	s.post(inferPath, inferBody).requireJSON(t, inferOutput)

@@ -84,7 +84,7 @@ func (s *server) newRouter(others []Route) *mux.Router {
 		}
 	}
 	for _, route := range others {
-		add(route.Method, route.Path, chargingGrowth(route))
+		add(route.Method, route.Path, charging(route, s.limits))
 	}
 	router.NotFoundHandler = s.reportingErrors(s.noRoute)
 	router.MethodNotAllowedHandler = router.NotFoundHandler

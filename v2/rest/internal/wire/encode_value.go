@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -42,7 +43,8 @@ func (e *encoder) value(value any) {
 	default:
 		text, err := json.Marshal(v)
 		e.fail(err)
-		e.text = append(e.text, text...)
+		// Of Unicode's line breaks, encoding/json leaves this one bare.
+		e.text = append(e.text, bytes.ReplaceAll(text, []byte("\u0085"), []byte(`\u0085`))...)
 	}
 }
 
