@@ -42,8 +42,9 @@ func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, 
 	stopping := make(chan struct{})
 	// Workers keep their stacks, which a new goroutine would grow for every call.
 	grpcOptions := append(watch.GRPC(flags.access.keys.Tap), grpc.NumStreamWorkers(grpcWorkers))
+	var grpcCredentials credentials.TransportCredentials
 	if flags.access.tls != nil {
-		grpcOptions = append(grpcOptions, grpc.Creds(credentials.NewTLS(flags.access.tls)))
+		grpcCredentials = credentials.NewTLS(flags.access.tls)
 	}
 	restOptions := rest.Options{Limits: flags.limits, Logger: logger, ParameterSchemas: codecs.ParameterSchemas()}
 	restOptions.OnError = watch.OnError
@@ -52,11 +53,14 @@ func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, 
 		http: rest.NewServer(service, restOptions),
 		grpc: rpc.NewServer(service, rpc.Options{
 			Limits: flags.limits, Logger: logger, StreamFormat: rpc.StreamFormat(flags.streamFormat), RawOutputs: flags.rawOutputs,
-			OnError: watch.OnError, Stopping: stopping,
+			OnError: watch.OnError, Stopping: stopping, Credentials: grpcCredentials,
 		}, grpcOptions...),
-		metrics:  &http.Server{Handler: metricsHandler(flags.metricsPath, watch.Metrics()), ReadHeaderTimeout: flags.limits.HeaderTimeout},
 		failed:   make(chan error, 3),
 		stopping: stopping,
+	}
+	l.metrics = &http.Server{
+		Handler: metricsHandler(flags.metricsPath, watch.Metrics()), ReadHeaderTimeout: flags.limits.HeaderTimeout,
+		ReadTimeout: flags.limits.BodyTimeout, IdleTimeout: l.http.IdleTimeout, MaxHeaderBytes: l.http.MaxHeaderBytes,
 	}
 	l.http.Handler = watch.HTTP(l.endKeepAlive(flags.access.keys.Guard(l.http.Handler)))
 	watch.LearnMethods(l.grpc)

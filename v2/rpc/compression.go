@@ -19,7 +19,7 @@ func init() {
 
 // deflate is the zlib format, under the name that gRPC gives it.
 type deflate struct {
-	// writers saves a megabyte of tables for each streamed token.
+	// writers saves a megabyte of tables for each message.
 	writers sync.Pool
 }
 

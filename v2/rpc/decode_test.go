@@ -37,7 +37,7 @@ func FuzzGRPCRequest(f *testing.F) {
 		var wire pb.ModelInferRequest
 		var req *v2.InferRequest
 		receiver := newReceiver(v2.Limits{MaxRequestBytes: 1 << 20}.WithDefaults())
-		err := receiver.unmarshal(data, heldRequest{&wire, receiver.budget.Hold()})
+		err := receiver.unmarshal(t.Context(), data, heldRequest{Message: &wire, hold: receiver.budget.Hold()})
 		if err == nil {
 			req, err = decodeRequest(&wire, 32)
 		}

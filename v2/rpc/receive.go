@@ -22,13 +22,13 @@ import (
 // status before any handler or interceptor can: one that names no setting for
 // a large message, and INTERNAL for a malformed one.
 type receiver struct {
-	maxBytes int64
-	budget   *inflight.Budget
-	timeout  time.Duration
+	maxBytes              int64
+	budget                *inflight.Budget
+	timeout, replyTimeout time.Duration
 }
 
 func newReceiver(limits v2.Limits) receiver {
-	return receiver{min(limits.MaxRequestBytes, math.MaxInt32), (*inflight.Budget)(limits.Memory), limits.BodyTimeout}
+	return receiver{min(limits.MaxRequestBytes, math.MaxInt32), (*inflight.Budget)(limits.Memory), limits.BodyTimeout, limits.StreamTimeout}
 }
 
 // holdKey finds a unary call's hold in its context.
@@ -42,14 +42,14 @@ func (r receiver) wrapUnary(service grpc.ServiceDesc) *grpc.ServiceDesc {
 			hold := r.budget.Hold()
 			defer hold.Release()
 			reply, err := method.Handler(server, context.WithValue(ctx, holdKey{}, hold), func(message any) error {
-				err := r.receive(ctx, heldRequest{message.(proto.Message), hold}, true, recv)
+				err := r.receive(ctx, heldRequest{Message: message.(proto.Message), hold: hold}, true, recv)
 				if errors.Is(err, io.EOF) {
 					return encodeError(v2.Errorf(v2.Invalid, "the call has no request message"))
 				}
 				return err
 			}, interceptor)
 			if message, ok := reply.(proto.Message); ok && err == nil {
-				return charged(ctx, message), nil
+				return chargedUnary(ctx, message, r.replyTimeout), nil
 			}
 			return reply, err
 		}
@@ -69,6 +69,16 @@ func (r receiver) interceptStream(server any, stream grpc.ServerStream, info *gr
 type heldRequest struct {
 	proto.Message
 	hold *inflight.Hold
+	// waits is for a stream's requests, whose refusal would end it.
+	waits bool
+}
+
+// charge raises the request's hold to cost.
+func (h heldRequest) charge(ctx context.Context, cost int64) error {
+	if h.waits {
+		return h.hold.Await(ctx, cost)
+	}
+	return h.hold.Set(cost)
 }
 
 type receivingStream struct {
@@ -81,7 +91,7 @@ type receivingStream struct {
 func (s receivingStream) RecvMsg(message any) error {
 	request, ok := message.(heldRequest)
 	if !ok {
-		request = heldRequest{message.(proto.Message), s.receiver.budget.Hold()}
+		request = heldRequest{Message: message.(proto.Message), hold: s.receiver.budget.Hold()}
 		defer request.hold.Release()
 	}
 	return s.receiver.receive(s.Context(), request, s.single, s.ServerStream.RecvMsg)
@@ -102,11 +112,11 @@ func (r receiver) receive(ctx context.Context, request heldRequest, single bool,
 	case err != nil:
 	case size > r.maxBytes:
 		err = v2.Errorf(v2.TooLarge, "the request has %d bytes, over the limit of %d: send less or raise --max-request-bytes", size, r.maxBytes)
-	case single:
+	case !request.waits:
 		err = r.budget.Expect(size)
-	default:
-		// A refusal would end the whole stream.
-		err = r.budget.Await(ctx, size)
+	case size > inflight.Step:
+		// Charged only as they arrived, streams would each take a part of the same room.
+		err = request.charge(ctx, inflight.Cost(size))
 	}
 	if err == nil {
 		err = r.read(ctx, paced, compressed, size, request)
@@ -133,7 +143,7 @@ func (r receiver) read(ctx context.Context, paced *pacedStream, compressed bool,
 		}
 	}
 	if compressed {
-		plain, err := r.decompress(data, paced.stream.RecvCompress(), request.hold)
+		plain, err := r.decompress(ctx, data, paced.stream.RecvCompress(), request)
 		data.Free()
 		if data = plain; err != nil {
 			return err
@@ -142,11 +152,11 @@ func (r receiver) read(ctx context.Context, paced *pacedStream, compressed bool,
 	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
 	data.Free()
 	data = mem.BufferSlice{whole}
-	return r.unmarshal(whole.ReadOnlyData(), request)
+	return r.unmarshal(ctx, whole.ReadOnlyData(), request)
 }
 
 // decompress returns what it has made so far along with any error.
-func (r receiver) decompress(data mem.BufferSlice, algorithm string, hold *inflight.Hold) (plain mem.BufferSlice, err error) {
+func (r receiver) decompress(ctx context.Context, data mem.BufferSlice, algorithm string, request heldRequest) (plain mem.BufferSlice, err error) {
 	compressor := encoding.GetCompressor(algorithm)
 	if compressor == nil {
 		return nil, v2.Errorf(v2.Invalid, "the request is marked as compressed: set grpc-encoding to gzip or deflate")
@@ -172,7 +182,7 @@ func (r receiver) decompress(data mem.BufferSlice, algorithm string, hold *infli
 		case more.Len() < inflight.Step:
 			return plain, nil
 		}
-		if err := hold.Receiving(max(size, int64(data.Len()))); err != nil {
+		if err := request.charge(ctx, inflight.Cost(max(size, int64(data.Len())))); err != nil {
 			return plain, err
 		}
 	}
@@ -180,7 +190,7 @@ func (r receiver) decompress(data mem.BufferSlice, algorithm string, hold *infli
 
 const minMessageLimit = 4096
 
-func (r receiver) unmarshal(data []byte, request heldRequest) error {
+func (r receiver) unmarshal(ctx context.Context, data []byte, request heldRequest) error {
 	descriptor := request.ProtoReflect().Descriptor()
 	var found parts
 	found.count(data, descriptor)
@@ -188,7 +198,7 @@ func (r receiver) unmarshal(data []byte, request heldRequest) error {
 		return v2.Errorf(v2.TooLarge, "the request has too many tensors and parameters (over %d parts): send fewer or raise --max-request-bytes",
 			limit)
 	}
-	if err := request.hold.Set(inflight.Cost(int64(len(data))) + found.cost()); err != nil {
+	if err := request.charge(ctx, inflight.Cost(int64(len(data)))+found.cost()); err != nil {
 		return err
 	}
 	if err := proto.Unmarshal(data, request.Message); err != nil {

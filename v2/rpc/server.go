@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/encoding"
 	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -27,8 +29,11 @@ type Options struct {
 	// Logger gets panics and internal errors. Nil means [slog.Default].
 	Logger *slog.Logger
 	// OnError, if set, gets the error of each request that was read and then
-	// failed, on a stream too, and Logger then gets only panics.
+	// failed, on a stream too, and Logger then gets only panics and stalled readers.
 	OnError func(context.Context, error)
+	// Credentials secure the connections; nil leaves them plain. Given as
+	// [grpc.Creds] instead, they keep the server from closing a stalled reader's.
+	Credentials credentials.TransportCredentials
 	// StreamFormat is StreamTriton when empty (--grpc-stream-format).
 	StreamFormat StreamFormat
 	// RawOutputs answers in raw_output_contents even when the request's
@@ -82,6 +87,9 @@ const (
 func NewServer(service v2.Service, options Options, extra ...grpc.ServerOption) *grpc.Server {
 	options.Limits = options.Limits.WithDefaults()
 	options.Logger = cmp.Or(options.Logger, slog.Default())
+	if options.Credentials == nil {
+		options.Credentials = insecure.NewCredentials()
+	}
 	s := &server{service: service, Options: options}
 	receiver := newReceiver(options.Limits)
 	guards := []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.guardUnary), grpc.ChainStreamInterceptor(s.guardStream)}
@@ -92,7 +100,8 @@ func NewServer(service v2.Service, options Options, extra ...grpc.ServerOption) 
 		grpc.StaticStreamWindowSize(callWindow),
 		grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ForceServerCodecV2(replyCodec{encoding.GetCodecV2(protocodec.Name), receiver.budget}),
-		grpc.StatsHandler(connections{}),
+		grpc.Creds(socketCredentials{options.Credentials}),
+		grpc.StatsHandler(connections{options.Logger}),
 		grpc.ChainStreamInterceptor(receiver.interceptStream),
 		grpc.ConnectionTimeout(options.Limits.HeaderTimeout),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -55,6 +56,7 @@ type inferStream struct {
 func (s *server) ModelStreamInfer(wire pb.GRPCInferenceService_ModelStreamInferServer) error {
 	ctx, abort := context.WithCancelCause(wire.Context())
 	defer abort(nil)
+	sendUncompressed(ctx)
 	done := make(chan struct{})
 	finish := sync.OnceFunc(func() { close(done) })
 	stream := &inferStream{
@@ -123,7 +125,7 @@ func (s *inferStream) dispatch(ctx context.Context, running *sync.WaitGroup) (la
 // read stays blocked in RecvMsg until the caller sends or the call returns.
 func (s *inferStream) read(ctx context.Context, requests chan<- heldRequest) error {
 	for {
-		req := heldRequest{new(pb.ModelInferRequest), (*inflight.Budget)(s.Limits.Memory).Hold()}
+		req := heldRequest{Message: new(pb.ModelInferRequest), hold: (*inflight.Budget)(s.Limits.Memory).Hold(), waits: true}
 		if err := s.wire.RecvMsg(req); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -152,7 +154,8 @@ func (s *inferStream) write(ctx context.Context, message proto.Message) error {
 		s.abandon()
 	})
 	defer stall.Stop()
-	if err := s.wire.SendMsg(charged(ctx, message)); err != nil {
+	// A reader gets as long again to learn why its stream ended.
+	if err := s.wire.SendMsg(charged(ctx, message, 2*min(s.Limits.StreamTimeout, math.MaxInt64/2))); err != nil {
 		s.abort(err)
 		return ctx.Err()
 	}

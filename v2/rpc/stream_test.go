@@ -244,7 +244,7 @@ func TestStalledReaderIsCutOff(t *testing.T) {
 		stopped := make(chan error)
 		service := streamFunc{stream: func(_ context.Context, _ *v2.InferRequest, say func(string) error) error {
 			for {
-				if err := say(strings.Repeat("x", 64<<10)); err != nil {
+				if err := say(strings.Repeat("x", 32<<10)); err != nil {
 					stopped <- err
 					return err
 				}

@@ -2,29 +2,50 @@ package rpc
 
 import (
 	"context"
+	"sync"
+	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
-	"google.golang.org/grpc/stats"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ortserve/ortserve/v2/internal/inflight"
 )
 
 // chargedReply is a large reply. grpc-go queues one and returns, and keeps it
-// until the client has read it, so it stays charged until its buffer is freed.
+// until the client has read it, so it stays charged until its buffers are freed.
+// Nothing takes it off that queue, so a client that stalls loses its connection.
 type chargedReply struct {
 	proto.Message
-	// connection ends when the client's does, which may leave buffers unfreed.
-	connection context.Context
+	connection *connection
+	// timeout bounds the wait for each piece to leave.
+	timeout time.Duration
+	// release is set once the reply is encoded, and ends its charge and its timeout.
+	release func()
 }
 
 // charged wraps message for replyCodec, if it is large.
-func charged(ctx context.Context, message proto.Message) proto.Message {
-	if c, ok := ctx.Value(connectionKey{}).(connection); ok && proto.Size(message) > inflight.Step {
-		return chargedReply{message, c.ctx}
+func charged(ctx context.Context, message proto.Message, timeout time.Duration) proto.Message {
+	if c, ok := ctx.Value(connectionKey{}).(*connection); ok && proto.Size(message) > inflight.Step {
+		return &chargedReply{Message: message, connection: c, timeout: timeout}
 	}
 	return message
+}
+
+// chargedUnary is charged for a call's only reply.
+func chargedUnary(ctx context.Context, message proto.Message, timeout time.Duration) proto.Message {
+	reply := charged(ctx, message, timeout)
+	if _, isLarge := reply.(*chargedReply); isLarge {
+		sendUncompressed(ctx)
+	}
+	return reply
+}
+
+// sendUncompressed keeps grpc-go from queueing a compressed copy, which nothing could watch.
+func sendUncompressed(ctx context.Context) {
+	// It fails only once headers have been sent.
+	_ = grpc.SetSendCompressor(ctx, encoding.Identity)
 }
 
 // replyCodec is protobuf's codec, apart from a chargedReply.
@@ -34,55 +55,77 @@ type replyCodec struct {
 }
 
 func (c replyCodec) Marshal(message any) (mem.BufferSlice, error) {
-	reply, ok := message.(chargedReply)
+	reply, ok := message.(*chargedReply)
 	if !ok {
 		return c.CodecV2.Marshal(message)
 	}
-	pool := mem.DefaultBufferPool()
-	data := pool.Get(proto.Size(reply.Message))
+	data := mem.DefaultBufferPool().Get(proto.Size(reply.Message))
 	var err error
 	if *data, err = (proto.MarshalOptions{UseCachedSize: true}).MarshalAppend((*data)[:0], reply.Message); err != nil {
 		return nil, err
 	}
 	sent := c.budget.Reply(int64(len(*data)))
-	stop := context.AfterFunc(reply.connection, sent)
-	return mem.BufferSlice{mem.NewBuffer(data, watchedPool{pool, func() {
-		stop()
+	queued := &queuedReply{data: data, timeout: reply.timeout, stall: time.AfterFunc(reply.timeout, reply.connection.cutOff)}
+	end := func() {
+		queued.stop()
 		sent()
-	}})}, nil
+	}
+	// A connection that ends may leave buffers unfreed.
+	forget := context.AfterFunc(reply.connection.ctx, end)
+	queued.release = func() {
+		forget()
+		end()
+	}
+	reply.release = queued.release
+	return queued.pieces(), nil
 }
 
-type watchedPool struct {
-	mem.BufferPool
-	freed func()
+// queuedReply poses as the pool of a reply's pieces, to see each one leave.
+type queuedReply struct {
+	mem.NopBufferPool
+	data    *[]byte
+	timeout time.Duration
+	release func()
+
+	mu   sync.Mutex
+	left int
+	// stall is nil once it has been stopped.
+	stall *time.Timer
 }
 
-func (p watchedPool) Put(data *[]byte) {
-	p.BufferPool.Put(data)
-	p.freed()
+func (q *queuedReply) pieces() mem.BufferSlice {
+	q.left = max(len(*q.data)/inflight.Step, 1)
+	pieces := make(mem.BufferSlice, q.left)
+	for i := range pieces {
+		// The last takes the remainder, since grpc-go returns no small buffer to its pool.
+		piece := (*q.data)[i*inflight.Step:]
+		if i < len(pieces)-1 {
+			piece = piece[:inflight.Step]
+		}
+		pieces[i] = mem.NewBuffer(&piece, q)
+	}
+	return pieces
 }
 
-type connectionKey struct{}
-
-type connection struct {
-	ctx context.Context
-	end context.CancelFunc
-}
-
-// connections gives each call's context its connection.
-type connections struct{}
-
-func (connections) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context {
-	var c connection
-	c.ctx, c.end = context.WithCancel(context.Background())
-	return context.WithValue(ctx, connectionKey{}, c)
-}
-
-func (connections) HandleConn(ctx context.Context, event stats.ConnStats) {
-	if _, ended := event.(*stats.ConnEnd); ended {
-		ctx.Value(connectionKey{}).(connection).end()
+func (q *queuedReply) Put(*[]byte) {
+	q.mu.Lock()
+	q.left--
+	isLast := q.left == 0
+	if q.stall != nil {
+		q.stall.Reset(q.timeout)
+	}
+	q.mu.Unlock()
+	if isLast {
+		q.release()
+		mem.DefaultBufferPool().Put(q.data)
 	}
 }
 
-func (connections) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context { return ctx }
-func (connections) HandleRPC(context.Context, stats.RPCStats)                       {}
+func (q *queuedReply) stop() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.stall != nil {
+		q.stall.Stop()
+		q.stall = nil
+	}
+}

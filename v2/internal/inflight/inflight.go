@@ -2,9 +2,8 @@
 // is reading or running.
 //
 // A request is charged for what has arrived, not for what it declares, and is
-// refused as soon as it does not fit. Nobody waits while holding a part of the
-// budget, so requests cannot block each other, and the last of a crowd always
-// gets through.
+// refused as soon as it does not fit, so the last of a crowd always gets
+// through. One on a stream may wait instead, since a refusal ends the stream.
 package inflight
 
 import (
@@ -23,6 +22,9 @@ const (
 	smallCost = copies * Step
 	// An eighth of the budget is kept for small requests.
 	smallShare = 8
+	// bytesPerWaiter is what HTTP/2 may buffer behind a request that waits. All
+	// that wait may have as much again as the budget.
+	bytesPerWaiter = 1 << 20
 )
 
 // Cost is the memory that size bytes of a request take, before what its
@@ -38,6 +40,8 @@ type Budget struct {
 	mu sync.Mutex
 	// unsent is replies, which exist already and so may pass the limit.
 	held, unsent int64
+	// waiters are the holds in Await, and stuck is their part of held.
+	waiters, stuck int64
 	// freed is closed at the next release, and is nil while nobody waits.
 	freed chan struct{}
 }
@@ -69,27 +73,6 @@ func (b *Budget) Expect(size int64) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.check(Cost(size))
-}
-
-// Await is Expect for a sender that can be kept waiting until there is room.
-func (b *Budget) Await(ctx context.Context, size int64) error {
-	for cost := Cost(size); ; {
-		b.mu.Lock()
-		if now, ever := b.room(cost); cost <= now || cost > ever {
-			defer b.mu.Unlock()
-			return b.check(cost)
-		}
-		if b.freed == nil {
-			b.freed = make(chan struct{})
-		}
-		freed := b.freed
-		b.mu.Unlock()
-		select {
-		case <-freed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }
 
 func (b *Budget) wake() {
@@ -127,7 +110,46 @@ func (h *Hold) Receiving(size int64) error {
 	if size <= Step {
 		return nil
 	}
-	return h.Set(Cost(size))
+	return h.change(func(cost int64) int64 { return max(cost, Cost(size)) })
+}
+
+// Await raises the hold to cost, waiting for room. It is refused if too many
+// wait, or if it would keep memory from them while it waited for theirs.
+func (h *Hold) Await(ctx context.Context, cost int64) error {
+	b := h.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	fits := func() bool {
+		now, _ := b.room(cost)
+		return cost <= h.cost || cost <= now+h.cost
+	}
+	_, ever := b.room(cost)
+	// The newest waiter that holds any needs nothing of the others, so one can always go on.
+	mayWait := cost <= ever && (h.cost == 0 || cost <= ever-b.stuck) && b.waiters*bytesPerWaiter < b.limit
+	for mayWait && !fits() {
+		if err := h.wait(ctx); err != nil {
+			return err
+		}
+	}
+	return h.set(max(cost, h.cost))
+}
+
+// wait lets go of the budget's lock until the next release.
+func (h *Hold) wait(ctx context.Context) error {
+	b, kept := h.budget, h.cost
+	if b.freed == nil {
+		b.freed = make(chan struct{})
+	}
+	freed := b.freed
+	b.waiters, b.stuck = b.waiters+1, b.stuck+kept
+	b.mu.Unlock()
+	select {
+	case <-freed:
+	case <-ctx.Done():
+	}
+	b.mu.Lock()
+	b.waiters, b.stuck = b.waiters-1, b.stuck-kept
+	return ctx.Err()
 }
 
 // Set makes the hold cost in all. If that does not fit, the hold is released.
@@ -145,14 +167,19 @@ func (h *Hold) Add(more int64) error {
 func (h *Hold) Release() { _ = h.Set(0) }
 
 func (h *Hold) change(next func(cost int64) int64) error {
+	h.budget.mu.Lock()
+	defer h.budget.mu.Unlock()
+	return h.set(next(h.cost))
+}
+
+// set needs the budget's lock.
+func (h *Hold) set(cost int64) (err error) {
 	b := h.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.held -= h.cost
-	cost := next(h.cost)
-	err := b.check(cost)
-	if err != nil {
-		cost = 0
+	if cost > h.cost {
+		if err = b.check(cost); err != nil {
+			cost = 0
+		}
 	}
 	if cost < h.cost {
 		b.wake()

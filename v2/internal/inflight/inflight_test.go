@@ -65,24 +65,62 @@ func TestSmallRequestsAreBoundedToo(t *testing.T) {
 	require.NoError(t, budget.Hold().Receiving(Step))
 }
 
+// await starts a wait, and returns once it has blocked or ended.
+func await(ctx context.Context, hold *Hold, cost int64) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- hold.Await(ctx, cost) }()
+	synctest.Wait()
+	return result
+}
+
 func TestAwaitEndsWithRoomOrItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		budget := newBudget()
-		require.Equal(t, errNever, budget.Await(t.Context(), limit))
+		require.Equal(t, errNever, budget.Hold().Await(t.Context(), limit))
 		sent := budget.Reply(2 * limit)
-		require.NoError(t, budget.Await(t.Context(), Step), "replies take nothing from the small")
+		require.NoError(t, budget.Hold().Await(t.Context(), smallCost), "replies take nothing from the small")
 
 		ctx, cancel := context.WithCancel(t.Context())
-		results := make(chan error, 2)
-		go func() { results <- budget.Await(ctx, 2*Step) }()
-		go func() { results <- budget.Await(t.Context(), 2*Step) }()
-		synctest.Wait()
-		require.Empty(t, results)
+		leaves, stays := await(ctx, budget.Hold(), 8*Step), await(t.Context(), budget.Hold(), 8*Step)
+		require.Empty(t, leaves)
 		cancel()
-		require.ErrorIs(t, <-results, context.Canceled)
+		require.ErrorIs(t, <-leaves, context.Canceled)
+		require.Empty(t, stays)
 		sent()
 		sent()
-		require.NoError(t, <-results)
-		require.Zero(t, budget.unsent)
+		require.NoError(t, <-stays)
+		require.Equal(t, []int64{smallCost + 8*Step, 0, 0, 0}, []int64{budget.held, budget.unsent, budget.waiters, budget.stuck})
+	})
+}
+
+func TestWhatWasGrantedIsKept(t *testing.T) {
+	budget := newBudget()
+	hold := budget.Hold()
+	require.NoError(t, hold.Await(t.Context(), Cost(4*Step)))
+	budget.Reply(limit)
+	require.NoError(t, hold.Receiving(2*Step))
+	require.Equal(t, Cost(4*Step), budget.held)
+}
+
+func TestWaitersDoNotWaitForEachOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := newBudget()
+		first, second := budget.Hold(), budget.Hold()
+		require.NoError(t, errors.Join(first.Set(largeShare/2), second.Set(largeShare/2)))
+		granted := await(t.Context(), first, largeShare)
+		require.Empty(t, granted)
+		require.Equal(t, errBusy, second.Await(t.Context(), largeShare))
+		require.NoError(t, <-granted)
+	})
+}
+
+func TestWaitersAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := newBudget()
+		budget.Reply(limit)
+		for range limit / bytesPerWaiter {
+			require.Empty(t, await(t.Context(), budget.Hold(), largeShare))
+		}
+		require.Equal(t, errBusy, budget.Hold().Await(t.Context(), largeShare))
 	})
 }
