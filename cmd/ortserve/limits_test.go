@@ -279,26 +279,11 @@ func TestLimitsOnTextsAndParameters(t *testing.T) {
 			assert.ErrorContains(t, call(textRequest("gen", c.parameters, c.texts...)), c.flag, api)
 		}
 	}
-}
-
-func TestLimitOnTheQueue(t *testing.T) {
-	server := startLimited(t, 256<<20, "--max-queue=1", "--max-sequences=1")
-	// One at a time, these sequences last for minutes.
-	long := v2.Parameters{"min_new_tokens": 100, "max_new_tokens": 100, "num_return_sequences": 8, "temperature": 0.5}
-	go func() {
-		_, _ = server.GRPC.Infer(t.Context(), textRequest("gen", long, slices.Repeat([]string{"Hi"}, 1024)...))
-	}()
-	server.WaitFor(t, "a full queue", func() bool { return server.Metrics(t)[`vllm:num_requests_waiting{model_name="gen"}`] > 1000 })
-	for _, route := range limitedRoutes {
-		if route.generates {
-			status, message := postLimited(t, server.URL+route.path, route.fill(t, []string{"Hi"}, nil))
-			assert.Contains(t, message, "--max-queue", route.path)
-			assert.Equal(t, http.StatusTooManyRequests, status, route.path)
-		}
-	}
-	for api, call := range tensorCalls(t, server) {
-		assert.ErrorContains(t, call(textRequest("gen", nil, "Hi")), "--max-queue", api)
-	}
+	// No token is shorter than a byte.
+	ids := `{"model": "gen", "prompt": ` + jsonOf(t, slices.Repeat([]int{65}, 1025)) + `}`
+	status, message := postLimited(t, server.URL+"/v1/completions", strings.NewReader(ids))
+	assert.Contains(t, message, "its tokens spell more than 1024 bytes (--max-text-bytes)")
+	assert.Equal(t, http.StatusBadRequest, status)
 }
 
 func dialLimited(t *testing.T, address string) net.Conn {
@@ -326,6 +311,10 @@ func TestLimitOnIdleBodies(t *testing.T) {
 		assert.Contains(t, message, "--body-timeout", route.path)
 		assert.Equal(t, http.StatusRequestTimeout, status, route.path)
 	}
+	scrape := dialLimited(t, server.MetricsURL)
+	_, _ = io.WriteString(scrape, "POST /metrics HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
+	_, err := io.ReadAll(scrape)
+	assert.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 	const deadlineExceeded = 4
 	for _, method := range limitedMethods {
 		status, message := postLimited(t, "http://"+server.GRPCAddress+method, unfinished(t, grpcFrame(0, 100)+"a"), "Content-Type", "application/grpc")

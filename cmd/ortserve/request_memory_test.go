@@ -28,7 +28,10 @@ func TestManyLargeRequestsAtOnce(t *testing.T) {
 	const budget, size, callers = 128 << 20, 8<<20 - 1024, 16
 	// The requests come to 32 budgets. Garbage may double the one in use, and
 	// ONNX Runtime keeps its arenas.
+	// Each thread's stack counts against the cap, used or not.
+	t.Setenv("GOMAXPROCS", "2")
 	server := startLimited(t, 3*budget, "--max-request-bytes=8MiB", "--max-request-memory=128MiB")
+	server.CapMemory(t, 5*budget)
 	ctx := limitContext(t)
 	plain := echoRequest("echo-uint8", v2.NewTensor("", nil, make([]uint8, size)))
 	// Each of these takes one or two bytes on the wire, and eight once decoded.

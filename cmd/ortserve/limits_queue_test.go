@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+func TestLimitOnTheQueue(t *testing.T) {
+	server := startLimited(t, 256<<20, "--max-queue=1", "--max-sequences=1")
+	// One at a time, these sequences last for minutes.
+	long := v2.Parameters{"min_new_tokens": 100, "max_new_tokens": 100, "num_return_sequences": 8, "temperature": 0.5}
+	go func() {
+		_, _ = server.GRPC.Infer(t.Context(), textRequest("gen", long, slices.Repeat([]string{"Hi"}, 1024)...))
+	}()
+	server.WaitFor(t, "a full queue", func() bool { return server.Metrics(t)[`vllm:num_requests_waiting{model_name="gen"}`] > 1000 })
+	for _, route := range limitedRoutes {
+		if route.generates {
+			status, message := postLimited(t, server.URL+route.path, route.fill(t, []string{"Hi"}, nil))
+			assert.Contains(t, message, "--max-queue", route.path)
+			assert.Equal(t, http.StatusTooManyRequests, status, route.path)
+		}
+	}
+	for api, call := range tensorCalls(t, server) {
+		assert.ErrorContains(t, call(textRequest("gen", nil, "Hi")), "--max-queue", api)
+	}
+}
+
+// keepBusy has callers repeat request until the test ends.
+func keepBusy(t *testing.T, server *servertest.Server, callers int, request *v2.InferRequest) {
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	t.Cleanup(func() {
+		stop()
+		running.Wait()
+	})
+	for range callers {
+		running.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = server.GRPC.Infer(ctx, request)
+			}
+		})
+	}
+}
+
+// requireQueueFills repeats request on each API until it finds the queue full.
+func requireQueueFills(t *testing.T, server *servertest.Server, request *v2.InferRequest) {
+	for api, call := range tensorCalls(t, server) {
+		var err error
+		server.WaitFor(t, "a refusal over "+api, func() bool {
+			err = call(request)
+			return err != nil
+		})
+		require.ErrorContains(t, err, "--max-queue", api)
+		assert.Equal(t, v2.Overloaded, v2.KindOf(err), api)
+	}
+}
+
+func TestLimitOnAnEncodersQueue(t *testing.T) {
+	server := startLimited(t, 256<<20, "--max-queue=1", "--max-sequences=1")
+	keepBusy(t, server, 1, textRequest("embed", nil, slices.Repeat([]string{"Hi"}, 1024)...))
+	for _, route := range limitedRoutes {
+		if strings.Contains(route.path+route.body, "embed") {
+			var status int
+			var message string
+			server.WaitFor(t, "a refusal at "+route.path, func() bool {
+				status, message = postLimited(t, server.URL+route.path, route.fill(t, []string{"Hi"}, nil))
+				return status != http.StatusOK
+			})
+			assert.Contains(t, message, "--max-queue", route.path)
+			assert.Equal(t, http.StatusTooManyRequests, status, route.path)
+		}
+	}
+	requireQueueFills(t, server, textRequest("embed", nil, "Hi"))
+}
+
+func TestLimitOnAGraphsQueue(t *testing.T) {
+	server := servertest.Start(t, "--max-queue=1", "--threads=1", exampleModels+"iris")
+	flowers := func(rows int64) *v2.InferRequest {
+		return &v2.InferRequest{ModelName: "iris", Inputs: []v2.Tensor{v2.NewTensor("X", []int64{rows, 4}, make([]float32, 4*rows))}}
+	}
+	keepBusy(t, server, 4, flowers(1<<14))
+	requireQueueFills(t, server, flowers(1))
+}
