@@ -25,12 +25,9 @@ func TestHuggingFaceAPIsOnRealModels(t *testing.T) {
 	}
 	for _, client := range []string{"huggingface-hub", "text-generation", "mlflow"} {
 		t.Run(client, func(t *testing.T) {
-			install := exec.CommandContext(t.Context(), "../../.ci/python", client)
-			install.Stderr = t.Output()
-			python, err := install.Output()
-			require.NoError(t, err)
+			python := pinnedPython(t, client)
 			file := "testdata/clients/test_" + strings.ReplaceAll(client, "-", "_") + ".py"
-			pytest := exec.CommandContext(t.Context(), strings.TrimSpace(string(python)), "-B", "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", file)
+			pytest := exec.CommandContext(t.Context(), python, "-B", "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", file)
 			pytest.Env = append(os.Environ(), "SERVER_URL="+server.URL, "no_proxy=127.0.0.1",
 				"MLFLOW_DISABLE_TELEMETRY=true", "HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1")
 			pytest.Stdout, pytest.Stderr = t.Output(), t.Output()

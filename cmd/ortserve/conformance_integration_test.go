@@ -63,15 +63,12 @@ func TestV2Clients(t *testing.T) {
 		{"mlserver", []string{"-B"}, []string{"--grpc-stream-format=mlserver"}},
 	} {
 		t.Run(client.name, func(t *testing.T) {
-			install := exec.CommandContext(t.Context(), "../../.ci/python", client.name)
-			install.Stderr = t.Output()
-			python, err := install.Output()
-			require.NoError(t, err)
+			python := pinnedPython(t, client.name)
 			scored := servertest.AddModel(t, t.TempDir(), exampleModels+"echo-fp32", "handler.star",
 				"def postprocess(outputs, request):\n    outputs[0]['parameters'] = {'score': 0.4}\n    return outputs\n")
 			server := servertest.Start(t, append(client.serverFlags, "--device=cpu", "scored="+scored, exampleModels, tinyModels+"gpt2", tinyModels+"llama")...)
 			args := slices.Concat(client.pythonArgs, []string{"conformance/clients/test_" + client.name + ".py"})
-			run := exec.CommandContext(t.Context(), strings.TrimSpace(string(python)), args...)
+			run := exec.CommandContext(t.Context(), python, args...)
 			run.Env = append(os.Environ(), "SERVER_HTTP="+strings.TrimPrefix(server.URL, "http://"), "SERVER_GRPC="+server.GRPCAddress, "no_proxy=127.0.0.1")
 			run.Dir, run.Stdout, run.Stderr = "../..", t.Output(), t.Output()
 			require.NoError(t, run.Run())

@@ -38,9 +38,8 @@ func TestTheCommandsOfEveryExample(t *testing.T) {
 				serve := servertest.Command(t, strings.Fields(source+flags)...)
 				serve.Dir = root
 				if code, _ := os.ReadFile(root + source + "/handler.py"); strings.Contains(string(code), "import torch") {
-					python, err := exec.Command(root+".ci/python", "reference").Output()
-					require.NoError(t, err)
-					serve.Env = append(os.Environ(), "PATH="+filepath.Dir(string(python))+string(filepath.ListSeparator)+os.Getenv("PATH"))
+					python := pinnedPython(t, "reference")
+					serve.Env = append(os.Environ(), "PATH="+filepath.Dir(python)+string(filepath.ListSeparator)+os.Getenv("PATH"))
 				}
 				server := servertest.Launch(t, serve)
 				server.WaitReady(t)

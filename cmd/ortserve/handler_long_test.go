@@ -23,9 +23,8 @@ import (
 
 // withTorch are the flags for a handler that assumes torch and transformers.
 func withTorch(t testing.TB) []string {
-	python, err := exec.Command("../../.ci/python", "reference").Output()
-	require.NoError(t, err)
-	return []string{"--trust-python", "--python", strings.TrimSpace(string(python))}
+	python := pinnedPython(t, "reference")
+	return []string{"--trust-python", "--python", python}
 }
 
 func settingsFor(model string) string {

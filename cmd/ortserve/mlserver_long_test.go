@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,9 +16,8 @@ import (
 // runBesideMLServer runs Python in the environment that has MLServer's Hugging
 // Face runtime, and so Optimum.
 func runBesideMLServer(t *testing.T, args ...string) {
-	python, err := exec.Command("../../.ci/python", "mlserver-huggingface").Output()
-	require.NoError(t, err)
-	command := exec.Command(strings.TrimSpace(string(python)), args...)
+	python := pinnedPython(t, "mlserver-huggingface")
+	command := exec.Command(python, args...)
 	command.Env = append(os.Environ(), "ORT_DISABLE_TELEMETRY=1", "PYTHONDONTWRITEBYTECODE=1")
 	command.Stdout, command.Stderr = t.Output(), t.Output()
 	require.NoError(t, command.Run())

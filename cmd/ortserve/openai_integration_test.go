@@ -5,7 +5,6 @@ package main
 import (
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,11 +22,8 @@ func TestOpenAIOnRealModels(t *testing.T) {
 	})
 	t.Run("chats over V2", func(t *testing.T) { checkV2Chats(t, server, "smol", readChats(t, "SmolLM2-135M-Instruct")) })
 	t.Run("clients", func(t *testing.T) {
-		install := exec.CommandContext(t.Context(), "../../.ci/python", "openai")
-		install.Stderr = t.Output()
-		python, err := install.Output()
-		require.NoError(t, err)
-		pytest := exec.CommandContext(t.Context(), strings.TrimSpace(string(python)),
+		python := pinnedPython(t, "openai")
+		pytest := exec.CommandContext(t.Context(), python,
 			"-B", "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "testdata/clients/test_openai.py")
 		pytest.Env = append(os.Environ(), "SERVER_URL="+server.URL, "no_proxy=127.0.0.1",
 			"HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1")
