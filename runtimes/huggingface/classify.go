@@ -112,6 +112,11 @@ func (m *classifier) Rank(ctx context.Context, call tasks.RankCall) ([]tasks.Rel
 
 // ClassifyZeroShot implements [tasks.ZeroShotClassifier].
 func (m *classifier) ClassifyZeroShot(ctx context.Context, call tasks.ZeroShotCall) ([]tasks.Classification, error) {
+	made := &tally{model: m.encoderModel}
+	defer made.end()
+	if err := made.add(len(call.Texts) * len(call.Labels)); err != nil {
+		return nil, err
+	}
 	pairs, err := m.hypotheses(call)
 	if err != nil {
 		return nil, v2.Errorf(v2.Invalid, "%w", err)
@@ -121,6 +126,10 @@ func (m *classifier) ClassifyZeroShot(ctx context.Context, call tasks.ZeroShotCa
 	results := make([]tasks.Classification, len(call.Texts))
 	err = m.each(ctx, len(call.Texts), func(i int) (err error) {
 		for n := i * perText; n < (i+1)*perText; n++ {
+			// A long text is tokenized again for each label, which can take minutes.
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 			if sequences[n], err = m.readout(call.Truncation, tokenizer.OnlyFirst, pairs[n].First, pairs[n].Second); err != nil {
 				return err
 			}
@@ -151,9 +160,6 @@ func (m *classifier) hypotheses(call tasks.ZeroShotCall) (pairs []codecs.Pair, e
 		return nil, errors.New(`candidate_labels: give at least one, such as ["sport", "politics"]`)
 	case !found || strings.Contains(after, "{}"):
 		return nil, fmt.Errorf("hypothesis_template: %.60q must have one {} to put the label in", call.Template)
-	}
-	if err := m.checkSequences(len(call.Texts) * len(call.Labels)); err != nil {
-		return nil, err
 	}
 	// Python's format reads doubled braces as single ones.
 	braces := strings.NewReplacer("{{", "{", "}}", "}")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
@@ -18,9 +19,6 @@ import (
 )
 
 const (
-	// sequencesPerText bounds how far windows and candidate labels may multiply
-	// the most texts that a request may have.
-	sequencesPerText = 16
 	// maxCallBytes bounds the text to tokenize, in which a query or a premise
 	// counts once for each text that it is paired with.
 	maxCallBytes = 256 << 20
@@ -45,6 +43,8 @@ type encoderModel struct {
 	// limit is the most tokens in a sequence, and maxSequences the most of those in a call.
 	limit, maxSequences int
 	maxTextBytes        int64
+	// hasLargeCall belongs to [tally].
+	hasLargeCall atomic.Bool
 }
 
 func (m *encoderModel) Info() runtimes.Info {
@@ -82,7 +82,7 @@ func (m *encoderModel) warmUp(ctx context.Context) error {
 }
 
 // each calls prepare for every one of a call's texts, once the queue is known to
-// have room. An error from it is the text's fault.
+// have room. An error from it is the text's fault, unless it is ctx's or for overload.
 func (m *encoderModel) each(ctx context.Context, texts int, prepare func(i int) error) error {
 	if err := m.batcher.CheckQueue(texts); err != nil {
 		return err
@@ -91,9 +91,13 @@ func (m *encoderModel) each(ctx context.Context, texts int, prepare func(i int) 
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := prepare(i); err != nil && texts > 1 {
+		switch err := prepare(i); {
+		case err == nil:
+		case errors.Is(err, ctx.Err()), v2.KindOf(err) == v2.Overloaded:
+			return err
+		case texts > 1:
 			return v2.Errorf(v2.Invalid, "text %d: %w", i, err)
-		} else if err != nil {
+		default:
 			return v2.Errorf(v2.Invalid, "%w", err)
 		}
 	}
@@ -134,28 +138,19 @@ func (m *encoderModel) encodeSequence(cut tasks.Truncation, strategy tokenizer.S
 	return m.sequence(e)
 }
 
-// windows covers a long text, or pair, with overlapping sequences. before counts
-// those that the call has already.
-func (m *encoderModel) windows(limit tokenizer.Truncation, before int, texts ...string) ([]tokenizer.Encoding, error) {
+// windows covers a long text, or pair, with overlapping sequences.
+func (m *encoderModel) windows(limit tokenizer.Truncation, made *tally, texts ...string) ([]tokenizer.Encoding, error) {
 	if err := checkTextSize(m.maxTextBytes, texts...); err != nil {
 		return nil, err
 	}
 	windows, count, err := m.tokenizer.EncodeWindows(limit, true, texts...)
 	if err == nil {
-		err = m.checkSequences(before + count)
+		err = made.add(count)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return slices.Collect(windows), nil
-}
-
-func (m *encoderModel) checkSequences(count int) error {
-	if count > m.maxSequences {
-		return v2.Errorf(v2.Invalid, "the request needs %d runs of the model, which exceeds the limit of %d (%d times --max-texts); split it",
-			count, m.maxSequences, sequencesPerText)
-	}
-	return nil
 }
 
 func checkPairs(pairs []codecs.Pair) error {

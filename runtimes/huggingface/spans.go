@@ -29,12 +29,12 @@ type window struct {
 }
 
 // runWindows runs the encodings that split gives for each text, and returns
-// them text by text. split is told how many the call has so far.
-func (m *encoderModel) runWindows(ctx context.Context, texts int, split func(i, before int) ([]tokenizer.Encoding, error)) ([][]window, error) {
+// them text by text.
+func (m *encoderModel) runWindows(ctx context.Context, texts int, split func(i int) ([]tokenizer.Encoding, error)) ([][]window, error) {
 	var sequences []encoder.Sequence
 	windows := make([][]window, texts)
 	err := m.each(ctx, texts, func(i int) error {
-		encodings, err := split(i, len(sequences))
+		encodings, err := split(i)
 		if err != nil {
 			return err
 		}
@@ -86,14 +86,16 @@ type tagger struct {
 
 // ClassifyTokens implements [tasks.TokenClassifier].
 func (m *tagger) ClassifyTokens(ctx context.Context, call tasks.TokensCall) ([]tasks.Entities, error) {
-	windows, err := m.runWindows(ctx, len(call.Texts), func(i, before int) ([]tokenizer.Encoding, error) {
+	made := &tally{model: m.encoderModel}
+	defer made.end()
+	windows, err := m.runWindows(ctx, len(call.Texts), func(i int) ([]tokenizer.Encoding, error) {
 		if call.Stride == nil {
 			e, err := m.encode(call.Truncation, tokenizer.LongestFirst, call.Texts[i])
 			return []tokenizer.Encoding{e}, err
 		}
 		limit := m.truncation(call.Truncation, tokenizer.LongestFirst)
 		limit.Stride = *call.Stride
-		return m.windows(limit, before, call.Texts[i])
+		return m.windows(limit, made, call.Texts[i])
 	})
 	if err != nil {
 		return nil, err
@@ -159,13 +161,15 @@ func (m *answerer) Answer(ctx context.Context, call tasks.AnswerCall) ([]tasks.A
 	limit := tokenizer.Truncation{MaxLength: cmp.Or(call.WindowTokens, min(m.limit, defaultWindowTokens)), Strategy: tokenizer.OnlySecond}
 	limit.Stride = *cmp.Or(call.Stride, new(min(limit.MaxLength/2, defaultWindowStride)))
 
-	windows, err := m.runWindows(ctx, len(call.Pairs), func(i, before int) ([]tokenizer.Encoding, error) {
+	made := &tally{model: m.encoderModel}
+	defer made.end()
+	windows, err := m.runWindows(ctx, len(call.Pairs), func(i int) ([]tokenizer.Encoding, error) {
 		pair := call.Pairs[i]
 		if pair.First == "" || pair.Second == "" {
 			return nil, errors.New("neither the question nor the context may be empty")
 		}
-		encodings, err := m.windows(limit, before, pair.First, pair.Second)
-		if err != nil && v2.KindOf(err) != v2.Invalid {
+		encodings, err := m.windows(limit, made, pair.First, pair.Second)
+		if err != nil && v2.KindOf(err) == v2.Internal {
 			err = fmt.Errorf("the question leaves too little of a window for the context (%w); shorten it, raise max_seq_len or lower doc_stride", err)
 		}
 		return encodings, err

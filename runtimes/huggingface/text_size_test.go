@@ -38,6 +38,19 @@ func TestAHugeTextIsRefusedBeforeItIsTokenized(t *testing.T) {
 	}
 }
 
+func TestAParameterThatIsTokenizedIsHeldToTheSameLimit(t *testing.T) {
+	runtime, huge := New(orttest.Host(t), Options{MaxTextBytes: 100}), strings.Repeat("x", 101)
+	for parameter, name := range map[string]string{"prompt": "sentences-mean", "targets": "bert-masks"} {
+		model, err := runtime.Load(t.Context(), runtimes.Spec{Files: tinyEncoder(name)})
+		require.NoError(t, err)
+		call := encoderCase{Inputs: map[string][]any{"array_inputs": {"[MASK]"}}, Parameters: v2.Parameters{parameter: huge}}
+		_, err = call.run(t.Context(), model)
+		assert.ErrorContains(t, err, parameter+": a text of 101 bytes exceeds the limit of 100 (--max-text-bytes)")
+		assert.Equal(t, v2.Invalid, v2.KindOf(err))
+		require.NoError(t, model.Close())
+	}
+}
+
 func TestAHugeChatIsRefusedBeforeItIsRendered(t *testing.T) {
 	chat := codecs.Chat{Messages: []byte(`[{"role": "user", "content": "` + strings.Repeat("x", 1000) + `"}]`)}
 	_, err := (&generator{maxTextBytes: 100}).RenderChat(t.Context(), chat)
