@@ -26,17 +26,26 @@ func newDecoders(c *component) ([]decoder, error) {
 			return " " + token
 		})}, nil
 	}
-	return new(decoderBuilder).build(c)
+	return (&decoderBuilder{growth: 1}).build(c)
 }
 
 // decoderBuilder knows whether an earlier decoder joined the tokens. From then
 // on, what a stage receives are pieces of one token.
-type decoderBuilder struct{ joined bool }
+type decoderBuilder struct {
+	joined bool
+	// growth is the most that the decoders so far can lengthen a text by, as a factor.
+	growth float64
+}
 
 func (b *decoderBuilder) build(c *component) ([]decoder, error) {
-	switch {
-	case c == nil:
+	if c == nil {
 		return nil, nil
+	}
+	// Decoding has no errors, so this is settled at load.
+	if b.growth *= c.decoderGrowth(); b.growth > maxGrowth {
+		return nil, fmt.Errorf("its replacements could make a text more than %d times as long", maxGrowth)
+	}
+	switch {
 	case c.Type == "Sequence":
 		return flatten(c.Decoders, b.build)
 	case c.Type == "Fuse":

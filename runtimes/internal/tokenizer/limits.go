@@ -6,7 +6,7 @@ import (
 )
 
 // Only a tokenizer's own regular expressions, which backtrack, can take more
-// than linear time, and only its normalizers can make a text grow without end.
+// than linear time, and only its normalizers and decoders can make a text grow without end.
 const (
 	maxRegexBytes       = 8 << 20 // with Unicode classes spelled out
 	maxReplacementBytes = 256
@@ -38,6 +38,19 @@ func tooSlow() refusal {
 func checkGrowth(before, after int) {
 	if after > maxGrowth*before+growthSlack {
 		panic(refusal{fmt.Errorf("the tokenizer's normalizers make a text more than %d times as long", maxGrowth)})
+	}
+}
+
+// decoderGrowth is the most that one decoder multiplies a text's length by,
+// apart from a space for each token.
+func (c *component) decoderGrowth() float64 {
+	switch literal := valueOr(c.Pattern.String, ""); {
+	case c.Type != "Replace":
+		return 1
+	case literal != "":
+		return max(1, float64(len(c.Content))/float64(len(literal)))
+	default: // It may match nothing, on both sides of a byte.
+		return float64(1 + 2*len(c.Content))
 	}
 }
 

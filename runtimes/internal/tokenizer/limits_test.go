@@ -47,6 +47,24 @@ func TestNormalizersCannotGrowATextWithoutEnd(t *testing.T) {
 	assert.ErrorContains(t, err, want)
 }
 
+func TestDecodersCannotGrowATextWithoutEnd(t *testing.T) {
+	const doubling = `{"type": "Replace", "pattern": {"String": "a"}, "content": "aa"},`
+	load := func(decoders string) (*Tokenizer, error) {
+		return Load(inMemory(withSection(`"decoder": {"type": "Sequence", "decoders": [` + decoders + `{"type": "Fuse"}]}`)))
+	}
+	tok, err := load(strings.Repeat(doubling, 6))
+	require.NoError(t, err)
+	assert.Len(t, tok.Join([]string{"a"}), 64)
+	for _, decoders := range []string{
+		strings.Repeat(doubling, 7),
+		`{"type": "Fuse"},` + strings.Repeat(doubling, 7),
+		strings.Repeat(`{"type": "Replace", "pattern": {"Regex": "b?"}, "content": "a"},`, 7),
+	} {
+		_, err := load(decoders)
+		assert.ErrorContains(t, err, "decoder: its replacements could make a text more than 64 times as long")
+	}
+}
+
 // Quadratic work would outlast the test's deadline.
 func TestVeryManyAddedTokens(t *testing.T) {
 	const count = 100_000
