@@ -19,11 +19,13 @@ const (
 	slowestRetry = 5 * time.Minute
 )
 
-// scheduleRetry covers a Hub that is out of reach and a disk that is full.
+// scheduleRetry covers a Hub that is out of reach, a disk that is full, and
+// memory that busy models or other loads hold for now.
 // last is the version's failure before this one, or nil.
 func (f *failure) scheduleRetry(last *failure, first time.Duration) {
-	unreachable := v2.KindOf(f.err) == v2.NotReady && !errors.Is(f.err, errChanged)
-	if !unreachable && !errors.Is(f.err, syscall.ENOSPC) && !errors.Is(f.err, syscall.EDQUOT) {
+	kind := v2.KindOf(f.err)
+	unreachable := kind == v2.NotReady && !errors.Is(f.err, errChanged)
+	if !unreachable && kind != v2.Overloaded && !errors.Is(f.err, syscall.ENOSPC) && !errors.Is(f.err, syscall.EDQUOT) {
 		return
 	}
 	if f.pause = first; last != nil {

@@ -19,6 +19,7 @@ func TestOnlyAFailureThatMayPassIsRetriedUnchanged(t *testing.T) {
 	for cause, mayPass := range map[error]bool{
 		v2.Errorf(v2.NotReady, "cannot reach the Hub"): true,
 		fmt.Errorf("write: %w", syscall.ENOSPC):        true,
+		v2.Errorf(v2.Overloaded, "caches are full"):    true,
 		v2.Errorf(v2.NotFound, "no such repository"):   false,
 		errors.New("the graph is corrupt"):             false,
 	} {
