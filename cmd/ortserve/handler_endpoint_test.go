@@ -52,7 +52,7 @@ class EndpointHandler:
 
 func TestAnEndpointHandlerOwnsTheCall(t *testing.T) {
 	requirePython(t)
-	server := servertest.Start(t, "m="+addModel(t, t.TempDir(), "", echoEndpoint...), "--trust-python", "--endpoint-timeout=3s")
+	server := servertest.Start(t, "m="+addModel(t, t.TempDir(), "", echoEndpoint...), "--trust-python")
 	const body = `{"z":[1.0,1,0.4,true,"é"],"a":{"big":123456789012345678901234567890}}`
 	answers := func() {
 		t.Helper()
@@ -77,7 +77,6 @@ func TestAnEndpointHandlerOwnsTheCall(t *testing.T) {
 	}{
 		"raise": {http.StatusBadRequest, "handler.py:12: in __call__: ValueError: bad input"},
 		"die":   {http.StatusInternalServerError, "the Python worker died"},
-		"loop":  {http.StatusGatewayTimeout, "in __call__: the handler ran for more than 3s (--endpoint-timeout)"},
 	} {
 		reply := postTo(t, server, "/", `{"inputs": "`+said+`"}`)
 		assert.Equal(t, want.status, reply.Status)
@@ -85,6 +84,13 @@ func TestAnEndpointHandlerOwnsTheCall(t *testing.T) {
 		answers()
 	}
 	assert.NoError(t, server.Stop())
+}
+
+func TestAnEndpointHandlerThatLoopsIsEnded(t *testing.T) {
+	requirePython(t)
+	server := servertest.Start(t, addModel(t, t.TempDir(), "", echoEndpoint...), "--trust-python", "--endpoint-timeout=500ms")
+	awaitReply(t, server, "loop", http.StatusGatewayTimeout, "in __call__: the handler ran for more than 500ms (--endpoint-timeout)")
+	awaitReply(t, server, "hello", http.StatusOK, `"weights":"w"`)
 }
 
 func TestWorkersGetNoKeyAndDieWithAKilledServer(t *testing.T) {

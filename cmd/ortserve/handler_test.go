@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,8 +39,6 @@ const textHooks = `def preprocess(request):
     said = request["messages"][0]["content"] if "messages" in request else request.pop("topic", None) or request["inputs"][0]
     if said == "raise":
         return {}["missing"]
-    while said == "loop":
-        pass
     if said.isdigit():
         reject(int(said), "not today")
     return {"inputs": [%s], "parameters": {"max_new_tokens": 24, "do_sample": False, "return_full_text": False}}
@@ -107,12 +106,26 @@ func TestHooksApplyOnEveryAPI(t *testing.T) {
 			assert.Equal(t, code, status.Code(err))
 			assert.EqualError(t, err, "not today")
 		}
+	}, "--hook-timeout=1h")
+}
 
-		looped := postTo(t, server, "/", `{"inputs": "loop"}`)
-		assert.GreaterOrEqual(t, looped.Status, 500)
-		assert.Regexp(t, file+`:[67]: in preprocess: .*\(--(hook-timeout|max-starlark-steps)\)`, looped.Body)
-		assert.JSONEq(t, wantValue, postTo(t, server, "/", `{"inputs": "hello"}`).Body)
-	}, "--hook-timeout=3s")
+func TestAHookThatLoopsIsEnded(t *testing.T) {
+	const hook = "def preprocess(request):\n    while request['inputs'] == ['loop']: pass\n    reject(409, 'alive')"
+	inBothLanguages(t, func(dir, file, imports string) {
+		addModel(t, filepath.Join(dir, "m"), tinyModels+"llama", file, imports+hook)
+	}, func(t *testing.T, server *servertest.Server, file string) {
+		awaitReply(t, server, "loop", http.StatusGatewayTimeout, file+":3: in preprocess: ", "ran for more than 500ms (--hook-timeout)")
+		awaitReply(t, server, "hello", http.StatusConflict, "alive")
+	}, "--hook-timeout=500ms", "--max-starlark-steps=2000000000")
+}
+
+// awaitReply asks again and again, since on a busy machine a short time limit may end any call anywhere.
+func awaitReply(t *testing.T, server *servertest.Server, said string, status int, parts ...string) {
+	t.Helper()
+	server.WaitFor(t, fmt.Sprintf("a %d with %q", status, parts), func() bool {
+		reply := postTo(t, server, "/", `{"inputs": "`+said+`"}`)
+		return reply.Status == status && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(reply.Body, part) })
+	})
 }
 
 // joinedTexts follows path into a JSON body, or into each of its events.

@@ -3,13 +3,15 @@ package python
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -159,14 +161,44 @@ func TestAWorkerKilledWhileIdleFailsNoCall(t *testing.T) {
 
 func TestAnEndlessLoopIsLocatedAndEnded(t *testing.T) {
 	config := newConfig(t, evaluator)
-	config.CallTimeout.Limit = 2 * time.Second
-	pool := start(t, config)
-	before := pidOf(t, pool)
-	_, err := evaluate(t, pool, "while True: time.sleep(0.01)")
-	assert.EqualError(t, err, "handler.py:6: in preprocess: the handler ran for more than 2s (--call)")
+	var pool *worker.Pool
+	var pid int
+	err := timeOutOnceStuck(t, func(limit time.Duration) error {
+		config.CallTimeout.Limit = limit
+		pool = start(t, config)
+		_, err := evaluate(t, pool, "os.symlink(str(os.getpid()), 'pid')\nwhile True: time.sleep(0.01)")
+		target, _ := os.Readlink(filepath.Join(config.Dir, "pid"))
+		if pid, _ = strconv.Atoi(target); pid == 0 {
+			return nil
+		}
+		return errors.Join(err, os.Remove(filepath.Join(config.Dir, "pid")))
+	}, "handler.py:6: in preprocess: the handler ran for more than %s (--call)")
 	assert.Equal(t, v2.TimedOut, v2.KindOf(err))
-	assert.NotEqual(t, before, pidOf(t, pool))
-	assert.Error(t, syscall.Kill(before, 0))
+	require.Eventually(t, func() bool { _, err := evaluate(t, pool, ""); return err == nil }, time.Minute, 10*time.Millisecond)
+	assert.Error(t, syscall.Kill(pid, 0))
+}
+
+func TestAStartThatHangsIsLocatedAndEnded(t *testing.T) {
+	config := newConfig(t, "import time\ntime.sleep(600)")
+	err := timeOutOnceStuck(t, func(limit time.Duration) error {
+		config.StartTimeout.Limit = limit
+		_, err := Start(t.Context(), config)
+		return err
+	}, "handler.py:2: in <module>: the handler ran for more than %s (--start)")
+	assert.Equal(t, v2.TimedOut, v2.KindOf(err))
+}
+
+// timeOutOnceStuck doubles a limit until it gives the wanted error, since a busy
+// machine may not reach the stuck line within a short one.
+func timeOutOnceStuck(t *testing.T, attempt func(limit time.Duration) error, want string) error {
+	t.Helper()
+	for limit := 250 * time.Millisecond; ; limit *= 2 {
+		err := attempt(limit)
+		if err != nil && err.Error() == fmt.Sprintf(want, limit) {
+			return err
+		}
+		require.Less(t, limit, 30*time.Second, "the last error was: %v", err)
+	}
 }
 
 func TestAWorkerThatCannotRestartSaysWhyUntilItCan(t *testing.T) {
@@ -229,16 +261,12 @@ func TestWorkersRunSideBySide(t *testing.T) {
 func TestStartFailures(t *testing.T) {
 	config := newConfig(t, "")
 	for source, want := range map[string]string{
-		"x = 1\ndef f(:":               "handler.py:2: SyntaxError",
-		"\nimport no_such_module":      "handler.py:2: in <module>: ModuleNotFoundError",
-		"def postprocess(o): pass":     "postprocess must be a function that takes (outputs, request)",
-		"import os; os._exit(5)":       "exit status 5",
-		"import time\ntime.sleep(600)": "handler.py:2: in <module>: the handler ran for more than 3s (--start)",
+		"x = 1\ndef f(:":           "handler.py:2: SyntaxError",
+		"\nimport no_such_module":  "handler.py:2: in <module>: ModuleNotFoundError",
+		"def postprocess(o): pass": "postprocess must be a function that takes (outputs, request)",
+		"import os; os._exit(5)":   "exit status 5",
 	} {
-		config.Source, config.StartTimeout.Limit = []byte(source), time.Minute
-		if strings.Contains(want, "--start") {
-			config.StartTimeout.Limit = 3 * time.Second
-		}
+		config.Source = []byte(source)
 		_, err := Start(t.Context(), config)
 		assert.ErrorContains(t, err, want)
 	}
