@@ -2,7 +2,9 @@
 // model, in handler.star or handler.py, or an EndpointHandler in its place.
 //
 // Both run in worker processes. Those for handler.star are copies of the running
-// program, which this package's initialization takes over before main.
+// program, which this package's initialization takes over before main. Other
+// packages may be initialized first, in every worker, so a program that serves
+// handler.star must open its ports, files and connections in main, not in an init.
 package handler
 
 import (
