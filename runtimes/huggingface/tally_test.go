@@ -14,8 +14,6 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func (m *encoderModel) base() *encoderModel { return m }
-
 func TestOneCallAtATimeMayMakeMoreSequencesThanFillTheQueue(t *testing.T) {
 	texts := func(count int) map[string][]any {
 		return map[string][]any{"array_inputs": {strings.Repeat("a ", count)}}

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"bytes"
 	"runtime"
 	"sync"
 	"testing"
@@ -38,10 +39,37 @@ func hostWith(t *testing.T, mebibytes int64) runtimes.Host {
 }
 
 func TestMaxMemoryBoundsOneModel(t *testing.T) {
-	m := load(t, fillWithin("8MiB"))
-	assertNoRoom(t, m, 16)
-	_, err := fill(t, m, 4)
-	assert.NoError(t, err)
+	for _, threads := range []int64{1, 2} {
+		spec := fillWithin("8MiB")
+		spec.Extra["threads"] = threads
+		m := load(t, spec)
+		assertNoRoom(t, m, 16)
+		assertNoRoom(t, m, 1<<20)
+		_, err := fill(t, m, 4)
+		assert.NoError(t, err)
+	}
+}
+
+// In half precision, this operator allocates inside its parallel loop.
+func TestMemoryMayRunOutAtAnyPointOfAParallelOperator(t *testing.T) {
+	halves := bytes.Repeat([]byte{0x00, 0x3c}, 64*2048) // Each is 1, and so is any average of them.
+	var refused, answered int
+	for limit := int64(256 << 10); limit <= 3<<20; limit += 128 << 10 {
+		spec := fixture("attention")
+		spec.Extra = v2.Parameters{"max_memory": limit, "threads": int64(2), "warmup_shapes": "[]"}
+		m := load(t, spec)
+		reply, err := m.Infer(t.Context(), request(v2.Tensor{Name: "x", Datatype: v2.FP16, Shape: []int64{1, 64, 2048}, Data: halves}))
+		if err == nil {
+			answered++
+			assert.True(t, bytes.Equal(halves, reply.Outputs[0].Data))
+		} else {
+			refused++
+			require.ErrorContains(t, err, "max_memory")
+			assert.Equal(t, v2.Overloaded, v2.KindOf(err))
+		}
+	}
+	assert.NotZero(t, refused)
+	assert.NotZero(t, answered)
 }
 
 func TestModelsShareTheBudgetForTheirRuns(t *testing.T) {

@@ -148,12 +148,16 @@ func (h *Heap) shrink(b block) {
 	h.working -= b.size
 }
 
-// Free takes back a block that Allocate gave.
+// Free takes back a block that Allocate gave, or that came straight from the system.
 func (h *Heap) Free(address unsafe.Pointer) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	b := h.used[address]
+	b, counted := h.used[address]
 	delete(h.used, address)
+	if !counted {
+		h.system.Free(address)
+		return
+	}
 	if b.isWeight {
 		h.system.Free(address)
 		h.shrink(b)

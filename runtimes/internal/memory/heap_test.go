@@ -101,3 +101,12 @@ func TestAHeapKeepsBlocksOnlyWhileRunsUseThem(t *testing.T) {
 		assert.Empty(t, blocksOf(heap))
 	})
 }
+
+func TestAHeapHandsBackABlockThatItNeverCounted(t *testing.T) {
+	system := ledger{}
+	heap := NewHeap(New(1<<30), 1<<30, system)
+	defer heap.Close()
+	heap.StartCharging()
+	heap.Free(system.Allocate(1 << 20))
+	assert.Empty(t, system)
+}

@@ -48,8 +48,12 @@ func (s *Session) openWithHeap(options *binding.SessionOptions, open func() erro
 	if err := callWithHandle(binding.RegisterAllocator, s.heap.native); err != nil {
 		return err
 	}
-	defer s.heap.StartCharging()
-	return errors.Join(open(), callWithHandle(binding.UnregisterAllocator, info))
+	err = errors.Join(open(), callWithHandle(binding.UnregisterAllocator, info))
+	s.heap.StartCharging()
+	if s.options.Threads > 1 {
+		C.shim_heap_has_pool(s.heap.native)
+	}
+	return err
 }
 
 // callWithHandle gives a handle the binding's own C type, which has no name here.

@@ -6,8 +6,6 @@ package ort
 void *CreateRunOptions(void **options);
 void *RunOptionsSetTerminate(void *options);
 void ReleaseRunOptions(void *options);
-void *RunOrtSessionWithOptions(void *session, void **inputs, char **input_names, int input_count,
-                               void **outputs, char **output_names, int output_count, void *options);
 
 static void release_values(void **values, int count) {
   for (int i = 0; i < count; i++) ReleaseOrtValue(values[i]);
@@ -63,7 +61,7 @@ func (s *Session) Run(ctx context.Context, inputs []v2.Tensor, outputs []string)
 
 func (s *Session) runValues(ctx context.Context, names []*C.char, values []unsafe.Pointer, inputs int) error {
 	var options unsafe.Pointer
-	if ctx.Done() != nil {
+	if ctx.Done() != nil || s.heap != nil {
 		if err := statusError(C.CreateRunOptions(&options)); err != nil {
 			return err
 		}
@@ -80,9 +78,11 @@ func (s *Session) runValues(ctx context.Context, names []*C.char, values []unsaf
 		}()
 	}
 	defer s.takeTurn(ctx.Done())()
-	err := statusError(C.RunOrtSessionWithOptions(s.handle(),
-		unsafe.SliceData(values), unsafe.SliceData(names), C.int(inputs),
-		unsafe.SliceData(values[inputs:]), unsafe.SliceData(names[inputs:]), C.int(len(values)-inputs), options))
+	outcome := C.shim_run(s.handle(), unsafe.SliceData(values), unsafe.SliceData(names), C.int(inputs), C.int(len(values)-inputs), options)
+	err := statusError(outcome.status)
+	if outcome.starved != 0 {
+		err = v2.Errorf(v2.Overloaded, "an operator's tensors do not fit")
+	}
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}

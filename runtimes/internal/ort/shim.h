@@ -29,7 +29,19 @@ void shim_return_freed_memory(void);
 
 // shim_new_heap makes an allocator, to be freed with free, that calls the Go heap of that handle.
 void *shim_new_heap(void **api, uintptr_t owner, void **allocator, void **memory_info);
+// shim_heap_has_pool follows the load of a session with more than one thread,
+// whose runs must then go through shim_run, with options.
+void shim_heap_has_pool(void *allocator);
 void *shim_allocate(size_t bytes);
+
+typedef struct {
+  void *status;
+  // starved says that the run went past its memory, and was stopped for that.
+  int starved;
+} shim_outcome;
+
+// shim_run takes the inputs and then the outputs in each list.
+shim_outcome shim_run(void *session, void **values, char **names, int inputs, int outputs, void *options);
 
 // shim_wrap_division must be called at most once.
 void shim_wrap_division(void);

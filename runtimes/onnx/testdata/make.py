@@ -21,6 +21,9 @@ EXAMPLES = FOLDER.parents[2] / "examples" / "models"
 
 GRAPHS = {
     "add": "g (float[batch, width] a, float[batch, width] b) => (float[batch, width] y) { y = Add(a, b) }",
+    "attention": """g (float16[1, 64, 2048] x) => (float16[1, 64, 2048] y) <int32[1] last = {63}, int32 total = {64}> {
+        y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 4>(x, x, x, , , last, total)
+    }""",
     "columns": """g (float[?, 1] age, int64[?] visits, string[?, 1] city) => (float[?, 1] score, string[?, 1] place) {
         axes = Constant<value_ints = [1]>()
         wide = Unsqueeze(visits, axes)
@@ -109,6 +112,8 @@ TICKETS = ["Where is my parcel?", "I want a REFUND", "The app crashes, très len
 def write_graphs() -> None:
     for name, text in GRAPHS.items():
         opsets = '"ai.onnx.ml": 1' if name == "unsorted-classes" else '"": 21, "ai.onnx.ml": 1'
+        if "com.microsoft" in text:
+            opsets += ', "com.microsoft": 1'
         model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {text}")
         onnx.save(model, FOLDER / f"{name}.onnx")
 
