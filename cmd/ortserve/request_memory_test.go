@@ -30,7 +30,8 @@ func TestManyLargeRequestsAtOnce(t *testing.T) {
 	// ONNX Runtime keeps its arenas.
 	// Each thread's stack counts against the cap, used or not.
 	t.Setenv("GOMAXPROCS", "2")
-	server := startLimited(t, 3*budget, "--max-request-bytes=8MiB", "--max-request-memory=128MiB")
+	// gRPC's client compresses once the call is open, which is slow for so many.
+	server := startLimited(t, 3*budget, "--max-request-bytes=8MiB", "--max-request-memory=128MiB", "--body-timeout=1h")
 	server.CapMemory(t, 5*budget)
 	ctx := limitContext(t)
 	plain := echoRequest("echo-uint8", v2.NewTensor("", nil, make([]uint8, size)))
