@@ -1,6 +1,6 @@
 """Stores what the reference libraries make of real models, for cmd/ortserve's integration tests.
 
-"$(.ci/python sentence-transformers)" runtimes/huggingface/testdata/encoders/make_real.py
+"$(.ci/python transformers-4)" runtimes/huggingface/testdata/encoders/make_real.py
 """
 
 from pathlib import Path

@@ -1,6 +1,6 @@
 """Writes a tiny random checkpoint of each encoder and head, and what the reference libraries make of it.
 
-"$(.ci/python sentence-transformers)" runtimes/huggingface/testdata/encoders/make_tiny.py
+"$(.ci/python transformers-4)" runtimes/huggingface/testdata/encoders/make_tiny.py
 """
 
 import json
