@@ -24,6 +24,7 @@ import (
 //	snapshots/COMMIT/NAME       a relative link to a blob
 //	refs/REVISION               a commit
 //	trees/COMMIT.json           the commit's files, if huggingface_hub listed them
+//	.no_exist/COMMIT/NAME       a file that huggingface_hub asked for in vain
 //	.ortserve/COMMIT/           what the Hub said of that commit
 //
 // The last is our addition, which huggingface_hub ignores. With it, a model
@@ -102,6 +103,11 @@ func (c repoCache) tree(commit string) (names []string, ok bool) {
 		return nil, false
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(tree.Files)), func(name string) bool { return !hubid.IsConfined(name) }), true
+}
+
+func (c repoCache) recordsAbsence(commit, name string) bool {
+	_, err := os.Stat(filepath.Join(c.folder, ".no_exist", commit, filepath.FromSlash(name)))
+	return err == nil
 }
 
 func (c repoCache) saveListing(commit string, names []string) error {

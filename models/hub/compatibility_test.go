@@ -6,7 +6,9 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -28,6 +30,7 @@ func TestTheChecksumOnARedirectBeatsTheStoragesETag(t *testing.T) {
 	})
 	requireContent(t, files, weightsName, weights)
 	assert.Equal(t, []string{"blobs/" + etagOf(weights)}, m.blobs(t))
+	assert.Empty(t, m.take(func(r *http.Request) bool { return isHead(r) && r.URL.Path == "/content" }), "storage may refuse a HEAD")
 }
 
 func TestAnotherClientsStoppedDownloadIsNotTakenForTheModel(t *testing.T) {
@@ -125,9 +128,54 @@ func TestRequestedPause(t *testing.T) {
 		return requestedPause(&http.Response{StatusCode: status, Header: header})
 	}
 	rateLimit := http.Header{"Ratelimit": {`"api";r=0;t=55`}}
-	assert.Equal(t, 55*time.Second, pause(http.StatusTooManyRequests, rateLimit))
+	assert.Equal(t, 56*time.Second, pause(http.StatusTooManyRequests, rateLimit))
 	assert.Zero(t, pause(http.StatusBadGateway, rateLimit), "every reply has the header")
-	assert.Equal(t, 7*time.Second, pause(http.StatusServiceUnavailable, http.Header{"Retry-After": {"7"}}))
+	assert.Equal(t, 8*time.Second, pause(http.StatusServiceUnavailable, http.Header{"Retry-After": {"7"}}))
+	assert.Equal(t, 291*time.Second, pause(http.StatusTooManyRequests, http.Header{"Ratelimit": {`"resolvers"; r=0; t=290`}}))
+	assert.Equal(t, 3*time.Second, pause(http.StatusTooManyRequests, http.Header{"Ratelimit": {`"api";r=400;t=290`}, "Retry-After": {"2"}}),
+		"a quota with room is not what refused")
+}
+
+func TestASavedTokenMayChangeWhileTheServerRuns(t *testing.T) {
+	m := newMockHub(t)
+	file := filepath.Join(t.TempDir(), "token")
+	t.Setenv("HF_TOKEN_PATH", file)
+	require.NoError(t, os.WriteFile(file, []byte("expired"), 0o600))
+	m.on(func(r *http.Request) bool { return r.Header.Get("Authorization") != "Bearer renewed" },
+		func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
+	client := m.client()
+	_, err := client.Open(t.Context(), testID)
+	assertMentions(t, err, "expired", "hf auth login")
+
+	require.NoError(t, os.WriteFile(file, []byte("renewed"), 0o600))
+	_, err = client.Open(t.Context(), testID)
+	assert.NoError(t, err)
+}
+
+func TestARepositoryThatGitHashesWithSHA256(t *testing.T) {
+	m := newMockHub(t)
+	m.head = strings.Repeat("3", 64)
+	content := m.file("config.json")
+	m.on(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/config.json") }, func(w http.ResponseWriter, _ *http.Request) {
+		// What `git hash-object` prints for this content in such a repository.
+		w.Header().Set("ETag", `"2cf8d83d9ee29543b34a87727421fdecb7e3f3a183d337639025de576db9ebb4"`)
+		w.Header().Set("Content-Length", strconv.Itoa(len(content)))
+		_, _ = w.Write(content)
+	})
+	requireContent(t, m.open(t, testID), "config.json", content)
+	requireContent(t, m.open(t, testID), weightsName, weights)
+
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	requireContent(t, m.open(t, testID+"@"+m.head), weightsName, weights)
+}
+
+func TestARefusalByTheStorageNamesItsHost(t *testing.T) {
+	m := newMockHub(t)
+	t.Setenv("HF_TOKEN", "hf_good")
+	m.on(isDownload, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	_, err := m.open(t, testID).Fetch(t.Context(), weightsName)
+	assertMentions(t, err, m.storage.Listener.Addr().String()+", where", "403", "firewall")
+	assert.NotRegexp(t, "token|signature", err.Error())
 }
 
 func TestTokensAsPeoplePasteThem(t *testing.T) {

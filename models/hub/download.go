@@ -90,7 +90,7 @@ func (s *snapshot) downloadBlob(ctx context.Context, name string, m metadata, un
 		return fmt.Errorf("%s needs %s of disk space, but %s has %s free (%w): make room, or set HF_HUB_CACHE to a larger disk",
 			name, humanize.IBytes(uint64(m.Size-part.size)), s.cache.root, humanize.IBytes(uint64(free)), syscall.ENOSPC)
 	}
-	if part.hash == nil {
+	if part.hashes == nil {
 		s.client.logger.Warn("the endpoint gives no checksum, so only the size is checked", "source", s.source, "file", name)
 	}
 

@@ -16,9 +16,11 @@ import (
 // environment holds huggingface_hub's settings.
 type environment struct {
 	// cache is empty if nothing says where it is.
-	cache           string
-	endpoint        string
-	token           string
+	cache    string
+	endpoint string
+	// tokenFile is where `hf auth login` saves a token.
+	tokenFile       string
+	sendsToken      bool
 	offline         bool
 	noProgressBars  bool
 	noSymlinks      bool
@@ -28,27 +30,29 @@ type environment struct {
 
 func readEnvironment() environment {
 	home := cmp.Or(pathVariable("HF_HOME"), under(cmp.Or(pathVariable("XDG_CACHE_HOME"), expandPath("~/.cache")), "huggingface"))
-	env := environment{
+	return environment{
 		cache:           cmp.Or(pathVariable("HF_HUB_CACHE"), pathVariable("HUGGINGFACE_HUB_CACHE"), under(home, "hub")),
 		endpoint:        strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
+		tokenFile:       cmp.Or(pathVariable("HF_TOKEN_PATH"), under(home, "token")),
+		sendsToken:      !isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
 		offline:         isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
 		noProgressBars:  isTrue(os.Getenv("HF_HUB_DISABLE_PROGRESS_BARS")),
 		noSymlinks:      isTrue(os.Getenv("HF_HUB_DISABLE_SYMLINKS")),
 		metadataTimeout: secondsVariable("HF_HUB_ETAG_TIMEOUT", 10*time.Second),
 		stallTimeout:    secondsVariable("HF_HUB_DOWNLOAD_TIMEOUT", 30*time.Second),
 	}
-	if !isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
-		env.token = readToken(cmp.Or(pathVariable("HF_TOKEN_PATH"), under(home, "token")))
-	}
-	return env
 }
 
-// readToken also takes HF_HUB_TOKEN, which Inference Endpoints sets.
-func readToken(file string) string {
+// token is read for each request, since a saved one expires and is replaced
+// while a server runs. HF_HUB_TOKEN is what Inference Endpoints sets.
+func (e environment) token() string {
+	if !e.sendsToken {
+		return ""
+	}
 	clean := strings.NewReplacer("\r", "", "\n", "", "\uFEFF", "")
 	token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"), os.Getenv("HF_HUB_TOKEN")))
 	if token == "" {
-		saved, _ := os.ReadFile(file) // most users have none
+		saved, _ := os.ReadFile(e.tokenFile) // most users have none
 		token = string(saved)
 	}
 	return strings.TrimSpace(clean.Replace(token))

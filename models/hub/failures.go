@@ -16,7 +16,8 @@ import (
 
 const (
 	maxAttempts = 5
-	maxPause    = time.Minute
+	// maxPause is twice the window in which the Hub counts requests.
+	maxPause = 10 * time.Minute
 )
 
 var errNoRevision = errors.New("the repository has no such revision")
@@ -58,7 +59,7 @@ func (r *remote) retry(ctx context.Context, attempts int, attempt func() error) 
 		if failures >= attempts {
 			return v2.Errorf(v2.NotReady, "%w", err)
 		}
-		pause := min(max(r.firstPause<<(failures-1), transient.pause), maxPause)
+		pause := max(r.firstPause<<(failures-1), transient.pause)
 		r.logger.Warn("retrying a Hub request", "in", pause, "reason", err.Error())
 		select {
 		case <-time.After(pause):
@@ -88,8 +89,8 @@ func (r *remote) htmlPage() error {
 func (r *remote) refusal(response *http.Response, id string) error {
 	status := response.StatusCode
 	access := "set HF_TOKEN to a token of an account that has access"
-	if r.env.token != "" {
-		access = "check that the token (HF_TOKEN) is valid and that its account and scope give access"
+	if r.env.token() != "" {
+		access = "check that the token (HF_TOKEN, or that of `hf auth login`) has not expired and that its account and scope give access"
 	}
 	switch code := response.Header.Get("X-Error-Code"); {
 	case code == "GatedRepo":
@@ -106,7 +107,7 @@ func (r *remote) refusal(response *http.Response, id string) error {
 		return v2.Errorf(v2.NotFound, "%s answered 404: check the spelling of the id (or local path) and of the revision; for a private repository, %s", r.site(), access)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return v2.Errorf(v2.Invalid, "%s refused access (%d): the repository may be private, gated or misspelled; %s", r.site(), status, access)
-	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
+	case mayPass(status):
 		return transientError{
 			error: fmt.Errorf("%s answered %d %s: try again later", r.site(), status, http.StatusText(status)),
 			pause: requestedPause(response),
@@ -115,14 +116,34 @@ func (r *remote) refusal(response *http.Response, id string) error {
 	return fmt.Errorf("%s answered %d %s: check HF_ENDPOINT", r.site(), status, http.StatusText(status))
 }
 
-// rateLimitReset reads the Hub's header, such as "api";r=0;t=55.
-var rateLimitReset = regexp.MustCompile(`;\s*t\s*=\s*(\d+)`)
+// refusalElsewhere blames the host that the Hub redirected to, which never saw the token.
+func (r *remote) refusalElsewhere(response *http.Response, host string) error {
+	status := response.StatusCode
+	err := fmt.Errorf("%s, where %s keeps the file, answered %d %s: try again, and check that any proxy or firewall allows that host",
+		host, r.site(), status, http.StatusText(status))
+	if mayPass(status) {
+		return transientError{error: err, pause: requestedPause(response)}
+	}
+	return err
+}
 
+func mayPass(status int) bool {
+	return status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
+}
+
+// rateLimitReset finds a quota that is used up in the Hub's header, such as
+// "api";r=0;t=55. Every reply has the header, whatever refused it.
+var rateLimitReset = regexp.MustCompile(`;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)`)
+
+// requestedPause adds a second, since the server rounds its own down.
 func requestedPause(response *http.Response) time.Duration {
 	text := response.Header.Get("Retry-After")
 	if reset := rateLimitReset.FindStringSubmatch(response.Header.Get("RateLimit")); reset != nil && response.StatusCode == http.StatusTooManyRequests {
 		text = reset[1]
 	}
 	seconds, _ := strconv.ParseUint(text, 10, 16)
-	return time.Duration(seconds) * time.Second
+	if seconds == 0 {
+		return 0
+	}
+	return min(time.Duration(seconds+1)*time.Second, maxPause)
 }

@@ -57,7 +57,8 @@ func New(options Options) *Client {
 	}
 }
 
-var commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
+// Git names commits by SHA-1, or by SHA-256 in newer repositories.
+var commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // Open returns the files of "org/name[@revision]", pinned to the commit that
 // the revision names now. It downloads none of them. Offline, or if the Hub does

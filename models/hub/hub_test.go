@@ -21,7 +21,8 @@ func TestEnvironment(t *testing.T) {
 	clearEnvironment(t)
 	home := os.Getenv("HOME")
 	assert.Equal(t, environment{
-		cache: home + "/.cache/huggingface/hub", endpoint: "https://huggingface.co",
+		cache: home + "/.cache/huggingface/hub", tokenFile: home + "/.cache/huggingface/token", sendsToken: true,
+		endpoint:        "https://huggingface.co",
 		metadataTimeout: 10 * time.Second, stallTimeout: 30 * time.Second,
 	}, readEnvironment())
 
@@ -38,13 +39,13 @@ func TestEnvironment(t *testing.T) {
 
 	require.NoError(t, os.Mkdir(home+"/hf", 0o700))
 	require.NoError(t, os.WriteFile(home+"/hf/token", []byte("saved\n"), 0o600))
-	assert.Equal(t, "saved", readEnvironment().token)
+	assert.Equal(t, "saved", readEnvironment().token())
 	for _, name := range []string{"HUGGING_FACE_HUB_TOKEN", "HF_TOKEN"} {
 		t.Setenv(name, name+"\n")
-		assert.Equal(t, name, readEnvironment().token)
+		assert.Equal(t, name, readEnvironment().token())
 	}
 	t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
-	assert.Empty(t, readEnvironment().token)
+	assert.Empty(t, readEnvironment().token())
 
 	t.Setenv("TRANSFORMERS_OFFLINE", "Yes")
 	assert.True(t, readEnvironment().offline)

@@ -76,6 +76,12 @@ func TestCacheFilledByAnotherClient(t *testing.T) {
 	_, err := offline.Fetch(t.Context(), "generation.json")
 	assert.ErrorIs(t, err, fs.ErrNotExist)
 	assertMentions(t, err, "generation.json", "ortserve pull")
+	partial := offline.(*snapshot)
+	assert.NoError(t, partial.CheckListed("config.json"))
+	assertMentions(t, partial.CheckListed("modules.json"), "modules.json", "ortserve pull")
+	require.NoError(t, os.MkdirAll(m.path(".no_exist", firstCommit), 0o700))
+	require.NoError(t, os.WriteFile(m.path(".no_exist", firstCommit, "modules.json"), nil, 0o600))
+	assert.NoError(t, partial.CheckListed("modules.json"))
 
 	t.Setenv("HF_HUB_OFFLINE", "")
 	online = m.open(t, testID)

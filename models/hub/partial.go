@@ -9,15 +9,20 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 )
+
+// maxGitObject is well past the size from which the Hub keeps a file outside Git.
+const maxGitObject = 64 << 20
 
 // partial is an unfinished blob, with the checksum of what it holds so far.
 type partial struct {
 	want metadata
 	file *os.File
 	size int64
-	// hash is nil if the ETag is no checksum.
-	hash hash.Hash
+	// hashes are those that the ETag may be the sum of, if any.
+	hashes []hash.Hash
 }
 
 // openPartial picks up what an earlier download left at path.
@@ -29,12 +34,8 @@ func openPartial(path string, want metadata) (*partial, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &partial{want: want, file: file, hash: newHash(want)}
-	sink := io.Discard
-	if p.hash != nil {
-		sink = p.hash
-	}
-	if p.size, err = io.Copy(sink, file); err == nil && p.size > want.Size {
+	p := &partial{want: want, file: file, hashes: newHashes(want)}
+	if p.size, err = io.Copy(p.sums(), file); err == nil && p.size > want.Size {
 		err = p.reset()
 	}
 	if err != nil {
@@ -44,37 +45,47 @@ func openPartial(path string, want metadata) (*partial, error) {
 	return p, nil
 }
 
-func newHash(m metadata) hash.Hash {
+// newHashes goes by the ETag's length. That of a large file is the SHA-256 of its
+// content, and that of a small one its Git object id, in SHA-1 or SHA-256.
+func newHashes(m metadata) []hash.Hash {
+	gitObject := func(h hash.Hash) hash.Hash {
+		fmt.Fprintf(h, "blob %d\x00", m.Size)
+		return h
+	}
 	switch sum, err := hex.DecodeString(m.ETag); {
+	case err == nil && len(sum) == sha256.Size && m.Size <= maxGitObject:
+		return []hash.Hash{sha256.New(), gitObject(sha256.New())}
 	case err == nil && len(sum) == sha256.Size:
-		return sha256.New()
+		return []hash.Hash{sha256.New()}
 	case err == nil && len(sum) == sha1.Size:
-		object := sha1.New()
-		fmt.Fprintf(object, "blob %d\x00", m.Size)
-		return object
+		return []hash.Hash{gitObject(sha1.New())}
 	}
 	return nil
 }
 
-func (p *partial) append(data []byte) error {
-	n, err := p.file.Write(data)
-	p.size += int64(n)
-	if p.hash != nil {
-		p.hash.Write(data[:n])
+func (p *partial) sums() io.Writer {
+	var writers []io.Writer
+	for _, h := range p.hashes {
+		writers = append(writers, h)
 	}
+	return io.MultiWriter(writers...)
+}
+
+func (p *partial) append(data []byte) error {
+	n, err := io.MultiWriter(p.file, p.sums()).Write(data)
+	p.size += int64(n)
 	return err
 }
 
 func (p *partial) reset() error {
-	p.size, p.hash = 0, newHash(p.want)
+	p.size, p.hashes = 0, newHashes(p.want)
 	return p.file.Truncate(0)
 }
 
-func (p *partial) checksum() string {
-	if p.hash == nil {
-		return p.want.ETag
-	}
-	return hex.EncodeToString(p.hash.Sum(nil))
+func (p *partial) matchesETag() bool {
+	return p.hashes == nil || slices.ContainsFunc(p.hashes, func(h hash.Hash) bool {
+		return strings.EqualFold(hex.EncodeToString(h.Sum(nil)), p.want.ETag)
+	})
 }
 
 // finish gives the file its lasting name, once its content is safely on disk.

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,9 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -56,12 +53,15 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 	if len(via) > maxRedirects {
 		return errors.New("too many redirects")
 	}
-	// The redirect to a large file's storage describes it; the storage does not.
-	if next.Method == http.MethodHead && next.Response.Header.Get("X-Linked-Size") != "" {
+	first, linked := via[0].URL, next.Response.Header
+	leaves := next.URL.Scheme != first.Scheme || next.URL.Host != first.Host
+	// The redirect to a file's storage describes it. The storage does not, and
+	// its address may be signed for GET alone.
+	if next.Method == http.MethodHead && (linked.Get("X-Linked-Size") != "" || leaves && linked.Get("X-Linked-Etag") != "") {
 		return http.ErrUseLastResponse
 	}
 	// net/http alone would pass the token to a subdomain or another port.
-	if first := via[0].URL; next.URL.Scheme != first.Scheme || next.URL.Host != first.Host {
+	if leaves {
 		next.Header.Del("Authorization")
 		next.Header.Del("Referer")
 	}
@@ -84,11 +84,12 @@ func (r *remote) send(ctx context.Context, method, id, path string, header http.
 	}
 	request.Header = header
 	request.Header.Set("User-Agent", "ortserve")
-	if strings.ContainsFunc(r.env.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	token := r.env.token()
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, v2.Errorf(v2.Invalid, "the token (HF_TOKEN, or the file that `hf auth login` saves) holds characters that no token has: set it again")
 	}
-	if r.env.token != "" {
-		request.Header.Set("Authorization", "Bearer "+r.env.token)
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	response, err := r.http.Do(request)
 	if err != nil {
@@ -96,6 +97,9 @@ func (r *remote) send(ctx context.Context, method, id, path string, header http.
 	}
 	if response.StatusCode >= http.StatusBadRequest {
 		response.Body.Close()
+		if host := response.Request.URL.Host; host != request.URL.Host && response.Header.Get("X-Error-Code") == "" {
+			return nil, r.refusalElsewhere(response, host)
+		}
 		return nil, r.refusal(response, id)
 	}
 	return response, nil
@@ -146,63 +150,4 @@ func (r *remote) revision(ctx context.Context, id, revision string, attempts int
 	}
 	slices.Sort(names)
 	return info.SHA, slices.Compact(names), nil
-}
-
-// metadata describes a file's content.
-type metadata struct {
-	// ETag is the SHA-256 of a large file and the Git object id of a small one.
-	// A mirror may send something else.
-	ETag string `json:"etag"`
-	Size int64  `json:"size"`
-}
-
-// An ETag becomes a file name, so it has no slash or dot.
-var etagPattern = regexp.MustCompile(`^[\w=+-]{1,128}$`)
-
-func (m metadata) valid() bool { return etagPattern.MatchString(m.ETag) && m.Size >= 0 }
-
-func filePath(id, commit, name string) string {
-	segments := strings.Split(name, "/")
-	for i, segment := range segments {
-		segments[i] = url.PathEscape(segment)
-	}
-	return "/" + id + "/resolve/" + commit + "/" + strings.Join(segments, "/")
-}
-
-// uncompressed makes sizes and ranges count the file's own bytes.
-func uncompressed() http.Header { return http.Header{"Accept-Encoding": {"identity"}} }
-
-func (r *remote) metadata(ctx context.Context, id, commit, name string, attempts int) (metadata, error) {
-	var header http.Header
-	err := r.retry(ctx, attempts, func() error {
-		ctx, cancel := r.withTimeout(ctx)
-		defer cancel()
-		response, err := r.send(ctx, http.MethodHead, id, filePath(id, commit, name), uncompressed())
-		if err != nil {
-			return err
-		}
-		header = response.Header
-		// A redirect knows the file's checksum, where storage has an ETag of its own.
-		for hop := response.Request.Response; hop != nil; hop = hop.Request.Response {
-			if etag := hop.Header.Get("X-Linked-Etag"); etag != "" {
-				header.Set("X-Linked-Etag", etag)
-			}
-		}
-		return response.Body.Close()
-	})
-	if err != nil {
-		return metadata{}, err
-	}
-	// A page's own ETag and size must not be recorded as the file's.
-	if header.Get("X-Repo-Commit") == "" && strings.HasPrefix(header.Get("Content-Type"), "text/html") {
-		return metadata{}, r.htmlPage()
-	}
-	etag := strings.Trim(strings.TrimPrefix(cmp.Or(header.Get("X-Linked-Etag"), header.Get("ETag")), "W/"), `"`)
-	sizeText := cmp.Or(header.Get("X-Linked-Size"), header.Get("Content-Length"))
-	size, err := strconv.ParseInt(sizeText, 10, 64)
-	m := metadata{ETag: etag, Size: size}
-	if err != nil || !m.valid() {
-		return metadata{}, fmt.Errorf("%s gave no usable ETag and size (%.140q, %.30q): check that HF_ENDPOINT is a Hub or a mirror of one", r.site(), etag, sizeText)
-	}
-	return m, nil
 }

@@ -46,6 +46,15 @@ func (s *snapshot) String() string { return s.source }
 
 func (s *snapshot) List(context.Context) ([]string, error) { return slices.Clone(s.names), nil }
 
+// CheckListed fails if the repository may have a file that List lacks, as when
+// another client cached only what it needed.
+func (s *snapshot) CheckListed(name string) error {
+	if s.listed || slices.Contains(s.names, name) || s.cache.recordsAbsence(s.commit, name) {
+		return nil
+	}
+	return fmt.Errorf("%s may have a file that would change its answers, and the cache does not say: %w", s.source, s.notCached(name))
+}
+
 func (s *snapshot) Stat(ctx context.Context, name string) (runtimes.FileInfo, error) {
 	m, cached, err := s.describe(ctx, name)
 	if err != nil {

@@ -38,9 +38,9 @@ func (t *transfer) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if sum := t.part.checksum(); !strings.EqualFold(sum, t.part.want.ETag) {
-		return errors.Join(fmt.Errorf("%s %w (%s, not %s) and was discarded: it changed on the way, so try again, and check any proxy or HF_ENDPOINT",
-			t.name, errChecksum, sum, t.part.want.ETag), t.part.reset())
+	if !t.part.matchesETag() {
+		return errors.Join(fmt.Errorf("%s %w (%s) and was discarded: it changed on the way, so try again, and check any proxy or HF_ENDPOINT",
+			t.name, errChecksum, t.part.want.ETag), t.part.reset())
 	}
 	return nil
 }
