@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -25,7 +24,7 @@ type accessFlags struct {
 
 func (f *accessFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.apiKey, "api-key", "", "bearer token that every call but a health check must send")
-	flags.StringVar(&f.apiKeyFile, "api-key-file", "", "file of such tokens, one on each line")
+	flags.StringVar(&f.apiKeyFile, "api-key-file", "", "file of such tokens, one on each line; # starts a comment")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM file with the certificate chain for REST and gRPC")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM file with its private key")
 }
@@ -45,7 +44,7 @@ func (f *accessFlags) load(flags *pflag.FlagSet, logger *slog.Logger) (err error
 		}
 	}
 	if f.apiKeyFile != "" {
-		if err := f.readKeyFile(); err != nil {
+		if err := f.keys.AddFile(f.apiKeyFile); err != nil {
 			return fmt.Errorf("--api-key-file: %w", err)
 		}
 	}
@@ -55,26 +54,6 @@ func (f *accessFlags) load(flags *pflag.FlagSet, logger *slog.Logger) (err error
 	if f.tlsCert != "" {
 		if f.tls, err = access.TLS(f.tlsCert, f.tlsKey, logger); err != nil {
 			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-	}
-	return nil
-}
-
-func (f *accessFlags) readKeyFile() error {
-	data, err := os.ReadFile(f.apiKeyFile)
-	if err != nil {
-		return err
-	}
-	text := strings.TrimPrefix(string(data), "\uFEFF")
-	if strings.TrimSpace(text) == "" {
-		return fmt.Errorf("%s holds no key", f.apiKeyFile)
-	}
-	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(line); line == "" {
-			continue
-		}
-		if err := f.keys.Add(line); err != nil {
-			return fmt.Errorf("%s, line %d: %w", f.apiKeyFile, i+1, err)
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +27,9 @@ const (
 	lingerTime = 5 * time.Second
 )
 
+// assignment is a line of an environment file, and not base64's padding.
+var assignment = regexp.MustCompile(`(?i)^\w*(key|token)s?=[^=]`)
+
 // Keys are the bearer tokens that a server accepts. With none, it accepts
 // every caller.
 type Keys struct {
@@ -40,6 +44,15 @@ func (k *Keys) Add(key string) error {
 	}
 	if strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return errors.New("a key must be printable ASCII with no spaces, to fit in a header")
+	}
+	if strings.ContainsAny(key, ",;") {
+		return errors.New("a comma or semicolon makes this look like several keys; put each on its own line of --api-key-file")
+	}
+	if strings.ContainsRune(key, '"') || strings.Trim(key, "'`") != key {
+		return errors.New("the quotes would be part of the key; remove them")
+	}
+	if assignment.MatchString(key) {
+		return errors.New("this looks like NAME=KEY, all of which would be the key; give the key alone")
 	}
 	k.digests = append(k.digests, sha256.Sum256([]byte(key)))
 	return nil
