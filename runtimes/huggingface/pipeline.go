@@ -41,14 +41,21 @@ var taskAliases = map[string]string{
 	"rerank":                  codecs.TaskTextRanking,
 }
 
-// choosePipeline infers the task from the model's files, unless it is given.
-func choosePipeline(ctx context.Context, s *source, task string) (pipeline, error) {
+// taskNamed is our own name for a task. It is empty for one that is to be inferred.
+func taskNamed(task string) string {
 	hyphenated := strings.ReplaceAll(task, "_", "-")
 	if name, isAlias := taskAliases[hyphenated]; isAlias {
-		task = name
-	} else if encoderHeads[hyphenated] != "" {
-		task = hyphenated
+		return name
 	}
+	if encoderHeads[hyphenated] != "" {
+		return hyphenated
+	}
+	return task
+}
+
+// choosePipeline infers the task from the model's files, unless it is given.
+func choosePipeline(ctx context.Context, s *source, task string) (pipeline, error) {
+	task = taskNamed(task)
 	if able := s.encoderTasks(); len(able) > 0 {
 		return newEncoding(ctx, s, task, able)
 	}

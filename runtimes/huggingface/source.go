@@ -67,6 +67,9 @@ func readSource(ctx context.Context, spec runtimes.Spec, settings settings) (_ *
 		return nil, err
 	}
 	s.applyKwargs(settings.modelKwargs)
+	if err := s.checkListed(spec); err != nil {
+		return nil, err
+	}
 	if s.pipeline, err = choosePipeline(ctx, s, spec.Task); err != nil {
 		return nil, err
 	}
