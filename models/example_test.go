@@ -10,6 +10,7 @@ import (
 	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/models/hub"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/handler"
 	"github.com/ortserve/ortserve/runtimes/huggingface"
 	"github.com/ortserve/ortserve/runtimes/onnx"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -24,6 +25,7 @@ func Example() {
 	repository := models.New(models.Options{
 		Sources:  []string{"../examples/models/iris"},
 		Runtimes: []runtimes.Runtime{huggingface.New(host, huggingface.Options{}), onnx.New(host)},
+		Handlers: handler.New(host, handler.Options{}),
 		OpenHub:  hub.New(hub.Options{}).Open,
 		Device:   "cpu",
 	})

@@ -3,7 +3,9 @@ package models
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -48,7 +50,10 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stam
 	if p.runtime, err = r.chooseRuntime(ctx, p.spec, p.runtime); err != nil {
 		return p, err
 	}
-	honoured := p.runtime.Settings()
+	honoured := append(slices.Clip(p.runtime.Settings()), runtimes.HandlerSetting)
+	if err := s.CheckExtra(honoured); err != nil {
+		return p, fmt.Errorf("%s: %w", entry.Origin, err)
+	}
 	for _, key := range slices.Sorted(maps.Keys(s.Extra)) {
 		if s.Extra[key] == nil || slices.Contains(honoured, key) {
 			continue
@@ -81,10 +86,30 @@ func (r *Repository) chooseRuntime(ctx context.Context, spec runtimes.Spec, name
 		}
 		return r.runtimeFor(ctx, spec)
 	}
-	if r.options.Handlers == nil {
-		return plain()
+	if r.options.Handlers != nil {
+		return r.options.Handlers(ctx, spec, plain)
 	}
-	return r.options.Handlers(ctx, spec, plain)
+	if err := refuseHandler(ctx, spec); err != nil {
+		return nil, err
+	}
+	return plain()
+}
+
+// refuseHandler keeps a model from serving without a handler that nothing here can run.
+func refuseHandler(ctx context.Context, spec runtimes.Spec) error {
+	if spec.Extra[runtimes.HandlerSetting] == "none" {
+		return nil
+	}
+	files := cmp.Or(spec.Handler, spec.Files)
+	for _, name := range []string{runtimes.StarlarkHandler, runtimes.PythonHandler} {
+		if _, err := files.Stat(ctx, name); err == nil {
+			return fmt.Errorf("%s has a %s, but models.Options.Handlers is not set; set it to handler.New(host, options), "+
+				"whose Ignore option serves models without their handlers", files, name)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *Repository) runtimeFor(ctx context.Context, spec runtimes.Spec) (runtimes.Runtime, error) {

@@ -28,7 +28,8 @@ type Options struct {
 	Sources []string
 	// Runtimes are tried in order for a model whose settings name none.
 	Runtimes []runtimes.Runtime
-	// Handlers, unless nil, runs the handler.star or handler.py of a model.
+	// Handlers runs the handler.star or handler.py of a model. Without it, a
+	// model that has one fails to load.
 	Handlers runtimes.Handlers
 	// OpenHub opens a Hub id. Without it only local sources load. A load that
 	// fails with [v2.NotReady] is tried again later.

@@ -32,23 +32,25 @@ type ServerSettings struct {
 	Ignored []string
 }
 
-var serverKeys = strings.Fields(`host http_port grpc_port metrics_port metrics_endpoint load_models_at_startup
-	grpc_max_message_length server_name server_version debug use_structured_logging parallel_workers
-	parallel_workers_timeout model_repository_implementation model_repository_root extensions root_path
-	cors_settings metrics_rest_server_prefix logging_settings kafka_enabled tracing_server cache_enabled
-	cache_size gzip_enabled`)
+// CheckVariables fails if a name in environ, which is as [os.Environ] gives it,
+// is a slip for one of MLServer's variables.
+func CheckVariables(environ []string) error {
+	var errs []error
+	for _, variable := range environ {
+		if name, value, _ := strings.Cut(variable, "="); value != "" {
+			errs = append(errs, settings.CheckVariable(name))
+		}
+	}
+	return errors.Join(errs...)
+}
 
 // ReadServerSettings reads the MLSERVER_* variables and then, as MLServer does,
 // lets the settings.json of the first source that has one override them.
 func ReadServerSettings(sources []string, getenv func(string) string) (ServerSettings, error) {
 	var s ServerSettings
 	// One by one, so that each message can name its variable.
-	for _, key := range serverKeys {
-		name := "MLSERVER_" + strings.ToUpper(key)
-		if getenv(name) == "" {
-			continue
-		}
-		ignored, err := s.read(settings.ServerVariable(key, getenv(name)))
+	for name, variable := range settings.ServerVariables(getenv) {
+		ignored, err := s.read(variable)
 		if err != nil {
 			return ServerSettings{}, fmt.Errorf("%s: %w", name, err)
 		}

@@ -8,6 +8,10 @@ const (
 	PythonHandler   = "handler.py"
 )
 
+// HandlerSetting is the key of Spec.Extra that is "none" to serve a model
+// without its handler, or "auto" to serve it with that.
+const HandlerSetting = "handler"
+
 // Handlers returns the runtime that loads spec together with its handler. plain
 // finds the one that would load it with none, and may fail.
 type Handlers func(ctx context.Context, spec Spec, plain func() (Runtime, error)) (Runtime, error)

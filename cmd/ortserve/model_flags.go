@@ -80,6 +80,9 @@ func (f *modelFlags) newRepository(sources []string, logger *slog.Logger) *model
 }
 
 func sourcesOrDefault(sources []string) ([]string, error) {
+	if err := models.CheckVariables(os.Environ()); err != nil {
+		return nil, err
+	}
 	if len(sources) > 0 {
 		return sources, nil
 	}

@@ -22,7 +22,7 @@ func (endpointRuntime) Recognizes(files []string) bool {
 	return slices.Contains(files, runtimes.PythonHandler)
 }
 
-func (endpointRuntime) Settings() []string { return []string{setting} }
+func (endpointRuntime) Settings() []string { return []string{runtimes.HandlerSetting} }
 
 func (r endpointRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model, error) {
 	modelDir, _, err := r.download(ctx, spec)

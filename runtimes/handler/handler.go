@@ -60,9 +60,6 @@ func (o Options) WithDefaults() Options {
 	return o
 }
 
-// setting is the key of parameters.extra that stands for --handler.
-const setting = "handler"
-
 // New returns what a repository needs to honour handlers. The runtimes that it
 // gives are also [runtimes.Preparer]s.
 func New(host runtimes.Host, options Options) runtimes.Handlers {
@@ -84,7 +81,7 @@ func New(host runtimes.Host, options Options) runtimes.Handlers {
 			return endpointRuntime{l}, nil
 		}
 		inner, err := plain()
-		if err != nil || found == nil && spec.Extra[setting] == nil {
+		if err != nil || found == nil && spec.Extra[runtimes.HandlerSetting] == nil {
 			return inner, err
 		}
 		return hookRuntime{inner, l}, nil
@@ -92,13 +89,13 @@ func New(host runtimes.Host, options Options) runtimes.Handlers {
 }
 
 func (o Options) ignores(spec runtimes.Spec) (bool, error) {
-	switch value := spec.Extra[setting]; value {
+	switch value := spec.Extra[runtimes.HandlerSetting]; value {
 	case nil:
 		return o.Ignore, nil
 	case "auto", "none":
 		return value == "none", nil
 	default:
-		return false, v2.Errorf(v2.Invalid, "parameters.extra.%s: %.60v is not auto or none", setting, value)
+		return false, v2.Errorf(v2.Invalid, "parameters.extra.%s: %.60v is not auto or none", runtimes.HandlerSetting, value)
 	}
 }
 
@@ -108,7 +105,9 @@ type hookRuntime struct {
 	loader
 }
 
-func (r hookRuntime) Settings() []string { return append(slices.Clip(r.Runtime.Settings()), setting) }
+func (r hookRuntime) Settings() []string {
+	return append(slices.Clip(r.Runtime.Settings()), runtimes.HandlerSetting)
+}
 
 // Load starts with the handler, whose mistakes are quicker to find than weights are to load.
 func (r hookRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model, error) {

@@ -27,35 +27,39 @@ type Environment struct {
 // ReadEnvironment reads MLSERVER_MODEL_*, HF_TASK and Seldon Core 1's
 // PREDICTIVE_UNIT_PARAMETERS.
 func ReadEnvironment(getenv func(string) string) (Environment, error) {
-	const prefix = "MLSERVER_MODEL_"
-	defaults := variables(getenv, prefix, "implementation", "platform", "versions", "inputs", "outputs",
-		"max_batch_size", "max_batch_time", "cache_enabled")
-	parameters := variables(getenv, prefix, "content_type", "format", "environment_path", "environment_tarball")
-	extra := variables(getenv, prefix+"HUGGINGFACE_", "task", "task_suffix", "pretrained_model", "pretrained_tokenizer",
-		"model_kwargs", "framework", "optimum_model", "device", "inter_op_threads", "intra_op_threads")
-	extra = merged(variables(getenv, "HF_", "task"), extra)
-	if text := getenv(prefix + "EXTRA"); text != "" {
-		members, err := parseJSONObject([]byte(text))
-		if err != nil {
-			return Environment{}, fmt.Errorf("%sEXTRA: %w", prefix, err)
-		}
-		extra = merged(extra, members)
+	defaults, parameters := modelKeys.fromVariables(getenv), parameterKeys.fromVariables(getenv)
+	whole, err := takeObject(defaults, modelKeys, "parameters")
+	if err != nil {
+		return Environment{}, err
+	}
+	extra, err := takeObject(parameters, parameterKeys, "extra")
+	if err != nil {
+		return Environment{}, err
+	}
+	parameters = merged(parameters, whole)
+	inWhole, err := takeObject(parameters, parameterKeys, "extra")
+	if err != nil {
+		return Environment{}, fmt.Errorf("%s: extra must be one object", modelKeys.variable("parameters"))
+	}
+	extra = merged(huggingFaceKeys.fromVariables(getenv), merged(extra, inWhole))
+	if task := getenv("HF_TASK"); task != "" {
+		extra = merged(map[string]any{"task": task}, extra)
 	}
 	unit, err := readUnitParameters(getenv("PREDICTIVE_UNIT_PARAMETERS"))
 	if err != nil {
 		return Environment{}, fmt.Errorf("PREDICTIVE_UNIT_PARAMETERS: %w", err)
 	}
 	env := Environment{
-		Name:    getenv(prefix + "NAME"),
-		Version: getenv(prefix + "VERSION"),
-		URI:     strings.TrimPrefix(getenv(prefix+"URI"), "file://"),
+		Name:    takeText(defaults, "name"),
+		Version: takeText(parameters, "version"),
+		URI:     strings.TrimPrefix(takeText(parameters, "uri"), "file://"),
 	}
 	env.Pretrained = cmp.Or(takePretrained(unit), takePretrained(extra))
 	parameters["extra"], defaults["parameters"] = extra, parameters
 	env.defaults = defaults
 	env.overrides = map[string]any{"parameters": map[string]any{"extra": unit}}
 	if _, err := env.model(nil); err != nil {
-		return Environment{}, fmt.Errorf("the %s* variables: %w", prefix, err)
+		return Environment{}, fmt.Errorf("the %s* variables: %w", modelKeys.prefix, err)
 	}
 	return env, nil
 }
@@ -68,14 +72,23 @@ func takePretrained(extra map[string]any) string {
 	return pretrained
 }
 
-func variables(getenv func(string) string, prefix string, keys ...string) map[string]any {
-	members := map[string]any{}
-	for _, key := range keys {
-		if value := getenv(prefix + strings.ToUpper(key)); value != "" {
-			members[key] = value
-		}
+func takeText(members map[string]any, key string) string {
+	text, _ := scalarText(members[key])
+	delete(members, key)
+	return text
+}
+
+// takeObject takes an object, or the JSON text of one that t's variable gave.
+func takeObject(members map[string]any, t table, key string) (map[string]any, error) {
+	if object, isObject := members[key].(map[string]any); isObject || members[key] == nil {
+		delete(members, key)
+		return object, nil
 	}
-	return members
+	object, err := parseJSONObject([]byte(takeText(members, key)))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.variable(key), err)
+	}
+	return object, nil
 }
 
 // readUnitParameters reads a list of {name, value, type}, whose values are strings.

@@ -31,6 +31,9 @@ func (m Model) DefaultModel() string { return defaultModels[m.Task] }
 
 var oneDevice = regexp.MustCompile(`^(cpu|cuda(:\d+)?|\d+)$`)
 
+// providerDevices are where Optimum's providers run.
+var providerDevices = map[string]string{"CPUExecutionProvider": "cpu", "CUDAExecutionProvider": "cuda", "TensorrtExecutionProvider": "cuda"}
+
 // liftKwargs takes from model_kwargs what says where a model is and where it
 // runs. The rest is the runtime's.
 func (m *Model) liftKwargs(extra *object) {
@@ -39,15 +42,21 @@ func (m *Model) liftKwargs(extra *object) {
 	}
 	kwargs := extra.child("model_kwargs")
 	m.Revision = kwargs.text("revision")
-	if placement, _ := scalarText(kwargs.unread["device_map"]); m.Device == "" && oneDevice.MatchString(placement) {
+	if whole, _ := kwargs.peek("device_map").(map[string]any); len(whole) == 1 && whole[""] != nil {
+		kwargs.unread["device_map"] = whole[""]
+	}
+	if placement, _ := scalarText(kwargs.peek("device_map")); m.Device == "" && oneDevice.MatchString(placement) {
 		m.Device = deviceName(kwargs.text("device_map"))
+	}
+	if provider, _ := scalarText(kwargs.peek("provider")); m.Device == "" && providerDevices[provider] != "" {
+		m.Device = providerDevices[kwargs.text("provider")]
 	}
 	kwargs.accept("device_map", "auto")
 	// These two are how Optimum names a graph.
 	if file := kwargs.text("file_name"); file != "" {
 		extra.unread["file"] = cmp.Or(extra.text("file"), path.Join(kwargs.text("subfolder"), file))
 	}
-	if subfolder, _ := scalarText(kwargs.unread["subfolder"]); strings.Trim(subfolder, "/") == "onnx" {
+	if subfolder, _ := scalarText(kwargs.peek("subfolder")); strings.Trim(subfolder, "/") == "onnx" {
 		kwargs.take("subfolder")
 		extra.unread["optimum_model"] = true
 	}

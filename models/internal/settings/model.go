@@ -1,10 +1,12 @@
 package settings
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -49,6 +51,37 @@ func (m Model) ExtraName(key string) string {
 	return "parameters.extra." + key
 }
 
+// CheckExtra fails if one of the keys of Extra that a runtime honours is
+// misspelt, or is outside parameters.extra.
+func (m Model) CheckExtra(honoured []string) error {
+	for _, key := range slices.Sorted(maps.Keys(m.Extra)) {
+		if err := checkSpelling(m.ExtraName(key), key, honoured); err != nil && !isBlank(m.Extra[key]) {
+			return err
+		}
+	}
+	return m.checkPlaces(honoured)
+}
+
+// checkPlaces finds a key that is a level or two above its place, and not in it too.
+func (m Model) checkPlaces(extraKeys []string) error {
+	parameters, _ := structured(m.members["parameters"]).(map[string]any)
+	extra, _ := structured(parameters["extra"]).(map[string]any)
+	// KServe's examples put a version at the top, where MLServer passes over it.
+	for _, key := range []string{"uri", "content_type", "extra"} {
+		if !isBlank(m.members[key]) && (isBlank(parameters[key]) || key == "extra") {
+			return fmt.Errorf("%s: no such setting (did you mean parameters.%[1]s?); move or remove it", key)
+		}
+	}
+	for _, key := range extraKeys {
+		for _, name := range []string{key, "parameters." + key} {
+			if slices.Contains(m.Ignored, name) && isBlank(extra[key]) {
+				return fmt.Errorf("%s: no such setting (did you mean parameters.extra.%s?); move or remove it", name, key)
+			}
+		}
+	}
+	return nil
+}
+
 // maxBatchSeconds is far past any useful wait, and catches milliseconds
 // written where seconds belong.
 const maxBatchSeconds = 3600
@@ -91,22 +124,25 @@ func readModel(members map[string]any) (Model, error) {
 			extra.unread = merged(map[string]any{"merge_answers": false}, extra.unread)
 		}
 	}
-	if m.Task == "translation" {
+	if extra.has("task_suffix") && m.Task == "translation" {
 		m.Task += extra.text("task_suffix")
 	}
-	if tokenizer, _ := scalarText(extra.unread[TokenizerKey]); tokenizer == "" || tokenizer == m.Pretrained {
+	if tokenizer, _ := scalarText(extra.peek(TokenizerKey)); tokenizer == "" || tokenizer == m.Pretrained {
 		extra.text(TokenizerKey)
 	}
 	m.liftKwargs(extra)
 	if m.Extra = extra.rest(); len(m.Extra) == 0 {
 		m.Extra = nil
 	}
+	top.harmless(modelKeys.harmless...)
+	parameters.harmless(parameterKeys.harmless...)
 	top.accept("parallel_workers", "0", "1")
 	top.accept("warm_workers", "true", "false")
 	top.accept("cache_enabled", "false")
 	parameters.accept("autogenerate_inference_pool_gid", "false")
-	m.Ignored = top.ignored()
-	return m, *top.err
+	var err error
+	m.Ignored, err = top.finish()
+	return m, cmp.Or(err, m.checkPlaces(extra.askedKeys))
 }
 
 func readVersion(parameters *object) string {
@@ -147,10 +183,15 @@ func readTensors(top *object, key string) []v2.TensorMetadata {
 			Name:       readTensorName(tensor),
 			Datatype:   readDatatype(tensor, "datatype"),
 			Shape:      tensor.integers("shape", -1),
-			Parameters: tensor.child("parameters").rest(),
+			Parameters: readTensorParameters(tensor.child("parameters")),
 		})
 	}
 	return tensors
+}
+
+func readTensorParameters(parameters *object) v2.Parameters {
+	parameters.peek("content_type")
+	return parameters.rest()
 }
 
 func readTensorName(tensor *object) string {

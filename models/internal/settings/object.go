@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -19,6 +18,10 @@ type object struct {
 	unread   map[string]any
 	children []*object
 	err      *error
+
+	askedKeys, harmlessKeys []string
+	// passedOn are the members that rest has handed to another reader.
+	passedOn map[string]any
 }
 
 func newObject(members map[string]any) *object {
@@ -32,10 +35,16 @@ func (o *object) fail(key string, value any, want string) {
 	}
 }
 
-func (o *object) has(key string) bool { return o.unread[key] != nil }
+// peek is a member's value, which stays unread.
+func (o *object) peek(key string) any {
+	o.askedKeys = append(o.askedKeys, key)
+	return o.unread[key]
+}
+
+func (o *object) has(key string) bool { return o.peek(key) != nil }
 
 func (o *object) take(key string) any {
-	value := o.unread[key]
+	value := o.peek(key)
 	delete(o.unread, key)
 	return value
 }
@@ -171,31 +180,8 @@ func (o *object) each(key string) []*object {
 
 // rest takes every member that is still unread.
 func (o *object) rest() map[string]any {
-	rest := o.unread
-	o.unread = nil
-	return rest
-}
-
-// accept takes a member whose value asks for what happens anyway.
-func (o *object) accept(key string, values ...string) {
-	if text, ok := scalarText(o.unread[key]); ok && slices.Contains(values, strings.ToLower(text)) {
-		o.take(key)
-	}
-}
-
-// ignored names the members that were never read and are not blank.
-func (o *object) ignored() []string {
-	var names []string
-	for key, value := range o.unread {
-		if list, isList := value.([]any); value != nil && value != "" && (!isList || len(list) > 0) {
-			names = append(names, o.prefix+key)
-		}
-	}
-	for _, child := range o.children {
-		names = append(names, child.ignored()...)
-	}
-	slices.Sort(names)
-	return names
+	o.passedOn, o.unread = o.unread, nil
+	return o.passedOn
 }
 
 // merged lays over on top of under, object by object, changing neither.

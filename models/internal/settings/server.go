@@ -1,7 +1,10 @@
 package settings
 
 import (
+	"iter"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -18,9 +21,16 @@ func ParseServer(data []byte) (Server, error) {
 	return Server{newObject(members)}, err
 }
 
-// ServerVariable holds one key, whose value is a variable's.
-func ServerVariable(key, value string) Server {
-	return Server{newObject(map[string]any{key: value})}
+// ServerVariables yields the name of each variable that is set, and a Server with that key alone.
+func ServerVariables(getenv func(string) string) iter.Seq2[string, Server] {
+	return func(yield func(string, Server) bool) {
+		members := serverKeys.fromVariables(getenv)
+		for _, key := range slices.Sorted(maps.Keys(members)) {
+			if !yield(serverKeys.variable(key), Server{newObject(map[string]any{key: members[key]})}) {
+				return
+			}
+		}
+	}
 }
 
 // Text reads a string.
@@ -46,6 +56,7 @@ func (s Server) MessageBytes(field **int64, key string) {
 
 // Route reads a path, which null or an empty string turns off.
 func (s Server) Route(field **string, key string) {
+	s.top.peek(key)
 	if _, given := s.top.unread[key]; !given {
 		return
 	}
@@ -60,12 +71,15 @@ func (s Server) Route(field **string, key string) {
 // Finish names the keys that were not read and ask for something, and returns
 // the readers' first error.
 func (s Server) Finish() (ignored []string, err error) {
+	s.top.refuse("model_repository_implementation", "put the models in a folder, and remove it",
+		"mlserver.repository.schemalessmodelrepository", "mlserver.repository.repository.schemalessmodelrepository")
+	s.top.harmless(serverKeys.harmless...)
 	s.top.accept("parallel_workers", "0", "1")
 	s.top.accept("model_repository_root", ".")
 	s.top.accept("kafka_enabled", "false")
 	s.top.accept("cache_enabled", "false")
 	s.top.accept("gzip_enabled", "true")
-	return s.top.ignored(), *s.top.err
+	return s.top.finish()
 }
 
 func set[T any](o *object, field **T, key string, read func(key string) T) {

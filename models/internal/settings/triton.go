@@ -72,8 +72,9 @@ func ParseTriton(data []byte) (Triton, error) {
 		m.Outputs = append(m.Outputs, tensor)
 	}
 	t.readParameters(top.each("parameters"))
-	m.Ignored = append(m.Ignored, top.ignored()...)
-	return t, *top.err
+	ignored, err := top.finish()
+	m.Ignored = append(m.Ignored, ignored...)
+	return t, err
 }
 
 func (t *Triton) readBackend(top *object) {

@@ -1,0 +1,84 @@
+package models
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestASlipInTheSettingsFailsTheLoad(t *testing.T) {
+	inExtra := func(members string) string { return `{"parameters": {"extra": {` + members + `}}}` }
+	for text, want := range map[string]string{
+		inExtra(`"pretrained_modle": "org/m"`):            "parameters.extra.pretrained_modle: no such setting (did you mean pretrained_model?)",
+		inExtra(`"generaton": {"top_k": 5}`):              "parameters.extra.generaton: no such setting (did you mean generation?)",
+		inExtra(`"pretrained-tokenizer": "org/t"`):        "did you mean pretrained_tokenizer?",
+		inExtra(`"task_sufix": "_en_to_de"`):              "did you mean task_suffix?",
+		inExtra(`"handlers": "none"`):                     "did you mean handler?",
+		inExtra(`"model_kwarg": {"revision": "v2"}`):      "did you mean model_kwargs?",
+		inExtra(`"model_kwargs": {"revison": "v2"}`):      "parameters.extra.model_kwargs.revison: no such setting (did you mean revision?)",
+		`{"paramters": {"uri": "."}}`:                     "did you mean parameters?",
+		`{"Name": "a"}`:                                   "did you mean name?",
+		`{"maxBatchSize": 8}`:                             "did you mean max_batch_size?",
+		`{"parameters": {"extras": {"task": "a"}}}`:       "parameters.extras: no such setting (did you mean extra?)",
+		`{"inputs": [{"nmae": "x", "datatype": "BOOL"}]}`: "inputs[0].nmae: no such setting (did you mean name?)",
+		`{"inputs": [{"name": "x", "datatype": "BYTES", "parameters": {"contenttype": "base64"}}]}`: "did you mean content_type?",
+		`{"uri": "./other"}`:                            "did you mean parameters.uri?",
+		`{"extra": {"task": "fill-mask"}}`:              "did you mean parameters.extra?",
+		`{"parameters": {"pretrained_model": "org/m"}}`: "did you mean parameters.extra.pretrained_model?",
+		`{"generation": {"top_k": 5}}`:                  "did you mean parameters.extra.generation?",
+	} {
+		h := newHarness(t, files{"m/config.json": "a", "m/model-settings.json": text}).started()
+		assert.ErrorContains(t, h.StartupError(), want, text)
+		assert.Zero(t, h.loads.Load(), text)
+	}
+}
+
+func TestKeysThatAreNoSlipsAreReported(t *testing.T) {
+	h := newHarness(t, files{"m/config.json": "a", "m/model-settings.json": `{
+		"version": "v1.0.0", "versions": ["torch/2"], "_name": "old", "owner": "search",
+		"parameters": {"format": "x", "extra": {"#task": "fill-mask", "generaton": null, "notes": "x"}}}`}).started()
+	require.NoError(t, h.StartupError())
+	assert.ElementsMatch(t, []string{
+		"version", "versions", "_name", "owner", "parameters.format", "parameters.extra.#task", "parameters.extra.notes",
+	}, h.Models()[0].Ignored)
+}
+
+func TestServerSettingsThatStopTheStart(t *testing.T) {
+	const usual = `{"model_repository_implementation": "mlserver.repository.repository.SchemalessModelRepository"}`
+	assert.NoError(t, new(ServerSettings).readFile([]byte(usual)))
+	for text, want := range map[string]string{
+		`{"http_prot": 9000}`:                              "http_prot: no such setting (did you mean http_port?)",
+		`{"metric_endpoint": "/m"}`:                        "did you mean metrics_endpoint?",
+		`{"model_repository_implementation": "mine.Repo"}`: "model_repository_implementation is not supported",
+	} {
+		assert.ErrorContains(t, new(ServerSettings).readFile([]byte(text)), want)
+	}
+}
+
+func TestASlipInAVariableIsRefused(t *testing.T) {
+	for name, want := range map[string]string{
+		"MLSERVER_MODEL_HUGGINGFACE_PRETRAINED_MODLE": "MLSERVER_MODEL_HUGGINGFACE_PRETRAINED_MODEL",
+		"MLSERVER_MODEL_DIR":                          "MLSERVER_MODELS_DIR",
+		"MLSERVER_MODEL_URL":                          "MLSERVER_MODEL_URI",
+		"mlserver_http_port":                          "MLSERVER_HTTP_PORT",
+	} {
+		assert.ErrorContains(t, CheckVariables([]string{name + "=1"}), "did you mean "+want+"?")
+	}
+	assert.NoError(t, CheckVariables([]string{
+		"MLSERVER_HTTP_PORT=1", "MLSERVER_MODEL_VERSIONS=[]", "MLSERVER_MODEL_DIR=", "MLSERVER_ENV_TARBALL=x", "MLSERVER_PATH=/opt", "HOST=a",
+		// Kubernetes makes these for a service named mlserver.
+		"MLSERVER_PORT=tcp://10.0.0.1:80", "MLSERVER_SERVICE_HOST=10.0.0.1", "MLSERVER_PORT_80_TCP_PORT=80",
+	}))
+}
+
+func TestAHandlerIsNeverSkipped(t *testing.T) {
+	h := newHarness(t, files{
+		"beside/model.onnx": "a", "beside/handler.star": "",
+		"above/1/model.onnx": "b", "above/handler.py": "",
+		"off/model.onnx": "c", "off/handler.star": "", "off/model-settings.json": `{"parameters": {"extra": {"handler": "none"}}}`,
+	}).started()
+	assert.Equal(t, files{"off": "c"}, h.served())
+	assert.ErrorContains(t, h.StartupError(), "beside has a handler.star, but models.Options.Handlers is not set")
+	assert.ErrorContains(t, h.StartupError(), "above has a handler.py")
+}
