@@ -16,7 +16,7 @@ import (
 
 // BuilderVersion keys converted graphs. Raise it with any change to the graph
 // that a checkpoint gives, here or in package graph.
-const BuilderVersion = "5"
+const BuilderVersion = "6"
 
 // families holds each model_type's reader.
 var families = map[string]func(*config) *Model{

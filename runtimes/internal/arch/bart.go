@@ -57,7 +57,7 @@ func newBART(c *config) *Model {
 }
 
 func (m bart) encode(g *graph.SourceEncoder, w *checkpoint) {
-	words := g.Rows(g.Constant(w.tensor(m.table(w), m.vocabulary, m.width)), g.Tokens)
+	words := g.Rows(g.Constant(w.tensor(m.tables(w).sourceTable, m.vocabulary, m.width)), g.Tokens)
 	h := m.embed(g.Builder, w, m.encoder, words, g.Positions)
 	for i := range m.encoder.layers {
 		layer := fmt.Sprintf("encoder.layers.%d.", i)
@@ -75,7 +75,7 @@ func (m bart) encode(g *graph.SourceEncoder, w *checkpoint) {
 }
 
 func (m bart) decode(g *graph.Decoder, w *checkpoint) {
-	words := w.languageModel(g, m.table(w), m.vocabulary, m.width, m.tied)
+	words := w.languageModel(g, m.tables(w), m.vocabulary, m.width)
 	h := m.embed(g.Builder, w, m.decoder, words.embed(), g.Positions)
 	for i := range m.decoder.layers {
 		layer := fmt.Sprintf("decoder.layers.%d.", i)
@@ -95,9 +95,15 @@ func (m bart) decode(g *graph.Decoder, w *checkpoint) {
 	g.Logits(logits)
 }
 
-func (bart) table(w *checkpoint) string {
+func (m bart) tables(w *checkpoint) vocabularyWeights {
 	w.skip("encoder.version", "decoder.version")
-	return w.anyOf("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
+	if m.tied {
+		return w.sharing(sharedTable, headWeight, decoderTable, encoderTable)
+	}
+	// Before transformers 5, the stacks shared a table even with a head of its own.
+	names := w.sharing(sharedTable, decoderTable, encoderTable)
+	names.head = headWeight
+	return names
 }
 
 func (m bart) scale(stack bartStack) float64 { return 1 / math.Sqrt(float64(m.width/stack.heads)) }

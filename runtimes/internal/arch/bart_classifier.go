@@ -33,7 +33,8 @@ func (m bartClassifier) run(g *graph.Encoder, w *checkpoint) {
 		})
 		return m.addAttention(g.Builder, w, h, x, name)
 	}
-	words := g.Constant(w.tensor(m.table(w), m.vocabulary, m.width))
+	names := m.tables(w)
+	words := g.Constant(w.tensor(names.sourceTable, m.vocabulary, m.width))
 
 	source := m.embed(g.Builder, w, m.encoder, g.Rows(words, g.Tokens), g.Positions)
 	for i := range m.encoder.layers {
@@ -41,6 +42,9 @@ func (m bartClassifier) run(g *graph.Encoder, w *checkpoint) {
 		source = m.addFeedForward(g.Builder, w, m.encoder, attend(m.encoder, source, source, layer+"self_attn", false), layer)
 	}
 
+	if !w.isSame(names.sourceTable, names.table, m.vocabulary, m.width) {
+		words = g.Constant(w.tensor(names.table, m.vocabulary, m.width))
+	}
 	h := m.embed(g.Builder, w, m.decoder, g.Rows(words, g.ShiftedTokens(m.startToken)), g.Positions)
 	for i := range m.decoder.layers {
 		layer := fmt.Sprintf("decoder.layers.%d.", i)

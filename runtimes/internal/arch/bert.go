@@ -116,14 +116,8 @@ func (m *bert) complete(c *config, basePrefix, headsKey, pretrainingHead string)
 }
 
 func (m *bert) run(g *graph.Encoder, w *checkpoint) {
-	const wordsName = "embeddings.word_embeddings.weight"
 	table := func(name string, rows int) graph.Value { return g.Table(w.tensor(name, rows, m.width)) }
-	var words graph.Value
-	if m.tied {
-		words = table(w.anyOf(wordsName, m.names.projector+".weight"), m.Shape.Vocabulary)
-	} else {
-		words = table(wordsName, m.Shape.Vocabulary)
-	}
+	words := table(m.tables(w).table, m.Shape.Vocabulary)
 	x := g.Rows(words, g.Tokens)
 	if m.Shape.TokenTypes > 0 {
 		x = g.Add(x, g.Rows(table("embeddings.token_type_embeddings.weight", m.Shape.TokenTypes), g.Types))
@@ -149,6 +143,10 @@ func (m *bert) run(g *graph.Encoder, w *checkpoint) {
 	g.Finish(m.applyHead(g, w, x, words))
 }
 
+func (m *bert) tables(w *checkpoint) vocabularyWeights {
+	return w.tableAndHead("embeddings.word_embeddings.weight", m.names.projector+".weight", m.tied)
+}
+
 func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x, words graph.Value) graph.Value {
 	dense := func(x graph.Value, name string, out int) graph.Value {
 		return g.Linear(x, w.linear(name, m.width, out, true))
@@ -163,10 +161,11 @@ func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x, words graph.Value) 
 	case HeadVocabulary:
 		x = g.Norm(m.transformActivation(g.Builder, dense(x, m.names.transform, m.width)), m.norm(w, m.names.transformNorm))
 		bias := w.tensor(w.anyOf(m.names.projector+".bias", m.names.sharedBias), m.Shape.Vocabulary)
-		if m.tied {
+		names := m.tables(w)
+		if w.isSame(names.table, names.head, m.Shape.Vocabulary, m.width) {
 			return g.Add(g.TiedLinear(x, words), g.Constant(bias))
 		}
-		return g.Linear(x, graph.Linear{Weight: w.tensor(m.names.projector+".weight", m.Shape.Vocabulary, m.width), Bias: bias})
+		return g.Linear(x, graph.Linear{Weight: w.tensor(names.head, m.Shape.Vocabulary, m.width), Bias: bias})
 	default:
 		return x
 	}

@@ -78,33 +78,6 @@ func (c *checkpoint) anyOf(names ...string) string {
 	return chosen
 }
 
-// languageModel is the embedding table and the head that share a vocabulary.
-type languageModel struct {
-	g     *graph.Decoder
-	table graph.Value
-	// untied is nil when the table is the head too.
-	untied weights.Tensor
-}
-
-// languageModel finds a tied table under either of its two names, since a
-// checkpoint may store either or both.
-func (c *checkpoint) languageModel(g *graph.Decoder, table string, vocabulary, width int, tied bool) languageModel {
-	const head = "lm_head.weight"
-	if !tied {
-		return languageModel{g, g.Constant(c.tensor(table, vocabulary, width)), c.tensor(head, vocabulary, width)}
-	}
-	return languageModel{g: g, table: g.TiedTable(c.tensor(c.anyOf(table, head), vocabulary, width))}
-}
-
-func (m languageModel) embed() graph.Value { return m.g.Rows(m.table, m.g.Tokens) }
-
-func (m languageModel) logits(x graph.Value) graph.Value {
-	if m.untied != nil {
-		return m.g.Head(x, graph.Linear{Weight: m.untied})
-	}
-	return m.g.TiedLinear(x, m.table)
-}
-
 func (c *checkpoint) refuseUnused() {
 	unused := slices.DeleteFunc(c.source.Names(), func(name string) bool { return c.used[name] })
 	if len(unused) == 0 {

@@ -51,7 +51,7 @@ func (m gpt2) forward(g *graph.Decoder, w *checkpoint) {
 		})
 	}
 
-	words := w.languageModel(g, "wte.weight", m.Vocabulary, m.width, m.tied)
+	words := w.languageModel(g, w.tableAndHead("wte.weight", headWeight, m.tied), m.Vocabulary, m.width)
 	h := words.embed()
 	branch := g.Rows(g.Constant(w.tensor("wpe.weight", m.Context, m.width)), g.Positions)
 	var x graph.Value

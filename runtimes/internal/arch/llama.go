@@ -71,7 +71,7 @@ func (m *llama) model(class string) *Model {
 func (m *llama) forward(g *graph.Decoder, w *checkpoint) {
 	norm := func(name string) graph.Norm { return w.rmsNorm(name, m.width, m.epsilon) }
 
-	words := w.languageModel(g, "embed_tokens.weight", m.Vocabulary, m.width, m.tied)
+	words := w.languageModel(g, w.tableAndHead("embed_tokens.weight", headWeight, m.tied), m.Vocabulary, m.width)
 	cos, sin := g.Constant(m.rotary.table(math.Cos)), g.Constant(m.rotary.table(math.Sin))
 	h := words.embed()
 	x := g.Norm(h, norm("layers.0.input_layernorm"))

@@ -17,7 +17,7 @@ type t5 struct {
 	buckets, reach              int
 	epsilon                     float64
 	activation                  graph.Activation
-	gated, tied                 bool
+	gated, scalesOutput         bool
 }
 
 // t5Context bounds our buffers. T5's relative positions have no limit.
@@ -31,7 +31,8 @@ func newT5(c *config) *Model {
 		buckets:       c.size("relative_attention_num_buckets", 32),
 		reach:         c.size("relative_attention_max_distance", 128),
 		epsilon:       c.number("layer_norm_epsilon", 1e-6),
-		tied:          c.flag("tie_word_embeddings", true),
+		// This is all that tie_word_embeddings means to T5, and transformers 5 saves it as true.
+		scalesOutput: c.flag("scale_decoder_outputs", c.flag("tie_word_embeddings", true)),
 	}
 	m.DecoderShape = graph.DecoderShape{
 		Layers:        c.layers("num_decoder_layers", m.encoderLayers),
@@ -56,7 +57,7 @@ func newT5(c *config) *Model {
 }
 
 func (m t5) encode(g *graph.SourceEncoder, w *checkpoint) {
-	h := g.Float32(g.Rows(g.Constant(w.tensor(m.table(w), m.Vocabulary, m.width)), g.Tokens))
+	h := g.Float32(g.Rows(g.Constant(w.tensor(m.tables(w).sourceTable, m.Vocabulary, m.width)), g.Tokens))
 	bias := g.DistanceBias(m.distanceTable(w, "encoder", 2*m.reach+1, func(column int) int {
 		// Half of the buckets are for keys that come later.
 		if ahead := column - m.reach; ahead > 0 {
@@ -83,7 +84,7 @@ func (m t5) encode(g *graph.SourceEncoder, w *checkpoint) {
 
 func (m t5) decode(g *graph.Decoder, w *checkpoint) {
 	w.skip("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight")
-	words := w.languageModel(g, m.table(w), m.Vocabulary, m.width, m.tied)
+	words := w.languageModel(g, m.tables(w), m.Vocabulary, m.width)
 	h := g.Float32(words.embed())
 	bias := g.DistanceBias(m.distanceTable(w, "decoder", m.reach+1, func(back int) int { return m.bucket(back, m.buckets) }))
 	for i := range m.Layers {
@@ -100,14 +101,14 @@ func (m t5) decode(g *graph.Decoder, w *checkpoint) {
 		h = m.addFeedForward(g.Builder, w, h, layer+"2.")
 	}
 	x := m.norm(g.Builder, w, g.Narrow(h), "decoder.final_layer_norm")
-	if m.tied {
+	if m.scalesOutput {
 		x = g.Scale(x, 1/math.Sqrt(float64(m.width)))
 	}
 	g.Logits(words.logits(x))
 }
 
-func (t5) table(w *checkpoint) string {
-	return w.anyOf("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
+func (t5) tables(w *checkpoint) vocabularyWeights {
+	return w.sharing(sharedTable, encoderTable, decoderTable, headWeight)
 }
 
 func (m t5) projection(w *checkpoint, name string) graph.Linear {

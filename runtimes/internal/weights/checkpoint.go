@@ -27,6 +27,19 @@ func Len(t Tensor) int {
 	return n
 }
 
+// Equal reports whether two tensors of one shape have the same elements.
+func Equal(a, b Tensor) (bool, error) {
+	const piece = 1 << 16
+	ours, theirs := make([]float32, piece), make([]float32, piece)
+	for done, total := 0, Len(a); done < total; done += piece {
+		n := min(piece, total-done)
+		if err := errors.Join(a.Read(done, ours[:n]), b.Read(done, theirs[:n])); err != nil || !slices.Equal(ours[:n], theirs[:n]) {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
 // File is one file of a checkpoint.
 type File struct {
 	// Name is what errors call the file. One that ends in .bin is PyTorch's,
