@@ -79,7 +79,8 @@ func TestTheSameParametersMakeTheSameCallOnEveryAPI(t *testing.T) {
 				members = append(members, fmt.Sprintf("%q: %s", pick(random, append([]string{name}, allowlist[name].Aliases...)), value))
 			}
 			body := fmt.Sprintf(bodies[path], `"Hi"`, strings.Join(members, ", "))
-			if call := s.accept(t, path, body); i == 0 {
+			call := s.accept(t, path, body)
+			if call.OnCut = nil; i == 0 { // Functions do not compare.
 				want = call
 			} else {
 				require.Equal(t, want, call, "%s %s", path, body)

@@ -95,7 +95,7 @@ func (c *chatCall) prepare(ctx context.Context, g Generator) ([]string, Generato
 	if err := renderer.CheckConstraint(ctx, c.constraint(prompt.Calls.ArgumentsKey)); err != nil {
 		return nil, nil, fmt.Errorf("tools: %w", err)
 	}
-	return []string{prompt.Text}, toolGenerator{g, c.toolRules, prompt.Calls}, nil
+	return []string{prompt.Text}, toolGenerator{g, c.toolRules, prompt.Calls, opensReasoning(prompt.Text, c.Chat)}, nil
 }
 
 func listOf(items []json.RawMessage) json.RawMessage {

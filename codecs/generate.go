@@ -26,6 +26,8 @@ type GenerateCall struct {
 	// TokenIDs, unless nil, are the prompts exactly, and Texts only their spelling.
 	TokenIDs [][]int32
 	Options  GenerateOptions
+	// OnCut, unless nil, is told of each text that loses tokens, before any chunk.
+	OnCut func(text, tokens, kept int)
 }
 
 // GenerateOptions are a call's parameters once every default has applied.
@@ -89,6 +91,8 @@ type GenerateOptions struct {
 	TopTokens int
 	// PromptDetails asks for the prompt's tokens and their log-probabilities.
 	PromptDetails bool
+	// EchoOnly generates nothing. Each sequence is one chunk, with no token.
+	EchoOnly bool
 	// NoSpecialTokens is for a text that has its own, as a rendered chat does.
 	NoSpecialTokens bool
 }
@@ -123,8 +127,14 @@ type Generation struct {
 
 // Token is one generated token.
 type Token struct {
-	ID   int32  `json:"id"`
+	ID int32 `json:"id"`
+	// Text has the characters that the token completes, or a special token's name.
 	Text string `json:"text"`
+	// Bytes are the token's own, and may begin or end inside a character.
+	Bytes string `json:"-"`
+	// Offset is the byte of the sequence's text at which the token's first character
+	// starts. It is at the end, or past it, for the tokens of a stop string that was removed.
+	Offset int `json:"-"`
 	// Logprob is the model's own, before penalties and temperature.
 	Logprob float32 `json:"logprob"`
 	Special bool    `json:"special"`

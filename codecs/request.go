@@ -40,6 +40,8 @@ type Request struct {
 	// SkipModelDefaults takes from generation_config.json only the tokens that
 	// end a text, must start it or may never appear.
 	SkipModelDefaults bool
+	// EchoOnly asks for the prompt and its details, and for no new tokens.
+	EchoOnly bool
 
 	// Names are the API's words, for messages: from a parameter's own name, or
 	// "inputs", to the field that the caller knows it by.

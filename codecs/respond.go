@@ -26,6 +26,13 @@ func (c *GenerationCodec) respond(ctx context.Context, g Generator, req *Request
 		return nil, err
 	}
 	result.Prompts = call.Texts
+	// A reply that is held to a form has it from its first token.
+	if chat := result.chat; chat != nil && !chat.required && call.Options.Constraint.IsZero() {
+		result.StartsInReasoning = opensReasoning(call.Texts[0], chat.Chat)
+	}
+	if call.Options.Truncate {
+		call.OnCut = result.warnOfCut
+	}
 	if bestOf > call.Options.NumReturnSequences {
 		if emit != nil {
 			return nil, v2.Errorf(v2.Invalid, "best_of: %d cannot be streamed, since the best is known only at the end", bestOf)
@@ -72,6 +79,9 @@ func (c *GenerationCodec) resolve(req *Request) (_ *Result, bestOf int, _ error)
 	}
 	options.Details = options.Details || req.wantsTokens
 	options.NoSpecialTokens = req.Messages != nil
+	if options.EchoOnly = req.EchoOnly; options.EchoOnly {
+		options.NumBeams, options.Constraint = 0, Constraint{}
+	}
 
 	bestOf = cmp.Or(params.ValueOf[int](requested, "best_of"), params.ValueOf[int](defaults, "best_of"))
 	switch n := options.NumReturnSequences; {

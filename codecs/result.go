@@ -2,6 +2,7 @@ package codecs
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs/internal/params"
@@ -18,6 +19,9 @@ type Result struct {
 	Generations []Generation
 	// RunnersUp has, for each input, the sequences that best_of passed over.
 	RunnersUp [][]Generation
+	// StartsInReasoning says that a chat's prompt has opened the model's
+	// reasoning, so that a reply has no [ReasoningStart] of its own.
+	StartsInReasoning bool
 	// Embeddings has one for each input of [TaskSentenceEmbeddings].
 	Embeddings []Embedding
 
@@ -48,6 +52,14 @@ func newResult(task string, r *params.Report, req *Request, s *params.Scope) *Re
 		result.Warnings = convertAll(result.Warnings, spellingsOf(req, s).apply)
 	}
 	return result
+}
+
+func (r *Result) warnOfCut(text, tokens, kept int) {
+	name := "the prompt"
+	if len(r.Prompts) > 1 {
+		name = fmt.Sprint("prompt ", text)
+	}
+	r.Warnings = append(r.Warnings, fmt.Sprintf("%s was truncated from %d tokens to %d", name, tokens, kept))
 }
 
 // Outputs is what transformers' pipeline would return, as a list. It has one

@@ -34,6 +34,8 @@ type toolGenerator struct {
 	Generator
 	toolRules
 	format CallFormat
+	// startsInReasoning says that the prompt has opened the model's reasoning.
+	startsInReasoning bool
 }
 
 func (g toolGenerator) Generate(ctx context.Context, call GenerateCall, emit func(Chunk) error) ([]Generation, error) {
@@ -43,8 +45,11 @@ func (g toolGenerator) Generate(ctx context.Context, call GenerateCall, emit fun
 	started := time.Now()
 	replies := make([]Generation, call.Options.NumReturnSequences)
 	for i := range replies {
-		r := &toolReply{toolGenerator: g, options: call.Options, prompt: call.Texts[0], index: i, emit: emit, started: started}
+		r := &toolReply{toolGenerator: g, options: call.Options, prompt: call.Texts[0], given: len(call.Texts[0]), index: i, emit: emit, started: started}
 		r.options.Seed += uint64(i)
+		if i == 0 {
+			r.onCut = call.OnCut
+		}
 		if call.Options.ReturnFullText {
 			r.unsent = r.prompt
 		}
@@ -65,7 +70,10 @@ func (g toolGenerator) Generate(ctx context.Context, call GenerateCall, emit fun
 type toolReply struct {
 	toolGenerator
 	options GenerateOptions
+	// prompt grows by the reply from the given bytes on.
 	prompt  string
+	given   int
+	onCut   func(text, tokens, kept int)
 	index   int
 	emit    func(Chunk) error
 	started time.Time
@@ -109,27 +117,37 @@ func (r *toolReply) write(ctx context.Context) (FinishReason, error) {
 }
 
 // writeText ends with the reply, or else at the opener of a call.
-func (r *toolReply) writeText(ctx context.Context) (_ FinishReason, opener string, _ error) {
-	openers, options := r.openers(), r.nextOptions()
-	options.Stop, options.IncludeStop, options.Details = slices.Concat(openers, options.Stop), false, true
-	if !options.Constraint.IsZero() {
-		// An answer's form leaves no room for a call, so a free draft decides.
-		options.Constraint = Constraint{}
-		drafts, err := r.Generator.Generate(ctx, GenerateCall{Texts: []string{r.prompt}, Options: options}, nil)
-		if err != nil {
-			return "", "", err
-		}
-		if opener = stopOf(drafts[0], openers); opener != "" {
-			return "", opener, nil
-		}
-		answer, err := r.run(ctx, r.nextOptions())
-		return answer.FinishReason, "", err
+func (r *toolReply) writeText(ctx context.Context) (_ FinishReason, opener string, err error) {
+	if r.options.Constraint.IsZero() {
+		return r.writeFreely(ctx)
 	}
-	text, err := r.run(ctx, options)
-	if opener = stopOf(text, openers); opener == "" && r.options.IncludeStop {
-		r.unsent += stopOf(text, r.options.Stop)
+	// An answer's form leaves no room for a call, so a free draft decides.
+	draft := &toolReply{toolGenerator: r.toolGenerator, options: r.options, prompt: r.prompt, given: r.given, started: r.started}
+	draft.options.Constraint = Constraint{}
+	if _, opener, err = draft.writeFreely(ctx); opener != "" || err != nil {
+		return "", opener, err
 	}
-	return text.FinishReason, opener, err
+	answer, err := r.run(ctx, r.nextOptions())
+	return answer.FinishReason, "", err
+}
+
+// writeFreely passes over the openers that the model only reasons about.
+func (r *toolReply) writeFreely(ctx context.Context) (_ FinishReason, opener string, _ error) {
+	for openers := r.openers(); ; {
+		options := r.nextOptions()
+		options.Stop, options.IncludeStop, options.Details = slices.Concat(openers, options.Stop), false, true
+		text, err := r.run(ctx, options)
+		opener, rest := stopOf(text, openers)
+		if opener != "" && isReasoning(r.prompt[r.given:], r.startsInReasoning) {
+			r.prompt, r.unsent = r.prompt+opener+rest, r.unsent+opener+rest
+			continue
+		}
+		if opener == "" && r.options.IncludeStop {
+			stop, _ := stopOf(text, r.options.Stop)
+			r.unsent += stop
+		}
+		return text.FinishReason, opener, err
+	}
 }
 
 func (r *toolReply) openers() []string {
@@ -147,14 +165,19 @@ func (r *toolReply) openers() []string {
 	return openers
 }
 
-// stopOf is the one of these stops that ended a generation, if one did.
-func stopOf(g Generation, stops []string) string {
-	spelled := strings.Join(convertAll(g.Tokens, func(t Token) string { return t.Text }), "")
-	i := slices.IndexFunc(stops, func(stop string) bool { return strings.Contains(spelled, stop) })
-	if i < 0 || g.FinishReason != FinishStop {
-		return ""
+// stopOf is the one of these stops that ended a generation, if one did, and
+// what its last token had after it.
+func stopOf(g Generation, stops []string) (stop, rest string) {
+	if g.FinishReason != FinishStop {
+		return "", ""
 	}
-	return stops[i]
+	spelled := strings.Join(convertAll(g.Tokens, func(t Token) string { return t.Text }), "")
+	for _, stop := range stops {
+		if _, rest, found := strings.Cut(spelled, stop); found {
+			return stop, rest
+		}
+	}
+	return "", ""
 }
 
 // nextOptions leaves a stretch what the reply has not used.
@@ -186,7 +209,10 @@ func (r *toolReply) run(ctx context.Context, options GenerateOptions) (Generatio
 	if r.isSpent(options) {
 		return Generation{FinishReason: FinishLength}, nil
 	}
-	generations, err := r.Generator.Generate(ctx, GenerateCall{Texts: []string{r.prompt}, Options: options}, func(chunk Chunk) error {
+	offset, onCut := r.text.Len()+len(r.unsent), r.onCut
+	r.onCut = nil // The reply tells of its own prompt only.
+	generations, err := r.Generator.Generate(ctx, GenerateCall{Texts: []string{r.prompt}, Options: options, OnCut: onCut}, func(chunk Chunk) error {
+		chunk.Token.Offset += offset
 		if r.waiting {
 			r.waiting = false
 			if err := r.send(Chunk{Token: r.lastToken}); err != nil {
@@ -207,7 +233,10 @@ func (r *toolReply) run(ctx context.Context, options GenerateOptions) (Generatio
 		r.result.PromptTokens, r.result.Prompt = stretch.PromptTokens, stretch.Prompt
 	}
 	if r.options.Details {
-		r.result.Tokens = append(r.result.Tokens, stretch.Tokens...)
+		for _, token := range stretch.Tokens {
+			token.Offset += offset
+			r.result.Tokens = append(r.result.Tokens, token)
+		}
 	}
 	r.result.GeneratedTokens += stretch.GeneratedTokens
 	r.prompt += stretch.Text

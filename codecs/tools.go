@@ -28,6 +28,14 @@ func resolveTools(merged params.Values) (rules toolRules, shown json.RawMessage,
 	if choice.Name != "" {
 		rules.callable, rules.several = slices.DeleteFunc(slices.Clone(tools), func(t params.Tool) bool { return t.Name != choice.Name }), false
 	}
+	for _, name := range choice.Allowed {
+		if !slices.ContainsFunc(tools, func(t params.Tool) bool { return t.Name == name }) {
+			return rules, nil, fmt.Errorf("tool_choice: allowed_tools has %s, which is not a function in tools", quote.Value(name))
+		}
+	}
+	if choice.Allowed != nil {
+		rules.callable = slices.DeleteFunc(slices.Clone(tools), func(t params.Tool) bool { return !slices.Contains(choice.Allowed, t.Name) })
+	}
 	if rules.required && len(rules.callable) == 0 {
 		return rules, nil, fmt.Errorf("tool_choice: %s needs a function in tools, which has %s",
 			quote.Value(cmp.Or(choice.Name, choice.Mode)), quote.Value(convertAll(tools, func(t params.Tool) any { return t.Name })))

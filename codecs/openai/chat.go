@@ -17,7 +17,7 @@ func completeChat(c *call) error {
 		return err
 	}
 	tools, _ := c.body["tools"].([]any)
-	s := &chatShape{hasTools: len(tools) > 0 && c.body["tool_choice"] != "none", readers: map[int]*callReader{}}
+	s := &chatShape{hasTools: len(tools) > 0 && c.body["tool_choice"] != "none", hasHandler: c.info.HasHandler, sequences: map[int]*chatSequence{}}
 	// A template prints these, so their keys must keep their order.
 	for _, name := range []string{"tools", "documents", "chat_template_kwargs"} {
 		switch c.body[name].(type) {
@@ -74,57 +74,71 @@ type message struct {
 	// Content is null in a message that has only calls.
 	Content   *string    `json:"content"`
 	ToolCalls []toolCall `json:"tool_calls,omitempty"`
+	thoughts
+}
+
+// thoughts are a model's reasoning, under vLLM's name and under llama.cpp's.
+type thoughts struct {
+	Reasoning        string `json:"reasoning,omitempty"`
+	ReasoningContent string `json:"reasoning_content,omitempty"`
 }
 
 type delta struct {
 	Role      string      `json:"role,omitempty"`
 	Content   *string     `json:"content,omitempty"`
 	ToolCalls []callDelta `json:"tool_calls,omitempty"`
-}
-
-type chatLogprobs struct {
-	Content []chosenToken `json:"content"`
-}
-
-type chatToken struct {
-	Token   string  `json:"token"`
-	Logprob float32 `json:"logprob"`
-	Bytes   []int   `json:"bytes"`
-}
-
-type chosenToken struct {
-	chatToken
-	TopLogprobs []chatToken `json:"top_logprobs"`
+	thoughts
 }
 
 type chatShape struct {
-	hasLogprobs, hasTools bool
-	// readers has one for each sequence that a stream has begun.
-	readers map[int]*callReader
+	hasLogprobs, hasTools, hasHandler bool
+	// sequences has each one that has begun.
+	sequences map[int]*chatSequence
 }
 
-func (s *chatShape) whole(index int, g codecs.Generation, _ *codecs.Result) any {
-	reader := &callReader{enabled: s.hasTools}
-	content, calls := reader.read(g.Text, true)
-	m := &message{Role: "assistant", Content: &content}
+// chatSequence takes one reply apart.
+type chatSequence struct {
+	tokens    tokenQueue
+	reasoning reasoningReader
+	calls     callReader
+}
+
+func (s *chatShape) newSequence(result *codecs.Result) *chatSequence {
+	return &chatSequence{
+		reasoning: reasoningReader{isOpen: result.StartsInReasoning, needsEnd: result.StartsInReasoning && s.hasHandler},
+		calls:     callReader{enabled: s.hasTools},
+	}
+}
+
+func (s *chatShape) whole(index int, g codecs.Generation, result *codecs.Result) any {
+	sequence := s.newSequence(result)
+	reasoning, answer := sequence.reasoning.read(g.Text, true)
+	content, calls := sequence.calls.read(answer, true)
+	m := &message{Role: "assistant", Content: &content, thoughts: thoughts{reasoning, reasoning}}
 	for _, call := range calls {
 		m.ToolCalls = append(m.ToolCalls, call.toolCall)
 	}
 	if content == "" && len(calls) > 0 {
 		m.Content = nil
 	}
-	return chatChoice{Index: index, Message: m, Logprobs: s.logprobs(g.Tokens), FinishReason: reader.finishReason(&g)}
+	logprobs := s.logprobs(sequence, codecs.Chunk{Text: g.Text, Finished: &g})
+	return chatChoice{Index: index, Message: m, Logprobs: logprobs, FinishReason: sequence.calls.finishReason(&g)}
 }
 
-func (s *chatShape) parts(chunk codecs.Chunk, _ *codecs.Result) (choices []any) {
-	reader, begun := s.readers[chunk.Index]
-	if !begun {
-		reader = &callReader{enabled: s.hasTools}
-		s.readers[chunk.Index] = reader
+func (s *chatShape) parts(chunk codecs.Chunk, result *codecs.Result) (choices []any) {
+	sequence := s.sequences[chunk.Index]
+	if sequence == nil {
+		sequence = s.newSequence(result)
+		s.sequences[chunk.Index] = sequence
 		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{Role: "assistant", Content: new("")}})
 	}
-	content, calls := reader.read(chunk.Text, chunk.Finished != nil)
-	logprobs := s.logprobs(tokensOf(chunk, !begun))
+	reasoning, answer := sequence.reasoning.read(chunk.Text, chunk.Finished != nil)
+	content, calls := sequence.calls.read(answer, chunk.Finished != nil)
+	logprobs := s.logprobs(sequence, chunk)
+	if reasoning != "" {
+		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{thoughts: thoughts{reasoning, reasoning}}, Logprobs: logprobs})
+		logprobs = nil
+	}
 	if content != "" || logprobs != nil && len(logprobs.Content) > 0 {
 		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{Content: &content}, Logprobs: logprobs})
 	}
@@ -133,33 +147,14 @@ func (s *chatShape) parts(chunk codecs.Chunk, _ *codecs.Result) (choices []any) 
 		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{ToolCalls: []callDelta{call}}})
 	}
 	if chunk.Finished != nil {
-		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{}, FinishReason: reader.finishReason(chunk.Finished)})
+		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{}, FinishReason: sequence.calls.finishReason(chunk.Finished)})
 	}
 	return choices
 }
 
-// logprobs leaves out special tokens, which are no part of the content.
-func (s *chatShape) logprobs(tokens []codecs.Token) *chatLogprobs {
+func (s *chatShape) logprobs(sequence *chatSequence, chunk codecs.Chunk) *chatLogprobs {
 	if !s.hasLogprobs {
 		return nil
 	}
-	l := &chatLogprobs{Content: []chosenToken{}}
-	for _, token := range tokens {
-		chosen := chosenToken{chatTokenOf(token), []chatToken{}}
-		for _, rival := range token.Top {
-			chosen.TopLogprobs = append(chosen.TopLogprobs, chatTokenOf(rival))
-		}
-		if !token.Special {
-			l.Content = append(l.Content, chosen)
-		}
-	}
-	return l
-}
-
-func chatTokenOf(token codecs.Token) chatToken {
-	t := chatToken{token.Text, logprobOf(token), make([]int, len(token.Text))}
-	for i, b := range []byte(token.Text) {
-		t.Bytes[i] = int(b)
-	}
-	return t
+	return chatLogprobsOf(sequence.tokens.push(chunk))
 }

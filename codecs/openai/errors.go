@@ -2,10 +2,12 @@ package openai
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -29,6 +31,7 @@ func failureOf(err error) (status int, body any) {
 	if found := leadingField.FindStringSubmatch(p.Message); found != nil && status == http.StatusBadRequest {
 		p.Param = &found[1]
 	}
+	tooLong, isLong := errors.AsType[*codecs.ContextError](err)
 	switch _, byHandler := errors.AsType[*v2.StatusError](err); {
 	case status >= http.StatusInternalServerError:
 		p.Type = "server_error"
@@ -36,7 +39,10 @@ func failureOf(err error) (status int, body any) {
 		p.Type, p.Code = "rate_limit_error", new("rate_limit_exceeded")
 	case status == http.StatusNotFound && !byHandler:
 		p.Param, p.Code = new("model"), new("model_not_found")
-	case strings.Contains(p.Message, "(--max-context)"): // Frameworks shorten a chat on this code.
+	case isLong: // LangChain knows this code, and LiteLLM these words.
+		p.Code = new("context_length_exceeded")
+		p.Message = fmt.Sprintf("This model's maximum context length is %d tokens: %s", tooLong.Limit, p.Message)
+	case strings.Contains(p.Message, "(--max-context)"):
 		p.Code = new("context_length_exceeded")
 	}
 	return status, failure{p}

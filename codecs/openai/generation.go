@@ -30,7 +30,8 @@ type completion struct {
 	// Fingerprint is optional to OpenAI, but TGI's client requires it.
 	Fingerprint string `json:"system_fingerprint"`
 	Choices     []any  `json:"choices"`
-	Usage       *usage `json:"usage,omitempty"`
+	// Usage is a *usage. A stream has it only if asked, and then nil until the end.
+	Usage any `json:"usage,omitempty"`
 }
 
 type usage struct {
@@ -43,8 +44,6 @@ type usage struct {
 type generation struct {
 	*call
 	streams, streamsUsage bool
-	// scoresOnly is max_tokens 0: the one token that must be made is not shown.
-	scoresOnly bool
 }
 
 func newGeneration(c *call, defaultTokens int) (g generation, err error) {
@@ -54,6 +53,9 @@ func newGeneration(c *call, defaultTokens int) (g generation, err error) {
 		"return_full_text": false, "include_stop_str_in_output": false,
 	}
 	c.request.Names["max_new_tokens"], c.request.Names["num_return_sequences"] = "max_tokens", "n"
+	if c.body["max_completion_tokens"] != nil { // It has replaced max_tokens, which some clients always send.
+		delete(c.body, "max_tokens")
+	}
 	if seed, _ := c.body["seed"].(int64); seed < -1 { // OpenAI's seeds are signed.
 		c.body["seed"] = uint64(seed)
 	}
@@ -91,14 +93,24 @@ func (c *call) takeResponseFormat() error {
 		c.request.Parameters["grammar"] = string(c.textOf("response_format"))
 	case kind == "json_schema" && wrapper["schema"] != nil:
 		c.request.Parameters["json_schema"] = string(c.textOf("response_format", "json_schema", "schema"))
-	case kind == "json_schema":
+	case kind == "json_schema" && (wrapper == nil || hasStrayMember(wrapper)):
 		return invalid(`response_format: the schema is missing; write {"type": "json_schema", "json_schema": {"name": ..., "schema": ...}}`)
-	case kind == "json_object":
+	case kind == "json_object", kind == "json_schema":
 		c.request.Parameters["json_schema"] = `{"type": "object"}`
 	default:
 		return invalid("response_format: the type %s is not supported; use text, json_object, json_schema, or regex with a value", route.Describe(kind))
 	}
 	return nil
+}
+
+// hasStrayMember tells a schema in the wrong place from one that was left out.
+func hasStrayMember(wrapper map[string]any) bool {
+	for name, value := range wrapper {
+		if value != nil && name != "name" && name != "description" && name != "strict" {
+			return true
+		}
+	}
+	return false
 }
 
 // maxTopTokens is OpenAI's limit, and the parameter table's.
@@ -140,6 +152,9 @@ func (g generation) answer(s shape, idPrefix, object, chunkObject string) error 
 // stream reports an error as an event only once the status has gone out.
 func (g generation) stream(s shape, event completion) error {
 	events := route.NewEvents(g.w)
+	if g.streamsUsage {
+		event.Usage = (*usage)(nil)
+	}
 	result, err := g.model.Respond(g.r.Context(), &g.request, func(result *codecs.Result, chunk codecs.Chunk) error {
 		if !events.Started() {
 			g.report(result)
@@ -172,9 +187,7 @@ func (g generation) stream(s shape, event completion) error {
 func (g generation) usageOf(result *codecs.Result) *usage {
 	u := usage{PromptTokens: result.PromptTokens()}
 	for _, sequence := range slices.Concat(result.Generations, slices.Concat(result.RunnersUp...)) {
-		if !g.scoresOnly {
-			u.CompletionTokens += sequence.GeneratedTokens
-		}
+		u.CompletionTokens += sequence.GeneratedTokens
 	}
 	u.TotalTokens = u.PromptTokens + u.CompletionTokens
 	return &u
@@ -191,18 +204,3 @@ func finishReason(g *codecs.Generation) *string {
 		return new("stop")
 	}
 }
-
-// tokensOf is empty for a chunk that a handler changed. A sequence that a handler
-// held back comes as one chunk.
-func tokensOf(chunk codecs.Chunk, isFirst bool) []codecs.Token {
-	if isFirst && chunk.Finished != nil {
-		return chunk.Finished.Tokens
-	}
-	if t := chunk.Token; t.ID == 0 && t.Text == "" && t.Logprob == 0 {
-		return nil
-	}
-	return []codecs.Token{chunk.Token}
-}
-
-// logprobOf gives OpenAI's figure for a token that cannot occur.
-func logprobOf(t codecs.Token) float32 { return max(t.Logprob, -9999) }

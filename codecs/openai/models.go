@@ -67,7 +67,12 @@ type list[T any] struct {
 }
 
 func (s *server) cardOf(info codecs.TextInfo) modelCard {
-	return modelCard{info.Name, "model", s.started.Unix(), "ortserve", max(info.MaxTotalTokens, info.MaxInputTokens)}
+	// Clients fill this with a prompt, and an encoder-decoder's source has a limit of its own.
+	longest := info.MaxInputTokens
+	if info.Task == codecs.TaskTextGeneration {
+		longest = info.MaxTotalTokens
+	}
+	return modelCard{info.Name, "model", s.started.Unix(), "ortserve", longest}
 }
 
 func (s *server) listModels(w http.ResponseWriter, r *http.Request) error {

@@ -96,11 +96,11 @@ func TestAStreamsErrorIsAStatusUntilItsFirstEvent(t *testing.T) {
 }
 
 func TestAStreamThatWasHeldBackKeepsItsLogprobs(t *testing.T) {
-	whole := codecs.Generation{Text: "ab", Tokens: []codecs.Token{{ID: 1, Text: "a"}, {ID: 2, Text: "b"}}}
+	whole := codecs.Generation{Text: "ab", Tokens: []codecs.Token{{ID: 1, Bytes: "a"}, {ID: 2, Bytes: "b", Offset: 1}}}
 	chunk := codecs.Chunk{Text: whole.Text, Finished: &whole}
 
-	text := (&textShape{hasLogprobs: true, offsets: map[int]int{}}).parts(chunk, &codecs.Result{})
+	text := (&textShape{hasLogprobs: true, sequences: map[int]*tokenQueue{}}).parts(chunk, &codecs.Result{})
 	assert.Equal(t, []string{"a", "b"}, text[0].(textChoice).Logprobs.Tokens)
-	chat := (&chatShape{hasLogprobs: true, readers: map[int]*callReader{}}).parts(chunk, &codecs.Result{})
+	chat := (&chatShape{hasLogprobs: true, sequences: map[int]*chatSequence{}}).parts(chunk, &codecs.Result{})
 	assert.Len(t, chat[1].(chatChoice).Logprobs.Content, 2)
 }

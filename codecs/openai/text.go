@@ -3,9 +3,9 @@ package openai
 import (
 	"math"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 )
 
@@ -29,10 +29,13 @@ func completeText(c *call) error {
 	} else if echoes {
 		return invalid("echo: this needs a model that continues its prompt, and no return_full_text")
 	}
-	if g.scoresOnly = echoes && c.body["max_tokens"] == int64(0); g.scoresOnly {
-		c.body["max_tokens"] = int64(1)
+	for _, name := range []string{"max_tokens", "max_completion_tokens"} {
+		if count, err := params.DecodeInteger(c.body[name]); echoes && err == nil && count == 0 {
+			c.request.EchoOnly = true
+			delete(c.body, name)
+		}
 	}
-	s := &textShape{scoresOnly: g.scoresOnly, offsets: map[int]int{}}
+	s := &textShape{sequences: map[int]*tokenQueue{}}
 	if count := route.Take(c.body, "logprobs"); count != nil && count != false {
 		if err := g.askForLogprobs("logprobs", count); err != nil {
 			return err
@@ -80,70 +83,25 @@ type textChoice struct {
 	FinishReason *string       `json:"finish_reason"`
 }
 
-type textLogprobs struct {
-	Tokens        []string             `json:"tokens"`
-	TokenLogprobs []*float32           `json:"token_logprobs"`
-	TopLogprobs   []map[string]float32 `json:"top_logprobs"`
-	TextOffset    []int                `json:"text_offset"`
-}
-
 type textShape struct {
-	hasLogprobs, scoresOnly bool
-	// offsets has, for each sequence, how many characters come before its next token.
-	offsets map[int]int
+	hasLogprobs bool
+	sequences   map[int]*tokenQueue
 }
 
 func (s *textShape) whole(index int, g codecs.Generation, result *codecs.Result) any {
-	return s.choice(codecs.Chunk{Index: index, Text: g.Text, Prompt: g.Prompt, Finished: &g}, g.Tokens, result)
+	return s.parts(codecs.Chunk{Index: index, Text: g.Text, Prompt: g.Prompt, Finished: &g}, result)[0]
 }
 
-func (s *textShape) parts(chunk codecs.Chunk, result *codecs.Result) []any {
-	if chunk.Text == "" && chunk.Finished == nil && !s.hasLogprobs {
+func (s *textShape) parts(chunk codecs.Chunk, _ *codecs.Result) []any {
+	choice := textChoice{Index: chunk.Index, Text: chunk.Text, FinishReason: finishReason(chunk.Finished)}
+	if s.hasLogprobs {
+		if s.sequences[chunk.Index] == nil {
+			s.sequences[chunk.Index] = &tokenQueue{}
+		}
+		choice.Logprobs = textLogprobsOf(s.sequences[chunk.Index].push(chunk))
+	}
+	if chunk.Text == "" && chunk.Finished == nil && (choice.Logprobs == nil || len(choice.Logprobs.Tokens) == 0) {
 		return nil
 	}
-	_, begun := s.offsets[chunk.Index]
-	return []any{s.choice(chunk, tokensOf(chunk, !begun), result)}
-}
-
-func (s *textShape) choice(chunk codecs.Chunk, tokens []codecs.Token, result *codecs.Result) textChoice {
-	choice := textChoice{Index: chunk.Index, Text: chunk.Text, FinishReason: finishReason(chunk.Finished)}
-	var prompt string
-	if i := chunk.Index / max(1, result.Options.NumReturnSequences); i < len(result.Prompts) {
-		prompt = result.Prompts[i]
-	}
-	if s.scoresOnly {
-		choice.Text, choice.FinishReason, tokens = chunk.Text[:min(len(prompt), len(chunk.Text))], new("length"), nil
-	}
-	if !s.hasLogprobs {
-		return choice
-	}
-	offset, begun := s.offsets[chunk.Index]
-	if !begun && len(chunk.Prompt) == 0 {
-		offset = utf8.RuneCountInString(prompt)
-	}
-	l := &textLogprobs{[]string{}, []*float32{}, []map[string]float32{}, []int{}}
-	for _, token := range slices.Concat(chunk.Prompt, tokens) {
-		var logprob *float32
-		var top map[string]float32
-		if !math.IsNaN(float64(token.Logprob)) {
-			logprob, top = new(logprobOf(token)), topByText(token)
-		}
-		l.Tokens, l.TokenLogprobs = append(l.Tokens, token.Text), append(l.TokenLogprobs, logprob)
-		l.TopLogprobs, l.TextOffset = append(l.TopLogprobs, top), append(l.TextOffset, offset)
-		if !token.Special {
-			offset += utf8.RuneCountInString(token.Text)
-		}
-	}
-	s.offsets[chunk.Index], choice.Logprobs = offset, l
-	return choice
-}
-
-// topByText always has the chosen token. Of two others with one text, the likelier stays.
-func topByText(token codecs.Token) map[string]float32 {
-	top := map[string]float32{}
-	for _, rival := range slices.Backward(token.Top) {
-		top[rival.Text] = logprobOf(rival)
-	}
-	top[token.Text] = logprobOf(token)
-	return top
+	return []any{choice}
 }

@@ -97,12 +97,7 @@ func (r *callReader) readContent(isLast bool) (content, name string) {
 	if end >= 0 {
 		head = callHead.FindStringSubmatchIndex(r.unread[end:])
 	} else {
-		// The last characters may be the first of a tag.
-		begun := len(codecs.ToolCallStart) - 1
-		for !strings.HasSuffix(r.unread, codecs.ToolCallStart[:begun]) {
-			begun--
-		}
-		end = len(r.unread) - begun
+		end = startOfTag(r.unread, codecs.ToolCallStart)
 	}
 	content = strings.TrimRightFunc(r.unread[:end], unicode.IsSpace)
 	if head != nil {
@@ -114,6 +109,15 @@ func (r *callReader) readContent(isLast bool) (content, name string) {
 	}
 	r.unread, r.callIsLast = r.unread[len(content):], r.callIsLast && content == ""
 	return content, ""
+}
+
+// startOfTag is where the last characters of text may be the first of a tag, or else its length.
+func startOfTag(text, tag string) int {
+	begun := len(tag) - 1
+	for !strings.HasSuffix(text, tag[:begun]) {
+		begun--
+	}
+	return len(text) - begun
 }
 
 // readArguments reads up to the brace that closes the call.

@@ -58,13 +58,15 @@ func (f *filter) call(ctx context.Context, text string) error {
 
 // rewrite leaves nothing in a chunk that would show what the hook held back.
 func (f *filter) rewrite(ctx context.Context, chunk codecs.Chunk, wantsTokens bool) (_ codecs.Chunk, err error) {
-	if chunk.Text, err = f.pass(ctx, chunk.Text, chunk.Finished != nil); err != nil {
+	given := chunk.Text
+	if chunk.Text, err = f.pass(ctx, given, chunk.Finished != nil); err != nil {
 		return chunk, err
 	}
 	// A token that ends inside a character has no text, but its id gives its bytes away.
-	isUntouched := chunk.Text == chunk.Token.Text
+	isUntouched := chunk.Text == given && chunk.Token.Text != "" && strings.HasSuffix(given, chunk.Token.Text)
+	chunk.Token.Bytes, chunk.Token.Offset = chunk.Token.Text, f.text.Len()-len(chunk.Token.Text)
 	if chunk.Text == "" {
-		isUntouched = chunk.Token.Special
+		isUntouched, chunk.Token.Offset = chunk.Token.Special, f.text.Len()
 	}
 	if !isUntouched {
 		chunk.Token = codecs.Token{}

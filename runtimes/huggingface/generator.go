@@ -67,7 +67,7 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 	}
 	ctx, end := context.WithCancel(ctx)
 	defer end() // A constraint is held until then.
-	requests, err := g.plan(ctx, call)
+	requests, offsets, err := g.withinMemory().plan(ctx, call)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,9 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 		}
 		i := event.Output
 		if writers[i] == nil {
-			writers[i] = newTextWriter(g.tokenizer, &options, call.Texts[i/options.NumReturnSequences], &requests[i/(len(generations)/len(requests))])
+			text := i / options.NumReturnSequences
+			writers[i] = newTextWriter(g.tokenizer, &options, call.Texts[text], &requests[i/(len(generations)/len(requests))])
+			writers[i].offsets = offsets[text]
 		}
 		chunk := writers[i].write(event)
 		clock.tick(writers[i])
@@ -104,6 +106,13 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 			}
 		}
 	}
+}
+
+// withinMemory is g with the limits that memory allows at the moment.
+func (g *generator) withinMemory() *generator {
+	now := *g
+	now.limits = g.limits.Affordable()
+	return &now
 }
 
 // warmUp runs a prompt and a batched step, so that the first caller pays for no

@@ -172,7 +172,8 @@ func TestAModelThatLoadsLaterCannotStallAnEarlierOne(t *testing.T) {
 	require.NoError(t, g.limits.Budget.Reserve(t.Context(), g.limits.Budget.Ceiling()-256*g.limits.TokenBytes))
 	_, err := g.try(t.Context(), nil, strings.Repeat("x", 400))
 	require.ErrorContains(t, err, "unload a model or raise --max-memory")
-	assert.Equal(t, v2.Overloaded, v2.KindOf(err))
+	assert.Equal(t, v2.Invalid, v2.KindOf(err))
+	assert.Equal(t, 256, g.TextInfo().MaxTotalTokens)
 	want := tiny("llama").expected(t)[0]
 	want.check(t, g.one(t, nil, want.Prompt))
 }

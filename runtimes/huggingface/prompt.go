@@ -15,8 +15,8 @@ import (
 )
 
 // plan tokenizes a call's texts and makes one request for each sequence, or for
-// each beam search.
-func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engine.Request, error) {
+// each beam search. If the prompts' details are wanted, it places their tokens.
+func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) (_ []engine.Request, offsets [][]int, _ error) {
 	o := call.Options
 	request := engine.Request{
 		Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails,
@@ -33,7 +33,7 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engin
 	streams := o.NumReturnSequences
 	if o.NumBeams > 1 {
 		if o.TopTokens > 0 {
-			return nil, v2.Errorf(v2.Invalid, "a beam search cannot list each token's rivals; set num_beams to 1 or ask for none")
+			return nil, nil, v2.Errorf(v2.Invalid, "a beam search cannot list each token's rivals; set num_beams to 1 or ask for none")
 		}
 		streams, request.Results = 1, o.NumReturnSequences
 		request.Beams = sample.BeamOptions{
@@ -42,19 +42,30 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engin
 		}
 	}
 	requests := make([]engine.Request, 0, len(call.Texts)*streams)
+	offsets = make([][]int, len(call.Texts))
 	for i, text := range call.Texts {
 		if err := ctx.Err(); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		var ids []int32
 		if call.TokenIDs != nil {
 			ids = call.TokenIDs[i]
 		}
-		if err := g.setPrompt(&request, text, ids, &o); err != nil {
+		tokens, err := g.setPrompt(&request, text, ids, &o)
+		if err == nil && o.PromptDetails && request.Source == nil {
+			offsets[i], err = promptOffsets(g.tokenizer, text, ids, request.Prompt, !o.NoSpecialTokens)
+		}
+		if err != nil {
+			if _, isLong := errors.AsType[*codecs.ContextError](err); isLong && g.limits.FillsMemory() {
+				err = fmt.Errorf("%w; memory holds no longer context, unless you unload a model or raise %s", err, g.budget.Flag())
+			}
 			if len(call.Texts) > 1 {
 				err = fmt.Errorf("text %d: %w", i, err)
 			}
-			return nil, v2.Errorf(v2.Invalid, "%w", err)
+			return nil, nil, v2.Errorf(v2.Invalid, "%w", err)
+		}
+		if kept := cmp.Or(len(request.Source), len(request.Prompt)); kept < tokens && call.OnCut != nil {
+			call.OnCut(i, tokens, kept)
 		}
 		// Every text draws on the same streams, so its place in a call is of no account.
 		for stream := range streams {
@@ -62,7 +73,7 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) ([]engin
 			requests = append(requests, request)
 		}
 	}
-	return requests, g.constrain(ctx, requests, &o)
+	return requests, offsets, g.constrain(ctx, requests, &o)
 }
 
 var _ codecs.Detokenizer = (*generator)(nil)
@@ -80,21 +91,25 @@ func (g *generator) Detokenize(_ context.Context, ids []int32) (string, error) {
 	return g.tokenizer.Decode(ids, true), nil
 }
 
-// setPrompt tokenizes text, unless the caller sent its ids.
-func (g *generator) setPrompt(request *engine.Request, text string, ids []int32, o *codecs.GenerateOptions) (err error) {
+// setPrompt tokenizes text, unless the caller sent its ids. It returns how many
+// tokens there were before any were cut.
+func (g *generator) setPrompt(request *engine.Request, text string, ids []int32, o *codecs.GenerateOptions) (tokens int, err error) {
 	if err := checkTextSize(g.maxTextBytes, text); err != nil {
-		return err
+		return 0, err
+	}
+	if g.limits.MaxContext == 0 {
+		return 0, tooLong(0, "the models that are loaded leave this one no room for a prompt")
 	}
 	// Where the prompt is not the caller's own, its length would explain nothing.
 	if (g.limits.MaxSource > 0 || o.Truncate) && o.MaxNewTokens >= g.limits.MaxContext && !o.LengthIsDefault {
-		return fmt.Errorf("max_new_tokens: %d exceeds the model's limit of %d (--max-context)", o.MaxNewTokens, g.limits.MaxContext-1)
+		return 0, tooLong(g.limits.MaxContext, "max_new_tokens: %d exceeds the model's limit of %d (--max-context)", o.MaxNewTokens, g.limits.MaxContext-1)
 	}
 	if ids == nil {
 		if g.limits.MaxSource > 0 {
 			text = g.prefix + text
 		}
 		if ids, err = g.tokenizer.IDs(text, !o.NoSpecialTokens); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	if g.limits.MaxSource > 0 {
@@ -104,23 +119,30 @@ func (g *generator) setPrompt(request *engine.Request, text string, ids []int32,
 		request.Prompt, err = g.promptTokens(ids, o)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	for _, id := range slices.Concat(request.Source, request.Prompt) {
 		if id < 0 || int(id) >= g.vocabulary {
-			return fmt.Errorf("the prompt's token %q (id %d) is in the tokenizer but not among the model's %d embeddings; leave it out",
+			return 0, fmt.Errorf("the prompt's token %q (id %d) is in the tokenizer but not among the model's %d embeddings; leave it out",
 				g.tokenizer.Token(id), id, g.vocabulary)
 		}
 	}
+	if o.EchoOnly {
+		if len(request.Prompt) > g.limits.MaxContext {
+			err = tooLong(g.limits.MaxContext, "the prompt's %d tokens exceed the context of %d (--max-context); shorten it or %s",
+				len(request.Prompt), g.limits.MaxContext, truncateAdvice(o))
+		}
+		return len(ids), err
+	}
 	request.Sampling.MinNewTokens = minNewTokens(o, len(request.Prompt))
 	if request.Sampling.MaxNewTokens, err = maxNewTokens(o, len(request.Prompt), g.limits.MaxContext); err != nil {
-		return err
+		return 0, err
 	}
 	if beams := request.Beams.Beams; beams > 1 && !g.limits.CanHold(request) {
-		return fmt.Errorf("num_beams: %d beams of this length do not fit among %d sequences (--max-sequences) "+
+		return 0, fmt.Errorf("num_beams: %d beams of this length do not fit among %d sequences (--max-sequences) "+
 			"and %d tokens of cache (%s)", beams, g.limits.MaxSequences, g.limits.MaxTokens, g.budget.Flag())
 	}
-	return nil
+	return len(ids), nil
 }
 
 func (g *generator) promptTokens(prompt []int32, o *codecs.GenerateOptions) ([]int32, error) {
@@ -148,7 +170,7 @@ func (g *generator) sourceTokens(source []int32, o *codecs.GenerateOptions) ([]i
 	case len(source) == 0:
 		return nil, errors.New("the text is empty")
 	case len(source) > g.limits.MaxSource:
-		return nil, fmt.Errorf("the text's %d tokens exceed the model's limit of %d (--max-context); shorten it or %s",
+		return nil, tooLong(g.limits.MaxSource, "the text's %d tokens exceed the model's limit of %d (--max-context); shorten it or %s",
 			len(source), g.limits.MaxSource, truncateAdvice(o))
 	default:
 		return source, nil
@@ -173,6 +195,8 @@ func truncationLimit(o *codecs.GenerateOptions, context int) int {
 	switch {
 	case o.TruncateTo > 0:
 		return o.TruncateTo
+	case o.EchoOnly:
+		return context
 	case o.MaxNewTokens > 0 && !o.LengthIsDefault:
 		return max(context-o.MaxNewTokens, 1)
 	case o.MaxLength > 0 && !o.LengthIsDefault:
@@ -180,6 +204,10 @@ func truncationLimit(o *codecs.GenerateOptions, context int) int {
 	default:
 		return context - max(min(cmp.Or(o.MaxNewTokens, codecs.DefaultNewTokens), context/2), 1)
 	}
+}
+
+func tooLong(limit int, format string, args ...any) error {
+	return &codecs.ContextError{Limit: limit, Message: fmt.Sprintf(format, args...)}
 }
 
 func truncateAdvice(o *codecs.GenerateOptions) string {
@@ -200,24 +228,24 @@ func maxNewTokens(o *codecs.GenerateOptions, prompt, context int) (int, error) {
 	shorten := "shorten the prompt or " + truncateAdvice(o)
 	room, least := context-prompt, minNewTokens(o, prompt)
 	if room < 1 && (o.MaxNewTokens == 0 || o.LengthIsDefault) {
-		return 0, fmt.Errorf("the prompt's %d tokens leave no room in the context of %d (--max-context); %s", prompt, context, shorten)
+		return 0, tooLong(context, "the prompt's %d tokens leave no room in the context of %d (--max-context); %s", prompt, context, shorten)
 	}
 	switch {
 	case o.LengthIsDefault || (o.MaxNewTokens == 0 && o.MaxLength == 0):
 		if least > room {
-			return 0, fmt.Errorf("the prompt's %d tokens and a minimum of %d new ones exceed the context of %d (--max-context); "+
+			return 0, tooLong(context, "the prompt's %d tokens and a minimum of %d new ones exceed the context of %d (--max-context); "+
 				"lower the minimum, %s", prompt, least, context, shorten)
 		}
 		wanted := cmp.Or(o.MaxNewTokens, max(o.MaxLength-prompt, 0), codecs.DefaultNewTokens)
 		return min(max(wanted, least), room), nil
 	case o.MaxNewTokens > 0:
 		if o.MaxNewTokens > room {
-			return 0, fmt.Errorf("the prompt's %d tokens and max_new_tokens %d exceed the context of %d (--max-context); "+
+			return 0, tooLong(context, "the prompt's %d tokens and max_new_tokens %d exceed the context of %d (--max-context); "+
 				"lower max_new_tokens, %s", prompt, o.MaxNewTokens, context, shorten)
 		}
 		return o.MaxNewTokens, nil
 	case o.MaxLength > context:
-		return 0, fmt.Errorf("max_length: %d exceeds the context of %d (--max-context)", o.MaxLength, context)
+		return 0, tooLong(context, "max_length: %d exceeds the context of %d (--max-context)", o.MaxLength, context)
 	case o.MaxLength <= prompt:
 		return 0, fmt.Errorf("max_length: %d counts the prompt, which has %d tokens already; raise it or use max_new_tokens", o.MaxLength, prompt)
 	default:

@@ -17,8 +17,9 @@ var (
 func (g *generator) TextInfo() codecs.TextInfo {
 	info := g.codec.TextInfo()
 	info.Source = g.source
-	info.MaxInputTokens = cmp.Or(g.limits.MaxSource, g.limits.MaxContext-1)
-	info.MaxTotalTokens = g.limits.MaxSource + g.limits.MaxContext
+	limits := g.limits.Affordable()
+	info.MaxInputTokens = cmp.Or(limits.MaxSource, max(limits.MaxContext-1, 0))
+	info.MaxTotalTokens = limits.MaxSource + limits.MaxContext
 	info.MaxConcurrent = g.limits.MaxSequences + g.limits.MaxQueue
 	return info
 }

@@ -1,7 +1,6 @@
 package huggingface
 
 import (
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -26,9 +25,12 @@ type textWriter struct {
 	stream    *tokenizer.Stream
 	stops     stopFilter
 	cleaner   tokenizer.SpaceCleaner
-	// input is the prompt or the source, and previous the last token so far.
-	input    []int32
-	previous int32
+	// speller is nil unless details are wanted.
+	speller *speller
+	// input is the prompt or the source, and offsets place a prompt's tokens in its text.
+	input   []int32
+	offsets []int
+	prompt  string
 	// echo is the prompt, until the first chunk has carried it.
 	echo   string
 	text   strings.Builder
@@ -44,7 +46,7 @@ func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text
 		stream:    t.NewStream(request.Prompt, true),
 		stops:     stopFilter{stops: options.Stop, keep: options.IncludeStop},
 		input:     request.Prompt,
-		previous:  request.Prompt[len(request.Prompt)-1],
+		prompt:    text,
 	}
 	if request.Source != nil {
 		w.input = request.Source
@@ -53,30 +55,42 @@ func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text
 	if options.ReturnFullText {
 		w.echo = text
 	}
+	if options.Details {
+		w.speller = newSpeller(t, request.Prompt, len(w.echo), options.CleanUpTokenizationSpaces)
+	}
 	return w
 }
 
 func (w *textWriter) write(event engine.Event) codecs.Chunk {
 	chunk := codecs.Chunk{Index: event.Output}
 	reason := finishReasons[event.Finish]
+	if w.result.GeneratedTokens == 0 && w.options.PromptDetails {
+		w.result.Prompt = describePrompt(w.tokenizer, w.input, w.prompt, w.offsets, event)
+		chunk.Prompt = w.result.Prompt
+	}
+	if w.options.EchoOnly {
+		w.result.Text, w.result.FinishReason = w.echo, reason
+		chunk.Text, chunk.Finished = w.echo, &w.result
+		return chunk
+	}
 	var decoded string
 	// An end token with a text of its own would spoil a constrained one.
-	if reason != codecs.FinishEOS || w.options.Constraint.IsZero() {
+	isShown := reason != codecs.FinishEOS || w.options.Constraint.IsZero()
+	if isShown {
 		decoded = w.stream.Next(event.Token)
 	}
 	// Llama 2 spells a newline as a byte, which the stream holds until the next token.
 	if held := w.stream.Held(); reason != "" || held != "" && w.stops.wouldStop(decoded+held) {
 		decoded += w.stream.Flush()
 	}
-	if w.result.GeneratedTokens++; w.result.GeneratedTokens == 1 && w.options.PromptDetails {
-		w.result.Prompt = w.describePrompt(event)
-		chunk.Prompt = w.result.Prompt
-	}
+	w.result.GeneratedTokens++
 	special := w.tokenizer.IsSpecial(event.Token)
 	if w.options.Details {
-		chunk.Token = w.describe(event.Token, decoded, event.Logprob)
-		chunk.Token.Top = w.describeRivals(event.Top, chunk.Token, w.previous)
-		w.result.Tokens, w.previous = append(w.result.Tokens, chunk.Token), event.Token
+		chunk.Token = w.speller.next(sample.Scored{Token: event.Token, Logprob: event.Logprob}, event.Top, reason != "")
+		if !isShown && !special {
+			chunk.Token.Text = ""
+		}
+		w.result.Tokens = append(w.result.Tokens, chunk.Token)
 	}
 
 	text, stopped := w.stops.push(decoded)
@@ -99,46 +113,4 @@ func (w *textWriter) write(event engine.Event) codecs.Chunk {
 		chunk.Finished = &w.result
 	}
 	return chunk
-}
-
-// describe spells out a special token, which adds nothing to the text.
-func (w *textWriter) describe(id int32, text string, logprob float32) codecs.Token {
-	token := codecs.Token{ID: id, Text: text, Logprob: logprob, Special: w.tokenizer.IsSpecial(id)}
-	if token.Special {
-		token.Text = w.tokenizer.Token(id)
-	}
-	return token
-}
-
-// describeRivals spells each as it would read after previous, in chosen's place.
-func (w *textWriter) describeRivals(rivals []sample.Scored, chosen codecs.Token, previous int32) (tokens []codecs.Token) {
-	for _, rival := range rivals {
-		text := chosen.Text
-		if rival.Token != chosen.ID {
-			stream := w.tokenizer.NewStream([]int32{previous}, true)
-			text = stream.Next(rival.Token) + stream.Flush()
-		}
-		tokens = append(tokens, w.describe(rival.Token, text, rival.Logprob))
-	}
-	return tokens
-}
-
-func (w *textWriter) describePrompt(event engine.Event) []codecs.Token {
-	logprobs := event.PromptLogprobs
-	stream := w.tokenizer.NewStream(nil, true)
-	tokens := make([]codecs.Token, len(w.input))
-	for i, id := range w.input {
-		text, logprob := stream.Next(id), float32(math.NaN())
-		if i == len(w.input)-1 {
-			text += stream.Flush()
-		}
-		if i > 0 && i <= len(logprobs) {
-			logprob = logprobs[i-1]
-		}
-		tokens[i] = w.describe(id, text, logprob)
-		if i > 0 && i <= len(event.PromptTop) {
-			tokens[i].Top = w.describeRivals(event.PromptTop[i-1], tokens[i], w.input[i-1])
-		}
-	}
-	return tokens
 }

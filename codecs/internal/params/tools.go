@@ -78,7 +78,11 @@ func decodeTool(definition json.RawMessage) (Tool, error) {
 }
 
 // ToolChoice is a mode or, with a name, the one function that must be called.
-type ToolChoice struct{ Mode, Name string }
+type ToolChoice struct {
+	Mode, Name string
+	// Allowed, unless nil, are the only functions that may be called.
+	Allowed []string
+}
 
 func decodeToolChoice(raw any) (ToolChoice, error) {
 	text, isText := raw.(string)
@@ -86,18 +90,40 @@ func decodeToolChoice(raw any) (ToolChoice, error) {
 	case text == "none" || text == "auto" || text == "required":
 		return ToolChoice{Mode: text}, nil
 	case isText && toolName.MatchString(text):
-		return ToolChoice{"required", text}, nil
+		return ToolChoice{Mode: "required", Name: text}, nil
 	}
 	members, err := decodeWrapper(raw)
 	if err != nil || isText && text == "" {
 		return ToolChoice{}, err
 	}
-	if kind := members["type"]; kind != nil && kind != "function" {
-		return ToolChoice{}, fmt.Errorf("the type %s is not supported; use none, auto, required or a function", quote.Value(kind))
+	if members["type"] == "allowed_tools" {
+		return decodeAllowedTools(members["allowed_tools"])
 	}
-	function, _ := decodeWrapper(members["function"])
-	if name, _ := function["name"].(string); name != "" {
-		return ToolChoice{"required", name}, nil
+	if kind := members["type"]; kind != nil && kind != "function" {
+		return ToolChoice{}, fmt.Errorf("the type %s is not supported; use none, auto, required, allowed_tools or a function", quote.Value(kind))
+	}
+	if name := functionName(members); name != "" {
+		return ToolChoice{Mode: "required", Name: name}, nil
 	}
 	return ToolChoice{}, errWrongKind
+}
+
+func decodeAllowedTools(raw any) (choice ToolChoice, _ error) {
+	members, _ := decodeWrapper(raw)
+	choice.Mode, _ = members["mode"].(string)
+	tools, _ := members["tools"].([]any)
+	for _, tool := range tools {
+		named, _ := decodeWrapper(tool)
+		choice.Allowed = append(choice.Allowed, functionName(named))
+	}
+	if choice.Mode != "auto" && choice.Mode != "required" || len(tools) == 0 || slices.Contains(choice.Allowed, "") {
+		return ToolChoice{}, errors.New(`write "allowed_tools": {"mode": "auto" or "required", "tools": [{"type": "function", "function": {"name": ...}}]}`)
+	}
+	return choice, nil
+}
+
+func functionName(tool map[string]any) string {
+	function, _ := decodeWrapper(tool["function"])
+	name, _ := function["name"].(string)
+	return name
 }

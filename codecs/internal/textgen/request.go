@@ -45,7 +45,7 @@ func (c *Call) UseDefaults() error {
 	req.SkipModelDefaults = true
 	req.Defaults["top_k"] = int64(0)
 	// A default length yields to the context, so this is all that the prompt leaves.
-	req.Defaults["max_new_tokens"] = int64(info.MaxTotalTokens)
+	req.Defaults["max_new_tokens"] = int64(max(info.MaxTotalTokens, 1))
 	c.chooseSampling()
 
 	if watermark, err := route.TakeBool(req.Parameters, "watermark"); err != nil {

@@ -62,7 +62,7 @@ type Options struct {
 // CanHold reports whether a request could run to its end with the engine to itself.
 func (o *Options) CanHold(r *Request) bool {
 	tokens := len(r.Prompt) + r.Sampling.MaxNewTokens
-	if len(r.Prompt) == 0 || r.Sampling.MaxNewTokens < 1 || tokens > o.MaxContext || len(r.Source) > o.MaxSource {
+	if len(r.Prompt) == 0 || r.Sampling.MaxNewTokens < 1 && !r.onlyScores() || tokens > o.MaxContext || len(r.Source) > o.MaxSource {
 		return false
 	}
 	size := o.rounded(CacheSize{Slots: r.width(), Tokens: tokens, Source: len(r.Source)})

@@ -28,6 +28,11 @@ type Request struct {
 	TopTokens             int
 }
 
+// onlyScores is true of a request for no new tokens. Its one event has no token.
+func (r *Request) onlyScores() bool {
+	return r.Sampling.MaxNewTokens == 0 && r.Source == nil && r.width() == 1
+}
+
 // width is how many slots it takes.
 func (r *Request) width() int { return max(r.Beams.Beams, 1) }
 

@@ -86,7 +86,10 @@ func (b *batch) read(r *row, tokens int) error {
 // gives a search its other beams.
 func (b *batch) startDecoding(r *row) error {
 	b.prefilling = false
-	if r.cached == len(r.tokens) {
+	if r.onlyScores() {
+		r.stopped.Store(true)
+		r.job.deliver(Event{Output: r.output, PromptLogprobs: r.promptLogprobs, PromptTop: r.promptTop, Finish: ReachedLength})
+	} else if r.cached == len(r.tokens) {
 		b.pickers[0].pick(r)
 	}
 	b.prefixes.save(r.slot, r.Prompt[:min(r.cached, len(r.Prompt))])

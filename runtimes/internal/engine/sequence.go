@@ -101,6 +101,8 @@ func (s *sequence) pastDeadline() bool { return !s.Deadline.IsZero() && time.Now
 // finishOf says whether the sequence ends with this token, its nth.
 func (s *sequence) finishOf(token int32, n int, outOfTime bool) Finish {
 	switch {
+	case n == s.Sampling.MaxNewTokens && len(s.Sampling.ForcedEOS) > 0: // The text was cut, however it ends.
+		return ReachedLength
 	case slices.Contains(s.Sampling.EOS, token):
 		return ReachedEOS
 	case n == s.Sampling.MaxNewTokens:
