@@ -1,0 +1,163 @@
+"""Draws config.json, from the fields of each family's configuration class."""
+
+from typing import Any
+
+import transformers
+from draw import Draw, Options
+from transformers.activations import ACT2CLS
+
+BOTH = [True, False]
+EPSILONS = [1e-12, 1e-6, 1e-5, 1e-3, 1e-2]
+USUAL_ACTIVATIONS = ["gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu"]
+ROPE_TYPES = {"default": 50, "linear": 10, "dynamic": 8, "yarn": 16, "llama3": 12, "longrope": 2, "proportional": 2}
+DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3"]
+ENCODERS = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert"]
+
+
+def activation(draw: Draw, key: str) -> Options:
+    return draw.some(**{key: (0.3, USUAL_ACTIVATIONS)}) | draw.some(**{key: (0.08, sorted(ACT2CLS))})
+
+
+def head_size(draw: Draw) -> int:
+    return draw.choice([8, 12, 24, 26, 40] if draw.chance(0.04) else [16, 16, 32])
+
+
+def shape(draw: Draw, width: str, heads: str, layers: str, inner: str) -> Options:
+    count = draw.choice([1, 2, 2, 3, 4])
+    inner_size = draw.choice([24, 37, 64, 100])
+    return {width: count * head_size(draw), heads: count, layers: draw.randint(1, 3), inner: inner_size}
+
+
+def rope(draw: Draw, size: int, positions: int) -> Options:
+    kind = draw.weighted(ROPE_TYPES)
+    factor = draw.choice([2.0, 4.0, 8.0])
+    options: Options = {"rope_type": kind, "rope_theta": draw.choice([100.0, 1e4, 1e4, 5e5, 1e6])}
+    if kind != "default":
+        options["factor"] = factor
+    if kind in ("yarn", "llama3", "longrope"):
+        options["original_max_position_embeddings"] = int(positions / factor)
+    if kind == "yarn":
+        options |= draw.some(
+            attention_factor=(0.2, [0.8, 1.3]),
+            beta_fast=(0.3, [8, 16.0]),
+            beta_slow=(0.3, [0.5, 2]),
+            mscale=(0.25, [0.707, 1.0]),
+            mscale_all_dim=(0.25, [0.5, 1.0]),
+            truncate=(0.25, BOTH),
+        )
+    if kind == "llama3":
+        options |= {"low_freq_factor": draw.choice([1.0, 2.0]), "high_freq_factor": draw.choice([4.0, 8.0])}
+    if kind == "longrope":
+        options |= {key: [draw.uniform(1, 4) for _ in range(size // 2)] for key in ("short_factor", "long_factor")}
+    if kind == "proportional":
+        options |= draw.some(partial_rotary_factor=(0.7, [0.25, 0.5]))
+    return options
+
+
+def gpt2(draw: Draw, positions: int) -> Options:
+    options = shape(draw, "n_embd", "n_head", "n_layer", "n_inner") | activation(draw, "activation_function")
+    return (
+        options
+        | {"n_positions": positions}
+        | draw.some(
+            n_inner=(0.5, [None]),
+            layer_norm_epsilon=(0.5, EPSILONS),
+            scale_attn_weights=(0.15, BOTH),
+            scale_attn_by_inverse_layer_idx=(0.3, BOTH),
+            reorder_and_upcast_attn=(0.15, BOTH),
+            add_cross_attention=(0.01, [True]),
+        )
+    )
+
+
+def llama_like(draw: Draw, family: str, positions: int) -> Options:
+    options = shape(draw, "hidden_size", "num_attention_heads", "num_hidden_layers", "intermediate_size")
+    heads, layers = options["num_attention_heads"], options["num_hidden_layers"]
+    options["num_key_value_heads"] = draw.choice([count for count in (1, 2, 3, 4) if heads % count == 0])
+    if family == "qwen3" or draw.chance(0.25):
+        options["head_dim"] = head_size(draw)
+    options["max_position_embeddings"] = positions
+    options["rope_parameters"] = rope(draw, options.get("head_dim", options["hidden_size"] // heads), positions)
+    options |= activation(draw, "hidden_act") | draw.some(rms_norm_eps=(0.5, EPSILONS))
+    if family == "llama":
+        options |= draw.some(attention_bias=(0.4, BOTH), mlp_bias=(0.4, BOTH), pretraining_tp=(0.05, [2]))
+    if family == "mistral":
+        options |= draw.some(sliding_window=(0.8, [None, 2, 5, 16, 100]))
+    if family == "qwen3":
+        options |= draw.some(attention_bias=(0.3, BOTH))
+    if family in ("qwen2", "qwen3"):
+        options |= draw.some(
+            use_sliding_window=(0.5, [True]), sliding_window=(0.8, [2, 5, 16]), max_window_layers=(0.8, [0, 1, 2])
+        )
+        if options.get("use_sliding_window") and draw.chance(0.3):
+            options["layer_types"] = draw.choices(["full_attention", "sliding_attention"], k=layers)
+    return options
+
+
+def t5(draw: Draw) -> Options:
+    options = shape(draw, "d_model", "num_heads", "num_layers", "d_ff") | {"d_kv": head_size(draw)}
+    options |= draw.some(
+        num_decoder_layers=(0.4, [1, 2, 3]),
+        relative_attention_num_buckets=(0.5, [8, 16, 30]),
+        relative_attention_max_distance=(0.5, [20, 64]),
+        layer_norm_epsilon=(0.5, EPSILONS),
+        feed_forward_proj=(0.7, ["gated-gelu", "gated-gelu", "gated-silu", "gated-relu", "gelu", "gated-gelu_new"]),
+    )
+    return options | {"decoder_start_token_id": 0}
+
+
+def bart(draw: Draw, positions: int) -> Options:
+    options = shape(draw, "d_model", "encoder_attention_heads", "encoder_layers", "encoder_ffn_dim")
+    options |= {
+        "decoder_attention_heads": options["encoder_attention_heads"] if draw.chance(0.9) else 1,
+        "decoder_layers": draw.randint(1, 3),
+        "decoder_ffn_dim": draw.choice([24, 37, 64]),
+        "max_position_embeddings": positions,
+    }
+    return (
+        options
+        | activation(draw, "activation_function")
+        | draw.some(scale_embedding=(0.4, BOTH), forced_eos_token_id=(0.3, [None]), decoder_start_token_id=(0.15, [0]))
+    )
+
+
+def distilbert(draw: Draw, positions: int) -> Options:
+    options = shape(draw, "dim", "n_heads", "n_layers", "hidden_dim") | activation(draw, "activation")
+    return options | {"max_position_embeddings": positions} | draw.some(sinusoidal_pos_embds=(0.3, BOTH))
+
+
+def bert_like(draw: Draw, family: str, positions: int) -> Options:
+    options = shape(draw, "hidden_size", "num_attention_heads", "num_hidden_layers", "intermediate_size")
+    # The others count positions from past the padding token's id.
+    options["max_position_embeddings"] = positions if family == "bert" else positions + 2
+    return (
+        options
+        | activation(draw, "hidden_act")
+        | draw.some(
+            type_vocab_size=(0.5, [2, 3] if family == "bert" else [1]),
+            layer_norm_eps=(0.5, EPSILONS),
+            classifier_dropout=(0.1, [0.3]),
+            is_decoder=(0.01, [True]),
+        )
+    )
+
+
+def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, **fixed: Any) -> Any:
+    match family:
+        case "gpt2":
+            options = gpt2(draw, positions)
+        case "t5":
+            options = t5(draw)
+        case "bart":
+            options = bart(draw, positions)
+        case "distilbert":
+            options = distilbert(draw, positions)
+        case _ if family in DECODERS:
+            options = llama_like(draw, family, positions)
+        case _:
+            options = bert_like(draw, family, positions)
+    options |= draw.some(tie_word_embeddings=(0.5, BOTH), use_cache=(0.05, [False]))
+    # Tables are often padded past the tokenizer's last token.
+    options["vocab_size"] = len(tokenizer) + draw.choice([0, 0, 0, 5])
+    options |= {key: getattr(tokenizer, key) for key in ("bos_token_id", "eos_token_id", "pad_token_id")}
+    return transformers.AutoConfig.for_model(family, **draw.note("config", options | fixed))
