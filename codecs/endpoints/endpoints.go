@@ -30,6 +30,7 @@ type Options struct {
 func Routes(backend codecs.Backend, options Options) []rest.Route {
 	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: failure}
 	tei := route.API{Limits: options.Limits, OnError: options.OnError, Failure: teiFailure}
+	api.Name, tei.Name = "Inference Endpoints", "Text Embeddings Inference"
 	s := &server{api: api, backend: backend}
 	return slices.Concat(
 		api.Routes(http.MethodPost, "/", s.predict(forClient)),

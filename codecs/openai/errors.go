@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -46,6 +47,10 @@ func failureOf(err error) (status int, body any) {
 		p.Code = new("context_length_exceeded")
 	}
 	return status, failure{p}
+}
+
+func refuseRoute(w http.ResponseWriter, status int, message string) {
+	_ = route.WriteJSON(w, status, failure{problem{Message: message, Type: "invalid_request_error", Code: new("unknown_url")}}) // It always encodes.
 }
 
 func invalid(format string, args ...any) error { return v2.Errorf(v2.Invalid, format, args...) }

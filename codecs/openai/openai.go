@@ -28,6 +28,7 @@ type Options struct {
 // also served under /models/{name}.
 func Routes(backend codecs.Backend, options Options) (routes []rest.Route) {
 	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: failureOf}
+	api.API = rest.API{Name: "OpenAI", Roots: []string{"/v1", "/openai", "/models/{name}/v1", "/models/{name}/openai"}, Refuse: refuseRoute}
 	s := &server{api: api, backend: backend, version: options.Version, started: time.Now()}
 	for _, prefix := range []string{"/v1", "/openai/v1"} {
 		routes = slices.Concat(routes,

@@ -28,6 +28,7 @@ type Options struct {
 // checks. Each is also served under /models/{name}.
 func Routes(backend codecs.Backend, options Options) []rest.Route {
 	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: textgen.Failure}
+	api.Name = "Text Generation Inference"
 	s := &server{api: api, backend: backend, version: options.Version}
 	tokenize := api.Routes(http.MethodPost, "/tokenize", s.tokenize)
 	for i := range tokenize {

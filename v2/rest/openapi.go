@@ -44,8 +44,17 @@ func (s *server) docsPage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	others := map[string][]Route{}
+	if name, _ := modelOf(r); name == "" {
+		for _, route := range s.others {
+			api := cmp.Or(route.API.Name, "Other routes")
+			others[api] = append(others[api], route)
+		}
+	}
 	var page bytes.Buffer
-	err = docsTemplate.Execute(&page, object{"api": document, "link": r.URL.EscapedPath() + documentName, "parameters": s.parameterSchemas})
+	err = docsTemplate.Execute(&page, object{
+		"api": document, "others": others, "link": r.URL.EscapedPath() + documentName, "parameters": s.parameterSchemas,
+	})
 	if err == nil {
 		writeCompressed(w, r, http.StatusOK, htmlType+"; charset=utf-8", page.Bytes())
 	}

@@ -67,7 +67,7 @@ func (e endpoint) paths() []string {
 	return []string{e.path}
 }
 
-func (s *server) newRouter(others []Route) *mux.Router {
+func (s *server) newRouter() *mux.Router {
 	// Matching the escaped path lets a name hold a slash, and cleaning it would
 	// redirect, which turns a POST into a GET.
 	router := mux.NewRouter().UseEncodedPath().SkipClean(true)
@@ -83,10 +83,10 @@ func (s *server) newRouter(others []Route) *mux.Router {
 			add(e.method, path, s.reportingErrors(e.handle))
 		}
 	}
-	for _, route := range others {
+	for _, route := range s.others {
 		add(route.Method, route.Path, charging(route, s.limits))
 	}
-	router.NotFoundHandler = s.reportingErrors(s.noRoute)
+	router.NotFoundHandler = s.refusals()
 	router.MethodNotAllowedHandler = router.NotFoundHandler
 	return router
 }
@@ -132,6 +132,27 @@ func (s *server) report(r *http.Request, err error) {
 	} else if v2.KindOf(err) == v2.Internal && !errors.Is(err, errPanicked) {
 		s.logger.Error("request failed", "path", r.URL.Path, "error", err)
 	}
+}
+
+// refusals answer a request that matches no route, as the API that owns its path would.
+func (s *server) refusals() http.Handler {
+	router := mux.NewRouter().UseEncodedPath().SkipClean(true)
+	router.NotFoundHandler = s.reportingErrors(s.noRoute)
+	taken := map[string]bool{}
+	for _, route := range s.others {
+		for _, root := range route.API.Roots {
+			if taken[root] {
+				continue
+			}
+			taken[root] = true
+			router.HandleFunc(root+"{below:(?:/.*)?}", func(w http.ResponseWriter, r *http.Request) {
+				err := s.noRoute(w, r)
+				s.report(r, err)
+				route.API.Refuse(w, statusOf(err), err.Error())
+			})
+		}
+	}
+	return router
 }
 
 func (s *server) noRoute(w http.ResponseWriter, r *http.Request) error {

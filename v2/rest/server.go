@@ -47,6 +47,18 @@ type Route struct {
 	// Growth is for a reply far larger than its request: each byte of the body
 	// is charged this many more to [v2.Limits.Memory].
 	Growth int64
+	// API is the one that the route belongs to.
+	API API
+}
+
+// API is what the routes of another API have in common.
+type API struct {
+	// Name heads its routes on the page at /v2/docs.
+	Name string
+	// Roots are paths, which may hold {variables}. At and below them, Refuse
+	// answers the requests that match no route, in the API's form.
+	Roots  []string
+	Refuse func(w http.ResponseWriter, status int, message string)
 }
 
 // idleTimeout outlasts the keep-alive of common load balancers, which would
@@ -88,6 +100,7 @@ type server struct {
 	logger           *slog.Logger
 	onError          func(context.Context, error)
 	parameterSchemas map[string]any
+	others           []Route
 	router           *mux.Router
 }
 
@@ -98,8 +111,9 @@ func newServer(service v2.Service, options Options) *server {
 		logger:           cmp.Or(options.Logger, slog.Default()),
 		onError:          options.OnError,
 		parameterSchemas: options.ParameterSchemas,
+		others:           options.Routes,
 	}
-	s.router = s.newRouter(options.Routes)
+	s.router = s.newRouter()
 	return s
 }
 

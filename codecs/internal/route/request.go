@@ -20,6 +20,7 @@ import (
 
 // API is how one API reads requests and reports errors.
 type API struct {
+	rest.API
 	Limits v2.Limits
 	// OnError gets every error. Without it, [slog] gets the internal ones.
 	OnError func(context.Context, error)
@@ -37,7 +38,7 @@ func (a API) Routes(method, path string, handle Handler) []rest.Route {
 		named += path
 	}
 	handler := a.Handler(handle)
-	return []rest.Route{{Method: method, Path: path, Handler: handler}, {Method: method, Path: named, Handler: handler}}
+	return []rest.Route{{Method: method, Path: path, Handler: handler, API: a.API}, {Method: method, Path: named, Handler: handler, API: a.API}}
 }
 
 // Handler reports handle's error in the API's form.
