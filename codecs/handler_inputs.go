@@ -2,6 +2,7 @@ package codecs
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"unicode/utf8"
 
@@ -39,29 +40,60 @@ func forHooks(s *params.Scope, req *v2.InferRequest, inputs textInputs) (*v2.Inf
 var bodyNames = []string{"text_inputs", "text_input", "array_inputs", "args"}
 
 // readCustom makes a member of the body of each input.
-func readCustom(req *v2.InferRequest, limits Limits) (*Request, error) {
+func readCustom(req *v2.InferRequest, limits Limits) (_ *Request, err error) {
 	s := params.ScopeOf(TaskCustom, params.Limits(limits))
-	request := &Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}}
+	request := &Request{Fields: v2.Parameters{}}
 	maps.Copy(request.Fields, req.Fields)
-	for name, value := range req.Parameters {
-		if !convention.IsProtocolKey(name) {
-			request.Parameters[name] = value
-		}
-	}
+	places := []map[string]any{req.Parameters}
 	for _, input := range req.Inputs {
 		name := input.Name
 		if slices.Contains(bodyNames, name) {
 			name = "inputs"
 		}
-		if _, isTaken := request.Fields[name]; isTaken || name == "parameters" && len(request.Parameters) > 0 {
-			return nil, v2.Errorf(v2.Invalid, "the request gives %s twice: send it once", quote.Value(name))
+		if _, isTaken := request.Fields[name]; isTaken {
+			return nil, givenTwice(name)
 		}
-		var err error
 		if request.Fields[name], err = memberValue(s, input, req.Parameters); err != nil {
 			return nil, err
 		}
+		if name == "inputs" {
+			places = append(places, input.Parameters)
+		}
+	}
+	for _, bundle := range []any{request.Fields[inferenceKwargs], req.Parameters[inferenceKwargs]} {
+		kwargs, err := openBundle(bundle, inferenceKwargs)
+		if err != nil {
+			return nil, err
+		}
+		places = append(places, kwargs)
+	}
+	if request.Parameters, err = joinParameters(places); err != nil {
+		return nil, err
+	}
+	if _, isTaken := request.Fields["parameters"]; isTaken && len(request.Parameters) > 0 {
+		return nil, givenTwice("parameters")
 	}
 	return request, nil
+}
+
+// joinParameters makes the one object in which an EndpointHandler looks for parameters.
+func joinParameters(places []map[string]any) (v2.Parameters, error) {
+	joined := v2.Parameters{}
+	for _, place := range places {
+		for _, name := range slices.Sorted(maps.Keys(place)) {
+			if earlier, isTaken := joined[name]; isTaken && !reflect.DeepEqual(earlier, place[name]) {
+				return nil, givenTwice(name)
+			}
+			if !convention.IsProtocolKey(name) && name != inferenceKwargs {
+				joined[name] = place[name]
+			}
+		}
+	}
+	return joined, nil
+}
+
+func givenTwice(name string) error {
+	return v2.Errorf(v2.Invalid, "the request gives %s twice: send it once", quote.Value(name))
 }
 
 // maxMemberElements bounds an input that becomes JSON values, which take far
@@ -70,26 +102,26 @@ const maxMemberElements = 1 << 22
 
 // memberValue is an input's one element, or else lists nested as its shape says.
 func memberValue(s *params.Scope, input v2.Tensor, requestParameters v2.Parameters) (any, error) {
-	count, err := countElements(input)
+	r := reader{scope: s, requestParameters: requestParameters}
+	typed, err := r.typed(input)
 	if err != nil {
 		return nil, err
 	}
+	count := typed.count
 	if count > maxMemberElements {
 		return nil, v2.Errorf(v2.Invalid, "input %s has %d elements, and a handler takes at most %d", quote.Value(input.Name), count, maxMemberElements)
 	}
-	r := reader{scope: s, contentType: contentTypeOf(requestParameters, "")}
-	value, err := r.inputValue(input)
+	value, err := r.inputValue(typed)
 	if err != nil {
 		return nil, err
 	}
-	contentType := contentTypeOf(input.Parameters, r.contentType)
 	elements := asList(value)
 	if slices.ContainsFunc(elements, func(element any) bool { text, _ := element.(string); return !utf8.ValidString(text) }) {
 		return nil, v2.Errorf(v2.Invalid, "input %s is not UTF-8, which a handler needs: send it as base64 text", quote.Value(input.Name))
 	}
-	shape, err := input.ResolveShape()
+	shape, err := typed.ResolveShape()
 	switch isColumn := input.Datatype == v2.Bytes && len(shape) == 2 && shape[1] == 1; {
-	case count == 0, readsFirstOnly(contentType), contentType == convention.JSONList:
+	case count == 0, typed.isSingle(), typed.holdsJSON():
 		return value, nil
 	case err != nil, len(shape) <= 1, isColumn: // MLServer's codecs send texts as a column.
 		if count == 1 {

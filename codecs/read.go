@@ -29,17 +29,19 @@ type textRequest struct {
 var textNames = []string{"text_inputs", "array_inputs", "args", "inputs", "input", "text_input", "text", "texts", "prompt", "prompts", messagesInput}
 
 // bundleNames hold more parameters, as an object or as JSON text.
-var bundleNames = []string{"extra", "inference_kwargs", "generate_kwargs", "tokenize_kwargs", "tokenizer_kwargs", "sampling_parameters", "parameters"}
+var bundleNames = []string{"extra", inferenceKwargs, "generate_kwargs", "tokenize_kwargs", "tokenizer_kwargs", "sampling_parameters", "parameters"}
 
-const maxBundleDepth = 4
+const (
+	inferenceKwargs = "inference_kwargs"
+	maxBundleDepth  = 4
+)
 
 // reader gathers a textRequest from a V2 request.
 type reader struct {
 	scope *params.Scope
 	textRequest
-	// contentType is the request's, which an input's own overrides.
-	contentType     string
-	parameterInputs []string
+	requestParameters v2.Parameters
+	parameterInputs   []string
 }
 
 func readTexts(s *params.Scope, req *v2.InferRequest) (*textRequest, error) {
@@ -52,7 +54,7 @@ func readTexts(s *params.Scope, req *v2.InferRequest) (*textRequest, error) {
 
 // readAround gathers the parameters, and leaves the text inputs to addText.
 func readAround(s *params.Scope, req *v2.InferRequest, textIndexes []int, addText func(*reader, v2.Tensor) error) (_ *textRequest, err error) {
-	r := reader{scope: s, contentType: contentTypeOf(req.Parameters, "")}
+	r := reader{scope: s, requestParameters: req.Parameters}
 	r.fields = v2.Parameters{}
 	if err := r.addAll(req.Parameters, "parameters", 0); err != nil {
 		return nil, err
@@ -118,14 +120,18 @@ func (r *reader) textValue(input v2.Tensor, place string) (any, error) {
 	if input.Datatype != v2.Bytes {
 		return nil, v2.Errorf(v2.Invalid, "%s has datatype %s, but this model takes text: send it as BYTES", place, input.Datatype)
 	}
-	count, err := countElements(input)
+	typed, err := r.typed(input)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkTextCount(r.scope, count, place); err != nil {
+	if typed.contentType == convention.Image || typed.contentType == convention.Conversation {
+		return nil, v2.Errorf(v2.Invalid, "%s has content type %s, but this model takes texts, or a chat in an input named %s",
+			place, typed.contentType, messagesInput)
+	}
+	if err := checkTextCount(r.scope, typed.count, place); err != nil {
 		return nil, err
 	}
-	return r.inputValue(input)
+	return r.inputValue(typed)
 }
 
 func (r *reader) addTextInput(input v2.Tensor) error {
@@ -184,7 +190,7 @@ func checkTextCount(s *params.Scope, count int, place string) error {
 }
 
 func (r *reader) addParameterInput(input v2.Tensor) error {
-	count, err := countElements(input)
+	typed, err := r.typed(input)
 	if err != nil {
 		return err
 	}
@@ -197,15 +203,15 @@ func (r *reader) addParameterInput(input v2.Tensor) error {
 		return v2.Errorf(v2.Invalid, "input %q appears twice: send it once", input.Name)
 	}
 	r.parameterInputs = append(r.parameterInputs, input.Name)
-	if limit := max(params.MaxTokenIDs, r.scope.Limits.MaxStopStrings); count > limit {
-		return v2.Errorf(v2.Invalid, "input %q has %d elements, and a parameter may have %d", input.Name, count, limit)
+	if limit := max(params.MaxTokenIDs, r.scope.Limits.MaxStopStrings); typed.count > limit {
+		return v2.Errorf(v2.Invalid, "input %q has %d elements, and a parameter may have %d", input.Name, typed.count, limit)
 	}
-	value, err := r.inputValue(input)
+	value, err := r.inputValue(typed)
 	if err != nil {
 		return err
 	}
 	keepsList := r.scope.Allowlist[input.Name] != nil && r.scope.Allowlist[input.Name].KeepsList
-	if items, ok := value.([]any); ok && count == 1 && !keepsList && !readsFirstOnly(contentTypeOf(input.Parameters, r.contentType)) {
+	if items, ok := value.([]any); ok && typed.count == 1 && !keepsList && !typed.isSingle() {
 		value = items[0]
 	}
 	if slices.Contains(bundleNames, input.Name) {
@@ -227,25 +233,28 @@ func (r *reader) addAll(parameters map[string]any, place string, depth int) erro
 }
 
 func (r *reader) addBundle(bundle any, place string, depth int) error {
+	parameters, err := openBundle(bundle, place)
+	if err != nil {
+		return err
+	}
+	return r.addAll(parameters, place, depth)
+}
+
+func openBundle(bundle any, place string) (map[string]any, error) {
 	if text, ok := bundle.(string); ok {
 		if strings.TrimSpace(text) == "" {
-			return nil
+			return nil, nil
 		}
 		var err error
 		if bundle, err = params.ParseEmbeddedJSON(text, params.MaxEmbeddedValues); err != nil {
-			return v2.Errorf(v2.Invalid, "%s must be an object of parameters or its JSON text: %w", place, err)
+			return nil, v2.Errorf(v2.Invalid, "%s must be an object of parameters or its JSON text: %w", place, err)
 		}
 	}
-	switch parameters := bundle.(type) {
-	case nil:
-		return nil
-	case map[string]any:
-		return r.addAll(parameters, place, depth)
-	case v2.Parameters:
-		return r.addAll(parameters, place, depth)
-	default:
-		return v2.Errorf(v2.Invalid, "%s must be an object of parameters or its JSON text, not %s", place, quote.Value(bundle))
+	parameters, isObject := params.AsObject(bundle)
+	if !isObject && bundle != nil {
+		return nil, v2.Errorf(v2.Invalid, "%s must be an object of parameters or its JSON text, not %s", place, quote.Value(bundle))
 	}
+	return parameters, nil
 }
 
 func (r *reader) add(arg params.Argument) {

@@ -94,14 +94,24 @@ func TestFindingTheTexts(t *testing.T) {
 		"hg_jsonlist":        {labelled(textInput("args", `"a"`, `"é"`), "hg_jsonlist")},
 		"a list in args":     {labelled(textInput("args", `["a", "é"]`), "hg_jsonlist")},
 		"base64":             {labelled(textInput("args", "YQ==", "w6k="), "base64")},
+		"two under raw":      {labelled(two, "raw")},
+		"two under hg_json":  {labelled(textInput("args", `"a"`, `"é"`), "hg_json")},
+		"np":                 {labelled(two, "np")},
+		"np, packed":         {labelled(reshaped(textInput("args", "a\x00é"), 2, 1), "np")},
+		"nplist, packed":     {labelled(reshaped(textInput("args", "a\x00é"), 2), "nplist")},
+		"pd":                 {labelled(two, "pd")},
 	} {
 		call, _ := accepted(t, GenerationConfig{}, &v2.InferRequest{Inputs: inputs, Parameters: v2.Parameters{"content_type": "hf"}})
 		assert.Equal(t, []string{"a", "é"}, call.Texts, name)
 	}
 
-	call, reply := accepted(t, GenerationConfig{}, &v2.InferRequest{Inputs: []v2.Tensor{two}, Parameters: v2.Parameters{"content_type": "raw"}})
-	assert.Equal(t, []string{"a"}, call.Texts)
-	assert.Contains(t, reply.Parameters["warnings"], `only the first element of input "anything" was read`)
+	// An input's content type that only a request can have yields to the request's.
+	inputs := []v2.Tensor{labelled(textInput("args", "YQ==", "YQ==\n"), "hf")}
+	call, _ := accepted(t, GenerationConfig{}, &v2.InferRequest{Inputs: inputs, Parameters: v2.Parameters{"content_type": "base64"}})
+	assert.Equal(t, []string{"a", "YQ==\n"}, call.Texts)
+
+	call, _ = accepted(t, GenerationConfig{}, promptWith(t, `{}`, labelled(textInput("stop", "a", "b"), "raw")))
+	assert.Equal(t, []string{"a", "b"}, call.Options.Stop)
 }
 
 func TestBadTextInputs(t *testing.T) {
@@ -121,6 +131,10 @@ func TestBadTextInputs(t *testing.T) {
 		`inputs "a" and "b" could both be the text`:    {textInput("a", "x"), textInput("b", "y")},
 		`inputs "text" and "args" could both be`:       {text, textInput("args", "y")},
 		"1025 texts":                                   {textInput("text", make([]string, 1025)...)},
+		"has content type pillow_image, but":           {labelled(text, "pillow_image")},
+		"has content type hg_conversation, but":        {labelled(textInput("text", `{"new_user_input": "a"}`), "hg_conversation")},
+		`"hf_json" (did you mean hg_json?)`:            {labelled(text, "hf_json")},
+		"has 5000 texts":                               {labelled(reshaped(text, 5000), "np")},
 		"has content type hg_json: element 0: ":        {labelled(text, "hg_json")},
 		"must be a JSON string, not an object":         {labelled(textInput("text", `{"role": "user"}`), "hg_jsonlist")},
 		"must be an integer of -1 or more, not [1, 2]": {text, v2.NewTensor("top_k", []int64{2}, []int64{1, 2})},

@@ -69,6 +69,12 @@ func TestAnEndpointHandlerOwnsTheCall(t *testing.T) {
 			outputStrings(t, reply, "output")[0])
 	}
 	assert.Contains(t, postTo(t, server, "/v2/models/m/generate", `{"text_input": "one"}`).Body, `\"inputs\":\"one\"`)
+	const twoTexts = `"inputs": [{"name": "args", "datatype": "BYTES", "shape": [2], "data": ["a", "b"], "parameters": {"content_type": "raw", "seed": 1}}]`
+	for _, kwargs := range []string{`"inference_kwargs": {"top_k": 5}`, `"parameters": {"inference_kwargs": "{\"top_k\": 5}"}`} {
+		reply := postTo(t, server, "/v2/models/m/infer", "{"+twoTexts+", "+kwargs+"}").Body
+		assert.Contains(t, strings.NewReplacer(`\`, "", " ", "").Replace(reply), `"inputs":["a","b"],"parameters":{"seed":1,"top_k":5}`)
+	}
+	assert.Contains(t, postTo(t, server, "/v2/models/m/infer", "{"+twoTexts+`, "inference_kwargs": {"seed": 2}}`).Body, `gives \"seed\" twice`)
 	assert.Equal(t, 1, strings.Count(server.Log(), "built once"))
 
 	for said, want := range map[string]struct {

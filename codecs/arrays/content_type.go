@@ -41,7 +41,7 @@ func decodeContent(t v2.Tensor, contentType string) (v2.Tensor, error) {
 		return t, err
 	}
 	if contentType == convention.Array {
-		return splitFixedWidth(t, elements), nil
+		return SplitFixedWidth(t, elements), nil
 	}
 	// MLServer reads these as plain lists, so its callers fill in one
 	// dimension loosely: with 1, or with the length of the text.
@@ -63,9 +63,9 @@ func decodeContent(t v2.Tensor, contentType string) (v2.Tensor, error) {
 	return v2.NewBytesTensor(t.Name, t.Shape, elements), nil
 }
 
-// splitFixedWidth reads a NumPy bytes array, which MLServer sends as one
+// SplitFixedWidth reads a NumPy bytes array, which MLServer sends as one
 // element: all the items, each padded with NUL to the same width.
-func splitFixedWidth(t v2.Tensor, elements []string) v2.Tensor {
+func SplitFixedWidth(t v2.Tensor, elements []string) v2.Tensor {
 	if len(elements) != 1 {
 		return t
 	}

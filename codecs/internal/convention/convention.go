@@ -18,9 +18,12 @@ const (
 	Array  = "np"
 
 	// Only a text model reads these.
-	Raw      = "raw"
-	JSON     = "hg_json"
-	JSONList = "hg_jsonlist"
+	Raw          = "raw"
+	JSON         = "hg_json"
+	JSONList     = "hg_jsonlist"
+	ArrayList    = "nplist"
+	Conversation = "hg_conversation"
+	Image        = "pillow_image"
 
 	// Only a tensor model reads these.
 	Pandas   = "pd"
