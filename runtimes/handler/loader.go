@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/nearmiss"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
@@ -39,24 +40,37 @@ func (l loader) start(ctx context.Context, modelDir string) (code *worker.Pool, 
 		return nil, v2.Errorf(v2.Invalid, "%s", err.Error())
 	case err != nil:
 		return nil, err
-	case !l.source.isEndpoint && !slices.ContainsFunc(script.Hooks, code.Defines):
-		return nil, errors.Join(v2.Errorf(v2.Invalid, "%s defines none of preprocess, postprocess and on_chunk", l.source.name), code.Close())
 	}
-	l.warnOfMisspelling(code)
+	if err := l.checkHooks(code); err != nil {
+		return nil, errors.Join(err, code.Close())
+	}
 	l.logger.Info("handler loaded", "file", l.source.name, "source", l.source.files.String())
 	return code, nil
 }
 
-func (l loader) warnOfMisspelling(code *worker.Pool) {
-	plain := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+// checkHooks takes a function that nothing calls, and that is nearly named as a
+// missing hook, for a slip.
+func (l loader) checkHooks(code *worker.Pool) error {
+	if l.source.isEndpoint {
+		return nil
+	}
 	for _, function := range code.Functions() {
-		for _, hook := range script.Hooks {
-			if plain(function) == plain(hook) && !code.Defines(hook) && !strings.HasPrefix(function, "_") {
-				l.logger.Warn("a function is not a hook, though its name is close to one; rename it if the server should call it",
-					"file", l.source.name, "function", function, "hook", hook)
-			}
+		if hook := hookMeantBy(function); hook != "" && !code.Defines(hook) {
+			return v2.Errorf(v2.Invalid, "%s: %s is not a hook, and nothing calls it (did you mean %s?); rename or remove it", l.source.name, function, hook)
 		}
 	}
+	if !slices.ContainsFunc(script.Hooks, code.Defines) {
+		return v2.Errorf(v2.Invalid, "%s defines none of preprocess, postprocess and on_chunk", l.source.name)
+	}
+	return nil
+}
+
+// hookMeantBy is the hook that a function's name is a slip for, if any.
+func hookMeantBy(function string) string {
+	if strings.HasPrefix(function, "_") {
+		return ""
+	}
+	return nearmiss.Of(function, script.Hooks)
 }
 
 func (l loader) startStarlark(ctx context.Context) (*worker.Pool, error) {

@@ -43,7 +43,14 @@ type source struct {
 var (
 	bindsEndpoint = regexp.MustCompile(`(?m)^\s*(class\s+EndpointHandler\b|EndpointHandler\s*(=|,?\s*$)|from\s[^#\n]*\bEndpointHandler\b)`)
 	namesHook     = regexp.MustCompile(`\b(preprocess|postprocess|on_chunk)\b`)
+	topLevelName  = regexp.MustCompile(`(?m)^(?:(?:async\s+)?def\s+|from\s.*\s)?(\w+)`)
 )
+
+// hasHooks counts a misspelt one, so that the load can name it.
+func hasHooks(code []byte) bool {
+	isSlip := func(match [][]byte) bool { return hookMeantBy(string(match[1])) != "" }
+	return namesHook.Match(code) || slices.ContainsFunc(topLevelName.FindAllSubmatch(code, -1), isSlip)
+}
 
 // findSource returns nil for a model with no handler.
 func findSource(ctx context.Context, spec runtimes.Spec, logger *slog.Logger) (*source, error) {
@@ -67,7 +74,7 @@ func findSource(ctx context.Context, spec runtimes.Spec, logger *slog.Logger) (*
 	if found == nil || found.name == runtimes.StarlarkHandler {
 		return found, nil
 	}
-	found.isEndpoint = bindsEndpoint.Match(found.code) || !namesHook.Match(found.code)
+	found.isEndpoint = bindsEndpoint.Match(found.code) || !hasHooks(found.code)
 	if found.isEndpoint && spec.File != "" && !found.isSeparate {
 		// Whoever singles out a graph wants that, not the class that lies beside it.
 		logger.Warn("the EndpointHandler beside the graph is not used; serve the folder to run it", "file", found.name, "graph", spec.File)

@@ -74,18 +74,52 @@ func TestAPythonHookMayBeAsync(t *testing.T) {
 	assertGreets(t, runtimes.PythonHandler, "async "+greeter)
 }
 
-func TestPrintsAndMisspeltHooksAreLogged(t *testing.T) {
-	for _, file := range []string{runtimes.StarlarkHandler, runtimes.PythonHandler} {
-		var log strings.Builder
-		host := runtimes.Host{Logger: slog.New(slog.NewTextHandler(&log, nil)), CacheDir: t.TempDir()}
-		spec := runtimes.Spec{Files: folderWith(t, file, greeter+"print('up', 1)\ndef pre_process(r): pass\ndef _on_chunk(t): pass\n")}
-		chosen, err := New(host, Options{TrustPython: true})(t.Context(), spec, func() (runtimes.Runtime, error) { return &parrot{}, nil })
-		require.NoError(t, err)
-		model, err := chosen.Load(t.Context(), spec)
-		require.NoError(t, err)
+// loaded loads a handler around a parrot, and returns the log.
+func loaded(t *testing.T, file, code string) (string, error) {
+	var log strings.Builder
+	host := runtimes.Host{Logger: slog.New(slog.NewTextHandler(&log, nil)), CacheDir: t.TempDir()}
+	spec := runtimes.Spec{Files: folderWith(t, file, code), File: "model.onnx"}
+	chosen, err := New(host, Options{TrustPython: true})(t.Context(), spec, func() (runtimes.Runtime, error) { return &parrot{}, nil })
+	require.NoError(t, err)
+	model, err := chosen.Load(t.Context(), spec)
+	if err == nil {
 		require.NoError(t, model.Close())
-		assert.Contains(t, log.String(), `text="up 1"`)
-		assert.Contains(t, log.String(), "function=pre_process hook=preprocess")
-		assert.NotContains(t, log.String(), "on_chunk")
 	}
+	return log.String(), err
+}
+
+func TestAMisspeltHookFailsTheLoad(t *testing.T) {
+	for _, file := range []string{runtimes.StarlarkHandler, runtimes.PythonHandler} {
+		for code, want := range map[string]string{
+			"def post_process(outputs, request): return 1":              "post_process is not a hook, and nothing calls it (did you mean postprocess?)",
+			greeter + "# preproces checks keys\ndef preproces(r): pass": "did you mean preprocess?",
+			greeter + "onChunk = lambda text, request: text":            "did you mean on_chunk?",
+		} {
+			_, err := loaded(t, file, code)
+			assert.ErrorContains(t, err, want, file)
+		}
+	}
+}
+
+func TestHelpersMayBeNamedLikeHooks(t *testing.T) {
+	const helpers = `
+def pre_process(text): return text
+def post_process(text): return text
+def _on_chunk(text): return text
+def process(text):
+    while text:
+        text = pre_process(text)
+print("up", 1)
+`
+	for _, file := range []string{runtimes.StarlarkHandler, runtimes.PythonHandler} {
+		log, err := loaded(t, file, greeter+helpers)
+		require.NoError(t, err, file)
+		assert.Contains(t, log, `text="up 1"`)
+	}
+}
+
+func TestAMissingModuleNamesTheInterpreter(t *testing.T) {
+	_, err := loaded(t, runtimes.PythonHandler, "import absent_torch\n"+greeter)
+	require.Error(t, err)
+	assert.Regexp(t, `handler.py:1: .*No module named 'absent_torch' in /\S*python[^;]*; .*--python`, err.Error())
 }

@@ -7,6 +7,7 @@ the handler; each later one names a function and lists its arguments.
 
 from __future__ import annotations
 
+import ast
 import asyncio
 import base64
 import dataclasses
@@ -111,7 +112,21 @@ def load(start: dict[str, Any]) -> dict[str, Callable[..., Any]]:
         except TypeError:
             raise TypeError(f"{name} must be a function that takes ({', '.join(HOOKS[name])})") from None
     # The server looks among the rest for a misspelt hook.
-    return {name: value for name, value in vars(module).items() if inspect.isfunction(value)} | hooks
+    unused = {name: vars(module).get(name) for name in unused_names(source)}
+    return {name: value for name, value in unused.items() if callable(value) and not inspect.isclass(value)} | hooks
+
+
+def unused_names(source: bytes) -> list[str]:
+    """The names that the source defines or imports, and never reads."""
+    bound, read = set(), set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            bound.add(node.name)
+        elif isinstance(node, ast.alias):
+            bound.add(node.asname or node.name)
+        elif isinstance(node, ast.Name):
+            (bound if isinstance(node.ctx, ast.Store) else read).add(node.id)
+    return sorted(bound - read)
 
 
 def own_name(filename: str | None, folder: Path) -> str | None:
@@ -130,6 +145,8 @@ def describe(error: BaseException, folder: Path, function: Any = None) -> str:
     cause = str(error)
     if isinstance(error, SyntaxError) and (name := own_name(error.filename, folder)):
         place, cause = f"{name}:{error.lineno}", error.msg
+    if isinstance(error, ModuleNotFoundError):
+        cause += f" in {sys.executable}; add its package to requirements.txt, or name another interpreter with --python"
     return f"{place}: {type(error).__name__}: {cause[:2000]}"
 
 

@@ -23,7 +23,7 @@ var dialect = &syntax.FileOptions{Set: true, While: true, TopLevelControl: true,
 // program is a handler whose globals are frozen, so calls share nothing.
 type program struct {
 	hooks map[string]starlark.Callable
-	// functions names the hooks and every other function.
+	// functions names the hooks, and the other functions that the file never uses.
 	functions []string
 	limits    Limits
 }
@@ -36,12 +36,14 @@ func load(source []byte, limits Limits) (*program, error) {
 	if err != nil {
 		return nil, script.Failure(explain(err, meter).Error() + hintFor(err, source))
 	}
+	mentions := countMentions(source)
 	for _, name := range globals.Keys() {
 		function, isFunction := globals[name].(starlark.Callable)
-		if isFunction {
+		isHook := slices.Contains(script.Hooks, name)
+		if isFunction && (isHook || mentions[name] == 1) {
 			p.functions = append(p.functions, name)
 		}
-		if !slices.Contains(script.Hooks, name) {
+		if !isHook {
 			continue
 		}
 		if !isFunction {
@@ -53,6 +55,19 @@ func load(source []byte, limits Limits) (*program, error) {
 		p.hooks[name] = function
 	}
 	return p, nil
+}
+
+// countMentions counts each name in source, which has run and so parses.
+func countMentions(source []byte) map[string]int {
+	mentions := map[string]int{}
+	tree, _ := dialect.Parse(file, source, 0)
+	syntax.Walk(tree, func(node syntax.Node) bool {
+		if name, ok := node.(*syntax.Ident); ok {
+			mentions[name.Name]++
+		}
+		return true
+	})
+	return mentions
 }
 
 func checkSignature(name string, hook starlark.Callable) error {

@@ -110,7 +110,7 @@ func (p *Pool) grow(ctx context.Context) {
 	}
 }
 
-// Functions names all that the handler defines.
+// Functions names what the server may call, and the functions that the handler leaves unused.
 func (p *Pool) Functions() []string { return p.functions }
 
 // Defines reports whether the function is among them.
