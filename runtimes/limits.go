@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -27,8 +28,15 @@ func cpuLimit(root fs.FS, cpus int) int {
 
 func memoryLimit(root fs.FS, bytes int64) int64 {
 	for _, group := range cgroupFolders(root, "memory") {
-		for _, limit := range readNumbers(root, group, "memory.max", "memory.limit_in_bytes") {
+		for _, limit := range readNumbers(root, group, "memory.max", "memory.high", "memory.limit_in_bytes") {
 			bytes = min(bytes, limit)
+		}
+		// In cgroup v1, this is the only sign of an ancestor outside the container.
+		for line := range strings.Lines(readText(root, path.Join(group, "memory.stat"))) {
+			var limit int64
+			if _, err := fmt.Sscanf(line, "hierarchical_memory_limit %d", &limit); err == nil && limit > 0 {
+				bytes = min(bytes, limit)
+			}
 		}
 	}
 	return bytes

@@ -37,6 +37,11 @@ func TestLimitsFollowTheCgroup(t *testing.T) {
 			"pods/cpu.max": "800000 100000\n", "pods/pod:1/cpu.max": "300000 100000\n", "pods/pod:1/app/cpu.max": "max 100000\n",
 			"pods/memory.max": "4096\n", "pods/pod:1/app/memory.max": "8192\n", "pods/other/cpu.max": "100000 100000\n",
 		}, 3, 4096},
+		"v2 throttled below its limit": {"0::/\n", mountV2, map[string]string{"memory.max": "8192\n", "memory.high": "4096\n"}, cpus, 4096},
+		"v1 limited by a parent that it cannot see": {"4:memory:/\n", mountV1, map[string]string{
+			"memory/memory.limit_in_bytes": "9223372036854771712\n",
+			"memory/memory.stat":           "cache 12\nhierarchical_memory_limit 536870912\nhierarchical_memsw_limit 1024\n",
+		}, cpus, 512 << 20},
 		"v2 outside the namespace": {"0::/../other\n", mountV2, map[string]string{"cpu.max": "100000 100000\n"}, cpus, memory},
 		"v2 mounted at a path with a space": {"0::/\n", `30 25 0:26 / /sys/fs/cgroup/a\040b rw - cgroup2 none rw` + "\n",
 			map[string]string{"a b/cpu.max": "400000 100000\n"}, 4, memory},
