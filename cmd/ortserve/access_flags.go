@@ -6,16 +6,20 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"regexp"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/access"
+	"github.com/ortserve/ortserve/codecs/nearmiss"
 )
 
 // accessFlags say who may call the server, and how.
 type accessFlags struct {
 	apiKey, apiKeyFile string
 	tlsCert, tlsKey    string
+	allowedHosts       []string
 
 	// keys and tls are filled by load. tls is nil for plain connections.
 	keys access.Keys
@@ -27,6 +31,7 @@ func (f *accessFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.apiKeyFile, "api-key-file", "", "file of such tokens, one on each line; # starts a comment")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM file with the certificate chain for REST and gRPC")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM file with its private key")
+	flags.StringSliceVar(&f.allowedHosts, "allow-host", nil, "host names that a local proxy passes on to a loopback listener; * is any")
 }
 
 // load fails on a setting that is given but empty, as a missing secret would
@@ -54,6 +59,36 @@ func (f *accessFlags) load(flags *pflag.FlagSet, logger *slog.Logger) (err error
 	if f.tlsCert != "" {
 		if f.tls, err = access.TLS(f.tlsCert, f.tlsKey, logger); err != nil {
 			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+	}
+	for _, host := range f.allowedHosts {
+		if host != "*" && strings.ContainsAny(host, "/*") {
+			return fmt.Errorf("--allow-host takes whole host names, such as models.example.com, or * alone, and not %q", host)
+		}
+	}
+	if !f.keys.Required() {
+		err = refuseSlip(keyWords, "api-key", "api-key-file")
+	}
+	if f.tls == nil {
+		err = errors.Join(err, refuseSlip(tlsWords, "tls-cert", "tls-key"))
+	}
+	return err
+}
+
+// These find what people call each setting, in a variable's name without underscores.
+var (
+	keyWords = regexp.MustCompile(`^ORTSERVE(API|AUTH|BEARER|ACCESS)?(KEY|TOKEN|SECRET)S?(FILE|PATH)?$`)
+	tlsWords = regexp.MustCompile(`^ORTSERVE((TLS|SSL|HTTPS)(KEY)?|(TLS|SSL|HTTPS)?(CERT|CRT|CERTIFICATE))(FILE|PATH)?$`)
+)
+
+// refuseSlip fails if some variable looks meant for one of these flags, none of which is set.
+func refuseSlip(words *regexp.Regexp, flags ...string) error {
+	meant := []string{variableFor(flags[0]), variableFor(flags[1])}
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		plain := strings.ToUpper(strings.NewReplacer("_", "", "-", "").Replace(name))
+		if nearmiss.Of(name, meant) != "" || words.MatchString(plain) {
+			return fmt.Errorf("the variable %s is not read, and would leave the server unprotected; did you mean %s or %s?", name, meant[0], meant[1])
 		}
 	}
 	return nil

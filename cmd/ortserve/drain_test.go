@@ -47,7 +47,7 @@ func readWholeReply(t *testing.T, replies *bufio.Reader) (status int, body strin
 func holdStreamOpen(t *testing.T, server *servertest.Server) (finish func() (events string)) {
 	const body = `{"inputs": [{"name": "text_inputs", "shape": [1], "datatype": "BYTES", "data": ["T"]}], "parameters": {"max_new_tokens": 20}}`
 	connection, replies := dialREST(t, server)
-	fmt.Fprintf(connection, "POST /v2/models/tiny/infer_stream HTTP/1.1\r\nHost: test\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", len(body))
+	fmt.Fprintf(connection, "POST /v2/models/tiny/infer_stream HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", len(body))
 	status, _, _ := readWholeReply(t, replies)
 	require.Equal(t, http.StatusContinue, status)
 	return func() string {
@@ -62,7 +62,7 @@ func TestDuringTheDrainDelayTheServerServesButIsNotReady(t *testing.T) {
 	server := servertest.Start(t, "--drain-delay=1h", "tiny="+tinyModels+"llama")
 	connection, replies := dialREST(t, server)
 	callKeptAlive := func() (closing bool) {
-		fmt.Fprint(connection, "GET /v2/models/tiny HTTP/1.1\r\nHost: test\r\n\r\n")
+		fmt.Fprint(connection, "GET /v2/models/tiny HTTP/1.1\r\nHost: localhost\r\n\r\n")
 		status, _, closing := readWholeReply(t, replies)
 		assert.Equal(t, http.StatusOK, status)
 		return closing
@@ -118,6 +118,39 @@ func TestShutdownCutsOffWhatOutlastsTheTimeout(t *testing.T) {
 	defer silent.Close()
 	assert.NoError(t, server.Stop())
 	assert.Contains(t, server.Log(), "outlasted --drain-timeout")
+}
+
+func TestCallsThatAreCutOffAreToldWhy(t *testing.T) {
+	requirePython(t)
+	marks := t.TempDir()
+	dir := addModel(t, t.TempDir(), tinyModels+"llama", "handler.py", fmt.Sprintf(`import os, time
+def on_chunk(text, request):
+    if request.get("began") or request["inputs"] == ["unary"]:
+        open(os.path.join(%q, str(os.getpid())), "w").close()
+        time.sleep(3600)
+    request["began"] = True
+    return text
+`, marks))
+	server := servertest.Start(t, "--drain-timeout=50ms", "--trust-python", "--python-workers=3", "--hook-timeout=1h", "tiny="+dir)
+	var calls sync.WaitGroup
+	calls.Go(func() {
+		reply := postTo(t, server, "/v2/models/tiny/generate_stream", `{"text_input": "T", "parameters": {"max_new_tokens": 20, "ignore_eos": true}}`)
+		assert.Equal(t, http.StatusOK, reply.Status)
+		assert.Regexp(t, `(?s)"text_output".*data: \{"error":"the server is shutting down[^\n]*\n+$`, reply.Body)
+	})
+	for _, client := range []v2.Service{server.REST, server.GRPC} {
+		calls.Go(func() {
+			_, err := client.Infer(t.Context(), textRequest("tiny", nil, "unary"))
+			assert.ErrorContains(t, err, "--drain-timeout")
+			assert.Equal(t, v2.NotReady, v2.KindOf(err))
+		})
+	}
+	server.WaitFor(t, "three calls", func() bool {
+		running, _ := os.ReadDir(marks)
+		return len(running) == 3
+	})
+	assert.NoError(t, server.Stop())
+	calls.Wait()
 }
 
 func TestASignalDuringStartUpExitsCleanly(t *testing.T) {

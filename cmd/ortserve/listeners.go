@@ -1,21 +1,25 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/access"
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/connections"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/models"
@@ -41,7 +45,7 @@ const grpcWorkers = 32
 func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, watch *telemetry.Telemetry) (*listeners, error) {
 	stopping := make(chan struct{})
 	// Workers keep their stacks, which a new goroutine would grow for every call.
-	grpcOptions := append(watch.GRPC(flags.access.keys.Tap), grpc.NumStreamWorkers(grpcWorkers))
+	grpcOptions := slices.Concat(watch.GRPC(flags.access.keys.Tap), connections.GRPC(), []grpc.ServerOption{grpc.NumStreamWorkers(grpcWorkers)})
 	var grpcCredentials credentials.TransportCredentials
 	if flags.access.tls != nil {
 		grpcCredentials = credentials.NewTLS(flags.access.tls)
@@ -59,10 +63,10 @@ func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, 
 		stopping: stopping,
 	}
 	l.metrics = &http.Server{
-		Handler: metricsHandler(flags.metricsPath, watch.Metrics()), ReadHeaderTimeout: flags.limits.HeaderTimeout,
+		Handler: metricsHandler(flags.metricsPath, watch.Metrics(), l.http.Handler), ReadHeaderTimeout: flags.limits.HeaderTimeout,
 		ReadTimeout: flags.limits.BodyTimeout, IdleTimeout: l.http.IdleTimeout, MaxHeaderBytes: l.http.MaxHeaderBytes,
 	}
-	l.http.Handler = watch.HTTP(l.endKeepAlive(flags.access.keys.Guard(l.http.Handler)))
+	l.http.Handler = access.RefuseOtherSites(flags.access.keys.Guard(connections.HTTP(l.http.Handler)))
 	watch.LearnMethods(l.grpc)
 	logRoutes(logger, restOptions, l.grpc)
 	serveHTTP := l.http.Serve
@@ -71,23 +75,36 @@ func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, 
 		serveHTTP = func(listener net.Listener) error { return l.http.ServeTLS(listener, "", "") }
 	}
 
+	limit := connections.NewLimit(cmp.Or(flags.maxConnections, connections.DefaultLimit()))
 	var errs []error
-	start := func(flag string, port int, serve func(net.Listener) error) (address string) {
-		listener, err := net.Listen("tcp", net.JoinHostPort(flags.address, strconv.Itoa(port)))
+	start := func(flag, host string, port int, serve func(net.Listener) error) (address string) {
+		listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%w; choose another --%s or --host", err, flag))
 			return ""
 		}
-		go func() { l.failed <- serve(listener) }()
+		go func() { l.failed <- serve(limit.Listener(listener.(*net.TCPListener))) }()
 		return listener.Addr().String()
 	}
-	l.httpAddress = start("http-port", flags.httpPort, serveHTTP)
-	l.grpcAddress = start("grpc-port", flags.grpcPort, l.grpc.Serve)
+	guardLoopback := func(listener net.Listener, next http.Handler) http.Handler {
+		if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+			return next
+		}
+		return access.RefuseOtherHosts(append([]string{flags.address}, flags.access.allowedHosts...), next)
+	}
+	l.httpAddress = start("http-port", flags.address, flags.httpPort, func(listener net.Listener) error {
+		l.http.Handler = watch.HTTP(l.endKeepAlive(guardLoopback(listener, l.http.Handler)))
+		return serveHTTP(listener)
+	})
+	l.grpcAddress = start("grpc-port", flags.address, flags.grpcPort, l.grpc.Serve)
 	if flags.metricsPath != "" {
-		l.metricsAddress = start("metrics-port", flags.metricsPort, l.metrics.Serve)
+		l.metricsAddress = start("metrics-port", cmp.Or(flags.metricsAddress, flags.address), flags.metricsPort, func(listener net.Listener) error {
+			l.metrics.Handler = guardLoopback(listener, l.metrics.Handler)
+			return l.metrics.Serve(listener)
+		})
 	}
 	if len(errs) > 0 {
-		l.close(context.Background())
+		l.close(context.Background(), func() {})
 		return nil, errors.Join(errs...)
 	}
 	return l, nil
@@ -118,19 +135,26 @@ func (l *listeners) endKeepAlive(next http.Handler) http.Handler {
 	})
 }
 
-func metricsHandler(path string, metrics http.Handler) http.Handler {
+// metricsHandler answers V2's probes too, for a pod whose other ports are on loopback.
+func metricsHandler(path string, metrics, api http.Handler) http.Handler {
 	path = "/" + strings.Trim(path, "/")
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if "/"+strings.Trim(r.URL.Path, "/") != path {
+		switch {
+		case "/"+strings.Trim(r.URL.Path, "/") == path:
+			metrics.ServeHTTP(w, r)
+		case access.IsHealthRequest(r) && strings.HasPrefix(r.URL.Path, "/v2/"):
+			api.ServeHTTP(w, r)
+		default:
 			http.Error(w, "metrics are at "+path, http.StatusNotFound)
-			return
 		}
-		metrics.ServeHTTP(w, r)
 	})
 }
 
-// close lets running calls finish until ctx ends, and reports whether they did.
-func (l *listeners) close(ctx context.Context) (finished bool) {
+// farewellTime is how long calls that are cut off have to say so.
+const farewellTime = time.Second
+
+// close lets running calls finish until ctx ends, and then has cutOff end them.
+func (l *listeners) close(ctx context.Context, cutOff func()) {
 	defer l.metrics.Close()
 	close(l.stopping)
 	closed := make(chan struct{})
@@ -143,11 +167,15 @@ func (l *listeners) close(ctx context.Context) (finished bool) {
 	}()
 	select {
 	case <-closed:
-		return true
+		return
 	case <-ctx.Done():
+		cutOff()
+	}
+	select {
+	case <-closed:
+	case <-time.After(farewellTime):
 		// Stop can wait as long as GracefulStop does, for a handler or a handshake.
 		go l.grpc.Stop()
 		l.http.Close()
-		return false
 	}
 }

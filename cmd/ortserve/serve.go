@@ -6,10 +6,14 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/logpipe"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
 	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/runtimes"
@@ -37,6 +41,14 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 		Args:    refuseSwitchValues,
 		PreRunE: readVariables,
 		RunE: func(command *cobra.Command, args []string) (err error) {
+			if os.Getpid() == 1 && flags.handlers.options.TrustPython {
+				return serveAsChild()
+			}
+			// Go would end the process at a write to a closed standard error.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			log := logpipe.New(command.ErrOrStderr())
+			defer log.Flush(time.Second)
+			command.SetErr(log)
 			defer func() {
 				// A collector that parses JSON would lose the one line that matters.
 				if err != nil && flags.logFormat == "json" {
@@ -63,7 +75,8 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 			if err := flags.access.load(command.Flags(), logger); err != nil {
 				return err
 			}
-			s := server{flags: &flags, logger: logger, out: command.OutOrStdout(), mustLoad: len(args) > 0 || flags.kserve.source() != ""}
+			s := server{flags: &flags, logger: logger, log: log, out: logpipe.New(command.OutOrStdout())}
+			s.mustLoad = len(args) > 0 || flags.kserve.source() != ""
 			return s.run(command.Context(), sources)
 		},
 	}
@@ -75,11 +88,14 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 type server struct {
 	flags  *serveFlags
 	logger *slog.Logger
+	log    *logpipe.Writer
 	out    io.Writer
 	// mustLoad ends the run if no model at all can be loaded.
 	mustLoad bool
 	// hasStarted is set once the start-up loads have ended.
 	hasStarted bool
+	// cutOff ends the calls that are running.
+	cutOff context.CancelFunc
 
 	repository *models.Repository
 	listeners  *listeners
@@ -90,11 +106,13 @@ type server struct {
 // while the native library and the models are still on their way.
 func (s *server) run(ctx context.Context, sources []string) (err error) {
 	s.telemetry = telemetry.New(telemetry.Options{
-		Logger: s.logger, Version: version(), LogInputErrors: s.flags.logInputErrors,
+		Logger: s.logger, Version: version(), LogInputErrors: s.flags.logInputErrors, DroppedLogLines: s.log.Dropped,
 		Activity: func() []models.Activity { return s.repository.Activity() },
 	})
 	defer s.flushTraces()
-	s.flags.repository.Intercept = s.telemetry.Intercept
+	var calls context.Context
+	calls, s.cutOff = context.WithCancel(context.Background())
+	s.flags.repository.Intercept = untilCutOff(calls, s.telemetry.Intercept)
 	s.repository = s.flags.newRepository(sources, s.logger)
 	memory := runtimes.MemoryLimit()
 	s.flags.requestMemory = cmp.Or(s.flags.requestMemory, memory/100*15)
@@ -168,9 +186,10 @@ func (s *server) flushTraces() {
 func (s *server) shutDown() error {
 	ctx, cancel := context.WithTimeout(context.Background(), s.flags.drainTimeout)
 	defer cancel()
-	if !s.listeners.close(ctx) {
+	s.listeners.close(ctx, func() {
 		s.logger.Warn("calls that outlasted --drain-timeout were cut off")
-	}
+		s.cutOff()
+	})
 	if err := s.repository.Close(ctx); ctx.Err() == nil {
 		return err
 	}

@@ -18,7 +18,8 @@ type serveFlags struct {
 	access                          accessFlags
 	kserve                          kserveFlags
 	logInputErrors                  bool
-	address                         string
+	address, metricsAddress         string
+	maxConnections                  int
 	httpPort, grpcPort, metricsPort int
 	metricsPath                     string
 	limits                          v2.Limits
@@ -32,6 +33,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.address, "host", "127.0.0.1", "address to listen on; 0.0.0.0 is every interface")
 	countVar(flags, &f.httpPort, "http-port", 8080, 0, "port for REST; 0 picks a free one")
 	countVar(flags, &f.grpcPort, "grpc-port", 8081, 0, "port for gRPC; 0 picks a free one")
+	flags.StringVar(&f.metricsAddress, "metrics-host", "", "address for the metrics port, which also answers probes (default --host)")
 	countVar(flags, &f.metricsPort, "metrics-port", 8082, 0, "port for Prometheus; 0 picks a free one")
 	flags.StringVar(&f.metricsPath, "metrics-path", "/metrics", "path for Prometheus; empty serves none")
 	choiceVar(flags, &f.streamFormat, "grpc-stream-format", []string{string(rpc.StreamTriton), string(rpc.StreamMLServer)},
@@ -77,6 +79,7 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	l := &f.limits
 	flags.Var((*byteSize)(&l.MaxRequestBytes), "max-request-bytes", "size of a request after decompression")
 	flags.Var((*byteSize)(&f.requestMemory), "max-request-memory", "memory for all requests in flight, about 4 times their size (default 15% of the limit)")
+	countVar(flags, &f.maxConnections, "max-connections", 0, 8, "open connections on all ports (default 10000, or as the limit on open files allows)")
 	countVar(flags, &l.MaxJSONDepth, "max-json-depth", l.MaxJSONDepth, 1, "nesting of a JSON body")
 	countVar(flags, &l.MaxTensorRank, "max-tensor-rank", l.MaxTensorRank, 1, "dimensions of a tensor")
 	flags.DurationVar(&l.HeaderTimeout, "header-timeout", l.HeaderTimeout, "time to send a request's headers")

@@ -22,6 +22,7 @@ spec:
         - --http_port=8080
         - --grpc_port=8081
         - --device=cpu
+        - --disable-load-api
         - --log-format=json
         # Together these stay within the pod's 30 seconds of grace.
         - --drain-delay=5s

@@ -19,7 +19,7 @@ spec:
             containers:
               - name: iris
                 image: ortserve:cpu
-                args: [serve, --log-format=json, --drain-delay=10s, --drain-timeout=25s]
+                args: [serve, --disable-load-api, --log-format=json, --drain-delay=10s, --drain-timeout=25s]
                 ports:
                   - {name: http, containerPort: 9000, protocol: TCP}
                   - {name: grpc, containerPort: 9500, protocol: TCP}

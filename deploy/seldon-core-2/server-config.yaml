@@ -25,6 +25,10 @@ spec:
         args:
           - serve
           - --skip-startup-load
+          # Only the agent may load models, and it passes each caller's Host on.
+          - --host=127.0.0.1
+          - --allow-host=*
+          - --metrics-host=0.0.0.0
           - --http-port=9000
           - --grpc-port=9500
           - --grpc-stream-format=mlserver
@@ -37,10 +41,10 @@ spec:
           - {name: server-grpc, containerPort: 9500}
           - {name: server-metrics, containerPort: 8082}
         readinessProbe:
-          httpGet: {path: /v2/health/ready, port: server-http}
+          httpGet: {path: /v2/health/ready, port: server-metrics}
           periodSeconds: 2
         livenessProbe:
-          httpGet: {path: /v2/health/live, port: server-http}
+          httpGet: {path: /v2/health/live, port: server-metrics}
           timeoutSeconds: 5
         # This returns once the agent has moved the pod's models elsewhere.
         lifecycle:
@@ -99,10 +103,11 @@ spec:
 
       - name: rclone
         image: seldonio/seldon-rclone:2.10.2
-        command: [rclone, rcd, --rc-no-auth, "--rc-addr=0.0.0.0:5572", --config=/rclone/rclone.conf]
+        command: [rclone, rcd, --rc-no-auth, "--rc-addr=127.0.0.1:5572", --config=/rclone/rclone.conf]
         readinessProbe:
-          tcpSocket: {port: 5572}
+          exec: {command: [rclone, rc, "--url=http://127.0.0.1:5572", rc/noop]}
           periodSeconds: 5
+          timeoutSeconds: 5
         lifecycle:
           preStop:
             httpGet: {path: /terminate, port: 9007}

@@ -1,4 +1,5 @@
-// Package access holds what a connection must get past: TLS and API keys.
+// Package access holds what a connection must get past: TLS, API keys, and
+// the checks that keep other sites' pages out.
 package access
 
 import (
@@ -6,12 +7,9 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
-	"io"
 	"net/http"
 	"regexp"
-	"strconv"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
@@ -21,11 +19,7 @@ import (
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 )
 
-const (
-	refusal = "this server needs an API key: send the header Authorization: Bearer KEY"
-	// lingerTime is how long a refused client may go on sending its body.
-	lingerTime = 5 * time.Second
-)
+const refusal = "this server needs an API key: send the header Authorization: Bearer KEY"
 
 // assignment is a line of an environment file, and not base64's padding.
 var assignment = regexp.MustCompile(`(?i)^\w*(key|token)s?=[^=]`)
@@ -107,29 +101,10 @@ func (k *Keys) Guard(next http.Handler) http.Handler {
 		if IsHealthRequest(r) || k.accept(r.Header["Authorization"]) {
 			next.ServeHTTP(w, r)
 		} else {
-			refuse(w, r)
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			Refuse(w, r, http.StatusUnauthorized, refusal)
 		}
 	})
-}
-
-func refuse(w http.ResponseWriter, r *http.Request) {
-	const body = `{"error":"` + refusal + `"}`
-	header := w.Header()
-	header.Set("WWW-Authenticate", "Bearer")
-	header.Set("Content-Type", "application/json")
-	header.Set("Content-Length", strconv.Itoa(len(body)))
-	isSending := r.ProtoMajor == 1 && r.ContentLength != 0
-	if isSending {
-		header.Set("Connection", "close")
-	}
-	w.WriteHeader(http.StatusUnauthorized)
-	_, _ = io.WriteString(w, body)
-	// Most clients read no reply until they have sent all, and would report a
-	// broken pipe in place of the reason.
-	control := http.NewResponseController(w)
-	if isSending && control.SetReadDeadline(time.Now().Add(lingerTime)) == nil && control.Flush() == nil {
-		_, _ = io.Copy(io.Discard, r.Body)
-	}
 }
 
 // Tap is Guard for gRPC. An interceptor would run only once the request had

@@ -113,6 +113,15 @@ func (p *pod) run(t *testing.T, root string) {
 			require.NoError(t, client.LoadModel(ctx, p.model, nil))
 		}
 		p.infer(ctx, t, client)
+		if p.provide != nil {
+			for _, port := range []string{p.httpPort, p.grpcPort} {
+				_, err := dial(ctx, "127.0.0.2:"+port)
+				assert.Error(t, err, "only the agent beside it may load models")
+			}
+		}
+	}
+	if p.manifests != nil && p.provide == nil {
+		assert.Contains(t, args, "--disable-load-api", "this platform loads nothing through the API")
 	}
 	if p.httpPort != "" {
 		p.infer(ctx, t, rest.NewClient("127.0.0.1:"+p.httpPort, rest.WithHTTPClient(web), rest.WithHeader("Authorization", "Bearer "+secret)))

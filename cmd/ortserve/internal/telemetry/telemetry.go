@@ -22,6 +22,8 @@ type Options struct {
 	Version string
 	// LogInputErrors logs why a request was invalid, which may quote its text.
 	LogInputErrors bool
+	// DroppedLogLines counts what the log's reader did not take.
+	DroppedLogLines func() int64
 	// Activity lists the models that are serving.
 	Activity func() []models.Activity
 }
@@ -59,6 +61,9 @@ func New(options Options) *Telemetry {
 	metrics.NewGauge(prometheus.GaugeOpts{
 		Name: "ortserve_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": options.Version},
 	}).Set(1)
+	metrics.NewCounterFunc(prometheus.CounterOpts{
+		Name: "ortserve_log_lines_dropped_total", Help: "Lines that the log's reader was too slow for, or not there to take.",
+	}, func() float64 { return float64(options.DroppedLogLines()) })
 	registry.MustRegister(t.models, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return t
 }
