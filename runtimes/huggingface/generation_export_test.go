@@ -186,3 +186,11 @@ func TestAnExportThatCannotRunSaysWhy(t *testing.T) {
 		})
 	}
 }
+
+func TestAnExportThatItsExporterMisreadIsRefused(t *testing.T) {
+	rope := map[string]any{"rope_theta": 10000, "rope_parameters": map[string]any{"rope_type": "default", "rope_theta": 1000000}}
+	for _, files := range []folder{exportOf("llama-external"), tinyEncoder("export-electra-states")} {
+		requireRefusal(t, files.edited(t, rope), "config.json: rope_parameters: the export was made with transformers 4")
+	}
+	requireRefusal(t, exportOf("t5-merged").edited(t, map[string]any{"scale_decoder_outputs": false}), "scale_decoder_outputs")
+}

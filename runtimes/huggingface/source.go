@@ -1,6 +1,7 @@
 package huggingface
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/setting"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
@@ -26,6 +28,7 @@ const (
 	weightsIndexFile     = weightsFile + indexSuffix
 	torchFile            = "pytorch_model.bin"
 	indexSuffix          = ".index.json"
+	adapterConfigFile    = "adapter_config.json"
 )
 
 // source is a model's small files, read and checked. Its weights are not
@@ -63,6 +66,11 @@ func readSource(ctx context.Context, spec runtimes.Spec, settings settings) (_ *
 	if s.names, err = s.files.List(ctx); err != nil {
 		return nil, err
 	}
+	if slices.Contains(s.names, adapterConfigFile) {
+		return nil, fmt.Errorf("%s has a PEFT adapter (%s), which transformers would apply and ortserve cannot; "+
+			"merge it with merge_and_unload() and save the result to a new folder, or remove that file to serve the weights as they are",
+			s.files, adapterConfigFile)
+	}
 	if s.config, s.configText, err = s.readObject(ctx, configFile); err != nil {
 		return nil, err
 	}
@@ -77,6 +85,8 @@ func readSource(ctx context.Context, spec runtimes.Spec, settings settings) (_ *
 		if err := s.findShards(ctx); err != nil {
 			return nil, err
 		}
+	} else if err := arch.CheckExport(s.config); err != nil {
+		return nil, fmt.Errorf("%s: %w", configFile, err)
 	}
 	if slices.Contains(s.names, generationConfigFile) {
 		if s.generationConfig, _, err = s.readObject(ctx, generationConfigFile); err != nil {
@@ -155,6 +165,16 @@ func (s *source) findShards(ctx context.Context) error {
 
 // shardNames prefers safetensors, and one file to an index, as transformers does.
 func (s *source) shardNames(ctx context.Context) ([]string, error) {
+	if chosen := s.config["transformers_weights"]; chosen != nil {
+		switch name, _ := chosen.(string); {
+		case !fs.ValidPath(name):
+		case strings.HasSuffix(name, ".safetensors"):
+			return []string{name}, nil
+		case strings.HasSuffix(name, ".safetensors"+indexSuffix):
+			return s.readIndex(ctx, name)
+		}
+		return nil, fmt.Errorf("%s: transformers_weights must name a safetensors file or index among the model's files", configFile)
+	}
 	for _, name := range []string{weightsFile, torchFile} {
 		if slices.Contains(s.names, name) {
 			return []string{name}, nil
@@ -217,10 +237,15 @@ func (s *source) elements() int64 {
 	for _, shard := range s.shards {
 		bytes += shard.Size
 	}
-	for _, key := range []string{"dtype", "torch_dtype"} {
-		if s.config[key] == "float16" || s.config[key] == "bfloat16" {
-			return bytes / 2
-		}
+	if stored := s.storedType(); stored == "float16" || stored == "bfloat16" {
+		return bytes / 2
 	}
 	return bytes / 4
+}
+
+// storedType is torch's name for the type that config.json says the weights have.
+func (s *source) storedType() string {
+	current, _ := s.config["dtype"].(string)
+	older, _ := s.config["torch_dtype"].(string)
+	return cmp.Or(current, older)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -18,15 +19,21 @@ import (
 // that a checkpoint gives, here or in package graph.
 const BuilderVersion = "6"
 
-// families holds each model_type's reader.
-var families = map[string]func(*config) *Model{
-	"bart":    newBART,
-	"t5":      newT5,
-	"gpt2":    newGPT2,
-	"llama":   newLlama,
-	"mistral": newMistral,
-	"qwen2":   newQwen2,
-	"qwen3":   newQwen3,
+// family is one model_type.
+type family struct {
+	read func(*config) *Model
+	keys keys.Table
+}
+
+var families = map[string]family{
+	"bart":      {newBART, seq2seqKeys.With(bartKeys)},
+	"t5":        {newT5, t5Keys},
+	"gpt2":      {newGPT2, gpt2Keys},
+	"llama":     {newLlama, llamaKeys},
+	"mistral":   {newMistral, llamaFamilyKeys},
+	"ministral": {newMistral, llamaFamilyKeys},
+	"qwen2":     {newQwen2, qwen2Keys},
+	"qwen3":     {newQwen3, qwen3Keys},
 }
 
 // Model is an architecture with the sizes of one config.json.
@@ -34,8 +41,8 @@ type Model struct {
 	Shape graph.DecoderShape
 	// RelativePositions says that the source's limit is the tokenizer's to set.
 	RelativePositions bool
-	// class is transformers' name for the model with its language head.
-	class string
+	// classes are transformers' names for the model with its language head.
+	classes []string
 	// basePrefix starts the names of the weights below the head. Checkpoints
 	// come with it and without.
 	basePrefix string
@@ -54,16 +61,17 @@ func Read(values map[string]any) (*Model, error) {
 		return nil, fmt.Errorf("model_type %q is not supported; the supported ones are %s",
 			modelType, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
 	}
-	model := family(c)
-	c.refuseForeignOptions()
+	model := family.read(c)
 	if classes := c.texts("architectures"); len(classes) > 0 && !slices.ContainsFunc(classes, model.isClass) {
-		c.refuse("architectures", "%s is not supported; for %s we build %s", strings.Join(classes, ", "), modelType, model.class)
+		c.refuse("architectures", "%s is not supported; for %s we build %s", strings.Join(classes, ", "), modelType, model.classes[0])
 	}
-	return model, c.err
+	return model, c.check(family.keys)
 }
 
 // isClass ignores case, because early Llama conversions wrote LLaMAForCausalLM.
-func (m *Model) isClass(class string) bool { return strings.EqualFold(class, m.class) }
+func (m *Model) isClass(class string) bool {
+	return slices.ContainsFunc(m.classes, func(ours string) bool { return strings.EqualFold(class, ours) })
+}
 
 // Convert writes the model's graph and weights into dir.
 func (m *Model) Convert(ctx context.Context, source *weights.Checkpoint, target graph.Target, dir string) error {

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -24,7 +25,18 @@ type bartStack struct {
 // bartPositionOffset is the row of the first position's embedding.
 const bartPositionOffset = 2
 
+var bartKeys = keys.Table{
+	Applied: []string{
+		"d_model", "hidden_size", "encoder_attention_heads", "num_attention_heads", "encoder_layers", "num_hidden_layers",
+		"encoder_ffn_dim", "decoder_attention_heads", "decoder_layers", "decoder_ffn_dim", "max_position_embeddings",
+		"activation_function", "scale_embedding", "decoder_start_token_id",
+	},
+	// They steer training.
+	Harmless: []string{"activation_dropout", "decoder_layerdrop", "dropout", "encoder_layerdrop"},
+}
+
 func readBART(c *config) bart {
+	c.alias(map[string]string{"hidden_size": "d_model", "num_attention_heads": "encoder_attention_heads", "num_hidden_layers": "encoder_layers"})
 	stack := func(name string) bartStack {
 		return bartStack{name, c.layers(name+"_layers", 12), c.size(name+"_attention_heads", 16), c.size(name+"_ffn_dim", 4096)}
 	}
@@ -53,7 +65,7 @@ func newBART(c *config) *Model {
 		Layers: m.decoder.layers, KVHeads: m.decoder.heads, HeadSize: m.width / m.decoder.heads,
 		Vocabulary: m.vocabulary, Context: m.positions, SourceContext: m.positions,
 	}
-	return &Model{Shape: shape, class: "BartForConditionalGeneration", basePrefix: "model.", encode: m.encode, forward: m.decode}
+	return &Model{Shape: shape, classes: []string{"BartForConditionalGeneration"}, basePrefix: "model.", encode: m.encode, forward: m.decode}
 }
 
 func (m bart) encode(g *graph.SourceEncoder, w *checkpoint) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
 )
 
 // bert is BERT and its close kin, which differ in little but their weights' names.
@@ -49,6 +50,34 @@ var distilBERTWeights = bertNames{
 	projector: "vocab_projector", sharedBias: "vocab_projector.bias",
 }
 
+var bertKeys = encoderKeys.With(keys.Table{
+	Applied: []string{
+		"hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers", "max_position_embeddings",
+		"type_vocab_size", "hidden_act", "layer_norm_eps",
+	},
+	Harmless: []string{
+		// They steer training.
+		"attention_probs_dropout_prob", "hidden_dropout_prob",
+		// It only turns off a check of the sizes.
+		"embedding_size",
+	},
+	// transformers 5 dropped the relative kinds.
+	Refused: map[string][]string{"position_embedding_type": {`"absolute"`}},
+})
+
+var distilBERTKeys = encoderKeys.With(keys.Table{
+	Applied: []string{
+		"dim", "hidden_size", "n_heads", "num_attention_heads", "n_layers", "num_hidden_layers",
+		"hidden_dim", "max_position_embeddings", "activation",
+	},
+	Harmless: []string{
+		// They steer training.
+		"dropout", "qa_dropout", "seq_classif_dropout",
+		// Checkpoints store that table.
+		"sinusoidal_pos_embds",
+	},
+})
+
 func readBERT(c *config, e *Encoder) {
 	newBERT(c, e).complete(c, "bert.", "num_attention_heads", "cls.")
 }
@@ -68,9 +97,6 @@ func readRoBERTa(c *config, e *Encoder) {
 }
 
 func newBERT(c *config, e *Encoder) *bert {
-	if kind := c.text("position_embedding_type", "absolute"); kind != "absolute" {
-		c.refuse("position_embedding_type", "%q is not supported, only absolute", kind)
-	}
 	e.Shape.TokenTypes = c.size("type_vocab_size", 2)
 	activation := c.activation("hidden_act", "gelu")
 	return &bert{
@@ -85,8 +111,8 @@ func newBERT(c *config, e *Encoder) *bert {
 	}
 }
 
-// readDistilBERT needs nothing for sinusoidal_pos_embds: checkpoints store that table.
 func readDistilBERT(c *config, e *Encoder) {
+	c.alias(map[string]string{"hidden_size": "dim", "num_attention_heads": "n_heads", "num_hidden_layers": "n_layers"})
 	activation := c.activation("activation", "gelu")
 	m := &bert{
 		Encoder: e, names: distilBERTWeights,
@@ -106,7 +132,11 @@ func (m *bert) complete(c *config, basePrefix, headsKey, pretrainingHead string)
 		c.refuse(headsKey, "%d does not divide the hidden size, %d", m.heads, m.width)
 	}
 	m.tied = c.flag("tie_word_embeddings", true)
-	m.Shape.Vocabulary, m.Shape.Width = c.size("vocab_size", 30522), m.width
+	vocabulary := 30522
+	if c.text("model_type", "") == "roberta" {
+		vocabulary = 50265
+	}
+	m.Shape.Vocabulary, m.Shape.Width = c.size("vocab_size", vocabulary), m.width
 	m.Shape.Context = m.positions - m.Shape.FirstPosition
 	m.basePrefix, m.forward = basePrefix, m.run
 	m.spare = []string{"embeddings.position_ids", "embeddings.token_type_ids", "pooler.", pretrainingHead}

@@ -1,12 +1,15 @@
 package arch
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
 )
 
 // Bounds far past any real model, so that a corrupt config fails by name
@@ -108,31 +111,25 @@ func (c *config) activation(key, fallback string) graph.Activation {
 	return activation
 }
 
-// foreignOptions change the arithmetic in ways that we do not build. Each is
-// listed with the value at which it does nothing, beside null.
-var foreignOptions = []struct{ key, neutral string }{
-	{"add_cross_attention", "false"},
-	{"alibi", "false"},
-	{"attention_multiplier", ""},
-	{"attn_logit_softcapping", ""},
-	{"clip_qkv", ""},
-	{"dual_chunk_attention_config", ""},
-	{"embedding_multiplier", "1"},
-	{"final_logit_softcapping", ""},
-	{"is_causal", "true"},
-	{"logit_scale", "1"},
-	{"logits_scaling", "1"},
-	{"num_experts", "0"},
-	{"num_local_experts", "0"},
-	{"partial_rotary_factor", "1"},
-	{"pruned_heads", "{}"},
-	{"residual_multiplier", "1"},
-	{"rope_interleaved", "false"},
-	{"use_bidirectional_attention", "false"},
-	{"use_mrope", "false"},
+// alias gives each key the value of its other name, if the file has that. Such
+// a name wins in transformers too.
+func (c *config) alias(keysByOtherName map[string]string) {
+	c.values = maps.Clone(c.values)
+	for other, key := range keysByOtherName {
+		if c.has(other) {
+			c.values[key] = c.values[other]
+		}
+	}
 }
 
-func (c *config) refuseForeignOptions() {
+// isNull tells null from an absent option, where the two differ.
+func (c *config) isNull(key string) bool {
+	value, present := c.values[key]
+	return present && value == nil
+}
+
+// check ends the reading of config.json, and returns its first fault.
+func (c *config) check(table keys.Table) error {
 	if c.has("quantization_config") {
 		c.refuse("quantization_config", "quantized checkpoints are not supported; use the model's F32, F16 or BF16 weights")
 	}
@@ -140,9 +137,5 @@ func (c *config) refuseForeignOptions() {
 		c.refuse("auto_map", "the model is defined by its own Python code, which ortserve does not run; "+
 			"if that code equals transformers' own, remove auto_map")
 	}
-	for _, foreign := range foreignOptions {
-		if c.has(foreign.key) && c.spelled(foreign.key) != foreign.neutral {
-			c.refuse(foreign.key, "%.60s is not supported, and ignoring it would change the model's answers", c.spelled(foreign.key))
-		}
-	}
+	return cmp.Or(c.err, table.Check(c.values, keys.Transformers.At(c.values["transformers_version"])))
 }

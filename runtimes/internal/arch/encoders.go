@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -24,14 +25,19 @@ const (
 	HeadVocabulary Head = "vocabulary"
 )
 
-// encoderFamilies holds each model_type's reader.
-var encoderFamilies = map[string]func(*config, *Encoder){
-	"bart":        readBARTClassifier,
-	"bert":        readBERT,
-	"camembert":   readRoBERTa,
-	"distilbert":  readDistilBERT,
-	"roberta":     readRoBERTa,
-	"xlm-roberta": readRoBERTa,
+// encoderFamily is one model_type.
+type encoderFamily struct {
+	read func(*config, *Encoder)
+	keys keys.Table
+}
+
+var encoderFamilies = map[string]encoderFamily{
+	"bart":        {readBARTClassifier, seq2seqKeys.With(classifierKeys).With(bartKeys)},
+	"bert":        {readBERT, bertKeys},
+	"camembert":   {readRoBERTa, bertKeys},
+	"distilbert":  {readDistilBERT, distilBERTKeys},
+	"roberta":     {readRoBERTa, bertKeys},
+	"xlm-roberta": {readRoBERTa, bertKeys},
 }
 
 // EncoderTypes lists the model types that [ReadEncoder] builds.
@@ -54,12 +60,12 @@ type Encoder struct {
 func ReadEncoder(values map[string]any, head Head, labels int) (*Encoder, error) {
 	c := &config{values: values}
 	modelType := c.text("model_type", "")
-	read, known := encoderFamilies[modelType]
+	family, known := encoderFamilies[modelType]
 	if !known {
 		return nil, fmt.Errorf("model_type %q is not supported as an encoder; the supported encoders are %s", modelType, strings.Join(EncoderTypes(), ", "))
 	}
 	e := &Encoder{head: head, labels: labels}
-	read(c, e)
+	family.read(c, e)
 	e.Shape.Mean = head == HeadMean
 	switch head {
 	case HeadSequence, HeadTokens:
@@ -69,11 +75,7 @@ func ReadEncoder(values map[string]any, head Head, labels int) (*Encoder, error)
 	case HeadVocabulary:
 		e.Shape.Width = e.Shape.Vocabulary
 	}
-	c.refuseForeignOptions()
-	if c.flag("is_decoder", false) {
-		c.refuse("is_decoder", "%s is supported only as an encoder", modelType)
-	}
-	return e, c.err
+	return e, c.check(family.keys)
 }
 
 // Convert writes the model's graph and weights into dir.

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -17,7 +18,24 @@ type gpt2 struct {
 	tied                          bool
 }
 
+var gpt2Keys = decoderKeys.With(keys.Table{
+	Applied: []string{
+		"n_embd", "hidden_size", "n_positions", "max_position_embeddings", "n_head", "num_attention_heads", "n_layer", "num_hidden_layers",
+		"n_inner", "activation_function", "layer_norm_epsilon", "scale_attn_weights", "scale_attn_by_inverse_layer_idx",
+	},
+	Harmless: []string{
+		// They steer training, or a head that we do not build.
+		"attn_pdrop", "embd_pdrop", "resid_pdrop", "summary_activation", "summary_first_dropout", "summary_last_dropout",
+		"summary_proj_to_labels", "summary_type", "summary_use_proj",
+		// It changes only rounding.
+		"reorder_and_upcast_attn",
+	},
+})
+
 func newGPT2(c *config) *Model {
+	c.alias(map[string]string{
+		"hidden_size": "n_embd", "max_position_embeddings": "n_positions", "num_attention_heads": "n_head", "num_hidden_layers": "n_layer",
+	})
 	m := gpt2{
 		width:           c.size("n_embd", 768),
 		epsilon:         c.number("layer_norm_epsilon", 1e-5),
@@ -38,7 +56,7 @@ func newGPT2(c *config) *Model {
 	if m.width%(8*heads) != 0 {
 		c.refuse("n_head", "the attention kernel needs n_embd / n_head to be a multiple of 8, and %d / %d is not", m.width, heads)
 	}
-	return &Model{Shape: m.DecoderShape, class: "GPT2LMHeadModel", basePrefix: "transformer.", forward: m.forward}
+	return &Model{Shape: m.DecoderShape, classes: []string{"GPT2LMHeadModel"}, basePrefix: "transformer.", forward: m.forward}
 }
 
 func (m gpt2) forward(g *graph.Decoder, w *checkpoint) {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
 )
 
 // llama is the family's forward pass. Its relatives set the last fields.
@@ -25,31 +27,51 @@ type llama struct {
 
 // llamaDefaults are the defaults in which the relatives differ. A zero one
 // follows from the other sizes.
-type llamaDefaults struct{ kvHeads, headSize, context int }
+type llamaDefaults struct{ inner, vocabulary, kvHeads, headSize, context int }
+
+var llamaFamilyKeys = decoderKeys.With(keys.Table{Applied: []string{
+	"hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads", "head_dim",
+	"max_position_embeddings", "rms_norm_eps", "hidden_act", "sliding_window", "layer_types",
+	"rope_parameters", "rope_scaling", "rope_theta", "original_max_position_embeddings",
+}})
+
+var llamaKeys = llamaFamilyKeys.With(keys.Table{
+	Applied: []string{"attention_bias", "mlp_bias"},
+	// It once split the same products into parts.
+	Harmless: []string{"pretraining_tp"},
+})
 
 func newLlama(c *config) *Model {
-	m := readLlama(c, llamaDefaults{context: 2048})
+	m := readLlama(c, llamaDefaults{inner: 11008, vocabulary: 32000, context: 2048})
 	m.qkvBias = c.flag("attention_bias", false)
 	m.outputBias = m.qkvBias
 	m.mlpBias = c.flag("mlp_bias", false)
+	// With a window, transformers attends to all of a prompt, and then to the window alone.
+	window := c.size("sliding_window", m.Context)
+	if window < m.Context && slices.Contains(readWindows(c, m.Layers, window, 0), window) {
+		c.refuse("sliding_window", "llama has no sliding window; set model_type to mistral if the model was trained with one, or else remove the key")
+	}
 	return m.model("LlamaForCausalLM")
 }
 
 func readLlama(c *config, defaults llamaDefaults) *llama {
 	m := &llama{
 		width:      c.size("hidden_size", 4096),
-		inner:      c.size("intermediate_size", 11008),
+		inner:      c.size("intermediate_size", defaults.inner),
 		heads:      c.size("num_attention_heads", 32),
 		epsilon:    c.number("rms_norm_eps", 1e-6),
 		activation: c.activation("hidden_act", "silu"),
 		swiGLU:     c.text("hidden_act", "silu") == "silu",
 		tied:       c.flag("tie_word_embeddings", false),
 	}
+	if c.isNull("num_key_value_heads") {
+		defaults.kvHeads = m.heads
+	}
 	m.DecoderShape = graph.DecoderShape{
 		Layers:     c.layers("num_hidden_layers", 32),
 		KVHeads:    c.size("num_key_value_heads", cmp.Or(defaults.kvHeads, m.heads)),
 		HeadSize:   c.size("head_dim", cmp.Or(defaults.headSize, m.width/m.heads)),
-		Vocabulary: c.size("vocab_size", 32000),
+		Vocabulary: c.size("vocab_size", defaults.vocabulary),
 		Context:    c.size("max_position_embeddings", defaults.context),
 	}
 	if m.heads%m.KVHeads != 0 {
@@ -64,8 +86,8 @@ func readLlama(c *config, defaults llamaDefaults) *llama {
 	return m
 }
 
-func (m *llama) model(class string) *Model {
-	return &Model{Shape: m.DecoderShape, class: class, basePrefix: "model.", forward: m.forward}
+func (m *llama) model(classes ...string) *Model {
+	return &Model{Shape: m.DecoderShape, classes: classes, basePrefix: "model.", forward: m.forward}
 }
 
 func (m *llama) forward(g *graph.Decoder, w *checkpoint) {

@@ -1,18 +1,9 @@
 package arch
 
-import "slices"
-
-// newMistral is Llama with a sliding window in every layer.
+// newMistral is Llama with a sliding window. transformers calls it Ministral
+// when layer_types says which layers have the window.
 func newMistral(c *config) *Model {
-	m := readLlama(c, llamaDefaults{kvHeads: 8, context: 131072})
-	m.windows = slices.Repeat([]int{readWindow(c)}, m.Layers)
-	return m.model("MistralForCausalLM")
-}
-
-// readWindow tells null, which is no window, from an absent option.
-func readWindow(c *config) int {
-	if value, present := c.values["sliding_window"]; present && value == nil {
-		return 0
-	}
-	return c.size("sliding_window", 4096)
+	m := readLlama(c, llamaDefaults{inner: 14336, vocabulary: 32000, kvHeads: 8, context: 131072})
+	m.windows = readWindows(c, m.Layers, readWindow(c), 0)
+	return m.model("MistralForCausalLM", "MinistralForCausalLM")
 }

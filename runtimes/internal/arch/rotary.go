@@ -1,10 +1,12 @@
 package arch
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
 
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -16,18 +18,33 @@ type rotary struct {
 	positions   int
 }
 
-// rotaryOptions lists what may stand beside the type of scaling.
-var rotaryOptions = []string{
-	"type", "rope_type", "rope_theta", "factor", "original_max_position_embeddings",
-	"low_freq_factor", "high_freq_factor",
-	"attention_factor", "beta_fast", "beta_slow", "truncate", "finetuned",
+// rotaryKeys are those of rope_parameters, or of rope_scaling.
+var rotaryKeys = keys.Table{
+	Applied: []string{
+		"type", "rope_type", "rope_theta", "factor", "original_max_position_embeddings",
+		"low_freq_factor", "high_freq_factor",
+		"attention_factor", "beta_fast", "beta_slow", "truncate", "mscale", "mscale_all_dim",
+	},
+	// YaRN's own checkpoints have it, as a note.
+	Harmless: []string{"finetuned"},
+	Refused:  map[string][]string{"partial_rotary_factor": {"1"}, "long_factor": nil, "short_factor": nil, "mrope_section": nil},
 }
 
-func readRotary(c *config, headSize, positions int) rotary {
-	scaling := c.object("rope_scaling")
-	if c.has("rope_parameters") { // transformers 5 writes this in its place.
-		scaling = c.object("rope_parameters")
+// rotaryObject is the one in force. transformers 5 saves rope_parameters, but
+// lets the older rope_scaling replace all of it, rope_theta too.
+func (c *config) rotaryObject() *config {
+	if scaling := c.object("rope_scaling"); len(scaling.values) > 0 {
+		return scaling
 	}
+	return c.object("rope_parameters")
+}
+
+func (c *config) rotaryType() string { return c.text("rope_type", c.text("type", "default")) }
+
+func readRotary(c *config, headSize, positions int) rotary {
+	scaling := c.rotaryObject()
+	const originalKey = "original_max_position_embeddings"
+	original := func() float64 { return c.positive(originalKey, scaling.positive(originalKey, float64(positions))) }
 	theta := scaling.positive("rope_theta", c.positive("rope_theta", 10000))
 	r := rotary{frequencies: make([]float64, headSize/2), amplitude: 1, positions: positions}
 	for i := range r.frequencies {
@@ -36,20 +53,24 @@ func readRotary(c *config, headSize, positions int) rotary {
 		r.frequencies[i] = float64(1 / float32(math.Pow(theta, float64(exponent))))
 	}
 
-	switch kind := scaling.text("rope_type", scaling.text("type", "default")); kind {
+	switch kind := scaling.rotaryType(); kind {
 	case "default", "dynamic":
 		// Dynamic scaling starts past max_position_embeddings, where our context ends.
 	case "linear":
 		r.slow(scaling.positive("factor", 0), func(int) float64 { return 1 })
 	case "llama3":
-		r.scaleAsLlama3(scaling)
+		r.scaleAsLlama3(scaling, original())
 	case "yarn":
-		r.scaleAsYaRN(scaling, theta)
+		r.scaleAsYaRN(scaling, original(), theta)
 	default:
 		scaling.refuse("rope_type", "%q is not one of default, linear, dynamic, llama3 and yarn", kind)
 	}
+	if err := rotaryKeys.Check(scaling.values, keys.Writer{}); err != nil && c.err == nil {
+		c.err = fmt.Errorf("%s.%w", scaling.path, err)
+	}
+	// Unlike the top level, this object holds nothing but arithmetic.
 	for _, key := range slices.Sorted(maps.Keys(scaling.values)) {
-		if scaling.has(key) && !slices.Contains(rotaryOptions, key) {
+		if scaling.has(key) && !rotaryKeys.Has(key) {
 			scaling.refuse(key, "this option is not supported, and ignoring it could change the model's answers")
 		}
 	}
@@ -66,8 +87,7 @@ func (r *rotary) slow(factor float64, share func(pair int) float64) {
 }
 
 // scaleAsLlama3 slows the pairs that turn few times over the original context.
-func (r *rotary) scaleAsLlama3(c *config) {
-	original := c.positive("original_max_position_embeddings", 0)
+func (r *rotary) scaleAsLlama3(c *config, original float64) {
 	low, high := c.positive("low_freq_factor", 0), c.positive("high_freq_factor", 0)
 	r.slow(c.positive("factor", 0), func(pair int) float64 {
 		turns := original * r.frequencies[pair] / (2 * math.Pi)
@@ -76,15 +96,14 @@ func (r *rotary) scaleAsLlama3(c *config) {
 }
 
 // scaleAsYaRN does likewise, but ramps by pair, and raises the amplitude.
-func (r *rotary) scaleAsYaRN(c *config, theta float64) {
-	factor := c.positive("factor", 0)
-	original := c.positive("original_max_position_embeddings", float64(r.positions))
+func (r *rotary) scaleAsYaRN(c *config, original, theta float64) {
+	factor := c.positive("factor", float64(r.positions)/original)
 	pairs := float64(len(r.frequencies))
 	pairThatTurns := func(turns float64) float64 {
 		return pairs * math.Log(original/(2*math.Pi*turns)) / math.Log(theta)
 	}
 	first, last := pairThatTurns(c.positive("beta_fast", 32)), pairThatTurns(c.positive("beta_slow", 1))
-	if c.flag("truncate", true) {
+	if c.flag("truncate", !c.isNull("truncate")) {
 		first, last = math.Floor(first), math.Ceil(last)
 	}
 	first, last = max(first, 0), min(last, 2*pairs-1)
@@ -92,7 +111,12 @@ func (r *rotary) scaleAsYaRN(c *config, theta float64) {
 		last += 0.001
 	}
 	r.slow(factor, func(pair int) float64 { return (float64(pair) - first) / (last - first) })
-	r.amplitude = c.positive("attention_factor", 1+0.1*math.Log(max(factor, 1)))
+	gain := func(weight float64) float64 { return 1 + 0.1*weight*math.Log(max(factor, 1)) }
+	amplitude := gain(1)
+	if over, under := c.number("mscale", 0), c.number("mscale_all_dim", 0); over != 0 && under != 0 {
+		amplitude = gain(over) / gain(under)
+	}
+	r.amplitude = c.positive("attention_factor", amplitude)
 	r.positions = max(r.positions, int(min(original*factor, maxSize)))
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -23,7 +24,19 @@ type t5 struct {
 // t5Context bounds our buffers. T5's relative positions have no limit.
 const t5Context = 4096
 
+var t5Keys = seq2seqKeys.With(keys.Table{
+	Applied: []string{
+		"d_model", "hidden_size", "num_heads", "num_attention_heads", "num_layers", "num_hidden_layers", "d_kv", "head_dim",
+		"d_ff", "num_decoder_layers", "relative_attention_num_buckets", "relative_attention_max_distance", "layer_norm_epsilon",
+		"feed_forward_proj", "dense_act_fn", "is_gated_act", "scale_decoder_outputs",
+	},
+	Harmless: []string{"dropout_rate"},
+})
+
 func newT5(c *config) *Model {
+	// transformers takes this default before it looks at num_hidden_layers.
+	decoderLayers := c.layers("num_decoder_layers", c.layers("num_layers", 6))
+	c.alias(map[string]string{"hidden_size": "d_model", "num_attention_heads": "num_heads", "num_hidden_layers": "num_layers", "head_dim": "d_kv"})
 	m := t5{
 		width:         c.size("d_model", 512),
 		inner:         c.size("d_ff", 2048),
@@ -35,7 +48,7 @@ func newT5(c *config) *Model {
 		scalesOutput: c.flag("scale_decoder_outputs", c.flag("tie_word_embeddings", true)),
 	}
 	m.DecoderShape = graph.DecoderShape{
-		Layers:        c.layers("num_decoder_layers", m.encoderLayers),
+		Layers:        decoderLayers,
 		KVHeads:       c.size("num_heads", 8),
 		HeadSize:      c.size("d_kv", 64),
 		Vocabulary:    c.size("vocab_size", 32128),
@@ -53,7 +66,7 @@ func newT5(c *config) *Model {
 	if m.buckets < 4 || m.reach <= m.buckets/2 {
 		c.refuse("relative_attention_num_buckets", "%d does not suit a largest distance of %d", m.buckets, m.reach)
 	}
-	return &Model{Shape: m.DecoderShape, class: "T5ForConditionalGeneration", encode: m.encode, forward: m.decode, RelativePositions: true}
+	return &Model{Shape: m.DecoderShape, classes: []string{"T5ForConditionalGeneration"}, encode: m.encode, forward: m.decode, RelativePositions: true}
 }
 
 func (m t5) encode(g *graph.SourceEncoder, w *checkpoint) {

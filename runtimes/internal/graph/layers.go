@@ -143,19 +143,28 @@ func ActivationNamed(name string) (Activation, error) {
 	switch name {
 	case "silu", "swish":
 		return silu, nil
-	case "gelu":
+	case "gelu", "gelu_python":
 		return func(b *Builder, x Value) Value { return b.contribOp("Gelu", []Value{x}) }, nil
-	case "gelu_new", "gelu_fast", "gelu_pytorch_tanh":
+	case "gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_accurate":
 		return func(b *Builder, x Value) Value { return b.contribOp("FastGelu", []Value{x}) }, nil
+	case "quick_gelu":
+		return func(b *Builder, x Value) Value { return sigmoidGated(b, x, 1.702) }, nil
 	case "relu":
-		return func(b *Builder, x Value) Value { return b.op("Relu", []Value{x}) }, nil
+		return relu, nil
+	case "relu2":
+		return func(b *Builder, x Value) Value { x = relu(b, x); return b.Mul(x, x) }, nil
 	default:
-		return nil, fmt.Errorf("%q is not one of silu, gelu, gelu_new and relu", name)
+		return nil, fmt.Errorf("%q is not one of silu, gelu, gelu_new, quick_gelu, relu and relu2", name)
 	}
 }
 
-func silu(b *Builder, x Value) Value {
-	return b.contribOp("QuickGelu", []Value{x}, floatAttribute("alpha", 1))
+func relu(b *Builder, x Value) Value { return b.op("Relu", []Value{x}) }
+
+func silu(b *Builder, x Value) Value { return sigmoidGated(b, x, 1) }
+
+// sigmoidGated is x * sigmoid(alpha * x).
+func sigmoidGated(b *Builder, x Value, alpha float64) Value {
+	return b.contribOp("QuickGelu", []Value{x}, floatAttribute("alpha", alpha))
 }
 
 // Norm is a layer normalization, or an RMS one when it has no Bias.

@@ -1,0 +1,66 @@
+package huggingface
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/runtimes"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// variant is written by testdata/make_variants.py. Only an encoder's has a task.
+type variant struct {
+	Base, Task, Prompt string
+	Tokens             []int32
+	Logprobs, Scores   []float64
+}
+
+func readVariant(t *testing.T, name string) (files folder, want variant) {
+	changes := folder(filepath.Join("testdata", "variants", name))
+	changes.readJSON(t, "expected.json", &want)
+	return folder(filepath.Join("testdata", want.Base)).with(t, changes, "*"), want
+}
+
+func (want variant) check(t *testing.T, files folder) {
+	var values []float64
+	if want.Task == "" {
+		got := load(t, files).one(t, v2.Parameters{"max_new_tokens": 12}, want.Prompt)
+		require.Equal(t, want.Tokens, tokenIDs(got))
+		for _, token := range got.Tokens {
+			values = append(values, float64(token.Logprob))
+		}
+		assert.InDeltaSlice(t, want.Logprobs, values, tolerance)
+		return
+	}
+	request := encoderCase{Inputs: map[string][]any{"args": {want.Prompt}}}
+	output, err := request.run(t.Context(), loadEncoder(t, runtimes.Spec{Files: files, Task: want.Task}))
+	require.NoError(t, err)
+	require.Len(t, output, len(want.Scores))
+	for _, item := range output {
+		values = append(values, item.(map[string]any)["score"].(float64))
+	}
+	assert.InDeltaSlice(t, want.Scores, values, 1e-5)
+}
+
+func TestFoldersAreReadAsTransformersReadsThem(t *testing.T) {
+	entries, err := os.ReadDir(filepath.Join("testdata", "variants"))
+	require.NoError(t, err)
+	for _, entry := range entries {
+		t.Run(entry.Name(), func(t *testing.T) {
+			files, want := readVariant(t, entry.Name())
+			want.check(t, files)
+		})
+	}
+}
+
+func TestAnAdapterBesideTheWeightsIsRefused(t *testing.T) {
+	for _, base := range []folder{tiny("llama"), seq2seq("t5"), tinyEncoder("bert-sequence"), tinyEncoder("sentences-mean")} {
+		files := base.edited(t, nil)
+		require.NoError(t, os.WriteFile(files.path(adapterConfigFile), []byte(`{"peft_type": "LORA"}`), 0o644))
+		requireRefusal(t, files, "has a PEFT adapter (adapter_config.json)")
+	}
+}

@@ -1,0 +1,91 @@
+package arch
+
+import "github.com/ortserve/ortserve/runtimes/internal/keys"
+
+// commonKeys are those that transformers reads from any config.json. Each
+// family's file adds its own.
+var commonKeys = keys.Table{
+	Applied: []string{
+		"model_type", "architectures", "transformers_version", "vocab_size", "tie_word_embeddings", "auto_map", "quantization_config",
+		// Package huggingface reads these.
+		"dtype", "torch_dtype", "transformers_weights", "bos_token_id", "eos_token_id", "pad_token_id",
+	},
+	Harmless: []string{
+		// They steer training, or the first values of weights that a checkpoint replaces.
+		"attention_dropout", "classifier_dropout", "gradient_checkpointing", "hidden_dropout", "init_std",
+		"initializer_factor", "initializer_range",
+		// They choose how PyTorch computes the same values, or what else it returns.
+		"_attn_implementation", "_attn_implementation_internal", "_experts_implementation", "_experts_implementation_internal",
+		"attn_implementation", "experts_implementation", "chunk_size_feed_forward", "distributed_config", "fusion_config",
+		"output_attentions", "output_hidden_states", "return_dict", "use_cache",
+		// They record where the model came from.
+		"_commit_hash", "_name_or_path", "name_or_path",
+		// It decides only whether to warn of padding.
+		"sep_token_id",
+		// They size caches of kinds that are refused below.
+		"mlp_layer_types", "mtp_layer_types", "number_of_conv_states",
+		// transformers 2 wrote it, and no later one reads it.
+		"eos_token_ids",
+	},
+	Refused: map[string][]string{
+		"add_cross_attention": {"false"},
+		"configuration_files": {"[]"},
+		"is_causal":           nil,
+		"per_layer_config":    {"{}"},
+		// transformers' cache obeys these even where the model's attention does not.
+		"attention_chunk_size": nil,
+		"kv_sharing_modes":     nil,
+		"layer_types":          nil,
+		"sliding_window":       nil,
+		// A model that has one of these was trained with other arithmetic than its model_type's.
+		"alibi":                       {"false"},
+		"attention_multiplier":        nil,
+		"attn_logit_softcapping":      nil,
+		"clip_qkv":                    nil,
+		"dual_chunk_attention_config": nil,
+		"embedding_multiplier":        {"1"},
+		"final_logit_softcapping":     nil,
+		"logit_scale":                 {"1"},
+		"logits_scaling":              {"1"},
+		"num_experts":                 {"0"},
+		"num_local_experts":           {"0"},
+		"partial_rotary_factor":       {"1"},
+		"pruned_heads":                {"{}"},
+		"residual_multiplier":         {"1"},
+		"rope_interleaved":            {"false"},
+		"use_bidirectional_attention": {"false"},
+		"use_mrope":                   {"false"},
+	},
+}
+
+// Package huggingface reads the keys of a model's task. Those of other tasks have no effect.
+var (
+	labelKeys = []string{"id2label", "label2id", "num_labels", "problem_type"}
+	// generationKeys stand in for a missing generation_config.json.
+	generationKeys = []string{
+		"assistant_confidence_threshold", "assistant_lookbehind", "bad_words_ids", "begin_suppress_tokens",
+		"decoder_start_token_id", "diversity_penalty", "do_sample", "early_stopping", "encoder_no_repeat_ngram_size",
+		"encoder_repetition_penalty", "epsilon_cutoff", "eta_cutoff", "exponential_decay_length_penalty",
+		"forced_bos_token_id", "forced_eos_token_id", "length_penalty", "max_length", "max_new_tokens", "min_length",
+		"min_new_tokens", "no_repeat_ngram_size", "num_assistant_tokens", "num_assistant_tokens_schedule",
+		"num_beam_groups", "num_beams", "num_return_sequences", "output_scores", "prefix", "remove_invalid_values",
+		"repetition_penalty", "return_dict_in_generate", "suppress_tokens", "target_lookbehind", "task_specific_params",
+		"temperature", "top_k", "top_p", "typical_p",
+	}
+)
+
+var (
+	// The families that generate set is_decoder themselves, or never read it.
+	generatorKeys = commonKeys.With(keys.Table{Applied: generationKeys, Harmless: append([]string{"is_decoder"}, labelKeys...)})
+	decoderKeys   = generatorKeys.With(keys.Table{Refused: map[string][]string{"is_causal": {"true"}, "is_encoder_decoder": {"false"}}})
+	seq2seqKeys   = generatorKeys.With(keys.Table{Refused: map[string][]string{"is_encoder_decoder": {"true"}}})
+
+	// classifierKeys are added for a model that may have a head of labels.
+	classifierKeys = keys.Table{
+		Applied:  append([]string{"sentence_transformers", "sbert_ce_default_activation_function"}, labelKeys...),
+		Harmless: generationKeys,
+	}
+	encoderKeys = commonKeys.With(classifierKeys).With(keys.Table{
+		Refused: map[string][]string{"is_causal": {"false"}, "is_decoder": {"false"}, "is_encoder_decoder": {"false"}},
+	})
+)
