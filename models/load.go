@@ -13,7 +13,6 @@ import (
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
 	"github.com/ortserve/ortserve/models/internal/folder"
-	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -244,12 +243,13 @@ func (r *Repository) open(ctx context.Context, entry *catalog.Entry) (*instance,
 			return err
 		}
 		in.LoadedModel = LoadedModel{Name: entry.Name, Version: entry.Version, Runtime: p.runtime.Name(), Ignored: p.ignored}
-		var model runtimes.Model
-		if model, err = p.runtime.Load(ctx, p.spec); err == nil {
-			in.model = model
-			in.Info = presented(model.Info(), entry.Settings)
+		model, err := p.runtime.Load(ctx, p.spec)
+		if err != nil {
+			return explained(ctx, p.spec.Files, err)
 		}
-		return err
+		in.model = model
+		in.Info = presented(model.Info(), entry.Settings)
+		return nil
 	})
 	// A change explains a failure better than the runtime can, and voids a success.
 	if changed := in.stamp.verify(ctx, entry); changed != nil {

@@ -13,7 +13,9 @@ import (
 	"github.com/ortserve/ortserve/models/internal/catalog"
 	"github.com/ortserve/ortserve/models/internal/folder"
 	"github.com/ortserve/ortserve/models/internal/settings"
+	"github.com/ortserve/ortserve/models/internal/sniff"
 	"github.com/ortserve/ortserve/runtimes"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // plan is an entry made ready for its runtime.
@@ -129,8 +131,22 @@ func (r *Repository) runtimeFor(ctx context.Context, spec runtimes.Spec) (runtim
 	if len(names) == 0 {
 		return nil, fmt.Errorf("%s is empty", spec.Files)
 	}
+	if what := sniff.Unserved(names); what != "" {
+		return nil, fmt.Errorf("%s holds %s", spec.Files, what)
+	}
 	return nil, fmt.Errorf("%s holds no model that a runtime (%s) can load: it needs an .onnx file, or config.json with its weights, but has %s",
 		spec.Files, r.runtimeNames(), someOf(names))
+}
+
+// explained says what the files are, if that is why their runtime refused them.
+func explained(ctx context.Context, files runtimes.Files, refusal error) error {
+	if v2.KindOf(refusal) != v2.Invalid {
+		return refusal
+	}
+	if names, err := files.List(ctx); err == nil && sniff.Unserved(names) != "" {
+		return fmt.Errorf("%s holds %s (%w)", files, sniff.Unserved(names), refusal)
+	}
+	return refusal
 }
 
 func (r *Repository) recognize(files []string) runtimes.Runtime {

@@ -87,7 +87,7 @@ func (r *Repository) prepare(ctx context.Context, entry *catalog.Entry, dir stri
 		}
 	}
 	if err := preparer.Prepare(ctx, p.spec, dir); err != nil {
-		return err
+		return explained(ctx, p.spec.Files, err)
 	}
 	if err := stamp.verify(ctx, entry); err != nil || dir == "" {
 		return err

@@ -1,10 +1,14 @@
 package models
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/runtimes"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 func TestASlipInTheSettingsFailsTheLoad(t *testing.T) {
@@ -81,4 +85,46 @@ func TestAHandlerIsNeverSkipped(t *testing.T) {
 	assert.Equal(t, files{"off": "c"}, h.served())
 	assert.ErrorContains(t, h.StartupError(), "beside has a handler.star, but models.Options.Handlers is not set")
 	assert.ErrorContains(t, h.StartupError(), "above has a handler.py")
+}
+
+func TestModelsThatCannotLoadAreExplained(t *testing.T) {
+	const adapter = "m/adapter_config.json"
+	for name, test := range map[string]struct {
+		source string
+		files  files
+		want   string
+	}{
+		"an adapter":         {"m", files{adapter: "{}", "m/adapter_model.safetensors": "x"}, "m holds a PEFT adapter, not a whole model: merge it"},
+		"an adapter below":   {"", files{adapter: "{}"}, "m holds a PEFT adapter"},
+		"a declared adapter": {"", files{adapter: "{}", "m/model-settings.json": "{}"}, "m holds a PEFT adapter"},
+		"an adapted embedder": {"m", files{adapter: "{}", "m/modules.json": "[]", "m/1_Pooling/config.json": "a"},
+			"m holds a sentence-transformers model with a PEFT adapter"},
+		"a GGUF file":   {"m/q4.gguf", files{"m/q4.gguf": "x"}, "q4.gguf is a model in GGUF, llama.cpp's format, which is not read here: serve the"},
+		"a GGUF folder": {"m", files{"m/q4.gguf": "x"}, "m holds a model in GGUF"},
+	} {
+		h := newHarness(t, test.files).sources(test.source).started()
+		assert.ErrorContains(t, h.StartupError(), test.want, name)
+		assert.Zero(t, h.loads.Load(), name)
+	}
+
+	h := newHarness(t, files{"m/q4.gguf": "x", "m/config.json": "a", "whole/model.onnx": "b", "lora/adapter_config.json": "{}"})
+	h.hook(func(_ context.Context, spec runtimes.Spec) error {
+		return map[string]error{"m": v2.Errorf(v2.Invalid, "no weights")}[spec.Name]
+	})
+	assert.Regexp(t, `^model "m" failed to load: .* in GGUF.*\(no weights\)$`, h.started().StartupError().Error())
+	assert.Equal(t, files{"whole": "b"}, h.served())
+	assert.Contains(t, h.logged(), "lora holds a PEFT adapter")
+}
+
+func TestModelKwargsChooseTheDeviceAndOneRevision(t *testing.T) {
+	with := func(model, kwargs string) string {
+		return `{"parameters": {"extra": {"pretrained_model": "` + model + `", "model_kwargs": ` + kwargs + `}}}`
+	}
+	h := newHarness(t, files{
+		"map/model-settings.json":      with("org/m", `{"device_map": {"": 1}}`),
+		"provider/model-settings.json": with("org/m", `{"provider": "CUDAExecutionProvider"}`),
+		"two/model-settings.json":      with("org/m@v1", `{"revision": "v2"}`),
+	}).started()
+	assert.Equal(t, []string{"cuda:1", "cuda"}, []string{h.spec("map").Device, h.spec("provider").Device})
+	assert.ErrorContains(t, h.StartupError(), `model_kwargs.revision is "v2", but the model is org/m@v1`)
 }

@@ -45,6 +45,9 @@ func classifyOutput(t v2.Tensor, k int, labels []string, byRow bool) (v2.Tensor,
 		}
 		shape = []int64{t.Shape[0], int64(min(k, width))}
 	}
+	if labels, err = labelsFor(width, labels); err != nil {
+		return t, v2.Errorf(v2.Invalid, "output %q %w", t.Name, err)
+	}
 	var classes []string
 	wide, err := widenArray(t)
 	switch scores := wide.(type) {
@@ -56,6 +59,19 @@ func classifyOutput(t v2.Tensor, k int, labels []string, byRow bool) (v2.Tensor,
 		classes = rankClasses(scores, width, k, labels, "%f:%d")
 	}
 	return v2.NewBytesTensor(t.Name, shape, classes), err
+}
+
+// labelsFor matches labels to classes. A blank line is a class with no label,
+// unless the labels fit only without such lines.
+func labelsFor(classes int, lines []string) ([]string, error) {
+	if len(lines) == 0 || classes == 0 || len(lines) == classes {
+		return lines, nil
+	}
+	labels := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return line == "" })
+	if len(labels) != classes {
+		return nil, fmt.Errorf("has %d classes, but the file that label_filename names has %d labels; give it one line for each class", classes, len(labels))
+	}
+	return labels, nil
 }
 
 // rankClasses puts the lower index first among equal scores, and NaN last.

@@ -197,13 +197,24 @@ func TestTopClasses(t *testing.T) {
 		return echoedReply(t, s, wantingOutput(tensorRequest("", scores), "y", v2.Parameters{"classification": k})).Outputs[0]
 	}
 	s := echoSignature(v2.FP32, -1, 3)
-	s.Outputs[0].Labels = []string{"cat", "dog"}
+	s.Outputs[0].Labels = []string{"cat", "dog", ""}
 	scores := v2.NewTensor("x", []int64{2, 3}, []float32{1.1, 3.3, 0.5, float32(math.NaN()), -2, -2})
 	assert.Equal(t, v2.NewBytesTensor("x", []int64{2, 2}, []string{"3.300000:1:dog", "1.100000:0:cat", "-2.000000:1:dog", "-2.000000:2"}),
 		classify(s, scores, int64(2)))
 	assert.Equal(t, []int64{2, 3}, classify(s, scores, "100").Shape)
 	assert.Equal(t, v2.FP32, classify(s, scores, int64(0)).Datatype)
 	assert.Equal(t, []int64{0, 2}, classify(s, v2.NewTensor("x", []int64{0, 3}, []float32{}), 2.0).Shape)
+
+	s.Outputs[0].Labels = []string{"", "cat", "dog", "", "fox"}
+	assert.Equal(t, v2.NewBytesTensor("x", []int64{2, 1}, []string{"3.300000:1:dog", "-2.000000:1:dog"}), classify(s, scores, int64(1)))
+	for _, labels := range [][]string{{"cat", "dog"}, {"label", "cat", "dog", "fox"}} {
+		s.Outputs[0].Labels = labels
+		call, err := s.Decode(wantingOutput(tensorRequest("", scores), "y", v2.Parameters{"classification": int64(1)}))
+		require.NoError(t, err)
+		_, err = call.Encode(call.Inputs)
+		assert.ErrorContains(t, err, "has 3 classes, but the file that label_filename names has")
+	}
+	s.Outputs[0].Labels = nil
 
 	// The example in Triton's description of the extension.
 	assert.Equal(t, textColumn("x", "10:2", "5:1"), classify(echoSignature(v2.Int32, 4), numberColumn[int32]("x", 1, 5, 10, 4), int64(2)))

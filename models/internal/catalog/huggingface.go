@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +19,8 @@ func (c *Catalog) complete(entry *Entry) {
 	case revision == "":
 	case entry.HubID != "" && !strings.Contains(entry.HubID, "@"):
 		entry.HubID += "@" + revision
+	case entry.HubID != "" && !strings.HasSuffix(entry.HubID, "@"+revision):
+		entry.Err = cmp.Or(entry.Err, fmt.Errorf("%s: model_kwargs.revision is %.100q, but the model is %s; keep one revision", entry.Origin, revision, entry.HubID))
 	default:
 		entry.Settings.Ignored = append(slices.Clip(entry.Settings.Ignored), "parameters.extra.model_kwargs.revision")
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ortserve/ortserve/models/internal/folder"
 	"github.com/ortserve/ortserve/models/internal/settings"
+	"github.com/ortserve/ortserve/models/internal/sniff"
 	"github.com/ortserve/ortserve/runtimes"
 )
 
@@ -21,6 +22,8 @@ const maxFolders = 50_000
 const (
 	defaultGraph    = "model.onnx"
 	huggingFaceFile = "config.json"
+	// modulesFile makes a folder's subfolders the parts of a sentence-transformers model.
+	modulesFile = "modules.json"
 )
 
 var collectionName = regexp.MustCompile(`(?i)(models|repo|repository|store)$`)
@@ -44,6 +47,8 @@ type walker struct {
 	notes   []string
 	// stray is a file that belongs to no model.
 	stray string
+	// unserved describes a subfolder that holds a kind of model that cannot load.
+	unserved string
 }
 
 // place is a folder that has been listed.
@@ -93,6 +98,9 @@ func (w *walker) source(top *place, known *layout) []*Entry {
 			return withoutArtifacts(entries)
 		}
 	}
+	if *known == undecided && top.has(modulesFile) && isOneModel(top, children) {
+		children, w.notes = nil, nil
+	}
 	entries := children
 	for _, graph := range top.graphs() {
 		entries = append(entries, &Entry{
@@ -123,7 +131,7 @@ func (w *walker) source(top *place, known *layout) []*Entry {
 // isOneModel decides for a folder with no settings file, given the models that
 // its subfolders would be.
 func isOneModel(top *place, children []*Entry) bool {
-	if top.has(huggingFaceFile) || top.has(defaultGraph) || top.has(runtimes.PythonHandler) {
+	if top.has(huggingFaceFile) || top.has(modulesFile) || top.has(defaultGraph) || top.has(runtimes.PythonHandler) {
 		return !slices.ContainsFunc(children, func(e *Entry) bool { return !e.guessed })
 	}
 	if graphs := top.graphs(); len(graphs) > 0 {
@@ -142,7 +150,10 @@ func (w *walker) children(p *place) []*Entry {
 	for _, sub := range p.Folders {
 		child := w.open(p, sub)
 		found := w.model(child)
-		if len(found) == 0 && len(child.Files)+len(child.Folders) > 0 {
+		if what := sniff.Unserved(child.Files); len(found) == 0 && what != "" {
+			w.unserved = child.label + " holds " + what
+			w.notes = append(w.notes, w.unserved)
+		} else if len(found) == 0 && len(child.Files)+len(child.Folders) > 0 {
 			w.notes = append(w.notes, child.label+" holds no model")
 		}
 		entries = append(entries, found...)

@@ -63,9 +63,9 @@ func parseJSONObject(data []byte) (map[string]any, error) {
 
 // Labels reads a label file, which has one class on each line.
 func Labels(data []byte) []string {
-	text := strings.TrimRight(string(decodeText(data)), "\n")
-	if text == "" {
-		return nil
+	var labels []string
+	for line := range strings.Lines(strings.TrimRight(string(decodeText(data)), " \t\n")) {
+		labels = append(labels, strings.TrimSpace(line))
 	}
-	return strings.Split(text, "\n")
+	return labels
 }
