@@ -28,7 +28,7 @@ func (r *runtime) convert(ctx context.Context, s *source, target graph.Target) (
 	for _, shard := range s.shards {
 		identities = append(identities, shard.Identity)
 	}
-	return r.store.Get(ctx, s.graphKey(target, identities), s.graphBytes(target), func(dir string) error {
+	entry, err := r.store.Get(ctx, s.graphKey(target, identities), s.graphBytes(target), func(dir string) error {
 		files, err := s.fetchShards(ctx)
 		if err != nil {
 			return err
@@ -48,6 +48,10 @@ func (r *runtime) convert(ctx context.Context, s *source, target graph.Target) (
 		r.host.Logger.Info("converted the weights to ONNX", "source", s.files.String(), "took", time.Since(started).Round(time.Millisecond))
 		return s.checkUnchanged(ctx)
 	})
+	if err == nil && entry.WasDamaged {
+		r.host.Logger.Warn("the cached graph failed its checksum, and was built again", "source", s.files.String(), "dir", entry.Dir)
+	}
+	return entry, err
 }
 
 // checkUnchanged keeps a graph made from half-written weights out of the cache.

@@ -2,10 +2,7 @@ package huggingface
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"hash/crc32"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,26 +22,20 @@ const exportedPrefix = "ortserve-"
 // other tool.
 const exportedSuffix = ".cached"
 
-// exportedSizes lists the graph's files, so that a folder whose copy was cut off
-// does not fill the cache with half a graph.
-const exportedSizes = "sizes.json"
+// exportedManifest describes the graph's files, so that a copy of the folder that
+// was cut off or damaged does not fill the cache with a wrong graph.
+const exportedManifest = "manifest.json"
 
 // exportedName depends on the weights' content, since copying a folder changes
 // every other identity that its files have.
 func (s *source) exportedName(target graph.Target, shards []weights.File) (string, error) {
 	var checksums []string
 	for _, shard := range shards {
-		file, err := os.Open(shard.Path)
+		file, err := store.Describe(shard.Path)
 		if err != nil {
 			return "", err
 		}
-		checksum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-		size, err := io.Copy(checksum, file)
-		file.Close()
-		if err != nil {
-			return "", err
-		}
-		checksums = append(checksums, fmt.Sprint(size, checksum.Sum32()))
+		checksums = append(checksums, fmt.Sprint(file))
 	}
 	return exportedPrefix + s.graphKey(target, checksums), nil
 }
@@ -58,22 +49,18 @@ func (s *source) export(ctx context.Context, target graph.Target, converted *sto
 	if err != nil {
 		return err
 	}
-	graphFiles, err := converted.Files()
+	manifest, err := converted.Manifest()
 	if err != nil {
 		return err
 	}
 	// The folder's name appears only once it is whole.
 	partial := filepath.Join(outputDir, name+".partial")
-	for file := range graphFiles {
+	for file := range manifest {
 		if err := store.CopyFile(filepath.Join(partial, file+exportedSuffix), filepath.Join(converted.Dir, file)); err != nil {
 			return err
 		}
 	}
-	sizes, err := json.Marshal(graphFiles)
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(partial, exportedSizes), sizes, 0o666); err != nil {
+	if err := manifest.Write(filepath.Join(partial, exportedManifest)); err != nil {
 		return err
 	}
 	if err := os.Rename(partial, filepath.Join(outputDir, name)); err != nil {
@@ -101,22 +88,22 @@ func (s *source) copyExported(ctx context.Context, target graph.Target, shards [
 	if err != nil {
 		return false, err
 	}
-	var sizes map[string]int64
-	if local, err := s.files.Fetch(ctx, name+"/"+exportedSizes); err == nil {
-		data, _ := os.ReadFile(local)
-		_ = json.Unmarshal(data, &sizes) // Without them, the weights are converted.
+	var manifest store.Manifest
+	if local, err := s.files.Fetch(ctx, name+"/"+exportedManifest); err == nil {
+		manifest, _ = store.ReadManifest(local) // Without it, the weights are converted.
 	}
-	for file, size := range sizes {
-		if info, err := s.files.Stat(ctx, name+"/"+file+exportedSuffix); err != nil || info.Size != size || !filepath.IsLocal(file) {
+	for file, want := range manifest {
+		if info, err := s.files.Stat(ctx, name+"/"+file+exportedSuffix); err != nil || info.Size != want.Size {
 			return false, nil //nolint:nilerr // The weights are converted instead.
 		}
 	}
-	for file := range sizes {
+	for file := range manifest {
 		if err := s.copy(ctx, name+"/"+file+exportedSuffix, filepath.Join(dir, file)); err != nil {
 			return false, err
 		}
 	}
-	return len(sizes) > 0, nil
+	// A conversion writes over the same files.
+	return len(manifest) > 0 && manifest.Matches(dir), nil
 }
 
 func (s *source) copy(ctx context.Context, name, to string) error {

@@ -64,15 +64,11 @@ func (l *loader) graphDir(ctx context.Context) (string, error) {
 		return "", err
 	}
 	l.onClose(func() error { converted.Release(); return nil })
-	files, err := converted.Files()
+	manifest, err := converted.Manifest()
 	if err != nil {
 		return "", err
 	}
-	var bytes int64
-	for _, size := range files {
-		bytes += size
-	}
-	return converted.Dir, charge(bytes)
+	return converted.Dir, charge(manifest.Bytes())
 }
 
 // smallerDType ends an error with the finest lower precision that memory has room for.

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -141,6 +142,37 @@ func TestAnExportedFolderLoadsWithNoConversionUntilItIsStale(t *testing.T) {
 	scramble(t, exported.path(weightsFile))
 	assert.NotEqual(t, want.Tokens, tokenIDs(loadOn(t, host, runtimes.Spec{Files: exported}).one(t, nil, want.Prompt)))
 	assert.Equal(t, 1, conversions())
+}
+
+// zeroMiddle damages the one file that matches, and keeps its size and time.
+func zeroMiddle(t *testing.T, pattern string) {
+	paths, err := filepath.Glob(pattern)
+	require.NoError(t, err)
+	require.Len(t, paths, 1)
+	info, err := os.Stat(paths[0])
+	require.NoError(t, err)
+	data, err := os.ReadFile(paths[0])
+	require.NoError(t, err)
+	clear(data[len(data)/3 : 2*len(data)/3])
+	require.NoError(t, errors.Join(os.WriteFile(paths[0], data, 0o644), os.Chtimes(paths[0], info.ModTime(), info.ModTime())))
+}
+
+func TestADamagedGraphIsBuiltAgain(t *testing.T) {
+	want := tiny("llama").expected(t)[0]
+	for _, name := range []string{graph.DataFile, graph.ModelFile} {
+		host, exported := orttest.Host(t), folder(t.TempDir())
+		conversions := countConversions(&host)
+		spec := runtimes.Spec{Files: tiny("llama")}
+		require.NoError(t, New(host, Options{}).(runtimes.Preparer).Prepare(t.Context(), spec, string(exported)))
+
+		zeroMiddle(t, filepath.Join(host.CacheDir, "graphs", "*", name))
+		want.check(t, loadOn(t, host, spec).one(t, nil, want.Prompt))
+		assert.Equal(t, 2, conversions())
+
+		zeroMiddle(t, exported.path(exportedPrefix+"*/"+name+exportedSuffix))
+		want.check(t, loadOn(t, host, runtimes.Spec{Files: exported}).one(t, nil, want.Prompt))
+		assert.Equal(t, 3, conversions())
+	}
 }
 
 func TestMemorySetsTheContextAndIsAllGivenBack(t *testing.T) {

@@ -48,11 +48,8 @@ func (s *Store) evict(incomingBytes int64) {
 		if err != nil {
 			continue
 		}
-		found := candidate{dir: dir, used: info.ModTime()}
-		sizes, _ := readManifest(dir)
-		for _, size := range sizes {
-			found.bytes += size
-		}
+		manifest, _ := manifestOf(dir)
+		found := candidate{dir, manifest.Bytes(), info.ModTime()}
 		candidates, total = append(candidates, found), total+found.bytes
 	}
 	lacking := incomingBytes - s.freeBytes(s.dir)

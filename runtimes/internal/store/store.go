@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// manifestName is written last. It lists the entry's files and sizes.
+	// manifestName is written last. It holds the entry's [Manifest].
 	manifestName  = ".ortserve-manifest.json"
 	partialSuffix = ".partial"
 	// A builder holds the one lock alone. Builders and readers share the other,
@@ -58,11 +58,13 @@ func Key(parts ...string) string {
 // Entry is a finished folder, safe from eviction until it is released.
 type Entry struct {
 	Dir string
-	use *flock.Flock
+	// WasDamaged says that the entry was built again, because its files had changed.
+	WasDamaged bool
+	use        *flock.Flock
 }
 
-// Files gives the size of each file, by its name in the folder.
-func (e *Entry) Files() (map[string]int64, error) { return readManifest(e.Dir) }
+// Manifest describes the entry's files.
+func (e *Entry) Manifest() (Manifest, error) { return manifestOf(e.Dir) }
 
 // Release lets the entry be evicted. Files that are open or mapped stay valid
 // even then, because eviction only unlinks them.
@@ -102,18 +104,23 @@ func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build 
 		err = entry.hold(ctx)
 	}
 	// A cache that cannot be locked is read-only, and still good to read.
-	if isWhole(dir) {
+	wasWhole := isWhole(dir)
+	if isIntact(dir) {
 		now := time.Now()
 		_ = os.Chtimes(filepath.Join(dir, manifestName), now, now)
 		return entry, nil
 	}
+	entry.WasDamaged = wasWhole
 	if err == nil {
 		err = s.build(ctx, dir, expectedBytes, build)
 	}
 	if err != nil {
 		entry.Release()
 		s.sweep()
-		return nil, s.explain(err)
+		if err = s.explain(err); entry.WasDamaged {
+			err = fmt.Errorf("%s is damaged, and was not built again: %w", dir, err)
+		}
+		return nil, err
 	}
 	return entry, nil
 }
@@ -124,7 +131,7 @@ func (s *Store) build(ctx context.Context, dir string, expectedBytes int64, buil
 		return err
 	}
 	defer building.Close()
-	if isWhole(dir) {
+	if isIntact(dir) {
 		return nil
 	}
 	partial := dir + partialSuffix

@@ -69,6 +69,28 @@ func TestNothingHalfMadeIsTakenForGood(t *testing.T) {
 	assert.EqualValues(t, 100, info.Size())
 }
 
+func TestAChangedByteInAnyBlockIsNoticed(t *testing.T) {
+	const size = blockBytes + 100
+	s := New(t.TempDir(), 0)
+	open := func() *Entry {
+		entry, err := s.Get(t.Context(), Key("key"), size, func(dir string) error {
+			return errors.Join(write100(dir), os.Truncate(filepath.Join(dir, "data"), size))
+		})
+		require.NoError(t, err)
+		t.Cleanup(entry.Release)
+		return entry
+	}
+	for _, offset := range []int64{0, blockBytes - 1, size - 1} {
+		entry := open()
+		assert.False(t, entry.WasDamaged)
+		file, err := os.OpenFile(filepath.Join(entry.Dir, "data"), os.O_WRONLY, 0)
+		require.NoError(t, err)
+		_, err = file.WriteAt([]byte{1}, offset)
+		require.NoError(t, errors.Join(err, file.Close()))
+		assert.True(t, open().WasDamaged)
+	}
+}
+
 func TestEvictionTakesTheOldestThatIsNotInUse(t *testing.T) {
 	s := New(t.TempDir(), 300)
 	for age, key := range []string{"newest", "older", "in use"} {
