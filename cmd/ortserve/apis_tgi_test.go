@@ -25,6 +25,7 @@ type storedLogprobs struct {
 	PromptIDs    []int    `json:"prompt_ids"`
 	ByteOffsets  [][2]int `json:"byte_offsets"`
 	Prefill      []*float64
+	PrefillBest  []float64 `json:"prefill_best"`
 	IDs          []int
 	Logprobs     []float64
 	TopLogprobs  [][]float64 `json:"top_logprobs"`

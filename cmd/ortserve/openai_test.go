@@ -170,6 +170,58 @@ func TestOpenAI(t *testing.T) {
 		}
 	})
 
+	t.Run("allowed_tools narrows the calls", func(t *testing.T) {
+		const tools = `"tools": [{"function": {"name": "f"}}, {"function": {"name": "g"}}], "parallel_tool_calls": false, `
+		for _, name := range []string{"f", "g", "h"} {
+			reply := callAPI(t, server.URL+"/v1/chat/completions", `{"messages": [{"role": "user", "content": "Hi"}], "seed": 1, `+tools+`"tool_choice":
+				{"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [{"type": "function", "function": {"name": "`+name+`"}}]}}}`)
+			if name == "h" {
+				assert.Contains(t, reply.body, "not a function in tools")
+			} else {
+				assert.Equal(t, name, apiValue[openAIReply](t, reply).Choices[0].Message.ToolCalls[0].Function.Name)
+			}
+		}
+	})
+
+	t.Run("a json_schema with no schema is any object", func(t *testing.T) {
+		answer := func(format string) string {
+			reply := callAPI(t, server.URL+"/v1/chat/completions", `{`+hello+`, "temperature": 0, "response_format": `+format+`}`)
+			return *apiValue[openAIReply](t, reply).Choices[0].Message.Content
+		}
+		assert.Equal(t, answer(`{"type": "json_object"}`), answer(`{"type": "json_schema", "json_schema": {"name": "any", "strict": false}}`))
+	})
+
+	t.Run("max_completion_tokens wins", func(t *testing.T) {
+		reply := callAPI(t, server.URL+"/v1/chat/completions", `{`+hello+`, "max_completion_tokens": 6, "ignore_eos": true}`)
+		assert.Equal(t, 6, apiValue[openAIReply](t, reply).Usage.Completion)
+	})
+
+	t.Run("usage is null until the last event, if it is asked for", func(t *testing.T) {
+		body := callAPI(t, server.URL+"/v1/chat/completions", `{`+hello+`, "stream": true, "stream_options": {"include_usage": true}}`).body
+		assert.Equal(t, strings.Count(body, `"choices"`)-1, strings.Count(body, `"usage":null`))
+		assert.NotContains(t, callAPI(t, server.URL+"/v1/chat/completions", `{`+hello+`, "stream": true}`).body, `"usage"`)
+	})
+
+	t.Run("a chat past the context is one that frameworks recognise", func(t *testing.T) {
+		reply := callAPI(t, server.URL+"/v1/chat/completions", `{"messages": [{"role": "user", "content": "`+strings.Repeat("x", 2000)+`"}]}`)
+		assert.Equal(t, http.StatusBadRequest, reply.status)
+		assert.Contains(t, reply.body, `"code":"context_length_exceeded"`, "LangChain looks for this")
+		assert.Contains(t, reply.body, "This model's maximum context length is 1024 tokens", "LiteLLM looks for this")
+	})
+
+	t.Run("an unknown route points to a page that lists every API", func(t *testing.T) {
+		for path, status := range map[string]int{"/v1": 404, "/v1/files": 404, "/models/chat/openai/v1/files": 404, "/v1/completions": 405} {
+			reply := callAPI(t, server.URL+path, nil)
+			assert.Equal(t, status, reply.status, path)
+			assert.Regexp(t, `^{"error":{"message":".+","type":"invalid_request_error","param":null,"code":"unknown_url"}}`, reply.body)
+		}
+		callAPI(t, server.URL+"/v10", nil).refused(t, http.StatusNotFound, "GET /v2/docs")
+		page := callAPI(t, server.URL+"/v2/docs", nil).body
+		for _, path := range []string{"/v2/models", "/v1/chat/completions", "/generate_stream", "/predict", "/embed"} {
+			assert.Contains(t, page, "<code>"+path+"</code>")
+		}
+	})
+
 	t.Run("prefixes and placeholder names", func(t *testing.T) {
 		for _, prefix := range []string{"", "/openai", "/models/chat", "/models/chat/openai"} {
 			for _, name := range []string{"chat", "tgi", "dummy", ""} {

@@ -23,6 +23,7 @@ PROMPTS = [
     "The old mill stood",
     "Translate to German: The house is wonderful.",
     "I love pizza 🍕 and",
+    "é猫",
     # Longer than one chunk of prompt, on the tiny models.
     "The harbour master kept a ledger of every ship that came in, with its cargo and its captain. " * 4 + "He",
 ]
@@ -50,10 +51,12 @@ def describe(model: Any, tokenizer: Any, prompt: str) -> dict[str, Any]:
     steps = torch.cat(output.logits).log_softmax(-1)
     generated = output.sequences[0, -len(steps) :]
     prefill: list[float | None] = [None] * ids.shape[1]
+    prefill_best: list[float] = []
     if model.config.is_encoder_decoder:
         text = tokenizer.decode(generated, skip_special_tokens=True, clean_up_tokenization_spaces=False)
     else:
-        prefill[1:] = rounded(model(ids).logits[0, :-1].log_softmax(-1).gather(1, ids[0, 1:, None])[:, 0])
+        scores = model(ids).logits[0, :-1].log_softmax(-1)
+        prefill[1:], prefill_best = rounded(scores.gather(1, ids[0, 1:, None])[:, 0]), rounded(scores.amax(-1))
         whole, start = (
             tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
             for tokens in (output.sequences[0], ids[0])
@@ -65,6 +68,7 @@ def describe(model: Any, tokenizer: Any, prompt: str) -> dict[str, Any]:
         "prompt_ids": encoding["input_ids"],
         "byte_offsets": [[len(prompt[:end].encode()) for end in span] for span in encoding["offset_mapping"]],
         "prefill": prefill,
+        "prefill_best": prefill_best,
         "text": text,
         "ids": generated.tolist(),
         "logprobs": rounded(steps.gather(1, generated[:, None])[:, 0]),

@@ -115,6 +115,32 @@ def test_completion_with_echo_and_logprobs():
     assert chunks[-1].usage.total_tokens == len(want["prompt_ids"]) + len(want["ids"])
 
 
+def test_pieces_of_a_character_have_an_entry_each():
+    (want,) = (case for case in PROMPTS if case["prompt"] == "é猫")
+    reply = client.completions.create(model="distilgpt2", prompt="é猫", echo=True, max_tokens=0, logprobs=1)
+    logprobs = reply.choices[0].logprobs
+    assert logprobs.token_logprobs == pytest.approx(want["prefill"], abs=1e-3)
+    assert [max(top.values()) for top in logprobs.top_logprobs[1:]] == pytest.approx(want["prefill_best"], abs=1e-3)
+
+
+def test_bytes_of_a_piece_of_a_character():
+    request = {"model": "smol", "messages": HELLO, "temperature": 0, "max_tokens": 1, "logprobs": True}
+    reply = client.chat.completions.create(**request, extra_body={"choices": ["🦊"]})
+    assert reply.choices[0].logprobs.content[0].bytes == [240, 159]
+
+
+def test_offsets_of_a_cut_prompt():
+    request = {"model": "distilgpt2", "prompt": "one two three four", "echo": True, "logprobs": 0, "max_tokens": 1}
+    choice = client.completions.create(**request, extra_body={"truncate_prompt_tokens": 2}).choices[0]
+    assert choice.text.startswith("one two three four")
+    assert (choice.logprobs.tokens[:2], choice.logprobs.text_offset) == ([" three", " four"], [7, 13, 18])
+
+
+def test_scoring_a_prompt_that_fills_the_context():
+    reply = client.completions.create(model="distilgpt2", prompt=[262] * 1024, echo=True, max_tokens=0, logprobs=1)
+    assert sum(logprob is not None for logprob in reply.choices[0].logprobs.token_logprobs) == 1023
+
+
 def test_logit_bias():
     dog = "3290"
     reply = client.completions.create(model="distilgpt2", prompt=["A", "B"], logit_bias={dog: 100})

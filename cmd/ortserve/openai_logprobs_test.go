@@ -1,0 +1,169 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+)
+
+// scoredText is a choice of either kind, with its log-probabilities.
+type scoredText struct {
+	Text           string
+	Message, Delta struct{ Content string }
+	FinishReason   string `json:"finish_reason"`
+	Logprobs       struct {
+		Tokens        []string
+		TokenLogprobs []*float64           `json:"token_logprobs"`
+		TopLogprobs   []map[string]float64 `json:"top_logprobs"`
+		TextOffset    []int                `json:"text_offset"`
+		Content       []struct {
+			Token string
+			Bytes []byte
+			Top   []struct{ Token string } `json:"top_logprobs"`
+		}
+	}
+}
+
+// scoreBothWays requires a stream to say all that the whole reply does, and no more.
+func scoreBothWays(t *testing.T, url, members string) (whole scoredText, header http.Header) {
+	t.Helper()
+	type choices struct{ Choices []scoredText }
+	reply := callAPI(t, url, `{"temperature": 0, `+members+`}`)
+	whole = apiValue[choices](t, reply).Choices[0]
+	whole.Text, whole.Message.Content = whole.Text+whole.Message.Content, ""
+
+	var joined scoredText
+	stream := callAPI(t, url, `{"temperature": 0, "stream": true, `+members+`}`)
+	for event := range strings.SplitSeq(strings.TrimSuffix(stream.body, "\n\ndata: [DONE]\n\n"), "\n\n") {
+		var parts choices
+		require.NoError(t, json.Unmarshal([]byte(strings.TrimPrefix(event, "data: ")), &parts), event)
+		part, l := parts.Choices[0], &joined.Logprobs
+		joined.Text, joined.FinishReason = joined.Text+part.Text+part.Delta.Content, part.FinishReason
+		l.Tokens, l.TokenLogprobs = append(l.Tokens, part.Logprobs.Tokens...), append(l.TokenLogprobs, part.Logprobs.TokenLogprobs...)
+		l.TopLogprobs, l.TextOffset = append(l.TopLogprobs, part.Logprobs.TopLogprobs...), append(l.TextOffset, part.Logprobs.TextOffset...)
+		l.Content = append(l.Content, part.Logprobs.Content...)
+	}
+	require.Equal(t, whole, joined)
+	require.Equal(t, reply.header.Get("X-Warnings"), stream.header.Get("X-Warnings"))
+	return whole, reply.header
+}
+
+func TestOpenAILogprobsOfEveryKindOfToken(t *testing.T) {
+	server := servertest.Start(t, "--max-context=128", tinyChatModel(t))
+	text, chat := server.URL+"/v1/completions", server.URL+"/v1/chat/completions"
+	const scoring, hello = `"echo": true, "max_tokens": 0, "logprobs": 20, `, `"messages": [{"role": "user", "content": "Hi"}], "logprobs": true, `
+
+	t.Run("a prompt's tokens", func(t *testing.T) {
+		got, _ := scoreBothWays(t, text, scoring+`"prompt": "é</s> the猫"`)
+		assert.Equal(t, "é</s> the猫", got.Text)
+		assert.Equal(t, []string{"<s>", `bytes:\xc3`, `bytes:\xa9`, "</s>", " the", `bytes:\xe7`, `bytes:\x8c`, `bytes:\xab`}, got.Logprobs.Tokens)
+		assert.Equal(t, []int{0, 0, 0, 1, 5, 9, 9, 9}, got.Logprobs.TextOffset)
+		for i, top := range got.Logprobs.TopLogprobs[1:] {
+			assert.GreaterOrEqual(t, len(top), 20)
+			assert.InDelta(t, *got.Logprobs.TokenLogprobs[i+1], top[got.Logprobs.Tokens[i+1]], 0)
+		}
+	})
+
+	t.Run("the likeliest beside each are transformers'", func(t *testing.T) {
+		for _, want := range readLogprobs(t, "tiny-llama") {
+			if len(want.PromptIDs) > 64 { // A kept prefix may round differently.
+				continue
+			}
+			byText, _ := scoreBothWays(t, text, scoring+`"prompt": `+jsonOf(t, want.Prompt))
+			byIDs, _ := scoreBothWays(t, text, scoring+`"prompt": `+jsonOf(t, want.PromptIDs))
+			assert.Equal(t, byText, byIDs)
+			for i, top := range byText.Logprobs.TopLogprobs[1:] {
+				assert.InDelta(t, want.PrefillBest[i], slices.Max(slices.Collect(maps.Values(top))), logprobTolerance)
+			}
+		}
+	})
+
+	t.Run("a cut prompt", func(t *testing.T) {
+		got, header := scoreBothWays(t, text, `"prompt": "é the the the", "echo": true, "logprobs": 0, "truncate_prompt_tokens": 3, "choices": ["x"], "max_tokens": 1`)
+		assert.Equal(t, "é the the thex", got.Text)
+		assert.Equal(t, []string{"<s>", " the", " the", "x"}, got.Logprobs.Tokens)
+		assert.Equal(t, []int{0, 5, 9, 13}, got.Logprobs.TextOffset)
+		assert.Equal(t, "the prompt was truncated from 6 tokens to 3", header.Get("X-Warnings"))
+	})
+
+	t.Run("a prompt that fills the context", func(t *testing.T) {
+		got, header := scoreBothWays(t, text, scoring+`"truncate": true, "prompt": "`+strings.Repeat(" the", 127)+`"`)
+		assert.Len(t, got.Logprobs.TokenLogprobs, 128)
+		assert.Equal(t, "length", got.FinishReason)
+		assert.Empty(t, header.Get("X-Warnings"))
+		assert.Contains(t, callAPI(t, text, `{`+scoring+`"prompt": "`+strings.Repeat(" the", 128)+`"}`).body, "context_length_exceeded")
+	})
+
+	t.Run("generated pieces of a character", func(t *testing.T) {
+		got, _ := scoreBothWays(t, text, `"prompt": "a", "logprobs": 1, "choices": ["é猫!"]`)
+		assert.Equal(t, []int{0, 0, 1, 1, 1, 2, 3}, got.Logprobs.TextOffset)
+		assert.Equal(t, "</s>", got.Logprobs.Tokens[6])
+
+		got, _ = scoreBothWays(t, chat, hello+`"top_logprobs": 2, "choices": ["🦊"], "max_tokens": 9`)
+		require.Len(t, got.Logprobs.Content, 4)
+		for i, token := range got.Logprobs.Content {
+			assert.Equal(t, []byte{"🦊"[i]}, token.Bytes)
+			assert.Equal(t, fmt.Sprintf(`\x%x`, "🦊"[i]), token.Token)
+			assert.Len(t, token.Top, 2)
+		}
+	})
+
+	t.Run("a stop string that is removed", func(t *testing.T) {
+		stored := readLogprobs(t, "tiny-llama")[0]
+		free, _ := scoreBothWays(t, text, `"logprobs": 0, "max_tokens": 12, "prompt": `+jsonOf(t, stored.Prompt))
+		stop, end := strings.Join(free.Logprobs.Tokens[3:6], ""), free.Logprobs.TextOffset[3]
+		got, _ := scoreBothWays(t, text, `"logprobs": 0, "stop": `+jsonOf(t, stop)+`, "prompt": `+jsonOf(t, stored.Prompt))
+		assert.Equal(t, free.Logprobs.Tokens[:6], got.Logprobs.Tokens)
+		assert.Equal(t, append(free.Logprobs.TextOffset[:4], end, end), got.Logprobs.TextOffset)
+
+		free, _ = scoreBothWays(t, chat, hello+`"max_tokens": 6`)
+		stop = string(free.Logprobs.Content[2].Bytes) + string(free.Logprobs.Content[3].Bytes)
+		got, _ = scoreBothWays(t, chat, hello+`"max_tokens": 6, "stop": `+jsonOf(t, stop))
+		assert.Equal(t, free.Logprobs.Content[:2], got.Logprobs.Content)
+	})
+}
+
+func TestEveryAPISaysThatAPromptWasCut(t *testing.T) {
+	server := servertest.Start(t, "--default-model=llama", "llama="+tinyChatModel(t), tinySeq2Seq+"t5")
+	const parameters = `"truncate": 3, "max_new_tokens": 1`
+	for path, body := range map[string]string{
+		"/generate":            tgiBody("The old mill stood", parameters),
+		"/generate_stream":     tgiBody("The old mill stood", parameters),
+		"/models/t5":           tgiBody("The old mill stood", parameters),
+		"/v1/completions":      `{"prompt": ["a", "The old mill stood"], "stream": true, ` + parameters + `}`,
+		"/v1/chat/completions": `{"messages": [{"role": "user", "content": "Hi"}], "tools": [{"function": {"name": "f"}}], ` + parameters + `}`,
+	} {
+		assert.Regexp(t, `^(the prompt|prompt 1) was truncated from \d+ tokens to 3$`, callAPI(t, server.URL+path, body).header.Get("X-Warnings"), path)
+	}
+	for _, path := range []string{"/generate", "/generate_stream"} {
+		reply := callAPI(t, server.URL+"/v2/models/llama"+path, `{"text_input": "The old mill stood", "parameters": {`+parameters+`}}`)
+		assert.Contains(t, reply.body, "the prompt was truncated from 9 tokens to 3")
+	}
+}
+
+func TestTheLengthThatIsListedIsOneThatMemoryHolds(t *testing.T) {
+	server := servertest.Start(t, "--max-memory=1MiB", "a="+tinyModels+"llama", "b="+tinyModels+"llama")
+	for _, name := range []string{"a", "b"} {
+		longest := apiValue[struct {
+			Length int `json:"max_model_len"`
+		}](t, callAPI(t, server.URL+"/v1/models/"+name, nil)).Length
+		ask := func(tokens int) apiReply {
+			return callAPI(t, server.URL+"/v1/completions", map[string]any{"model": name, "prompt": slices.Repeat([]int{5}, tokens), "max_tokens": 1})
+		}
+		assert.Equal(t, http.StatusOK, ask(longest-1).status)
+		refusal := ask(longest)
+		assert.Equal(t, http.StatusBadRequest, refusal.status)
+		assert.Contains(t, refusal.body, "maximum context length is "+strconv.Itoa(longest)+" tokens")
+		assert.Contains(t, refusal.body, "--max-memory")
+	}
+}
