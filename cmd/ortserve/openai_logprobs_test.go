@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,7 +77,7 @@ func TestOpenAILogprobsOfEveryKindOfToken(t *testing.T) {
 
 	t.Run("the likeliest beside each are transformers'", func(t *testing.T) {
 		for _, want := range readLogprobs(t, "tiny-llama") {
-			if len(want.PromptIDs) > 64 { // A kept prefix may round differently.
+			if len(want.PromptIDs) > 128 {
 				continue
 			}
 			byText, _ := scoreBothWays(t, text, scoring+`"prompt": `+jsonOf(t, want.Prompt))
@@ -119,17 +120,14 @@ func TestOpenAILogprobsOfEveryKindOfToken(t *testing.T) {
 	})
 
 	t.Run("a stop string that is removed", func(t *testing.T) {
-		stored := readLogprobs(t, "tiny-llama")[0]
-		free, _ := scoreBothWays(t, text, `"logprobs": 0, "max_tokens": 12, "prompt": `+jsonOf(t, stored.Prompt))
-		stop, end := strings.Join(free.Logprobs.Tokens[3:6], ""), free.Logprobs.TextOffset[3]
-		got, _ := scoreBothWays(t, text, `"logprobs": 0, "stop": `+jsonOf(t, stop)+`, "prompt": `+jsonOf(t, stored.Prompt))
-		assert.Equal(t, free.Logprobs.Tokens[:6], got.Logprobs.Tokens)
-		assert.Equal(t, append(free.Logprobs.TextOffset[:4], end, end), got.Logprobs.TextOffset)
+		// No token has more than one of these characters.
+		const stopped = `"regex": "1#2#3#4", "stop": "#3#", "max_tokens": 9`
+		got, _ := scoreBothWays(t, text, `"prompt": "a", "logprobs": 0, `+stopped)
+		assert.Equal(t, "1#2", got.Text)
+		assert.Equal(t, []int{0, 1, 2, 3, 3, 3}, got.Logprobs.TextOffset)
 
-		free, _ = scoreBothWays(t, chat, hello+`"max_tokens": 6`)
-		stop = string(free.Logprobs.Content[2].Bytes) + string(free.Logprobs.Content[3].Bytes)
-		got, _ = scoreBothWays(t, chat, hello+`"max_tokens": 6, "stop": `+jsonOf(t, stop))
-		assert.Equal(t, free.Logprobs.Content[:2], got.Logprobs.Content)
+		got, _ = scoreBothWays(t, chat, hello+stopped)
+		assert.Len(t, got.Logprobs.Content, 3)
 	})
 }
 
@@ -152,18 +150,24 @@ func TestEveryAPISaysThatAPromptWasCut(t *testing.T) {
 }
 
 func TestTheLengthThatIsListedIsOneThatMemoryHolds(t *testing.T) {
-	server := servertest.Start(t, "--max-memory=1MiB", "a="+tinyModels+"llama", "b="+tinyModels+"llama")
-	for _, name := range []string{"a", "b"} {
-		longest := apiValue[struct {
-			Length int `json:"max_model_len"`
-		}](t, callAPI(t, server.URL+"/v1/models/"+name, nil)).Length
-		ask := func(tokens int) apiReply {
-			return callAPI(t, server.URL+"/v1/completions", map[string]any{"model": name, "prompt": slices.Repeat([]int{5}, tokens), "max_tokens": 1})
-		}
-		assert.Equal(t, http.StatusOK, ask(longest-1).status)
-		refusal := ask(longest)
-		assert.Equal(t, http.StatusBadRequest, refusal.status)
-		assert.Contains(t, refusal.body, "maximum context length is "+strconv.Itoa(longest)+" tokens")
-		assert.Contains(t, refusal.body, "--max-memory")
+	repository := t.TempDir()
+	addModel(t, filepath.Join(repository, "first"), tinyModels+"llama")
+	server := servertest.Start(t, "--max-memory=512KiB", repository)
+	listed := func() int {
+		return int(apiValue[map[string]any](t, callAPI(t, server.URL+"/v1/models/first", nil))["max_model_len"].(float64))
 	}
+	alone := listed()
+	addModel(t, filepath.Join(repository, "second"), tinyModels+"llama")
+	apiValue[any](t, callAPI(t, server.URL+"/v2/repository/models/second/load", "{}"))
+	longest := listed()
+	assert.Less(t, longest, alone)
+
+	ask := func(tokens int) apiReply {
+		return callAPI(t, server.URL+"/v1/completions", map[string]any{"model": "first", "prompt": slices.Repeat([]int{5}, tokens), "max_tokens": 1})
+	}
+	assert.Equal(t, http.StatusOK, ask(longest-1).status)
+	refusal := ask(longest)
+	assert.Equal(t, http.StatusBadRequest, refusal.status)
+	assert.Contains(t, refusal.body, "maximum context length is "+strconv.Itoa(longest)+" tokens")
+	assert.Contains(t, refusal.body, "--max-memory")
 }
