@@ -80,6 +80,7 @@ func TestTheSameParametersMakeTheSameCallOnEveryAPI(t *testing.T) {
 			}
 			body := fmt.Sprintf(bodies[path], `"Hi"`, strings.Join(members, ", "))
 			call := s.accept(t, path, body)
+			call.Options.LateStops = nil  // Here alone an alias means more than its name.
 			if call.OnCut = nil; i == 0 { // Functions do not compare.
 				want = call
 			} else {
@@ -218,8 +219,8 @@ func TestMessagesUseTheCallersSpelling(t *testing.T) {
 	s := newServer(t, codecs.TaskTextGeneration, nil)
 	for path, form := range bodies {
 		for members, want := range map[string]string{
-			`"n": 2, "temperature": 0`:                                    `"(Input validation error: )?n: `,
-			`"num_return_sequences": 2, "temperature": 0`:                 `num_return_sequences: `,
+			`"n": 2, "do_sample": false`:                                  `"(Input validation error: )?n: `,
+			`"num_return_sequences": 2, "do_sample": false`:               `num_return_sequences: `,
 			`"min_tokens": 9, "max_output_tokens": 3`:                     `min_tokens: 9 exceeds max_output_tokens, which is 3`,
 			`"guided_regex": "a", "ignore_eos_token": 1`:                  `ignore_eos_token cannot be combined with guided_regex`,
 			`"grammar": {"type": "regex", "value": "a"}, "choice": ["a"]`: `grammar cannot be combined with choice:`,
@@ -230,7 +231,7 @@ func TestMessagesUseTheCallersSpelling(t *testing.T) {
 		}
 	}
 	for body, want := range map[string]string{
-		`{"prompt": "Hi", "n": 2, "temperature": 0}`:                        `"param":"n"`,
+		`{"prompt": "Hi", "n": 2, "do_sample": false}`:                      `"param":"n"`,
 		`{"prompt": "Hi", "response_format": {"type": "json", "value": 1}}`: `"response_format: must be an object with a type of json, json_schema or regex`,
 		`{"prompt": [` + strings.Repeat(`"a",`, 1024) + `"a"]}`:             `"prompt has 1025 texts`,
 	} {
@@ -238,6 +239,29 @@ func TestMessagesUseTheCallersSpelling(t *testing.T) {
 	}
 	reply := s.post(completionsPath, `{"prompt": "Hi", "max_tokens": 2, "max_length": 9}`)
 	assert.Equal(t, "max_length had no effect: max_tokens takes precedence", reply.Header().Get("X-Warnings"))
+}
+
+func TestEveryAPIRefusesWhatItWouldNotApply(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	for path, form := range bodies {
+		for name, value := range map[string]string{"guided_grammar": `"a"`, "use_beam_search": "true", "max_new_token": "3", "adapter_id": `"a"`} {
+			reply := s.post(path, fmt.Sprintf(form, `"Hi"`, fmt.Sprintf("%q: %s", name, value)))
+			assert.Contains(t, []int{400, 422}, reply.Code, path)
+			assert.Contains(t, reply.Body.String(), name, path)
+		}
+		options := s.accept(t, path, fmt.Sprintf(form, `"Hi"`, `"n": 1, "use_beam_search": false, "user": "u", "bad_words": ["a"], "truncate_prompt_tokens": -1`)).Options
+		assert.Equal(t, []any{[]string{"a"}, true, 0}, []any{options.BadTexts, options.Truncate, options.TruncateTo}, path)
+	}
+	assert.Contains(t, s.post("/generate", `{"inputs": "Hi", "max_new_tokens": 3}`).Body.String(), "misplaced parameter")
+	assert.Equal(t, 2, s.accept(t, completionsPath, `{"prompt": "Hi", "n": 2, "best_of": 2, "temperature": 0}`).Options.NumReturnSequences)
+}
+
+func TestGenerateSaysWhyItEndedAndTakesTritonsBody(t *testing.T) {
+	s, body := newServer(t, codecs.TaskTextGeneration, nil), `{"text_input": "Hi", "max_tokens": 3, "bad_words": "", "stop_words": ""}`
+	assert.Equal(t, 3, s.accept(t, "/v2/models/m/generate", body).Options.MaxNewTokens)
+	for _, path := range []string{"/v2/models/m/generate", "/v2/models/m/generate_stream"} {
+		assert.Equal(t, 1, strings.Count(s.post(path, body).Body.String(), `"finish_reason":"length"`), path)
+	}
 }
 
 func TestAnotherTasksParameterIsNotCalledUnknown(t *testing.T) {

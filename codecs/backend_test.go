@@ -75,6 +75,10 @@ func (s *server) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResp
 	return codecs.Infer(ctx, s, req)
 }
 
+func (s *server) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
+	return codecs.InferStream(ctx, s, req, send)
+}
+
 func (s *server) TextInfo() codecs.TextInfo     { return s.info }
 func (s *server) TextModels() []codecs.TextInfo { return []codecs.TextInfo{s.info} }
 

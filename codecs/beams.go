@@ -1,8 +1,6 @@
 package codecs
 
 import (
-	"slices"
-
 	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -17,22 +15,22 @@ const (
 	StopWhenUnableToImprove
 )
 
-// resolveSearch settles on one of greedy decoding, sampling and beam search.
-// Whichever the request asks for replaces what the defaults would do.
-func resolveSearch(options *GenerateOptions, requested, merged params.Values, report *params.Report) error {
+// resolveSearch settles on greedy decoding, sampling or a beam search. Whichever
+// the request asks for replaces what the defaults would do. Beams sample only
+// where num_beams and do_sample are set together.
+func resolveSearch(options *GenerateOptions, requested, defaults params.Values, report *params.Report) error {
+	merged := overlay(defaults, requested)
 	beams := params.ValueOf[int](merged, "num_beams")
-	askedToSample := slices.ContainsFunc(params.Generation, func(p params.Parameter) bool {
-		return (p.Samples || p.Name == "do_sample") && requested.Has(p.Name)
-	})
 	switch {
 	case beams <= 1 || !options.DoSample:
-	case !askedToSample:
-		options.DoSample = false
-	case requested.Has("num_beams"):
-		return v2.Errorf(v2.Invalid, "num_beams: %d cannot be combined with sampling; set do_sample to false or num_beams to 1", beams)
-	default:
+	case requested.Has("num_beams") && !requested.Has("do_sample"):
+		return v2.Errorf(v2.Invalid, "num_beams: %d cannot be combined with sampling parameters unless do_sample is set; "+
+			"set it to false for a plain search, or to true for one that samples", beams)
+	case !requested.Has("num_beams") && defaults["do_sample"] != true:
 		report.Warn("the default of %d beams had no effect: the request asks for sampling", beams)
 		beams = 1
+	case options.TypicalP < 1:
+		return v2.Errorf(v2.Invalid, "typical_p cannot be combined with num_beams; set one of them to 1")
 	}
 
 	if beams > 1 {
@@ -51,11 +49,12 @@ func resolveSearch(options *GenerateOptions, requested, merged params.Values, re
 		}
 	}
 	switch n := options.NumReturnSequences; {
-	case options.DoSample || n <= beams:
+	case options.DoSample && beams <= 1, n <= beams:
 	case !requested.Has("num_return_sequences"):
 		options.NumReturnSequences = beams
 	case beams > 1:
 		return v2.Errorf(v2.Invalid, "num_return_sequences: %d exceeds num_beams, which is %d", n, beams)
+	case merged["temperature"] == 0.0: // As in OpenAI's API, the one result is repeated.
 	default:
 		return v2.Errorf(v2.Invalid, "num_return_sequences: %d needs sampling, since greedy decoding has one result; "+
 			"set do_sample to true and a temperature above 0, or raise num_beams", n)

@@ -18,6 +18,11 @@ func TestTheRequestChoosesBetweenBeamsAndSampling(t *testing.T) {
 	assert.False(t, call.Options.DoSample)
 	assert.Equal(t, 3, call.Options.NumBeams)
 
+	for _, both := range []layers{{model: `{"num_beams": 2, "do_sample": true}`}, {request: `{"num_beams": 2, "do_sample": true}`}} {
+		options, _ := both.resolve(t)
+		assert.Equal(t, []any{2, true}, []any{options.NumBeams, options.DoSample}, "%+v", both)
+	}
+
 	assert.Contains(t, refusal(t, samples, promptWith(t, `{"num_beams": 2, "top_p": 0.5}`)), "cannot be combined with sampling")
 	assert.Contains(t, refusal(t, searches, promptWith(t, `{"num_return_sequences": 5}`)), "5 exceeds num_beams, which is 4")
 }

@@ -69,7 +69,7 @@ func resolveChat(req *Request, requested, merged params.Values, report *params.R
 	call := &chatCall{Chat: Chat{
 		Messages:             messages,
 		Documents:            listOf(params.ValueOf[[]json.RawMessage](merged, "documents")),
-		Variables:            params.ValueOf[map[string]json.RawMessage](merged, "chat_template_kwargs"),
+		Variables:            templateVariables(requested, merged),
 		AddGenerationPrompt:  merged["add_generation_prompt"] != false && !continues,
 		ContinueFinalMessage: continues,
 	}}
@@ -80,6 +80,23 @@ func resolveChat(req *Request, requested, merged params.Values, report *params.R
 		return nil, v2.Errorf(v2.Invalid, "%w", err)
 	}
 	return call, nil
+}
+
+// templateVariables lets a request's reasoning_effort replace the variables of the defaults.
+func templateVariables(requested, merged params.Values) map[string]json.RawMessage {
+	given := params.ValueOf[map[string]json.RawMessage](merged, "chat_template_kwargs")
+	effort := params.ValueOf[string](merged, "reasoning_effort")
+	if effort == "" {
+		return given
+	}
+	variables, givenWins := map[string]json.RawMessage{}, requested.Has("chat_template_kwargs") || !requested.Has("reasoning_effort")
+	maps.Copy(variables, given)
+	for name, value := range map[string]any{"reasoning_effort": effort, "enable_thinking": effort != "none"} {
+		if variables[name] == nil || !givenWins {
+			variables[name], _ = json.Marshal(value) // Both encode.
+		}
+	}
+	return variables
 }
 
 // prepare gives the prompt, and the generator that holds the reply to the rules.

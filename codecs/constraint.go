@@ -20,11 +20,15 @@ type Constraint struct {
 // IsZero reports whether any text will do.
 func (c Constraint) IsZero() bool { return c.JSONSchema == "" && c.Regex == "" && len(c.Choices) == 0 }
 
+func setsConstraint(v params.Values) bool {
+	return slices.ContainsFunc(params.Constraints, func(p params.Parameter) bool { return v.Has(p.Name) })
+}
+
 // resolveConstraint lets a request's constraint, even an empty one, replace the
 // default, and turns off the defaults that would break the text's form.
 func resolveConstraint(options *GenerateOptions, requested, merged params.Values) error {
 	source := merged
-	if slices.ContainsFunc(params.Constraints, func(p params.Parameter) bool { return requested.Has(p.Name) }) {
+	if setsConstraint(requested) {
 		source = requested
 	}
 	var name string

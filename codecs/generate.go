@@ -41,40 +41,63 @@ type GenerateOptions struct {
 	LengthIsDefault bool
 	MinNewTokens    int
 	MinLength       int
-	MaxTime         time.Duration
+	// MinimumIsDefault says that the model or its settings set the minimum, so
+	// that it yields to any maximum that is set.
+	MinimumIsDefault bool
+	MaxTime          time.Duration
 
-	// DoSample is false for greedy decoding, which ignores the five
-	// fields after it. TopK 0, TopP 1, MinP 0 and TypicalP 1 are off.
-	DoSample    bool
-	Temperature float64
-	TopK        int
-	TopP        float64
-	MinP        float64
-	TypicalP    float64
+	// DoSample is false for greedy decoding, which ignores the eight
+	// fields after it. TopP and TypicalP are off at 1, and the other filters at 0.
+	DoSample      bool
+	Temperature   float64
+	TopK          int
+	TopP          float64
+	MinP          float64
+	TypicalP      float64
+	TopH          float64
+	EpsilonCutoff float64
+	EtaCutoff     float64
 	// Seed is the caller's, or else drawn at random.
 	Seed               uint64
 	NumReturnSequences int
 
-	// NumBeams is 0 unless this is a beam search, which never samples.
-	NumBeams      int
-	LengthPenalty float64
-	EarlyStopping EarlyStopping
+	// NumBeams is 0 unless this is a beam search.
+	NumBeams          int
+	LengthPenalty     float64
+	EarlyStopping     EarlyStopping
+	RenormalizeLogits bool
 
 	RepetitionPenalty float64
 	FrequencyPenalty  float64
 	PresencePenalty   float64
 	NoRepeatNgramSize int
-	// LogitBias is added to the logits, before the penalties.
-	LogitBias      map[int32]float32
-	BadWords       [][]int32
-	SuppressTokens []int32
-	ForcedBOS      []int32
-	ForcedEOS      []int32
+	// These two look at the source, or at a decoder's prompt. Both are off at 0.
+	EncoderRepetitionPenalty float64
+	EncoderNoRepeatNgramSize int
+	// After DecayStart new tokens, the end tokens grow likelier by DecayFactor at
+	// each step, unless that is 0.
+	DecayStart  int
+	DecayFactor float64
+	// LogitBias and SequenceBias are added to the logits, before the penalties.
+	LogitBias    map[int32]float32
+	SequenceBias []SequenceBias
+	// AllowedTokens is nil when all are.
+	AllowedTokens []int32
+	BadWords      [][]int32
+	// BadTexts are bad words that the model has yet to tokenize.
+	BadTexts            []string
+	SuppressTokens      []int32
+	BeginSuppressTokens []int32
+	ForcedBOS           []int32
+	ForcedEOS           []int32
+	RemoveInvalidValues bool
 
 	Constraint Constraint
 
 	EOSTokenIDs []int32
 	Stop        []string
+	// LateStops are those of Stop that count only after MinNewTokens.
+	LateStops []string
 	// IncludeStop keeps the stop string at the end of the text.
 	IncludeStop bool
 
@@ -82,9 +105,13 @@ type GenerateOptions struct {
 	// that is 0, to what the context leaves.
 	Truncate   bool
 	TruncateTo int
+	// TruncateSide is the end that is cut off: "left", "right", or empty for the model's usual one.
+	TruncateSide string
 
 	ReturnFullText            bool
 	CleanUpTokenizationSpaces bool
+	// KeepSpecialTokens spells them out in the generated text.
+	KeepSpecialTokens bool
 	// Details asks for each generated token and its log-probability.
 	Details bool
 	// TopTokens adds so many of the likeliest tokens to each one's details.
@@ -97,7 +124,13 @@ type GenerateOptions struct {
 	NoSpecialTokens bool
 }
 
-// DefaultNewTokens is how much is generated when nothing sets a length.
+// SequenceBias is added to its last token's logit, when the others have just occurred.
+type SequenceBias struct {
+	Tokens []int32
+	Bias   float32
+}
+
+// DefaultNewTokens is how much is generated when nothing sets a length or a constraint.
 const DefaultNewTokens = 128
 
 // FinishReason says why a generation ended.

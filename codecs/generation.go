@@ -3,6 +3,7 @@ package codecs
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs/internal/convention"
@@ -14,8 +15,11 @@ import (
 type GenerationConfig struct {
 	// Task is [TaskTextGeneration] when empty.
 	Task string
-	// ModelDefaults is generation_config.json, with eos_token_id filled in.
+	// ModelDefaults is generation_config.json.
 	ModelDefaults v2.Parameters
+	// SpareEOS is the tokenizer's end token. Where nothing sets eos_token_id, it
+	// ends a chat, a constrained text, and a request whose API has its own defaults.
+	SpareEOS []int32
 	// Settings is parameters.extra.generation, which beats ModelDefaults.
 	Settings v2.Parameters
 	// Strict refuses a request that has an unknown parameter.
@@ -32,14 +36,19 @@ type GenerationCodec struct {
 	scope                   *params.Scope
 	modelDefaults, settings params.Values
 	unsupported             []string
+	spareEOS                []int32
 	strict                  bool
 }
 
-// NewGenerationCodec fails on an unknown key or a bad value in config.Settings.
+// NewGenerationCodec fails on an unknown key in config.Settings, and on a bad
+// value there or in config.ModelDefaults.
 func NewGenerationCodec(config GenerationConfig) (*GenerationCodec, error) {
 	task := cmp.Or(config.Task, TaskTextGeneration)
 	s := params.NewScope(task, params.Limits(config.Limits), config.VocabSize)
-	modelDefaults, unsupported := s.DecodeModelDefaults(config.ModelDefaults)
+	modelDefaults, unsupported, err := s.DecodeModelDefaults(config.ModelDefaults, config.Settings)
+	if err != nil {
+		return nil, v2.Errorf(v2.Invalid, "the model's generation defaults: %w; correct it, or replace it in parameters.extra.generation", err)
+	}
 	settings, err := s.DecodeSettings(config.Settings)
 	if err != nil {
 		return nil, fmt.Errorf("parameters.extra.generation: %w", err)
@@ -47,16 +56,35 @@ func NewGenerationCodec(config GenerationConfig) (*GenerationCodec, error) {
 	defaults := overlay(s.Builtin, modelDefaults, settings)
 	// Settings must agree among themselves as a request must, though they do
 	// not turn sampling on without do_sample.
-	asRequest := overlay(params.Values{"do_sample": defaults["do_sample"]}, settings)
+	asRequest := overlay(settings, params.Values{"do_sample": defaults["do_sample"]})
 	if _, err := resolveOptions(asRequest, defaults, &params.Report{}); err != nil {
 		return nil, fmt.Errorf("parameters.extra.generation: %w", err)
 	}
-	return &GenerationCodec{task: task, scope: s, modelDefaults: modelDefaults, settings: settings, unsupported: unsupported, strict: config.Strict}, nil
+	return &GenerationCodec{task: task, scope: s, modelDefaults: modelDefaults, settings: settings, unsupported: unsupported, spareEOS: config.SpareEOS, strict: config.Strict}, nil
+}
+
+// modelTokenDefaults are part of a model's vocabulary more than of its style.
+var modelTokenDefaults = []string{"eos_token_id", "forced_bos_token_id", "suppress_tokens", "begin_suppress_tokens", "bad_words_ids"}
+
+// defaultsFor merges all that a request's own parameters may replace.
+func (c *GenerationCodec) defaultsFor(req *Request, requested, apiDefaults params.Values) params.Values {
+	modelDefaults := c.modelDefaults
+	if req.SkipModelDefaults {
+		modelDefaults = maps.Clone(modelDefaults)
+		maps.DeleteFunc(modelDefaults, func(name string, _ any) bool { return !slices.Contains(modelTokenDefaults, name) })
+	}
+	defaults := overlay(c.scope.Builtin, apiDefaults, modelDefaults, c.settings)
+	if req.Messages != nil {
+		defaults["return_full_text"], defaults["add_special_tokens"] = false, false
+	}
+	if !defaults.Has("eos_token_id") && (len(apiDefaults) > 0 || req.Messages != nil || setsConstraint(requested) || setsConstraint(defaults)) {
+		defaults["eos_token_id"] = c.spareEOS
+	}
+	return defaults
 }
 
 // UnsupportedDefaults names the keys of ModelDefaults that would change
-// generation in transformers but are not applied: unknown ones, and known ones
-// with a value out of range.
+// generation in transformers but are not applied: a caller should refuse the model.
 func (c *GenerationCodec) UnsupportedDefaults() []string { return slices.Clone(c.unsupported) }
 
 // Inputs describes the one input that a request needs. Parameters that may come

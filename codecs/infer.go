@@ -100,6 +100,13 @@ func readRequest(info TextInfo, req *v2.InferRequest) (_ *Request, unnested bool
 	if err != nil {
 		return nil, false, err
 	}
+	// Triton's generate has its parameters at the top level. A handler may want such members for itself.
+	for _, field := range params.ArgumentsOf(text.fields, "the body") {
+		if s.Allowlist[field.Name] != nil && !info.HasHandler {
+			text.arguments = append(text.arguments, field)
+			delete(text.fields, field.Name)
+		}
+	}
 	request.Messages, request.Fields, request.report = text.messages, text.fields, text.report
 	request.setArguments(text.arguments, s)
 

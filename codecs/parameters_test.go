@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -237,11 +238,83 @@ var parameterCases = map[string]struct {
 		accepts: map[string]optionsChange{`2 | [2]`: func(o *GenerateOptions) { o.ForcedEOS = []int32{2} }},
 		refuses: map[string]string{`"end"`: "must be a token id"},
 	},
+	"top_h": {
+		accepts: map[string]optionsChange{`0.4`: withSampling(func(o *GenerateOptions) { o.TopH = 0.4 })},
+		refuses: map[string]string{`0 | 1.5`: "must be a number above 0 and at most 1"},
+	},
+	"epsilon_cutoff": {
+		accepts: map[string]optionsChange{`3e-4`: withSampling(func(o *GenerateOptions) { o.EpsilonCutoff = 3e-4 })},
+		refuses: map[string]string{`-1 | 2`: "must be a number from 0 to 1"},
+	},
+	"eta_cutoff": {
+		accepts: map[string]optionsChange{`3e-4`: withSampling(func(o *GenerateOptions) { o.EtaCutoff = 3e-4 })},
+		refuses: map[string]string{`-1 | 2`: "must be a number from 0 to 1"},
+	},
+	"renormalize_logits": {
+		accepts: map[string]optionsChange{`true`: func(o *GenerateOptions) { o.RenormalizeLogits = true }},
+		refuses: map[string]string{`7`: "must be true or false"},
+	},
+	"remove_invalid_values": {
+		accepts: map[string]optionsChange{`true`: func(o *GenerateOptions) { o.RemoveInvalidValues = true }},
+		refuses: map[string]string{`7`: "must be true or false"},
+	},
+	"exponential_decay_length_penalty": {
+		accepts: map[string]optionsChange{
+			`[5, 1.5] | "[5, 1.5]"`: func(o *GenerateOptions) { o.DecayStart, o.DecayFactor = 5, 1.5 },
+			`[]`:                    func(*GenerateOptions) {},
+		},
+		refuses: map[string]string{`5 | [5] | [-1, 2] | [5, 0] | [1.5, 5] | [1, 2, 3]`: "must be a pair of a token count and a factor above 0"},
+	},
+	"encoder_repetition_penalty": {
+		accepts: map[string]optionsChange{`1.5`: func(o *GenerateOptions) { o.EncoderRepetitionPenalty = 1.5 }},
+		refuses: map[string]string{`0`: "must be a number above 0"},
+	},
+	"encoder_no_repeat_ngram_size": {
+		accepts: map[string]optionsChange{`3`: func(o *GenerateOptions) { o.EncoderNoRepeatNgramSize = 3 }},
+		refuses: map[string]string{`-1 | 257`: "must be an integer from 0 to 256"},
+	},
+	"sequence_bias": {
+		accepts: map[string]optionsChange{
+			`[[[5, 6], -2]] | "[[[5, 6], -2]]" | [[[5, 6], 1], [[5, 6], -2]]`: func(o *GenerateOptions) { o.SequenceBias = []SequenceBias{{[]int32{5, 6}, -2}} },
+			`[[[5], "-inf"]]`: func(o *GenerateOptions) { o.SequenceBias = []SequenceBias{{[]int32{5}, float32(math.Inf(-1))}} },
+		},
+		refuses: map[string]string{
+			`[5] | [[5, 1]] | [[[], 1]] | [[[5], "inf"]] | [[[5], {}]] | {"5": 1}`: "must be a list of pairs",
+			`[[[100], 1]] | [[[-1], 1]]`: "is not one of this model's token ids",
+		},
+	},
+	"allowed_token_ids": {
+		accepts: map[string]optionsChange{`[5, 6]`: func(o *GenerateOptions) { o.AllowedTokens = []int32{5, 6} }},
+		refuses: map[string]string{`[100]`: "is not one of this model's token ids", `[]`: "an empty list allows no token"},
+	},
+	"bad_words": {
+		accepts: map[string]optionsChange{
+			`["mill"] | "mill"`: func(o *GenerateOptions) { o.BadTexts = []string{"mill"} },
+			`[] | ""`:           func(*GenerateOptions) {},
+		},
+		refuses: map[string]string{`[" "]`: "cannot be blank", `"` + strings.Repeat("a", 16385) + `"`: "16385 bytes exceed the limit of 16384"},
+	},
+	"begin_suppress_tokens": {
+		accepts: map[string]optionsChange{`[5, 6]`: func(o *GenerateOptions) { o.BeginSuppressTokens = []int32{5, 6} }},
+		refuses: map[string]string{`[100]`: "is not one of this model's token ids"},
+	},
+	"truncation_direction": {
+		accepts: map[string]optionsChange{`"Right"`: func(o *GenerateOptions) { o.TruncateSide = "right" }},
+		refuses: map[string]string{`"top"`: "must be right or left"},
+	},
+	"add_special_tokens": {
+		accepts: map[string]optionsChange{`false`: func(o *GenerateOptions) { o.NoSpecialTokens = true }, `true`: func(*GenerateOptions) {}},
+		refuses: map[string]string{`7`: "must be true or false"},
+	},
+	"skip_special_tokens": {
+		accepts: map[string]optionsChange{`false`: func(o *GenerateOptions) { o.KeepSpecialTokens = true }},
+		refuses: map[string]string{`7`: "must be true or false"},
+	},
 	"truncate": {
 		accepts: map[string]optionsChange{
-			`true | "True" | "longest_first"`: func(o *GenerateOptions) { o.Truncate = true },
-			`1 | "1"`:                         func(o *GenerateOptions) { o.Truncate, o.TruncateTo = true, 1 },
-			`false | "do_not_truncate"`:       func(*GenerateOptions) {},
+			`true | "True" | "longest_first" | -1`: func(o *GenerateOptions) { o.Truncate = true },
+			`1 | "1"`:                              func(o *GenerateOptions) { o.Truncate, o.TruncateTo = true, 1 },
+			`false | "do_not_truncate"`:            func(*GenerateOptions) {},
 		},
 		refuses: map[string]string{`0 | -5 | "left"`: "must be true, false or a token count of 1 or more"},
 	},
@@ -263,7 +336,7 @@ func TestEveryParameterAndAlias(t *testing.T) {
 	config := GenerationConfig{Strict: true, VocabSize: 100, ModelDefaults: kwargs(t, `{"eos_token_id": 2}`), Settings: kwargs(t, `{"seed": 1}`)}
 	defaults := GenerateOptions{
 		LengthIsDefault: true, Temperature: 1, TopK: 50, TopP: 1, TypicalP: 1, Seed: 1, NumReturnSequences: 1,
-		RepetitionPenalty: 1, EOSTokenIDs: []int32{2}, IncludeStop: true, ReturnFullText: true,
+		RepetitionPenalty: 1, EncoderRepetitionPenalty: 1, EOSTokenIDs: []int32{2}, IncludeStop: true, ReturnFullText: true,
 	}
 	for _, p := range params.Generation {
 		cases := parameterCases[p.Name]

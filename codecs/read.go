@@ -2,7 +2,6 @@ package codecs
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -195,7 +194,7 @@ func (r *reader) addParameterInput(input v2.Tensor) error {
 		return err
 	}
 	r.ignoreAll(input.Parameters)
-	if !takesArgument(r.scope, input.Name) {
+	if !takesArgument(r.scope, input.Name) && !r.scope.Refuses(input.Name) {
 		r.add(params.Argument{Name: input.Name, Place: "the inputs"})
 		return nil
 	}
@@ -263,15 +262,11 @@ func (r *reader) add(arg params.Argument) {
 	}
 }
 
-// ignore reports a key that is in none of the places for parameters.
-func (r *reader) ignore(name string) {
-	if !convention.IsProtocolKey(name) {
-		r.report.Ignore(name, r.scope)
-	}
-}
-
+// ignoreAll is for keys that are in none of the places for parameters.
 func (r *reader) ignoreAll(parameters v2.Parameters) {
-	for _, name := range slices.Sorted(maps.Keys(parameters)) {
-		r.ignore(name)
+	for _, arg := range params.ArgumentsOf(parameters, "") {
+		if !convention.IsProtocolKey(arg.Name) {
+			r.report.Ignore(arg, r.scope)
+		}
 	}
 }

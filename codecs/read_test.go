@@ -89,7 +89,7 @@ func TestFindingTheTexts(t *testing.T) {
 		"a column":           {reshaped(two, 2, 1)},
 		"beside stop":        {textInput("stop", "x"), two},
 		"beside a number":    {oneElement("num_beams", int64(1)), two},
-		"beside other BYTES": {textInput("prefix", "x"), textInput("prompt", "a", "é")},
+		"beside other BYTES": {textInput("note", "x"), textInput("prompt", "a", "é")},
 		"hg_json":            {labelled(textInput("args", `["a", "\u00e9"]`), "hg_json")},
 		"hg_jsonlist":        {labelled(textInput("args", `"a"`, `"é"`), "hg_jsonlist")},
 		"a list in args":     {labelled(textInput("args", `["a", "é"]`), "hg_jsonlist")},
@@ -162,15 +162,17 @@ func TestProtocolKeysAreNotReported(t *testing.T) {
 func TestStrayKeysAreReportedFromEveryPlace(t *testing.T) {
 	stop := textInput("stop", "x")
 	stop.Parameters = v2.Parameters{"on_input": true}
-	req := promptWith(t, `{}`, stop, oneElement("num_beam_groups", int64(4)))
+	req := promptWith(t, `{}`, stop, oneElement("num_beam_groups", int64(1)))
 	req.Fields = kwargs(t, `{"max_new_tokens": 5, "user": "u", "inference_kwargs": {"in_kwargs": 1}}`)
 	req.Inputs[0].Parameters = v2.Parameters{"on_text": true}
 	req.Outputs = []v2.RequestedOutput{{Name: "output", Parameters: v2.Parameters{"classification": int64(2)}}}
 
 	call, reply := accepted(t, GenerationConfig{}, req)
-	assert.Zero(t, call.Options.MaxNewTokens)
-	assert.Equal(t, "on_input,classification,max_new_tokens,user,in_kwargs,num_beam_groups,on_text", reply.Parameters["ignored_parameters"])
-	assert.Contains(t, reply.Parameters["warnings"], `misplaced parameter "max_new_tokens" (put it in the request's parameters)`)
+	assert.Equal(t, 5, call.Options.MaxNewTokens)
+	assert.Equal(t, "on_input,classification,user,in_kwargs,num_beam_groups,on_text", reply.Parameters["ignored_parameters"])
+
+	req.Outputs[0].Parameters["max_new_tokens"] = int64(5)
+	assert.Contains(t, refusal(t, GenerationConfig{}, req), `misplaced parameter "max_new_tokens" (put it in the request's parameters)`)
 }
 
 // Any request is either a 400 or a call within range with a well-formed reply.

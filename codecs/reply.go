@@ -12,6 +12,8 @@ type replyWriter struct {
 	key     string
 	outputs []output
 	perText int
+	// wantsReason is set when no output says why the text ended.
+	wantsReason bool
 	// parameters go out once, with the reply or its first part.
 	parameters v2.Parameters
 }
@@ -27,6 +29,7 @@ func newReplyWriter(task string, unnested bool, result *Result, requested []v2.R
 		return nil, err
 	}
 	e := &replyWriter{key: resultKey(task), outputs: outputs, parameters: v2.Parameters{}}
+	e.wantsReason = hasOutput(outputs, "text_output") && !hasOutput(outputs, "finish_reason")
 	// An encoder-decoder's pipeline unwraps lists of one result.
 	if n := result.Options.NumReturnSequences; !unnested && (task == TaskTextGeneration || n > 1) {
 		e.perText = n
@@ -59,6 +62,10 @@ func (e *replyWriter) encode(b batch) (*v2.InferResponse, error) {
 		}
 		tensor.Name, tensor.Parameters = o.name, v2.Parameters{"content_type": o.contentType}
 		reply.Outputs[i] = tensor
+	}
+	// The generate extension selects text_output alone, since a model may have no other.
+	if e.wantsReason && len(b.sequences) == 1 && b.sequences[0].FinishReason != "" {
+		e.parameters["finish_reason"] = string(b.sequences[0].FinishReason)
 	}
 	if len(e.parameters) > 0 {
 		reply.Parameters, e.parameters = e.parameters, v2.Parameters{}

@@ -2,7 +2,6 @@ package codecs
 
 import (
 	"encoding/json"
-	"maps"
 	"reflect"
 	"slices"
 
@@ -25,10 +24,10 @@ type Request struct {
 	TokenIDs [][]int32
 	// Messages is a chat, in place of Inputs.
 	Messages []any
-	// Parameters go by the allowlist's names. Others are reported as ignored.
+	// Parameters go by the allowlist's names. Others are refused, or reported as ignored.
 	Parameters v2.Parameters
 	// Fields are the members of the body that its API does not define. A handler
-	// may take them; any that are left are reported as ignored.
+	// may take them; any that are left are refused, or reported as ignored.
 	Fields v2.Parameters
 	// Body is the whole body of POST /, for a model of [TaskCustom].
 	Body json.RawMessage
@@ -92,22 +91,19 @@ func (r *Request) arguments() []params.Argument {
 	return arguments
 }
 
-// decodeRequest validates a request's parameters and its API's defaults. It
-// reports the unknown keys or, if strict, refuses them.
+// decodeRequest validates a request's parameters and its API's defaults. It refuses
+// the other keys that would change the answer, and reports the rest unless strict.
 func decodeRequest(s *params.Scope, req *Request, strict bool) (requested, defaults params.Values, r *params.Report, err error) {
 	r = req.report.Clone()
-	for _, name := range slices.Sorted(maps.Keys(req.Fields)) {
-		r.Ignore(name, s)
-	}
 	requested, unknown, err := s.Decode(req.arguments())
 	if err != nil {
 		return nil, nil, nil, respellField(err, req)
 	}
-	for _, name := range unknown {
-		r.Ignore(name, s)
+	for _, arg := range slices.Concat(params.ArgumentsOf(req.Fields, ""), unknown) {
+		r.Ignore(arg, s)
 	}
-	if err := r.RefuseIgnored(); strict && err != nil {
-		return nil, nil, nil, err
+	if err := r.Refusal(strict); err != nil {
+		return nil, nil, nil, reworded{err.Error(), err}
 	}
 	defaults, _, err = s.Decode(params.ArgumentsOf(req.Defaults, "the API's defaults"))
 	return requested, defaults, r, err

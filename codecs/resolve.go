@@ -15,11 +15,15 @@ import (
 var lengthPairs = [][2]string{{"max_new_tokens", "max_length"}, {"min_new_tokens", "min_length"}}
 
 // overlay merges layers, each over those before it. A layer that sets a length
-// in either way replaces the lower layers' length.
+// in either way replaces the lower layers' length, and one that asks for beams
+// alone turns their sampling off.
 func overlay(layers ...params.Values) params.Values {
 	merged := params.Values{}
 	for _, layer := range layers {
 		maps.Copy(merged, layer)
+		if params.ValueOf[int](layer, "num_beams") > 1 && !layer.Has("do_sample") {
+			merged["do_sample"] = false
+		}
 		for _, pair := range lengthPairs {
 			if layer.Has(pair[0]) {
 				delete(merged, pair[1])
@@ -46,32 +50,33 @@ func resolveOptions(requested, defaults params.Values, report *params.Report) (G
 		TopP:               params.ValueOf[float64](v, "top_p"),
 		MinP:               params.ValueOf[float64](v, "min_p"),
 		TypicalP:           params.ValueOf[float64](v, "typical_p"),
+		TopH:               params.ValueOf[float64](v, "top_h"),
+		EpsilonCutoff:      params.ValueOf[float64](v, "epsilon_cutoff"),
+		EtaCutoff:          params.ValueOf[float64](v, "eta_cutoff"),
 		Seed:               resolveSeed(v),
 		NumReturnSequences: params.ValueOf[int](v, "num_return_sequences"),
-
-		RepetitionPenalty: params.ValueOf[float64](v, "repetition_penalty"),
-		FrequencyPenalty:  params.ValueOf[float64](v, "frequency_penalty"),
-		PresencePenalty:   params.ValueOf[float64](v, "presence_penalty"),
-		NoRepeatNgramSize: params.ValueOf[int](v, "no_repeat_ngram_size"),
-		BadWords:          params.ValueOf[[][]int32](v, "bad_words_ids"),
-		SuppressTokens:    params.ValueOf[[]int32](v, "suppress_tokens"),
-		ForcedBOS:         params.ValueOf[[]int32](v, "forced_bos_token_id"),
-		ForcedEOS:         params.ValueOf[[]int32](v, "forced_eos_token_id"),
 
 		EOSTokenIDs: resolveEndTokens(v),
 		Stop:        slices.Clone(params.ValueOf[[]string](v, "stop")),
 		IncludeStop: params.ValueOf[bool](v, "include_stop_str_in_output"),
 
-		Truncate:   params.ValueOf[bool](v, "truncate") || params.ValueOf[int](v, "truncate") > 0,
-		TruncateTo: params.ValueOf[int](v, "truncate"),
+		Truncate:     params.ValueOf[bool](v, "truncate") || params.ValueOf[int](v, "truncate") > 0,
+		TruncateTo:   params.ValueOf[int](v, "truncate"),
+		TruncateSide: params.ValueOf[string](v, "truncation_direction"),
 
 		ReturnFullText:            params.ValueOf[bool](v, "return_full_text"),
 		CleanUpTokenizationSpaces: params.ValueOf[bool](v, "clean_up_tokenization_spaces"),
+		KeepSpecialTokens:         v["skip_special_tokens"] == false,
+		NoSpecialTokens:           v["add_special_tokens"] == false,
 		Details:                   params.ValueOf[bool](v, "details"),
 
-		LogitBias:     params.ValueOf[map[int32]float32](v, "logit_bias"),
 		TopTokens:     params.ValueOf[int](v, "top_n_tokens"),
 		PromptDetails: params.ValueOf[bool](v, "decoder_input_details"),
+	}
+	resolveLogitsSteps(&options, v)
+	options.MinimumIsDefault = options.MinNewTokens+options.MinLength > 0 && !requested.Has("min_new_tokens") && !requested.Has("min_length")
+	if options.MinNewTokens > 0 && v["min_tokens"] == v["min_new_tokens"] {
+		options.LateStops = slices.Clone(options.Stop)
 	}
 	options.Details = options.Details || options.PromptDetails || options.TopTokens > 0
 	if v.Has("max_time") {
@@ -80,7 +85,7 @@ func resolveOptions(requested, defaults params.Values, report *params.Report) (G
 	if options.TopP == 0 { // In transformers this leaves the likeliest token.
 		options.TopK, options.TopP = 1, 1
 	}
-	if err := resolveSearch(&options, requested, v, report); err != nil {
+	if err := resolveSearch(&options, requested, defaults, report); err != nil {
 		return options, err
 	}
 	if err := resolveConstraint(&options, requested, v); err != nil {
@@ -88,6 +93,31 @@ func resolveOptions(requested, defaults params.Values, report *params.Report) (G
 	}
 	err := reconcileLengths(&options, requested, report)
 	return options, err
+}
+
+// resolveLogitsSteps sets what applies to every way of decoding.
+func resolveLogitsSteps(o *GenerateOptions, v params.Values) {
+	o.RepetitionPenalty = params.ValueOf[float64](v, "repetition_penalty")
+	o.FrequencyPenalty = params.ValueOf[float64](v, "frequency_penalty")
+	o.PresencePenalty = params.ValueOf[float64](v, "presence_penalty")
+	o.NoRepeatNgramSize = params.ValueOf[int](v, "no_repeat_ngram_size")
+	o.BadWords = params.ValueOf[[][]int32](v, "bad_words_ids")
+	o.SuppressTokens = params.ValueOf[[]int32](v, "suppress_tokens")
+	o.ForcedBOS = params.ValueOf[[]int32](v, "forced_bos_token_id")
+	o.ForcedEOS = params.ValueOf[[]int32](v, "forced_eos_token_id")
+	o.LogitBias = params.ValueOf[map[int32]float32](v, "logit_bias")
+	o.EncoderRepetitionPenalty = params.ValueOf[float64](v, "encoder_repetition_penalty")
+	o.EncoderNoRepeatNgramSize = params.ValueOf[int](v, "encoder_no_repeat_ngram_size")
+	o.AllowedTokens = params.ValueOf[[]int32](v, "allowed_token_ids")
+	o.BadTexts = append(o.BadTexts, params.ValueOf[[]string](v, "bad_words")...)
+	o.BeginSuppressTokens = params.ValueOf[[]int32](v, "begin_suppress_tokens")
+	o.RemoveInvalidValues = params.ValueOf[bool](v, "remove_invalid_values")
+	o.RenormalizeLogits = params.ValueOf[bool](v, "renormalize_logits")
+	decay := params.ValueOf[params.Decay](v, "exponential_decay_length_penalty")
+	o.DecayStart, o.DecayFactor = decay.Start, decay.Factor
+	for _, bias := range params.ValueOf[[]params.SequenceBias](v, "sequence_bias") {
+		o.SequenceBias = append(o.SequenceBias, SequenceBias(bias))
+	}
 }
 
 // resolveSampling decides between sampling and greedy decoding, and warns of

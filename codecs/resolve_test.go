@@ -52,7 +52,6 @@ func TestLengths(t *testing.T) {
 	}
 	for given, want := range map[layers]lengths{
 		{}:                              {isDefault: true},
-		{model: `{"max_length": 20}`}:   {isDefault: true},
 		{model: `{"max_length": 4096}`}: {maxLength: 4096, isDefault: true},
 		{model: `{"max_new_tokens": 9}`, settings: `{"max_length": 20}`}:       {maxLength: 20, isDefault: true},
 		{settings: `{"max_new_tokens": 9}`, request: `{"max_length": 50}`}:     {maxLength: 50},
@@ -101,20 +100,8 @@ func TestSeveralSequencesNeedSampling(t *testing.T) {
 	assert.Contains(t, refusal(t, GenerationConfig{}, promptWith(t, `{"n": 2}`)), "n: 2 needs sampling")
 	options, _ := layers{settings: `{"do_sample": true, "n": 3}`, request: `{"temperature": 0}`}.resolve(t)
 	assert.Equal(t, 1, options.NumReturnSequences)
-}
-
-func TestUnknownParametersAreReported(t *testing.T) {
-	const parameters = `{"temprature": 1, "maxNewTokens": 5, "sequence_bias": [], "repetition": 2, "x": null, "extra": {"x": 1}}`
-	options, reported := layers{request: parameters}.resolve(t)
-	assert.False(t, options.DoSample)
-	assert.Equal(t, v2.Parameters{
-		"ignored_parameters": "maxNewTokens,repetition,sequence_bias,temprature,x",
-		"warnings": `unknown parameter "maxNewTokens" (did you mean max_new_tokens?); ` +
-			`unknown parameter "repetition" (did you mean repetition_penalty?); unknown parameter "sequence_bias"; ` +
-			`unknown parameter "temprature" (did you mean temperature?); unknown parameter "x"`,
-	}, reported)
-	assert.Equal(t, reported["warnings"].(string)+"; this model has strict_parameters set",
-		refusal(t, GenerationConfig{Strict: true}, promptWith(t, parameters)))
+	options, _ = layers{request: `{"n": 2, "temperature": 0}`}.resolve(t)
+	assert.Equal(t, []any{2, false}, []any{options.NumReturnSequences, options.DoSample})
 }
 
 func TestReportIsBounded(t *testing.T) {
@@ -144,9 +131,8 @@ func TestUnsupportedDefaults(t *testing.T) {
 	config := GenerationConfig{VocabSize: 100, ModelDefaults: kwargs(t, `{
 		"_from_model_config": true, "transformers_version": "4.42.3", "bos_token_id": 1, "pad_token_id": -1, "use_cache": true,
 		"num_beams": 1, "eta_cutoff": 0.0, "bad_words_ids": null, "begin_suppress_tokens": [], "token_healing": false, "min_p": null,
-		"eos_token_id": [2, 50256, 7], "stop_strings": ["x"],
-		"sequence_bias": [5], "num_beam_groups": 2, "epsilon_cutoff": 0.001, "top_p": 7}`)}
-	assert.Equal(t, []string{"epsilon_cutoff", "num_beam_groups", "sequence_bias", "top_p"}, generationCodec(t, config).UnsupportedDefaults())
+		"eos_token_id": [2, 50256, 7], "stop_strings": ["x"], "num_beam_groups": 2, "top_p": 7, "decoder_start_token_id": 0}`)}
+	assert.Equal(t, []string{"num_beam_groups"}, generationCodec(t, config).UnsupportedDefaults())
 	call, _ := accepted(t, config, promptWith(t, `{}`))
 	assert.Equal(t, []any{[]int32{2, 7}, []string{"x"}, 1.0}, []any{call.Options.EOSTokenIDs, call.Options.Stop, call.Options.TopP})
 

@@ -3,7 +3,6 @@ package codecs
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs/internal/params"
@@ -55,39 +54,29 @@ func (c *GenerationCodec) respond(ctx context.Context, g Generator, req *Request
 	return result, nil
 }
 
-// modelTokenDefaults are part of a model's vocabulary more than of its style.
-var modelTokenDefaults = []string{"eos_token_id", "forced_bos_token_id", "suppress_tokens", "bad_words_ids"}
-
 // resolve validates a request's parameters and applies the defaults.
 func (c *GenerationCodec) resolve(req *Request) (_ *Result, bestOf int, _ error) {
 	requested, apiDefaults, report, err := decodeRequest(c.scope, req, c.strict)
 	if err != nil {
 		return nil, 0, err
 	}
-	modelDefaults := c.modelDefaults
-	if req.SkipModelDefaults {
-		modelDefaults = maps.Clone(modelDefaults)
-		maps.DeleteFunc(modelDefaults, func(name string, _ any) bool { return !slices.Contains(modelTokenDefaults, name) })
-	}
-	defaults := overlay(c.scope.Builtin, apiDefaults, modelDefaults, c.settings)
-	if req.Messages != nil {
-		defaults["return_full_text"] = false
-	}
+	defaults := c.defaultsFor(req, requested, apiDefaults)
 	options, err := resolveOptions(requested, defaults, report)
 	if err != nil {
 		return nil, 0, err
 	}
 	options.Details = options.Details || req.wantsTokens
-	options.NoSpecialTokens = req.Messages != nil
 	if options.EchoOnly = req.EchoOnly; options.EchoOnly {
 		options.NumBeams, options.Constraint = 0, Constraint{}
 	}
 
 	bestOf = cmp.Or(params.ValueOf[int](requested, "best_of"), params.ValueOf[int](defaults, "best_of"))
 	switch n := options.NumReturnSequences; {
-	case !requested.Has("best_of") && !options.DoSample:
+	case !requested.Has("best_of") && (!options.DoSample || options.NumBeams > 1):
 		bestOf = 0
-	case bestOf > 1 && !options.DoSample:
+	case bestOf > 1 && options.NumBeams > 1:
+		return nil, 0, v2.Errorf(v2.Invalid, "best_of: %d cannot be combined with num_beams; set one of them to 1", bestOf)
+	case bestOf > 1 && !options.DoSample && options.Temperature > 0:
 		return nil, 0, v2.Errorf(v2.Invalid, "best_of: %d needs sampling; set do_sample to true and a temperature above 0", bestOf)
 	case requested.Has("best_of") && bestOf > 1 && bestOf < n:
 		return nil, 0, v2.Errorf(v2.Invalid, "num_return_sequences: %d exceeds best_of, which is %d", n, bestOf)

@@ -197,6 +197,7 @@ func (r *toolReply) nextOptions() GenerateOptions {
 	}
 	o.MaxLength, o.LengthIsDefault, o.PromptDetails = 0, true, false
 	o.MinNewTokens, o.MinLength = max(o.MinNewTokens-used, 0), 0
+	o.BeginSuppressTokens, o.DecayStart = nil, o.DecayStart-used
 	return o
 }
 

@@ -242,9 +242,9 @@ func TestTGI(t *testing.T) {
 	})
 	t.Run("unknown keys are reported", func(t *testing.T) {
 		for _, path := range []string{"/generate", "/generate_stream", "/"} {
-			reply := callAPI(t, server.URL+path, `{"inputs": "Hi", "é\r\nX-Evil: 1": 1, "parameters": {"max_new_tokens": 1, "temprature": 2}}`)
-			assert.Equal(t, `\u00e9\r\nX-Evil: 1,temprature`, reply.header.Get("X-Ignored-Parameters"))
-			assert.Contains(t, reply.header.Get("X-Warnings"), "did you mean temperature?")
+			reply := callAPI(t, server.URL+path, `{"inputs": "Hi", "é\r\nX-Evil: 1": 1, "parameters": {"max_new_tokens": 1, "colour": 2}}`)
+			assert.Equal(t, `\u00e9\r\nX-Evil: 1,colour`, reply.header.Get("X-Ignored-Parameters"))
+			assert.Contains(t, reply.header.Get("X-Warnings"), `unknown parameter "colour"`)
 		}
 	})
 	t.Run("refusals", func(t *testing.T) {

@@ -237,10 +237,10 @@ func TestOpenAI(t *testing.T) {
 	t.Run("what has no effect is reported", func(t *testing.T) {
 		for _, stream := range []string{"false", "true"} {
 			reply := callAPI(t, server.URL+"/v1/chat/completions", `{`+hello+`, "stream": `+stream+`, "top_k": 3, "min_p": 0.1, "audio": null,
-				"temprature": 1, "user": "u", "stream_options": {"continuous_usage_stats": true}}`)
+				"tint": 1, "user": "u", "stream_options": {"continuous_usage_stats": true}}`)
 			assert.Equal(t, http.StatusOK, reply.status, reply.body)
-			assert.Equal(t, "stream_options.continuous_usage_stats,temprature,user", reply.header.Get("X-Ignored-Parameters"))
-			assert.Contains(t, reply.header.Get("X-Warnings"), "did you mean temperature")
+			assert.Equal(t, "stream_options.continuous_usage_stats,tint,user", reply.header.Get("X-Ignored-Parameters"))
+			assert.Contains(t, reply.header.Get("X-Warnings"), `unknown parameter "tint"`)
 		}
 	})
 

@@ -50,13 +50,13 @@ func TestServeATextModel(t *testing.T) {
 	}
 
 	t.Run("ortserve infer", func(t *testing.T) {
-		command := exec.Command(servertest.Binary(t), "infer", "--url", server.URL, "tiny", "-", "-p", "max_new_tokens=24", "-p", "temprature=1")
+		command := exec.Command(servertest.Binary(t), "infer", "--url", server.URL, "tiny", "-", "-p", "max_new_tokens=24", "-p", "colour=1")
 		var notes strings.Builder
 		command.Stdin, command.Stderr = strings.NewReader(want[0].Prompt), &notes
 		printed, err := command.Output()
 		require.NoError(t, err, notes.String())
 		assert.Equal(t, want[0].Prompt+want[0].Text+"\n", string(printed))
-		assert.Contains(t, notes.String(), "did you mean temperature")
+		assert.Contains(t, notes.String(), `unknown parameter "colour"`)
 	})
 
 	assert.NoError(t, server.Stop())

@@ -122,7 +122,9 @@ func (s subject) runDecoder(how trial, shape graph.DecoderShape) (rows [][]float
 	}
 	ids, cached := s.tokens(128), []int{0, 0}
 	if shape.SourceContext > 0 {
-		ids = append(s.startToken(s.generationDefaults()), ids...)
+		start, err := s.startToken(s.generationConfig, true)
+		must(err)
+		ids = append(start, ids...)
 	}
 	admit := func(slot, source int, chunks ...int) {
 		if cached[slot] = 0; shape.SourceContext > 0 {

@@ -97,19 +97,25 @@ func (p generation) load(ctx context.Context, l *loader) (runtimes.Model, error)
 // serve checks all that it can before it calls open, which may download the
 // weights, and must set what a token costs.
 func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Options) (engine.Model, error)) (runtimes.Model, error) {
-	defaults := l.source.generationDefaults()
-	maps.Copy(defaults, p.taskParameters)
+	defaults, err := l.source.generationDefaults(p.taskParameters)
+	if err != nil {
+		return nil, err
+	}
+	startToken, err := l.source.startToken(defaults, p.Shape.SourceContext > 0)
+	if err != nil {
+		return nil, err
+	}
 	prefix, _ := cmp.Or(defaults["prefix"], l.source.config["prefix"]).(string)
-	delete(defaults, "prefix")
+	if _, isOff := l.settings.generation["prefix"]; prefix != "" && p.Shape.SourceContext == 0 && !isOff {
+		return nil, v2.Errorf(v2.Invalid, "%s: prefix: only an encoder-decoder's is applied; "+
+			"put it in the prompts, and set prefix to null in parameters.extra.generation", configFile)
+	}
 	codec, err := codecs.NewGenerationCodec(codecs.GenerationConfig{
-		Task: p.task, ModelDefaults: defaults, Settings: l.settings.generation, Strict: l.settings.strict,
+		Task: p.task, ModelDefaults: defaults, SpareEOS: l.source.spareEOS(), Settings: l.settings.generation, Strict: l.settings.strict,
 		VocabSize: p.Shape.Vocabulary, Limits: l.settings.Limits,
 	})
 	if err != nil {
 		return nil, err
-	}
-	if unsupported := codec.UnsupportedDefaults(); len(unsupported) > 0 {
-		l.logger.Warn("the model's generation defaults include some that are not supported and have no effect", "ignored", unsupported)
 	}
 
 	options := engine.Options{Budget: l.budget, MaxQueue: l.host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
@@ -134,7 +140,7 @@ func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Opti
 	g := &generator{
 		resources: l.resources, codec: codec, tokenizer: l.source.tokenizer, engine: engine.New(model, options), device: l.device,
 		source: l.source.files.String(), maxTextBytes: l.settings.MaxTextBytes,
-		task: p.task, prefix: prefix, limits: options, budget: l.budget, vocabulary: shape.Vocabulary, startToken: l.source.startToken(defaults),
+		task: p.task, prefix: prefix, limits: options, budget: l.budget, vocabulary: shape.Vocabulary, startToken: startToken,
 	}
 	g.chat = l.chatTemplates()
 	g.constraints = newConstraints(g.tokenizer, g.vocabulary)

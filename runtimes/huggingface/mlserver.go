@@ -73,7 +73,7 @@ func (s *source) applyKwargs(kwargs map[string]any) {
 	for _, key := range slices.Sorted(maps.Keys(kwargs)) {
 		switch value := kwargs[key]; {
 		case slices.Contains(dtypeKwargs, key), refusedKwargs[key] != "":
-		case slices.Contains(legacyGenerationKeys, key), key == "max_new_tokens", key == "min_new_tokens":
+		case steersGeneration(key):
 			s.generationKwargs[key] = value
 		case slices.Contains(loaderKwargs, key):
 			s.unusedKwargs = append(s.unusedKwargs, key)

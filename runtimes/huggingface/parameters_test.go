@@ -125,6 +125,37 @@ func TestEachParameterTakesEffect(t *testing.T) {
 			before, _, _ := strings.Cut(greedy.Text, ",i")
 			assert.Equal(t, before, with(t, v2.Parameters{"stop": ",i", "include_stop_str_in_output": false}).Text)
 		},
+		"min_tokens": func(t *testing.T) {
+			// Only vLLM's name holds off a stop. The commas are tokens 3 to 6.
+			assert.Equal(t, 5, with(t, v2.Parameters{"stop": ",", "min_tokens": 4}).GeneratedTokens)
+			assert.Equal(t, 3, with(t, v2.Parameters{"stop": ",", "min_new_tokens": 4}).GeneratedTokens)
+		},
+		"top_h":          narrowsToGreedy("top_h", 0.001),
+		"epsilon_cutoff": narrowsToGreedy("epsilon_cutoff", 0.99),
+		"eta_cutoff":     func(t *testing.T) { assert.NotEqual(t, sampled(t, "eta_cutoff", 0), sampled(t, "eta_cutoff", 0.99)) },
+		"allowed_token_ids": func(t *testing.T) {
+			assert.Subset(t, []int32{9, 70}, tokenIDs(with(t, v2.Parameters{"allowed_token_ids": "[9, 70]"})))
+		},
+		"bad_words": func(t *testing.T) {
+			got := tokenIDs(with(t, v2.Parameters{"bad_words": []any{",,"}}))
+			assert.Equal(t, tokenIDs(with(t, v2.Parameters{"bad_words_ids": fmt.Sprintf("[[%d, %[1]d]]", comma)})), got)
+			assert.NotEqual(t, greedy.Tokens, got)
+			// As in vLLM, a word that starts in the prompt may be finished.
+			require.Equal(t, int32(comma), tokenIDs(g.one(t, nil, greedy.Prompt+"ii,"))[0])
+			assert.Equal(t, int32(comma), tokenIDs(g.one(t, v2.Parameters{"bad_words": ",,"}, greedy.Prompt+"ii,"))[0])
+		},
+		"add_special_tokens": func(t *testing.T) {
+			assert.Equal(t, len(greedy.PromptIDs)-1, with(t, v2.Parameters{"add_special_tokens": false}).PromptTokens)
+		},
+		"skip_special_tokens": func(t *testing.T) {
+			starts := v2.Parameters{"allowed_token_ids": 0, "max_new_tokens": 2}
+			assert.Empty(t, with(t, starts).Text)
+			starts["skip_special_tokens"] = false
+			assert.Equal(t, "<s><s>", with(t, starts).Text)
+		},
+		"truncation_side": func(t *testing.T) {
+			assert.Equal(t, greedy.Tokens, tokenIDs(g.one(t, v2.Parameters{"truncate": 2, "truncation_side": "right"}, greedy.Prompt+"\nSomething else.")))
+		},
 		"truncate": func(t *testing.T) {
 			// The start token and the end of the text are kept.
 			assert.Equal(t, greedy.Tokens, tokenIDs(g.one(t, v2.Parameters{"truncate": 2}, "Something else.\n"+greedy.Prompt)))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
-	"github.com/ortserve/ortserve/runtimes/internal/sample"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -18,15 +17,11 @@ import (
 // each beam search. If the prompts' details are wanted, it places their tokens.
 func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) (_ []engine.Request, offsets [][]int, _ error) {
 	o := call.Options
-	request := engine.Request{
-		Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails,
-		Sampling: sample.Options{
-			DoSample: o.DoSample, Temperature: o.Temperature, TopK: o.TopK, TopP: o.TopP, MinP: o.MinP, TypicalP: o.TypicalP,
-			RepetitionPenalty: o.RepetitionPenalty, FrequencyPenalty: o.FrequencyPenalty, PresencePenalty: o.PresencePenalty,
-			NoRepeatNgramSize: o.NoRepeatNgramSize, EOS: o.EOSTokenIDs, Seed: o.Seed,
-			LogitBias: o.LogitBias, BadWords: o.BadWords, Suppress: o.SuppressTokens, ForcedBOS: o.ForcedBOS, ForcedEOS: o.ForcedEOS,
-		},
+	sampling, err := g.samplingOptions(&o)
+	if err != nil {
+		return nil, nil, err
 	}
+	request := engine.Request{Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails, Sampling: sampling}
 	if o.MaxTime > 0 {
 		request.Deadline = time.Now().Add(o.MaxTime)
 	}
@@ -35,11 +30,7 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) (_ []eng
 		if o.TopTokens > 0 {
 			return nil, nil, v2.Errorf(v2.Invalid, "a beam search cannot list each token's rivals; set num_beams to 1 or ask for none")
 		}
-		streams, request.Results = 1, o.NumReturnSequences
-		request.Beams = sample.BeamOptions{
-			Beams: o.NumBeams, LengthPenalty: o.LengthPenalty,
-			StopEarly: o.EarlyStopping == codecs.StopWhenEnoughFinished, NeverGuess: o.EarlyStopping == codecs.StopWhenUnableToImprove,
-		}
+		streams, request.Results, request.Beams = 1, o.NumReturnSequences, beamOptions(&o)
 	}
 	requests := make([]engine.Request, 0, len(call.Texts)*streams)
 	offsets = make([][]int, len(call.Texts))
@@ -53,7 +44,7 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) (_ []eng
 		}
 		tokens, err := g.setPrompt(&request, text, ids, &o)
 		if err == nil && o.PromptDetails && request.Source == nil {
-			offsets[i], err = promptOffsets(g.tokenizer, text, ids, request.Prompt, !o.NoSpecialTokens)
+			offsets[i], err = promptOffsets(g.tokenizer, text, ids, request.Prompt, &o)
 		}
 		if err != nil {
 			if _, isLong := errors.AsType[*codecs.ContextError](err); isLong && g.limits.FillsMemory() {
@@ -66,6 +57,9 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) (_ []eng
 		}
 		if kept := cmp.Or(len(request.Source), len(request.Prompt)); kept < tokens && call.OnCut != nil {
 			call.OnCut(i, tokens, kept)
+		}
+		if o.NumBeams > 1 {
+			request.Beams.Stops = beamStopper(g.tokenizer, &o)
 		}
 		// Every text draws on the same streams, so its place in a call is of no account.
 		for stream := range streams {
@@ -115,8 +109,10 @@ func (g *generator) setPrompt(request *engine.Request, text string, ids []int32,
 	if g.limits.MaxSource > 0 {
 		request.Prompt = g.startToken
 		request.Source, err = g.sourceTokens(ids, o)
+		request.Sampling.Source = request.Source
 	} else {
 		request.Prompt, err = g.promptTokens(ids, o)
+		request.Sampling.Source = request.Prompt
 	}
 	if err != nil {
 		return 0, err
@@ -138,6 +134,10 @@ func (g *generator) setPrompt(request *engine.Request, text string, ids []int32,
 	if request.Sampling.MaxNewTokens, err = maxNewTokens(o, len(request.Prompt), g.limits.MaxContext); err != nil {
 		return 0, err
 	}
+	// Beams that would run to the context's end settle for what the cache holds.
+	for isOpenEnded(o) && o.NumBeams > 1 && !g.limits.CanHold(request) && request.Sampling.MaxNewTokens > codecs.DefaultNewTokens {
+		request.Sampling.MaxNewTokens = max(request.Sampling.MaxNewTokens/2, codecs.DefaultNewTokens)
+	}
 	if beams := request.Beams.Beams; beams > 1 && !g.limits.CanHold(request) {
 		return 0, fmt.Errorf("num_beams: %d beams of this length do not fit among %d sequences (--max-sequences) "+
 			"and %d tokens of cache (%s)", beams, g.limits.MaxSequences, g.limits.MaxTokens, g.budget.Flag())
@@ -151,6 +151,8 @@ func (g *generator) promptTokens(prompt []int32, o *codecs.GenerateOptions) ([]i
 		return nil, errors.New("the prompt is empty, and this model has no start token to continue from")
 	case len(prompt) == 0:
 		return g.startToken, nil
+	case o.Truncate && o.TruncateSide == "right":
+		return prompt[:min(len(prompt), truncationLimit(o, g.limits.MaxContext))], nil
 	case o.Truncate:
 		return g.keepEnd(prompt, truncationLimit(o, g.limits.MaxContext)), nil
 	default:
@@ -158,9 +160,11 @@ func (g *generator) promptTokens(prompt []int32, o *codecs.GenerateOptions) ([]i
 	}
 }
 
-// sourceTokens keeps the start of a text that it cuts, and its end token.
+// sourceTokens keeps the start of a text that it cuts, unless told otherwise, and its end token.
 func (g *generator) sourceTokens(source []int32, o *codecs.GenerateOptions) ([]int32, error) {
-	if limit := cmp.Or(o.TruncateTo, g.limits.MaxSource); o.Truncate && len(source) > limit {
+	if limit := cmp.Or(o.TruncateTo, g.limits.MaxSource); o.Truncate && o.TruncateSide == "left" {
+		source = g.keepEnd(source, limit)
+	} else if o.Truncate && len(source) > limit {
 		last := source[len(source)-1]
 		if source = slices.Clone(source[:limit]); g.tokenizer.IsSpecial(last) {
 			source[limit-1] = last
@@ -222,8 +226,13 @@ func minNewTokens(o *codecs.GenerateOptions, prompt int) int {
 	return cmp.Or(o.MinNewTokens, max(o.MinLength-prompt, 0))
 }
 
+// isOpenEnded is true of a text that has a form to complete, and no length.
+func isOpenEnded(o *codecs.GenerateOptions) bool {
+	return !o.Constraint.IsZero() && o.MaxNewTokens == 0 && o.MaxLength == 0
+}
+
 // maxNewTokens refuses a length that was asked for and cannot be had. Any other
-// bends to the minimum and to the context.
+// bends to a requested minimum and to the context.
 func maxNewTokens(o *codecs.GenerateOptions, prompt, context int) (int, error) {
 	shorten := "shorten the prompt or " + truncateAdvice(o)
 	room, least := context-prompt, minNewTokens(o, prompt)
@@ -232,12 +241,18 @@ func maxNewTokens(o *codecs.GenerateOptions, prompt, context int) (int, error) {
 	}
 	switch {
 	case o.LengthIsDefault || (o.MaxNewTokens == 0 && o.MaxLength == 0):
+		wanted := cmp.Or(o.MaxNewTokens, max(o.MaxLength-prompt, 0))
+		if wanted > 0 && o.MinimumIsDefault {
+			return min(wanted, room), nil
+		}
 		if least > room {
 			return 0, tooLong(context, "the prompt's %d tokens and a minimum of %d new ones exceed the context of %d (--max-context); "+
 				"lower the minimum, %s", prompt, least, context, shorten)
 		}
-		wanted := cmp.Or(o.MaxNewTokens, max(o.MaxLength-prompt, 0), codecs.DefaultNewTokens)
-		return min(max(wanted, least), room), nil
+		if isOpenEnded(o) {
+			return room, nil
+		}
+		return min(max(cmp.Or(wanted, codecs.DefaultNewTokens), least), room), nil
 	case o.MaxNewTokens > 0:
 		if o.MaxNewTokens > room {
 			return 0, tooLong(context, "the prompt's %d tokens and max_new_tokens %d exceed the context of %d (--max-context); "+

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
@@ -24,7 +23,10 @@ func seq2seq(name string) folder { return folder(filepath.Join("testdata", "seq2
 type search struct {
 	Prompt, Task string
 	Parameters   v2.Parameters
-	Results      [][]int32
+	// Config and GenerationConfig change the model's files, where Task is "files".
+	Config           map[string]any
+	GenerationConfig map[string]any `json:"generation_config"`
+	Results          [][]int32
 }
 
 func (f folder) searches(t *testing.T, task string) (searches []search) {
@@ -134,20 +136,6 @@ func TestASearchTakesOnePlaceInTheQueue(t *testing.T) {
 	}
 	_, err = g.try(t.Context(), v2.Parameters{"num_beams": 4, "num_return_sequences": 4}, "T")
 	assert.NoError(t, err)
-}
-
-func TestAStopCutsEachOfASearchsTexts(t *testing.T) {
-	g, parameters := load(t, tiny("llama")), v2.Parameters{"num_beams": 3, "num_return_sequences": 3}
-	whole, err := g.try(t.Context(), parameters, "The old mill stood")
-	require.NoError(t, err)
-	stop := string([]rune(whole[0].Text)[3:5])
-	parameters["stop"] = stop
-	cut, err := g.try(t.Context(), parameters, "The old mill stood")
-	require.NoError(t, err)
-	for i, generation := range whole {
-		assert.Equal(t, strings.SplitAfter(generation.Text, stop)[0], cut[i].Text)
-	}
-	assert.Equal(t, codecs.FinishStop, cut[0].FinishReason)
 }
 
 func TestACallerWhoSetTruncateIsToldWhatElseToChange(t *testing.T) {

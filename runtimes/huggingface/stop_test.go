@@ -14,10 +14,36 @@ func TestStopFilterHoldsBackOnlyWhatCouldBeAStop(t *testing.T) {
 	filter := stopFilter{stops: []string{"DEFGHIJ"}}
 	var sent []string
 	for _, piece := range []string{"ABCDEF", "G", "x", "DEF", "G", "HI", "JK"} {
-		text, _ := filter.push(piece)
+		text, _ := filter.push(piece, "")
 		sent = append(sent, text)
 	}
 	assert.Equal(t, []string{"ABC", "", "DEFGx", "", "", "", ""}, sent)
+}
+
+func TestAStopStringMaySpellASpecialToken(t *testing.T) {
+	// Each step is a token's text, and its spelling if it is special.
+	steps := [][2]string{{"Hi\n", ""}, {"", "<a>"}, {"us", ""}, {"\n", ""}, {"", "<b>"}, {"", "<a>"}, {"us", ""}, {"ers", ""}}
+	for keep, want := range map[bool]string{false: "Hi\nus", true: "Hi\nus\nuser"} {
+		filter, joined := stopFilter{stops: []string{"\n<a>user", "b"}, keep: keep}, ""
+		for i, step := range steps {
+			text, stopped := filter.push(step[0], step[1])
+			joined += text
+			require.Equal(t, i == len(steps)-1, stopped)
+		}
+		assert.Equal(t, want, joined)
+	}
+}
+
+func TestAWaivedStopIsNotFoundLater(t *testing.T) {
+	filter := stopFilter{stops: []string{"ab", "abab!"}, waived: []string{"ab"}}
+	_, stopped := filter.push("ab", "")
+	require.False(t, stopped)
+	filter.waived = nil
+	_, stopped = filter.push("a", "")
+	require.False(t, stopped)
+	text, stopped := filter.push("b", "")
+	assert.True(t, stopped)
+	assert.Equal(t, "ab", text)
 }
 
 // cutAtStop is the definition: the shortest prefix that ends in a stop.
@@ -54,7 +80,7 @@ func TestStopFilterDoesNotDependOnTheSplit(t *testing.T) {
 			filter := stopFilter{stops: stops, keep: keep}
 			var joined strings.Builder
 			for _, piece := range pieces {
-				sent, stopped := filter.push(string(piece))
+				sent, stopped := filter.push(string(piece), "")
 				if joined.WriteString(sent); stopped {
 					break
 				}

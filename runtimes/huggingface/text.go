@@ -1,7 +1,6 @@
 package huggingface
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ var finishReasons = map[engine.Finish]codecs.FinishReason{
 	engine.ReachedEOS:      codecs.FinishEOS,
 	engine.ReachedLength:   codecs.FinishLength,
 	engine.ReachedDeadline: codecs.FinishTime,
+	engine.ReachedStop:     codecs.FinishStop,
 }
 
 // textWriter turns one sequence's tokens into text. Streamed or not, a reply is
@@ -43,7 +43,7 @@ func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text
 	w := &textWriter{
 		tokenizer: t,
 		options:   options,
-		stream:    t.NewStream(request.Prompt, true),
+		stream:    t.NewStream(request.Prompt, !options.KeepSpecialTokens),
 		stops:     stopFilter{stops: options.Stop, keep: options.IncludeStop},
 		input:     request.Prompt,
 		prompt:    text,
@@ -57,6 +57,9 @@ func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text
 	}
 	if options.Details {
 		w.speller = newSpeller(t, request.Prompt, len(w.echo), options.CleanUpTokenizationSpaces)
+		if options.KeepSpecialTokens {
+			w.speller.stream, w.speller.opens = t.NewStream(request.Prompt, false), false
+		}
 	}
 	return w
 }
@@ -74,17 +77,24 @@ func (w *textWriter) write(event engine.Event) codecs.Chunk {
 		return chunk
 	}
 	var decoded string
-	// An end token with a text of its own would spoil a constrained one.
-	isShown := reason != codecs.FinishEOS || w.options.Constraint.IsZero()
+	special := w.tokenizer.IsSpecial(event.Token)
+	// An end token with a text of its own would spoil a constrained one. A
+	// special one is kept only as a stop string is.
+	isShown := reason != codecs.FinishEOS || w.options.Constraint.IsZero() && (!special || w.options.IncludeStop)
+	w.stops.waived = waivedStops(w.options, w.result.GeneratedTokens)
 	if isShown {
 		decoded = w.stream.Next(event.Token)
 	}
+	// A special token such as <|im_end|> has no text, but callers name it in stops.
+	var unseen string
+	if special && reason != codecs.FinishEOS && !w.options.KeepSpecialTokens && isSpelledIn(w.options.Stop, w.tokenizer.Token(event.Token)) {
+		unseen = w.tokenizer.Token(event.Token)
+	}
 	// Llama 2 spells a newline as a byte, which the stream holds until the next token.
-	if held := w.stream.Held(); reason != "" || held != "" && w.stops.wouldStop(decoded+held) {
+	if held := w.stream.Held(); reason != "" || held != "" && (unseen != "" || w.stops.wouldStop(decoded+held)) {
 		decoded += w.stream.Flush()
 	}
 	w.result.GeneratedTokens++
-	special := w.tokenizer.IsSpecial(event.Token)
 	if w.options.Details {
 		chunk.Token = w.speller.next(sample.Scored{Token: event.Token, Logprob: event.Logprob}, event.Top, reason != "")
 		if !isShown && !special {
@@ -93,9 +103,8 @@ func (w *textWriter) write(event engine.Event) codecs.Chunk {
 		w.result.Tokens = append(w.result.Tokens, chunk.Token)
 	}
 
-	text, stopped := w.stops.push(decoded)
-	// A special token such as <|im_end|> has no text, but callers name it as a stop.
-	if stopped || (special && reason != codecs.FinishEOS && slices.Contains(w.options.Stop, w.tokenizer.Token(event.Token))) {
+	text, stopped := w.stops.push(decoded, unseen)
+	if stopped {
 		reason = codecs.FinishStop
 	}
 	if reason != "" {

@@ -118,8 +118,8 @@ func describePrompt(t *tokenizer.Tokenizer, ids []int32, text string, offsets []
 }
 
 // promptOffsets gives the byte of text at which each token of kept starts. They
-// are the end of the text's tokens or, if the caller sent ids, of those.
-func promptOffsets(t *tokenizer.Tokenizer, text string, ids, kept []int32, addSpecialTokens bool) ([]int, error) {
+// are one end of the text's tokens or, if the caller sent ids, of those.
+func promptOffsets(t *tokenizer.Tokenizer, text string, ids, kept []int32, o *codecs.GenerateOptions) ([]int, error) {
 	var offsets []int
 	if ids != nil {
 		s := newSpeller(t, nil, 0, false)
@@ -127,7 +127,7 @@ func promptOffsets(t *tokenizer.Tokenizer, text string, ids, kept []int32, addSp
 			offsets = append(offsets, min(s.next(sample.Scored{Token: id}, nil, false).Offset, len(text)))
 		}
 	} else {
-		encoding, err := t.Encode(text, addSpecialTokens)
+		encoding, err := t.Encode(text, !o.NoSpecialTokens)
 		if err != nil {
 			return nil, err
 		}
@@ -143,6 +143,9 @@ func promptOffsets(t *tokenizer.Tokenizer, text string, ids, kept []int32, addSp
 	}
 	if len(ids) == 0 { // The model starts from a token of its own.
 		return make([]int, len(kept)), nil
+	}
+	if o.TruncateSide == "right" {
+		return offsets[:len(kept)], nil
 	}
 	first := len(ids) - len(kept)
 	if kept[0] != ids[first] { // A cut prompt keeps its start token.

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -18,6 +19,9 @@ const (
 	textOutput    = "text_output"
 	detailsOutput = "details"
 )
+
+// finishReason is a member of the reply, and a parameter to the service.
+const finishReason = "finish_reason"
 
 const useInfer = "generate answers with one text; for more, call infer or infer_stream"
 
@@ -128,8 +132,13 @@ func toGenerateReply(resp *v2.InferResponse) (map[string]any, error) {
 	if resp.ID != "" {
 		reply["id"] = resp.ID
 	}
-	if len(resp.Parameters) > 0 {
-		reply["parameters"] = resp.Parameters
+	parameters := maps.Clone(resp.Parameters)
+	if reason, found := parameters[finishReason]; found {
+		reply[finishReason] = reason
+		delete(parameters, finishReason)
+	}
+	if len(parameters) > 0 {
+		reply["parameters"] = parameters
 	}
 	for _, output := range resp.Outputs {
 		if output.Name != textOutput && output.Name != detailsOutput {
@@ -167,7 +176,7 @@ func appendGenerateEvent(dst []byte, part *v2.InferResponse) ([]byte, error) {
 		if token := details["token"]; token != nil {
 			event["token"] = token
 		}
-		if details["finish_reason"] == nil {
+		if details[finishReason] == nil {
 			delete(event, detailsOutput)
 		}
 	}

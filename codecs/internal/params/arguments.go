@@ -42,15 +42,15 @@ func ValueOf[T any](v Values, name string) T {
 // Has reports whether the parameter is set.
 func (v Values) Has(name string) bool { return v[name] != nil }
 
-// Decode validates the arguments on the allowlist, and names the others.
-func (s *Scope) Decode(arguments []Argument) (decoded Values, unknown []string, err error) {
+// Decode validates the arguments on the allowlist, and returns the others.
+func (s *Scope) Decode(arguments []Argument) (decoded Values, unknown []Argument, err error) {
 	decoded = Values{}
 	sources := map[string]Argument{}
 	for _, arg := range arguments {
 		p := s.Allowlist[arg.Name]
 		if p == nil {
 			if !s.holdsAnyway(arg) {
-				unknown = append(unknown, arg.Name)
+				unknown = append(unknown, arg)
 			}
 			continue
 		}
@@ -68,6 +68,9 @@ func (s *Scope) Decode(arguments []Argument) (decoded Values, unknown []string, 
 				first.Name, first.Name, quote.Value(first.Value), first.Place, arg.Name, quote.Value(arg.Value), arg.Place)
 		}
 		decoded[p.Name], sources[p.Name] = value, arg
+		if arg.Name == p.keptAlias {
+			decoded[arg.Name] = value
+		}
 	}
 	return decoded, unknown, nil
 }

@@ -27,6 +27,11 @@ var Chat = []Parameter{
 		Description: "More variables for the chat template, such as enable_thinking.",
 	},
 	{
+		Name: "reasoning_effort",
+		kind: choiceKind("none", "minimal", "low", "medium", "high", "xhigh", "max"), Tasks: generative,
+		Description: "Goes to the chat template, with enable_thinking false for none and true otherwise. chat_template_kwargs may replace both.",
+	},
+	{
 		Name: "documents",
 		kind: kind{"a list of objects", boxed(decodeObjects), objectsOrText}, KeepsList: true, Tasks: generative,
 		Description: "Sources for a chat template that shows them.",

@@ -1,94 +1,77 @@
 package params
 
 import (
-	"reflect"
+	"fmt"
+	"math"
 	"slices"
 	"strings"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// bookkeepingKeys of generation_config.json do not change the generated text.
-var bookkeepingKeys = []string{
-	"transformers_version", "pad_token_id", "bos_token_id", "decoder_start_token_id",
-	"use_cache", "cache_implementation", "cache_config", "return_legacy_cache", "prefill_chunk_size",
-	"compile_config", "disable_compile", "low_memory", "renormalize_logits",
-	"output_attentions", "output_hidden_states", "output_scores", "output_logits", "return_dict_in_generate",
-	"num_assistant_tokens", "num_assistant_tokens_schedule", "assistant_confidence_threshold", "assistant_early_exit",
-	"assistant_lookbehind", "target_lookbehind", "is_assistant", "prompt_lookup_num_tokens", "max_matching_ngram_size",
+// ignoresStrangers are the lists in which transformers passes over an id that
+// the model cannot produce.
+var ignoresStrangers = []string{"eos_token_id", "suppress_tokens", "begin_suppress_tokens"}
+
+// offOutside has the open range outside which transformers skips a step.
+var offOutside = map[string][2]float64{
+	"top_p": {math.Inf(-1), 1}, "typical_p": {math.Inf(-1), 1}, "epsilon_cutoff": {0, 1}, "eta_cutoff": {0, 1},
+	"no_repeat_ngram_size": {0, math.Inf(1)}, "encoder_no_repeat_ngram_size": {0, math.Inf(1)},
 }
 
-// neutralValues turn off the options of transformers that are not parameters here.
-var neutralValues = map[string]float64{
-	"num_beam_groups": 1, "diversity_penalty": 0, "penalty_alpha": 0, "guidance_scale": 1,
-	"epsilon_cutoff": 0, "eta_cutoff": 0, "encoder_repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0,
-}
-
-// placeholderMaxLength is transformers' own default, which older versions wrote
-// into every configuration. It is not the model's choice.
-const placeholderMaxLength = 20
-
-// DecodeModelDefaults reads generation_config.json. The file is rarely the
-// user's own, so what cannot be honoured is named and does not fail the load.
-func (s *Scope) DecodeModelDefaults(config v2.Parameters) (defaults Values, unsupported []string) {
+// DecodeModelDefaults reads generation_config.json. A bad value is an error,
+// unless the user's settings name its parameter. It also lists the keys that a
+// request would be refused for.
+func (s *Scope) DecodeModelDefaults(config, settings v2.Parameters) (defaults Values, unsupported []string, _ error) {
+	file := *s
+	file.maxTokenIDs = math.MaxInt // The file's size bounds its lists.
 	defaults = Values{}
-	for _, arg := range ArgumentsOf(config, "generation_config.json") {
+	for _, arg := range ArgumentsOf(config, "") {
 		p := s.Allowlist[arg.Name]
+		// The model itself reads its start token.
+		if s.refusalOf(arg) != nil && arg.Name != "decoder_start_token_id" {
+			unsupported = append(unsupported, arg.Name)
+		}
 		if p == nil || arg.Value == nil {
-			if !hasNoEffect(arg) {
-				unsupported = append(unsupported, arg.Name)
-			}
 			continue
 		}
-		if ids, err := decodeTokenIDs(arg.Value); p.Name == "eos_token_id" && err == nil {
-			// The model cannot produce an id outside its vocabulary, so nothing is lost.
+		if ids, err := decodeTokenIDs(arg.Value); slices.Contains(ignoresStrangers, p.Name) && err == nil {
 			arg.Value = slices.DeleteFunc(ids, func(id int32) bool { return !s.inVocabulary(id) })
 		}
-		value, err := s.decodeValue(p, arg)
-		if err != nil {
-			unsupported = append(unsupported, arg.Name)
-			continue
+		if on, found := offOutside[p.Name]; found {
+			if number, err := DecodeNumber(arg.Value); err == nil && (number <= on[0] || number >= on[1]) {
+				arg.Value = p.Builtin
+			}
 		}
-		defaults[p.Name] = value
-	}
-	if ValueOf[int](defaults, "max_length") == placeholderMaxLength {
-		delete(defaults, "max_length")
-	}
-	return defaults, unsupported
-}
-
-func hasNoEffect(arg Argument) bool {
-	if strings.HasPrefix(arg.Name, "_") || slices.Contains(bookkeepingKeys, arg.Name) {
-		return true
-	}
-	if neutral, ok := neutralValues[arg.Name]; ok {
-		if number, err := DecodeNumber(arg.Value); err == nil {
-			return number == neutral
+		value, err := file.decodeValue(p, arg)
+		isReplaced := slices.ContainsFunc(p.Spellings(), func(name string) bool { _, found := settings[name]; return found })
+		if err == nil {
+			defaults[p.Name] = value
+		} else if !isReplaced {
+			return nil, nil, fmt.Errorf("%s: %w", arg.Name, err)
 		}
 	}
-	switch v := reflect.ValueOf(arg.Value); v.Kind() {
-	case reflect.Invalid:
-		return true
-	case reflect.Bool:
-		return !v.Bool()
-	case reflect.Slice, reflect.Map:
-		return v.Len() == 0
-	default:
-		return false
-	}
+	return defaults, unsupported, nil
 }
 
 // DecodeSettings reads the user's own defaults, where a mistake fails the load.
+// A refused key may have a value that turns it off.
 func (s *Scope) DecodeSettings(settings v2.Parameters) (Values, error) {
 	decoded, unknown, err := s.Decode(ArgumentsOf(settings, "the settings"))
 	if err != nil {
 		return nil, err
 	}
-	if len(unknown) > 0 {
-		for i, name := range unknown {
-			unknown[i] = s.whyIgnored(name)
+	var reasons []string
+	for _, arg := range unknown {
+		if err := s.refusalOf(arg); err != nil {
+			return nil, err
 		}
-		return nil, v2.Errorf(v2.Invalid, "%s", strings.Join(unknown, "; "))
+		if reason, _ := s.whyIgnored(arg.Name); !s.Refuses(arg.Name) {
+			reasons = append(reasons, reason)
+		}
+	}
+	if len(reasons) > 0 {
+		return nil, v2.Errorf(v2.Invalid, "%s", strings.Join(reasons, "; "))
 	}
 	return decoded, nil
 }

@@ -8,9 +8,9 @@ var Generation = []Parameter{
 		Description: "The most tokens to generate. With no length set: 128, or what the context leaves.",
 	},
 	{
-		Name: "min_new_tokens", Aliases: []string{"min_tokens"},
+		Name: "min_new_tokens", Aliases: []string{"min_tokens"}, keptAlias: "min_tokens",
 		kind: integerKind, bounds: "gte=0", Tasks: generative,
-		Description: "Rules out the end token until this many tokens are generated.",
+		Description: "Rules out the end token until this many tokens are generated. Sent as min_tokens, it holds off stop strings too.",
 	},
 	{
 		Name: "max_length",
@@ -58,6 +58,21 @@ var Generation = []Parameter{
 		Description: "Samples from the tokens of most typical surprise that hold this much probability. 1 is off.",
 	},
 	{
+		Name: "top_h",
+		kind: numberKind, bounds: "gt=0,lte=1", Samples: true, Tasks: generative,
+		Description: "Samples from the likeliest tokens that hold this share of the best 100 tokens' entropy.",
+	},
+	{
+		Name: "epsilon_cutoff",
+		kind: numberKind, bounds: "gte=0,lte=1", Builtin: 0.0, Samples: true, Tasks: generative,
+		Description: "Drops tokens whose probability is below this. 0 and 1 are off.",
+	},
+	{
+		Name: "eta_cutoff",
+		kind: numberKind, bounds: "gte=0,lte=1", Builtin: 0.0, Samples: true, Tasks: generative,
+		Description: "Like epsilon_cutoff, but drops fewer tokens when the entropy is high. 0 and 1 are off.",
+	},
+	{
 		Name: "seed", Aliases: []string{"random_seed"},
 		kind: seedKind, Tasks: generative,
 		Description: "Makes sampling repeatable. Unset or -1 draws one; the reply reports it.",
@@ -65,7 +80,7 @@ var Generation = []Parameter{
 	{
 		Name: "num_return_sequences", Aliases: []string{"n"},
 		kind: integerKind, bounds: "gte=1", limit: limitReturnSequences, Builtin: 1, Tasks: generative,
-		Description: "Sequences to return for each text. More than one needs sampling or as many beams.",
+		Description: "Sequences to return for each text. More than one needs sampling, as many beams, or temperature 0, which repeats one.",
 	},
 	{
 		Name: "best_of",
@@ -88,6 +103,16 @@ var Generation = []Parameter{
 		Description: "Ends a beam search once num_beams texts are finished (true), or a better one is unlikely (false) or impossible (never).",
 	},
 	{
+		Name: "renormalize_logits",
+		kind: booleanKind, Builtin: false, Tasks: generative,
+		Description: "Scores a beam's tokens by their share of what the penalties leave. Only a beam search is changed by it.",
+	},
+	{
+		Name: "exponential_decay_length_penalty",
+		kind: decayKind, Tasks: generative,
+		Description: "After that many new tokens, makes the end token likelier by that factor at each step.",
+	},
+	{
 		Name: "repetition_penalty",
 		kind: numberKind, bounds: "gt=0", Builtin: 1.0, Tasks: generative,
 		Description: "Above 1, discourages tokens that are in the prompt or already generated.",
@@ -108,9 +133,34 @@ var Generation = []Parameter{
 		Description: "No run of this many tokens repeats, the prompt included. 0 is off.",
 	},
 	{
+		Name: "encoder_repetition_penalty",
+		kind: numberKind, bounds: "gt=0", Builtin: 1.0, Tasks: generative,
+		Description: "Above 1, favours tokens that are in the input text.",
+	},
+	{
+		Name: "encoder_no_repeat_ngram_size",
+		kind: integerKind, bounds: "gte=0,lte=256", Builtin: 0, Tasks: generative,
+		Description: "No run of this many tokens is copied from the input text. 0 is off.",
+	},
+	{
 		Name: "logit_bias",
 		kind: logitBiasKind, limit: limitLogitBias, Tasks: generative,
 		Description: "Added to these tokens' logits, before the penalties.",
+	},
+	{
+		Name: "sequence_bias",
+		kind: sequenceBiasKind, limit: limitSequenceBias, Tasks: generative,
+		Description: "Each number is added to its last token's logit, when the tokens before that have just occurred.",
+	},
+	{
+		Name: "allowed_token_ids",
+		kind: tokenIDsKind, bounds: "gte=0", limit: limitAllowedTokens, Tasks: generative,
+		Description: "Only these tokens are generated. List an end token too, or the text runs to its length.",
+	},
+	{
+		Name: "bad_words",
+		kind: phrasesKind, limit: limitBadWords, Tasks: generative,
+		Description: "Words that are never generated in their usual tokens, with or without a space before them.",
 	},
 	{
 		Name: "bad_words_ids",
@@ -123,6 +173,11 @@ var Generation = []Parameter{
 		Description: "Tokens that are never generated.",
 	},
 	{
+		Name: "begin_suppress_tokens",
+		kind: tokenIDsKind, bounds: "gte=0", limit: limitTokenIDs, Tasks: generative,
+		Description: "Tokens that never start the generated text.",
+	},
+	{
 		Name: "forced_bos_token_id",
 		kind: tokenIDsKind, bounds: "gte=0", limit: limitTokenIDs, Tasks: generative,
 		Description: "The token that must follow an encoder-decoder's start token, or a prompt of one token.",
@@ -131,6 +186,11 @@ var Generation = []Parameter{
 		Name: "forced_eos_token_id",
 		kind: tokenIDsKind, bounds: "gte=0", limit: limitTokenIDs, Tasks: generative,
 		Description: "The token that must come last when the length runs out.",
+	},
+	{
+		Name: "remove_invalid_values",
+		kind: booleanKind, Builtin: false, Tasks: generative,
+		Description: "Replaces NaN and infinite logits with finite ones, instead of failing.",
 	},
 	{
 		Name: "stop", Aliases: []string{"stop_strings", "stop_sequences", "stop_sequence", "stop_words"},
@@ -160,7 +220,22 @@ var Generation = []Parameter{
 	{
 		Name: "truncate", Aliases: []string{"truncation", "truncate_prompt_tokens"},
 		kind: truncationKind, bounds: "gte=1", Builtin: false, Tasks: generative,
-		Description: "Cuts a long text to this many tokens, or with true to what the context leaves. A decoder keeps the end, an encoder-decoder the start.",
+		Description: "Cuts a long text to this many tokens, or with true or -1 to what the context leaves. By default a decoder keeps the end, an encoder-decoder the start.",
+	},
+	{
+		Name: "truncation_direction", Aliases: []string{"truncation_side"},
+		kind: choiceKind("right", "left"), Tasks: generative,
+		Description: "The end of the text that truncate cuts off.",
+	},
+	{
+		Name: "add_special_tokens",
+		kind: booleanKind, Tasks: generative,
+		Description: "Adds the tokenizer's start and end tokens to the prompt. Unset, it does for a text and not for a chat.",
+	},
+	{
+		Name: "skip_special_tokens",
+		kind: booleanKind, Builtin: true, Tasks: generative,
+		Description: "Leaves special tokens out of the generated text.",
 	},
 	{
 		Name: "return_full_text", Aliases: []string{"echo"}, Opposite: "exclude_input_in_output",

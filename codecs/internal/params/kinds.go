@@ -154,7 +154,11 @@ func decodeTruncation(raw any) (any, error) {
 	case "do_not_truncate":
 		return false, nil
 	}
-	return DecodeInteger(raw)
+	count, err := DecodeInteger(raw)
+	if count == -1 { // vLLM's word for the model's limit.
+		return true, nil
+	}
+	return count, err
 }
 
 func decodeStrings(raw any) ([]string, error) {

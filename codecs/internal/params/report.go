@@ -2,11 +2,11 @@ package params
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs/internal/quote"
+	"github.com/ortserve/ortserve/codecs/nearmiss"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -18,6 +18,8 @@ type Report struct {
 	// unnamed counts the ignored keys past quote.MaxNames.
 	unnamed  int
 	warnings []string
+	// refusal is for the first ignored key that would change the answer.
+	refusal error
 }
 
 // Warn adds a warning, unless it is there already.
@@ -27,16 +29,28 @@ func (r *Report) Warn(format string, args ...any) {
 	}
 }
 
-// Ignore records a key that is not on the allowlist, or not in a place for parameters.
-func (r *Report) Ignore(name string, s *Scope) {
-	name = quote.Name(name)
+// Ignore records a key that is not on the allowlist, or not in a place for
+// parameters. If that would change the answer, [Report.Refusal] says so.
+func (r *Report) Ignore(arg Argument, s *Scope) {
+	name := quote.Name(arg.Name)
+	switch {
+	case r.refusal != nil:
+		return
+	case s.Allowlist[name] != nil && arg.Value != nil:
+		reason, _ := s.whyIgnored(name)
+		r.refusal = v2.Errorf(v2.Invalid, "%s", reason)
+	default:
+		r.refusal = s.refusalOf(arg)
+	}
 	switch {
 	case slices.Contains(r.ignored, name):
-	case len(r.ignored) == quote.MaxNames:
+	case len(r.ignored) == quote.MaxNames: // The search for slips is too slow for any number of keys.
 		r.unnamed++
 	default:
-		r.ignored = append(r.ignored, name)
-		r.reasons = append(r.reasons, s.whyIgnored(name))
+		reason, isSlip := s.whyIgnored(name)
+		if r.ignored, r.reasons = append(r.ignored, name), append(r.reasons, reason); isSlip {
+			r.refusal = v2.Errorf(v2.Invalid, "%s; correct or remove it", reason)
+		}
 	}
 }
 
@@ -47,70 +61,34 @@ func (r *Report) explanations() []string {
 	return r.reasons
 }
 
-// RefuseIgnored is the error of strict_parameters, or nil.
-func (r *Report) RefuseIgnored() error {
-	if len(r.ignored) == 0 {
-		return nil
+// Refusal is the error for the keys that were ignored, or nil. Unless strict,
+// those that cannot change the answer pass.
+func (r *Report) Refusal(strict bool) error {
+	if r.refusal != nil || !strict || len(r.ignored) == 0 {
+		return r.refusal
 	}
 	return v2.Errorf(v2.Invalid, "%s; this model has strict_parameters set", strings.Join(r.explanations(), "; "))
 }
 
-func (s *Scope) whyIgnored(name string) string {
-	if s.Allowlist[name] != nil {
-		return fmt.Sprintf("misplaced parameter %q (put it in the request's parameters)", name)
+// whyIgnored also says whether the name is a slip for another.
+func (s *Scope) whyIgnored(name string) (reason string, isSlip bool) {
+	switch {
+	case s.Allowlist[name] != nil:
+		return fmt.Sprintf("misplaced parameter %q (put it in the request's parameters)", name), false
+	case s.Refuses(name):
+		return fmt.Sprintf("parameter %q is not supported, but this value of it changes nothing", name), false
+	case slices.ContainsFunc(Table, func(p Parameter) bool { return slices.Contains(p.Spellings(), name) }):
+		return fmt.Sprintf("parameter %q does not apply to this model's task, %s", name, s.task), false
 	}
-	if slices.ContainsFunc(Table, func(p Parameter) bool { return slices.Contains(p.Spellings(), name) }) {
-		return fmt.Sprintf("parameter %q does not apply to this model's task, %s", name, s.task)
+	if meant := nearmiss.Of(name, s.names); meant != "" && !slices.Contains(lookalikes, name) {
+		return fmt.Sprintf("unknown parameter %q (did you mean %s?)", name, meant), true
 	}
-	if nearest := s.nearestName(name); nearest != "" {
-		return fmt.Sprintf("unknown parameter %q (did you mean %s?)", name, nearest)
-	}
-	return fmt.Sprintf("unknown parameter %q", name)
-}
-
-// nearestName is empty when name looks like no parameter's.
-func (s *Scope) nearestName(name string) string {
-	name = strings.ToLower(quote.Name(name))
-	nearest, least := "", 2*len(name)/5+1
-	for _, known := range slices.Sorted(maps.Keys(s.Allowlist)) {
-		if distance := editDistance(name, known); distance < least {
-			nearest, least = known, distance
-		}
-	}
-	if nearest == "" && len(name) >= 4 {
-		for _, known := range slices.Sorted(maps.Keys(s.Allowlist)) {
-			if strings.HasPrefix(known, name) {
-				return known
-			}
-		}
-	}
-	return nearest
-}
-
-// editDistance is Levenshtein's, over bytes.
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			replace := diagonal
-			if a[i] != b[j] {
-				replace++
-			}
-			diagonal = row[j+1]
-			row[j+1] = min(replace, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
+	return fmt.Sprintf("unknown parameter %q", name), false
 }
 
 // Clone gives a report that can grow apart from r.
 func (r *Report) Clone() *Report {
-	return &Report{ignored: slices.Clone(r.ignored), reasons: slices.Clone(r.reasons), unnamed: r.unnamed, warnings: slices.Clone(r.warnings)}
+	return &Report{ignored: slices.Clone(r.ignored), reasons: slices.Clone(r.reasons), unnamed: r.unnamed, warnings: slices.Clone(r.warnings), refusal: r.refusal}
 }
 
 // Ignored names the keys that had no effect.

@@ -28,10 +28,10 @@ func TestParameterSchemas(t *testing.T) {
 	assert.Len(t, schemas["top_k"].(object)["anyOf"], 5, "one for each meaning")
 
 	for name, want := range map[string]string{
-		"max_tokens":      `{"type": "integer", "minimum": 1}`,
-		"typical_p":       `{"type": "number", "exclusiveMinimum": 0, "maximum": 1}`,
-		"truncation_side": `{"type": "string", "enum": ["right", "left"]}`,
-		"eos_token_id":    `{"oneOf": [{"type": "integer", "minimum": 0}, {"type": "array", "items": {"type": "integer", "minimum": 0}}]}`,
+		"max_tokens":        `{"type": "integer", "minimum": 1}`,
+		"typical_p":         `{"type": "number", "exclusiveMinimum": 0, "maximum": 1}`,
+		"function_to_apply": `{"type": "string", "enum": ["softmax", "sigmoid", "none"]}`,
+		"eos_token_id":      `{"oneOf": [{"type": "integer", "minimum": 0}, {"type": "array", "items": {"type": "integer", "minimum": 0}}]}`,
 	} {
 		schema := schemas[name].(map[string]any)
 		assert.NotEmpty(t, schema["description"])

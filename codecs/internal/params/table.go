@@ -1,8 +1,9 @@
 // Package params is the one table of parameters that a request may set. It
-// decodes and checks their values, and reports the keys that it does not know.
+// decodes and checks their values, and refuses or reports the other keys.
 package params
 
 import (
+	"maps"
 	"slices"
 	"sync"
 )
@@ -14,7 +15,9 @@ type Parameter struct {
 	Aliases []string
 	// Opposite is an alias of a boolean that means the reverse.
 	Opposite string
-	kind     kind
+	// keptAlias means more than Name does, so its value is kept under both.
+	keptAlias string
+	kind      kind
 	// bounds is a validator tag, of gt, gte and lte, for the value's numbers.
 	bounds string
 	// limit checks a decoded value against what this server and model allow.
@@ -67,10 +70,15 @@ type Scope struct {
 	task string
 	// Allowlist has every spelling of each parameter.
 	Allowlist map[string]*Parameter
-	Builtin   Values
-	Limits    Limits
+	refusals  map[string]*Refusal
+	// names are those of both maps, sorted.
+	names   []string
+	Builtin Values
+	Limits  Limits
 	// vocabSize is 0 when token ids have no known bound.
 	vocabSize int
+	// maxTokenIDs bounds a parameter that lists them.
+	maxTokenIDs int
 }
 
 // taskScopes spares each request the building of an allowlist.
@@ -89,7 +97,7 @@ func ScopeOf(task string, limits Limits) *Scope {
 
 // NewScope bounds token ids by vocabSize, unless that is 0.
 func NewScope(task string, limits Limits, vocabSize int) *Scope {
-	s := &Scope{task: task, Allowlist: map[string]*Parameter{}, Builtin: Values{}, Limits: limits.withDefaults(), vocabSize: vocabSize}
+	s := &Scope{task: task, Allowlist: map[string]*Parameter{}, Builtin: Values{}, Limits: limits.withDefaults(), vocabSize: vocabSize, maxTokenIDs: MaxTokenIDs}
 	for i := range Table {
 		p := &Table[i]
 		if !slices.Contains(p.Tasks, task) {
@@ -102,5 +110,15 @@ func NewScope(task string, limits Limits, vocabSize int) *Scope {
 			s.Builtin[p.Name] = p.Builtin
 		}
 	}
+	s.refusals = map[string]*Refusal{}
+	for i, r := range Refusals {
+		for _, name := range r.Names {
+			if slices.Contains(r.tasks, task) && s.Allowlist[name] == nil {
+				s.refusals[name] = &Refusals[i]
+			}
+		}
+	}
+	s.names = slices.AppendSeq(slices.Collect(maps.Keys(s.Allowlist)), maps.Keys(s.refusals))
+	slices.Sort(s.names)
 	return s
 }

@@ -6,9 +6,13 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 )
 
-const maxLogitBias = 100
+const (
+	maxLogitBias     = 100
+	maxBadWordsBytes = 16 << 10
+)
 
 var logitBiasKind = kind{"an object from token ids to numbers from -100 to 100", boxed(decodeLogitBias), func(object) object {
 	return typed("object", object{"additionalProperties": typed("number", object{"minimum": -maxLogitBias, "maximum": maxLogitBias})})
@@ -71,9 +75,31 @@ func decodeTokenIDs(raw any) ([]int32, error) {
 
 func limitTokenIDs(value any, s *Scope) error {
 	ids := value.([]int32)
-	if len(ids) > MaxTokenIDs {
-		return fmt.Errorf("%d token ids exceed the limit of %d", len(ids), MaxTokenIDs)
+	if len(ids) > s.maxTokenIDs {
+		return fmt.Errorf("%d token ids exceed the limit of %d", len(ids), s.maxTokenIDs)
 	}
+	return s.checkVocabulary(ids)
+}
+
+// limitAllowedTokens takes any number, since a step costs the same for all of them.
+func limitAllowedTokens(value any, s *Scope) error {
+	if len(value.([]int32)) == 0 {
+		return errors.New("an empty list allows no token; leave it out to allow all")
+	}
+	return s.checkVocabulary(value.([]int32))
+}
+
+func limitBadWords(value any, s *Scope) error {
+	if slices.ContainsFunc(value.([]string), func(word string) bool { return strings.TrimSpace(word) == "" }) {
+		return errors.New("a word cannot be blank")
+	}
+	if size := len(strings.Join(value.([]string), "")); size > maxBadWordsBytes {
+		return fmt.Errorf("%d bytes exceed the limit of %d", size, maxBadWordsBytes)
+	}
+	return limitPhrases(value, s)
+}
+
+func (s *Scope) checkVocabulary(ids []int32) error {
 	for _, id := range ids {
 		if !s.inVocabulary(id) {
 			return fmt.Errorf("%d is not one of this model's token ids, which run from 0 to %d", id, s.vocabSize-1)

@@ -1,10 +1,15 @@
 """Writes tiny encoder-decoder checkpoints, and transformers' searches on them and on a decoder.
 
-"$(.ci/python reference)" runtimes/huggingface/testdata/make_searches.py
+The checkpoints are as transformers 4 saves them, and the newest version reads them:
+
+    "$(.ci/python transformers-4)" runtimes/huggingface/testdata/make_searches.py checkpoints
+    "$(.ci/python reference)" runtimes/huggingface/testdata/make_searches.py
 """
 
 import json
 import shutil
+import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -71,20 +76,33 @@ def write_checkpoint(folder: Path, model_type: str, options: dict[str, Any]) -> 
 
 def search(model: Any, tokenizer: Any, prompt: str, parameters: dict[str, Any]) -> list[list[int]]:
     ids = tokenizer(prompt, return_tensors="pt").input_ids
-    output = model.generate(ids, attention_mask=torch.ones_like(ids), pad_token_id=1, **parameters)
-    ends = parameters.get("eos_token_id", [1])
-    results = []
-    for tokens in output[:, 1 if model.config.is_encoder_decoder else ids.shape[1] :].tolist():
-        length = next((i + 1 for i, token in enumerate(tokens) if token in ends), len(tokens))
-        results.append(tokens[:length])
-    return results
+    # No model has this token, so it shows where a beam has ended.
+    padding = VOCABULARY if parameters.get("num_return_sequences") else 1
+    output = model.generate(ids, attention_mask=torch.ones_like(ids), pad_token_id=padding, tokenizer=tokenizer, **parameters)
+    start = 1 if model.config.is_encoder_decoder else ids.shape[1]
+    return [[token for token in tokens if token != VOCABULARY] for tokens in output[:, start:].tolist()]
 
 
-def parameter_sets(greedy: list[int]) -> list[dict[str, Any]]:
+def parameter_sets(greedy: list[int], before: int, stop: str) -> list[dict[str, Any]]:
     """Random weights seldom reach the real end token, so common tokens stand in for it."""
     ends = {"eos_token_id": sorted({greedy[3], greedy[-2]})}
     beams = {"num_beams": 4, "num_return_sequences": 3} | ends
+    steps: list[dict[str, Any]] = [
+        {"bad_words_ids": [[before, greedy[0]]]},
+        {"sequence_bias": [[[before, greedy[0]], -9.0], [[greedy[4]], 0.5], [[greedy[1], 8], 4.0]]},
+        {"begin_suppress_tokens": greedy[:2]},
+        {"begin_suppress_tokens": greedy[:4], "forced_bos_token_id": greedy[0]},
+        {"encoder_repetition_penalty": 3.0, "encoder_no_repeat_ngram_size": 2},
+        {"exponential_decay_length_penalty": [3, 1.3]},
+        {"renormalize_logits": True, "repetition_penalty": 2.0, "suppress_tokens": greedy[:3]},
+        {"remove_invalid_values": True, "no_repeat_ngram_size": 1},
+        {"stop_strings": [stop]},
+    ]
     return [
+        *steps,
+        *(step | {"num_beams": 3, "num_return_sequences": 2} for step in steps),
+        # Two beams that each keep two tokens leave nothing to chance.
+        {"num_beams": 2, "do_sample": True, "top_k": 1, "temperature": 0.7, "renormalize_logits": True},
         {},
         {"num_beams": 2},
         beams,
@@ -97,16 +115,55 @@ def parameter_sets(greedy: list[int]) -> list[dict[str, Any]]:
     ]
 
 
-def write_searches(folder: Path, loader: Any) -> None:
+def load(folder: Path) -> tuple[Any, Any]:
+    is_seq2seq = transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
+    loader = transformers.AutoModelForSeq2SeqLM if is_seq2seq else transformers.AutoModelForCausalLM
     model = loader.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    cases = []
+    return model, transformers.AutoTokenizer.from_pretrained(folder)
+
+
+def file_sets(greedy: list[int]) -> list[dict[str, Any]]:
+    """Changes to config.json, and a generation_config.json or none."""
+    start = {"decoder_start_token_id": 1}
+    older = {"num_beams": 3, "min_length": 12, "max_length": 30, "encoder_no_repeat_ngram_size": 1}
+    return [
+        {"config": {"max_new_tokens": 3}},
+        {"config": older | {"force_bos_token_to_be_generated": True, "eos_token_id": greedy[2]}},
+        {"config": {"max_new_tokens": 5, "min_length": 40, "begin_suppress_tokens": [greedy[0], 9999]}},
+        {"config": older | {"eos_token_id": greedy[2]}, "generation_config": start | {"max_new_tokens": 6}},
+        {"generation_config": start | {"max_length": 20, "transformers_version": "5.0.0"}},
+        {"generation_config": start | {"max_new_tokens": 4, "top_p": 7.0, "num_beam_groups": 2, "penalty_alpha": 0.0}},
+    ]
+
+
+def search_with_files(folder: Path, prompt: str, files: dict[str, Any]) -> list[list[int]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(shutil.copytree(folder, Path(scratch) / "model"))
+        config = json.loads((copy / "config.json").read_text())
+        (copy / "config.json").write_text(json.dumps(config | files.get("config", {})))
+        (copy / "generation_config.json").unlink()
+        if "generation_config" in files:
+            (copy / "generation_config.json").write_text(json.dumps(files["generation_config"]))
+        return search(*load(copy), prompt, {})
+
+
+def write_searches(folder: Path) -> None:
+    model, tokenizer = load(folder)
+    cases: list[dict[str, Any]] = []
     for prompt in PROMPTS:
         greedy = search(model, tokenizer, prompt, {"max_new_tokens": 20, "min_new_tokens": 20})[0]
-        for parameters in parameter_sets(greedy):
+        is_seq2seq = model.config.is_encoder_decoder
+        before = model.generation_config.decoder_start_token_id if is_seq2seq else tokenizer(prompt).input_ids[-1]
+        pairs = (tokenizer.decode(greedy[i : i + 2]) for i in range(2, len(greedy)))
+        stop = next((text for text in pairs if text.isascii() and text.strip() and "<" not in text), "e")
+        for parameters in parameter_sets(greedy, before, stop):
             parameters = parameters | {"max_new_tokens": 20}
             results = search(model, tokenizer, prompt, parameters)
             cases.append({"prompt": prompt, "parameters": parameters, "results": results})
+        if prompt == PROMPTS[0]:
+            for files in file_sets(greedy):
+                results = search_with_files(folder, prompt, files)
+                cases.append({"prompt": prompt, "task": "files", **files, "results": results})
     if folder.name == "t5":
         options = {key: value for key, value in SUMMARIZE["summarization"].items() if key != "prefix"}
         results = search(model, tokenizer, "Tell me: " + PROMPTS[0], options)
@@ -117,10 +174,12 @@ def write_searches(folder: Path, loader: Any) -> None:
 
 
 def main() -> None:
-    for name, (model_type, options) in CHECKPOINTS.items():
-        write_checkpoint(SEQ2SEQ / name, model_type, options)
-        write_searches(SEQ2SEQ / name, transformers.AutoModelForSeq2SeqLM)
-    write_searches(TINY / "llama", transformers.AutoModelForCausalLM)
+    if sys.argv[1:] == ["checkpoints"]:
+        for name, (model_type, options) in CHECKPOINTS.items():
+            write_checkpoint(SEQ2SEQ / name, model_type, options)
+        return
+    for folder in [*(SEQ2SEQ / name for name in CHECKPOINTS), TINY / "llama"]:
+        write_searches(folder)
 
 
 if __name__ == "__main__":

@@ -45,6 +45,8 @@ const (
 	ReachedEOS
 	ReachedLength
 	ReachedDeadline
+	// ReachedStop ends only a beam. Other sequences are stopped by their reader.
+	ReachedStop
 )
 
 // Event is one generated token.

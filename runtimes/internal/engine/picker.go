@@ -147,6 +147,9 @@ func (s *sequence) deliverResults() {
 	for i, result := range results[:max(s.Results, 1)] {
 		for n, token := range result.Tokens {
 			finish := s.finishOf(token, n+1, n+1 == len(result.Tokens))
+			if result.Stopped && n+1 == len(result.Tokens) && finish != ReachedEOS {
+				finish = ReachedStop
+			}
 			events = append(events, Event{Output: s.output + i, Token: token, Logprob: result.Logprobs[n], PromptLogprobs: s.promptLogprobs, Finish: finish})
 		}
 	}

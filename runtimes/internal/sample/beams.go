@@ -1,6 +1,8 @@
 package sample
 
 import (
+	"cmp"
+	"errors"
 	"math"
 	"slices"
 )
@@ -11,6 +13,10 @@ type BeamOptions struct {
 	LengthPenalty float64
 	// StopEarly is early_stopping=true, and NeverGuess is "never".
 	StopEarly, NeverGuess bool
+	// Renormalize scores a token by its share of what the penalties leave.
+	Renormalize bool
+	// Stops, unless nil, reports whether next ends a beam that has generated tokens.
+	Stops func(tokens []int32, next int32) bool
 }
 
 // Hypothesis is one continuation that a beam search has found.
@@ -18,7 +24,9 @@ type Hypothesis struct {
 	Tokens []int32
 	// Logprobs are the model's own, before penalties.
 	Logprobs []float32
-	score    float32
+	// Stopped says that Stops ended it.
+	Stopped bool
+	score   float32
 }
 
 // deadScore keeps a beam that only fills its place from being picked.
@@ -32,6 +40,7 @@ type Beams struct {
 	finished []Hypothesis
 	best     []continuation
 	parents  []int
+	random   uint64
 }
 
 type beam struct {
@@ -44,11 +53,13 @@ type continuation struct {
 	parent         int
 	token          int32
 	score, logprob float32
+	// rank is the score, with noise if the search samples.
+	rank float32
 }
 
 // NewBeams starts a search whose beams all equal the prompt.
 func NewBeams(options Options, shape BeamOptions, prompt []int32) *Beams {
-	b := &Beams{options: options, shape: shape, running: make([]beam, shape.Beams)}
+	b := &Beams{options: options, shape: shape, running: make([]beam, shape.Beams), random: firstRandom(options)}
 	start := newHistory(options, prompt)
 	for i := range b.running {
 		if b.running[i].history = start; i > 0 {
@@ -74,15 +85,19 @@ func (b *Beams) Advance(logits [][]float32, last bool, scratch *Scratch) (parent
 			return nil, err
 		}
 	}
+	slices.SortStableFunc(b.best, func(x, y continuation) int { return cmp.Compare(y.score, x.score) })
 	length := len(b.running[0].Tokens) + 1
 	last = last || length == b.options.MaxNewTokens
 
 	next := make([]beam, 0, b.shape.Beams)
 	b.parents = b.parents[:0]
 	for rank, c := range b.best {
-		ends := last || slices.Contains(b.options.EOS, c.token)
+		stops := b.shape.Stops != nil && b.shape.Stops(b.Tokens(c.parent), c.token)
+		ends := last || stops || slices.Contains(b.options.EOS, c.token)
 		if ends && rank < b.shape.Beams {
-			b.finish(b.extend(c).Hypothesis)
+			finished := b.extend(c).Hypothesis
+			finished.Stopped = stops
+			b.finish(finished)
 		} else if !ends && len(next) < b.shape.Beams {
 			next, b.parents = append(next, b.extend(c)), append(b.parents, c.parent)
 		}
@@ -105,22 +120,26 @@ func (b *Beams) Advance(logits [][]float32, last bool, scratch *Scratch) (parent
 // offer merges one beam's continuations into the best, of which it keeps enough
 // that every beam can go on even if all the end tokens rank first.
 func (b *Beams) offer(parent int, logits []float32, scratch *Scratch) error {
-	total := LogSumExp(logits)
-	if isNaNOrPositiveInfinity(total) {
+	if !normalize(logits) {
 		return ErrNotFinite
-	}
-	for id := range logits {
-		logits[id] -= total
 	}
 	scratch.logprobs = append(scratch.logprobs[:0], logits...)
 	from := &b.running[parent]
 	if err := from.history.shape(logits, &b.options, scratch); err != nil {
 		return err
 	}
+	if b.options.samples() {
+		if err := b.warp(logits, scratch); err != nil {
+			return err
+		}
+	}
+	if b.shape.Renormalize {
+		normalize(logits) // Logits that it cannot mend offer nothing, or fail below.
+	}
 
 	keep := max(2, 1+len(b.options.EOS)) * b.shape.Beams
 	floor := func() float32 {
-		if len(b.best) < keep {
+		if len(b.best) < keep || b.options.samples() {
 			return negativeInfinity
 		}
 		return b.best[keep-1].score - from.score
@@ -129,16 +148,53 @@ func (b *Beams) offer(parent int, logits []float32, scratch *Scratch) error {
 		if isNaNOrPositiveInfinity(logits[id]) {
 			return ErrNotFinite
 		}
-		c := continuation{parent, int32(id), from.score + logits[id], scratch.logprobs[id]}
-		b.best = insertRanked(b.best, c, keep, func(c continuation) float32 { return c.score })
+		score := from.score + logits[id]
+		c := continuation{parent, int32(id), score, scratch.logprobs[id], score}
+		if b.options.samples() { // The best ranks are then a draw without replacement.
+			b.random += golden
+			c.rank += float32(gumbel(mix(b.random)))
+		}
+		b.best = insertRanked(b.best, c, keep, func(c continuation) float32 { return c.rank })
 	}
 	return nil
+}
+
+// warp applies the temperature and the filters. They leave enough tokens for a
+// beam to go on past the end tokens.
+func (b *Beams) warp(logits []float32, scratch *Scratch) error {
+	candidates, err := scratch.filter(logits, &b.options)
+	if errors.Is(err, ErrNoToken) {
+		return nil // Other beams may go on.
+	} else if err != nil {
+		return err
+	}
+	kept := Top(logits, 0, max(2, 1+len(b.options.EOS)))
+	for _, c := range candidates {
+		kept = append(kept, Scored{c.id, logits[c.id]})
+	}
+	ruleOutAll(logits)
+	for _, token := range kept {
+		logits[token.Token] = finite(float64(token.Logprob) / b.options.Temperature)
+	}
+	return nil
+}
+
+// normalize turns logits into log-probabilities, if a token can be picked from them.
+func normalize(logits []float32) bool {
+	total := LogSumExp(logits)
+	if isNaNOrPositiveInfinity(total) {
+		return false
+	}
+	for id := range logits {
+		logits[id] -= total
+	}
+	return true
 }
 
 func (b *Beams) extend(c continuation) beam {
 	from := b.running[c.parent]
 	extended := beam{
-		Hypothesis: Hypothesis{append(slices.Clip(from.Tokens), c.token), append(slices.Clip(from.Logprobs), c.logprob), c.score},
+		Hypothesis: Hypothesis{Tokens: append(slices.Clip(from.Tokens), c.token), Logprobs: append(slices.Clip(from.Logprobs), c.logprob), score: c.score},
 		history:    from.history.clone(),
 	}
 	extended.history.add(c.token)

@@ -52,18 +52,30 @@ func (h *history) shape(logits []float32, options *Options, scratch *Scratch) er
 	}
 	scratch.ends = ends
 
-	mayYield := options.NoRepeatNgramSize > 0 || complete && h.generated < options.MinNewTokens
+	mayYield := options.NoRepeatNgramSize > 0 || options.SourceNgramSize > 0 || complete && h.generated < options.MinNewTokens
 	if mayYield {
 		scratch.masked = append(scratch.masked[:0], logits...)
 	}
 	h.penalize(logits, options)
 	if mayYield && nextAbove(logits, 0, negativeInfinity) == len(logits) {
 		lenient := *options
-		lenient.NoRepeatNgramSize, lenient.MinNewTokens = 0, 0
+		lenient.NoRepeatNgramSize, lenient.SourceNgramSize, lenient.MinNewTokens = 0, 0, 0
 		copy(logits, scratch.masked)
 		h.penalize(logits, &lenient)
 	}
 	return nil
+}
+
+// Set is the form in which [Options] takes the allowed tokens. It is nil for none.
+func Set(ids []int32) []uint64 {
+	if len(ids) == 0 {
+		return nil
+	}
+	set := make([]uint64, slices.Max(ids)/64+1)
+	for _, id := range ids {
+		set[id/64] |= 1 << (id % 64)
+	}
+	return set
 }
 
 func keepOnly(logits []float32, allowed []uint64) {

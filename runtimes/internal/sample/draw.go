@@ -21,12 +21,16 @@ func draw(candidates []candidate, key uint64) int32 {
 		if float64(bits.LeadingZeros64(random)+1)*math.Ln2-float64(c.gap) <= best {
 			continue
 		}
-		uniform := (float64(random>>12) + 0.5) / (1 << 52)
-		if score := -math.Log(-math.Log1p(-uniform)) - float64(c.gap); score > best {
+		if score := gumbel(random) - float64(c.gap); score > best {
 			winner, best = c.id, score
 		}
 	}
 	return winner
+}
+
+func gumbel(random uint64) float64 {
+	uniform := (float64(random>>12) + 0.5) / (1 << 52)
+	return -math.Log(-math.Log1p(-uniform))
 }
 
 // golden and mix are SplitMix64's increment and output function. Its nth value

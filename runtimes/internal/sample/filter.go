@@ -15,8 +15,8 @@ type candidate struct {
 	weight float32
 }
 
-// filter applies temperature, top-k, top-p, min-p and typical-p, in that order.
-// At least one candidate is left.
+// filter applies temperature, top-h, top-k, top-p, min-p, typical-p, epsilon and
+// eta, in that order. At least one candidate is left.
 func (s *Scratch) filter(logits []float32, options *Options) ([]candidate, error) {
 	if len(s.candidates) < len(logits) {
 		s.candidates = make([]candidate, len(logits))
@@ -24,6 +24,11 @@ func (s *Scratch) filter(logits []float32, options *Options) ([]candidate, error
 	}
 	scale := float32(min(1/options.Temperature, math.MaxFloat32))
 	scale = max(scale, math.SmallestNonzeroFloat32)
+	if options.TopH > 0 {
+		if err := topH(logits, scale, options.TopH); err != nil {
+			return nil, err
+		}
+	}
 
 	reach := math.Float32bits(negligible) - 1
 	if options.MinP > 0 {
@@ -60,6 +65,12 @@ func (s *Scratch) filter(logits []float32, options *Options) ([]candidate, error
 	}
 	if options.TypicalP > 0 && options.TypicalP < 1 {
 		candidates = s.typical(candidates, options.TypicalP)
+	}
+	if options.Epsilon > 0 && options.Epsilon < 1 {
+		candidates = keepLikely(candidates, options.Epsilon)
+	}
+	if eta := options.Eta; eta > 0 && eta < 1 {
+		candidates = keepLikely(candidates, min(eta, math.Sqrt(eta)*math.Exp(-entropy(candidates))))
 	}
 	return candidates, nil
 }
@@ -158,11 +169,8 @@ func (s *Scratch) topP(candidates []candidate, target float64) []candidate {
 // they hold p of the probability. Surprise and gap differ by a constant, so
 // those are the ones nearest to the mean gap.
 func (s *Scratch) typical(candidates []candidate, p float64) []candidate {
-	total, weightedGaps := weigh(candidates), 0.0
-	for _, c := range candidates {
-		weightedGaps += float64(c.weight * c.gap)
-	}
-	mean := float32(weightedGaps / total)
+	total := weigh(candidates)
+	mean := float32(meanGap(candidates, total))
 	for i := range candidates {
 		candidates[i].rank = math.Float32bits(candidates[i].gap-mean) &^ signBit
 	}

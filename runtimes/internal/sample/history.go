@@ -2,7 +2,6 @@ package sample
 
 import (
 	"cmp"
-	"math"
 	"slices"
 )
 
@@ -16,6 +15,8 @@ type history struct {
 	tokens            []int32
 	// seen holds each distinct token once, in id order.
 	seen []occurrence
+	// source holds each distinct token of the source once. It never changes.
+	source []int32
 	// constraint is on the next token.
 	constraint Constraint
 }
@@ -31,8 +32,11 @@ func (o *Options) penalizesRepetition() bool {
 
 func newHistory(options Options, prompt []int32) history {
 	h := history{prompt: len(prompt), constraint: options.Constraint}
-	if options.NoRepeatNgramSize > 0 || len(options.BadWords) > 0 {
+	if options.NoRepeatNgramSize+options.SourceNgramSize+len(options.BadWords)+len(options.BadNewWords)+len(options.SequenceBias) > 0 {
 		h.tokens = append(make([]int32, 0, len(prompt)+headroom), prompt...)
+	}
+	if options.SourcePenalty > 0 && options.SourcePenalty != 1 {
+		h.source = slices.Compact(slices.Sorted(slices.Values(options.Source)))
 	}
 	switch {
 	case options.penalizesRepetition():
@@ -74,86 +78,3 @@ func (h *history) add(token int32) {
 		h.seen[i].generated++
 	}
 }
-
-func (h *history) penalize(logits []float32, options *Options) {
-	for id, bias := range options.LogitBias {
-		if inVocabulary(logits, id) {
-			logits[id] += bias
-		}
-	}
-	for _, o := range h.seen {
-		if inVocabulary(logits, o.id) {
-			logits[o.id] = penalized(logits[o.id], o.generated, options)
-		}
-	}
-	if n := options.NoRepeatNgramSize; n > 0 && len(h.tokens) >= n {
-		suffix := h.tokens[len(h.tokens)-n+1:]
-		for start, follower := range h.tokens[n-1:] {
-			if slices.Equal(h.tokens[start:start+n-1], suffix) {
-				ruleOut(logits, follower)
-			}
-		}
-	}
-	for _, word := range options.BadWords {
-		last := len(word) - 1
-		// transformers lets a lone end token through, so that a text can end.
-		isEnd := last == 0 && slices.Contains(options.EOS, word[0])
-		if !isEnd && len(word) <= len(h.tokens) && slices.Equal(h.tokens[len(h.tokens)-last:], word[:last]) {
-			ruleOut(logits, word[last])
-		}
-	}
-	if h.generated < options.MinNewTokens {
-		ruleOut(logits, options.EOS...)
-	}
-	if h.prompt+h.generated == 1 {
-		force(logits, options.ForcedBOS)
-	}
-	if h.generated == options.MaxNewTokens-1 {
-		force(logits, options.ForcedEOS)
-	}
-	ruleOut(logits, options.Suppress...)
-}
-
-// force makes these tokens certain, if there are any.
-func force(logits []float32, ids []int32) {
-	if len(ids) == 0 {
-		return
-	}
-	for id := range logits {
-		logits[id] = negativeInfinity
-	}
-	for _, id := range ids {
-		if inVocabulary(logits, id) {
-			logits[id] = 0
-		}
-	}
-}
-
-func penalized(logit float32, timesGenerated int32, options *Options) float32 {
-	x := float64(logit)
-	if math.IsInf(x, 0) {
-		return logit
-	}
-	if options.penalizesRepetition() {
-		if x < 0 {
-			x *= options.RepetitionPenalty
-		} else {
-			x /= options.RepetitionPenalty
-		}
-	}
-	if timesGenerated > 0 {
-		x -= options.FrequencyPenalty*float64(timesGenerated) + options.PresencePenalty
-	}
-	// An extreme penalty must not look like a broken model or a banned token.
-	return float32(max(-math.MaxFloat32, min(x, math.MaxFloat32)))
-}
-
-func ruleOut(logits []float32, ids ...int32) {
-	for _, id := range ids {
-		if inVocabulary(logits, id) {
-			logits[id] = negativeInfinity
-		}
-	}
-}
-
-func inVocabulary(logits []float32, id int32) bool { return id >= 0 && int(id) < len(logits) }

@@ -1,6 +1,6 @@
 // Package sample turns a model's logits into tokens. Options mean what they
 // mean in transformers and apply in its order. Every step is linear in the
-// vocabulary: nothing is sorted, and buffers are reused.
+// vocabulary: it is never sorted, and buffers are reused.
 package sample
 
 import (
@@ -12,27 +12,45 @@ import (
 // zero value is plain greedy decoding.
 type Options struct {
 	// DoSample is false for greedy decoding, as is Temperature 0. Greedy
-	// decoding ignores TopK, TopP, MinP and TypicalP.
+	// decoding ignores the filters, from TopH to Eta.
 	DoSample    bool
 	Temperature float64
+	TopH        float64
+	TopK        int
 	TopP        float64
 	MinP        float64
 	TypicalP    float64
+	Epsilon     float64
+	Eta         float64
 	// RepetitionPenalty and NoRepeatNgramSize count the prompt. The other two
 	// penalties count only generated tokens, as OpenAI's do.
 	RepetitionPenalty float64
 	FrequencyPenalty  float64
 	PresencePenalty   float64
-	TopK              int
 	NoRepeatNgramSize int
+	// SourcePenalty favours the tokens of Source, and no run of SourceNgramSize
+	// tokens is copied from it. A decoder's Source is its prompt.
+	Source          []int32
+	SourcePenalty   float64
+	SourceNgramSize int
 	// MinNewTokens rules out EOS until that many tokens have been picked.
 	MinNewTokens int
 	EOS          []int32
-	// LogitBias is added first.
-	LogitBias map[int32]float32
-	// BadWords are runs of tokens that never appear; Suppress are single ones.
-	BadWords [][]int32
-	Suppress []int32
+	// Once DecayStart tokens are picked, EOS grows likelier by DecayFactor at each step.
+	DecayStart  int
+	DecayFactor float64
+	// LogitBias and SequenceBias are added first.
+	LogitBias    map[int32]float32
+	SequenceBias []Bias
+	// BadWords are runs of tokens that never appear, even if they start in the
+	// prompt. BadNewWords count only generated tokens, as vLLM's do.
+	BadWords, BadNewWords [][]int32
+	// Suppress never appear, and SuppressFirst never start the text.
+	Suppress, SuppressFirst []int32
+	// Allowed, unless nil, has bit id%64 of word id/64 set for each token that may appear.
+	Allowed []uint64
+	// RemoveInvalid makes every logit finite.
+	RemoveInvalid bool
 	// ForcedBOS follows a prompt of one token. ForcedEOS is the MaxNewTokens-th.
 	ForcedBOS, ForcedEOS []int32
 	MaxNewTokens         int
@@ -43,10 +61,16 @@ type Options struct {
 	Stream uint64
 }
 
+// Bias is added to the logit of its last token, when the others have just occurred.
+type Bias struct {
+	Tokens []int32
+	Bias   float32
+}
+
 // Errors that end one sequence.
 var (
 	ErrNotFinite = errors.New("the model's logits hold NaN or infinity; if it runs in reduced precision, try a wider --dtype")
-	ErrNoToken   = errors.New("every token is ruled out; relax no_repeat_ngram_size, min_new_tokens, bad_words_ids or suppress_tokens")
+	ErrNoToken   = errors.New("every token is ruled out; relax no_repeat_ngram_size, min_new_tokens, bad_words_ids, suppress_tokens or allowed_token_ids")
 )
 
 var negativeInfinity = float32(math.Inf(-1))
@@ -75,9 +99,13 @@ func New(options Options, prompt []int32) *Sampler {
 	return &Sampler{
 		options: options,
 		history: newHistory(options, prompt),
-		random:  mix(mix(options.Seed+golden) + options.Stream*golden),
+		random:  firstRandom(options),
 	}
 }
+
+func firstRandom(o Options) uint64 { return mix(mix(o.Seed+golden) + o.Stream*golden) }
+
+func (o *Options) samples() bool { return o.DoSample && o.Temperature > 0 }
 
 // Next picks the next token and adds it to the sequence. It may overwrite logits.
 func (s *Sampler) Next(logits []float32, scratch *Scratch) (int32, error) {
@@ -93,7 +121,7 @@ func (s *Sampler) Next(logits []float32, scratch *Scratch) (int32, error) {
 }
 
 func (s *Sampler) pick(logits []float32, scratch *Scratch) (int32, error) {
-	if !s.options.DoSample || s.options.Temperature <= 0 {
+	if !s.options.samples() {
 		return argmax(logits)
 	}
 	candidates, err := scratch.filter(logits, &s.options)

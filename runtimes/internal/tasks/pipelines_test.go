@@ -194,11 +194,12 @@ func TestEncoderParametersReachTheCall(t *testing.T) {
 }
 
 func TestEachTaskHasItsOwnAllowlist(t *testing.T) {
-	req := usualRequest(t, codecs.TaskFillMask, `{"temperature": 1, "stride": 2, "target": "x"}`)
+	req := usualRequest(t, codecs.TaskFillMask, `{"temperature": 1, "stride": 2}`)
 	_, reply, err := encoded(t, codecs.EncoderConfig{Task: codecs.TaskFillMask}, req)
 	require.NoError(t, err)
-	assert.Equal(t, "stride,target,temperature", reply.Parameters["ignored_parameters"])
-	assert.Contains(t, reply.Parameters["warnings"], "did you mean targets?")
+	assert.Equal(t, "stride,temperature", reply.Parameters["ignored_parameters"])
+	_, _, err = encoded(t, codecs.EncoderConfig{Task: codecs.TaskFillMask}, usualRequest(t, codecs.TaskFillMask, `{"target": "x"}`))
+	require.ErrorContains(t, err, "did you mean targets?")
 
 	_, _, err = encoded(t, codecs.EncoderConfig{Task: codecs.TaskFillMask, Strict: true}, req)
 	assert.ErrorContains(t, err, "strict_parameters")

@@ -36,6 +36,12 @@ FILTERS: list[dict[str, Any]] = [
     {"typical_p": 0.2},
     {"typical_p": 0.9, "temperature": 3.0},
     {"typical_p": 0.6, "min_p": 0.02, "top_p": 0.9, "top_k": 200, "temperature": 1.3},
+    {"top_h": 0.4},
+    {"top_h": 0.9, "top_k": 30, "top_p": 0.8, "temperature": 2.0},
+    {"epsilon_cutoff": 0.0005},
+    {"epsilon_cutoff": 0.9, "typical_p": 0.3},
+    {"eta_cutoff": 0.3},
+    {"eta_cutoff": 0.5, "epsilon_cutoff": 0.003, "top_k": 200, "temperature": 0.8},
 ]
 PENALTIES: list[dict[str, Any]] = [
     {"repetition_penalty": 1.8},
@@ -49,6 +55,13 @@ PENALTIES: list[dict[str, Any]] = [
     {"min_new_tokens": 4, "eos_token_id": [3, 9]},
     {"min_new_tokens": 5, "eos_token_id": [3, 9]},
     {"repetition_penalty": 1.3, "no_repeat_ngram_size": 2, "top_p": 0.7, "temperature": 0.8},
+    {"encoder_repetition_penalty": 1.7, "repetition_penalty": 1.2},
+    {"encoder_no_repeat_ngram_size": 1},
+    {"encoder_no_repeat_ngram_size": 3},
+    {"sequence_bias": [[[3], 1.5], [[2, 3], -4.0], [[1, 2, 7], 6.0], [[5, 6], 9.0]], "repetition_penalty": 1.5},
+    {"exponential_decay_length_penalty": [1, 1.2], "eos_token_id": [3, 9]},
+    {"exponential_decay_length_penalty": [4, 1.2], "eos_token_id": [3, 9]},
+    {"remove_invalid_values": True, "no_repeat_ngram_size": 1, "top_k": 10},
 ]
 
 
@@ -70,6 +83,7 @@ def reference(model: GPT2LMHeadModel, case: dict[str, Any]) -> dict[str, Any]:
     processors = model._get_logits_processor(
         config,
         input_ids_seq_length=len(case["prompt"]),
+        encoder_input_ids=torch.tensor([case["prompt"]]),
         logits_processor=LogitsProcessorList(),
         device="cpu",
     )
