@@ -27,10 +27,11 @@ func TestASlipInTheSettingsFailsTheLoad(t *testing.T) {
 		`{"parameters": {"extras": {"task": "a"}}}`:       "parameters.extras: no such setting (did you mean extra?)",
 		`{"inputs": [{"nmae": "x", "datatype": "BOOL"}]}`: "inputs[0].nmae: no such setting (did you mean name?)",
 		`{"inputs": [{"name": "x", "datatype": "BYTES", "parameters": {"contenttype": "base64"}}]}`: "did you mean content_type?",
-		`{"uri": "./other"}`:                            "did you mean parameters.uri?",
-		`{"extra": {"task": "fill-mask"}}`:              "did you mean parameters.extra?",
-		`{"parameters": {"pretrained_model": "org/m"}}`: "did you mean parameters.extra.pretrained_model?",
-		`{"generation": {"top_k": 5}}`:                  "did you mean parameters.extra.generation?",
+		`{"parameters": {"content_type": "PD"}}`:                                                    `parameters.content_type is "PD", but must be spelt pd`,
+		`{"uri": "./other"}`:                                                                        "did you mean parameters.uri?",
+		`{"extra": {"task": "fill-mask"}}`:                                                          "did you mean parameters.extra?",
+		`{"parameters": {"pretrained_model": "org/m"}}`:                                             "did you mean parameters.extra.pretrained_model?",
+		`{"generation": {"top_k": 5}}`:                                                              "did you mean parameters.extra.generation?",
 	} {
 		h := newHarness(t, files{"m/config.json": "a", "m/model-settings.json": text}).started()
 		assert.ErrorContains(t, h.StartupError(), want, text)

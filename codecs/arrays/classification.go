@@ -64,7 +64,7 @@ func classifyOutput(t v2.Tensor, k int, labels []string, byRow bool) (v2.Tensor,
 // labelsFor matches labels to classes. A blank line is a class with no label,
 // unless the labels fit only without such lines.
 func labelsFor(classes int, lines []string) ([]string, error) {
-	if len(lines) == 0 || classes == 0 || len(lines) == classes {
+	if lines == nil || classes == 0 || len(lines) == classes {
 		return lines, nil
 	}
 	labels := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return line == "" })

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortserve/ortserve/codecs/nearmiss"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -107,7 +108,7 @@ func readModel(members map[string]any) (Model, error) {
 			Inputs:       readTensors(top, "inputs"),
 			Outputs:      readTensors(top, "outputs"),
 			Version:      readVersion(parameters),
-			ContentType:  parameters.text("content_type"),
+			ContentType:  readContentType(parameters),
 			Task:         extra.text("task"),
 			DType:        strings.ToLower(extra.text("dtype")),
 			Device:       deviceName(extra.text("device")),
@@ -190,8 +191,21 @@ func readTensors(top *object, key string) []v2.TensorMetadata {
 }
 
 func readTensorParameters(parameters *object) v2.Parameters {
-	parameters.peek("content_type")
+	if contentType := readContentType(parameters); contentType != "" {
+		parameters.unread["content_type"] = contentType
+	}
 	return parameters.rest()
+}
+
+// contentTypes change how an ONNX model reads a tensor. MLServer passes over a name that it does not know.
+var contentTypes = []string{"np", "pd", "str", "base64", "datetime"}
+
+func readContentType(parameters *object) string {
+	name := parameters.text("content_type")
+	if meant := nearmiss.Of(name, contentTypes); meant != "" {
+		parameters.fail("content_type", name, "spelt "+meant)
+	}
+	return name
 }
 
 func readTensorName(tensor *object) string {

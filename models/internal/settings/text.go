@@ -61,9 +61,9 @@ func parseJSONObject(data []byte) (map[string]any, error) {
 	return members, nil
 }
 
-// Labels reads a label file, which has one class on each line.
+// Labels reads a label file, which has one class on each line. It is never nil.
 func Labels(data []byte) []string {
-	var labels []string
+	labels := []string{}
 	for line := range strings.Lines(strings.TrimRight(string(decodeText(data)), " \t\n")) {
 		labels = append(labels, strings.TrimSpace(line))
 	}
