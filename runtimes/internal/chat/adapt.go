@@ -45,6 +45,7 @@ func (c *conversation) adapt(ctx context.Context) error {
 		if member[string](message, "role") == "developer" && !c.Mentions("developer") {
 			message.Set("role", "system")
 		}
+		aliasReasoning(message)
 		// OpenAI's clients send arguments as JSON text, and templates expect an object.
 		for _, call := range objectsIn(member[any](message, "tool_calls")) {
 			function := member[*jinja.Dict](call, "function")
@@ -64,6 +65,18 @@ func (c *conversation) adapt(ctx context.Context) error {
 		return c.addToolsNote(ctx)
 	}
 	return nil
+}
+
+// aliasReasoning puts a message's reasoning under both names that templates read.
+func aliasReasoning(message *jinja.Dict) {
+	for _, name := range []string{"reasoning_content", "thinking", "reasoning"} {
+		if reasoning := member[any](message, name); reasoning != nil {
+			if message.Set("reasoning_content", reasoning); member[any](message, "thinking") == nil {
+				message.Set("thinking", reasoning)
+			}
+			return
+		}
+	}
 }
 
 // ignoresTools tries both ways, since a template may look for tools elsewhere.

@@ -91,8 +91,11 @@ func (t *Templates) addConfigured(file string, data []byte) {
 	var several struct {
 		Templates []struct{ Name, Template string } `json:"chat_template"`
 	}
+	var keyed struct {
+		Templates map[string]string `json:"chat_template"`
+	}
 	data, err := textfile.Decode(data)
-	if err == nil && json.Unmarshal(data, &one) != nil && json.Unmarshal(data, &several) != nil {
+	if err == nil && json.Unmarshal(data, &one) != nil && json.Unmarshal(data, &several) != nil && json.Unmarshal(data, &keyed) != nil {
 		err = textfile.Locate(data, errors.New("its chat_template must be a string or a list of named templates"))
 	}
 	if err != nil {
@@ -102,6 +105,9 @@ func (t *Templates) addConfigured(file string, data []byte) {
 	}
 	for _, named := range several.Templates {
 		t.add(named.Name, file, named.Template)
+	}
+	for name, source := range keyed.Templates {
+		t.add(name, file, source)
 	}
 }
 

@@ -37,6 +37,11 @@ CASES: list[tuple[str, list[Any], dict[str, Any]]] = [
     ("files", [QUESTION], {"documents": [{"title": "Rain", "text": "It falls."}]}),
     ("files", ANSWERED, {"tools": TOOLS}),
     ("files", [QUESTION, SYSTEM], {}),
+    ("keyed", [QUESTION], {}),
+    ("keyed", [QUESTION], {"tools": TOOLS}),
+    ("reasoning", [QUESTION, {**OPENING, "reasoning": "Look."}, {**OPENING, "thinking": "Feel."}], {}),
+    ("reasoning", [{**OPENING, "reasoning_content": "Look."}, {**OPENING, "reasoning": "a", "thinking": "b"}], {}),
+    ("reasoning", [{**OPENING, "reasoning_content": "", "thinking": "Feel."}], {"continue_final_message": True}),
 ]
 
 
