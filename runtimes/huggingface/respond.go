@@ -57,7 +57,7 @@ func tokenSpans(t *tokenizer.Tokenizer, maxBytes int64, text string, addSpecialT
 	spans := make([]codecs.TokenSpan, len(encoding.IDs))
 	for i, id := range encoding.IDs {
 		at := encoding.Offsets[i]
-		spans[i] = codecs.TokenSpan{ID: id, Text: text[at.Start:at.End], Start: at.Start, End: at.End, Special: t.IsSpecial(id)}
+		spans[i] = codecs.TokenSpan{ID: id, Text: text[at.Start:at.End], Start: at.Start, End: at.End, Special: encoding.SpecialMask[i]}
 		if encoding.SpecialMask[i] {
 			spans[i].Text = t.Token(id)
 		}
