@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -33,10 +34,10 @@ type addedVocabulary struct {
 	special map[int32]bool
 	nextID  int32
 
-	// The first special declaration of a token decides at which stage it is sought.
-	specialPatterns, otherPatterns []addedToken
-	raw, normalized                *trie
-	splitSpecial                   bool // special tokens in the text are ordinary text
+	// spellings are what normalizers make of tokens, which is how they are found and decoded.
+	spellings       map[int32]string
+	raw, normalized *trie
+	splitSpecial    bool // special tokens in the text are ordinary text
 }
 
 func newAddedVocabulary(base *vocabulary) *addedVocabulary {
@@ -60,6 +61,16 @@ func (v *addedVocabulary) token(id int32) (string, bool) {
 	return v.base.token(id)
 }
 
+// decoded is the token that decoders are given, if any. The reference knows special
+// tokens by their text here, so it keeps one that normalizing has changed.
+func (v *addedVocabulary) decoded(id int32, skipSpecial bool) (string, bool) {
+	token, ok := v.token(id)
+	if spelling, respelled := v.spellings[id]; respelled && spelling != token {
+		return spelling, !skipSpecial || !v.special[v.id(spelling)]
+	}
+	return token, ok && (!skipSpecial || !v.special[id])
+}
+
 func (v *addedVocabulary) add(tokens []addedToken) {
 	for _, token := range tokens {
 		if token.Content == "" {
@@ -70,13 +81,8 @@ func (v *addedVocabulary) add(tokens []addedToken) {
 		}
 		v.nextID = max(v.nextID, token.ID+1)
 		v.ids[token.Content], v.tokens[token.ID] = token.ID, token
-		switch {
-		case v.special[token.ID]:
-		case token.Special:
+		if token.Special {
 			v.special[token.ID] = true
-			v.specialPatterns = append(v.specialPatterns, token)
-		default:
-			v.otherPatterns = append(v.otherPatterns, token)
 		}
 	}
 }
@@ -84,17 +90,18 @@ func (v *addedVocabulary) add(tokens []addedToken) {
 // index prepares for split, once every token has been added.
 func (v *addedVocabulary) index(normalizers []normalizer) {
 	raw, normalized := map[string]int32{}, map[string]int32{}
+	v.spellings = map[int32]string{}
 	// Backwards, so that the first of two tokens that normalize alike wins.
-	for _, token := range slices.Backward(slices.Concat(v.specialPatterns, v.otherPatterns)) {
-		if token.normalized() {
-			content := normalize(newSegment(new(segment), token.Content, false), normalizers)
-			normalized[string(content.text)] = token.ID
-		} else {
-			raw[token.Content] = token.ID
+	for _, id := range slices.Backward(slices.Sorted(maps.Keys(v.tokens))) {
+		token := v.tokens[id]
+		if !token.normalized() {
+			raw[token.Content] = id
+			continue
 		}
+		v.spellings[id] = string(normalize(newSegment(new(segment), token.Content, false), normalizers).text)
+		normalized[v.spellings[id]] = id
 	}
 	v.raw, v.normalized = newTrie(raw), newTrie(normalized)
-	v.specialPatterns, v.otherPatterns = nil, nil
 }
 
 // split passes each added token of s, leftmost and longest, to found, and the text around them to between.

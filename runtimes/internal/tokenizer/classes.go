@@ -1,119 +1,111 @@
 package tokenizer
 
-import (
-	"fmt"
-	"slices"
-	"strings"
-)
+import "maps"
 
-// class is what one of transformers' tokenizer classes does beyond loading
-// tokenizer.json. The zero value is PreTrainedTokenizerFast.
+// class is one of transformers' tokenizer classes. All but plainClass take the
+// vocabulary and the post-processor from tokenizer.json, and build the rest themselves.
 type class struct {
-	modelTypes string            // those that use it when no file names a class
-	roles      map[string]string // default special tokens
-	mask       *addedToken       // options for a mask token given as a string
-	extraIDs   int
+	roles map[string]string // default special tokens
+	// maskStripsLeft gives lstrip to a mask token that is given as a string.
+	maskStripsLeft bool
+	// additional completes the special tokens that have no role.
+	additional func(*config) []specialToken
+	redeclares redeclaration
 
-	setsCasing            bool // from do_lower_case, strip_accents and tokenize_chinese_chars
-	setsTrimming          bool // from add_prefix_space and trim_offsets
-	setsBOSAndEOS         bool // from add_bos_token and add_eos_token
-	addsBOS               bool // the default of add_bos_token
-	rebuiltForPrefixSpace bool
+	assemble func(c *config, s *spec)
+	// wrap is the post-processor that replaces the file's.
+	wrap func(c *config, t *Tokenizer) *component
 
-	// convert builds a spec from the files that came before tokenizer.json, of which source is the main one.
-	convert func(folder, *config) (*spec, error)
-	source  string
+	// older reads the vocabulary from the files that came before tokenizer.json.
+	older olderFormat
 }
 
-const endOfText = "<|endoftext|>"
+// redeclaration says which special tokens a class adds again, so that they lose
+// options such as lstrip.
+type redeclaration int
+
+const (
+	redeclareNone redeclaration = iota
+	redeclareStrings
+	redeclareAll
+)
+
+const (
+	endOfText   = "<|endoftext|>"
+	qwen35Regex = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+)
 
 var (
-	gpt2Roles    = map[string]string{"bos_token": endOfText, "eos_token": endOfText, "unk_token": endOfText}
+	gpt2Roles    = map[string]string{"bos_token": endOfText, "eos_token": endOfText, "unk_token": endOfText, "pad_token": ""}
+	qwenRoles    = with(gpt2Roles, map[string]string{"bos_token": "", "pad_token": endOfText})
 	llamaRoles   = map[string]string{"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
-	robertaRoles = map[string]string{
-		"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "sep_token": "</s>",
-		"pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>",
-	}
+	robertaRoles = with(llamaRoles, map[string]string{"sep_token": "</s>", "pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>"})
+	bertRoles    = map[string]string{"unk_token": "[UNK]", "sep_token": "[SEP]", "pad_token": "[PAD]", "cls_token": "[CLS]", "mask_token": "[MASK]"}
+	debertaRoles = with(bertRoles, map[string]string{"bos_token": "[CLS]", "eos_token": "[SEP]"})
+
+	gpt2Class = class{roles: gpt2Roles, assemble: assembleGPT2, older: mergesFormat}
+	bertClass = class{roles: bertRoles, assemble: assembleBert, wrap: wrapAsBert, older: wordPieceFormat}
 )
 
-// classes is keyed by name, less "Tokenizer" or "TokenizerFast".
+func with(base, changes map[string]string) map[string]string {
+	joined := maps.Clone(base)
+	maps.Copy(joined, changes)
+	return joined
+}
+
+// classes is keyed by name, less "Tokenizer" and "Fast".
 var classes = map[string]class{
-	"GPT2": {
-		modelTypes: "gpt2 gpt_bigcode gpt_neo gptj opt starcoder2", roles: gpt2Roles,
-		convert: convertGPT2, source: bpeVocabFile,
-	},
-	"Qwen2": {
-		modelTypes: "qwen2 qwen2_moe qwen3 qwen3_moe",
-		roles:      map[string]string{"eos_token": endOfText, "unk_token": endOfText, "pad_token": endOfText},
-		convert:    convertQwen2, source: bpeVocabFile,
-	},
-	"Llama": {
-		modelTypes: "llama mistral ministral mixtral phi3", roles: llamaRoles,
-		setsBOSAndEOS: true, addsBOS: true, rebuiltForPrefixSpace: true,
-		convert: convertLlama, source: llamaPiecesFile,
-	},
-	"CodeLlama": {modelTypes: "code_llama", roles: llamaRoles, setsBOSAndEOS: true, addsBOS: true},
-	"Gemma": {
-		modelTypes:    "gemma gemma2 gemma3 gemma3_text",
-		roles:         map[string]string{"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>"},
-		setsBOSAndEOS: true, addsBOS: true,
+	plainClass: {older: olderFormat{llamaPiecesFile, readPlainPieces}},
+
+	"GPT2":    gpt2Class,
+	"CodeGen": gpt2Class,
+	"Qwen2":   {roles: qwenRoles, redeclares: redeclareAll, assemble: assembleQwen(qwenRegex), older: mergesFormat},
+	"Qwen3_5": {roles: qwenRoles, assemble: assembleQwen(qwen35Regex)},
+	"GPTNeoX": {
+		roles:    with(gpt2Roles, map[string]string{"pad_token": "<|padding|>"}),
+		assemble: assembleNeoX, wrap: wrapInEnds(false), older: mergesFormat,
 	},
 	"Cohere": {
-		modelTypes:    "cohere cohere2",
-		roles:         map[string]string{"bos_token": "<BOS_TOKEN>", "eos_token": "<|END_OF_TURN_TOKEN|>", "unk_token": "<UNK>"},
-		setsBOSAndEOS: true, addsBOS: true,
-	},
-	"GPTNeoX": {modelTypes: "gpt_neox mpt olmo olmo2 stablelm", roles: gpt2Roles, setsBOSAndEOS: true},
-	"Bert": {
-		modelTypes: "bert distilbert electra mobilebert squeezebert convbert",
 		roles: map[string]string{
-			"unk_token": "[UNK]", "sep_token": "[SEP]", "pad_token": "[PAD]", "cls_token": "[CLS]", "mask_token": "[MASK]",
+			"bos_token": "<BOS_TOKEN>", "eos_token": "<|END_OF_TURN_TOKEN|>", "unk_token": "<UNK>", "sep_token": "<SEP>",
+			"pad_token": "<PAD>", "cls_token": "<CLS>", "mask_token": "<MASK_TOKEN>",
 		},
-		setsCasing: true, convert: convertBert, source: wordPieceFile,
+		redeclares: redeclareStrings, assemble: assembleCohere, older: mergesFormat,
 	},
+	"Roberta": {roles: robertaRoles, assemble: assembleGPT2, wrap: wrapAsRoberta, older: mergesFormat},
+	"Deberta": {roles: debertaRoles, assemble: assembleGPT2, wrap: wrapWithTwoSeparators("cls_token", "sep_token"), older: mergesFormat},
+
+	"Llama": {roles: llamaRoles, assemble: assembleLlama, older: llamaFormat},
+	"CodeLlama": {
+		roles: with(llamaRoles, map[string]string{
+			"prefix_token": "▁<PRE>", "middle_token": "▁<MID>", "suffix_token": "▁<SUF>", "eot_token": "▁<EOT>", "fill_token": "<FILL_ME>",
+		}),
+		assemble: assembleCodeLlama, wrap: wrapInEnds(true), older: llamaFormat,
+	},
+	"Gemma": {
+		roles:    map[string]string{"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>", "mask_token": "<mask>"},
+		assemble: assembleGemma, older: llamaFormat,
+	},
+
+	"Bert":       bertClass,
+	"DistilBert": bertClass,
 	"MPNet": {
-		modelTypes: "mpnet",
-		roles: map[string]string{
-			"bos_token": "<s>", "eos_token": "</s>", "unk_token": "[UNK]", "sep_token": "</s>",
-			"pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>",
-		},
-		mask: &addedToken{LStrip: true}, setsCasing: true,
+		roles: with(robertaRoles, map[string]string{"unk_token": "[UNK]"}), maskStripsLeft: true,
+		assemble: assembleBert, wrap: wrapAsMPNet, older: wordPieceFormat,
 	},
-	"Roberta": {
-		modelTypes: "roberta", roles: robertaRoles, mask: &addedToken{LStrip: true},
-		setsTrimming: true, convert: convertRoberta, source: bpeVocabFile,
-	},
-	"Bart": {
-		modelTypes: "bart", roles: robertaRoles, mask: &addedToken{LStrip: true, Normalized: new(true)},
-		setsTrimming: true, convert: convertRoberta, source: bpeVocabFile,
+
+	"T5": {
+		roles:      map[string]string{"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"},
+		additional: withSentinels, assemble: assembleT5, wrap: wrapAsT5, older: olderFormat{t5PiecesFile, readT5Pieces},
 	},
 	"XLMRoberta": {
-		modelTypes: "xlm-roberta xlm-roberta-xl", roles: robertaRoles, mask: &addedToken{LStrip: true},
-		convert: convertXLMRoberta, source: xlmrPiecesFile,
+		roles: robertaRoles, assemble: assembleXLMRoberta, wrap: wrapWithTwoSeparators("bos_token", "eos_token"),
+		older: olderFormat{xlmrPiecesFile, readXLMRobertaPieces},
 	},
-	"T5": {
-		modelTypes: "t5 longt5 umt5",
-		roles:      map[string]string{"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"},
-		extraIDs:   100, rebuiltForPrefixSpace: true, convert: convertT5, source: t5PiecesFile,
+	"Camembert": {
+		roles: robertaRoles, maskStripsLeft: true, additional: orUnusedTokens,
+		assemble: assembleCamembert, wrap: wrapWithTwoSeparators("bos_token", "eos_token"),
 	},
-}
-
-func findClass(name string) (class, error) {
-	short := strings.TrimSuffix(strings.TrimSuffix(name, "Fast"), "Tokenizer")
-	switch short {
-	case "DistilBert", "Electra", "MobileBert", "SqueezeBert", "ConvBert":
-		short = "Bert"
-	case "MBart", "MBart50", "Nllb", "M2M100", "SeamlessM4T", "Whisper", "Marian", "RoFormer", "BertJapanese":
-		return class{}, fmt.Errorf("tokenizer class %q is not supported: it runs steps that its files do not describe", name)
-	}
-	return classes[short], nil
-}
-
-func classOfModel(modelType string) string {
-	for name, class := range classes {
-		if slices.Contains(strings.Fields(class.modelTypes), modelType) {
-			return name + "Tokenizer"
-		}
-	}
-	return "PreTrainedTokenizerFast"
+	"Albert":    {roles: with(debertaRoles, map[string]string{"unk_token": "<unk>", "pad_token": "<pad>"}), assemble: assembleAlbert},
+	"DebertaV2": {roles: debertaRoles, assemble: assembleDebertaV2, wrap: wrapAsBert},
 }

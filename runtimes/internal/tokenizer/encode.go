@@ -1,7 +1,9 @@
 package tokenizer
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -26,7 +28,7 @@ type Encoding struct {
 }
 
 // Encode tokenizes text, reading each byte of invalid UTF-8 as U+FFFD. It fails
-// only on a text that costs the tokenizer too much time or memory.
+// on a text that costs the tokenizer too much time or memory, or that asks for infilling.
 func (t *Tokenizer) Encode(text string, addSpecialTokens bool) (_ Encoding, err error) {
 	defer recoverRefusal(&err)
 	return t.post.assemble(addSpecialTokens, t.tokenize(text, true)), nil
@@ -92,6 +94,9 @@ const maxPooledText = 128 << 10
 
 // tokenize may panic with a refusal.
 func (t *Tokenizer) tokenize(text string, detailed bool) sequence {
+	if t.infillMark != "" && strings.Contains(text, t.infillMark) {
+		panic(refusal{fmt.Errorf("infilling with %s is not supported; write the prefix, suffix and middle tokens in the text", t.infillMark)})
+	}
 	defer takeTurn(text)()
 	e, ok := t.encoders.Get().(*encoder)
 	if !ok {

@@ -24,7 +24,7 @@ const (
 )
 
 // FileNames lists every file that Load may read. It asks for those after
-// config.json only when tokenizer.json is missing or transformers would ignore it.
+// config.json only when tokenizer.json is missing.
 func FileNames() []string {
 	return []string{
 		tokenizerFile, configFile, specialTokensFile, addedTokensFile, modelConfigFile,
@@ -34,15 +34,28 @@ func FileNames() []string {
 
 // Load builds the tokenizer that transformers' AutoTokenizer gives for a model.
 // read returns one of the model's files, or an error that wraps fs.ErrNotExist.
-// Truncation and padding stored in the files never apply.
+// The lengths to which the files truncate and pad never apply.
 func Load(read func(name string) ([]byte, error)) (*Tokenizer, error) {
-	c, err := readConfig(read)
+	saved, err := parseFile(read, tokenizerFile, parseSpec)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	c, err := readConfig(read, saved)
 	if err != nil {
 		return nil, err
 	}
-	s, source, err := readSpec(read, c)
-	if err != nil {
-		return nil, err
+	s, source := saved, tokenizerFile
+	if saved == nil {
+		if s, err = readOlderFiles(read, c); err != nil {
+			return nil, err
+		}
+		source = c.class.older.file
+	} else if err := s.model.parseTables(c.rebuilds); err != nil {
+		return nil, fmt.Errorf("%s: model: %w", source, err)
+	}
+	if c.rebuilds {
+		s = s.vocabularyAlone()
+		c.class.assemble(c, s)
 	}
 	t, err := build(s, c)
 	if err != nil {
@@ -71,52 +84,25 @@ func parseFile[T any](read folder, name string, parse func([]byte) (T, error)) (
 	return value, err
 }
 
-// readSpec reads tokenizer.json or converts the older files, and says which it did.
-func readSpec(read folder, c *config) (s *spec, source string, err error) {
-	saved, err := parseFile(read, tokenizerFile, parseSpec)
-	switch {
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return nil, "", err
-	case err != nil && c.class.convert == nil:
-		return nil, "", fmt.Errorf("%w; tokenizer class %q cannot be built without it, so save one with transformers' save_pretrained", err, c.className)
-	}
-	if err := c.readOlderFiles(read, valueOr(saved, spec{}).addedTokens); err != nil {
-		return nil, "", err
-	}
-	// With add_prefix_space set, transformers prefers these classes' SentencePiece model.
-	if saved != nil && (!c.class.rebuiltForPrefixSpace || c.AddPrefixSpace == nil) {
-		return saved, tokenizerFile, nil
-	}
-	s, err = c.class.convert(read, c)
-	if errors.Is(err, fs.ErrNotExist) {
-		if saved != nil {
-			return saved, tokenizerFile, nil
-		}
-		err = fmt.Errorf("there is no %s, nor the older files: %w", tokenizerFile, err)
-	}
-	return s, c.class.source, err
-}
-
 func build(s *spec, c *config) (_ *Tokenizer, err error) {
 	defer recoverRefusal(&err)
 	t := &Tokenizer{
 		added: newAddedVocabulary(s.model.vocab), roles: c.roleTexts(), maxLength: c.maxLength(),
-		subwordPrefix: s.model.ContinuingSubwordPrefix, cleansUp: c.CleanUpSpaces,
+		subwordPrefix: s.model.ContinuingSubwordPrefix, cleansUp: c.CleanUpSpaces && (s.model.Type != "BPE" || c.CleanUpBPE),
+		truncatesLeft: c.TruncationSide == "left", givesTypeIDs: c.givesTypeIDs(),
 	}
-	// transformers adds tokens before it overrides the normalizer, so they are normalized as saved.
-	savedNormalizers, err := newNormalizers(s.normalizer)
-	if err != nil {
+	if c.class.roles["fill_token"] != "" {
+		t.infillMark = t.roles["fill_token"]
+	}
+	if t.normalizers, err = newNormalizers(s.normalizer); err != nil {
 		return nil, fmt.Errorf("normalizer: %w", err)
 	}
 	t.added.add(s.addedTokens)
 	t.added.add(c.tokensToAdd(t.added))
 	t.added.splitSpecial = c.SplitSpecialTokens
-	t.added.index(savedNormalizers)
+	t.added.index(t.normalizers)
 
-	c.override(s)
-	if t.normalizers, err = newNormalizers(s.normalizer); err != nil {
-		return nil, fmt.Errorf("normalizer: %w", err)
-	}
+	c.fixMistralRegex(s, t.VocabSize())
 	if t.preTokenizers, err = newPreTokenizers(s.preTokenizer); err != nil {
 		return nil, fmt.Errorf("pre_tokenizer: %w", err)
 	}
@@ -130,7 +116,7 @@ func build(s *spec, c *config) (_ *Tokenizer, err error) {
 	if t.decoders, err = newDecoders(s.decoder); err != nil {
 		return nil, fmt.Errorf("decoder: %w", err)
 	}
-	if t.post, err = c.postProcessor(s, t); err != nil {
+	if t.post, err = newPostProcessor(c.wrapping(s, t)); err != nil {
 		return nil, fmt.Errorf("post_processor: %w", err)
 	}
 

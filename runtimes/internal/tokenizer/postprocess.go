@@ -95,7 +95,7 @@ func (p *postProcessor) setTemplates(single, pair []part) error {
 	}
 	for _, item := range slices.Concat(single, pair) {
 		if item.typeID < 0 || slices.ContainsFunc(item.ids, func(id int32) bool { return id < 0 }) {
-			return errors.New("ids and type ids cannot be negative")
+			return errors.New("a token that it adds is missing, or has a negative id or type id")
 		}
 	}
 	p.templates, p.templated = [2][]part{single, pair}, true

@@ -1,10 +1,12 @@
 package tokenizer
 
 import (
+	"bytes"
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -76,6 +78,14 @@ func sweepStrings() (texts []string) {
 func compareWithReference(t *testing.T, tok *Tokenizer, name string, sweep bool) {
 	data, err := os.ReadFile(filepath.Join("testdata/expected", name+".txt"))
 	require.NoError(t, err)
+	texts := awkwardStrings(t)
+	if sweep && bytes.Count(data, []byte("\n")) > len(texts)+1 {
+		texts = slices.Concat(texts, sweepStrings())
+	}
+	compareWithSummary(t, tok, name, data, texts)
+}
+
+func compareWithSummary(t *testing.T, tok *Tokenizer, name string, data []byte, texts []string) {
 	header, rest, _ := strings.Cut(string(data), "\n")
 	facts := []int{tok.VocabSize(), tok.ModelMaxLength()}
 	for _, role := range []func() (int32, bool){tok.BOS, tok.EOS, tok.Pad, tok.Mask, tok.Unknown} {
@@ -85,13 +95,16 @@ func compareWithReference(t *testing.T, tok *Tokenizer, name string, sweep bool)
 		}
 		facts = append(facts, int(id))
 	}
-	assert.Equal(t, header, numbers(facts), "size, length limit, BOS, EOS, pad, mask, unknown")
+	for _, flag := range []bool{tok.TruncatesLeft(), tok.GivesTypeIDs()} {
+		facts = append(facts, map[bool]int{true: 1}[flag])
+	}
+	described, roles := numbers(facts), tok.SpecialTokens()
+	for _, role := range slices.Sorted(maps.Keys(roles)) {
+		described += " " + role + "=" + roles[role]
+	}
+	assert.Equal(t, header, described, "size, length limit, BOS, EOS, pad, mask, unknown, truncates left, gives type ids, roles")
 
 	sums, awkward := strings.Fields(rest), awkwardStrings(t)
-	texts := awkward
-	if sweep && len(sums) > len(awkward) {
-		texts = slices.Concat(awkward, sweepStrings())
-	}
 	require.GreaterOrEqual(t, len(sums), len(texts))
 	var mismatches []int
 	for i, text := range texts {
@@ -138,6 +151,9 @@ func record(t *testing.T, tok *Tokenizer, awkward []string, index int, text stri
 	}
 	require.True(t, slices.Equal(ids, must(tok.IDs(text, true))), "IDs differs from Encode on %q", text)
 	lines = append(lines, tok.Decode(ids, false), CleanUpSpaces(tok.Decode(ids, true)))
+	if lines = append(lines, tok.Decode(ids, false)); tok.CleansUpSpaces() {
+		lines[len(lines)-1] = CleanUpSpaces(lines[len(lines)-1])
+	}
 	damaged := slices.Clone(ids)
 	for i, id := range ids {
 		if (i+index)%5 == 0 {

@@ -1,28 +1,30 @@
 package tokenizer
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
-	"slices"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
-
-const spaceMarker = "▁"
 
 // maxPieceBytes bounds the search for merges, which tries every cut of a piece.
 const maxPieceBytes = 8000
 
 // pieceModel is the part of SentencePiece's ModelProto that transformers reads.
 type pieceModel struct {
-	pieces       []piece
-	algorithm    uint64
-	unknownID    int32
-	unknownPiece string
-	charMap      []byte
+	pieces              []piece
+	algorithm           uint64
+	byteFallback        bool
+	unknown, begin, end specialPiece
+
+	charMap                                  []byte
+	addsPrefix, removesSpaces, escapesSpaces bool
+}
+
+type specialPiece struct {
+	text   string
+	unused bool
 }
 
 type piece struct {
@@ -35,6 +37,7 @@ type piece struct {
 const (
 	algorithmUnigram = 1
 	algorithmBPE     = 2
+	pieceNormal      = 1
 	pieceControl     = 3
 	pieceUserDefined = 4
 )
@@ -75,7 +78,11 @@ func parsePieceModel(data []byte) (*pieceModel, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &pieceModel{algorithm: algorithmUnigram, unknownPiece: "<unk>"}
+	m := &pieceModel{
+		algorithm: algorithmUnigram, unknown: specialPiece{text: "<unk>"}, begin: specialPiece{text: "<s>"}, end: specialPiece{text: "</s>"},
+		addsPrefix: true, removesSpaces: true, escapesSpaces: true,
+	}
+	specials := [...]*specialPiece{&m.unknown, &m.begin, &m.end}
 	for _, section := range sections {
 		if section.tag > normalizer {
 			continue
@@ -84,7 +91,7 @@ func parsePieceModel(data []byte) (*pieceModel, error) {
 		if err != nil {
 			return nil, err
 		}
-		var p piece
+		p := piece{kind: pieceNormal}
 		for _, f := range fields {
 			switch [2]protowire.Number{section.tag, f.tag} {
 			case [2]protowire.Number{pieces, 1}:
@@ -95,12 +102,20 @@ func parsePieceModel(data []byte) (*pieceModel, error) {
 				p.kind = f.number
 			case [2]protowire.Number{trainer, 3}:
 				m.algorithm = f.number
-			case [2]protowire.Number{trainer, 40}:
-				m.unknownID = int32(f.number)
-			case [2]protowire.Number{trainer, 45}:
-				m.unknownPiece = string(f.bytes)
+			case [2]protowire.Number{trainer, 35}:
+				m.byteFallback = f.number != 0
+			case [2]protowire.Number{trainer, 40}, [2]protowire.Number{trainer, 41}, [2]protowire.Number{trainer, 42}:
+				specials[f.tag-40].unused = int32(f.number) < 0
+			case [2]protowire.Number{trainer, 45}, [2]protowire.Number{trainer, 46}, [2]protowire.Number{trainer, 47}:
+				specials[f.tag-45].text = string(f.bytes)
 			case [2]protowire.Number{normalizer, 2}:
 				m.charMap = f.bytes
+			case [2]protowire.Number{normalizer, 3}:
+				m.addsPrefix = f.number != 0
+			case [2]protowire.Number{normalizer, 4}:
+				m.removesSpaces = f.number != 0
+			case [2]protowire.Number{normalizer, 5}:
+				m.escapesSpaces = f.number != 0
 			}
 		}
 		if len(p.text) > maxPieceBytes {
@@ -116,140 +131,4 @@ func parsePieceModel(data []byte) (*pieceModel, error) {
 		return nil, fmt.Errorf("SentencePiece model type %d is not supported, only unigram and BPE", m.algorithm)
 	}
 	return m, nil
-}
-
-// readPieceSpec converts a SentencePiece model. renumber may change the
-// vocabulary and the unknown id, as each class does in its own way.
-func readPieceSpec(read folder, name, scheme string, renumber func(*pieceModel)) (*spec, error) {
-	return parseFile(read, name, func(data []byte) (*spec, error) {
-		m, err := parsePieceModel(data)
-		if err != nil {
-			return nil, err
-		}
-		metaspace := &component{Type: "Metaspace", Replacement: spaceMarker, PrependScheme: scheme}
-		s := &spec{normalizer: m.normalizer(), preTokenizer: metaspace, decoder: metaspace}
-		for _, p := range m.pieces {
-			if p.kind == pieceControl || p.kind == pieceUserDefined {
-				s.addedTokens = append(s.addedTokens, addedToken{Content: p.text, Special: p.kind == pieceControl, Normalized: new(false)})
-			}
-		}
-		renumber(m)
-		s.model, err = m.modelSpec()
-		return s, err
-	})
-}
-
-func (m *pieceModel) normalizer() *component {
-	steps := []*component{
-		{Type: "Precompiled", PrecompiledCharsmap: m.charMap},
-		{Type: "Strip", StripRight: true},
-		{Type: "Replace", Pattern: pattern{Regex: new(spacesRegex)}, Content: spaceMarker},
-	}
-	if len(m.charMap) == 0 {
-		steps = steps[1:]
-	}
-	return &component{Type: "Sequence", Normalizers: steps}
-}
-
-func (m *pieceModel) modelSpec() (modelSpec, error) {
-	s := modelSpec{Type: "Unigram", vocab: newVocabulary(len(m.pieces)), UnkID: &m.unknownID}
-	for id, p := range m.pieces {
-		if err := s.vocab.add(p.text, id); err != nil {
-			return s, err
-		}
-		s.scores = append(s.scores, p.score)
-	}
-	if m.algorithm == algorithmBPE {
-		s.Type, s.UnkToken, s.FuseUnk, s.merges = "BPE", m.unknownPiece, true, m.merges(s.vocab)
-	}
-	return s, nil
-}
-
-// merges lists every way to make a piece of two others: best score first, then longest parts.
-func (m *pieceModel) merges(vocab *vocabulary) [][2]string {
-	type scoredMerge struct {
-		pair                  [2]string
-		score                 float64
-		leftRunes, rightRunes int
-	}
-	var all []scoredMerge
-	for _, p := range m.pieces {
-		for at := range p.text {
-			if left, right := p.text[:at], p.text[at:]; at > 0 && vocab.id(left) != noToken && vocab.id(right) != noToken {
-				all = append(all, scoredMerge{[2]string{left, right}, p.score, utf8.RuneCountInString(left), utf8.RuneCountInString(right)})
-			}
-		}
-	}
-	slices.SortStableFunc(all, func(a, b scoredMerge) int {
-		return cmp.Or(cmp.Compare(b.score, a.score), b.leftRunes-a.leftRunes, b.rightRunes-a.rightRunes)
-	})
-	merges := make([][2]string, len(all))
-	for i, merge := range all {
-		merges[i] = merge.pair
-	}
-	return merges
-}
-
-func (c *config) prependScheme() string {
-	switch {
-	case !valueOr(c.AddPrefixSpace, true):
-		return prependNever
-	case valueOr(c.Legacy, true):
-		return prependAlways
-	}
-	return prependFirst
-}
-
-func convertT5(read folder, c *config) (*spec, error) {
-	s, err := readPieceSpec(read, t5PiecesFile, c.prependScheme(), func(m *pieceModel) {
-		for i := c.extraIDs() - 1; i >= 0; i-- {
-			m.pieces = append(m.pieces, piece{text: extraIDToken(i)})
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.postProcessor = template(s.model.vocab, []string{"A", "</s>"}, "B", "</s>")
-	return s, nil
-}
-
-func convertXLMRoberta(read folder, _ *config) (*spec, error) {
-	s, err := readPieceSpec(read, xlmrPiecesFile, prependAlways, func(m *pieceModel) {
-		fairseq := []piece{{text: "<s>"}, {text: "<pad>"}, {text: "</s>"}, {text: "<unk>"}}
-		m.pieces, m.unknownID = slices.Concat(fairseq, m.pieces[3:], []piece{{text: "<mask>"}}), 3
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.postProcessor = template(s.model.vocab, []string{"<s>", "A", "</s>"}, "</s>", "B", "</s>")
-	return s, nil
-}
-
-func convertLlama(read folder, c *config) (*spec, error) {
-	s, err := readPieceSpec(read, llamaPiecesFile, c.prependScheme(), func(m *pieceModel) {
-		m.unknownID = 0
-		for id := range int32(3) {
-			m.pieces[id] = piece{text: cmp.Or(c.AddedTokens[id].Content, m.pieces[id].text)}
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.model.ByteFallback = true
-	s.normalizer, s.preTokenizer.Split = nil, new(false)
-	s.decoder = &component{Type: "Sequence", Decoders: []*component{
-		{Type: "Replace", Pattern: pattern{String: new(spaceMarker)}, Content: " "}, {Type: "ByteFallback"}, {Type: "Fuse"},
-	}}
-	prefix := ""
-	if valueOr(c.AddPrefixSpace, true) {
-		prefix = spaceMarker
-		s.decoder.Decoders = append(s.decoder.Decoders, &component{Type: "Strip", Content: " ", Start: 1})
-	}
-	if valueOr(c.Legacy, true) {
-		s.preTokenizer = nil
-		s.normalizer = &component{Type: "Sequence", Normalizers: []*component{
-			{Type: "Prepend", Prepend: prefix}, {Type: "Replace", Pattern: pattern{String: new(" ")}, Content: spaceMarker},
-		}}
-	}
-	return s, nil
 }

@@ -19,6 +19,13 @@ type spec struct {
 	model         modelSpec
 	postProcessor *component
 	decoder       *component
+
+	truncation struct {
+		Direction string `json:"direction"`
+	}
+	padding struct {
+		PadToken string `json:"pad_token"`
+	}
 }
 
 // component has the options of every normalizer, pre-tokenizer, post-processor
@@ -93,6 +100,7 @@ type modelSpec struct {
 	merges [][2]string
 }
 
+// parseSpec leaves the model's tables to parseTables.
 func parseSpec(data []byte) (*spec, error) {
 	var s spec
 	version := "1.0"
@@ -100,6 +108,8 @@ func parseSpec(data []byte) (*spec, error) {
 		"version": &version, "added_tokens": &s.addedTokens, "normalizer": &s.normalizer,
 		"pre_tokenizer": &s.preTokenizer, "model": &s.model, "post_processor": &s.postProcessor, "decoder": &s.decoder,
 	}
+	// Of these only a few fields count, since lengths are the caller's to choose.
+	defaults := map[json.Token]any{"truncation": &s.truncation, "padding": &s.padding}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	if open, err := decoder.Token(); err != nil || open != json.Delim('{') {
@@ -110,11 +120,15 @@ func parseSpec(data []byte) (*spec, error) {
 		if err != nil {
 			return nil, err
 		}
-		section, ok := sections[key]
-		if !ok { // truncation and padding, which are the caller's to choose
-			section = new(json.RawMessage)
+		if section, ok := sections[key]; ok {
+			err = decoder.Decode(section)
+		} else {
+			var raw json.RawMessage
+			if err = decoder.Decode(&raw); err == nil && defaults[key] != nil {
+				err = json.Unmarshal(raw, defaults[key])
+			}
 		}
-		if err := decoder.Decode(section); err != nil {
+		if err != nil {
 			return nil, fmt.Errorf("%v: %w", key, err)
 		}
 	}
@@ -124,13 +138,26 @@ func parseSpec(data []byte) (*spec, error) {
 	if version != "1.0" {
 		return nil, fmt.Errorf("version %q is not supported", version)
 	}
-	if err := s.model.parseTables(); err != nil {
-		return nil, fmt.Errorf("model: %w", err)
-	}
 	return &s, nil
 }
 
-func (m *modelSpec) parseTables() (err error) {
+// vocabularyAlone is what a class that builds its own pipeline takes from the files.
+func (s *spec) vocabularyAlone() *spec {
+	kept := &spec{model: modelSpec{vocab: s.model.vocab, scores: s.model.scores, merges: s.model.merges}, postProcessor: s.postProcessor}
+	steps := append([]*component{s.normalizer}, valueOr(s.normalizer, component{}).Normalizers...)
+	if i := slices.IndexFunc(steps, func(c *component) bool { return c.is("Precompiled") }); i >= 0 {
+		kept.normalizer = steps[i]
+	}
+	return kept
+}
+
+func (s *spec) isByteLevel() bool {
+	return s != nil && slices.ContainsFunc([]*component{s.normalizer, s.preTokenizer, s.postProcessor, s.decoder},
+		func(c *component) bool { return c.count(func(c *component) bool { return c.is("ByteLevel") }) > 0 })
+}
+
+// parseTables is told whether the reference reads the scores in Python, and so exactly.
+func (m *modelSpec) parseTables(exactScores bool) (err error) {
 	if m.Type == "" { // old files leave it to be inferred
 		switch {
 		case m.RawMerges != nil:
@@ -144,7 +171,7 @@ func (m *modelSpec) parseTables() (err error) {
 		}
 	}
 	if m.Type == "Unigram" {
-		m.vocab, m.scores, err = parseScoredVocabulary(m.RawVocab)
+		m.vocab, m.scores, err = parseScoredVocabulary(m.RawVocab, exactScores)
 		return err
 	}
 	if m.vocab, err = parseVocabulary(m.RawVocab); err == nil && m.Type == "BPE" {
@@ -172,7 +199,7 @@ func (c *component) count(test func(*component) bool) (n int) {
 	} else if test(c) {
 		n++
 	}
-	for _, part := range slices.Concat(c.Normalizers, c.PreTokenizers) {
+	for _, part := range slices.Concat(c.Normalizers, c.PreTokenizers, c.Processors, c.Decoders) {
 		n += part.count(test)
 	}
 	return n

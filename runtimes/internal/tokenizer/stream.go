@@ -83,7 +83,7 @@ func (s *Stream) Flush() string {
 
 func (s *Stream) write(ids ...int32) {
 	for _, id := range ids {
-		if token, ok := s.t.added.token(id); ok && (!s.skipSpecial || !s.t.IsSpecial(id)) {
+		if token, ok := s.t.added.decoded(id, s.skipSpecial); ok {
 			s.first.write(token)
 		}
 	}

@@ -26,6 +26,9 @@ type Tokenizer struct {
 	subwordPrefix string
 	maxLength     int
 	cleansUp      bool
+	truncatesLeft bool
+	givesTypeIDs  bool
+	infillMark    string // CodeLlama's, which would rearrange the text
 	encoders      sync.Pool
 }
 
@@ -71,6 +74,14 @@ func (t *Tokenizer) role(name string) (int32, bool) {
 	return 0, false
 }
 
+// roleID is noToken for a role that no token has.
+func (t *Tokenizer) roleID(name string) int32 {
+	if id, ok := t.role(name); ok {
+		return id
+	}
+	return noToken
+}
+
 // SpecialTokens maps names such as "bos_token" to their text, as a chat template expects them.
 func (t *Tokenizer) SpecialTokens() map[string]string { return maps.Clone(t.roles) }
 
@@ -79,6 +90,12 @@ func (t *Tokenizer) SubwordPrefix() string { return t.subwordPrefix }
 
 // ModelMaxLength is the configured limit on tokens, or 0 if there is none.
 func (t *Tokenizer) ModelMaxLength() int { return t.maxLength }
+
+// TruncatesLeft reports whether the configuration cuts the start of a text rather than its end.
+func (t *Tokenizer) TruncatesLeft() bool { return t.truncatesLeft }
+
+// GivesTypeIDs reports whether the model is given an Encoding's TypeIDs. If not, it takes them all for 0.
+func (t *Tokenizer) GivesTypeIDs() bool { return t.givesTypeIDs }
 
 // CleansUpSpaces reports whether the configuration asks for CleanUpSpaces after
 // decoding. Decode never applies it by itself.

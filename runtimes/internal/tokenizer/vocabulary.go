@@ -124,7 +124,7 @@ func parseVocabulary(valid []byte) (*vocabulary, error) {
 }
 
 // parseScoredVocabulary reads [["token", score], ...].
-func parseScoredVocabulary(valid []byte) (*vocabulary, []float64, error) {
+func parseScoredVocabulary(valid []byte, exact bool) (*vocabulary, []float64, error) {
 	s := scanner{valid}
 	if !s.accept('[') {
 		return nil, nil, errors.New("vocab must list tokens and scores")
@@ -134,7 +134,7 @@ func parseScoredVocabulary(valid []byte) (*vocabulary, []float64, error) {
 	for !s.accept(']') {
 		opened := s.accept('[')
 		token, isText := s.text()
-		score, err := parseScore(string(s.number()))
+		score, err := parseScore(string(s.number()), exact)
 		if !opened || !isText || err != nil || !s.accept(']') {
 			return nil, nil, fmt.Errorf("vocab entry %d is not a token and a score", len(scores))
 		}
@@ -146,12 +146,12 @@ func parseScoredVocabulary(valid []byte) (*vocabulary, []float64, error) {
 	return v, scores, nil
 }
 
-// parseScore rounds twice, as the reference's JSON parser does. The last bit
+// parseScore, unless exact, rounds twice as Rust's JSON parser does. The last bit
 // decides between paths of the same tokens in another order.
-func parseScore(number string) (float64, error) {
+func parseScore(number string, exact bool) (float64, error) {
 	whole, fraction, _ := strings.Cut(strings.TrimPrefix(number, "-"), ".")
 	digits, err := strconv.ParseUint(whole+fraction, 10, 64)
-	if err != nil {
+	if err != nil || exact {
 		return strconv.ParseFloat(number, 64)
 	}
 	score := float64(digits) / math.Pow10(len(fraction))

@@ -35,6 +35,7 @@ HUB += [
     "google/flan-t5-small",
     "facebook/bart-large-cnn",
     "dslim/bert-base-NER",
+    "sentence-transformers/all-MiniLM-L6-v2",
     "sentence-transformers/all-mpnet-base-v2",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 ]
@@ -88,7 +89,7 @@ def record(tokenizer: Any, size: int, index: int, text: str) -> str:
     lines = [*describe(encoding), numbers(tokenizer.encode(text, add_special_tokens=False))]
     if index >= len(STRINGS):
         return "\n".join(lines)
-    lines += [decode(ids, False), tokenizer.clean_up_tokenization(decode(ids, True))]
+    lines += [decode(ids, False), tokenizer.clean_up_tokenization(decode(ids, True)), tokenizer.decode(ids)]
     # As a model might generate: broken characters, and ids outside the vocabulary.
     damaged = [token if (i + index) % 5 else (token * 31 + index) % (size + 9) for i, token in enumerate(ids)]
     for sequence in ids, damaged:
@@ -98,6 +99,17 @@ def record(tokenizer: Any, size: int, index: int, text: str) -> str:
         lines += describe(tokenizer([text], [STRINGS[index + 1]]).encodings[0])
         lines += windows(tokenizer, index)
     return "\n".join(lines)
+
+
+def summary(tokenizer: Any, texts: list[str]) -> str:
+    """A line of facts about the tokenizer, then the checksum of each text's record."""
+    size, limit = len(tokenizer), tokenizer.model_max_length
+    ids = [getattr(tokenizer, f"{role}_token_id") for role in ("bos", "eos", "pad", "mask", "unk")]
+    flags = [int(tokenizer.truncation_side == "left"), int("token_type_ids" in tokenizer("a"))]
+    roles = [f"{name}={token}" for name, token in sorted(tokenizer.special_tokens_map.items())]
+    facts = " ".join([numbers([size, limit if limit < 1e9 else 0, *ids, *flags]), *roles])
+    sums = [zlib.crc32(record(tokenizer, size, i, text).encode()) for i, text in enumerate(texts)]
+    return "\n".join([facts, *(f"{s:08x}" for s in sums)]) + "\n"
 
 
 def load(name: str) -> Any:
@@ -118,17 +130,11 @@ def main(only: str | None = None, show: str | None = None) -> None:
         if only not in (None, stem):
             continue
         tokenizer = load(name)
-        size = len(tokenizer)
         texts = STRINGS + (sweep_strings() if name in SWEPT else [])
         if show:
-            print(record(tokenizer, size, int(show), texts[int(show)]))
+            print(record(tokenizer, len(tokenizer), int(show), texts[int(show)]))
             return
-        roles = [getattr(tokenizer, f"{r}_token_id") for r in ("bos", "eos", "pad", "mask", "unk")]
-        limit = tokenizer.model_max_length
-        sums = [zlib.crc32(record(tokenizer, size, i, t).encode()) for i, t in enumerate(texts)]
-        lines = [numbers([size, limit if limit < 1e9 else 0, *roles]), *(f"{s:08x}" for s in sums)]
-        (HERE / "expected").mkdir(exist_ok=True)
-        (HERE / "expected" / f"{stem}.txt").write_text("\n".join(lines) + "\n")
+        (HERE / "expected" / f"{stem}.txt").write_text(summary(tokenizer, texts))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Train the small tokenizers in models/. Run reference.py afterwards.
+"""Train the small tokenizers in models/, as version 4 saved them. Run save_again.py and reference.py afterwards.
 
-Run: "$(.ci/python reference)" runtimes/internal/tokenizer/testdata/train.py
+Run: "$(.ci/python transformers-4)" runtimes/internal/tokenizer/testdata/train.py
 """
 
 import io
