@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/nearmiss"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/setting"
@@ -31,16 +32,22 @@ var refusedKwargs = map[string]string{
 	"gguf_file":           "use a repository with safetensors weights",
 	"variant":             "rename that variant's weights to " + weightsFile,
 	"subfolder":           "download that folder, and name it in pretrained_model",
+	"config":              "put the keys to change in model_kwargs itself",
+	"generation_config":   "put its keys under generation",
+	"state_dict":          "save those weights with save_pretrained, and serve that folder",
+	"key_mapping":         "save the model again with save_pretrained, and serve that folder",
+	"adapter_kwargs":      "merge the adapter into the model, and serve the result",
 }
 
 var (
 	dtypeKwargs = []string{"dtype", "torch_dtype", "load_in_8bit", "load_in_4bit"}
 	// loaderKwargs steer how PyTorch fetches and loads a model.
 	loaderKwargs = []string{
-		"attn_implementation", "cache_dir", "code_revision", "device_map", "export", "force_download", "from_flax", "from_tf",
-		"ignore_mismatched_sizes", "local_files_only", "low_cpu_mem_usage", "max_memory", "offload_folder", "offload_state_dict",
-		"provider", "provider_options", "proxies", "resume_download", "token", "trust_remote_code", "use_auth_token",
-		"use_flash_attention_2", "use_io_binding", "use_merged", "use_safetensors", "weights_only",
+		"adapter_name", "allow_all_kernels", "attn_implementation", "cache_dir", "code_revision", "device_map", "device_mesh", "disable_mmap",
+		"distributed_config", "experts_implementation", "export", "force_download", "from_flax", "from_tf", "ignore_mismatched_sizes",
+		"kernel_config", "local_files_only", "low_cpu_mem_usage", "max_memory", "offload_buffers", "offload_folder", "offload_state_dict",
+		"provider", "provider_options", "proxies", "resume_download", "token", "tp_plan", "tp_size", "trust_remote_code", "use_auth_token",
+		"use_flash_attention_2", "use_io_binding", "use_kernels", "use_merged", "use_safetensors", "weights_only",
 	}
 )
 
@@ -56,6 +63,12 @@ func (m *mlserverSettings) checkKwargs() error {
 	for _, key := range slices.Sorted(maps.Keys(refusedKwargs)) {
 		if isAskedFor(m.modelKwargs[key]) {
 			return v2.Errorf(v2.Invalid, "setting model_kwargs.%s is not supported; %s", key, refusedKwargs[key])
+		}
+	}
+	matter := slices.Concat(dtypeKwargs, slices.Collect(maps.Keys(refusedKwargs)), generationKeys.Applied)
+	for _, key := range slices.Sorted(maps.Keys(m.modelKwargs)) {
+		if meant := nearmiss.Of(key, matter); meant != "" && !generationKeys.Has(key) && !strings.HasPrefix(key, "_") {
+			return v2.Errorf(v2.Invalid, "model_kwargs.%s: no such setting (did you mean %s?); rename or remove it", key, meant)
 		}
 	}
 	return nil

@@ -23,6 +23,9 @@ func TestSettingsThatWouldChangeTheModelAreRefusedByName(t *testing.T) {
 	for want, extra := range map[string]v2.Parameters{
 		"model_kwargs.quantization_config is not supported": {"model_kwargs": `{"quantization_config": {}}`},
 		"model_kwargs.subfolder is not supported":           {"model_kwargs": `{"subfolder": "best"}`},
+		"model_kwargs.config is not supported":              {"model_kwargs": `{"config": "org/other"}`},
+		"did you mean torch_dtype?":                         {"model_kwargs": `{"torch_dtyp": "float16"}`},
+		"did you mean max_new_tokens?":                      {"model_kwargs": `{"max_new_token": 3}`},
 		"framework is jax, but must be pt or tf":            {"framework": "jax"},
 		"intra_op_threads is -1, but must be a whole":       {"intra_op_threads": int64(-1)},
 		"optimum_model is maybe, but must be true or false": {"optimum_model": "maybe"},
