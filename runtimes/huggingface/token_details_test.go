@@ -45,7 +45,7 @@ func TestTokensJoinIntoTheirTextAndPointIntoIt(t *testing.T) {
 		}
 		check(writer.result.Tokens)
 		for _, sent := range [][]int32{nil, ids} {
-			offsets, err := promptOffsets(llama2, text, sent, ids, true)
+			offsets, err := promptOffsets(llama2, text, sent, ids, &codecs.GenerateOptions{})
 			require.NoError(t, err)
 			check(describePrompt(llama2, ids, text, offsets, engine.Event{}))
 		}
