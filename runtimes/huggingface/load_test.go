@@ -50,7 +50,7 @@ func TestAConfigThatWeCannotHonourFailsByName(t *testing.T) {
 		"transformers_weights must name":                             {"transformers_weights": "../model.safetensors"},
 		`lacks the weight files ["other.safetensors"]`:               {"transformers_weights": "other.safetensors"},
 		"rope_scaling.factor":                                        {"rope_scaling": object{"type": "linear"}},
-		`hidden_act: "mish"`:                                         {"hidden_act": "mish"},
+		`hidden_act: "prelu"`:                                        {"hidden_act": "prelu"},
 		"partial_rotary_factor: 0.5":                                 {"partial_rotary_factor": 0.5},
 		"final_logit_softcapping: 30":                                {"final_logit_softcapping": 30},
 		"quantization_config":                                        {"quantization_config": object{"quant_method": "gptq"}},

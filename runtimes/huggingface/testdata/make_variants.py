@@ -41,6 +41,7 @@ HEAD = ["lm_head.weight"]
 TABLES = ["encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
 BART_TABLES = [f"model.{name}" for name in TABLES]
 LAYER_TYPES = {"layer_types": ["full_attention", "sliding_attention"]}
+ACTIVATIONS = "gelu_10 gelu_accurate hardswish leaky_relu linear mish quick_gelu relu2 relu6 sigmoid tanh"
 GENERATORS = ["tiny/gpt2", "tiny/llama3", "tiny/mistral", "tiny/qwen2", "tiny/qwen3", "seq2seq/t5", "seq2seq/flan-t5"]
 MASKS = ["encoders/tiny/bert-masks", "encoders/tiny/distilbert-masks", "encoders/tiny/roberta-masks"]
 
@@ -66,10 +67,8 @@ CASES = {f"{Path(base).name}-saved": Variant(base, saved=True) for base in [*GEN
     "gpt2-other-names": Variant("tiny/gpt2", config={"num_attention_heads": 4, "hidden_size": 32, "n_embd": REMOVED}),
     "bart-other-names": Variant("seq2seq/bart", config={"num_attention_heads": 2}),
     "distilbert-other-names": Variant(MASKS[1], config={"num_attention_heads": 1}),
-    "llama-relu2": Variant("tiny/llama", config={"hidden_act": "relu2"}),
-    "gpt2-quick-gelu": Variant("tiny/gpt2", config={"activation_function": "quick_gelu"}),
-    "gpt2-accurate-gelu": Variant("tiny/gpt2", config={"activation_function": "gelu_accurate"}),
 }
+CASES |= {f"gpt2-{name}": Variant("tiny/gpt2", config={"activation_function": name}) for name in ACTIVATIONS.split()}
 
 
 def load(folder: Path, **options: Any) -> Any:

@@ -1,8 +1,6 @@
 package graph
 
 import (
-	"fmt"
-
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
@@ -132,39 +130,11 @@ func (b *Builder) Scale(x Value, factor float64) Value {
 	if factor == 1 {
 		return x
 	}
-	return b.Mul(x, b.Constant(weights.Computed(func(int) float32 { return float32(factor) }, 1)))
+	return b.Mul(x, b.scalar(factor))
 }
 
-// Activation is a non-linearity.
-type Activation func(*Builder, Value) Value
-
-// ActivationNamed finds an activation by transformers' name for it.
-func ActivationNamed(name string) (Activation, error) {
-	switch name {
-	case "silu", "swish":
-		return silu, nil
-	case "gelu", "gelu_python":
-		return func(b *Builder, x Value) Value { return b.contribOp("Gelu", []Value{x}) }, nil
-	case "gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_accurate":
-		return func(b *Builder, x Value) Value { return b.contribOp("FastGelu", []Value{x}) }, nil
-	case "quick_gelu":
-		return func(b *Builder, x Value) Value { return sigmoidGated(b, x, 1.702) }, nil
-	case "relu":
-		return relu, nil
-	case "relu2":
-		return func(b *Builder, x Value) Value { x = relu(b, x); return b.Mul(x, x) }, nil
-	default:
-		return nil, fmt.Errorf("%q is not one of silu, gelu, gelu_new, quick_gelu, relu and relu2", name)
-	}
-}
-
-func relu(b *Builder, x Value) Value { return b.op("Relu", []Value{x}) }
-
-func silu(b *Builder, x Value) Value { return sigmoidGated(b, x, 1) }
-
-// sigmoidGated is x * sigmoid(alpha * x).
-func sigmoidGated(b *Builder, x Value, alpha float64) Value {
-	return b.contribOp("QuickGelu", []Value{x}, floatAttribute("alpha", alpha))
+func (b *Builder) scalar(value float64) Value {
+	return b.Constant(weights.Computed(func(int) float32 { return float32(value) }, 1))
 }
 
 // Norm is a layer normalization, or an RMS one when it has no Bias.

@@ -1,0 +1,60 @@
+package graph
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Activation is a non-linearity.
+type Activation func(*Builder, Value) Value
+
+// activations has transformers' names.
+var activations = map[string]Activation{
+	"gelu":              gelu,
+	"gelu_python":       gelu,
+	"gelu_accurate":     tanhGELU,
+	"gelu_fast":         tanhGELU,
+	"gelu_new":          tanhGELU,
+	"gelu_python_tanh":  tanhGELU,
+	"gelu_pytorch_tanh": tanhGELU,
+	"relu":              relu,
+	"relu6":             relu6,
+	"silu":              silu,
+	"swish":             silu,
+
+	"gelu_10":    func(b *Builder, x Value) Value { return b.op("Min", []Value{gelu(b, x), b.scalar(10)}) },
+	"hardswish":  func(b *Builder, x Value) Value { return b.Mul(b.Scale(x, 1.0/6), relu6(b, b.Add(x, b.scalar(3)))) },
+	"leaky_relu": func(b *Builder, x Value) Value { return b.op("Max", []Value{x, b.Scale(x, 0.01)}) },
+	"linear":     func(_ *Builder, x Value) Value { return x },
+	"mish":       func(b *Builder, x Value) Value { return b.op("Mish", []Value{x}) },
+	"quick_gelu": func(b *Builder, x Value) Value { return sigmoidGated(b, x, 1.702) },
+	"relu2":      func(b *Builder, x Value) Value { return b.Mul(x, relu(b, x)) },
+	"sigmoid":    func(b *Builder, x Value) Value { return b.op("Sigmoid", []Value{x}) },
+	"tanh":       func(b *Builder, x Value) Value { return b.op("Tanh", []Value{x}) },
+}
+
+// ActivationNamed finds an activation by transformers' name for it.
+func ActivationNamed(name string) (Activation, error) {
+	activation, known := activations[name]
+	if !known {
+		return nil, fmt.Errorf("%.60q is not one of %s", name, strings.Join(slices.Sorted(maps.Keys(activations)), ", "))
+	}
+	return activation, nil
+}
+
+func gelu(b *Builder, x Value) Value { return b.contribOp("Gelu", []Value{x}) }
+
+func tanhGELU(b *Builder, x Value) Value { return b.contribOp("FastGelu", []Value{x}) }
+
+func relu(b *Builder, x Value) Value { return b.op("Relu", []Value{x}) }
+
+func relu6(b *Builder, x Value) Value { return b.op("Min", []Value{relu(b, x), b.scalar(6)}) }
+
+func silu(b *Builder, x Value) Value { return sigmoidGated(b, x, 1) }
+
+// sigmoidGated is x * sigmoid(alpha * x).
+func sigmoidGated(b *Builder, x Value, alpha float64) Value {
+	return b.contribOp("QuickGelu", []Value{x}, floatAttribute("alpha", alpha))
+}
