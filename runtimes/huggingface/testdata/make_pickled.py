@@ -1,6 +1,6 @@
-"""Saves the weights of some tiny checkpoints again, as pytorch_model*.bin.
+"""Saves the weights of some tiny checkpoints again, as pytorch_model*.bin, which transformers 5 cannot write.
 
-"$(.ci/python reference)" runtimes/huggingface/testdata/make_pickled.py
+"$(.ci/python transformers-4)" runtimes/huggingface/testdata/make_pickled.py
 """
 
 import shutil

@@ -1,10 +1,15 @@
 """Writes a tiny random checkpoint of each architecture, and what transformers makes of it.
 
 "$(.ci/python reference)" runtimes/huggingface/testdata/make_tiny.py
+
+transformers 4 saves the folders, as it did most models. make_variants.py has them as the newest version saves them.
 """
 
 import json
 import shutil
+import subprocess
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +138,18 @@ def expectation(model: Any, tokenizer: Any, prompt: str) -> dict[str, Any]:
     }
 
 
-def main() -> None:
+def run_in(environment: str, step: Callable[..., None], *arguments: str) -> None:
+    """Runs a function of the main script in another of the environments in .ci/requirements."""
+    python = subprocess.check_output([Path(__file__).parents[3] / ".ci" / "python", environment], text=True).strip()
+    script = Path(sys.argv[0]).resolve()
+    subprocess.run(
+        [python, "-c", f"import {script.stem}; {script.stem}.{step.__name__}(*{arguments})"],
+        cwd=script.parent,
+        check=True,
+    )
+
+
+def save_checkpoints() -> None:
     tokenizer = train_tokenizer()
     for name, (model_type, options, dtype, largest_shard) in CHECKPOINTS.items():
         folder = TINY / name
@@ -147,6 +163,12 @@ def main() -> None:
         (folder / "special_tokens_map.json").unlink()
         (folder / "tokenizer.json").write_text(tokenizer.backend_tokenizer.to_str())
 
+
+def main() -> None:
+    run_in("transformers-4", save_checkpoints)
+    for name in CHECKPOINTS:
+        folder = TINY / name
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         model = transformers.AutoModelForCausalLM.from_pretrained(
             folder, dtype=torch.float32, attn_implementation="eager"
         )
