@@ -141,6 +141,25 @@ func TestStandInServesThroughTheEngine(t *testing.T) {
 	})
 }
 
+func TestStandInKeepsABF16CheckpointInBF16WhereTheGPUHasIt(t *testing.T) {
+	for capability, want := range map[int]string{75: "fp16", 80: "bf16"} {
+		t.Run(strconv.Itoa(capability), func(t *testing.T) {
+			standin.Run(t, capability, func(*standin.GPU) {
+				// The second is stored in fp16.
+				for files, dtype := range map[folder]string{tiny("llama"): want, tiny("llama2-linear"): "fp16"} {
+					host, spec := orttest.Host(t), runtimes.Spec{Files: files, Device: "cuda:1", DType: "auto"}
+					conversions := countConversions(&host)
+					require.NoError(t, New(host, Options{}).(runtimes.Preparer).Prepare(t.Context(), spec, ""))
+					loadOn(t, host, spec)
+					spec.DType = dtype
+					loadOn(t, host, spec)
+					assert.Equal(t, 1, conversions(), "auto and %s share a graph", spec.DType)
+				}
+			})
+		})
+	}
+}
+
 func TestStandInReportsWhatAnExportLeavesToTheCPU(t *testing.T) {
 	standin.Run(t, 90, func(*standin.GPU) {
 		var log strings.Builder

@@ -8,6 +8,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
@@ -64,6 +65,10 @@ func choosePipeline(ctx context.Context, s *source, task string) (pipeline, erro
 
 // chooseTarget also allows fp32 on CUDA, which only generation has no kernel for.
 func (s *source) chooseTarget(dtype string, cuda bool) (graph.Target, error) {
+	// A model that was trained in bf16 may have values that overflow fp16.
+	if cuda && (dtype == "" || dtype == "auto") && s.storedType() == "bfloat16" && !ort.LacksBFloat16(s.device) {
+		dtype = "bf16"
+	}
 	if _, encodes := s.pipeline.(*encoding); encodes && cuda && dtypes[strings.ToLower(dtype)] == onnxpb.DataType_FLOAT {
 		return graph.Target{Float: onnxpb.DataType_FLOAT, CUDA: cuda}, nil
 	}

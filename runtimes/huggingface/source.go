@@ -36,6 +36,8 @@ const (
 type source struct {
 	files    runtimes.Files
 	settings settings
+	// device is as the settings name it.
+	device string
 	// names are all of the model's files, and used are those that were read.
 	names, used []string
 
@@ -59,7 +61,7 @@ type shard struct {
 }
 
 func readSource(ctx context.Context, spec runtimes.Spec, settings settings) (_ *source, err error) {
-	s := &source{files: spec.Files, settings: settings}
+	s := &source{files: spec.Files, settings: settings, device: spec.Device}
 	if spec.Tokenizer != nil {
 		s.files = withTokenizer{spec.Files, spec.Tokenizer}
 	}
@@ -74,6 +76,9 @@ func readSource(ctx context.Context, spec runtimes.Spec, settings settings) (_ *
 	if s.config, s.configText, err = s.readObject(ctx, configFile); err != nil {
 		return nil, err
 	}
+	// An export is as it was made, whatever model_kwargs says.
+	misread := arch.CheckExport(s.config)
+	s.exposeTheta(settings.modelKwargs)
 	s.applyKwargs(settings.modelKwargs)
 	if err := s.checkListed(spec); err != nil {
 		return nil, err
@@ -85,8 +90,8 @@ func readSource(ctx context.Context, spec runtimes.Spec, settings settings) (_ *
 		if err := s.findShards(ctx); err != nil {
 			return nil, err
 		}
-	} else if err := arch.CheckExport(s.config); err != nil {
-		return nil, fmt.Errorf("%s: %w", configFile, err)
+	} else if misread != nil {
+		return nil, fmt.Errorf("%s: %w", configFile, misread)
 	}
 	if slices.Contains(s.names, generationConfigFile) {
 		if s.generationConfig, _, err = s.readObject(ctx, generationConfigFile); err != nil {
@@ -97,6 +102,16 @@ func readSource(ctx context.Context, spec runtimes.Spec, settings settings) (_ *
 		return nil, err
 	}
 	return s, s.readChatTemplates(ctx)
+}
+
+// exposeTheta moves rope_theta to where transformers 4 kept it, so that these
+// model_kwargs mean the same whichever version saved the model.
+func (s *source) exposeTheta(kwargs map[string]any) {
+	rope, _ := s.config["rope_parameters"].(map[string]any)
+	if theta := rope["rope_theta"]; theta != nil && (kwargs["rope_theta"] != nil || kwargs["rope_scaling"] != nil) {
+		s.config["rope_theta"] = theta
+		delete(rope, "rope_theta")
+	}
 }
 
 func (s *source) read(ctx context.Context, name string) ([]byte, error) {

@@ -1,6 +1,7 @@
 package huggingface
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -54,6 +56,23 @@ func TestFoldersAreReadAsTransformersReadsThem(t *testing.T) {
 			files, want := readVariant(t, entry.Name())
 			want.check(t, files)
 		})
+	}
+}
+
+func TestRopeKwargsApplyToAFolderFromTransformers5(t *testing.T) {
+	saved, _ := readVariant(t, "llama3-saved")
+	var config map[string]any
+	tiny("llama3").readJSON(t, configFile, &config)
+	otherTheta := maps.Clone(config["rope_scaling"].(map[string]any))
+	otherTheta["rope_theta"] = 100
+	want := tiny("llama3").expected(t)[3]
+	for key, rope := range map[string]any{
+		"rope_scaling": map[string]any{"rope_type": "default", "rope_theta": config["rope_theta"]},
+		"rope_theta":   otherTheta,
+	} {
+		spec := runtimes.Spec{Files: saved.edited(t, map[string]any{"rope_parameters": rope})}
+		spec.Extra = v2.Parameters{"model_kwargs": map[string]any{key: config[key]}}
+		want.check(t, loadOn(t, orttest.Host(t), spec).one(t, nil, want.Prompt))
 	}
 }
 

@@ -204,11 +204,21 @@ func unloadable(names ...string) string {
 // would load the graph and fail in its first run.
 func CheckBFloat16(device Device) error {
 	gpu, err := probeGPU(device.Index)
-	if err == nil && gpu.capability < 80 {
+	if err == nil && gpu.capability < bfloat16Capability {
 		return v2.Errorf(v2.Invalid, "dtype bf16 needs compute capability 8.0, and the %s has %d.%d; use --dtype fp16",
 			gpu.name, gpu.capability/10, gpu.capability%10)
 	}
 	return err
+}
+
+const bfloat16Capability = 80
+
+// LacksBFloat16 is true only for a GPU that is here and too old. A model may be
+// prepared for one that is not here.
+func LacksBFloat16(name string) bool {
+	device, _, _ := parseDevice(name)
+	gpu, err := probeGPU(device.Index)
+	return err == nil && gpu.capability < bfloat16Capability
 }
 
 // DeviceMemory is a CUDA device's memory in bytes. What other processes hold is

@@ -59,7 +59,9 @@ def family_keys(model_type: str) -> list[str]:
 def main() -> None:
     tables = {name: family_keys(name) for name in GENERATORS}
     tables |= {f"{name} encoder": family_keys(name) for name in ENCODERS}
-    tables["rope"] = sorted(find(ROPE_ENTRY, modeling_rope_utils) | set(modeling_rope_utils.RopeParameters.__annotations__))
+    tables["rope"] = sorted(
+        find(ROPE_ENTRY, modeling_rope_utils) | set(modeling_rope_utils.RopeParameters.__annotations__)
+    )
     print(json.dumps(tables))
 
 
