@@ -61,11 +61,11 @@ func scoreBothWays(t *testing.T, url, members string) (whole scoredText, header 
 
 func TestOpenAILogprobsOfEveryKindOfToken(t *testing.T) {
 	server := servertest.Start(t, "--max-context=128", tinyChatModel(t))
-	text, chat := server.URL+"/v1/completions", server.URL+"/v1/chat/completions"
+	completions, chat := server.URL+"/v1/completions", server.URL+"/v1/chat/completions"
 	const scoring, hello = `"echo": true, "max_tokens": 0, "logprobs": 20, `, `"messages": [{"role": "user", "content": "Hi"}], "logprobs": true, `
 
 	t.Run("a prompt's tokens", func(t *testing.T) {
-		got, _ := scoreBothWays(t, text, scoring+`"prompt": "é</s> the猫"`)
+		got, _ := scoreBothWays(t, completions, scoring+`"prompt": "é</s> the猫"`)
 		assert.Equal(t, "é</s> the猫", got.Text)
 		assert.Equal(t, []string{"<s>", `bytes:\xc3`, `bytes:\xa9`, "</s>", " the", `bytes:\xe7`, `bytes:\x8c`, `bytes:\xab`}, got.Logprobs.Tokens)
 		assert.Equal(t, []int{0, 0, 0, 1, 5, 9, 9, 9}, got.Logprobs.TextOffset)
@@ -80,8 +80,8 @@ func TestOpenAILogprobsOfEveryKindOfToken(t *testing.T) {
 			if len(want.PromptIDs) > 128 {
 				continue
 			}
-			byText, _ := scoreBothWays(t, text, scoring+`"prompt": `+jsonOf(t, want.Prompt))
-			byIDs, _ := scoreBothWays(t, text, scoring+`"prompt": `+jsonOf(t, want.PromptIDs))
+			byText, _ := scoreBothWays(t, completions, scoring+`"prompt": `+jsonOf(t, want.Prompt))
+			byIDs, _ := scoreBothWays(t, completions, scoring+`"prompt": `+jsonOf(t, want.PromptIDs))
 			assert.Equal(t, byText, byIDs)
 			for i, top := range byText.Logprobs.TopLogprobs[1:] {
 				assert.InDelta(t, want.PrefillBest[i], slices.Max(slices.Collect(maps.Values(top))), logprobTolerance)
@@ -90,7 +90,7 @@ func TestOpenAILogprobsOfEveryKindOfToken(t *testing.T) {
 	})
 
 	t.Run("a cut prompt", func(t *testing.T) {
-		got, header := scoreBothWays(t, text, `"prompt": "é the the the", "echo": true, "logprobs": 0, "truncate_prompt_tokens": 3, "choices": ["x"], "max_tokens": 1`)
+		got, header := scoreBothWays(t, completions, `"prompt": "é the the the", "echo": true, "logprobs": 0, "truncate_prompt_tokens": 3, "choices": ["x"], "max_tokens": 1`)
 		assert.Equal(t, "é the the thex", got.Text)
 		assert.Equal(t, []string{"<s>", " the", " the", "x"}, got.Logprobs.Tokens)
 		assert.Equal(t, []int{0, 5, 9, 13}, got.Logprobs.TextOffset)
@@ -98,15 +98,15 @@ func TestOpenAILogprobsOfEveryKindOfToken(t *testing.T) {
 	})
 
 	t.Run("a prompt that fills the context", func(t *testing.T) {
-		got, header := scoreBothWays(t, text, scoring+`"truncate": true, "prompt": "`+strings.Repeat(" the", 127)+`"`)
+		got, header := scoreBothWays(t, completions, scoring+`"truncate": true, "prompt": "`+strings.Repeat(" the", 127)+`"`)
 		assert.Len(t, got.Logprobs.TokenLogprobs, 128)
 		assert.Equal(t, "length", got.FinishReason)
 		assert.Empty(t, header.Get("X-Warnings"))
-		assert.Contains(t, callAPI(t, text, `{`+scoring+`"prompt": "`+strings.Repeat(" the", 128)+`"}`).body, "context_length_exceeded")
+		assert.Contains(t, callAPI(t, completions, `{`+scoring+`"prompt": "`+strings.Repeat(" the", 128)+`"}`).body, "context_length_exceeded")
 	})
 
 	t.Run("generated pieces of a character", func(t *testing.T) {
-		got, _ := scoreBothWays(t, text, `"prompt": "a", "logprobs": 1, "choices": ["é猫!"]`)
+		got, _ := scoreBothWays(t, completions, `"prompt": "a", "logprobs": 1, "choices": ["é猫!"]`)
 		assert.Equal(t, []int{0, 0, 1, 1, 1, 2, 3}, got.Logprobs.TextOffset)
 		assert.Equal(t, "</s>", got.Logprobs.Tokens[6])
 
@@ -119,10 +119,34 @@ func TestOpenAILogprobsOfEveryKindOfToken(t *testing.T) {
 		}
 	})
 
+	t.Run("generated special tokens", func(t *testing.T) {
+		dictated := `"max_tokens": 9, "sequence_bias": ` + jsonOf(t, dictate(t, server.URL, "1<s>2"))
+		for text, c := range map[string]struct {
+			members string
+			offsets []int
+		}{"12": {dictated, []int{0, 1, 1, 2}}, "1<s>2": {dictated + `, "skip_special_tokens": false`, []int{0, 1, 4, 5}}} {
+			got, _ := scoreBothWays(t, completions, `"prompt": "a", "logprobs": 0, `+c.members)
+			assert.Equal(t, text, got.Text)
+			assert.Equal(t, c.offsets, got.Logprobs.TextOffset)
+
+			got, _ = scoreBothWays(t, chat, hello+c.members)
+			var joined []byte
+			for _, token := range got.Logprobs.Content {
+				joined = append(joined, token.Bytes...)
+			}
+			assert.Equal(t, text, string(joined))
+		}
+	})
+
+	t.Run("a forced end token is the length running out", func(t *testing.T) {
+		got, _ := scoreBothWays(t, completions, `"prompt": "a", "logprobs": 0, "max_tokens": 2, "forced_eos_token_id": 1`)
+		assert.Equal(t, []string{"</s>", "length"}, []string{got.Logprobs.Tokens[1], got.FinishReason})
+	})
+
 	t.Run("a stop string that is removed", func(t *testing.T) {
 		// No token has more than one of these characters.
 		const stopped = `"regex": "1#2#3#4", "stop": "#3#", "max_tokens": 9`
-		got, _ := scoreBothWays(t, text, `"prompt": "a", "logprobs": 0, `+stopped)
+		got, _ := scoreBothWays(t, completions, `"prompt": "a", "logprobs": 0, `+stopped)
 		assert.Equal(t, "1#2", got.Text)
 		assert.Equal(t, []int{0, 1, 2, 3, 3, 3}, got.Logprobs.TextOffset)
 

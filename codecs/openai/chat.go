@@ -121,7 +121,7 @@ func (s *chatShape) whole(index int, g codecs.Generation, result *codecs.Result)
 	if content == "" && len(calls) > 0 {
 		m.Content = nil
 	}
-	logprobs := s.logprobs(sequence, codecs.Chunk{Text: g.Text, Finished: &g})
+	logprobs := s.logprobs(sequence, codecs.Chunk{Text: g.Text, Finished: &g}, result)
 	return chatChoice{Index: index, Message: m, Logprobs: logprobs, FinishReason: sequence.calls.finishReason(&g)}
 }
 
@@ -134,7 +134,7 @@ func (s *chatShape) parts(chunk codecs.Chunk, result *codecs.Result) (choices []
 	}
 	reasoning, answer := sequence.reasoning.read(chunk.Text, chunk.Finished != nil)
 	content, calls := sequence.calls.read(answer, chunk.Finished != nil)
-	logprobs := s.logprobs(sequence, chunk)
+	logprobs := s.logprobs(sequence, chunk, result)
 	if reasoning != "" {
 		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{thoughts: thoughts{reasoning, reasoning}}, Logprobs: logprobs})
 		logprobs = nil
@@ -152,9 +152,9 @@ func (s *chatShape) parts(chunk codecs.Chunk, result *codecs.Result) (choices []
 	return choices
 }
 
-func (s *chatShape) logprobs(sequence *chatSequence, chunk codecs.Chunk) *chatLogprobs {
+func (s *chatShape) logprobs(sequence *chatSequence, chunk codecs.Chunk, result *codecs.Result) *chatLogprobs {
 	if !s.hasLogprobs {
 		return nil
 	}
-	return chatLogprobsOf(sequence.tokens.push(chunk))
+	return chatLogprobsOf(sequence.tokens.push(chunk), result.Options.KeepSpecialTokens)
 }

@@ -127,10 +127,10 @@ type chosenToken struct {
 }
 
 // chatLogprobsOf leaves out the tokens that are no part of the message.
-func chatLogprobsOf(tokens []placedToken) *chatLogprobs {
+func chatLogprobsOf(tokens []placedToken, showsSpecial bool) *chatLogprobs {
 	l := &chatLogprobs{Content: []chosenToken{}}
 	for _, token := range tokens {
-		if token.Special || token.isPastEnd {
+		if token.Special && !showsSpecial || token.isPastEnd {
 			continue
 		}
 		chosen := chosenToken{chatTokenOf(token.Token), []chatToken{}}
