@@ -19,6 +19,9 @@ type Encoder interface {
 // EncodeCall is a validated request for an encoder's task.
 type EncodeCall struct {
 	Texts []Pair
+	// TokenIDs are texts that the caller has tokenized, in place of Texts. Only
+	// [TaskSentenceEmbeddings] gets them.
+	TokenIDs [][]int32
 	// Lone says that transformers' pipeline would have been given one text, not a list.
 	Lone bool
 	// Parameters are the task's, by their own names, with every default applied.
@@ -110,7 +113,7 @@ func (c *EncoderCodec) respond(ctx context.Context, e Encoder, req *Request) (*R
 	if req.Messages != nil {
 		return nil, v2.Errorf(v2.Invalid, "this model does %s, which takes no messages", c.config.Task)
 	}
-	pairs, err := c.task.inputs.pairsOf(req, c.scope)
+	pairs, err := c.pairsOf(req)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +122,7 @@ func (c *EncoderCodec) respond(ctx context.Context, e Encoder, req *Request) (*R
 		return nil, err
 	}
 	encoding, err := e.Encode(ctx, EncodeCall{
-		Texts: pairs, Lone: req.Lone && len(pairs) == 1,
+		Texts: pairs, TokenIDs: req.TokenIDs, Lone: req.Lone && len(pairs) == 1,
 		Parameters: overlayEncoder(c.scope.Builtin, defaults, c.settings, requested),
 	})
 	if err != nil {
@@ -131,11 +134,23 @@ func (c *EncoderCodec) respond(ctx context.Context, e Encoder, req *Request) (*R
 	result := newResult(c.config.Task, report, req, c.scope)
 	result.encoding = encoding
 	if c.config.Task == TaskSentenceEmbeddings {
-		if result.Embeddings, err = encoding.embeddings(len(pairs)); err != nil {
+		if result.Embeddings, err = encoding.embeddings(len(pairs) + len(req.TokenIDs)); err != nil {
 			return nil, err
 		}
 	}
 	return result, nil
+}
+
+// pairsOf is empty for a request of token ids.
+func (c *EncoderCodec) pairsOf(req *Request) ([]Pair, error) {
+	switch {
+	case req.TokenIDs == nil:
+		return c.task.inputs.pairsOf(req, c.scope)
+	case c.config.Task != TaskSentenceEmbeddings || len(req.Inputs) > 0:
+		return nil, v2.Errorf(v2.Invalid, "inputs: an encoder takes token ids only for %s, and with no texts beside them", TaskSentenceEmbeddings)
+	default:
+		return nil, checkTextCount(c.scope, len(req.TokenIDs), "inputs")
+	}
 }
 
 func (e *Encoding) tensor(name string) (v2.Tensor, error) {

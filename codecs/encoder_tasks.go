@@ -29,19 +29,19 @@ const vectorWidth = -2
 var encoderTasks = map[string]*encoderTask{
 	TaskFeatureExtraction: {
 		inputs:  textInputs{main: "text_inputs"},
-		outputs: []encoderOutput{pipelineOutput, {name: "last_hidden_state", datatype: v2.FP32, shape: []int64{-1, vectorWidth}}, promptTokensOutput},
+		outputs: []encoderOutput{pipelineOutput, {name: "last_hidden_state", datatype: v2.FP32, shape: []int64{-1, vectorWidth}}, promptTokensOutput, truncatedOutput},
 	},
 	TaskSentenceEmbeddings: {
 		inputs:  textInputs{main: "text_inputs"},
-		outputs: []encoderOutput{{name: "embedding", datatype: v2.FP32, shape: []int64{-1, vectorWidth}}, promptTokensOutput, onRequest(pipelineOutput)},
+		outputs: []encoderOutput{{name: "embedding", datatype: v2.FP32, shape: []int64{-1, vectorWidth}}, promptTokensOutput, onRequest(pipelineOutput), truncatedOutput},
 	},
 	TaskSentenceSimilarity: {
 		inputs:  textInputs{main: "sentences", partner: "source_sentence", partnerLeads: true},
-		outputs: []encoderOutput{pipelineOutput, vectorOf("score", v2.FP32)},
+		outputs: []encoderOutput{pipelineOutput, vectorOf("score", v2.FP32), truncatedOutput},
 	},
 	TaskTextRanking: {
 		inputs:  textInputs{main: "texts", partner: "query", partnerLeads: true},
-		outputs: []encoderOutput{pipelineOutput, vectorOf("score", v2.FP32), vectorOf("ranking", v2.Int64), promptTokensOutput},
+		outputs: []encoderOutput{pipelineOutput, vectorOf("score", v2.FP32), vectorOf("ranking", v2.Int64), promptTokensOutput, truncatedOutput},
 	},
 	TaskTextClassification: {
 		inputs:  textInputs{main: "text_inputs", partner: "text_pair"},
@@ -55,31 +55,33 @@ var encoderTasks = map[string]*encoderTask{
 		inputs: textInputs{main: "text_inputs"},
 		outputs: []encoderOutput{
 			pipelineOutput, vectorOf("label", v2.Bytes), vectorOf("score", v2.FP32), vectorOf("word", v2.Bytes),
-			vectorOf("start", v2.Int64), vectorOf("end", v2.Int64), vectorOf("text_index", v2.Int64), promptTokensOutput,
+			vectorOf("start", v2.Int64), vectorOf("end", v2.Int64), vectorOf("text_index", v2.Int64), promptTokensOutput, truncatedOutput,
 		},
 	},
 	TaskQuestionAnswering: {
 		inputs: textInputs{main: "context", partner: "question", partnerLeads: true, positional: true},
 		outputs: []encoderOutput{
 			pipelineOutput, vectorOf("answer", v2.Bytes), vectorOf("score", v2.FP32),
-			vectorOf("start", v2.Int64), vectorOf("end", v2.Int64), vectorOf("text_index", v2.Int64), promptTokensOutput,
+			vectorOf("start", v2.Int64), vectorOf("end", v2.Int64), vectorOf("text_index", v2.Int64), promptTokensOutput, truncatedOutput,
 		},
 	},
 	TaskFillMask: {
 		inputs: textInputs{main: "text_inputs"},
 		outputs: []encoderOutput{
 			pipelineOutput, matrixOf("token_str", v2.Bytes), matrixOf("token", v2.Int64), matrixOf("score", v2.FP32),
-			vectorOf("text_index", v2.Int64), promptTokensOutput,
+			vectorOf("text_index", v2.Int64), promptTokensOutput, truncatedOutput,
 		},
 	},
 }
 
-var labelOutputs = []encoderOutput{pipelineOutput, matrixOf("label", v2.Bytes), matrixOf("score", v2.FP32), promptTokensOutput}
+var labelOutputs = []encoderOutput{pipelineOutput, matrixOf("label", v2.Bytes), matrixOf("score", v2.FP32), promptTokensOutput, truncatedOutput}
 
 // pipelineOutput is what MLServer's runtime makes of the pipeline's result.
 var pipelineOutput = encoderOutput{name: "output", datatype: v2.Bytes, shape: []int64{-1, 1}}
 
 var promptTokensOutput = vectorOf("prompt_tokens", v2.Int64)
+
+var truncatedOutput = onRequest(vectorOf("truncated", v2.Bool))
 
 func vectorOf(name string, datatype v2.Datatype) encoderOutput {
 	return encoderOutput{name: name, datatype: datatype, shape: []int64{-1}}

@@ -40,10 +40,10 @@ func (r *Repository) UseTextModel(_ context.Context, name string, tasks []string
 	defer in.release()
 	model, ok := r.textModel(in)
 	if !ok {
-		return v2.Errorf(v2.Invalid, "%s takes tensors, not text; call /v2/models/%s/infer", describe(name, ""), name)
+		return v2.Errorf(v2.Invalid, "%s takes tensors, not text; call /v2/models/%s/infer%s", describe(name, ""), name, missingFiles(in.Info, tasks))
 	}
 	if task := model.TextInfo().Task; !fits(task, tasks) {
-		return v2.Errorf(v2.Invalid, "%s does %s, and this route needs %s", describe(name, ""), task, modelFor(tasks))
+		return v2.Errorf(v2.Invalid, "%s does %s, and this route needs %s%s", describe(name, ""), task, modelFor(tasks), missingFiles(in.Info, tasks))
 	}
 	return use(model)
 }
@@ -93,22 +93,28 @@ func (r *Repository) chooseTextModel(tasks []string) (string, error) {
 
 func (r *Repository) whyNoTextModel(tasks []string) error {
 	var serving []string
+	var advice string
 	for _, m := range r.sortedModels() {
 		in, err := r.lookUp(m.name, "")
 		switch {
 		case v2.KindOf(err) == v2.NotReady:
 			return v2.Errorf(v2.NotReady, "this route needs %s, and %w", modelFor(tasks), err)
 		case err != nil:
+			continue
 		case in.Info.Task == "":
 			serving = append(serving, m.name+" (tensors)")
 		default:
 			serving = append(serving, m.name+" ("+in.Info.Task+")")
 		}
+		advice = missingFiles(in.Info, tasks)
 	}
 	if len(serving) == 0 {
 		return v2.Errorf(v2.NotReady, "this route needs %s, and no model is loaded", modelFor(tasks))
 	}
-	return v2.Errorf(v2.NotFound, "this route needs %s; this server has %s", modelFor(tasks), someOf(serving))
+	if len(serving) > 1 {
+		advice = ""
+	}
+	return v2.Errorf(v2.NotFound, "this route needs %s; this server has %s%s", modelFor(tasks), someOf(serving), advice)
 }
 
 // leasedTextModel names a runtime's model, counts its calls and survives its panics.

@@ -34,7 +34,7 @@ func TestEndpointsAnswerEveryEncoderTask(t *testing.T) {
 		t.Helper()
 		reply := callAPI(t, server.URL+"/models/"+path, request)
 		assert.Empty(t, cmp.Diff(want, apiValue[any](t, reply), cmpopts.EquateApprox(0, 1e-4)), path)
-		assert.Empty(t, reply.header.Get("X-Warnings"), path)
+		assert.Regexp(t, `^(text \d+ was truncated to \d+ tokens|\d+ texts were truncated to [^;]+)?$`, reply.header.Get("X-Warnings"), path)
 	}
 
 	t.Run("the client and the toolkit agree", func(t *testing.T) {
@@ -52,7 +52,7 @@ func TestEndpointsAnswerEveryEncoderTask(t *testing.T) {
 		}
 	})
 	t.Run("classification", func(t *testing.T) {
-		best, all, many := stored["bert-sequence"][0], stored["bert-sequence"][1], stored["bert-sequence"][3]
+		best, all, many := stored["bert-sequence"][0], stored["bert-sequence"][1], stored["bert-sequence"][2]
 		text := best.Inputs["args"][0]
 		check(t, "bert-sequence", body{"inputs": text}, []any{all.Output})
 		check(t, "bert-sequence?top_k=1", body{"inputs": text}, []any{best.Output})
@@ -108,9 +108,22 @@ func TestEndpointsAnswerEveryEncoderTask(t *testing.T) {
 		assert.Equal(t, "2", reply.header.Get("X-Compute-Characters"))
 		assert.Equal(t, "pooling", reply.header.Get("X-Ignored-Parameters"))
 	})
+	t.Run("a text that is cut is reported", func(t *testing.T) {
+		texts := []string{"a", strings.Repeat("mill ", 600)}
+		for path, request := range map[string]body{
+			"sentences-mean":               {"inputs": texts},
+			"sentences-mean/predict":       {"inputs": texts},
+			"sentences-mean/embed":         {"inputs": texts},
+			"sentences-mean/v1/embeddings": {"input": texts, "truncate_prompt_tokens": 80},
+			"bert-ranking/rerank":          {"query": "a", "texts": texts, "parameters": body{"max_length": 80}},
+		} {
+			assert.Equal(t, "text 1 was truncated to 80 tokens", callAPI(t, server.URL+"/models/"+path, request).header.Get("X-Warnings"), path)
+		}
+		assert.Empty(t, callAPI(t, server.URL+"/models/sentences-mean/embed", body{"inputs": "a"}).header.Get("X-Warnings"))
+	})
 	t.Run("refusals", func(t *testing.T) {
 		url, long := server.URL+"/models/", strings.Repeat("mill ", 600)
-		assert.Equal(t, "Validation", callAPI(t, url+"sentences-mean/embed", body{"inputs": long, "truncate": false}).refused(t, 422, "exceed the model's limit"))
+		assert.Equal(t, "Validation", callAPI(t, url+"sentences-mean/embed", body{"inputs": long, "truncate": false}).refused(t, 422, "exceed the model's own limit"))
 		callAPI(t, url+"sentences-mean/embed", `{"inputs": []}`).refused(t, 422, "inputs has no texts")
 		callAPI(t, url+"sentences-mean/embed", `{"inputs": [[101, 102]]}`).refused(t, 422, "must be a JSON string")
 		callAPI(t, url+"sentences-mean", `{"inputs": "a", "encoding_format": "base64"}`).refused(t, 400, "encoding_format")

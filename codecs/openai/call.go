@@ -90,11 +90,7 @@ func (c *call) takeTexts(name string) error {
 		switch text.(type) {
 		case string:
 		case int64, []any:
-			if name == "prompt" {
-				return invalid("prompt: holds both texts and token ids; send one or the other")
-			}
-			return invalid("%s: token ids are not supported, since they may be another tokenizer's; send text "+
-				"(in LangChain, set check_embedding_ctx_length=False)", name)
+			return invalid("%s: holds both texts and token ids; send one or the other", name)
 		default:
 			return invalid("%s: must be a string or a list of strings, but holds %s", name, route.Describe(text))
 		}

@@ -25,7 +25,7 @@ type embeddings struct {
 }
 
 func embed(c *call) error {
-	if err := c.takeTexts("input"); err != nil {
+	if err := c.takeTextsOrIDs("input"); err != nil {
 		return err
 	}
 	format := route.Take(c.body, "encoding_format")

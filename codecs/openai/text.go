@@ -1,9 +1,6 @@
 package openai
 
 import (
-	"math"
-	"slices"
-
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/route"
@@ -17,7 +14,7 @@ func completeText(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := c.takePrompt(); err != nil {
+	if err := c.takeTextsOrIDs("prompt"); err != nil {
 		return err
 	}
 	echoes, err := route.TakeBool(c.body, "echo")
@@ -43,37 +40,6 @@ func completeText(c *call) error {
 		s.hasLogprobs, c.request.Parameters["decoder_input_details"] = true, echoes
 	}
 	return g.answer(s, "cmpl-", "text_completion", "text_completion")
-}
-
-// takePrompt also reads a list of token ids, or a list of such lists.
-func (c *call) takePrompt() error {
-	prompts, _ := c.body["prompt"].([]any)
-	if len(prompts) == 0 || slices.ContainsFunc(prompts, func(item any) bool { _, isText := item.(string); return isText }) {
-		return c.takeTexts("prompt")
-	}
-	if c.info.HasHandler {
-		return invalid("prompt: this model's handler reads text, not token ids (in lm-eval, set tokenized_requests=False)")
-	}
-	if _, isNested := prompts[0].([]any); !isNested {
-		prompts = []any{prompts}
-	}
-	for _, prompt := range prompts {
-		items, isList := prompt.([]any)
-		if !isList {
-			return invalid("prompt: must be one list of token ids or a list of such lists, but holds %s beside a list", route.Describe(prompt))
-		}
-		ids := make([]int32, len(items))
-		for i, item := range items {
-			id, isInteger := item.(int64)
-			if ids[i] = int32(id); !isInteger || id < 0 || id > math.MaxInt32 {
-				return invalid("prompt: %s is neither a text nor a token id", route.Describe(item))
-			}
-		}
-		c.request.TokenIDs = append(c.request.TokenIDs, ids)
-	}
-	delete(c.body, "prompt")
-	c.request.Names["inputs"] = "prompt"
-	return nil
 }
 
 type textChoice struct {

@@ -16,72 +16,56 @@ import (
 
 const defaultHypothesis = "This example is {}."
 
-// classifier answers every call that a head over whole sequences can, whichever
-// of them is its task.
+// classifier answers the calls of a head that scores labels for whole sequences.
 type classifier struct {
 	*encoderModel
-	labels                         []string
-	classifyFunction, rankFunction tasks.ScoreFunction
-	entailment                     int
+	labels     []string
+	function   tasks.ScoreFunction
+	entailment int
 }
 
-func newClassifier(base *encoderModel, l *loader, labels []string) (_ *classifier, err error) {
-	m := &classifier{
-		encoderModel: base, labels: labels,
-		classifyFunction: l.source.classifyFunction(len(labels)), entailment: l.source.entailmentLabel(labels),
-	}
-	if m.rankFunction, err = l.source.rankFunction(); err != nil && len(labels) == 1 {
-		return nil, err
-	}
-	if m.entailment < 0 {
-		m.entailment = len(labels) - 1
-		if base.task == codecs.TaskZeroShotClassification {
-			l.logger.Warn("no label in config.json is named entailment, so the last is taken for it", "label", labels[m.entailment])
-		}
+func newClassifier(base *encoderModel, s *source, labels []string) (*classifier, error) {
+	m := &classifier{encoderModel: base, labels: labels, function: s.classifyFunction(len(labels)), entailment: s.entailmentLabel(labels)}
+	if m.entailment < 0 && base.task == codecs.TaskZeroShotClassification {
+		return nil, fmt.Errorf("zero-shot classification needs the label that means entailment, and none of this model's, %.40q, is named %.60q; "+
+			"set entailment_label under parameters.extra in model-settings.json to the right one",
+			labels[:min(len(labels), 8)], cmp.Or(s.settings.entailmentLabel, "entailment"))
 	}
 	return m, nil
 }
 
-// readout wants the one row that the head reads.
-func (m *classifier) readout(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, error) {
-	s, err := m.encodeSequence(cut, strategy, texts...)
+// readout wants the one row that a head over whole sequences reads.
+func (m *encoderModel) readout(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, tasks.Reading, error) {
+	s, read, err := m.encodeSequence(cut, strategy, texts...)
 	if s.Wanted = []int32{0}; m.shape.ReadsLast {
 		s.Wanted[0] = int32(len(s.IDs) - 1)
 	}
-	return s, err
-}
-
-// score takes a pair with no second text for a lone text, if mayBeLone.
-func (m *classifier) score(ctx context.Context, pairs []codecs.Pair, cut tasks.Truncation, mayBeLone bool) ([]encoder.Sequence, [][]float32, error) {
-	if err := checkPairs(pairs); err != nil {
-		return nil, nil, err
-	}
-	sequences := make([]encoder.Sequence, len(pairs))
-	err := m.each(ctx, len(pairs), func(i int) (err error) {
-		texts := []string{pairs[i].First, pairs[i].Second}
-		if mayBeLone && pairs[i].Second == "" {
-			texts = texts[:1]
-		}
-		sequences[i], err = m.readout(cut, tokenizer.LongestFirst, texts...)
-		return err
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	logits, err := m.run(ctx, sequences, maxCallValues)
-	return sequences, logits, err
+	return s, read, err
 }
 
 // Classify implements [tasks.Classifier].
 func (m *classifier) Classify(ctx context.Context, call tasks.ClassifyCall) ([]tasks.Classification, error) {
-	sequences, logits, err := m.score(ctx, call.Texts, call.Truncation, true)
+	if err := checkPairs(call.Texts); err != nil {
+		return nil, err
+	}
+	sequences, results := make([]encoder.Sequence, len(call.Texts)), make([]tasks.Classification, len(call.Texts))
+	err := m.each(ctx, len(sequences), func(i int) (err error) {
+		texts := []string{call.Texts[i].First, call.Texts[i].Second}
+		if texts[1] == "" {
+			texts = texts[:1]
+		}
+		sequences[i], results[i].Reading, err = m.readout(call.Truncation, tokenizer.LongestFirst, texts...)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	results := make([]tasks.Classification, len(logits))
+	logits, err := m.run(ctx, sequences, maxCallValues)
+	if err != nil {
+		return nil, err
+	}
 	for i, row := range logits {
-		scores := tasks.Apply(cmp.Or(call.Function, m.classifyFunction), row)
-		results[i] = tasks.Classification{Scores: labelScores(m.labels, scores), PromptTokens: len(sequences[i].IDs)}
+		results[i].Scores = labelScores(m.labels, tasks.Apply(cmp.Or(call.Function, m.function), row))
 	}
 	return results, nil
 }
@@ -92,22 +76,6 @@ func labelScores(labels []string, scores []float32) []tasks.LabelScore {
 		labelled[i] = tasks.LabelScore{Label: label, Score: scores[i]}
 	}
 	return labelled
-}
-
-// Rank implements [tasks.Ranker].
-func (m *classifier) Rank(ctx context.Context, call tasks.RankCall) ([]tasks.Relevance, error) {
-	if len(m.labels) != 1 {
-		return nil, v2.Errorf(v2.Invalid, "ranking needs a model with one label, and this one has %d", len(m.labels))
-	}
-	sequences, logits, err := m.score(ctx, call.Pairs, call.Truncation, false)
-	if err != nil {
-		return nil, err
-	}
-	results := make([]tasks.Relevance, len(logits))
-	for i, row := range logits {
-		results[i] = tasks.Relevance{Score: tasks.Apply(cmp.Or(call.Function, m.rankFunction), row)[0], PromptTokens: len(sequences[i].IDs)}
-	}
-	return results, nil
 }
 
 // ClassifyZeroShot implements [tasks.ZeroShotClassifier].
@@ -130,10 +98,12 @@ func (m *classifier) ClassifyZeroShot(ctx context.Context, call tasks.ZeroShotCa
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if sequences[n], err = m.readout(call.Truncation, tokenizer.OnlyFirst, pairs[n].First, pairs[n].Second); err != nil {
+			var read tasks.Reading
+			if sequences[n], read, err = m.readout(call.Truncation, tokenizer.OnlyFirst, pairs[n].First, pairs[n].Second); err != nil {
 				return err
 			}
-			results[i].PromptTokens += len(sequences[n].IDs)
+			results[i].PromptTokens += read.PromptTokens
+			results[i].TruncatedTo = max(results[i].TruncatedTo, read.TruncatedTo)
 		}
 		return nil
 	})
@@ -154,8 +124,6 @@ func (m *classifier) ClassifyZeroShot(ctx context.Context, call tasks.ZeroShotCa
 func (m *classifier) hypotheses(call tasks.ZeroShotCall) (pairs []codecs.Pair, err error) {
 	before, after, found := strings.Cut(cmp.Or(call.Template, defaultHypothesis), "{}")
 	switch {
-	case len(m.labels) < 2:
-		return nil, errors.New("zero-shot classification needs an entailment model, and this one has a single label")
 	case len(call.Labels) == 0:
 		return nil, errors.New(`candidate_labels: give at least one, such as ["sport", "politics"]`)
 	case !found || strings.Contains(after, "{}"):

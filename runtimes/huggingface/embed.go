@@ -3,15 +3,8 @@ package huggingface
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"strings"
-	"unicode"
 
-	"golang.org/x/text/cases"
-	"golang.org/x/text/language"
-
-	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
@@ -25,9 +18,9 @@ type featureExtractor struct{ *encoderModel }
 
 // ExtractFeatures implements [tasks.FeatureExtractor].
 func (m *featureExtractor) ExtractFeatures(ctx context.Context, call tasks.FeaturesCall) ([]tasks.Features, error) {
-	sequences := make([]encoder.Sequence, len(call.Texts))
+	sequences, features := make([]encoder.Sequence, len(call.Texts)), make([]tasks.Features, len(call.Texts))
 	err := m.each(ctx, len(sequences), func(i int) (err error) {
-		sequences[i], err = m.encodeSequence(call.Truncation, tokenizer.LongestFirst, call.Texts[i])
+		sequences[i], features[i].Reading, err = m.encodeSequence(call.Truncation, tokenizer.LongestFirst, call.Texts[i])
 		return err
 	})
 	if err != nil {
@@ -37,105 +30,69 @@ func (m *featureExtractor) ExtractFeatures(ctx context.Context, call tasks.Featu
 	if err != nil {
 		return nil, err
 	}
-	features := make([]tasks.Features, len(states))
 	for i, rows := range states {
-		features[i] = slices.Collect(slices.Chunk(rows, m.shape.Width))
+		features[i].States = slices.Collect(slices.Chunk(rows, m.shape.Width))
 	}
 	return features, nil
 }
 
 type embedder struct {
-	*encoderModel
-	modules *sentenceModules
-	width   int
+	sentenceEncoder
+	// width is that of the modules' vectors, and dimensions how much of it the model's files keep.
+	width, dimensions int
+}
+
+func newEmbedder(base *encoderModel, modules *sentenceModel) (*embedder, error) {
+	width, err := modules.outputWidth(base.shape.Width)
+	return &embedder{sentenceEncoder{base, modules}, width, min(*cmp.Or(modules.Dimensions, &width), width)}, err
 }
 
 // Embed implements [tasks.Embedder].
-func (m *embedder) Embed(ctx context.Context, call tasks.EmbedCall) ([]codecs.Embedding, error) {
+func (m *embedder) Embed(ctx context.Context, call tasks.EmbedCall) ([]tasks.Embedding, error) {
 	if call.Dimensions < 0 || call.Dimensions > m.width {
 		return nil, v2.Errorf(v2.Invalid, "dimensions: must be from 1 to this model's %d, not %d", m.width, call.Dimensions)
 	}
-	prompt, err := m.prompt(call)
+	prompt, err := m.prompt(call.Prompt)
 	if err != nil {
 		return nil, err
 	}
-	promptTokens, err := m.unpooledTokens(prompt)
-	if err != nil {
-		return nil, v2.Errorf(v2.Invalid, "prompt: %w", err)
+	if call.TokenIDs != nil && prompt != "" {
+		return nil, v2.Errorf(v2.Invalid, `inputs: token ids are not supported with the prompt %.60q, since nothing is added to them; %s, or set prompt to ""`,
+			prompt, sendTextAdvice)
 	}
-	skipped := func(s encoder.Sequence) int { return min(promptTokens, len(s.IDs)-1) }
-	firstOnly := slices.Equal(m.modules.pooling, []tasks.Pooling{tasks.PoolFirst})
-
-	sequences := make([]encoder.Sequence, len(call.Texts))
-	err = m.each(ctx, len(sequences), func(i int) (err error) {
-		s := &sequences[i]
-		if *s, err = m.encodeSequence(call.Truncation, tokenizer.LongestFirst, m.clean(prompt+call.Texts[i])); err != nil {
-			return err
+	results := make([]tasks.Embedding, len(call.Texts)+len(call.TokenIDs))
+	vectors, err := m.vectors(ctx, len(results), prompt, func(i int) (s encoder.Sequence, err error) {
+		if call.TokenIDs != nil {
+			s, results[i].Reading, err = m.takeTokenIDs(call.Truncation, call.TokenIDs[i])
+		} else {
+			s, results[i].Reading, err = m.encodeSequence(call.Truncation, tokenizer.LongestFirst, prompt+call.Texts[i])
 		}
-		if firstOnly {
-			s.Wanted = []int32{0}
-		} else if m.shape.Mean && promptTokens > 0 {
-			for position := skipped(*s); position < len(s.IDs); position++ {
-				s.Wanted = append(s.Wanted, int32(position))
-			}
-		}
-		return nil
+		return s, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	vectors, err := m.run(ctx, sequences, maxCallValues)
-	if err != nil {
-		return nil, err
-	}
-
-	embeddings := make([]codecs.Embedding, len(vectors))
 	for i, vector := range vectors {
-		if !firstOnly && !m.shape.Mean {
-			vector = tasks.Pool(m.modules.pooling, vector, m.shape.Width, skipped(sequences[i]))
-		}
-		for _, layer := range m.modules.dense {
-			vector = layer.Apply(vector)
-		}
-		vector = vector[:cmp.Or(call.Dimensions, m.width)]
-		if *cmp.Or(call.Normalize, &m.modules.normalize) {
-			tasks.Normalize(vector)
-		}
-		embeddings[i] = codecs.Embedding{Vector: vector, PromptTokens: len(sequences[i].IDs)}
+		results[i].Vector = m.finish(vector, call)
 	}
-	return embeddings, nil
+	return results, nil
 }
 
-func (m *embedder) prompt(call tasks.EmbedCall) (string, error) {
-	if call.Prompt != nil {
-		return *call.Prompt, nil
+// finish cuts a vector and normalizes it. The model's own truncate_dim comes
+// after its Normalize module, and so leaves less than unit length.
+func (m *embedder) finish(vector []float32, call tasks.EmbedCall) []float32 {
+	kept := vector[:cmp.Or(call.Dimensions, m.dimensions)]
+	switch {
+	case !*cmp.Or(call.Normalize, &m.modules.normalizes):
+	case call.Normalize == nil && call.Dimensions == 0:
+		tasks.Normalize(vector)
+	default:
+		tasks.Normalize(kept)
 	}
-	name := cmp.Or(call.PromptName, m.modules.defaultPrompt)
-	prompt, found := m.modules.prompts[name]
-	if name != "" && !found {
-		return "", v2.Errorf(v2.Invalid, "prompt_name: %.60q is not among this model's prompts, %q; send the text itself as prompt",
-			name, slices.Sorted(maps.Keys(m.modules.prompts)))
-	}
-	return prompt, nil
+	return kept
 }
 
-// unpooledTokens is how many tokens the pooling leaves out for a prompt.
-func (m *embedder) unpooledTokens(prompt string) (int, error) {
-	if err := checkTextSize(m.maxTextBytes, prompt); err != nil || prompt == "" || m.modules.poolsPrompt {
-		return 0, err
-	}
-	ids, err := m.tokenizer.IDs(m.clean(prompt), true)
-	if len(ids) > 0 && m.tokenizer.IsSpecial(ids[len(ids)-1]) {
-		return len(ids) - 1, nil
-	}
-	return len(ids), err
-}
-
-// clean is Python's strip and lower, which sentence-transformers applies first.
-func (m *embedder) clean(text string) string {
-	text = strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r >= '\x1c' && r <= '\x1f' })
-	if m.modules.lowerCase {
-		return cases.Lower(language.Und).String(text)
-	}
-	return text
+// Compare implements [tasks.Comparer].
+func (m *embedder) Compare(a, b []float32) float32 {
+	return float32(tasks.Similarities[m.modules.Similarity](a, b))
 }

@@ -62,6 +62,15 @@ func (s *source) encoderTasks() []string {
 	return able
 }
 
+// preferSavedTask puts ranking first for a CrossEncoder, unless its head has several labels.
+func (s *source) preferSavedTask(able []string, savedClass string) []string {
+	hasSeveralLabels := strings.HasSuffix(s.className(), "ForSequenceClassification") && !slices.Contains(able, codecs.TaskTextRanking)
+	if savedClass != crossEncoderClass || hasSeveralLabels {
+		return able
+	}
+	return slices.Insert(slices.DeleteFunc(able, func(task string) bool { return task == codecs.TaskTextRanking }), 0, codecs.TaskTextRanking)
+}
+
 func (s *source) className() string {
 	if classes, _ := s.config["architectures"].([]any); len(classes) > 0 {
 		return fmt.Sprint(classes[0])
@@ -78,7 +87,7 @@ func (s *source) sequenceTasks() []string {
 		return []string{codecs.TaskTextRanking, codecs.TaskTextClassification}
 	case len(labels) == 1:
 		return []string{codecs.TaskTextClassification, codecs.TaskTextRanking}
-	case s.entailmentLabel(labels) >= 0:
+	case s.settings.entailmentLabel != "" || s.entailmentLabel(labels) >= 0:
 		return []string{codecs.TaskZeroShotClassification, codecs.TaskTextClassification}
 	default:
 		return []string{codecs.TaskTextClassification, codecs.TaskZeroShotClassification}
@@ -89,7 +98,9 @@ func (s *source) sequenceTasks() []string {
 func (s *source) labels() ([]string, error) {
 	names, _ := s.config["id2label"].(map[string]any)
 	count := len(names)
-	if count == 0 {
+	if count == 0 && s.config["model_type"] == "bart" {
+		count = s.number(3, "num_labels")
+	} else if count == 0 {
 		count = s.number(2, "num_labels")
 	}
 	if count < 1 || count > maxLabels {
@@ -120,8 +131,11 @@ func (s *source) number(fallback int, keys ...string) int {
 	return fallback
 }
 
-// entailmentLabel is -1 if no label is named so.
+// entailmentLabel is -1 if no label is named so, or as the settings say.
 func (s *source) entailmentLabel(labels []string) int {
+	if s.settings.entailmentLabel != "" {
+		return slices.Index(labels, s.settings.entailmentLabel)
+	}
 	isEntailment := func(label string) bool { return strings.HasPrefix(strings.ToLower(label), "entail") }
 	ids, _ := s.config["label2id"].(map[string]any)
 	for _, label := range slices.Sorted(maps.Keys(ids)) {
@@ -144,26 +158,12 @@ func (s *source) classifyFunction(labels int) tasks.ScoreFunction {
 	}
 }
 
-// rankActivation is the torch class that a CrossEncoder was saved with, if any.
+// rankActivation is the torch class that an older CrossEncoder left in config.json, if any.
 func (s *source) rankActivation() string {
 	saved, _ := s.config["sentence_transformers"].(map[string]any)
 	class, isSaved := saved["activation_fn"].(string)
 	if !isSaved {
 		class, _ = s.config["sbert_ce_default_activation_function"].(string)
 	}
-	return unqualified(class)
+	return class
 }
-
-func (s *source) rankFunction() (tasks.ScoreFunction, error) {
-	switch class := s.rankActivation(); class {
-	case "", "Sigmoid":
-		return tasks.ScoreSigmoid, nil
-	case "Identity":
-		return tasks.ScoreRaw, nil
-	default:
-		return "", fmt.Errorf("%s: the cross-encoder's activation %q is not supported, only Sigmoid and Identity", configFile, class)
-	}
-}
-
-// unqualified drops the module from a Python class's name.
-func unqualified(class string) string { return class[strings.LastIndex(class, ".")+1:] }

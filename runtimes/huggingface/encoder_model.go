@@ -40,9 +40,10 @@ type encoderModel struct {
 	maxQueue  int
 	device    ort.Device
 	shape     graph.EncoderShape
-	// limit is the most tokens in a sequence, and maxSequences the most of those in a call.
-	limit, maxSequences int
-	maxTextBytes        int64
+	limit     tokenLimit
+	// maxSequences is the most sequences in a call.
+	maxSequences int
+	maxTextBytes int64
 	// hasLargeCall belongs to [tally].
 	hasLargeCall atomic.Bool
 }
@@ -69,7 +70,7 @@ func (m *encoderModel) warmUp(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		sequence, err := m.sequence(tokenizer.Encoding{IDs: ids[:min(len(ids), m.limit)]})
+		sequence, err := m.sequence(tokenizer.Encoding{IDs: ids[:min(len(ids), m.limit.tokens)]})
 		if err != nil {
 			return fmt.Errorf("the tokenizer does not suit the model: %w", err)
 		}
@@ -105,37 +106,47 @@ func (m *encoderModel) each(ctx context.Context, texts int, prepare func(i int) 
 }
 
 // encode tokenizes one text or a pair, and refuses it if it is too long and may not be cut.
-func (m *encoderModel) encode(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (tokenizer.Encoding, error) {
+func (m *encoderModel) encode(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (e tokenizer.Encoding, read tasks.Reading, err error) {
 	if err := checkTextSize(m.maxTextBytes, texts...); err != nil {
-		return tokenizer.Encoding{}, err
+		return e, read, err
 	}
-	if cut.Enabled {
-		return m.tokenizer.EncodeTruncated(m.truncation(cut, strategy), true, texts...)
-	}
-	var e tokenizer.Encoding
-	var err error
-	if len(texts) == 1 {
+	switch {
+	case cut.Enabled:
+		return m.firstWindow(m.truncation(cut, strategy), texts)
+	case len(texts) == 1:
 		e, err = m.tokenizer.Encode(texts[0], true)
-	} else {
+	default:
 		e, err = m.tokenizer.EncodePair(texts[0], texts[1], true)
 	}
-	if len(e.IDs) > m.limit {
-		return e, fmt.Errorf("the input's %d tokens exceed the model's limit of %d (--max-context); shorten it or set truncate", len(e.IDs), m.limit)
+	return e, tasks.Reading{PromptTokens: len(e.IDs)}, cmp.Or(err, m.limit.check(len(e.IDs)))
+}
+
+func (m *encoderModel) firstWindow(limit tokenizer.Truncation, texts []string) (first tokenizer.Encoding, read tasks.Reading, err error) {
+	windows, count, err := m.tokenizer.EncodeWindows(limit, true, texts...)
+	if err != nil {
+		return first, read, err
 	}
-	return e, err
+	for first = range windows {
+		break
+	}
+	if read.PromptTokens = len(first.IDs); count > 1 {
+		read.TruncatedTo = read.PromptTokens
+	}
+	return first, read, nil
 }
 
 func (m *encoderModel) truncation(cut tasks.Truncation, strategy tokenizer.Strategy) tokenizer.Truncation {
-	return tokenizer.Truncation{MaxLength: min(cmp.Or(cut.Tokens, m.limit), m.limit), Strategy: strategy, KeepEnd: cut.Left}
+	return tokenizer.Truncation{MaxLength: min(cmp.Or(cut.Tokens, m.limit.tokens), m.limit.tokens), Strategy: strategy, KeepEnd: cut.Side == "left"}
 }
 
 // encodeSequence is encode for a task that needs no offsets.
-func (m *encoderModel) encodeSequence(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, error) {
-	e, err := m.encode(cut, strategy, texts...)
+func (m *encoderModel) encodeSequence(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, tasks.Reading, error) {
+	e, read, err := m.encode(cut, strategy, texts...)
 	if err != nil {
-		return encoder.Sequence{}, err
+		return encoder.Sequence{}, read, err
 	}
-	return m.sequence(e)
+	sequence, err := m.sequence(e)
+	return sequence, read, err
 }
 
 // windows covers a long text, or pair, with overlapping sequences.

@@ -71,12 +71,12 @@ func TestEncodersThatCannotLoadSayWhy(t *testing.T) {
 		`weight "qa_outputs.weight" is missing`:           with("bert-states", "architectures", []string{"BertForQuestionAnswering"}),
 		`but config.json implies [2 16]`:                  with("bert-tokens", "id2label", nil),
 		`none for id 0`:                                   with("bert-tokens", "id2label", map[string]string{"1": "X"}),
-		`activation "GELU" is not supported`:              with("bert-ranking", "sentence_transformers", map[string]string{"activation_fn": "torch.nn.GELU"}),
+		`activation_fn "torch.nn.PReLU" is not supported`: with("bert-ranking", "sentence_transformers", map[string]string{"activation_fn": "torch.nn.PReLU"}),
 		`but the task needs start_logits`:                 with("export-electra-sequence", "architectures", []string{"ElectraForQuestionAnswering"}),
 		`but config.json implies rows of 2`:               with("export-electra-sequence", "id2label", nil),
-		`module 2, LayerNorm in "2_Dense", is not`:        dense(modulesFile, "models.Dense", "models.LayerNorm"),
+		`module 2, LSTM in "2_Dense", is not`:             dense(modulesFile, "models.Dense", "models.LSTM"),
 		`"custom.Pooling" is the model's own Python code`: dense(modulesFile, "sentence_transformers.models.Pooling", "custom.Pooling"),
-		`activation_function "torch.nn.ReLU"`:             dense("2_Dense/config.json", "modules.activation.Tanh", "ReLU"),
+		`activation_function "torch.nn.Mish"`:             dense("2_Dense/config.json", "modules.activation.Tanh", "Mish"),
 		`a Dense module takes 16 values, but is given 32`: dense("1_Pooling/config.json", `"pooling_mode_max_tokens": false`, `"pooling_mode_max_tokens": true`),
 	} {
 		host := orttest.Host(t)
@@ -100,8 +100,8 @@ func TestEncodersRefuseWithTheCauseAndTheFix(t *testing.T) {
 		parameters v2.Parameters
 		want       string
 	}{
-		{"bert-states", texts("a", long), nil, "text 1: the input's 202 tokens exceed the model's limit of 96 (--max-context); shorten it or set truncate"},
-		{"sentences-mean", texts(long), v2.Parameters{"prompt": ""}, "202 tokens exceed the model's limit of 80"},
+		{"bert-states", texts("a", long), nil, "text 1: the input's 202 tokens exceed the model's own limit of 96 (the positions that it has); shorten it or set truncate"},
+		{"sentences-mean", texts(long), v2.Parameters{"prompt": ""}, "202 tokens exceed the model's own limit of 80 (max_seq_length in sentence_bert_config.json)"},
 		{"bert-tokens", texts(long), nil, "202 tokens exceed"},
 		{"bert-ranking", map[string][]any{"query": {"a"}, "texts": {long}}, nil, "204 tokens exceed"},
 		{"bert-states", texts("a"), v2.Parameters{"truncate": 2}, "leaves no room for text"},
@@ -111,7 +111,7 @@ func TestEncodersRefuseWithTheCauseAndTheFix(t *testing.T) {
 		{"bert-tokens", texts(strings.Repeat(long, 90)), v2.Parameters{"stride": 93}, "exceeds the limit of 16384 (16 times --max-texts)"},
 		{"bert-spans", asked("", "a"), nil, "neither the question nor the context may be empty"},
 		{"bert-spans", asked(long, "a"), nil, "shorten it, raise max_seq_len or lower doc_stride"},
-		{"bert-spans", asked("a", "a"), v2.Parameters{"max_seq_len": 97}, "max_seq_len: 97 exceeds the model's limit of 96"},
+		{"bert-spans", asked("a", "a"), v2.Parameters{"max_seq_len": 97}, "max_seq_len: 97 exceeds the model's own limit of 96"},
 		{"bert-masks", texts("a"), nil, "there is no [MASK] to fill"},
 		{"bert-masks", texts(long + "[MASK]"), v2.Parameters{"truncate": true}, "among the 96 tokens that the model reads"},
 		{"bert-masks", texts("[MASK]"), v2.Parameters{"targets": " "}, `targets: " " has no tokens`},
@@ -127,14 +127,14 @@ func TestEncodersRefuseWithTheCauseAndTheFix(t *testing.T) {
 
 func TestTruncationKeepsEitherEnd(t *testing.T) {
 	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bert-states"), Task: codecs.TaskSentenceEmbeddings}).(tasks.Embedder)
-	embed := func(text string, cut tasks.Truncation) []codecs.Embedding {
+	embed := func(text string, cut tasks.Truncation) []float32 {
 		embeddings, err := model.Embed(t.Context(), tasks.EmbedCall{Texts: []string{text}, Truncation: cut})
 		require.NoError(t, err)
-		return embeddings
+		return embeddings[0].Vector
 	}
 	assert.Equal(t, embed("a b", tasks.Truncation{}), embed("a b c d", tasks.Truncation{Enabled: true, Tokens: 4}))
-	assert.Equal(t, embed("c d", tasks.Truncation{}), embed("a b c d", tasks.Truncation{Enabled: true, Tokens: 4, Left: true}))
-	assert.Equal(t, 96, embed(strings.Repeat("a ", 200), tasks.Truncation{Enabled: true, Tokens: 1000})[0].PromptTokens)
+	assert.Equal(t, embed("c d", tasks.Truncation{}), embed("a b c d", tasks.Truncation{Enabled: true, Tokens: 4, Side: "left"}))
+	assert.Equal(t, embed(strings.Repeat("a ", 94), tasks.Truncation{}), embed(strings.Repeat("a ", 200), tasks.Truncation{Enabled: true, Tokens: 1000}))
 }
 
 func TestAContextWithNoTokensHasNoAnswer(t *testing.T) {
@@ -223,7 +223,7 @@ func TestTheConfigLimitsATextWhereTheTokenizerDoesNot(t *testing.T) {
 	model := loadEncoder(t, runtimes.Spec{Files: files})
 	long := encoderCase{Inputs: map[string][]any{"array_inputs": {strings.Repeat("a ", 200)}}}
 	_, err := long.run(t.Context(), model)
-	require.ErrorContains(t, err, "202 tokens exceed the model's limit of 96")
+	require.ErrorContains(t, err, "202 tokens exceed the model's own limit of 96")
 	assert.Equal(t, v2.Invalid, v2.KindOf(err))
 
 	long.Parameters = v2.Parameters{"truncate": true}

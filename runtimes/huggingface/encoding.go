@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,6 +39,13 @@ var encoderHeads = map[string]arch.Head{
 	codecs.TaskFillMask:               arch.HeadVocabulary,
 }
 
+// sentenceClasses has the class of sentence-transformers that a task follows.
+var sentenceClasses = map[string]string{
+	codecs.TaskSentenceEmbeddings: embedderClass,
+	codecs.TaskSentenceSimilarity: embedderClass,
+	codecs.TaskTextRanking:        crossEncoderClass,
+}
+
 // encoding is the pipeline of the models that read a text in one pass.
 type encoding struct {
 	// Encoder is nil for an export.
@@ -47,27 +53,36 @@ type encoding struct {
 	task   string
 	head   arch.Head
 	labels []string
-	// sentences is nil unless the task makes one vector of a text.
-	sentences *sentenceModules
+	// sentences is nil unless the task is one of [sentenceClasses].
+	sentences *sentenceModel
 }
+
+func (p *encoding) pools() bool { return p.sentences != nil && p.sentences.pooling != nil }
 
 // newEncoding builds the graph where it can, and otherwise takes an export.
 func newEncoding(ctx context.Context, s *source, task string, able []string) (_ pipeline, err error) {
+	savedClass, err := s.savedClass(ctx)
+	if err != nil {
+		return nil, err
+	}
+	able = s.preferSavedTask(able, savedClass)
 	if task = cmp.Or(task, able[0]); !slices.Contains(able, task) {
 		return nil, fmt.Errorf("this model cannot do the task %q; use one of %s", task, strings.Join(able, ", "))
 	}
 	p := &encoding{task: task, head: encoderHeads[task]}
+	if class := sentenceClasses[task]; class != "" {
+		if p.sentences, err = readSentenceModel(ctx, s, class, savedClass); err != nil {
+			return nil, err
+		}
+		if p.sentences.poolsOnly(tasks.PoolMean) {
+			p.head = arch.HeadMean
+		} else if p.pools() {
+			p.head = arch.HeadStates
+		}
+	}
 	if p.head == arch.HeadSequence || p.head == arch.HeadTokens {
 		if p.labels, err = s.labels(); err != nil {
 			return nil, fmt.Errorf("%s: %w", configFile, err)
-		}
-	}
-	if task == codecs.TaskSentenceEmbeddings || task == codecs.TaskSentenceSimilarity {
-		if p.sentences, err = readSentenceModules(ctx, s); err != nil {
-			return nil, err
-		}
-		if p.sentences.isPlainMean() {
-			p.head = arch.HeadMean
 		}
 	}
 
@@ -107,19 +122,12 @@ func (p *encoding) serve(ctx context.Context, l *loader, shape graph.EncoderShap
 	base := &encoderModel{
 		resources: l.resources, tokenizer: l.source.tokenizer, task: p.task, device: l.device, shape: shape,
 		source: l.source.files.String(), maxQueue: l.host.MaxQueue, maxTextBytes: l.settings.MaxTextBytes,
-		limit: min(shape.Context, cmp.Or(l.settings.MaxContext, math.MaxInt)),
+		limit: p.limit(l, shape.Context),
 	}
-	configured, width := l.source.tokenizer.ModelMaxLength(), shape.Width
-	if p.sentences != nil {
-		var err error
-		if width, err = p.sentences.outputWidth(shape.Width); err != nil {
-			return nil, err
-		}
-		configured = cmp.Or(p.sentences.maxTokens, configured)
+	if p.sentences != nil && p.sentences.lowerCase {
+		base.tokenizer.LowercaseFirst()
 	}
-	base.limit = min(base.limit, cmp.Or(configured, math.MaxInt))
-
-	model, err := p.wrap(base, l, width)
+	model, width, err := p.wrap(base, l)
 	if err != nil {
 		return nil, err
 	}
@@ -151,24 +159,29 @@ func (p *encoding) serve(ctx context.Context, l *loader, shape graph.EncoderShap
 	base.batcher.Close()
 	base.batcher = encoder.NewBatcher(runner, options)
 	l.onClose(func() error { base.batcher.Close(); return nil })
-	l.logger.Info("sized the batcher", "task", p.task, "max_tokens", base.limit, "batch_tokens", options.BatchTokens)
+	l.logger.Info("sized the batcher", "task", p.task, "max_tokens", base.limit.tokens, "batch_tokens", options.BatchTokens)
 	return model, err
 }
 
-// wrap gives the model the typed calls that its head can answer.
-func (p *encoding) wrap(base *encoderModel, l *loader, width int) (runtimes.Model, error) {
+// wrap gives the model the typed calls that its head can answer. width is that
+// of the vectors in its replies.
+func (p *encoding) wrap(base *encoderModel, l *loader) (model runtimes.Model, width int, err error) {
 	switch {
-	case p.sentences != nil:
-		return &embedder{base, p.sentences, width}, nil
+	case p.task == codecs.TaskTextRanking:
+		model, err = newRanker(base, l.source, p.sentences)
+	case p.pools():
+		m, err := newEmbedder(base, p.sentences)
+		return m, m.dimensions, err
 	case p.head == arch.HeadSequence:
-		return newClassifier(base, l, p.labels)
+		model, err = newClassifier(base, l.source, p.labels)
 	case p.head == arch.HeadTokens:
-		return &tagger{base, p.labels}, nil
+		model = &tagger{base, p.labels}
 	case p.head == arch.HeadSpans:
-		return &answerer{base, l.settings.mergesAnswers}, nil
+		model = &answerer{base, l.settings.mergesAnswers}
 	case p.head == arch.HeadVocabulary:
-		return newMaskFiller(base)
+		model, err = newMaskFiller(base)
 	default:
-		return &featureExtractor{base}, nil
+		model = &featureExtractor{base}
 	}
+	return model, base.shape.Width, err
 }

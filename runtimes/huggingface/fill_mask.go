@@ -42,10 +42,10 @@ func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]task
 	}
 	k := min(cmp.Or(max(call.TopK, 0), defaultFills), cmp.Or(len(targets), m.shape.Vocabulary))
 	filledTokens := 0
-	sequences := make([]encoder.Sequence, len(call.Texts))
+	sequences, results := make([]encoder.Sequence, len(call.Texts)), make([]tasks.Fills, len(call.Texts))
 	err = m.each(ctx, len(sequences), func(i int) (err error) {
 		s := &sequences[i]
-		if *s, err = m.encodeSequence(call.Truncation, tokenizer.LongestFirst, call.Texts[i]); err != nil {
+		if *s, results[i].Reading, err = m.encodeSequence(call.Truncation, tokenizer.LongestFirst, call.Texts[i]); err != nil {
 			return err
 		}
 		for position, id := range s.IDs {
@@ -71,9 +71,8 @@ func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]task
 		return nil, err
 	}
 
-	results := make([]tasks.Fills, len(sequences))
 	for i, s := range sequences {
-		results[i] = tasks.Fills{PromptTokens: len(s.IDs), Warnings: warnings}
+		results[i].Warnings = warnings
 		for n, position := range s.Wanted {
 			scores := tasks.Softmax(logits[i][n*m.shape.Width:][:m.shape.Width])
 			var fills []tasks.Fill

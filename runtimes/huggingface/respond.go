@@ -34,7 +34,7 @@ func (g *generator) Tokenize(_ context.Context, text string, addSpecialTokens bo
 
 func (m *encoderModel) TextInfo() codecs.TextInfo {
 	info := m.codec.TextInfo()
-	info.Source, info.MaxInputTokens, info.MaxTotalTokens, info.MaxConcurrent = m.source, m.limit, m.limit, m.maxQueue
+	info.Source, info.MaxInputTokens, info.MaxTotalTokens, info.MaxConcurrent = m.source, m.limit.tokens, m.limit.tokens, m.maxQueue
 	return info
 }
 

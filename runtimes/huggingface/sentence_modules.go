@@ -1,125 +1,143 @@
 package huggingface
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/runtimes/internal/encoder"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/tasks"
-	"github.com/ortserve/ortserve/runtimes/internal/weights"
 )
 
-// The files of sentence-transformers.
-const (
-	modulesFile           = "modules.json"
-	transformerModuleFile = "sentence_bert_config.json"
-	sentenceConfigFile    = "config_sentence_transformers.json"
-)
-
-// sentenceModules say how a model makes one vector of a text. Without their
-// files that is the mean of its hidden states, as in sentence-transformers.
-type sentenceModules struct {
-	// maxTokens is 0 unless the files set it.
-	maxTokens     int
-	lowerCase     bool
-	prompts       map[string]string
-	defaultPrompt string
-	pooling       []tasks.Pooling
+// sentenceModel is what sentence-transformers puts around a transformer.
+type sentenceModel struct {
+	sentenceConfig
+	writer keys.Writer
+	// limit is zero unless the files set one.
+	limit     tokenLimit
+	lowerCase bool
+	// pooling is nil for a cross-encoder whose transformer has a head of its own.
+	pooling []tasks.Pooling
 	// poolsPrompt counts the prompt's tokens in the pooling.
 	poolsPrompt bool
-	dense       []tasks.Dense
-	normalize   bool
+	layers      []sentenceLayer
+	// normalizes stands for a last module of Normalize, which a request may skip.
+	normalizes bool
+	// hasScores says that the last module gives a cross-encoder's scores.
+	hasScores bool
 }
 
-func (m *sentenceModules) isPlainMean() bool {
-	return slices.Equal(m.pooling, []tasks.Pooling{tasks.PoolMean})
-}
-
-// outputWidth checks that each layer fits the one before.
-func (m *sentenceModules) outputWidth(hidden int) (int, error) {
-	width := hidden * len(m.pooling)
-	for _, layer := range m.dense {
-		if in := len(layer.Weight) / len(layer.Bias); in != width {
-			return 0, fmt.Errorf("%s: a Dense module takes %d values, but is given %d", modulesFile, in, width)
-		}
-		width = len(layer.Bias)
+// readSentenceModel reads the folder as one of the library's classes would. One
+// that the class did not save gets its default modules.
+func readSentenceModel(ctx context.Context, s *source, class, savedClass string) (*sentenceModel, error) {
+	m := &sentenceModel{poolsPrompt: true}
+	m.Similarity = "cosine"
+	if class == embedderClass {
+		m.Prompts = map[string]string{"query": "", "document": ""}
 	}
-	return width, nil
+	switch savedClass {
+	case class:
+	case "", embedderClass, crossEncoderClass:
+		if class == embedderClass {
+			m.pooling = []tasks.Pooling{tasks.PoolMean}
+		}
+		return m, nil
+	default:
+		return nil, fmt.Errorf("%s: model_type %.60q is not supported, only %s and %s", sentenceConfigFile, savedClass, embedderClass, crossEncoderClass)
+	}
+
+	object, err := s.readOptionalObject(ctx, sentenceConfigFile)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.readConfig(object); err != nil {
+		return nil, fmt.Errorf("%s: %w", sentenceConfigFile, err)
+	}
+	if err := m.readModules(ctx, s); err != nil {
+		return nil, err
+	}
+	switch {
+	case class == crossEncoderClass && !m.hasScores:
+		return nil, fmt.Errorf("%s: none of this %s's modules gives scores", modulesFile, class)
+	case class == embedderClass && (m.hasScores || m.pooling == nil):
+		return nil, fmt.Errorf("%s: this %s's modules do not end in one vector for each text; it needs a Pooling", modulesFile, class)
+	}
+	if last := len(m.layers) - 1; last >= 0 && m.layers[last].kind == "Normalize" {
+		m.layers, m.normalizes = m.layers[:last], true
+	}
+	return m, nil
 }
 
-func (s *source) readJSON(ctx context.Context, name string, into any) error {
-	data, err := s.read(ctx, name)
+func (m *sentenceModel) readModules(ctx context.Context, s *source) error {
+	data, err := s.read(ctx, modulesFile)
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(data, into); err != nil {
+	var entries []map[string]any
+	if err := json.Unmarshal(data, &entries); err != nil {
+		return fmt.Errorf("%s: %w", modulesFile, err)
+	}
+	for i, entry := range entries {
+		if err := moduleEntryKeys.Check(entry, m.writer); err != nil {
+			return fmt.Errorf("%s: module %d: %w", modulesFile, i, err)
+		}
+		class, _ := entry["type"].(string)
+		folder, _ := entry["path"].(string)
+		// The library has moved its classes between packages, but kept their names.
+		switch kind := unqualified(class); {
+		case !strings.HasPrefix(class, "sentence_transformers."):
+			err = fmt.Errorf("%s: module %q is the model's own Python code, which ortserve does not run", modulesFile, class)
+		case i == 0 && kind == "Transformer" && path.Clean(folder) == ".":
+			err = m.readTransformer(ctx, s)
+		case !m.hasScores && (i == 1 && kind == "Pooling" || i > 1 && slices.Contains(layerKinds, kind)):
+			err = m.readModule(ctx, s, kind, folder)
+		default:
+			err = fmt.Errorf("%s: module %d, %s in %q, is not supported; we build a Transformer in the model's own folder, "+
+				"Pooling, and then any of %s", modulesFile, i, kind, folder, strings.Join(layerKinds, ", "))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// layerKinds may follow the pooling, in any order.
+var layerKinds = []string{"Dense", "LayerNorm", "Dropout", "Normalize"}
+
+func (m *sentenceModel) readModule(ctx context.Context, s *source, kind, folder string) error {
+	name := path.Join(folder, configFile)
+	object, err := s.readOptionalObject(ctx, name)
+	switch {
+	case err != nil:
+		return err
+	case kind == "Normalize":
+		m.layers = append(m.layers, sentenceLayer{kind: kind, apply: tasks.Normalize})
+		err = normalizeKeys.Check(object, m.writer)
+	case kind == "Dropout":
+		err = checkClosed(dropoutKeys, object)
+	case object == nil:
+		return fmt.Errorf("%s has no %s, which %s needs for its %s; copy the folder %s too", s.files, name, modulesFile, kind, folder)
+	case kind == "Pooling":
+		err = m.readPooling(object)
+	case kind == "Dense":
+		err = m.readDense(ctx, s, folder, object)
+	default:
+		err = m.readLayerNorm(ctx, s, folder, object)
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
 }
 
-func readSentenceModules(ctx context.Context, s *source) (*sentenceModules, error) {
-	var transformer struct {
-		MaxTokens int  `json:"max_seq_length"`
-		LowerCase bool `json:"do_lower_case"`
-	}
-	var config struct {
-		Prompts       map[string]string
-		DefaultPrompt string `json:"default_prompt_name"`
-	}
-	var modules []struct{ Path, Type string }
-	for _, file := range []struct {
-		name string
-		into any
-	}{{transformerModuleFile, &transformer}, {sentenceConfigFile, &config}, {modulesFile, &modules}} {
-		if !slices.Contains(s.names, file.name) {
-			continue
-		}
-		if err := s.readJSON(ctx, file.name, file.into); err != nil {
-			return nil, err
-		}
-	}
-	m := &sentenceModules{
-		maxTokens: max(transformer.MaxTokens, 0), lowerCase: transformer.LowerCase, prompts: config.Prompts,
-		defaultPrompt: config.DefaultPrompt, pooling: []tasks.Pooling{tasks.PoolMean}, poolsPrompt: true,
-	}
-	if _, found := m.prompts[m.defaultPrompt]; m.defaultPrompt != "" && !found {
-		return nil, fmt.Errorf("%s: default_prompt_name %q is not among its prompts", sentenceConfigFile, m.defaultPrompt)
-	}
-	for i, module := range modules {
-		var err error
-		switch kind := unqualified(module.Type); {
-		case !strings.HasPrefix(module.Type, "sentence_transformers."):
-			err = fmt.Errorf("%s: module %q is the model's own Python code, which ortserve does not run", modulesFile, module.Type)
-		case i == 0 && kind == "Transformer" && path.Clean(module.Path) == ".":
-		case i == 1 && kind == "Pooling":
-			err = m.readPooling(ctx, s, path.Join(module.Path, configFile))
-		case i > 1 && kind == "Dense" && !m.normalize:
-			err = m.readDense(ctx, s, module.Path)
-		case i > 1 && kind == "Normalize":
-			m.normalize = true
-		default:
-			err = fmt.Errorf("%s: module %d, %s in %q, is not supported; we build a Transformer in the model's own folder, "+
-				"Pooling, any number of Dense and then Normalize", modulesFile, i, kind, module.Path)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return m, nil
-}
-
-// poolingFlags are in the order in which the modes' vectors are joined.
-var poolingFlags = []struct {
-	key  string
-	mode tasks.Pooling
-}{
+// poolingFlags are the older way to name modes, in the order in which their vectors are joined.
+var poolingFlags = []poolingFlag{
 	{"pooling_mode_cls_token", tasks.PoolFirst},
 	{"pooling_mode_max_tokens", tasks.PoolMax},
 	{"pooling_mode_mean_tokens", tasks.PoolMean},
@@ -128,86 +146,61 @@ var poolingFlags = []struct {
 	{"pooling_mode_lasttoken", tasks.PoolLast},
 }
 
-func (m *sentenceModules) readPooling(ctx context.Context, s *source, name string) error {
-	config := map[string]any{"pooling_mode_mean_tokens": true}
-	if err := s.readJSON(ctx, name, &config); err != nil {
+type poolingFlag struct {
+	key  string
+	mode tasks.Pooling
+}
+
+func (m *sentenceModel) readPooling(object map[string]any) error {
+	if err := checkClosed(poolingKeys, object); err != nil {
 		return err
 	}
-	m.pooling, m.poolsPrompt = nil, config["include_prompt"] != false
-	named := config["pooling_mode"]
-	for _, flag := range poolingFlags {
-		if named == nil && config[flag.key] == true || strings.EqualFold(fmt.Sprint(named), string(flag.mode)) {
-			m.pooling = append(m.pooling, flag.mode)
+	for _, key := range poolingKeys.Applied {
+		if _, isBool := object[key].(bool); !isBool && object[key] != nil && key != "pooling_mode" {
+			return fmt.Errorf("%s: must be true or false, not %.60v", key, object[key])
 		}
+	}
+	m.poolsPrompt = object["include_prompt"] != false
+	if object["pooling_mode"] == nil {
+		for _, flag := range poolingFlags {
+			if object[flag.key] == true {
+				m.pooling = append(m.pooling, flag.mode)
+			}
+		}
+		if m.pooling == nil {
+			m.pooling = []tasks.Pooling{tasks.PoolMean}
+		}
+		return nil
+	}
+	names, isList := object["pooling_mode"].([]any)
+	if !isList {
+		names = []any{object["pooling_mode"]}
+	}
+	for _, name := range names {
+		mode := tasks.Pooling(strings.ToLower(fmt.Sprint(name)))
+		if !slices.ContainsFunc(poolingFlags, func(flag poolingFlag) bool { return flag.mode == mode }) {
+			return fmt.Errorf("pooling_mode: %.60q is not cls, max, mean, mean_sqrt_len_tokens, weightedmean or lasttoken", mode)
+		}
+		m.pooling = append(m.pooling, mode)
 	}
 	if m.pooling == nil {
-		return fmt.Errorf("%s sets no pooling mode that is supported: cls, max, mean, mean_sqrt_len_tokens, weightedmean or lasttoken", name)
+		return errors.New("pooling_mode: the list is empty")
 	}
 	return nil
 }
 
-func (m *sentenceModules) readDense(ctx context.Context, s *source, folder string) error {
-	config := struct {
-		In         int    `json:"in_features"`
-		Out        int    `json:"out_features"`
-		Bias       bool   `json:"bias"`
-		Activation string `json:"activation_function"`
-	}{Bias: true, Activation: "Tanh"}
-	if err := s.readJSON(ctx, path.Join(folder, configFile), &config); err != nil {
-		return err
-	}
-	activation := unqualified(config.Activation)
-	if activation != "Tanh" && activation != "Identity" {
-		return fmt.Errorf("%s: activation_function %q is not supported, only Tanh and Identity", path.Join(folder, configFile), config.Activation)
-	}
-	shapes := map[string][]int{"linear.weight": {config.Out, config.In}}
-	if config.Bias {
-		shapes["linear.bias"] = []int{config.Out}
-	}
-	values, err := s.readWeights(ctx, folder, shapes)
-	if err != nil {
-		return err
-	}
-	layer := tasks.Dense{Weight: values["linear.weight"], Bias: make([]float32, config.Out), Tanh: activation == "Tanh"}
-	copy(layer.Bias, values["linear.bias"])
-	m.dense = append(m.dense, layer)
-	return nil
+func (m *sentenceModel) poolsOnly(mode tasks.Pooling) bool {
+	return slices.Equal(m.pooling, []tasks.Pooling{mode})
 }
 
-// readWeights reads a module's small checkpoint, which holds exactly these tensors.
-func (s *source) readWeights(ctx context.Context, folder string, shapes map[string][]int) (map[string][]float32, error) {
-	names := []string{path.Join(folder, weightsFile), path.Join(folder, torchFile)}
-	found := slices.IndexFunc(names, func(name string) bool { return slices.Contains(s.names, name) })
-	if found < 0 {
-		return nil, fmt.Errorf("%s has no %s; copy or download it: %w", s.files, names[0], fs.ErrNotExist)
-	}
-	name := names[found]
-	local, err := s.files.Fetch(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	s.used = append(s.used, name)
-	checkpoint, err := weights.Open([]weights.File{{Name: name, Path: local}})
-	if err != nil {
-		return nil, err
-	}
-	defer checkpoint.Close()
-	if want := slices.Sorted(maps.Keys(shapes)); !slices.Equal(checkpoint.Names(), want) {
-		return nil, fmt.Errorf("%s has the weights %q, but its %s implies %q", name, checkpoint.Names(), configFile, want)
-	}
-	values := map[string][]float32{}
-	for key, shape := range shapes {
-		tensor, _ := checkpoint.Tensor(key)
-		if !slices.Equal(tensor.Shape(), shape) || weights.Len(tensor) == 0 {
-			return nil, fmt.Errorf("%s: weight %q has shape %v, but its %s implies %v", name, key, tensor.Shape(), configFile, shape)
+// outputWidth checks that each layer fits the one before.
+func (m *sentenceModel) outputWidth(hidden int) (int, error) {
+	width := hidden * len(m.pooling)
+	for _, layer := range m.layers {
+		if layer.in != 0 && layer.in != width {
+			return 0, fmt.Errorf("%s: a %s module takes %d values, but is given %d", modulesFile, layer.kind, layer.in, width)
 		}
-		values[key] = make([]float32, weights.Len(tensor))
-		if err := tensor.Read(0, values[key]); err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(values[key], encoder.IsNotFinite) {
-			return nil, fmt.Errorf("%s: weight %q holds NaN or infinity", name, key)
-		}
+		width = cmp.Or(layer.out, width)
 	}
-	return values, nil
+	return width, nil
 }

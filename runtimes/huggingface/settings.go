@@ -17,6 +17,7 @@ type settings struct {
 	providerOptions map[string]string
 	threads         int
 	mergesAnswers   bool
+	entailmentLabel string
 	// file names a graph of the ONNX export to run.
 	file string
 	mlserverSettings
@@ -33,6 +34,7 @@ func (s *settings) readers() setting.Readers {
 		"provider_options":    setting.ProviderOptions(&s.providerOptions),
 		"threads":             setting.Threads(&s.threads),
 		"merge_answers":       setting.Bool(&s.mergesAnswers),
+		"entailment_label":    setting.Text(&s.entailmentLabel),
 		"file":                setting.Text(&s.file),
 
 		"intra_op_threads": setting.Threads(&s.threads),

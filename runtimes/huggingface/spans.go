@@ -88,9 +88,11 @@ type tagger struct {
 func (m *tagger) ClassifyTokens(ctx context.Context, call tasks.TokensCall) ([]tasks.Entities, error) {
 	made := &tally{model: m.encoderModel}
 	defer made.end()
+	results := make([]tasks.Entities, len(call.Texts))
 	windows, err := m.runWindows(ctx, len(call.Texts), func(i int) ([]tokenizer.Encoding, error) {
 		if call.Stride == nil {
-			e, err := m.encode(call.Truncation, tokenizer.LongestFirst, call.Texts[i])
+			e, read, err := m.encode(call.Truncation, tokenizer.LongestFirst, call.Texts[i])
+			results[i].TruncatedTo = read.TruncatedTo
 			return []tokenizer.Encoding{e}, err
 		}
 		limit := m.truncation(call.Truncation, tokenizer.LongestFirst)
@@ -104,7 +106,6 @@ func (m *tagger) ClassifyTokens(ctx context.Context, call tasks.TokensCall) ([]t
 	if finder.Ignored == nil {
 		finder.Ignored = []string{"O"}
 	}
-	results := make([]tasks.Entities, len(windows))
 	for i, ofText := range windows {
 		result, counter := &results[i], &characterCounter{text: call.Texts[i]}
 		for _, w := range ofText {
@@ -151,14 +152,14 @@ type answerer struct {
 
 // Answer implements [tasks.Answerer].
 func (m *answerer) Answer(ctx context.Context, call tasks.AnswerCall) ([]tasks.Answers, error) {
-	if call.WindowTokens > m.limit {
-		return nil, v2.Errorf(v2.Invalid, "max_seq_len: %d exceeds the model's limit of %d", call.WindowTokens, m.limit)
+	if call.WindowTokens > m.limit.tokens {
+		return nil, v2.Errorf(v2.Invalid, "max_seq_len: %d exceeds %s", call.WindowTokens, m.limit)
 	}
 	if err := checkPairs(call.Pairs); err != nil {
 		return nil, err
 	}
 	call.TopK, call.MaxAnswerTokens = max(call.TopK, 1), cmp.Or(call.MaxAnswerTokens, defaultAnswerTokens)
-	limit := tokenizer.Truncation{MaxLength: cmp.Or(call.WindowTokens, min(m.limit, defaultWindowTokens)), Strategy: tokenizer.OnlySecond}
+	limit := tokenizer.Truncation{MaxLength: cmp.Or(call.WindowTokens, min(m.limit.tokens, defaultWindowTokens)), Strategy: tokenizer.OnlySecond}
 	limit.Stride = *cmp.Or(call.Stride, new(min(limit.MaxLength/2, defaultWindowStride)))
 
 	made := &tally{model: m.encoderModel}

@@ -66,7 +66,7 @@ func TestZeroShotStopsBetweenLabelsWhenItsCallerLeaves(t *testing.T) {
 	// Reaching the last label would be an error of its own.
 	call := tasks.ZeroShotCall{Texts: []string{"a"}, Labels: append(slices.Repeat([]string{"a"}, 3), strings.Repeat("a ", 200))}
 	_, err := model.ClassifyZeroShot(t.Context(), call)
-	require.ErrorContains(t, err, "--max-context")
+	require.ErrorContains(t, err, "tokens exceed")
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	_, err = model.ClassifyZeroShot(endsOnceAsked{ctx, leave}, call)

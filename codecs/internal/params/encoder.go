@@ -9,6 +9,8 @@ import (
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 )
 
+var prompted = slices.Concat(embedding, ranking)
+
 // Encoder has the parameters of the tasks that generate nothing.
 var Encoder = []Parameter{
 	{
@@ -23,8 +25,8 @@ var Encoder = []Parameter{
 	},
 	{
 		Name: "truncation_direction", Aliases: []string{"truncation_side"},
-		kind: choiceKind("right", "left"), Builtin: "right", Tasks: truncating,
-		Description: "The end of the text that is cut off.",
+		kind: choiceKind("right", "left"), Tasks: truncating,
+		Description: "The end of the text that is cut off. Unset is right, unless the tokenizer's files say left.",
 	},
 	{
 		Name: "normalize",
@@ -34,17 +36,17 @@ var Encoder = []Parameter{
 	{
 		Name: "dimensions",
 		kind: integerKind, bounds: "gte=1", Tasks: embedding,
-		Description: "Keeps this many leading dimensions, before normalizing.",
+		Description: "Keeps this many leading dimensions, before normalizing. Unset, the model's truncate_dim applies.",
 	},
 	{
 		Name: "prompt_name",
-		kind: stringKind, Tasks: embedding,
-		Description: "Puts this one of the model's prompts before each text. Unset, its default prompt applies.",
+		kind: stringKind, Tasks: prompted,
+		Description: "Puts this one of the model's prompts before each text or, in ranking, the query. Unset, its default prompt applies.",
 	},
 	{
 		Name: "prompt",
-		kind: stringKind, limit: limitPhrase, Tasks: embedding,
-		Description: "Puts this text before each text, in place of a named prompt.",
+		kind: stringKind, limit: limitPhrase, Tasks: prompted,
+		Description: "Puts this text before each text or, in ranking, the query, in place of a named prompt.",
 	},
 	{
 		Name: "top_k", Aliases: []string{"top_n"},

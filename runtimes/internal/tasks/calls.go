@@ -16,24 +16,44 @@ type Truncation struct {
 	Enabled bool
 	// Tokens is a lower limit than the model's, special tokens included.
 	Tokens int
-	// Left cuts the start of the text instead of its end.
-	Left bool
+	// Side is "left" to cut the start of the text, and "right" to cut its end.
+	// When it is empty, the tokenizer's files decide.
+	Side string
 }
 
 // Embedder is a model that makes one vector of each text.
 type Embedder interface {
-	Embed(ctx context.Context, call EmbedCall) ([]codecs.Embedding, error)
+	Embed(ctx context.Context, call EmbedCall) ([]Embedding, error)
+}
+
+// Embedding is one text's vector.
+type Embedding struct {
+	Vector []float32
+	Reading
+}
+
+// Comparer is an [Embedder] that says how alike two of its vectors are.
+type Comparer interface {
+	Embedder
+	Compare(a, b []float32) float32
+}
+
+// Prompt is put before a text. When Text is nil, the model's prompt of this
+// Name is, or else its default one.
+type Prompt struct {
+	Text *string
+	Name string
 }
 
 // EmbedCall is a request for sentence embeddings.
 type EmbedCall struct {
-	Texts      []string
+	Texts []string
+	// TokenIDs are texts that the caller has tokenized, in place of Texts.
+	TokenIDs   [][]int32
 	Truncation Truncation
-	// Prompt goes before each text. When it is nil, the model's prompt named
-	// PromptName does, or else its default one.
-	Prompt     *string
-	PromptName string
-	// Dimensions keeps the start of each vector, before it is normalized.
+	Prompt     Prompt
+	// Dimensions keeps the start of each vector, before it is normalized. At
+	// zero, the model's files decide.
 	Dimensions int
 	// Normalize scales to unit length. When it is nil, the model's files decide.
 	Normalize *bool
@@ -51,7 +71,10 @@ type FeaturesCall struct {
 }
 
 // Features are one text's last hidden states, special tokens included.
-type Features [][]float32
+type Features struct {
+	States [][]float32
+	Reading
+}
 
 // ScoreFunction turns logits into scores. The empty one is the model's own.
 type ScoreFunction string
@@ -73,12 +96,14 @@ type RankCall struct {
 	Pairs      []codecs.Pair
 	Truncation Truncation
 	Function   ScoreFunction
+	// Prompt goes before each query.
+	Prompt Prompt
 }
 
 // Relevance is one pair's score.
 type Relevance struct {
-	Score        float32
-	PromptTokens int
+	Score float32
+	Reading
 }
 
 // Classifier is a model that scores its labels for each text.
@@ -96,8 +121,8 @@ type ClassifyCall struct {
 
 // Classification is one text's score for every label, in the labels' own order.
 type Classification struct {
-	Scores       []LabelScore
-	PromptTokens int
+	Scores []LabelScore
+	Reading
 }
 
 // LabelScore is a label and its score.
@@ -152,8 +177,8 @@ type TokensCall struct {
 
 // Entities are what was found in one text.
 type Entities struct {
-	Entities     []Entity
-	PromptTokens int
+	Entities []Entity
+	Reading
 }
 
 // Entity is one token, with Label and Index, or else several, with Group.
@@ -190,8 +215,8 @@ type AnswerCall struct {
 
 // Answers are one question's answers, best first.
 type Answers struct {
-	Answers      []Answer
-	PromptTokens int
+	Answers []Answer
+	Reading
 }
 
 // Answer is a span of the context.
@@ -218,8 +243,8 @@ type FillCall struct {
 
 // Fills are the candidates for each mask of one text, best first.
 type Fills struct {
-	Masks        [][]Fill
-	PromptTokens int
+	Masks [][]Fill
+	Reading
 	// Warnings name the targets that are not one token of the vocabulary.
 	Warnings []string
 }

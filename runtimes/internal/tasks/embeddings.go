@@ -19,7 +19,7 @@ const (
 )
 
 // Pool joins each mode's vector. states has a row for every token, of which the
-// first skipped belong to a prompt and are not averaged.
+// first skipped belong to a prompt and are left out.
 func Pool(modes []Pooling, states []float32, width, skipped int) []float32 {
 	rows := slices.Collect(slices.Chunk(states, width))
 	count := float64(len(rows) - skipped)
@@ -36,7 +36,7 @@ func Pool(modes []Pooling, states []float32, width, skipped int) []float32 {
 		}
 		switch mode {
 		case PoolFirst:
-			vector = rows[0]
+			vector = rows[skipped]
 		case PoolLast:
 			vector = rows[len(rows)-1]
 		case PoolMax:
@@ -57,38 +57,4 @@ func Pool(modes []Pooling, states []float32, width, skipped int) []float32 {
 		pooled = append(pooled, vector...)
 	}
 	return pooled
-}
-
-// Dense is a layer that follows the pooling. Weight is [out, in].
-type Dense struct {
-	Weight, Bias []float32
-	Tanh         bool
-}
-
-// Apply returns a new vector.
-func (d Dense) Apply(vector []float32) []float32 {
-	out := slices.Clone(d.Bias)
-	for i := range out {
-		sum := out[i]
-		for j, weight := range d.Weight[i*len(vector):][:len(vector)] {
-			sum += weight * vector[j]
-		}
-		if out[i] = sum; d.Tanh {
-			out[i] = float32(math.Tanh(float64(sum)))
-		}
-	}
-	return out
-}
-
-// Normalize scales a vector to unit length, in place. Zeros stay zeros.
-func Normalize(vector []float32) []float32 {
-	var squares float64
-	for _, value := range vector {
-		squares += float64(value) * float64(value)
-	}
-	length := max(math.Sqrt(squares), 1e-12)
-	for i, value := range vector {
-		vector[i] = float32(float64(value) / length)
-	}
-	return vector
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
@@ -51,13 +50,7 @@ func bind[M any](model any, answer func(context.Context, M, *request) (*codecs.E
 }
 
 func (p pipeline[M]) Encode(ctx context.Context, call codecs.EncodeCall) (*codecs.Encoding, error) {
-	r := &request{pairs: call.Texts, lone: call.Lone, values: call.Parameters}
-	encoding, err := p.answer(ctx, p.model, r)
-	if err != nil {
-		return nil, err
-	}
-	encoding.Warnings = r.warnings
-	return encoding, nil
+	return p.answer(ctx, p.model, &request{pairs: call.Texts, tokenIDs: call.TokenIDs, lone: call.Lone, values: call.Parameters})
 }
 
 func answerFeatures(ctx context.Context, model FeatureExtractor, r *request) (*codecs.Encoding, error) {
@@ -65,12 +58,12 @@ func answerFeatures(ctx context.Context, model FeatureExtractor, r *request) (*c
 	if err != nil {
 		return nil, err
 	}
+	states := convertAll(results, func(f Features) [][]float32 { return f.States })
 	// The pipeline gives each text a batch of its own.
-	batches := convertAll(results, func(f Features) []Features { return []Features{f} })
-	return &codecs.Encoding{Output: listsOf(batches, r.lone), Tensors: tensors{
-		"last_hidden_state": stacked(slices.Concat(results...)),
-		"prompt_tokens":     column(results, func(f Features) int64 { return int64(len(f)) }),
-	}}, nil
+	batches := slices.Collect(slices.Chunk(states, 1))
+	return r.reply(readingsOf(results), listsOf(batches, r.lone), tensors{
+		"last_hidden_state": stacked(slices.Concat(states...)),
+	}), nil
 }
 
 func answerEmbeddings(ctx context.Context, model Embedder, r *request) (*codecs.Encoding, error) {
@@ -78,14 +71,13 @@ func answerEmbeddings(ctx context.Context, model Embedder, r *request) (*codecs.
 	if err != nil {
 		return nil, err
 	}
-	vectors := convertAll(results, func(e codecs.Embedding) []float32 { return e.Vector })
-	return &codecs.Encoding{Output: listOf(vectors), Tensors: tensors{
-		"embedding":     stacked(vectors),
-		"prompt_tokens": column(results, func(e codecs.Embedding) int64 { return int64(e.PromptTokens) }),
-	}}, nil
+	vectors := convertAll(results, func(e Embedding) []float32 { return e.Vector })
+	return r.reply(readingsOf(results), listOf(vectors), tensors{
+		"embedding": stacked(vectors),
+	}), nil
 }
 
-func answerSimilarities(ctx context.Context, model Embedder, r *request) (*codecs.Encoding, error) {
+func answerSimilarities(ctx context.Context, model Comparer, r *request) (*codecs.Encoding, error) {
 	var texts []string
 	places := map[string]int{}
 	for _, pair := range r.pairs {
@@ -99,23 +91,16 @@ func answerSimilarities(ctx context.Context, model Embedder, r *request) (*codec
 	if err != nil {
 		return nil, err
 	}
-	scores := convertAll(r.pairs, func(p codecs.Pair) float32 {
-		return cosine(results[places[p.First]].Vector, results[places[p.Second]].Vector)
-	})
-	return &codecs.Encoding{Output: listOf(scores), Tensors: tensors{"score": column(scores, itself)}}, nil
-}
-
-func cosine(a, b []float32) float32 {
-	var ab, aa, bb float64
-	for i := range a {
-		x, y := float64(a[i]), float64(b[i])
-		ab, aa, bb = ab+x*y, aa+x*x, bb+y*y
+	scores, readings := make([]float32, len(r.pairs)), make([]Reading, len(r.pairs))
+	for i, pair := range r.pairs {
+		a, b := results[places[pair.First]], results[places[pair.Second]]
+		scores[i], readings[i].TruncatedTo = model.Compare(a.Vector, b.Vector), max(a.TruncatedTo, b.TruncatedTo)
 	}
-	return float32(ab / max(math.Sqrt(aa*bb), math.SmallestNonzeroFloat64))
+	return r.reply(readings, listOf(scores), tensors{"score": column(scores, itself)}), nil
 }
 
 func answerRanking(ctx context.Context, model Ranker, r *request) (*codecs.Encoding, error) {
-	results, err := model.Rank(ctx, RankCall{Pairs: r.pairs, Truncation: r.truncation(), Function: r.scoreFunction()})
+	results, err := model.Rank(ctx, RankCall{Pairs: r.pairs, Truncation: r.truncation(), Function: r.scoreFunction(), Prompt: r.prompt()})
 	if err != nil {
 		return nil, err
 	}
@@ -131,11 +116,10 @@ func answerRanking(ctx context.Context, model Ranker, r *request) (*codecs.Encod
 		}
 	}
 	entries = best(entries, valueOf[int](r.values, "top_k"), func(e entry) float32 { return e.Score })
-	return &codecs.Encoding{Output: listOf(entries), Tensors: tensors{
-		"score":         column(results, func(r Relevance) float32 { return r.Score }),
-		"ranking":       column(entries, func(e entry) int64 { return e.Index }),
-		"prompt_tokens": column(results, func(r Relevance) int64 { return int64(r.PromptTokens) }),
-	}}, nil
+	return r.reply(readingsOf(results), listOf(entries), tensors{
+		"score":   column(results, func(r Relevance) float32 { return r.Score }),
+		"ranking": column(entries, func(e entry) int64 { return e.Index }),
+	}), nil
 }
 
 // best sorts items by falling score and keeps k of them, or all unless k is positive.
@@ -150,13 +134,12 @@ func best[T any](items []T, k int, score func(T) float32) []T {
 func scoreOf(l LabelScore) float32 { return l.Score }
 func labelOf(l LabelScore) string  { return l.Label }
 
-func labelEncoding(results []Classification, kept [][]LabelScore, output []any) *codecs.Encoding {
+func (r *request) labelEncoding(results []Classification, kept [][]LabelScore, output []any) *codecs.Encoding {
 	all := slices.Concat(kept...)
-	return &codecs.Encoding{Output: output, Tensors: tensors{
-		"label":         column(all, labelOf, len(kept)),
-		"score":         column(all, scoreOf, len(kept)),
-		"prompt_tokens": column(results, func(c Classification) int64 { return int64(c.PromptTokens) }),
-	}}
+	return r.reply(readingsOf(results), output, tensors{
+		"label": column(all, labelOf, len(kept)),
+		"score": column(all, scoreOf, len(kept)),
+	})
 }
 
 func answerClassification(ctx context.Context, model Classifier, r *request) (*codecs.Encoding, error) {
@@ -171,14 +154,14 @@ func answerClassification(ctx context.Context, model Classifier, r *request) (*c
 	case r.values.has("top_k"):
 		r.warnOverridden("return_all_scores", "top_k")
 		kept := keep(valueOf[int](r.values, "top_k"))
-		return labelEncoding(results, kept, listsOf(kept, r.lone)), nil
+		return r.labelEncoding(results, kept, listsOf(kept, r.lone)), nil
 	case valueOf[bool](r.values, "return_all_scores"):
 		all := convertAll(results, func(c Classification) []LabelScore { return c.Scores })
 		// The pipeline wraps the list of a lone text, but not of a lone pair.
-		return labelEncoding(results, all, listsOf(all, r.lone && r.pairs[0].Second != "")), nil
+		return r.labelEncoding(results, all, listsOf(all, r.lone && r.pairs[0].Second != "")), nil
 	default:
 		kept := keep(1)
-		return labelEncoding(results, kept, listOf(slices.Concat(kept...))), nil
+		return r.labelEncoding(results, kept, listOf(slices.Concat(kept...))), nil
 	}
 }
 
@@ -200,7 +183,7 @@ func answerZeroShot(ctx context.Context, model ZeroShotClassifier, r *request) (
 		sorted[i] = best(result.Scores, 0, scoreOf)
 		entries[i] = entry{r.pairs[i].First, convertAll(sorted[i], labelOf), convertAll(sorted[i], scoreOf)}
 	}
-	return labelEncoding(results, sorted, listOf(entries)), nil
+	return r.labelEncoding(results, sorted, listOf(entries)), nil
 }
 
 func answerEntities(ctx context.Context, model TokenClassifier, r *request) (*codecs.Encoding, error) {
@@ -213,15 +196,14 @@ func answerEntities(ctx context.Context, model TokenClassifier, r *request) (*co
 	}
 	lists := convertAll(results, func(e Entities) []Entity { return e.Entities })
 	all, owners := flatten(lists)
-	return &codecs.Encoding{Output: listsOf(lists, r.lone), Tensors: tensors{
-		"label":         column(all, func(e Entity) string { return cmp.Or(e.Label, e.Group) }),
-		"score":         column(all, func(e Entity) float32 { return e.Score }),
-		"word":          column(all, func(e Entity) string { return e.Word }),
-		"start":         column(all, func(e Entity) int64 { return int64(e.Start) }),
-		"end":           column(all, func(e Entity) int64 { return int64(e.End) }),
-		"text_index":    column(owners, itself),
-		"prompt_tokens": column(results, func(e Entities) int64 { return int64(e.PromptTokens) }),
-	}}, nil
+	return r.reply(readingsOf(results), listsOf(lists, r.lone), tensors{
+		"label":      column(all, func(e Entity) string { return cmp.Or(e.Label, e.Group) }),
+		"score":      column(all, func(e Entity) float32 { return e.Score }),
+		"word":       column(all, func(e Entity) string { return e.Word }),
+		"start":      column(all, func(e Entity) int64 { return int64(e.Start) }),
+		"end":        column(all, func(e Entity) int64 { return int64(e.End) }),
+		"text_index": column(owners, itself),
+	}), nil
 }
 
 func answerQuestions(ctx context.Context, model Answerer, r *request) (*codecs.Encoding, error) {
@@ -236,14 +218,13 @@ func answerQuestions(ctx context.Context, model Answerer, r *request) (*codecs.E
 	}
 	lists := convertAll(results, func(a Answers) []Answer { return a.Answers })
 	all, owners := flatten(lists)
-	return &codecs.Encoding{Output: unwrapped(lists), Tensors: tensors{
-		"answer":        column(all, func(a Answer) string { return a.Text }),
-		"score":         column(all, func(a Answer) float32 { return a.Score }),
-		"start":         column(all, func(a Answer) int64 { return int64(a.Start) }),
-		"end":           column(all, func(a Answer) int64 { return int64(a.End) }),
-		"text_index":    column(owners, itself),
-		"prompt_tokens": column(results, func(a Answers) int64 { return int64(a.PromptTokens) }),
-	}}, nil
+	return r.reply(readingsOf(results), unwrapped(lists), tensors{
+		"answer":     column(all, func(a Answer) string { return a.Text }),
+		"score":      column(all, func(a Answer) float32 { return a.Score }),
+		"start":      column(all, func(a Answer) int64 { return int64(a.Start) }),
+		"end":        column(all, func(a Answer) int64 { return int64(a.End) }),
+		"text_index": column(owners, itself),
+	}), nil
 }
 
 func answerMasks(ctx context.Context, model MaskFiller, r *request) (*codecs.Encoding, error) {
@@ -253,7 +234,7 @@ func answerMasks(ctx context.Context, model MaskFiller, r *request) (*codecs.Enc
 	if err != nil {
 		return nil, err
 	}
-	r.warnings = results[0].Warnings
+	r.warnings = append(r.warnings, results[0].Warnings...)
 	lists := convertAll(results, func(f Fills) [][]Fill { return f.Masks })
 	masks, owners := flatten(lists)
 	output := unwrapped(lists)
@@ -261,11 +242,10 @@ func answerMasks(ctx context.Context, model MaskFiller, r *request) (*codecs.Enc
 		output = listOf(masks[0])
 	}
 	all := slices.Concat(masks...)
-	return &codecs.Encoding{Output: output, Tensors: tensors{
-		"token_str":     column(all, func(f Fill) string { return f.Token }, len(masks)),
-		"token":         column(all, func(f Fill) int64 { return int64(f.ID) }, len(masks)),
-		"score":         column(all, func(f Fill) float32 { return f.Score }, len(masks)),
-		"text_index":    column(owners, itself),
-		"prompt_tokens": column(results, func(f Fills) int64 { return int64(f.PromptTokens) }),
-	}}, nil
+	return r.reply(readingsOf(results), output, tensors{
+		"token_str":  column(all, func(f Fill) string { return f.Token }, len(masks)),
+		"token":      column(all, func(f Fill) int64 { return int64(f.ID) }, len(masks)),
+		"score":      column(all, func(f Fill) float32 { return f.Score }, len(masks)),
+		"text_index": column(owners, itself),
+	}), nil
 }

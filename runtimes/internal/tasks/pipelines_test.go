@@ -22,20 +22,26 @@ func scripted[Text, Result any](m *scriptedEncoder, call any, texts []Text, resu
 	return convertAll(texts, func(Text) Result { return result() })
 }
 
-func (m *scriptedEncoder) Embed(_ context.Context, c EmbedCall) ([]codecs.Embedding, error) {
-	return scripted(m, c, c.Texts, func() codecs.Embedding { return codecs.Embedding{Vector: []float32{3, 4}, PromptTokens: 7} }), nil
+var seven = Reading{PromptTokens: 7}
+
+func (*scriptedEncoder) Compare(a, b []float32) float32 { return float32(Similarities["cosine"](a, b)) }
+
+func (m *scriptedEncoder) Embed(_ context.Context, c EmbedCall) ([]Embedding, error) {
+	return scripted(m, c, c.Texts, func() Embedding { return Embedding{[]float32{3, 4}, seven} }), nil
 }
 
 func (m *scriptedEncoder) ExtractFeatures(_ context.Context, c FeaturesCall) ([]Features, error) {
-	return scripted(m, c, c.Texts, func() Features { return Features{{1, 2}, {3, 4}} }), nil
+	return scripted(m, c, c.Texts, func() Features { return Features{[][]float32{{1, 2}, {3, 4}}, Reading{PromptTokens: 2}} }), nil
 }
 
 func (m *scriptedEncoder) Rank(_ context.Context, c RankCall) ([]Relevance, error) {
 	score := float32(0)
-	return scripted(m, c, c.Pairs, func() Relevance { score++; return Relevance{score, 7} }), nil
+	return scripted(m, c, c.Pairs, func() Relevance { score++; return Relevance{score, seven} }), nil
 }
 
-func twoLabels() Classification { return Classification{[]LabelScore{{"no", 0.25}, {"yes", 0.75}}, 7} }
+func twoLabels() Classification {
+	return Classification{[]LabelScore{{"no", 0.25}, {"yes", 0.75}}, seven}
+}
 
 func (m *scriptedEncoder) Classify(_ context.Context, c ClassifyCall) ([]Classification, error) {
 	return scripted(m, c, c.Texts, twoLabels), nil
@@ -46,15 +52,15 @@ func (m *scriptedEncoder) ClassifyZeroShot(_ context.Context, c ZeroShotCall) ([
 }
 
 func (m *scriptedEncoder) ClassifyTokens(_ context.Context, c TokensCall) ([]Entities, error) {
-	return scripted(m, c, c.Texts, func() Entities { return Entities{[]Entity{{Group: "PER", Score: 0.5, Word: "Zoë", End: 3}}, 7} }), nil
+	return scripted(m, c, c.Texts, func() Entities { return Entities{[]Entity{{Group: "PER", Score: 0.5, Word: "Zoë", End: 3}}, seven} }), nil
 }
 
 func (m *scriptedEncoder) Answer(_ context.Context, c AnswerCall) ([]Answers, error) {
-	return scripted(m, c, c.Pairs, func() Answers { return Answers{[]Answer{{0.5, 1, 4, "old"}}, 7} }), nil
+	return scripted(m, c, c.Pairs, func() Answers { return Answers{[]Answer{{0.5, 1, 4, "old"}}, seven} }), nil
 }
 
 func (m *scriptedEncoder) FillMasks(_ context.Context, c FillCall) ([]Fills, error) {
-	return scripted(m, c, c.Texts, func() Fills { return Fills{[][]Fill{{{0.5, 9, "a", "a b"}, {0.25, 8, "c", "c b"}}}, 7, nil} }), nil
+	return scripted(m, c, c.Texts, func() Fills { return Fills{[][]Fill{{{0.5, 9, "a", "a b"}, {0.25, 8, "c", "c b"}}}, seven, nil} }), nil
 }
 
 type textModel struct {
@@ -168,12 +174,12 @@ func TestEncoderParametersReachTheCall(t *testing.T) {
 		task, settings, parameters string
 		want                       any
 	}{
-		{codecs.TaskFeatureExtraction, `{}`, `{"tokenize_kwargs": {"truncation": true}, "truncation_direction": "Left"}`, FeaturesCall{texts, Truncation{true, 0, true}}},
+		{codecs.TaskFeatureExtraction, `{}`, `{"tokenize_kwargs": {"truncation": true}, "truncation_direction": "Left"}`, FeaturesCall{texts, Truncation{true, 0, "left"}}},
 		{codecs.TaskFeatureExtraction, `{}`, `{"truncate": 9, "max_length": "7"}`, FeaturesCall{texts, Truncation{Enabled: true, Tokens: 7}}},
 		{codecs.TaskFeatureExtraction, `{"max_length": 7}`, `{"truncate": false}`, FeaturesCall{Texts: texts}},
 		{codecs.TaskFeatureExtraction, `{"truncate": false}`, `{"max_length": 7}`, FeaturesCall{texts, Truncation{Enabled: true, Tokens: 7}}},
-		{codecs.TaskSentenceEmbeddings, `{}`, `{"normalize": false, "dimensions": 1, "prompt": ""}`, EmbedCall{Texts: texts, Prompt: new(""), Dimensions: 1, Normalize: new(false)}},
-		{codecs.TaskSentenceEmbeddings, `{"prompt": "x"}`, `{"prompt_name": "query"}`, EmbedCall{Texts: texts, PromptName: "query"}},
+		{codecs.TaskSentenceEmbeddings, `{}`, `{"normalize": false, "dimensions": 1, "prompt": ""}`, EmbedCall{Texts: texts, Prompt: Prompt{Text: new("")}, Dimensions: 1, Normalize: new(false)}},
+		{codecs.TaskSentenceEmbeddings, `{"prompt": "x"}`, `{"prompt_name": "query"}`, EmbedCall{Texts: texts, Prompt: Prompt{Name: "query"}}},
 		{codecs.TaskTextRanking, `{}`, `{"raw_scores": true}`, RankCall{Pairs: pairs, Function: ScoreRaw}},
 		{codecs.TaskTextClassification, `{"raw_scores": true}`, `{"function_to_apply": "SIGMOID"}`, ClassifyCall{Texts: lone, Function: ScoreSigmoid}},
 		{codecs.TaskZeroShotClassification, `{}`, `{"candidate_labels": "x, y,", "multi_class": 1}`, ZeroShotCall{Texts: texts, Labels: []string{"x", "y"}, MultiLabel: true}},

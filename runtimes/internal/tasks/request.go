@@ -10,6 +10,7 @@ import (
 // request reads a call's parameters, and gathers the warnings about them.
 type request struct {
 	pairs    []codecs.Pair
+	tokenIDs [][]int32
 	lone     bool
 	values   values
 	warnings []string
@@ -46,7 +47,7 @@ func (r *request) truncation() Truncation {
 	return Truncation{
 		Enabled: v.has("truncate") || length > 0,
 		Tokens:  min(cmp.Or(count, length), cmp.Or(length, count)),
-		Left:    v["truncation_direction"] == "left",
+		Side:    valueOf[string](v, "truncation_direction"),
 	}
 }
 
@@ -58,11 +59,14 @@ func (r *request) scoreFunction() ScoreFunction {
 	return ScoreFunction(valueOf[string](r.values, "function_to_apply"))
 }
 
-func (r *request) embedCall(texts []string) EmbedCall {
+func (r *request) prompt() Prompt {
 	r.warnOverridden("prompt_name", "prompt")
+	return Prompt{Text: optional[string](r.values, "prompt"), Name: valueOf[string](r.values, "prompt_name")}
+}
+
+func (r *request) embedCall(texts []string) EmbedCall {
 	return EmbedCall{
-		Texts: texts, Truncation: r.truncation(),
-		Prompt: optional[string](r.values, "prompt"), PromptName: valueOf[string](r.values, "prompt_name"),
+		Texts: texts, TokenIDs: r.tokenIDs, Truncation: r.truncation(), Prompt: r.prompt(),
 		Dimensions: valueOf[int](r.values, "dimensions"), Normalize: optional[bool](r.values, "normalize"),
 	}
 }

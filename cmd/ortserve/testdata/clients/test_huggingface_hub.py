@@ -101,7 +101,7 @@ def test_text_classification():
     for top_k in None, 1:
         labels = client(model).text_classification(case["inputs"]["args"][0], top_k=top_k)
         assert [(entry.label, entry.score) for entry in labels] == want[:top_k]
-    with pytest.raises(BadRequestError, match="exceed the model's limit of 512"):
+    with pytest.raises(BadRequestError, match="exceed the model's own limit of 512"):
         client(model).text_classification("mill " * 600)
 
 

@@ -2,6 +2,10 @@
 
 A case's output is what MLServer's Hugging Face runtime makes of the pipeline's result: the
 elements of a list, or else the result alone.
+
+Version 5 of transformers has dropped a pipeline and some parameters that are still served. Under
+version 4 each task gives only those cases, and under version 5 only the others. The first kind have no
+odd whitespace, which the two versions tokenize differently.
 """
 
 import json
@@ -14,6 +18,8 @@ import torch
 import transformers
 
 Case = dict[str, Any]
+
+IS_OLDER = transformers.__version__.startswith("4.")
 
 TEXTS = [
     "Angela Merkel met Tim Cook of Apple in New York.",
@@ -71,6 +77,8 @@ class Pipeline:
 
 
 def feature_extraction(model: str) -> list[Case]:
+    if IS_OLDER:
+        return []
     run = Pipeline("feature-extraction", model)
     return [
         run({"args": [TEXTS[1]]}),
@@ -82,16 +90,19 @@ def feature_extraction(model: str) -> list[Case]:
 def text_classification(model: str) -> list[Case]:
     run = Pipeline("text-classification", model)
     pairs = [{"text": TEXTS[1], "text_pair": TEXTS[3]}, {"text": TEXTS[0], "text_pair": "So?"}]
+    if IS_OLDER:
+        return [
+            run({"args": [TEXTS[1]]}, return_all_scores=True),
+            run({"array_inputs": TEXTS[:2]}, return_all_scores=True, function_to_apply="none"),
+            run({"args": pairs[:1]}, return_all_scores=True),
+        ]
     return [
         run({"args": [TEXTS[0]]}),
         run({"args": [TEXTS[0]]}, top_k=None),
-        run({"args": [TEXTS[1]]}, return_all_scores=True),
         run({"array_inputs": [*TEXTS, ""]}),
         run({"array_inputs": TEXTS}, top_k=1),
         run({"array_inputs": TEXTS}, top_k=2, function_to_apply="sigmoid"),
-        run({"array_inputs": TEXTS}, return_all_scores=True, function_to_apply="none"),
         run({"args": pairs[:1]}),
-        run({"args": pairs[:1]}, return_all_scores=True),
         run({"array_inputs": pairs}, top_k=None),
         run({"array_inputs": [run.long_text(), TEXTS[1]]}, truncation=True, top_k=None),
         run({"array_inputs": pairs}, truncation=True, max_length=11, top_k=None),
@@ -99,6 +110,8 @@ def text_classification(model: str) -> list[Case]:
 
 
 def zero_shot_classification(model: str) -> list[Case]:
+    if IS_OLDER:
+        return []
     run = Pipeline("zero-shot-classification", model)
     labels = ["politics", "travel", "a review"]
     return [
@@ -112,6 +125,8 @@ def zero_shot_classification(model: str) -> list[Case]:
 
 def token_classification(model: str) -> list[Case]:
     run = Pipeline("token-classification", model)
+    if IS_OLDER:
+        return [run({"args": [TEXTS[0]]}, grouped_entities=True, ignore_labels=["PER"])]
     return [
         run({"args": [TEXTS[0]]}),
         run({"array_inputs": [*TEXTS, ""]}, ignore_labels=[]),
@@ -119,13 +134,14 @@ def token_classification(model: str) -> list[Case]:
             run({"array_inputs": TEXTS}, aggregation_strategy=strategy)
             for strategy in ["simple", "first", "average", "max"]
         ),
-        run({"args": [TEXTS[2]]}, grouped_entities=True, ignore_labels=["PER"]),
         run({"args": [run.long_text()]}, {"truncate": True}, aggregation_strategy="simple"),
         run({"array_inputs": [run.long_text(), TEXTS[0]]}, aggregation_strategy="first", stride=run.limit // 4),
     ]
 
 
 def question_answering(model: str) -> list[Case]:
+    if not IS_OLDER:
+        return []
     run = Pipeline("question-answering", model)
     questions = ["Who bought the mill?", "Who painted it?"]
     return [
@@ -139,7 +155,12 @@ def question_answering(model: str) -> list[Case]:
 
 
 def fill_mask(model: str) -> list[Case]:
+    if IS_OLDER:
+        return []
     run = Pipeline("fill-mask", model)
+    # Version 4 saved an untied head's bias under one name, and version 5 would leave the other at zero.
+    if head := getattr(run.pipeline.model, "lm_head", None):
+        head.decoder.bias = head.bias
     mask = run.pipeline.tokenizer.mask_token
     one, two = f"The capital of France is {mask}.", f"Zoë ☕ didn't {mask} the old {mask} , did she ?"
     return [
@@ -152,6 +173,8 @@ def fill_mask(model: str) -> list[Case]:
 
 
 def text_ranking(model: str) -> list[Case]:
+    if IS_OLDER:
+        return []
     encoder = sentence_transformers.CrossEncoder(model, model_kwargs={"dtype": torch.float32}, device="cpu")
     query, texts = "Who bought the mill?", [*TEXTS, STORY + FILLER * 60, ""]
 
@@ -164,16 +187,19 @@ def text_ranking(model: str) -> list[Case]:
         ranked({}),
         ranked({"top_k": 2, "function_to_apply": "sigmoid"}, top_k=2, activation_fn=torch.nn.Sigmoid()),
         ranked({"raw_scores": True}, activation_fn=torch.nn.Identity()),
+        ranked({"prompt": "Say: "}, prompt="Say: "),
     ]
 
 
 def sentence_embeddings(model: str) -> list[Case]:
+    if IS_OLDER:
+        return []
     encoder = sentence_transformers.SentenceTransformer(model, model_kwargs={"dtype": torch.float32}, device="cpu")
 
     def embedded(texts: list[str], parameters: dict[str, Any], **options: Any) -> Case:
         return case("sentence-embeddings", {"text_inputs": texts}, parameters, encoder.encode(texts, **options))
 
-    texts = [*TEXTS, "", STORY, STORY + FILLER * 60]
+    texts = [*TEXTS, "", " mill", "ΟΔΟΣ [MASK] <mask>\n", STORY, STORY + FILLER * 60]
     source, others = encoder.encode(TEXTS[:1]), encoder.encode(TEXTS)
     return [
         embedded(texts, {"truncate": True}),
@@ -188,12 +214,14 @@ def sentence_embeddings(model: str) -> list[Case]:
             "sentence-similarity",
             {"source_sentence": TEXTS[:1], "sentences": TEXTS},
             {"truncate": True},
-            sentence_transformers.util.cos_sim(source, others)[0].numpy(),
+            encoder.similarity(source, others)[0].numpy(),
         ),
     ]
 
 
 def write(path: Path, cases: list[Case]) -> None:
-    """The first case's task is the one that ortserve must infer."""
+    """The first case's task is the one that ortserve must infer. The other version's cases stay."""
+    kept = [item for item in json.loads(path.read_text()) if ("older" in item) != IS_OLDER] if path.exists() else []
+    cases = kept + [item | {"older": True} for item in cases] if IS_OLDER else cases + kept
     lines = [json.dumps(item, separators=(",", ":"), ensure_ascii=False) for item in cases]
     path.write_text("[\n" + ",\n".join(lines) + "\n]\n")

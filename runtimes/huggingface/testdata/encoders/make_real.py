@@ -1,6 +1,7 @@
 """Stores what the reference libraries make of real models, for cmd/ortserve's integration tests.
 
 "$(.ci/python transformers-4)" runtimes/huggingface/testdata/encoders/make_real.py
+"$(.ci/python reference)" runtimes/huggingface/testdata/encoders/make_real.py
 """
 
 from pathlib import Path

@@ -1,6 +1,10 @@
 """Writes a tiny random checkpoint of each encoder and head, and what the reference libraries make of it.
 
 "$(.ci/python transformers-4)" runtimes/huggingface/testdata/encoders/make_tiny.py
+"$(.ci/python reference)" runtimes/huggingface/testdata/encoders/make_tiny_current.py
+
+This script saves the folders as the older libraries do. The second completes their expected values,
+so always run both.
 """
 
 import json
@@ -127,17 +131,26 @@ def save(name: str, model_type: str, head: str, **options: Any) -> Path:
     return folder
 
 
-def finish(folder: Path, tasks: list[Task]) -> None:
+def tasks_of(name: str) -> list[Task]:
+    if name.startswith("sentences-"):
+        return [cases.sentence_embeddings]
+    if name.startswith("cross-encoder-"):
+        return [cases.text_ranking]
+    head = name.rsplit("-", 1)[1]
+    return HEADS[head][2][:1] if name.startswith("export-") and head != "states" else HEADS[head][2]
+
+
+def finish(folder: Path) -> None:
     for spare in ["special_tokens_map.json", "vocab.txt", "vocab.json", "merges.txt", "README.md"]:
         (folder / spare).unlink(missing_ok=True)
     compact = json.dumps(json.loads((folder / "tokenizer.json").read_text()), separators=(",", ":"))
     (folder / "tokenizer.json").write_text(compact)
-    cases.write(folder / "expected.json", [case for task in tasks for case in task(str(folder))])
+    cases.write(folder / "expected.json", [case for task in tasks_of(folder.name) for case in task(str(folder))])
 
 
 def checkpoint(model_type: str, head: str, **options: Any) -> Path:
     folder = save(f"{model_type}-{head}", model_type, head, **options)
-    finish(folder, HEADS[head][2])
+    finish(folder)
     return folder
 
 
@@ -160,13 +173,13 @@ def sentence_model(name: str, model_type: str, following: Callable[[], list[Any]
     for older in folder.glob("3_Dense/model.safetensors"):
         torch.save(safetensors.torch.load_file(older), older.with_name("pytorch_model.bin"))
         older.unlink()
-    finish(folder, [cases.sentence_embeddings])
+    finish(folder)
 
 
 def export(model_type: str, head: str, outputs: list[str], file: str, external: bool = False) -> None:
-    """Leaves the graph in place of the weights, with the names that Optimum gives it."""
+    """Writes the graph, with the names that Optimum gives it."""
     folder = save(f"export-{model_type}-{head}", model_type, head)
-    finish(folder, HEADS[head][2][:1] if head != "states" else HEADS[head][2])
+    finish(folder)
     model = getattr(transformers, "AutoModel" + HEADS[head][0]).from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", return_dict=False
     )
@@ -180,7 +193,6 @@ def export(model_type: str, head: str, outputs: list[str], file: str, external: 
     graph = onnx.load(path)
     onnx.helper.strip_doc_string(graph)
     onnx.save(graph, path, save_as_external_data=external, location="model.onnx_data")
-    (folder / "model.safetensors").unlink()
 
 
 def main() -> None:

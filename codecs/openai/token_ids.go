@@ -1,0 +1,40 @@
+package openai
+
+import (
+	"math"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs/internal/route"
+)
+
+// takeTextsOrIDs also reads a list of token ids, or a list of such lists.
+func (c *call) takeTextsOrIDs(name string) error {
+	prompts, _ := c.body[name].([]any)
+	if len(prompts) == 0 || slices.ContainsFunc(prompts, func(item any) bool { _, isText := item.(string); return isText }) {
+		return c.takeTexts(name)
+	}
+	if c.info.HasHandler {
+		return invalid("%s: this model's handler reads text, not token ids "+
+			"(in lm-eval, set tokenized_requests=False; in LangChain, check_embedding_ctx_length=False)", name)
+	}
+	if _, isNested := prompts[0].([]any); !isNested {
+		prompts = []any{prompts}
+	}
+	for _, prompt := range prompts {
+		items, isList := prompt.([]any)
+		if !isList {
+			return invalid("%s: must be one list of token ids or a list of such lists, but holds %s beside a list", name, route.Describe(prompt))
+		}
+		ids := make([]int32, len(items))
+		for i, item := range items {
+			id, isInteger := item.(int64)
+			if ids[i] = int32(id); !isInteger || id < 0 || id > math.MaxInt32 {
+				return invalid("%s: %s is neither a text nor a token id", name, route.Describe(item))
+			}
+		}
+		c.request.TokenIDs = append(c.request.TokenIDs, ids)
+	}
+	delete(c.body, name)
+	c.request.Names["inputs"] = name
+	return nil
+}

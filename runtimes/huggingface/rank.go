@@ -1,0 +1,64 @@
+package huggingface
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/ortserve/ortserve/runtimes/internal/encoder"
+	"github.com/ortserve/ortserve/runtimes/internal/tasks"
+	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+)
+
+// ranker is a cross-encoder. Its score comes from the transformer's own head, or
+// from the modules after it.
+type ranker struct {
+	sentenceEncoder
+	activation tasks.Activation
+}
+
+func newRanker(base *encoderModel, s *source, modules *sentenceModel) (_ *ranker, err error) {
+	scores := base.shape.Width
+	if modules.pooling != nil {
+		if scores, err = modules.outputWidth(base.shape.Width); err != nil {
+			return nil, err
+		}
+	}
+	if scores != 1 {
+		return nil, fmt.Errorf("%s: ranking needs one score for each pair, and this model gives %d", modulesFile, scores)
+	}
+	m := &ranker{sentenceEncoder: sentenceEncoder{base, modules}}
+	if m.activation, err = torchActivation(cmp.Or(modules.Activation, s.rankActivation(), "torch.nn.Sigmoid")); err != nil {
+		return nil, fmt.Errorf("the cross-encoder's activation_fn %w", err)
+	}
+	return m, nil
+}
+
+// Rank implements [tasks.Ranker].
+func (m *ranker) Rank(ctx context.Context, call tasks.RankCall) ([]tasks.Relevance, error) {
+	if err := checkPairs(call.Pairs); err != nil {
+		return nil, err
+	}
+	prompt, err := m.prompt(call.Prompt)
+	if err != nil {
+		return nil, err
+	}
+	encode := m.encodeSequence
+	if m.modules.pooling == nil {
+		encode = m.readout
+	}
+	results := make([]tasks.Relevance, len(call.Pairs))
+	logits, err := m.vectors(ctx, len(results), prompt, func(i int) (s encoder.Sequence, err error) {
+		s, results[i].Reading, err = encode(call.Truncation, tokenizer.LongestFirst, prompt+call.Pairs[i].First, call.Pairs[i].Second)
+		return s, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, row := range logits {
+		if results[i].Score = float32(m.activation(float64(row[0]))); call.Function != "" {
+			results[i].Score = tasks.Apply(call.Function, row)[0]
+		}
+	}
+	return results, nil
+}
