@@ -21,11 +21,6 @@ type addedToken struct {
 
 func (a addedToken) normalized() bool { return valueOr(a.Normalized, !a.Special) }
 
-func (a addedToken) sameAs(b addedToken) bool {
-	return a.Content == b.Content && a.SingleWord == b.SingleWord && a.LStrip == b.LStrip &&
-		a.RStrip == b.RStrip && a.normalized() == b.normalized() && a.Special == b.Special
-}
-
 // addedVocabulary is the tokens that sit on top of a model's vocabulary.
 type addedVocabulary struct {
 	base    *vocabulary

@@ -123,20 +123,21 @@ const misnamingModelTypes = `arctic chatlm cohere_asr ernie4_5 ernie4_5_moe fuyu
 // aliasesByClass has each class beside those that share its constructor.
 var aliasesByClass = [][2]string{
 	{"Albert", `FNet`},
-	{"Bert", `ConvBert Lxmert MobileBert SqueezeBert`},
-	{"Roberta", `Bart LED Mvp`},
+	{"Bert", `ConvBert Electra LayoutLM Lxmert MobileBert SqueezeBert`},
+	{"Llama", `Phi3`},
+	{"Roberta", `Bart LED Longformer Mvp`},
 }
 
 // rebuildingClasses take only the vocabulary from tokenizer.json, and build the rest anew.
 const rebuildingClasses = `Albert Bart Barthez Bert BigBird Blenderbot CLIP Camembert CodeGen CodeLlama Cohere DPRContextEncoder
-		DPRQuestionEncoder DPRReader Deberta DebertaV2 DistilBert Ergo Esmc Funnel GPT2 GPTNeoX Gemma Herbert LED Lasr
-		LayoutLMv2 LayoutLMv3 LayoutXLM Llama Luke Lxmert MBart MBart50 MLuke MPNet MarkupLM MobileBert Mvp Nllb
-		Nougat OpenAIGPT Pegasus Qwen2 Qwen3_5 Reformer RemBert RoFormer Roberta SeamlessM4T Siglip2 Splinter
-		SqueezeBert T5 Tipsv2 Udop VideoPrism Whisper XGLM XLMRoberta XLNet`
+		DPRQuestionEncoder DPRReader Deberta DebertaV2 DistilBert Electra Ergo Esmc Funnel GPT2 GPTNeoX Gemma Herbert
+		LED Lasr LayoutLM LayoutLMv2 LayoutLMv3 LayoutXLM Llama Longformer Luke Lxmert MBart MBart50 MLuke MPNet
+		MarkupLM MobileBert Mvp Nllb Nougat OpenAIGPT Pegasus Phi3 Qwen2 Qwen3_5 Reformer RemBert RoFormer Roberta
+		SeamlessM4T Siglip2 Splinter SqueezeBert T5 Tipsv2 Udop VideoPrism Whisper XGLM XLMRoberta XLNet`
 
 // typedClasses give the model type ids, unless model_input_names says otherwise.
-const typedClasses = `Bert ConvBert DPRContextEncoder DPRQuestionEncoder Deberta DebertaV2 FNet LayoutLMv2 Lxmert MarkupLM
-		MobileBert SqueezeBert`
+const typedClasses = `Bert ConvBert DPRContextEncoder DPRQuestionEncoder Deberta DebertaV2 Electra FNet LayoutLM LayoutLMv2 Lxmert
+		MarkupLM MobileBert SqueezeBert`
 
 // pythonClasses run steps that no file describes.
 const pythonClasses = `Bartpho Basic BertGeneration BertJapanese Bertweet BioGpt BlenderbotSmall ByT5 CTRL Canine Character Clvp

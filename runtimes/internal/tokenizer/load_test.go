@@ -131,6 +131,12 @@ func TestAnotherClassLoadsAsVersion5SavedIt(t *testing.T) {
 	assert.Equal(t, []int32{2, 0}, must(tok.IDs("aba", true)))
 }
 
+func TestElectrasClassIsBerts(t *testing.T) {
+	tok, err := Load(inMemory(map[string]string{configFile: `{"tokenizer_class": "ElectraTokenizer"}`, wordPieceFile: "[UNK]\n"}))
+	require.NoError(t, err)
+	assert.True(t, tok.GivesTypeIDs())
+}
+
 func TestCodeLlamaRefusesInfilling(t *testing.T) {
 	tok, err := Load(inMemory(withConfig(`{"tokenizer_class": "CodeLlamaTokenizer"}`)))
 	require.NoError(t, err)

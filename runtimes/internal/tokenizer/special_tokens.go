@@ -187,10 +187,9 @@ func (c *config) tokensToAdd(have *addedVocabulary) (tokens []addedToken) {
 	roles := c.roleTokens()
 	hasRole, declared := contentsOf(roles), map[string]bool{}
 	for _, id := range slices.Sorted(maps.Keys(c.AddedTokens)) {
-		if token := c.AddedTokens[id]; !have.tokens[have.id(token.Content)].sameAs(token) {
-			token.Special = token.Special || hasRole[token.Content]
-			tokens, declared[token.Content] = append(tokens, token), true
-		}
+		token := c.AddedTokens[id]
+		token.Special = token.Special || hasRole[token.Content]
+		tokens, declared[token.Content] = append(tokens, token), true
 	}
 	specials := slices.Concat(roles, c.otherTokens())
 	for _, token := range specials {

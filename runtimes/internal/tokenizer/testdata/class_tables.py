@@ -11,6 +11,7 @@ from typing import Any
 
 import transformers
 from transformers import TokenizersBackend
+from transformers.convert_slow_tokenizer import SLOW_TO_FAST_CONVERTERS
 from transformers.models.auto import tokenization_auto as auto
 
 # A class that has one of these of its own does more than its tokenizer.json says.
@@ -24,6 +25,7 @@ def short(name: str) -> str:
 
 def library_classes() -> dict[str, Any]:
     names = {name for name in dir(transformers) if name.endswith(("Tokenizer", "TokenizerFast"))}
+    names |= set(SLOW_TO_FAST_CONVERTERS)  # Some, such as Electra's, are resolved only when asked for.
     names |= {name for name in auto.TOKENIZER_MAPPING_NAMES.values() if name}
     found = {short(name): auto.tokenizer_class_from_name(name.removesuffix("Fast")) for name in names}
     return {name: kind for name, kind in found.items() if kind and name != "Auto" and kind.__name__ not in PLAIN}

@@ -96,14 +96,31 @@ def save_again(rng: random.Random, folder: Path) -> None:
     tokenizer.save_pretrained(folder)
 
 
+def write_mistral(folder: Path, version: str, fix: bool) -> None:
+    """fix_mistral_regex applies only to a vocabulary of over 100,000 tokens."""
+    shutil.copytree(HERE / "models" / "llama3", folder)
+    saved = json.loads((folder / "tokenizer.json").read_text())
+    saved["model"]["vocab"] |= {f"unused{i}": i for i in range(len(saved["model"]["vocab"]), 100_001)}
+    (folder / "tokenizer.json").write_text(json.dumps(saved))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"fix_mistral_regex": fix}))
+    (folder / "config.json").write_text(json.dumps({"model_type": "mistral", "transformers_version": version}))
+    write_expected(folder)
+
+
+def write_expected(folder: Path) -> None:
+    (folder / "expected.txt").write_text(summary(AutoTokenizer.from_pretrained(folder), STRINGS[:TEXTS]))
+
+
 def main(into: str, count: str, seed: str = "0") -> None:
+    for version, fix in ("4.50.0", True), ("4.50.0", False), ("5.0.0", True):
+        write_mistral(Path(into) / f"mistral-{version}-{fix}", version, fix)
     for number in range(int(count)):
         rng, folder = random.Random(f"{seed} {number}"), Path(into) / str(number)
         write_older(rng, folder)
         try:
             if number % 2:
                 save_again(rng, folder)
-            (folder / "expected.txt").write_text(summary(AutoTokenizer.from_pretrained(folder), STRINGS[:TEXTS]))
+            write_expected(folder)
         except Exception as error:  # such as null for an option that this class needs; Rust raises no narrower type
             print(f"{number} is not a valid folder: {error}")
             shutil.rmtree(folder)
