@@ -194,7 +194,7 @@ func TestSettingsReachTheRuntime(t *testing.T) {
 	loaded := h.Models()
 	assert.Equal(t, "transformers", loaded[0].Info.Platform)
 	assert.Equal(t, []string{"cache_enabled", "parameters.environment_tarball", "parameters.extra.optimum_model"}, loaded[0].Ignored)
-	assert.Equal(t, []string{"dynamic_batching.preferred_batch_size", "instance_group[0].count", "parameters.execution_mode"}, loaded[1].Ignored)
+	assert.Equal(t, []string{"parameters.execution_mode", "instance_group[0].count"}, loaded[1].Ignored)
 	assert.Contains(t, h.logged(), "cache_enabled, parameters.environment_tarball, parameters.extra.optimum_model")
 }
 

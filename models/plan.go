@@ -30,7 +30,10 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stam
 	s := entry.Settings
 	p := plan{ignored: slices.Clone(s.Ignored), spec: s.Spec}
 	p.spec.Name, p.spec.Version, p.spec.File, p.spec.Labels = entry.Name, entry.Version, entry.File, entry.Labels()
-	p.spec.Task, p.spec.Device, p.spec.DType = cmp.Or(s.Task, r.options.Task), cmp.Or(s.Device, r.options.Device), cmp.Or(s.DType, r.options.DType)
+	p.spec.Task, p.spec.Device, p.spec.DType = cmp.Or(s.Task, r.options.Task), r.deviceFor(entry), cmp.Or(s.DType, r.options.DType)
+	if p.spec.Device != s.Device {
+		p.spec.DeviceSetting = ""
+	}
 	var err error
 	if s.Runtime != "" {
 		if p.runtime = r.runtimeNamed(s.Runtime); p.runtime == nil {

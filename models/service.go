@@ -101,10 +101,11 @@ func (r *Repository) ModelConfig(_ context.Context, name, version string) (*v2.M
 		ModelMetadata: r.metadata(in),
 		Backend:       "onnxruntime",
 		MaxBatchSize:  in.Info.MaxBatchSize,
+		RunsAlone:     in.Info.RunsAlone,
 		OnGPU:         strings.HasPrefix(in.Info.Device, "cuda"),
 	}
-	if config.MaxBatchSize > 0 {
-		config.MaxQueueDelay = in.settings.MaxBatchTime
+	if config.MaxBatchSize > 0 && !config.RunsAlone {
+		config.MaxQueueDelay, config.PreferredBatchSizes = in.settings.MaxBatchTime, in.settings.PreferredBatchSizes
 	}
 	return config, nil
 }

@@ -33,11 +33,13 @@ func TestStoredSettingsKeepTheirMeaning(t *testing.T) {
 		Extra: v2.Parameters{"file": "onnx/model_q4.onnx", "pretrained_tokenizer": "org/tokenizer"},
 	}, {
 		Name: "tensors", Version: "v1", File: "graph.onnx", Device: "cpu", ContentType: "pd", MaxBatchSize: 8, MaxBatchTime: 250 * time.Millisecond,
-		Inputs:  []v2.TensorMetadata{{Name: "x", Datatype: v2.FP32, Shape: []int64{-1, 4}, Parameters: v2.Parameters{"content_type": "np"}}},
-		Outputs: []v2.TensorMetadata{{Name: "y", Datatype: v2.Bytes, Shape: []int64{-1}}},
+		FirstOutputAlias: "predict",
+		Inputs:           []v2.TensorMetadata{{Name: "x", Datatype: v2.FP32, Shape: []int64{-1, 4}, Parameters: v2.Parameters{"content_type": "np"}}},
+		Outputs:          []v2.TensorMetadata{{Name: "y", Datatype: v2.Bytes, Shape: []int64{-1}}},
 	}, {
 		Name: "triton", Version: "3", File: "graph.onnx", Task: "fill-mask", DType: "fp16", Device: "cuda:2",
 		MaxBatchSize: 16, BatchByRows: true, MaxBatchTime: 500 * time.Microsecond,
+		DeviceSetting: "instance_group", ExactInputs: true, ExactOutputs: true,
 		Inputs:  []v2.TensorMetadata{{Name: "x", Datatype: v2.Bytes, Shape: []int64{-1}, Optional: true}},
 		Outputs: []v2.TensorMetadata{{Name: "y", Datatype: v2.FP32, Shape: []int64{-1, 2}}},
 		Labels:  map[string][]string{"y": {"cat", "dog"}}, Extra: v2.Parameters{"threads": "2"},

@@ -48,8 +48,10 @@ type Info struct {
 	Task string
 	// Device is where the model runs: "cpu" or "cuda:N".
 	Device string
-	// MaxBatchSize is zero unless calls are batched along the first dimension.
+	// MaxBatchSize is zero unless the first dimension of every tensor counts rows.
 	MaxBatchSize int
+	// RunsAlone says that calls share no run, though MaxBatchSize is positive.
+	RunsAlone bool
 }
 
 // Counter is a Model that keeps totals of its own work.
@@ -105,17 +107,28 @@ type Spec struct {
 	Task   string
 	Device string
 	DType  string
+	// DeviceSetting names the setting of Triton or MLServer from which Device follows, if any.
+	DeviceSetting string
 
 	// MaxBatchSize counts requests, as MLServer's does, unless BatchByRows
 	// makes it count rows, as Triton's does.
 	MaxBatchSize int
 	BatchByRows  bool
 	MaxBatchTime time.Duration
+	// A batch with one of PreferredBatchSizes rows does not wait for more.
+	PreferredBatchSizes []int
+	// RunAlone makes MaxBatchSize only a limit on the rows of one call.
+	RunAlone bool
 
 	// ContentType, Inputs and Outputs are what the settings declare.
 	ContentType string
 	Inputs      []v2.TensorMetadata
 	Outputs     []v2.TensorMetadata
+	// ExactInputs and ExactOutputs say that the model takes and gives only what
+	// is declared, as Triton's does. MLServer's declarations only describe it.
+	ExactInputs, ExactOutputs bool
+	// FirstOutputAlias, unless empty, is another name by which a call may ask for the first output.
+	FirstOutputAlias string
 	// Labels are class names by output, for the classification extension.
 	Labels map[string][]string
 	// Extra is parameters.extra of model-settings.json.

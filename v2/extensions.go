@@ -48,10 +48,13 @@ type ModelConfig struct {
 	// form leaves out when MaxBatchSize is positive.
 	ModelMetadata
 	Backend string
-	// MaxBatchSize is zero unless calls are batched along the first dimension.
-	MaxBatchSize  int
-	MaxQueueDelay time.Duration
-	OnGPU         bool
+	// MaxBatchSize is zero unless the first dimension of every tensor counts rows.
+	MaxBatchSize int
+	// RunsAlone says that calls share no run, though MaxBatchSize is positive.
+	RunsAlone           bool
+	MaxQueueDelay       time.Duration
+	PreferredBatchSizes []int
+	OnGPU               bool
 }
 
 // ModelStatistics are one model version's running totals.

@@ -51,7 +51,12 @@ func encodeConfig(config *v2.ModelConfig) *pb.ModelConfig {
 	batchDims := 0
 	if config.MaxBatchSize > 0 {
 		batchDims = 1
+	}
+	if config.MaxBatchSize > 0 && !config.RunsAlone {
 		wire.DynamicBatching = &pb.ModelDynamicBatching{MaxQueueDelayMicroseconds: uint64(config.MaxQueueDelay.Microseconds())}
+		for _, size := range config.PreferredBatchSizes {
+			wire.DynamicBatching.PreferredBatchSize = append(wire.DynamicBatching.PreferredBatchSize, int32(min(size, math.MaxInt32)))
+		}
 	}
 	dims := func(t v2.TensorMetadata) []int64 { return t.Shape[min(batchDims, len(t.Shape)):] }
 	for _, t := range config.Inputs {
@@ -69,6 +74,7 @@ func decodeConfig(wire *pb.ModelConfig) *v2.ModelConfig {
 		ModelMetadata: v2.ModelMetadata{Name: wire.GetName(), Platform: wire.GetPlatform()},
 		Backend:       wire.GetBackend(),
 		MaxBatchSize:  int(wire.GetMaxBatchSize()),
+		RunsAlone:     wire.GetMaxBatchSize() > 0 && wire.GetDynamicBatching() == nil,
 		MaxQueueDelay: time.Duration(wire.GetDynamicBatching().GetMaxQueueDelayMicroseconds()) * time.Microsecond,
 		OnGPU: slices.ContainsFunc(wire.GetInstanceGroup(), func(group *pb.ModelInstanceGroup) bool {
 			return group.GetKind() == pb.ModelInstanceGroup_KIND_GPU
@@ -76,6 +82,9 @@ func decodeConfig(wire *pb.ModelConfig) *v2.ModelConfig {
 	}
 	for _, version := range wire.GetVersionPolicy().GetSpecific().GetVersions() {
 		config.Versions = append(config.Versions, strconv.FormatInt(version, 10))
+	}
+	for _, size := range wire.GetDynamicBatching().GetPreferredBatchSize() {
+		config.PreferredBatchSizes = append(config.PreferredBatchSizes, int(size))
 	}
 	shape := shapeOf
 	if config.MaxBatchSize > 0 {

@@ -120,6 +120,9 @@ func readModel(members map[string]any) (Model, error) {
 	}
 	if implementation := top.text("implementation"); implementation != "" {
 		m.Runtime, m.RuntimeSetting = runtimeOf(implementation), fmt.Sprintf("implementation %.100q", implementation)
+		if strings.HasPrefix(implementation, "mlserver_onnx.") {
+			m.FirstOutputAlias = "predict"
+		}
 		// MLServer's version of transformers scores each span of an answer by itself.
 		if strings.HasPrefix(implementation, "mlserver_huggingface.") && m.Task == "question-answering" {
 			extra.unread = merged(map[string]any{"merge_answers": false}, extra.unread)
@@ -132,6 +135,9 @@ func readModel(members map[string]any) (Model, error) {
 		extra.text(TokenizerKey)
 	}
 	m.liftKwargs(extra)
+	if m.Runtime != "huggingface" {
+		m.readProviders(extra)
+	}
 	if m.Extra = extra.rest(); len(m.Extra) == 0 {
 		m.Extra = nil
 	}
@@ -141,8 +147,8 @@ func readModel(members map[string]any) (Model, error) {
 	top.accept("warm_workers", "true", "false")
 	top.accept("cache_enabled", "false")
 	parameters.accept("autogenerate_inference_pool_gid", "false")
-	var err error
-	m.Ignored, err = top.finish()
+	ignored, err := top.finish()
+	m.Ignored = append(ignored, m.Ignored...)
 	return m, cmp.Or(err, m.checkPlaces(extra.askedKeys))
 }
 

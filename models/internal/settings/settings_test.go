@@ -116,6 +116,7 @@ func TestTritonConfig(t *testing.T) {
 			Runtime: "onnx", RuntimeSetting: `platform "onnxruntime_onnx"`,
 			Spec: runtimes.Spec{
 				Device: "cuda:1", Extra: extra, MaxBatchSize: 32, BatchByRows: true, MaxBatchTime: 500 * time.Microsecond,
+				DeviceSetting: "instance_group", ExactInputs: true, ExactOutputs: true,
 				Inputs: []v2.TensorMetadata{
 					{Name: "input_ids", Datatype: v2.Int64, Shape: []int64{-1, -1}},
 					{Name: `café é "#1"`, Datatype: v2.Bytes, Shape: []int64{-1, 2, 3}, Optional: true},

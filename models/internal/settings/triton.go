@@ -15,8 +15,12 @@ import (
 // TritonFile is Triton's file of model settings.
 const TritonFile = "config.pbtxt"
 
-// maxSpecificVersions bounds the entries that a scan makes for absent versions.
-const maxSpecificVersions = 1000
+const (
+	// maxSpecificVersions bounds the entries that a scan makes for absent versions.
+	maxSpecificVersions = 1000
+	// defaultMaxBatchSize is what Triton completes a configuration with.
+	defaultMaxBatchSize = 4
+)
 
 // Triton is a config.pbtxt. The zero value is a model that has none.
 type Triton struct {
@@ -43,25 +47,19 @@ func ParseTriton(data []byte) (Triton, error) {
 		return Triton{}, err
 	}
 	top := newObject(fields)
-	for _, feature := range []string{"ensemble_scheduling", "sequence_batching", "batch_input", "batch_output"} {
-		if top.has(feature) {
-			return Triton{}, fmt.Errorf("%s is not supported, and the model would answer differently without it", feature)
-		}
-	}
 	t := Triton{Name: top.text("name"), Filename: top.text("default_model_filename"), LabelFiles: map[string]string{}}
 	t.readBackend(top)
 	t.readVersionPolicy(top.child("version_policy"))
 	t.readDevice(top.each("instance_group"))
 
 	m := &t.model
-	m.MaxBatchSize = int(top.integer("max_batch_size", math.MaxInt32))
-	delay := top.child("dynamic_batching").integer("max_queue_delay_microseconds", maxBatchSeconds*1e6)
-	m.MaxBatchTime = time.Duration(delay) * time.Microsecond
+	t.readBatching(top)
 	m.InputReshapes, m.OutputReshapes = map[string]Reshape{}, map[string]Reshape{}
 	for _, input := range top.each("input") {
 		tensor := t.readTensor(input, m.InputReshapes)
 		tensor.Optional = input.boolean("optional")
 		input.accept("format", "format_none")
+		input.refuse("allow_ragged_batch", "give the input a fixed rank, and remove it", protoFalse...)
 		m.Inputs = append(m.Inputs, tensor)
 	}
 	for _, output := range top.each("output") {
@@ -72,9 +70,34 @@ func ParseTriton(data []byte) (Triton, error) {
 		m.Outputs = append(m.Outputs, tensor)
 	}
 	t.readParameters(top.each("parameters"))
+	passOverOtherFields(top)
 	ignored, err := top.finish()
 	m.Ignored = append(m.Ignored, ignored...)
-	return t, err
+	return t, cmp.Or(top.firstSlip(), top.firstUnknown(), err)
+}
+
+func (t *Triton) readBatching(top *object) {
+	m := &t.model
+	m.MaxBatchSize = int(top.integer("max_batch_size", math.MaxInt32))
+	m.RunAlone = !top.has("dynamic_batching")
+	if !m.RunAlone && m.MaxBatchSize == 0 && !top.has("input") && !top.has("output") {
+		m.MaxBatchSize = defaultMaxBatchSize
+	} else if !m.RunAlone && m.MaxBatchSize == 0 {
+		m.Ignored = append(m.Ignored, "dynamic_batching (without max_batch_size)")
+	}
+	batching := top.child("dynamic_batching")
+	m.MaxBatchTime = time.Duration(batching.integer("max_queue_delay_microseconds", maxBatchSeconds*1e6)) * time.Microsecond
+	for _, size := range batching.integers("preferred_batch_size", 1) {
+		if size > int64(m.MaxBatchSize) {
+			batching.fail("preferred_batch_size", size, fmt.Sprintf("at most max_batch_size, %d", m.MaxBatchSize))
+		}
+		m.PreferredBatchSizes = append(m.PreferredBatchSizes, int(size))
+	}
+	// These decide which call waits or is turned away, and never what it is answered.
+	batching.accept("preserve_ordering", protoFalse...)
+	batching.accept("priority_levels", "0")
+	batching.accept("default_priority_level", "0")
+	batching.harmless("default_queue_policy", "priority_queue_policy")
 }
 
 func (t *Triton) readBackend(top *object) {
@@ -92,6 +115,7 @@ func (t *Triton) readBackend(top *object) {
 func (t *Triton) readParameters(parameters []*object) {
 	m := &t.model
 	m.Extra = v2.Parameters{}
+	var limit string
 	for _, parameter := range parameters {
 		switch key, value := parameter.text("key"), parameter.child("value").text("string_value"); key {
 		case "task":
@@ -99,20 +123,34 @@ func (t *Triton) readParameters(parameters []*object) {
 		case "dtype":
 			m.DType = strings.ToLower(value)
 		case "device":
-			m.Device = deviceName(value)
+			m.Device, m.DeviceSetting = deviceName(value), ""
 		case "intra_op_thread_count":
 			// Zero asks for the default.
 			if value != "0" {
 				m.Extra["threads"] = value
 			}
+		case "gpu_mem_limit":
+			limit = value
 		default:
+			if slices.Contains(harmlessBackendParameters, key) {
+				m.Ignored = append(m.Ignored, "parameters."+key)
+				continue
+			}
+			*parameter.err = cmp.Or(*parameter.err, checkSpelling("parameters."+key, key, appliedParameters))
 			m.Extra[key] = value
 		}
+	}
+	if limit != "" {
+		options, _ := structured(m.Extra["provider_options"]).(map[string]any)
+		m.Extra["provider_options"] = merged(map[string]any{"gpu_mem_limit": limit}, options)
 	}
 }
 
 func (t *Triton) readVersionPolicy(policy *object) {
+	choices := slices.DeleteFunc([]string{"latest", "all", "specific"}, func(choice string) bool { return !policy.has(choice) })
 	switch {
+	case len(choices) > 1:
+		policy.fail(choices[0], policy.rest(), "the only one of latest, all and specific")
 	case policy.has("all"):
 		policy.child("all")
 		t.allVersions = true
@@ -126,22 +164,33 @@ func (t *Triton) readVersionPolicy(policy *object) {
 	}
 }
 
-// readDevice follows the first group: a model has one instance here.
+// readDevice follows the first group that takes calls: a model has one instance here.
 func (t *Triton) readDevice(groups []*object) {
-	if len(groups) == 0 {
-		return
+	followed := false
+	for _, group := range groups {
+		group.take("name")
+		group.accept("count", "0", "1")
+		// These share devices among instances, or are TensorRT's.
+		group.harmless("rate_limiter", "host_policy", "profile", "secondary_devices")
+		if group.boolean("passive") || followed {
+			group.harmless("kind", "gpus")
+			continue
+		}
+		followed = true
+		t.readGroup(group)
 	}
-	group := groups[0]
-	group.take("name")
-	group.accept("count", "0", "1")
+}
+
+func (t *Triton) readGroup(group *object) {
+	m := &t.model
 	gpus := group.integers("gpus", 0)
 	switch kind := group.text("kind"); kind {
 	case "KIND_CPU":
-		t.model.Device = "cpu"
+		m.Device = "cpu"
 	case "KIND_GPU":
-		t.model.Device = "cuda"
+		m.Device, m.DeviceSetting = "cuda", "instance_group"
 		if len(gpus) > 0 {
-			t.model.Device += ":" + strconv.FormatInt(gpus[0], 10)
+			m.Device += ":" + strconv.FormatInt(gpus[0], 10)
 			gpus = gpus[1:]
 		}
 	case "", "KIND_AUTO", "KIND_MODEL":
@@ -149,7 +198,7 @@ func (t *Triton) readDevice(groups []*object) {
 		group.fail("kind", kind, "KIND_AUTO, KIND_CPU or KIND_GPU")
 	}
 	if len(gpus) > 0 {
-		t.model.Ignored = append(t.model.Ignored, fmt.Sprintf("%sgpus %v", group.prefix, gpus))
+		m.Ignored = append(m.Ignored, fmt.Sprintf("%sgpus %v", group.prefix, gpus))
 	}
 }
 
@@ -161,6 +210,9 @@ func (t *Triton) readTensor(tensor *object, reshapes map[string]Reshape) v2.Tens
 		}
 		return dims
 	}
+	// Only TensorRT's tensors have these.
+	tensor.refuse("is_shape_tensor", "remove it", protoFalse...)
+	tensor.refuse("is_non_linear_format_io", "remove it", protoFalse...)
 	result := v2.TensorMetadata{
 		Name:     readTensorName(tensor),
 		Datatype: readDatatype(tensor, "data_type"),
@@ -210,14 +262,18 @@ func (t Triton) Over(m Model) Model {
 	}
 	if c.MaxBatchSize > 0 {
 		m.MaxBatchSize, m.MaxBatchTime, m.BatchByRows = c.MaxBatchSize, c.MaxBatchTime, true
+		m.PreferredBatchSizes, m.RunAlone = c.PreferredBatchSizes, c.RunAlone
 	}
 	if c.Inputs != nil {
-		m.Inputs, m.InputReshapes = c.Inputs, c.InputReshapes
+		m.Inputs, m.InputReshapes, m.ExactInputs = c.Inputs, c.InputReshapes, true
 	}
 	if c.Outputs != nil {
-		m.Outputs, m.OutputReshapes = c.Outputs, c.OutputReshapes
+		m.Outputs, m.OutputReshapes, m.ExactOutputs = c.Outputs, c.OutputReshapes, true
 	}
-	m.Task, m.Device, m.DType = cmp.Or(c.Task, m.Task), cmp.Or(c.Device, m.Device), cmp.Or(c.DType, m.DType)
+	if c.Device != "" {
+		m.Device, m.DeviceSetting = c.Device, c.DeviceSetting
+	}
+	m.Task, m.DType = cmp.Or(c.Task, m.Task), cmp.Or(c.DType, m.DType)
 	if len(c.Extra) > 0 {
 		m.Extra, m.tritonExtra = merged(m.Extra, c.Extra), c.Extra
 	}

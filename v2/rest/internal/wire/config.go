@@ -42,6 +42,7 @@ type instanceGroup struct {
 }
 
 type dynamicBatching struct {
+	PreferredBatchSize        []int `json:"preferred_batch_size,omitempty"`
 	MaxQueueDelayMicroseconds int64 `json:"max_queue_delay_microseconds"`
 }
 
@@ -68,8 +69,8 @@ func NewConfig(config *v2.ModelConfig) Config {
 	if config.OnGPU {
 		c.InstanceGroup[0].Kind = kindGPU
 	}
-	if batched {
-		c.DynamicBatching = &dynamicBatching{config.MaxQueueDelay.Microseconds()}
+	if batched && !config.RunsAlone {
+		c.DynamicBatching = &dynamicBatching{config.PreferredBatchSizes, config.MaxQueueDelay.Microseconds()}
 	}
 	return c
 }
@@ -113,12 +114,14 @@ func (c Config) ModelConfig() *v2.ModelConfig {
 		},
 		Backend:      c.Backend,
 		MaxBatchSize: c.MaxBatchSize,
+		RunsAlone:    c.MaxBatchSize > 0 && c.DynamicBatching == nil,
 		OnGPU:        slices.ContainsFunc(c.InstanceGroup, func(group instanceGroup) bool { return group.Kind == kindGPU }),
 	}
 	for _, version := range c.VersionPolicy.Specific.Versions {
 		config.Versions = append(config.Versions, strconv.FormatInt(version, 10))
 	}
 	if c.DynamicBatching != nil {
+		config.PreferredBatchSizes = c.DynamicBatching.PreferredBatchSize
 		config.MaxQueueDelay = time.Duration(c.DynamicBatching.MaxQueueDelayMicroseconds) * time.Microsecond
 	}
 	return config
