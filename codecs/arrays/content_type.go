@@ -4,23 +4,41 @@ import (
 	"encoding/base64"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/nearmiss"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// IsContentType reports whether a [Signature] knows the content type.
-func IsContentType(name string) bool {
-	return name == convention.Array || name == convention.Pandas || isBytesContent(name)
+var contentTypes = []string{
+	convention.Array, convention.Pandas, convention.PandasJSON, convention.String, convention.Base64, convention.Datetime,
 }
 
-// CheckContentType fails if tensors of the datatype cannot have the content type.
+// IsContentType reports whether a [Signature] knows the content type.
+func IsContentType(name string) bool { return slices.Contains(contentTypes, name) }
+
+// CheckContentType fails if tensors of the datatype cannot have the content
+// type, or if it is a slip for another. As in MLServer, an unknown one has no effect.
 func CheckContentType(name string, datatype v2.Datatype) error {
+	if err := checkSpelling(name); err != nil {
+		return err
+	}
 	if isBytesContent(name) && datatype != v2.Bytes {
 		return fmt.Errorf("content_type %s is for BYTES, not %s", name, datatype)
+	}
+	return nil
+}
+
+func checkSpelling(name string) error {
+	if name == "" || IsContentType(name) {
+		return nil
+	}
+	if meant := nearmiss.Of(name, contentTypes); meant != "" {
+		return fmt.Errorf("there is no content_type %q (did you mean %s?)", name, meant)
 	}
 	return nil
 }
@@ -42,6 +60,9 @@ func decodeContent(t v2.Tensor, contentType string) (v2.Tensor, error) {
 	}
 	if contentType == convention.Array {
 		return SplitFixedWidth(t, elements), nil
+	}
+	if contentType == convention.PandasJSON {
+		return decodeCells(t.Name, elements)
 	}
 	// MLServer reads these as plain lists, so its callers fill in one
 	// dimension loosely: with 1, or with the length of the text.

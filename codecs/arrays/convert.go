@@ -17,9 +17,9 @@ type arrayInteger interface {
 // wideNumber is one of three types that between them hold every element exactly.
 type wideNumber interface{ int64 | uint64 | float64 }
 
-// convertArray changes a tensor's numeric datatype. A float is the nearest to
+// Convert changes a tensor's numeric datatype. A float is the nearest to
 // its source, but never an overflow; an integer or a BOOL is exact.
-func convertArray(t v2.Tensor, to v2.Datatype) (v2.Tensor, error) {
+func Convert(t v2.Tensor, to v2.Datatype) (v2.Tensor, error) {
 	if t.Datatype == to {
 		return t, nil
 	}

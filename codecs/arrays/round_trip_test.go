@@ -59,8 +59,8 @@ func TestAnArrayBecomesIntegersExactlyOrNotAtAll(t *testing.T) {
 			continue
 		}
 		converted++
-		want, _ := convertArray(vector, v2.FP64)
-		got, _ := convertArray(call.Inputs[0], v2.FP64)
+		want, _ := Convert(vector, v2.FP64)
+		got, _ := Convert(call.Inputs[0], v2.FP64)
 		wantValues, _ := v2.Values[float64](want)
 		gotValues, _ := v2.Values[float64](got)
 		require.Equal(t, wantValues, gotValues, "%s to %s", from, to)

@@ -24,6 +24,10 @@ type Signature struct {
 	ContentType string
 	// Columns, if any, are the names and order of a table's columns.
 	Columns []Port
+	// SkipsOtherColumns reports a column that is not among them, as MLflow does, and does not refuse it.
+	SkipsOtherColumns bool
+	// FirstOutputAlias, unless empty, is another name by which a request may ask for the first output.
+	FirstOutputAlias string
 	// Batched says that every tensor leads with the batch dimension.
 	Batched bool
 	// Strict refuses parameters that would otherwise be reported as ignored.
@@ -42,6 +46,19 @@ type Port struct {
 	ContentType string
 	// Labels are an output's class names.
 	Labels []string
+	// Declared says that the settings gave Shape, so an output is held to it too.
+	Declared bool
+	// AddedAxes counts the ones at the end of Shape that the model's own tensor lacks.
+	AddedAxes int
+	// Sequence names the list that an output is part of, by which a request may ask for all its parts.
+	Sequence string
+}
+
+// GraphShape is the shape of the model's own tensor.
+func (p *Port) GraphShape() []int64 { return p.Shape[:len(p.Shape)-p.AddedAxes] }
+
+func (p *Port) takes(shape []int64) bool {
+	return p.AnyRank || slices.EqualFunc(p.Shape, shape, func(want, got int64) bool { return want == -1 || want == got })
 }
 
 // Call is a request that fits a Signature.
@@ -49,7 +66,7 @@ type Call struct {
 	// Inputs are in the signature's order, less the optional ones left out.
 	// Each has its port's name and datatype, and a resolved shape.
 	Inputs []v2.Tensor
-	// Outputs are the names that the caller wants.
+	// Outputs are the names of the ports that the caller wants, each once.
 	Outputs []string
 
 	signature   *Signature
@@ -58,9 +75,14 @@ type Call struct {
 	typed   bool
 	formats []outputFormat
 	ignored []string
+	// slip is the first misspelt content type.
+	slip error
 }
 
 type outputFormat struct {
+	// name is the caller's for the port, and result its place among the Outputs.
+	name        string
+	result      int
 	port        *Port
 	contentType string
 	topClasses  int
@@ -76,10 +98,12 @@ func (s *Signature) Decode(req *v2.InferRequest) (*Call, error) {
 			call.ignore(key)
 		}
 	}
-	if err := call.decodeInputs(req.Inputs); err != nil {
+	if err := call.decodeInputs(req.Inputs); err != nil && call.slip == nil {
 		return nil, v2.Errorf(v2.Invalid, "%w; the model takes %s", err, describePorts(s.Inputs))
 	}
-	if err := call.selectOutputs(req.Outputs); err != nil {
+	if err := call.selectOutputs(req.Outputs); call.slip != nil {
+		return nil, v2.Errorf(v2.Invalid, "%w", call.slip)
+	} else if err != nil {
 		return nil, v2.Errorf(v2.Invalid, "%w; the model gives %s", err, describePorts(s.Outputs))
 	}
 	slices.Sort(call.ignored)
@@ -97,6 +121,8 @@ func (c *Call) readParameters(owner string, parameters v2.Parameters, understood
 		switch name, _ := value.(string); {
 		case key == convention.ContentTypeKey && IsContentType(name):
 			contentType = name
+		case key == convention.ContentTypeKey && checkSpelling(name) != nil:
+			c.slip = cmp.Or(c.slip, checkSpelling(name))
 		case value == nil, key != convention.ContentTypeKey && convention.IsProtocolKey(key), slices.Contains(understood, key):
 		case owner == "":
 			c.ignore(key)
@@ -118,24 +144,52 @@ func (c *Call) selectOutputs(requested []v2.RequestedOutput) error {
 	if len(requested) == 0 {
 		c.Outputs, c.formats = make([]string, len(ports)), make([]outputFormat, len(ports))
 		for i := range ports {
-			c.Outputs[i], c.formats[i] = ports[i].Name, outputFormat{port: &ports[i], contentType: ports[i].ContentType}
+			c.Outputs[i], c.formats[i] = ports[i].Name, outputFormat{name: ports[i].Name, result: i, port: &ports[i], contentType: ports[i].ContentType}
 		}
 		return nil
 	}
 	for i, output := range requested {
-		at := findPort(ports, output.Name, i)
-		if at < 0 {
-			return fmt.Errorf("unknown output %.80q", output.Name)
+		if at := findPort(ports, output.Name, i); at >= 0 {
+			if err := c.selectOutput(&ports[at], output); err != nil {
+				return err
+			}
+		} else if err := c.selectByOtherName(output); err != nil {
+			return err
 		}
-		if slices.Contains(c.Outputs, output.Name) {
-			return fmt.Errorf("output %q is requested twice", output.Name)
-		}
-		format, err := c.formatOf(&ports[at], output.Parameters)
-		if err != nil {
-			return fmt.Errorf("output %q: %w", output.Name, err)
-		}
-		c.Outputs, c.formats = append(c.Outputs, output.Name), append(c.formats, format)
 	}
+	return nil
+}
+
+func (c *Call) selectByOtherName(output v2.RequestedOutput) error {
+	ports, before := c.signature.Outputs, len(c.formats)
+	if output.Name != "" && output.Name == c.signature.FirstOutputAlias {
+		return c.selectOutput(&ports[0], output)
+	}
+	for i, port := range ports {
+		if port.Sequence != "" && port.Sequence == output.Name {
+			if err := c.selectOutput(&ports[i], v2.RequestedOutput{Name: port.Name, Parameters: output.Parameters}); err != nil {
+				return err
+			}
+		}
+	}
+	if len(c.formats) == before {
+		return fmt.Errorf("unknown output %.80q", output.Name)
+	}
+	return nil
+}
+
+func (c *Call) selectOutput(port *Port, output v2.RequestedOutput) error {
+	if slices.ContainsFunc(c.formats, func(other outputFormat) bool { return other.name == output.Name }) {
+		return fmt.Errorf("output %q is requested twice", output.Name)
+	}
+	format, err := c.formatOf(port, output.Parameters)
+	if err != nil {
+		return fmt.Errorf("output %q: %w", output.Name, err)
+	}
+	if format.name, format.result = output.Name, slices.Index(c.Outputs, port.Name); format.result < 0 {
+		format.result, c.Outputs = len(c.Outputs), append(c.Outputs, port.Name)
+	}
+	c.formats = append(c.formats, format)
 	return nil
 }
 
@@ -145,19 +199,26 @@ func (c *Call) formatOf(port *Port, parameters v2.Parameters) (outputFormat, err
 	if err == nil && topClasses == 0 {
 		err = CheckContentType(contentType, port.Datatype)
 	}
-	return outputFormat{port, contentType, topClasses}, err
+	return outputFormat{port: port, contentType: contentType, topClasses: topClasses}, err
 }
 
 // Encode makes the reply from the model's results, one for each of Outputs.
 // A result with no datatype is an optional output that holds nothing.
 func (c *Call) Encode(results []v2.Tensor) (*v2.InferResponse, error) {
 	reply := &v2.InferResponse{Outputs: make([]v2.Tensor, 0, len(results))}
-	for i, output := range results {
+	for _, format := range c.formats {
+		output := results[format.result]
 		if output.Datatype == "" {
 			continue
 		}
-		format := c.formats[i]
-		output.Parameters = maps.Clone(format.port.Parameters)
+		output.Name, output.Parameters = format.name, maps.Clone(format.port.Parameters)
+		for range format.port.AddedAxes {
+			output.Shape = append(slices.Clip(output.Shape), 1)
+		}
+		if format.port.Declared && !format.port.takes(output.Shape) {
+			return nil, v2.Errorf(v2.Invalid, "for this input, output %q has shape %v, but the model's settings give it %v",
+				output.Name, output.Shape, format.port.Shape)
+		}
 		var err error
 		if format.topClasses > 0 {
 			output, err = classifyOutput(output, format.topClasses, format.port.Labels, c.hasRows(format.port))

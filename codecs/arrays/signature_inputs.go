@@ -87,11 +87,11 @@ func (p *Port) fit(t v2.Tensor, typed bool) (v2.Tensor, error) {
 	case len(p.Shape) == 0 && typed && !slices.ContainsFunc(shape, func(dim int64) bool { return dim != 1 }):
 		shape = []int64{}
 	}
-	if !p.AnyRank && !slices.EqualFunc(p.Shape, shape, func(want, got int64) bool { return want == -1 || want == got }) {
+	if !p.takes(shape) {
 		return t, fmt.Errorf("input %.80q has shape %v, which does not fit %v", t.Name, t.Shape, p.Shape)
 	}
-	t, err := convertArray(t, p.Datatype)
-	return v2.Tensor{Name: p.Name, Datatype: p.Datatype, Shape: shape, Data: t.Data}, err
+	t, err := Convert(t, p.Datatype)
+	return v2.Tensor{Name: p.Name, Datatype: p.Datatype, Shape: shape[:len(shape)-p.AddedAxes], Data: t.Data}, err
 }
 
 // checkComplete looks for missing inputs and named dimensions that disagree.

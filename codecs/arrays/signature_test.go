@@ -199,7 +199,7 @@ func TestTopClasses(t *testing.T) {
 	s := echoSignature(v2.FP32, -1, 3)
 	s.Outputs[0].Labels = []string{"cat", "dog", ""}
 	scores := v2.NewTensor("x", []int64{2, 3}, []float32{1.1, 3.3, 0.5, float32(math.NaN()), -2, -2})
-	assert.Equal(t, v2.NewBytesTensor("x", []int64{2, 2}, []string{"3.300000:1:dog", "1.100000:0:cat", "-2.000000:1:dog", "-2.000000:2"}),
+	assert.Equal(t, v2.NewBytesTensor("y", []int64{2, 2}, []string{"3.300000:1:dog", "1.100000:0:cat", "-2.000000:1:dog", "-2.000000:2"}),
 		classify(s, scores, int64(2)))
 	assert.Equal(t, []int64{2, 3}, classify(s, scores, "100").Shape)
 	assert.Equal(t, v2.FP32, classify(s, scores, int64(0)).Datatype)
@@ -217,7 +217,7 @@ func TestTopClasses(t *testing.T) {
 	s.Outputs[0].Labels = nil
 
 	// The example in Triton's description of the extension.
-	assert.Equal(t, textColumn("x", "10:2", "5:1"), classify(echoSignature(v2.Int32, 4), numberColumn[int32]("x", 1, 5, 10, 4), int64(2)))
+	assert.Equal(t, textColumn("y", "10:2", "5:1"), classify(echoSignature(v2.Int32, 4), numberColumn[int32]("x", 1, 5, 10, 4), int64(2)))
 
 	for _, k := range []any{int64(-1), 1.5, "many", true} {
 		assertTensorRefusal(t, s, wantingOutput(tensorRequest("", scores), "y", v2.Parameters{"classification": k}), "not a number of classes")
@@ -228,7 +228,7 @@ func TestTopClasses(t *testing.T) {
 
 func TestOnlyWellFormedTensorsPassASignature(t *testing.T) {
 	datatypes := rapid.SampledFrom([]v2.Datatype{v2.Bool, v2.Uint8, v2.FP16, v2.FP32, v2.Bytes})
-	contentTypes := rapid.SampledFrom([]string{"", "np", "pd", "str", "base64", "datetime"})
+	contentTypes := rapid.SampledFrom([]string{"", "np", "pd", "str", "base64", "datetime", "pd_json"})
 	shapes := rapid.SliceOfN(rapid.SampledFrom([]int64{-1, -1, 1, 1, 2, 0, -2, 1 << 62}), 0, 2)
 	tensors := rapid.Custom(func(t *rapid.T) v2.Tensor {
 		return v2.Tensor{

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/ortserve/ortserve/codecs/internal/convention"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -12,7 +14,9 @@ import (
 // isTable reports whether the inputs are columns of the model's one matrix.
 func (c *Call) isTable(inputs []v2.Tensor, matrix *Port) bool {
 	isPort := func(t v2.Tensor) bool { return findPort(c.signature.Inputs, t.Name, 0) >= 0 }
-	if len(inputs) == 0 || slices.ContainsFunc(inputs, isPort) {
+	// A column may have the matrix's name.
+	isOnlyColumn := func(t v2.Tensor) bool { return !isPort(t) && findPort(c.signature.Columns, t.Name, 0) >= 0 }
+	if len(inputs) == 0 || slices.ContainsFunc(inputs, isPort) && !slices.ContainsFunc(inputs, isOnlyColumn) {
 		return false
 	}
 	if len(inputs) == 1 {
@@ -26,7 +30,7 @@ func isColumn(shape []int64) bool { return len(shape) == 1 || len(shape) == 2 &&
 
 func (c *Call) decodeTable(inputs []v2.Tensor, matrix *Port) error {
 	declared := c.signature.Columns
-	columns, err := orderColumns(inputs, declared)
+	columns, err := c.orderColumns(inputs)
 	if err != nil {
 		return err
 	}
@@ -44,7 +48,7 @@ func (c *Call) decodeTable(inputs []v2.Tensor, matrix *Port) error {
 		if !isColumn(column.Shape) {
 			return fmt.Errorf("column %.80q has shape %v, not [N] or [N 1]", column.Name, column.Shape)
 		}
-		if columns[i], err = convertArray(column, matrix.Datatype); err != nil {
+		if columns[i], err = Convert(column, matrix.Datatype); err != nil {
 			return err
 		}
 	}
@@ -57,19 +61,22 @@ func (c *Call) decodeTable(inputs []v2.Tensor, matrix *Port) error {
 }
 
 // orderColumns returns a copy of inputs in the declared order, if there is one.
-func orderColumns(inputs []v2.Tensor, declared []Port) ([]v2.Tensor, error) {
-	byName := make(map[string]int, len(inputs))
+func (c *Call) orderColumns(inputs []v2.Tensor) ([]v2.Tensor, error) {
+	declared, byName := c.signature.Columns, make(map[string]int, len(inputs))
 	for i, input := range inputs {
 		if _, twice := byName[input.Name]; twice {
 			return nil, fmt.Errorf("column %.80q is given twice", input.Name)
 		}
 		if len(declared) > 0 && findPort(declared, input.Name, i) < 0 {
-			return nil, fmt.Errorf("column %.80q is not among the settings' inputs, %s", input.Name, describePorts(declared))
+			if !c.signature.SkipsOtherColumns {
+				return nil, fmt.Errorf("column %.80q is not among the settings' inputs, %s", input.Name, describePorts(declared))
+			}
+			c.ignore(input.Name)
 		}
 		byName[input.Name] = i
 	}
 	if len(declared) == 0 {
-		return slices.Clone(inputs), nil
+		return slices.Clone(inputs), checkNumbering(inputs)
 	}
 	columns := make([]v2.Tensor, len(declared))
 	for i, port := range declared {
@@ -80,6 +87,24 @@ func orderColumns(inputs []v2.Tensor, declared []Port) ([]v2.Tensor, error) {
 		columns[i] = inputs[at]
 	}
 	return columns, nil
+}
+
+// checkNumbering fails for columns such as f1, f0, f2, whose names say one order and whose places another.
+func checkNumbering(columns []v2.Tensor) error {
+	stem := strings.TrimRight(columns[0].Name, "0123456789")
+	numbers := make([]int, len(columns))
+	for i, column := range columns {
+		digits, hasStem := strings.CutPrefix(column.Name, stem)
+		var err error
+		if numbers[i], err = strconv.Atoi(digits); err != nil || !hasStem {
+			return nil //nolint:nilerr // These names say nothing of an order.
+		}
+	}
+	if slices.IsSorted(numbers) || slices.Max(numbers)-slices.Min(numbers) != len(numbers)-1 {
+		return nil
+	}
+	return fmt.Errorf("the columns from %.80q on are not in the order of their numbers, and the graph does not name its own; "+
+		"send them in that order, or list them under inputs in model-settings.json", columns[0].Name)
 }
 
 func checkRows(columns []v2.Tensor) error {

@@ -6,30 +6,35 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ortserve/ortserve/runtimes/internal/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// batch is the calls that will share one run. It takes more until it is full
-// or a slot is free and its delay is over.
-type batch struct {
-	key string
-	// ctx ends when every member has left.
-	ctx    context.Context
-	cancel context.CancelFunc
-	// full is closed when no more calls fit, copied when the members' inputs
-	// are no longer read, and done when each member has its outcome.
-	full, copied, done chan struct{}
-
-	// The scheduler's mutex guards the rest. Once sealed, members is fixed.
+// queue is the calls of one shape that wait to share a run. The scheduler's
+// mutex guards its members, and it lives only while it has some.
+type queue struct {
+	key     string
 	members []*member
-	size    int64
+	// changed wakes the queue's dispatcher, and emptied ends it.
+	changed chan struct{}
+	emptied context.CancelFunc
+}
+
+// batch is the calls that share one run.
+type batch struct {
+	members []*member
+	// present counts those that have not left, under the scheduler's mutex. The last one cancels the run.
 	present int
-	sealed  bool
+	cancel  context.CancelFunc
+	// copied is closed when the members' inputs are no longer read.
+	copied chan struct{}
 }
 
 type member struct {
 	job
+	// batch is nil while the member is queued.
+	batch *batch
+	// done is closed when the member has its outcome.
+	done    chan struct{}
 	results []v2.Tensor
 	err     error
 }
@@ -39,13 +44,13 @@ var errRunAlone = errors.New("run alone")
 
 // runShared runs in a batch a job that is counted as waiting.
 func (s *scheduler) runShared(ctx context.Context, j job) ([]v2.Tensor, error) {
-	m := &member{job: j}
-	b := s.join(m)
+	m := &member{job: j, done: make(chan struct{})}
+	q := s.join(m)
 	select {
 	case <-ctx.Done():
-		s.leave(b, m)
+		s.leave(q, m)
 		return nil, ctx.Err()
-	case <-b.done:
+	case <-m.done:
 	}
 	if errors.Is(m.err, errRunAlone) {
 		s.waiting.Add(1)
@@ -54,104 +59,137 @@ func (s *scheduler) runShared(ctx context.Context, j job) ([]v2.Tensor, error) {
 	return m.results, m.err
 }
 
-func (s *scheduler) sizeOf(m *member) int64 {
-	if s.policy.byRows {
-		return m.rows
-	}
-	return 1
-}
-
-func (s *scheduler) join(m *member) *batch {
-	key, limit := m.shapeKey(), int64(s.policy.maxSize)
+func (s *scheduler) join(m *member) *queue {
+	key := m.shapeKey()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	b := s.open[key]
-	if b != nil && b.size+s.sizeOf(m) > limit {
-		s.stopFilling(b)
-		b = nil
+	q := s.open[key]
+	if q == nil {
+		ctx, emptied := context.WithCancel(context.Background())
+		q = &queue{key: key, changed: make(chan struct{}, 1), emptied: emptied}
+		s.open[key] = q
+		s.batches.Go(func() { s.dispatch(ctx, q) })
 	}
-	if b == nil {
-		b = &batch{key: key, full: make(chan struct{}), copied: make(chan struct{}), done: make(chan struct{})}
-		b.ctx, b.cancel = context.WithCancel(context.Background())
-		s.open[key] = b
-		s.batches.Go(func() { s.serve(b) })
-	}
-	b.members = append(b.members, m)
-	b.present++
-	if b.size += s.sizeOf(m); b.size == limit {
-		s.stopFilling(b)
-	}
-	return b
+	s.setMembers(q, append(q.members, m))
+	return q
 }
 
-// stopFilling needs the mutex.
-func (s *scheduler) stopFilling(b *batch) {
-	if s.open[b.key] == b {
-		delete(s.open, b.key)
-		close(b.full)
+// setMembers needs the mutex.
+func (s *scheduler) setMembers(q *queue, members []*member) {
+	if q.members = members; len(members) == 0 {
+		delete(s.open, q.key)
+		q.emptied()
+	}
+	select {
+	case q.changed <- struct{}{}:
+	default:
 	}
 }
 
-func (s *scheduler) leave(b *batch, m *member) {
+func (s *scheduler) leave(q *queue, m *member) {
 	s.mu.Lock()
-	sealed := b.sealed
-	if !sealed {
-		b.members = slices.DeleteFunc(b.members, func(other *member) bool { return other == m })
-		b.size -= s.sizeOf(m)
+	b := m.batch
+	if b == nil {
+		s.setMembers(q, slices.DeleteFunc(q.members, func(other *member) bool { return other == m }))
 		s.waiting.Add(-1)
-	}
-	if b.present--; b.present == 0 {
-		s.stopFilling(b)
+	} else if b.present--; b.present == 0 {
 		b.cancel()
 	}
 	s.mu.Unlock()
-	if sealed {
+	if b != nil {
 		<-b.copied
 	}
 }
 
-// seal fixes the batch's members, if any are left.
-func (s *scheduler) seal(b *batch) []*member {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stopFilling(b)
-	b.sealed = true
-	s.waiting.Add(-int64(len(b.members)))
-	return b.members
-}
-
-func (s *scheduler) serve(b *batch) {
-	defer close(b.done)
-	defer b.cancel()
-	if s.policy.delay > 0 {
-		select {
-		case <-time.After(s.policy.delay):
-		case <-b.full:
+// dispatch cuts batches from a queue until it is empty. Calls still join while it waits for a slot.
+func (s *scheduler) dispatch(ctx context.Context, q *queue) {
+	for ctx.Err() == nil {
+		s.mu.Lock()
+		count, wait := s.due(q)
+		s.mu.Unlock()
+		if count == 0 {
+			select {
+			case <-time.After(wait):
+			case <-q.changed:
+			}
+		} else if s.acquire(ctx) == nil && !s.startBatch(q) {
+			s.releaseSlot()
 		}
 	}
-	if s.acquire(b.ctx) != nil {
+}
+
+// due is how many of the queue's calls should run now, or else how long they may wait. It needs the mutex.
+func (s *scheduler) due(q *queue) (count int, wait time.Duration) {
+	if len(q.members) == 0 {
+		return 0, 0
+	}
+	// One more than can fit shows that the batch is full.
+	sizes := make([]int, min(len(q.members)-1, s.policy.maxSize)+1)
+	for i := range sizes {
+		if sizes[i] = 1; s.policy.byRows {
+			sizes[i] = int(q.members[i].rows)
+		}
+	}
+	wait = s.policy.delay - time.Since(q.members[0].arrived)
+	return s.policy.take(sizes, wait <= 0), wait
+}
+
+// startBatch hands a slot to the calls that are due, if any still are.
+func (s *scheduler) startBatch(q *queue) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	count, _ := s.due(q)
+	if count == 0 {
+		return false
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	b := &batch{members: slices.Clone(q.members[:count]), present: count, cancel: cancel, copied: make(chan struct{})}
+	for _, m := range b.members {
+		m.batch = b
+	}
+	s.setMembers(q, slices.Delete(q.members, 0, count))
+	s.waiting.Add(-int64(count))
+	s.batches.Go(func() {
+		defer cancel()
+		s.serve(ctx, b)
+		s.releaseSlot()
+		for _, m := range b.members {
+			close(m.done)
+		}
+	})
+	return true
+}
+
+func (s *scheduler) serve(ctx context.Context, b *batch) {
+	members, started := b.members, time.Now()
+	runAlone := func() {
+		for _, m := range members {
+			m.err = errRunAlone
+		}
+	}
+	if len(members) > 1 && (s.rowsMixed.Load() || !s.tried.Load() && !s.try(ctx, members)) {
+		close(b.copied)
+		runAlone()
 		return
 	}
-	defer s.releaseSlot()
-	members := s.seal(b)
-	if len(members) == 0 {
-		return
-	}
-	started := time.Now()
 	inputs, outputs := mergeJobs(members)
 	close(b.copied)
-	results, err := s.run(b.ctx, inputs, outputs)
+	results, err := s.run(ctx, inputs, outputs)
 	switch {
 	case len(members) == 1 && err != nil:
 		members[0].err = blame(err)
 		return
 	case len(members) == 1:
 		members[0].results = results
-	case err != nil || !s.distribute(results, members):
-		for _, m := range members {
-			m.err = errRunAlone
-		}
+	case err != nil:
+		runAlone()
 		return
+	default:
+		if err := splitResults(results, members); err != nil {
+			s.stopSharing(err)
+			runAlone()
+			return
+		}
 	}
 	s.executions.Add(1)
 	computed := time.Since(started)
@@ -160,11 +198,9 @@ func (s *scheduler) serve(b *batch) {
 	}
 }
 
-// distribute gives each member its rows, or else ends batching for good.
-func (s *scheduler) distribute(results []v2.Tensor, members []*member) bool {
-	err := splitResults(results, members)
-	if err != nil && !s.rowsMixed.Swap(true) {
-		setting.Report(s.logger, "max_batch_size", "calls run one by one from now on, because "+err.Error())
+// stopSharing ends batching for good.
+func (s *scheduler) stopSharing(cause error) {
+	if !s.rowsMixed.Swap(true) {
+		reportUnbatched(s.logger, cause)
 	}
-	return err == nil
 }

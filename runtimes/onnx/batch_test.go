@@ -68,16 +68,6 @@ func TestBadTensorFailsOnlyItsCaller(t *testing.T) {
 	assert.Equal(t, vector[float32]("value", 30), got[2].Outputs[0])
 }
 
-func TestOutputWithoutARowForEachInputEndsBatching(t *testing.T) {
-	m, log := loadLogged(t, inBatchesOf(2, fixture("unique")))
-	for _, got := range inferTogether(t, m, request(vector[int64]("x", 5, 5, 6)), request(vector[int64]("x", 6, 5))) {
-		require.NoError(t, got.err)
-		assert.Equal(t, vector[int64]("y", 5, 6), got.Outputs[0])
-	}
-	assert.Contains(t, log.String(), "one by one from now on")
-	assert.Equal(t, vector[int64]("y", 1), infer(t, m, vector[int64]("x", 1))[0])
-}
-
 func TestBatchingThatCannotBeHonouredIsLogged(t *testing.T) {
 	noTime, noSize := example("iris"), example("iris")
 	noTime.MaxBatchSize, noSize.MaxBatchTime = 8, time.Second
@@ -88,7 +78,7 @@ func TestBatchingThatCannotBeHonouredIsLogged(t *testing.T) {
 		"max_batch_time .*needs max_batch_size":        noSize,
 	} {
 		m, log := loadLogged(t, spec)
-		assert.Zero(t, m.Info().MaxBatchSize)
+		assert.False(t, m.(*model).scheduler.shares())
 		assert.Regexp(t, "setting="+want, log.String())
 	}
 }
@@ -117,6 +107,7 @@ func newGatedEcho(policy batchPolicy, maxQueue int) *gatedEcho {
 	e := &gatedEcho{gate: make(chan struct{})}
 	policy.inputs, policy.hasRows, policy.shared = 1, true, policy.maxSize > 1
 	e.scheduler = newScheduler(e.echo, policy, 1, maxQueue, slog.New(slog.DiscardHandler))
+	e.tried.Store(true)
 	return e
 }
 
@@ -178,6 +169,53 @@ func TestBatchWaitsForItsDelay(t *testing.T) {
 		assert.Equal(t, [][]int64{{1, 2, 3, 4, 5}}, e.started)
 		assert.Equal(t, v2.Timing{Count: 2, Total: 11 * time.Second}, e.counts().Queue)
 	})
+}
+
+// The cases are those of Triton's guide to its dynamic batcher, and of its scheduler's source.
+func TestPreferredBatchSizes(t *testing.T) {
+	policy := batchPolicy{maxSize: 16, preferred: []int{4, 8}, delay: time.Second}
+	for _, c := range []struct {
+		sizes           []int
+		inTime, overdue int
+	}{
+		{[]int{1, 2}, 0, 2},
+		{[]int{1, 3}, 2, 2},
+		{[]int{2, 2, 1}, 2, 3},
+		{[]int{2, 2, 4, 1}, 3, 4},
+		{[]int{3, 3}, 0, 2},
+		{[]int{3, 3, 3}, 2, 3},
+		{[]int{9}, 1, 1},
+		{[]int{9, 9}, 1, 1},
+	} {
+		assert.Equal(t, []int{c.inTime, c.overdue}, []int{policy.take(c.sizes, false), policy.take(c.sizes, true)}, "%v", c.sizes)
+	}
+	policy.delay = 0
+	assert.Equal(t, []int{2, 2}, []int{policy.take([]int{2, 2, 1}, true), policy.take([]int{1, 2}, true)})
+}
+
+func TestPreferredBatchDoesNotWaitForTheDelay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := newGatedEcho(batchPolicy{maxSize: 8, byRows: true, preferred: []int{2}, delay: time.Hour}, 10)
+		began := time.Now()
+		for row := range int64(4) {
+			e.call(t, row)
+		}
+		last, _ := e.call(t, 4)
+		close(e.gate)
+		synctest.Wait()
+		assert.Equal(t, [][]int64{{0, 1}, {2, 3}}, e.started)
+		require.NoError(t, <-last)
+		assert.Equal(t, time.Hour, time.Since(began))
+	})
+}
+
+func TestSizeWithoutDynamicBatchingOnlyLimitsACall(t *testing.T) {
+	spec := inBatchesOf(2, fixture("lookup"))
+	spec.BatchByRows, spec.RunAlone = true, true
+	m := load(t, spec)
+	got := inferTogether(t, m, request(vector[int64]("index", 0)), request(vector[int64]("index", 1)), request(vector[int64]("index", 0, 1, 2)))
+	require.ErrorContains(t, got[2].err, "max_batch_size is 2")
+	assert.Equal(t, []any{uint64(2), 2, true}, []any{countsOf(m).Executions, m.Info().MaxBatchSize, m.Info().RunsAlone})
 }
 
 func TestSharedRunStopsWhenAllHaveGone(t *testing.T) {

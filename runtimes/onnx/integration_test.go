@@ -71,6 +71,22 @@ func TestResNet(t *testing.T) {
 	})
 }
 
+func TestOrdinaryExportsAreBatched(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, python(t, "reference", "testdata/exports.py", dir).Run())
+	graphs, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.NotEmpty(t, graphs)
+	for _, file := range graphs {
+		t.Run(file.Name(), func(t *testing.T) {
+			spec := inBatchesOf(8, inFolder(dir))
+			spec.File = file.Name()
+			m, log := loadLogged(t, spec)
+			assert.True(t, m.(*model).scheduler.shares() && m.(*model).scheduler.tried.Load(), log.String())
+		})
+	}
+}
+
 func TestMemoryLevelsOffUnderVaryingShapes(t *testing.T) {
 	m, pixels := load(t, fixture("conv")), make([]float32, 1<<20)
 	assertLevelsOff(t, 2000, func(round int) {

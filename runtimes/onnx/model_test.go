@@ -28,6 +28,11 @@ type answers struct {
 		Inputs, Labels, Classes []string
 		Probabilities           []float32
 	}
+	MultiOutput struct {
+		Inputs        []float32
+		Labels        []int64
+		Probabilities [][]float32
+	}
 }
 
 func readAnswers(t testing.TB) (a answers) {
@@ -70,9 +75,10 @@ func TestTextClassifierMatchesPython(t *testing.T) {
 
 func TestMetadataComesFromTheGraph(t *testing.T) {
 	assert.Equal(t, runtimes.Info{
-		Platform: "onnxruntime_onnx",
-		Device:   "cpu",
-		Inputs:   []v2.TensorMetadata{{Name: "X", Datatype: v2.FP32, Shape: []int64{-1, 4}}},
+		Platform:     "onnxruntime_onnx",
+		Device:       "cpu",
+		MaxBatchSize: math.MaxInt32, RunsAlone: true,
+		Inputs: []v2.TensorMetadata{{Name: "X", Datatype: v2.FP32, Shape: []int64{-1, 4}}},
 		Outputs: []v2.TensorMetadata{
 			{Name: "output_label", Datatype: v2.Int64, Shape: []int64{-1}},
 			{Name: "output_probability", Datatype: v2.FP32, Shape: []int64{-1, 3}, Parameters: v2.Parameters{"classes": "[0,1,2]"}},
@@ -143,6 +149,24 @@ func TestSequenceIsStacked(t *testing.T) {
 	m := load(t, fixture("sequence"))
 	assert.Equal(t, []int64{-1, -1}, m.Info().Outputs[0].Shape)
 	assert.Equal(t, v2.NewTensor("both", []int64{2, 3}, []float32{1, 2, 3, -1, -2, -3}), infer(t, m, vector[float32]("x", 1, 2, 3))[0])
+}
+
+func TestTargetsWithUnequalClassesMatchScikitLearn(t *testing.T) {
+	want := readAnswers(t).MultiOutput
+	m := load(t, inBatchesOf(2, fixture("multi-output")))
+	all := request(v2.NewTensor("X", []int64{3, 4}, want.Inputs))
+	byName := request(all.Inputs...)
+	byName.Outputs = []v2.RequestedOutput{{Name: "label"}, {Name: "probabilities"}}
+	for _, got := range inferTogether(t, m, all, byName) {
+		require.NoError(t, got.err)
+		require.Len(t, got.Outputs, 3)
+		assert.Equal(t, want.Labels, valuesOf[int64](t, got.Outputs[0]))
+		for i, name := range []string{"probabilities.0", "probabilities.1"} {
+			assert.Equal(t, v2.TensorMetadata{Name: name, Datatype: v2.FP32, Shape: []int64{-1, int64(2 + i)}}, m.Info().Outputs[1+i])
+			assert.Equal(t, name, got.Outputs[1+i].Name)
+			assert.InDeltaSlice(t, want.Probabilities[i], valuesOf[float32](t, got.Outputs[1+i]), 1e-5)
+		}
+	}
 }
 
 func TestGraphWithAnInputPerColumn(t *testing.T) {

@@ -1,14 +1,17 @@
 package onnx
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/rowflow"
 	"github.com/ortserve/ortserve/runtimes/internal/setting"
 )
 
@@ -18,16 +21,20 @@ type batchPolicy struct {
 	maxSize int
 	byRows  bool
 	delay   time.Duration
+	// A batch of one of the preferred sizes does not wait.
+	preferred []int
 	// shared is false where only a caller's own rows may run together.
 	shared bool
+	// sharedScales says that the settings accept answers that depend on a batch's quantization.
+	sharedScales bool
 	// inputs counts the required ones. A call with more runs alone.
 	inputs int
-	// hasRows says that every tensor leads with the batch dimension.
+	// hasRows says that every tensor leads with a variable dimension.
 	hasRows bool
 }
 
 func (g *graph) batchPolicy(s *arrays.Signature, spec runtimes.Spec, settings settings, logger *slog.Logger) batchPolicy {
-	obstacle := batchObstacle(s)
+	obstacle := shapeObstacle(s)
 	policy := batchPolicy{inputs: len(requiredInputs(s)), hasRows: obstacle == nil}
 	switch {
 	case spec.MaxBatchSize <= 0 || spec.MaxBatchSize == 1 && !spec.BatchByRows:
@@ -39,42 +46,100 @@ func (g *graph) batchPolicy(s *arrays.Signature, spec runtimes.Spec, settings se
 		setting.Report(logger, "max_batch_size", "batching also needs max_batch_time above 0")
 		return policy
 	case obstacle != nil:
-		setting.Report(logger, "max_batch_size", "calls run one by one, because "+obstacle.Error())
+		reportUnbatched(logger, obstacle)
 		return policy
 	}
-	policy.maxSize, policy.byRows, policy.delay = spec.MaxBatchSize, spec.BatchByRows, spec.MaxBatchTime
-	policy.shared = policy.maxSize > 1
-	operator := g.FindOperator("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
-	if policy.shared && operator != "" && !settings.batchQuantized {
-		setting.Report(logger, "max_batch_size", "calls run one by one, because "+operator+
-			" takes its scale from the whole batch, so callers would change each other's answers; set batch_quantized to accept that")
-		policy.shared = false
+	policy.maxSize, policy.byRows, policy.delay, policy.preferred = spec.MaxBatchSize, spec.BatchByRows, spec.MaxBatchTime, spec.PreferredBatchSizes
+	if policy.maxSize == 1 || spec.RunAlone {
+		return policy
 	}
+	policy.sharedScales = settings.batchQuantized && g.FindOperator("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM") != ""
+	if obstacle = g.flowObstacle(s, policy.sharedScales); obstacle != nil {
+		reportUnbatched(logger, obstacle)
+	}
+	policy.shared = obstacle == nil
 	return policy
 }
 
-// batchObstacle is nil if the required inputs and all outputs lead with one
-// variable dimension.
-func batchObstacle(s *arrays.Signature) error {
+func reportUnbatched(logger *slog.Logger, cause error) {
+	setting.Report(logger, "max_batch_size", "calls run one by one, because "+cause.Error())
+}
+
+// shapeObstacle is nil if the required inputs and all outputs lead with a variable dimension.
+func shapeObstacle(s *arrays.Signature) error {
 	inputs := requiredInputs(s)
 	if len(inputs) == 0 {
 		return errors.New("the graph has no required input")
 	}
-	var batchName string
 	for _, port := range slices.Concat(inputs, s.Outputs) {
 		if port.AnyRank || port.Optional {
 			return fmt.Errorf("the shape of %q is not known", port.Name)
 		}
-		if len(port.Shape) == 0 || port.Shape[0] != -1 {
-			return fmt.Errorf("%q has shape %v, with no variable first dimension", port.Name, port.Shape)
+		if shape := port.GraphShape(); len(shape) == 0 || shape[0] != -1 {
+			return fmt.Errorf("%q has shape %v, with no variable first dimension", port.Name, shape)
 		}
-		if len(port.DimNames) == 0 || port.DimNames[0] == "" {
-			continue
-		}
-		if name := port.DimNames[0]; batchName != "" && name != batchName {
-			return fmt.Errorf("%q leads with the dimension %q, not %q", port.Name, name, batchName)
-		}
-		batchName = port.DimNames[0]
 	}
 	return nil
+}
+
+// anyLength stands for each variable dimension but the first. It is prime, so
+// that a reshape keeps the rows apart only if it would at every length.
+const anyLength = 251
+
+// flowObstacle is nil if the graph makes each output row from one input row.
+func (g *graph) flowObstacle(s *arrays.Signature, sharedScales bool) error {
+	options := rowflow.Options{Inputs: map[string][]int64{}, SharedScales: sharedScales}
+	for _, port := range requiredInputs(s) {
+		options.Inputs[port.Name] = filledShape(port.GraphShape(), -1, anyLength)
+	}
+	flow := rowflow.Follow(g.Model, options)
+	for _, port := range s.Outputs {
+		if err := flow.Obstacle(port.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reportedSize is the max_batch_size of Triton's configuration, from which its
+// tools learn that the first dimension counts rows. Triton too works that out
+// for a model whose settings list no tensors, but here no limit comes with it.
+func (p batchPolicy) reportedSize(spec runtimes.Spec) int {
+	if p.hasRows && !spec.ExactInputs && !spec.ExactOutputs {
+		return cmp.Or(p.maxSize, math.MaxInt32)
+	}
+	return p.maxSize
+}
+
+// take says how many of the waiting calls, of these sizes, run together now. It
+// is 0 while they wait for more. overdue says that the first has waited out the delay.
+//
+// As in Triton, that is the largest preferred batch, unless the delay has
+// passed: then it is all that fit.
+func (p batchPolicy) take(sizes []int, overdue bool) int {
+	largest := p.maxSize
+	if len(p.preferred) > 0 {
+		largest = slices.Max(p.preferred)
+	}
+	fit, best, total := 0, 0, 0
+	for _, size := range sizes {
+		if best == 0 && total+size > largest {
+			best = fit
+		}
+		if total+size > p.maxSize {
+			break
+		}
+		if fit, total = fit+1, total+size; slices.Contains(p.preferred, total) {
+			best = fit
+		}
+	}
+	switch {
+	case overdue && p.delay > 0:
+		return fit
+	case best > 0:
+		return best
+	case total >= largest || p.delay == 0:
+		return fit
+	}
+	return 0
 }

@@ -66,7 +66,9 @@ func (r *onnxRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Mo
 		return nil, err
 	}
 	device, err := ort.Start(ctx, r.host, spec.Device)
-	if err != nil {
+	if err != nil && spec.DeviceSetting != "" && spec.Device != "cpu" {
+		return nil, fmt.Errorf("%s asks for a GPU (change it, or pass --device cpu): %w", spec.DeviceSetting, err)
+	} else if err != nil {
 		return nil, err
 	}
 	logger := r.host.Logger.With("model", spec.Name)
@@ -81,6 +83,10 @@ func (r *onnxRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Mo
 	if err := m.warmUp(ctx, settings.warmUpShapes, logger); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
+	if m.scheduler.shares() {
+		m.tryBatching(ctx, settings.trialShapes())
+	}
+	m.info.RunsAlone = m.info.MaxBatchSize > 0 && !m.scheduler.shares()
 	return m, nil
 }
 
@@ -108,16 +114,20 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 	if m.signature, err = g.signature(spec, settings, logger); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
+	if err := nameColumns(ctx, m.signature, spec.Files, name); err != nil {
+		return err
+	}
 	policy := g.batchPolicy(m.signature, spec, settings, logger)
 	m.signature.Batched = policy.maxSize > 0
-	m.info = describe(m.signature, device, policy)
+	m.info = describe(m.signature, device, policy.reportedSize(spec))
 
 	options := ort.SessionOptions{
 		Device:          device,
 		ProviderOptions: settings.providerOptions,
-		Threads:         cmp.Or(settings.threads, g.threads(r.host.Threads, device)),
+		Threads:         cmp.Or(settings.threads, settings.sessionThreads, g.threads(r.host.Threads, device)),
 		Budget:          (*memory.Budget)(r.host.Memory),
 		MaxBytes:        cmp.Or(settings.maxMemory, math.MaxInt64),
+		Config:          settings.sessionConfig(device),
 	}
 	if m.weights, err = g.KeepExternal(ctx, r.store); err != nil {
 		return err
@@ -162,6 +172,9 @@ func (r *onnxRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir
 	}
 	if outputDir == "" {
 		return nil
+	}
+	if err := copyMLmodel(ctx, spec.Files, name, outputDir); err != nil {
+		return err
 	}
 	return g.Write(ctx, outputDir, defaultGraphName)
 }

@@ -23,13 +23,13 @@ type scheduler struct {
 	slots    chan struct{}
 	maxQueue int64
 	waiting  atomic.Int64
-	// rowsMixed is set once a shared run has shown that the graph's outputs do
-	// not have a row for each input row.
-	rowsMixed atomic.Bool
+	// tried is set once calls have had the same answers together as alone, and
+	// rowsMixed once a shared run has shown that they may not.
+	tried, rowsMixed atomic.Bool
 
 	mu sync.Mutex
-	// open holds the batches that still take calls, by their rows' shapes.
-	open    map[string]*batch
+	// open holds the queues, by their rows' shapes.
+	open    map[string]*queue
 	batches sync.WaitGroup
 
 	rows, executions, calls atomic.Uint64
@@ -39,7 +39,7 @@ type scheduler struct {
 func newScheduler(run runFunc, policy batchPolicy, concurrentRuns, maxQueue int, logger *slog.Logger) *scheduler {
 	return &scheduler{
 		run: run, policy: policy, logger: logger,
-		slots: make(chan struct{}, concurrentRuns), maxQueue: int64(maxQueue), open: map[string]*batch{},
+		slots: make(chan struct{}, concurrentRuns), maxQueue: int64(maxQueue), open: map[string]*queue{},
 	}
 }
 
@@ -61,7 +61,7 @@ func (s *scheduler) submit(ctx context.Context, inputs []v2.Tensor, outputs []st
 	if s.policy.byRows && j.rows > int64(s.policy.maxSize) {
 		return nil, v2.Errorf(v2.Invalid, "the request has %d rows, but the model's max_batch_size is %d", j.rows, s.policy.maxSize)
 	}
-	shared := batchable && s.policy.shared && !s.rowsMixed.Load() && j.hasWholeRows()
+	shared := batchable && s.shares() && j.hasWholeRows()
 	if (!shared || s.policy.delay == 0) && s.tryAcquire() {
 		return s.runInSlot(ctx, j)
 	}
@@ -74,6 +74,8 @@ func (s *scheduler) submit(ctx context.Context, inputs []v2.Tensor, outputs []st
 	}
 	return s.waitAndRun(ctx, j)
 }
+
+func (s *scheduler) shares() bool { return s.policy.shared && !s.rowsMixed.Load() }
 
 func (s *scheduler) tryAcquire() bool {
 	select {

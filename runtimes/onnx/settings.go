@@ -26,6 +26,7 @@ type settings struct {
 	strict          bool
 	// warmUpShapes has, for each warm-up run, shapes by input name.
 	warmUpShapes []map[string][]int64
+	session
 }
 
 func (s *settings) readers() setting.Readers {
@@ -38,6 +39,9 @@ func (s *settings) readers() setting.Readers {
 		"match_dimensions":  setting.Bool(&s.matchDimensions),
 		"max_memory":        s.readMaxMemory,
 		"strict_parameters": setting.Bool(&s.strict),
+
+		"session_options":        s.readOptions,
+		"session_config_entries": s.readConfigEntries,
 	}
 }
 
@@ -90,7 +94,18 @@ func (s *settings) readWarmUpShapes(value any) error {
 	return nil
 }
 
+// trialShapes are those of the first warm-up run, if the settings give one.
+func (s *settings) trialShapes() map[string][]int64 {
+	if len(s.warmUpShapes) == 0 {
+		return nil
+	}
+	return s.warmUpShapes[0]
+}
+
 func (s *settings) logUnused(spec runtimes.Spec, device ort.Device, logger *slog.Logger) {
+	for _, name := range s.passedOver {
+		setting.Report(logger, name, "it changes no answer, and ortserve sets up its sessions itself")
+	}
 	if spec.DType != "" && spec.DType != "auto" {
 		setting.Report(logger, "dtype", "an ONNX graph runs in the types it was exported with")
 	}

@@ -14,19 +14,18 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	"github.com/ortserve/ortserve/runtimes/internal/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // signature reads the graph's inputs and outputs, and adds what the settings
 // say of them. It turns probability maps into matrices.
 func (g *graph) signature(spec runtimes.Spec, settings settings, logger *slog.Logger) (*arrays.Signature, error) {
-	s := &arrays.Signature{Strict: settings.strict}
+	s := &arrays.Signature{Strict: settings.strict, FirstOutputAlias: spec.FirstOutputAlias}
 	var err error
 	if s.Inputs, err = g.inputs(); err != nil {
 		return nil, err
 	}
-	if s.Outputs = g.outputs(logger); len(s.Outputs) == 0 {
+	if s.Outputs = g.outputs(s.Inputs, logger); len(s.Outputs) == 0 {
 		return nil, errors.New("none of its outputs is a tensor of a datatype that the protocol has")
 	}
 	if !settings.matchDimensions {
@@ -34,8 +33,7 @@ func (g *graph) signature(spec runtimes.Spec, settings settings, logger *slog.Lo
 			s.Inputs[i].DimNames = nil
 		}
 	}
-	declare(s, spec, logger)
-	return s, nil
+	return s, declare(s, spec, logger)
 }
 
 func (g *graph) inputs() ([]arrays.Port, error) {
@@ -65,7 +63,8 @@ func (g *graph) inputs() ([]arrays.Port, error) {
 	return ports, nil
 }
 
-func (g *graph) outputs(logger *slog.Logger) []arrays.Port {
+func (g *graph) outputs(inputs []arrays.Port, logger *slog.Logger) []arrays.Port {
+	sequenceOf := g.splitSequences(inputs)
 	var ports []arrays.Port
 	for _, output := range g.Model.Graph.Output {
 		if slices.ContainsFunc(ports, func(p arrays.Port) bool { return p.Name == output.GetName() }) {
@@ -86,7 +85,7 @@ func (g *graph) outputs(logger *slog.Logger) []arrays.Port {
 			logger.Warn("output left out: the protocol cannot carry it", "output", output.GetName(), "type", describeType(valueType))
 			continue
 		}
-		port.Optional = optional || sequence != nil
+		port.Optional, port.Sequence = optional || sequence != nil, sequenceOf[port.Name]
 		if sequence != nil && !port.AnyRank {
 			port.Shape, port.DimNames = append([]int64{-1}, port.Shape...), nil
 		}
@@ -158,59 +157,6 @@ func describeType(t *onnxpb.Type) string {
 	}
 }
 
-// declare applies the settings' content types, table columns and labels.
-func declare(s *arrays.Signature, spec runtimes.Spec, logger *slog.Logger) {
-	if arrays.IsContentType(spec.ContentType) {
-		s.ContentType = spec.ContentType
-	} else if spec.ContentType != "" {
-		setting.Report(logger, "parameters.content_type", unknownContentType(spec.ContentType))
-	}
-	isInput := func(t v2.TensorMetadata) bool { return portNamed(s.Inputs, t.Name) != nil }
-	if len(spec.Inputs) > 1 && len(requiredInputs(s)) == 1 && !slices.ContainsFunc(spec.Inputs, isInput) {
-		for _, column := range spec.Inputs {
-			s.Columns = append(s.Columns, arrays.Port{TensorMetadata: column})
-		}
-		declarePorts(s.Columns, spec.Inputs, "inputs", logger)
-	} else {
-		declarePorts(s.Inputs, spec.Inputs, "inputs", logger)
-	}
-	declarePorts(s.Outputs, spec.Outputs, "outputs", logger)
-	for _, name := range slices.Sorted(maps.Keys(spec.Labels)) {
-		if port := portNamed(s.Outputs, name); port != nil {
-			port.Labels = spec.Labels[name]
-		} else {
-			setting.Report(logger, "label_filename", fmt.Sprintf("the graph has no output %q", name))
-		}
-	}
-}
-
-func declarePorts(ports []arrays.Port, declared []v2.TensorMetadata, key string, logger *slog.Logger) {
-	for _, tensor := range declared {
-		port := portNamed(ports, tensor.Name)
-		if port == nil {
-			setting.Report(logger, key, fmt.Sprintf("the graph has no %q among its %s", tensor.Name, key))
-			continue
-		}
-		if tensor.Datatype != "" && tensor.Datatype != port.Datatype {
-			setting.Report(logger, key, fmt.Sprintf("%q is %s in the graph, not %s", tensor.Name, port.Datatype, tensor.Datatype))
-		}
-		contentType, _ := tensor.Parameters["content_type"].(string)
-		switch err := arrays.CheckContentType(contentType, port.Datatype); {
-		case contentType == "":
-		case !arrays.IsContentType(contentType):
-			setting.Report(logger, key, unknownContentType(contentType))
-		case err != nil:
-			setting.Report(logger, key, fmt.Sprintf("%q: %v", tensor.Name, err))
-		default:
-			port.ContentType = contentType
-		}
-	}
-}
-
-func unknownContentType(name string) string {
-	return fmt.Sprintf("content type %q is not one of np, pd, str, base64 and datetime", name)
-}
-
 func portNamed(ports []arrays.Port, name string) *arrays.Port {
 	if at := slices.IndexFunc(ports, func(p arrays.Port) bool { return p.Name == name }); at >= 0 {
 		return &ports[at]
@@ -222,7 +168,7 @@ func requiredInputs(s *arrays.Signature) []arrays.Port {
 	return slices.DeleteFunc(slices.Clone(s.Inputs), func(p arrays.Port) bool { return p.Optional })
 }
 
-func describe(s *arrays.Signature, device ort.Device, policy batchPolicy) runtimes.Info {
+func describe(s *arrays.Signature, device ort.Device, maxBatchSize int) runtimes.Info {
 	metadata := func(ports []arrays.Port) []v2.TensorMetadata {
 		tensors := make([]v2.TensorMetadata, len(ports))
 		for i, port := range ports {
@@ -239,6 +185,6 @@ func describe(s *arrays.Signature, device ort.Device, policy batchPolicy) runtim
 		Inputs:       metadata(s.Inputs),
 		Outputs:      metadata(s.Outputs),
 		Device:       device.String(),
-		MaxBatchSize: policy.maxSize,
+		MaxBatchSize: maxBatchSize,
 	}
 }

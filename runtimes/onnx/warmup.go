@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ const (
 	// warmUpTimeout stops a graph that loops for ever on made-up values.
 	warmUpTimeout  = time.Minute
 	maxWarmUpBytes = 256 << 20
+	// textBytes is about what a made-up string takes.
+	textBytes = 16
 )
 
 // warmUp pays a first run's costs before the first caller does. A graph may
@@ -29,7 +32,7 @@ func (m *model) warmUp(ctx context.Context, declared []map[string][]int64, logge
 	if declared == nil {
 		// Convolutions and pooling refuse an image of one pixel.
 		for _, size := range []int64{1, 64} {
-			call, err := m.makeUpCall(nil, size)
+			call, err := m.makeUpCall(nil, size, plainElements)
 			if failure = err; err == nil {
 				failure = m.tryRun(ctx, call)
 			}
@@ -39,7 +42,7 @@ func (m *model) warmUp(ctx context.Context, declared []map[string][]int64, logge
 		}
 	}
 	for _, shapes := range declared {
-		call, err := m.makeUpCall(shapes, 1)
+		call, err := m.makeUpCall(shapes, 1, plainElements)
 		if err != nil {
 			return v2.Errorf(v2.Invalid, "setting warmup_shapes: %w", err)
 		}
@@ -60,7 +63,7 @@ func (m *model) tryRun(ctx context.Context, call *arrays.Call) error {
 
 // makeUpCall gives an input that shapes lacks one row, and size on its other
 // variable axes.
-func (m *model) makeUpCall(shapes map[string][]int64, size int64) (*arrays.Call, error) {
+func (m *model) makeUpCall(shapes map[string][]int64, size int64, fill elementMaker) (*arrays.Call, error) {
 	for name := range shapes {
 		if portNamed(m.signature.Inputs, name) == nil {
 			return nil, fmt.Errorf("the graph has no input %q", name)
@@ -73,16 +76,9 @@ func (m *model) makeUpCall(shapes map[string][]int64, size int64) (*arrays.Call,
 			continue
 		}
 		if !given {
-			shape = slices.Clone(port.Shape)
-			for axis, dim := range shape {
-				if dim == -1 && axis == 0 {
-					shape[axis] = 1
-				} else if dim == -1 {
-					shape[axis] = size
-				}
-			}
+			shape = filledShape(port.Shape, 1, size)
 		}
-		input, err := makeUpTensor(port.Name, port.Datatype, shape)
+		input, err := makeUpTensor(port, shape, fill)
 		if err != nil {
 			return nil, err
 		}
@@ -95,9 +91,25 @@ func (m *model) makeUpCall(shapes map[string][]int64, size int64) (*arrays.Call,
 	return plain.Decode(req)
 }
 
-// makeUpTensor fills floats with 0, and integers with 1, which also suits
+// filledShape has rows for a variable first dimension, and size for each other variable one.
+func filledShape(shape []int64, rows, size int64) []int64 {
+	shape = slices.Clone(shape)
+	for axis, dim := range shape {
+		if dim == -1 && axis == 0 {
+			shape[axis] = rows
+		} else if dim == -1 {
+			shape[axis] = size
+		}
+	}
+	return shape
+}
+
+// elementMaker makes up a tensor with count elements.
+type elementMaker func(datatype v2.Datatype, shape []int64, count int) (v2.Tensor, error)
+
+// plainElements fills floats with 0, and integers with 1, which also suits
 // masks, lengths and divisors.
-func makeUpTensor(name string, datatype v2.Datatype, shape []int64) (v2.Tensor, error) {
+func plainElements(datatype v2.Datatype, shape []int64, count int) (v2.Tensor, error) {
 	var element []byte
 	switch datatype {
 	case v2.Bytes:
@@ -107,12 +119,18 @@ func makeUpTensor(name string, datatype v2.Datatype, shape []int64) (v2.Tensor, 
 	default:
 		element = append([]byte{1}, make([]byte, datatype.Size()-1)...)
 	}
+	return v2.Tensor{Datatype: datatype, Shape: shape, Data: slices.Repeat(element, count)}, nil
+}
+
+func makeUpTensor(port arrays.Port, shape []int64, fill elementMaker) (v2.Tensor, error) {
 	count := 1.0
 	for _, dim := range shape {
 		count *= float64(dim)
 	}
-	if !(count*float64(len(element)) <= maxWarmUpBytes) {
-		return v2.Tensor{}, fmt.Errorf("input %q of shape %v would take more than %s", name, shape, humanize.IBytes(maxWarmUpBytes))
+	if !(count*float64(cmp.Or(port.Datatype.Size(), textBytes)) <= maxWarmUpBytes) {
+		return v2.Tensor{}, fmt.Errorf("input %q of shape %v would take more than %s", port.Name, shape, humanize.IBytes(maxWarmUpBytes))
 	}
-	return v2.Tensor{Name: name, Datatype: datatype, Shape: shape, Data: slices.Repeat(element, int(count))}, nil
+	t, err := fill(port.Datatype, shape, int(count))
+	t.Name = port.Name
+	return t, err
 }

@@ -26,8 +26,9 @@ const (
 	Image        = "pillow_image"
 
 	// Only a tensor model reads these.
-	Pandas   = "pd"
-	Datetime = "datetime"
+	Pandas     = "pd"
+	PandasJSON = "pd_json"
+	Datetime   = "datetime"
 )
 
 // protocolKeys are sent by clients and gateways for their own ends.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -90,7 +91,9 @@ func (g *Graph) bytes() ([]byte, error) {
 // [Graph.KeepExternal] gave, and must outlive the session.
 func (g *Graph) Open(weights *store.Entry, options ort.SessionOptions, logger *slog.Logger) (*ort.Session, error) {
 	// Left to guess, ONNX Runtime takes some bytes for its own format, which was not checked here.
-	options.Config = map[string]string{"session.load_model_format": "ONNX"}
+	config := map[string]string{"session.load_model_format": "ONNX"}
+	maps.Copy(config, options.Config)
+	options.Config = config
 	if weights != nil {
 		options.Config["session.model_external_initializers_file_folder_path"] = weights.Dir
 	}

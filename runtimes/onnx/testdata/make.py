@@ -5,6 +5,7 @@ Usage: "$(.ci/python reference)" runtimes/onnx/testdata/make.py
 
 import json
 import os
+import re
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -14,7 +15,10 @@ import onnx
 import onnx.parser
 import onnxruntime
 from onnx import numpy_helper
+from skl2onnx import to_onnx
 from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression
+from sklearn.multioutput import MultiOutputClassifier
 
 FOLDER = Path(__file__).parent
 EXAMPLES = FOLDER.parents[2] / "examples" / "models"
@@ -80,7 +84,6 @@ GRAPHS = {
         minus = Neg(x)
         both = SequenceConstruct(x, minus)
     }""",
-    "unique": "g (int64[?] x) => (int64[?] y) { y = Unique(x) }",
     "unknown-operator": "g (float[N] x) => (float[N] y) { y = ai.onnx.ml.Missing(x) }",
     "unsorted-classes": """g (float[N, 3] x) => (seq(map(string, float)) p) {
         p = ai.onnx.ml.ZipMap<classlabels_strings = ["z", "a,b", "m"]>(x)
@@ -106,6 +109,48 @@ Eight (x) => (y) {
 }
 """
 
+# Each is the body of a graph from x, a float[N, 4], to y.
+MIXING = {
+    "softmax-of-rows": "y = Softmax<axis = 0>(x)",
+    "mean-of-rows": "m = ReduceMean(x, first) y = Sub(x, m)",
+    "only-large-values": "m = ReduceMax(x, first) large = Greater(x, thousand) y = Where(large, m, x)",
+    "running-sum": "above = Sub(x, thousand) r = Relu(above) y = CumSum(r, zero)",
+    "transposed": "t = Transpose(x) s = Softmax(t) y = Transpose(s)",
+    "attention-over-rows": "t = Transpose(x) w = MatMul(x, t) y = MatMul(w, x)",
+    "folded": "r = Reshape(x, by_three) s = Softmax(r) y = Reshape(s, by_four)",
+    "shuffled": "t = Transpose(x) y = Reshape(t, by_four)",
+    "reversed": "y = Slice(x, last, lowest, first, last)",
+    "row-by-value": "s = ReduceSum<keepdims = 0>(x, last) k = Div(s, thousand) i = Cast<to = 7>(k) y = Gather(x, i)",
+    "row-count": "n = Shape<end = 1>(x) f = Cast<to = 1>(n) y = Div(x, f)",
+    "row-number": """s = Shape(x) n = Gather(s, zero) i = Range(zero, n, one) f = Cast<to = 1>(i)
+        c = Unsqueeze(f, last) y = Add(x, c)""",
+    "non-zero": "i = NonZero(x) t = Transpose(i) y = Cast<to = 1>(t)",
+    "unique": "y = Unique<axis = 0>(x)",
+    "requantized": "q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)",
+    "squeezed": "m = ReduceMax(x, last) s = Squeeze(m) y = Unsqueeze(s, last)",
+    "in-a-branch": """s = Shape(x) w = Gather(s, one) odd = Equal(w, one) y = If(odd) <
+        then_branch = t () => (float[N, 4] a) { a = Softmax<axis = 0>(x) },
+        else_branch = e () => (float[N, 4] b) { b = Relu(x) }>""",
+    "in-a-loop": """y = Loop(one, , x) <body = b (int64 i, bool c, float[N, 4] v) => (bool d, float[N, 4] w) {
+        d = Identity(c) w = Softmax<axis = 0>(v) }>""",
+    "padded-tokens": """s = Cast<to = 8>(x) c = Gather<axis = 1>(s, zero)
+        t = com.microsoft.Tokenizer<mark = 0, mincharnum = 1, pad_value = "0", tokenexp = "[0-9]">(c)
+        y = Cast<to = 1>(t)""",
+}
+APART = {
+    "transposed-back": "t = Transpose(x) s = Softmax<axis = 0>(t) y = Transpose(s)",
+    "folded-within": "r = Reshape(x, by_two) s = Softmax(r) y = Reshape(s, by_four)",
+    "folded-across": """t = Transpose(x) f = Reshape(t, by_one) e = Exp(f) s = Shape(t) u = Reshape(e, s)
+        y = Transpose(u)""",
+    "loop": """y = Loop(one, , x) <body = b (int64 i, bool c, float[N, 4] v) => (bool d, float[N, 4] w) {
+        d = Identity(c) w = Softmax(v) }>""",
+    # It refuses made-up values, which are small.
+    "picky": """k = Div(x, thousand) i = Cast<to = 7>(k) q = Div(one, i) f = Cast<to = 1>(q) y = Add(x, f)""",
+}
+CONSTANTS = """int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] last = {-1}, float thousand = {1000},
+    int64[1] lowest = {-9223372036854775807}, int64[2] by_one = {-1, 1}, int64[2] by_two = {-1, 2},
+    int64[2] by_three = {-1, 3}, int64[2] by_four = {-1, 4}"""
+
 TICKETS = ["Where is my parcel?", "I want a REFUND", "The app crashes, très lent 日本", ""]
 
 
@@ -116,6 +161,31 @@ def write_graphs() -> None:
             opsets += ', "com.microsoft": 1'
         model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {text}")
         onnx.save(model, FOLDER / f"{name}.onnx")
+
+
+def write_row_graphs() -> None:
+    for kind, bodies in (("mixing", MIXING), ("apart", APART)):
+        (FOLDER / kind).mkdir(exist_ok=True)
+        for name, body in bodies.items():
+            header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
+            model = onnx.parser.parse_model(f"{header} g (float[N, 4] x) => (float[N, ?] y) <{CONSTANTS}> {{ {body} }}")
+            used = [tensor for tensor in model.graph.initializer if re.search(rf"\b{tensor.name}\b", body)]
+            del model.graph.initializer[:]
+            model.graph.initializer.extend(used)
+            onnx.save(model, FOLDER / kind / f"{name}.onnx")
+
+
+def write_multi_output() -> dict[str, object]:
+    """Its two targets have 2 and 3 classes."""
+    rows, species = load_iris(return_X_y=True)
+    rows = rows.astype(np.float32)
+    classifier = MultiOutputClassifier(LogisticRegression(max_iter=1000)).fit(rows, np.c_[species // 2, species])
+    onnx.save(to_onnx(classifier, rows[:1], name="g", options={"zipmap": False}), FOLDER / "multi-output.onnx")
+    return {
+        "inputs": rows[::50].ravel().tolist(),
+        "labels": classifier.predict(rows[::50]).ravel().tolist(),
+        "probabilities": [target.ravel().tolist() for target in classifier.predict_proba(rows[::50])],
+    }
 
 
 def write_external() -> None:
@@ -150,10 +220,12 @@ def answers(name: str, rows: np.ndarray) -> dict[str, object]:
 
 def main() -> None:
     write_graphs()
+    write_row_graphs()
     write_external()
     iris = answers("iris", load_iris().data.astype(np.float32))
     tickets = answers("tickets", np.array(TICKETS).reshape(-1, 1))
-    (FOLDER / "answers.json").write_text(json.dumps({"iris": iris, "tickets": tickets}) + "\n")
+    expected = {"iris": iris, "tickets": tickets, "multiOutput": write_multi_output()}
+    (FOLDER / "answers.json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":

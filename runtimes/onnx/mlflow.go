@@ -1,0 +1,85 @@
+package onnx
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/ortserve/ortserve/codecs/arrays"
+	"github.com/ortserve/ortserve/runtimes"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const (
+	// mlmodelFile lies beside a graph that MLflow saved.
+	mlmodelFile     = "MLmodel"
+	maxMLmodelBytes = 16 << 20
+)
+
+// readMLmodel is nil if the graph has no such file beside it.
+func readMLmodel(ctx context.Context, files runtimes.Files, graphName string) ([]byte, error) {
+	name := path.Join(path.Dir(graphName), mlmodelFile)
+	info, err := files.Stat(ctx, name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case info.Size > maxMLmodelBytes:
+		return nil, fmt.Errorf("%s is over %d MiB, so MLflow did not write it", name, maxMLmodelBytes>>20)
+	}
+	local, err := files.Fetch(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(local)
+}
+
+// nameColumns takes the columns of the graph's one matrix from MLflow's signature, unless the settings list them.
+func nameColumns(ctx context.Context, s *arrays.Signature, files runtimes.Files, graphName string) error {
+	if len(s.Columns) > 0 || len(requiredInputs(s)) != 1 {
+		return nil
+	}
+	data, err := readMLmodel(ctx, files, graphName)
+	if err != nil {
+		return err
+	}
+	var saved struct{ Signature struct{ Inputs string } }
+	var columns []struct {
+		Type string
+		// pandas numbers the columns that have no names.
+		Name any
+	}
+	if err = yaml.Unmarshal(data, &saved); err == nil && saved.Signature.Inputs != "" {
+		err = json.Unmarshal([]byte(saved.Signature.Inputs), &columns)
+	}
+	if err != nil {
+		return fmt.Errorf("%s, which names the model's columns, cannot be read; copy it again or remove it: %w", mlmodelFile, err)
+	}
+	if len(columns) < 2 || columns[0].Type == "tensor" || columns[0].Name == nil {
+		return nil
+	}
+	for _, column := range columns {
+		s.Columns = append(s.Columns, arrays.Port{TensorMetadata: v2.TensorMetadata{Name: fmt.Sprint(column.Name)}})
+	}
+	s.SkipsOtherColumns = true
+	return nil
+}
+
+func copyMLmodel(ctx context.Context, files runtimes.Files, graphName, dir string) error {
+	data, err := readMLmodel(ctx, files, graphName)
+	if err != nil || data == nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, mlmodelFile), data, 0o666)
+}
