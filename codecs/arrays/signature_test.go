@@ -206,7 +206,7 @@ func TestTopClasses(t *testing.T) {
 	assert.Equal(t, []int64{0, 2}, classify(s, v2.NewTensor("x", []int64{0, 3}, []float32{}), 2.0).Shape)
 
 	s.Outputs[0].Labels = []string{"", "cat", "dog", "", "fox"}
-	assert.Equal(t, v2.NewBytesTensor("x", []int64{2, 1}, []string{"3.300000:1:dog", "-2.000000:1:dog"}), classify(s, scores, int64(1)))
+	assert.Equal(t, v2.NewBytesTensor("y", []int64{2, 1}, []string{"3.300000:1:dog", "-2.000000:1:dog"}), classify(s, scores, int64(1)))
 	for _, labels := range [][]string{{}, {"cat", "dog"}, {"label", "cat", "dog", "fox"}} {
 		s.Outputs[0].Labels = labels
 		call, err := s.Decode(wantingOutput(tensorRequest("", scores), "y", v2.Parameters{"classification": int64(1)}))

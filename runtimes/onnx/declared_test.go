@@ -60,6 +60,8 @@ func TestDimsOfOneStandForNone(t *testing.T) {
 	column := v2.NewTensor("index", []int64{2, 1}, []int64{2, 1})
 	assert.Equal(t, vector[float32]("value", 30, 20), infer(t, load(t, fixture("lookup")), column)[0])
 
+	assert.Equal(t, []int64{-1, 1}, load(t, inBatchesOf(2, fixture("lookup"))).Info().Inputs[0].Shape)
+
 	m := load(t, inBatchesOf(2, asTriton(fixture("lookup"), listed("index", v2.Int64, -1, 1), listed("value", v2.FP32, -1, 1))))
 	for _, got := range inferTogether(t, m, request(column), request(vector[int64]("index", 2, 1))) {
 		require.NoError(t, got.err)
