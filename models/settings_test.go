@@ -11,6 +11,7 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
+//nolint:misspell // The slips are the input.
 func TestASlipInTheSettingsFailsTheLoad(t *testing.T) {
 	inExtra := func(members string) string { return `{"parameters": {"extra": {` + members + `}}}` }
 	for text, want := range map[string]string{
@@ -61,6 +62,7 @@ func TestServerSettingsThatStopTheStart(t *testing.T) {
 	}
 }
 
+//nolint:misspell // The slips are the input.
 func TestASlipInAVariableIsRefused(t *testing.T) {
 	for name, want := range map[string]string{
 		"MLSERVER_MODEL_HUGGINGFACE_PRETRAINED_MODLE": "MLSERVER_MODEL_HUGGINGFACE_PRETRAINED_MODEL",

@@ -118,7 +118,8 @@ def load(start: dict[str, Any]) -> dict[str, Callable[..., Any]]:
 
 def unused_names(source: bytes) -> list[str]:
     """The names that the source defines or imports, and never reads."""
-    bound, read = set(), set()
+    bound: set[str] = set()
+    read: set[str] = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             bound.add(node.name)
