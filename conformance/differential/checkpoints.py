@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import peft
 import safetensors.torch
 import torch
 from draw import Draw
@@ -58,3 +59,7 @@ def save(draw: Draw, folder: Path, model: Any, tokenizer: Any) -> None:
         original = model.config.max_position_embeddings // 4
         scaling = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": original}
         edit_json(folder / "config.json", **draw.note("config", {"rope_scaling": scaling}))
+    if model.can_generate() and draw.chance(0.01):
+        draw.note("weights", {"adapter_config": "LoRA"})
+        lora = peft.LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False)
+        peft.get_peft_model(model, lora).save_pretrained(folder)

@@ -46,23 +46,37 @@ def new_text(tokenizer: Any, before: list[int], new: list[int], stops: list[str]
     return OneOf(forms + [form[: form.index(stop) + len(stop)] for form in forms for stop in stops if stop in form])
 
 
+def finish_reason(sequence: list[int], start: int, text: OneOf, options: Options) -> OneOf:
+    """The library gives none, so any that is true of its tokens will do."""
+    limit = start + options["max_new_tokens"] if options["max_new_tokens"] else options["max_length"]
+    ends = options["eos_token_id"]
+    holds = {
+        "length": len(sequence) == limit,
+        "eos_token": sequence[-1] in (ends if isinstance(ends, list) else [ends]),
+        "stop_sequence": any(stop in form for stop in options["stop_strings"] or [] for form in text.answers),
+    }
+    return OneOf([reason for reason, true in holds.items() if true])
+
+
 def generate(model: Any, tokenizer: Any, prompt: list[int], options: Options) -> list[Options]:
     ids = torch.tensor([prompt])
     result = model.generate(
         ids, attention_mask=torch.ones_like(ids), tokenizer=tokenizer, return_dict_in_generate=True, **options
     )
     start = 1 if model.config.is_encoder_decoder else len(prompt)
-    stops = options.get("stop_strings", model.generation_config.stop_strings) or []
+    in_force = model.generation_config.to_dict() | options
     answers = []
     for row, sequence in enumerate(result.sequences.tolist()):
         if "beam_indices" in result:
             sequence = sequence[: start + int((result.beam_indices[row] >= 0).sum())]
+        text = new_text(tokenizer, sequence[:start], sequence[start:], in_force["stop_strings"] or [])
         answers.append(
             {
                 "prompt_tokens": len(prompt),
                 "ids": " ".join(map(str, sequence[start:])),
                 "logprobs": log_probabilities(model, prompt, sequence)[start - 1 :],
-                "text": new_text(tokenizer, sequence[:start], sequence[start:], stops),
+                "text": text,
+                "finish_reason": finish_reason(sequence, start, text, in_force),
             }
         )
     return answers
@@ -78,6 +92,7 @@ def read(outputs: Outputs) -> list[Options]:
                 "ids": " ".join(str(token["id"]) for token in tokens),
                 "logprobs": [token["logprob"] for token in tokens],
                 "text": outputs["generated_text"][row],
+                "finish_reason": outputs["finish_reason"][row],
             }
         )
     return answers
@@ -105,6 +120,9 @@ def generation_case(draw: Draw, family: str, folder: Path, is_chat: bool) -> Cas
         messages, rendering, variables = chats.chat(draw)
         inputs = {"messages": [json.dumps(messages)]}
         parameters = rendering | ({"chat_template_kwargs": variables} if variables else {})
+        if "documents" in rendering:
+            # Over V2, only JSON text keeps the order of an object's keys.
+            parameters["documents"] = json.dumps(rendering["documents"])
     else:
         inputs = {"text_inputs": texts(draw, added_tokens(tokenizer), long=draw.chance(0.12))}
         rendering = draw.some(add_special_tokens=(0.05, [True, False]))

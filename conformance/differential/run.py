@@ -46,8 +46,9 @@ def valid_case(draw: Draw, task: str, family: str, folder: Path) -> tuple[Case, 
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def names_an_option(message: str, draw: Draw) -> bool:
-    options = set(re.findall(r'"(\w{4,})":', json.dumps(draw.noted))) - draw.noted.keys()
+def names_an_option(message: str, draw: Draw, folder: Path) -> bool:
+    saved = json.dumps(draw.noted) + (folder / "config.json").read_text()
+    options = set(re.findall(r'"(\w{4,})":', saved)) - draw.noted.keys()
     return not options.isdisjoint(re.findall(r"\w+", message))
 
 
@@ -56,7 +57,7 @@ def judge(server: Server, folder: Path, draw: Draw, case: Case, want: Any) -> tu
         got = case.read(server.ask(folder.name, case))
     except RefusedError as refusal:
         message = str(refusal).replace(str(folder), "FOLDER")
-        if names_an_option(message, draw):
+        if names_an_option(message, draw, folder):
             return "refused", message
         return "wrong", f"the refusal names none of the options: {message}"
     except FaultError as fault:
