@@ -205,7 +205,8 @@ func TestOpenAI(t *testing.T) {
 	t.Run("a chat past the context is one that frameworks recognise", func(t *testing.T) {
 		reply := callAPI(t, server.URL+"/v1/chat/completions", `{"messages": [{"role": "user", "content": "`+strings.Repeat("x", 2000)+`"}]}`)
 		assert.Equal(t, http.StatusBadRequest, reply.status)
-		assert.Contains(t, reply.body, `"code":"context_length_exceeded"`, "LangChain looks for this")
+		assert.Contains(t, reply.body, `"code":"context_length_exceeded"`)
+		assert.Regexp(t, `"message":"[^"]*context_length_exceeded`, reply.body, "LangChain looks for this")
 		assert.Contains(t, reply.body, "This model's maximum context length is 1024 tokens", "LiteLLM looks for this")
 	})
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
@@ -40,11 +39,9 @@ func failureOf(err error) (status int, body any) {
 		p.Type, p.Code = "rate_limit_error", new("rate_limit_exceeded")
 	case status == http.StatusNotFound && !byHandler:
 		p.Param, p.Code = new("model"), new("model_not_found")
-	case isLong: // LangChain knows this code, and LiteLLM these words.
+	case isLong: // LiteLLM looks in the message for its first words, and LangChain for the code.
 		p.Code = new("context_length_exceeded")
-		p.Message = fmt.Sprintf("This model's maximum context length is %d tokens: %s", tooLong.Limit, p.Message)
-	case strings.Contains(p.Message, "(--max-context)"):
-		p.Code = new("context_length_exceeded")
+		p.Message = fmt.Sprintf("This model's maximum context length is %d tokens (%s): %s", tooLong.Limit, *p.Code, p.Message)
 	}
 	return status, failure{p}
 }
