@@ -1,6 +1,6 @@
-"""Stores what transformers generates in fp32 on real models: greedily, and with beams.
+"""Stores what transformers generates in fp32 on real models: greedily, with beams, and with rarer options.
 
-"$(.ci/python reference)" cmd/ortserve/testdata/make_generations.py [greedy|beams]
+"$(.ci/python reference)" cmd/ortserve/testdata/make_generations.py [options|greedy|beams]
 """
 
 import json
@@ -92,7 +92,7 @@ def generate(model: Any, tokenizer: Any, prompt: str, parameters: dict[str, Any]
 
 def search(model: Any, tokenizer: Any, prompt: str, parameters: dict[str, Any]) -> dict[str, Any]:
     inputs = tokenizer(prompt, return_tensors="pt")
-    tokens = model.generate(**inputs, **parameters, do_sample=False)[0]
+    tokens = model.generate(**inputs, **parameters, do_sample=False, tokenizer=tokenizer)[0]
     start = 1 if model.config.is_encoder_decoder else inputs.input_ids.shape[1]
     before, after = (
         tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
@@ -136,6 +136,26 @@ def store_beams() -> None:
     store("searches", "facebook/bart-large-cnn", [search(model, tokenizer, article, {}) for article in ARTICLES])
 
 
+def store_options() -> None:
+    house, mill = "translate English to German: The house is wonderful.", "The old mill stood"
+    on_t5: list[dict[str, Any]] = [
+        {"bad_words_ids": [[0, 644]]},
+        {"bad_words_ids": [[0, 644]], "num_beams": 3},
+        {"begin_suppress_tokens": [644]},
+        {"renormalize_logits": True, "num_beams": 3, "suppress_tokens": [644, 4598]},
+        {"stop_strings": ["Haus"], "num_beams": 3},
+    ]
+    turn = "<|im_start|>user\nHi<|im_end|>\n"
+    cases: list[tuple[str, str, list[dict[str, Any]]]] = [
+        ("google-t5/t5-small", house, on_t5),
+        ("distilbert/distilgpt2", mill, [{"stop_strings": [" the"], "min_new_tokens": 5}]),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", turn, [{"stop_strings": ["<|im_start|>assistant"]}]),
+    ]
+    for name, prompt, options in cases:
+        model, tokenizer = load(name)
+        store("options", name, [search(model, tokenizer, prompt, o | {"max_new_tokens": 12}) for o in options])
+
+
 if __name__ == "__main__":
-    for kind in sys.argv[1:] or ["greedy", "beams"]:
-        {"greedy": store_greedy, "beams": store_beams}[kind]()
+    for kind in sys.argv[1:] or ["options", "greedy", "beams"]:
+        {"options": store_options, "greedy": store_greedy, "beams": store_beams}[kind]()
