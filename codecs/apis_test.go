@@ -253,6 +253,7 @@ func TestEveryAPIRefusesWhatItWouldNotApply(t *testing.T) {
 		assert.Equal(t, []any{[]string{"a"}, true, 0}, []any{options.BadTexts, options.Truncate, options.TruncateTo}, path)
 	}
 	assert.Contains(t, s.post("/generate", `{"inputs": "Hi", "max_new_tokens": 3}`).Body.String(), "misplaced parameter")
+	assert.Contains(t, s.post(completionsPath, `{"prompt": "Hi", "extra_body": {"top_k": 3}}`).Body.String(), "send its members as parameters")
 	assert.Equal(t, 2, s.accept(t, completionsPath, `{"prompt": "Hi", "n": 2, "best_of": 2, "temperature": 0}`).Options.NumReturnSequences)
 }
 

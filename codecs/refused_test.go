@@ -50,6 +50,7 @@ func TestEncoderTasksRefuseKeysToo(t *testing.T) {
 		changing, neutral any
 	}{
 		{TaskSentenceEmbeddings, "precision", "int8", "float32"},
+		{TaskFeatureExtraction, "normalize", true, false},
 		{TaskTextClassification, "add_special_tokens", false, true},
 		{TaskTokenClassification, "is_split_into_words", true, false},
 	} {

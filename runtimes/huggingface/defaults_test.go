@@ -67,6 +67,14 @@ func TestEveryAppliedKeyIsAParameter(t *testing.T) {
 	assert.ElementsMatch(t, []string{"bos_token_id", "decoder_start_token_id", "force_bos_token_to_be_generated", "_from_model_config"}, others)
 }
 
+func TestAKeyThatFailsALoadFailsARequest(t *testing.T) {
+	g := load(t, tiny("llama"))
+	for key := range generationKeys.Refused {
+		_, err := g.try(t.Context(), v2.Parameters{key: 2}, "T")
+		assert.ErrorContains(t, err, key+": 2 is not supported")
+	}
+}
+
 func TestTheDefaultThatOlderVersionsWroteIsNoLength(t *testing.T) {
 	g := load(t, tiny("llama").withDefaults(t, nil, map[string]any{"max_length": 20, "transformers_version": "4.26.0"}))
 	assert.Equal(t, codecs.DefaultNewTokens, g.one(t, v2.Parameters{"max_new_tokens": nil}, "T").GeneratedTokens)

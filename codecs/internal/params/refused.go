@@ -20,14 +20,20 @@ type Refusal struct {
 }
 
 var (
-	encoding = slices.Concat(truncating, answering)
-	anyTask  = slices.Concat(generative, encoding)
+	encoding   = slices.Concat(truncating, answering)
+	extracting = []string{"feature-extraction"}
+	anyTask    = slices.Concat(generative, encoding)
 )
 
 const leaveOut = "leave it out"
 
 // Refusals yield to [Table], for a task that has a key in both.
 var Refusals = []Refusal{
+	// Bundles of parameters, on a route that does not open them.
+	{[]string{
+		"parameters", "inference_kwargs", "generate_kwargs", "generate_parameters", "tokenize_kwargs", "tokenizer_kwargs",
+		"tokenizer_encode_kwargs", "generation_config", "sampling_parameters", "sampling_params", "extra_body",
+	}, nil, "send its members as parameters", anyTask},
 	// transformers' generate.
 	{[]string{"num_beam_groups", "guidance_scale"}, []any{1}, leaveOut, generative},
 	{[]string{"diversity_penalty", "penalty_alpha", "token_healing", "is_assistant"}, []any{false}, leaveOut, generative},
@@ -35,7 +41,6 @@ var Refusals = []Refusal{
 	{[]string{"logits_processor", "logits_processors", "stopping_criteria", "custom_generate"}, nil, "a request cannot bring code", generative},
 	{[]string{"dola_layers", "negative_prompt_ids", "assistant_ensemble_weight", "watermarking_config"}, nil, leaveOut, generative},
 	{[]string{"decoder_start_token_id", "decoder_input_ids", "forced_decoder_ids"}, nil, "use forced_bos_token_id", generative},
-	{[]string{"generation_config", "tokenizer_encode_kwargs"}, nil, "send its members as parameters", generative},
 	// Its pipelines and tokenizers.
 	{[]string{"prefix"}, nil, "put it in the text", generative},
 	{[]string{"handle_long_generation"}, nil, "use truncate", generative},
@@ -44,14 +49,17 @@ var Refusals = []Refusal{
 	{[]string{"src_lang", "tgt_lang"}, nil, "choose the languages with the model's task, or with forced_bos_token_id", generative},
 	{[]string{"add_special_tokens"}, []any{true}, leaveOut, encoding},
 	{[]string{"split_special_tokens", "is_split_into_words"}, []any{false}, leaveOut, anyTask},
+	{[]string{"text_pair"}, nil, "send each pair as one input", scoring},
 	{[]string{"offset_mapping"}, nil, leaveOut, tokenLabelling},
-	{[]string{"padding"}, []any{false, true, "longest", "do_not_pad"}, leaveOut, []string{"feature-extraction"}},
-	{[]string{"pad_to_multiple_of"}, []any{1}, leaveOut, []string{"feature-extraction"}},
+	{[]string{"padding"}, []any{false, true, "longest", "do_not_pad"}, leaveOut, extracting},
+	{[]string{"pad_to_multiple_of"}, []any{1}, leaveOut, extracting},
 	// sentence-transformers.
 	{[]string{"normalize_embeddings"}, []any{false}, "use normalize", embedding},
 	{[]string{"truncate_dim"}, nil, "use dimensions", embedding},
 	{[]string{"precision", "embed_dtype"}, []any{"float32"}, leaveOut, embedding},
 	{[]string{"output_value"}, []any{"sentence_embedding"}, "serve the model as feature-extraction", embedding},
+	{[]string{"prompt", "prompt_name"}, nil, "put it in the text", slices.Concat(ranking, extracting)},
+	{[]string{"normalize", "dimensions"}, []any{false}, "serve the model as sentence-embeddings", extracting},
 	{[]string{"activation_fn", "activation_fct"}, nil, "use function_to_apply", scoring},
 	{[]string{"apply_softmax"}, []any{false}, "use function_to_apply", scoring},
 	// vLLM.
@@ -70,11 +78,11 @@ var Refusals = []Refusal{
 	{[]string{"max_tokens_per_doc", "max_tokens_per_query"}, []any{0}, "use truncate", ranking},
 	// TGI.
 	{[]string{"watermark"}, []any{false}, leaveOut, generative},
-	{[]string{"adapter_id", "lora_request", "lora_name"}, nil, "merge the adapter into its model, and serve that", generative},
+	{[]string{"adapter_id", "lora_request", "lora_name", "lora"}, nil, "merge the adapter into its model, and serve that", generative},
 	{[]string{"tool_prompt", "guideline"}, nil, "put it in a message", generative},
 	// OpenAI, where its own routes have not read them.
 	{[]string{"response_format"}, []any{object{"type": "text"}}, "use json_schema", generative},
-	{[]string{"logprobs", "top_logprobs", "return_logprobs"}, []any{false}, "use details and top_n_tokens, or the route's own field", generative},
+	{[]string{"logprobs", "top_logprobs", "return_logprobs", "return_log_probs"}, []any{false}, "use details and top_n_tokens, or the route's own field", generative},
 	{[]string{"suffix", "functions", "function_call", "web_search_options"}, nil, leaveOut, generative},
 	{[]string{"verbosity"}, []any{"medium"}, "ask for the length in a message", generative},
 	// llama.cpp and TensorRT-LLM.
@@ -82,7 +90,8 @@ var Refusals = []Refusal{
 	{[]string{"repeat_penalty"}, []any{1}, "use repetition_penalty", generative},
 	{[]string{"typ_p", "tfs_z"}, []any{1}, "use typical_p or top_p", generative},
 	{[]string{"mirostat", "dynatemp_range", "dry_multiplier", "xtc_probability", "top_a"}, []any{0}, leaveOut, generative},
-	{[]string{"beam_width"}, []any{1}, "use num_beams", generative},
+	{[]string{"top_n_sigma"}, []any{-1, 0}, leaveOut, generative},
+	{[]string{"beam_width", "len_penalty"}, []any{1}, "use num_beams and length_penalty", generative},
 }
 
 // lookalikes cannot change an answer, and are no slips for the names that they resemble.

@@ -39,6 +39,29 @@ func generate(t *testing.T, options Options, prompt []int32, logits []float32, c
 	return tokens
 }
 
+func TestRemoveInvalidLetsABrokenStepPick(t *testing.T) {
+	nan, inf := float32(math.NaN()), float32(math.Inf(1))
+	for want, logits := range [][]float32{{nan, -1, -inf}, {3, inf, nan}} {
+		token, err := New(Options{RemoveInvalid: true}, []int32{0}).Next(logits, &Scratch{})
+		require.NoError(t, err)
+		assert.EqualValues(t, want, token)
+	}
+}
+
+// With no filter, two beams draw four of the five tokens, and the best of those wins.
+func TestBeamsThatSampleDrawWithoutReplacement(t *testing.T) {
+	const trials = 20000
+	missed := 0
+	for seed := range uint64(trials) {
+		search := NewBeams(Options{DoSample: true, Temperature: 1, MaxNewTokens: 1, Seed: seed}, BeamOptions{Beams: 2}, []int32{0})
+		row := []float32{math.Ln2, 0, 0, 0, 0}
+		_, err := search.Advance([][]float32{row, slices.Clone(row)}, false, &Scratch{})
+		require.NoError(t, err)
+		missed += oneIf(search.Results()[0].Tokens[0] != 0)
+	}
+	assert.InDelta(t, 4.0/6*3/5*2/4*1/3, float64(missed)/trials, 0.006)
+}
+
 func TestGreedyGivesTiesToTheLowestID(t *testing.T) {
 	for first := range 20 {
 		logits := make([]float32, 21)
