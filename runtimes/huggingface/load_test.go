@@ -40,7 +40,7 @@ func TestAConfigThatWeCannotHonourFailsByName(t *testing.T) {
 		"rope_scaling.llama_4_scaling_beta":                          {"rope_scaling": object{"type": "yarn", "factor": 2, "llama_4_scaling_beta": 1}},
 		"rope_parameters.partial_rotary_factor: 0.5":                 {"rope_parameters": object{"partial_rotary_factor": 0.5}},
 		"rope_parameters.full_attention":                             {"rope_parameters": object{"full_attention": object{"rope_theta": 5}}},
-		"rope_thta: no such key (did you mean rope_theta?)":          {"rope_thta": 5},
+		"rope_theda: no such key (did you mean rope_theta?)":         {"rope_theda": 5},
 		"new_option: this key is unknown to transformers":            {"new_option": 1, "transformers_version": "9.0.0"},
 		"sliding_window: llama has no sliding window":                {"sliding_window": 8},
 		"is_causal: false":                                           {"is_causal": false},
