@@ -1,9 +1,6 @@
 package tokenizer
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // The pipelines that transformers' classes build around a vocabulary. Each is
 // given a spec with nothing but that and, as its normalizer, any SentencePiece table.
@@ -46,6 +43,11 @@ func assembleGPT2(c *config, s *spec) {
 	s.model.Type, s.normalizer = "BPE", nil
 	s.preTokenizer = &component{Type: "ByteLevel", AddPrefixSpace: new(c.AddPrefixSpace.or(false))}
 	s.decoder = &component{Type: "ByteLevel"}
+}
+
+func assembleBlenderbot(c *config, s *spec) {
+	assembleGPT2(c, s)
+	s.preTokenizer.AddPrefixSpace = new(c.AddPrefixSpace.or(true))
 }
 
 func assembleNeoX(c *config, s *spec) {
@@ -107,53 +109,6 @@ func assembleBert(c *config, s *spec) {
 	}
 	s.preTokenizer = &component{Type: "BertPreTokenizer"}
 	s.decoder = &component{Type: "WordPiece", Prefix: "##", Cleanup: true}
-}
-
-func assembleUnigram(s *spec, unknownID int32, prefixed bool) {
-	s.model.Type, s.model.UnkID, s.decoder = "Unigram", &unknownID, metaspace(prependNever, true)
-	if prefixed {
-		s.decoder.PrependScheme = prependAlways
-	}
-	s.preTokenizer = preTokenizerSequence(&component{Type: "WhitespaceSplit"}, s.decoder)
-}
-
-func assembleT5(_ *config, s *spec) { assembleUnigram(s, 2, true) }
-
-func assembleXLMRoberta(c *config, s *spec) { assembleUnigram(s, 3, c.AddPrefixSpace.or(true)) }
-
-func assembleCamembert(c *config, s *spec) {
-	unknown := slices.Index(s.model.vocab.tokens, c.role("unk_token").Content)
-	assembleUnigram(s, int32(max(unknown, 0)), c.AddPrefixSpace.or(true))
-}
-
-func assembleAlbert(c *config, s *spec) {
-	assembleUnigram(s, 1, c.AddPrefixSpace.or(true))
-	stripsAccents := !c.KeepAccents.or(false)
-	s.normalizer = normalizerSequence(
-		replaceText("``", `"`), replaceText("''", `"`),
-		onlyIf(stripsAccents, &component{Type: "NFKD"}), onlyIf(stripsAccents, &component{Type: "StripAccents"}),
-		onlyIf(c.DoLowerCase.or(true), &component{Type: "Lowercase"}), s.normalizer,
-	)
-	if s.postProcessor == nil {
-		s.postProcessor = bertTemplate(s.model.vocab.id(c.role("cls_token").Content), s.model.vocab.id(c.role("sep_token").Content))
-	}
-}
-
-func assembleDebertaV2(c *config, s *spec) {
-	unknown := s.model.vocab.id(c.role("unk_token").Content)
-	if unknown == noToken || int(unknown) >= len(s.model.scores) || s.model.scores[unknown] != 0 {
-		unknown = valueOr(c.UnkID, 1)
-	}
-	if assembleUnigram(s, unknown, true); !c.AddPrefixSpace.or(true) {
-		s.decoder.PrependScheme = prependFirst
-	}
-	s.preTokenizer = preTokenizerSequence(onlyIf(c.SplitByPunct.or(false), &component{Type: "Punctuation"}), s.decoder)
-	lowercase, strip := onlyIf(c.DoLowerCase.or(false), &component{Type: "Lowercase"}), &component{Type: "Strip", StripRight: true}
-	if s.normalizer != nil {
-		s.normalizer = normalizerSequence(lowercase, s.normalizer, strip, replaceRegex(spacesRegex, " "))
-	} else {
-		s.normalizer = normalizerSequence(lowercase, replaceRegex(`\s{2,}|[\n\r\t]`, " "), &component{Type: "NFC"}, strip)
-	}
 }
 
 const mistralRegex = `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|` +

@@ -13,8 +13,8 @@ type class struct {
 	redeclares redeclaration
 
 	assemble func(c *config, s *spec)
-	// wrap is the post-processor that replaces the file's.
-	wrap func(c *config, t *Tokenizer) *component
+	// wrap replaces the file's post-processor.
+	wrap wrapper
 
 	// older reads the vocabulary from the files that came before tokenizer.json.
 	older olderFormat
@@ -42,6 +42,8 @@ var (
 	robertaRoles = with(llamaRoles, map[string]string{"sep_token": "</s>", "pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>"})
 	bertRoles    = map[string]string{"unk_token": "[UNK]", "sep_token": "[SEP]", "pad_token": "[PAD]", "cls_token": "[CLS]", "mask_token": "[MASK]"}
 	debertaRoles = with(bertRoles, map[string]string{"bos_token": "[CLS]", "eos_token": "[SEP]"})
+	albertRoles  = with(debertaRoles, map[string]string{"unk_token": "<unk>", "pad_token": "<pad>"})
+	t5Roles      = map[string]string{"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"}
 
 	gpt2Class = class{roles: gpt2Roles, assemble: assembleGPT2, older: mergesFormat}
 	bertClass = class{roles: bertRoles, assemble: assembleBert, wrap: wrapAsBert, older: wordPieceFormat}
@@ -72,8 +74,9 @@ var classes = map[string]class{
 		},
 		redeclares: redeclareStrings, assemble: assembleCohere, older: mergesFormat,
 	},
-	"Roberta": {roles: robertaRoles, assemble: assembleGPT2, wrap: wrapAsRoberta, older: mergesFormat},
-	"Deberta": {roles: debertaRoles, assemble: assembleGPT2, wrap: wrapWithTwoSeparators("cls_token", "sep_token"), older: mergesFormat},
+	"Blenderbot": {roles: robertaRoles, maskStripsLeft: true, assemble: assembleBlenderbot, older: mergesFormat},
+	"Roberta":    {roles: robertaRoles, assemble: assembleGPT2, wrap: wrapAsRoberta, older: mergesFormat},
+	"Deberta":    {roles: debertaRoles, assemble: assembleGPT2, wrap: wrapIn("cls A sep", "cls A sep sep B sep"), older: mergesFormat},
 
 	"Llama": {roles: llamaRoles, assemble: assembleLlama, older: llamaFormat},
 	"CodeLlama": {
@@ -95,17 +98,31 @@ var classes = map[string]class{
 	},
 
 	"T5": {
-		roles:      map[string]string{"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"},
-		additional: withSentinels, assemble: assembleT5, wrap: wrapAsT5, older: olderFormat{t5PiecesFile, readT5Pieces},
+		roles:      t5Roles,
+		additional: withSentinels, assemble: assembleT5, wrap: wrapIn("A eos", "A eos B eos"), older: olderFormat{t5PiecesFile, readT5Pieces},
 	},
 	"XLMRoberta": {
-		roles: robertaRoles, assemble: assembleXLMRoberta, wrap: wrapWithTwoSeparators("bos_token", "eos_token"),
+		roles: robertaRoles, assemble: assembleXLMRoberta, wrap: wrapAsXLMRoberta,
 		older: olderFormat{xlmrPiecesFile, readXLMRobertaPieces},
 	},
 	"Camembert": {
 		roles: robertaRoles, maskStripsLeft: true, additional: orUnusedTokens,
-		assemble: assembleCamembert, wrap: wrapWithTwoSeparators("bos_token", "eos_token"),
+		assemble: assembleCamembert, wrap: wrapAsXLMRoberta,
 	},
-	"Albert":    {roles: with(debertaRoles, map[string]string{"unk_token": "<unk>", "pad_token": "<pad>"}), assemble: assembleAlbert},
+	"Albert":    {roles: albertRoles, assemble: assembleAlbert, wrap: wrapAsAlbert},
+	"RemBert":   {roles: albertRoles, redeclares: redeclareStrings, assemble: assembleRemBert, wrap: wrapAsRemBert},
 	"DebertaV2": {roles: debertaRoles, assemble: assembleDebertaV2, wrap: wrapAsBert},
+	"Barthez":   {roles: robertaRoles, maskStripsLeft: true, assemble: assembleBarthez},
+	"BigBird": {
+		roles:          with(robertaRoles, map[string]string{"sep_token": "[SEP]", "cls_token": "[CLS]", "mask_token": "[MASK]"}),
+		maskStripsLeft: true, assemble: assembleBigBird, wrap: wrapAsBert,
+	},
+	"Pegasus": {
+		roles:      with(t5Roles, map[string]string{"mask_token": "<mask_2>"}),
+		additional: pegasusTokens, assemble: assemblePegasus, wrap: wrapIn("A eos", "A B eos"),
+	},
+	"XGLM": {
+		roles:      with(robertaRoles, map[string]string{"mask_token": ""}),
+		additional: withMadeUpWords, assemble: assembleXGLM, wrap: wrapIn("eos A", "eos A eos eos B"),
+	},
 }

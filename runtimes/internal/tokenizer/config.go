@@ -40,12 +40,14 @@ type config struct {
 	KeepAccents          option `json:"keep_accents"`
 	SplitByPunct         option `json:"split_by_punct"`
 	StripAccents         *bool  `json:"strip_accents"`
-	ExtraIDs             *int   `json:"extra_ids"`
+	ExtraIDs             int    `json:"extra_ids"` // T5's sentinel tokens
+	Offset               int    `json:"offset"`    // where Pegasus's reserved tokens end
 	UnkID                *int32 `json:"unk_id"`
 
 	AddedTokens   map[int32]addedToken    `json:"added_tokens_decoder"`
 	Additional    tokenSet                `json:"additional_special_tokens"`
 	Extra         tokenSet                `json:"extra_special_tokens"`
+	SentenceMask  specialToken            `json:"mask_token_sent"`
 	ModelSpecific map[string]specialToken `json:"model_specific_special_tokens"`
 
 	roles    map[string]specialToken // only those that a file sets
@@ -80,7 +82,7 @@ func readOptional(read folder, name string, decode func([]byte) error) error {
 
 // readConfig is given tokenizer.json, or nil.
 func readConfig(read folder, saved *spec) (*config, error) {
-	c := &config{roles: map[string]specialToken{}}
+	c := &config{ExtraIDs: 100, Offset: 103, SentenceMask: plainToken("<mask_1>"), roles: map[string]specialToken{}}
 	if err := readOptional(read, modelConfigFile, func(data []byte) error { return json.Unmarshal(data, &c.model) }); err != nil {
 		return nil, err
 	}
@@ -128,7 +130,7 @@ func (c *config) absorb(data []byte) error {
 	if err := json.Unmarshal(data, c); err != nil {
 		return err
 	}
-	if n := c.extraIDs(); n < 0 || n > maxExtraIDs {
+	if n := c.ExtraIDs; n < 0 || n > maxExtraIDs {
 		return fmt.Errorf("extra_ids %d is outside 0 to %d", n, maxExtraIDs)
 	} else if side := c.TruncationSide; side != "" && side != "left" && side != "right" {
 		return fmt.Errorf("truncation_side %.20q must be left or right", side)

@@ -16,7 +16,7 @@ var configKeys = keys.Table{
 		"add_bos_token", "add_eos_token", "add_prefix_space", "trim_offsets", "legacy", "do_lower_case",
 		"tokenize_chinese_chars", "strip_accents", "keep_accents", "split_by_punct", "extra_ids", "unk_id",
 		"added_tokens_decoder", "additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens",
-		"prefix_token", "middle_token", "suffix_token", "eot_token", "fill_token",
+		"prefix_token", "middle_token", "suffix_token", "eot_token", "fill_token", "mask_token_sent", "offset",
 		"chat_template",
 	}),
 	Harmless: []string{
@@ -28,7 +28,7 @@ var configKeys = keys.Table{
 		"name_or_path", "is_local", "local_files_only", "files_loaded", "verbose", "processor_class", "device_map", "slow_tokenizer_class",
 		"tokenizer_file", "vocab_file", "merges_file", "special_tokens_map_file", "_commit_hash", "tokenizer",
 		// Kept on the tokenizer, and read by no step that is run here.
-		"errors", "use_default_system_prompt", "return_token_type_ids", "grounded_generation_template", "tool_use_template",
+		"errors", "remove_space", "use_default_system_prompt", "return_token_type_ids", "grounded_generation_template", "tool_use_template",
 		"response_template", "response_schema", "chat_control_tokens",
 		// Version 5 reads none of these, which are common, and some of which look like slips.
 		"do_basic_tokenize", "never_split", "sp_model_kwargs", "spaces_between_special_tokens", "from_slow", "use_fast",

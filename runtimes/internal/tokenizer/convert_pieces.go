@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,8 +39,8 @@ func readPieces(read folder, c *config, name string, special []uint64, edit func
 
 func readT5Pieces(read folder, c *config) (*spec, error) {
 	_, s, err := readPieces(read, c, t5PiecesFile, []uint64{pieceControl}, func(m *pieceModel) {
-		for i := c.extraIDs() - 1; i >= 0; i-- {
-			m.pieces = append(m.pieces, piece{text: extraIDToken(i)})
+		for i := c.ExtraIDs - 1; i >= 0; i-- {
+			m.pieces = append(m.pieces, piece{text: fmt.Sprintf(sentinelFormat, i)})
 		}
 	})
 	return s, err

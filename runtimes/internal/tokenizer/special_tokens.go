@@ -67,8 +67,12 @@ func (c *config) settleExtraTokens() {
 // readOlderTokens gathers the added tokens of a folder without added_tokens_decoder,
 // which only the later releases of version 4 wrote.
 func (c *config) readOlderTokens(read folder, inTokenizerFile []addedToken) error {
+	configured := c.Additional
+	c.Additional = tokenSet{} // This list is replaced, where extra_special_tokens is added to.
 	if err := readOptional(read, specialTokensFile, c.absorb); err != nil {
 		return err
+	} else if !c.Additional.given {
+		c.Additional = configured
 	}
 	var ids map[string]int32
 	if err := readOptional(read, addedTokensFile, func(data []byte) error { return json.Unmarshal(data, &ids) }); err != nil {
@@ -160,19 +164,13 @@ func (c *config) otherTokens() []specialToken {
 
 const maxExtraIDs = 1 << 16
 
-// extraIDs counts T5's sentinel tokens.
-func (c *config) extraIDs() int { return valueOr(c.ExtraIDs, 100) }
-
-func extraIDToken(i int) string { return fmt.Sprintf("<extra_id_%d>", i) }
+const sentinelFormat = "<extra_id_%d>"
 
 func withSentinels(c *config) []specialToken {
-	tokens := slices.Clone(c.Additional.listed)
-	if !slices.ContainsFunc(tokens, func(s specialToken) bool { return strings.Contains(s.Content, "<extra_id_") }) {
-		for i := range c.extraIDs() {
-			tokens = append(tokens, plainToken(extraIDToken(i)))
-		}
+	if slices.ContainsFunc(c.Additional.listed, func(s specialToken) bool { return strings.Contains(s.Content, "<extra_id_") }) {
+		return c.Additional.listed
 	}
-	return tokens
+	return slices.Concat(c.Additional.listed, numbered(sentinelFormat, 0, c.ExtraIDs))
 }
 
 func orUnusedTokens(c *config) []specialToken {
@@ -180,6 +178,25 @@ func orUnusedTokens(c *config) []specialToken {
 		return c.Additional.listed
 	}
 	return []specialToken{plainToken("<s>NOTUSED"), plainToken("</s>NOTUSED"), plainToken("<unk>NOTUSED")}
+}
+
+func withMadeUpWords(c *config) []specialToken {
+	return slices.Concat(c.Additional.listed, numbered("<madeupword%d>", 0, 7))
+}
+
+func pegasusTokens(c *config) []specialToken {
+	tokens := numbered("<unk_%d>", 2, min(c.Offset, maxExtraIDs))
+	if contentsOf(c.Additional.listed)[c.SentenceMask.Content] {
+		return tokens
+	}
+	return slices.Insert(tokens, 0, c.SentenceMask)
+}
+
+func numbered(format string, first, end int) (tokens []specialToken) {
+	for i := first; i < end; i++ {
+		tokens = append(tokens, plainToken(fmt.Sprintf(format, i)))
+	}
+	return tokens
 }
 
 // tokensToAdd returns the tokens that the configuration adds to those in have, or declares anew.

@@ -16,10 +16,10 @@ from reference import HERE, STRINGS, summary
 from transformers import AutoTokenizer
 
 TEXTS = 24
-BYTE_LEVEL = "GPT2 CodeGen Qwen2 Qwen3_5 GPTNeoX Cohere Roberta Bart Longformer Deberta Llama Bloom Own"
+BYTE_LEVEL = "GPT2 CodeGen Qwen2 Qwen3_5 GPTNeoX Cohere Roberta Bart Longformer Deberta Blenderbot Llama Bloom Own"
 PIECES = "Llama CodeLlama Gemma"
 WORDS = "Bert DistilBert ConvBert Electra MobileBert MPNet"
-UNIGRAM = "T5 XLMRoberta Camembert Albert DebertaV2"
+UNIGRAM = "T5 XLMRoberta Camembert Albert DebertaV2 RemBert Barthez BigBird Pegasus XGLM FNet"
 # The classes and the model types that suit each folder.
 BASES = {
     "roberta": (BYTE_LEVEL, "roberta bart gpt2 modernbert"),
