@@ -21,18 +21,15 @@ var contentTypes = []string{
 // IsContentType reports whether a [Signature] knows the content type.
 func IsContentType(name string) bool { return slices.Contains(contentTypes, name) }
 
-// CheckContentType fails if tensors of the datatype cannot have the content
-// type, or if it is a slip for another. As in MLServer, an unknown one has no effect.
+// CheckContentType fails if tensors of the datatype cannot have the content type.
 func CheckContentType(name string, datatype v2.Datatype) error {
-	if err := checkSpelling(name); err != nil {
-		return err
-	}
 	if isBytesContent(name) && datatype != v2.Bytes {
 		return fmt.Errorf("content_type %s is for BYTES, not %s", name, datatype)
 	}
 	return nil
 }
 
+// checkSpelling fails for a slip. Any other unknown content type has no effect, as in MLServer.
 func checkSpelling(name string) error {
 	if name == "" || IsContentType(name) {
 		return nil

@@ -18,8 +18,6 @@ import (
 func declare(s *arrays.Signature, spec runtimes.Spec, logger *slog.Logger) error {
 	if arrays.IsContentType(spec.ContentType) {
 		s.ContentType = spec.ContentType
-	} else if err := arrays.CheckContentType(spec.ContentType, ""); err != nil {
-		return fmt.Errorf("parameters.content_type: %w", err)
 	} else if spec.ContentType != "" {
 		setting.Report(logger, "parameters.content_type", unknownContentType(spec.ContentType))
 	}
@@ -84,8 +82,6 @@ func describePorts(ports []arrays.Port, declared []v2.TensorMetadata, key string
 		}
 		switch err := arrays.CheckContentType(contentType, port.Datatype); {
 		case contentType == "":
-		case !arrays.IsContentType(contentType) && err != nil:
-			return fmt.Errorf("%s: %q: %w", key, tensor.Name, err)
 		case !arrays.IsContentType(contentType):
 			setting.Report(logger, key, unknownContentType(contentType))
 		case err != nil:

@@ -113,10 +113,8 @@ func TestMLServersSessionSettings(t *testing.T) {
 	assert.ErrorContains(t, loadError(t, spec), `must not have "ep.context_file_path"`)
 }
 
-func TestMisspeltContentTypeFailsTheLoad(t *testing.T) {
+func TestContentTypeOfAMisspeltInputFailsTheLoad(t *testing.T) {
 	spec := example("echo-bytes")
-	spec.Inputs = []v2.TensorMetadata{{Name: "INPUT0", Parameters: v2.Parameters{"content_type": "base46"}}}
-	assert.ErrorContains(t, loadError(t, spec), "did you mean base64?")
 	spec.Inputs = []v2.TensorMetadata{{Name: "input0", Parameters: v2.Parameters{"content_type": "base64"}}}
 	assert.ErrorContains(t, loadError(t, spec), `did you mean "INPUT0"?`)
 }

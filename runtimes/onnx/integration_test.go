@@ -18,6 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
+	"github.com/ortserve/ortserve/runtimes/internal/keys/keystest"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rest"
@@ -85,6 +87,10 @@ func TestOrdinaryExportsAreBatched(t *testing.T) {
 			assert.True(t, m.(*model).scheduler.shares() && m.(*model).scheduler.tried.Load(), log.String())
 		})
 	}
+}
+
+func TestEverySessionOptionHasAFate(t *testing.T) {
+	keystest.Covers(t, "testdata/session_keys.py", map[string]keys.Table{"session_options": sessionOptions})
 }
 
 func TestMemoryLevelsOffUnderVaryingShapes(t *testing.T) {

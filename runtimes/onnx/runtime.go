@@ -119,13 +119,7 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 	}
 	policy := g.batchPolicy(m.signature, spec, settings, logger)
 	m.signature.Batched = policy.maxSize > 0
-	m.info = describe(m.signature, device, policy.reportedSize(spec))
-	for i, input := range m.info.Inputs {
-		// Triton's tools cannot send a row that has no shape, and a vector takes a column too.
-		if policy.maxSize > 0 && !input.Optional && len(input.Shape) == 1 {
-			m.info.Inputs[i].Shape = []int64{-1, 1}
-		}
-	}
+	m.info = describe(m.signature, device, policy, spec)
 
 	options := ort.SessionOptions{
 		Device:          device,

@@ -168,7 +168,7 @@ func requiredInputs(s *arrays.Signature) []arrays.Port {
 	return slices.DeleteFunc(slices.Clone(s.Inputs), func(p arrays.Port) bool { return p.Optional })
 }
 
-func describe(s *arrays.Signature, device ort.Device, maxBatchSize int) runtimes.Info {
+func describe(s *arrays.Signature, device ort.Device, policy batchPolicy, spec runtimes.Spec) runtimes.Info {
 	metadata := func(ports []arrays.Port) []v2.TensorMetadata {
 		tensors := make([]v2.TensorMetadata, len(ports))
 		for i, port := range ports {
@@ -180,11 +180,18 @@ func describe(s *arrays.Signature, device ort.Device, maxBatchSize int) runtimes
 		}
 		return tensors
 	}
+	inputs := metadata(s.Inputs)
+	for i, input := range inputs {
+		// Triton's tools cannot send a row that has no shape, and a vector takes a column too.
+		if policy.maxSize > 0 && !input.Optional && len(input.Shape) == 1 {
+			inputs[i].Shape = []int64{-1, 1}
+		}
+	}
 	return runtimes.Info{
 		Platform:     "onnxruntime_onnx",
-		Inputs:       metadata(s.Inputs),
+		Inputs:       inputs,
 		Outputs:      metadata(s.Outputs),
 		Device:       device.String(),
-		MaxBatchSize: maxBatchSize,
+		MaxBatchSize: policy.reportedSize(spec),
 	}
 }

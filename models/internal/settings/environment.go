@@ -22,6 +22,7 @@ type Environment struct {
 	// As in MLServer, a file wins over the variables, except that Seldon
 	// Core 1's parameters win over the file.
 	defaults, overrides map[string]any
+	onnxExtra           map[string]any
 }
 
 // ReadEnvironment reads MLSERVER_MODEL_*, HF_TASK and Seldon Core 1's
@@ -56,7 +57,7 @@ func ReadEnvironment(getenv func(string) string) (Environment, error) {
 	}
 	env.Pretrained = cmp.Or(takePretrained(unit), takePretrained(extra))
 	parameters["extra"], defaults["parameters"] = extra, parameters
-	env.defaults = defaults
+	env.defaults, env.onnxExtra = defaults, onnxKeys.fromVariables(getenv)
 	env.overrides = map[string]any{"parameters": map[string]any{"extra": unit}}
 	if _, err := env.model(nil); err != nil {
 		return Environment{}, fmt.Errorf("the %s* variables: %w", modelKeys.prefix, err)
@@ -131,5 +132,9 @@ func (e Environment) Model() Model {
 }
 
 func (e Environment) model(file map[string]any) (Model, error) {
-	return readModel(merged(merged(e.defaults, file), e.overrides))
+	members := merged(merged(e.defaults, file), e.overrides)
+	if implementation, _ := scalarText(members["implementation"]); isMLServerONNX(implementation) {
+		members = merged(map[string]any{"parameters": map[string]any{"extra": e.onnxExtra}}, members)
+	}
+	return readModel(members)
 }

@@ -53,6 +53,13 @@ var (
 			"framework", "optimum_model", "device", "inter_op_threads", "intra_op_threads",
 		},
 	}
+	// onnxKeys are in parameters.extra too. As variables, they are for mlserver_onnx's models alone.
+	onnxKeys = table{
+		prefix: "MLSERVER_MODEL_ONNX_",
+		read:   []string{"providers", "provider_options", "session_options", "session_config_entries"},
+		// Logging, and how CUDA's work is launched and awaited.
+		harmless: []string{"run_options", "cuda_graph", "cuda_blocking_sync"},
+	}
 )
 
 func (t table) keys() []string { return slices.Concat(t.read, t.harmless) }
@@ -78,7 +85,7 @@ func CheckVariable(name string) error {
 		return nil
 	}
 	known := []string{"MODELS_DIR"}
-	for _, t := range []table{serverKeys, modelKeys, parameterKeys, huggingFaceKeys} {
+	for _, t := range []table{serverKeys, modelKeys, parameterKeys, huggingFaceKeys, onnxKeys} {
 		if slices.ContainsFunc(t.harmless, func(key string) bool { return t.variable(key) == serverKeys.prefix+rest }) {
 			return nil
 		}

@@ -120,7 +120,7 @@ func readModel(members map[string]any) (Model, error) {
 	}
 	if implementation := top.text("implementation"); implementation != "" {
 		m.Runtime, m.RuntimeSetting = runtimeOf(implementation), fmt.Sprintf("implementation %.100q", implementation)
-		if strings.HasPrefix(implementation, "mlserver_onnx.") {
+		if isMLServerONNX(implementation) {
 			m.FirstOutputAlias = "predict"
 		}
 		// MLServer's version of transformers scores each span of an answer by itself.

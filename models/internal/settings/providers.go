@@ -5,12 +5,17 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 const (
 	cpuProvider  = "CPUExecutionProvider"
 	cudaProvider = "CUDAExecutionProvider"
 )
+
+func isMLServerONNX(implementation string) bool {
+	return strings.HasPrefix(implementation, "mlserver_onnx.")
+}
 
 // readProviders turns mlserver_onnx's providers into a device, and its list of
 // provider_options into CUDA's. The first provider that runs here counts.

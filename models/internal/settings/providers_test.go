@@ -41,3 +41,18 @@ func TestProvidersChooseTheDevice(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestProvidersFromAVariableAreForMLServersONNXModels(t *testing.T) {
+	variables := map[string]string{"MLSERVER_MODEL_ONNX_PROVIDERS": `["CUDAExecutionProvider"]`}
+	env, err := ReadEnvironment(func(name string) string { return variables[name] })
+	require.NoError(t, err)
+	for file, want := range map[string]string{
+		`{"implementation": "mlserver_onnx.OnnxModel"}`:                                                                   "cuda",
+		`{"implementation": "mlserver_onnx.OnnxModel", "parameters": {"extra": {"providers": ["CPUExecutionProvider"]}}}`: "cpu",
+		`{}`: "",
+	} {
+		m, err := ParseModel([]byte(file), env)
+		require.NoError(t, err)
+		assert.Equal(t, want, m.Device, file)
+	}
+}

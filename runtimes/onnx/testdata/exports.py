@@ -102,10 +102,17 @@ def export_torch() -> None:
         ("resnet", {"pixel_values": image}, {"embedding_size": 4, "hidden_sizes": [4, 8], "depths": [1, 1]}),
     ):
         model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **options))
-        export(family, Named(model, list(inputs)), inputs, {0: "batch", 1: "length"} if inputs is text else {0: "batch"})
+        export(
+            family, Named(model, list(inputs)), inputs, {0: "batch", 1: "length"} if inputs is text else {0: "batch"}
+        )
 
     steps = {"input": torch.ones(2, 3, 8)}
-    export("lstm", Named(torch.nn.LSTM(8, 4, 2, batch_first=True, bidirectional=True), ["input"]), steps, {0: "batch", 1: "length"})
+    export(
+        "lstm",
+        Named(torch.nn.LSTM(8, 4, 2, batch_first=True, bidirectional=True), ["input"]),
+        steps,
+        {0: "batch", 1: "length"},
+    )
     layer = torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
     export("encoder-layer", torch.nn.Sequential(layer), steps, {0: "batch"})
 
