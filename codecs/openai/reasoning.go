@@ -50,7 +50,7 @@ func (r *reasoningReader) readStart(isLast bool) {
 	text = strings.TrimLeftFunc(text, unicode.IsSpace)
 	lacksEnd := r.needsEnd && !strings.Contains(text, codecs.ReasoningEnd)
 	switch {
-	case !isLast && (text == "" || lacksEnd || !isTagged && strings.HasPrefix(codecs.ReasoningStart, text)):
+	case !isLast && (text == "" || lacksEnd || !isTagged && startOfTag(text, codecs.ReasoningStart) == 0):
 	case isTagged || r.isOpen && !lacksEnd:
 		r.state, r.unread = inReasoning, text
 	default:

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import lm_eval
+from lm_eval.evaluator import simple_evaluate
 from lm_eval.tasks import TaskManager
 
 TASKS = ["choice", "perplexity", "generation"]
@@ -27,7 +27,7 @@ def agree(want: Any, got: Any) -> bool:
 
 def evaluate(backend: str, tasks: list[str], **arguments: Any) -> Any:
     manager = TaskManager(include_path=".", include_defaults=False)
-    return lm_eval.simple_evaluate(backend, arguments, tasks=tasks, task_manager=manager, bootstrap_iters=0)
+    return simple_evaluate(backend, arguments, tasks=tasks, task_manager=manager, bootstrap_iters=0)
 
 
 def compare(title: str, want: Any, got: Any) -> bool:
