@@ -86,3 +86,10 @@ func TestAConstraintEndsThoughTheDefaultsHaveNoEndToken(t *testing.T) {
 	assert.Equal(t, codecs.FinishEOS, got.FinishReason)
 	assert.Greater(t, got.GeneratedTokens, codecs.DefaultNewTokens, "with no length set, it runs to the text's end")
 }
+
+func TestAnEncoderDecodersTokenIDsMayBeLeftToItsConfig(t *testing.T) {
+	g := load(t, seq2seq("t5").withDefaults(t, nil, map[string]any{"sequence_bias": []any{[]any{[]int{0, 1}, 100}}}))
+	got := g.one(t, nil, "T")
+	assert.Equal(t, []int32{1}, tokenIDs(got))
+	assert.Equal(t, codecs.FinishEOS, got.FinishReason)
+}

@@ -105,6 +105,10 @@ func (p generation) serve(ctx context.Context, l *loader, open func(*engine.Opti
 	if err != nil {
 		return nil, err
 	}
+	// transformers cannot run an encoder-decoder whose defaults have no token ids, so the other files give both.
+	if p.Shape.SourceContext > 0 && firstSet(defaults, "decoder_start_token_id", "bos_token_id", "eos_token_id") == nil {
+		defaults["eos_token_id"] = l.source.spareEOS()
+	}
 	prefix, _ := cmp.Or(defaults["prefix"], l.source.config["prefix"]).(string)
 	if _, isOff := l.settings.generation["prefix"]; prefix != "" && p.Shape.SourceContext == 0 && !isOff {
 		return nil, v2.Errorf(v2.Invalid, "%s: prefix: only an encoder-decoder's is applied; "+

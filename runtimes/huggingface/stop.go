@@ -29,9 +29,9 @@ func (f *stopFilter) push(piece, special string) (text string, stopped bool) {
 		special = ""
 	}
 	window, sent := f.open+piece+special, 0
-	hidden := append(f.hidden, make([]bool, len(piece))...)
-	for range len(special) {
-		hidden = append(hidden, true)
+	hidden := f.hidden
+	for i := range len(piece) + len(special) {
+		hidden = append(hidden, i >= len(piece))
 	}
 	if f.keep {
 		sent = len(f.open)

@@ -78,7 +78,9 @@ def search(model: Any, tokenizer: Any, prompt: str, parameters: dict[str, Any]) 
     ids = tokenizer(prompt, return_tensors="pt").input_ids
     # No model has this token, so it shows where a beam has ended.
     padding = VOCABULARY if parameters.get("num_return_sequences") else 1
-    output = model.generate(ids, attention_mask=torch.ones_like(ids), pad_token_id=padding, tokenizer=tokenizer, **parameters)
+    output = model.generate(
+        ids, attention_mask=torch.ones_like(ids), pad_token_id=padding, tokenizer=tokenizer, **parameters
+    )
     start = 1 if model.config.is_encoder_decoder else ids.shape[1]
     return [[token for token in tokens if token != VOCABULARY] for tokens in output[:, start:].tolist()]
 
