@@ -41,7 +41,10 @@ HEAD = ["lm_head.weight"]
 TABLES = ["encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
 BART_TABLES = [f"model.{name}" for name in TABLES]
 LAYER_TYPES = {"layer_types": ["full_attention", "sliding_attention"]}
-ACTIVATIONS = "gelu_10 gelu_accurate hardswish leaky_relu linear mish quick_gelu relu2 relu6 sigmoid tanh"
+ACTIVATIONS = (
+    "gelu_10 gelu_accurate hardswish laplace leaky_relu linear mish quick_gelu relu2 relu6 sigmoid sqrtsoftplus tanh"
+)
+PROPORTIONAL = {"rope_type": "proportional", "factor": 2.0, "partial_rotary_factor": 0.25}
 GENERATORS = ["tiny/gpt2", "tiny/llama3", "tiny/mistral", "tiny/qwen2", "tiny/qwen3", "seq2seq/t5", "seq2seq/flan-t5"]
 MASKS = ["encoders/tiny/bert-masks", "encoders/tiny/distilbert-masks", "encoders/tiny/roberta-masks"]
 
@@ -61,6 +64,7 @@ CASES = {f"{Path(base).name}-saved": Variant(base, saved=True) for base in [*GEN
     "yarn-mscale": Variant("tiny/qwen3", config={"rope_scaling": YARN | {"mscale": 3.0, "mscale_all_dim": 0.5}}),
     "yarn-nulls": Variant("tiny/qwen3", config={"rope_scaling": YARN | {"factor": None, "truncate": None}}),
     "yarn-outer-length": Variant("tiny/qwen3", config={"original_max_position_embeddings": 32}),
+    "proportional-rope": Variant("tiny/llama", config={"rope_scaling": PROPORTIONAL}),
     "mistral-layer-types": Variant("tiny/mistral", config=LAYER_TYPES | {"head_dim": 16}),
     "qwen2-layer-types": Variant("tiny/qwen2", config={"layer_types": ["sliding_attention", "attention"]}),
     "llama-unused-window": Variant("tiny/llama", config={"sliding_window": 1024}),

@@ -53,6 +53,7 @@ func readRotary(c *config, headSize, positions int) rotary {
 		r.frequencies[i] = float64(1 / float32(math.Pow(theta, float64(exponent))))
 	}
 
+	table := rotaryKeys
 	switch kind := scaling.rotaryType(); kind {
 	case "default", "dynamic":
 		// Dynamic scaling starts past max_position_embeddings, where our context ends.
@@ -62,10 +63,16 @@ func readRotary(c *config, headSize, positions int) rotary {
 		r.scaleAsLlama3(scaling, original())
 	case "yarn":
 		r.scaleAsYaRN(scaling, original(), theta)
+	case "proportional":
+		table = table.With(keys.Table{Applied: []string{"partial_rotary_factor"}})
+		r.slow(scaling.positive("factor", 1), func(int) float64 { return 1 })
+		// The pairs past this share do not turn.
+		share := min(scaling.positive("partial_rotary_factor", 1), 1)
+		clear(r.frequencies[int(share*float64(headSize))/2:])
 	default:
-		scaling.refuse("rope_type", "%q is not one of default, linear, dynamic, llama3 and yarn", kind)
+		scaling.refuse("rope_type", "%q is not one of default, linear, dynamic, llama3, yarn and proportional", kind)
 	}
-	if err := rotaryKeys.Check(scaling.values, keys.Writer{}); err != nil && c.err == nil {
+	if err := table.Check(scaling.values, keys.Writer{}); err != nil && c.err == nil {
 		c.err = fmt.Errorf("%s.%w", scaling.path, err)
 	}
 	// Unlike the top level, this object holds nothing but arithmetic.

@@ -3,6 +3,7 @@ package graph
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 )
@@ -19,9 +20,11 @@ var activations = map[string]Activation{
 	"gelu_new":          tanhGELU,
 	"gelu_python_tanh":  tanhGELU,
 	"gelu_pytorch_tanh": tanhGELU,
+	"laplace":           laplace,
 	"relu":              relu,
 	"relu6":             relu6,
 	"silu":              silu,
+	"sqrtsoftplus":      sqrtSoftplus,
 	"swish":             silu,
 
 	"gelu_10":    func(b *Builder, x Value) Value { return b.op("Min", []Value{gelu(b, x), b.scalar(10)}) },
@@ -47,6 +50,17 @@ func ActivationNamed(name string) (Activation, error) {
 func gelu(b *Builder, x Value) Value { return b.contribOp("Gelu", []Value{x}) }
 
 func tanhGELU(b *Builder, x Value) Value { return b.contribOp("FastGelu", []Value{x}) }
+
+// laplace is the distribution function of a normal variable with MEGA's mean and deviation.
+func laplace(b *Builder, x Value) Value {
+	const mean, deviation = 0.707107, 0.282095
+	erf := b.op("Erf", []Value{b.Scale(b.Add(x, b.scalar(-mean)), 1/(deviation*math.Sqrt2))})
+	return b.Scale(b.Add(erf, b.scalar(1)), 0.5)
+}
+
+func sqrtSoftplus(b *Builder, x Value) Value {
+	return b.op("Sqrt", []Value{b.op("Softplus", []Value{x})})
+}
 
 func relu(b *Builder, x Value) Value { return b.op("Relu", []Value{x}) }
 
