@@ -136,7 +136,8 @@ func (m *encoderModel) firstWindow(limit tokenizer.Truncation, texts []string) (
 }
 
 func (m *encoderModel) truncation(cut tasks.Truncation, strategy tokenizer.Strategy) tokenizer.Truncation {
-	return tokenizer.Truncation{MaxLength: min(cmp.Or(cut.Tokens, m.limit.tokens), m.limit.tokens), Strategy: strategy, KeepEnd: cut.Side == "left"}
+	keepsEnd := cut.Side == "left" || cut.Side == "" && m.tokenizer.TruncatesLeft()
+	return tokenizer.Truncation{MaxLength: min(cmp.Or(cut.Tokens, m.limit.tokens), m.limit.tokens), Strategy: strategy, KeepEnd: keepsEnd}
 }
 
 // encodeSequence is encode for a task that needs no offsets.
@@ -184,7 +185,7 @@ func (m *encoderModel) sequence(e tokenizer.Encoding) (encoder.Sequence, error) 
 		return encoder.Sequence{}, fmt.Errorf("the token %q (id %d) is in the tokenizer but not among the model's %d embeddings; leave it out",
 			m.tokenizer.Token(e.IDs[i]), e.IDs[i], m.shape.Vocabulary)
 	}
-	if e.TypeIDs == nil || m.shape.TokenTypes < 2 {
+	if e.TypeIDs == nil || !m.tokenizer.GivesTypeIDs() || m.shape.TokenTypes < 2 {
 		e.TypeIDs = make([]int32, len(e.IDs))
 	}
 	return encoder.Sequence{IDs: e.IDs, Types: e.TypeIDs}, nil

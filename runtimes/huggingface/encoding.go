@@ -80,6 +80,11 @@ func newEncoding(ctx context.Context, s *source, task string, able []string) (_ 
 			p.head = arch.HeadStates
 		}
 	}
+	if p.head == arch.HeadSpans {
+		if err := s.checkQuestionLeads(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if p.head == arch.HeadSequence || p.head == arch.HeadTokens {
 		if p.labels, err = s.labels(); err != nil {
 			return nil, fmt.Errorf("%s: %w", configFile, err)

@@ -141,3 +141,20 @@ func TestOnlyALimitThatTheFlagSetsNamesTheFlag(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestAnAnswererThatReadsTheContextFirstIsRefused(t *testing.T) {
+	files := prefixed(t, "bert-spans", "tokenizer_config.json", `"padding_side": "left"`)
+	_, err := New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: files, Device: "cpu"})
+	assert.ErrorContains(t, err, `padding_side "left" puts the context before the question`)
+}
+
+// The ids are those of sentence-transformers for the same files.
+func TestLowerCasingAlsoAppliesToAddedTokens(t *testing.T) {
+	const token = `"content": "The", "single_word": false, "lstrip": false, "rstrip": false, "normalized": true, "special": false`
+	files := tinyEncoder("sentences-dense").
+		replaced(t, "tokenizer.json", `"added_tokens":[`, `"added_tokens":[{"id": 287, `+token+`},`).
+		replaced(t, "tokenizer_config.json", `"added_tokens_decoder": {`, `"added_tokens_decoder": {"287": {`+token+`},`)
+	ids, err := baseOf(loadEncoder(t, runtimes.Spec{Files: files})).tokenizer.IDs("The the", true)
+	require.NoError(t, err)
+	assert.Equal(t, []int32{0, 287, 225, 287, 2}, ids)
+}

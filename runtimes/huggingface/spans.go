@@ -145,6 +145,17 @@ func (m *tagger) tokens(w window, counter *characterCounter) (tokens []tasks.Tok
 	return tokens
 }
 
+// checkQuestionLeads refuses a model that was trained with the context first,
+// which transformers takes a tokenizer that pads on the left to mean.
+func (s *source) checkQuestionLeads(ctx context.Context) error {
+	const name = "tokenizer_config.json"
+	config, err := s.readOptionalObject(ctx, name)
+	if config["padding_side"] == "left" {
+		return fmt.Errorf(`%s: padding_side "left" puts the context before the question, which is not supported`, name)
+	}
+	return err
+}
+
 type answerer struct {
 	*encoderModel
 	mergesAnswers bool
@@ -160,6 +171,7 @@ func (m *answerer) Answer(ctx context.Context, call tasks.AnswerCall) ([]tasks.A
 	}
 	call.TopK, call.MaxAnswerTokens = max(call.TopK, 1), cmp.Or(call.MaxAnswerTokens, defaultAnswerTokens)
 	limit := tokenizer.Truncation{MaxLength: cmp.Or(call.WindowTokens, min(m.limit.tokens, defaultWindowTokens)), Strategy: tokenizer.OnlySecond}
+	limit.KeepEnd = m.tokenizer.TruncatesLeft()
 	limit.Stride = *cmp.Or(call.Stride, new(min(limit.MaxLength/2, defaultWindowStride)))
 
 	made := &tally{model: m.encoderModel}

@@ -6,4 +6,5 @@ import "slices"
 // sentence-transformers does for do_lower_case. Call it before any other use.
 func (t *Tokenizer) LowercaseFirst() {
 	t.normalizers = slices.Insert(t.normalizers, 0, mapping(appendLowercase))
+	t.added.index(t.normalizers)
 }

@@ -4,8 +4,7 @@ A case's output is what MLServer's Hugging Face runtime makes of the pipeline's 
 elements of a list, or else the result alone.
 
 Version 5 of transformers has dropped a pipeline and some parameters that are still served. Under
-version 4 each task gives only those cases, and under version 5 only the others. The first kind have no
-odd whitespace, which the two versions tokenize differently.
+version 4 each task gives only those cases, and under version 5 only the others.
 """
 
 import json

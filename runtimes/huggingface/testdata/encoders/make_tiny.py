@@ -55,7 +55,8 @@ def unigram() -> Any:
     words = sorted({"▁" + word[:4] for text in CORPUS for word in text.split()})
     pieces = dict.fromkeys([*ROBERTA_SPECIALS, *letters, *words])
     tokenizer = tokenizers.Tokenizer(tokenizers.models.Unigram([(piece, -1.0) for piece in pieces], unk_id=3))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    splitters = tokenizers.pre_tokenizers
+    tokenizer.pre_tokenizer = splitters.Sequence([splitters.WhitespaceSplit(), splitters.Metaspace()])
     tokenizer.decoder = tokenizers.decoders.Metaspace()
     tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
         single="<s> $A </s>", pair="<s> $A </s> </s> $B </s>", special_tokens=[("<s>", 0), ("</s>", 2)]

@@ -65,8 +65,9 @@ def main() -> None:
         str(TINY / "bert-ranking"), activation_fn=torch.nn.Identity(), max_length=40, device="cpu", **prompts
     )
     save(head, "cross-encoder-head")
+    tokenizing = {"truncation_side": "left", "model_input_names": ["input_ids", "attention_mask"]}
     pooled = [
-        modules.Transformer(str(TINY / "bert-states")),
+        modules.Transformer(str(TINY / "bert-states"), processor_kwargs=tokenizing),
         modules.Pooling(WIDTH, "mean"),
         modules.Dense(WIDTH, WIDTH, bias=False, activation_function=torch.nn.GELU()),
         modules.LayerNorm(WIDTH),
