@@ -1,6 +1,7 @@
-"""Write class_tables.go: the class that transformers has for each name and each model type.
+r"""Write class_tables.go: the class that transformers has for each name and each model type.
 
-Run: "$(.ci/python reference)" runtimes/internal/tokenizer/testdata/class_tables.py > runtimes/internal/tokenizer/class_tables.go
+Run: "$(.ci/python reference)" runtimes/internal/tokenizer/testdata/class_tables.py \
+    > runtimes/internal/tokenizer/class_tables.go
 """
 
 import inspect

@@ -36,9 +36,22 @@ BASES = {
     "t5-pieces": ("T5", "t5 mt5"),
     "xlmr-pieces": ("XLMRoberta", "xlm-roberta"),
 }
-FLAGS = """add_bos_token add_eos_token add_prefix_space trim_offsets legacy do_lower_case strip_accents keep_accents
-tokenize_chinese_chars split_by_punct split_special_tokens clean_up_tokenization_spaces trust_remote_code
-clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output""".split()
+FLAGS = [
+    "add_bos_token",
+    "add_eos_token",
+    "add_prefix_space",
+    "trim_offsets",
+    "legacy",
+    "do_lower_case",
+    "strip_accents",
+    "keep_accents",
+    "tokenize_chinese_chars",
+    "split_by_punct",
+    "split_special_tokens",
+    "clean_up_tokenization_spaces",
+    "trust_remote_code",
+    "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output",
+]
 STRIPPING = {"content": "<mask>", "lstrip": True, "rstrip": False, "single_word": False, "normalized": True}
 TOKENS: dict[str, list[Any]] = {
     "bos_token": ["<s>", "<|im_start|>"],
