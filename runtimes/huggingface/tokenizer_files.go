@@ -54,7 +54,8 @@ func (f withTokenizer) holder(name string) runtimes.Files {
 }
 
 // loadTokenizer gives a borrowed tokenizer its own config.json, which may be all
-// that names its class.
+// that names its class. Without one, a tokenizer.json must not be rebuilt by the
+// class of the model that borrows it.
 func (s *source) loadTokenizer(ctx context.Context, borrowed runtimes.Files) (_ *tokenizer.Tokenizer, err error) {
 	home := s
 	if borrowed != nil {
@@ -64,7 +65,7 @@ func (s *source) loadTokenizer(ctx context.Context, borrowed runtimes.Files) (_ 
 		}
 	}
 	return tokenizer.Load(func(name string) ([]byte, error) {
-		if name == configFile && slices.Contains(home.names, name) {
+		if name == configFile && (slices.Contains(home.names, name) || slices.Contains(home.names, "tokenizer.json")) {
 			return home.read(ctx, name)
 		}
 		return s.read(ctx, name)
