@@ -1,6 +1,6 @@
 """Exports tiny random generators with Optimum, in each layout, and writes what transformers generates with them.
 
-"$(.ci/python mlserver-huggingface)" runtimes/huggingface/testdata/make_exports.py
+"$(.ci/python reference)" runtimes/huggingface/testdata/make_exports.py
 """
 
 import json
@@ -17,8 +17,7 @@ import onnx
 import torch
 import transformers
 from make_searches import search
-from make_tiny import PROMPTS, VOCABULARY, randomize, train_tokenizer
-from optimum.exporters.onnx import main_export
+from make_tiny import PROMPTS, VOCABULARY, randomize, run_in, train_tokenizer
 
 EXPORTS = Path(__file__).parent / "exports"
 
@@ -41,6 +40,11 @@ class Export:
     subfolder: str = ""
     with_past: bool = True
     external_data: bool = False
+
+    def loader(self) -> Any:
+        return (
+            transformers.AutoModelForSeq2SeqLM if "encoder_model" in self.graphs else transformers.AutoModelForCausalLM
+        )
 
 
 CASES = {
@@ -69,14 +73,15 @@ def write_searches(folder: Path, model: Any, tokenizer: Any) -> None:
 
 
 def write_export(folder: Path, case: Export, scratch: Path) -> None:
+    from optimum.exporters.onnx import main_export  # Only the exporter's environment has it.
+
     is_seq2seq = "encoder_model" in case.graphs
     torch.manual_seed(0)
     tokens = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 0} | (
         {"decoder_start_token_id": 0} if is_seq2seq else {}
     )
     config = transformers.AutoConfig.for_model(case.model_type, vocab_size=VOCABULARY, **tokens, **case.options)
-    loader = transformers.AutoModelForSeq2SeqLM if is_seq2seq else transformers.AutoModelForCausalLM
-    model = loader.from_config(config)
+    model = case.loader().from_config(config)
     randomize(model)
     model.save_pretrained(scratch / "model")
     task = ("text2text-generation" if is_seq2seq else "text-generation") + ("-with-past" if case.with_past else "")
@@ -97,13 +102,20 @@ def write_export(folder: Path, case: Export, scratch: Path) -> None:
     tokenizer = train_tokenizer()
     (folder / "tokenizer.json").write_text(tokenizer.backend_tokenizer.to_str())
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
-    write_searches(folder, loader.from_pretrained(scratch / "model"), tokenizer)
+
+
+def write_exports(scratch: str) -> None:
+    for name, case in CASES.items():
+        write_export(EXPORTS / name, case, Path(scratch) / name)
 
 
 def main() -> None:
-    for name, case in CASES.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            write_export(EXPORTS / name, case, Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        run_in("mlserver-huggingface", write_exports, scratch)
+        for name, case in CASES.items():
+            write_searches(
+                EXPORTS / name, case.loader().from_pretrained(Path(scratch) / name / "model"), train_tokenizer()
+            )
 
 
 if __name__ == "__main__":
