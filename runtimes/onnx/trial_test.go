@@ -60,6 +60,8 @@ func TestGraphWhoseRowsMeetRunsUnbatched(t *testing.T) {
 		"squeezed":            "Squeeze .* depends on how many rows there are",
 		"in-a-branch":         "Softmax .* works across the rows",
 		"in-a-loop":           "Softmax .* works across the rows",
+		"stop-words":          "StringNormalizer .* gives a shape that depends on the rows' values",
+		"pooled-places":       "MaxPool .* is not known to keep the rows apart",
 		"padded-tokens":       "Cast .* reads tokens that are padded",
 	}
 	for name, reason := range reasons {

@@ -20,7 +20,7 @@ func TestTritonFieldsThatFailTheLoad(t *testing.T) {
 	const tensor = `name: "x" data_type: TYPE_FP32 dims: 1 `
 	for text, want := range map[string]string{
 		"version_polcy { all {} }":                                       "version_polcy: no such setting (did you mean version_policy?)",
-		"dynamic_batching { prefered_batch_size: 4 }":                    "did you mean preferred_batch_size?",
+		"dynamic_batching { preferred_batchsize: 4 }":                    "did you mean preferred_batch_size?",
 		"optimisation {}":                                                "did you mean optimization?",
 		"input { " + tensor + "label: 3 }":                               "input[0].label: Triton's model configuration has no such field",
 		`parameters { key: "intra_op_threads_count" }`:                   "did you mean intra_op_thread_count?",

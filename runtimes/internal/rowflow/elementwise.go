@@ -105,8 +105,11 @@ func where(s *step) []value {
 			stopIf(yes.perRow || no.perRow, countsRows)
 			return size{}
 		case required(condition) != 0:
+			// Another length may choose the other way.
+			stopIf(no.perRow, countsRows)
 			return yes
 		default:
+			stopIf(yes.perRow, countsRows)
 			return no
 		}
 	})}

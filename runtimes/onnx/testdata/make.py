@@ -133,6 +133,10 @@ MIXING = {
         else_branch = e () => (float[N, 4] b) { b = Relu(x) }>""",
     "in-a-loop": """y = Loop(one, , x) <body = b (int64 i, bool c, float[N, 4] v) => (bool d, float[N, 4] w) {
         d = Identity(c) w = Softmax<axis = 0>(v) }>""",
+    "stop-words": """s = Cast<to = 8>(x) c = Gather<axis = 1>(s, zero) k = StringNormalizer<stopwords = ["7"]>(c)
+        f = Cast<to = 1>(k) y = Unsqueeze(f, last)""",
+    "pooled-places": """u = Unsqueeze(x, last) p, i = MaxPool<kernel_shape = [1]>(u) f = Flatten(i)
+        y = Cast<to = 1>(f)""",
     "padded-tokens": """s = Cast<to = 8>(x) c = Gather<axis = 1>(s, zero)
         t = com.microsoft.Tokenizer<mark = 0, mincharnum = 1, pad_value = "0", tokenexp = "[0-9]">(c)
         y = Cast<to = 1>(t)""",
