@@ -6,6 +6,8 @@ import "maps"
 // vocabulary and the post-processor from tokenizer.json, and build the rest themselves.
 type class struct {
 	roles map[string]string // default special tokens
+	// ownRoles are those of roles that only this class has, in the order in which it numbers them.
+	ownRoles []string
 	// maskStripsLeft gives lstrip to a mask token that is given as a string.
 	maskStripsLeft bool
 	// additional completes the special tokens that have no role.
@@ -83,6 +85,7 @@ var classes = map[string]class{
 		roles: with(llamaRoles, map[string]string{
 			"prefix_token": "▁<PRE>", "middle_token": "▁<MID>", "suffix_token": "▁<SUF>", "eot_token": "▁<EOT>", "fill_token": "<FILL_ME>",
 		}),
+		ownRoles: []string{"prefix_token", "middle_token", "suffix_token", "eot_token", "fill_token"},
 		assemble: assembleCodeLlama, wrap: wrapInEnds(true), older: llamaFormat,
 	},
 	"Gemma": {

@@ -110,15 +110,16 @@ func (c *config) role(name string) specialToken {
 	return plainToken(c.class.roles[name])
 }
 
-// allRoles are the usual roles, then the model's own, such as image_token.
+// allRoles are the usual roles, then the class's, then the model's own, such as image_token.
 func (c *config) allRoles() []string {
-	own := slices.Collect(maps.Keys(c.class.roles))
+	known := slices.Concat(roleNames, c.class.ownRoles)
+	var own []string
 	for _, named := range []map[string]specialToken{c.Extra.named, c.roles, c.ModelSpecific} {
 		own = slices.AppendSeq(own, maps.Keys(named))
 	}
-	own = slices.DeleteFunc(own, func(name string) bool { return slices.Contains(roleNames, name) })
+	own = slices.DeleteFunc(own, func(name string) bool { return slices.Contains(known, name) })
 	slices.Sort(own)
-	return slices.Concat(roleNames, slices.Compact(own))
+	return slices.Concat(known, slices.Compact(own))
 }
 
 func (c *config) roleTexts() map[string]string {
