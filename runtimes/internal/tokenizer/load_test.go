@@ -137,6 +137,12 @@ func TestElectrasClassIsBerts(t *testing.T) {
 	assert.True(t, tok.GivesTypeIDs())
 }
 
+func TestAnAddedWordIsSpelledAsItIsNormalized(t *testing.T) {
+	tok, err := Load(inMemory(withSection(`"normalizer": {"type": "Lowercase"}, "added_tokens": [{"id": 3, "content": "Mill"}]`)))
+	require.NoError(t, err)
+	assert.Equal(t, "mill", tok.Token(3))
+}
+
 func TestCodeLlamaRefusesInfilling(t *testing.T) {
 	tok, err := Load(inMemory(withConfig(`{"tokenizer_class": "CodeLlamaTokenizer"}`)))
 	require.NoError(t, err)

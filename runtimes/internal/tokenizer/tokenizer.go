@@ -33,13 +33,16 @@ type Tokenizer struct {
 }
 
 // Token returns id as the vocabulary spells it, such as "Ġthe", or "" if there
-// is no such token. Decode gives its text.
+// is no such token. An added word is spelled as it is normalized. Decode gives its text.
 func (t *Tokenizer) Token(id int32) string {
+	if spelling, respelled := t.added.spellings[id]; respelled && !t.IsSpecial(id) {
+		return spelling
+	}
 	token, _ := t.added.token(id)
 	return token
 }
 
-// TokenID is the inverse of Token.
+// TokenID finds a token as the files spell it.
 func (t *Tokenizer) TokenID(token string) (int32, bool) {
 	id := t.added.id(token)
 	return max(id, 0), id != noToken
