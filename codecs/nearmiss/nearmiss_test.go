@@ -15,7 +15,7 @@ func TestOf(t *testing.T) {
 		"max-new-tokens":   "max_new_tokens",
 		"max_nw_token":     "max_new_tokens",
 		"version_polcy":    "version_policy",
-		"pretrained_modle": "pretrained_model",
+		"pretrained_modle": "pretrained_model", //nolint:misspell // It is the slip under test.
 		"generaton":        "generation",
 		"post_process":     "postprocess",
 		"TOP_K":            "top_k",

@@ -53,8 +53,8 @@ func (c *config) chooseClass(saved *spec) error {
 	case implemented:
 	case listed(pythonClasses, name):
 		return fmt.Errorf("tokenizer class %q is not supported: it runs steps that its files do not describe; %s", name+"Tokenizer", orAsSaved)
-	case listed(rebuildingClasses, builder) && (c.Backend != "tokenizers" || saved == nil):
-		return fmt.Errorf("tokenizer class %q is supported only as transformers 5 saves it: load it there, and call save_pretrained", name+"Tokenizer")
+	case listed(rebuildingClasses, builder) && saved == nil:
+		return fmt.Errorf("tokenizer class %q is supported only with a %s: load it in transformers, and call save_pretrained", name+"Tokenizer", tokenizerFile)
 	case c.hasOwnCode() && !listed(rebuildingClasses, builder) && groupOf(modelTypesByClass, c.model.ModelType) == "":
 		return fmt.Errorf("%s: auto_map: the tokenizer is Python code of the model's own, which is never run; remove auto_map and, %s", configFile, orAsSaved)
 	default:

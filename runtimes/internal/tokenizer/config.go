@@ -16,7 +16,6 @@ import (
 // config is tokenizer_config.json, with what the files beside it add.
 type config struct {
 	TokenizerClass  string `json:"tokenizer_class"`
-	Backend         string `json:"backend"`
 	AutoMap         any    `json:"auto_map"`
 	TrustRemoteCode bool   `json:"trust_remote_code"` // makes a class keep the pipeline of tokenizer.json
 

@@ -10,7 +10,7 @@ import (
 // which transformers lays over it. Any other key that ends in _token and holds a token names it.
 var configKeys = keys.Table{
 	Applied: slices.Concat(roleNames, []string{
-		"tokenizer_class", "backend", "auto_map", "trust_remote_code",
+		"tokenizer_class", "auto_map", "trust_remote_code",
 		"model_max_length", "max_len", "truncation_side", "model_input_names", "split_special_tokens", "fix_mistral_regex",
 		"clean_up_tokenization_spaces", "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output",
 		"add_bos_token", "add_eos_token", "add_prefix_space", "trim_offsets", "legacy", "do_lower_case",
@@ -25,7 +25,7 @@ var configKeys = keys.Table{
 		// Copies of tokenizer.json's truncation, which no call reads.
 		"max_length", "stride", "truncation_strategy",
 		// Where the files were, and how they were loaded.
-		"name_or_path", "is_local", "local_files_only", "files_loaded", "verbose", "processor_class", "device_map", "slow_tokenizer_class",
+		"backend", "name_or_path", "is_local", "local_files_only", "files_loaded", "verbose", "processor_class", "device_map", "slow_tokenizer_class",
 		"tokenizer_file", "vocab_file", "merges_file", "special_tokens_map_file", "_commit_hash", "tokenizer",
 		// Kept on the tokenizer, and read by no step that is run here.
 		"errors", "remove_space", "use_default_system_prompt", "return_token_type_ids", "grounded_generation_template", "tool_use_template",
