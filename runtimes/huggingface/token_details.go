@@ -52,8 +52,7 @@ func (s *speller) next(chosen sample.Scored, rivals []sample.Scored, isLast bool
 		decoded, held = decoded+s.stream.Flush(), ""
 	}
 	if !token.Special {
-		// Characters are counted, since one invalid byte rewrites those that were held.
-		token.Text = string([]rune(decoded + held)[utf8.RuneCountInString(s.held):])
+		token.Text = s.added(decoded, held)
 	}
 	for _, rival := range rivals {
 		if rival.Token == chosen.Token {
@@ -64,6 +63,16 @@ func (s *speller) next(chosen sample.Scored, rivals []sample.Scored, isLast bool
 	}
 	s.held, s.opens = held, s.opens && token.Special
 	return token
+}
+
+// added is what follows the text that was held before.
+func (s *speller) added(decoded, held string) string {
+	if decoded == "" && len(held) >= len(s.held) { // A run of bytes goes on, and may be long.
+		return held[len(s.held):]
+	}
+	// Characters are counted, since one invalid byte rewrites those that were held.
+	characters := []rune(decoded + held)
+	return string(characters[min(utf8.RuneCountInString(s.held), len(characters)):])
 }
 
 // alone spells a token as it would read next, with no regard to the characters

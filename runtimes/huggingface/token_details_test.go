@@ -1,6 +1,8 @@
 package huggingface
 
 import (
+	goruntime "runtime"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -70,4 +72,24 @@ func TestTokensAfterOddOnes(t *testing.T) {
 	assert.Equal(t, " it", last(false, "<0xF0>", "<0x9F>").Top[0].Text, "and inside a character")
 	assert.Equal(t, len("\uFFFD\uFFFD"), last(false, "<0x0A>", "<0xF0>", "a").Offset)
 	assert.Equal(t, len("a."), last(true, "a", "▁", ".", "a").Offset)
+}
+
+func TestARunOfByteTokensIsSpelledInLinearSpace(t *testing.T) {
+	llama2 := loadLlama2Tokenizer(t)
+	newline, _ := llama2.TokenID("<0x0A>")
+	ids := slices.Repeat([]int32{newline}, 10_000)
+	var before, after goruntime.MemStats
+	goruntime.ReadMemStats(&before)
+	offsets, err := promptOffsets(llama2, llama2.Decode(ids, true), ids, ids[:1], &codecs.GenerateOptions{})
+	goruntime.ReadMemStats(&after)
+	require.NoError(t, err)
+	assert.Equal(t, []int{len(ids) - 1}, offsets)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1000*len(ids)))
+}
+
+func TestAHeldSpaceThatTheDecoderDrops(t *testing.T) {
+	llama2 := loadLlama2Tokenizer(t)
+	space, _ := llama2.TokenID("<0x20>")
+	const padding = 1 << 20 // A model may have more embeddings than its tokenizer has tokens.
+	assert.Empty(t, describePrompt(llama2, []int32{space, padding}, "", nil, engine.Event{})[1].Text)
 }
