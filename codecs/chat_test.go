@@ -3,6 +3,7 @@ package codecs
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 
@@ -36,7 +37,7 @@ func (s *scriptedChat) Generate(_ context.Context, call GenerateCall, emit func(
 	tokens := append(strings.Split(s.scripts[len(s.calls)], "|"), "")
 	s.calls = append(s.calls, call)
 	for i := 0; g.FinishReason == ""; i++ {
-		chunk := Chunk{Text: tokens[i], Token: Token{Text: tokens[i]}}
+		chunk := Chunk{Text: tokens[i], Token: Token{Text: tokens[i], Offset: len(g.Text)}}
 		g.GeneratedTokens, g.Tokens = i+1, append(g.Tokens, chunk.Token)
 		for _, stop := range call.Options.Stop {
 			if stop == tokens[i] {
@@ -175,6 +176,33 @@ func TestOnlyACallIsHeldToTheTools(t *testing.T) {
 			}
 		})
 	}
+}
+
+// heldOpener writes "a", and then an opener of two tokens, whose text is held back.
+type heldOpener struct{ *scriptedChat }
+
+func (h heldOpener) Generate(ctx context.Context, call GenerateCall, emit func(Chunk) error) ([]Generation, error) {
+	if !call.Options.Constraint.IsZero() {
+		return h.scriptedChat.Generate(ctx, call, emit)
+	}
+	tokens := []Token{{Text: "a"}, {Text: `{"name"`, Offset: 1}, {Text: `: "f"`, Offset: 8}}
+	g := Generation{Text: "a", Tokens: tokens, GeneratedTokens: len(tokens), FinishReason: FinishStop}
+	err := errors.Join(emit(Chunk{Text: "a", Token: tokens[0]}), emit(Chunk{Token: tokens[1]}), emit(Chunk{Token: tokens[2], Finished: &g}))
+	return []Generation{g}, err
+}
+
+func TestAnUnmarkedCallHasEachTokenOnce(t *testing.T) {
+	model := heldOpener{&scriptedChat{scripts: []string{`{"name"|: "f"|}`}}}
+	g := toolGenerator{Generator: model, toolRules: toolRules{callable: []params.Tool{{Name: "f"}}}, format: CallFormat{Unmarked: true}}
+	var streamed []Token
+	replies, err := g.Generate(t.Context(), GenerateCall{Texts: []string{"P:"}, Options: GenerateOptions{NumReturnSequences: 1, Details: true}}, func(chunk Chunk) error {
+		streamed = append(streamed, chunk.Token)
+		return nil
+	})
+	require.NoError(t, err)
+	assert.Equal(t, "a<tool_call>\n{\"name\": \"f\"}\n</tool_call>", replies[0].Text)
+	assert.Equal(t, []string{"a", `{"name"`, `: "f"`, "}", ""}, convertAll(replies[0].Tokens, func(token Token) string { return token.Text }))
+	assert.Equal(t, replies[0].Tokens, streamed)
 }
 
 func TestTheToolsSchemaKeepsEachToolsReferences(t *testing.T) {

@@ -58,7 +58,7 @@ func (g toolGenerator) Generate(ctx context.Context, call GenerateCall, emit fun
 			return nil, err
 		}
 		r.result.Text = r.text.String() + r.unsent
-		if err := r.send(Chunk{Token: r.lastToken, Finished: &r.result}); err != nil {
+		if err := r.finish(); err != nil {
 			return nil, err
 		}
 		replies[i] = r.result
@@ -80,10 +80,10 @@ type toolReply struct {
 
 	result Generation
 	text   strings.Builder
-	// A stretch's last chunk waits, in case it is the reply's last too.
-	unsent    string
-	lastToken Token
-	waiting   bool
+	unsent string
+	// A stretch's last chunk waits, in case it is the reply's last too. So do
+	// those that may open an unmarked call. Their text is in unsent.
+	waiting []Chunk
 }
 
 func (r *toolReply) write(ctx context.Context) (FinishReason, error) {
@@ -142,12 +142,27 @@ func (r *toolReply) writeFreely(ctx context.Context) (_ FinishReason, opener str
 			r.prompt, r.unsent = r.prompt+opener+rest, r.unsent+opener+rest
 			continue
 		}
+		if opener != "" && opener != r.format.Marker && opener != ToolCallStart {
+			r.forgetOpener()
+		}
 		if opener == "" && r.options.IncludeStop {
 			stop, _ := stopOf(text, r.options.Stop)
 			r.unsent += stop
 		}
 		return text.FinishReason, opener, err
 	}
+}
+
+// forgetOpener drops the tokens that began an unmarked call, which is written anew from its start.
+func (r *toolReply) forgetOpener() {
+	r.waiting = slices.DeleteFunc(r.waiting, func(chunk Chunk) bool { return r.isPastEnd(chunk.Token) })
+	r.result.Tokens = slices.DeleteFunc(r.result.Tokens, r.isPastEnd)
+}
+
+func (r *toolReply) length() int { return r.text.Len() + len(r.unsent) }
+
+func (r *toolReply) isPastEnd(token Token) bool {
+	return r.options.Details && token.Offset >= r.length()
 }
 
 func (r *toolReply) openers() []string {
@@ -210,21 +225,22 @@ func (r *toolReply) run(ctx context.Context, options GenerateOptions) (Generatio
 	if r.isSpent(options) {
 		return Generation{FinishReason: FinishLength}, nil
 	}
-	offset, onCut := r.text.Len()+len(r.unsent), r.onCut
+	offset, onCut, earlier := r.length(), r.onCut, len(r.waiting)
 	r.onCut = nil // The reply tells of its own prompt only.
 	generations, err := r.Generator.Generate(ctx, GenerateCall{Texts: []string{r.prompt}, Options: options, OnCut: onCut}, func(chunk Chunk) error {
-		chunk.Token.Offset += offset
-		if r.waiting {
-			r.waiting = false
-			if err := r.send(Chunk{Token: r.lastToken}); err != nil {
-				return err
-			}
+		if err := r.release(earlier); err != nil {
+			return err
 		}
-		if r.unsent += chunk.Text; chunk.Finished != nil {
-			r.lastToken, r.waiting = chunk.Token, true
+		chunk.Token.Offset += offset
+		earlier, r.unsent = 0, r.unsent+chunk.Text
+		if r.waiting = append(r.waiting, Chunk{Token: chunk.Token, Prompt: chunk.Prompt}); chunk.Finished != nil {
 			return nil
 		}
-		return r.send(chunk)
+		settled := len(r.waiting)
+		for r.format.Unmarked && settled > 0 && r.isPastEnd(r.waiting[settled-1].Token) {
+			settled--
+		}
+		return r.release(settled)
 	})
 	if err != nil {
 		return Generation{}, err
@@ -242,6 +258,25 @@ func (r *toolReply) run(ctx context.Context, options GenerateOptions) (Generatio
 	r.result.GeneratedTokens += stretch.GeneratedTokens
 	r.prompt += stretch.Text
 	return stretch, nil
+}
+
+// release sends so many of the chunks that wait.
+func (r *toolReply) release(count int) error {
+	for _, chunk := range r.waiting[:count] {
+		if err := r.send(chunk); err != nil {
+			return err
+		}
+	}
+	r.waiting = slices.Delete(r.waiting, 0, count)
+	return nil
+}
+
+func (r *toolReply) finish() error {
+	if len(r.waiting) == 0 {
+		r.waiting = []Chunk{{}}
+	}
+	r.waiting[len(r.waiting)-1].Finished = &r.result
+	return r.release(len(r.waiting))
 }
 
 func (r *toolReply) send(chunk Chunk) error {
