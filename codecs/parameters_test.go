@@ -135,7 +135,7 @@ var parameterCases = map[string]struct {
 			`" a,b" | [" a,b"]`:                func(o *GenerateOptions) { o.Stop = []string{" a,b"} },
 			`"[INST]"`:                         func(o *GenerateOptions) { o.Stop = []string{"[INST]"} },
 			`"[1]"`:                            func(o *GenerateOptions) { o.Stop = []string{"[1]"} },
-			`[] | "" | "[]"`:                   func(*GenerateOptions) {},
+			`[] | "" | "[]" | [""]`:            func(*GenerateOptions) {},
 		},
 		refuses: map[string]string{
 			`5 | ["a", 5] | [["a"]] | [null]`:          "must be a string or a list of strings",
@@ -290,7 +290,7 @@ var parameterCases = map[string]struct {
 	"bad_words": {
 		accepts: map[string]optionsChange{
 			`["mill"] | "mill"`: func(o *GenerateOptions) { o.BadTexts = []string{"mill"} },
-			`[] | ""`:           func(*GenerateOptions) {},
+			`[] | "" | [""]`:    func(*GenerateOptions) {},
 		},
 		refuses: map[string]string{`[" "]`: "cannot be blank", `"` + strings.Repeat("a", 16385) + `"`: "16385 bytes exceed the limit of 16384"},
 	},

@@ -155,11 +155,11 @@ var Generation = []Parameter{
 	{
 		Name: "allowed_token_ids",
 		kind: tokenIDsKind, bounds: "gte=0", limit: limitAllowedTokens, Tasks: generative,
-		Description: "Only these tokens are generated. List an end token too, or the text runs to its length.",
+		Description: "Only these tokens are generated, and any that are forced. List an end token too, or the text runs to its length.",
 	},
 	{
 		Name: "bad_words",
-		kind: phrasesKind, limit: limitBadWords, Tasks: generative,
+		kind: badWordsKind, limit: limitBadWords, Tasks: generative,
 		Description: "Words that are never generated in their usual tokens, with or without a space before them.",
 	},
 	{

@@ -34,7 +34,7 @@ var (
 	seedKind    = kind{"an integer from -1 to 2^64-1", decodeSeed, func(object) object {
 		return typed("integer", object{"minimum": -1, "maximum": uint64(math.MaxUint64)})
 	}}
-	stringsKind = kind{"a string or a list of strings", boxed(decodeStrings), func(object) object {
+	stringsKind = kind{"a string or a list of strings", boxed(decodeWords), func(object) object {
 		return oneOrMany(typed("string", object{"maxLength": maxStopStringBytes}))
 	}}
 	tokenIDsKind = kind{"a token id or a list of token ids", boxed(decodeTokenIDs), func(bounds object) object {
@@ -175,6 +175,15 @@ func decodeStrings(raw any) ([]string, error) {
 		}
 	}
 	return DecodeList(raw, DecodeString)
+}
+
+// decodeWords also takes [""] for none, as Triton's clients send it.
+func decodeWords(raw any) ([]string, error) {
+	words, err := decodeStrings(raw)
+	if len(words) == 1 && words[0] == "" {
+		return nil, err
+	}
+	return words, err
 }
 
 // DecodeString refuses what is not UTF-8.

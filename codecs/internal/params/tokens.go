@@ -18,6 +18,8 @@ var logitBiasKind = kind{"an object from token ids to numbers from -100 to 100",
 	return typed("object", object{"additionalProperties": typed("number", object{"minimum": -maxLogitBias, "maximum": maxLogitBias})})
 }}
 
+var badWordsKind = kind{"a string or a list of strings", boxed(decodeWords), phrasesSchema}
+
 func decodeLogitBias(raw any) (map[int32]float32, error) {
 	if text, ok := raw.(string); ok {
 		raw, _ = ParseEmbeddedJSON(text, MaxEmbeddedValues) // What is not JSON is no object either.

@@ -92,13 +92,16 @@ func (b *Beams) Advance(logits [][]float32, last bool, scratch *Scratch) (parent
 	next := make([]beam, 0, b.shape.Beams)
 	b.parents = b.parents[:0]
 	for rank, c := range b.best {
+		if len(next) == b.shape.Beams {
+			break
+		}
 		stops := b.shape.Stops != nil && b.shape.Stops(b.Tokens(c.parent), c.token)
 		ends := last || stops || slices.Contains(b.options.EOS, c.token)
 		if ends && rank < b.shape.Beams {
 			finished := b.extend(c).Hypothesis
 			finished.Stopped = stops
 			b.finish(finished)
-		} else if !ends && len(next) < b.shape.Beams {
+		} else if !ends {
 			next, b.parents = append(next, b.extend(c)), append(b.parents, c.parent)
 		}
 	}

@@ -9,11 +9,9 @@ import (
 func (h *history) penalize(logits []float32, options *Options) {
 	h.reweigh(logits, options)
 	h.ban(logits, options)
-	if h.prompt+h.generated == 1 {
-		force(logits, options.ForcedBOS)
-	}
-	if h.generated == options.MaxNewTokens-1 {
-		force(logits, options.ForcedEOS)
+	forced := h.forced(options)
+	if len(forced) > 0 {
+		force(logits, forced)
 	}
 	if options.RemoveInvalid {
 		h.removeInvalid(logits)
@@ -25,8 +23,20 @@ func (h *history) penalize(logits []float32, options *Options) {
 	if h.isAtStart(options) {
 		ruleOut(logits, options.SuppressFirst...)
 	}
-	if options.Allowed != nil {
+	if options.Allowed != nil && len(forced) == 0 {
 		keepOnly(logits, options.Allowed)
+	}
+}
+
+// forced has the tokens of which one must come next, if any must.
+func (h *history) forced(options *Options) []int32 {
+	switch {
+	case h.generated == options.MaxNewTokens-1 && len(options.ForcedEOS) > 0:
+		return options.ForcedEOS
+	case h.prompt+h.generated == 1:
+		return options.ForcedBOS
+	default:
+		return nil
 	}
 }
 
@@ -117,11 +127,8 @@ func hasten(logits []float32, ends []int32, growth float64) {
 	}
 }
 
-// force makes these tokens certain, if there are any.
+// force makes these tokens certain.
 func force(logits []float32, ids []int32) {
-	if len(ids) == 0 {
-		return
-	}
 	ruleOutAll(logits)
 	for _, id := range ids {
 		if inVocabulary(logits, id) {

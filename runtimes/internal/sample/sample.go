@@ -47,7 +47,7 @@ type Options struct {
 	BadWords, BadNewWords [][]int32
 	// Suppress never appear, and SuppressFirst never start the text.
 	Suppress, SuppressFirst []int32
-	// Allowed, unless nil, has bit id%64 of word id/64 set for each token that may appear.
+	// Allowed, unless nil, has bit id%64 of word id/64 set for each token that may appear unforced.
 	Allowed []uint64
 	// RemoveInvalid makes every logit finite.
 	RemoveInvalid bool

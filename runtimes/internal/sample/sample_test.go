@@ -282,3 +282,12 @@ func BenchmarkNext(b *testing.B) {
 		}
 	}
 }
+
+func TestForcedTokensNeedNotBeAllowed(t *testing.T) {
+	sampler := New(Options{Allowed: Set([]int32{1, 2}), ForcedBOS: []int32{0}, ForcedEOS: []int32{3}, MaxNewTokens: 3}, []int32{3})
+	for _, want := range []int32{0, 2, 3} {
+		token, err := sampler.Next([]float32{0, 1, 2, 3, 4}, &Scratch{})
+		require.NoError(t, err)
+		assert.Equal(t, want, token)
+	}
+}
