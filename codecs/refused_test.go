@@ -31,10 +31,10 @@ func TestAKeyThatWouldChangeTheAnswerIsRefusedInEveryPlace(t *testing.T) {
 }
 
 func TestKeysThatCannotChangeTheAnswerAreReported(t *testing.T) {
-	const parameters = `{"bos_token_id": 1, "pad_token_id": 0, "use_cache": true, "user": "u", "store": false, "top_n": 3, "extra": {"user": 1},
+	const parameters = `{"bos_token_id": 1, "pad_token_id": 0, "use_cache": true, "user": "u", "store": false, "top_n": 3, "type": "a", "extra": {"user": 1},
 		"use_beam_search": "False", "guidance_scale": 1.0, "guided_grammar": null, "force_words_ids": [], "response_format": {"type": "text"}}`
 	_, reported := layers{request: parameters}.resolve(t)
-	assert.Equal(t, "bos_token_id,force_words_ids,guidance_scale,guided_grammar,pad_token_id,response_format,store,top_n,use_beam_search,use_cache,user",
+	assert.Equal(t, "bos_token_id,force_words_ids,guidance_scale,guided_grammar,pad_token_id,response_format,store,top_n,type,use_beam_search,use_cache,user",
 		sortedNames(reported["ignored_parameters"]))
 	assert.Equal(t, reported["warnings"].(string)+"; this model has strict_parameters set",
 		refusal(t, GenerationConfig{Strict: true}, promptWith(t, parameters)))

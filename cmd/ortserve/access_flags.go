@@ -85,7 +85,10 @@ var (
 func refuseSlip(words *regexp.Regexp, flags ...string) error {
 	meant := []string{variableFor(flags[0]), variableFor(flags[1])}
 	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
+		name, value, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(value, "tcp://") { // Kubernetes sets ORTSERVE_TLS_PORT for a service named ortserve-tls.
+			continue
+		}
 		plain := strings.ToUpper(strings.NewReplacer("_", "", "-", "").Replace(name))
 		if nearmiss.Of(name, meant) != "" || words.MatchString(plain) {
 			return fmt.Errorf("the variable %s is not read, and would leave the server unprotected; did you mean %s or %s?", name, meant[0], meant[1])

@@ -98,3 +98,8 @@ func TestHelpHasExamplesAndEveryFlag(t *testing.T) {
 	require.NoError(t, err)
 	assert.Regexp(t, `(?s)\nNetwork:\n +--host .*\nLimits:\n`, help)
 }
+
+func TestAServicesVariableIsNoSlip(t *testing.T) {
+	t.Setenv("ORTSERVE_TLS_PORT", "tcp://127.0.0.1:443")
+	assert.NoError(t, refuseSlip(tlsWords, "tls-cert", "tls-key"))
+}

@@ -95,7 +95,7 @@ var Refusals = []Refusal{
 }
 
 // lookalikes cannot change an answer, and are no slips for the names that they resemble.
-var lookalikes = []string{"bos_token_id", "pad_token_id", "prompts"}
+var lookalikes = []string{"bos_token_id", "pad_token_id", "prompts", "type"}
 
 // Refuses reports whether some value of this key is refused.
 func (s *Scope) Refuses(name string) bool { return s.refusals[name] != nil }
