@@ -7,6 +7,9 @@ type ContextError struct {
 	Limit int
 	// Message gives the counts and the way out.
 	Message string
+	// Crowded says that Limit is below the model's own, for want of the memory
+	// that other models hold.
+	Crowded bool
 }
 
 func (e *ContextError) Error() string { return e.Message }

@@ -119,6 +119,9 @@ func (m *fakeModel) enter() (leave func()) {
 // Infer echoes the inputs after its answer.
 func (m *fakeModel) Infer(_ context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
 	defer m.enter()()
+	if err, isGiven := req.Parameters["error"].(error); isGiven {
+		return nil, err
+	}
 	switch req.Parameters["do"] {
 	case "panic":
 		panic("secret state")

@@ -31,10 +31,11 @@ func (r *Repository) withModel(ctx context.Context, name, version, id string, ru
 }
 
 func (r *Repository) intercept(ctx context.Context, call *Call, run func(context.Context) error) error {
+	answer := func(ctx context.Context) error { return r.retryAfterSwap(run(ctx)) }
 	if r.options.Intercept == nil {
-		return run(ctx)
+		return answer(ctx)
 	}
-	return r.options.Intercept(ctx, call, run)
+	return r.options.Intercept(ctx, call, answer)
 }
 
 // Activity is what a serving model version has done, and is doing.

@@ -24,7 +24,7 @@ func (l *loader) chatTemplates() *chat.Templates {
 // RenderChat implements [codecs.ChatRenderer].
 func (g *generator) RenderChat(ctx context.Context, conversation codecs.Chat) (codecs.ChatPrompt, error) {
 	if err := checkChatSize(g.maxTextBytes, conversation); err != nil {
-		return codecs.ChatPrompt{}, err
+		return codecs.ChatPrompt{}, g.asOverflow(err)
 	}
 	return g.chat.Render(ctx, conversation)
 }

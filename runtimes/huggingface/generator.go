@@ -38,6 +38,8 @@ type generator struct {
 
 	maxTextBytes int64
 	constraints  *grammar.Compiler
+	// crowded is set on a copy whose limits other models have lowered.
+	crowded bool
 }
 
 func (g *generator) Info() runtimes.Info {
@@ -112,6 +114,7 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 func (g *generator) withinMemory() *generator {
 	now := *g
 	now.limits = g.limits.Affordable()
+	now.crowded = now.limits.MaxContext < g.limits.MaxContext || now.limits.MaxSource < g.limits.MaxSource
 	return &now
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
@@ -212,8 +213,15 @@ func TestALoadThatDoesNotFitNamesItsSizeAndADTypeThatDoes(t *testing.T) {
 func TestAModelThatLoadsLaterCannotStallAnEarlierOne(t *testing.T) {
 	host := orttest.Host(t)
 	g := loadOn(t, host, runtimes.Spec{Files: tiny("llama")})
+	var long *codecs.ContextError
+	_, err := g.try(t.Context(), nil, strings.Repeat("x", 40_000))
+	require.ErrorAs(t, err, &long)
+	assert.False(t, long.Crowded)
+
 	require.NoError(t, g.limits.Budget.Reserve(t.Context(), g.limits.Budget.Ceiling()-256*g.limits.TokenBytes))
-	_, err := g.try(t.Context(), nil, strings.Repeat("x", 400))
+	_, err = g.try(t.Context(), nil, strings.Repeat("x", 400))
+	require.ErrorAs(t, err, &long)
+	assert.True(t, long.Crowded)
 	require.ErrorContains(t, err, "unload a model or raise --max-memory")
 	assert.Equal(t, v2.Invalid, v2.KindOf(err))
 	assert.Equal(t, 256, g.TextInfo().MaxTotalTokens)

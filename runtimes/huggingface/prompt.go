@@ -42,14 +42,15 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) (_ []eng
 		if call.TokenIDs != nil {
 			ids = call.TokenIDs[i]
 		}
-		tokens, err := g.setPrompt(&request, text, ids, &o)
+		var tokens int
+		if err = g.asOverflow(checkTextSize(g.maxTextBytes, text)); err == nil {
+			tokens, err = g.setPrompt(&request, text, ids, &o)
+			err = g.blameMemory(err)
+		}
 		if err == nil && o.PromptDetails && request.Source == nil {
 			offsets[i], err = promptOffsets(g.tokenizer, text, ids, request.Prompt, &o)
 		}
 		if err != nil {
-			if _, isLong := errors.AsType[*codecs.ContextError](err); isLong && g.limits.FillsMemory() {
-				err = fmt.Errorf("%w; memory holds no longer context, unless you unload a model or raise %s", err, g.budget.Flag())
-			}
 			if len(call.Texts) > 1 {
 				err = fmt.Errorf("text %d: %w", i, err)
 			}
@@ -79,7 +80,7 @@ func (g *generator) Detokenize(_ context.Context, ids []int32) (string, error) {
 			return "", fmt.Errorf("%d is not one of this model's token ids, which run from 0 to %d", id, g.vocabulary-1)
 		}
 		if size += int64(len(g.tokenizer.Token(id))); size > g.maxTextBytes {
-			return "", fmt.Errorf("its tokens spell more than %d bytes (--max-text-bytes)", g.maxTextBytes)
+			return "", g.asOverflow(fmt.Errorf("its tokens spell more than %d bytes (--max-text-bytes)", g.maxTextBytes))
 		}
 	}
 	return g.tokenizer.Decode(ids, true), nil
@@ -88,9 +89,6 @@ func (g *generator) Detokenize(_ context.Context, ids []int32) (string, error) {
 // setPrompt tokenizes text, unless the caller sent its ids. It returns how many
 // tokens there were before any were cut.
 func (g *generator) setPrompt(request *engine.Request, text string, ids []int32, o *codecs.GenerateOptions) (tokens int, err error) {
-	if err := checkTextSize(g.maxTextBytes, text); err != nil {
-		return 0, err
-	}
 	if g.limits.MaxContext == 0 {
 		return 0, tooLong(0, "the models that are loaded leave this one no room for a prompt")
 	}
@@ -212,6 +210,25 @@ func truncationLimit(o *codecs.GenerateOptions, context int) int {
 
 func tooLong(limit int, format string, args ...any) error {
 	return &codecs.ContextError{Limit: limit, Message: fmt.Sprintf(format, args...)}
+}
+
+// asOverflow has clients shorten a text that has too many bytes, as they do one
+// that has too many tokens.
+func (g *generator) asOverflow(tooLarge error) error {
+	if tooLarge == nil {
+		return nil
+	}
+	return v2.Errorf(v2.Invalid, "%w", tooLong(cmp.Or(g.limits.MaxSource, g.limits.MaxContext), "%v", tooLarge))
+}
+
+// blameMemory says so if it is memory that sets the length which err exceeds.
+func (g *generator) blameMemory(err error) error {
+	long, isLong := errors.AsType[*codecs.ContextError](err)
+	if !isLong || !g.limits.FillsMemory() {
+		return err
+	}
+	long.Crowded = g.crowded
+	return fmt.Errorf("%w; memory holds no longer context, unless you unload a model or raise %s", err, g.budget.Flag())
 }
 
 func truncateAdvice(o *codecs.GenerateOptions) string {

@@ -32,6 +32,9 @@ func TestAHugeTextIsRefusedBeforeItIsTokenized(t *testing.T) {
 		})
 		assert.ErrorContains(t, err, "5001 bytes exceeds the limit of 5000 (--max-text-bytes)", c.files)
 		assert.Equal(t, v2.Invalid, v2.KindOf(err))
+		if _, generates := model.(*generator); generates {
+			assert.ErrorAs(t, err, new(*codecs.ContextError))
+		}
 		_, err = model.(codecs.TextModel).Tokenize(t.Context(), huge, true)
 		assert.ErrorContains(t, err, "--max-text-bytes")
 		require.NoError(t, model.Close())
@@ -55,5 +58,6 @@ func TestAHugeChatIsRefusedBeforeItIsRendered(t *testing.T) {
 	chat := codecs.Chat{Messages: []byte(`[{"role": "user", "content": "` + strings.Repeat("x", 1000) + `"}]`)}
 	_, err := (&generator{maxTextBytes: 100}).RenderChat(t.Context(), chat)
 	assert.ErrorContains(t, err, "exceeds 8 times the limit of 100 on a text (--max-text-bytes)")
+	assert.ErrorAs(t, err, new(*codecs.ContextError))
 	assert.Equal(t, v2.Invalid, v2.KindOf(err))
 }
