@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
 	"github.com/ortserve/ortserve/models/internal/folder"
@@ -21,6 +22,7 @@ import (
 // Unless outputDir is empty it also writes a repository there that serves the
 // same names with the same settings: one model in the folder itself, several
 // in subfolders. The folder must be new or empty, and stays so on failure.
+// Secrets are left out of the settings, and no file is more open than its source.
 func (r *Repository) Prepare(ctx context.Context, outputDir string) error {
 	scan := r.rescan()
 	var entries []*catalog.Entry
@@ -46,7 +48,11 @@ func (r *Repository) Prepare(ctx context.Context, outputDir string) error {
 		if err != nil || path == "" {
 			return err
 		}
-		return writeFile(dir, settings.ServerFile, data)
+		info, err := os.Stat(path)
+		if err != nil {
+			return err
+		}
+		return r.writeWithoutSecrets(dir, settings.ServerFile, data, info.Mode())
 	})
 }
 
@@ -72,6 +78,9 @@ func (r *Repository) prepare(ctx context.Context, entry *catalog.Entry, dir stri
 	if entry.Err != nil {
 		return entry.Err
 	}
+	if secrets := entry.Settings.TritonSecrets(); len(secrets) > 0 && dir != "" {
+		return fmt.Errorf("%s: %s is a secret, which would be copied with the file; remove it, and set HF_TOKEN for the Hub", settings.TritonFile, secrets[0])
+	}
 	stamp := stampOf(ctx, entry)
 	p, err := r.plan(ctx, entry, stamp)
 	if err != nil {
@@ -92,10 +101,19 @@ func (r *Repository) prepare(ctx context.Context, entry *catalog.Entry, dir stri
 	if err := stamp.verify(ctx, entry); err != nil || dir == "" {
 		return err
 	}
-	return writeSettings(entry, p.spec, dir)
+	// A Python handler's folder is copied whole.
+	if data, err := os.ReadFile(filepath.Join(dir, settings.ServerFile)); err == nil {
+		if err := r.writeWithoutSecrets(dir, settings.ServerFile, data, fs.ModePerm); err != nil {
+			return err
+		}
+	}
+	if err := folder.Narrow(dir, stamp.files, stamp.tokenizer, stamp.handler); err != nil {
+		return err
+	}
+	return r.writeSettings(entry, p.spec, dir)
 }
 
-func writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string) error {
+func (r *Repository) writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string) error {
 	chosen := func(value string) string {
 		if value == "auto" {
 			return ""
@@ -121,22 +139,33 @@ func writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string) error {
 	}
 	data, err := s.Export()
 	if err == nil {
-		err = writeFile(dir, folder.SettingsFile, data)
+		err = r.writeWithoutSecrets(dir, folder.SettingsFile, data, entry.SidecarMode())
 	}
 	if err != nil || entry.Triton == nil {
 		return err
 	}
 	for _, name := range append(slices.Collect(maps.Values(entry.Triton.LabelFiles)), settings.TritonFile) {
-		if err := writeFile(filepath.Dir(dir), name, entry.Sidecar(name)); err != nil {
+		if err := writeFile(filepath.Dir(dir), name, entry.Sidecar(name), entry.SidecarMode()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (r *Repository) writeWithoutSecrets(dir, name string, data []byte, allowed fs.FileMode) error {
+	data, removed, err := settings.WithoutSecrets(data)
+	if err != nil {
+		return err
+	}
+	if len(removed) > 0 {
+		r.log.Warn("secrets were left out of the output", "file", name, "settings", strings.Join(removed, ", "))
+	}
+	return writeFile(dir, name, data, allowed)
+}
+
 // writeFile replaces a link rather than writing through it, since a runtime
 // may have linked the source's own files into dir.
-func writeFile(dir, name string, data []byte) error {
+func writeFile(dir, name string, data []byte, allowed fs.FileMode) error {
 	path := filepath.Join(dir, name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
@@ -144,5 +173,5 @@ func writeFile(dir, name string, data []byte) error {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return os.WriteFile(path, data, 0o644)
+	return os.WriteFile(path, data, 0o400|0o644&allowed)
 }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"unicode"
@@ -94,6 +95,16 @@ func (e *Entry) ChangedSidecar() string {
 		}
 	}
 	return ""
+}
+
+// SidecarMode is the permissions that all the sidecars have.
+func (e *Entry) SidecarMode() fs.FileMode {
+	narrowest := fs.ModePerm
+	for _, sidecar := range e.Sidecars {
+		mode, _ := sidecar.root.Mode(sidecar.dir, sidecar.Name)
+		narrowest &= mode
+	}
+	return narrowest
 }
 
 // Sidecar returns the content of the sidecar with this name.

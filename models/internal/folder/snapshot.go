@@ -22,12 +22,13 @@ type Snapshot struct {
 
 	mu         sync.Mutex
 	identities map[string]string
+	fetched    map[string]bool
 	newest     time.Time
 }
 
 // Snapshot notes the folder as it is now. graph is the model's main file, if known.
 func (f *Files) Snapshot(ctx context.Context, graph string) *Snapshot {
-	s := &Snapshot{Files: f, identities: map[string]string{}}
+	s := &Snapshot{Files: f, identities: map[string]string{}, fetched: map[string]bool{}}
 	for _, name := range f.owned(ctx) {
 		s.note(name)
 	}
@@ -70,6 +71,9 @@ func (s *Snapshot) Stat(ctx context.Context, name string) (runtimes.FileInfo, er
 // Fetch is [Files.Fetch], noting the file.
 func (s *Snapshot) Fetch(ctx context.Context, name string) (string, error) {
 	s.note(name)
+	s.mu.Lock()
+	s.fetched[name] = true
+	s.mu.Unlock()
 	s.outlastTick()
 	return s.Files.Fetch(ctx, name)
 }

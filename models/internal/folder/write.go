@@ -58,7 +58,8 @@ func WriteWhole(dir string, write func(staging string) error) error {
 
 func fill(dir string, write func(staging string) error) error {
 	content := filepath.Join(dir, stagingName, contentName)
-	if err := os.MkdirAll(content, 0o755); err != nil {
+	// Nobody else may look in before the files have their modes.
+	if err := os.MkdirAll(content, 0o700); err != nil {
 		return err
 	}
 	if err := write(content); err != nil {
