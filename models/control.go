@@ -47,11 +47,14 @@ func (r *Repository) RepositoryIndex(_ context.Context, readyOnly bool) ([]v2.In
 			put(m.name, version, v2.StateLoading, "")
 		}
 		for _, in := range m.instances() {
-			reason := ""
-			if failed := m.failures[in.Version]; failed != nil {
-				reason = failed.err.Error()
+			state, reasons := v2.StateReady, []string{}
+			if fault := in.fault(); fault != nil {
+				state, reasons = v2.StateUnavailable, append(reasons, fault.Error())
 			}
-			put(m.name, in.Version, v2.StateReady, reason)
+			if failed := m.failures[in.Version]; failed != nil {
+				reasons = append(reasons, failed.err.Error())
+			}
+			put(m.name, in.Version, state, strings.Join(reasons, "; "))
 		}
 	}
 	index := make([]v2.IndexEntry, 0, len(rows))
@@ -66,8 +69,8 @@ func (r *Repository) RepositoryIndex(_ context.Context, readyOnly bool) ([]v2.In
 	return index, nil
 }
 
-// LoadModel scans the sources and loads the model if it is new or has changed.
-// The load goes on if ctx ends.
+// LoadModel scans the sources and loads the model if it is new, has changed or
+// cannot answer. The load goes on if ctx ends.
 func (r *Repository) LoadModel(ctx context.Context, name string, params v2.Parameters) error {
 	if err := r.checkControl("load", params); err != nil {
 		return err

@@ -27,6 +27,16 @@ type instance struct {
 	closed  chan struct{}
 }
 
+// fault is why the instance cannot answer now, or nil.
+func (in *instance) fault() error {
+	if model, ok := in.model.(runtimes.Fallible); ok {
+		return model.Fault()
+	}
+	return nil
+}
+
+func (in *instance) canAnswer() bool { return in.fault() == nil }
+
 // hold fails once the last holder has left.
 func (in *instance) hold() bool {
 	for {

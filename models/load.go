@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -21,6 +22,10 @@ const (
 	settleTime = 250 * time.Millisecond
 	// maxAttempts bounds the loads of a model whose files keep changing.
 	maxAttempts = 3
+	// watchInterval is how often a load looks at its files again.
+	watchInterval = time.Second
+	// pythonSlotTime is how long a load that runs Python, which may hang, keeps others waiting.
+	pythonSlotTime = 5 * time.Second
 )
 
 var errChanged = errors.New("changed while the model was loading; load again once the copy is complete")
@@ -120,7 +125,7 @@ func (r *Repository) loadVersions(ctx context.Context, m *model, l *load) error 
 
 func (r *Repository) loadVersion(ctx context.Context, m *model, l *load, entry *catalog.Entry) error {
 	old := m.exactly(entry.Version)
-	if old != nil && old.stamp.matches(ctx, entry) {
+	if old != nil && old.canAnswer() && old.stamp.matches(ctx, entry) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(m.failures, entry.Version)
@@ -141,7 +146,7 @@ func (r *Repository) loadVersion(ctx context.Context, m *model, l *load, entry *
 		return abandoned
 	}
 	if err != nil {
-		err = explainFailure(err, entry, len(m.instances()) > 0)
+		err = explainFailure(err, entry, slices.ContainsFunc(m.instances(), (*instance).canAnswer))
 		if m.failures == nil {
 			m.failures = map[string]*failure{}
 		}
@@ -227,23 +232,29 @@ func (r *Repository) open(ctx context.Context, entry *catalog.Entry) (*instance,
 	}
 	select {
 	case r.loadSlots <- struct{}{}:
-		defer func() { <-r.loadSlots }()
 	case <-ctx.Done():
 		return nil, nil, ctx.Err()
 	}
+	freeSlot := sync.OnceFunc(func() { <-r.loadSlots })
+	defer freeSlot()
 	r.log.Info("loading model", "model", entry.Name, "version", entry.Version, "source", entry.Origin)
 	in := &instance{
 		settings: entry.Settings, stamp: stampOf(ctx, entry), source: entry.Source, stats: &statistics{},
 		drained: make(chan struct{}), closed: make(chan struct{}),
 	}
 	in.holders.Store(1)
+	loading, stopWatching := r.untilReplaced(ctx, entry, in.stamp)
+	defer stopWatching()
 	err := r.guard(entry.Name, func() error {
-		p, err := r.plan(ctx, entry, in.stamp)
+		p, err := r.plan(loading, entry, in.stamp)
 		if err != nil {
 			return err
 		}
+		if p.hasPython(loading) {
+			defer time.AfterFunc(pythonSlotTime, freeSlot).Stop()
+		}
 		in.LoadedModel = LoadedModel{Name: entry.Name, Version: entry.Version, Runtime: p.runtime.Name(), Ignored: p.ignored}
-		model, err := p.runtime.Load(ctx, p.spec)
+		model, err := p.runtime.Load(loading, p.spec)
 		if err != nil {
 			return explained(ctx, p.spec.Files, err)
 		}
@@ -254,6 +265,8 @@ func (r *Repository) open(ctx context.Context, entry *catalog.Entry) (*instance,
 	// A change explains a failure better than the runtime can, and voids a success.
 	if changed := in.stamp.verify(ctx, entry); changed != nil {
 		err = changed
+	} else if cause := context.Cause(loading); errors.Is(cause, errChanged) {
+		err = cause
 	}
 	if err != nil {
 		if in.model != nil {
@@ -262,6 +275,29 @@ func (r *Repository) open(ctx context.Context, entry *catalog.Entry) (*instance,
 		return nil, in.stamp, err
 	}
 	return in, in.stamp, nil
+}
+
+// untilReplaced returns a context that ends once the entry's files have changed
+// and then kept still. While a copy goes on, there is nothing better to load.
+func (r *Repository) untilReplaced(ctx context.Context, entry *catalog.Entry, loaded *stamp) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		var last *stamp
+		for r.pause(ctx, watchInterval) {
+			switch changed := loaded.verify(ctx, entry); {
+			case changed == nil:
+			case last != nil && last.matches(ctx, entry):
+				cancel(changed)
+			default:
+				last = stampOf(ctx, entry)
+			}
+		}
+	})
+	return ctx, func() {
+		cancel(nil)
+		watching.Wait()
+	}
 }
 
 // verify fails if the entry's own files have changed since the stamp was made.

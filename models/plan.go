@@ -72,6 +72,11 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stam
 	return p, nil
 }
 
+func (p plan) hasPython(ctx context.Context) bool {
+	_, err := cmp.Or(p.spec.Handler, p.spec.Files).Stat(ctx, runtimes.PythonHandler)
+	return err == nil
+}
+
 func (r *Repository) openFiles(ctx context.Context, local *folder.Snapshot, hubID string) (runtimes.Files, error) {
 	switch {
 	case local != nil:

@@ -46,7 +46,8 @@ type Options struct {
 	SkipStartupLoad bool
 	// PollInterval is how often to look for changes. Zero is never.
 	PollInterval time.Duration
-	// DisableLoadAPI refuses LoadModel and UnloadModel.
+	// DisableLoadAPI refuses LoadModel and UnloadModel. The server is then not
+	// ready while it has no model.
 	DisableLoadAPI bool
 	// Intercept, if set, surrounds every call to a model.
 	Intercept Interceptor

@@ -16,9 +16,23 @@ import (
 // ServerLive is true from the first moment.
 func (r *Repository) ServerLive(context.Context) (bool, error) { return true, nil }
 
-// ServerReady is true once every start-up model has loaded, until Drain.
+// ServerReady is true once every start-up model has loaded, until Drain, and
+// for as long as all that serves can answer.
 func (r *Repository) ServerReady(context.Context) (bool, error) {
-	return !r.draining.Load() && r.discovered.Load() && r.isStartupComplete(), nil
+	return !r.draining.Load() && r.discovered.Load() && r.isStartupComplete() && r.canAnswer(), nil
+}
+
+// canAnswer lets a server be empty only if it can be given a model.
+func (r *Repository) canAnswer() bool {
+	isEmpty := true
+	for _, m := range r.models.Range {
+		for _, in := range m.(*model).instances() {
+			if isEmpty = false; !in.canAnswer() {
+				return false
+			}
+		}
+	}
+	return !isEmpty || !r.options.DisableLoadAPI
 }
 
 func (r *Repository) isStartupComplete() bool {
@@ -60,9 +74,9 @@ func (r *Repository) ServerMetadata(context.Context) (*v2.ServerMetadata, error)
 
 // ModelReady fails only for a model that the repository does not hold.
 func (r *Repository) ModelReady(_ context.Context, name, version string) (bool, error) {
-	_, err := r.lookUp(name, version)
+	in, err := r.lookUp(name, version)
 	if err == nil {
-		return true, nil
+		return in.canAnswer(), nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

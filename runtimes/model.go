@@ -30,7 +30,7 @@ type Preparer interface {
 }
 
 // Model is a loaded model, safe for concurrent use. It may also be a
-// [v2.Streamer] and a [Counter].
+// [v2.Streamer], a [Counter] and [Fallible].
 type Model interface {
 	Info() Info
 	// Infer leaves the reply's model name, version and id to its caller.
@@ -52,6 +52,12 @@ type Info struct {
 	MaxBatchSize int
 	// RunsAlone says that calls share no run, though MaxBatchSize is positive.
 	RunsAlone bool
+}
+
+// Fallible is a Model that may stop answering after it has loaded.
+type Fallible interface {
+	// Fault is why it cannot answer now, or nil. It never waits, and may follow Close.
+	Fault() error
 }
 
 // Counter is a Model that keeps totals of its own work.

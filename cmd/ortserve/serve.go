@@ -113,6 +113,7 @@ func (s *server) run(ctx context.Context, sources []string) (err error) {
 	var calls context.Context
 	calls, s.cutOff = context.WithCancel(context.Background())
 	s.flags.repository.Intercept = untilCutOff(calls, s.telemetry.Intercept)
+	s.flags.handlers.options.LogInputErrors = s.flags.logInputErrors
 	s.repository = s.flags.newRepository(sources, s.logger)
 	memory := runtimes.MemoryLimit()
 	s.flags.requestMemory = cmp.Or(s.flags.requestMemory, memory/100*15)

@@ -25,11 +25,11 @@ func (endpointRuntime) Recognizes(files []string) bool {
 func (endpointRuntime) Settings() []string { return []string{runtimes.HandlerSetting} }
 
 func (r endpointRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model, error) {
-	modelDir, _, err := r.download(ctx, spec)
+	model, err := r.download(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	code, err := r.start(ctx, modelDir)
+	code, err := r.start(ctx, model)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (r endpointRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes
 }
 
 func (r endpointRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir string) error {
-	_, names, err := r.download(ctx, spec)
+	model, err := r.download(ctx, spec)
 	if err == nil {
 		err = r.prepare(ctx)
 	}
@@ -47,24 +47,24 @@ func (r endpointRuntime) Prepare(ctx context.Context, spec runtimes.Spec, output
 	if r.source.isSeparate {
 		// The model's own handler has been replaced, and its requirements with it.
 		replaced := []string{runtimes.StarlarkHandler, runtimes.PythonHandler, python.RequirementsFile}
-		names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(replaced, name) })
+		model.Names = slices.DeleteFunc(model.Names, func(name string) bool { return slices.Contains(replaced, name) })
 	}
-	if err := copyAll(ctx, spec.Files, names, outputDir); err != nil {
+	if err := copyAll(ctx, spec.Files, model.Names, outputDir); err != nil {
 		return err
 	}
 	return r.source.export(ctx, outputDir)
 }
 
 // download gets every file of the model, since nothing says which the class reads.
-func (r endpointRuntime) download(ctx context.Context, spec runtimes.Spec) (dir string, names []string, err error) {
+func (r endpointRuntime) download(ctx context.Context, spec runtimes.Spec) (python.Folder, error) {
 	if err := r.checkTrust(); err != nil {
-		return "", nil, err
+		return python.Folder{}, err
 	}
-	if names, err = spec.Files.List(ctx); err != nil {
-		return "", nil, err
+	names, err := spec.Files.List(ctx)
+	if err != nil {
+		return python.Folder{}, err
 	}
-	dir, err = fetchAll(ctx, spec.Files, names)
-	return dir, names, err
+	return fetchAll(ctx, spec.Files, names)
 }
 
 // endpoint is a loaded EndpointHandler.
@@ -127,5 +127,7 @@ func bodyOf(req *codecs.Request) any {
 func (*endpoint) Tokenize(context.Context, string, bool) ([]codecs.TokenSpan, error) {
 	return nil, v2.Errorf(v2.Invalid, "this model is an EndpointHandler, whose tokenizer only it knows")
 }
+
+func (e *endpoint) Fault() error { return e.code.Fault() }
 
 func (e *endpoint) Close() error { return e.code.Close() }

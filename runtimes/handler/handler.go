@@ -18,6 +18,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -34,6 +35,9 @@ type Options struct {
 	Python string
 	// Workers is how many Python processes a model has (--python-workers).
 	Workers int
+	// LogInputErrors leaves in a call's traceback the exception's message and the
+	// lines of source, which may quote a prompt (--log-input-errors).
+	LogInputErrors bool
 
 	// HookTimeout bounds one call to a hook (--hook-timeout), EndpointTimeout one
 	// to an EndpointHandler (--endpoint-timeout), and StartTimeout a worker's
@@ -114,7 +118,7 @@ func (r hookRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Mod
 	if r.source == nil {
 		return r.Runtime.Load(ctx, spec)
 	}
-	code, err := r.start(ctx, "")
+	code, err := r.start(ctx, python.Folder{})
 	if err != nil {
 		return nil, err
 	}
@@ -157,6 +161,8 @@ type hooked struct {
 }
 
 func (h hooked) Close() error { return errors.Join(h.code.Close(), h.Model.Close()) }
+
+func (h hooked) Fault() error { return h.code.Fault() }
 
 func (h hooked) Counts() runtimes.Counts {
 	if counter, ok := h.Model.(runtimes.Counter); ok {

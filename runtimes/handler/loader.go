@@ -27,12 +27,12 @@ type loader struct {
 	logger  *slog.Logger
 }
 
-// start takes the folder to build an EndpointHandler with, or "" for hooks.
-func (l loader) start(ctx context.Context, modelDir string) (code *worker.Pool, err error) {
+// start takes the folder to build an EndpointHandler with, which is empty for hooks.
+func (l loader) start(ctx context.Context, model python.Folder) (code *worker.Pool, err error) {
 	if l.source.name == runtimes.StarlarkHandler {
 		code, err = l.startStarlark(ctx)
 	} else {
-		code, err = l.startPython(ctx, modelDir)
+		code, err = l.startPython(ctx, model)
 	}
 	switch {
 	case err != nil && ctx.Err() == nil:
@@ -86,8 +86,8 @@ func (l loader) workerOptions() worker.Options {
 	return worker.Options{MaxQueue: l.host.MaxQueue, MaxValueBytes: int(l.options.MaxValueBytes), Logger: l.logger}
 }
 
-func (l loader) startPython(ctx context.Context, modelDir string) (*worker.Pool, error) {
-	dir, interpreter, err := l.pythonEnvironment(ctx)
+func (l loader) startPython(ctx context.Context, model python.Folder) (*worker.Pool, error) {
+	folder, interpreter, err := l.pythonEnvironment(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,8 @@ func (l loader) startPython(ctx context.Context, modelDir string) (*worker.Pool,
 		options.CallTimeout = worker.Timeout{Limit: o.EndpointTimeout, Flag: "--endpoint-timeout"}
 	}
 	return python.Start(ctx, python.Config{
-		Options: options, Interpreter: interpreter, Source: l.source.code, Dir: dir, ModelDir: modelDir, Threads: max(1, l.host.Threads/o.Workers),
+		Options: options, Interpreter: interpreter, Source: l.source.code, Folder: folder, Model: model,
+		Threads: max(1, l.host.Threads/o.Workers), LogInputErrors: o.LogInputErrors,
 	})
 }
 
@@ -112,26 +113,26 @@ func (l loader) checkTrust() error {
 }
 
 // pythonEnvironment needs trust too, since installing a package runs its code.
-func (l loader) pythonEnvironment(ctx context.Context) (dir, interpreter string, err error) {
+func (l loader) pythonEnvironment(ctx context.Context) (folder python.Folder, interpreter string, err error) {
 	if err := l.checkTrust(); err != nil {
-		return "", "", err
+		return folder, "", err
 	}
-	if dir, err = l.source.fetch(ctx); err != nil {
-		return "", "", err
+	if folder, err = l.source.fetch(ctx); err != nil {
+		return folder, "", err
 	}
 	requirements, err := readFile(ctx, l.source.files, python.RequirementsFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", "", err
+		return folder, "", err
 	}
-	environment := python.Environment{Python: l.options.Python, Dir: dir, Requirements: requirements, CacheDir: l.host.CacheDir, Logger: l.logger}
+	environment := python.Environment{Python: l.options.Python, Dir: folder.Dir, Requirements: requirements, CacheDir: l.host.CacheDir, Logger: l.logger}
 	interpreter, err = environment.Prepare(ctx)
-	return dir, interpreter, err
+	return folder, interpreter, err
 }
 
 // prepare does what start would download or build. It runs no Python handler.
 func (l loader) prepare(ctx context.Context) error {
 	if l.source.name == runtimes.StarlarkHandler {
-		code, err := l.start(ctx, "")
+		code, err := l.start(ctx, python.Folder{})
 		if err != nil {
 			return err
 		}

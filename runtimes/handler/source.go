@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
 	"github.com/ortserve/ortserve/runtimes/internal/store"
 	"github.com/ortserve/ortserve/runtimes/internal/textfile"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -116,8 +116,6 @@ func readFile(ctx context.Context, files runtimes.Files, name string) ([]byte, e
 	}
 }
 
-var weightExtensions = []string{".safetensors", ".onnx", ".onnx_data", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".gguf", ".ot", ".tflite", ".cached"}
-
 // names lists the files that the handler may need. Hooks that share a folder
 // with their model do without its weights, which it may have in many formats.
 func (s *source) names(ctx context.Context) ([]string, error) {
@@ -126,23 +124,23 @@ func (s *source) names(ctx context.Context) ([]string, error) {
 	}
 	names, err := s.files.List(ctx)
 	return slices.DeleteFunc(names, func(name string) bool {
-		return !s.isEndpoint && !s.isSeparate && slices.Contains(weightExtensions, path.Ext(name))
+		return !s.isEndpoint && !s.isSeparate && python.IsWeights(name)
 	}), err
 }
 
 // fetch returns the folder that holds the handler and its files.
-func (s *source) fetch(ctx context.Context) (string, error) {
+func (s *source) fetch(ctx context.Context) (python.Folder, error) {
 	names, err := s.names(ctx)
 	if err != nil {
-		return "", err
+		return python.Folder{}, err
 	}
 	return fetchAll(ctx, s.files, names)
 }
 
-// fetchAll returns the absolute path of the folder that the names are in.
-func fetchAll(ctx context.Context, files runtimes.Files, names []string) (string, error) {
+// fetchAll returns the folder that the names are in.
+func fetchAll(ctx context.Context, files runtimes.Files, names []string) (python.Folder, error) {
 	if len(names) == 0 {
-		return "", v2.Errorf(v2.Invalid, "%s is empty", files)
+		return python.Folder{}, v2.Errorf(v2.Invalid, "%s is empty", files)
 	}
 	paths := make([]string, len(names))
 	group, ctx := errgroup.WithContext(ctx)
@@ -154,9 +152,10 @@ func fetchAll(ctx context.Context, files runtimes.Files, names []string) (string
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return "", err
+		return python.Folder{}, err
 	}
-	return filepath.Abs(strings.TrimSuffix(paths[0], filepath.FromSlash(names[0])))
+	dir, err := filepath.Abs(strings.TrimSuffix(paths[0], filepath.FromSlash(names[0])))
+	return python.Folder{Dir: dir, Names: names}, err
 }
 
 // export adds the handler's files to a folder that holds its model's.

@@ -166,7 +166,7 @@ func TestTheBytesOfAHiddenCharacterAreHiddenToo(t *testing.T) {
 	})
 	require.NoError(t, err)
 	assert.Equal(t, []int32{0, 0, 0, 7}, ids)
-	assert.Equal(t, []codecs.Token{{ID: 7, Text: "a"}}, result.Generations[0].Tokens)
+	assert.Equal(t, []codecs.Token{{ID: 7, Text: "a", Bytes: "a"}}, result.Generations[0].Tokens)
 }
 
 func TestAValueBecomesTexts(t *testing.T) {

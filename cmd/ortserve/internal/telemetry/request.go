@@ -143,7 +143,9 @@ func (t *Telemetry) log(ctx context.Context, r *request, began time.Time, err er
 }
 
 func (t *Telemetry) errorText(kind v2.Kind, err error) string {
-	if kind == v2.Invalid && !t.options.LogInputErrors {
+	// A handler words its own errors, whatever their status.
+	_, isHandlers := errors.AsType[*v2.StatusError](err)
+	if (kind == v2.Invalid || isHandlers) && !t.options.LogInputErrors {
 		return "may quote the request, so only --log-input-errors shows it"
 	}
 	return err.Error()

@@ -5,9 +5,11 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync"
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
@@ -32,38 +34,86 @@ type Config struct {
 	worker.Options
 	// Interpreter is an absolute path.
 	Interpreter string
-	// Source is the handler's code, and Dir its folder.
+	// Source is the handler's code, and Folder holds it.
 	Source []byte
-	Dir    string
-	// ModelDir is what an EndpointHandler is built with. It is empty for hooks.
-	ModelDir string
+	Folder
+	// Model is what an EndpointHandler is built with. It is empty for hooks.
+	Model Folder
 	// Threads is each worker's share of the CPU.
 	Threads int
+	// LogInputErrors leaves the messages in the tracebacks of calls.
+	LogInputErrors bool
 }
 
 // Start returns once every worker has loaded the handler.
 func Start(ctx context.Context, config Config) (*worker.Pool, error) {
+	l := &launcher{config: config}
+	var err error
+	if l.code, err = keep(config.Folder); err != nil {
+		return nil, err
+	}
+	if l.model = l.code; config.Model.Dir != config.Dir {
+		if l.model, err = keep(config.Model); err != nil {
+			return nil, err
+		}
+	}
+	if err := l.use(config.Dir, config.Model.Dir); err != nil {
+		return nil, err
+	}
+	return worker.Start(ctx, config.Options, *l.program)
+}
+
+// launcher has every worker start from the files that the first did.
+type launcher struct {
+	config Config
+
+	mu          sync.Mutex
+	code, model *keptFolder
+	// program runs the handler in dir, and builds an EndpointHandler with modelDir.
+	program       *worker.Program
+	dir, modelDir string
+}
+
+func (l *launcher) again() (*worker.Program, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	dir, err := l.code.asLoaded()
+	if err != nil {
+		return nil, err
+	}
+	modelDir, err := l.model.asLoaded()
+	if err == nil && (dir != l.dir || modelDir != l.modelDir) {
+		l.config.Logger.Warn("the handler's files have changed since it was loaded, so its workers start from a copy of the earlier ones")
+		err = l.use(dir, modelDir)
+	}
+	return l.program, err
+}
+
+func (l *launcher) use(dir, modelDir string) error {
 	// Workers report their files by the folder's real name.
-	dir, err := filepath.EvalSymlinks(config.Dir)
+	realDir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	start, err := json.Marshal(map[string]any{"source": config.Source, "model_dir": config.ModelDir})
+	start, err := json.Marshal(map[string]any{"source": l.config.Source, "model_dir": modelDir, "log_input_errors": l.config.LogInputErrors})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return worker.Start(ctx, config.Options, worker.Program{
+	l.dir, l.modelDir = dir, modelDir
+	l.program = &worker.Program{
 		Language: "Python", File: file, QueueFlags: "--max-queue, --python-workers", DeathHint: "the server's log has what it printed",
-		Start: start, StackDir: dir,
+		Start: start, StackDir: realDir, Again: l.again,
+		Close:  func() error { return errors.Join(l.code.close(), l.model.close()) },
 		Encode: func(arguments []any) ([]byte, error) { return script.AppendJSON(nil, arguments), nil },
 		Command: func() (command, watchdog *exec.Cmd) {
-			command = exec.Command(config.Interpreter, "-c", prelude, workerCode)
+			command = exec.Command(l.config.Interpreter, "-c", prelude, workerCode)
 			// Later values win, so these two are only defaults.
-			command.Env = append([]string{"OMP_NUM_THREADS=" + strconv.Itoa(config.Threads), "ORT_DISABLE_TELEMETRY=1"}, environment()...)
-			command.Dir = dir
+			command.Env = append([]string{"OMP_NUM_THREADS=" + strconv.Itoa(l.config.Threads), "ORT_DISABLE_TELEMETRY=1"}, environment()...)
+			command.Dir = realDir
 			return command, watchdogFor(command)
 		},
-	})
+	}
+	return nil
 }
 
 func watchdogFor(python *exec.Cmd) *exec.Cmd {

@@ -58,7 +58,7 @@ func newConfig(t *testing.T, source string) Config {
 	interpreter, err := environment.Prepare(t.Context())
 	require.NoError(t, err)
 	return Config{
-		Interpreter: interpreter, Source: []byte(source), Dir: environment.Dir, Threads: 1,
+		Interpreter: interpreter, Source: []byte(source), Folder: Folder{Dir: environment.Dir}, Threads: 1,
 		Options: worker.Options{
 			Workers: 1, MaxQueue: 8, MaxValueBytes: 1 << 20, Logger: silent,
 			StartTimeout: worker.Timeout{Limit: time.Minute, Flag: "--start"}, CallTimeout: worker.Timeout{Limit: time.Minute, Flag: "--call"},

@@ -21,6 +21,7 @@ import math
 import os
 import signal
 import sys
+import threading
 import traceback
 import types
 import uuid
@@ -151,13 +152,39 @@ def describe(error: BaseException, folder: Path, function: Any = None) -> str:
     return f"{place}: {type(error).__name__}: {cause[:2000]}"
 
 
+def print_places(kind: type[BaseException], _error: object, trace: types.TracebackType | None) -> None:
+    """Prints a traceback without its message and its lines of source, which may quote a prompt."""
+    places = [f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}' for frame in traceback.extract_tb(trace)]
+    ending = f"{kind.__name__}: may quote the request, so only --log-input-errors shows it"
+    print("Traceback (most recent call last):", *places, ending, sep="\n", file=sys.stderr)
+
+
+def hide_messages(loop: asyncio.AbstractEventLoop) -> None:
+    """Covers each way by which Python reports an exception that nothing has caught."""
+
+    def report(error: BaseException | None) -> None:
+        if error is not None:
+            print_places(type(error), error, error.__traceback__)
+
+    sys.excepthook = print_places
+    sys.unraisablehook = lambda event: report(event.exc_value)
+    threading.excepthook = lambda event: report(event.exc_value)
+    loop.set_exception_handler(lambda _, context: report(context.get("exception")))
+
+
 def attempt(work: Callable[[], Any], folder: Path, function: Any = None) -> tuple[str, bytes]:
     try:
         return "value", encode(work())
     except Rejection as rejection:
         return "rejection", encode({"status": rejection.args[0], "message": rejection.args[1]})
+    except SystemExit as ending:
+        if ending.code is None or isinstance(ending.code, int):
+            raise
+        # Python would print the message itself.
+        sys.excepthook(SystemExit, ending, ending.__traceback__)
+        sys.exit(1)
     except Exception as error:
-        traceback.print_exc()
+        sys.excepthook(type(error), error, error.__traceback__)
         return "failure", encode(describe(error, folder, function))
 
 
@@ -187,7 +214,10 @@ def main() -> None:
     loop = asyncio.new_event_loop()
 
     def start(payload: bytes) -> list[str]:
-        functions.update(load(json.loads(payload)))
+        description = json.loads(payload)
+        functions.update(load(description))
+        if not description["log_input_errors"]:
+            hide_messages(loop)
         return list(functions)
 
     def call(name: str, payload: bytes) -> Any:

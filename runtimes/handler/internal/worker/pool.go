@@ -38,6 +38,11 @@ type Program struct {
 	Encode func(arguments []any) ([]byte, error)
 	// StackDir, if set, holds the handler's files, and SIGUSR1 has a worker print its stack.
 	StackDir string
+	// Again, if set, gives the program for a later worker, which must run what the
+	// first did. It returns another only when the last one would no longer do so.
+	Again func() (*Program, error)
+	// Close, if set, is called once the workers have ended.
+	Close func() error
 }
 
 const (
@@ -57,9 +62,9 @@ type Pool struct {
 	jobs      chan *job
 	// slow gets word of a call that has waited long.
 	slow chan struct{}
-	// pending counts the calls that wait or run, size the workers, and failing
-	// those whose last start failed.
-	pending, size, failing atomic.Int64
+	// pending counts the calls that wait or run, and size the workers.
+	pending, size atomic.Int64
+	health        *health
 
 	stop        context.CancelFunc
 	supervisors sync.WaitGroup
@@ -76,13 +81,15 @@ type job struct {
 // Start returns once the first workers have loaded the handler.
 func Start(ctx context.Context, options Options, program Program) (*Pool, error) {
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	p := &Pool{options: options, program: program, jobs: make(chan *job), slow: make(chan struct{}), stop: stop}
+	p := &Pool{options: options, program: program, jobs: make(chan *job), slow: make(chan struct{}), health: newHealth(program.Language), stop: stop}
 	// One at a time, so that a handler's downloads and its peak of memory happen once.
 	for range options.Workers {
+		began := time.Now()
 		w, err := startWorker(ctx, &p.options, &p.program)
 		if err != nil {
 			return nil, errors.Join(err, p.Close())
 		}
+		p.health.allowFor(time.Since(began))
 		p.functions = w.functions
 		p.add(life, w)
 	}
@@ -92,6 +99,7 @@ func Start(ctx context.Context, options Options, program Program) (*Pool, error)
 
 func (p *Pool) add(ctx context.Context, w *worker) {
 	p.size.Add(1)
+	p.health.gain()
 	p.supervisors.Go(func() { p.supervise(ctx, w) })
 }
 
@@ -102,7 +110,7 @@ func (p *Pool) grow(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if w, err := startWorker(ctx, &p.options, &p.program); err == nil {
+		if w, err := p.startAgain(ctx); err == nil {
 			p.add(ctx, w)
 		} else if ctx.Err() == nil {
 			p.options.Logger.Warn("one more "+p.program.Language+" worker did not start", "error", err)
@@ -120,12 +128,23 @@ func (p *Pool) Defines(function string) bool { return slices.Contains(p.function
 func (p *Pool) Close() error {
 	p.stop()
 	p.supervisors.Wait()
+	if p.program.Close != nil {
+		return p.program.Close()
+	}
 	return nil
 }
 
-// CheckQueue refuses a new request while too many calls wait. Call does so for
-// Preprocess and Endpoint, and never for a request that is under way.
-func (p *Pool) CheckQueue() error { return p.checkRoomFor(p.pending.Load() + 1) }
+// Fault is why the pool has no worker, unless it has one or has only just lost it.
+func (p *Pool) Fault() error { return p.health.fault() }
+
+// CheckQueue refuses a new request while no worker will start, or too many calls wait.
+// Call minds the queue for Preprocess and Endpoint, and never for a request that is under way.
+func (p *Pool) CheckQueue() error {
+	if _, err := p.health.refusal(); err != nil {
+		return err
+	}
+	return p.checkRoomFor(p.pending.Load() + 1)
+}
 
 func (p *Pool) checkRoomFor(calls int64) error {
 	if calls > int64(p.options.MaxQueue+p.options.Workers) {
@@ -169,9 +188,14 @@ func (p *Pool) Call(ctx context.Context, function string, arguments ...any) (jso
 func (p *Pool) deliver(ctx context.Context, j *job) error {
 	var slow chan struct{}
 	for patience := time.After(longWait); ; {
+		refusing, err := p.health.refusal()
+		if err != nil {
+			return err
+		}
 		select {
 		case p.jobs <- j:
 			return nil
+		case <-refusing:
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-patience:
@@ -196,6 +220,7 @@ func (p *Pool) supervise(ctx context.Context, w *worker) {
 		}
 		if w.broken {
 			w.stop()
+			p.health.lose(w.ending())
 			w = p.replace(ctx, w)
 		}
 	}
@@ -205,33 +230,39 @@ func (p *Pool) supervise(ctx context.Context, w *worker) {
 func (p *Pool) replace(ctx context.Context, old *worker) *worker {
 	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, lastPause) {
 		p.options.Logger.Warn("restarting a "+p.program.Language+" worker", "ended", old.ending())
-		w, err := startWorker(ctx, &p.options, &p.program)
-		if err == nil || ctx.Err() != nil {
+		w, err := p.startAgain(ctx)
+		if err == nil {
+			p.health.gain()
 			return w
 		}
+		if ctx.Err() != nil {
+			break
+		}
 		p.options.Logger.Error("a "+p.program.Language+" worker did not start", "error", err, "retry_in", pause)
-		p.waitOut(ctx, pause, err)
+		p.health.failToRestart(err)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
 	}
 	return nil
 }
 
-// waitOut refuses calls during the pause, if no other worker can take them.
-func (p *Pool) waitOut(ctx context.Context, pause time.Duration, cause error) {
-	defer p.failing.Add(-1)
-	var unanswerable chan *job
-	if p.failing.Add(1) == p.size.Load() {
-		unanswerable = p.jobs
+// startAgain discards a worker whose files changed while it read them.
+func (p *Pool) startAgain(ctx context.Context) (*worker, error) {
+	if p.program.Again == nil {
+		return startWorker(ctx, &p.options, &p.program)
 	}
-	ctx, cancel := context.WithTimeout(ctx, pause)
-	defer cancel()
-	for {
-		select {
-		case j := <-unanswerable:
-			// The cause's own status is not this call's.
-			j.err = v2.Errorf(v2.NotReady, "the %s worker does not restart: %s", p.program.Language, cause.Error())
-			close(j.done)
-		case <-ctx.Done():
-			return
+	program, err := p.program.Again()
+	for err == nil {
+		w, startErr := startWorker(ctx, &p.options, program)
+		used := program
+		if program, err = p.program.Again(); err == nil && program == used {
+			return w, startErr
+		}
+		if startErr == nil {
+			w.stop()
 		}
 	}
+	return nil, err
 }
