@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,7 +51,8 @@ func TestPullCopiesNoSecretAndWidensNoMode(t *testing.T) {
 	}
 	assert.Contains(t, string(readFile(t, filepath.Join(output, "settings.json"))), "kept")
 	server := servertest.Start(t, output, "--trust-python")
-	assert.Contains(t, postTo(t, server, "/v2/models/text/generate", `{"text_input": "a", "parameters": {"details": true}}`).Body, `"generated_tokens":2`)
+	reply := postTo(t, server, "/v2/models/text/generate", `{"text_input": "a", "parameters": {"details": true}}`)
+	assert.Equal(t, 2, strings.Count(reply.Body, `"logprob":`), "the other settings apply")
 
 	addModel(t, dir, "", "graph/config.pbtxt", `parameters { key: "token" value { string_value: "sesame" } }`)
 	printed, err = exec.Command(servertest.Binary(t), "pull", filepath.Join(dir, "graph"), "--output", t.TempDir()).CombinedOutput()
