@@ -21,10 +21,14 @@ func (c *GenerationCodec) respond(ctx context.Context, g Generator, req *Request
 		return nil, err
 	}
 	call := GenerateCall{TokenIDs: req.TokenIDs, Options: result.Options}
+	model := g
 	if call.Texts, g, err = c.prompts(ctx, g, req, result.chat); err != nil {
 		return nil, err
 	}
 	result.Prompts = call.Texts
+	if g, err = result.hidePrompts(ctx, g, model, req.SentTexts); err != nil {
+		return nil, err
+	}
 	// A reply that is held to a form has it from its first token.
 	if chat := result.chat; chat != nil && !chat.required && call.Options.Constraint.IsZero() {
 		result.StartsInReasoning = opensReasoning(call.Texts[0], chat.Chat)

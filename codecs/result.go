@@ -13,7 +13,7 @@ import (
 type Result struct {
 	// Options are what a generation ran with. Seed matters under DoSample.
 	Options GenerateOptions
-	// Prompts are the texts that were continued.
+	// Prompts are the texts that were continued, as the caller may see them.
 	Prompts []string
 	// Generations has Options.NumReturnSequences for each input, in order.
 	Generations []Generation

@@ -110,7 +110,7 @@ func around(t *testing.T, files folder) (codecs.TextModel, *parrot) {
 }
 
 func ask(texts ...any) *codecs.Request {
-	return &codecs.Request{Inputs: texts, Parameters: v2.Parameters{"details": true}}
+	return &codecs.Request{Inputs: texts, Parameters: v2.Parameters{"details": true, "return_full_text": false}}
 }
 
 func TestTheExtractExampleCleansJSON(t *testing.T) {

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+func TestACallerSeesOnlyThePromptThatItSent(t *testing.T) {
+	stored := tinyContinuations(t, "llama")[0]
+	const sent = "Who é?"
+	preprocess := `def preprocess(request):
+    request["inputs"] = [` + jsonOf(t, stored.Prompt) + `] * max(1, len(request["inputs"]))
+    request.pop("messages", None)
+    request["parameters"].update(max_new_tokens=24, do_sample=False)
+    return request
+`
+	for name, rest := range map[string]string{
+		"alone": "", "postprocess": "def postprocess(outputs, request): return outputs", "on_chunk": "def on_chunk(text, request): return text",
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := servertest.Start(t, "m="+addModel(t, t.TempDir(), tinyModels+"llama", "handler.star", preprocess+rest), "--hook-timeout=1h")
+			read := func(route, body string, path ...any) string {
+				reply := postTo(t, server, route, strings.ReplaceAll(body, "SENT", jsonOf(t, sent)))
+				require.Equal(t, http.StatusOK, reply.Status, reply.Body)
+				assert.NotContains(t, reply.Body, stored.Prompt, route)
+				return joinedTexts(reply.Body, path)
+			}
+			const full = `"parameters": {"return_full_text": true}}`
+			const completion = `{"model": "m", "prompt": SENT, "echo": true, "logprobs": 1`
+			for i, text := range []string{
+				read("/", `{"inputs": SENT, `+full, 0, "generated_text"),
+				read("/generate", `{"inputs": SENT, `+full, "generated_text"),
+				read("/generate_stream", `{"inputs": SENT, `+full, "generated_text"),
+				read("/v2/models/m/generate", `{"text_input": SENT, `+full, "text_output"),
+				read("/v2/models/m/generate_stream", `{"text_input": SENT, `+full, "text_output"),
+				read("/v1/completions", completion+"}", "choices", 0, "text"),
+				read("/v1/completions", completion+`, "stream": true}`, "choices", 0, "text"),
+			} {
+				assert.Equal(t, sent+stored.Text, text, i)
+			}
+			assert.Equal(t, stored.Text, read("/generate_stream", `{"inputs": SENT, `+full, "token", "text"))
+			assert.Equal(t, sent, read("/v1/completions", completion+`, "max_tokens": 0}`, "choices", 0, "text"))
+			assert.Equal(t, stored.Text, read("/v1/chat/completions",
+				`{"model": "m", "messages": [{"role": "user", "content": SENT}], "return_full_text": true}`, "choices", 0, "message", "content"))
+
+			// The text is echoed by default on V2.
+			request := textRequest("m", nil)
+			request.Inputs[0] = v2.NewBytesTensor("text_inputs", []int64{2}, []string{"one", "two"})
+			reply, err := server.GRPC.Infer(t.Context(), request)
+			require.NoError(t, err)
+			assert.Equal(t, []string{"one" + stored.Text, "two" + stored.Text}, outputStrings(t, reply, "generated_text"))
+
+			prefill := apiValue[struct {
+				Details struct {
+					Prefill []struct {
+						Text    string
+						Logprob *float64
+					}
+				}
+			}](t, callAPI(t, server.URL+"/generate", `{"inputs": "`+sent+`", "parameters": {"decoder_input_details": true}}`)).Details.Prefill
+			var spelt string
+			for _, token := range prefill {
+				spelt += token.Text
+				assert.Nil(t, token.Logprob)
+			}
+			assert.Equal(t, sent, spelt)
+
+			logprobs := apiValue[struct {
+				Choices []struct {
+					Logprobs struct {
+						Tokens     []string
+						TextOffset []int `json:"text_offset"`
+					}
+				}
+			}](t, callAPI(t, server.URL+"/v1/completions", strings.ReplaceAll(completion, "SENT", jsonOf(t, sent))+"}")).Choices[0].Logprobs
+			require.Len(t, logprobs.Tokens, len(prefill)+24)
+			assert.Equal(t, sent, strings.Join(logprobs.Tokens[:len(prefill)], ""))
+			assert.Equal(t, len([]rune(sent)), logprobs.TextOffset[len(prefill)])
+		})
+	}
+}
