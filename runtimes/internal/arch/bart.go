@@ -31,8 +31,13 @@ var bartKeys = keys.Table{
 		"encoder_ffn_dim", "decoder_attention_heads", "decoder_layers", "decoder_ffn_dim", "max_position_embeddings",
 		"activation_function", "scale_embedding", "decoder_start_token_id",
 	},
-	// They steer training.
-	Harmless: []string{"activation_dropout", "decoder_layerdrop", "dropout", "encoder_layerdrop"},
+	Harmless: []string{
+		// They steer training.
+		"activation_dropout", "decoder_layerdrop", "dropout", "encoder_layerdrop",
+		// The first checkpoints have them, and nothing reads them.
+		"add_bias_logits", "add_final_layer_norm", "classif_dropout", "extra_pos_embeddings",
+		"normalize_before", "normalize_embedding", "static_position_embeddings",
+	},
 }
 
 func readBART(c *config) bart {

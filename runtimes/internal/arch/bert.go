@@ -60,6 +60,8 @@ var bertKeys = encoderKeys.With(keys.Table{
 		"attention_probs_dropout_prob", "hidden_dropout_prob",
 		// It only turns off a check of the sizes.
 		"embedding_size",
+		// The first checkpoints have them, and nothing reads them.
+		"directionality", "pooler_fc_size", "pooler_num_attention_heads", "pooler_num_fc_layers", "pooler_size_per_head", "pooler_type",
 	},
 	// transformers 5 dropped the relative kinds.
 	Refused: map[string][]string{"position_embedding_type": {`"absolute"`}},
@@ -75,6 +77,8 @@ var distilBERTKeys = encoderKeys.With(keys.Table{
 		"dropout", "qa_dropout", "seq_classif_dropout",
 		// Checkpoints store that table.
 		"sinusoidal_pos_embds",
+		// The first checkpoints have it, and nothing reads it.
+		"tie_weights_",
 	},
 })
 

@@ -29,6 +29,8 @@ var gpt2Keys = decoderKeys.With(keys.Table{
 		"summary_proj_to_labels", "summary_type", "summary_use_proj",
 		// It changes only rounding.
 		"reorder_and_upcast_attn",
+		// The first checkpoints have them, and nothing reads them.
+		"n_ctx", "n_special", "predict_special_tokens",
 	},
 })
 

@@ -9,6 +9,8 @@ var commonKeys = keys.Table{
 		"model_type", "architectures", "transformers_version", "vocab_size", "tie_word_embeddings", "auto_map", "quantization_config",
 		// Package huggingface reads these.
 		"dtype", "torch_dtype", "transformers_weights", "bos_token_id", "eos_token_id", "pad_token_id",
+		// Package tokenizer reads these.
+		"tokenizer_class", "model_name",
 	},
 	Harmless: []string{
 		// They steer training, or the first values of weights that a checkpoint replaces.
@@ -24,8 +26,13 @@ var commonKeys = keys.Table{
 		"sep_token_id",
 		// They size caches of kinds that are refused below.
 		"mlp_layer_types", "mtp_layer_types", "number_of_conv_states",
-		// transformers 2 wrote it, and no later one reads it.
-		"eos_token_ids",
+		// Earlier releases wrote them. Today's reads none, but keeps them when it saves a model again.
+		"cross_attention_hidden_size", "eos_token_ids", "finetuning_task", "max_sequence_length", "output_past",
+		"tf_legacy_loss", "tie_encoder_decoder", "torchscript", "use_bfloat16",
+		// Notes that other tools leave.
+		"is_llama_config", "transformers.js_config", "unsloth_fixed", "unsloth_version",
+		// Other tokens' ids, which no family reads, and which look like slips.
+		"boi_token_id", "bot_token_id", "eod_token_id", "eoi_token_id", "eom_token_id", "eop_token_id", "eot_token_id", "sos_token_id",
 	},
 	Refused: map[string][]string{
 		"add_cross_attention": {"false"},
@@ -71,6 +78,7 @@ var (
 		"num_beam_groups", "num_beams", "num_return_sequences", "output_scores", "prefix", "remove_invalid_values",
 		"repetition_penalty", "return_dict_in_generate", "suppress_tokens", "target_lookbehind", "task_specific_params",
 		"temperature", "top_k", "top_p", "typical_p",
+		"force_bos_token_to_be_generated", "max_time", "min_p", "renormalize_logits", "sequence_bias", "stop_strings", "top_h",
 	}
 )
 

@@ -78,7 +78,8 @@ func readRotary(c *config, headSize, positions int) rotary {
 	// Unlike the top level, this object holds nothing but arithmetic.
 	for _, key := range slices.Sorted(maps.Keys(scaling.values)) {
 		if scaling.has(key) && !rotaryKeys.Has(key) {
-			scaling.refuse(key, "this option is not supported, and ignoring it could change the model's answers")
+			scaling.refuse(key, "this option is not supported, and ignoring it could change the model's answers; "+
+				"remove it to serve the model without it")
 		}
 	}
 	return r

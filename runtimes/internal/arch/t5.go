@@ -30,7 +30,12 @@ var t5Keys = seq2seqKeys.With(keys.Table{
 		"d_ff", "num_decoder_layers", "relative_attention_num_buckets", "relative_attention_max_distance", "layer_norm_epsilon",
 		"feed_forward_proj", "dense_act_fn", "is_gated_act", "scale_decoder_outputs",
 	},
-	Harmless: []string{"dropout_rate"},
+	Harmless: []string{
+		// It steers training.
+		"dropout_rate",
+		// The first checkpoints have it, and nothing reads it.
+		"n_positions",
+	},
 })
 
 func newT5(c *config) *Model {

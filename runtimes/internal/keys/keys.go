@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ortserve/ortserve/codecs/nearmiss"
 )
@@ -56,12 +57,12 @@ func (t Table) Check(values map[string]any, by Writer) error {
 				return fmt.Errorf("%s: %.60s is not supported, and ignoring it would change the model's answers", key, text)
 			}
 		}
-		if t.Has(key) {
+		// A key with a leading underscore is a library's own note.
+		if t.Has(key) || strings.HasPrefix(key, "_") {
 			continue
 		}
 		matter := slices.AppendSeq(slices.Clone(t.Applied), maps.Keys(t.Refused))
-		// A key with a leading underscore is a library's own note.
-		if meant := nearmiss.Of(key, matter); meant != "" && key[0] != '_' {
+		if meant := nearmiss.Of(key, matter); meant != "" {
 			return fmt.Errorf("%.60s: no such key (did you mean %s?); rename or remove it", key, meant)
 		}
 		if by.isNewer() {

@@ -26,7 +26,7 @@ func TestCheck(t *testing.T) {
 		{key: "attention_dropout", value: 0.1, version: "99.0.0"},
 		{key: "logit_scale", value: 1.0},
 		{key: "clip_qkv", value: nil},
-		{key: "_num_labels", value: 2},
+		{key: "_num_labels", value: 2, version: "99.0.0"},
 		{key: "atention_dropout", value: 0.1},
 		{key: "unsloth_fixed", value: true},
 		{key: "unsloth_fixed", value: true, version: "4.57.6"},
