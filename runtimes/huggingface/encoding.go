@@ -61,9 +61,12 @@ func (p *encoding) pools() bool { return p.sentences != nil && p.sentences.pooli
 
 // newEncoding builds the graph where it can, and otherwise takes an export.
 func newEncoding(ctx context.Context, s *source, task string, able []string) (_ pipeline, err error) {
-	savedClass, err := s.savedClass(ctx)
-	if err != nil {
-		return nil, err
+	var savedClass string
+	// Other tasks need no file of sentence-transformers, which an offline cache may lack.
+	if task == "" || sentenceClasses[task] != "" {
+		if savedClass, err = s.savedClass(ctx); err != nil {
+			return nil, err
+		}
 	}
 	able = s.preferSavedTask(able, savedClass)
 	if task = cmp.Or(task, able[0]); !slices.Contains(able, task) {
@@ -78,11 +81,6 @@ func newEncoding(ctx context.Context, s *source, task string, able []string) (_ 
 			p.head = arch.HeadMean
 		} else if p.pools() {
 			p.head = arch.HeadStates
-		}
-	}
-	if p.head == arch.HeadSpans {
-		if err := s.checkQuestionLeads(ctx); err != nil {
-			return nil, err
 		}
 	}
 	if p.head == arch.HeadSequence || p.head == arch.HeadTokens {
@@ -182,7 +180,7 @@ func (p *encoding) wrap(base *encoderModel, l *loader) (model runtimes.Model, wi
 	case p.head == arch.HeadTokens:
 		model = &tagger{base, p.labels}
 	case p.head == arch.HeadSpans:
-		model = &answerer{base, l.settings.mergesAnswers}
+		model, err = newAnswerer(base, l.settings.mergesAnswers)
 	case p.head == arch.HeadVocabulary:
 		model, err = newMaskFiller(base)
 	default:

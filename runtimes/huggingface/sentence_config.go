@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -107,10 +108,11 @@ func (m *sentenceModel) readConfig(object map[string]any) error {
 
 // transformerConfig is sentence_bert_config.json.
 type transformerConfig struct {
-	MaxTokens  int    `json:"max_seq_length"`
-	LowerCase  bool   `json:"do_lower_case"`
-	Task       string `json:"transformer_task"`
-	Output     string `json:"module_output_name"`
+	// MaxTokens is 1e30 for no limit.
+	MaxTokens  float64 `json:"max_seq_length"`
+	LowerCase  bool    `json:"do_lower_case"`
+	Task       string  `json:"transformer_task"`
+	Output     string  `json:"module_output_name"`
 	Modalities map[string]struct {
 		Method string `json:"method"`
 		Output any    `json:"method_output_name"`
@@ -137,7 +139,7 @@ func (m *sentenceModel) readTransformer(ctx context.Context, s *source) error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		m.lowerCase, m.hasScores = config.LowerCase, config.Task == "sequence-classification"
-		m.limit = tokenLimit{config.MaxTokens, "max_seq_length in " + name}
+		m.limit = tokenLimit{int(min(config.MaxTokens, math.MaxInt32)), "max_seq_length in " + name}
 		if err := cmp.Or(config.checkOutput(), m.readKwargs(name, object)); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

@@ -142,10 +142,26 @@ func TestOnlyALimitThatTheFlagSetsNamesTheFlag(t *testing.T) {
 	}
 }
 
+// That number is what sentence-transformers saves for a tokenizer with no limit.
+func TestAnEndlessMaxSeqLengthLeavesThePositions(t *testing.T) {
+	files := tinyEncoder("sentences-dense").replaced(t, transformerFiles[0], `"max_seq_length": 80`, `"max_seq_length": 1000000000000000019884624838656`)
+	long := encoderCase{Inputs: map[string][]any{"text_inputs": {strings.Repeat("a ", 200)}}}
+	_, err := long.run(t.Context(), loadEncoder(t, runtimes.Spec{Files: files}))
+	assert.ErrorContains(t, err, "the positions that it has")
+}
+
 func TestAnAnswererThatReadsTheContextFirstIsRefused(t *testing.T) {
-	files := prefixed(t, "bert-spans", "tokenizer_config.json", `"padding_side": "left"`)
-	_, err := New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: files, Device: "cpu"})
-	assert.ErrorContains(t, err, `padding_side "left" puts the context before the question`)
+	for _, files := range []folder{
+		prefixed(t, "bert-spans", "tokenizer_config.json", `"padding_side": "left"`),
+		tinyEncoder("bert-spans").replaced(t, "tokenizer.json", `"padding":null`, `"padding": {"direction": "Left", "pad_token": "[PAD]"}`),
+	} {
+		requireRefusal(t, files, `padding_side "left" puts the context before the question`)
+	}
+}
+
+func TestOtherTasksReadNoFileOfSentenceTransformers(t *testing.T) {
+	files := prefixed(t, "sentences-dense", sentenceConfigFile, "not JSON")
+	assert.Equal(t, "feature-extraction", loadEncoder(t, runtimes.Spec{Files: files, Task: "feature-extraction"}).Info().Task)
 }
 
 // The ids are those of sentence-transformers for the same files.

@@ -145,20 +145,19 @@ func (m *tagger) tokens(w window, counter *characterCounter) (tokens []tasks.Tok
 	return tokens
 }
 
-// checkQuestionLeads refuses a model that was trained with the context first,
-// which transformers takes a tokenizer that pads on the left to mean.
-func (s *source) checkQuestionLeads(ctx context.Context) error {
-	const name = "tokenizer_config.json"
-	config, err := s.readOptionalObject(ctx, name)
-	if config["padding_side"] == "left" {
-		return fmt.Errorf(`%s: padding_side "left" puts the context before the question, which is not supported`, name)
-	}
-	return err
-}
-
 type answerer struct {
 	*encoderModel
 	mergesAnswers bool
+}
+
+// newAnswerer refuses a model that was trained with the context first, which
+// transformers takes a tokenizer that pads on the left to mean.
+func newAnswerer(base *encoderModel, mergesAnswers bool) (*answerer, error) {
+	if base.tokenizer.PadsLeft() {
+		return nil, errors.New(`the tokenizer's padding_side "left" puts the context before the question, which is not supported; ` +
+			`if the model was trained with the question first, set it to "right" in tokenizer_config.json`)
+	}
+	return &answerer{base, mergesAnswers}, nil
 }
 
 // Answer implements [tasks.Answerer].

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ type config struct {
 	ModelMaxLength     *float64 `json:"model_max_length"`
 	MaxLen             float64  `json:"max_len"`
 	TruncationSide     string   `json:"truncation_side"`
+	PaddingSide        string   `json:"padding_side"`
 	InputNames         []string `json:"model_input_names"`
 	CleanUpSpaces      bool     `json:"clean_up_tokenization_spaces"`
 	CleanUpBPE         bool     `json:"clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"`
@@ -139,9 +141,8 @@ func (c *config) absorb(data []byte) error {
 
 // takeDefaults reads what tokenizer.json says of truncation and padding. Its lengths never apply.
 func (c *config) takeDefaults(saved *spec) {
-	if c.TruncationSide == "" {
-		c.TruncationSide = strings.ToLower(saved.truncation.Direction)
-	}
+	c.TruncationSide = cmp.Or(c.TruncationSide, strings.ToLower(saved.truncation.Direction))
+	c.PaddingSide = cmp.Or(c.PaddingSide, strings.ToLower(saved.padding.Direction))
 	_, inFiles := c.roles["pad_token"]
 	if _, inClass := c.class.roles["pad_token"]; !inFiles && !inClass {
 		c.roles["pad_token"] = plainToken(saved.padding.PadToken)

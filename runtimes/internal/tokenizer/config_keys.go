@@ -11,7 +11,7 @@ import (
 var configKeys = keys.Table{
 	Applied: slices.Concat(roleNames, []string{
 		"tokenizer_class", "auto_map", "trust_remote_code",
-		"model_max_length", "max_len", "truncation_side", "model_input_names", "split_special_tokens", "fix_mistral_regex",
+		"model_max_length", "max_len", "truncation_side", "padding_side", "model_input_names", "split_special_tokens", "fix_mistral_regex",
 		"clean_up_tokenization_spaces", "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output",
 		"add_bos_token", "add_eos_token", "add_prefix_space", "trim_offsets", "legacy", "do_lower_case",
 		"tokenize_chinese_chars", "strip_accents", "keep_accents", "split_by_punct", "extra_ids", "unk_id",
@@ -21,7 +21,7 @@ var configKeys = keys.Table{
 	}),
 	Harmless: []string{
 		// Every text is answered as if it were alone, so nothing is padded.
-		"padding_side", "pad_to_multiple_of", "pad_token_type_id",
+		"pad_to_multiple_of", "pad_token_type_id",
 		// Copies of tokenizer.json's truncation, which no call reads.
 		"max_length", "stride", "truncation_strategy",
 		// Where the files were, and how they were loaded.

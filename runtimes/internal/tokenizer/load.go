@@ -89,7 +89,7 @@ func build(s *spec, c *config) (_ *Tokenizer, err error) {
 	t := &Tokenizer{
 		added: newAddedVocabulary(s.model.vocab), roles: c.roleTexts(), maxLength: c.maxLength(),
 		subwordPrefix: s.model.ContinuingSubwordPrefix, cleansUp: c.CleanUpSpaces && (s.model.Type != "BPE" || c.CleanUpBPE),
-		truncatesLeft: c.TruncationSide == "left", givesTypeIDs: c.givesTypeIDs(),
+		truncatesLeft: c.TruncationSide == "left", padsLeft: c.PaddingSide == "left", givesTypeIDs: c.givesTypeIDs(),
 	}
 	if c.class.roles["fill_token"] != "" {
 		t.infillMark = t.roles["fill_token"]

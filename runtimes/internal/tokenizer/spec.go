@@ -24,7 +24,8 @@ type spec struct {
 		Direction string `json:"direction"`
 	}
 	padding struct {
-		PadToken string `json:"pad_token"`
+		Direction string `json:"direction"`
+		PadToken  string `json:"pad_token"`
 	}
 }
 

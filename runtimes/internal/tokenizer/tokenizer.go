@@ -27,6 +27,7 @@ type Tokenizer struct {
 	maxLength     int
 	cleansUp      bool
 	truncatesLeft bool
+	padsLeft      bool
 	givesTypeIDs  bool
 	infillMark    string // CodeLlama's, which would rearrange the text
 	encoders      sync.Pool
@@ -96,6 +97,10 @@ func (t *Tokenizer) ModelMaxLength() int { return t.maxLength }
 
 // TruncatesLeft reports whether the configuration cuts the start of a text rather than its end.
 func (t *Tokenizer) TruncatesLeft() bool { return t.truncatesLeft }
+
+// PadsLeft reports whether the files put padding before a text. Nothing is padded
+// here, but transformers also takes it for the order of a question and its context.
+func (t *Tokenizer) PadsLeft() bool { return t.padsLeft }
 
 // GivesTypeIDs reports whether the model is given an Encoding's TypeIDs. If not, it takes them all for 0.
 func (t *Tokenizer) GivesTypeIDs() bool { return t.givesTypeIDs }
