@@ -114,6 +114,11 @@ func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir str
 	if err != nil {
 		return err
 	}
+	if spec.Tokenizer != nil && outputDir != "" {
+		if err := source.checkTokenizerMoves(ctx); err != nil {
+			return err
+		}
+	}
 	forCUDA, err := r.preparesForCUDA(ctx, spec.Device)
 	if err != nil {
 		return err

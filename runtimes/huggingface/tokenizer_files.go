@@ -71,3 +71,16 @@ func (s *source) loadTokenizer(ctx context.Context, borrowed runtimes.Files) (_ 
 		return s.read(ctx, name)
 	})
 }
+
+// checkTokenizerMoves refuses to put a borrowed tokenizer into the model's folder
+// if the model's own config.json would then choose another class for it.
+func (s *source) checkTokenizerMoves(ctx context.Context) error {
+	moved, err := s.loadTokenizer(ctx, nil)
+	if err == nil && moved.Class() != s.tokenizer.Class() {
+		err = fmt.Errorf("it would be read by the class %s instead of %s, which may give other tokens", moved.Class(), s.tokenizer.Class())
+	}
+	if err != nil {
+		return fmt.Errorf("pretrained_tokenizer: beside this model's %s, %w; pull without --output", configFile, err)
+	}
+	return nil
+}

@@ -21,3 +21,12 @@ func TestABorrowedTokenizerKeepsItsOwnClass(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
 }
+
+func TestABorrowedTokenizerIsNotPulledIntoAnotherClass(t *testing.T) {
+	preparer := New(orttest.Host(t), Options{}).(runtimes.Preparer)
+	spec := runtimes.Spec{Files: tiny("qwen2"), Tokenizer: tiny("gpt2"), Device: "cpu"}
+	require.NoError(t, preparer.Prepare(t.Context(), spec, ""))
+	require.ErrorContains(t, preparer.Prepare(t.Context(), spec, t.TempDir()), "would be read by the class Qwen2")
+	spec.Tokenizer = tiny("qwen2").edited(t, nil)
+	assert.NoError(t, preparer.Prepare(t.Context(), spec, t.TempDir()))
+}

@@ -58,9 +58,9 @@ func (c *config) chooseClass(saved *spec) error {
 	case c.hasOwnCode() && !listed(rebuildingClasses, builder) && groupOf(modelTypesByClass, c.model.ModelType) == "":
 		return fmt.Errorf("%s: auto_map: the tokenizer is Python code of the model's own, which is never run; remove auto_map and, %s", configFile, orAsSaved)
 	default:
-		class = classes[plainClass]
+		class, builder = classes[plainClass], plainClass
 	}
-	c.class, c.typed = class, listed(typedClasses, name)
+	c.class, c.name, c.typed = class, builder, listed(typedClasses, name)
 	c.rebuilds = class.assemble != nil && (saved == nil || listed(rebuildingClasses, name) && !c.TrustRemoteCode)
 	return nil
 }

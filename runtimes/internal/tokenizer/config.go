@@ -54,8 +54,9 @@ type config struct {
 	roles    map[string]specialToken // only those that a file sets
 	model    modelConfig
 	class    class
-	rebuilds bool // the class replaces the pipeline of tokenizer.json
-	typed    bool // the class gives type ids
+	name     string // the class's key in classes
+	rebuilds bool   // the class replaces the pipeline of tokenizer.json
+	typed    bool   // the class gives type ids
 }
 
 // option is a flag for which null differs from leaving it out.

@@ -24,6 +24,7 @@ type Tokenizer struct {
 	backtracks    bool
 	roles         map[string]string
 	subwordPrefix string
+	class         string
 	maxLength     int
 	cleansUp      bool
 	truncatesLeft bool
@@ -94,6 +95,9 @@ func (t *Tokenizer) SubwordPrefix() string { return t.subwordPrefix }
 
 // ModelMaxLength is the configured limit on tokens, or 0 if there is none.
 func (t *Tokenizer) ModelMaxLength() int { return t.maxLength }
+
+// Class names the class of transformers that the files are read by, less "Tokenizer".
+func (t *Tokenizer) Class() string { return t.class }
 
 // TruncatesLeft reports whether the configuration cuts the start of a text rather than its end.
 func (t *Tokenizer) TruncatesLeft() bool { return t.truncatesLeft }
