@@ -26,3 +26,8 @@ func TestTheRequestChoosesBetweenBeamsAndSampling(t *testing.T) {
 	assert.Contains(t, refusal(t, samples, promptWith(t, `{"num_beams": 2, "top_p": 0.5}`)), "cannot be combined with sampling")
 	assert.Contains(t, refusal(t, searches, promptWith(t, `{"num_return_sequences": 5}`)), "5 exceeds num_beams, which is 4")
 }
+
+func TestAConflictInTheModelsDefaultsIsNotBlamedOnItsSettings(t *testing.T) {
+	_, err := NewGenerationCodec(GenerationConfig{ModelDefaults: kwargs(t, `{"num_beams": 2, "do_sample": true, "typical_p": 0.9}`)})
+	assert.ErrorContains(t, err, "the model's generation defaults: typical_p cannot be combined with num_beams")
+}

@@ -47,7 +47,7 @@ func NewGenerationCodec(config GenerationConfig) (*GenerationCodec, error) {
 	s := params.NewScope(task, params.Limits(config.Limits), config.VocabSize)
 	modelDefaults, unsupported, err := s.DecodeModelDefaults(config.ModelDefaults, config.Settings)
 	if err != nil {
-		return nil, v2.Errorf(v2.Invalid, "the model's generation defaults: %w; correct it, or replace it in parameters.extra.generation", err)
+		return nil, badModelDefaults(err)
 	}
 	settings, err := s.DecodeSettings(config.Settings)
 	if err != nil {
@@ -58,9 +58,16 @@ func NewGenerationCodec(config GenerationConfig) (*GenerationCodec, error) {
 	// not turn sampling on without do_sample.
 	asRequest := overlay(settings, params.Values{"do_sample": defaults["do_sample"]})
 	if _, err := resolveOptions(asRequest, defaults, &params.Report{}); err != nil {
+		if len(settings) == 0 {
+			return nil, badModelDefaults(err)
+		}
 		return nil, fmt.Errorf("parameters.extra.generation: %w", err)
 	}
 	return &GenerationCodec{task: task, scope: s, modelDefaults: modelDefaults, settings: settings, unsupported: unsupported, spareEOS: config.SpareEOS, strict: config.Strict}, nil
+}
+
+func badModelDefaults(err error) error {
+	return v2.Errorf(v2.Invalid, "the model's generation defaults: %w; correct it, or replace it in parameters.extra.generation", err)
 }
 
 // modelTokenDefaults are part of a model's vocabulary more than of its style.
