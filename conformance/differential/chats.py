@@ -40,13 +40,15 @@ def template(draw: Draw) -> str | dict[str, str]:
     return default if draw.chance(0.85) else {"default": default, "tool_use": other}
 
 
-def chat(draw: Draw) -> tuple[list[dict[str, Any]], Options, Options]:
+def chat(draw: Draw, template: str) -> tuple[list[dict[str, Any]], Options, Options]:
     """Messages, the options for rendering them, and the template's own variables."""
     roles = ["system"] * draw.randint(0, 1) + ["user", "assistant"] * draw.randint(0, 1) + ["user"]
     options: Options = {"add_generation_prompt": draw.chance(0.9)}
     if draw.chance(0.15):
         roles.append("assistant")
         options = {"add_generation_prompt": False, "continue_final_message": True}
-    options |= draw.some(documents=(0.15, [[{"text": "Zoë <b>&</b> 猫", "title": "Mills"}]]))
+    # Few callers send documents to a template that cannot show them.
+    share = 0.5 if "documents" in template else 0.03
+    options |= draw.some(documents=(share, [[{"text": "Zoë <b>&</b> 猫", "title": "Mills"}]]))
     variables = draw.some(enable_thinking=(0.3, [True, False]), persona=(0.2, ["miller", "straße"]))
     return [{"role": role, "content": text(draw)} for role in roles], options, variables

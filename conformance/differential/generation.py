@@ -117,7 +117,7 @@ def generation_case(draw: Draw, family: str, folder: Path, is_chat: bool) -> Cas
 
     if is_chat:
         tokenizer.chat_template = chats.template(draw)
-        messages, rendering, variables = chats.chat(draw)
+        messages, rendering, variables = chats.chat(draw, tokenizer.get_chat_template())
         inputs = {"messages": [json.dumps(messages)]}
         parameters = rendering | ({"chat_template_kwargs": variables} if variables else {})
         if "documents" in rendering:
