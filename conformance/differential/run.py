@@ -88,7 +88,7 @@ def run_case(server: Server, seed: int, keep: Path | None) -> Outcome:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=200, help="how many cases to run (default: %(default)s)")
+    parser.add_argument("--cases", type=int, default=300, help="how many cases to run (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="the first case's seed; the others count up from it")
     parser.add_argument("--binary", type=Path, help="the server to test, in place of one built from this tree")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="copy each case's folder here, with a case.json")

@@ -56,7 +56,7 @@ func TestAConfigThatWeCannotHonourFailsByName(t *testing.T) {
 		"final_logit_softcapping: 30":                                {"final_logit_softcapping": 30},
 		"quantization_config":                                        {"quantization_config": object{"quant_method": "gptq"}},
 		"auto_map":                                                   {"auto_map": object{"AutoModelForCausalLM": "my.Model"}},
-		"head_dim: the attention kernel needs a multiple of 16":      {"head_dim": 12},
+		"head_dim: RoPE needs an even size":                          {"head_dim": 13},
 		`hidden_size: "wide" is not a number`:                        {"hidden_size": "wide"},
 		"num_attention_heads: 0 is not":                              {"num_attention_heads": 0},
 		`"lm_head.weight" is missing`:                                {"tie_word_embeddings": false},

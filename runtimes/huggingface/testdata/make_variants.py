@@ -65,6 +65,9 @@ CASES = {f"{Path(base).name}-saved": Variant(base, saved=True) for base in [*GEN
     "yarn-nulls": Variant("tiny/qwen3", config={"rope_scaling": YARN | {"factor": None, "truncate": None}}),
     "yarn-outer-length": Variant("tiny/qwen3", config={"original_max_position_embeddings": 32}),
     "proportional-rope": Variant("tiny/llama", config={"rope_scaling": PROPORTIONAL}),
+    "llama-narrow-heads": Variant(
+        "tiny/llama", config={"head_dim": 4, "num_attention_heads": 8, "num_key_value_heads": 4}
+    ),
     "mistral-layer-types": Variant("tiny/mistral", config=LAYER_TYPES | {"head_dim": 16}),
     "qwen2-layer-types": Variant("tiny/qwen2", config={"layer_types": ["sliding_attention", "attention"]}),
     "llama-unused-window": Variant("tiny/llama", config={"sliding_window": 1024}),

@@ -13,6 +13,8 @@ import (
 // llama is the family's forward pass. Its relatives set the last fields.
 type llama struct {
 	graph.DecoderShape
+	// headSize is the checkpoint's. The cache's may be larger.
+	headSize            int
 	width, inner, heads int
 	epsilon             float64
 	activation          graph.Activation
@@ -67,20 +69,22 @@ func readLlama(c *config, defaults llamaDefaults) *llama {
 	if c.isNull("num_key_value_heads") {
 		defaults.kvHeads = m.heads
 	}
+	m.headSize = c.size("head_dim", cmp.Or(defaults.headSize, m.width/m.heads))
 	m.DecoderShape = graph.DecoderShape{
 		Layers:     c.layers("num_hidden_layers", 32),
 		KVHeads:    c.size("num_key_value_heads", cmp.Or(defaults.kvHeads, m.heads)),
-		HeadSize:   c.size("head_dim", cmp.Or(defaults.headSize, m.width/m.heads)),
+		HeadSize:   (m.headSize + 15) / 16 * 16, // As the attention kernel needs with RoPE.
 		Vocabulary: c.size("vocab_size", defaults.vocabulary),
 		Context:    c.size("max_position_embeddings", defaults.context),
 	}
 	if m.heads%m.KVHeads != 0 {
 		c.refuse("num_key_value_heads", "%d does not divide the %d attention heads", m.KVHeads, m.heads)
 	}
-	if m.HeadSize%16 != 0 {
-		c.refuse("head_dim", "the attention kernel needs a multiple of 16, not %d", m.HeadSize)
+	if m.headSize%2 != 0 {
+		c.refuse("head_dim", "RoPE needs an even size, not %d", m.headSize)
 	}
-	m.rotary = readRotary(c, m.HeadSize, m.Context)
+	m.rotary = readRotary(c, m.headSize, m.Context)
+	m.rotary.frequencies = append(m.rotary.frequencies, make([]float64, (m.HeadSize-m.headSize)/2)...)
 	m.Context = m.rotary.positions
 	m.windows = make([]int, m.Layers)
 	return m
@@ -103,8 +107,8 @@ func (m *llama) forward(g *graph.Decoder, w *checkpoint) {
 
 		attention := m.project(g, w, x, layer+"self_attn.")
 		attention.Cos, attention.Sin, attention.Window = cos, sin, m.windows[i]
-		x = g.Narrow(g.Attend(attention))
-		x = g.Linear(x, w.linear(layer+"self_attn.o_proj", m.heads*m.HeadSize, m.width, m.outputBias))
+		x = g.Narrow(g.AttendPadded(attention, m.headSize))
+		x = g.Linear(x, w.linear(layer+"self_attn.o_proj", m.heads*m.headSize, m.width, m.outputBias))
 		h, x = g.AddNorm(g.Narrow(h), x, norm(layer+"post_attention_layernorm"))
 
 		gate := w.linear(layer+"mlp.gate_proj", m.width, m.inner, m.mlpBias)
@@ -128,18 +132,18 @@ func (m *llama) forward(g *graph.Decoder, w *checkpoint) {
 
 // project makes one layer's queries, keys and values.
 func (m *llama) project(g *graph.Decoder, w *checkpoint, x graph.Value, prefix string) graph.Attention {
-	query := w.linear(prefix+"q_proj", m.width, m.heads*m.HeadSize, m.qkvBias)
-	key := w.linear(prefix+"k_proj", m.width, m.KVHeads*m.HeadSize, m.qkvBias)
-	value := w.linear(prefix+"v_proj", m.width, m.KVHeads*m.HeadSize, m.qkvBias)
+	query := w.linear(prefix+"q_proj", m.width, m.heads*m.headSize, m.qkvBias)
+	key := w.linear(prefix+"k_proj", m.width, m.KVHeads*m.headSize, m.qkvBias)
+	value := w.linear(prefix+"v_proj", m.width, m.KVHeads*m.headSize, m.qkvBias)
 
-	attention := graph.Attention{Heads: m.heads, Scale: 1 / math.Sqrt(float64(m.HeadSize))}
+	attention := graph.Attention{Heads: m.heads, Scale: 1 / math.Sqrt(float64(m.headSize))}
 	if !m.qkNorm {
 		attention.Query = g.Linear(x, graph.Fuse(query, key, value))
 		return attention
 	}
 	normHeads := func(x graph.Value, heads int, name string) graph.Value {
-		x = g.Norm(g.Reshape(x, -1, m.HeadSize), w.rmsNorm(prefix+name, m.HeadSize, m.epsilon))
-		return g.Reshape(x, -1, heads*m.HeadSize)
+		x = g.Norm(g.Reshape(x, -1, m.headSize), w.rmsNorm(prefix+name, m.headSize, m.epsilon))
+		return g.Reshape(x, -1, heads*m.headSize)
 	}
 	attention.Query = normHeads(g.Linear(x, query), m.heads, "q_norm")
 	attention.Key = normHeads(g.Linear(x, key), m.KVHeads, "k_norm")

@@ -1,0 +1,28 @@
+package huggingface
+
+import (
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/runtimes/internal/engine"
+)
+
+func TestPaddedHeadsGiveTransformersLogitsOnEitherOperator(t *testing.T) {
+	files, want := readVariant(t, "llama-narrow-heads")
+	for _, target := range cpuTargets(t, "fp32") {
+		source, model := bareGraph(t, files, target)
+		require.NoError(t, model.Resize(engine.CacheSize{Slots: 1, Tokens: 320}, nil))
+		prompt, err := source.tokenizer.Encode(want.Prompt, true)
+		require.NoError(t, err)
+		logits, err := model.Prefill(0, 0, prompt.IDs, false)
+		require.NoError(t, err)
+		var total float64
+		for _, logit := range logits {
+			total += math.Exp(float64(logit))
+		}
+		assert.InDelta(t, want.Logprobs[0], float64(logits[want.Tokens[0]])-math.Log(total), tolerance)
+	}
+}
