@@ -73,6 +73,13 @@ func TestTextClassifierMatchesPython(t *testing.T) {
 	assert.Equal(t, `["`+strings.Join(want.Classes, `","`)+`"]`, outputs[1].Parameters["classes"])
 }
 
+// perf_analyzer would take the one dimension for the batch's, and find no shape left to send.
+func TestUnbatchedModelWithAVectorInputReportsNoBatchSize(t *testing.T) {
+	info := load(t, fixture("lookup")).Info()
+	assert.Equal(t, []int64{-1}, info.Inputs[0].Shape)
+	assert.Zero(t, info.MaxBatchSize)
+}
+
 func TestMetadataComesFromTheGraph(t *testing.T) {
 	assert.Equal(t, runtimes.Info{
 		Platform:     "onnxruntime_onnx",

@@ -104,12 +104,15 @@ func (g *graph) flowObstacle(s *arrays.Signature, sharedScales bool) error {
 // reportedSize is the max_batch_size of Triton's configuration, from which its
 // tools learn that the first dimension counts rows. Triton too works that out
 // for a model whose settings list no tensors, but here no limit comes with it.
-func (p batchPolicy) reportedSize(spec runtimes.Spec) int {
-	if p.hasRows && !spec.ExactInputs && !spec.ExactOutputs {
+// Those tools could not call a vector input that is left with no dims.
+func (p batchPolicy) reportedSize(s *arrays.Signature, spec runtimes.Spec) int {
+	if p.hasRows && !spec.ExactInputs && !spec.ExactOutputs && !slices.ContainsFunc(s.Inputs, isRequiredVector) {
 		return cmp.Or(p.maxSize, math.MaxInt32)
 	}
 	return p.maxSize
 }
+
+func isRequiredVector(port arrays.Port) bool { return !port.Optional && len(port.Shape) == 1 }
 
 // take says how many of the waiting calls, of these sizes, run together now. It
 // is 0 while they wait for more. overdue says that the first has waited out the delay.

@@ -181,9 +181,9 @@ func describe(s *arrays.Signature, device ort.Device, policy batchPolicy, spec r
 		return tensors
 	}
 	inputs := metadata(s.Inputs)
-	for i, input := range inputs {
+	for i, input := range s.Inputs {
 		// Triton's tools cannot send a row that has no shape, and a vector takes a column too.
-		if policy.maxSize > 0 && !input.Optional && len(input.Shape) == 1 {
+		if policy.maxSize > 0 && isRequiredVector(input) {
 			inputs[i].Shape = []int64{-1, 1}
 		}
 	}
@@ -192,6 +192,6 @@ func describe(s *arrays.Signature, device ort.Device, policy batchPolicy, spec r
 		Inputs:       inputs,
 		Outputs:      metadata(s.Outputs),
 		Device:       device.String(),
-		MaxBatchSize: policy.reportedSize(spec),
+		MaxBatchSize: policy.reportedSize(s, spec),
 	}
 }
