@@ -115,3 +115,20 @@ func TestNoRandomGraphThatIsLetThroughMixesRows(t *testing.T) {
 	}
 	require.Greater(t, passed, 300)
 }
+
+// Each of these loops takes two passes, so following all of them would take 2⁴⁰.
+func TestDeeplyNestedLoopsAreNotFollowed(t *testing.T) {
+	body, output := &randomGraph{}, "x"
+	for range 40 {
+		inner := &body.graph
+		inner.Input = []*onnxpb.ValueInfo{{Name: new("turn")}, {Name: new("go")}, {Name: new("state")}}
+		inner.Output = []*onnxpb.ValueInfo{{Name: new("go")}, {Name: new("state")}, {Name: new(output)}}
+		body = &randomGraph{}
+		body.node("Loop", nil, "", "", body.list(1))
+		loop := body.graph.Node[1]
+		loop.Output, output = append(loop.Output, "stacked"), "stacked"
+		loop.Attribute = []*onnxpb.Attribute{{Name: new("body"), G: inner}}
+	}
+	flow := rowflow.Follow(&onnxpb.Model{Graph: &body.graph}, rowflow.Options{Inputs: map[string][]int64{"x": {-1, 2}}})
+	require.ErrorContains(t, flow.Obstacle(output), "is not known to keep the rows apart")
+}

@@ -19,28 +19,42 @@ func (m *model) tryBatching(ctx context.Context, shapes map[string][]int64) {
 	ctx, cancel := context.WithTimeout(ctx, warmUpTimeout)
 	defer cancel()
 	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // Every load must reach the same verdict.
-	// Convolutions and pooling refuse a small image.
-	for _, size := range []int64{7, 64} {
-		var members []*member
-		for _, rows := range []int64{1, 2} {
-			own := map[string][]int64{}
-			for _, port := range requiredInputs(m.signature) {
-				own[port.Name] = filledShape(port.Shape, rows, size)
-				if shape, given := shapes[port.Name]; given {
-					own[port.Name] = withRows(shape, rows)
-				}
-			}
-			// The second call's numbers are larger, so that a statistic of both differs from the first's.
-			call, err := m.makeUpCall(own, size, variedElements(random, float64(rows*rows)))
-			if err != nil {
-				return
-			}
-			members = append(members, &member{job: job{inputs: call.Inputs, outputs: call.Outputs, rows: rows}})
-		}
-		if m.scheduler.try(ctx, members) || !m.scheduler.shares() {
-			return
+	for _, size := range m.trialSizes(shapes) {
+		if members, err := m.makeUpBatch(shapes, size, random); err == nil && m.scheduler.shares() {
+			m.scheduler.try(ctx, members)
 		}
 	}
+}
+
+// trialSizes are the lengths of the axes that shapes leaves variable. A graph may
+// take another way at 1, where it can squeeze an axis. Both are the warm-up's,
+// since a short input that a graph trims to nothing makes GRU abort the process.
+func (m *model) trialSizes(shapes map[string][]int64) []int64 {
+	for _, port := range requiredInputs(m.signature) {
+		if shapes[port.Name] == nil && slices.Contains(port.Shape[1:], -1) {
+			return []int64{1, roomySize}
+		}
+	}
+	return []int64{1}
+}
+
+func (m *model) makeUpBatch(shapes map[string][]int64, size int64, random *rand.Rand) (members []*member, _ error) {
+	for _, rows := range []int64{1, 2} {
+		own := map[string][]int64{}
+		for _, port := range requiredInputs(m.signature) {
+			own[port.Name] = filledShape(port.Shape, rows, size)
+			if shape, given := shapes[port.Name]; given {
+				own[port.Name] = withRows(shape, rows)
+			}
+		}
+		// The second call's numbers are larger, so that a statistic of both differs from the first's.
+		call, err := m.makeUpCall(own, size, variedElements(random, float64(rows*rows)))
+		if err != nil {
+			return nil, err
+		}
+		members = append(members, &member{job: job{inputs: call.Inputs, outputs: call.Outputs, rows: rows}})
+	}
+	return members, nil
 }
 
 // variedElements keeps integers to 0 and 1, which suit ids and masks alike.

@@ -62,7 +62,12 @@ func TestGraphWhoseRowsMeetRunsUnbatched(t *testing.T) {
 		"in-a-loop":           "Softmax .* works across the rows",
 		"stop-words":          "StringNormalizer .* gives a shape that depends on the rows' values",
 		"pooled-places":       "MaxPool .* is not known to keep the rows apart",
-		"padded-tokens":       "Cast .* reads tokens that are padded",
+		"imputed-by-place":    "Imputer .* works across the rows",
+
+		"fused-attention-over-rows": "MultiHeadAttention .* works across the rows",
+		"fused-product-of-rows":     "FusedMatMul .* works across the rows",
+
+		"padded-tokens": "Cast .* reads tokens that are padded",
 	}
 	for name, reason := range reasons {
 		t.Run(name, func(t *testing.T) {
@@ -77,7 +82,7 @@ func TestGraphWhoseRowsMeetRunsUnbatched(t *testing.T) {
 }
 
 func TestGraphThatKeepsItsRowsApartIsBatched(t *testing.T) {
-	for _, name := range []string{"transposed-back", "folded-within", "folded-across", "loop"} {
+	for _, name := range []string{"transposed-back", "folded-within", "folded-across", "loop", "fused", "left-out"} {
 		runs, log := assertLoneAnswers(t, "apart/"+name, variedCalls())
 		assert.EqualValues(t, 1, runs, "%s: %s", name, log)
 	}
@@ -103,6 +108,18 @@ func TestFirstBatchIsTheTrialOfAGraphThatRefusesMadeUpValues(t *testing.T) {
 	got = inferTogether(t, m, call(1000), call(2000))
 	assert.Equal(t, []float32{1001, 2000}, []float32{valuesOf[float32](t, got[0].Outputs[0])[0], valuesOf[float32](t, got[1].Outputs[0])[0]})
 	assert.True(t, s.tried.Load() && s.shares())
+}
+
+func TestTrialFindsRowsThatMeetOnlyAtLengthOne(t *testing.T) {
+	m, log := loadLogged(t, inBatchesOf(2, fixture("squeeze-if-one")))
+	assert.True(t, m.Info().RunsAlone)
+	assert.Regexp(t, "because in a trial, .* other values in a batch than alone", log.String())
+}
+
+func TestTrialMakesUpNoShortLengthOfItsOwn(t *testing.T) {
+	m := load(t, inBatchesOf(2, fixture("trimmed-gru")))
+	assert.False(t, m.Info().RunsAlone)
+	assert.True(t, m.(*model).scheduler.tried.Load())
 }
 
 // The graph is passed over here, as if it had hidden what the trial must find.

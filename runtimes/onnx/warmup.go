@@ -22,6 +22,8 @@ const (
 	maxWarmUpBytes = 256 << 20
 	// textBytes is about what a made-up string takes.
 	textBytes = 16
+	// roomySize suits convolutions and pooling, which refuse an image of one pixel.
+	roomySize = 64
 )
 
 // warmUp pays a first run's costs before the first caller does. A graph may
@@ -30,8 +32,7 @@ const (
 func (m *model) warmUp(ctx context.Context, declared []map[string][]int64, logger *slog.Logger) error {
 	var failure error
 	if declared == nil {
-		// Convolutions and pooling refuse an image of one pixel.
-		for _, size := range []int64{1, 64} {
+		for _, size := range []int64{1, roomySize} {
 			call, err := m.makeUpCall(nil, size, plainElements)
 			if failure = err; err == nil {
 				failure = m.tryRun(ctx, call)

@@ -57,9 +57,12 @@ func repeat(s *step, before, state, after []value) (final, others []value) {
 		return a.ranked == b.ranked && slices.Equal(a.shape, b.shape) && a.index == b.index && a.items == nil && (a.flaw == nil) == (b.flaw == nil)
 	}
 	// Each pass takes as long as the body is, and those of nested bodies multiply.
-	const maxPasses = 4
+	const maxPasses, maxLoops = 4, 4
+	inside := *s.flow
+	inside.loops++
+	stopIf(inside.loops > maxLoops, notKnown)
 	for range maxPasses {
-		outputs := s.flow.enter(s.attribute("body").GetG(), slices.Concat(before, state, after))
+		outputs := inside.enter(s.attribute("body").GetG(), slices.Concat(before, state, after))
 		next := make([]value, len(state))
 		for i := range state {
 			next[i] = either(state[i], outputs[i])

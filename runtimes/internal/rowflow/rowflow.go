@@ -27,6 +27,8 @@ type Flow struct {
 	values       map[string]value
 	opset        int64
 	sharedScales bool
+	// loops counts those around the graph.
+	loops int
 }
 
 // Follow works through the graph, which need not be valid.
@@ -85,6 +87,8 @@ func (f *Flow) walk(graph *onnxpb.Graph) {
 		for i, result := range s.run() {
 			f.values[node.Output[i]] = result
 		}
+		// An output that is left out is not the input that a later node leaves out.
+		delete(f.values, "")
 	}
 }
 

@@ -34,7 +34,7 @@ var rules = byOperator(map[string]rule{
 	Sqrt StringConcat Sum Swish Tan Tanh ThresholdedRelu Xor
 	ms.BiasGelu ms.FastGelu ms.Gelu ms.QLinearAdd ms.QLinearLeakyRelu ms.QLinearMul ms.QLinearSigmoid ms.QuickGelu`: elementwise,
 	`CastLike DequantizeLinear Dropout QuantizeLinear ms.DequantizeLinear ms.QuantizeLinear
-	ml.Binarizer ml.CategoryMapper ml.Imputer ml.LabelEncoder ml.Scaler`: eachElement,
+	ml.Binarizer ml.CategoryMapper ml.LabelEncoder`: eachElement,
 	"Add Div Equal Max Min Mod Mul Sub": arithmetic,
 	"Where":                             where,
 	"Identity":                          identity,
@@ -100,6 +100,7 @@ var rules = byOperator(map[string]rule{
 	"ml.LinearClassifier ml.SVMClassifier ml.TreeEnsembleClassifier":              classifier,
 	"ml.LinearRegressor ml.SVMRegressor ml.TreeEnsemble ml.TreeEnsembleRegressor": regressor,
 
+	"ml.Imputer ml.Scaler":     eachFeature,
 	"ml.Normalizer":            fromAxis(-1),
 	"ml.ArrayFeatureExtractor": extractFeatures,
 	"ml.FeatureVectorizer":     joinFeatures,

@@ -2,6 +2,8 @@ package rowflow
 
 import (
 	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 )
 
 // table is the number of rows of a matrix. These operators take a vector for one row.
@@ -31,6 +33,15 @@ func classifier(s *step) []value {
 
 func regressor(s *step) []value {
 	return only(table(s, 0), exactly(s.integer("targets", s.integer("n_targets", 1))))
+}
+
+// eachFeature may have a number for each place along the second axis, or along a vector's only one.
+func eachFeature(s *step) []value {
+	shape := s.shape(0)
+	if slices.ContainsFunc(s.node.Attribute, func(a *onnxpb.Attribute) bool { return len(a.GetFloats())+len(a.GetInts()) > 1 }) {
+		across(shape[min(1, len(shape)-1):]...)
+	}
+	return only(shape...)
 }
 
 func distances(s *step) []value { return only(table(s, 0), table(s, 1)) }

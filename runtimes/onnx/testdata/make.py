@@ -84,6 +84,26 @@ GRAPHS = {
         minus = Neg(x)
         both = SequenceConstruct(x, minus)
     }""",
+    # This is how PyTorch exports squeeze(1) for an axis whose length varies.
+    "squeeze-if-one": """g (float[N, L, 4] x) => (float[N, ?] y) <int64[1] one = {1}, int64[2] flat = {0, -1}> {
+        length = Shape<start = 1, end = 2>(x)
+        single = Equal(length, one)
+        squeezed = If(single) <
+            then_branch = t () => (float[] a) { a = Squeeze(x, one) },
+            else_branch = e () => (float[] b) { b = Identity(x) }
+        >
+        weights = Softmax<axis = -2>(squeezed)
+        y = Reshape(weights, flat)
+    }""",
+    # The convolution refuses under 3 steps, and GRU aborts on the none that are left of up to 10.
+    "trimmed-gru": """g (float[N, 1, L] x) => (float[N, 1, 1] y)
+        <float[1, 1, 3] w = {1, 1, 1}, float[1, 3, 1] gates = {1, 1, 1}, int64[1] skip = {8}, int64[1] end = {9999}> {
+        features = Conv(x, w)
+        steps = Transpose<perm = [2, 0, 1]>(features)
+        late = Slice(steps, skip, end)
+        all, last = GRU<hidden_size = 1>(late, gates, gates)
+        y = Transpose<perm = [1, 0, 2]>(last)
+    }""",
     "unknown-operator": "g (float[N] x) => (float[N] y) { y = ai.onnx.ml.Missing(x) }",
     "unsorted-classes": """g (float[N, 3] x) => (seq(map(string, float)) p) {
         p = ai.onnx.ml.ZipMap<classlabels_strings = ["z", "a,b", "m"]>(x)
@@ -137,6 +157,12 @@ MIXING = {
         f = Cast<to = 1>(k) y = Unsqueeze(f, last)""",
     "pooled-places": """u = Unsqueeze(x, last) p, i = MaxPool<kernel_shape = [1]>(u) f = Flatten(i)
         y = Cast<to = 1>(f)""",
+    "imputed-by-place": """t = Transpose(x)
+        i = ai.onnx.ml.Imputer<imputed_value_floats = [1.0, 2.0, 3.0], replaced_value_float = 279.0>(t)
+        y = Transpose(i)""",
+    "fused-attention-over-rows": """u = Unsqueeze(x, first) a = com.microsoft.MultiHeadAttention<num_heads = 1>(u, u, u)
+        y = Squeeze(a, first)""",
+    "fused-product-of-rows": "w = com.microsoft.FusedMatMul<transA = 1>(x, x) y = MatMul(x, w)",
     "padded-tokens": """s = Cast<to = 8>(x) c = Gather<axis = 1>(s, zero)
         t = com.microsoft.Tokenizer<mark = 0, mincharnum = 1, pad_value = "0", tokenexp = "[0-9]">(c)
         y = Cast<to = 1>(t)""",
@@ -148,12 +174,21 @@ APART = {
         y = Transpose(u)""",
     "loop": """y = Loop(one, , x) <body = b (int64 i, bool c, float[N, 4] v) => (bool d, float[N, 4] w) {
         d = Identity(c) w = Softmax(v) }>""",
+    "fused": """p = Reshape(x, pairs) s = ReduceMax<keepdims = 0>(x, last) k = Greater(s, thousand)
+        i = Cast<to = 6>(k) c = Cast<to = 6>(one) lengths = Add(i, c)
+        n = com.microsoft.SkipLayerNormalization(p, p, gains) g = com.microsoft.BiasGelu(n, gains)
+        a = com.microsoft.Attention<num_heads = 1>(g, weights, biases, lengths)
+        m = com.microsoft.MultiHeadAttention<num_heads = 1>(g, a, a, , lengths)
+        f = com.microsoft.FusedMatMul<transB = 1>(m, p) y = Flatten(f)""",
+    # An output and an input that are left out both have the empty name.
+    "left-out": 'd, "" = Dropout(x) y = Clip(d, "", thousand)',
     # It refuses made-up values, which are small.
     "picky": """k = Div(x, thousand) i = Cast<to = 7>(k) q = Div(one, i) f = Cast<to = 1>(q) y = Add(x, f)""",
 }
 CONSTANTS = """int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] last = {-1}, float thousand = {1000},
     int64[1] lowest = {-9223372036854775807}, int64[2] by_one = {-1, 1}, int64[2] by_two = {-1, 2},
-    int64[2] by_three = {-1, 3}, int64[2] by_four = {-1, 4}"""
+    int64[2] by_three = {-1, 3}, int64[2] by_four = {-1, 4}, int64[3] pairs = {0, 2, 2}, float[2] gains = {1, 2},
+    float[2, 6] weights = {1, 0, 2, 1, 0, 1, 0, 1, 1, 0, 2, 1}, float[6] biases = {0, 1, 0, 1, 0, 1}"""
 
 TICKETS = ["Where is my parcel?", "I want a REFUND", "The app crashes, très lent 日本", ""]
 
@@ -171,7 +206,8 @@ def write_row_graphs() -> None:
     for kind, bodies in (("mixing", MIXING), ("apart", APART)):
         (FOLDER / kind).mkdir(exist_ok=True)
         for name, body in bodies.items():
-            header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
+            ml = ', "ai.onnx.ml": 1' if "ai.onnx.ml" in body else ""
+            header = f'<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1{ml}]>'
             model = onnx.parser.parse_model(f"{header} g (float[N, 4] x) => (float[N, ?] y) <{CONSTANTS}> {{ {body} }}")
             used = [tensor for tensor in model.graph.initializer if re.search(rf"\b{tensor.name}\b", body)]
             del model.graph.initializer[:]
