@@ -154,7 +154,9 @@ def describe(error: BaseException, folder: Path, function: Any = None) -> str:
 
 def print_places(kind: type[BaseException], _error: object, trace: types.TracebackType | None) -> None:
     """Prints a traceback without its message and its lines of source, which may quote a prompt."""
-    places = [f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}' for frame in traceback.extract_tb(trace)]
+    places = [
+        f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}' for frame in traceback.extract_tb(trace)
+    ]
     ending = f"{kind.__name__}: may quote the request, so only --log-input-errors shows it"
     print("Traceback (most recent call last):", *places, ending, sep="\n", file=sys.stderr)
 
