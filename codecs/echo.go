@@ -20,21 +20,55 @@ type echoGenerator struct {
 	tokens [][]Token
 }
 
-// hidePrompts wraps g unless the prompts are the texts that were sent. model is
-// the generator under any other wrapper.
-func (r *Result) hidePrompts(ctx context.Context, g, model Generator, sent []string) (Generator, error) {
-	if sent == nil || slices.Equal(sent, r.Prompts) {
+// shownTexts gives, for each text that the model reads, one that the caller may see.
+func shownTexts(read, sent []string) []string {
+	isSent := map[string]bool{}
+	for _, text := range sent {
+		isSent[text] = true
+	}
+	shown := make([]string, len(read))
+	for i, text := range read {
+		switch {
+		case isSent[text]:
+			shown[i] = text
+		case len(sent) == len(read), len(sent) == 1:
+			// With any other count, nothing says which text it was made from.
+			shown[i] = sent[i%len(sent)]
+		}
+	}
+	return shown
+}
+
+// shownPairs is for [EncodeCall]'s Shown.
+func (t textInputs) shownPairs(read []Pair, sentInputs []any) []Pair {
+	if sentInputs == nil {
+		return nil
+	}
+	sent, _ := t.readItems(sentInputs) // A handler may take inputs that the task does not.
+	first, second := func(p Pair) string { return p.First }, func(p Pair) string { return p.Second }
+	firsts := shownTexts(convertAll(read, first), convertAll(sent, first))
+	shown := make([]Pair, len(read))
+	for i, text := range shownTexts(convertAll(read, second), convertAll(sent, second)) {
+		shown[i] = Pair{firsts[i], text}
+	}
+	return shown
+}
+
+// hidePrompts wraps g unless the prompts are texts that were sent. model is the
+// generator under any other wrapper.
+func (r *Result) hidePrompts(ctx context.Context, g, model Generator, sentInputs []any) (Generator, error) {
+	if sentInputs == nil {
 		return g, nil
 	}
-	count := len(r.Prompts)
-	switch len(sent) {
-	case count:
-		r.Prompts = sent
-	case 1:
-		r.Prompts = slices.Repeat(sent, count)
-	default: // Nothing says which text each prompt was made from.
-		r.Prompts = make([]string, count)
+	shown := shownTexts(r.Prompts, convertAll(sentInputs, func(input any) string {
+		text, _ := input.(string)
+		return text
+	}))
+	if slices.Equal(shown, r.Prompts) {
+		return g, nil
 	}
+	r.Prompts = shown
+	count := len(shown)
 	e := echoGenerator{Generator: g, texts: make([]string, count), tokens: make([][]Token, count)}
 	if r.Options.ReturnFullText {
 		e.texts = r.Prompts

@@ -19,6 +19,9 @@ type Encoder interface {
 // EncodeCall is a validated request for an encoder's task.
 type EncodeCall struct {
 	Texts []Pair
+	// Shown, unless nil, stand for Texts where a reply repeats them, since a
+	// handler may have added to those.
+	Shown []Pair
 	// TokenIDs are texts that the caller has tokenized, in place of Texts. Only
 	// [TaskSentenceEmbeddings] gets them.
 	TokenIDs [][]int32
@@ -122,7 +125,7 @@ func (c *EncoderCodec) respond(ctx context.Context, e Encoder, req *Request) (*R
 		return nil, err
 	}
 	encoding, err := e.Encode(ctx, EncodeCall{
-		Texts: pairs, TokenIDs: req.TokenIDs, Lone: req.Lone && len(pairs) == 1,
+		Texts: pairs, Shown: c.task.inputs.shownPairs(pairs, req.SentInputs), TokenIDs: req.TokenIDs, Lone: req.Lone && len(pairs) == 1,
 		Parameters: overlayEncoder(c.scope.Builtin, defaults, c.settings, requested),
 	})
 	if err != nil {

@@ -41,9 +41,9 @@ type Request struct {
 	SkipModelDefaults bool
 	// EchoOnly asks for the prompt and its details, and for no new tokens.
 	EchoOnly bool
-	// SentTexts, unless nil, are the caller's texts before a handler changed the
-	// request. A generation shows them in place of its prompts.
-	SentTexts []string
+	// SentInputs, unless nil, are the caller's Inputs before a handler changed the
+	// request. A reply that repeats its inputs shows these.
+	SentInputs []any
 
 	// Names are the API's words, for messages: from a parameter's own name, or
 	// "inputs", to the field that the caller knows it by.

@@ -26,7 +26,7 @@ func (c *GenerationCodec) respond(ctx context.Context, g Generator, req *Request
 		return nil, err
 	}
 	result.Prompts = call.Texts
-	if g, err = result.hidePrompts(ctx, g, model, req.SentTexts); err != nil {
+	if g, err = result.hidePrompts(ctx, g, model, req.SentInputs); err != nil {
 		return nil, err
 	}
 	// A reply that is held to a form has it from its first token.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -85,4 +86,28 @@ func TestACallerSeesOnlyThePromptThatItSent(t *testing.T) {
 			assert.Equal(t, len([]rune(sent)), logprobs.TextOffset[len(prefill)])
 		})
 	}
+}
+
+func TestAnEncoderRepeatsOnlyTheTextsThatWereSent(t *testing.T) {
+	const preprocess = `def add(item):
+    return "the mill " + item if type(item) == "string" else item | {"texts": [add(text) for text in item["texts"]]}
+def preprocess(request):
+    return request | {"inputs": [add(item) for item in request["inputs"]]}`
+	dir := t.TempDir()
+	for _, model := range []string{"bert-ranking", "bert-masks", "xlm-roberta-entailment"} {
+		addModel(t, filepath.Join(dir, model), tinyEncoders+model, "handler.star", preprocess)
+	}
+	addModel(t, dir, "", "xlm-roberta-entailment/model-settings.json", `{"parameters": {"extra": {"task": "zero-shot-classification"}}}`)
+	server := servertest.Start(t, dir, "--hook-timeout=1h")
+	for route, c := range map[string]struct{ body, want string }{
+		"bert-ranking/rerank": {`{"query": "a", "texts": ["b", "c"], "return_text": true}`, `"text":"c"`},
+		"bert-masks":          {`{"inputs": "a [MASK]", "parameters": {"top_k": 1}}`, `"sequence":"a [MASK]"`},
+	} {
+		reply := postTo(t, server, "/models/"+route, c.body).Body
+		assert.Contains(t, strings.ReplaceAll(reply, `": `, `":`), c.want)
+		assert.NotContains(t, reply, "the mill")
+	}
+	reply, err := server.GRPC.Infer(t.Context(), textRequest("xlm-roberta-entailment", v2.Parameters{"candidate_labels": "b,c"}, "a"))
+	require.NoError(t, err)
+	assert.Regexp(t, `"sequence": ?"a"`, outputStrings(t, reply, "output")[0])
 }

@@ -75,10 +75,7 @@ func (m *textModel) prepare(ctx context.Context, sent *codecs.Request) (_ *codec
 		return &req, request, m.code.CheckQueue()
 	}
 
-	req.SentTexts = make([]string, len(req.Inputs))
-	for i, input := range req.Inputs {
-		req.SentTexts[i], _ = input.(string)
-	}
+	req.SentInputs = append([]any{}, req.Inputs...)
 	request, text, err := m.preprocess(ctx, request)
 	if err != nil {
 		return nil, nil, err

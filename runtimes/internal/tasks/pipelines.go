@@ -50,7 +50,10 @@ func bind[M any](model any, answer func(context.Context, M, *request) (*codecs.E
 }
 
 func (p pipeline[M]) Encode(ctx context.Context, call codecs.EncodeCall) (*codecs.Encoding, error) {
-	return p.answer(ctx, p.model, &request{pairs: call.Texts, tokenIDs: call.TokenIDs, lone: call.Lone, values: call.Parameters})
+	if call.Shown == nil {
+		call.Shown = call.Texts
+	}
+	return p.answer(ctx, p.model, &request{pairs: call.Texts, shown: call.Shown, tokenIDs: call.TokenIDs, lone: call.Lone, values: call.Parameters})
 }
 
 func answerFeatures(ctx context.Context, model FeatureExtractor, r *request) (*codecs.Encoding, error) {
@@ -112,7 +115,7 @@ func answerRanking(ctx context.Context, model Ranker, r *request) (*codecs.Encod
 	entries := make([]entry, len(results))
 	for i, result := range results {
 		if entries[i] = (entry{Index: int64(i), Score: result.Score}); valueOf[bool](r.values, "return_documents") {
-			entries[i].Text = &r.pairs[i].Second
+			entries[i].Text = &r.shown[i].Second
 		}
 	}
 	entries = best(entries, valueOf[int](r.values, "top_k"), func(e entry) float32 { return e.Score })
@@ -181,7 +184,7 @@ func answerZeroShot(ctx context.Context, model ZeroShotClassifier, r *request) (
 	sorted, entries := make([][]LabelScore, len(results)), make([]entry, len(results))
 	for i, result := range results {
 		sorted[i] = best(result.Scores, 0, scoreOf)
-		entries[i] = entry{r.pairs[i].First, convertAll(sorted[i], labelOf), convertAll(sorted[i], scoreOf)}
+		entries[i] = entry{r.shown[i].First, convertAll(sorted[i], labelOf), convertAll(sorted[i], scoreOf)}
 	}
 	return r.labelEncoding(results, sorted, listOf(entries)), nil
 }
@@ -237,6 +240,13 @@ func answerMasks(ctx context.Context, model MaskFiller, r *request) (*codecs.Enc
 	r.warnings = append(r.warnings, results[0].Warnings...)
 	lists := convertAll(results, func(f Fills) [][]Fill { return f.Masks })
 	masks, owners := flatten(lists)
+	for i, fills := range masks {
+		if shown := r.shown[owners[i]]; shown != r.pairs[owners[i]] {
+			for j := range fills {
+				fills[j].Sequence = shown.First
+			}
+		}
+	}
 	output := unwrapped(lists)
 	if len(masks) == 1 {
 		output = listOf(masks[0])

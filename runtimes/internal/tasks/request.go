@@ -9,11 +9,12 @@ import (
 
 // request reads a call's parameters, and gathers the warnings about them.
 type request struct {
-	pairs    []codecs.Pair
-	tokenIDs [][]int32
-	lone     bool
-	values   values
-	warnings []string
+	// The model reads pairs, and a reply repeats shown.
+	pairs, shown []codecs.Pair
+	tokenIDs     [][]int32
+	lone         bool
+	values       values
+	warnings     []string
 }
 
 // values are validated parameters.
