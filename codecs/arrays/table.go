@@ -89,9 +89,16 @@ func (c *Call) orderColumns(inputs []v2.Tensor) ([]v2.Tensor, error) {
 	return columns, nil
 }
 
+// positionStems begin the names that tools give to columns by their places. Other
+// numbers, as in lag_3, lag_2, lag_1, may run either way.
+var positionStems = []string{"", "f", "x", "feature", "col", "column"}
+
 // checkNumbering fails for columns such as f1, f0, f2, whose names say one order and whose places another.
 func checkNumbering(columns []v2.Tensor) error {
 	stem := strings.TrimRight(columns[0].Name, "0123456789")
+	if !slices.Contains(positionStems, strings.ToLower(strings.TrimRight(stem, "_ "))) {
+		return nil
+	}
 	numbers := make([]int, len(columns))
 	for i, column := range columns {
 		digits, hasStem := strings.CutPrefix(column.Name, stem)

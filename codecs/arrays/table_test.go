@@ -25,7 +25,7 @@ func TestNumberedColumnsOutOfOrderNeedTheirNames(t *testing.T) {
 	}
 	assertTensorRefusal(t, s, table("f1", "f0"), "list them under inputs in model-settings.json")
 	assertTensorRefusal(t, s, table("10", "9"), "not in the order of their numbers")
-	for _, req := range []*v2.InferRequest{table("f9", "f10"), table("pm25", "pm10"), table("b1", "a0")} {
+	for _, req := range []*v2.InferRequest{table("f9", "f10"), table("pm25", "pm10"), table("b1", "a0"), table("lag_2", "lag_1")} {
 		assert.Equal(t, v2.NewTensor("x", []int64{1, 2}, []float32{1, 2}), decodedInput(t, s, req))
 	}
 }

@@ -64,7 +64,7 @@ var Refusals = []Refusal{
 	{[]string{"apply_softmax"}, []any{false}, "use function_to_apply", scoring},
 	// vLLM.
 	{[]string{"use_beam_search"}, []any{false}, "use num_beams", generative},
-	{[]string{"guided_grammar", "structural_tag", "guided_whitespace_pattern"}, nil, "use json_schema, regex or choices", generative},
+	{[]string{"guided_grammar", "structural_tag", "guided_whitespace_pattern", "ebnf"}, nil, "use json_schema, regex or choices", generative},
 	{[]string{"guided_decoding"}, nil, "use structured_outputs", generative},
 	{[]string{"prompt_logprobs", "logprob_token_ids", "prompt_logprob_token_ids"}, nil, "use decoder_input_details, or logprobs with echo", generative},
 	{[]string{"prompt_embeds", "inputs_embeds", "trace_decode_token_ids", "repetition_detection", "vllm_xargs", "extra_args"}, nil, leaveOut, generative},
@@ -78,15 +78,18 @@ var Refusals = []Refusal{
 	{[]string{"max_tokens_per_doc", "max_tokens_per_query"}, []any{0}, "use truncate", ranking},
 	// TGI.
 	{[]string{"watermark"}, []any{false}, leaveOut, generative},
-	{[]string{"adapter_id", "lora_request", "lora_name", "lora"}, nil, "merge the adapter into its model, and serve that", generative},
+	{[]string{"adapter_id", "lora_request", "lora_path", "lora_name", "lora"}, nil, "merge the adapter into its model, and serve that", generative},
 	{[]string{"tool_prompt", "guideline"}, nil, "put it in a message", generative},
 	// OpenAI, where its own routes have not read them.
 	{[]string{"response_format"}, []any{object{"type": "text"}}, "use json_schema", generative},
 	{[]string{"logprobs", "top_logprobs", "return_logprobs", "return_log_probs"}, []any{false}, "use details and top_n_tokens, or the route's own field", generative},
 	{[]string{"suffix", "functions", "function_call", "web_search_options"}, nil, leaveOut, generative},
 	{[]string{"verbosity"}, []any{"medium"}, "ask for the length in a message", generative},
-	// llama.cpp and TensorRT-LLM.
-	{[]string{"n_predict"}, []any{-1}, "use max_new_tokens", generative},
+	// llama.cpp, Ollama, SGLang and TensorRT-LLM.
+	{[]string{"stop_regex"}, nil, "use stop", generative},
+	{[]string{"end_id"}, []any{-1}, "use eos_token_id", generative},
+	{[]string{"enable_thinking"}, nil, "put it in chat_template_kwargs", generative},
+	{[]string{"n_predict", "num_predict"}, []any{-1}, "use max_new_tokens", generative},
 	{[]string{"repeat_penalty"}, []any{1}, "use repetition_penalty", generative},
 	{[]string{"typ_p", "tfs_z"}, []any{1}, "use typical_p or top_p", generative},
 	{[]string{"mirostat", "dynatemp_range", "dry_multiplier", "xtc_probability", "top_a"}, []any{0}, leaveOut, generative},
