@@ -66,7 +66,7 @@ func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, 
 		Handler: metricsHandler(flags.metricsPath, watch.Metrics(), l.http.Handler), ReadHeaderTimeout: flags.limits.HeaderTimeout,
 		ReadTimeout: flags.limits.BodyTimeout, IdleTimeout: l.http.IdleTimeout, MaxHeaderBytes: l.http.MaxHeaderBytes,
 	}
-	l.http.Handler = access.RefuseOtherSites(flags.access.keys.Guard(connections.HTTP(l.http.Handler)))
+	l.http.Handler = flags.access.sites.Handler(flags.access.keys.Guard(connections.HTTP(l.http.Handler)))
 	watch.LearnMethods(l.grpc)
 	logRoutes(logger, restOptions, l.grpc)
 	serveHTTP := l.http.Serve

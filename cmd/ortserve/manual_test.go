@@ -74,7 +74,7 @@ func TestTheManualsLinksResolve(t *testing.T) {
 	}
 }
 
-var otherProgramsFlags = []string{"build-arg", "write"}
+var otherProgramsFlags = []string{"build-arg", "shape", "write"}
 
 // A flag is taken for ours in a command line of ortserve's, and at the start of a code span.
 func TestTheManualNamesOnlyRealFlags(t *testing.T) {

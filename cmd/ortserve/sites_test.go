@@ -21,7 +21,7 @@ func statusForHost(t *testing.T, url, host string) int {
 }
 
 func TestAPageOnAnotherSiteCannotCall(t *testing.T) {
-	server := servertest.Start(t, exampleModels+"iris")
+	server := servertest.Start(t, "--allow-origin=https://app.example/", exampleModels+"iris")
 	unload := func(headers ...string) int {
 		return servertest.Send(t, http.MethodPost, server.URL+"/v2/repository/models/iris/unload", "{}", append(headers, "Content-Type", "text/plain")...).Status
 	}
@@ -30,6 +30,7 @@ func TestAPageOnAnotherSiteCannotCall(t *testing.T) {
 	assert.Equal(t, http.StatusForbidden, unload("Origin", "https://other.example"))
 	assert.Equal(t, http.StatusOK, servertest.Send(t, http.MethodGet, server.URL+"/v2/models/iris/ready", "").Status)
 	assert.Equal(t, http.StatusOK, unload("Sec-Fetch-Site", "same-origin", "Origin", server.URL))
+	assert.Equal(t, http.StatusOK, unload("Sec-Fetch-Site", "cross-site", "Origin", "https://app.example"))
 }
 
 func TestALoopbackListenerAnswersOnlyToLocalHosts(t *testing.T) {

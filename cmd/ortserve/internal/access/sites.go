@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	otherSite = "a page on another site may not call this server"
+	otherSite = "a page on another site may not call this server, unless --allow-origin names that site"
 	otherHost = "this server listens on loopback and does not answer to that Host; if a local proxy passes it on, name it with --allow-host"
 )
 
@@ -17,13 +17,19 @@ const (
 // container reaches the machine that it runs on.
 var localNames = []string{"", "localhost", "host.docker.internal", "host.containers.internal"}
 
-// RefuseOtherSites keeps a page in a visitor's browser from acting on the server.
-func RefuseOtherSites(next http.Handler) http.Handler {
+// Sites keeps a page in a visitor's browser from acting on the server, unless
+// it is from one of these origins.
+func Sites(trusted []string) (*http.CrossOriginProtection, error) {
 	protection := http.NewCrossOriginProtection()
+	for _, origin := range trusted {
+		if err := protection.AddTrustedOrigin(strings.TrimSuffix(origin, "/")); err != nil {
+			return nil, err
+		}
+	}
 	protection.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		Refuse(w, r, http.StatusForbidden, otherSite)
 	}))
-	return protection.Handler(next)
+	return protection, nil
 }
 
 // RefuseOtherHosts is for a loopback listener. Any site can point its own name at
