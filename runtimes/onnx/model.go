@@ -78,7 +78,7 @@ var (
 // inputs' values are.
 func blame(err error) error {
 	switch text := err.Error(); {
-	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.Canceled), v2.KindOf(err) == v2.TimedOut:
 		return err
 	case v2.KindOf(err) == v2.Overloaded, outOfMemory.MatchString(text):
 		return v2.Errorf(v2.Overloaded, "not enough memory for this input; send a smaller one or try again "+

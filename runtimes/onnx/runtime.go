@@ -139,7 +139,7 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 	if device.CUDA {
 		m.release(size + g.ExternalBytes())
 	}
-	m.scheduler = newScheduler(m.session.Run, policy, concurrentRuns(r.host.Threads, options), r.host.MaxQueue, logger)
+	m.scheduler = newScheduler(withTimeout(m.session.Run, settings.runTimeout), policy, concurrentRuns(r.host.Threads, options), r.host.MaxQueue, logger)
 	return nil
 }
 

@@ -13,6 +13,20 @@ import (
 
 type runFunc func(ctx context.Context, inputs []v2.Tensor, outputs []string) ([]v2.Tensor, error)
 
+// withTimeout keeps a graph that loops for ever from holding its place.
+func withTimeout(run runFunc, limit time.Duration) runFunc {
+	tooLong := v2.Errorf(v2.TimedOut, "the run was stopped after %s; send less work, or raise the model's setting run_timeout", limit)
+	return func(ctx context.Context, inputs []v2.Tensor, outputs []string) ([]v2.Tensor, error) {
+		limited, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		results, err := run(limited, inputs, outputs)
+		if err != nil && limited.Err() != nil && ctx.Err() == nil {
+			return nil, tooLong
+		}
+		return results, err
+	}
+}
+
 // scheduler bounds a model's runs and the calls that wait for one. A lone call
 // runs on its caller's goroutine, and an idle model has no goroutine at all.
 type scheduler struct {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -15,6 +16,8 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
+const defaultRunTimeout = 5 * time.Minute
+
 // settings are the keys of parameters.extra that this runtime honours.
 type settings struct {
 	file            string
@@ -23,6 +26,7 @@ type settings struct {
 	batchQuantized  bool
 	matchDimensions bool
 	maxMemory       int64
+	runTimeout      time.Duration
 	strict          bool
 	// warmUpShapes has, for each warm-up run, shapes by input name.
 	warmUpShapes []map[string][]int64
@@ -38,6 +42,7 @@ func (s *settings) readers() setting.Readers {
 		"batch_quantized":   setting.Bool(&s.batchQuantized),
 		"match_dimensions":  setting.Bool(&s.matchDimensions),
 		"max_memory":        s.readMaxMemory,
+		"run_timeout":       s.readRunTimeout,
 		"strict_parameters": setting.Bool(&s.strict),
 
 		"session_options":        s.readOptions,
@@ -48,7 +53,7 @@ func (s *settings) readers() setting.Readers {
 func settingNames() []string { return new(settings).readers().Names() }
 
 func readSettings(extra v2.Parameters) (settings, error) {
-	s := settings{matchDimensions: true}
+	s := settings{matchDimensions: true, runTimeout: defaultRunTimeout}
 	err := s.readers().Read(extra)
 	return s, err
 }
@@ -59,6 +64,13 @@ func (s *settings) readMaxMemory(value any) error {
 		return errors.New(`must be a size such as "512MiB"`)
 	}
 	s.maxMemory = int64(bytes)
+	return nil
+}
+
+func (s *settings) readRunTimeout(value any) (err error) {
+	if s.runTimeout, err = time.ParseDuration(fmt.Sprint(value)); err != nil || s.runTimeout <= 0 {
+		return errors.New(`must be a duration such as "30s" or "2h"`)
+	}
 	return nil
 }
 

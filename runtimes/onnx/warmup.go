@@ -37,7 +37,7 @@ func (m *model) warmUp(ctx context.Context, declared []map[string][]int64, logge
 			if failure = err; err == nil {
 				failure = m.tryRun(ctx, call)
 			}
-			if failure == nil || errors.Is(failure, context.DeadlineExceeded) {
+			if failure == nil || v2.KindOf(failure) == v2.TimedOut {
 				break
 			}
 		}
@@ -58,7 +58,7 @@ func (m *model) warmUp(ctx context.Context, declared []map[string][]int64, logge
 func (m *model) tryRun(ctx context.Context, call *arrays.Call) error {
 	ctx, cancel := context.WithTimeout(ctx, warmUpTimeout)
 	defer cancel()
-	_, err := m.session.Run(ctx, call.Inputs, call.Outputs)
+	_, err := m.scheduler.run(ctx, call.Inputs, call.Outputs)
 	return err
 }
 
