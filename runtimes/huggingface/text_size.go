@@ -1,6 +1,10 @@
 package huggingface
 
 import (
+	"encoding/json"
+	"maps"
+	"slices"
+
 	"github.com/ortserve/ortserve/codecs"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -18,16 +22,43 @@ func checkTextSize(limit int64, texts ...string) error {
 	return nil
 }
 
-// checkChatSize comes before rendering, which copies a chat many times. It
-// leaves room for JSON's escapes, and the prompt is then checked exactly.
+// checkChatSize comes before rendering, which copies a chat many times. The
+// prompt is then checked exactly.
 func checkChatSize(limit int64, chat codecs.Chat) error {
-	const slack = 8
-	size := len(chat.Messages) + len(chat.Tools) + len(chat.Documents)
-	for _, value := range chat.Variables {
-		size += len(value)
+	const slack = 8 // for JSON's keys and escapes
+	var size, text int
+	for _, part := range slices.AppendSeq([]json.RawMessage{chat.Messages, chat.Tools, chat.Documents}, maps.Values(chat.Variables)) {
+		size, text = size+len(part), text+textBytes(part)
 	}
 	if int64(size)/slack > limit {
 		return v2.Errorf(v2.Invalid, "a chat of %d bytes exceeds %d times the limit of %d on a text (--max-text-bytes); shorten it", size, slack, limit)
 	}
+	if int64(text) > limit {
+		return v2.Errorf(v2.Invalid, "a chat with %d bytes of text exceeds the limit of %d (--max-text-bytes); shorten it", text, limit)
+	}
 	return nil
+}
+
+// textBytes measures the strings of valid JSON, less its keys, without decoding
+// them. An escape counts as one byte.
+func textBytes(data []byte) (total int) {
+	inString, last := false, 0
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			if inString = !inString; inString {
+				last = 0
+			}
+		case inString:
+			total, last = total+1, last+1
+			if c == '\\' {
+				if i++; data[i] == 'u' {
+					i += len("0000")
+				}
+			}
+		case c == ':':
+			total -= last
+		}
+	}
+	return total
 }
