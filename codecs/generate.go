@@ -122,6 +122,8 @@ type GenerateOptions struct {
 	EchoOnly bool
 	// NoSpecialTokens is for a text that has its own, as a rendered chat does.
 	NoSpecialTokens bool
+	// CacheSalt keeps a prompt from being reused by calls with another salt.
+	CacheSalt string
 }
 
 // SequenceBias is added to its last token's logit, when the others have just occurred.

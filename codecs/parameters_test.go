@@ -306,6 +306,10 @@ var parameterCases = map[string]struct {
 		accepts: map[string]optionsChange{`false`: func(o *GenerateOptions) { o.NoSpecialTokens = true }, `true`: func(*GenerateOptions) {}},
 		refuses: map[string]string{`7`: "must be true or false"},
 	},
+	"cache_salt": {
+		accepts: map[string]optionsChange{`"pepper"`: func(o *GenerateOptions) { o.CacheSalt = "pepper" }},
+		refuses: map[string]string{`{}`: "must be a string", `"` + strings.Repeat("a", 1025) + `"`: "1025 bytes exceed the limit of 1024"},
+	},
 	"skip_special_tokens": {
 		accepts: map[string]optionsChange{`false`: func(o *GenerateOptions) { o.KeepSpecialTokens = true }},
 		refuses: map[string]string{`7`: "must be true or false"},

@@ -70,6 +70,7 @@ func resolveOptions(requested, defaults params.Values, report *params.Report) (G
 		NoSpecialTokens:           v["add_special_tokens"] == false,
 		Details:                   params.ValueOf[bool](v, "details"),
 
+		CacheSalt:     params.ValueOf[string](v, "cache_salt"),
 		TopTokens:     params.ValueOf[int](v, "top_n_tokens"),
 		PromptDetails: params.ValueOf[bool](v, "decoder_input_details"),
 	}

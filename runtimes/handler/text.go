@@ -93,7 +93,14 @@ func (m *textModel) prepare(ctx context.Context, sent *codecs.Request) (_ *codec
 		return nil, nil, m.misuse(script.Preprocess, `must leave a list in request["messages"], or remove it`)
 	}
 	req.Lone = req.Lone && len(req.Inputs) == 1
+	salt := req.Parameters["cache_salt"]
 	req.Parameters, _ = request["parameters"].(map[string]any)
+	// A hook that writes its own parameters must not join callers who asked to be apart.
+	if salt != nil && req.Parameters["cache_salt"] == nil {
+		kept := map[string]any{}
+		maps.Copy(kept, req.Parameters)
+		kept["cache_salt"], req.Parameters = salt, kept
+	}
 	req.Fields = remainingFields(req.Fields, request)
 	delete(req.Fields, "messages")
 	return &req, text, nil

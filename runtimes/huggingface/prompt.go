@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/engine"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -22,6 +23,7 @@ func (g *generator) plan(ctx context.Context, call codecs.GenerateCall) (_ []eng
 		return nil, nil, err
 	}
 	request := engine.Request{Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails, Sampling: sampling}
+	request.Owner = engine.Owner{Caller: runtimes.Caller(ctx), Salt: o.CacheSalt}
 	if o.MaxTime > 0 {
 		request.Deadline = time.Now().Add(o.MaxTime)
 	}

@@ -233,6 +233,11 @@ var Generation = []Parameter{
 		Description: "Adds the tokenizer's start and end tokens to the prompt. Unset, it does for a text and not for a chat.",
 	},
 	{
+		Name: "cache_salt",
+		kind: stringKind, limit: limitCacheSalt, Tasks: generative,
+		Description: "A secret that keeps this prompt from being reused for requests with another salt, or with none.",
+	},
+	{
 		Name: "skip_special_tokens",
 		kind: booleanKind, Builtin: true, Tasks: generative,
 		Description: "Leaves special tokens out of the generated text.",

@@ -13,6 +13,7 @@ type Limits struct{ MaxTexts, MaxReturnSequences, MaxStopStrings, MaxBeams int }
 
 const (
 	maxStopStringBytes = 1024
+	maxCacheSaltBytes  = 1024
 	// MaxTokenIDs bounds a parameter that lists them.
 	MaxTokenIDs = 1024
 )
@@ -45,6 +46,13 @@ func limitStopStrings(value any, s *Scope) error {
 		if len(stop) > maxStopStringBytes {
 			return fmt.Errorf("%s has %d bytes, and a stop string may have %d", quote.Value(stop), len(stop), maxStopStringBytes)
 		}
+	}
+	return nil
+}
+
+func limitCacheSalt(value any, _ *Scope) error {
+	if n := len(value.(string)); n > maxCacheSaltBytes {
+		return fmt.Errorf("%d bytes exceed the limit of %d", n, maxCacheSaltBytes)
 	}
 	return nil
 }

@@ -15,7 +15,9 @@ type Request struct {
 	// Prompt is never written to, so requests may share one.
 	Prompt []int32
 	// Source is what an encoder-decoder encodes. Prompt is then its start token.
-	Source   []int32
+	Source []int32
+	// Owner alone may reuse what is kept of the prompt.
+	Owner    Owner
 	Sampling sample.Options
 	// Beams makes this a beam search, whose best Results arrive once it is over.
 	Beams   sample.BeamOptions

@@ -92,7 +92,7 @@ func (b *batch) startDecoding(r *row) error {
 	} else if r.cached == len(r.tokens) {
 		b.pickers[0].pick(r)
 	}
-	b.prefixes.save(r.slot, r.Prompt[:min(r.cached, len(r.Prompt))])
+	b.prefixes.save(r.Owner, r.slot, r.Prompt[:min(r.cached, len(r.Prompt))])
 	for len(r.rows) < r.width() {
 		beam := &row{sequence: r.sequence, slot: len(b.running), tokens: slices.Clone(r.tokens), cached: r.cached}
 		r.rows, b.running = append(r.rows, beam), append(b.running, beam)
@@ -150,7 +150,7 @@ func (b *batch) refuseHopeless() bool {
 // always read, for its logits.
 func (b *batch) reuse(r *row) (err error) {
 	if b.prefixes.saver != nil && !r.scoresPrompt() {
-		r.cached, err = b.prefixes.restore(r.slot, r.tokens[:len(r.tokens)-1])
+		r.cached, err = b.prefixes.restore(r.Owner, r.slot, r.tokens[:len(r.tokens)-1])
 		b.stats.SoughtTokens += uint64(len(r.tokens))
 		b.stats.ReusedTokens += uint64(r.cached)
 	}

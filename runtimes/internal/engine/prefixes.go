@@ -14,6 +14,10 @@ type Prefix interface {
 	Free()
 }
 
+// Owner keeps prompts apart, since the time that reuse saves would tell one
+// caller what another has sent.
+type Owner struct{ Caller, Salt string }
+
 const (
 	// minSaved is how much a prompt must add to what is kept, to be worth a copy.
 	minSaved = 64
@@ -34,6 +38,7 @@ type prefixes struct {
 
 type savedPrompt struct {
 	Prefix
+	owner  Owner
 	tokens []int32
 }
 
@@ -44,8 +49,11 @@ func sharedStart(a, b []int32) (n int) {
 	return n
 }
 
-func (p *prefixes) longestMatch(tokens []int32) (entry, shared int) {
+func (p *prefixes) longestMatch(owner Owner, tokens []int32) (entry, shared int) {
 	for i, saved := range p.entries {
+		if saved.owner != owner {
+			continue
+		}
 		if n := sharedStart(saved.tokens, tokens); n >= shared {
 			entry, shared = i, n
 		}
@@ -54,8 +62,8 @@ func (p *prefixes) longestMatch(tokens []int32) (entry, shared int) {
 }
 
 // restore fills a slot with as many of tokens as are kept, and says how many.
-func (p *prefixes) restore(slot int, tokens []int32) (int, error) {
-	i, shared := p.longestMatch(tokens)
+func (p *prefixes) restore(owner Owner, slot int, tokens []int32) (int, error) {
+	i, shared := p.longestMatch(owner, tokens)
 	if shared < minRestored {
 		return 0, nil
 	}
@@ -65,9 +73,9 @@ func (p *prefixes) restore(slot int, tokens []int32) (int, error) {
 }
 
 // save keeps a slot's prompt, or its start, if there is memory to spare.
-func (p *prefixes) save(slot int, prompt []int32) {
+func (p *prefixes) save(owner Owner, slot int, prompt []int32) {
 	prompt = prompt[:min(len(prompt), p.options.PrefixTokens)]
-	i, shared := p.longestMatch(prompt)
+	i, shared := p.longestMatch(owner, prompt)
 	if p.saver == nil || len(prompt)-shared < minSaved {
 		return
 	}
@@ -83,7 +91,7 @@ func (p *prefixes) save(slot int, prompt []int32) {
 	paidFor := p.tokens + len(prompt)
 	defer func() { p.options.Budget.Return(p.bytes(paidFor - p.tokens)) }()
 	if saved, err := p.saver.SavePrefix(slot, len(prompt)); err == nil {
-		p.entries, p.tokens = append(p.entries, savedPrompt{saved, slices.Clone(prompt)}), paidFor
+		p.entries, p.tokens = append(p.entries, savedPrompt{saved, owner, slices.Clone(prompt)}), paidFor
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
+	"github.com/ortserve/ortserve/runtimes"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 )
 
@@ -55,9 +56,10 @@ func (k *Keys) Add(key string) error {
 // Required reports whether callers need a key.
 func (k *Keys) Required() bool { return len(k.digests) > 0 }
 
-func (k *Keys) accept(authorization []string) bool {
+// admit names the caller in the context, by its key's digest.
+func (k *Keys) admit(ctx context.Context, authorization []string) (_ context.Context, accepted bool) {
 	if len(authorization) != 1 {
-		return false
+		return ctx, false
 	}
 	scheme, token, _ := strings.Cut(authorization[0], " ")
 	sent := sha256.Sum256([]byte(strings.TrimSpace(token)))
@@ -65,7 +67,7 @@ func (k *Keys) accept(authorization []string) bool {
 	for _, digest := range k.digests {
 		matches |= subtle.ConstantTimeCompare(sent[:], digest[:])
 	}
-	return matches == 1 && strings.EqualFold(scheme, "Bearer")
+	return runtimes.WithCaller(ctx, string(sent[:])), matches == 1 && strings.EqualFold(scheme, "Bearer")
 }
 
 // IsHealthRequest reports whether r probes the server's health. A model's
@@ -98,7 +100,11 @@ func (k *Keys) Guard(next http.Handler) http.Handler {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if IsHealthRequest(r) || k.accept(r.Header["Authorization"]) {
+		if IsHealthRequest(r) {
+			next.ServeHTTP(w, r)
+		} else if ctx, accepted := k.admit(r.Context(), r.Header["Authorization"]); accepted {
+			// In place, since the log reads from r the route that the router goes on to match.
+			*r = *r.WithContext(ctx)
 			next.ServeHTTP(w, r)
 		} else {
 			w.Header().Set("WWW-Authenticate", "Bearer")
@@ -110,8 +116,11 @@ func (k *Keys) Guard(next http.Handler) http.Handler {
 // Tap is Guard for gRPC. An interceptor would run only once the request had
 // been read, and never for an unknown method.
 func (k *Keys) Tap(ctx context.Context, info *tap.Info) (context.Context, error) {
-	if !k.Required() || IsHealthMethod(info.FullMethodName) || k.accept(info.Header["authorization"]) {
+	if !k.Required() || IsHealthMethod(info.FullMethodName) {
 		return ctx, nil
+	}
+	if admitted, accepted := k.admit(ctx, info.Header["authorization"]); accepted {
+		return admitted, nil
 	}
 	return ctx, status.Error(codes.Unauthenticated, refusal)
 }
