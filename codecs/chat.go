@@ -40,12 +40,20 @@ type ChatPrompt struct {
 	// Text has its own special tokens.
 	Text  string
 	Calls CallFormat
+	// Literals, in order, are bytes of Text that a user or a tool wrote. A control
+	// token that touches one is read as text.
+	Literals []Span
 }
+
+// Span is the bytes of a text from Start up to End.
+type Span struct{ Start, End int }
 
 // chatCall is a chat, and what its reply may do with tools.
 type chatCall struct {
 	Chat
 	toolRules
+	// literals are the prompt's, once it is prepared.
+	literals []Span
 }
 
 // resolveChat is nil for a request that has texts.
@@ -106,7 +114,7 @@ func (c *chatCall) prepare(ctx context.Context, g Generator) ([]string, Generato
 		return nil, nil, v2.Errorf(v2.Invalid, "this model has no chat template: send a text in place of messages")
 	}
 	prompt, err := renderer.RenderChat(ctx, c.Chat)
-	if err != nil || len(c.callable) == 0 {
+	if c.literals = prompt.Literals; err != nil || len(c.callable) == 0 {
 		return []string{prompt.Text}, g, err
 	}
 	if err := renderer.CheckConstraint(ctx, c.constraint(prompt.Calls.ArgumentsKey)); err != nil {

@@ -122,6 +122,8 @@ type GenerateOptions struct {
 	EchoOnly bool
 	// NoSpecialTokens is for a text that has its own, as a rendered chat does.
 	NoSpecialTokens bool
+	// Literals are a [ChatPrompt]'s, for a call whose one text starts with that prompt.
+	Literals []Span
 	// CacheSalt keeps a prompt from being reused by calls with another salt.
 	CacheSalt string
 }

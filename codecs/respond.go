@@ -25,7 +25,9 @@ func (c *GenerationCodec) respond(ctx context.Context, g Generator, req *Request
 	if call.Texts, g, err = c.prompts(ctx, g, req, result.chat); err != nil {
 		return nil, err
 	}
-	result.Prompts = call.Texts
+	if result.Prompts = call.Texts; result.chat != nil {
+		call.Options.Literals = result.chat.literals
+	}
 	if g, err = result.hidePrompts(ctx, g, model, req.SentInputs); err != nil {
 		return nil, err
 	}

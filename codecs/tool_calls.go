@@ -256,6 +256,10 @@ func (r *toolReply) run(ctx context.Context, options GenerateOptions) (Generatio
 		}
 	}
 	r.result.GeneratedTokens += stretch.GeneratedTokens
+	// A model may repeat, letter by letter, the control token that a user typed.
+	if typed := r.options.Literals; len(typed) > 0 && !options.KeepSpecialTokens && stretch.Text != "" {
+		r.options.Literals = append(slices.Clip(typed), Span{len(r.prompt), len(r.prompt) + len(stretch.Text)})
+	}
 	r.prompt += stretch.Text
 	return stretch, nil
 }

@@ -6,10 +6,11 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/grammar"
+	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
 )
 
 func (s *source) readChatTemplates(ctx context.Context) (err error) {
-	s.chat, err = chat.Load(s.names, func(name string) ([]byte, error) { return s.read(ctx, name) }, s.tokenizer.SpecialTokens())
+	s.chat, err = chat.Load(s.names, func(name string) ([]byte, error) { return s.read(ctx, name) }, s.tokenizer.SpecialTokens(), s.tokenizer.Controls)
 	return err
 }
 
@@ -27,6 +28,15 @@ func (g *generator) RenderChat(ctx context.Context, conversation codecs.Chat) (c
 		return codecs.ChatPrompt{}, g.asOverflow(err)
 	}
 	return g.chat.Render(ctx, conversation)
+}
+
+// literalsAfter places a call's literals in a text that starts with prefix.
+func literalsAfter(prefix string, o *codecs.GenerateOptions) []tokenizer.Span {
+	spans := make([]tokenizer.Span, len(o.Literals))
+	for i, span := range o.Literals {
+		spans[i] = tokenizer.Span{Start: len(prefix) + span.Start, End: len(prefix) + span.End}
+	}
+	return spans
 }
 
 // CheckConstraint implements [codecs.ChatRenderer]. What it compiles is cached.

@@ -99,10 +99,11 @@ func (g *generator) setPrompt(request *engine.Request, text string, ids []int32,
 		return 0, tooLong(g.limits.MaxContext, "max_new_tokens: %d exceeds the model's limit of %d (--max-context)", o.MaxNewTokens, g.limits.MaxContext-1)
 	}
 	if ids == nil {
+		var prefix string
 		if g.limits.MaxSource > 0 {
-			text = g.prefix + text
+			prefix = g.prefix
 		}
-		if ids, err = g.tokenizer.IDs(text, !o.NoSpecialTokens); err != nil {
+		if ids, err = g.tokenizer.IDs(prefix+text, !o.NoSpecialTokens, literalsAfter(prefix, o)...); err != nil {
 			return 0, err
 		}
 	}

@@ -136,7 +136,7 @@ func promptOffsets(t *tokenizer.Tokenizer, text string, ids, kept []int32, o *co
 			offsets = append(offsets, min(s.next(sample.Scored{Token: id}, nil, false).Offset, len(text)))
 		}
 	} else {
-		encoding, err := t.Encode(text, !o.NoSpecialTokens)
+		encoding, err := t.Encode(text, !o.NoSpecialTokens, literalsAfter("", o)...)
 		if err != nil {
 			return nil, err
 		}

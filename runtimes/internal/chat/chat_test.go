@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -25,7 +26,7 @@ func load(t testing.TB, folder fs.FS) *Templates {
 		return err
 	}))
 	read := func(name string) ([]byte, error) { return fs.ReadFile(folder, name) }
-	templates, err := Load(files, read, map[string]string{"bos_token": "<s>", "eos_token": "</s>"})
+	templates, err := Load(files, read, map[string]string{"bos_token": "<s>", "eos_token": "</s>"}, func(string) ([]tokenizer.Span, error) { return nil, nil })
 	require.NoError(t, err)
 	return templates
 }
@@ -92,7 +93,7 @@ func TestSaysWhyAChatFails(t *testing.T) {
 
 func TestAFailedReadFailsTheLoad(t *testing.T) {
 	offline := errors.New("offline")
-	_, err := Load([]string{templateFile}, func(string) ([]byte, error) { return nil, offline }, nil)
+	_, err := Load([]string{templateFile}, func(string) ([]byte, error) { return nil, offline }, nil, nil)
 	assert.ErrorIs(t, err, offline)
 }
 

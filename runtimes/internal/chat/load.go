@@ -31,6 +31,7 @@ const (
 type Templates struct {
 	byName        map[string]*template
 	specialTokens map[string]string
+	findControls  ControlFinder
 }
 
 type template struct {
@@ -42,8 +43,8 @@ type template struct {
 
 // Load fails only when read does. A template that is broken fails the chats
 // that need it, and nothing else.
-func Load(files []string, read func(name string) ([]byte, error), specialTokens map[string]string) (*Templates, error) {
-	t := &Templates{byName: map[string]*template{}, specialTokens: specialTokens}
+func Load(files []string, read func(name string) ([]byte, error), specialTokens map[string]string, findControls ControlFinder) (*Templates, error) {
+	t := &Templates{byName: map[string]*template{}, specialTokens: specialTokens, findControls: findControls}
 	for _, file := range files {
 		name, isJinja := strings.CutSuffix(path.Base(file), ".jinja")
 		if file == templateFile {

@@ -28,24 +28,40 @@ func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (codecs.ChatPr
 }
 
 func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt codecs.ChatPrompt, err error) {
-	chosen, err := t.choose(chat.Tools != nil)
+	c, err := t.open(chat)
 	if err != nil {
 		return prompt, err
 	}
-	c := conversation{template: chosen, variables: map[string]any{}}
-	if err := c.read(chat, t.specialTokens); err != nil {
+	typed, err := c.typedControls(t.findControls)
+	if err != nil {
 		return prompt, err
 	}
-	if err := c.adapt(ctx); err != nil {
+	if prompt.Text, err = c.prompt(ctx, chat.ContinueFinalMessage); err != nil {
 		return prompt, err
 	}
-	prompt.Calls = c.callFormat()
-	if chat.ContinueFinalMessage {
-		prompt.Text, err = c.renderOpen(ctx)
-	} else {
-		prompt.Text, err = c.render(ctx)
+	if prompt.Calls = c.callFormat(); len(typed) > 0 {
+		prompt.Literals, err = t.literals(ctx, chat, prompt.Text, typed)
 	}
 	return prompt, err
+}
+
+func (t *Templates) open(chat codecs.Chat) (*conversation, error) {
+	chosen, err := t.choose(chat.Tools != nil)
+	if err != nil {
+		return nil, err
+	}
+	c := &conversation{template: chosen, variables: map[string]any{}}
+	return c, c.read(chat, t.specialTokens)
+}
+
+func (c *conversation) prompt(ctx context.Context, continues bool) (string, error) {
+	if err := c.adapt(ctx); err != nil {
+		return "", err
+	}
+	if continues {
+		return c.renderOpen(ctx)
+	}
+	return c.render(ctx)
 }
 
 // conversation is one chat on its way through a template.

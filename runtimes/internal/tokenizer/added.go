@@ -33,6 +33,11 @@ type addedVocabulary struct {
 	spellings       map[int32]string
 	raw, normalized *trie
 	splitSpecial    bool // special tokens in the text are ordinary text
+
+	// controls has the control tokens as the files spell them. With
+	// normalizesControls, other texts may become one too.
+	controls           *trie
+	normalizesControls bool
 }
 
 func newAddedVocabulary(base *vocabulary) *addedVocabulary {
@@ -84,11 +89,15 @@ func (v *addedVocabulary) add(tokens []addedToken) {
 
 // index prepares for split, once every token has been added.
 func (v *addedVocabulary) index(normalizers []normalizer) {
-	raw, normalized := map[string]int32{}, map[string]int32{}
+	raw, normalized, controls := map[string]int32{}, map[string]int32{}, map[string]int32{}
 	v.spellings = map[int32]string{}
 	// Backwards, so that the first of two tokens that normalize alike wins.
 	for _, id := range slices.Backward(slices.Sorted(maps.Keys(v.tokens))) {
 		token := v.tokens[id]
+		if v.isControl(id) {
+			controls[token.Content] = id
+			v.normalizesControls = v.normalizesControls || token.normalized() && len(normalizers) > 0
+		}
 		if !token.normalized() {
 			raw[token.Content] = id
 			continue
@@ -96,11 +105,11 @@ func (v *addedVocabulary) index(normalizers []normalizer) {
 		v.spellings[id] = string(normalize(newSegment(new(segment), token.Content, false), normalizers).text)
 		normalized[v.spellings[id]] = id
 	}
-	v.raw, v.normalized = newTrie(raw), newTrie(normalized)
+	v.raw, v.normalized, v.controls = newTrie(raw), newTrie(normalized), newTrie(controls)
 }
 
 // split passes each added token of s, leftmost and longest, to found, and the text around them to between.
-func (v *addedVocabulary) split(s segment, patterns *trie, found func(int32, segment), between sink) {
+func (v *addedVocabulary) split(s segment, patterns *trie, literals []Span, found func(int32, segment), between sink) {
 	text, done := s.text, 0
 	spacesEnd := 0 // remembered, so that a run of spaces is measured once
 	for at := 0; at < len(text) && !patterns.empty(); {
@@ -115,7 +124,7 @@ func (v *addedVocabulary) split(s segment, patterns *trie, found func(int32, seg
 			continue
 		}
 		token := v.tokens[id]
-		if v.splitSpecial && v.special[id] || token.SingleWord && touchesWord(text, start, end) {
+		if v.splitSpecial && v.special[id] || token.SingleWord && touchesWord(text, start, end) || v.isLiteral(id, s, start, end, literals) {
 			continue
 		}
 		if token.LStrip {

@@ -29,9 +29,10 @@ type Encoding struct {
 
 // Encode tokenizes text, reading each byte of invalid UTF-8 as U+FFFD. It fails
 // on a text that costs the tokenizer too much time or memory, or that asks for infilling.
-func (t *Tokenizer) Encode(text string, addSpecialTokens bool) (_ Encoding, err error) {
+// A control token that touches one of literals, which must be in order, is read as text.
+func (t *Tokenizer) Encode(text string, addSpecialTokens bool, literals ...Span) (_ Encoding, err error) {
 	defer recoverRefusal(&err)
-	return t.post.assemble(addSpecialTokens, t.tokenize(text, true)), nil
+	return t.post.assemble(addSpecialTokens, t.tokenize(text, true, literals...)), nil
 }
 
 // EncodePair tokenizes two texts as one input, such as a question and its context.
@@ -41,9 +42,9 @@ func (t *Tokenizer) EncodePair(first, second string, addSpecialTokens bool) (_ E
 }
 
 // IDs returns Encode's ids, and spends no time or memory on the rest.
-func (t *Tokenizer) IDs(text string, addSpecialTokens bool) (_ []int32, err error) {
+func (t *Tokenizer) IDs(text string, addSpecialTokens bool, literals ...Span) (_ []int32, err error) {
 	defer recoverRefusal(&err)
-	return t.post.assembleIDs(addSpecialTokens, t.tokenize(text, false).ids), nil
+	return t.post.assembleIDs(addSpecialTokens, t.tokenize(text, false, literals...).ids), nil
 }
 
 // CharOffsets converts the offsets of the tokens that came from text, the given
@@ -93,7 +94,7 @@ func (s sequence) slice(r Span) sequence {
 const maxPooledText = 128 << 10
 
 // tokenize may panic with a refusal.
-func (t *Tokenizer) tokenize(text string, detailed bool) sequence {
+func (t *Tokenizer) tokenize(text string, detailed bool, literals ...Span) sequence {
 	if t.infillMark != "" && strings.Contains(text, t.infillMark) {
 		panic(refusal{fmt.Errorf("infilling with %s is not supported; write the prefix, suffix and middle tokens in the text", t.infillMark)})
 	}
@@ -109,9 +110,10 @@ func (t *Tokenizer) tokenize(text string, detailed bool) sequence {
 	if detailed {
 		e.out.details = make([]detail, 0, cap(e.out.ids))
 	}
-	t.added.split(newSegment(&e.input, text, detailed || t.needsOrigins), t.added.raw, e.addAddedToken, e.addText)
+	e.literals = literals
+	t.added.split(newSegment(&e.input, text, detailed || t.needsOrigins || len(literals) > 0), t.added.raw, literals, e.addAddedToken, e.addText)
 	out := e.out
-	e.out = sequence{}
+	e.out, e.literals = sequence{}, nil
 	if len(text) <= maxPooledText {
 		t.encoders.Put(e)
 	}
@@ -123,6 +125,7 @@ type encoder struct {
 	t           *Tokenizer
 	preTokenize sink
 	input       segment
+	literals    []Span
 	workspace   workspace
 	out         sequence
 	word        int32
@@ -139,7 +142,7 @@ func newEncoder(t *Tokenizer) *encoder {
 }
 
 func (e *encoder) addText(s segment) {
-	e.t.added.split(normalize(s, e.t.normalizers), e.t.added.normalized, e.addAddedToken, e.preTokenize)
+	e.t.added.split(normalize(s, e.t.normalizers), e.t.added.normalized, e.literals, e.addAddedToken, e.preTokenize)
 }
 
 func (e *encoder) addAddedToken(id int32, s segment) {
@@ -158,6 +161,9 @@ func (e *encoder) addWord(s segment) {
 	w := &e.workspace
 	w.tokens = w.tokens[:0]
 	e.t.model.tokenize(w, s.text)
+	if len(e.literals) > 0 {
+		e.spellOutLiterals(s)
+	}
 	for _, token := range w.tokens {
 		e.out.ids = append(e.out.ids, token.id)
 		if e.out.details == nil {

@@ -68,6 +68,17 @@ func (t *trie) child(node int32, label byte) int32 {
 	return 0
 }
 
+// leadsOn reports whether some token starts with text.
+func (t *trie) leadsOn(text []byte) bool {
+	var node int32
+	for _, b := range text {
+		if node = t.child(node, b); node == 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // longest follows text from node, and returns the last token on the way and the
 // bytes of text that it took; length is 0 when there is none.
 func (t *trie) longest(node int32, text []byte) (id int32, length int) {

@@ -59,6 +59,27 @@ func (d *Dict) Set(key, value any) {
 	d.values[key] = value
 }
 
+// MapStrings copies a value that was read from JSON, with each string and key rewritten.
+func MapStrings(value any, rewrite func(string) string) any {
+	switch v := value.(type) {
+	case string:
+		return rewrite(v)
+	case []any:
+		items := make([]any, len(v))
+		for i, item := range v {
+			items[i] = MapStrings(item, rewrite)
+		}
+		return items
+	case *Dict:
+		d := &Dict{}
+		for key, member := range v.all {
+			d.Set(MapStrings(key, rewrite), MapStrings(member, rewrite))
+		}
+		return d
+	}
+	return value
+}
+
 func (d *Dict) all(yield func(key, value any) bool) {
 	if d == nil {
 		return
