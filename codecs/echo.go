@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"slices"
+
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // textTokenizer is a [Generator] with [TextModel]'s Tokenize.
@@ -78,6 +80,10 @@ func (r *Result) hidePrompts(ctx context.Context, g, model Generator, sentInputs
 		for i, text := range r.Prompts {
 			spans, err := tokenizer.Tokenize(ctx, text, false)
 			if err != nil {
+				return nil, err
+			}
+			cost := (TokensCost(len(spans)) + TextCost(text)) * int64(r.Options.NumReturnSequences)
+			if err := v2.ChargeReply(ctx, cost, "ask for no details of the prompt, send shorter texts"); err != nil {
 				return nil, err
 			}
 			e.tokens[i] = unscoredTokens(text, spans)

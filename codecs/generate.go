@@ -26,6 +26,8 @@ type GenerateCall struct {
 	// TokenIDs, unless nil, are the prompts exactly, and Texts only their spelling.
 	TokenIDs [][]int32
 	Options  GenerateOptions
+	// Streams says that each chunk is sent to the caller as it is emitted.
+	Streams bool
 	// OnCut, unless nil, is told of each text that loses tokens, before any chunk.
 	OnCut func(text, tokens, kept int)
 }

@@ -20,7 +20,7 @@ func (c *GenerationCodec) respond(ctx context.Context, g Generator, req *Request
 	if err != nil {
 		return nil, err
 	}
-	call := GenerateCall{TokenIDs: req.TokenIDs, Options: result.Options}
+	call := GenerateCall{TokenIDs: req.TokenIDs, Options: result.Options, Streams: emit != nil}
 	model := g
 	if call.Texts, g, err = c.prompts(ctx, g, req, result.chat); err != nil {
 		return nil, err
@@ -43,6 +43,9 @@ func (c *GenerationCodec) respond(ctx context.Context, g Generator, req *Request
 			return nil, v2.Errorf(v2.Invalid, "best_of: %d cannot be streamed, since the best is known only at the end", bestOf)
 		}
 		call.Options.NumReturnSequences, call.Options.Details = bestOf, true
+	}
+	if err := result.chargeEcho(ctx, call.Options.NumReturnSequences); err != nil {
+		return nil, err
 	}
 	var emitChunk func(Chunk) error
 	if emit != nil {

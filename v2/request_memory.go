@@ -1,6 +1,8 @@
 package v2
 
 import (
+	"context"
+
 	"github.com/dustin/go-humanize"
 
 	"github.com/ortserve/ortserve/v2/internal/inflight"
@@ -22,4 +24,25 @@ func NewRequestMemory(bytes int64) *RequestMemory {
 		}
 		return Errorf(Overloaded, "other requests fill the %s that all share: retry, or raise --max-request-memory", limit)
 	}))
+}
+
+// ChargeReply adds bytes to what ctx's request holds of its [RequestMemory],
+// until the reply has been sent. Call it before the work that takes them. advice
+// says how to ask for less, such as "lower top_k". A negative count gives back
+// what an earlier call took. A context that did not come from a server is charged nothing.
+func ChargeReply(ctx context.Context, bytes int64, advice string) error {
+	hold := inflight.FromContext(ctx)
+	if hold == nil {
+		return nil
+	}
+	switch fits, cost, ever := hold.Grow(bytes); {
+	case fits:
+		return nil
+	case cost > ever:
+		return Errorf(TooLarge, "the request and its reply could take %s of memory, and one request may have %s: %s, or raise --max-request-memory",
+			humanize.IBytes(uint64(cost)), humanize.IBytes(uint64(ever)), advice)
+	default:
+		return Errorf(Overloaded, "the request and its reply could take %s of memory, and other requests leave less: retry, or raise --max-request-memory",
+			humanize.IBytes(uint64(cost)))
+	}
 }

@@ -78,7 +78,7 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	f.limits = v2.Limits{}.WithDefaults()
 	l := &f.limits
 	flags.Var((*byteSize)(&l.MaxRequestBytes), "max-request-bytes", "size of a request after decompression")
-	flags.Var((*byteSize)(&f.requestMemory), "max-request-memory", "memory for all requests in flight, about 4 times their size (default 15% of the limit)")
+	flags.Var((*byteSize)(&f.requestMemory), "max-request-memory", "memory for all requests in flight and their replies (default 15% of the limit)")
 	countVar(flags, &f.maxConnections, "max-connections", 0, 8, "open connections on all ports (default 10000, or as the limit on open files allows)")
 	countVar(flags, &l.MaxJSONDepth, "max-json-depth", l.MaxJSONDepth, 1, "nesting of a JSON body")
 	countVar(flags, &l.MaxTensorRank, "max-tensor-rank", l.MaxTensorRank, 1, "dimensions of a tensor")

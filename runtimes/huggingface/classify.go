@@ -49,18 +49,19 @@ func (m *classifier) Classify(ctx context.Context, call tasks.ClassifyCall) ([]t
 		return nil, err
 	}
 	sequences, results := make([]encoder.Sequence, len(call.Texts)), make([]tasks.Classification, len(call.Texts))
+	shared := m.sharing(call.Texts)
 	err := m.each(ctx, len(sequences), func(i int) (err error) {
 		texts := []string{call.Texts[i].First, call.Texts[i].Second}
 		if texts[1] == "" {
 			texts = texts[:1]
 		}
-		sequences[i], results[i].Reading, err = m.readout(call.Truncation, tokenizer.LongestFirst, texts...)
+		sequences[i], results[i].Reading, err = shared.readout(call.Truncation, tokenizer.LongestFirst, texts...)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	logits, err := m.run(ctx, sequences, maxCallValues)
+	logits, err := m.run(ctx, sequences, maxCallValues, classificationCost(call, m.labels))
 	if err != nil {
 		return nil, err
 	}
@@ -89,17 +90,16 @@ func (m *classifier) ClassifyZeroShot(ctx context.Context, call tasks.ZeroShotCa
 	if err != nil {
 		return nil, v2.Errorf(v2.Invalid, "%w", err)
 	}
-	perText := len(call.Labels)
+	perText, shared := len(call.Labels), m.sharing(pairs)
 	sequences := make([]encoder.Sequence, len(pairs))
 	results := make([]tasks.Classification, len(call.Texts))
 	err = m.each(ctx, len(call.Texts), func(i int) (err error) {
 		for n := i * perText; n < (i+1)*perText; n++ {
-			// A long text is tokenized again for each label, which can take minutes.
 			if err := ctx.Err(); err != nil {
 				return err
 			}
 			var read tasks.Reading
-			if sequences[n], read, err = m.readout(call.Truncation, tokenizer.OnlyFirst, pairs[n].First, pairs[n].Second); err != nil {
+			if sequences[n], read, err = shared.readout(call.Truncation, tokenizer.OnlyFirst, pairs[n].First, pairs[n].Second); err != nil {
 				return err
 			}
 			results[i].PromptTokens += read.PromptTokens
@@ -110,7 +110,7 @@ func (m *classifier) ClassifyZeroShot(ctx context.Context, call tasks.ZeroShotCa
 	if err != nil {
 		return nil, err
 	}
-	logits, err := m.run(ctx, sequences, maxCallValues)
+	logits, err := m.run(ctx, sequences, maxCallValues, zeroShotCost(call))
 	if err != nil {
 		return nil, err
 	}

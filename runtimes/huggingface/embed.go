@@ -26,7 +26,11 @@ func (m *featureExtractor) ExtractFeatures(ctx context.Context, call tasks.Featu
 	if err != nil {
 		return nil, err
 	}
-	states, err := m.run(ctx, sequences, maxFeatureValues)
+	reply := replyCost{advice: "send fewer or shorter texts"}
+	for _, s := range sequences {
+		reply.bytes += int64(s.Rows()*m.shape.Width) * featureValueCost
+	}
+	states, err := m.run(ctx, sequences, maxFeatureValues, reply)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +65,8 @@ func (m *embedder) Embed(ctx context.Context, call tasks.EmbedCall) ([]tasks.Emb
 			prompt, sendTextAdvice)
 	}
 	results := make([]tasks.Embedding, len(call.Texts)+len(call.TokenIDs))
-	vectors, err := m.vectors(ctx, len(results), prompt, func(i int) (s encoder.Sequence, err error) {
+	reply := replyCost{bytes: int64(len(results)*cmp.Or(call.Dimensions, m.dimensions)) * vectorValueCost}
+	vectors, err := m.vectors(ctx, len(results), prompt, reply, func(i int) (s encoder.Sequence, err error) {
 		if call.TokenIDs != nil {
 			s, results[i].Reading, err = m.takeTokenIDs(call.Truncation, call.TokenIDs[i])
 		} else {

@@ -45,7 +45,7 @@ type encoderModel struct {
 	maxSequences int
 	maxTextBytes int64
 	// hasLargeCall belongs to [tally].
-	hasLargeCall atomic.Bool
+	hasLargeCall *atomic.Bool
 }
 
 func (m *encoderModel) Info() runtimes.Info {
@@ -176,6 +176,17 @@ func checkPairs(pairs []codecs.Pair) error {
 	return nil
 }
 
+// sharing is m for one call, in which a text that several pairs have is tokenized once.
+func (m *encoderModel) sharing(pairs []codecs.Pair) *encoderModel {
+	texts := make([]string, 0, 2*len(pairs))
+	for _, pair := range pairs {
+		texts = append(texts, pair.First, pair.Second)
+	}
+	forCall := *m
+	forCall.tokenizer = m.tokenizer.Sharing(texts)
+	return &forCall
+}
+
 // sequence wants every token's row.
 func (m *encoderModel) sequence(e tokenizer.Encoding) (encoder.Sequence, error) {
 	if len(e.IDs) == 0 {
@@ -191,8 +202,9 @@ func (m *encoderModel) sequence(e tokenizer.Encoding) (encoder.Sequence, error) 
 	return encoder.Sequence{IDs: e.IDs, Types: e.TypeIDs}, nil
 }
 
-// run refuses sequences whose rows would hold more than so many values.
-func (m *encoderModel) run(ctx context.Context, sequences []encoder.Sequence, maxValues int) ([][]float32, error) {
+// run refuses sequences whose rows would hold more than so many values. It
+// charges the request for those, and for the reply.
+func (m *encoderModel) run(ctx context.Context, sequences []encoder.Sequence, maxValues int, reply replyCost) ([][]float32, error) {
 	rows := len(sequences)
 	if !m.shape.Mean {
 		rows = 0
@@ -203,6 +215,9 @@ func (m *encoderModel) run(ctx context.Context, sequences []encoder.Sequence, ma
 	if rows*m.shape.Width > maxValues {
 		return nil, v2.Errorf(v2.Invalid, "the request needs %d rows of %d values, which exceeds the limit of %d values; split it",
 			rows, m.shape.Width, maxValues)
+	}
+	if err := v2.ChargeReply(ctx, int64(rows*m.shape.Width)*heldValueCost+reply.bytes, cmp.Or(reply.advice, sendFewerTexts)); err != nil {
+		return nil, err
 	}
 	return m.batcher.Run(ctx, sequences)
 }

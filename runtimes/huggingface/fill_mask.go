@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
@@ -41,7 +42,7 @@ func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]task
 		return nil, v2.Errorf(v2.Invalid, "targets: %w", err)
 	}
 	k := min(cmp.Or(max(call.TopK, 0), defaultFills), cmp.Or(len(targets), m.shape.Vocabulary))
-	filledTokens := 0
+	filledTokens, reply := 0, replyCost{advice: "lower top_k, send fewer masks or texts"}
 	sequences, results := make([]encoder.Sequence, len(call.Texts)), make([]tasks.Fills, len(call.Texts))
 	err = m.each(ctx, len(sequences), func(i int) (err error) {
 		s := &sequences[i]
@@ -57,6 +58,7 @@ func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]task
 			return fmt.Errorf("there is no %s to fill among the %d tokens that the model reads", m.tokenizer.Token(m.mask), len(s.IDs))
 		}
 		filledTokens += k * len(s.Wanted) * len(s.IDs)
+		reply.bytes += int64(k*len(s.Wanted)) * (itemCost + codecs.TextCost(m.decode(s.IDs, false)))
 		return nil
 	})
 	if err != nil {
@@ -66,7 +68,7 @@ func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]task
 		return nil, v2.Errorf(v2.Invalid, "the filled texts would have %d tokens in all, which exceeds the limit of %d; lower top_k or split the request",
 			filledTokens, maxFilledTokens)
 	}
-	logits, err := m.run(ctx, sequences, maxCallValues)
+	logits, err := m.run(ctx, sequences, maxCallValues, reply)
 	if err != nil {
 		return nil, err
 	}

@@ -73,6 +73,10 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 	if err != nil {
 		return nil, err
 	}
+	meter := newReplyMeter(&options, call.Streams)
+	if err := meter.reserve(ctx, requests); err != nil {
+		return nil, err
+	}
 	job, err := g.engine.Submit(ctx, requests)
 	if err != nil {
 		return nil, engineError(err)
@@ -84,7 +88,7 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 	for {
 		event, err := job.Next()
 		if errors.Is(err, io.EOF) {
-			return generations, nil
+			return generations, meter.settle(ctx)
 		} else if _, crowded := errors.AsType[*engine.NoRoomError](err); crowded {
 			return nil, v2.Errorf(v2.Overloaded, "%w; shorten it, unload a model or raise %s", err, g.budget.Flag())
 		} else if err != nil {
@@ -96,7 +100,11 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 			writers[i] = newTextWriter(g.tokenizer, &options, call.Texts[text], &requests[i/(len(generations)/len(requests))])
 			writers[i].offsets = offsets[text]
 		}
+		echoed := len(writers[i].echo)
 		chunk := writers[i].write(event)
+		if err := meter.count(ctx, &chunk, echoed); err != nil {
+			return nil, err
+		}
 		clock.tick(writers[i])
 		if chunk.Finished != nil {
 			job.Stop(i)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
@@ -43,13 +44,15 @@ func (m *ranker) Rank(ctx context.Context, call tasks.RankCall) ([]tasks.Relevan
 	if err != nil {
 		return nil, err
 	}
-	encode := m.encodeSequence
+	pairs := withPrompt(prompt, call.Pairs)
+	shared := m.sharing(pairs)
+	encode := shared.encodeSequence
 	if m.modules.pooling == nil {
-		encode = m.readout
+		encode = shared.readout
 	}
 	results := make([]tasks.Relevance, len(call.Pairs))
-	logits, err := m.vectors(ctx, len(results), prompt, func(i int) (s encoder.Sequence, err error) {
-		s, results[i].Reading, err = encode(call.Truncation, tokenizer.LongestFirst, prompt+call.Pairs[i].First, call.Pairs[i].Second)
+	logits, err := m.vectors(ctx, len(results), prompt, replyCost{}, func(i int) (s encoder.Sequence, err error) {
+		s, results[i].Reading, err = encode(call.Truncation, tokenizer.LongestFirst, pairs[i].First, pairs[i].Second)
 		return s, err
 	})
 	if err != nil {
@@ -61,4 +64,18 @@ func (m *ranker) Rank(ctx context.Context, call tasks.RankCall) ([]tasks.Relevan
 		}
 	}
 	return results, nil
+}
+
+// withPrompt puts prompt before each query, and makes no second copy of one that is repeated.
+func withPrompt(prompt string, pairs []codecs.Pair) []codecs.Pair {
+	prompted, queries := make([]codecs.Pair, len(pairs)), map[string]string{}
+	for i, pair := range pairs {
+		query, seen := queries[pair.First]
+		if !seen {
+			query = prompt + pair.First
+			queries[pair.First] = query
+		}
+		prompted[i] = codecs.Pair{First: query, Second: pair.Second}
+	}
+	return prompted
 }

@@ -32,7 +32,7 @@ func (m sentenceEncoder) prompt(asked tasks.Prompt) (string, error) {
 
 // vectors gives the modules' output for each of the sequences that encode makes,
 // which start with prompt.
-func (m sentenceEncoder) vectors(ctx context.Context, count int, prompt string, encode func(i int) (encoder.Sequence, error)) ([][]float32, error) {
+func (m sentenceEncoder) vectors(ctx context.Context, count int, prompt string, reply replyCost, encode func(i int) (encoder.Sequence, error)) ([][]float32, error) {
 	promptTokens, err := m.unpooledTokens(prompt)
 	if err != nil {
 		return nil, v2.Errorf(v2.Invalid, "prompt: %w", err)
@@ -58,7 +58,7 @@ func (m sentenceEncoder) vectors(ctx context.Context, count int, prompt string, 
 	if err != nil {
 		return nil, err
 	}
-	vectors, err := m.run(ctx, sequences, maxCallValues)
+	vectors, err := m.run(ctx, sequences, maxCallValues, reply)
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ type window struct {
 
 // runWindows runs the encodings that split gives for each text, and returns
 // them text by text.
-func (m *encoderModel) runWindows(ctx context.Context, texts int, split func(i int) ([]tokenizer.Encoding, error)) ([][]window, error) {
+func (m *encoderModel) runWindows(ctx context.Context, texts int, cost func([][]window) replyCost, split func(i int) ([]tokenizer.Encoding, error)) ([][]window, error) {
 	var sequences []encoder.Sequence
 	windows := make([][]window, texts)
 	err := m.each(ctx, texts, func(i int) error {
@@ -50,7 +50,7 @@ func (m *encoderModel) runWindows(ctx context.Context, texts int, split func(i i
 	if err != nil {
 		return nil, err
 	}
-	logits, err := m.run(ctx, sequences, maxCallValues)
+	logits, err := m.run(ctx, sequences, maxCallValues, cost(windows))
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,8 @@ func (m *tagger) ClassifyTokens(ctx context.Context, call tasks.TokensCall) ([]t
 	made := &tally{model: m.encoderModel}
 	defer made.end()
 	results := make([]tasks.Entities, len(call.Texts))
-	windows, err := m.runWindows(ctx, len(call.Texts), func(i int) ([]tokenizer.Encoding, error) {
+	cost := func(windows [][]window) replyCost { return entitiesCost(call.Texts, m.labels, windows) }
+	windows, err := m.runWindows(ctx, len(call.Texts), cost, func(i int) ([]tokenizer.Encoding, error) {
 		if call.Stride == nil {
 			e, read, err := m.encode(call.Truncation, tokenizer.LongestFirst, call.Texts[i])
 			results[i].TruncatedTo = read.TruncatedTo
@@ -175,12 +176,14 @@ func (m *answerer) Answer(ctx context.Context, call tasks.AnswerCall) ([]tasks.A
 
 	made := &tally{model: m.encoderModel}
 	defer made.end()
-	windows, err := m.runWindows(ctx, len(call.Pairs), func(i int) ([]tokenizer.Encoding, error) {
+	shared := m.sharing(call.Pairs)
+	cost := func(windows [][]window) replyCost { return answersCost(call, windows) }
+	windows, err := m.runWindows(ctx, len(call.Pairs), cost, func(i int) ([]tokenizer.Encoding, error) {
 		pair := call.Pairs[i]
 		if pair.First == "" || pair.Second == "" {
 			return nil, errors.New("neither the question nor the context may be empty")
 		}
-		encodings, err := m.windows(limit, made, pair.First, pair.Second)
+		encodings, err := shared.windows(limit, made, pair.First, pair.Second)
 		if err != nil && v2.KindOf(err) == v2.Internal {
 			err = fmt.Errorf("the question leaves too little of a window for the context (%w); shorten it, raise max_seq_len or lower doc_stride", err)
 		}

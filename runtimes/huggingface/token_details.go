@@ -54,6 +54,7 @@ func (s *speller) next(chosen sample.Scored, rivals []sample.Scored, isLast bool
 	if !token.Special {
 		token.Text = s.added(decoded, held)
 	}
+	token.Top = slices.Grow(token.Top, len(rivals))
 	for _, rival := range rivals {
 		if rival.Token == chosen.Token {
 			token.Top = append(token.Top, codecs.Token{ID: token.ID, Text: token.Text, Bytes: token.Bytes, Logprob: rival.Logprob, Special: token.Special})

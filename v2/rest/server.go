@@ -15,6 +15,7 @@ import (
 	"github.com/gorilla/mux"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/internal/inflight"
 )
 
 // Options configure a server. The zero value is ready to use.
@@ -123,6 +124,7 @@ func (s *server) ServeHTTP(plain http.ResponseWriter, original *http.Request) {
 	r := withCleanPath(original)
 	body := readBody(w, r, s.limits)
 	defer body.hold.Release()
+	r = r.WithContext(inflight.NewContext(r.Context(), body.hold))
 	err := s.protect(r, func() error {
 		s.router.ServeHTTP(w, r)
 		return nil

@@ -65,6 +65,7 @@ func (e *exchange) infer(ctx context.Context, wire *pb.ModelInferRequest, hold *
 		return err
 	}
 	delete(req.Parameters, emptyFinalParameter)
+	ctx = inflight.NewContext(ctx, hold)
 	if streamer, ok := e.stream.service.(v2.Streamer); ok {
 		return streamer.InferStream(ctx, req, func(part *v2.InferResponse) error { return e.send(ctx, part) })
 	}

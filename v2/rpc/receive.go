@@ -31,9 +31,6 @@ func newReceiver(limits v2.Limits) receiver {
 	return receiver{min(limits.MaxRequestBytes, math.MaxInt32), (*inflight.Budget)(limits.Memory), limits.BodyTimeout, limits.StreamTimeout}
 }
 
-// holdKey finds a unary call's hold in its context.
-type holdKey struct{}
-
 // wrapUnary returns service with its unary methods reading through r.
 func (r receiver) wrapUnary(service grpc.ServiceDesc) *grpc.ServiceDesc {
 	service.Methods = slices.Clone(service.Methods)
@@ -41,7 +38,7 @@ func (r receiver) wrapUnary(service grpc.ServiceDesc) *grpc.ServiceDesc {
 		service.Methods[i].Handler = func(server any, ctx context.Context, recv func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
 			hold := r.budget.Hold()
 			defer hold.Release()
-			reply, err := method.Handler(server, context.WithValue(ctx, holdKey{}, hold), func(message any) error {
+			reply, err := method.Handler(server, inflight.NewContext(ctx, hold), func(message any) error {
 				err := r.receive(ctx, heldRequest{Message: message.(proto.Message), hold: hold}, true, recv)
 				if errors.Is(err, io.EOF) {
 					return encodeError(v2.Errorf(v2.Invalid, "the call has no request message"))

@@ -161,7 +161,7 @@ func (s *server) ModelMetadata(ctx context.Context, req *pb.ModelMetadataRequest
 }
 
 func (s *server) ModelInfer(ctx context.Context, wire *pb.ModelInferRequest) (*pb.ModelInferResponse, error) {
-	req, err := s.decode(wire, ctx.Value(holdKey{}).(*inflight.Hold))
+	req, err := s.decode(wire, inflight.FromContext(ctx))
 	if err != nil {
 		return nil, err
 	}

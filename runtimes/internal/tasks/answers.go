@@ -20,20 +20,24 @@ type Window struct {
 // Span is a half-open range of characters.
 type Span struct{ Start, End int }
 
+// Candidates is how many spans of each window are considered.
+func (c AnswerCall) Candidates() int {
+	if c.SplitWords {
+		return c.TopK
+	}
+	return 2*c.TopK + 10 // Several may widen to the same words.
+}
+
 // FindAnswers picks the best spans of a context. With merge, spans with the same
 // text, in any case, count as one and add their scores.
 func FindAnswers(context []rune, windows []Window, call AnswerCall, merge bool) []Answer {
-	candidates := call.TopK
-	if !call.SplitWords {
-		candidates = 2*call.TopK + 10 // Several may widen to the same words.
-	}
 	var answers []Answer
 	places := map[string]int{}
 	noAnswer := float32(1)
 	for _, w := range windows {
 		starts, ends := w.probabilities(0), w.probabilities(1)
 		noAnswer = min(noAnswer, starts[0]*ends[0])
-		top := newLeaders[[2]int](candidates)
+		top := newLeaders[[2]int](call.Candidates())
 		for first := w.First; first < w.Past; first++ {
 			for last := first; last < w.Past && last-first < call.MaxAnswerTokens; last++ {
 				top.offer([2]int{first, last}, starts[first]*ends[last])

@@ -117,6 +117,8 @@ type ClassifyCall struct {
 	Texts      []codecs.Pair
 	Truncation Truncation
 	Function   ScoreFunction
+	// TopK is how many labels the reply will list for each text, or all unless it is positive.
+	TopK int
 }
 
 // Classification is one text's score for every label, in the labels' own order.

@@ -146,7 +146,11 @@ func (r *request) labelEncoding(results []Classification, kept [][]LabelScore, o
 }
 
 func answerClassification(ctx context.Context, model Classifier, r *request) (*codecs.Encoding, error) {
-	results, err := model.Classify(ctx, ClassifyCall{Texts: r.pairs, Truncation: r.truncation(), Function: r.scoreFunction()})
+	call := ClassifyCall{Texts: r.pairs, Truncation: r.truncation(), Function: r.scoreFunction(), TopK: valueOf[int](r.values, "top_k")}
+	if !r.values.has("top_k") && !valueOf[bool](r.values, "return_all_scores") {
+		call.TopK = 1
+	}
+	results, err := model.Classify(ctx, call)
 	if err != nil {
 		return nil, err
 	}
@@ -156,14 +160,14 @@ func answerClassification(ctx context.Context, model Classifier, r *request) (*c
 	switch {
 	case r.values.has("top_k"):
 		r.warnOverridden("return_all_scores", "top_k")
-		kept := keep(valueOf[int](r.values, "top_k"))
+		kept := keep(call.TopK)
 		return r.labelEncoding(results, kept, listsOf(kept, r.lone)), nil
 	case valueOf[bool](r.values, "return_all_scores"):
 		all := convertAll(results, func(c Classification) []LabelScore { return c.Scores })
 		// The pipeline wraps the list of a lone text, but not of a lone pair.
 		return r.labelEncoding(results, all, listsOf(all, r.lone && r.pairs[0].Second != "")), nil
 	default:
-		kept := keep(1)
+		kept := keep(call.TopK)
 		return r.labelEncoding(results, kept, listOf(slices.Concat(kept...))), nil
 	}
 }

@@ -181,7 +181,7 @@ func TestEncoderParametersReachTheCall(t *testing.T) {
 		{codecs.TaskSentenceEmbeddings, `{}`, `{"normalize": false, "dimensions": 1, "prompt": ""}`, EmbedCall{Texts: texts, Prompt: Prompt{Text: new("")}, Dimensions: 1, Normalize: new(false)}},
 		{codecs.TaskSentenceEmbeddings, `{"prompt": "x"}`, `{"prompt_name": "query"}`, EmbedCall{Texts: texts, Prompt: Prompt{Name: "query"}}},
 		{codecs.TaskTextRanking, `{}`, `{"raw_scores": true}`, RankCall{Pairs: pairs, Function: ScoreRaw}},
-		{codecs.TaskTextClassification, `{"raw_scores": true}`, `{"function_to_apply": "SIGMOID"}`, ClassifyCall{Texts: lone, Function: ScoreSigmoid}},
+		{codecs.TaskTextClassification, `{"raw_scores": true}`, `{"function_to_apply": "SIGMOID"}`, ClassifyCall{Texts: lone, Function: ScoreSigmoid, TopK: 1}},
 		{codecs.TaskZeroShotClassification, `{}`, `{"candidate_labels": "x, y,", "multi_class": 1}`, ZeroShotCall{Texts: texts, Labels: []string{"x", "y"}, MultiLabel: true}},
 		{codecs.TaskZeroShotClassification, `{"hypothesis_template": "{}!"}`, `{"candidate_labels": "[\"x, y\"]"}`, ZeroShotCall{Texts: texts, Labels: []string{"x, y"}, Template: "{}!"}},
 		{codecs.TaskTokenClassification, `{}`, `{"stride": 0, "ignore_labels": []}`, TokensCall{Texts: texts, IgnoreLabels: []string{}, Stride: new(0)}},

@@ -95,6 +95,9 @@ const maxPooledText = 128 << 10
 
 // tokenize may panic with a refusal.
 func (t *Tokenizer) tokenize(text string, detailed bool, literals ...Span) sequence {
+	if t.shared != nil && len(literals) == 0 {
+		return t.shared.tokenize(text)
+	}
 	if t.infillMark != "" && strings.Contains(text, t.infillMark) {
 		panic(refusal{fmt.Errorf("infilling with %s is not supported; write the prefix, suffix and middle tokens in the text", t.infillMark)})
 	}

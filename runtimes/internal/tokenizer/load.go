@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"sync"
 
 	"github.com/ortserve/ortserve/runtimes/internal/textfile"
 )
@@ -87,7 +88,8 @@ func parseFile[T any](read folder, name string, parse func([]byte) (T, error)) (
 func build(s *spec, c *config) (_ *Tokenizer, err error) {
 	defer recoverRefusal(&err)
 	t := &Tokenizer{
-		class: c.name, added: newAddedVocabulary(s.model.vocab), roles: c.roleTexts(), maxLength: c.maxLength(),
+		encoders: new(sync.Pool),
+		class:    c.name, added: newAddedVocabulary(s.model.vocab), roles: c.roleTexts(), maxLength: c.maxLength(),
 		subwordPrefix: s.model.ContinuingSubwordPrefix, cleansUp: c.CleanUpSpaces && (s.model.Type != "BPE" || c.CleanUpBPE),
 		truncatesLeft: c.TruncationSide == "left", padsLeft: c.PaddingSide == "left", givesTypeIDs: c.givesTypeIDs(),
 	}

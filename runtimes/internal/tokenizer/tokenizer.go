@@ -31,7 +31,8 @@ type Tokenizer struct {
 	padsLeft      bool
 	givesTypeIDs  bool
 	infillMark    string // CodeLlama's, which would rearrange the text
-	encoders      sync.Pool
+	encoders      *sync.Pool
+	shared        *sharedTexts // only on the copy that Sharing makes
 }
 
 // Token returns id as the vocabulary spells it, such as "Ġthe", or "" if there

@@ -97,8 +97,9 @@ func (b *Budget) Reply(size int64) (sent func()) {
 // Hold is one request's part of a budget.
 type Hold struct {
 	budget *Budget
-	// cost is guarded by the budget's lock.
-	cost int64
+	// These are guarded by the budget's lock.
+	cost     int64
+	released bool
 }
 
 // Hold starts at nothing.
@@ -163,8 +164,44 @@ func (h *Hold) Add(more int64) error {
 	return h.change(func(cost int64) int64 { return cost + more })
 }
 
+// Grow is Add for a request that has begun its work, and so keeps what it holds
+// if more does not fit. It returns what the hold comes to with more, and the most
+// that it ever may. A hold that has been released stays so.
+func (h *Hold) Grow(more int64) (fits bool, cost, ever int64) {
+	b := h.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	cost = h.cost + more
+	now, ever := b.room(cost)
+	if fits = more <= max(now, 0); fits && !h.released {
+		h.cost, b.held = cost, b.held+more
+		if more < 0 {
+			b.wake()
+		}
+	}
+	return fits, cost, ever
+}
+
+type holdKey struct{}
+
+// NewContext carries a request's hold to the code that answers it.
+func NewContext(ctx context.Context, h *Hold) context.Context {
+	return context.WithValue(ctx, holdKey{}, h)
+}
+
+// FromContext is nil outside a request.
+func FromContext(ctx context.Context) *Hold {
+	h, _ := ctx.Value(holdKey{}).(*Hold)
+	return h
+}
+
 // Release may be called more than once.
-func (h *Hold) Release() { _ = h.Set(0) }
+func (h *Hold) Release() {
+	_ = h.change(func(int64) int64 {
+		h.released = true
+		return 0
+	})
+}
 
 func (h *Hold) change(next func(cost int64) int64) error {
 	h.budget.mu.Lock()
