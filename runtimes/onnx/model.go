@@ -33,6 +33,9 @@ func (m *model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferRespo
 	if err != nil {
 		return nil, err
 	}
+	if err := refuseVastEmpties(call.Inputs); err != nil {
+		return nil, err
+	}
 	results, err := m.scheduler.submit(ctx, call.Inputs, call.Outputs)
 	if err != nil {
 		return nil, err
@@ -80,6 +83,8 @@ func blame(err error) error {
 	switch text := err.Error(); {
 	case errors.Is(err, context.Canceled), v2.KindOf(err) == v2.TimedOut:
 		return err
+	case failedCheck.MatchString(text):
+		return v2.Errorf(v2.Invalid, "the model cannot run on this input: %s", failedCheck.FindStringSubmatch(text)[1])
 	case v2.KindOf(err) == v2.Overloaded, outOfMemory.MatchString(text):
 		return v2.Errorf(v2.Overloaded, "not enough memory for this input; send a smaller one or try again "+
 			"(on the CPU, the limits are --max-memory and the model's max_memory): %s", ort.Message(err))

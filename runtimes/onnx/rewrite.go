@@ -38,12 +38,23 @@ func (g *graph) unzipMap(output *onnxpb.ValueInfo) (_ classes, found bool) {
 	node.OpType, node.Domain, node.Attribute = new("Identity"), nil, nil
 	output.Type = tensorType(int32(onnxpb.DataType_FLOAT), []int64{-1, int64(len(keys.labels))})
 	main.ValueInfo = slices.DeleteFunc(main.ValueInfo, func(v *onnxpb.ValueInfo) bool { return v.GetName() == output.GetName() })
-	isDefaultSet := func(set *onnxpb.OperatorSet) bool { return set.GetDomain() == "" || set.GetDomain() == "ai.onnx" }
-	if !slices.ContainsFunc(g.Model.OpsetImport, isDefaultSet) {
-		g.Model.OpsetImport = append(g.Model.OpsetImport, &onnxpb.OperatorSet{Version: new(int64(13))})
-	}
+	g.Model.OpsetImport = withDefaultSet(g.Model.OpsetImport, anyVersion)
 	g.Edited()
 	return keys, true
+}
+
+func isDefaultSet(set *onnxpb.OperatorSet) bool {
+	return set.GetDomain() == "" || set.GetDomain() == "ai.onnx"
+}
+
+// anyVersion of the standard operators suits a graph that had none.
+const anyVersion = 13
+
+func withDefaultSet(sets []*onnxpb.OperatorSet, version int64) []*onnxpb.OperatorSet {
+	if slices.ContainsFunc(sets, isDefaultSet) {
+		return sets
+	}
+	return append(sets, &onnxpb.OperatorSet{Version: &version})
 }
 
 func tensorType(element int32, dims []int64) *onnxpb.Type {

@@ -129,6 +129,10 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 		MaxBytes:        cmp.Or(settings.maxMemory, math.MaxInt64),
 		Config:          settings.sessionConfig(device),
 	}
+	// The guards are for the CPU's kernels, and run there themselves.
+	if options.Config[noFallbackEntry] != "1" {
+		g.guard()
+	}
 	if m.weights, err = g.KeepExternal(ctx, r.store); err != nil {
 		return err
 	}

@@ -460,6 +460,7 @@ func (x *Entry) GetValue() string {
 type Function struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	Node           []*Node                `protobuf:"bytes,7,rep,name=node" json:"node,omitempty"`
+	OpsetImport    []*OperatorSet         `protobuf:"bytes,9,rep,name=opset_import,json=opsetImport" json:"opset_import,omitempty"`
 	AttributeProto []*Attribute           `protobuf:"bytes,11,rep,name=attribute_proto,json=attributeProto" json:"attribute_proto,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -498,6 +499,13 @@ func (*Function) Descriptor() ([]byte, []int) {
 func (x *Function) GetNode() []*Node {
 	if x != nil {
 		return x.Node
+	}
+	return nil
+}
+
+func (x *Function) GetOpsetImport() []*OperatorSet {
+	if x != nil {
+		return x.OpsetImport
 	}
 	return nil
 }
@@ -1453,9 +1461,10 @@ const file_onnx_proto_rawDesc = "" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\"/\n" +
 	"\x05Entry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"v\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xb5\x01\n" +
 	"\bFunction\x12'\n" +
-	"\x04node\x18\a \x03(\v2\x13.ortserve.onnx.NodeR\x04node\x12A\n" +
+	"\x04node\x18\a \x03(\v2\x13.ortserve.onnx.NodeR\x04node\x12=\n" +
+	"\fopset_import\x18\t \x03(\v2\x1a.ortserve.onnx.OperatorSetR\vopsetImport\x12A\n" +
 	"\x0fattribute_proto\x18\v \x03(\v2\x18.ortserve.onnx.AttributeR\x0eattributeProto\"\xe4\x02\n" +
 	"\x05Graph\x12'\n" +
 	"\x04node\x18\x01 \x03(\v2\x13.ortserve.onnx.NodeR\x04node\x12\x12\n" +
@@ -1619,39 +1628,40 @@ var file_onnx_proto_depIdxs = []int32{
 	5,  // 2: ortserve.onnx.Model.metadata_props:type_name -> ortserve.onnx.Entry
 	6,  // 3: ortserve.onnx.Model.functions:type_name -> ortserve.onnx.Function
 	8,  // 4: ortserve.onnx.Function.node:type_name -> ortserve.onnx.Node
-	9,  // 5: ortserve.onnx.Function.attribute_proto:type_name -> ortserve.onnx.Attribute
-	8,  // 6: ortserve.onnx.Graph.node:type_name -> ortserve.onnx.Node
-	10, // 7: ortserve.onnx.Graph.initializer:type_name -> ortserve.onnx.Tensor
-	12, // 8: ortserve.onnx.Graph.input:type_name -> ortserve.onnx.ValueInfo
-	12, // 9: ortserve.onnx.Graph.output:type_name -> ortserve.onnx.ValueInfo
-	12, // 10: ortserve.onnx.Graph.value_info:type_name -> ortserve.onnx.ValueInfo
-	11, // 11: ortserve.onnx.Graph.sparse_initializer:type_name -> ortserve.onnx.SparseTensor
-	9,  // 12: ortserve.onnx.Node.attribute:type_name -> ortserve.onnx.Attribute
-	10, // 13: ortserve.onnx.Attribute.t:type_name -> ortserve.onnx.Tensor
-	7,  // 14: ortserve.onnx.Attribute.g:type_name -> ortserve.onnx.Graph
-	10, // 15: ortserve.onnx.Attribute.tensors:type_name -> ortserve.onnx.Tensor
-	7,  // 16: ortserve.onnx.Attribute.graphs:type_name -> ortserve.onnx.Graph
-	1,  // 17: ortserve.onnx.Attribute.type:type_name -> ortserve.onnx.Attribute.Type
-	11, // 18: ortserve.onnx.Attribute.sparse_tensor:type_name -> ortserve.onnx.SparseTensor
-	11, // 19: ortserve.onnx.Attribute.sparse_tensors:type_name -> ortserve.onnx.SparseTensor
-	5,  // 20: ortserve.onnx.Tensor.external_data:type_name -> ortserve.onnx.Entry
-	2,  // 21: ortserve.onnx.Tensor.data_location:type_name -> ortserve.onnx.Tensor.Location
-	10, // 22: ortserve.onnx.SparseTensor.values:type_name -> ortserve.onnx.Tensor
-	10, // 23: ortserve.onnx.SparseTensor.indices:type_name -> ortserve.onnx.Tensor
-	13, // 24: ortserve.onnx.ValueInfo.type:type_name -> ortserve.onnx.Type
-	15, // 25: ortserve.onnx.Type.tensor_type:type_name -> ortserve.onnx.Type.Tensor
-	16, // 26: ortserve.onnx.Type.sequence_type:type_name -> ortserve.onnx.Type.Container
-	17, // 27: ortserve.onnx.Type.map_type:type_name -> ortserve.onnx.Type.Map
-	16, // 28: ortserve.onnx.Type.optional_type:type_name -> ortserve.onnx.Type.Container
-	18, // 29: ortserve.onnx.Shape.dim:type_name -> ortserve.onnx.Shape.Dimension
-	14, // 30: ortserve.onnx.Type.Tensor.shape:type_name -> ortserve.onnx.Shape
-	13, // 31: ortserve.onnx.Type.Container.elem_type:type_name -> ortserve.onnx.Type
-	13, // 32: ortserve.onnx.Type.Map.value_type:type_name -> ortserve.onnx.Type
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	4,  // 5: ortserve.onnx.Function.opset_import:type_name -> ortserve.onnx.OperatorSet
+	9,  // 6: ortserve.onnx.Function.attribute_proto:type_name -> ortserve.onnx.Attribute
+	8,  // 7: ortserve.onnx.Graph.node:type_name -> ortserve.onnx.Node
+	10, // 8: ortserve.onnx.Graph.initializer:type_name -> ortserve.onnx.Tensor
+	12, // 9: ortserve.onnx.Graph.input:type_name -> ortserve.onnx.ValueInfo
+	12, // 10: ortserve.onnx.Graph.output:type_name -> ortserve.onnx.ValueInfo
+	12, // 11: ortserve.onnx.Graph.value_info:type_name -> ortserve.onnx.ValueInfo
+	11, // 12: ortserve.onnx.Graph.sparse_initializer:type_name -> ortserve.onnx.SparseTensor
+	9,  // 13: ortserve.onnx.Node.attribute:type_name -> ortserve.onnx.Attribute
+	10, // 14: ortserve.onnx.Attribute.t:type_name -> ortserve.onnx.Tensor
+	7,  // 15: ortserve.onnx.Attribute.g:type_name -> ortserve.onnx.Graph
+	10, // 16: ortserve.onnx.Attribute.tensors:type_name -> ortserve.onnx.Tensor
+	7,  // 17: ortserve.onnx.Attribute.graphs:type_name -> ortserve.onnx.Graph
+	1,  // 18: ortserve.onnx.Attribute.type:type_name -> ortserve.onnx.Attribute.Type
+	11, // 19: ortserve.onnx.Attribute.sparse_tensor:type_name -> ortserve.onnx.SparseTensor
+	11, // 20: ortserve.onnx.Attribute.sparse_tensors:type_name -> ortserve.onnx.SparseTensor
+	5,  // 21: ortserve.onnx.Tensor.external_data:type_name -> ortserve.onnx.Entry
+	2,  // 22: ortserve.onnx.Tensor.data_location:type_name -> ortserve.onnx.Tensor.Location
+	10, // 23: ortserve.onnx.SparseTensor.values:type_name -> ortserve.onnx.Tensor
+	10, // 24: ortserve.onnx.SparseTensor.indices:type_name -> ortserve.onnx.Tensor
+	13, // 25: ortserve.onnx.ValueInfo.type:type_name -> ortserve.onnx.Type
+	15, // 26: ortserve.onnx.Type.tensor_type:type_name -> ortserve.onnx.Type.Tensor
+	16, // 27: ortserve.onnx.Type.sequence_type:type_name -> ortserve.onnx.Type.Container
+	17, // 28: ortserve.onnx.Type.map_type:type_name -> ortserve.onnx.Type.Map
+	16, // 29: ortserve.onnx.Type.optional_type:type_name -> ortserve.onnx.Type.Container
+	18, // 30: ortserve.onnx.Shape.dim:type_name -> ortserve.onnx.Shape.Dimension
+	14, // 31: ortserve.onnx.Type.Tensor.shape:type_name -> ortserve.onnx.Shape
+	13, // 32: ortserve.onnx.Type.Container.elem_type:type_name -> ortserve.onnx.Type
+	13, // 33: ortserve.onnx.Type.Map.value_type:type_name -> ortserve.onnx.Type
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_onnx_proto_init() }

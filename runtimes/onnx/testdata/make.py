@@ -76,6 +76,22 @@ GRAPHS = {
         negated = Neg(index)
     }""",
     "lower": 'g (string[N] x) => (string[N] y) { y = StringNormalizer<case_change_action = "LOWER">(x) }',
+    "lstm": """g (float[T, N, 1] x, int32[N] lengths) => (float[1, N, 1] h) <float[1, 4, 1] w = {1, 1, 1, 1}> {
+        y, h = LSTM<hidden_size = 1>(x, w, w, , lengths)
+    }""",
+    # The tensor that reaches the GRU is cut inside a branch.
+    "gru-in-a-branch": """g (float[T, 1, 1] x, int64[1] steps) => (float[1, 1, 1] out)
+        <float[1, 3, 1] w = {1, 1, 1}, int64[1] zero = {0}> {
+        some = ReduceMax<keepdims = 0>(x)
+        wanted = Cast<to = 9>(some)
+        out = If(wanted) <
+            then_branch = t () => (float[1, 1, 1] h) {
+                cut = Slice(x, zero, steps)
+                y, h = GRU<hidden_size = 1>(cut, w, w)
+            },
+            else_branch = e () => (float[1, 1, 1] m) { m = ReduceMax(x) }>
+    }""",
+    "top": "g (float[N, K] x, int64[1] k) => (float[N, ?] y) { y, i = TopK(x, k) }",
     "map-input": """g (map(int64, float) x) => (float[1, 2] y) {
         y = ai.onnx.ml.DictVectorizer<int64_vocabulary = [1, 2]>(x)
     }""",
