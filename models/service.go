@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -17,22 +18,29 @@ import (
 func (r *Repository) ServerLive(context.Context) (bool, error) { return true, nil }
 
 // ServerReady is true once every start-up model has loaded, until Drain, and
-// for as long as all that serves can answer.
+// for as long as no model that serves has a lasting fault.
 func (r *Repository) ServerReady(context.Context) (bool, error) {
 	return !r.draining.Load() && r.discovered.Load() && r.isStartupComplete() && r.canAnswer(), nil
 }
 
-// canAnswer lets a server be empty only if it can be given a model.
+// canAnswer lets a server be empty only if it can be given a model. A model that
+// is recovering does not count against the others, or a request that ends its
+// worker on each replica would take them all out of service.
 func (r *Repository) canAnswer() bool {
-	isEmpty := true
+	var someAnswer, someRecover bool
 	for _, m := range r.models.Range {
 		for _, in := range m.(*model).instances() {
-			if isEmpty = false; !in.canAnswer() {
+			switch fault := in.fault(); {
+			case fault == nil:
+				someAnswer = true
+			case errors.Is(fault, runtimes.ErrRecovering):
+				someRecover = true
+			default:
 				return false
 			}
 		}
 	}
-	return !isEmpty || !r.options.DisableLoadAPI
+	return someAnswer || !someRecover && !r.options.DisableLoadAPI
 }
 
 func (r *Repository) isStartupComplete() bool {
@@ -84,6 +92,15 @@ func (r *Repository) ModelReady(_ context.Context, name, version string) (bool, 
 		return false, nil
 	}
 	return false, err
+}
+
+// WhyNotReady is the error that a call to the model would wait on, or get.
+func (r *Repository) WhyNotReady(_ context.Context, name, version string) error {
+	in, err := r.lookUp(name, version)
+	if err != nil {
+		return err
+	}
+	return in.fault()
 }
 
 // ModelMetadata describes a model that is serving.

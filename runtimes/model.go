@@ -4,6 +4,7 @@ package runtimes
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	v2 "github.com/ortserve/ortserve/v2"
@@ -59,6 +60,9 @@ type Fallible interface {
 	// Fault is why it cannot answer now, or nil. It never waits, and may follow Close.
 	Fault() error
 }
+
+// ErrRecovering is in a fault that should pass by itself, and that calls wait out.
+var ErrRecovering = errors.New("calls wait for it")
 
 // Counter is a Model that keeps totals of its own work.
 type Counter interface {

@@ -13,6 +13,12 @@ type Repository interface {
 	UnloadModel(ctx context.Context, name string, params Parameters) error
 }
 
+// Diagnoser is a Service that can say why a model is not ready.
+type Diagnoser interface {
+	// WhyNotReady is nil for a model that can answer.
+	WhyNotReady(ctx context.Context, name, version string) error
+}
+
 // ModelState is where a model version stands in its life cycle.
 type ModelState string
 

@@ -116,6 +116,10 @@ func TestAWorkerThatDoesNotComeBackShows(t *testing.T) {
 			for _, path := range []string{"/v2/health/ready", "/v2/models/m/ready", "/health"} {
 				assert.NotEqual(t, http.StatusOK, callAPI(t, server.URL+path, nil).status, path)
 			}
+			for path, hasCause := range map[string]bool{"/v2/models/m/ready": true, "/models/m/health": true, "/v2/health/ready": false, "/health": false} {
+				body := servertest.Send(t, http.MethodGet, server.URL+path, "").Body
+				assert.Equal(t, hasCause, strings.Contains(body, cause), "only a route that needs the key has the cause: %s: %s", path, body)
+			}
 			assert.False(t, isReady(t, server))
 			assert.Equal(t, v2.StateUnavailable, indexOf(t, server)["m"].State)
 			assert.Contains(t, indexOf(t, server)["m"].Reason, cause)
@@ -126,6 +130,38 @@ func TestAWorkerThatDoesNotComeBackShows(t *testing.T) {
 			assert.JSONEq(t, `"fine"`, postTo(t, server, "/", `{"inputs": "a"}`).Body)
 		})
 	}
+}
+
+func TestOnlyALastingFaultTakesOtherModelsOutOfService(t *testing.T) {
+	requirePython(t)
+	outside := addModel(t, t.TempDir(), "", "step", "")
+	step, end := filepath.Join(outside, "step"), filepath.Join(outside, "end")
+	dir := addModel(t, t.TempDir(), "", "handler.py", crashingEndpoint(fmt.Sprintf("exec(open(%q).read())", step), "'fine'"))
+	server := servertest.Start(t, "m="+dir, exampleModels+"iris", "--trust-python")
+	addModel(t, outside, "", "step", fmt.Sprintf("while not os.path.exists(%q): time.sleep(0.01)\nraise OSError()", end))
+	crashWorker(t, server)
+	server.WaitFor(t, "the fault", func() bool { return indexOf(t, server)["m"].State == v2.StateUnavailable })
+	assert.True(t, isReady(t, server), "while the worker restarts")
+	assert.Equal(t, http.StatusServiceUnavailable, servertest.Send(t, http.MethodGet, server.URL+"/models/m/health", "").Status)
+
+	require.NoError(t, server.REST.UnloadModel(t.Context(), "iris", nil))
+	assert.False(t, isReady(t, server), "with no model that can answer")
+	require.NoError(t, server.REST.LoadModel(t.Context(), "iris", nil))
+
+	addModel(t, outside, "", "end", "")
+	server.WaitFor(t, "the failed restart", func() bool { return strings.Contains(indexOf(t, server)["m"].Reason, "does not restart") })
+	assert.False(t, isReady(t, server))
+}
+
+func TestALoadThatIsCutOffIsToldWhy(t *testing.T) {
+	requirePython(t)
+	dir := addModel(t, t.TempDir(), "", "handler.py", crashingEndpoint("print('stuck'); time.sleep(3600)", "0"))
+	server := servertest.Start(t, "m="+dir, "--trust-python", "--skip-startup-load", "--drain-timeout=50ms")
+	loaded := make(chan error)
+	go func() { loaded <- server.REST.LoadModel(t.Context(), "m", nil) }()
+	server.WaitFor(t, "the stuck load", func() bool { return strings.Contains(server.Log(), "text=stuck") })
+	assert.NoError(t, server.Stop())
+	assert.ErrorContains(t, <-loaded, "the server is shutting down")
 }
 
 func TestAWorkerRestartsFromTheFilesThatWereLoaded(t *testing.T) {

@@ -190,6 +190,8 @@ func (s *server) shutDown() error {
 	s.listeners.close(ctx, func() {
 		s.logger.Warn("calls that outlasted --drain-timeout were cut off")
 		s.cutOff()
+		// This waits for nothing now, and tells those who wait for a load.
+		_ = s.repository.Close(ctx)
 	})
 	if err := s.repository.Close(ctx); ctx.Err() == nil {
 		return err

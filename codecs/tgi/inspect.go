@@ -32,11 +32,16 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) error {
 		if err := s.backend.UseTextModel(r.Context(), name, nil, func(codecs.TextModel) error { return nil }); err != nil {
 			return err
 		}
+		if diagnoser, ok := s.backend.(v2.Diagnoser); ok {
+			if cause := diagnoser.WhyNotReady(r.Context(), name, ""); cause != nil {
+				return cause
+			}
+		}
 	}
 	if ready, err := s.backend.ServerReady(r.Context()); err != nil {
 		return err
 	} else if !ready {
-		return v2.Errorf(v2.NotReady, "the server is not ready: a model is loading or failed to load, or the server is shutting down")
+		return v2.Errorf(v2.NotReady, "the server is not ready: a model is loading, failed to load or cannot answer, or the server is shutting down")
 	}
 	// TGI sends no body, and the toolkit of Inference Endpoints sends this one.
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")

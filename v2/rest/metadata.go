@@ -30,8 +30,13 @@ func (s *server) modelReady(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeHealth(w, r, ready, "the model is not ready; POST /v2/repository/index gives its state",
-		map[string]any{"name": name, "ready": ready})
+	otherwise := "the model is not ready"
+	if diagnoser, ok := s.service.(v2.Diagnoser); ok && !ready {
+		if cause := diagnoser.WhyNotReady(r.Context(), name, version); cause != nil {
+			otherwise += ": " + cause.Error()
+		}
+	}
+	return writeHealth(w, r, ready, otherwise, map[string]any{"name": name, "ready": ready})
 }
 
 func writeHealth(w http.ResponseWriter, r *http.Request, healthy bool, otherwise string, reply map[string]any) error {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -106,8 +107,11 @@ func (h *health) refusal() (<-chan struct{}, error) {
 func (h *health) fault() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if o := h.outage; o != nil && (o.isRefusing || time.Since(o.began) > briefOutage) {
+	switch o := h.outage; {
+	case o != nil && o.isRefusing:
 		return o.err()
+	case o != nil && time.Since(o.began) > briefOutage:
+		return fmt.Errorf("%w; %w", o.err(), runtimes.ErrRecovering)
 	}
 	return nil
 }
