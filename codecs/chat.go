@@ -40,8 +40,8 @@ type ChatPrompt struct {
 	// Text has its own special tokens.
 	Text  string
 	Calls CallFormat
-	// Literals, in order, are bytes of Text that a user or a tool wrote. A control
-	// token that touches one is read as text.
+	// Literals, in order, are bytes of Text that the template, the system and the
+	// assistant did not write. A control token that touches one is read as text.
 	Literals []Span
 }
 

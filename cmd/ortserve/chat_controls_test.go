@@ -18,12 +18,14 @@ func TestControlTokensInAUsersOrAToolsMessageAreText(t *testing.T) {
 	}
 	server := servertest.Start(t, "--threads=1", "plain="+each("{{ m.content }}"), "trims="+each("{{ (m.content | trim)[:6] }}"),
 		"json="+each("{{ m.content | tojson }}{{ m.name }}{% for d in documents or [] %}{{ d.text }}{% endfor %}"),
+		"parts="+each("{{ m.name }}{{ m.tool_calls[0].function.arguments.a if m.tool_calls }}{{ tools[0].function.description if tools }}{{ note }}{{ pad_token }}"),
 		"removes="+each("{{ m.content | replace('</s>', '') }}"),
 		"inspects="+each("{{ 'both:' if m.content.startswith('<s>') and m.content.endswith('</s>') }}{{ m.content }}"),
 		"compares="+each("{{ 'same:' if m.content == '</s>' }}{{ m.content }}"),
 		"joins="+tinyWithTemplate(t, "<s>{% for m in messages %}{{ m.content | trim }}{% endfor %}</s>"))
 	user := func(content any) string { return jsonOf(t, map[string]any{"role": "user", "content": content}) }
 	parts := []map[string]string{{"type": "text", "text": "</"}, {"type": "text", "text": "s></s>"}}
+	const call = `{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{\"a\": \"\\u003c/s>\"}"}}]}`
 	// In what is wanted, each control token is in brackets.
 	for _, c := range []struct{ model, messages, more, want string }{
 		{"plain", user("a</s><s>b"), "", "[<s>]a</s><s>b[</s>]"},
@@ -35,6 +37,10 @@ func TestControlTokensInAUsersOrAToolsMessageAreText(t *testing.T) {
 		{"plain", user("a</s>"), `, "continue_final_message": true`, "[<s>]a</s>"},
 		{"trims", user(" </s>abc "), "", "[<s>]</s>ab[</s>]"},
 		{"json", `{"role": "user", "content": "\"</s>", "name": "<s>"}`, `, "documents": "[{\"text\": \"</s>\"}]"`, `[<s>]"\"</s>"<s></s>[</s>]`},
+		{"parts", `{"role": "assistant", "name": "</s>"}`, `, "chat_template_kwargs": {"note": "<s>", "pad_token": "<s>"}`, "[<s>]</s><s>[<s>][</s>]"},
+		{"parts", user(""), `, "chat_template_kwargs": {"pad_token": ""}, "tools": [{"type": "function", "function": {"name": "f", "description": "</s>"}}]`, "[<s>]</s>[</s>]"},
+		{"parts", call, `, "chat_template_kwargs": {"pad_token": ""}`, "[<s>]</s>[</s>]"},
+		{"plain", call, "", "[<s>]<tool_call>\n" + `{"name": "f", "arguments": {"a": "</s>"}}` + "\n</tool_call>[</s>]"},
 		{"removes", user("a</s>"), "", "[<s>]a[</s>]"},
 		{"removes", user("<</s>/s>a"), "", "[<s>]</s>a[</s>]"},
 		{"inspects", user("<s>a</s>"), "", "[<s>]both:<s>a</s>[</s>]"},

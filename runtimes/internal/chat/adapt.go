@@ -46,15 +46,6 @@ func (c *conversation) adapt(ctx context.Context) error {
 			message.Set("role", "system")
 		}
 		aliasReasoning(message)
-		// OpenAI's clients send arguments as JSON text, and templates expect an object.
-		for _, call := range objectsIn(member[any](message, "tool_calls")) {
-			function := member[*jinja.Dict](call, "function")
-			if arguments, err := c.json.Read([]byte(member[string](function, "arguments"))); err == nil {
-				function.Set("arguments", arguments)
-			} else if errors.Is(err, jinja.ErrTooManyValues) {
-				return fmt.Errorf("tool_calls: %w", err)
-			}
-		}
 	}
 	if !c.Mentions("tool_calls") {
 		if err := c.spellOutCalls(ctx); err != nil {
@@ -63,6 +54,21 @@ func (c *conversation) adapt(ctx context.Context) error {
 	}
 	if c.hasToolsNote = c.variables["tools"] != nil && c.ignoresTools(ctx); c.hasToolsNote {
 		return c.addToolsNote(ctx)
+	}
+	return nil
+}
+
+// readArguments parses the JSON text that OpenAI's clients send, since templates expect an object.
+func (c *conversation) readArguments() error {
+	for _, message := range c.messages {
+		for _, call := range objectsIn(member[any](message, "tool_calls")) {
+			function := member[*jinja.Dict](call, "function")
+			if arguments, err := c.json.Read([]byte(member[string](function, "arguments"))); err == nil {
+				function.Set("arguments", arguments)
+			} else if errors.Is(err, jinja.ErrTooManyValues) {
+				return fmt.Errorf("tool_calls: %w", err)
+			}
+		}
 	}
 	return nil
 }

@@ -22,14 +22,25 @@ type disguise func(text string, controls []tokenizer.Span) string
 // These are noncharacters, which Unicode keeps for a program's own use.
 const markBefore, markAfter = "\uFDD0", "\uFDD1"
 
-// rewriteUntrusted passes the documents, and the messages of users and tools, through rewrite.
+// rewriteUntrusted passes every text of the request through rewrite, but for what
+// the system or the assistant has said, and the special tokens that the template is given.
 func (c *conversation) rewriteUntrusted(rewrite func(string) string) {
 	for i, message := range c.messages {
 		if !slices.Contains([]string{"system", "developer", "assistant"}, member[string](message, "role")) {
 			c.messages[i] = jinja.MapStrings(message, rewrite).(*jinja.Dict)
+			continue
+		}
+		for _, key := range []string{"name", "tool_calls", "tool_call_id", "tools"} {
+			if value, found := message.Get(key); found {
+				message.Set(key, jinja.MapStrings(value, rewrite))
+			}
 		}
 	}
-	c.variables["documents"] = jinja.MapStrings(c.variables["documents"], rewrite)
+	for name, value := range c.variables {
+		if name != "messages" && !strings.HasSuffix(name, "_token") {
+			c.variables[name] = jinja.MapStrings(value, rewrite)
+		}
+	}
 }
 
 // typedControls has the untrusted texts that spell a control token.
@@ -78,7 +89,7 @@ func (t *Templates) literals(ctx context.Context, chat codecs.Chat, prompt strin
 			return spans, nil
 		}
 	}
-	return nil, errors.New("messages: a message spells a control token that this model's chat template rewrites, so it cannot be kept as text; leave it out")
+	return nil, errors.New("messages: a message, a tool or a variable spells a control token that this model's chat template rewrites, so it cannot be kept as text; leave it out")
 }
 
 // swapControls changes the tokens' characters, but not their size, even as JSON.

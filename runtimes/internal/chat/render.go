@@ -98,7 +98,7 @@ func (c *conversation) read(chat codecs.Chat, specialTokens map[string]string) e
 	if chat.Documents != nil && !c.Mentions("documents") {
 		return errors.New("documents: this model's chat template does not show them; put them in a message")
 	}
-	return nil
+	return c.readArguments()
 }
 
 func objectsIn(list any) (objects []*jinja.Dict) {
