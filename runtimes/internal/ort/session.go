@@ -42,6 +42,7 @@ type Session struct {
 	native  *binding.DynamicAdvancedSession
 	options SessionOptions
 	heap    *heap
+	pace    pace
 }
 
 // Open loads the graph at path. Its external data stays mapped, so nothing may
@@ -104,7 +105,9 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 		native.SetMemPattern(false),
 		// Errors come back as values; the library need not print them too.
 		native.SetLogSeverityLevel(binding.LoggingLevelFatal),
-		// Pool threads spin between a run's operators, but never after it.
+		// Pool threads spin just long enough to bridge a run's operators, and never after it. The
+		// library's own spin outlasts a time slice, which keeps the awaited thread off a shared core.
+		native.AddSessionConfigEntry("session.intra_op.spin_duration_us", "50"),
 		native.AddSessionConfigEntry("session.force_spinning_stop", "1"),
 	}
 	if o.Device.CUDA {
