@@ -17,6 +17,7 @@ import (
 var errLogged = errors.New("see the log")
 
 func main() {
+	hideKeyInCommandLine()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)

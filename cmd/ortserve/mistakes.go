@@ -1,14 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/ortserve/ortserve/codecs/nearmiss"
 )
 
 // maxSuggestions keeps a word that many names hold, such as "max", from listing them all.
@@ -82,20 +86,42 @@ func refuseSwitchValues(_ *cobra.Command, sources []string) error {
 	return nil
 }
 
-// mistypedVariables describes each ORTSERVE_* variable that no command reads and that
-// resembles one of this command's. Others may be Kubernetes' or the user's own.
-func mistypedVariables(command *cobra.Command) (warnings []string) {
+// readModelVariables is readVariables for a command that a lost setting would
+// leave with other models, limits or access than were meant.
+func readModelVariables(command *cobra.Command, args []string) error {
+	errs := []error{readVariables(command, args)}
+	for name, word := range unreadVariables(command) {
+		if meant := cmp.Or(nearmiss.Of(word, flagNames(command)), word); command.Flag(meant) != nil && !command.Flag(meant).Changed {
+			errs = append(errs, fmt.Errorf("the variable %s is not read (did you mean %s?); rename or unset it", name, variableFor(meant)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// unreadVariables yields each ORTSERVE_* variable that no command reads, with
+// its name as a flag's.
+func unreadVariables(command *cobra.Command) iter.Seq2[string, string] {
 	var known []string
 	for _, sibling := range command.Root().Commands() {
 		known = append(known, flagNames(sibling)...)
 	}
-	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
-		word, isOurs := strings.CutPrefix(strings.ToUpper(name), variablePrefix)
-		word = dashed(strings.ToLower(word))
-		if !isOurs || getenv(name) == "" || slices.Contains(known, word) && name == variableFor(word) {
-			continue
+	return func(yield func(name, word string) bool) {
+		for _, variable := range os.Environ() {
+			name, _, _ := strings.Cut(variable, "=")
+			word, isOurs := strings.CutPrefix(strings.ToUpper(name), variablePrefix)
+			word = dashed(strings.ToLower(word))
+			isRead := slices.Contains(known, word) && name == variableFor(word)
+			if isOurs && !isRead && getenv(name) != "" && !yield(name, word) {
+				return
+			}
 		}
+	}
+}
+
+// mistypedVariables describes each ORTSERVE_* variable that no command reads and that
+// resembles one of this command's. Others may be Kubernetes' or the user's own.
+func mistypedVariables(command *cobra.Command) (warnings []string) {
+	for name, word := range unreadVariables(command) {
 		near := similar(word, flagNames(command))
 		for i := range near {
 			near[i] = variableFor(near[i])

@@ -68,9 +68,25 @@ func TestAMistypedVariableIsNamed(t *testing.T) {
 	assert.Regexp(t, "ORTSERVE_PORT has no effect .*ORTSERVE_HTTP_PORT", warnings)
 
 	// The missing certificate stops the command before it listens.
-	printed, err := runInProcess(t, "serve --tls-key=none "+exampleModels)
-	require.Error(t, err)
-	assert.Contains(t, printed, `level=WARN msg="ORTSERVE_APIKEY has no effect`)
+	printed, err := runInProcess(t, "serve --tls-key=none --api-key=a --dtype=fp32 "+exampleModels)
+	require.ErrorContains(t, err, "needs both")
+	assert.Contains(t, printed, `level=WARN msg="ORTSERVE_PORT has no effect`)
+}
+
+func TestASlipInAVariableStopsTheStart(t *testing.T) {
+	for slip, meant := range map[string]string{
+		"ORTSERVE_DISABLE_LOADAPI": "ORTSERVE_DISABLE_LOAD_API", "ORTSERVE_HANDLERS": "ORTSERVE_HANDLER",
+		"ORTSERVE_MAX_MEMROY": "ORTSERVE_MAX_MEMORY", "ortserve_host": "ORTSERVE_HOST",
+	} {
+		t.Run(slip, func(t *testing.T) {
+			t.Setenv(slip, "a")
+			_, err := runInProcess(t, "serve --tls-key=none "+exampleModels)
+			assert.ErrorContains(t, err, slip+" is not read (did you mean "+meant+"?)")
+		})
+	}
+	t.Setenv("ORTSERVE_DTPYE", "int8")
+	_, err := runInProcess(t, "pull "+exampleModels)
+	assert.ErrorContains(t, err, "did you mean ORTSERVE_DTYPE")
 }
 
 func TestASwitchTakesTheUsualWords(t *testing.T) {

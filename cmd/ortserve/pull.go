@@ -18,7 +18,7 @@ sources, flags and caches needs no network and writes nothing.`,
   ortserve pull HuggingFaceTB/SmolLM2-135M-Instruct --output ./smol`,
 		SuggestFor: []string{"download", "fetch", "convert", "export"},
 		Args:       refuseSwitchValues,
-		PreRunE:    readVariables,
+		PreRunE:    readModelVariables,
 		RunE: func(command *cobra.Command, args []string) error {
 			sources, err := sourcesOrDefault(args)
 			if err != nil {

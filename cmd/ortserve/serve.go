@@ -39,7 +39,7 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
   ortserve serve google/flan-t5-small --task summarization --dtype int8
   ortserve serve ./models --poll-interval 30s`,
 		Args:    refuseSwitchValues,
-		PreRunE: readVariables,
+		PreRunE: readModelVariables,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if os.Getpid() == 1 && flags.handlers.options.TrustPython {
 				return serveAsChild()

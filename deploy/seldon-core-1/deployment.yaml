@@ -40,6 +40,7 @@ spec:
                   readOnlyRootFilesystem: true
                   allowPrivilegeEscalation: false
                   capabilities: {drop: [ALL]}
+                  seccompProfile: {type: RuntimeDefault}
                 volumeMounts:
                   - {name: ortserve-cache, mountPath: /cache}
             volumes:

@@ -14,7 +14,7 @@ spec:
   podSpec:
     serviceAccountName: seldon-server
     terminationGracePeriodSeconds: 120
-    securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 2000}
+    securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 2000, seccompProfile: {type: RuntimeDefault}}
     volumes:
       - {name: ortserve-cache, emptyDir: {}}
       - {name: agent-config, configMap: {name: seldon-agent}}

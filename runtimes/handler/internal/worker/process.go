@@ -72,6 +72,8 @@ func startProcess(command, watchdog *exec.Cmd, printLine func(string)) (*process
 		p.reap()
 		return nil, err
 	}
+	// Short of memory, Linux then ends this process and not the server. Other systems have no such file.
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", command.Process.Pid), []byte("1000"), 0)
 	printed := make(chan struct{})
 	go func() {
 		defer close(printed)
