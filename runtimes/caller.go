@@ -1,8 +1,14 @@
 package runtimes
 
-import "context"
+import (
+	"cmp"
+	"context"
+)
 
-type callerKey struct{}
+type (
+	callerKey  struct{}
+	addressKey struct{}
+)
 
 // WithCaller says who makes a request. What a model keeps of one caller's
 // prompts is never used for another's. The name must be no secret.
@@ -14,4 +20,16 @@ func WithCaller(ctx context.Context, name string) context.Context {
 func Caller(ctx context.Context) string {
 	name, _ := ctx.Value(callerKey{}).(string)
 	return name
+}
+
+// WithAddress says which machine a request comes from.
+func WithAddress(ctx context.Context, host string) context.Context {
+	return context.WithValue(ctx, addressKey{}, host)
+}
+
+// Client is who takes turns at a model's queue: the caller, or the address of
+// one that has no name.
+func Client(ctx context.Context) string {
+	host, _ := ctx.Value(addressKey{}).(string)
+	return cmp.Or(Caller(ctx), host)
 }

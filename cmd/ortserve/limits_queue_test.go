@@ -35,6 +35,25 @@ func TestLimitOnTheQueue(t *testing.T) {
 	}
 }
 
+func TestLoneTextsAreServedBesideBulkRequests(t *testing.T) {
+	server := startLimited(t, 1<<30, "--max-sequences=1")
+	bulk := slices.Repeat([]string{"Hi"}, 1024)
+	// One at a time, these sequences outlast the test.
+	long := v2.Parameters{"min_new_tokens": 20, "max_new_tokens": 20, "num_return_sequences": 8, "temperature": 0.5}
+	keepBusy(t, server, 3, textRequest("gen", long, bulk...))
+	waiting := func() float64 { return server.Metrics(t)[`vllm:num_requests_waiting{model_name="gen"}`] }
+	server.WaitFor(t, "three bulk requests", func() bool { return waiting() > 2*8*1024 })
+	keepBusy(t, server, 3, textRequest("embed", nil, bulk...))
+
+	for api, call := range tensorCalls(t, server) {
+		for range 5 {
+			require.NoError(t, call(textRequest("gen", v2.Parameters{"max_new_tokens": 2}, "Hi")), api)
+			require.NoError(t, call(textRequest("embed", nil, "Hi")), api)
+		}
+	}
+	assert.Greater(t, waiting(), 2*8*1024.0, "they did not wait for the bulk requests")
+}
+
 // keepBusy has callers repeat request until the test ends.
 func keepBusy(t *testing.T, server *servertest.Server, callers int, request *v2.InferRequest) {
 	ctx, stop := context.WithCancel(t.Context())

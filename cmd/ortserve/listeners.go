@@ -45,7 +45,7 @@ const grpcWorkers = 32
 func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, watch *telemetry.Telemetry) (*listeners, error) {
 	stopping := make(chan struct{})
 	// Workers keep their stacks, which a new goroutine would grow for every call.
-	grpcOptions := slices.Concat(watch.GRPC(flags.access.keys.Tap), connections.GRPC(), []grpc.ServerOption{grpc.NumStreamWorkers(grpcWorkers)})
+	grpcOptions := slices.Concat(watch.GRPC(connections.TapWithAddress(flags.access.keys.Tap)), connections.GRPC(), []grpc.ServerOption{grpc.NumStreamWorkers(grpcWorkers)})
 	var grpcCredentials credentials.TransportCredentials
 	if flags.access.tls != nil {
 		grpcCredentials = credentials.NewTLS(flags.access.tls)
@@ -67,6 +67,7 @@ func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, 
 		ReadTimeout: flags.limits.BodyTimeout, IdleTimeout: l.http.IdleTimeout, MaxHeaderBytes: l.http.MaxHeaderBytes,
 	}
 	l.http.Handler = flags.access.sites.Handler(flags.access.keys.Guard(connections.HTTP(l.http.Handler)))
+	l.http.ConnContext = connections.WithAddress
 	watch.LearnMethods(l.grpc)
 	logRoutes(logger, restOptions, l.grpc)
 	serveHTTP := l.http.Serve

@@ -64,7 +64,7 @@ func (m *tensorModel) prepare(ctx context.Context, sent *v2.InferRequest) (_ *v2
 	maps.Copy(request, req.Fields)
 	request["inputs"], request["parameters"] = inputs, req.Parameters
 	if !m.code.Defines(script.Preprocess) {
-		return &req, request, m.code.CheckQueue()
+		return &req, request, m.code.CheckQueue(ctx)
 	}
 	request, text, err := m.preprocess(ctx, request)
 	if err != nil {

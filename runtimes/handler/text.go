@@ -72,7 +72,7 @@ func (m *textModel) prepare(ctx context.Context, sent *codecs.Request) (_ *codec
 		request["messages"] = req.Messages
 	}
 	if !m.code.Defines(script.Preprocess) {
-		return &req, request, m.code.CheckQueue()
+		return &req, request, m.code.CheckQueue(ctx)
 	}
 
 	req.SentInputs = append([]any{}, req.Inputs...)

@@ -85,7 +85,7 @@ func (m *encoderModel) warmUp(ctx context.Context) error {
 // each calls prepare for every one of a call's texts, once the queue is known to
 // have room. An error from it is the text's fault, unless it is ctx's or for overload.
 func (m *encoderModel) each(ctx context.Context, texts int, prepare func(i int) error) error {
-	if err := m.batcher.CheckQueue(texts); err != nil {
+	if err := m.batcher.CheckQueue(ctx, texts); err != nil {
 		return err
 	}
 	for i := range texts {

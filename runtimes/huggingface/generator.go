@@ -64,7 +64,7 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 	if options.NumBeams <= 1 { // One search gives all of a text's sequences.
 		queued *= options.NumReturnSequences
 	}
-	if err := g.engine.CheckQueue(queued); err != nil {
+	if err := g.engine.CheckQueue(ctx, queued); err != nil {
 		return nil, engineError(err)
 	}
 	ctx, end := context.WithCancel(ctx)
@@ -149,9 +149,6 @@ func (g *generator) warmUp(ctx context.Context) error {
 }
 
 func engineError(err error) error {
-	if _, full := errors.AsType[*engine.QueueFullError](err); full {
-		return v2.Errorf(v2.Overloaded, "the model is overloaded: %w (--max-queue); retry shortly", err)
-	}
 	switch {
 	case errors.Is(err, grammar.ErrBusy):
 		return v2.Errorf(v2.Overloaded, "%w", err)

@@ -3,9 +3,9 @@ package onnx
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
+	"github.com/ortserve/ortserve/runtimes/internal/turns"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -13,7 +13,7 @@ import (
 // mutex guards its members, and it lives only while it has some.
 type queue struct {
 	key     string
-	members []*member
+	members *turns.Queue[*member]
 	// changed wakes the queue's dispatcher, and emptied ends it.
 	changed chan struct{}
 	emptied context.CancelFunc
@@ -53,7 +53,7 @@ func (s *scheduler) runShared(ctx context.Context, j job) ([]v2.Tensor, error) {
 	case <-m.done:
 	}
 	if errors.Is(m.err, errRunAlone) {
-		s.waiting.Add(1)
+		j.stopWaiting = s.waiting.Rejoin(j.client)
 		return s.waitAndRun(ctx, j)
 	}
 	return m.results, m.err
@@ -66,17 +66,18 @@ func (s *scheduler) join(m *member) *queue {
 	q := s.open[key]
 	if q == nil {
 		ctx, emptied := context.WithCancel(context.Background())
-		q = &queue{key: key, changed: make(chan struct{}, 1), emptied: emptied}
+		q = &queue{key: key, members: turns.NewQueue[*member](0), changed: make(chan struct{}, 1), emptied: emptied}
 		s.open[key] = q
 		s.batches.Go(func() { s.dispatch(ctx, q) })
 	}
-	s.setMembers(q, append(q.members, m))
+	q.members.Add(m.client, m, 1)
+	s.notify(q)
 	return q
 }
 
-// setMembers needs the mutex.
-func (s *scheduler) setMembers(q *queue, members []*member) {
-	if q.members = members; len(members) == 0 {
+// notify follows a change of members, and needs the mutex.
+func (s *scheduler) notify(q *queue) {
+	if q.members.Waiting() == 0 {
 		delete(s.open, q.key)
 		q.emptied()
 	}
@@ -90,8 +91,9 @@ func (s *scheduler) leave(q *queue, m *member) {
 	s.mu.Lock()
 	b := m.batch
 	if b == nil {
-		s.setMembers(q, slices.DeleteFunc(q.members, func(other *member) bool { return other == m }))
-		s.waiting.Add(-1)
+		q.members.SetLeft(m, 0)
+		m.stopWaiting()
+		s.notify(q)
 	} else if b.present--; b.present == 0 {
 		b.cancel()
 	}
@@ -105,54 +107,60 @@ func (s *scheduler) leave(q *queue, m *member) {
 func (s *scheduler) dispatch(ctx context.Context, q *queue) {
 	for ctx.Err() == nil {
 		s.mu.Lock()
-		count, wait := s.due(q)
+		due, wait := s.due(q)
 		s.mu.Unlock()
-		if count == 0 {
+		if len(due) == 0 {
 			select {
 			case <-time.After(wait):
 			case <-q.changed:
 			}
-		} else if s.acquire(ctx) == nil && !s.startBatch(q) {
-			s.releaseSlot()
+		} else if s.slots.Enter(ctx, due[0].client) == nil && !s.startBatch(q) {
+			s.slots.Leave()
 		}
 	}
 }
 
-// due is how many of the queue's calls should run now, or else how long they may wait. It needs the mutex.
-func (s *scheduler) due(q *queue) (count int, wait time.Duration) {
-	if len(q.members) == 0 {
-		return 0, 0
+// due is the queue's calls that should run now, or else how long they may wait. It needs the mutex.
+func (s *scheduler) due(q *queue) (members []*member, wait time.Duration) {
+	if q.members.Waiting() == 0 {
+		return nil, 0
 	}
-	// One more than can fit shows that the batch is full.
-	sizes := make([]int, min(len(q.members)-1, s.policy.maxSize)+1)
-	for i := range sizes {
-		if sizes[i] = 1; s.policy.byRows {
-			sizes[i] = int(q.members[i].rows)
+	var sizes []int
+	wait = s.policy.delay
+	for m := range q.members.All() {
+		size := 1
+		if s.policy.byRows {
+			size = int(m.rows)
+		}
+		members, sizes, wait = append(members, m), append(sizes, size), min(wait, s.policy.delay-time.Since(m.arrived))
+		// One more than can fit shows that the batch is full.
+		if len(members) > s.policy.maxSize {
+			break
 		}
 	}
-	wait = s.policy.delay - time.Since(q.members[0].arrived)
-	return s.policy.take(sizes, wait <= 0), wait
+	return members[:s.policy.take(sizes, wait <= 0)], wait
 }
 
 // startBatch hands a slot to the calls that are due, if any still are.
 func (s *scheduler) startBatch(q *queue) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	count, _ := s.due(q)
-	if count == 0 {
+	due, _ := s.due(q)
+	if len(due) == 0 {
 		return false
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	b := &batch{members: slices.Clone(q.members[:count]), present: count, cancel: cancel, copied: make(chan struct{})}
+	b := &batch{members: due, present: len(due), cancel: cancel, copied: make(chan struct{})}
 	for _, m := range b.members {
 		m.batch = b
+		q.members.Serve(m, 0)
+		m.stopWaiting()
 	}
-	s.setMembers(q, slices.Delete(q.members, 0, count))
-	s.waiting.Add(-int64(count))
+	s.notify(q)
 	s.batches.Go(func() {
 		defer cancel()
 		s.serve(ctx, b)
-		s.releaseSlot()
+		s.slots.Leave()
 		for _, m := range b.members {
 			close(m.done)
 		}

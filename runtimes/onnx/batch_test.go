@@ -129,7 +129,11 @@ func (e *gatedEcho) echo(ctx context.Context, inputs []v2.Tensor, _ []string) ([
 
 // call returns once the call is running or waiting. It yields nil if the caller gets its own rows back.
 func (e *gatedEcho) call(t *testing.T, rows ...int64) (<-chan error, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(t.Context())
+	return e.callAs(t, "", rows...)
+}
+
+func (e *gatedEcho) callAs(t *testing.T, caller string, rows ...int64) (<-chan error, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(runtimes.WithCaller(t.Context(), caller))
 	done := make(chan error, 1)
 	go func() {
 		inputs := []v2.Tensor{vector("x", rows...)}
@@ -256,6 +260,25 @@ func TestQueueIsBoundedAndDropsCallersThatLeft(t *testing.T) {
 	}
 }
 
+func TestACallerWhoFillsTheQueueShutsNobodyOut(t *testing.T) {
+	for maxSize, want := range map[int][][]int64{0: {{0}, {1}, {9}, {2}, {3}, {4}}, 2: {{0}, {1, 9}, {2, 3}, {4}}} {
+		synctest.Test(t, func(t *testing.T) {
+			e := newGatedEcho(batchPolicy{maxSize: maxSize}, 4)
+			for row := range int64(5) {
+				e.callAs(t, "busy", row)
+			}
+			refused, _ := e.callAs(t, "busy", 5)
+			require.ErrorContains(t, <-refused, "--max-queue")
+			lone, _ := e.callAs(t, "another", 9)
+			assert.Equal(t, 5, e.counts().Waiting)
+			close(e.gate)
+			require.NoError(t, <-lone)
+			synctest.Wait()
+			assert.Equal(t, want, e.started)
+		})
+	}
+}
+
 func TestMixedTrafficLeavesNothingBehind(t *testing.T) {
 	spec := fixture("lookup")
 	spec.MaxBatchSize, spec.BatchByRows, spec.MaxBatchTime = 8, true, 50*time.Microsecond
@@ -283,7 +306,7 @@ func TestMixedTrafficLeavesNothingBehind(t *testing.T) {
 	wg.Wait()
 	s := m.(*model).scheduler
 	s.drain()
-	assert.Zero(t, s.waiting.Load())
+	assert.Zero(t, s.waiting.Len())
 	assert.Empty(t, s.open)
-	assert.Empty(t, s.slots)
+	assert.True(t, s.slots.TryEnter())
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/turns"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -33,10 +34,9 @@ type scheduler struct {
 	run    runFunc
 	policy batchPolicy
 	logger *slog.Logger
-	// slots holds a token for each run in progress.
-	slots    chan struct{}
-	maxQueue int64
-	waiting  atomic.Int64
+	// slots has room for each run in progress.
+	slots   *turns.Gate
+	waiting *turns.Lobby
 	// tried is set once calls have had the same answers together as alone, and
 	// rowsMixed once a shared run has shown that they may not.
 	tried, rowsMixed atomic.Bool
@@ -53,7 +53,7 @@ type scheduler struct {
 func newScheduler(run runFunc, policy batchPolicy, concurrentRuns, maxQueue int, logger *slog.Logger) *scheduler {
 	return &scheduler{
 		run: run, policy: policy, logger: logger,
-		slots: make(chan struct{}, concurrentRuns), maxQueue: int64(maxQueue), open: map[string]*queue{},
+		slots: turns.NewGate(concurrentRuns), waiting: turns.NewLobby(maxQueue), open: map[string]*queue{},
 	}
 }
 
@@ -63,11 +63,14 @@ type job struct {
 	outputs []string
 	rows    int64
 	arrived time.Time
+	client  string
+	// stopWaiting gives up its place in the queue.
+	stopWaiting func()
 }
 
 // submit returns the outputs for the inputs, which it stops reading on return.
 func (s *scheduler) submit(ctx context.Context, inputs []v2.Tensor, outputs []string) ([]v2.Tensor, error) {
-	j := job{inputs: inputs, outputs: outputs, rows: 1, arrived: time.Now()}
+	j := job{inputs: inputs, outputs: outputs, rows: 1, arrived: time.Now(), client: runtimes.Client(ctx)}
 	batchable := s.policy.hasRows && len(inputs) == s.policy.inputs
 	if batchable {
 		j.rows = inputs[0].Shape[0]
@@ -76,12 +79,12 @@ func (s *scheduler) submit(ctx context.Context, inputs []v2.Tensor, outputs []st
 		return nil, v2.Errorf(v2.Invalid, "the request has %d rows, but the model's max_batch_size is %d", j.rows, s.policy.maxSize)
 	}
 	shared := batchable && s.shares() && j.hasWholeRows()
-	if (!shared || s.policy.delay == 0) && s.tryAcquire() {
+	if (!shared || s.policy.delay == 0) && s.slots.TryEnter() {
 		return s.runInSlot(ctx, j)
 	}
-	if s.waiting.Add(1) > s.maxQueue {
-		s.waiting.Add(-1)
-		return nil, v2.Errorf(v2.Overloaded, "%d calls are already waiting for this model (--max-queue); try again shortly", s.maxQueue)
+	var err error
+	if j.stopWaiting, err = s.waiting.Join(j.client); err != nil {
+		return nil, err
 	}
 	if shared {
 		return s.runShared(ctx, j)
@@ -91,30 +94,10 @@ func (s *scheduler) submit(ctx context.Context, inputs []v2.Tensor, outputs []st
 
 func (s *scheduler) shares() bool { return s.policy.shared && !s.rowsMixed.Load() }
 
-func (s *scheduler) tryAcquire() bool {
-	select {
-	case s.slots <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s *scheduler) acquire(ctx context.Context) error {
-	select {
-	case s.slots <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s *scheduler) releaseSlot() { <-s.slots }
-
 // waitAndRun runs by itself a job that is counted as waiting.
 func (s *scheduler) waitAndRun(ctx context.Context, j job) ([]v2.Tensor, error) {
-	err := s.acquire(ctx)
-	s.waiting.Add(-1)
+	err := s.slots.Enter(ctx, j.client)
+	j.stopWaiting()
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +105,7 @@ func (s *scheduler) waitAndRun(ctx context.Context, j job) ([]v2.Tensor, error) 
 }
 
 func (s *scheduler) runInSlot(ctx context.Context, j job) ([]v2.Tensor, error) {
-	defer s.releaseSlot()
+	defer s.slots.Leave()
 	started := time.Now()
 	results, err := s.run(ctx, j.inputs, j.outputs)
 	if err != nil {
@@ -148,7 +131,7 @@ func (s *scheduler) counts() runtimes.Counts {
 		Executions: s.executions.Load(),
 		Queue:      v2.Timing{Count: calls, Total: time.Duration(s.queueTime.Load())},
 		Compute:    v2.Timing{Count: calls, Total: time.Duration(s.computeTime.Load())},
-		Waiting:    int(s.waiting.Load()),
+		Waiting:    s.waiting.Len(),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/turns"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -36,7 +37,7 @@ type Options struct {
 	PaddingTokens int
 	// MaxSequences bounds a batch too, unless it is 0.
 	MaxSequences int
-	// MaxQueue is how many sequences may wait.
+	// MaxQueue is the places in the queue.
 	MaxQueue int
 }
 
@@ -81,7 +82,7 @@ type Batcher struct {
 	mu      sync.Mutex
 	changed *sync.Cond
 	// calls have sequences waiting, and take turns to lead a batch.
-	calls []*call
+	calls *turns.Queue[*call]
 	// running is the batch in progress, which abort ends.
 	running []item
 	abort   context.CancelFunc
@@ -93,7 +94,7 @@ var errClosed = v2.Errorf(v2.NotReady, "the model was unloaded")
 
 // NewBatcher starts a batcher.
 func NewBatcher(model Model, options Options) *Batcher {
-	b := &Batcher{model: model, options: options, stopped: make(chan struct{})}
+	b := &Batcher{model: model, options: options, calls: turns.NewQueue[*call](options.MaxQueue), stopped: make(chan struct{})}
 	b.changed = sync.NewCond(&b.mu)
 	go b.serve()
 	return b
@@ -101,26 +102,17 @@ func NewBatcher(model Model, options Options) *Batcher {
 
 // CheckQueue tells whether Run would take so many sequences now, so that a
 // caller can refuse before it tokenizes.
-func (b *Batcher) CheckQueue(sequences int) error {
+func (b *Batcher) CheckQueue(ctx context.Context, sequences int) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.checkQueue(sequences)
+	return b.checkQueue(ctx, sequences)
 }
 
-// checkQueue lets a call of any size into an empty queue.
-func (b *Batcher) checkQueue(sequences int) error {
+func (b *Batcher) checkQueue(ctx context.Context, sequences int) error {
 	if b.closed {
 		return errClosed
 	}
-	waiting := 0
-	for _, c := range b.calls {
-		waiting += len(c.waiting)
-	}
-	if waiting > 0 && waiting+sequences > b.options.MaxQueue {
-		return v2.Errorf(v2.Overloaded, "the model is overloaded: %d sequences are waiting, and %d more would pass the limit of %d (--max-queue); retry shortly",
-			waiting, sequences, b.options.MaxQueue)
-	}
-	return nil
+	return b.calls.Check(runtimes.Client(ctx), sequences)
 }
 
 // Run returns each sequence's rows, all finite. None may be empty. When ctx
@@ -130,7 +122,7 @@ func (b *Batcher) Run(ctx context.Context, sequences []Sequence) ([][]float32, e
 		return nil, err
 	}
 	c := newCall(sequences)
-	if err := b.enqueue(c); err != nil {
+	if err := b.enqueue(ctx, c); err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() {
@@ -144,13 +136,13 @@ func (b *Batcher) Run(ctx context.Context, sequences []Sequence) ([][]float32, e
 	return c.results, nil
 }
 
-func (b *Batcher) enqueue(c *call) error {
+func (b *Batcher) enqueue(ctx context.Context, c *call) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err := b.checkQueue(len(c.sequences)); err != nil {
+	if err := b.checkQueue(ctx, len(c.sequences)); err != nil {
 		return err
 	}
-	b.calls = append(b.calls, c)
+	b.calls.Add(runtimes.Client(ctx), c, len(c.sequences))
 	b.changed.Signal()
 	return nil
 }
@@ -165,7 +157,7 @@ func (b *Batcher) end(c *call, err error) {
 	if err == nil {
 		return
 	}
-	b.calls = slices.DeleteFunc(b.calls, func(other *call) bool { return other == c })
+	b.calls.SetLeft(c, 0)
 	if b.running != nil && !slices.ContainsFunc(b.running, func(i item) bool { return !i.ended }) {
 		b.abort()
 	}
@@ -176,9 +168,7 @@ func (b *Batcher) Counts() runtimes.Counts {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	counts := b.counts
-	for _, c := range b.calls {
-		counts.Waiting += len(c.waiting)
-	}
+	counts.Waiting = b.calls.Waiting()
 	return counts
 }
 
@@ -186,8 +176,8 @@ func (b *Batcher) Counts() runtimes.Counts {
 func (b *Batcher) Close() {
 	b.mu.Lock()
 	b.closed = true
-	for len(b.calls) > 0 {
-		b.end(b.calls[0], errClosed)
+	for b.calls.Waiting() > 0 {
+		b.end(b.calls.First(), errClosed)
 	}
 	for _, i := range b.running {
 		b.end(i.call, errClosed)
@@ -217,13 +207,13 @@ func (b *Batcher) next(abort context.CancelFunc) []item {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.running = nil
-	for len(b.calls) == 0 {
+	for b.calls.Waiting() == 0 {
 		if b.closed {
 			return nil
 		}
 		b.changed.Wait()
 	}
-	b.running, b.calls = plan(b.calls, b.options)
+	b.running = plan(b.calls, b.options)
 	b.abort = abort
 	now := time.Now()
 	for _, i := range b.running {

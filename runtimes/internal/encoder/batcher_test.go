@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/turns"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -105,24 +107,44 @@ func TestCallersShareBatchesByLength(t *testing.T) {
 	})
 }
 
-func TestASmallCallDoesNotWaitOutALargeOne(t *testing.T) {
+func TestALoneCallHasTheNextBatchToItself(t *testing.T) {
 	withBatcher(t, func(t *testing.T, b *Batcher, model *gatedModel) {
-		send(t.Context(), b, ofLengths(90, 90, 90, 90)...)
-		send(t.Context(), b, ofLengths(3)...)
-		model.open()
-		assert.Equal(t, [][]int{{90}, {90}, {3}, {90}, {90}}, model.batches)
+		finishBatch := func() {
+			model.gate <- struct{}{}
+			synctest.Wait()
+		}
+		for range 3 {
+			send(t.Context(), b, ofLengths(slices.Repeat([]int{30}, 1024)...)...)
+		}
+		for range 3 {
+			finishBatch()
+		}
+		for range 5 {
+			lone := send(t.Context(), b, ofLengths(29)...)
+			finishBatch()
+			finishBatch()
+			require.NoError(t, lone.err)
+			assert.Equal(t, [][]int{{29}, {30, 30, 30}}, model.batches[len(model.batches)-2:])
+		}
 	})
 }
 
 func TestTheQueueIsBounded(t *testing.T) {
 	withBatcher(t, func(t *testing.T, b *Batcher, model *gatedModel) {
-		large := send(t.Context(), b, ofLengths(slices.Repeat([]int{90}, 20)...)...)
+		admitted := []*outcome{send(t.Context(), b, ofLengths(slices.Repeat([]int{90}, 20)...)...)}
+		for range 7 {
+			admitted = append(admitted, send(t.Context(), b, ofLengths(1)...))
+		}
 		refused := send(t.Context(), b, ofLengths(1)...)
 		assert.Equal(t, v2.Overloaded, v2.KindOf(refused.err))
-		assert.ErrorContains(t, refused.err, "19 sequences are waiting, and 1 more would pass the limit of 8 (--max-queue)")
+		assert.ErrorContains(t, refused.err, "queue of 8 (--max-queue)")
+		assert.Equal(t, 26, b.Counts().Waiting)
+		admitted = append(admitted, send(runtimes.WithCaller(t.Context(), "another"), b, ofLengths(1)...))
 		model.open()
-		assert.NoError(t, large.err, "an empty queue takes a call of any size")
-		assert.NoError(t, b.CheckQueue(1))
+		for _, o := range admitted {
+			assert.NoError(t, o.err)
+		}
+		assert.NoError(t, b.CheckQueue(t.Context(), 1))
 	})
 }
 
@@ -180,19 +202,18 @@ func TestPlansKeepToTheirBudgetsAndRunEachSequenceOnce(t *testing.T) {
 			BatchTokens: rapid.IntRange(1, 200).Draw(t, "tokens"), PaddingTokens: rapid.IntRange(0, 50).Draw(t, "padding"),
 			MaxSequences: rapid.IntRange(0, 5).Draw(t, "sequences"),
 		}
-		var calls []*call
+		calls := turns.NewQueue[*call](8)
 		left := map[item]bool{}
 		for _, lengths := range rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(1, 60), 1, 12), 1, 6).Draw(t, "lengths") {
 			c := newCall(ofLengths(lengths...))
 			for i := range lengths {
 				left[item{c, i}] = true
 			}
-			calls = append(calls, c)
+			calls.Add("", c, len(lengths))
 		}
-		for len(calls) > 0 {
-			first := calls[0]
-			var batch []item
-			batch, calls = plan(calls, o)
+		for calls.Waiting() > 0 {
+			first := calls.First()
+			batch := plan(calls, o)
 			require.Same(t, first, batch[0].call)
 			var sequences []Sequence
 			for _, i := range batch {

@@ -3,15 +3,17 @@ package encoder
 import (
 	"cmp"
 	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/turns"
 )
 
-// plan takes the next batch out of the calls, and returns those that still wait.
+// plan takes the next batch out of the calls.
 //
-// The first call's longest sequence leads, and the sequences nearest to it in
-// length join, whoever sent them. That call then goes to the back, so a small
-// one waits for one batch of each large one, not for all of it.
-func plan(calls []*call, o Options) (batch []item, rest []*call) {
-	first := calls[0]
+// The longest sequence of the call whose turn it is leads, and the sequences
+// nearest to it in length join, whoever sent them. A call that could fill
+// batches by itself stays out of a small one's, which it would only slow.
+func plan(calls *turns.Queue[*call], o Options) (batch []item) {
+	first := calls.First()
 	leading := first.length(first.waiting[len(first.waiting)-1])
 	most := max(o.BatchTokens/leading, 1)
 	if o.MaxSequences > 0 {
@@ -19,7 +21,10 @@ func plan(calls []*call, o Options) (batch []item, rest []*call) {
 	}
 
 	var candidates []item
-	for _, c := range calls {
+	for c := range calls.All() {
+		if len(first.waiting) < most && len(c.waiting) > most {
+			continue
+		}
 		// Only the neighbours of the leading length can be among the nearest.
 		at, _ := slices.BinarySearchFunc(c.waiting, leading, func(index, length int) int { return c.length(index) - length })
 		for _, index := range c.waiting[max(at-most, 0):min(at+most, len(c.waiting))] {
@@ -43,5 +48,9 @@ func plan(calls []*call, o Options) (batch []item, rest []*call) {
 			break
 		}
 	}
-	return batch, slices.DeleteFunc(append(calls[1:], first), func(c *call) bool { return len(c.waiting) == 0 })
+	calls.Serve(first, len(first.waiting))
+	for _, i := range batch {
+		calls.SetLeft(i.call, len(i.waiting))
+	}
+	return batch
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/ortserve/ortserve/runtimes/internal/turns"
 )
 
 // batch is the state of the engine's goroutine.
@@ -16,7 +18,7 @@ type batch struct {
 	logitsPerPicker int
 	stats           Stats
 
-	waiting []*sequence
+	waiting *queue
 	// running is indexed by slot, and has no gaps, so that one run covers all
 	// that decode. Only its last row may still be reading its prompt.
 	running    []*row
@@ -28,6 +30,7 @@ type batch struct {
 
 func newBatch(model Model, options Options) *batch {
 	b := &batch{model: model, options: options, cache: cache{model: model, options: options}, prefixes: prefixes{options: options}}
+	b.waiting = &queue{jobs: turns.NewQueue[*Job](options.MaxQueue)}
 	b.pickers, b.logitsPerPicker = make([]picker, max(options.Threads, 1)), logitsWorthAThread
 	if options.MaxSource == 0 { // A decoder's tokens would mean nothing under another source.
 		b.prefixes.saver, _ = model.(PrefixSaver)
@@ -44,7 +47,7 @@ func (b *batch) step() (worked bool) {
 			worked = true
 		}
 	}()
-	b.waiting = slices.DeleteFunc(b.waiting, (*sequence).gone)
+	b.waiting.dropGone()
 	runs := b.stats.Runs
 	for _, phase := range []func() error{b.sweep, b.makeRoom, b.decode, b.sweep, b.prefill, b.sweep} {
 		if err := phase(); err != nil {
@@ -110,7 +113,7 @@ func (b *batch) makeRoom() error {
 			}
 		}
 		newest.rewind()
-		b.waiting = slices.Insert(b.waiting, 0, newest)
+		b.waiting.putBack(newest)
 		b.stats.Preemptions++
 	}
 	return nil
@@ -190,16 +193,17 @@ func fail(rows []*row, err error) {
 
 func (b *batch) close() {
 	b.failRunning(ErrClosed)
-	for _, s := range b.waiting {
+	for _, s := range b.waiting.some(b.waiting.len()) {
 		s.fail(ErrClosed)
 	}
-	b.waiting = nil
+	b.waiting.dropGone()
 	b.cache.release()
 	b.prefixes.clear()
 }
 
 func (b *batch) snapshot() Stats {
 	stats := b.stats
+	stats.Waiting = b.waiting.len()
 	stats.PrefixBytes = b.prefixes.bytes(b.prefixes.tokens)
 	stats.Running, stats.CacheBytes = len(b.running), b.cache.bytes(b.cache.size)
 	stats.CacheBytesNeeded = b.cache.bytes(b.options.rounded(b.need()))

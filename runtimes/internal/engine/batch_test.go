@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,7 +12,7 @@ import (
 
 func (b *batch) add(requests ...Request) *Job {
 	job := newJob(context.Background(), requests, func() {})
-	b.waiting = append(b.waiting, job.sequences...)
+	b.waiting.add("", job)
 	return job
 }
 
@@ -86,4 +88,22 @@ func TestTheCacheShrinksAfterALongSequenceLeaves(t *testing.T) {
 		b.step()
 	}
 	assert.Equal(t, CacheSize{Slots: 1, Tokens: 128}, model.size)
+}
+
+func TestALoneSequenceTakesTheNextSlotBesideBulkJobs(t *testing.T) {
+	options := roomyOptions()
+	options.MaxSequences = 1
+	b := newBatch(&fakeModel{}, options)
+	ofLength := func(tokens int) Request { return Request{Prompt: prompt(tokens, 0), Sampling: upTo(1)} }
+	for tokens := 1; tokens <= 3; tokens++ {
+		b.add(slices.Repeat([]Request{ofLength(tokens)}, 1024)...)
+	}
+	for range 6 {
+		b.step()
+	}
+	for turn := range 9 {
+		b.add(ofLength(9))
+		assert.Equal(t, []string{"prefill 9"}, b.stepRuns())
+		assert.Equal(t, []string{fmt.Sprint("prefill ", turn%3+1)}, b.stepRuns())
+	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
 
@@ -40,7 +41,7 @@ type Model interface {
 // Options size an engine.
 type Options struct {
 	// MaxSequences is how many run at once, each beam counting as one, and
-	// MaxQueue how many may wait.
+	// MaxQueue is the places in the queue.
 	MaxSequences, MaxQueue int
 	// MaxContext bounds a prompt and its new tokens together, and MaxSource an
 	// encoder-decoder's source.
@@ -80,13 +81,6 @@ func (e *NoRoomError) Error() string {
 		humanize.IBytes(uint64(e.Needed)), humanize.IBytes(uint64(e.Left)))
 }
 
-// QueueFullError refuses a job that would make too many sequences wait.
-type QueueFullError struct{ Waiting, Adding, Limit int }
-
-func (e *QueueFullError) Error() string {
-	return fmt.Sprintf("%d sequences are waiting, and %d more would pass the limit of %d", e.Waiting, e.Adding, e.Limit)
-}
-
 // Stats are an engine's state after its last step, and its totals.
 type Stats struct {
 	Waiting, Running int
@@ -115,38 +109,34 @@ type Engine struct {
 	// prefixesWanted is set by another that is short of memory.
 	prefixesWanted atomic.Bool
 
-	mu       sync.Mutex
-	incoming []*sequence
-	// handedOver counts the waiting sequences that have left incoming.
-	handedOver int
-	stats      Stats
-	closed     bool
+	waiting *queue
+
+	mu     sync.Mutex
+	stats  Stats
+	closed bool
 }
 
 // New starts an engine.
 func New(model Model, options Options) *Engine {
-	e := &Engine{options: options, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
-	go e.run(newBatch(model, options))
+	b := newBatch(model, options)
+	e := &Engine{options: options, wake: make(chan struct{}, 1), stopped: make(chan struct{}), waiting: b.waiting}
+	go e.run(b)
 	return e
 }
 
 // CheckQueue tells whether Submit would take so many sequences now, so that a
 // caller can refuse before it tokenizes.
-func (e *Engine) CheckQueue(sequences int) error {
+func (e *Engine) CheckQueue(ctx context.Context, sequences int) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.checkQueue(sequences)
+	return e.checkQueue(ctx, sequences)
 }
 
-// checkQueue lets a job of any size into an empty queue.
-func (e *Engine) checkQueue(sequences int) error {
+func (e *Engine) checkQueue(ctx context.Context, sequences int) error {
 	if e.closed {
 		return ErrClosed
 	}
-	if waiting := e.handedOver + len(e.incoming); waiting > 0 && waiting+sequences > e.options.MaxQueue {
-		return &QueueFullError{Waiting: waiting, Adding: sequences, Limit: e.options.MaxQueue}
-	}
-	return nil
+	return e.waiting.check(runtimes.Client(ctx), sequences)
 }
 
 // Submit queues one sequence for each request. They leave the engine when they
@@ -159,11 +149,12 @@ func (e *Engine) Submit(ctx context.Context, requests []Request) (*Job, error) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if err := e.checkQueue(len(requests)); err != nil {
+	if err := e.checkQueue(ctx, len(requests)); err != nil {
 		return nil, err
 	}
 	job := newJob(ctx, requests, e.signal)
-	e.incoming = append(e.incoming, job.sequences...)
+	e.waiting.add(runtimes.Client(ctx), job)
+	e.stats.Waiting += len(requests)
 	e.signal()
 	return job, nil
 }
@@ -172,9 +163,7 @@ func (e *Engine) Submit(ctx context.Context, requests []Request) (*Job, error) {
 func (e *Engine) Stats() Stats {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	stats := e.stats
-	stats.Waiting = e.handedOver + len(e.incoming)
-	return stats
+	return e.stats
 }
 
 // Close fails what is unfinished, frees the cache and waits for the goroutine.
@@ -203,16 +192,18 @@ func (e *Engine) giveUpPrefixes() {
 func (e *Engine) run(b *batch) {
 	defer close(e.stopped)
 	defer e.options.Budget.OnShortage(e.giveUpPrefixes)()
-	for e.exchange(b) {
+	for e.publish(b) {
 		if e.prefixesWanted.Swap(false) {
 			b.prefixes.clear()
 		}
+		// What arrives during the step has not been tried, and wakes the engine.
+		hadWork := b.waiting.len() > 0 || len(b.running) > 0
 		if b.step() {
 			continue
 		}
 		e.publish(b)
 		switch {
-		case len(b.waiting) > 0:
+		case hadWork && b.waiting.len() > 0:
 			// Two engines that each kept a part would wait for each other.
 			b.cache.release()
 			if !b.refuseHopeless() {
@@ -229,19 +220,12 @@ func (e *Engine) run(b *batch) {
 	e.publish(b)
 }
 
-// exchange hands new sequences to the batch, and reports whether to go on.
-func (e *Engine) exchange(b *batch) bool {
+// publish updates the stats, and reports whether to go on.
+func (e *Engine) publish(b *batch) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	b.waiting, e.incoming = append(b.waiting, e.incoming...), nil
-	e.stats, e.handedOver = b.snapshot(), len(b.waiting)
+	e.stats = b.snapshot()
 	return !e.closed
-}
-
-func (e *Engine) publish(b *batch) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.stats, e.handedOver = b.snapshot(), len(b.waiting)
 }
 
 // sleep reports whether it was woken early.

@@ -73,12 +73,16 @@ func TestTheQueueIsBoundedAndWaitsForMemory(t *testing.T) {
 	options.Budget = busyBudget(64)
 	withEngine(t, options, func(t *testing.T, e *Engine) {
 		request := Request{Prompt: prompt(3, 0), Sampling: upTo(2)}
-		large, err := e.Submit(t.Context(), slices.Repeat([]Request{request}, 20))
-		require.NoError(t, err, "any job may enter an empty queue")
-		_, err = generate(t.Context(), e, request)
-		assert.Equal(t, &QueueFullError{Waiting: 20, Adding: 1, Limit: 8}, err)
+		ctx, leave := context.WithCancel(t.Context())
+		for _, sequences := range []int{20, 20, 1, 1, 1, 1, 1, 1} {
+			_, err := e.Submit(ctx, slices.Repeat([]Request{request}, sequences))
+			require.NoError(t, err)
+		}
+		_, err := generate(t.Context(), e, request)
+		require.ErrorContains(t, err, "queue of 8 (--max-queue)")
+		assert.Equal(t, 46, e.Stats().Waiting)
 
-		large.Close()
+		leave()
 		synctest.Wait()
 		time.AfterFunc(time.Minute, func() { options.Budget.Return(64) })
 		tokens, err := generate(t.Context(), e, request)

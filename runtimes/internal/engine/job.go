@@ -77,6 +77,8 @@ type Job struct {
 	end       context.CancelCauseFunc
 	sequences []*sequence
 	ready     chan struct{}
+	// admitted counts the sequences that have left the queue, whose lock guards it.
+	admitted int
 
 	mu      sync.Mutex
 	backlog []Event

@@ -10,7 +10,7 @@ import (
 // scoredChunk bounds the rows of logits that scoring a prompt holds at once.
 const scoredChunk = 64
 
-// prefill reads prompts in order of arrival, until the step has had its share.
+// prefill reads prompts in turn, until the step has had its share.
 func (b *batch) prefill() error {
 	for budget := b.options.PrefillTokens; budget > 0; {
 		if !b.prefilling {
@@ -103,21 +103,21 @@ func (b *batch) startDecoding(r *row) error {
 	return nil
 }
 
-// admit gives the first waiting sequence a slot, if there is room for all its beams.
+// admit gives a slot to the sequence whose turn it is, if there is room for all its beams.
 func (b *batch) admit() (bool, error) {
-	if len(b.waiting) == 0 {
+	s := b.waiting.first()
+	if s == nil {
 		return false, nil
 	}
-	s := b.waiting[0]
 	need := s.addTo(b.need())
 	if need.Slots > b.options.MaxSequences {
 		return false, nil
 	}
-	comingSlots := 0
-	for _, later := range b.waiting[1:min(len(b.waiting), b.options.MaxSequences)] {
+	comingSlots := -s.width()
+	for _, later := range b.waiting.some(b.options.MaxSequences) {
 		comingSlots += later.width()
 	}
-	if fits, err := b.fit(need, comingSlots); !fits {
+	if fits, err := b.fit(need, max(comingSlots, 0)); !fits {
 		if err != nil {
 			s.fail(err)
 		}
@@ -130,7 +130,7 @@ func (b *batch) admit() (bool, error) {
 		s.start()
 	}
 	s.leader.slot = len(b.running)
-	b.waiting[0], b.waiting = nil, b.waiting[1:]
+	b.waiting.take(s)
 	b.running, b.prefilling = append(b.running, s.leader), true
 	return true, b.reuse(s.leader)
 }
@@ -138,7 +138,7 @@ func (b *batch) admit() (bool, error) {
 // refuseHopeless fails the first waiting sequence if models that loaded later
 // have taken its memory. It would wait for ever, and so would all behind it.
 func (b *batch) refuseHopeless() bool {
-	s := b.waiting[0]
+	s := b.waiting.first()
 	needed, left := b.cache.bytes(b.options.rounded(s.addTo(CacheSize{}))), b.options.Budget.Ceiling()
 	if needed > left {
 		s.fail(&NoRoomError{Needed: needed, Left: left})

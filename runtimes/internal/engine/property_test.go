@@ -48,8 +48,8 @@ func (m *faultyModel) fails(method string, rows []*row) bool {
 }
 
 func (m *faultyModel) Resize(size CacheSize, live []int) error {
-	if m.failing == "Resize" && len(m.batch.waiting) > 0 { // The room may be for the next in line.
-		m.atRisk[m.batch.waiting[0].job] = true
+	if m.failing == "Resize" && m.batch.waiting.len() > 0 { // The room may be for the next in line.
+		m.atRisk[m.batch.waiting.first().job] = true
 	}
 	if m.fails("Resize", m.batch.running) {
 		_ = m.fakeModel.Resize(CacheSize{}, nil)
@@ -109,7 +109,7 @@ func (m *faultyModel) checkAccounts(t *rapid.T, total int64, jobs []*Job) {
 	}
 	require.Len(t, b.running, slotsHeld, "no slot is held by a sequence that has left")
 	require.LessOrEqual(t, slotsHeld, min(m.size.Slots, b.options.MaxSequences))
-	for _, s := range b.waiting {
+	for _, s := range b.waiting.some(b.waiting.len()) {
 		places[s]++
 	}
 	for _, job := range jobs {
@@ -174,7 +174,7 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 		}
 
 		require.Empty(t, b.running)
-		require.Empty(t, b.waiting)
+		require.Zero(t, b.waiting.len())
 		for _, job := range jobs {
 			want := continuation(job.sequences[0].Request)
 			switch cause := context.Cause(job.ctx); {

@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -229,7 +230,8 @@ func TestTheQueueIsBoundedAndACallerMayLeave(t *testing.T) {
 	require.Eventually(t, func() bool { _, err := os.Stat(busy); return err == nil }, time.Minute, time.Millisecond)
 	_, err := evaluate(t, pool, "")
 	assert.Equal(t, v2.Overloaded, v2.KindOf(err))
-	assert.Equal(t, v2.Overloaded, v2.KindOf(pool.CheckQueue()))
+	assert.Equal(t, v2.Overloaded, v2.KindOf(pool.CheckQueue(t.Context())))
+	assert.NoError(t, pool.CheckQueue(runtimes.WithCaller(t.Context(), "another")), "another caller has a share of its own")
 
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -12,7 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	"github.com/ortserve/ortserve/runtimes/internal/turns"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -62,9 +64,12 @@ type Pool struct {
 	jobs      chan *job
 	// slow gets word of a call that has waited long.
 	slow chan struct{}
-	// pending counts the calls that wait or run, and size the workers.
-	pending, size atomic.Int64
-	health        *health
+	// pending holds the calls that wait or run. The one inside next is offered to the workers.
+	pending *turns.Lobby
+	next    *turns.Gate
+	// size counts the workers.
+	size   atomic.Int64
+	health *health
 
 	stop        context.CancelFunc
 	supervisors sync.WaitGroup
@@ -82,6 +87,7 @@ type job struct {
 func Start(ctx context.Context, options Options, program Program) (*Pool, error) {
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	p := &Pool{options: options, program: program, jobs: make(chan *job), slow: make(chan struct{}), health: newHealth(program.Language), stop: stop}
+	p.pending, p.next = turns.NewLobby(options.MaxQueue+options.Workers), turns.NewGate(1)
 	// One at a time, so that a handler's downloads and its peak of memory happen once.
 	for range options.Workers {
 		began := time.Now()
@@ -139,18 +145,29 @@ func (p *Pool) Fault() error { return p.health.fault() }
 
 // CheckQueue refuses a new request while no worker will start, or too many calls wait.
 // Call minds the queue for Preprocess and Endpoint, and never for a request that is under way.
-func (p *Pool) CheckQueue() error {
+func (p *Pool) CheckQueue(ctx context.Context) error {
 	if _, err := p.health.refusal(); err != nil {
 		return err
 	}
-	return p.checkRoomFor(p.pending.Load() + 1)
-}
-
-func (p *Pool) checkRoomFor(calls int64) error {
-	if calls > int64(p.options.MaxQueue+p.options.Workers) {
-		return v2.Errorf(v2.Overloaded, "the model is overloaded: %d calls wait for its handler (%s); retry shortly", p.options.MaxQueue, p.program.QueueFlags)
+	if p.pending.Check(runtimes.Client(ctx)) != nil {
+		return p.overloaded()
 	}
 	return nil
+}
+
+func (p *Pool) overloaded() error {
+	return v2.Errorf(v2.Overloaded, "the model is overloaded: %d calls wait for its handler (%s); retry shortly", p.options.MaxQueue, p.program.QueueFlags)
+}
+
+func (p *Pool) join(client, function string) (leave func(), _ error) {
+	if function != script.Preprocess && function != script.Endpoint {
+		return p.pending.Rejoin(client), nil
+	}
+	leave, err := p.pending.Join(client)
+	if err != nil {
+		return nil, p.overloaded()
+	}
+	return leave, nil
 }
 
 // Call returns the function's value as JSON, in which NaN is null and the
@@ -161,10 +178,11 @@ func (p *Pool) checkRoomFor(calls int64) error {
 // A call whose caller leaves runs to its end, since
 // stopping it would cost every later call a restart.
 func (p *Pool) Call(ctx context.Context, function string, arguments ...any) (json.RawMessage, error) {
-	defer p.pending.Add(-1)
-	if err := p.checkRoomFor(p.pending.Add(1)); err != nil && (function == script.Preprocess || function == script.Endpoint) {
+	leave, err := p.join(runtimes.Client(ctx), function)
+	if err != nil {
 		return nil, err
 	}
+	defer leave()
 	encoded, err := p.program.Encode(arguments)
 	if err != nil {
 		return nil, err
@@ -186,8 +204,13 @@ func (p *Pool) Call(ctx context.Context, function string, arguments ...any) (jso
 }
 
 func (p *Pool) deliver(ctx context.Context, j *job) error {
+	patience := time.After(longWait)
+	if err := p.next.Enter(ctx, runtimes.Client(ctx)); err != nil {
+		return err
+	}
+	defer p.next.Leave()
 	var slow chan struct{}
-	for patience := time.After(longWait); ; {
+	for {
 		refusing, err := p.health.refusal()
 		if err != nil {
 			return err
