@@ -18,6 +18,7 @@ type Host struct {
 	// CacheDir holds converted graphs and the native library (--cache-dir).
 	CacheDir string
 	// MaxCacheBytes caps the converted graphs on disk, unless it is 0 (--max-cache-bytes).
+	// If it is negative, they get half of the disk's room, up to 100 GiB.
 	MaxCacheBytes int64
 	// Library is ONNX Runtime's shared library, or empty to find or fetch one
 	// (--ort-lib).

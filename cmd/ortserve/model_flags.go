@@ -27,12 +27,12 @@ type modelFlags struct {
 }
 
 func (f *modelFlags) register(flags *pflag.FlagSet) {
-	f.host.MaxCacheBytes = 100 << 30
 	flags.StringVar(&f.repository.Device, "device", "auto", "where models run: auto, cpu, cuda or cuda:N")
 	flags.StringVar(&f.repository.DType, "dtype", "auto", "precision of Hugging Face models: auto (fp32 on the CPU; on CUDA, bf16 for a bf16 checkpoint and otherwise fp16), fp32, fp16, bf16, int8 or int4")
 	flags.StringVar(&f.repository.Task, "task", "", "task of Hugging Face models (default from the model's files)")
 	flags.StringVar(&f.host.CacheDir, "cache-dir", "", "folder for converted graphs and the native library (default ortserve in the user's cache)")
-	flags.Var((*byteSize)(&f.host.MaxCacheBytes), "max-cache-bytes", "converted graphs to keep on disk; 0 keeps all")
+	flags.Var((*byteSize)(&f.host.MaxCacheBytes), "max-cache-bytes", "converted graphs to keep on disk; 0 keeps all (default half of the disk's room, up to 100GiB)")
+	f.host.MaxCacheBytes = -1 // Set afterwards, so that the help does not print it.
 	flags.StringVar(&f.host.Library, "ort-lib", "", "ONNX Runtime's shared library, or its folder (default found, or else fetched)")
 	endSection(flags, "Models")
 	f.handlers.register(flags)

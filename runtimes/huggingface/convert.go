@@ -28,30 +28,38 @@ func (r *runtime) convert(ctx context.Context, s *source, target graph.Target) (
 	for _, shard := range s.shards {
 		identities = append(identities, shard.Identity)
 	}
-	entry, err := r.store.Get(ctx, s.graphKey(target, identities), s.graphBytes(target), func(dir string) error {
+	entry, err := r.store.Get(ctx, s.graphKey(target, identities), s.graphBytes(target), func(dir string) (store.Origin, error) {
+		origin := store.Origin{Version: append([]string{arch.BuilderVersion}, identities...)}
 		files, err := s.fetchShards(ctx)
 		if err != nil {
-			return err
+			return origin, err
 		}
-		if copied, err := s.copyExported(ctx, target, files, dir); copied || err != nil {
-			return err
+		for _, file := range files {
+			origin.Paths = append(origin.Paths, file.Path)
 		}
-		started := time.Now()
-		checkpoint, err := weights.Open(files)
-		if err != nil {
-			return err
-		}
-		defer checkpoint.Close()
-		if err := s.pipeline.Convert(ctx, checkpoint, target, dir); err != nil {
-			return err
-		}
-		r.host.Logger.Info("converted the weights to ONNX", "source", s.files.String(), "took", time.Since(started).Round(time.Millisecond))
-		return s.checkUnchanged(ctx)
+		return origin, r.buildGraph(ctx, s, target, files, dir)
 	})
 	if err == nil && entry.WasDamaged {
 		r.host.Logger.Warn("the cached graph failed its checksum, and was built again", "source", s.files.String(), "dir", entry.Dir)
 	}
 	return entry, err
+}
+
+func (r *runtime) buildGraph(ctx context.Context, s *source, target graph.Target, files []weights.File, dir string) error {
+	if copied, err := s.copyExported(ctx, target, files, dir); copied || err != nil {
+		return err
+	}
+	started := time.Now()
+	checkpoint, err := weights.Open(files)
+	if err != nil {
+		return err
+	}
+	defer checkpoint.Close()
+	if err := s.pipeline.Convert(ctx, checkpoint, target, dir); err != nil {
+		return err
+	}
+	r.host.Logger.Info("converted the weights to ONNX", "source", s.files.String(), "took", time.Since(started).Round(time.Millisecond))
+	return s.checkUnchanged(ctx)
 }
 
 // checkUnchanged keeps a graph made from half-written weights out of the cache.

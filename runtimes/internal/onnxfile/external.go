@@ -131,6 +131,7 @@ func (g *Graph) KeepExternal(ctx context.Context, cache *store.Store) (*store.En
 		return nil, nil
 	}
 	key := []string{"onnx external data", "1"}
+	var origin store.Origin
 	for _, file := range g.external {
 		local, err := g.files.Fetch(ctx, file.name)
 		if err == nil {
@@ -140,8 +141,9 @@ func (g *Graph) KeepExternal(ctx context.Context, cache *store.Store) (*store.En
 			return nil, err
 		}
 		key = append(key, local, file.Identity, strconv.FormatInt(file.Size, 10))
+		origin.Paths, origin.Version = append(origin.Paths, local), append(origin.Version, file.Identity)
 	}
-	return cache.Get(ctx, store.Key(key...), g.ExternalBytes(), func(dir string) error { return g.copyExternal(ctx, dir) })
+	return cache.Get(ctx, store.Key(key...), g.ExternalBytes(), func(dir string) (store.Origin, error) { return origin, g.copyExternal(ctx, dir) })
 }
 
 func (g *Graph) copyExternal(ctx context.Context, dir string) error {

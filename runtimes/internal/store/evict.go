@@ -21,13 +21,29 @@ func (s *Store) dirs() []string {
 	return slices.Compact(dirs)
 }
 
-// sweep removes what failed builds and killed processes left.
+// sweep removes what is superseded, and what failed builds and killed processes left.
 func (s *Store) sweep() {
 	for _, dir := range s.dirs() {
-		if !isWhole(dir) {
-			removeIfFree(dir, func() bool { return !isWhole(dir) })
-		}
+		s.removeIfUnwanted(dir)
 	}
+}
+
+func (s *Store) removeIfUnwanted(dir string) {
+	unwanted := func() bool { return !isWhole(dir) || s.maxBytes != 0 && isSuperseded(dir) }
+	if unwanted() {
+		removeIfFree(dir, unwanted)
+	}
+}
+
+// maxDefaultBytes bounds the cache on a large disk.
+const maxDefaultBytes = 100 << 30
+
+// bound leaves other programs, by default, half of the room that the cache could have.
+func (s *Store) bound(heldBytes, freeBytes int64) int64 {
+	if s.maxBytes > 0 {
+		return s.maxBytes
+	}
+	return min(maxDefaultBytes, heldBytes/2+freeBytes/2)
 }
 
 // evict removes the entries used longest ago until incomingBytes more fit under
@@ -52,12 +68,13 @@ func (s *Store) evict(incomingBytes int64) {
 		found := candidate{dir, manifest.Bytes(), info.ModTime()}
 		candidates, total = append(candidates, found), total+found.bytes
 	}
-	lacking := incomingBytes - s.freeBytes(s.dir)
+	free := s.freeBytes(s.dir)
+	lacking := incomingBytes - free
 	if lacking > total {
 		// Emptying the cache would not help.
 		return
 	}
-	excess := max(lacking, total+incomingBytes-s.maxBytes)
+	excess := max(lacking, total+incomingBytes-s.bound(total, free))
 	slices.SortFunc(candidates, func(a, b candidate) int { return a.used.Compare(b.used) })
 	for _, c := range candidates {
 		if excess > 0 && removeIfFree(c.dir, func() bool { return true }) {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -40,8 +41,8 @@ type Store struct {
 }
 
 // New makes a store under cacheDir. Past maxBytes or on a full disk, the entries
-// used longest ago are evicted, unless maxBytes is 0. Nothing is written until
-// one is built.
+// used longest ago are evicted, unless maxBytes is 0. If it is negative, the
+// bound follows the disk. Nothing is written until an entry is built.
 func New(cacheDir string, maxBytes int64) *Store {
 	return &Store{dir: filepath.Join(cacheDir, "graphs"), maxBytes: maxBytes, freeBytes: freeBytes}
 }
@@ -61,6 +62,7 @@ type Entry struct {
 	// WasDamaged says that the entry was built again, because its files had changed.
 	WasDamaged bool
 	use        *flock.Flock
+	store      *Store
 }
 
 // Manifest describes the entry's files.
@@ -68,7 +70,10 @@ func (e *Entry) Manifest() (Manifest, error) { return manifestOf(e.Dir) }
 
 // Release lets the entry be evicted. Files that are open or mapped stay valid
 // even then, because eviction only unlinks them.
-func (e *Entry) Release() { _ = e.use.Close() }
+func (e *Entry) Release() {
+	_ = e.use.Close()
+	e.store.removeIfUnwanted(e.Dir)
+}
 
 func (e *Entry) hold(ctx context.Context) error {
 	for {
@@ -79,7 +84,7 @@ func (e *Entry) hold(ctx context.Context) error {
 		if err != nil || isCurrent(e.use) {
 			return err
 		}
-		e.Release()
+		_ = e.use.Close()
 	}
 }
 
@@ -95,19 +100,23 @@ func isCurrent(lock *flock.Flock) bool {
 
 // Get returns the entry for a [Key]. If it is missing or damaged, build fills an
 // empty folder, with about expectedBytes.
-func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build func(dir string) error) (*Entry, error) {
+func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build func(dir string) (Origin, error)) (*Entry, error) {
 	dir := filepath.Join(s.dir, key)
-	entry := &Entry{Dir: dir, use: newLock(dir + useLockSuffix)}
+	if _, err := manifestOf(dir); errors.Is(err, fs.ErrPermission) { // It is private to another user.
+		dir = filepath.Join(s.dir, Key(key, strconv.Itoa(os.Geteuid())))
+	}
+	entry := &Entry{Dir: dir, use: newLock(dir + useLockSuffix), store: s}
 	err := os.MkdirAll(s.dir, 0o777)
 	if err == nil {
-		s.sweep()
 		err = entry.hold(ctx)
+		s.sweep()
 	}
 	// A cache that cannot be locked is read-only, and still good to read.
 	wasWhole := isWhole(dir)
 	if isIntact(dir) {
 		now := time.Now()
 		_ = os.Chtimes(filepath.Join(dir, manifestName), now, now)
+		_ = os.Remove(filepath.Join(dir, supersededName))
 		return entry, nil
 	}
 	entry.WasDamaged = wasWhole
@@ -125,7 +134,7 @@ func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build 
 	return entry, nil
 }
 
-func (s *Store) build(ctx context.Context, dir string, expectedBytes int64, build func(dir string) error) error {
+func (s *Store) build(ctx context.Context, dir string, expectedBytes int64, build func(dir string) (Origin, error)) error {
 	building := newLock(dir + buildLockSuffix)
 	if _, err := building.TryLockContext(ctx, lockRetry); err != nil {
 		return err
@@ -143,17 +152,26 @@ func (s *Store) build(ctx context.Context, dir string, expectedBytes int64, buil
 		return fmt.Errorf("%s are needed and %s are free: %w", humanize.IBytes(uint64(expectedBytes)), humanize.IBytes(uint64(free)),
 			&fs.PathError{Op: "write", Path: s.dir, Err: unix.ENOSPC})
 	}
-	if err := os.Mkdir(partial, 0o777); err != nil {
+	if err := os.Mkdir(partial, ownerOnly); err != nil {
 		return err
 	}
 	defer os.RemoveAll(partial)
-	if err := build(partial); err != nil {
+	origin, err := build(partial)
+	if err != nil {
 		return err
 	}
 	if err := seal(partial); err != nil {
 		return err
 	}
-	return os.Rename(partial, dir)
+	if err := origin.record(partial); err != nil {
+		return err
+	}
+	if err := os.Rename(partial, dir); err != nil {
+		return err
+	}
+	s.supersede(dir)
+	s.sweep()
+	return nil
 }
 
 // freeBytes has a file system that does not say simply tried.

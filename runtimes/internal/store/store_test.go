@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func write100(dir string) error {
-	return os.WriteFile(filepath.Join(dir, "data"), make([]byte, 100), 0o644)
+func write100(dir string) (Origin, error) {
+	return Origin{}, os.WriteFile(filepath.Join(dir, "data"), make([]byte, 100), 0o644)
 }
 
 func get(t *testing.T, s *Store, key string) *Entry {
@@ -36,7 +36,7 @@ func TestSharersBuildAnEntryOnce(t *testing.T) {
 	var sharers sync.WaitGroup
 	for range 8 {
 		sharers.Go(func() {
-			entry, err := New(dir, 0).Get(t.Context(), Key("key"), 100, func(dir string) error {
+			entry, err := New(dir, 0).Get(t.Context(), Key("key"), 100, func(dir string) (Origin, error) {
 				builds.Add(1)
 				return write100(dir)
 			})
@@ -53,7 +53,10 @@ func TestSharersBuildAnEntryOnce(t *testing.T) {
 func TestNothingHalfMadeIsTakenForGood(t *testing.T) {
 	s := New(t.TempDir(), 0)
 	failure := errors.New("failed halfway")
-	_, err := s.Get(t.Context(), Key("failed"), 100, func(dir string) error { return errors.Join(write100(dir), failure) })
+	_, err := s.Get(t.Context(), Key("failed"), 100, func(dir string) (Origin, error) {
+		origin, err := write100(dir)
+		return origin, errors.Join(err, failure)
+	})
 	require.ErrorIs(t, err, failure)
 	assert.False(t, s.has("failed"))
 
@@ -73,8 +76,9 @@ func TestAChangedByteInAnyBlockIsNoticed(t *testing.T) {
 	const size = blockBytes + 100
 	s := New(t.TempDir(), 0)
 	open := func() *Entry {
-		entry, err := s.Get(t.Context(), Key("key"), size, func(dir string) error {
-			return errors.Join(write100(dir), os.Truncate(filepath.Join(dir, "data"), size))
+		entry, err := s.Get(t.Context(), Key("key"), size, func(dir string) (Origin, error) {
+			origin, err := write100(dir)
+			return origin, errors.Join(err, os.Truncate(filepath.Join(dir, "data"), size))
 		})
 		require.NoError(t, err)
 		t.Cleanup(entry.Release)
@@ -112,7 +116,8 @@ func TestAnUnfitDiskNamesTheFlag(t *testing.T) {
 	require.ErrorContains(t, err, "--cache-dir")
 
 	notAFolder := t.TempDir()
-	require.NoError(t, write100(notAFolder))
+	_, err = write100(notAFolder)
+	require.NoError(t, err)
 	_, err = New(filepath.Join(notAFolder, "data"), 0).Get(t.Context(), Key("key"), 100, write100)
 	assert.ErrorContains(t, err, "set --cache-dir to a writable folder")
 }
@@ -124,9 +129,10 @@ func TestNoTraceIsLeftOfAnEntryThatIsGone(t *testing.T) {
 	halfEvicted.Release()
 	get(t, s, "kept").Release()
 	require.NoError(t, os.Remove(filepath.Join(halfEvicted.Dir, manifestName)))
-	require.NoError(t, write100(s.dir))
+	_, err := write100(s.dir)
+	require.NoError(t, err)
 
-	_, err := s.Get(t.Context(), Key("failed"), 1, func(string) error { return io.ErrUnexpectedEOF })
+	_, err = s.Get(t.Context(), Key("failed"), 1, func(string) (Origin, error) { return Origin{}, io.ErrUnexpectedEOF })
 	require.Error(t, err)
 	assert.Equal(t, []string{filepath.Join(s.dir, Key("kept"))}, s.dirs())
 	assert.FileExists(t, filepath.Join(s.dir, "data"), "the store did not make this")
@@ -152,7 +158,7 @@ func TestAFullDiskEvictsOnlyIfThatMakesRoom(t *testing.T) {
 func TestAnotherDisksFailureIsNotBlamedOnTheStore(t *testing.T) {
 	s := New(t.TempDir(), 0)
 	failure := &fs.PathError{Op: "write", Path: s.dir + "-hub/blob", Err: syscall.ENOSPC}
-	_, err := s.Get(t.Context(), Key("key"), 1, func(string) error { return failure })
+	_, err := s.Get(t.Context(), Key("key"), 1, func(string) (Origin, error) { return Origin{}, failure })
 	assert.Equal(t, failure, err)
 }
 
@@ -173,4 +179,65 @@ func TestAnEntryInUseOutlastsItsSharersEvictions(t *testing.T) {
 		})
 	}
 	sharers.Wait()
+}
+
+func getFrom(t *testing.T, s *Store, key, path, version string) *Entry {
+	entry, err := s.Get(t.Context(), Key(key), 100, func(dir string) (Origin, error) {
+		assert.Equal(t, ownerOnly, modeOf(t, dir), "while it is built")
+		_, err := write100(dir)
+		return Origin{[]string{path}, []string{version}}, err
+	})
+	require.NoError(t, err)
+	return entry
+}
+
+func modeOf(t *testing.T, path string) fs.FileMode {
+	info, err := os.Stat(path)
+	require.NoError(t, err)
+	return info.Mode().Perm()
+}
+
+func TestASupersededEntryGoesWithItsLastUser(t *testing.T) {
+	s, weights, unrelated := New(t.TempDir(), -1), t.TempDir(), t.TempDir()
+	getFrom(t, s, "unrelated", unrelated, "1").Release()
+	getFrom(t, s, "old int8", weights, "1").Release()
+	first, second := getFrom(t, s, "old", weights, "1"), getFrom(t, s, "old", weights, "1")
+	assert.True(t, s.has("old int8"), "one version may have several entries")
+
+	getFrom(t, s, "new", weights, "2").Release()
+	assert.False(t, s.has("old int8"))
+	first.Release()
+	assert.True(t, s.has("old"))
+	second.Release()
+	assert.ElementsMatch(t, []string{filepath.Join(s.dir, Key("new")), filepath.Join(s.dir, Key("unrelated"))}, s.dirs())
+}
+
+func TestTheDefaultBoundIsHalfOfTheRoom(t *testing.T) {
+	for maxBytes, want := range map[int64]int{-1: 5, 800: 8} {
+		s := New(t.TempDir(), maxBytes)
+		s.freeBytes = func(string) int64 { // Of a disk of 1,000 bytes, as the next entry is built.
+			return 1000 - 100*int64(len(s.dirs())-1)
+		}
+		for i := range 12 {
+			get(t, s, strconv.Itoa(i)).Release()
+		}
+		assert.Len(t, s.dirs(), want)
+	}
+}
+
+func TestAnEntryIsNoMoreOpenThanItsSource(t *testing.T) {
+	for _, c := range []struct{ folder, file, want fs.FileMode }{
+		{0o755, 0o644, 0o755}, {0o755, 0o640, 0o750}, {0o755, 0o600, 0o700}, {0o750, 0o644, 0o750}, {0o700, 0o644, 0o700},
+	} {
+		// The folders above a test's own may be private.
+		folder, err := os.MkdirTemp("/tmp", "") //nolint:usetesting // See above.
+		require.NoError(t, err)
+		t.Cleanup(func() { os.RemoveAll(folder) })
+		source := filepath.Join(folder, "data")
+		_, err = write100(folder)
+		require.NoError(t, errors.Join(err, os.Chmod(source, c.file), os.Chmod(folder, c.folder)))
+		entry := getFrom(t, New(filepath.Join(folder, "cache"), -1), "key", source, "1")
+		assert.Equal(t, c.want, modeOf(t, entry.Dir), "%v", c)
+		entry.Release()
+	}
 }
