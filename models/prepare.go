@@ -52,7 +52,7 @@ func (r *Repository) Prepare(ctx context.Context, outputDir string) error {
 		if err != nil {
 			return err
 		}
-		return r.writeWithoutSecrets(dir, settings.ServerFile, data, info.Mode())
+		return r.writeWithoutSecrets(dir, settings.ServerFile, data, info.Mode()&folder.EntrantsOf(filepath.Dir(path)))
 	})
 }
 
@@ -110,10 +110,10 @@ func (r *Repository) prepare(ctx context.Context, entry *catalog.Entry, dir stri
 	if err := folder.Narrow(dir, stamp.files, stamp.tokenizer, stamp.handler); err != nil {
 		return err
 	}
-	return r.writeSettings(entry, p.spec, dir)
+	return r.writeSettings(entry, p.spec, dir, entry.SidecarMode()&folder.Entrants(stamp.files))
 }
 
-func (r *Repository) writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string) error {
+func (r *Repository) writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string, allowed fs.FileMode) error {
 	chosen := func(value string) string {
 		if value == "auto" {
 			return ""
@@ -139,13 +139,13 @@ func (r *Repository) writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir
 	}
 	data, err := s.Export()
 	if err == nil {
-		err = r.writeWithoutSecrets(dir, folder.SettingsFile, data, entry.SidecarMode())
+		err = r.writeWithoutSecrets(dir, folder.SettingsFile, data, allowed)
 	}
 	if err != nil || entry.Triton == nil {
 		return err
 	}
 	for _, name := range append(slices.Collect(maps.Values(entry.Triton.LabelFiles)), settings.TritonFile) {
-		if err := writeFile(filepath.Dir(dir), name, entry.Sidecar(name), entry.SidecarMode()); err != nil {
+		if err := writeFile(filepath.Dir(dir), name, entry.Sidecar(name), allowed); err != nil {
 			return err
 		}
 	}

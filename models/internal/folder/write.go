@@ -26,6 +26,8 @@ var ErrUnfinished = errors.New("`ortserve pull --output` is still writing this f
 // WriteWhole has write fill a hidden folder, and moves its content into dir
 // once that has succeeded. dir must be new, empty, or left by a killed run.
 func WriteWhole(dir string, write func(staging string) error) error {
+	_, err := os.Stat(dir)
+	isNew := err != nil
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
@@ -53,7 +55,10 @@ func WriteWhole(dir string, write func(staging string) error) error {
 	if err := os.Rename(filepath.Join(dir, stagingName), done); err != nil {
 		return errors.Join(err, undo(dir))
 	}
-	return os.RemoveAll(done)
+	if err := os.RemoveAll(done); err != nil || !isNew {
+		return err
+	}
+	return closeLikeContent(dir)
 }
 
 func fill(dir string, write func(staging string) error) error {
