@@ -17,8 +17,16 @@ import (
 type ChatRenderer interface {
 	RenderChat(ctx context.Context, chat Chat) (ChatPrompt, error)
 	// CheckConstraint fails if Generate could not enforce the constraint, so that
-	// a tool is refused before a reply has begun.
+	// a tool is refused before a reply has begun. ctx has the call's [CacheSalt].
 	CheckConstraint(ctx context.Context, constraint Constraint) error
+}
+
+type saltKey struct{}
+
+// CacheSalt is [GenerateOptions.CacheSalt] for a [ChatRenderer], which is given no options.
+func CacheSalt(ctx context.Context) string {
+	salt, _ := ctx.Value(saltKey{}).(string)
+	return salt
 }
 
 // Chat is a validated conversation. Its parts are JSON text, which keeps the
@@ -52,6 +60,7 @@ type Span struct{ Start, End int }
 type chatCall struct {
 	Chat
 	toolRules
+	cacheSalt string
 	// literals are the prompt's, once it is prepared.
 	literals []Span
 }
@@ -74,7 +83,7 @@ func resolveChat(req *Request, requested, merged params.Values, report *params.R
 		return nil, v2.Errorf(v2.Invalid, "%w", err)
 	}
 	continues := params.ValueOf[bool](merged, "continue_final_message")
-	call := &chatCall{Chat: Chat{
+	call := &chatCall{cacheSalt: params.ValueOf[string](merged, "cache_salt"), Chat: Chat{
 		Messages:             messages,
 		Documents:            listOf(params.ValueOf[[]json.RawMessage](merged, "documents")),
 		Variables:            templateVariables(requested, merged),
@@ -113,6 +122,7 @@ func (c *chatCall) prepare(ctx context.Context, g Generator) ([]string, Generato
 	if !ok {
 		return nil, nil, v2.Errorf(v2.Invalid, "this model has no chat template: send a text in place of messages")
 	}
+	ctx = context.WithValue(ctx, saltKey{}, c.cacheSalt)
 	prompt, err := renderer.RenderChat(ctx, c.Chat)
 	if c.literals = prompt.Literals; err != nil || len(c.callable) == 0 {
 		return []string{prompt.Text}, g, err

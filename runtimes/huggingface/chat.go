@@ -7,6 +7,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/grammar"
 	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 func (s *source) readChatTemplates(ctx context.Context) (err error) {
@@ -27,7 +28,15 @@ func (g *generator) RenderChat(ctx context.Context, conversation codecs.Chat) (c
 	if err := checkChatSize(g.maxTextBytes, conversation); err != nil {
 		return codecs.ChatPrompt{}, g.asOverflow(err)
 	}
-	return g.chat.Render(ctx, conversation)
+	prompt, err := g.chat.Render(ctx, conversation)
+	if err == nil {
+		err = g.asOverflow(checkTextSize(g.maxTextBytes, prompt.Text))
+	}
+	// A template can make far more of a chat than its request was charged for.
+	if growth := len(prompt.Text) - len(conversation.Messages); err == nil && growth > 0 {
+		err = v2.ChargeReply(ctx, 2*int64(growth), "send fewer tools or messages")
+	}
+	return prompt, err
 }
 
 // literalsAfter places a call's literals in a text that starts with prefix.
@@ -41,7 +50,7 @@ func literalsAfter(prefix string, o *codecs.GenerateOptions) []tokenizer.Span {
 
 // CheckConstraint implements [codecs.ChatRenderer]. What it compiles is cached.
 func (g *generator) CheckConstraint(ctx context.Context, constraint codecs.Constraint) error {
-	_, err := g.constraints.Compile(ctx, grammar.Spec(constraint))
+	_, err := g.constraints.Compile(ctx, grammar.Spec(constraint), codecs.CacheSalt(ctx))
 	return engineError(err)
 }
 

@@ -35,7 +35,7 @@ func (g *generator) constrain(ctx context.Context, requests []engine.Request, o 
 	if len(o.EOSTokenIDs) == 0 {
 		return v2.Errorf(v2.Invalid, "json_schema, regex and choices need an end token; set eos_token_id")
 	}
-	compiled, err := g.constraints.Compile(ctx, grammar.Spec(o.Constraint))
+	compiled, err := g.constraints.Compile(ctx, grammar.Spec(o.Constraint), o.CacheSalt)
 	for i := 0; i < len(requests) && err == nil; i++ {
 		hasText := slices.ContainsFunc(requests[i].Prompt, func(id int32) bool { return !g.tokenizer.IsSpecial(id) })
 		requests[i].Sampling.Constraint, err = compiled.Start(ctx, !hasText)

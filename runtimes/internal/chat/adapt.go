@@ -59,13 +59,13 @@ func (c *conversation) adapt(ctx context.Context) error {
 }
 
 // readArguments parses the JSON text that OpenAI's clients send, since templates expect an object.
-func (c *conversation) readArguments() error {
+func (c *conversation) readArguments(ctx context.Context) error {
 	for _, message := range c.messages {
 		for _, call := range objectsIn(member[any](message, "tool_calls")) {
 			function := member[*jinja.Dict](call, "function")
-			if arguments, err := c.json.Read([]byte(member[string](function, "arguments"))); err == nil {
+			if arguments, err := c.readJSON(ctx, []byte(member[string](function, "arguments"))); err == nil {
 				function.Set("arguments", arguments)
-			} else if errors.Is(err, jinja.ErrTooManyValues) {
+			} else if errors.Is(err, jinja.ErrTooManyValues) || ctx.Err() != nil {
 				return fmt.Errorf("tool_calls: %w", err)
 			}
 		}

@@ -64,7 +64,7 @@ func (c *conversation) typedControls(find ControlFinder) (typed map[string][]tok
 // disguised copy, to see which bytes follow the disguise.
 func (t *Templates) literals(ctx context.Context, chat codecs.Chat, prompt string, typed map[string][]tokenizer.Span) ([]codecs.Span, error) {
 	renderIn := func(d disguise) (string, error) {
-		c, err := t.open(chat)
+		c, err := t.open(ctx, chat)
 		if err != nil {
 			return "", err
 		}

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/chat/jinja"
+	"github.com/ortserve/ortserve/runtimes/internal/heavy"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -19,8 +21,11 @@ import (
 const continueMark = "CONTINUE_FINAL_MESSAGE_TAG "
 
 // Render implements [codecs.ChatRenderer].
-func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (codecs.ChatPrompt, error) {
-	prompt, err := t.render(ctx, chat)
+func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (prompt codecs.ChatPrompt, err error) {
+	err = heavy.Do(ctx, func(ctx context.Context) (err error) {
+		prompt, err = t.render(ctx, chat)
+		return err
+	})
 	if err != nil && ctx.Err() == nil {
 		err = v2.Errorf(v2.Invalid, "%w", err)
 	}
@@ -28,7 +33,7 @@ func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (codecs.ChatPr
 }
 
 func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt codecs.ChatPrompt, err error) {
-	c, err := t.open(chat)
+	c, err := t.open(ctx, chat)
 	if err != nil {
 		return prompt, err
 	}
@@ -45,13 +50,13 @@ func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt codecs
 	return prompt, err
 }
 
-func (t *Templates) open(chat codecs.Chat) (*conversation, error) {
+func (t *Templates) open(ctx context.Context, chat codecs.Chat) (*conversation, error) {
 	chosen, err := t.choose(chat.Tools != nil)
 	if err != nil {
 		return nil, err
 	}
 	c := &conversation{template: chosen, variables: map[string]any{}}
-	return c, c.read(chat, t.specialTokens)
+	return c, c.read(ctx, chat, t.specialTokens)
 }
 
 func (c *conversation) prompt(ctx context.Context, continues bool) (string, error) {
@@ -71,11 +76,13 @@ type conversation struct {
 	variables map[string]any
 	bytes     int
 	json      jinja.JSONReader
+	// jsonBytes is the most memory that what json has read could take.
+	jsonBytes int
 	// hasToolsNote says that a message describes the tools, not the template.
 	hasToolsNote bool
 }
 
-func (c *conversation) read(chat codecs.Chat, specialTokens map[string]string) error {
+func (c *conversation) read(ctx context.Context, chat codecs.Chat, specialTokens map[string]string) error {
 	for name, token := range specialTokens {
 		c.variables[name] = token
 	}
@@ -85,7 +92,7 @@ func (c *conversation) read(chat codecs.Chat, specialTokens map[string]string) e
 		if c.variables[name] = nil; text == nil {
 			continue
 		}
-		value, err := c.json.Read(text)
+		value, err := c.readJSON(ctx, text)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -98,7 +105,22 @@ func (c *conversation) read(chat codecs.Chat, specialTokens map[string]string) e
 	if chat.Documents != nil && !c.Mentions("documents") {
 		return errors.New("documents: this model's chat template does not show them; put them in a message")
 	}
-	return c.readArguments()
+	return c.readArguments(ctx)
+}
+
+// readJSON declares heavy work beforehand, since reading cannot be interrupted.
+func (c *conversation) readJSON(ctx context.Context, text []byte) (any, error) {
+	const valueBytes, lightBytes = 128, 2 << 20
+	c.jsonBytes += len(text)
+	for _, beforeValue := range []string{",", "[", "{"} {
+		c.jsonBytes += valueBytes * bytes.Count(text, []byte(beforeValue))
+	}
+	if c.jsonBytes > lightBytes {
+		if err := heavy.Declare(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return c.json.Read(text)
 }
 
 func objectsIn(list any) (objects []*jinja.Dict) {

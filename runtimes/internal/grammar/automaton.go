@@ -85,6 +85,9 @@ func newAutomaton(p *program) *automaton {
 
 // forget drops every state. Those that sequences still hold come back through current.
 func (a *automaton) forget() {
+	for _, s := range a.states {
+		clear(s.next) // Or a state that is held would keep all that follow it.
+	}
 	a.generation++
 	a.states, a.frames, a.settled, a.bytes = map[string]*state{}, map[thread]*frame{}, map[thread]*state{}, 0
 }
@@ -98,26 +101,30 @@ func (a *automaton) current(s *state) *state {
 
 // budget bounds the work of reading one token and finding the mask that follows.
 type budget struct {
-	ctx               context.Context
-	maxWork, maxBytes int
+	ctx context.Context
+	// work and bytes are the automaton's at the start.
+	work, bytes int
 }
 
 const (
 	maxStepWork  = 10_000_000
 	maxStepBytes = 32 << 20
+	// Past either of these, the step is heavy work.
+	lightStepWork  = 100_000
+	lightStepBytes = 2 << 20
 )
 
 func (a *automaton) newBudget(ctx context.Context) *budget {
-	return &budget{ctx, a.work + maxStepWork, a.bytes + maxStepBytes}
+	return &budget{ctx, a.work, a.bytes}
 }
 
 func (a *automaton) check(b *budget) {
+	work, bytes := a.work-b.work, a.bytes-b.bytes
+	stopIfEnded(b.ctx, work > lightStepWork || bytes > lightStepBytes)
 	switch {
-	case b.ctx.Err() != nil:
-		panic(refusal{b.ctx.Err()})
-	case a.work > b.maxWork:
+	case work > maxStepWork:
 		refuse("finding the next tokens exceeds the limit of %d steps; make it less ambiguous", maxStepWork)
-	case a.bytes > b.maxBytes:
+	case bytes > maxStepBytes:
 		refuse("finding the next tokens exceeds the limit of %d MiB; make it less ambiguous", maxStepBytes>>20)
 	}
 }
@@ -134,6 +141,7 @@ func (a *automaton) step(s *state, char byte, b *budget) *state {
 		}
 	}
 	a.work += len(s.threads) / 16
+	a.check(b)
 	next := stuck
 	if len(moved) > 1 {
 		next = a.settle(moved, b)

@@ -1,21 +1,29 @@
 package grammar
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/heavy"
 	"github.com/ortserve/ortserve/runtimes/internal/sample"
 )
 
 const (
 	maxCached      = 256
-	maxCachedBytes = 128 << 20
-	// A short constraint can take much memory, so these bound many at once.
-	maxHeldBytes = 512 << 20
-	maxPreparing = 4
+	maxCachedBytes = 64 << 20
+	// A short constraint can take much memory, so these bound those in use: their
+	// programs, and the states and masks that they have found.
+	maxHeldBytes  = 64 << 20
+	maxFoundBytes = 128 << 20
+	// A program this small, or a caller who holds this little, is never refused.
+	smallProgramBytes = maxHeldBytes / maxCached
+	callerShareBytes  = maxHeldBytes / 8
 )
 
 // ErrBusy refuses a large constraint while other requests hold too much.
@@ -25,14 +33,17 @@ var ErrBusy = fmt.Errorf("the constraints in use exceed the limit of %d MiB; ret
 // last. It is safe for concurrent use.
 type Compiler struct {
 	vocabulary func() *vocabulary
-	// preparing has an element for each compilation or first mask in progress.
-	preparing chan struct{}
 
 	mu sync.Mutex
-	// held counts the sequences that use each matcher, cached or not.
-	held map[*matcher]int
+	// held has the matchers that sequences use, cached or not.
+	held map[*matcher]holder
 	// cached has the most recent first.
 	cached []cached
+}
+
+type holder struct {
+	caller    string
+	sequences int
 }
 
 type cached struct {
@@ -42,10 +53,7 @@ type cached struct {
 
 // NewCompiler calls tokens, which lists them by id, when it first needs them.
 func NewCompiler(tokens func() []Token) *Compiler {
-	return &Compiler{
-		vocabulary: sync.OnceValue(func() *vocabulary { return newVocabulary(tokens()) }),
-		preparing:  make(chan struct{}, maxPreparing), held: map[*matcher]int{},
-	}
+	return &Compiler{vocabulary: sync.OnceValue(func() *vocabulary { return newVocabulary(tokens()) }), held: map[*matcher]holder{}}
 }
 
 // Grammar is a compiled constraint.
@@ -55,34 +63,25 @@ type Grammar struct {
 	compiler *Compiler
 }
 
-// Compile works on the calling goroutine.
-func (c *Compiler) Compile(ctx context.Context, spec Spec) (Grammar, error) {
-	key := sha256.Sum256(fmt.Appendf(nil, "%q", spec))
+// Compile works on the calling goroutine. What it keeps serves only the same
+// caller with the same salt, or its speed would show what others had sent.
+func (c *Compiler) Compile(ctx context.Context, spec Spec, salt string) (Grammar, error) {
+	key := sha256.Sum256(fmt.Appendf(nil, "%q%q%q", runtimes.Caller(ctx), salt, spec))
 	g := Grammar{spec.name(), c.remember(key, nil), c}
 	if g.matcher != nil {
 		return g, nil
 	}
-	err := c.inTurn(ctx, func() error {
+	err := heavy.Do(ctx, func(ctx context.Context) error {
 		if g.matcher = c.remember(key, nil); g.matcher != nil { // A burst often shares one.
 			return nil
 		}
 		p, err := spec.compile(ctx)
 		if err == nil {
-			g.matcher = c.remember(key, newMatcher(p, c.vocabulary()))
+			g.matcher = c.remember(key, newMatcher(p, c.vocabulary(), c.trim))
 		}
 		return err
 	})
 	return g, blame(ctx, g.name, err)
-}
-
-func (c *Compiler) inTurn(ctx context.Context, work func() error) error {
-	select {
-	case c.preparing <- struct{}{}:
-		defer func() { <-c.preparing }()
-		return work()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // remember returns the matcher that it has for key, or else keeps and returns m.
@@ -96,39 +95,66 @@ func (c *Compiler) remember(key [sha256.Size]byte, m *matcher) *matcher {
 		return nil
 	}
 	c.cached = slices.Insert(c.cached, 0, cached{key, m})
-	var total int64
-	for i, entry := range c.cached {
-		if total += entry.matcher.bytes.Load(); i == maxCached || i > 0 && total > maxCachedBytes {
-			c.cached = slices.Delete(c.cached, i, len(c.cached))
-			break
-		}
-	}
+	c.trimCache()
 	return m
 }
 
-// hold counts m as in use until ctx ends.
-func (c *Compiler) hold(ctx context.Context, m *matcher) {
+func (c *Compiler) trimCache() {
+	var total int64
+	for i, entry := range c.cached {
+		if total += int64(entry.matcher.size) + entry.matcher.found.Load(); i == maxCached || i > 0 && total > maxCachedBytes {
+			c.cached = slices.Delete(c.cached, i, len(c.cached))
+			return
+		}
+	}
+}
+
+// trim follows a matcher's growth. Those in use that have found the most forget it.
+func (c *Compiler) trim() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.held[m]++
+	c.trimCache()
+	excess := int64(-maxFoundBytes)
+	for m := range c.held {
+		excess += m.found.Load()
+	}
+	if excess <= 0 {
+		return
+	}
+	for _, m := range slices.SortedFunc(maps.Keys(c.held), func(a, b *matcher) int { return cmp.Compare(b.found.Load(), a.found.Load()) }) {
+		if excess -= m.forgetIfIdle(); excess <= 0 {
+			return
+		}
+	}
+}
+
+// hold counts m as in use until ctx ends, unless there is no room for it.
+func (c *Compiler) hold(ctx context.Context, m *matcher) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	caller, sequences := runtimes.Caller(ctx), c.held[m].sequences
+	if sequences == 0 && !c.hasRoom(caller, m.size) {
+		return ErrBusy
+	}
+	c.held[m] = holder{caller, sequences + 1}
 	context.AfterFunc(ctx, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.held[m]--; c.held[m] == 0 {
+		if c.held[m] = (holder{caller, c.held[m].sequences - 1}); c.held[m].sequences == 0 {
 			delete(c.held, m)
 		}
 	})
+	return nil
 }
 
-// crowds reports whether too much is held, and m has more than a small share of it.
-func (c *Compiler) crowds(m *matcher) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var total int64
-	for other := range c.held {
-		total += other.bytes.Load()
+func (c *Compiler) hasRoom(caller string, size int) bool {
+	total, own := size, size
+	for m, holder := range c.held {
+		if total += m.size; holder.caller == caller {
+			own += m.size
+		}
 	}
-	return total > maxHeldBytes && m.bytes.Load() > maxHeldBytes/maxCached
+	return total <= maxHeldBytes || size <= smallProgramBytes || own <= callerShareBytes
 }
 
 // Start returns the constraint on a sequence's first token, which any number of
@@ -136,23 +162,13 @@ func (c *Compiler) crowds(m *matcher) bool {
 // follows. End ctx with the request: that stops the work on masks, and gives up
 // the constraint's share of memory.
 func (g Grammar) Start(ctx context.Context, opening bool) (_ sample.Constraint, err error) {
-	c, m := g.compiler, g.matcher
-	if c.hold(ctx, m); c.crowds(m) {
-		return nil, ErrBusy
+	m := g.matcher
+	if err := g.compiler.hold(ctx, m); err != nil {
+		return nil, err
 	}
 	p := &position{run: &run{ctx, g.name, m}, opening: opening && m.vocabulary.opening != nil}
-	begin := func() (err error) {
-		p.state, p.mask, err = m.begin(ctx, p.opening)
-		return err
-	}
-	if m.begun.Load() {
-		err = begin()
-	} else if err = c.inTurn(ctx, begin); err == nil && c.crowds(m) {
-		return nil, ErrBusy
-	}
-	if err != nil {
+	if p.state, p.mask, err = m.begin(ctx, p.opening); err != nil {
 		return nil, blame(ctx, g.name, err)
 	}
-	m.begun.Store(true)
 	return p, nil
 }

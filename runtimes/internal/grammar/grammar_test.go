@@ -11,13 +11,13 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
-	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/sample"
 )
 
@@ -181,14 +181,14 @@ func TestCancellation(t *testing.T) {
 	cancel()
 	_, _, err = c.After('a').Allowed()
 	assert.Equal(t, context.Canceled, err)
-	_, err = newTestCompiler().Compile(ctx, Spec{Regex: strings.Repeat(`a{1000}`, 50)})
+	_, err = newTestCompiler().Compile(ctx, Spec{Regex: strings.Repeat(`a{1000}`, 50)}, "")
 	assert.Equal(t, context.Canceled, err)
 }
 
 func TestTheCacheKeepsWhatWasUsedLast(t *testing.T) {
 	c := newTestCompiler()
 	compile := func(n int) *matcher {
-		g, err := c.Compile(t.Context(), Spec{Regex: strconv.Itoa(n)})
+		g, err := c.Compile(t.Context(), Spec{Regex: strconv.Itoa(n)}, "")
 		require.NoError(t, err)
 		return g.matcher
 	}
@@ -200,15 +200,15 @@ func TestTheCacheKeepsWhatWasUsedLast(t *testing.T) {
 	assert.Len(t, c.cached, maxCached)
 	assert.NotSame(t, second, compile(1))
 
-	compile(0).bytes.Store(maxCachedBytes + 1)
+	compile(0).found.Store(maxCachedBytes + 1)
 	compile(1)
 	assert.Len(t, c.cached, 1)
 }
 
 func TestConstraintsThatNeverStartCountAgainstTheCache(t *testing.T) {
-	g, err := newTestCompiler().Compile(t.Context(), Spec{Regex: strings.Repeat(`a{1000}`, 20)})
+	g, err := newTestCompiler().Compile(t.Context(), Spec{Regex: strings.Repeat(`a{1000}`, 20)}, "")
 	require.NoError(t, err)
-	assert.Greater(t, g.matcher.bytes.Load(), int64(1<<20))
+	assert.Greater(t, g.matcher.size, 1<<20)
 }
 
 func TestLargeConstraintsAreRefusedWhileTooMuchIsHeld(t *testing.T) {
@@ -217,11 +217,13 @@ func TestLargeConstraintsAreRefusedWhileTooMuchIsHeld(t *testing.T) {
 		ctx, end := context.WithCancel(t.Context())
 		first, err := start(ctx, c, Spec{Regex: "a"})
 		require.NoError(t, err)
-		first.(*position).matcher.bytes.Store(maxHeldBytes)
+		first.(*position).matcher.size = maxHeldBytes
 
 		_, err = start(ctx, c, large)
 		assert.ErrorIs(t, err, ErrBusy)
 		_, err = start(ctx, c, Spec{Regex: "b"})
+		assert.NoError(t, err)
+		_, err = start(runtimes.WithCaller(ctx, "another"), c, large)
 		assert.NoError(t, err)
 
 		end()
@@ -232,26 +234,37 @@ func TestLargeConstraintsAreRefusedWhileTooMuchIsHeld(t *testing.T) {
 	})
 }
 
-func TestCompilingWaitsForATurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := newTestCompiler()
-		_, err := start(t.Context(), c, Spec{Regex: "warm"})
+func TestWhatIsKeptBelongsToACallerAndASalt(t *testing.T) {
+	c := newTestCompiler()
+	compile := func(caller, salt string) *matcher {
+		g, err := c.Compile(runtimes.WithCaller(t.Context(), caller), Spec{Regex: "secret"}, salt)
 		require.NoError(t, err)
-		for range maxPreparing {
-			c.preparing <- struct{}{}
-		}
-		_, err = start(t.Context(), c, Spec{Regex: "warm"})
-		require.NoError(t, err)
-		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
-		defer cancel()
-		_, err = c.Compile(ctx, Spec{Regex: "cold"})
-		assert.ErrorIs(t, err, context.DeadlineExceeded)
-	})
+		return g.matcher
+	}
+	first := compile("a", "b")
+	assert.Same(t, first, compile("a", "b"))
+	for _, other := range []*matcher{compile("c", "b"), compile("a", "c"), compile("a", ""), compile("ab", "")} {
+		assert.NotSame(t, first, other)
+	}
+}
+
+func TestConstraintsInUseForgetWhatDoesNotFit(t *testing.T) {
+	c := newTestCompiler()
+	large, err := start(t.Context(), c, Spec{Regex: "large"})
+	require.NoError(t, err)
+	large.(*position).matcher.found.Store(maxFoundBytes)
+	small, err := start(t.Context(), c, Spec{Regex: "small"})
+	require.NoError(t, err)
+
+	assert.Zero(t, large.(*position).matcher.found.Load())
+	assert.NotZero(t, small.(*position).matcher.found.Load())
+	assert.False(t, slices.ContainsFunc(large.(*position).state.next, func(s *state) bool { return s != nil }))
+	assert.True(t, accepts(t, large, "large"))
 }
 
 func TestATokenMayLoseItsSpaceAtTheStart(t *testing.T) {
 	tokens := []Token{{true, " ", ""}, {true, " yes", "yes"}, {true, "yes", "yes"}, {}}
-	g, err := NewCompiler(func() []Token { return tokens }).Compile(t.Context(), Spec{Choices: []string{"yes", "no"}})
+	g, err := NewCompiler(func() []Token { return tokens }).Compile(t.Context(), Spec{Choices: []string{"yes", "no"}}, "")
 	require.NoError(t, err)
 	allowed := func(c sample.Constraint) string { return fmt.Sprint(allowedTokens(t, c)) }
 

@@ -38,7 +38,7 @@ var testTokens = func() (tokens []Token) {
 func newTestCompiler() *Compiler { return NewCompiler(func() []Token { return testTokens }) }
 
 func start(ctx context.Context, c *Compiler, spec Spec) (sample.Constraint, error) {
-	g, err := c.Compile(ctx, spec)
+	g, err := c.Compile(ctx, spec, "")
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,10 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/ortserve/ortserve/runtimes/internal/heavy"
 )
 
 // maxMatcherBytes is how much a matcher remembers before it starts afresh.
@@ -23,9 +27,12 @@ type mask struct {
 type matcher struct {
 	vocabulary *vocabulary
 	maxBytes   int
-	// bytes and begun are for the compiler, which must not wait for mu.
-	bytes atomic.Int64
-	begun atomic.Bool
+	// found is the automaton's bytes for the compiler, which must not wait for mu.
+	found atomic.Int64
+	// grown is called after work, without mu.
+	grown func()
+	// working keeps a sequence from taking a turn only to wait for mu.
+	working *semaphore.Weighted
 
 	mu sync.Mutex
 	*automaton
@@ -36,10 +43,11 @@ type matcher struct {
 	opening *mask
 }
 
-func newMatcher(p *program, v *vocabulary) *matcher {
-	m := &matcher{vocabulary: v, maxBytes: maxMatcherBytes, automaton: newAutomaton(p), bitsets: map[uint64]bitset{}, seed: maphash.MakeSeed()}
-	m.bytes.Store(int64(p.size))
-	return m
+func newMatcher(p *program, v *vocabulary, grown func()) *matcher {
+	return &matcher{
+		vocabulary: v, maxBytes: maxMatcherBytes, grown: grown, working: semaphore.NewWeighted(1),
+		automaton: newAutomaton(p), bitsets: map[uint64]bitset{}, seed: maphash.MakeSeed(),
+	}
 }
 
 // known returns the state after text if it and its mask are at hand. It never waits.
@@ -56,24 +64,64 @@ func (m *matcher) known(s *state, text string) (*state, *mask) {
 	return s, s.mask
 }
 
-// locked runs work that may add states and masks.
-func (m *matcher) locked(ctx context.Context, work func(*budget)) (err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	defer func() { m.bytes.Store(int64(m.automaton.bytes + m.size)) }()
-	defer recoverRefusal(&err)
-	if m.automaton.bytes > m.maxBytes {
-		m.forget()
-		m.bitsets, m.initial = map[uint64]bitset{}, nil
+// locked runs work that may add states and masks. It may be stopped and run again.
+func (m *matcher) locked(ctx context.Context, work func(*budget)) error {
+	if err := m.working.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	b := m.newBudget(ctx)
-	m.check(b)
-	work(b)
-	return nil
+	defer m.working.Release(1)
+	return heavy.Do(ctx, func(ctx context.Context) (err error) {
+		defer m.grown()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		defer func() { m.found.Store(int64(m.bytes)) }()
+		defer recoverRefusal(&err)
+		if m.bytes > m.maxBytes {
+			m.startAfresh()
+		}
+		b := m.newBudget(ctx)
+		m.check(b)
+		work(b)
+		return nil
+	})
+}
+
+func (m *matcher) startAfresh() {
+	m.forget()
+	m.bitsets, m.initial = map[uint64]bitset{}, nil
+}
+
+// forgetIfIdle returns the bytes that it freed. It never waits.
+func (m *matcher) forgetIfIdle() int64 {
+	if !m.mu.TryLock() {
+		return 0
+	}
+	defer m.mu.Unlock()
+	m.startAfresh()
+	return m.found.Swap(0)
+}
+
+// knownStart is [matcher.known] for the place before any text.
+func (m *matcher) knownStart(opening bool) (*state, *mask) {
+	if !m.mu.TryLock() {
+		return nil, nil
+	}
+	defer m.mu.Unlock()
+	switch {
+	case m.initial == nil:
+		return nil, nil
+	case opening:
+		return m.initial, m.opening
+	default:
+		return m.initial, m.initial.mask
+	}
 }
 
 // begin returns the state and the mask before any text.
 func (m *matcher) begin(ctx context.Context, opening bool) (s *state, allowed *mask, err error) {
+	if s, allowed = m.knownStart(opening); allowed != nil {
+		return s, allowed, nil
+	}
 	err = m.locked(ctx, func(b *budget) {
 		if m.initial == nil {
 			m.initial = m.settle([]thread{{node: m.start, count: uncounted}}, b)
@@ -90,9 +138,9 @@ func (m *matcher) begin(ctx context.Context, opening bool) (s *state, allowed *m
 	return s, allowed, err
 }
 
-func (m *matcher) advance(ctx context.Context, s *state, text string) (_ *state, allowed *mask, err error) {
+func (m *matcher) advance(ctx context.Context, from *state, text string) (s *state, allowed *mask, err error) {
 	err = m.locked(ctx, func(b *budget) {
-		s = m.current(s)
+		s = m.current(from)
 		for i := range len(text) {
 			if s = m.step(s, text[i], b); s == stuck {
 				refuse("the forced token %s does not fit it", excerpt(text))
@@ -136,7 +184,7 @@ func (m *matcher) newMask(s *state, tokens bitset, b *budget, tries ...trie) *ma
 		tokens = m.bitsets[key]
 	} else {
 		m.bitsets[key] = tokens
-		m.automaton.bytes += 8 * len(tokens)
+		m.bytes += 8 * len(tokens)
 	}
 	return &mask{tokens, s.complete}
 }

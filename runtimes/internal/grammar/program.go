@@ -6,11 +6,15 @@ import (
 	"math"
 	"slices"
 	"unsafe"
+
+	"github.com/ortserve/ortserve/runtimes/internal/heavy"
 )
 
 const (
 	maxNodes        = 400_000
 	maxCompileSteps = 4_000_000
+	// Past this, compiling is heavy work.
+	lightCompileSteps = 50_000
 )
 
 // program is a nondeterministic pushdown automaton over bytes. From every node
@@ -94,6 +98,17 @@ type refusal struct{ error }
 
 func refuse(format string, args ...any) { panic(refusal{fmt.Errorf(format, args...)}) }
 
+// stopIfEnded also ends heavy work that has yet to take its turn.
+func stopIfEnded(ctx context.Context, isHeavy bool) {
+	err := ctx.Err()
+	if isHeavy {
+		err = heavy.Declare(ctx)
+	}
+	if err != nil {
+		panic(refusal{err})
+	}
+}
+
 func recoverRefusal(err *error) {
 	switch cause := recover().(type) {
 	case nil:
@@ -124,8 +139,8 @@ func (b *builder) spend(steps int) {
 	if b.steps += steps; b.steps > maxCompileSteps {
 		refuse("compiling it exceeds the limit of %d steps; simplify it", maxCompileSteps)
 	}
-	if before>>12 != b.steps>>12 && b.ctx.Err() != nil {
-		panic(refusal{b.ctx.Err()})
+	if before>>12 != b.steps>>12 {
+		stopIfEnded(b.ctx, b.steps > lightCompileSteps)
 	}
 }
 

@@ -29,6 +29,7 @@ type schemaCompiler struct {
 }
 
 func (b *builder) schema(text string) nodeID {
+	b.spend(len(text) / 2) // For its values.
 	c := &schemaCompiler{
 		builder: b, root: parseDocument(text),
 		expanded: map[*value][]keywords{}, expanding: map[*value]bool{},

@@ -266,7 +266,7 @@ func TestHiddenWorkIsCounted(t *testing.T) {
 		"empty branches":     {JSONSchema: `{"oneOf": [` + strings.Repeat("false,", 40_000) + `true]}`},
 		"tags":               {JSONSchema: `{"type": "object", "oneOf": [{"$ref": "#/x-"}, {"$ref": "#/x-"}], "x-": ` + tagged + `}`},
 	} {
-		_, err := newTestCompiler().Compile(t.Context(), spec)
+		_, err := newTestCompiler().Compile(t.Context(), spec, "")
 		assert.ErrorContains(t, err, "exceeds the limit of 4000000 steps", name)
 	}
 }

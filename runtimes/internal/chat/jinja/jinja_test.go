@@ -107,7 +107,7 @@ func TestErrorsGiveTheLine(t *testing.T) {
 }
 
 func TestStrftime(t *testing.T) {
-	r := &renderer{canceled: t.Context().Err, started: time.Now(), maxOutput: 100, maxAllocated: 100}
+	r := &renderer{ctx: t.Context(), started: time.Now(), maxOutput: 100, maxAllocated: 100}
 	now := time.Date(2024, time.July, 6, 15, 4, 5, 0, time.UTC)
 	assert.Equal(t, "06 Jul 2024, Saturday July 6, 03:04:05 PM, 2024-07-06", r.strftime("%d %b %Y, %A %B %-d, %I:%M:%S %p, %F", now))
 }

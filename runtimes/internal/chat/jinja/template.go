@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/ortserve/ortserve/runtimes/internal/heavy"
 )
 
 const (
@@ -25,6 +27,9 @@ const (
 	// The next two grow with the size of the variables.
 	baseOutputBytes    = 4 << 20
 	baseAllocatedBytes = 128 << 20
+	// Past either of these, a render is heavy work.
+	lightSteps = 200_000
+	lightBytes = 2 << 20
 	// itemBytes is about what one element of a list costs, and bytesPerStep is
 	// how much text can be read in the time of one step.
 	itemBytes    = 32
@@ -89,7 +94,7 @@ func (t *Template) Mentions(name string) bool { return t.names[name] }
 // or a result of [JSONReader.Read], and inputBytes is the size of them all.
 func (t *Template) Render(ctx context.Context, variables map[string]any, inputBytes int) (_ string, err error) {
 	r := &renderer{
-		canceled: ctx.Err, started: time.Now(), out: &strings.Builder{},
+		ctx: ctx, started: time.Now(), out: &strings.Builder{},
 		scope:     &scope{names: map[string]any{}, parent: &scope{names: variables, parent: &scope{names: globals}}},
 		maxOutput: baseOutputBytes + 8*inputBytes, maxAllocated: baseAllocatedBytes + 16*inputBytes,
 	}
@@ -100,11 +105,11 @@ func (t *Template) Render(ctx context.Context, variables map[string]any, inputBy
 
 // renderer is the state of one render.
 type renderer struct {
-	canceled func() error
-	started  time.Time
-	scope    *scope
-	out      *strings.Builder
-	line     int
+	ctx     context.Context
+	started time.Time
+	scope   *scope
+	out     *strings.Builder
+	line    int
 
 	steps, nextPoll, depth  int
 	allocated, maxAllocated int
@@ -217,10 +222,19 @@ func (r *renderer) step(count int) {
 	if time.Since(r.started) > maxTime {
 		fail("it takes more than %s", maxTime)
 	}
-	if err := r.canceled(); err != nil {
+	r.stopIfEnded()
+	r.nextPoll = r.steps + 10_000
+}
+
+// stopIfEnded also ends a heavy render that has yet to take its turn.
+func (r *renderer) stopIfEnded() {
+	err := r.ctx.Err()
+	if r.steps > lightSteps || r.allocated > lightBytes {
+		err = heavy.Declare(r.ctx)
+	}
+	if err != nil {
 		panic(abort{err})
 	}
-	r.nextPoll = r.steps + 10_000
 }
 
 // read charges for one pass over a value's top level.
@@ -235,7 +249,10 @@ func (r *renderer) allocate(count, size int) {
 	if size > 0 && count > (r.maxAllocated-r.allocated)/size {
 		fail("it uses more than %d bytes of memory", r.maxAllocated)
 	}
-	r.allocated += count * size
+	before := r.allocated
+	if r.allocated += count * size; before <= lightBytes && r.allocated > lightBytes {
+		r.stopIfEnded()
+	}
 }
 
 // allocateText is called before a text of some length gets more bytes.
