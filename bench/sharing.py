@@ -41,9 +41,10 @@ def busy_process() -> Iterator[None]:
 def process(targets: Targets) -> None:
     for dtype, tokens in [("fp32", 48), ("int8", 128)]:
         with ortserve(f"m={SMOL}", f"--dtype={dtype}", "--device=cpu") as server:
-            rate(server, 8)
             rounds = []
             for _ in range(ROUNDS):
+                # The pool takes a moment to find the cores free again.
+                rate(server, tokens // 2)
                 before = rate(server, tokens)
                 with busy_process():
                     rounds.append((before, rate(server, tokens)))

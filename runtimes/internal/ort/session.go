@@ -43,6 +43,8 @@ type Session struct {
 	options SessionOptions
 	heap    *heap
 	pace    pace
+	// kernels is nil unless the options ask for them.
+	kernels *kernels.Operators
 }
 
 // Open loads the graph at path. Its external data stays mapped, so nothing may
@@ -71,6 +73,11 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 	}
 	session := &Session{options: options}
 	load := func() (err error) {
+		if options.Kernels {
+			if err := session.addKernels(native); err != nil {
+				return err
+			}
+		}
 		if options.Device.CUDA {
 			if err := attachCUDA(native, options.Device, options.ProviderOptions); err != nil {
 				return err
@@ -116,27 +123,30 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 			// The arena doubles as it grows, so weights in it would take more than the budget was told.
 			native.AddSessionConfigEntry("session.use_device_allocator_for_initializers", "1"))
 	}
-	if o.Kernels {
-		errs = append(errs, addKernels(native))
-	}
 	for key, value := range o.Config {
 		errs = append(errs, native.AddSessionConfigEntry(key, value))
 	}
 	return errors.Join(errs...)
 }
 
-func addKernels(options *binding.SessionOptions) error {
+func (s *Session) addKernels(options *binding.SessionOptions) error {
 	handles, err := sharedRunHandles()
 	if err != nil {
 		return err
 	}
-	return statusError(kernels.AddTo(handles.api, handleOf(unsafe.Pointer(options))))
+	var status unsafe.Pointer
+	s.kernels, status = kernels.AddTo(handles.api, handleOf(unsafe.Pointer(options)))
+	return statusError(status)
 }
 
 // Close frees the session. No run may be in progress.
 func (s *Session) Close() error {
 	defer ReturnFreedMemory()
 	defer s.closeHeap()
+	if s.kernels != nil {
+		defer s.kernels.Close()
+		s.kernels = nil
+	}
 	if s.native == nil {
 		return nil
 	}

@@ -48,6 +48,9 @@ func (s *Session) takeTurn(canceled <-chan struct{}) (done func()) {
 	if s.options.Threads <= 1 || s.options.Device.CUDA {
 		return func() {}
 	}
+	if s.kernels != nil {
+		s.kernels.Adapt()
+	}
 	return cores.take(&s.pace, canceled)
 }
 

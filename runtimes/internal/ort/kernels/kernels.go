@@ -6,11 +6,14 @@ package kernels
 
 // #cgo CFLAGS: -O2
 // #cgo LDFLAGS: -lm
+// #include <stdlib.h>
 // #include "operator.h"
 import "C"
 
 import (
 	"sync"
+	"sync/atomic"
+	"time"
 	"unsafe"
 )
 
@@ -38,13 +41,39 @@ func Use(name string) {
 	C.loops, choice.made = loopsOf(name), true
 }
 
-// AddTo lets sessions with these OrtSessionOptions use the operators, which must
-// be [Available]. It returns an OrtStatus.
-func AddTo(api *unsafe.Pointer, options unsafe.Pointer) unsafe.Pointer {
+// Operators are one session's, and are closed after it.
+type Operators struct {
+	native *C.operators
+	// mutex guards crowding.
+	mutex    sync.Mutex
+	crowding crowding
+}
+
+// AddTo gives the operators, which must be [Available], to the session that
+// these OrtSessionOptions open. They need closing even if the OrtStatus is an error.
+func AddTo(api *unsafe.Pointer, options unsafe.Pointer) (_ *Operators, status unsafe.Pointer) {
 	choice.Lock()
 	defer choice.Unlock()
 	if !choice.made {
 		C.loops, choice.made = loopsOf(InstructionSets()[0]), true
 	}
-	return C.add_operators(api, options)
+	native := (*C.operators)(C.malloc(C.sizeof_operators))
+	clear(unsafe.Slice((*byte)(unsafe.Pointer(native)), C.sizeof_operators))
+	return &Operators{native: native}, C.add_operators(api, options, native)
 }
+
+// Adapt decides, from the runs so far, whether the next uses the session's threads.
+func (o *Operators) Adapt() {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	take := func(ns *C.int64_t) time.Duration { return time.Duration(atomic.SwapInt64((*int64)(ns), 0)) }
+	pool := &o.native.pool
+	var avoided int32
+	if o.crowding.avoidPool(time.Now(), loopTimes{take(&pool.took_ns), take(&pool.alone_ns)}) {
+		avoided = 1
+	}
+	atomic.StoreInt32((*int32)(&pool.avoided), avoided)
+}
+
+// Close frees the operators.
+func (o *Operators) Close() { C.free_operators(o.native) }

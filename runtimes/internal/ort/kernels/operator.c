@@ -20,6 +20,7 @@ static void **api;
 #define KernelContext_GetInput API(90, void *, size_t, void **)
 #define KernelContext_GetOutput API(91, void *, size_t, const int64_t *, size_t, void **)
 #define ReleaseStatus ((void (*)(void *))api[93])
+#define ReleaseCustomOpDomain ((void (*)(void *))api[101])
 #define KernelContext_ParallelFor API(274, void *, void (*)(void *, size_t), size_t, size_t, void *)
 #define GetTensorElementTypeAndShapeDataReference API(414, void *, int *, const int64_t **, size_t *)
 
@@ -46,10 +47,12 @@ typedef struct custom_op {
   void *later_versions[16];
 
   const operation *operation;
+  pool_use *pool;
 } custom_op;
 
 typedef struct {
   const operation *operation;
+  pool_use *pool;
   attributes with;
 } node;
 
@@ -66,7 +69,7 @@ static int default_memory(const custom_op *op, size_t i) { return 0; }
 static void *create(const custom_op *op, const void *unused_api, const void *info, void **kernel) {
   node *n = *kernel = calloc(1, sizeof *n);
   if (!n) return CreateStatus(status_failed, "out of memory");
-  n->operation = op->operation;
+  n->operation = op->operation, n->pool = op->pool;
 #define READ(type, field) ReleaseStatus(KernelInfoGetAttribute_##type(info, #field, &n->with.field))
   READ(int64, bits), READ(int64, outputs), READ(int64, heads), READ(int64, window), READ(int64, causal), READ(int64, gated);
   READ(float, scale), READ(float, epsilon);
@@ -86,7 +89,7 @@ static void *read_input(void *context, size_t index, tensor *t) {
 
 static void *compute(void *kernel, void *context) {
   const node *n = kernel;
-  call c = {.with = n->with, .context = context};
+  call c = {.with = n->with, .pool = n->pool, .context = context};
   size_t count = 0;
   c.status = KernelContext_GetInputCount(context, &count);
   for (size_t i = 0; !c.status && i < count && i < most_inputs; i++) c.status = read_input(context, i, &c.inputs[i]);
@@ -101,41 +104,35 @@ void *output(call *c, size_t index, const int64_t *shape, size_t rank) {
   return data;
 }
 
-void share(call *c, void (*task)(void *, size_t), void *job, size_t tasks, size_t work) {
-  enum { worth_sharing = 1 << 16 };
-  if (work < worth_sharing || tasks < 2) {
-    for (size_t i = 0; i < tasks; i++) task(job, i);
-  } else if (!c->status) {
-    c->status = KernelContext_ParallelFor(c->context, task, tasks, 0, job);
-  }
+void run_on_pool(call *c, void (*task)(void *, size_t), void *job, size_t tasks) {
+  if (!c->status) c->status = KernelContext_ParallelFor(c->context, task, tasks, 0, job);
 }
 
-static void *create_domain(void **domain) {
-  static const operation *const operations[] = {
-      &product_operation,          &quantized_product_operation,  &quantize_operation, &panel_rows_operation,
-      &cached_attention_operation, &sequence_attention_operation, &norm_operation,
-  };
-  static custom_op ops[sizeof operations / sizeof *operations];
-  void *status = CreateCustomOpDomain("ortserve", domain);
-  for (size_t i = 0; !status && i < sizeof ops / sizeof *ops; i++) {
+static const operation *const operations[] = {
+    &product_operation,          &quantized_product_operation,  &quantize_operation, &panel_rows_operation,
+    &cached_attention_operation, &sequence_attention_operation, &norm_operation,
+};
+enum { operation_count = sizeof operations / sizeof *operations };
+
+void *add_operators(void **ort_api, void *session_options, operators *all) {
+  if (!api) api = ort_api;
+  custom_op *ops = all->ops = calloc(operation_count, sizeof *ops);
+  if (!ops) return CreateStatus(status_failed, "out of memory");
+  void *status = CreateCustomOpDomain("ortserve", &all->domain);
+  for (size_t i = 0; !status && i < operation_count; i++) {
     ops[i] = (custom_op){
-        .version = 16, .operation = operations[i], .name = name, .provider = on_the_cpu,
+        .version = 16, .operation = operations[i], .pool = &all->pool, .name = name, .provider = on_the_cpu,
         .input_type = input_type, .input_count = input_count, .input_characteristic = optional_after_first,
         .output_type = output_type, .output_count = output_count, .output_characteristic = optional_after_first,
         .input_memory = default_memory, .create = create, .compute = compute, .destroy = free,
     };
-    status = CustomOpDomain_Add(*domain, &ops[i]);
+    status = CustomOpDomain_Add(all->domain, &ops[i]);
   }
-  return status;
+  return status ? status : AddCustomOpDomain(session_options, all->domain);
 }
 
-void *add_operators(void **ort_api, void *session_options) {
-  // The domain lasts as long as the process.
-  static void *domain;
-  if (!domain) {
-    api = ort_api;
-    void *status = create_domain(&domain);
-    if (status) return domain = NULL, status;
-  }
-  return AddCustomOpDomain(session_options, domain);
+void free_operators(operators *all) {
+  if (all->domain) ReleaseCustomOpDomain(all->domain);
+  free(all->ops);
+  free(all);
 }

@@ -21,10 +21,19 @@ typedef struct {
 
 enum { most_inputs = 10 };
 
+// pool_use is how a session's loops fare on its threads. Go shares it, so every access is atomic.
+typedef struct {
+  // Loops lasted took_ns, and would have lasted alone_ns on one undisturbed thread.
+  int64_t took_ns, alone_ns;
+  // While avoided is set, short loops stay on the calling thread.
+  int32_t avoided;
+} pool_use;
+
 // call is one run of one node.
 typedef struct {
   attributes with;
   tensor inputs[most_inputs];
+  pool_use *pool;
   void *context, *status;
 } call;
 
@@ -48,10 +57,20 @@ void *output(call *, size_t index, const int64_t *shape, size_t rank);
 // share runs so many tasks, on the session's threads if their work, which is
 // about the count of multiplications, is worth waking them.
 void share(call *, void (*task)(void *job, size_t index), void *job, size_t tasks, size_t work);
+// share_equal is share for tasks of one size, from which it learns what the threads gain.
+void share_equal(call *, void (*task)(void *job, size_t index), void *job, size_t tasks, size_t work);
+void run_on_pool(call *, void (*task)(void *job, size_t index), void *job, size_t tasks);
 
 static inline size_t parts(size_t count, size_t size) { return (count + size - 1) / size; }
 
-// add_operators lets sessions with these options use them. It returns an OrtStatus.
-void *add_operators(void **api, void *session_options);
+// operators are one session's, and must outlive it.
+typedef struct {
+  pool_use pool;
+  void *domain, *ops;
+} operators;
+
+// add_operators fills zeroed operators in, for the session that these options open. It returns an OrtStatus.
+void *add_operators(void **api, void *session_options, operators *);
+void free_operators(operators *);
 
 #endif

@@ -48,7 +48,7 @@ static const char *run_product(call *c, product *job) {
   const size_t fitting = cached_bytes / (job->whole.inputs * (job->whole.bits ? 1 : sizeof(float)));
   const size_t groups = parts(rows, fitting < fewest_rows ? fewest_rows : fitting > most_panel_rows ? most_panel_rows : fitting);
   job->rows_per_task = parts(rows, groups);
-  share(c, multiply_panel, job, parts(rows, job->rows_per_task) * job->panels, rows * outputs * job->whole.inputs);
+  share_equal(c, multiply_panel, job, parts(rows, job->rows_per_task) * job->panels, rows * outputs * job->whole.inputs);
   return NULL;
 }
 
