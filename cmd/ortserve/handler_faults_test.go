@@ -153,6 +153,26 @@ func TestOnlyALastingFaultTakesOtherModelsOutOfService(t *testing.T) {
 	assert.False(t, isReady(t, server))
 }
 
+func TestAWorkerThatKeepsEndingByItselfShows(t *testing.T) {
+	requirePython(t)
+	outside := addModel(t, t.TempDir(), "", "step", "")
+	init := fmt.Sprintf("exec(open(%q).read())", filepath.Join(outside, "step"))
+	server := servertest.Start(t, "m="+addModel(t, t.TempDir(), "", "handler.py", crashingEndpoint(init, "'fine'")), "--trust-python")
+	for range 4 {
+		crashWorker(t, server)
+	}
+	assert.NotContains(t, server.Log(), "did not start", "a caller cannot cause it")
+
+	awaitReply(t, server, "a", http.StatusOK)
+	addModel(t, outside, "", "step", "import threading; threading.Timer(0.2, os._exit, [4]).start()")
+	crashWorker(t, server)
+	server.WaitFor(t, "the fault", func() bool {
+		return strings.Contains(indexOf(t, server)["m"].Reason, "keeps ending before its first call (exit status 4)")
+	})
+	addModel(t, outside, "", "step", "")
+	server.WaitFor(t, "an answer", func() bool { return postTo(t, server, "/", `{"inputs": "a"}`).Status == http.StatusOK })
+}
+
 func TestALoadThatIsCutOffIsToldWhy(t *testing.T) {
 	requirePython(t)
 	dir := addModel(t, t.TempDir(), "", "handler.py", crashingEndpoint("print('stuck'); time.sleep(3600)", "0"))

@@ -230,7 +230,7 @@ func (p *Pool) deliver(ctx context.Context, j *job) error {
 }
 
 func (p *Pool) supervise(ctx context.Context, w *worker) {
-	for w != nil {
+	for falseStarts := 0; w != nil; {
 		select {
 		case j := <-p.jobs:
 			j.value, j.err = w.call(ctx, j.function, j.arguments, p.options.CallTimeout)
@@ -244,6 +244,7 @@ func (p *Pool) supervise(ctx context.Context, w *worker) {
 		if w.broken {
 			w.stop()
 			p.health.lose(w.ending())
+			falseStarts = p.slowCrashLoop(ctx, w, falseStarts)
 			w = p.replace(ctx, w)
 		}
 	}
@@ -261,12 +262,7 @@ func (p *Pool) replace(ctx context.Context, old *worker) *worker {
 		if ctx.Err() != nil {
 			break
 		}
-		p.options.Logger.Error("a "+p.program.Language+" worker did not start", "error", err, "retry_in", pause)
-		p.health.failToRestart(err)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		p.retryAfter(ctx, err, pause)
 	}
 	return nil
 }

@@ -33,6 +33,9 @@ type worker struct {
 	functions []string
 	// broken is set once it can take no further call.
 	broken bool
+	// startedAt is when it had loaded the handler, and wasCalled whether a call has reached it since.
+	startedAt time.Time
+	wasCalled bool
 }
 
 // startWorker returns once the handler is loaded.
@@ -49,6 +52,7 @@ func startWorker(ctx context.Context, options *Options, program *Program) (*work
 		w.stop()
 		return nil, err
 	}
+	w.startedAt, w.wasCalled = time.Now(), false
 	return w, nil
 }
 
@@ -121,6 +125,7 @@ func (w *worker) call(ctx context.Context, function string, payload []byte, time
 		w.broken = true
 		return nil, errUndelivered
 	}
+	w.wasCalled = true
 	var word string
 	if err == nil {
 		word, payload, err = Receive(w.reader, w.options.MaxValueBytes)
