@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// withinQueue is how many texts are in flight while capacity is measured. A
-	// text that has just been answered may count as waiting until the step ends.
-	withinQueue = maxQueue - 4
+	// withinQueue is how many texts are in flight while capacity is measured. An
+	// eighth of the queue is for lone texts only, and a text that has just been
+	// answered may count as waiting until the step ends.
+	withinQueue = maxQueue*7/8 - 4
 	// mostInFlight keeps the test from using up its ports if the server stops answering.
 	mostInFlight = 1000
 	// leavingShare is the calls that disconnect, on top of those that stay.
@@ -32,10 +33,17 @@ func (s *soak) check(c *call, got answer, err error) {
 	}
 }
 
-func (s *soak) onEveryModel(work func(*model)) {
+// askAgain repeats one of the calls of a model that has room for it.
+func (s *soak) askAgain(ctx context.Context, m *model) {
+	c := m.anyCall()
+	got, err := c.send(ctx, func() {})
+	s.check(c, got, err)
+}
+
+func onEach[T any](items []T, work func(T)) {
 	var all sync.WaitGroup
-	for _, m := range s.models {
-		all.Go(func() { work(m) })
+	for _, item := range items {
+		all.Go(func() { work(item) })
 	}
 	all.Wait()
 }
@@ -93,7 +101,7 @@ func isRefusal(got answer, err error) bool {
 
 func (s *soak) stay(m *model) {
 	c := m.anyCall()
-	got, err := c.send(s.ctx, func() {})
+	got, err := c.send(withKey(s.ctx, []string{firstKey, secondKey}[rand.N(2)]), func() {})
 	if isRefusal(got, err) {
 		m.refused.Add(1)
 		return

@@ -3,7 +3,6 @@ package soaktest
 import (
 	"context"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -91,7 +90,7 @@ func soakedModels(withReal bool) []*model {
 		{name: "embedder", folder: checkpoints + "encoders/tiny/sentences-mean", routes: (*client).embeddingRoutes, questions: embeddings()},
 		{name: "onnx", folder: root + "examples/models/scale/2", settings: batching, routes: (*client).tensorRoutes, questions: tables()},
 	}
-	if _, err := exec.LookPath("python3"); err == nil {
+	if hasPython() {
 		all = append(all, generator("python", checkpoints+"tiny/qwen3", (*client).generationRoutes, "handler.py", hooks))
 	}
 	if withReal {

@@ -79,6 +79,13 @@ func (s *soak) reportCalls(length time.Duration) {
 	}
 }
 
+func (s *soak) reportHazards() {
+	fmt.Print("\n| Hazard | Tries |\n|---|--:|\n")
+	for _, h := range s.hazards {
+		fmt.Printf("| %s | %d |\n", h.name, h.tries.Load())
+	}
+}
+
 // reportMemory leaves out the first quarter, in which caches and arenas fill.
 // It takes each one's lowest tenth, since a reload holds two copies of a model
 // until the old one has drained, while a leak would raise the floor.

@@ -61,7 +61,7 @@ type client struct {
 
 func newClient(server *servertest.Server) *client {
 	// It drops a spare connection before the server would, which could cross with a call.
-	shared := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024, IdleConnTimeout: 5 * time.Second}}
+	shared := &http.Client{Transport: keyedTransport{&http.Transport{MaxIdleConnsPerHost: 1024, IdleConnTimeout: 5 * time.Second}}}
 	return &client{url: server.URL, http: shared, rest: rest.NewClient(server.URL, rest.WithHTTPClient(shared)), grpc: server.GRPC}
 }
 

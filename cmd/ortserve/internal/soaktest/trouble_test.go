@@ -16,17 +16,16 @@ import (
 	"github.com/ortserve/ortserve/v2/rpc"
 )
 
-// makeTrouble stalls readers and reloads models until stop is called, and each
-// at least once.
-func (s *soak) makeTrouble(pause time.Duration) (stop func()) {
+// makeTrouble stalls readers, reloads models and tries hazards until stop is
+// called, and each at least once.
+func (s *soak) makeTrouble() (stop func()) {
 	stopping := make(chan struct{})
 	// A short soak's readers give up before the server would.
 	giveUp := stopping
 	if s.full {
 		giveUp = nil
 	}
-	var troubles sync.WaitGroup
-	for _, trouble := range []func(){
+	kinds := []func(){
 		func() { s.stall(s.client.rest, giveUp) },
 		func() { s.stallOverGRPC(giveUp) },
 		func() {
@@ -34,7 +33,12 @@ func (s *soak) makeTrouble(pause time.Duration) (stop func()) {
 				s.reload(m)
 			}
 		},
-	} {
+	}
+	for _, h := range s.hazards {
+		kinds = append(kinds, func() { s.try(h) })
+	}
+	var troubles sync.WaitGroup
+	for _, trouble := range kinds {
 		troubles.Go(func() {
 			for s.ctx.Err() == nil {
 				trouble()
@@ -107,16 +111,17 @@ func (s *soak) stall(streamer v2.Streamer, giveUp <-chan struct{}) {
 }
 
 var (
-	alarm     = regexp.MustCompile(`level=ERROR|^panic|^fatal error|DATA RACE`)
-	stalledID = regexp.MustCompile(` id=([0-9a-f-]{36})--`)
+	alarm         = regexp.MustCompile(`level=ERROR|^panic|^fatal error|DATA RACE`)
+	askedForCrash = regexp.MustCompile(`msg="request failed" .* model=crashes .*exit status 3`)
+	stalledID     = regexp.MustCompile(` id=([0-9a-f-]{36})--`)
 )
 
 // readLog drops the lines that the soak itself causes by the thousand.
 func (s *soak) readLog(line string) (keep bool) {
 	switch {
-	case strings.Contains(line, " kind=overloaded "):
+	case strings.Contains(line, " kind=overloaded "), askedForCrash.MatchString(line):
 		return false
-	case alarm.MatchString(line):
+	case alarm.MatchString(line), strings.Contains(line, privatePrompt):
 		s.fail("the server printed: %s", line)
 		return true
 	case strings.Contains(line, " replaced=true"):
