@@ -53,6 +53,7 @@ typedef struct custom_op {
 typedef struct {
   const operation *operation;
   pool_use *pool;
+  loop_cost cost;
   attributes with;
 } node;
 
@@ -88,8 +89,8 @@ static void *read_input(void *context, size_t index, tensor *t) {
 }
 
 static void *compute(void *kernel, void *context) {
-  const node *n = kernel;
-  call c = {.with = n->with, .pool = n->pool, .context = context};
+  node *n = kernel;
+  call c = {.with = n->with, .pool = n->pool, .cost = &n->cost, .context = context};
   size_t count = 0;
   c.status = KernelContext_GetInputCount(context, &count);
   for (size_t i = 0; !c.status && i < count && i < most_inputs; i++) c.status = read_input(context, i, &c.inputs[i]);

@@ -29,11 +29,18 @@ typedef struct {
   int32_t avoided;
 } pool_use;
 
+// loop_cost is how long a node's loop of so much work last took one thread. Runs share it.
+typedef struct {
+  _Alignas(8) float alone_ns;
+  uint32_t work;
+} loop_cost;
+
 // call is one run of one node.
 typedef struct {
   attributes with;
   tensor inputs[most_inputs];
   pool_use *pool;
+  loop_cost *cost;
   void *context, *status;
 } call;
 

@@ -42,10 +42,18 @@ void share_equal(call *c, void (*task)(void *, size_t), void *job, size_t tasks,
     share(c, task, job, tasks, work);
     return;
   }
-  sampled_loop loop = {task, job, {tasks / 4, 3 * tasks / 4}};
+  loop_cost cost;
+  __atomic_load(c->cost, &cost, __ATOMIC_RELAXED);
   const int64_t start = now_ns();
-  share(c, run_sampled, &loop, tasks, work);
-  const int64_t each = loop.took_ns[loop.took_ns[1] < loop.took_ns[0]];
+  // Sampling slows a small loop by a twentieth, so one in sixteen is picked, by the clock's microseconds.
+  if (cost.work == work && start / 1000 % 16) {
+    share(c, task, job, tasks, work);
+  } else {
+    sampled_loop loop = {task, job, {tasks / 4, 3 * tasks / 4}};
+    share(c, run_sampled, &loop, tasks, work);
+    cost = (loop_cost){tasks * loop.took_ns[loop.took_ns[1] < loop.took_ns[0]], work};
+    __atomic_store(c->cost, &cost, __ATOMIC_RELAXED);
+  }
   __atomic_add_fetch(&c->pool->took_ns, now_ns() - start, __ATOMIC_RELAXED);
-  __atomic_add_fetch(&c->pool->alone_ns, each * tasks, __ATOMIC_RELAXED);
+  __atomic_add_fetch(&c->pool->alone_ns, (int64_t)cost.alone_ns, __ATOMIC_RELAXED);
 }
