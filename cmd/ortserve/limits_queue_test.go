@@ -54,6 +54,25 @@ func TestLoneTextsAreServedBesideBulkRequests(t *testing.T) {
 	assert.Greater(t, waiting(), 2*8*1024.0, "they did not wait for the bulk requests")
 }
 
+func TestWindowsAndHypothesesAreBoundedByMemoryAlone(t *testing.T) {
+	models := []string{"tags=" + tinyEncoders + "bert-tokens", "spans=" + tinyEncoders + "bert-spans", "entails=" + tinyEncoders + "bart-entailment"}
+	roomy, tight := startCapped(t, models...), servertest.Start(t, append(models, "--max-request-memory=128KiB")...)
+	words := func(count int) string { return strings.Repeat("a ", count) }
+	// Each makes about 300 sequences, which is more than the queue's limit.
+	for model, body := range map[string]map[string]any{
+		"tags":    {"inputs": words(393), "parameters": v2.Parameters{"stride": 93}},
+		"spans":   {"inputs": map[string]any{"question": "a", "context": words(360)}, "parameters": v2.Parameters{"max_seq_len": 64, "doc_stride": 59}},
+		"entails": {"inputs": words(30), "parameters": v2.Parameters{"candidate_labels": strings.Repeat("a,", 300)}},
+	} {
+		var callers sync.WaitGroup
+		for range 3 {
+			callers.Go(func() { assert.Equal(t, http.StatusOK, callAPI(t, roomy.URL+"/models/"+model, body).status, model) })
+		}
+		callers.Wait()
+		callAPI(t, tight.URL+"/models/"+model, body).refused(t, http.StatusRequestEntityTooLarge, "fewer windows")
+	}
+}
+
 // keepBusy has callers repeat request until the test ends.
 func keepBusy(t *testing.T, server *servertest.Server, callers int, request *v2.InferRequest) {
 	ctx, stop := context.WithCancel(t.Context())

@@ -81,8 +81,7 @@ func labelScores(labels []string, scores []float32) []tasks.LabelScore {
 
 // ClassifyZeroShot implements [tasks.ZeroShotClassifier].
 func (m *classifier) ClassifyZeroShot(ctx context.Context, call tasks.ZeroShotCall) ([]tasks.Classification, error) {
-	made := &tally{model: m.encoderModel}
-	defer made.end()
+	made := &tally{limit: m.maxSequences}
 	if err := made.add(len(call.Texts) * len(call.Labels)); err != nil {
 		return nil, err
 	}
@@ -100,6 +99,9 @@ func (m *classifier) ClassifyZeroShot(ctx context.Context, call tasks.ZeroShotCa
 			}
 			var read tasks.Reading
 			if sequences[n], read, err = shared.readout(call.Truncation, tokenizer.OnlyFirst, pairs[n].First, pairs[n].Second); err != nil {
+				return err
+			}
+			if err := chargeRuns(ctx, read.PromptTokens*queuedTokenCost); err != nil {
 				return err
 			}
 			results[i].PromptTokens += read.PromptTokens

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
@@ -44,8 +43,6 @@ type encoderModel struct {
 	// maxSequences is the most sequences in a call.
 	maxSequences int
 	maxTextBytes int64
-	// hasLargeCall belongs to [tally].
-	hasLargeCall *atomic.Bool
 }
 
 func (m *encoderModel) Info() runtimes.Info {
@@ -83,7 +80,7 @@ func (m *encoderModel) warmUp(ctx context.Context) error {
 }
 
 // each calls prepare for every one of a call's texts, once the queue is known to
-// have room. An error from it is the text's fault, unless it is ctx's or for overload.
+// have room. An error from it is the text's fault, unless it is ctx's or for lack of room.
 func (m *encoderModel) each(ctx context.Context, texts int, prepare func(i int) error) error {
 	if err := m.batcher.CheckQueue(ctx, texts); err != nil {
 		return err
@@ -94,7 +91,7 @@ func (m *encoderModel) each(ctx context.Context, texts int, prepare func(i int) 
 		}
 		switch err := prepare(i); {
 		case err == nil:
-		case errors.Is(err, ctx.Err()), v2.KindOf(err) == v2.Overloaded:
+		case errors.Is(err, ctx.Err()), v2.KindOf(err) == v2.Overloaded, v2.KindOf(err) == v2.TooLarge:
 			return err
 		case texts > 1:
 			return v2.Errorf(v2.Invalid, "text %d: %w", i, err)
@@ -151,7 +148,7 @@ func (m *encoderModel) encodeSequence(cut tasks.Truncation, strategy tokenizer.S
 }
 
 // windows covers a long text, or pair, with overlapping sequences.
-func (m *encoderModel) windows(limit tokenizer.Truncation, made *tally, texts ...string) ([]tokenizer.Encoding, error) {
+func (m *encoderModel) windows(ctx context.Context, limit tokenizer.Truncation, made *tally, texts ...string) ([]tokenizer.Encoding, error) {
 	if err := checkTextSize(m.maxTextBytes, texts...); err != nil {
 		return nil, err
 	}
@@ -162,7 +159,16 @@ func (m *encoderModel) windows(limit tokenizer.Truncation, made *tally, texts ..
 	if err != nil {
 		return nil, err
 	}
-	return slices.Collect(windows), nil
+	all := make([]tokenizer.Encoding, 0, count)
+	for window := range windows {
+		if len(all) == 0 { // No later one is longer.
+			if err := chargeRuns(ctx, count*len(window.IDs)*windowTokenCost); err != nil {
+				return nil, err
+			}
+		}
+		all = append(all, window)
+	}
+	return all, nil
 }
 
 func checkPairs(pairs []codecs.Pair) error {

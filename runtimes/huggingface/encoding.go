@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
@@ -126,7 +125,7 @@ func (p *encoding) serve(ctx context.Context, l *loader, shape graph.EncoderShap
 	base := &encoderModel{
 		resources: l.resources, tokenizer: l.source.tokenizer, task: p.task, device: l.device, shape: shape,
 		source: l.source.files.String(), maxQueue: l.host.MaxQueue, maxTextBytes: l.settings.MaxTextBytes,
-		limit: p.limit(l, shape.Context), hasLargeCall: new(atomic.Bool),
+		limit: p.limit(l, shape.Context),
 	}
 	if p.sentences != nil && p.sentences.lowerCase {
 		base.tokenizer.LowercaseFirst()

@@ -86,8 +86,7 @@ type tagger struct {
 
 // ClassifyTokens implements [tasks.TokenClassifier].
 func (m *tagger) ClassifyTokens(ctx context.Context, call tasks.TokensCall) ([]tasks.Entities, error) {
-	made := &tally{model: m.encoderModel}
-	defer made.end()
+	made := &tally{limit: m.maxSequences}
 	results := make([]tasks.Entities, len(call.Texts))
 	cost := func(windows [][]window) replyCost { return entitiesCost(call.Texts, m.labels, windows) }
 	windows, err := m.runWindows(ctx, len(call.Texts), cost, func(i int) ([]tokenizer.Encoding, error) {
@@ -98,7 +97,7 @@ func (m *tagger) ClassifyTokens(ctx context.Context, call tasks.TokensCall) ([]t
 		}
 		limit := m.truncation(call.Truncation, tokenizer.LongestFirst)
 		limit.Stride = *call.Stride
-		return m.windows(limit, made, call.Texts[i])
+		return m.windows(ctx, limit, made, call.Texts[i])
 	})
 	if err != nil {
 		return nil, err
@@ -174,8 +173,7 @@ func (m *answerer) Answer(ctx context.Context, call tasks.AnswerCall) ([]tasks.A
 	limit.KeepEnd = m.tokenizer.TruncatesLeft()
 	limit.Stride = *cmp.Or(call.Stride, new(min(limit.MaxLength/2, defaultWindowStride)))
 
-	made := &tally{model: m.encoderModel}
-	defer made.end()
+	made := &tally{limit: m.maxSequences}
 	shared := m.sharing(call.Pairs)
 	cost := func(windows [][]window) replyCost { return answersCost(call, windows) }
 	windows, err := m.runWindows(ctx, len(call.Pairs), cost, func(i int) ([]tokenizer.Encoding, error) {
@@ -183,7 +181,7 @@ func (m *answerer) Answer(ctx context.Context, call tasks.AnswerCall) ([]tasks.A
 		if pair.First == "" || pair.Second == "" {
 			return nil, errors.New("neither the question nor the context may be empty")
 		}
-		encodings, err := shared.windows(limit, made, pair.First, pair.Second)
+		encodings, err := shared.windows(ctx, limit, made, pair.First, pair.Second)
 		if err != nil && v2.KindOf(err) == v2.Internal {
 			err = fmt.Errorf("the question leaves too little of a window for the context (%w); shorten it, raise max_seq_len or lower doc_stride", err)
 		}

@@ -1,43 +1,35 @@
 package huggingface
 
-import v2 "github.com/ortserve/ortserve/v2"
+import (
+	"context"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
 
 const (
 	// sequencesPerText bounds how far windows and candidate labels may multiply
 	// the most texts that a request may have.
 	sequencesPerText = 16
-	// fewSequences take little memory, however short the queue is.
-	fewSequences = 256
+	// queuedTokenCost is a token's id and type, and windowTokenCost also its place in its text.
+	queuedTokenCost = 8
+	windowTokenCost = 40
 )
 
-// tally counts a call's windows or hypotheses before they are made. A short
-// request can ask for hundreds of megabytes of them, and the queue would refuse
-// it only afterwards. So a model makes more than fill its queue for one call at a time.
+// tally counts a call's windows or hypotheses before they are made, since a
+// short request can ask for hundreds of megabytes of them.
 type tally struct {
-	model     *encoderModel
-	sequences int
-	isLarge   bool
+	limit, sequences int
 }
 
 func (t *tally) add(sequences int) error {
-	m := t.model
-	if t.sequences += sequences; t.sequences > m.maxSequences {
+	if t.sequences += sequences; t.sequences > t.limit {
 		return v2.Errorf(v2.Invalid, "the request needs %d runs of the model, which exceeds the limit of %d (%d times --max-texts); split it",
-			t.sequences, m.maxSequences, sequencesPerText)
-	}
-	if t.isLarge || t.sequences <= max(m.maxQueue, fewSequences) {
-		return nil
-	}
-	if t.isLarge = m.hasLargeCall.CompareAndSwap(false, true); !t.isLarge {
-		return v2.Errorf(v2.Overloaded, "the model is overloaded: the request's %d runs pass the limit of %d (--max-queue), "+
-			"and another such request is under way; split it or retry shortly", t.sequences, m.maxQueue)
+			t.sequences, t.limit, sequencesPerText)
 	}
 	return nil
 }
 
-// end follows the call's last use of its sequences.
-func (t *tally) end() {
-	if t.isLarge {
-		t.model.hasLargeCall.Store(false)
-	}
+// chargeRuns charges the request for windows or hypotheses as it makes them.
+func chargeRuns(ctx context.Context, bytes int) error {
+	return v2.ChargeReply(ctx, int64(bytes), "send fewer or shorter texts, or ask for fewer windows (stride, doc_stride) or candidate_labels")
 }
