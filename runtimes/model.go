@@ -82,7 +82,7 @@ type Counts struct {
 	// It has looked for SoughtTokens among earlier prompts, and found ReusedTokens.
 	SoughtTokens, ReusedTokens uint64
 
-	// Waiting counts what Host.MaxQueue bounds, and Running the sequences that
+	// Waiting counts the calls or sequences in the queue, and Running the sequences that
 	// are being generated.
 	Waiting, Running int
 	Cache            CacheUse

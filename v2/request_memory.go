@@ -46,3 +46,12 @@ func ChargeReply(ctx context.Context, bytes int64, advice string) error {
 			humanize.IBytes(uint64(cost)))
 	}
 }
+
+// OverdrawReply is [ChargeReply] for work that is under way and must not fail.
+// It may pass the limit, which keeps new requests out meanwhile, so something
+// else must bound it.
+func OverdrawReply(ctx context.Context, bytes int64) {
+	if hold := inflight.FromContext(ctx); hold != nil {
+		hold.Overdraw(bytes)
+	}
+}

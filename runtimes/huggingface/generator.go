@@ -73,7 +73,7 @@ func (g *generator) Generate(ctx context.Context, call codecs.GenerateCall, emit
 	if err != nil {
 		return nil, err
 	}
-	meter := newReplyMeter(&options, call.Streams)
+	meter := newReplyMeter(&options, call.Streams, g.limits.TokenBytes)
 	if err := meter.reserve(ctx, requests); err != nil {
 		return nil, err
 	}

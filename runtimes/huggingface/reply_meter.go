@@ -16,25 +16,35 @@ const (
 	streamedTokenCost = 128
 	// usualToken stands for a token that is not known yet. Most are shorter.
 	usualToken = " letter"
-	// expectedTokens are paid for in advance where the caller has set no length.
+	// expectedTokens are paid for in advance by a reply that may overdraw.
 	// A whole context for each chat would leave room for few of them.
 	expectedTokens = 512
+	// A token may overdraw a sixteenth of what it takes in the KV cache, or
+	// enough for its text.
+	overdraftShare, leastOverdraft = 16, 64
 )
 
-// replyMeter charges a generation's reply to the requests' memory before the
-// work starts, and again if it outgrows that.
+// replyMeter charges a generation's reply to the requests' memory, for its
+// worst case, before the work starts.
+//
+// A lone sequence of no stated length pays for less, and may overdraw the rest.
+// It holds KV cache for each token until it ends, so the cache bounds what all
+// such replies can overdraw together.
 type replyMeter struct {
 	options *codecs.GenerateOptions
 	// tokenCost is for a generated token or its rival, beside its text.
 	tokenCost      int64
 	charged, spent int64
+	// assured is what can be spent with no risk of a refusal. Each token adds overdraft to it.
+	assured, overdraft int64
 }
 
-func newReplyMeter(options *codecs.GenerateOptions, streams bool) *replyMeter {
+func newReplyMeter(options *codecs.GenerateOptions, streams bool, cachedTokenBytes int64) *replyMeter {
+	m := &replyMeter{options: options, tokenCost: codecs.TokensCost(1), overdraft: max(cachedTokenBytes/overdraftShare, leastOverdraft)}
 	if streams {
-		return &replyMeter{options: options, tokenCost: streamedTokenCost}
+		m.tokenCost = streamedTokenCost
 	}
-	return &replyMeter{options: options, tokenCost: codecs.TokensCost(1)}
+	return m
 }
 
 func (m *replyMeter) reserve(ctx context.Context, requests []engine.Request) error {
@@ -44,11 +54,14 @@ func (m *replyMeter) reserve(ctx context.Context, requests []engine.Request) err
 	if o.Details {
 		perToken += listed * (m.tokenCost + text)
 	}
+	if len(requests) > 1 || o.NumBeams > 1 {
+		m.overdraft = 0
+	}
 	var cost int64
 	for i := range requests {
 		r := &requests[i]
 		tokens, sequences := r.Sampling.MaxNewTokens, int64(max(r.Results, 1))
-		if o.LengthIsDefault || isOpenEnded(o) {
+		if perToken <= m.overdraft && (o.LengthIsDefault || isOpenEnded(o)) {
 			tokens = min(tokens, max(r.Sampling.MinNewTokens, expectedTokens))
 		}
 		cost += sequences * (sequenceCost + int64(tokens)*perToken)
@@ -57,6 +70,7 @@ func (m *replyMeter) reserve(ctx context.Context, requests []engine.Request) err
 		}
 		m.spent += sequences * sequenceCost
 	}
+	m.assured = cost
 	return m.charge(ctx, cost)
 }
 
@@ -69,11 +83,17 @@ func (m *replyMeter) count(ctx context.Context, chunk *codecs.Chunk, echoed int)
 	for i := range chunk.Prompt {
 		m.spent += detailsCost(&chunk.Prompt[i], codecs.TokensCost(1))
 	}
-	if m.spent <= m.charged {
+	if m.assured += m.overdraft; m.spent <= m.charged {
 		return nil
 	}
 	// A little ahead, so that few tokens take the budget's lock.
-	return m.charge(ctx, m.spent-m.charged+m.spent/16)
+	more := m.spent - m.charged + m.spent/16
+	if m.spent > m.assured {
+		return m.charge(ctx, more)
+	}
+	m.charged += more
+	v2.OverdrawReply(ctx, more)
+	return nil
 }
 
 // settle gives back what the sequences did not use.
@@ -90,7 +110,7 @@ func detailsCost(token *codecs.Token, each int64) int64 {
 func (m *replyMeter) charge(ctx context.Context, more int64) error {
 	m.charged += more
 	if m.options.TopTokens > 0 {
-		return v2.ChargeReply(ctx, more, "send fewer texts, ask for fewer sequences, new tokens or top tokens (top_n_tokens, logprobs)")
+		return v2.ChargeReply(ctx, more, "send fewer texts, ask for fewer sequences, new tokens (max_new_tokens, max_tokens) or top tokens (top_n_tokens, logprobs)")
 	}
-	return v2.ChargeReply(ctx, more, "send fewer texts, ask for fewer sequences or new tokens")
+	return v2.ChargeReply(ctx, more, "send fewer texts, ask for fewer sequences or new tokens (max_new_tokens, max_tokens)")
 }

@@ -182,6 +182,16 @@ func (h *Hold) Grow(more int64) (fits bool, cost, ever int64) {
 	return fits, cost, ever
 }
 
+// Overdraw is Grow whether or not more fits.
+func (h *Hold) Overdraw(more int64) {
+	b := h.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !h.released {
+		h.cost, b.held = h.cost+more, b.held+more
+	}
+}
+
 type holdKey struct{}
 
 // NewContext carries a request's hold to the code that answers it.

@@ -18,7 +18,7 @@ var latencyBuckets = []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25
 var (
 	modelInfo = prometheus.NewDesc("ortserve_model_info", "Always 1, for each model that is serving.",
 		[]string{nameLabel, versionLabel, "runtime", "task", "device"}, nil)
-	queueDepth  = versionDesc("ortserve_queue_depth", "Calls or sequences that wait for the model, as --max-queue counts them.")
+	queueDepth  = versionDesc("ortserve_queue_depth", "Calls or sequences that wait for the model.")
 	queueTime   = versionDesc("ortserve_queue_duration_seconds", "Time spent waiting for the model.")
 	batchSize   = versionDesc("ortserve_batch_size", "Rows in each run of the model, or in each decoding step.")
 	cacheBytes  = versionDesc("ortserve_kv_cache_bytes", "Memory that the KV cache has allocated.")
