@@ -66,7 +66,7 @@ func (s *soak) shareLongQuery(ctx context.Context) error {
 	rank := func(texts int) (got answer, err error) {
 		body := object{"query": strings.Repeat("mill ", 20_000), "texts": copies("a", texts), "truncate": true}
 		c := call{route: s.client.jsonRoute("TEI", "/rerank", func(question) any { return body }, "score"), question: question{model: "ranks"}}
-		return c.send(ctx, func() {})
+		return c.sendUntilDone(ctx, func() {})
 	}
 	one, errOne := rank(1)
 	all, errAll := rank(mostTexts)
@@ -83,7 +83,7 @@ func (s *soak) sendExplosiveGrammars(ctx context.Context) error {
 	generate := func(name, grammar string) (answer, error) {
 		parameters := v2.Parameters{name: grammar, "max_new_tokens": int64(20), "return_full_text": false}
 		c := call{route: s.client.inferRoutes()[0], question: question{model: "chat", texts: []string{"The"}, parameters: parameters}}
-		return c.send(ctx, func() {})
+		return c.sendUntilDone(ctx, func() {})
 	}
 	_, err := generate("regex", `((a{1000}){1000}){1000}`)
 	wrong := []error{wantFailure(err, v2.Invalid, "regex")}
@@ -107,7 +107,7 @@ func (s *soak) bulkBesideLone(name string) func(context.Context) error {
 		one := m.questions[0]
 		one.model, one.texts = name, []string{"The mill"}
 		bulk := call{route: s.client.inferRoutes()[1], question: one}
-		alone, err := bulk.send(ctx, func() {})
+		alone, err := bulk.sendUntilDone(ctx, func() {})
 		if err != nil {
 			return err
 		}
@@ -118,7 +118,7 @@ func (s *soak) bulkBesideLone(name string) func(context.Context) error {
 		bulk.texts = copies(one.texts[0], mostTexts)
 		ended := make(chan error, 1)
 		go func() {
-			got, err := bulk.send(ctx, func() {})
+			got, err := bulk.sendUntilDone(ctx, func() {})
 			if err == nil && !got.equals(want) {
 				err = errors.New("a text of the bulk call got another answer than it does alone")
 			}

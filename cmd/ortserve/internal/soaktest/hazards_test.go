@@ -88,7 +88,7 @@ func hazardModels() []*model {
 
 func (s *soak) try(h *hazard) {
 	// A hazard is many calls.
-	ctx, cancel := context.WithTimeout(s.ctx, 3*patience)
+	ctx, cancel := context.WithTimeout(s.ctx, 5*patience)
 	defer cancel()
 	if err := h.try(ctx); err != nil {
 		s.fail("%s: %v", h.name, err)

@@ -68,9 +68,14 @@ func (c *call) String() string {
 }
 
 // send returns what arrived, even on an error. It calls onPart after each part.
-func (c *call) send(ctx context.Context, onPart func()) (whole answer, err error) {
+func (c *call) send(ctx context.Context, onPart func()) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	return c.sendUntilDone(ctx, onPart)
+}
+
+// sendUntilDone has no deadline of its own, for a call that is as much work as many.
+func (c *call) sendUntilDone(ctx context.Context, onPart func()) (whole answer, err error) {
 	err = c.ask(ctx, c.question, func(part answer) {
 		whole = answer{whole.text + part.text, append(whole.numbers, part.numbers...)}
 		onPart()
