@@ -84,8 +84,8 @@ func (f *accessFlags) load(flags *pflag.FlagSet, logger *slog.Logger) (err error
 
 // These find what people call each setting, in a variable's name without underscores.
 var (
-	keyWords = regexp.MustCompile(`^ORTSERVE(API|AUTH|BEARER|ACCESS)?(KEY|TOKEN|SECRET)S?(FILE|PATH)?$`)
-	tlsWords = regexp.MustCompile(`^ORTSERVE((TLS|SSL|HTTPS)(KEY)?|(TLS|SSL|HTTPS)?(CERT|CRT|CERTIFICATE))(FILE|PATH)?$`)
+	keyWords = regexp.MustCompile(`^ORTSERVE(SERVER?|HTTP|REST|GRPC)?(API|AUTH|BEARER|ACCESS|SECRET)*(KEY|TOKEN|SECRET|PASSWORD)S?(FILE|PATH)?$`)
+	tlsWords = regexp.MustCompile(`^ORTSERVE(SERVER?|HTTP|REST|GRPC)?(TLS|SSL|HTTPS|PRIVATEKEY|CERTIFICATE|CERT|CRT)(CERTIFICATE|CERT|CRT|PRIVATE|KEY|CHAIN|PEM|FILE|PATH)*$`)
 )
 
 // refuseSlip fails if some variable looks meant for one of these flags, none of which is set.

@@ -25,6 +25,9 @@ const refusal = "this server needs an API key: send the header Authorization: Be
 // assignment is a line of an environment file, and not base64's padding.
 var assignment = regexp.MustCompile(`(?i)^\w*(key|token)s?=[^=]`)
 
+// reference is a variable that a shell, Compose or Kubernetes did not fill in, and so is a key that anyone could guess.
+var reference = regexp.MustCompile(`^(\$[A-Z_]+|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|%[A-Z_]+%)$`)
+
 // Keys are the bearer tokens that a server accepts. With none, it accepts
 // every caller.
 type Keys struct {
@@ -48,6 +51,9 @@ func (k *Keys) Add(key string) error {
 	}
 	if assignment.MatchString(key) {
 		return errors.New("this looks like NAME=KEY, all of which would be the key; give the key alone")
+	}
+	if reference.MatchString(key) {
+		return errors.New("this looks like the name of a variable that was not filled in; give the key itself")
 	}
 	k.digests = append(k.digests, sha256.Sum256([]byte(key)))
 	return nil

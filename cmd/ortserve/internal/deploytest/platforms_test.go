@@ -27,6 +27,7 @@ type (
 	containerSpec struct {
 		Name, Image string
 		Args        []string
+		Command     []string
 		Env         []variable
 		Ports       []struct {
 			Name          string
@@ -218,6 +219,7 @@ func seldonCore2Pod(t *testing.T, file string) *pod {
 	c, agent := config.Pod.Containers[0], config.Pod.Containers[1]
 	require.Subset(t, strings.Split(agent.variable("SELDON_SERVER_CAPABILITIES"), ","), model.Requirements)
 	require.Equal(t, "mlserver", agent.variable("SELDON_SERVER_TYPE"))
+	require.Contains(t, config.Pod.Containers[2].Command, "--rc-addr=127.0.0.1:5572", "rclone asks for no password")
 	p := &pod{
 		manifests: []string{file, serverFile, configFile}, container: c, user: strconv.Itoa(config.Pod.SecurityContext.RunAsUser) + ":0",
 		httpPort: agent.variable("SELDON_SERVER_HTTP_PORT"), grpcPort: agent.variable("SELDON_SERVER_GRPC_PORT"),
