@@ -3,8 +3,10 @@ package codecs
 import (
 	"context"
 	"math"
+	"reflect"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -56,18 +58,43 @@ func (t textInputs) shownPairs(read []Pair, sentInputs []any) []Pair {
 	return shown
 }
 
+func (r *Request) isRewritten() bool {
+	content := func(message any) any {
+		members, _ := params.AsObject(message)
+		return members["content"]
+	}
+	return !slices.EqualFunc(r.Inputs, r.SentInputs, reflect.DeepEqual) ||
+		!slices.EqualFunc(convertAll(r.Messages, content), convertAll(r.SentMessages, content), reflect.DeepEqual)
+}
+
+// refuseCopying is for a parameter whose value would spell out what a handler has
+// added to the inputs. The handler and the model's defaults may set it.
+func (r *Request) refuseCopying(name string) error {
+	if !slices.ContainsFunc(r.sent[name], func(a params.Argument) bool { return a.Value != nil }) {
+		return nil
+	}
+	return v2.Errorf(v2.Invalid, "%s: this value would show the text that the model's handler has written; leave it out", name)
+}
+
 // hidePrompts wraps g unless the prompts are texts that were sent. model is the
 // generator under any other wrapper.
-func (r *Result) hidePrompts(ctx context.Context, g, model Generator, sentInputs []any) (Generator, error) {
-	if sentInputs == nil {
+func (r *Result) hidePrompts(ctx context.Context, g, model Generator, req *Request) (Generator, error) {
+	if req.SentInputs == nil {
 		return g, nil
 	}
-	shown := shownTexts(r.Prompts, convertAll(sentInputs, func(input any) string {
+	shown := shownTexts(r.Prompts, convertAll(req.SentInputs, func(input any) string {
 		text, _ := input.(string)
 		return text
 	}))
 	if slices.Equal(shown, r.Prompts) {
 		return g, nil
+	}
+	for name, favoursPrompt := range map[string]bool{
+		"repetition_penalty": r.Options.RepetitionPenalty < 1, "encoder_repetition_penalty": r.Options.EncoderRepetitionPenalty > 1,
+	} {
+		if err := req.refuseCopying(name); favoursPrompt && err != nil {
+			return nil, err
+		}
 	}
 	r.Prompts = shown
 	count := len(shown)

@@ -124,8 +124,15 @@ func (c *EncoderCodec) respond(ctx context.Context, e Encoder, req *Request) (*R
 	if err != nil {
 		return nil, err
 	}
+	shown := c.task.inputs.shownPairs(pairs, req.SentInputs)
+	// Most words have the label O.
+	if shown != nil && !slices.Equal(shown, pairs) && !slices.Contains(params.ValueOf[[]string](requested, "ignore_labels"), "O") {
+		if err := req.refuseCopying("ignore_labels"); err != nil {
+			return nil, err
+		}
+	}
 	encoding, err := e.Encode(ctx, EncodeCall{
-		Texts: pairs, Shown: c.task.inputs.shownPairs(pairs, req.SentInputs), TokenIDs: req.TokenIDs, Lone: req.Lone && len(pairs) == 1,
+		Texts: pairs, Shown: shown, TokenIDs: req.TokenIDs, Lone: req.Lone && len(pairs) == 1,
 		Parameters: overlayEncoder(c.scope.Builtin, defaults, c.settings, requested),
 	})
 	if err != nil {

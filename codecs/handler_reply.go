@@ -37,16 +37,10 @@ func valueReply(result *Result, requested []v2.RequestedOutput) (*v2.InferRespon
 	if err != nil {
 		return nil, err
 	}
-	reply, err := e.reply(result.Generations)
-	if err != nil {
-		return nil, err
+	if i := indexOfOutput(e.outputs, value.Name); i >= 0 {
+		e.outputs[i].encode = func(batch) (v2.Tensor, error) { return value, nil }
 	}
-	for i, output := range reply.Outputs {
-		if output.Name == value.Name {
-			reply.Outputs[i] = value
-		}
-	}
-	return reply, nil
+	return e.reply(result.Generations)
 }
 
 func onlyValue(value v2.Tensor, result *Result, requested []v2.RequestedOutput) (*v2.InferResponse, error) {

@@ -18,6 +18,11 @@ func Infer(ctx context.Context, model TextModel, req *v2.InferRequest) (*v2.Infe
 	if err != nil {
 		return nil, err
 	}
+	if info.HasHandler {
+		if err := chargeSharedTexts(ctx, request.Inputs); err != nil {
+			return nil, err
+		}
+	}
 	result, err := model.Respond(ctx, request, nil)
 	switch {
 	case err != nil:
@@ -117,6 +122,7 @@ func readRequest(info TextInfo, req *v2.InferRequest) (_ *Request, unnested bool
 		var outputs []output
 		outputs, err = selectOutputs(req.Outputs, false)
 		request.wantsTokens = hasOutput(outputs, detailsOutput)
+		request.ValueAlone = len(outputs) == 1 && hasOutput(outputs, pipelineOutput.name)
 	}
 	return request, text.unnested, err
 }

@@ -44,3 +44,22 @@ func (r *Result) chargeEcho(ctx context.Context, sequencesEach int) error {
 	return v2.ChargeReply(ctx, cost*int64(sequencesEach),
 		"each sequence repeats its whole prompt, so turn off return_full_text or echo, ask for fewer sequences, send fewer texts")
 }
+
+// chargeSharedTexts is for a text that was sent once for many pairs, since a
+// handler is shown each pair whole.
+func chargeSharedTexts(ctx context.Context, inputs []any) error {
+	var cost int64
+	var first map[string]any
+	for _, input := range inputs {
+		pair, _ := input.(map[string]any)
+		for side, member := range pair {
+			if text, _ := member.(string); first[side] == any(text) {
+				cost += textCopies * int64(len(text))
+			}
+		}
+		if first == nil {
+			first = pair
+		}
+	}
+	return v2.ChargeReply(ctx, cost, "the model's handler gets the shared text once for each pair, so shorten it, send fewer pairs")
+}

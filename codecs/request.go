@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/ortserve/ortserve/codecs/internal/params"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -41,9 +42,13 @@ type Request struct {
 	SkipModelDefaults bool
 	// EchoOnly asks for the prompt and its details, and for no new tokens.
 	EchoOnly bool
+	// ValueAlone says that a handler's value, if there is one, is the whole reply.
+	ValueAlone bool
 	// SentInputs, unless nil, are the caller's Inputs before a handler changed the
 	// request. A reply that repeats its inputs shows these.
 	SentInputs []any
+	// SentMessages are the same for Messages.
+	SentMessages []any
 
 	// Names are the API's words, for messages: from a parameter's own name, or
 	// "inputs", to the field that the caller knows it by.
@@ -94,13 +99,26 @@ func (r *Request) arguments() []params.Argument {
 	return arguments
 }
 
+// unquoted leaves out of a bad value's error any text that a handler has written.
+func (r *Request) unquoted(err error, s *params.Scope) error {
+	name, _, _ := strings.Cut(err.Error(), ": ")
+	isSent := func(a params.Argument) bool { return reflect.DeepEqual(a.Value, r.Parameters[name]) }
+	switch r.Parameters[name].(type) {
+	case string, []any, map[string]any:
+		if p := s.Allowlist[name]; r.SentInputs != nil && p != nil && !slices.ContainsFunc(r.sent[name], isSent) {
+			return v2.Errorf(v2.Invalid, "%s: the model's handler made a value that is too long, or is not %s", name, p.Expectation())
+		}
+	}
+	return err
+}
+
 // decodeRequest validates a request's parameters and its API's defaults. It refuses
 // the other keys that would change the answer, and reports the rest unless strict.
 func decodeRequest(s *params.Scope, req *Request, strict bool) (requested, defaults params.Values, r *params.Report, err error) {
 	r = req.report.Clone()
 	requested, unknown, err := s.Decode(req.arguments())
 	if err != nil {
-		return nil, nil, nil, respellField(err, req)
+		return nil, nil, nil, respellField(req.unquoted(err, s), req)
 	}
 	for _, arg := range slices.Concat(params.ArgumentsOf(req.Fields, ""), unknown) {
 		r.Ignore(arg, s)

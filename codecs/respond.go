@@ -3,6 +3,8 @@ package codecs
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs/internal/params"
@@ -28,7 +30,11 @@ func (c *GenerationCodec) respond(ctx context.Context, g Generator, req *Request
 	if result.Prompts = call.Texts; result.chat != nil {
 		call.Options.Literals = result.chat.literals
 	}
-	if g, err = result.hidePrompts(ctx, g, model, req.SentInputs); err != nil {
+	if req.SentInputs != nil {
+		// Otherwise the time that a guess takes would tell whether a handler had written the same.
+		call.Options.CacheSalt = fmt.Sprintf("%t %s", req.isRewritten(), call.Options.CacheSalt)
+	}
+	if g, err = result.hidePrompts(ctx, g, model, req); err != nil {
 		return nil, err
 	}
 	// A reply that is held to a form has it from its first token.
@@ -149,6 +155,11 @@ func (t textInputs) pairsOf(req *Request, s *params.Scope) ([]Pair, error) {
 		return nil, err
 	}
 	pairs, err := t.readItems(req.Inputs)
+	if err != nil && req.SentInputs != nil {
+		// The error quotes the item, so it may be only of one that the caller sent.
+		_, err = t.readItems(req.SentInputs)
+		err = cmp.Or(err, errors.New("the model's handler made an input that is not a text, or a pair of the kind that the task reads"))
+	}
 	if err != nil {
 		return nil, v2.Errorf(v2.Invalid, "inputs: %w", err)
 	}

@@ -123,12 +123,14 @@ func (r *Result) PromptTokens() (total int) {
 func (r *Result) SetValue(value json.RawMessage) {
 	r.Value, r.RunnersUp = value, nil
 	items := splitValue(value, len(r.Generations))
+	var text string
 	for i := range r.Generations {
-		item := value
 		if items != nil {
-			item = items[i]
+			text = textOf(items[i], resultKey(r.task))
+		} else if i == 0 {
+			text = textOf(value, resultKey(r.task))
 		}
-		if text := textOf(item, resultKey(r.task)); text != r.Generations[i].Text {
+		if text != r.Generations[i].Text {
 			r.Generations[i].Text, r.Generations[i].Tokens = text, nil
 		}
 	}

@@ -111,3 +111,44 @@ def preprocess(request):
 	require.NoError(t, err)
 	assert.Regexp(t, `"sequence": ?"a"`, outputStrings(t, reply, "output")[0])
 }
+
+func TestNoParameterCopiesAHooksText(t *testing.T) {
+	const preprocess = `def preprocess(request):
+    request["parameters"].update(request.pop("own", {}))
+    return request | {"inputs": [text if text == "plain" else "the mill " + text for text in request["inputs"]]}`
+	server := servertest.Start(t, "--threads=1", "--hook-timeout=1h",
+		"gen="+addModel(t, t.TempDir(), tinyModels+"llama", "handler.star", preprocess),
+		"tags="+addModel(t, t.TempDir(), tinyEncoders+"bert-tokens", "handler.star", preprocess))
+	for _, c := range []struct {
+		model, name      string
+		copies, harmless any
+	}{
+		{"gen", "repetition_penalty", 0.001, 1.2},
+		{"gen", "encoder_repetition_penalty", 1000.0, 1.0},
+		{"tags", "ignore_labels", "none", "O"},
+	} {
+		copies := v2.Parameters{c.name: c.copies}
+		for api, call := range tensorCalls(t, server) {
+			assert.ErrorContains(t, call(textRequest(c.model, copies, "a")), c.name+": this value would show", api)
+			assert.NoError(t, call(textRequest(c.model, copies, "plain")), api)
+			assert.NoError(t, call(textRequest(c.model, v2.Parameters{c.name: c.harmless}, "a")), api)
+		}
+		url := server.URL + "/models/" + c.model
+		callAPI(t, url, map[string]any{"inputs": "a", "parameters": copies}).refused(t, http.StatusBadRequest, c.name)
+		assert.Equal(t, http.StatusOK, callAPI(t, url, map[string]any{"inputs": "a", "own": copies}).status, "the hook may set it")
+	}
+}
+
+func TestAnErrorQuotesNothingThatAHookAdded(t *testing.T) {
+	const preprocess = `def preprocess(request):
+    return {"inputs": [["the mill", item] for item in request["inputs"]], "parameters": {"function_to_apply": "the mill" if "odd" in request else "none"}}`
+	server := servertest.Start(t, "--threads=1", "--hook-timeout=1h", "m="+addModel(t, t.TempDir(), tinyEncoders+"bert-sequence", "handler.star", preprocess))
+	for inputs, want := range map[string]string{
+		"5": "not 5", `{"text": "a"}`: "the model's handler made an input", `"a", "odd": true`: "function_to_apply: the model's handler made a value",
+	} {
+		reply := postTo(t, server, "/", `{"inputs": `+inputs+"}")
+		assert.Equal(t, http.StatusBadRequest, reply.Status)
+		assert.Contains(t, reply.Body, want)
+		assert.NotContains(t, reply.Body, "the mill")
+	}
+}

@@ -177,3 +177,16 @@ func TestTheSharedSideOfPairsIsTokenizedOnce(t *testing.T) {
 		assert.Less(t, both, 3*running+200*tokenizing, path)
 	}
 }
+
+func rankRequest(queries, texts []string) *v2.InferRequest {
+	return &v2.InferRequest{ModelName: "rank", Parameters: v2.Parameters{"truncate": true, "return_documents": true}, Inputs: []v2.Tensor{
+		v2.NewBytesTensor("query", []int64{int64(len(queries))}, queries), v2.NewBytesTensor("texts", []int64{int64(len(texts))}, texts),
+	}}
+}
+
+func TestADocumentThatEveryPairReturnsIsCharged(t *testing.T) {
+	server := startCapped(t, "rank="+tinyEncoders+"bert-ranking")
+	for api, call := range tensorCalls(t, server) {
+		assert.ErrorContains(t, call(rankRequest(copiesOf("a", 1024), []string{strings.Repeat("mill ", 50000)})), "return_documents", api)
+	}
+}

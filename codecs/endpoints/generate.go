@@ -36,6 +36,7 @@ func (s *server) generate(w http.ResponseWriter, r *http.Request, model codecs.T
 		return call.Stream(w, r)
 	}
 	lone := req.Lone
+	req.ValueAlone = true
 	result, err := call.Run(w, r)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // filter passes one sequence through on_chunk.
@@ -14,6 +15,8 @@ type filter struct {
 	hooked
 	// request carries the hook's own notes from each call to the next.
 	request any
+	// charged is the size of that copy, which each sequence holds until it ends.
+	charged int
 	text    strings.Builder
 	tokens  []codecs.Token
 }
@@ -29,6 +32,9 @@ func (f *filter) pass(ctx context.Context, text string, isLast bool) (string, er
 	}
 	if isLast {
 		if err := f.call(ctx, ""); err != nil {
+			return "", err
+		}
+		if err := f.keep(ctx, nil); err != nil {
 			return "", err
 		}
 	}
@@ -52,8 +58,16 @@ func (f *filter) call(ctx context.Context, text string) error {
 		return f.misuse(script.OnChunk, "must return a string, not %.40s", pair[0])
 	}
 	f.text.WriteString(passed)
-	f.request = pair[1]
-	return nil
+	return f.keep(ctx, pair[1])
+}
+
+func (f *filter) keep(ctx context.Context, request json.RawMessage) error {
+	more := len(request) - f.charged
+	f.request, f.charged = request, len(request)
+	if more == 0 {
+		return nil
+	}
+	return v2.ChargeReply(ctx, int64(more), "the model's handler keeps a copy of the request for each sequence, so ask for fewer sequences, send fewer texts")
 }
 
 // rewrite leaves nothing in a chunk that would show what the hook held back.

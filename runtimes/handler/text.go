@@ -75,7 +75,7 @@ func (m *textModel) prepare(ctx context.Context, sent *codecs.Request) (_ *codec
 		return &req, request, m.code.CheckQueue(ctx)
 	}
 
-	req.SentInputs = append([]any{}, req.Inputs...)
+	req.SentInputs, req.SentMessages = append([]any{}, req.Inputs...), req.Messages
 	request, text, err := m.preprocess(ctx, request)
 	if err != nil {
 		return nil, nil, err
@@ -121,7 +121,13 @@ func (m *textModel) postprocess(ctx context.Context, req *codecs.Request, reques
 	if err != nil {
 		return nil, err
 	}
-	result.SetValue(value)
+	if result.SetValue(value); !req.ValueAlone {
+		for _, g := range result.Generations {
+			if err := v2.ChargeReply(ctx, codecs.TextCost(g.Text), "each sequence has the handler's value, so send fewer texts, ask for fewer sequences"); err != nil {
+				return nil, err
+			}
+		}
+	}
 	if emit == nil {
 		return result, nil
 	}

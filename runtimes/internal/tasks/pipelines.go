@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // Pipeline answers a task's calls with model, which must have that task's
@@ -103,6 +104,13 @@ func answerSimilarities(ctx context.Context, model Comparer, r *request) (*codec
 }
 
 func answerRanking(ctx context.Context, model Ranker, r *request) (*codecs.Encoding, error) {
+	if valueOf[bool](r.values, "return_documents") {
+		for _, pair := range r.shown {
+			if err := v2.ChargeReply(ctx, codecs.TextCost(pair.Second), "turn off return_documents, send fewer pairs"); err != nil {
+				return nil, err
+			}
+		}
+	}
 	results, err := model.Rank(ctx, RankCall{Pairs: r.pairs, Truncation: r.truncation(), Function: r.scoreFunction(), Prompt: r.prompt()})
 	if err != nil {
 		return nil, err
