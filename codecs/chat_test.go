@@ -21,8 +21,9 @@ type scriptedChat struct {
 	format  CallFormat
 	scripts []string
 
-	chat  Chat
-	calls []GenerateCall
+	chat        Chat
+	calls       []GenerateCall
+	checkedSalt string
 }
 
 func (s *scriptedChat) RenderChat(_ context.Context, chat Chat) (ChatPrompt, error) {
@@ -30,7 +31,10 @@ func (s *scriptedChat) RenderChat(_ context.Context, chat Chat) (ChatPrompt, err
 	return ChatPrompt{Text: "P:", Calls: s.format}, nil
 }
 
-func (*scriptedChat) CheckConstraint(context.Context, Constraint) error { return nil }
+func (s *scriptedChat) CheckConstraint(ctx context.Context, _ Constraint) error {
+	s.checkedSalt = CacheSalt(ctx)
+	return nil
+}
 
 func (s *scriptedChat) Generate(_ context.Context, call GenerateCall, emit func(Chunk) error) ([]Generation, error) {
 	g := Generation{PromptTokens: len(call.Texts[0])}
@@ -203,6 +207,13 @@ func TestAnUnmarkedCallHasEachTokenOnce(t *testing.T) {
 	assert.Equal(t, "a<tool_call>\n{\"name\": \"f\"}\n</tool_call>", replies[0].Text)
 	assert.Equal(t, []string{"a", `{"name"`, `: "f"`, "}", ""}, convertAll(replies[0].Tokens, func(token Token) string { return token.Text }))
 	assert.Equal(t, replies[0].Tokens, streamed)
+}
+
+func TestToolsAreCheckedUnderTheCallsSalt(t *testing.T) {
+	model := &scriptedChat{scripts: []string{"a"}}
+	_, err := model.respond(t, `[{"role": "user", "content": "Hi"}]`, `"tools": [{"function": {"name": "f"}}], "cache_salt": "pepper"`, nil)
+	require.NoError(t, err)
+	assert.Equal(t, "pepper", model.checkedSalt)
 }
 
 func TestTheToolsSchemaKeepsEachToolsReferences(t *testing.T) {
