@@ -66,7 +66,7 @@ func newLane(width int) *lane {
 }
 
 func (l *lane) run(ctx context.Context, work func(context.Context) error) error {
-	caller := runtimes.Caller(ctx)
+	caller := runtimes.Client(ctx)
 	own := l.count(caller, 1)
 	defer l.count(caller, -1)
 	if err := own.Acquire(ctx, 1); err != nil {

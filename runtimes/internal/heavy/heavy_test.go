@@ -11,12 +11,17 @@ import (
 )
 
 func TestCostlyWorkTakesTurnsAndCheapWorkPassesIt(t *testing.T) {
+	t.Run("by key", func(t *testing.T) { checkTurns(t, runtimes.WithCaller) })
+	t.Run("by address", func(t *testing.T) { checkTurns(t, runtimes.WithAddress) })
+}
+
+func checkTurns(t *testing.T, from func(context.Context, string) context.Context) {
 	defer func(usual *lane) { heavyLane = usual }(heavyLane)
 	heavyLane = newLane(1)
 	synctest.Test(t, func(t *testing.T) {
 		served := make(chan string)
 		send := func(ctx context.Context, caller string) error {
-			return Do(runtimes.WithCaller(ctx, caller), func(ctx context.Context) error {
+			return Do(from(ctx, caller), func(ctx context.Context) error {
 				if Declare(ctx) == nil {
 					served <- caller
 				}
@@ -29,7 +34,7 @@ func TestCostlyWorkTakesTurnsAndCheapWorkPassesIt(t *testing.T) {
 		}
 
 		runs := 0
-		assert.NoError(t, Do(runtimes.WithCaller(t.Context(), "bulk"), func(context.Context) error { runs++; return nil }))
+		assert.NoError(t, Do(from(t.Context(), "bulk"), func(context.Context) error { runs++; return nil }))
 		assert.Equal(t, 1, runs)
 
 		ctx, leave := context.WithCancel(t.Context())
