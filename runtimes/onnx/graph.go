@@ -9,6 +9,7 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxfile"
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
 
@@ -62,11 +63,19 @@ var heavyOperators = []string{
 }
 
 // threads gives a pool only to a graph whose runs outlast the waking of one.
-// The others run on their callers' threads, several at once.
+// The others run on their callers' threads, several at once. So does a graph
+// that takes text, since nothing can stop a pool's threads from copying it.
 func (g *graph) threads(hostThreads int, device ort.Device) int {
 	const heavyBytes = 8 << 20
-	if !device.CUDA && (g.Size+g.ExternalBytes() >= heavyBytes || g.FindOperator(heavyOperators...) != "") {
+	if !device.CUDA && !g.takesText() && (g.Size+g.ExternalBytes() >= heavyBytes || g.FindOperator(heavyOperators...) != "") {
 		return hostThreads
 	}
 	return 1
+}
+
+func (g *graph) takesText() bool {
+	return slices.ContainsFunc(g.Model.Graph.Input, func(input *onnxpb.ValueInfo) bool {
+		kind := cmp.Or(input.GetType().GetOptionalType().GetElemType(), input.GetType())
+		return kind.GetTensorType().GetElemType() == int32(onnxpb.DataType_STRING)
+	})
 }

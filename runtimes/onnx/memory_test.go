@@ -29,7 +29,7 @@ func assertNoRoom(t *testing.T, m runtimes.Model, mebibytes int64) {
 	t.Helper()
 	_, err := fill(t, m, mebibytes)
 	require.ErrorContains(t, err, "--max-memory")
-	assert.Equal(t, v2.Overloaded, v2.KindOf(err))
+	assert.Equal(t, v2.TooLarge, v2.KindOf(err))
 }
 
 func hostWith(t *testing.T, mebibytes int64) runtimes.Host {
@@ -65,7 +65,7 @@ func TestMemoryMayRunOutAtAnyPointOfAParallelOperator(t *testing.T) {
 		} else {
 			refused++
 			require.ErrorContains(t, err, "max_memory")
-			assert.Equal(t, v2.Overloaded, v2.KindOf(err))
+			assert.Equal(t, v2.TooLarge, v2.KindOf(err))
 		}
 	}
 	assert.NotZero(t, refused)

@@ -40,6 +40,9 @@ func (m *model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferRespo
 	if err != nil {
 		return nil, err
 	}
+	if err := v2.ChargeReply(ctx, call.ReplyCost(results), "send a smaller input, ask for fewer outputs or classes"); err != nil {
+		return nil, err
+	}
 	return call.Encode(results)
 }
 
@@ -81,7 +84,7 @@ var (
 // inputs' values are.
 func blame(err error) error {
 	switch text := err.Error(); {
-	case errors.Is(err, context.Canceled), v2.KindOf(err) == v2.TimedOut:
+	case errors.Is(err, context.Canceled), v2.KindOf(err) == v2.TimedOut, v2.KindOf(err) == v2.TooLarge:
 		return err
 	case failedCheck.MatchString(text):
 		return v2.Errorf(v2.Invalid, "the model cannot run on this input: %s", failedCheck.FindStringSubmatch(text)[1])

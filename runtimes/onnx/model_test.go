@@ -213,7 +213,7 @@ func TestNativeFailures(t *testing.T) {
 	require.ErrorContains(t, err, "idx=7")
 
 	_, err = load(t, fixture("fill")).Infer(t.Context(), request(vector[int64]("size", 1<<50)))
-	assert.Equal(t, v2.Overloaded, v2.KindOf(err), err)
+	assert.Equal(t, v2.TooLarge, v2.KindOf(err), err)
 
 	err = blame(errors.New("/src/cuda_call.cc:129 void onnxruntime::CudaCall(int) [with T = int] CUDA failure 700: an illegal memory access"))
 	assert.Equal(t, v2.Internal, v2.KindOf(err))

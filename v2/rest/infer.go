@@ -45,6 +45,9 @@ func (s *server) replyWithTensors(w http.ResponseWriter, r *http.Request, req *w
 		return err
 	}
 	resp = identified(resp, req)
+	if err := chargeJSON(r.Context(), resp, req.Binary); err != nil {
+		return err
+	}
 	buffer := newBuffer()
 	body, jsonLength, err := wire.AppendResponse(buffer.AvailableBuffer(), resp, req.Binary)
 	if err != nil {

@@ -28,6 +28,9 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, req *wire.Reques
 	events := eventWriter{w: w}
 	send := func(part *v2.InferResponse) error {
 		part = identified(part, req)
+		if err := chargeJSON(r.Context(), part, req.Binary); err != nil {
+			return err
+		}
 		event, err := appendEvent(events.next(), part)
 		if err != nil {
 			return err

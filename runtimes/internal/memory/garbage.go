@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 const (
@@ -19,7 +21,10 @@ func (b *Budget) Make(bytes int64) ([]byte, error) {
 	if bytes < smallBytes {
 		return make([]byte, 0, bytes), nil
 	}
-	if bytes > b.Ceiling() || !b.await(func() bool { return b.Borrow(bytes) }) {
+	if bytes > b.Ceiling() {
+		return nil, v2.Errorf(v2.TooLarge, "needs %s of memory, but the models leave only %s (%s)", size(bytes), size(b.Ceiling()), b.flag)
+	}
+	if !b.await(func() bool { return b.Borrow(bytes) }) {
 		return nil, b.shortage(bytes)
 	}
 	data, stopWatching := make([]byte, bytes), b.OnShortage(collectGarbage)

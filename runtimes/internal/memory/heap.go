@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"maps"
 	"math/bits"
 	"slices"
 	"sync"
@@ -48,7 +49,15 @@ type block struct {
 	isWeight bool
 	// freedAt is the count of sweeps when it was last freed.
 	freedAt int
+	// run is nil while the block is kept.
+	run *Run
 }
+
+// blockOverhead is what the system's padding and a heap's own lists add to a
+// block. It is most of the cost of a Loop that keeps a number from each turn.
+const blockOverhead = 512
+
+func (b block) cost() int64 { return b.size + blockOverhead }
 
 // NewHeap makes a heap that never holds more than limit bytes.
 func NewHeap(budget *Budget, limit int64, system System) *Heap {
@@ -64,43 +73,74 @@ func (h *Heap) StartCharging() {
 	h.charging = true
 }
 
-// Allocate returns nil if the block does not fit the limit, or the budget after a short wait.
-func (h *Heap) Allocate(bytes int64) unsafe.Pointer {
-	if bytes <= 0 || bytes > min(h.limit, 1<<60) {
-		return nil
+// Allocate returns nil if the block does not fit the limit, or the budget after
+// a short wait. run is nil for a block that belongs to none.
+func (h *Heap) Allocate(run *Run, bytes int64) (address unsafe.Pointer) {
+	if run == nil {
+		run = h.Begin()
 	}
-	address, worthWaiting := h.tryAllocate(bytes)
-	if worthWaiting {
-		h.budget.await(func() bool {
-			address, worthWaiting = h.tryAllocate(bytes)
-			return !worthWaiting
-		})
-	}
+	h.obtain(run, bytes, func() bool {
+		address = h.take(run, bytes)
+		return address != nil
+	})
 	return address
 }
 
-func (h *Heap) tryAllocate(bytes int64) (_ unsafe.Pointer, worthWaiting bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+// obtain calls try, under the mutex, until it succeeds or waiting is of no use.
+func (h *Heap) obtain(run *Run, bytes int64, try func() bool) (obtained bool) {
+	settled := func() bool {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if obtained = bytes > 0 && bytes <= min(h.limit, 1<<60) && try(); obtained {
+			return true
+		}
+		room := min(h.limit-h.weights, h.budget.Ceiling()+Allowance)
+		// Small runs beside this one do not make it any less hopeless.
+		if bytes <= 0 || bytes > 1<<60 || run.held+sizeClass(bytes)+blockOverhead > room-min(room/16, Allowance) {
+			run.shortage = TooLarge
+			return true
+		}
+		// Where the model's own runs fill the room, the largest gives way.
+		if h.working+sizeClass(bytes)+blockOverhead > room && 2*run.held >= h.working {
+			run.shortage = Crowded
+			return true
+		}
+		return false
+	}
+	if !settled() && !h.budget.await(settled) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		run.shortage = Crowded
+	}
+	return obtained
+}
+
+func (h *Heap) take(run *Run, bytes int64) unsafe.Pointer {
 	b := block{size: bytes, isWeight: !h.charging}
 	if h.charging {
-		b.size = sizeClass(bytes)
-		if address := h.reuse(b.size); address != nil {
-			return address, false
+		b = h.reuse(sizeClass(bytes))
+	}
+	if b.address == nil {
+		if !h.makeRoom(b.cost()) {
+			return nil
+		}
+		if b.address = h.system.Allocate(b.size); b.address == nil {
+			h.shrink(b.cost(), b.isWeight)
+			return nil
 		}
 	}
-	if !h.grow(b) {
-		h.drop(h.sweeps + 1)
-		if !h.grow(b) {
-			return nil, h.fitsLimit(b) && h.working+b.size-Allowance <= h.budget.Ceiling()
-		}
-	}
-	if b.address = h.system.Allocate(b.size); b.address == nil {
-		h.shrink(b)
-		return nil, false
-	}
+	b.run = run
+	run.held += b.cost()
 	h.used[b.address] = b
-	return b.address, false
+	return b.address
+}
+
+func (h *Heap) makeRoom(bytes int64) bool {
+	if h.grow(bytes) {
+		return true
+	}
+	h.drop(h.sweeps + 1)
+	return h.grow(bytes)
 }
 
 // sizeClass rounds up by at most an eighth, so that runs of like shapes share blocks.
@@ -109,43 +149,40 @@ func sizeClass(bytes int64) int64 {
 	return (bytes + step - 1) / step * step
 }
 
-// reuse takes a kept block of up to twice the size.
-func (h *Heap) reuse(size int64) unsafe.Pointer {
+// reuse takes a kept block of up to twice the size. If there is none, the block has no address.
+func (h *Heap) reuse(size int64) block {
 	for class := size; class <= 2*size; class = sizeClass(class + 1) {
 		if blocks := h.kept[class]; len(blocks) > 0 {
-			b := blocks[len(blocks)-1]
-			h.kept[class], h.used[b.address] = blocks[:len(blocks)-1], b
-			return b.address
+			h.kept[class] = blocks[:len(blocks)-1]
+			return blocks[len(blocks)-1]
 		}
 	}
-	return nil
+	return block{size: size}
 }
-
-func (h *Heap) fitsLimit(b block) bool { return b.size <= h.limit-h.weights-h.working }
 
 func borrowedFor(working int64) int64 { return max(0, working-Allowance) }
 
-func (h *Heap) grow(b block) bool {
+func (h *Heap) grow(bytes int64) bool {
 	switch {
-	case !h.fitsLimit(b):
+	case bytes > h.limit-h.weights-h.working:
 		return false
-	case b.isWeight:
-		h.weights += b.size
-	case h.budget.Borrow(borrowedFor(h.working+b.size) - borrowedFor(h.working)):
-		h.working += b.size
+	case !h.charging:
+		h.weights += bytes
+	case h.budget.Borrow(borrowedFor(h.working+bytes) - borrowedFor(h.working)):
+		h.working += bytes
 	default:
 		return false
 	}
 	return true
 }
 
-func (h *Heap) shrink(b block) {
-	if b.isWeight {
-		h.weights -= b.size
+func (h *Heap) shrink(bytes int64, isWeight bool) {
+	if isWeight {
+		h.weights -= bytes
 		return
 	}
-	h.budget.Return(borrowedFor(h.working) - borrowedFor(h.working-b.size))
-	h.working -= b.size
+	h.budget.Return(borrowedFor(h.working) - borrowedFor(h.working-bytes))
+	h.working -= bytes
 }
 
 // Free takes back a block that Allocate gave, or that came straight from the system.
@@ -160,10 +197,11 @@ func (h *Heap) Free(address unsafe.Pointer) {
 	}
 	if b.isWeight {
 		h.system.Free(address)
-		h.shrink(b)
+		h.shrink(b.cost(), b.isWeight)
 		return
 	}
-	b.freedAt = h.sweeps
+	b.run.held -= b.cost()
+	b.run, b.freedAt = nil, h.sweeps
 	h.kept[b.size] = append(h.kept[b.size], b)
 	if h.sweeper == nil && h.working > Allowance {
 		h.sweeper = time.AfterFunc(IdleRelease, h.sweep)
@@ -197,16 +235,25 @@ func (h *Heap) trimAfter(dropped int64) {
 
 // drop frees the blocks that were kept before that many sweeps.
 func (h *Heap) drop(sweeps int) (bytes int64) {
+	count := 0
 	for size, blocks := range h.kept {
 		h.kept[size] = slices.DeleteFunc(blocks, func(b block) bool {
 			if b.freedAt >= sweeps {
 				return false
 			}
 			h.system.Free(b.address)
-			h.shrink(b)
-			bytes += size
+			h.shrink(b.cost(), b.isWeight)
+			bytes += b.cost()
+			count++
 			return true
 		})
+		if len(h.kept[size]) == 0 {
+			delete(h.kept, size)
+		}
+	}
+	// A map never shrinks.
+	if count > len(h.used) {
+		h.used = maps.Collect(maps.All(h.used))
 	}
 	return bytes
 }

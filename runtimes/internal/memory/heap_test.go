@@ -34,7 +34,7 @@ func blocksOf(h *Heap) ledger {
 
 func (l ledger) held() (bytes int64) {
 	for _, size := range l {
-		bytes += size
+		bytes += size + blockOverhead
 	}
 	return bytes
 }
@@ -59,7 +59,7 @@ func TestHeapsPayForAllThatTheyHold(t *testing.T) {
 					blocks[i] = blocks[i][1:]
 				default:
 					bytes := rapid.Int64Range(1, 9<<10).Draw(t, "size") << rapid.IntRange(0, 10).Draw(t, "scale")
-					if address := heaps[i].Allocate(bytes); address != nil {
+					if address := heaps[i].Allocate(nil, bytes); address != nil {
 						require.GreaterOrEqual(t, blocksOf(heaps[i])[address], bytes)
 						require.False(t, slices.Contains(blocks[i], address), "a block is given out twice")
 						blocks[i] = append(blocks[i], address)
@@ -86,15 +86,15 @@ func TestAHeapKeepsBlocksOnlyWhileRunsUseThem(t *testing.T) {
 		heap := NewHeap(New(1<<30), 1<<30, ledger{})
 		defer heap.Close()
 		heap.StartCharging()
-		heap.Free(heap.Allocate(64 << 20))
-		usual := heap.Allocate(1 << 20)
+		heap.Free(heap.Allocate(nil, 64 << 20))
+		usual := heap.Allocate(nil, 1 << 20)
 		for range 10 {
 			heap.Free(usual)
 			time.Sleep(IdleRelease * 2 / 3)
 			synctest.Wait()
-			require.Equal(t, usual, heap.Allocate(1<<20-100))
+			require.Equal(t, usual, heap.Allocate(nil, 1<<20-100))
 		}
-		assert.EqualValues(t, 1<<20, blocksOf(heap).held())
+		assert.EqualValues(t, 1<<20+blockOverhead, blocksOf(heap).held())
 		heap.Free(usual)
 		time.Sleep(3 * IdleRelease)
 		synctest.Wait()
@@ -109,4 +109,30 @@ func TestAHeapHandsBackABlockThatItNeverCounted(t *testing.T) {
 	heap.StartCharging()
 	heap.Free(system.Allocate(1 << 20))
 	assert.Empty(t, system)
+}
+
+func TestTheRunThatFillsAHeapFailsAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := New(64 << 20)
+		heap := NewHeap(budget, 1<<30, ledger{})
+		defer heap.Close()
+		heap.StartCharging()
+		greedy, modest := heap.Begin(), heap.Begin()
+		for greedy.Charge(1 << 20) {
+			require.Equal(t, NoShortage, greedy.Shortage())
+		}
+		assert.Equal(t, TooLarge, greedy.Shortage())
+		time.AfterFunc(time.Second, greedy.End)
+		address := heap.Allocate(modest, 8<<20)
+		require.NotNil(t, address)
+		assert.Equal(t, NoShortage, modest.Shortage())
+
+		late := heap.Begin()
+		assert.False(t, late.Charge(60<<20))
+		assert.Equal(t, Crowded, late.Shortage())
+		heap.Free(address)
+		assert.True(t, late.Charge(60<<20))
+		late.End()
+		assert.EqualValues(t, 64<<20, budget.Free())
+	})
 }

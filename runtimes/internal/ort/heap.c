@@ -13,19 +13,73 @@ void *RunOrtSessionWithOptions(void *session, void **inputs, char **input_names,
                                void **outputs, char **output_names, int output_count, void *options);
 
 typedef struct {
+  heap *heap;
+  uintptr_t account;
   void *options;
   int starved;
+  // objects counts the bytes that the run holds from operator new, and granted those that it may.
+  int64_t objects, granted;
 } run;
 
 // current is the run that this thread called. A pool's threads have none.
 static __thread run *current;
 
-shim_outcome shim_run(void *session, void **values, char **names, int inputs, int outputs, void *options) {
-  run r = {options, 0};
-  current = &r;
+// Objects are charged a step at a time, and the first step is free.
+enum { object_step = 256 << 10, max_scratch = 64 << 20 };
+
+shim_outcome shim_run(void *session, void **values, char **names, int inputs, int outputs, void *options,
+                      void *allocator, uintptr_t account) {
+  run r = {allocator, account, options, .granted = object_step};
+  current = allocator ? &r : NULL;
   void *status = RunOrtSessionWithOptions(session, values, names, inputs, values + inputs, names + inputs, outputs, options);
   current = NULL;
   return (shim_outcome){status, r.starved};
+}
+
+// starve ends the run after the operator in progress.
+static void starve(run *r) {
+  r->starved = 1;
+  ReleaseOrtStatus(RunOptionsSetTerminate(r->options));
+}
+
+// While Go finds room, other models may free their memory on this thread, which is no part of the run.
+static void *allocate(heap *h, size_t bytes) {
+  run *r = current;
+  current = NULL;
+  void *block = ortserveHeapAllocate(h->owner, r ? r->account : 0, bytes);
+  current = r;
+  return block;
+}
+
+static int charge(run *r, int64_t bytes) {
+  current = NULL;
+  int fits = ortserveRunCharge(r->account, bytes);
+  current = r;
+  return fits;
+}
+
+void shim_run_took(int64_t bytes) {
+  if (current) current->objects += bytes;
+}
+
+// Not all code survives an exception, so a run that is out of room first gets
+// some grace in which to end its operator, and after a refusal some more in
+// which to unwind. Beside a pool, only what cannot be scratch is refused.
+int shim_run_may_take(size_t bytes) {
+  enum { grace = 8 << 20 };
+  run *r = current;
+  if (!r) return 1;
+  int64_t lacking = r->objects + (int64_t)(bytes < SIZE_MAX / 4 ? bytes : SIZE_MAX / 4) - r->granted;
+  if (lacking <= 0) return 1;
+  if (!r->starved && charge(r, lacking + object_step)) {
+    r->granted += lacking + object_step;
+    return 1;
+  }
+  int had_grace = r->starved;
+  starve(r);
+  if (r->heap->has_pool) return bytes <= max_scratch;
+  r->granted += grace;
+  return !had_grace && lacking <= grace;
 }
 
 // Some operators take scratch memory inside a parallel loop, where an exception
@@ -33,12 +87,10 @@ shim_outcome shim_run(void *session, void **values, char **names, int inputs, in
 // has a part in such loops too: it gets any block that may be scratch, and if
 // that does not fit, its run ends after the operator instead.
 static void *allocate_beside_pool(heap *h, size_t bytes) {
-  enum { max_scratch = 64 << 20 };
   if (!current) return shim_allocate(bytes);
-  void *block = current->starved ? NULL : ortserveHeapAllocate(h->owner, bytes);
+  void *block = current->starved ? NULL : allocate(h, bytes);
   if (block || bytes > max_scratch) return block;
-  current->starved = 1;
-  ReleaseOrtStatus(RunOptionsSetTerminate(current->options));
+  starve(current);
   return shim_allocate(bytes);
 }
 
@@ -49,7 +101,7 @@ void shim_heap_has_pool(void *allocator) { ((heap *)allocator)->has_pool = 1; }
 static void *heap_alloc(shim_allocator *self, size_t bytes) {
   heap *h = (heap *)self;
   if (!bytes) return NULL;
-  void *block = h->has_pool ? allocate_beside_pool(h, bytes) : ortserveHeapAllocate(h->owner, bytes);
+  void *block = h->has_pool ? allocate_beside_pool(h, bytes) : allocate(h, bytes);
   return block ? block : h->standard->alloc(h->standard, SIZE_MAX / 4);
 }
 

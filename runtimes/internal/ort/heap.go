@@ -1,5 +1,6 @@
 package ort
 
+// #cgo linux LDFLAGS: -rdynamic
 // #include "shim.h"
 import "C"
 
@@ -12,6 +13,7 @@ import (
 	binding "github.com/yalue/onnxruntime_go"
 
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // heap is a session's allocator in place of ONNX Runtime's arena, which asks
@@ -71,9 +73,59 @@ func (s *Session) closeHeap() {
 	}
 }
 
+// account is one run's share of a heap. A session with no heap has the zero one.
+type account struct {
+	run       *memory.Run
+	handle    cgo.Handle
+	allocator unsafe.Pointer
+}
+
+func (s *Session) openAccount() account {
+	if s.heap == nil {
+		return account{}
+	}
+	run := s.heap.Begin()
+	return account{run, cgo.NewHandle(run), s.heap.native}
+}
+
+// close must follow the release of the run's outputs.
+func (a account) close() {
+	if a.run != nil {
+		a.handle.Delete()
+		a.run.End()
+	}
+}
+
+// explain replaces the error of a run that was refused memory.
+func (a account) explain(err error) error {
+	if err == nil || a.run == nil {
+		return err
+	}
+	switch a.run.Shortage() {
+	case memory.TooLarge:
+		return v2.Errorf(v2.TooLarge, "this input needs more memory than the model can ever have; send a smaller one, or raise --max-memory or the model's max_memory")
+	case memory.Crowded:
+		return v2.Errorf(v2.Overloaded, "other runs hold what this one needs")
+	default:
+		return err
+	}
+}
+
 //export ortserveHeapAllocate
-func ortserveHeapAllocate(handle C.uintptr_t, bytes C.size_t) unsafe.Pointer {
-	return cgo.Handle(handle).Value().(*memory.Heap).Allocate(int64(bytes))
+func ortserveHeapAllocate(handle, account C.uintptr_t, bytes C.size_t) unsafe.Pointer {
+	var run *memory.Run
+	if account != 0 {
+		run = cgo.Handle(account).Value().(*memory.Run)
+	}
+	return cgo.Handle(handle).Value().(*memory.Heap).Allocate(run, int64(bytes))
+}
+
+//export ortserveRunCharge
+func ortserveRunCharge(account C.uintptr_t, bytes C.int64_t) C.int {
+	if cgo.Handle(account).Value().(*memory.Run).Charge(int64(bytes)) {
+		return 1
+	}
+	return 0
 }
 
 //export ortserveHeapFree

@@ -27,11 +27,14 @@ import (
 // must have been resolved. A sequence comes back stacked along a new first
 // axis. An empty one has no datatype, nor has an optional that holds nothing.
 //
+// If the session has a budget, the copies are also charged to ctx's request.
 // When ctx ends, the run stops after the operator in progress.
 func (s *Session) Run(ctx context.Context, inputs []v2.Tensor, outputs []string) ([]v2.Tensor, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	account := s.openAccount()
+	defer account.close()
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	// Both lists hold the inputs and then the outputs.
@@ -44,12 +47,12 @@ func (s *Session) Run(ctx context.Context, inputs []v2.Tensor, outputs []string)
 			return nil, fmt.Errorf("input %q: %w", input.Name, err)
 		}
 	}
-	if err := s.runValues(ctx, names, values, len(inputs)); err != nil {
-		return nil, err
+	if err := s.runValues(ctx, names, values, len(inputs), account); err != nil {
+		return nil, account.explain(err)
 	}
 	results := make([]v2.Tensor, len(outputs))
 	for i, name := range outputs {
-		result, err := readValue(values[len(inputs)+i], s.options.Budget)
+		result, err := s.readValue(ctx, values[len(inputs)+i])
 		if err != nil {
 			return nil, fmt.Errorf("output %q: %w", name, err)
 		}
@@ -59,7 +62,7 @@ func (s *Session) Run(ctx context.Context, inputs []v2.Tensor, outputs []string)
 	return results, nil
 }
 
-func (s *Session) runValues(ctx context.Context, names []*C.char, values []unsafe.Pointer, inputs int) error {
+func (s *Session) runValues(ctx context.Context, names []*C.char, values []unsafe.Pointer, inputs int, account account) error {
 	var options unsafe.Pointer
 	if ctx.Done() != nil || s.heap != nil {
 		if err := statusError(C.CreateRunOptions(&options)); err != nil {
@@ -78,7 +81,8 @@ func (s *Session) runValues(ctx context.Context, names []*C.char, values []unsaf
 		}()
 	}
 	defer s.takeTurn(ctx.Done())()
-	outcome := C.shim_run(s.handle(), unsafe.SliceData(values), unsafe.SliceData(names), C.int(inputs), C.int(len(values)-inputs), options)
+	outcome := C.shim_run(s.handle(), unsafe.SliceData(values), unsafe.SliceData(names), C.int(inputs), C.int(len(values)-inputs), options,
+		account.allocator, C.uintptr_t(account.handle))
 	err := statusError(outcome.status)
 	if outcome.starved != 0 {
 		err = v2.Errorf(v2.Overloaded, "an operator's tensors do not fit")

@@ -82,6 +82,7 @@ static description describe(void **api, void *value) {
 import "C"
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -90,7 +91,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -169,7 +169,7 @@ func newValue(pinner *runtime.Pinner, t v2.Tensor, value *unsafe.Pointer) error 
 }
 
 // readValue copies an OrtValue into Go memory.
-func readValue(value unsafe.Pointer, budget *memory.Budget) (v2.Tensor, error) {
+func (s *Session) readValue(ctx context.Context, value unsafe.Pointer) (v2.Tensor, error) {
 	handles, err := sharedRunHandles()
 	if err != nil {
 		return v2.Tensor{}, err
@@ -179,7 +179,7 @@ func readValue(value unsafe.Pointer, budget *memory.Budget) (v2.Tensor, error) {
 		return v2.Tensor{}, err
 	}
 	if d.kind == C.kind_sequence {
-		return readSequence(value, budget)
+		return s.readSequence(ctx, value)
 	}
 	datatype, known := Datatype(int32(d.element_type))
 	if d.kind != C.kind_tensor || !known || d.rank > C.max_rank {
@@ -194,10 +194,10 @@ func readValue(value unsafe.Pointer, budget *memory.Budget) (v2.Tensor, error) {
 	case count == 0:
 		return v2.Tensor{Datatype: datatype, Shape: shape}, nil
 	case datatype == v2.Bytes:
-		return readStrings(value, shape, count, budget)
+		return s.readStrings(ctx, value, shape, count)
 	default:
 		native := unsafe.Slice((*byte)(d.data), count*datatype.Size())
-		data, err := makeOutput(len(native), budget)
+		data, err := s.makeOutput(ctx, len(native))
 		if err != nil {
 			return v2.Tensor{}, err
 		}
@@ -205,25 +205,29 @@ func readValue(value unsafe.Pointer, budget *memory.Budget) (v2.Tensor, error) {
 	}
 }
 
-// makeOutput returns an empty slice with room for so many bytes. budget may be nil.
-func makeOutput(bytes int, budget *memory.Budget) ([]byte, error) {
-	if budget == nil {
+// makeOutput returns an empty slice with room for so many bytes.
+func (s *Session) makeOutput(ctx context.Context, bytes int) ([]byte, error) {
+	if s.options.Budget == nil {
 		return make([]byte, 0, bytes), nil
 	}
-	return budget.Make(int64(bytes))
+	if err := v2.ChargeReply(ctx, int64(bytes), "send a smaller input, ask for fewer outputs"); err != nil {
+		return nil, err
+	}
+	return s.options.Budget.Make(int64(bytes))
 }
 
-func readStrings(value unsafe.Pointer, shape []int64, count int, budget *memory.Budget) (v2.Tensor, error) {
+func (s *Session) readStrings(ctx context.Context, value unsafe.Pointer, shape []int64, count int) (v2.Tensor, error) {
 	var size C.size_t
 	if err := statusError(C.GetStringTensorDataLength(value, &size)); err != nil {
 		return v2.Tensor{}, err
 	}
-	data, err := makeOutput(int(size)+4*count, budget)
+	data, err := s.makeOutput(ctx, int(size)+4*count)
 	if err != nil {
 		return v2.Tensor{}, err
 	}
-	joined, starts := make([]byte, size+1), make([]C.size_t, count+1)
-	if err := statusError(C.GetStringTensorContent(value, unsafe.Pointer(&joined[0]), size, &starts[0], C.size_t(count))); err != nil {
+	// The texts land at the end of data, and move forward as their lengths go before them.
+	joined, starts := data[4*count:4*count+int(size)], make([]C.size_t, count+1)
+	if err := statusError(C.GetStringTensorContent(value, unsafe.Pointer(unsafe.SliceData(joined)), size, &starts[0], C.size_t(count))); err != nil {
 		return v2.Tensor{}, err
 	}
 	starts[count] = size
@@ -234,7 +238,7 @@ func readStrings(value unsafe.Pointer, shape []int64, count int, budget *memory.
 	return v2.Tensor{Datatype: v2.Bytes, Shape: shape, Data: data}, nil
 }
 
-func readSequence(sequence unsafe.Pointer, budget *memory.Budget) (v2.Tensor, error) {
+func (s *Session) readSequence(ctx context.Context, sequence unsafe.Pointer) (v2.Tensor, error) {
 	var count C.size_t
 	if err := statusError(C.GetValueCount(sequence, &count)); err != nil {
 		return v2.Tensor{}, err
@@ -245,14 +249,14 @@ func readSequence(sequence unsafe.Pointer, budget *memory.Budget) (v2.Tensor, er
 		if err := statusError(C.GetValue(sequence, i, &value)); err != nil {
 			return v2.Tensor{}, err
 		}
-		element, err := readValue(value, budget)
+		element, err := s.readValue(ctx, value)
 		C.ReleaseOrtValue(value)
 		switch {
 		case err != nil:
 			return v2.Tensor{}, err
 		case i == 0:
 			stack.Datatype, stack.Shape = element.Datatype, append([]int64{int64(count)}, element.Shape...)
-			if stack.Data, err = makeOutput(int(count)*len(element.Data), budget); err != nil {
+			if stack.Data, err = s.makeOutput(ctx, int(count)*len(element.Data)); err != nil {
 				return v2.Tensor{}, err
 			}
 		case !slices.Equal(element.Shape, stack.Shape[1:]):

@@ -40,8 +40,13 @@ typedef struct {
   int starved;
 } shim_outcome;
 
-// shim_run takes the inputs and then the outputs in each list.
-shim_outcome shim_run(void *session, void **values, char **names, int inputs, int outputs, void *options);
+// shim_run takes the inputs and then the outputs in each list. allocator is the
+// session's heap, if it has one, and account then the handle of the run's share of it.
+shim_outcome shim_run(void *session, void **values, char **names, int inputs, int outputs, void *options,
+                      void *allocator, uintptr_t account);
+// These two count objects for the run on this thread, if there is one.
+int shim_run_may_take(size_t bytes);
+void shim_run_took(int64_t bytes);
 
 // shim_wrap_division must be called at most once.
 void shim_wrap_division(void);

@@ -71,6 +71,39 @@ GRAPHS = {
             next = Cos(sum)
         }>
     }""",
+    # Each graph named "grow" takes memory in step with n, and answers with a count.
+    "grow-scan": """g (int64 n, string[1] text) => (int64 count) <bool go = {1}> {
+        all = Loop(n, go) <body = b (int64 i, bool c) => (bool d, int64 kept) { d = Identity(c) kept = Neg(i) }>
+        count = Size(all)
+    }""",
+    "grow-sequence": """g (int64 n, string[1] text) => (int64 count) <int64 one = {1}, int64 zero = {0}> {
+        numbers = Range(zero, n, one)
+        all = SplitToSequence(numbers)
+        count = SequenceLength(all)
+    }""",
+    "grow-carried": """g (int64 n, string[1] text) => (int64 count) <bool go = {1}> {
+        long = Loop(n, go, text) <body = b (int64 i, bool c, string[1] t) => (bool d, string[1] u) {
+            d = Identity(c)
+            u = StringConcat(t, t)
+        }>
+        count = Size(long)
+    }""",
+    **{
+        f"grow-{name}": f"""g (int64 n, string[1] text) => (int64 count) <int64[1] one = {{1}}> {{
+            size = Mul(n, one) {body} count = Size(all)
+        }}"""
+        for name, body in {
+            "tile": "all = Tile(text, size)",
+            "expand": "all = Expand(text, size)",
+            "gather": "zeros = ConstantOfShape<value = int64[1] {0}>(size) all = Gather(text, zeros)",
+            "join": "zeros = ConstantOfShape(size) words = Cast<to = 8>(zeros) all = StringConcat(text, words)",
+        }.items()
+    },
+    "empty-rows": """g (int64[2] size) => (int64 count) {
+        zeros = ConstantOfShape(size)
+        sums = LogSoftmax(zeros)
+        count = Size(sums)
+    }""",
     "lookup": """g (int64[N] index) => (float[N] value, int64[N] negated) <float[3] table = {10, 20, 30}> {
         value = Gather(table, index)
         negated = Neg(index)

@@ -73,3 +73,27 @@ var elementAppenders = map[v2.Datatype]func(dst, b []byte) []byte{
 	v2.FP32: func(dst, b []byte) []byte { return appendFloat(dst, float64(math.Float32frombits(le.Uint32(b))), 32) },
 	v2.FP64: func(dst, b []byte) []byte { return appendFloat(dst, math.Float64frombits(le.Uint64(b)), 64) },
 }
+
+// elementTextBytes is about the longest text of an element, with its comma.
+var elementTextBytes = map[v2.Datatype]int64{
+	v2.Bool: 6, v2.Uint8: 4, v2.Int8: 5, v2.Uint16: 6, v2.Int16: 7, v2.Uint32: 11, v2.Int32: 12, v2.Uint64: 21, v2.Int64: 21,
+	v2.FP16: 16, v2.BF16: 16, v2.FP32: 16, v2.FP64: 25,
+}
+
+// DataTextBytes is about the most JSON that the outputs' data can take.
+func DataTextBytes(outputs []v2.Tensor, binary BinaryOutputs) (bytes int64) {
+	for _, t := range outputs {
+		switch size := t.Datatype.Size(); {
+		case binary.includes(t.Name):
+		case size > 0:
+			bytes += int64(len(t.Data)/size) * elementTextBytes[t.Datatype]
+		default:
+			for _, c := range t.Data {
+				if bytes++; c < ' ' || c == '"' || c == '\\' {
+					bytes += int64(len(`u0000`))
+				}
+			}
+		}
+	}
+	return bytes
+}
