@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // sway is how much of a tensor a caller can change. A check that no caller can
@@ -26,6 +25,10 @@ type guarding struct {
 	version int64
 	// added counts the new nodes, which gives them their names.
 	added int
+	// valueFree has the tensors that are made of weights and shapes alone.
+	valueFree map[string]bool
+	// unread has the model's outputs that no operator takes.
+	unread map[string]bool
 }
 
 // guard puts the checks in [guards] before their operators, as nodes of the
@@ -37,13 +40,14 @@ func (g *graph) guard() {
 			sways[input.GetName()] = swaysSizes
 		}
 	}
-	w := &guarding{version: anyVersion}
+	w := &guarding{version: anyVersion, valueFree: map[string]bool{}, unread: unreadOutputs(main)}
 	if at := slices.IndexFunc(g.Model.OpsetImport, isDefaultSet); at >= 0 {
 		w.version = g.Model.OpsetImport[at].GetVersion()
 	}
 	// Before version 4, every weight had to be listed as an input too.
 	w.graph(main, sways, g.Model.GetIrVersion() >= 4)
 	for _, function := range g.Model.Functions {
+		w.valueFree, w.unread = map[string]bool{}, nil
 		function.Node = w.nodes(function.Node, map[string]sway{}, nil)
 		function.OpsetImport = withDefaultSet(function.OpsetImport, w.version)
 	}
@@ -56,11 +60,11 @@ func (g *graph) guard() {
 func (w *guarding) graph(graph *onnxpb.Graph, sways map[string]sway, inputsWin bool) {
 	inputs := map[string]*onnxpb.ValueInfo{}
 	for _, input := range graph.Input {
-		inputs[input.GetName()] = input
+		inputs[input.GetName()], w.valueFree[input.GetName()] = input, false
 	}
 	for _, weight := range graph.Initializer {
 		if !inputsWin || inputs[weight.GetName()] == nil {
-			sways[weight.GetName()] = swaysNothing
+			sways[weight.GetName()], w.valueFree[weight.GetName()] = swaysNothing, true
 			delete(inputs, weight.GetName())
 		}
 	}
@@ -104,6 +108,7 @@ func (w *guarding) nodes(nodes []*onnxpb.Node, sways map[string]sway, inputs map
 		if result != swaysNothing && (!known || rankFollowsData(node, inputs)) {
 			result = swaysRank
 		}
+		w.noteValues(node)
 		if guard := guards[node.GetOpType()]; guard != nil && known {
 			c := &checks{guarding: w, node: node, sways: sways}
 			guard(c)
@@ -113,6 +118,9 @@ func (w *guarding) nodes(nodes []*onnxpb.Node, sways map[string]sway, inputs map
 			sways[output] = result
 		}
 		guarded = append(guarded, node)
+		if known {
+			guarded = append(guarded, w.boundEmpty(node)...)
+		}
 	}
 	return guarded
 }
@@ -136,24 +144,3 @@ func rankFollowsData(node *onnxpb.Node, inputs map[string]*onnxpb.ValueInfo) boo
 
 // failedCheck finds in a run's error what [checks.op] named a node.
 var failedCheck = regexp.MustCompile(`guard \d+: (.*?)' Status Message`)
-
-// maxEmptySpan bounds the product of an empty tensor's other dimensions.
-const maxEmptySpan = 1 << 24
-
-// refuseVastEmpties refuses tensors that cost a caller nothing to send, and
-// over whose rows an operator would loop for years, past any time limit.
-func refuseVastEmpties(inputs []v2.Tensor) error {
-	for _, input := range inputs {
-		if !slices.Contains(input.Shape, 0) {
-			continue
-		}
-		span := 1.0
-		for _, size := range input.Shape {
-			span *= float64(max(size, 1))
-		}
-		if span > maxEmptySpan {
-			return v2.Errorf(v2.Invalid, "input %q is empty, but the other dimensions of its shape %v multiply to more than %d", input.Name, input.Shape, maxEmptySpan)
-		}
-	}
-	return nil
-}
