@@ -61,6 +61,9 @@ WRITTEN = {
     "ZipMap": "z = ai.onnx.ml.ZipMap<classlabels_int64s=[0,1,2]>(x) y = Identity(x)",
     "Constant": "c = Constant<value_float=1.0>() y = Add(c, x)",
 }
+# No operator makes a map (ZipMap makes a sequence of them, which none takes apart), so these need one as an input.
+TAKE_MAPS = {"CastMap": "CastMap", "DictVectorizer": "DictVectorizer<int64_vocabulary=[0,1]>"}
+HEADER = '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]>'
 
 
 @dataclass
@@ -82,7 +85,7 @@ def written(name: str, body: str) -> Graph:
         "boxes": np.array([[0, 0, 0, 3, 3]], np.float32),
         "i": np.array(0),
     }
-    model = parser.parse_model(f'<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]> g () => (y) {{ {body} }}')
+    model = parser.parse_model(f"{HEADER} g () => (y) {{ {body} }}")
     inputs = {key: value for key, value in known.items() if any(key in n.input for n in model.graph.node)}
     for key, value in inputs.items():
         model.graph.input.append(helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(value.dtype), None))
@@ -126,6 +129,7 @@ def loads(model: onnx.ModelProto) -> bool:
     model.ir_version = min(model.ir_version, 11)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    newest = model.opset_import[0].version
     while model.opset_import[0].version > 0:
         try:
             onnxruntime.InferenceSession(model.SerializeToString(), options)
@@ -133,13 +137,23 @@ def loads(model: onnx.ModelProto) -> bool:
             model.opset_import[0].version -= 1
         else:
             return True
+    model.opset_import[0].version = newest
     return False
 
 
-def by_operator() -> dict[str, list[Graph]]:
-    """One graph for each way to call an operator: by its attributes, and its inputs' types and ranks."""
+def by_operator() -> tuple[dict[str, list[Graph]], dict[str, Graph]]:
+    """One graph for each way to call an operator: by its attributes, and its inputs' types and ranks.
+
+    Second comes a graph for each operator that no caller can reach, since it has no kernel or takes a map.
+    """
     onnxruntime.set_default_logger_severity(4)
     found: dict[str, dict[str, Graph]] = {}
+    unreachable = {
+        name: Graph(
+            name, parser.parse_model(f"{HEADER} g (map(int64, float) x) => (float[] y) {{ y = ai.onnx.ml.{call}(x) }}"), {}
+        )
+        for name, call in TAKE_MAPS.items()
+    }
     for operator, graph in candidates():
         first = graph.model.graph.node[0]
         way = repr(
@@ -149,6 +163,13 @@ def by_operator() -> dict[str, list[Graph]]:
                 [(k, v.dtype, v.ndim) for k, v in graph.inputs.items()],
             ]
         )
-        if way not in found.get(operator, {}) and loads(graph.model):
+        if way in found.get(operator, {}):
+            continue
+        if loads(graph.model):
             found.setdefault(operator, {})[way] = graph
-    return {operator: list(ways.values()) for operator, ways in sorted(found.items())}
+        else:
+            unreachable.setdefault(operator, graph)
+    return (
+        {operator: list(ways.values()) for operator, ways in sorted(found.items())},
+        {operator: graph for operator, graph in sorted(unreachable.items()) if operator not in found},
+    )

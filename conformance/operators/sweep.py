@@ -91,14 +91,22 @@ def body(inputs: Inputs) -> str:
     return json.dumps({"inputs": tensors})
 
 
+def free_port() -> int:
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return int(free.getsockname()[1])
+
+
+def serve(binary: str, model: Path, port: int) -> list[str]:
+    flags = ["--host", "127.0.0.1", "--http-port", str(port), "--grpc-port", "0", "--metrics-port", "0"]
+    return [binary, "serve", str(model.parent), *flags, "--threads", "1", "--max-memory", "64MiB", "--device", "cpu"]
+
+
 class Server:
     def __init__(self, binary: str, model: Path, seconds: float) -> None:
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            port = free.getsockname()[1]
-        flags = ["--host", "127.0.0.1", "--http-port", str(port), "--grpc-port", "0", "--metrics-port", "0"]
+        port = free_port()
         self.process = subprocess.Popen(
-            [binary, "serve", str(model.parent), *flags, "--threads", "1", "--max-memory", "64MiB", "--device", "cpu"],
+            serve(binary, model, port),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             env=os.environ | {"GOTRACEBACK": "none"},
@@ -147,6 +155,16 @@ def sweep(graph: graphs.Graph, args: argparse.Namespace, model: Path) -> Iterato
         server.stop()
 
 
+def is_refused(graph: graphs.Graph, binary: str, model: Path) -> bool:
+    """Reports whether the server says that it cannot load the graph, and does not crash."""
+    model.write_bytes(graph.model.SerializeToString())
+    try:
+        ended = subprocess.run(serve(binary, model, free_port()), capture_output=True, text=True, timeout=30, check=False)
+    except subprocess.TimeoutExpired:
+        return False
+    return ended.returncode == 1 and any(cause in ended.stderr for cause in ("ONNX Runtime cannot load", "is a map"))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
@@ -154,25 +172,31 @@ def main() -> int:
     parser.add_argument("--graphs", type=int, help="the most graphs for one operator")
     parser.add_argument("--seconds", type=float, default=2, help="after which a call is reported as slow")
     args = parser.parse_args()
-    found, calls, faults = graphs.by_operator(), 0, {"ended": set[str](), "slow": set[str]()}
+    found, unreachable = graphs.by_operator()
+    wanted = set(args.operators) or graphs.operators()
+    calls, faults = 0, {"ended": set[str](), "slow": set[str]()}
     with tempfile.TemporaryDirectory() as folder:
         # With no warm-up, a fault is found by the call that causes it.
         Path(folder, "model-settings.json").write_text(
             json.dumps({"name": "m", "parameters": {"extra": {"warmup_shapes": []}}})
         )
-        for operator in args.operators or found:
+        model = Path(folder, "model.onnx")
+        refused = {name for name in wanted & set(unreachable) if is_refused(unreachable[name], args.binary, model)}
+        for operator in sorted(wanted & set(found)):
             for graph in found[operator][: args.graphs]:
-                for what, outcome in sweep(graph, args, Path(folder, "model.onnx")):
+                for what, outcome in sweep(graph, args, model):
                     calls += 1
                     if isinstance(outcome, str):
                         faults[outcome].add(operator)
                     if isinstance(outcome, str) or (what == "valid" and outcome != 200):
                         print(outcome, operator, graph.name, what, flush=True)
-    print(f"{calls} calls to {len(args.operators or found)} of {len(graphs.operators())} operators")
-    print("No graph that loads and takes tensors:", *sorted(graphs.operators() - set(found)))
+    missed = wanted - set(found) - refused
+    print(f"{calls} calls to {len(wanted & set(found))} of {len(wanted)} operators")
+    print("Refused at load, for want of a kernel or for taking a map:", *sorted(refused))
+    print("Neither called nor refused:", *sorted(missed))
     print("Slow:", *sorted(faults["slow"]))
     print("Ended the server:", *sorted(faults["ended"]))
-    return 1 if faults["ended"] else 0
+    return 1 if faults["ended"] or missed else 0
 
 
 if __name__ == "__main__":
