@@ -17,7 +17,7 @@ from harness import Server, Targets, ortserve, post
 
 TEXTS = [f"Report number {i} says that the old mill by the river is still for sale." for i in range(1024)]
 
-LONE_REQUESTS = 20
+LONE_REQUESTS = 8
 QUEUED = "ortserve_queue_depth"
 
 Call = Callable[[Server, list[str]], object]
