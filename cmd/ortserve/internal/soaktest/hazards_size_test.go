@@ -191,3 +191,15 @@ func (s *soak) loopWithoutEnd(ctx context.Context) error {
 		return true, wantNumbers(got, err, 0.5403) // cos(cos(0))
 	})
 }
+
+// outgrowMemory has a Loop gather its outputs without end, and Tile copy a text into 2 GB.
+func (s *soak) outgrowMemory(ctx context.Context) error {
+	text := v2.NewBytesTensor("text", []int64{1}, []string{strings.Repeat("a", 4000)})
+	var wrong []error
+	for name, greedy := range map[string]int64{"grow-scan": 1 << 62, "grow-tile": 5e5} {
+		_, tooMuch := s.runGraph(ctx, name, v2.NewTensor("n", []int64{}, []int64{greedy}), text)
+		_, next := s.runGraph(ctx, name, v2.NewTensor("n", []int64{}, []int64{10}), text)
+		wrong = append(wrong, wantFailure(tooMuch, v2.TooLarge, "max_memory"), next)
+	}
+	return errors.Join(wrong...)
+}

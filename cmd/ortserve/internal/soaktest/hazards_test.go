@@ -35,6 +35,7 @@ func (s *soak) allHazards() []*hazard {
 		{name: "1,024 texts to embed beside lone ones", try: s.bulkBesideLone("bulk-embedder")},
 		{name: "Empty tensors", try: s.sendEmptyTensor},
 		{name: "Endless loops", try: s.loopWithoutEnd},
+		{name: "Graphs that outgrow their memory", try: s.outgrowMemory},
 		{name: "Control tokens in messages", try: s.typeControlTokens},
 		{name: "Guesses at another's prompt", try: s.guessAtPrefix},
 		{name: "Echoes of a hook's private prompt", try: s.echoPrivatePrompt},
@@ -79,6 +80,8 @@ func hazardModels() []*model {
 		{name: "ranks", folder: encoders + "bert-ranking"},
 		graph("lstm", ""),
 		graph("loop", `"run_timeout": "500ms"`),
+		graph("grow-scan", `"max_memory": "16MiB"`),
+		graph("grow-tile", `"max_memory": "16MiB"`),
 	}
 	if hasPython() {
 		all = append(all, generator("crashes", "handler.py", crashingHook))
