@@ -150,7 +150,9 @@ def by_operator() -> tuple[dict[str, list[Graph]], dict[str, Graph]]:
     found: dict[str, dict[str, Graph]] = {}
     unreachable = {
         name: Graph(
-            name, parser.parse_model(f"{HEADER} g (map(int64, float) x) => (float[] y) {{ y = ai.onnx.ml.{call}(x) }}"), {}
+            name,
+            parser.parse_model(f"{HEADER} g (map(int64, float) x) => (float[] y) {{ y = ai.onnx.ml.{call}(x) }}"),
+            {},
         )
         for name, call in TAKE_MAPS.items()
     }

@@ -159,7 +159,9 @@ def is_refused(graph: graphs.Graph, binary: str, model: Path) -> bool:
     """Reports whether the server says that it cannot load the graph, and does not crash."""
     model.write_bytes(graph.model.SerializeToString())
     try:
-        ended = subprocess.run(serve(binary, model, free_port()), capture_output=True, text=True, timeout=30, check=False)
+        ended = subprocess.run(
+            serve(binary, model, free_port()), capture_output=True, text=True, timeout=30, check=False
+        )
     except subprocess.TimeoutExpired:
         return False
     return ended.returncode == 1 and any(cause in ended.stderr for cause in ("ONNX Runtime cannot load", "is a map"))

@@ -86,8 +86,8 @@ func TestAHeapKeepsBlocksOnlyWhileRunsUseThem(t *testing.T) {
 		heap := NewHeap(New(1<<30), 1<<30, ledger{})
 		defer heap.Close()
 		heap.StartCharging()
-		heap.Free(heap.Allocate(nil, 64 << 20))
-		usual := heap.Allocate(nil, 1 << 20)
+		heap.Free(heap.Allocate(nil, 64<<20))
+		usual := heap.Allocate(nil, 1<<20)
 		for range 10 {
 			heap.Free(usual)
 			time.Sleep(IdleRelease * 2 / 3)
