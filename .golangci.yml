@@ -43,7 +43,7 @@ linters:
             - pkg: github.com/ortserve/ortserve/models
             - pkg: github.com/ortserve/ortserve/conformance
         engine:
-          files: ["${config-path}/runtimes/internal/engine/**"]
+          files: ["${config-path}/runtimes/internal/generate/engine/**"]
           deny:
             - pkg: github.com/ortserve/ortserve/v2
               desc: the engine knows no protocol

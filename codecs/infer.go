@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs/internal/convention"
-	"github.com/ortserve/ortserve/codecs/internal/params"
+	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

@@ -1,7 +1,7 @@
 package codecs
 
 import (
-	"github.com/ortserve/ortserve/codecs/internal/params"
+	"github.com/ortserve/ortserve/codecs/params"
 )
 
 // Limits bound what one request may ask for. A zero field takes its default.

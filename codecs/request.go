@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/codecs/internal/params"
+	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

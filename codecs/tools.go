@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
+	"github.com/ortserve/ortserve/codecs/params"
 )
 
 // toolRules say which calls a reply may make.

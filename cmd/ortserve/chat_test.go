@@ -33,7 +33,7 @@ func tinyWithTemplate(t *testing.T, template string) string {
 }
 
 func tinyChatModel(t *testing.T) string {
-	return tinyWithTemplate(t, string(readFile(t, "../../runtimes/internal/chat/testdata/models/files/chat_template.jinja")))
+	return tinyWithTemplate(t, string(readFile(t, "../../runtimes/internal/text/chat/testdata/models/files/chat_template.jinja")))
 }
 
 func checkV2Chats(t *testing.T, server *servertest.Server, model string, chats []storedChat) {

@@ -31,7 +31,7 @@ func TestSampledTextsFitPydanticSchemas(t *testing.T) {
 		Name, Task string
 		Schema     json.RawMessage
 	}
-	readJSON(t, "../../runtimes/internal/grammar/testdata/pydantic.json", &cases)
+	readJSON(t, "../../runtimes/internal/generate/grammar/testdata/pydantic.json", &cases)
 	require.Len(t, cases, 20)
 
 	var requests []*v2.InferRequest

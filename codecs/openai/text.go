@@ -2,8 +2,8 @@ package openai
 
 import (
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/route"
+	"github.com/ortserve/ortserve/codecs/params"
 )
 
 // defaultTextTokens is OpenAI's max_tokens for /v1/completions.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
-	"github.com/ortserve/ortserve/runtimes/internal/store"
+	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/textfile"
 	v2 "github.com/ortserve/ortserve/v2"
 )

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/chat"
-	"github.com/ortserve/ortserve/runtimes/internal/grammar"
-	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
+	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/arch"
-	"github.com/ortserve/ortserve/runtimes/internal/tasks"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 )
 
 // maxLabels is far past any real head, so that a corrupt config fails by name.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/tasks"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 )
 
 const (

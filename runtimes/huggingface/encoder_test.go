@@ -15,9 +15,9 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
-	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

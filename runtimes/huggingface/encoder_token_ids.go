@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ortserve/ortserve/runtimes/internal/encoder"
-	"github.com/ortserve/ortserve/runtimes/internal/tasks"
-	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 const sendTextAdvice = "send text (in LangChain, set check_embedding_ctx_length=False)"

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/runtimes/internal/graph"
-	"github.com/ortserve/ortserve/runtimes/internal/store"
-	"github.com/ortserve/ortserve/runtimes/internal/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/build/store"
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 )
 
 // An exported folder is the model as it came, and beside it the converted

@@ -11,12 +11,12 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/arch"
-	"github.com/ortserve/ortserve/runtimes/internal/engine"
-	"github.com/ortserve/ortserve/runtimes/internal/exported"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/build/store"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/exported"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxfile"
-	"github.com/ortserve/ortserve/runtimes/internal/store"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxfile"
 )
 
 const (

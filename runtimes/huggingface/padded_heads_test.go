@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ortserve/ortserve/runtimes/internal/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 )
 
 func TestPaddedHeadsGiveTransformersLogitsOnEitherOperator(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/encoder"
-	"github.com/ortserve/ortserve/runtimes/internal/tasks"
-	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 // ranker is a cross-encoder. Its score comes from the transformer's own head, or

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

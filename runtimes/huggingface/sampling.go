@@ -6,7 +6,7 @@ import (
 	"unicode"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/sample"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

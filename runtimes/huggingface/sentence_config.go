@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
-	"github.com/ortserve/ortserve/runtimes/internal/tasks"
 )
 
 // The files of sentence-transformers.

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ortserve/ortserve/runtimes/internal/encoder"
-	"github.com/ortserve/ortserve/runtimes/internal/tasks"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

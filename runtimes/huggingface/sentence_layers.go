@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/runtimes/internal/encoder"
-	"github.com/ortserve/ortserve/runtimes/internal/tasks"
-	"github.com/ortserve/ortserve/runtimes/internal/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 )
 
 // sentenceLayer is a module that follows the pooling.

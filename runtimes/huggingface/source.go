@@ -13,11 +13,11 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/arch"
-	"github.com/ortserve/ortserve/runtimes/internal/chat"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/setting"
-	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
-	"github.com/ortserve/ortserve/runtimes/internal/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

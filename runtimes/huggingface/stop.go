@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 // stopFilter ends a text at its first stop string, however the text is split

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/tasks"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 )
 
 // endsOnceAsked is a context whose caller leaves just after the first look at it.

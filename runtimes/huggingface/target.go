@@ -3,7 +3,7 @@ package huggingface
 import (
 	"strings"
 
-	"github.com/ortserve/ortserve/runtimes/internal/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 	v2 "github.com/ortserve/ortserve/v2"

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/engine"
-	"github.com/ortserve/ortserve/runtimes/internal/sample"
-	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 var finishReasons = map[engine.Finish]codecs.FinishReason{

@@ -12,13 +12,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/engine"
-	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 func loadLlama2Tokenizer(t *testing.T) *tokenizer.Tokenizer {
 	llama2, err := tokenizer.Load(func(name string) ([]byte, error) {
-		return os.ReadFile("../internal/tokenizer/testdata/models/llama2/" + name)
+		return os.ReadFile("../internal/text/tokenizer/testdata/models/llama2/" + name)
 	})
 	require.NoError(t, err)
 	return llama2

@@ -7,9 +7,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/engine"
-	"github.com/ortserve/ortserve/runtimes/internal/sample"
-	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 // speller says of each token in a row what it adds to the text, and where.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/tokenizer"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 // withTokenizer is a model's files, with all that describe its tokenizer taken

@@ -11,7 +11,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
-	"github.com/ortserve/ortserve/runtimes/internal/rowflow"
+	"github.com/ortserve/ortserve/runtimes/onnx/internal/rowflow"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ortserve/ortserve/runtimes/internal/rowflow"
+	"github.com/ortserve/ortserve/runtimes/onnx/internal/rowflow"
 )
 
 // A graph is followed and rewritten before ONNX Runtime has checked it, so it can be anything.

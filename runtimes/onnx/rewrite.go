@@ -6,7 +6,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
-	"github.com/ortserve/ortserve/runtimes/internal/rowflow"
+	"github.com/ortserve/ortserve/runtimes/onnx/internal/rowflow"
 )
 
 // classes are the keys of a probability map, in the order of its columns.

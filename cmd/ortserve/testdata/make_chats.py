@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 ROOT = Path(__file__).parents[3]
 NEW_TOKENS = 24
 # The tiny model's tokenizer adds a start token, and so does this template.
-TINY_TEMPLATE = ROOT / "runtimes/internal/chat/testdata/models/files/chat_template.jinja"
+TINY_TEMPLATE = ROOT / "runtimes/internal/text/chat/testdata/models/files/chat_template.jinja"
 CHATS = [
     [{"role": "user", "content": "What is the capital of France?"}],
     [

@@ -4,8 +4,8 @@ package textgen
 
 import (
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/codecs/internal/params"
 	"github.com/ortserve/ortserve/codecs/internal/route"
+	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

@@ -61,7 +61,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/ortserve/ortserve/runtimes/internal/native"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -133,7 +133,7 @@ func probeGPU(index int) (gpu gpuInfo, err error) {
 }
 
 func (g *gpuInfo) openDriver() (devices int, err error) {
-	major := native.PinnedCUDANeeds().Major
+	major := library.PinnedCUDANeeds().Major
 	install := fmt.Sprintf("install driver %d or newer (for CUDA %d); in a container, ask for a GPU with `docker run --gpus all` or the resource nvidia.com/gpu",
 		firstDrivers[major], major)
 	g.driver, err = openShared(driverLibrary)
@@ -156,7 +156,7 @@ func (g *gpuInfo) openDriver() (devices int, err error) {
 }
 
 // checkCUDANeeds names all that a CUDA build would lack on this machine.
-func checkCUDANeeds(gpu gpuInfo, needs native.CUDANeeds) error {
+func checkCUDANeeds(gpu gpuInfo, needs library.CUDANeeds) error {
 	var lacks []string
 	if gpu.driverVersion/1000 < needs.Major {
 		lack := fmt.Sprintf("the NVIDIA driver runs CUDA up to %s", gpu.driverCUDA())

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ortserve/ortserve/runtimes/internal/native"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 )
 
 func TestRealCUDABuildWithoutAGPU(t *testing.T) {
@@ -27,14 +27,14 @@ func TestRealCUDABuildWithoutAGPU(t *testing.T) {
 		s.assertStartFails("cuda", "needs CUDA 13", "libcublas.so.13", "libcudart.so.13", "cuDNN 9 is missing")
 
 		// With empty files for NVIDIA's libraries, the provider itself must refuse.
-		needs := native.PinnedCUDANeeds()
+		needs := library.PinnedCUDANeeds()
 		for _, name := range append(needs.Runtime, needs.CuDNN) {
 			s.compile(s.system+"/"+name, "")
 		}
-		s.assertStartFails("cuda", "does not start", native.CUDAProvider)
+		s.assertStartFails("cuda", "does not start", library.CUDAProvider)
 
 		s.requireStartsOnCPU("auto")
-		assert.True(s, native.HasCUDA(process.library))
+		assert.True(s, library.HasCUDA(process.libraryPath))
 		assert.Contains(s, s.log.String(), "leaving a GPU unused")
 		allocator, err := NewAllocator(Device{})
 		require.NoError(s, err, "the CUDA build opens sessions on the CPU")

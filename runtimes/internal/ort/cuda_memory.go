@@ -55,21 +55,21 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ortserve/ortserve/runtimes/internal/native"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 )
 
 // findCUDARuntime must follow the loading of a CUDA build.
 var findCUDARuntime = sync.OnceValue(func() error {
-	needs, err := native.ReadCUDANeeds(process.library)
+	needs, err := library.ReadCUDANeeds(process.libraryPath)
 	if err != nil {
 		return err
 	}
 	name := fmt.Sprintf("libcudart.so.%d", needs.Major)
-	library, err := openShared(name)
+	libraryPath, err := openShared(name)
 	if err != nil {
 		return fmt.Errorf("the CUDA provider must link a shared CUDA runtime: %w", err)
 	}
-	if C.cuda_find(library) == 0 {
+	if C.cuda_find(libraryPath) == 0 {
 		return fmt.Errorf("%s lacks the CUDA runtime's memory functions", name)
 	}
 	return nil

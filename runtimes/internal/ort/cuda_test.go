@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ortserve/ortserve/runtimes/internal/native"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 )
 
 func (s sandbox) installDriver() { s.compile(s.system+"/libcuda.so.1", "fake_cuda.c") }
@@ -37,7 +37,7 @@ func TestWithoutADriver(t *testing.T) {
 		s.skipIfInstalled(driverLibrary)
 		s.useCPUBuild()
 		s.assertStartFails("cuda", "cannot use cuda:0", "no NVIDIA driver (libcuda.so.1)", "driver 580 or newer", "--gpus all")
-		assert.Empty(s, process.library)
+		assert.Empty(s, process.libraryPath)
 
 		s.requireStartsOnCPU("auto")
 		s.requireStartsOnCPU("")
@@ -60,7 +60,7 @@ func TestDriverFaultsAreNamed(t *testing.T) {
 		}
 		s.Setenv("FAKE_STATUS", "0")
 		s.useCPUBuild()
-		s.assertStartFails("cuda:1", s.host.Library+" is a CPU build", native.CUDAProvider)
+		s.assertStartFails("cuda:1", s.host.Library+" is a CPU build", library.CUDAProvider)
 	})
 }
 
@@ -87,7 +87,7 @@ func TestAutoFetchesTheCUDABuildWhereItCanRun(t *testing.T) {
 	inSandbox(t, func(s sandbox) {
 		s.hideInstalled()
 		s.installDriver()
-		needs := native.PinnedCUDANeeds()
+		needs := library.PinnedCUDANeeds()
 		for _, name := range append(needs.Runtime, needs.CuDNN) {
 			s.compile(s.system+"/"+name, "")
 		}
@@ -111,7 +111,7 @@ func TestANamedBuildIsJudgedByItsOwnNeeds(t *testing.T) {
 		elsewhere := s.TempDir()
 		s.compile(elsewhere+"/libcudart.so.12", "")
 		s.compile(elsewhere+"/libcudnn.so.8", "")
-		s.compile(strings.Replace(s.host.Library, "libonnxruntime.so.1", native.CUDAProvider, 1), "",
+		s.compile(strings.Replace(s.host.Library, "libonnxruntime.so.1", library.CUDAProvider, 1), "",
 			"-L"+elsewhere, "-Wl,--no-as-needed", "-l:libcudart.so.12", "-l:libcudnn.so.8")
 		s.assertStartFails("cuda", "needs CUDA 12, but CUDA 12 runtime libraries are missing (libcudart.so.12); cuDNN 8 is missing")
 

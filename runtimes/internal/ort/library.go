@@ -11,7 +11,7 @@ import (
 	binding "github.com/yalue/onnxruntime_go"
 
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/native"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -22,8 +22,8 @@ type startup struct {
 	// turn guards the rest. It is a channel so that a caller can stop waiting
 	// for another's download.
 	turn chan struct{}
-	// library is empty until one is loaded.
-	library string
+	// libraryPath is empty until one is loaded.
+	libraryPath string
 	// first is what the first successful Start returned.
 	first     *Device
 	cudaReady map[Device]bool
@@ -76,9 +76,9 @@ func Fetch(ctx context.Context, host runtimes.Host, device string) error {
 	if err != nil {
 		return err
 	}
-	build := native.CPU
+	build := library.CPU
 	if wanted.CUDA || auto && hasGPU() {
-		build = native.CUDA
+		build = library.CUDA
 	}
 	if host.Library != "" {
 		_, err := findLibrary(host, build)
@@ -90,8 +90,8 @@ func Fetch(ctx context.Context, host runtimes.Host, device string) error {
 	_, err = cacheOf(host).Fetch(ctx, build)
 	if err != nil && ctx.Err() == nil {
 		// An image ships the library and has no package manager.
-		if library := findInstalled(host, build); library != "" {
-			host.Logger.Info("ONNX Runtime is installed, and was not added to the cache", "library", library, "reason", err)
+		if libraryPath := findInstalled(host, build); libraryPath != "" {
+			host.Logger.Info("ONNX Runtime is installed, and was not added to the cache", "library", libraryPath, "reason", err)
 			return nil
 		}
 	}
@@ -116,15 +116,15 @@ func parseDevice(name string) (device Device, auto bool, err error) {
 }
 
 func (s *startup) checkSameLibrary(host runtimes.Host) error {
-	if s.library == "" || host.Library == "" {
+	if s.libraryPath == "" || host.Library == "" {
 		return nil
 	}
-	library, err := native.Resolve(host.Library)
+	libraryPath, err := library.Resolve(host.Library)
 	if err != nil {
 		return fmt.Errorf("--ort-lib: %w", err)
 	}
-	if library != s.library && !sameFile(library, s.library) {
-		return fmt.Errorf("cannot load %s: a process loads one ONNX Runtime, and this one has %s", library, s.library)
+	if libraryPath != s.libraryPath && !sameFile(libraryPath, s.libraryPath) {
+		return fmt.Errorf("cannot load %s: a process loads one ONNX Runtime, and this one has %s", libraryPath, s.libraryPath)
 	}
 	return nil
 }
@@ -157,26 +157,26 @@ func (s *startup) startAuto(ctx context.Context, host runtimes.Host) (Device, er
 }
 
 func (s *startup) startCPU(ctx context.Context, host runtimes.Host) error {
-	if s.library != "" {
+	if s.libraryPath != "" {
 		return nil
 	}
-	library, err := findLibrary(host, native.CPU)
-	if err == nil && library == "" {
-		library, err = cacheOf(host).Fetch(ctx, native.CPU)
+	libraryPath, err := findLibrary(host, library.CPU)
+	if err == nil && libraryPath == "" {
+		libraryPath, err = cacheOf(host).Fetch(ctx, library.CPU)
 	}
 	if err != nil {
 		return err
 	}
-	return s.load(host, library)
+	return s.load(host, libraryPath)
 }
 
 func (s *startup) startCUDA(ctx context.Context, host runtimes.Host, device Device) error {
 	if s.cudaReady[device] {
 		return nil
 	}
-	if s.library != "" && !native.HasCUDA(s.library) {
+	if s.libraryPath != "" && !library.HasCUDA(s.libraryPath) {
 		return v2.Errorf(v2.Invalid, "this process has loaded ONNX Runtime's CPU build (%s) and can load no other: "+
-			"restart it with --device cuda, and set the device of the models that should stay on the CPU to cpu", s.library)
+			"restart it with --device cuda, and set the device of the models that should stay on the CPU to cpu", s.libraryPath)
 	}
 	// The driver and NVIDIA's libraries come first, so that the CUDA build is
 	// fetched only where it can run.
@@ -184,53 +184,53 @@ func (s *startup) startCUDA(ctx context.Context, host runtimes.Host, device Devi
 	if err != nil {
 		return err
 	}
-	library := s.library
-	if library == "" {
-		if library, err = findLibrary(host, native.CUDA); err != nil {
+	libraryPath := s.libraryPath
+	if libraryPath == "" {
+		if libraryPath, err = findLibrary(host, library.CUDA); err != nil {
 			return err
 		}
 	}
-	needs := native.PinnedCUDANeeds()
-	if library != "" {
-		if needs, err = native.ReadCUDANeeds(library); err != nil {
+	needs := library.PinnedCUDANeeds()
+	if libraryPath != "" {
+		if needs, err = library.ReadCUDANeeds(libraryPath); err != nil {
 			return err
 		}
 	}
 	if err := checkCUDANeeds(gpu, needs); err != nil {
 		return err
 	}
-	if library == "" {
-		if library, err = cacheOf(host).Fetch(ctx, native.CUDA); err != nil {
+	if libraryPath == "" {
+		if libraryPath, err = cacheOf(host).Fetch(ctx, library.CUDA); err != nil {
 			return err
 		}
 	}
-	if err := s.load(host, library); err != nil {
+	if err := s.load(host, libraryPath); err != nil {
 		return err
 	}
 	if err := tryCUDAProvider(device); err != nil {
-		return fmt.Errorf("the CUDA provider beside %s does not start: %w", library, err)
+		return fmt.Errorf("the CUDA provider beside %s does not start: %w", libraryPath, err)
 	}
 	s.cudaReady[device] = true
 	host.Logger.Info("CUDA is ready", "device", device.String(), "gpu", gpu.name, "driver_cuda", gpu.driverCUDA())
 	return nil
 }
 
-func (s *startup) load(host runtimes.Host, library string) error {
-	if s.library != "" {
+func (s *startup) load(host runtimes.Host, libraryPath string) error {
+	if s.libraryPath != "" {
 		return nil
 	}
-	if _, err := openLibrary(library); err != nil {
+	if _, err := openLibrary(libraryPath); err != nil {
 		return err
 	}
-	binding.SetSharedLibraryPath(library)
+	binding.SetSharedLibraryPath(libraryPath)
 	if err := binding.InitializeEnvironment(); err != nil {
-		return fmt.Errorf("%s: %w", library, err)
+		return fmt.Errorf("%s: %w", libraryPath, err)
 	}
 	if err := binding.DisableTelemetry(); err != nil {
-		return errors.Join(fmt.Errorf("%s: turning telemetry off: %w", library, err), binding.DestroyEnvironment())
+		return errors.Join(fmt.Errorf("%s: turning telemetry off: %w", libraryPath, err), binding.DestroyEnvironment())
 	}
-	s.library = library
+	s.libraryPath = libraryPath
 	wrapDivision()
-	host.Logger.Info("loaded ONNX Runtime", "version", binding.GetVersion(), "library", library)
+	host.Logger.Info("loaded ONNX Runtime", "version", binding.GetVersion(), "library", libraryPath)
 	return nil
 }

@@ -43,7 +43,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/ortserve/ortserve/runtimes/internal/native"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 )
 
 // openShared opens a path, or a name that the dynamic loader looks up. A name
@@ -73,7 +73,7 @@ func openLibrary(name string) (string, error) {
 			return "", err
 		}
 	}
-	if err := native.CheckWhole(name); err != nil {
+	if err := library.CheckWhole(name); err != nil {
 		return "", err
 	}
 	handle, err := openShared(name)
@@ -89,9 +89,9 @@ func openLibrary(name string) (string, error) {
 	if !filepath.IsAbs(name) {
 		path = C.GoString(info.path)
 	}
-	if slices.Compare(majorMinor(version), majorMinor(native.OldestVersion)) < 0 {
+	if slices.Compare(majorMinor(version), majorMinor(library.OldestVersion)) < 0 {
 		C.dlclose(handle)
-		return "", fmt.Errorf("%s is ONNX Runtime %s, but %s or newer is needed", path, version, native.OldestVersion)
+		return "", fmt.Errorf("%s is ONNX Runtime %s, but %s or newer is needed", path, version, library.OldestVersion)
 	}
 	return filepath.Abs(path)
 }

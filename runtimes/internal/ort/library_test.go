@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/native"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -46,11 +46,11 @@ func inSandbox(t *testing.T, test func(sandbox)) {
 	require.NoError(t, os.Mkdir(filepath.Join(root, "lib"), 0o700))
 	binary, err := os.Executable()
 	require.NoError(t, err)
-	library, err := native.Resolve(host.Library)
+	libraryPath, err := library.Resolve(host.Library)
 	require.NoError(t, err)
 	placeFile(t, binary, filepath.Join(root, "test"))
 	cmd := exec.CommandContext(t.Context(), filepath.Join(root, "test"), "-test.v", "-test.run", "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
-	cmd.Env = append(os.Environ(), variable+"="+root, "LD_LIBRARY_PATH="+filepath.Join(root, "lib"), "ORTSERVE_ORT_LIB="+library, "ORT_DISABLE_TELEMETRY=0")
+	cmd.Env = append(os.Environ(), variable+"="+root, "LD_LIBRARY_PATH="+filepath.Join(root, "lib"), "ORTSERVE_ORT_LIB="+libraryPath, "ORT_DISABLE_TELEMETRY=0")
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	if bytes.Contains(output, []byte("--- SKIP")) {
@@ -85,7 +85,7 @@ func (s sandbox) compile(path, source string, flags ...string) string {
 func (s sandbox) hideInstalled() string {
 	old := s.compile(filepath.Join(s.system, "libonnxruntime.so.1"), "old_runtime.c")
 	require.NoError(s, os.Symlink(old, filepath.Join(s.system, "libonnxruntime.so")))
-	if installed, err := native.Resolve("/usr/local/lib"); err == nil {
+	if installed, err := library.Resolve("/usr/local/lib"); err == nil {
 		s.Skipf("%s would be found", installed)
 	}
 	return old
@@ -126,15 +126,15 @@ func TestStartRefusesANamedLibraryAndMayBeRetried(t *testing.T) {
 		whole, err := os.ReadFile(s.real)
 		require.NoError(s, err)
 		require.NoError(s, os.WriteFile(folder+"/cut.so", whole[:1<<20], 0o600))
-		for library, cause := range map[string]string{
+		for libraryPath, cause := range map[string]string{
 			s.compile(folder+"/old.so", "old_runtime.c"): "is ONNX Runtime 1.9.1, but 1.29 or newer is needed",
 			s.compile(folder+"/other.so", ""):            "is not ONNX Runtime",
 			folder + "/cut.so":                           "is not a whole shared library",
 			folder + "/absent.so":                        "no such file",
 			folder:                                       "holds no libonnxruntime.so",
 		} {
-			s.host.Library = library
-			s.assertStartFails("cpu", "--ort-lib", library, cause)
+			s.host.Library = libraryPath
+			s.assertStartFails("cpu", "--ort-lib", libraryPath, cause)
 			assert.ErrorContains(s, Fetch(s.Context(), s.host, "cpu"), cause)
 		}
 
@@ -148,7 +148,7 @@ func TestStartRefusesANamedLibraryAndMayBeRetried(t *testing.T) {
 			})
 		}
 		group.Wait()
-		assert.Equal(s, release, process.library)
+		assert.Equal(s, release, process.libraryPath)
 		assert.Equal(s, 1, strings.Count(s.log.String(), "loaded ONNX Runtime"))
 
 		s.host.Library = folder + "/old.so"
@@ -161,7 +161,7 @@ func TestStartPrefersTheLibraryBesideTheBinary(t *testing.T) {
 		placeFile(s.T, s.real, s.system+"/libonnxruntime.so.1")
 		beside := placeFile(s.T, s.real, s.beside+"/libonnxruntime.so")
 		s.requireStartsOnCPU("cpu")
-		assert.Equal(s, beside, process.library)
+		assert.Equal(s, beside, process.libraryPath)
 	})
 }
 
@@ -171,7 +171,7 @@ func TestStartFindsTheSystemLibrary(t *testing.T) {
 		s.Setenv("PATH", "")
 		require.NoError(s, Fetch(s.Context(), s.host, "cpu"), "there is no pip, and no need of it")
 		s.requireStartsOnCPU("cpu")
-		assert.Equal(s, system, process.library)
+		assert.Equal(s, system, process.libraryPath)
 	})
 }
 
@@ -189,8 +189,8 @@ func TestStartPassesOverAnOldLibraryForTheCache(t *testing.T) {
 		require.NoError(s, err)
 		s.host.CacheDir = filepath.Join(userCache, "ortserve")
 		require.NoError(s, Fetch(s.Context(), s.host, "cpu"))
-		assert.Empty(s, process.library)
+		assert.Empty(s, process.libraryPath)
 		s.requireStartsOnCPU("cpu")
-		assert.Equal(s, s.real, process.library)
+		assert.Equal(s, s.real, process.libraryPath)
 	})
 }

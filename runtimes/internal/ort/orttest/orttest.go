@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/native"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 )
 
 // Host returns a host with an empty cache of its own and a quiet logger. Its
@@ -18,14 +18,14 @@ import (
 // user's cache, which is fetched once for all tests.
 func Host(t testing.TB) runtimes.Host {
 	t.Helper()
-	library, err := sharedLibrary()
+	libraryPath, err := sharedLibrary()
 	if err != nil {
 		t.Fatal(err)
 	}
 	return runtimes.Host{
 		CacheDir:      t.TempDir(),
 		MaxCacheBytes: 16 << 30,
-		Library:       library,
+		Library:       libraryPath,
 		Threads:       2,
 		MaxQueue:      256,
 		Memory:        runtimes.NewBudget(6 << 30),
@@ -34,13 +34,13 @@ func Host(t testing.TB) runtimes.Host {
 }
 
 var sharedLibrary = sync.OnceValues(func() (string, error) {
-	if library := os.Getenv("ORTSERVE_ORT_LIB"); library != "" {
-		return library, nil
+	if libraryPath := os.Getenv("ORTSERVE_ORT_LIB"); libraryPath != "" {
+		return libraryPath, nil
 	}
 	userCache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	cache := native.Cache{Dir: filepath.Join(userCache, "ortserve"), Logger: slog.Default()}
-	return cache.Fetch(context.Background(), native.CPU)
+	cache := library.Cache{Dir: filepath.Join(userCache, "ortserve"), Logger: slog.Default()}
+	return cache.Fetch(context.Background(), library.CPU)
 })

@@ -19,7 +19,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ortserve/ortserve/runtimes/internal/native"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 )
 
 //go:embed source/cuda.c
@@ -36,7 +36,7 @@ func Run(t *testing.T, capability int, test func(*GPU)) {
 	}
 	userCache, err := os.UserCacheDir()
 	require.NoError(t, err)
-	library, err := native.Cache{Dir: filepath.Join(userCache, "ortserve"), Logger: slog.Default()}.Fetch(t.Context(), native.CUDA)
+	libraryPath, err := library.Cache{Dir: filepath.Join(userCache, "ortserve"), Logger: slog.Default()}.Fetch(t.Context(), library.CUDA)
 	require.NoError(t, err)
 
 	dir := t.TempDir()
@@ -44,7 +44,7 @@ func Run(t *testing.T, capability int, test func(*GPU)) {
 	compile.Stdin = strings.NewReader(source)
 	output, err := compile.CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	needs := native.PinnedCUDANeeds()
+	needs := library.PinnedCUDANeeds()
 	for _, name := range append(needs.Runtime, needs.CuDNN) {
 		require.NoError(t, os.Symlink("libcuda.so.1", filepath.Join(dir, name)))
 	}
@@ -52,7 +52,7 @@ func Run(t *testing.T, capability int, test func(*GPU)) {
 	binary, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), binary, "-test.v", "-test.run", "^"+strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^")+"$")
-	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+dir, "ORTSERVE_ORT_LIB="+library,
+	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+dir, "ORTSERVE_ORT_LIB="+libraryPath,
 		traceVariable+"="+filepath.Join(dir, "trace"), "STANDIN_CAPABILITY="+strconv.Itoa(capability))
 	output, err = cmd.CombinedOutput()
 	t.Logf("%s", output)

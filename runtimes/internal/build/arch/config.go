@@ -1,0 +1,141 @@
+package arch
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
+)
+
+// Bounds far past any real model, so that a corrupt config fails by name
+// rather than by exhausting memory or disk.
+const (
+	maxSize   = 1 << 24
+	maxLayers = 1 << 10
+)
+
+// config reads config.json. An absent or null option takes the fallback, which
+// is transformers' default. The first error sticks.
+type config struct {
+	values map[string]any
+	// path names a nested object in errors, and parent collects them.
+	path   string
+	parent *config
+	err    error
+}
+
+func (c *config) refuse(key, format string, args ...any) {
+	if c.parent != nil {
+		c.parent.refuse(c.path+"."+key, format, args...)
+	} else if c.err == nil {
+		c.err = fmt.Errorf("%s: %s", key, fmt.Sprintf(format, args...))
+	}
+}
+
+func (c *config) has(key string) bool { return c.values[key] != nil }
+
+// spelled is an option's value as the file has it.
+func (c *config) spelled(key string) string {
+	text, _ := json.Marshal(c.values[key])
+	return string(text)
+}
+
+func option[T any](c *config, key string, fallback T, kind string) T {
+	value, ok := c.values[key].(T)
+	if ok {
+		return value
+	}
+	if c.has(key) {
+		c.refuse(key, "%.60s is not %s", c.spelled(key), kind)
+	}
+	return fallback
+}
+
+func (c *config) flag(key string, fallback bool) bool {
+	return option(c, key, fallback, "true or false")
+}
+
+func (c *config) text(key, fallback string) string { return option(c, key, fallback, "a string") }
+
+func (c *config) number(key string, fallback float64) float64 {
+	if whole, ok := c.values[key].(int64); ok {
+		return float64(whole)
+	}
+	return option(c, key, fallback, "a number")
+}
+
+func (c *config) positive(key string, fallback float64) float64 {
+	value := c.number(key, fallback)
+	if value <= 0 {
+		c.refuse(key, "needs a number above 0, not %s", c.spelled(key))
+		return 1
+	}
+	return value
+}
+
+func (c *config) size(key string, fallback int) int { return c.bounded(key, fallback, maxSize) }
+
+func (c *config) layers(key string, fallback int) int { return c.bounded(key, fallback, maxLayers) }
+
+func (c *config) bounded(key string, fallback, limit int) int {
+	value := c.number(key, float64(fallback))
+	if value < 1 || value > float64(limit) || value != math.Trunc(value) {
+		c.refuse(key, "%v is not a whole number from 1 to %d", value, limit)
+		return 1
+	}
+	return int(value)
+}
+
+func (c *config) texts(key string) []string {
+	var texts []string
+	for _, item := range option[[]any](c, key, nil, "a list") {
+		texts = append(texts, fmt.Sprint(item))
+	}
+	return texts
+}
+
+func (c *config) object(key string) *config {
+	return &config{values: option[map[string]any](c, key, nil, "an object"), path: key, parent: c}
+}
+
+func (c *config) activation(key, fallback string) graph.Activation {
+	activation, err := graph.ActivationNamed(c.text(key, fallback))
+	if err != nil {
+		c.refuse(key, "%v", err)
+	}
+	return activation
+}
+
+// alias gives each key the value of its other name, if the file has that. Such
+// a name wins in transformers too.
+func (c *config) alias(keysByOtherName map[string]string) {
+	c.values = maps.Clone(c.values)
+	for other, key := range keysByOtherName {
+		if c.has(other) {
+			c.values[key] = c.values[other]
+		}
+	}
+}
+
+// isNull tells null from an absent option, where the two differ.
+func (c *config) isNull(key string) bool {
+	value, present := c.values[key]
+	return present && value == nil
+}
+
+// check ends the reading of config.json, and returns its first fault.
+func (c *config) check(table keys.Table) error {
+	if c.has("quantization_config") {
+		c.refuse("quantization_config", "quantized checkpoints are not supported; use the model's F32, F16 or BF16 weights")
+	}
+	if custom := c.object("auto_map"); slices.ContainsFunc([]string{"AutoModel", "AutoModelForCausalLM"}, custom.has) {
+		c.refuse("auto_map", "the model is defined by its own Python code, which ortserve does not run; "+
+			"if that code equals transformers' own, remove auto_map")
+	}
+	return cmp.Or(c.err, table.Check(c.values, keys.Transformers.At(c.values["transformers_version"])))
+}

@@ -1,0 +1,94 @@
+package arch
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
+)
+
+// Head is what an encoder makes of its last hidden states.
+type Head string
+
+// The heads. All but HeadMean give one row for each wanted token.
+const (
+	HeadStates     Head = "states"
+	HeadMean       Head = "mean"
+	HeadSequence   Head = "sequence-labels"
+	HeadTokens     Head = "token-labels"
+	HeadSpans      Head = "spans"
+	HeadVocabulary Head = "vocabulary"
+)
+
+// encoderFamily is one model_type.
+type encoderFamily struct {
+	read func(*config, *Encoder)
+	keys keys.Table
+}
+
+var encoderFamilies = map[string]encoderFamily{
+	"bart":        {readBARTClassifier, seq2seqKeys.With(classifierKeys).With(bartKeys)},
+	"bert":        {readBERT, bertKeys},
+	"camembert":   {readRoBERTa, bertKeys},
+	"distilbert":  {readDistilBERT, distilBERTKeys},
+	"roberta":     {readRoBERTa, bertKeys},
+	"xlm-roberta": {readRoBERTa, bertKeys},
+}
+
+// EncoderTypes lists the model types that [ReadEncoder] builds.
+func EncoderTypes() []string { return slices.Sorted(maps.Keys(encoderFamilies)) }
+
+// Encoder is an encoder architecture with the sizes of one config.json, and one head.
+type Encoder struct {
+	Shape graph.EncoderShape
+
+	head       Head
+	labels     int
+	basePrefix string
+	// spare starts the names of weights that some head or other has. Those
+	// that this head does not take are passed over.
+	spare   []string
+	forward func(*graph.Encoder, *checkpoint)
+}
+
+// ReadEncoder is [Read] for an encoder. labels sizes the heads that have any.
+func ReadEncoder(values map[string]any, head Head, labels int) (*Encoder, error) {
+	c := &config{values: values}
+	modelType := c.text("model_type", "")
+	family, known := encoderFamilies[modelType]
+	if !known {
+		return nil, fmt.Errorf("model_type %q is not supported as an encoder; the supported encoders are %s", modelType, strings.Join(EncoderTypes(), ", "))
+	}
+	e := &Encoder{head: head, labels: labels}
+	family.read(c, e)
+	e.Shape.Mean = head == HeadMean
+	switch head {
+	case HeadSequence, HeadTokens:
+		e.Shape.Width = labels
+	case HeadSpans:
+		e.Shape.Width = 2
+	case HeadVocabulary:
+		e.Shape.Width = e.Shape.Vocabulary
+	}
+	return e, c.check(family.keys)
+}
+
+// Convert writes the model's graph and weights into dir.
+func (e *Encoder) Convert(ctx context.Context, source *weights.Checkpoint, target graph.Target, dir string) error {
+	return graph.Write(ctx, dir, target, func(b *graph.Builder) {
+		w := &checkpoint{source: source, basePrefix: e.basePrefix, fail: b.Fail, used: map[string]bool{}}
+		e.forward(graph.NewEncoder(b, e.Shape), w)
+		for _, name := range source.Names() {
+			hasPrefix := func(prefix string) bool { return strings.HasPrefix(strings.TrimPrefix(name, e.basePrefix), prefix) }
+			if slices.ContainsFunc(e.spare, hasPrefix) {
+				w.skip(name)
+			}
+		}
+		w.refuseUnused()
+	})
+}

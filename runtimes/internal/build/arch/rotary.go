@@ -1,0 +1,138 @@
+package arch
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
+)
+
+// rotary is a rotary position embedding (RoPE).
+type rotary struct {
+	// frequencies holds the angle per position of each pair of dimensions.
+	frequencies []float64
+	amplitude   float64
+	positions   int
+}
+
+// rotaryKeys are those of rope_parameters, or of rope_scaling.
+var rotaryKeys = keys.Table{
+	Applied: []string{
+		"type", "rope_type", "rope_theta", "factor", "original_max_position_embeddings",
+		"low_freq_factor", "high_freq_factor",
+		"attention_factor", "beta_fast", "beta_slow", "truncate", "mscale", "mscale_all_dim",
+	},
+	// YaRN's own checkpoints have it, as a note.
+	Harmless: []string{"finetuned"},
+	Refused:  map[string][]string{"partial_rotary_factor": {"1"}, "long_factor": nil, "short_factor": nil, "mrope_section": nil},
+}
+
+// rotaryObject is the one in force. transformers 5 saves rope_parameters, but
+// lets the older rope_scaling replace all of it, rope_theta too.
+func (c *config) rotaryObject() *config {
+	if scaling := c.object("rope_scaling"); len(scaling.values) > 0 {
+		return scaling
+	}
+	return c.object("rope_parameters")
+}
+
+func (c *config) rotaryType() string { return c.text("rope_type", c.text("type", "default")) }
+
+func readRotary(c *config, headSize, positions int) rotary {
+	scaling := c.rotaryObject()
+	const originalKey = "original_max_position_embeddings"
+	original := func() float64 { return c.positive(originalKey, scaling.positive(originalKey, float64(positions))) }
+	theta := scaling.positive("rope_theta", c.positive("rope_theta", 10000))
+	r := rotary{frequencies: make([]float64, headSize/2), amplitude: 1, positions: positions}
+	for i := range r.frequencies {
+		// Rounded where transformers rounds: far positions magnify the last bit.
+		exponent := float32(2*i) / float32(headSize)
+		r.frequencies[i] = float64(1 / float32(math.Pow(theta, float64(exponent))))
+	}
+
+	table := rotaryKeys
+	switch kind := scaling.rotaryType(); kind {
+	case "default", "dynamic":
+		// Dynamic scaling starts past max_position_embeddings, where our context ends.
+	case "linear":
+		r.slow(scaling.positive("factor", 0), func(int) float64 { return 1 })
+	case "llama3":
+		r.scaleAsLlama3(scaling, original())
+	case "yarn":
+		r.scaleAsYaRN(scaling, original(), theta)
+	case "proportional":
+		table = table.With(keys.Table{Applied: []string{"partial_rotary_factor"}})
+		r.slow(scaling.positive("factor", 1), func(int) float64 { return 1 })
+		// The pairs past this share do not turn.
+		share := min(scaling.positive("partial_rotary_factor", 1), 1)
+		clear(r.frequencies[int(share*float64(headSize))/2:])
+	default:
+		scaling.refuse("rope_type", "%q is not one of default, linear, dynamic, llama3, yarn and proportional", kind)
+	}
+	if err := table.Check(scaling.values, keys.Writer{}); err != nil && c.err == nil {
+		c.err = fmt.Errorf("%s.%w", scaling.path, err)
+	}
+	// Unlike the top level, this object holds nothing but arithmetic.
+	for _, key := range slices.Sorted(maps.Keys(scaling.values)) {
+		if scaling.has(key) && !rotaryKeys.Has(key) {
+			scaling.refuse(key, "this option is not supported, and ignoring it could change the model's answers; "+
+				"remove it to serve the model without it")
+		}
+	}
+	return r
+}
+
+// slow moves each frequency towards its quotient by factor, by a share that is
+// clamped to [0, 1].
+func (r *rotary) slow(factor float64, share func(pair int) float64) {
+	for i, frequency := range r.frequencies {
+		s := min(max(share(i), 0), 1)
+		r.frequencies[i] = frequency*(1-s) + frequency/factor*s
+	}
+}
+
+// scaleAsLlama3 slows the pairs that turn few times over the original context.
+func (r *rotary) scaleAsLlama3(c *config, original float64) {
+	low, high := c.positive("low_freq_factor", 0), c.positive("high_freq_factor", 0)
+	r.slow(c.positive("factor", 0), func(pair int) float64 {
+		turns := original * r.frequencies[pair] / (2 * math.Pi)
+		return (high - turns) / (high - low)
+	})
+}
+
+// scaleAsYaRN does likewise, but ramps by pair, and raises the amplitude.
+func (r *rotary) scaleAsYaRN(c *config, original, theta float64) {
+	factor := c.positive("factor", float64(r.positions)/original)
+	pairs := float64(len(r.frequencies))
+	pairThatTurns := func(turns float64) float64 {
+		return pairs * math.Log(original/(2*math.Pi*turns)) / math.Log(theta)
+	}
+	first, last := pairThatTurns(c.positive("beta_fast", 32)), pairThatTurns(c.positive("beta_slow", 1))
+	if c.flag("truncate", !c.isNull("truncate")) {
+		first, last = math.Floor(first), math.Ceil(last)
+	}
+	first, last = max(first, 0), min(last, 2*pairs-1)
+	if first == last {
+		last += 0.001
+	}
+	r.slow(factor, func(pair int) float64 { return (float64(pair) - first) / (last - first) })
+	gain := func(weight float64) float64 { return 1 + 0.1*weight*math.Log(max(factor, 1)) }
+	amplitude := gain(1)
+	if over, under := c.number("mscale", 0), c.number("mscale_all_dim", 0); over != 0 && under != 0 {
+		amplitude = gain(over) / gain(under)
+	}
+	r.amplitude = c.positive("attention_factor", amplitude)
+	r.positions = max(r.positions, int(min(original*factor, maxSize)))
+}
+
+// table is wave (cosine or sine) of every position's angles.
+func (r rotary) table(wave func(float64) float64) weights.Tensor {
+	pairs := len(r.frequencies)
+	return weights.Computed(func(index int) float32 {
+		angle := float32(index/pairs) * float32(r.frequencies[index%pairs])
+		return float32(r.amplitude * wave(float64(angle)))
+	}, r.positions, pairs)
+}

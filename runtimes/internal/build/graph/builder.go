@@ -1,0 +1,197 @@
+// Package graph writes an ONNX graph from a forward pass spelled out in Go.
+// Weights stream to an external data file as the pass names them.
+package graph
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
+)
+
+// The files that Write makes.
+const (
+	ModelFile = "model.onnx"
+	DataFile  = "model.data"
+)
+
+const (
+	irVersion     = 10
+	opset         = 22
+	contribDomain = "com.microsoft"
+)
+
+// Target is what a graph is built for.
+type Target struct {
+	// Float is the type of weights and activations.
+	Float onnxpb.DataType
+	// Bits, unless 0, is the width of the integers that dense layers are stored in.
+	Bits int
+	CUDA bool
+	// Kernels picks our own CPU operators over ONNX Runtime's. Float must be float32.
+	Kernels bool
+}
+
+// Value is a tensor in the graph. The zero Value is an omitted input.
+type Value struct{ name string }
+
+// Builder collects one graph. Its first error sticks and turns later calls
+// into no-ops, so that a forward pass reads without error handling.
+type Builder struct {
+	Target
+	graph *onnxpb.Graph
+	data  *dataWriter
+	err   error
+	names int
+	// tables and gains hold the weights behind each table and each norm's output.
+	tables, gains map[Value]weights.Tensor
+	// paneled are the tables that are stored as a dense layer's weights are.
+	paneled   map[Value]bool
+	quantized map[quantizedInput]Value
+}
+
+// Write runs forward, and writes the graph that it builds into dir.
+func Write(ctx context.Context, dir string, target Target, forward func(*Builder)) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	file, err := os.Create(filepath.Join(dir, DataFile))
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(file, 1<<20)
+	b := &Builder{
+		Target:    target,
+		tables:    map[Value]weights.Tensor{},
+		gains:     map[Value]weights.Tensor{},
+		paneled:   map[Value]bool{},
+		quantized: map[quantizedInput]Value{},
+		graph:     &onnxpb.Graph{Name: new("ortserve")},
+		data:      &dataWriter{out: buffered, canceled: ctx.Err},
+	}
+	forward(b)
+	b.Fail(buffered.Flush())
+	if err := errors.Join(b.err, file.Close()); err != nil {
+		return err
+	}
+	model, err := proto.Marshal(&onnxpb.Model{
+		IrVersion:    new(int64(irVersion)),
+		ProducerName: new("ortserve"),
+		OpsetImport: []*onnxpb.OperatorSet{
+			{Version: new(int64(opset))},
+			{Domain: new(contribDomain), Version: new(int64(1))},
+			{Domain: new(kernels.Domain), Version: new(int64(1))},
+		},
+		Graph: b.graph,
+	})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, ModelFile), model, 0o666)
+}
+
+// Fail records err, unless it is nil or an earlier one stands.
+func (b *Builder) Fail(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+}
+
+// Dim is a size, or the name of one that varies.
+type Dim any
+
+// Input declares an input.
+func (b *Builder) Input(name string, element onnxpb.DataType, dims ...Dim) Value {
+	b.graph.Input = append(b.graph.Input, valueInfo(name, element, dims))
+	return Value{name}
+}
+
+// Output exposes a value under a name.
+func (b *Builder) Output(name string, value Value, element onnxpb.DataType, dims ...Dim) {
+	// Renaming, unlike an Identity node, lets the producer write in place.
+	for _, node := range b.graph.Node {
+		for _, names := range [][]string{node.Input, node.Output} {
+			for i := range names {
+				if names[i] == value.name {
+					names[i] = name
+				}
+			}
+		}
+	}
+	b.graph.Output = append(b.graph.Output, valueInfo(name, element, dims))
+}
+
+func valueInfo(name string, element onnxpb.DataType, dims []Dim) *onnxpb.ValueInfo {
+	shape := &onnxpb.Shape{}
+	for _, dim := range dims {
+		var d onnxpb.Shape_Dimension
+		if size, fixed := dim.(int); fixed {
+			d.Value = &onnxpb.Shape_Dimension_DimValue{DimValue: int64(size)}
+		} else {
+			d.Value = &onnxpb.Shape_Dimension_DimParam{DimParam: fmt.Sprint(dim)}
+		}
+		shape.Dim = append(shape.Dim, &d)
+	}
+	tensor := &onnxpb.Type_Tensor{ElemType: new(int32(element)), Shape: shape}
+	return &onnxpb.ValueInfo{Name: &name, Type: &onnxpb.Type{Value: &onnxpb.Type_TensorType{TensorType: tensor}}}
+}
+
+func (b *Builder) newValue(hint string) Value {
+	b.names++
+	return Value{hint + "_" + strconv.Itoa(b.names)}
+}
+
+// node adds an operator. Its inputs and outputs may hold omitted values.
+func (b *Builder) node(domain, op string, inputs, outputs []Value, attributes ...*onnxpb.Attribute) {
+	names := func(values []Value) (names []string) {
+		for _, value := range values {
+			names = append(names, value.name)
+		}
+		for len(names) > 0 && names[len(names)-1] == "" {
+			names = names[:len(names)-1]
+		}
+		return names
+	}
+	b.graph.Node = append(b.graph.Node, &onnxpb.Node{
+		Name: new(outputs[0].name), Domain: &domain, OpType: &op,
+		Input: names(inputs), Output: names(outputs), Attribute: attributes,
+	})
+}
+
+// op adds a standard operator with one output.
+func (b *Builder) op(op string, inputs []Value, attributes ...*onnxpb.Attribute) Value {
+	output := b.newValue(op)
+	b.node("", op, inputs, []Value{output}, attributes...)
+	return output
+}
+
+// contribOp adds one of ONNX Runtime's own operators, with one output.
+func (b *Builder) contribOp(op string, inputs []Value, attributes ...*onnxpb.Attribute) Value {
+	output := b.newValue(op)
+	b.node(contribDomain, op, inputs, []Value{output}, attributes...)
+	return output
+}
+
+// ownOp adds one of ours, with one output.
+func (b *Builder) ownOp(op string, inputs []Value, attributes ...*onnxpb.Attribute) Value {
+	output := b.newValue(op)
+	b.node(kernels.Domain, op, inputs, []Value{output}, attributes...)
+	return output
+}
+
+func intAttribute(name string, value int) *onnxpb.Attribute {
+	return &onnxpb.Attribute{Name: &name, Type: onnxpb.Attribute_INT.Enum(), I: new(int64(value))}
+}
+
+func floatAttribute(name string, value float64) *onnxpb.Attribute {
+	return &onnxpb.Attribute{Name: &name, Type: onnxpb.Attribute_FLOAT.Enum(), F: new(float32(value))}
+}

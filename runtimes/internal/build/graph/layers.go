@@ -1,0 +1,172 @@
+package graph
+
+import (
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
+)
+
+// Activations are matrices with one row for each token of the step, whichever
+// sequence it belongs to. Only attention sees sequences.
+
+// Linear is a dense layer. Weight is [out, in]; Bias may be nil.
+type Linear struct{ Weight, Bias weights.Tensor }
+
+// Fuse makes one layer whose output is the layers' outputs side by side.
+func Fuse(layers ...Linear) Linear {
+	var matrices, biases []weights.Tensor
+	hasBias := false
+	for _, layer := range layers {
+		bias := layer.Bias
+		if hasBias = hasBias || bias != nil; bias == nil {
+			bias = weights.Computed(func(int) float32 { return 0 }, layer.Weight.Shape()[0])
+		}
+		matrices, biases = append(matrices, layer.Weight), append(biases, bias)
+	}
+	if !hasBias {
+		return Linear{Weight: weights.Stack(matrices...)}
+	}
+	return Linear{weights.Stack(matrices...), weights.Stack(biases...)}
+}
+
+// Linear applies a dense layer to each row.
+func (b *Builder) Linear(x Value, layer Linear) Value {
+	switch {
+	case b.quantizes(layer.Weight):
+		return b.blockProduct(x, layer, b.Bits)
+	case b.Kernels:
+		return b.panelProduct(x, layer, 0, layer.Weight.Shape()[0])
+	default:
+		return b.gemm(x, b.Constant(layer.Weight), b.Constant(layer.Bias))
+	}
+}
+
+// SwiGLU is SiLU of one layer times another. Both have a bias, or neither.
+func (b *Builder) SwiGLU(x Value, gate, up Linear) Value {
+	if b.Kernels {
+		return b.gatedProduct(x, gate, up)
+	}
+	return b.Mul(silu(b, b.Linear(x, gate)), b.Linear(x, up))
+}
+
+// Head applies the dense layer that gives a vocabulary's logits. It has the last
+// word, so it keeps 8 bits when the others have 4.
+func (b *Builder) Head(x Value, layer Linear) Value {
+	if !b.quantizes(layer.Weight) {
+		return b.Linear(x, layer)
+	}
+	loud := b.loudInputs(x)
+	if len(loud) == 0 {
+		return b.blockProduct(x, layer, 8)
+	}
+	return b.splitProduct(x, layer, loud)
+}
+
+// TiedLinear applies a [Builder.Table] as a dense layer.
+func (b *Builder) TiedLinear(x, table Value) Value {
+	switch layer := (Linear{Weight: b.tables[table]}); {
+	case b.paneled[table]:
+		return b.ownOp("Product", []Value{x, table}, intAttribute("outputs", layer.Weight.Shape()[0]))
+	case b.quantizes(layer.Weight) || b.Kernels:
+		return b.Head(x, layer)
+	case !b.CUDA:
+		// The CPU provider repacks a matrix and then unmaps the original,
+		// unless a lookup shares it. The lookup's own mapping holds only the
+		// rows that are used.
+		table = b.alias(table)
+	}
+	return b.gemm(x, table, Value{})
+}
+
+func (b *Builder) gemm(x, weight, bias Value) Value {
+	return b.op("Gemm", []Value{x, weight, bias}, intAttribute("transB", 1))
+}
+
+// Rows picks rows of a matrix, as an embedding lookup does.
+func (b *Builder) Rows(matrix, indices Value) Value {
+	if b.paneled[matrix] {
+		return b.ownOp("PanelRows", []Value{matrix, indices}, intAttribute("outputs", b.tables[matrix].Shape()[0]))
+	}
+	return b.op("Gather", []Value{matrix, indices})
+}
+
+// Add is x + y.
+func (b *Builder) Add(x, y Value) Value { return b.op("Add", []Value{x, y}) }
+
+// Mul is x * y, element by element.
+func (b *Builder) Mul(x, y Value) Value { return b.op("Mul", []Value{x, y}) }
+
+// Reshape gives x a fixed shape, in which one size may be -1.
+func (b *Builder) Reshape(x Value, shape ...int) Value {
+	return b.op("Reshape", []Value{x, b.ints(shape...)})
+}
+
+// Float32 converts from the target's float type.
+func (b *Builder) Float32(x Value) Value {
+	if b.Float == onnxpb.DataType_FLOAT {
+		return x
+	}
+	return b.op("Cast", []Value{x}, intAttribute("to", int(onnxpb.DataType_FLOAT)))
+}
+
+// FromFloat32 converts to the target's float type.
+func (b *Builder) FromFloat32(x Value) Value {
+	if b.Float == onnxpb.DataType_FLOAT {
+		return x
+	}
+	return b.op("Cast", []Value{x}, intAttribute("to", int(b.Float)))
+}
+
+// InFloat32 builds a part whose weights are float32 whatever the target. Its
+// inputs must be float32 too.
+func (b *Builder) InFloat32(part func() Value) Value {
+	defer func(float onnxpb.DataType) { b.Float = float }(b.Float)
+	b.Float = onnxpb.DataType_FLOAT
+	return part()
+}
+
+// Scale is x * factor.
+func (b *Builder) Scale(x Value, factor float64) Value {
+	if factor == 1 {
+		return x
+	}
+	return b.Mul(x, b.scalar(factor))
+}
+
+func (b *Builder) scalar(value float64) Value {
+	return b.Constant(weights.Computed(func(int) float32 { return float32(value) }, 1))
+}
+
+// Norm is a layer normalization, or an RMS one when it has no Bias.
+type Norm struct {
+	Weight, Bias weights.Tensor
+	Epsilon      float64
+}
+
+// Norm normalizes each row.
+func (b *Builder) Norm(x Value, norm Norm) Value {
+	if b.Kernels {
+		return b.ownOp("Norm", []Value{x, {}, b.Constant(norm.Weight), b.Constant(norm.Bias)}, floatAttribute("epsilon", norm.Epsilon))
+	}
+	op := "LayerNormalization"
+	if norm.Bias == nil {
+		op = "SimplifiedLayerNormalization"
+	}
+	return b.op(op, []Value{x, b.Constant(norm.Weight), b.Constant(norm.Bias)},
+		floatAttribute("epsilon", norm.Epsilon), intAttribute("axis", -1))
+}
+
+// AddNorm adds a branch to the residual stream and normalizes the sum, in one
+// operator.
+func (b *Builder) AddNorm(residual, branch Value, norm Norm) (sum, normed Value) {
+	sum, normed = b.newValue("residual"), b.newValue("normed")
+	domain, op, outputs := contribDomain, "SkipLayerNormalization", []Value{normed, {}, {}, sum}
+	if b.Kernels {
+		domain, op, outputs = kernels.Domain, "Norm", []Value{normed, sum}
+	} else if norm.Bias == nil {
+		op = "SkipSimplifiedLayerNormalization"
+	}
+	b.node(domain, op, []Value{residual, branch, b.Constant(norm.Weight), b.Constant(norm.Bias)}, outputs, floatAttribute("epsilon", norm.Epsilon))
+	b.gains[normed] = norm.Weight
+	return sum, normed
+}

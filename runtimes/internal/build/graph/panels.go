@@ -1,0 +1,166 @@
+package graph
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
+)
+
+// Our own products read weights in panels of a few outputs, as kernels/loops.h
+// describes them. They are stored that way, so loading only maps the file.
+
+const panelWidth = kernels.PanelWidth
+
+func parts(count, size int) int { return (count + size - 1) / size }
+
+// eachPanel reads a layer's weights a panel at a time, and writes what encode
+// appends for each. Zeros pad the last panel, and each row to so many inputs.
+func (w *dataWriter) eachPanel(weight weights.Tensor, padded int, encode func(out []byte, rows [][]float32) ([]byte, error)) (err error) {
+	outputs, inputs := weight.Shape()[0], weight.Shape()[1]
+	piece, rows := make([]float32, panelWidth*inputs), make([][]float32, panelWidth)
+	for i := range rows {
+		rows[i] = make([]float32, padded)
+	}
+	for first := 0; first < outputs; first += panelWidth {
+		clear(piece)
+		if err := errors.Join(w.canceled(), weight.Read(first*inputs, piece[:min(panelWidth, outputs-first)*inputs])); err != nil {
+			return err
+		}
+		for i, row := range rows {
+			copy(row[:inputs], piece[i*inputs:])
+		}
+		if w.encoded, err = encode(w.encoded[:0], rows); err != nil {
+			return err
+		}
+		if err := w.put(w.encoded); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// floatPanels stores a layer's weights as [panels, inputs, panelWidth].
+func (b *Builder) floatPanels(weight weights.Tensor) Value {
+	outputs, inputs := weight.Shape()[0], weight.Shape()[1]
+	return b.external(onnxpb.DataType_FLOAT, []int{parts(outputs, panelWidth), inputs, panelWidth}, func(w *dataWriter) error {
+		return w.eachPanel(weight, inputs, func(out []byte, rows [][]float32) ([]byte, error) {
+			for input := range inputs {
+				for _, row := range rows {
+					out = binary.LittleEndian.AppendUint32(out, math.Float32bits(row[input]))
+				}
+			}
+			return out, nil
+		})
+	})
+}
+
+// quantizedPanels stores them as [panels, blocks, bytes].
+func (b *Builder) quantizedPanels(weight weights.Tensor, bits int) Value {
+	size := kernels.BlockSize(bits)
+	blocks := parts(weight.Shape()[1], size)
+	shape := []int{parts(weight.Shape()[0], panelWidth), blocks, panelWidth * (4 + size*bits/8)}
+	return b.external(onnxpb.DataType_UINT8, shape, func(w *dataWriter) error {
+		return w.eachPanel(weight, blocks*size, func(out []byte, rows [][]float32) (_ []byte, err error) {
+			for start := 0; start < blocks*size && err == nil; start += size {
+				out, err = appendPanelBlock(out, rows, start, size, bits)
+			}
+			return out, err
+		})
+	})
+}
+
+func appendPanelBlock(out []byte, rows [][]float32, start, size, bits int) (_ []byte, err error) {
+	const group = 4
+	var scales [panelWidth]float32
+	for i, row := range rows {
+		if scales[i], err = blockScale(row[start:][:size], bits); err != nil {
+			return nil, err
+		}
+		out = binary.LittleEndian.AppendUint32(out, math.Float32bits(scales[i]))
+	}
+	for first := start; first < start+size; first += group * 8 / bits {
+		for i, row := range rows {
+			for input := first; input < first+group; input++ {
+				packed := code(row[input], scales[i], bits)
+				if bits == 4 {
+					packed |= code(row[input+group], scales[i], bits) << 4
+				}
+				out = append(out, packed)
+			}
+		}
+	}
+	return out, nil
+}
+
+// panelBias fills the last panel with zeros.
+func (b *Builder) panelBias(bias weights.Tensor) Value {
+	if bias == nil {
+		return Value{}
+	}
+	return b.Constant(weights.Stack(bias, weights.Computed(func(int) float32 { return 0 }, -weights.Len(bias)&(panelWidth-1))))
+}
+
+// panelProduct multiplies by a layer's panels of so many bits, or of floats for 0.
+func (b *Builder) panelProduct(x Value, layer Linear, bits, outputs int, attributes ...*onnxpb.Attribute) Value {
+	attributes = append(attributes, intAttribute("outputs", outputs))
+	if bits == 0 {
+		return b.ownOp("Product", []Value{x, b.floatPanels(layer.Weight), b.panelBias(layer.Bias)}, attributes...)
+	}
+	input := quantizedInput{x, bits}
+	if b.quantized[input] == (Value{}) {
+		b.quantized[input] = b.ownOp("Quantize", []Value{x}, intAttribute("bits", bits))
+	}
+	return b.ownOp("QuantizedProduct", []Value{b.quantized[input], b.quantizedPanels(layer.Weight, bits), b.panelBias(layer.Bias)},
+		append(attributes, intAttribute("bits", bits))...)
+}
+
+// quantizedInput is an input and the bits of the weights that it is to meet.
+type quantizedInput struct {
+	Value
+	bits int
+}
+
+// gatedProduct is [Builder.SwiGLU] in one operator.
+func (b *Builder) gatedProduct(x Value, gate, up Linear) Value {
+	both, bits := Linear{Weight: halfPanels{gate.Weight, up.Weight}}, 0
+	if gate.Bias != nil {
+		both.Bias = halfPanels{gate.Bias, up.Bias}
+	}
+	if b.quantizes(gate.Weight) {
+		bits = b.Bits
+	}
+	return b.panelProduct(x, both, bits, gate.Weight.Shape()[0], intAttribute("gated", 1))
+}
+
+// halfPanels is two tensors of one shape, which take turns to give half a panel's rows.
+type halfPanels [2]weights.Tensor
+
+const halfPanel = panelWidth / 2
+
+func (h halfPanels) Shape() []int {
+	shape := slices.Clone(h[0].Shape())
+	shape[0] = parts(shape[0], halfPanel) * panelWidth
+	return shape
+}
+
+func (h halfPanels) Read(offset int, into []float32) error {
+	total := weights.Len(h[0])
+	turnSize := total / h[0].Shape()[0] * halfPanel
+	clear(into)
+	for len(into) > 0 {
+		turn, within := offset/turnSize, offset%turnSize
+		start, count := turn/2*turnSize+within, min(len(into), turnSize-within)
+		if start < total {
+			if err := h[turn%2].Read(start, into[:min(count, total-start)]); err != nil {
+				return err
+			}
+		}
+		offset, into = offset+count, into[count:]
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package grammar
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
+)
+
+// grace is how long after a token the engine may wait for the next mask. The
+// mask is found while the model runs, so there is rarely anything left to wait for.
+const grace = 2 * time.Millisecond
+
+// position is a text so far. It implements [sample.Constraint].
+type position struct {
+	*run
+	// opening says that no token has added to the text, or to the prompt.
+	opening bool
+
+	// found, unless nil, is closed once the fields after deadline are set.
+	found    chan struct{}
+	deadline time.Time
+	state    *state
+	mask     *mask
+	err      error
+}
+
+// run is what the positions of one request share.
+type run struct {
+	ctx     context.Context
+	name    string
+	matcher *matcher
+}
+
+func (p *position) After(token int32) sample.Constraint {
+	tokens := p.matcher.vocabulary.tokens
+	if int(token) >= len(tokens) || !tokens[token].Usable {
+		return p
+	}
+	text := tokens[token].Bytes
+	if p.opening {
+		text = tokens[token].Opening
+	}
+	next := &position{run: p.run}
+	if next.state, next.mask = p.matcher.known(p.state, text); next.mask != nil {
+		return next
+	}
+	next.found, next.deadline = make(chan struct{}), time.Now().Add(grace)
+	go func() {
+		defer close(next.found)
+		defer func() {
+			if cause := recover(); cause != nil {
+				next.err = fmt.Errorf("%s: finding the next tokens failed: %v", p.name, cause)
+			}
+		}()
+		var err error
+		next.state, next.mask, err = p.matcher.advance(p.ctx, p.state, text)
+		next.err = blame(p.ctx, p.name, err)
+	}()
+	return next
+}
+
+func (p *position) Ready() bool {
+	if p.found == nil {
+		return true
+	}
+	select {
+	case <-p.found:
+		return true
+	default:
+	}
+	select {
+	case <-p.found:
+		return true
+	case <-time.After(time.Until(p.deadline)):
+		return false
+	}
+}
+
+func (p *position) Allowed() (tokens []uint64, complete bool, err error) {
+	if p.found != nil {
+		<-p.found
+	}
+	if p.err != nil {
+		return nil, false, p.err
+	}
+	return p.mask.tokens, p.mask.complete, nil
+}

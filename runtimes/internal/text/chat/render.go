@@ -1,0 +1,176 @@
+package chat
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"unicode"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/internal/heavy"
+	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// continueMark finds the end of the last message in the rendered chat. It is
+// transformers' own, so that a template sees the same text.
+const continueMark = "CONTINUE_FINAL_MESSAGE_TAG "
+
+// Render implements [codecs.ChatRenderer].
+func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (prompt codecs.ChatPrompt, err error) {
+	err = heavy.Do(ctx, func(ctx context.Context) (err error) {
+		prompt, err = t.render(ctx, chat)
+		return err
+	})
+	if err != nil && ctx.Err() == nil {
+		err = v2.Errorf(v2.Invalid, "%w", err)
+	}
+	return prompt, err
+}
+
+func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt codecs.ChatPrompt, err error) {
+	c, err := t.open(ctx, chat)
+	if err != nil {
+		return prompt, err
+	}
+	typed, err := c.typedControls(t.findControls)
+	if err != nil {
+		return prompt, err
+	}
+	if prompt.Text, err = c.prompt(ctx, chat.ContinueFinalMessage); err != nil {
+		return prompt, err
+	}
+	if prompt.Calls = c.callFormat(); len(typed) > 0 {
+		prompt.Literals, err = t.literals(ctx, chat, prompt.Text, typed)
+	}
+	return prompt, err
+}
+
+func (t *Templates) open(ctx context.Context, chat codecs.Chat) (*conversation, error) {
+	chosen, err := t.choose(chat.Tools != nil)
+	if err != nil {
+		return nil, err
+	}
+	c := &conversation{template: chosen, variables: map[string]any{}}
+	return c, c.read(ctx, chat, t.specialTokens)
+}
+
+func (c *conversation) prompt(ctx context.Context, continues bool) (string, error) {
+	if err := c.adapt(ctx); err != nil {
+		return "", err
+	}
+	if continues {
+		return c.renderOpen(ctx)
+	}
+	return c.render(ctx)
+}
+
+// conversation is one chat on its way through a template.
+type conversation struct {
+	*template
+	messages  []*jinja.Dict
+	variables map[string]any
+	bytes     int
+	json      jinja.JSONReader
+	// jsonBytes is the most memory that what json has read could take.
+	jsonBytes int
+	// hasToolsNote says that a message describes the tools, not the template.
+	hasToolsNote bool
+}
+
+func (c *conversation) read(ctx context.Context, chat codecs.Chat, specialTokens map[string]string) error {
+	for name, token := range specialTokens {
+		c.variables[name] = token
+	}
+	values := map[string]json.RawMessage{"messages": chat.Messages, "tools": chat.Tools, "documents": chat.Documents}
+	maps.Copy(values, chat.Variables)
+	for name, text := range values {
+		if c.variables[name] = nil; text == nil {
+			continue
+		}
+		value, err := c.readJSON(ctx, text)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		c.variables[name], c.bytes = value, c.bytes+len(text)
+	}
+	c.variables["add_generation_prompt"] = chat.AddGenerationPrompt
+	if c.messages = objectsIn(c.variables["messages"]); len(c.messages) == 0 {
+		return errors.New("messages: send at least one")
+	}
+	if chat.Documents != nil && !c.Mentions("documents") {
+		return errors.New("documents: this model's chat template does not show them; put them in a message")
+	}
+	return c.readArguments(ctx)
+}
+
+// readJSON declares heavy work beforehand, since reading cannot be interrupted.
+func (c *conversation) readJSON(ctx context.Context, text []byte) (any, error) {
+	const valueBytes, lightBytes = 128, 2 << 20
+	c.jsonBytes += len(text)
+	for _, beforeValue := range []string{",", "[", "{"} {
+		c.jsonBytes += valueBytes * bytes.Count(text, []byte(beforeValue))
+	}
+	if c.jsonBytes > lightBytes {
+		if err := heavy.Declare(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return c.json.Read(text)
+}
+
+func objectsIn(list any) (objects []*jinja.Dict) {
+	items, _ := list.([]any)
+	for _, item := range items {
+		if object, ok := item.(*jinja.Dict); ok {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// member is zero where the key is missing or holds another type.
+func member[T any](object *jinja.Dict, key string) T {
+	value, _ := object.Get(key)
+	typed, _ := value.(T)
+	return typed
+}
+
+func (c *conversation) render(ctx context.Context) (string, error) {
+	messages := make([]any, len(c.messages))
+	for i, message := range c.messages {
+		messages[i] = message
+	}
+	c.variables["messages"] = messages
+	text, err := c.Render(ctx, c.variables, c.bytes)
+	if failure, ok := errors.AsType[*jinja.Error](err); ok && failure.Raised {
+		return "", fmt.Errorf("messages: the model's chat template refuses them: %s", failure.Message)
+	} else if ok {
+		return "", fmt.Errorf("the model's chat template failed on these messages: %w", err)
+	}
+	return text, err
+}
+
+// renderOpen ends the prompt where the last message's content ends.
+func (c *conversation) renderOpen(ctx context.Context) (string, error) {
+	last := c.messages[len(c.messages)-1]
+	content := member[string](last, "content")
+	last.Set("content", content+continueMark)
+	text, err := c.render(ctx)
+	if err != nil {
+		return "", err
+	}
+	end := strings.LastIndex(text, strings.TrimSpace(continueMark))
+	switch {
+	case end < 0 || !strings.Contains(text, strings.TrimSpace(content)):
+		return "", errors.New("continue_final_message: this model's chat template leaves out some of the last message")
+	case strings.HasPrefix(text[end:], continueMark):
+		return text[:end], nil
+	default: // The template trims each message.
+		return strings.TrimRightFunc(text[:end], unicode.IsSpace), nil
+	}
+}
