@@ -18,7 +18,7 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-var updateDocs = flag.Bool("update", false, "rewrite the table in docs/parameters.md")
+var updateDocs = flag.Bool("update", false, "rewrite the table in docs/reference/parameters.md")
 
 type optionsChange func(*GenerateOptions)
 
@@ -393,7 +393,7 @@ func TestParameterDocs(t *testing.T) {
 }
 
 func checkDocs(t *testing.T, name string, parameters []params.Parameter) {
-	const path, end = "../docs/parameters.md", "<!-- end of table -->"
+	const path, end = "../docs/reference/parameters.md", "<!-- end of table -->"
 	begin := "<!-- " + name + " table: go test ./codecs -run TestParameterDocs -update -->\n"
 	var table strings.Builder
 	table.WriteString("\n| Name | Value | Default | Meaning | Aliases |\n|---|---|---|---|---|\n")

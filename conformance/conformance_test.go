@@ -324,7 +324,7 @@ func TestRules(t *testing.T) {
 }
 
 func TestDocsListEveryRule(t *testing.T) {
-	page, err := os.ReadFile("../docs/conformance-rules.md")
+	page, err := os.ReadFile("../docs/reference/conformance-rules.md")
 	require.NoError(t, err)
 	rules, err := conformance.Rules()
 	require.NoError(t, err)

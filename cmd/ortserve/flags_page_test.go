@@ -16,7 +16,7 @@ import (
 )
 
 func TestTheFlagsPageIsRecorded(t *testing.T) {
-	const path, marker = moduleRoot + "docs/flags.md", "-update -->\n"
+	const path, marker = moduleRoot + "docs/reference/flags.md", "-update -->\n"
 	page, err := os.ReadFile(path)
 	require.NoError(t, err)
 	introduction, _, found := strings.Cut(string(page), marker)
@@ -26,7 +26,7 @@ func TestTheFlagsPageIsRecorded(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, []byte(want), 0o644))
 		return
 	}
-	assert.Equal(t, want, string(page), "docs/flags.md is out of date: run `go test ./cmd/ortserve -run Recorded -update`")
+	assert.Equal(t, want, string(page), "docs/reference/flags.md is out of date: run `go test ./cmd/ortserve -run Recorded -update`")
 }
 
 // hasVariables relies on PreRunE's one use, which is to read them.
@@ -73,12 +73,12 @@ func flagRow(flag *pflag.Flag, hasVariable bool) string {
 // variablePurposes are tried in order.
 var variablePurposes = []struct{ pattern, purpose string }{
 	{`^(MLSERVER_MODELS_DIR|MLSERVER_MODEL_URI|HF_MODEL_\w+|HF_REVISION|MODEL_INIT_MODE)$`, "[What to serve](repository.md#sources), when no source is given"},
-	{`^MLSERVER_MODEL_HUGGINGFACE_|^HF_TASK$`, "[MLServer's Hugging Face settings](migration.md#settings)"},
-	{`^MLSERVER_([^M]|METRICS_|MODEL_REPOSITORY_)`, "[Server settings](repository.md#settingsjson). Some are only reported as having no effect"},
-	{`^MLSERVER_MODEL_|^INFERENCE_SERVICE_NAME$|^PREDICTIVE_UNIT_`, "[Model settings](repository.md#model-settingsjson)"},
-	{`^(HF|HUGGING_?FACE|TRANSFORMERS)_`, "[The Hub and its cache](sources.md)"},
+	{`^MLSERVER_MODEL_HUGGINGFACE_|^HF_TASK$`, "[MLServer's Hugging Face settings](settings.md#hugging-face-models)"},
+	{`^MLSERVER_([^M]|METRICS_|MODEL_REPOSITORY_)`, "[Server settings](settings.md#settingsjson). Some are only reported as having no effect"},
+	{`^MLSERVER_MODEL_|^INFERENCE_SERVICE_NAME$|^PREDICTIVE_UNIT_`, "[Model settings](settings.md#model-settingsjson)"},
+	{`^(HF|HUGGING_?FACE|TRANSFORMERS)_`, "[The Hub and its cache](repository.md#the-hub)"},
 	{`_PROXY$`, "A proxy for the Hub. Go also reads `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`"},
-	{`^OTEL_`, "[Traces](operations.md#traces). OpenTelemetry's SDK reads more"},
+	{`^OTEL_`, "[Traces](metrics.md#traces). OpenTelemetry's SDK reads more"},
 	{`^(HOME|XDG_CACHE_HOME)$`, "Where the caches are by default"},
 	{`^(ORT_DISABLE_TELEMETRY|DYLD_LIBRARY_PATH)$`, "[The native library](native-library.md)"},
 }

@@ -192,7 +192,7 @@ func TestTheDashboardManifestsAndDocsNameRealMetrics(t *testing.T) {
 	files, err := filepath.Glob("../../deploy/*/*.yaml")
 	require.NoError(t, err)
 	var documented string
-	for _, file := range append(files, "../../deploy/grafana/dashboard.json", "../../docs/deployment.md", "../../docs/operations.md") {
+	for _, file := range append(files, "../../deploy/grafana/dashboard.json", "../../docs/deployment.md", "../../docs/reference/metrics.md") {
 		text, err := os.ReadFile(file)
 		require.NoError(t, err)
 		documented = string(text)

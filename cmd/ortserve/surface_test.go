@@ -29,7 +29,7 @@ const (
 	surfaceFile = "docs/public-surface.txt"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/flags.md and "+surfaceFile)
+var update = flag.Bool("update", false, "rewrite docs/reference/flags.md and "+surfaceFile)
 
 func TestThePublicSurfaceIsRecorded(t *testing.T) {
 	names, err := surface.GoNames(moduleRoot)

@@ -9,7 +9,7 @@ import (
 )
 
 // Parameter declares one key that a request may set. Decoding, validation, the
-// JSON Schema and docs/parameters.md all come from these declarations.
+// JSON Schema and docs/reference/parameters.md all come from these declarations.
 type Parameter struct {
 	Name    string
 	Aliases []string

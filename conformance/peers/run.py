@@ -1,4 +1,4 @@
-"""Runs the conformance suite on ortserve and its peers, and writes the tables of docs/conformance*.md.
+"""Runs the conformance suite on ortserve and its peers, and writes the tables of their results.
 
 It fails if ortserve fails or skips a rule, or if the page does not explain exactly the peers' failures.
 """
@@ -23,8 +23,8 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-MANUAL = ROOT / "docs" / "conformance.md"
-RULES = ROOT / "docs" / "conformance-rules.md"
+CAUSES = ROOT / "conformance" / "peers" / "README.md"
+RULES = ROOT / "docs" / "reference" / "conformance-rules.md"
 START_SECONDS = 300
 TEXT_RULES = "generation,generate,stream.incremental,stream.joined"
 
@@ -245,18 +245,18 @@ def main() -> None:
                 args.reports.mkdir(parents=True, exist_ok=True)
                 (args.reports / f"{name}.json").write_text(json.dumps(reports[name], indent=2))
 
-    pages = {path: path.read_text() for path in (MANUAL, RULES)}
+    pages = {path: path.read_text() for path in (RULES, CAUSES)}
     if all(name in reports for name in MAIN_TABLE):
-        pages[MANUAL] = replace_block(pages[MANUAL], "totals", totals_table(reports))
+        pages[RULES] = replace_block(pages[RULES], "totals", totals_table(reports))
         pages[RULES] = replace_block(pages[RULES], "rules", rules_table(reports))
     if "mlserver-huggingface" in reports:
-        pages[RULES] = replace_block(pages[RULES], "text", text_table(reports["mlserver-huggingface"]))
-    found = sorted(problem for name, report in reports.items() for problem in problems(name, report, pages[RULES]))
+        pages[CAUSES] = replace_block(pages[CAUSES], "text", text_table(reports["mlserver-huggingface"]))
+    found = sorted(problem for name, report in reports.items() for problem in problems(name, report, pages[CAUSES]))
     for path, page in pages.items():
         if not args.check:
             path.write_text(page)
         elif page != path.read_text():
-            found.append(f"docs/{path.name} is out of date: run conformance/peers/run")
+            found.append(f"{path.relative_to(ROOT)} is out of date: run conformance/peers/run")
     if found:
         sys.exit("\n".join(found))
 

@@ -76,7 +76,7 @@ func TestAReleaseArchiveServesWithNothingInstalled(t *testing.T) {
 	assert.Equal(t, name+".tar.gz: OK\n", shell(t, downloads, "sha256sum --check SHA256SUMS && tar -xzf "+name+".tar.gz"))
 	unpacked := filepath.Join(downloads, name)
 	for _, file := range []string{
-		"README.md", "docs/flags.md", "licenses/ortserve/LICENSE", "licenses/go/LICENSE", "licenses/google.golang.org/grpc/NOTICE.txt",
+		"README.md", "docs/reference/flags.md", "licenses/ortserve/LICENSE", "licenses/go/LICENSE", "licenses/google.golang.org/grpc/NOTICE.txt",
 		"licenses/onnxruntime/LICENSE", "licenses/onnxruntime/ThirdPartyNotices.txt",
 	} {
 		assert.FileExists(t, filepath.Join(unpacked, file))

@@ -1,6 +1,5 @@
 // Package soaktest overloads the built server with every kind of call, while
 // callers leave, readers stall, models reload and hazards are tried.
-// docs/limits.md describes it.
 package soaktest
 
 import (
