@@ -7,7 +7,7 @@ import (
 )
 
 // MaxChatValues bounds JSON that arrives in a string, as a transport bounds a body.
-const MaxChatValues = 1 << 18
+const MaxChatValues = 1 << 19
 
 // Chat has the parameters of a request that has messages.
 var Chat = []Parameter{

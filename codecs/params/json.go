@@ -3,48 +3,25 @@ package params
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // MaxEmbeddedValues bounds JSON that a string parameter holds.
 const MaxEmbeddedValues = 4096
 
 // ParseEmbeddedJSON reads JSON that arrived inside a string, where the
-// transport's limits could not see it. A value takes far more memory than its
-// text, so values are counted first.
+// transport's limits could not see it.
 func ParseEmbeddedJSON(text string, maxValues int) (any, error) {
 	if !utf8.ValidString(text) {
 		return nil, errors.New("the JSON is not valid UTF-8")
 	}
-	if commas, containers := countStructure(text); commas >= maxValues || containers > maxValues {
-		return nil, fmt.Errorf("the JSON holds more than %d values", maxValues)
-	}
-	return v2.ParseJSON([]byte(text))
-}
-
-// countStructure looks outside strings. Containers may nest without a comma.
-func countStructure(text string) (commas, containers int) {
-	inString := false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case inString:
-		case c == ',':
-			commas++
-		case c == '[' || c == '{':
-			containers++
-		}
-	}
-	return commas, containers
+	return jsontree.Parser{MaxValues: maxValues}.Plain([]byte(text))
 }
 
 // AsObject takes either type that an object may have.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 	"github.com/ortserve/ortserve/v2/rest"
 )
 
@@ -81,8 +82,9 @@ func TakeQuery(w http.ResponseWriter, r *http.Request) url.Values {
 func ModelName(r *http.Request) string { return r.PathValue("name") }
 
 // ReadJSON parses the body whatever its Content-Type, since curl -d calls it a
-// form. It also returns the JSON text, without a byte order mark.
-func (a API) ReadJSON(r *http.Request) (any, json.RawMessage, error) {
+// form. It also returns the JSON text, without a byte order mark. The members
+// that trees names keep the order of their keys, as [jsontree] values.
+func (a API) ReadJSON(r *http.Request, trees ...string) (any, json.RawMessage, error) {
 	data, err := io.ReadAll(r.Body)
 	if err != nil {
 		return nil, nil, err
@@ -90,20 +92,25 @@ func (a API) ReadJSON(r *http.Request) (any, json.RawMessage, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, nil, v2.Errorf(v2.Invalid, "the request has no body: send a JSON object")
 	}
-	if err := checkSize(data, a.Limits.WithDefaults()); err != nil {
-		return nil, nil, err
+	limits := a.Limits.WithDefaults()
+	value, err := jsontree.Parser{MaxDepth: limits.MaxJSONDepth, MaxValues: limits.MaxJSONValues()}.Plain(data, trees...)
+	switch passed, isLimit := errors.AsType[*jsontree.LimitError](err); {
+	case err == nil:
+		return value, bytes.TrimPrefix(data, []byte("\uFEFF")), nil
+	case isLimit && passed.IsDepth:
+		return nil, nil, v2.Errorf(v2.Invalid, "the JSON is nested more than %d levels deep (--max-json-depth)", passed.Limit)
+	case isLimit:
+		return nil, nil, v2.Errorf(v2.TooLarge, "%w; split the request, or raise --max-request-bytes", err)
+	case !bytes.Contains(data, []byte("{")):
+		return nil, nil, v2.Errorf(v2.Invalid, "the body must be a JSON object, not a form or plain text: %w", err)
+	default:
+		return nil, nil, v2.Errorf(v2.Invalid, "%w", err)
 	}
-	value, err := v2.ParseJSON(data)
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	if err != nil && !bytes.Contains(data, []byte("{")) {
-		err = fmt.Errorf("the body must be a JSON object, not a form or plain text: %w", err)
-	}
-	return value, data, err
 }
 
 // ReadObject is ReadJSON for a body that must be an object.
-func (a API) ReadObject(r *http.Request) (v2.Parameters, error) {
-	value, _, err := a.ReadJSON(r)
+func (a API) ReadObject(r *http.Request, trees ...string) (v2.Parameters, error) {
+	value, _, err := a.ReadJSON(r, trees...)
 	if err != nil {
 		return nil, err
 	}
@@ -152,38 +159,11 @@ func Describe(value any) string {
 		return "null"
 	case string:
 		return fmt.Sprintf("%.60q", v)
-	case []any:
+	case []any, jsontree.Array:
 		return "a list"
-	case map[string]any:
+	case map[string]any, jsontree.Object:
 		return "an object"
 	default:
 		return fmt.Sprint(v)
 	}
-}
-
-// checkSize leaves the syntax to the parser.
-func checkSize(data []byte, limits v2.Limits) error {
-	maxDepth, maxValues := limits.MaxJSONDepth, limits.MaxJSONValues()
-	values, depth, inString := 0, 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case inString:
-		case c == ']' || c == '}':
-			depth--
-		case c == '[' || c == '{':
-			if depth++; depth > maxDepth {
-				return v2.Errorf(v2.Invalid, "the JSON is nested more than %d levels deep (--max-json-depth)", maxDepth)
-			}
-			fallthrough
-		case c == ',':
-			if values++; values > maxValues {
-				return v2.Errorf(v2.TooLarge, "the JSON holds more than %d values; split the request, or raise --max-request-bytes", maxValues)
-			}
-		}
-	}
-	return nil
 }

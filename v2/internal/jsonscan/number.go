@@ -201,8 +201,8 @@ func scanExponent(data []byte, i int) (exponent, end int) {
 
 func isDigit(c byte) bool { return c-'0' <= 9 }
 
-// atNumber reports whether Peek has found the start of a number.
-func (s *Scanner) atNumber() bool {
+// AtNumber reports whether Peek has found the start of a number.
+func (s *Scanner) AtNumber() bool {
 	rest := s.Rest()
 	return len(rest) > 0 && isDigit(rest[0]) || len(rest) > 1 && rest[0] == '-' && isDigit(rest[1])
 }

@@ -80,18 +80,34 @@ func (s *Scanner) Array(element func() error) error {
 // Object reads the object that Peek has found, calling member to read each
 // value. A key that comes twice is an error.
 func (s *Scanner) Object(member func(key string) error) error {
-	seen := map[string]struct{}{}
+	return s.Members(false, func(key string) error {
+		if err := s.Count(); err != nil {
+			return err
+		}
+		return member(key)
+	})
+}
+
+// Members is Object for a caller that counts the values, and may let a key repeat.
+func (s *Scanner) Members(repeats bool, member func(key string) error) error {
+	seen := map[string]bool{}
 	return s.members(func(key []byte, at int) error {
-		if _, ok := seen[string(key)]; ok {
-			return s.errorAt(at, duplicateCause, key)
-		}
-		if s.left.Values--; s.left.Values < 0 {
-			return ErrTooManyValues
-		}
 		name := string(key)
-		seen[name] = struct{}{}
+		if seen[name] {
+			return s.errorAt(at, duplicateCause, key)
+		} else if !repeats {
+			seen[name] = true
+		}
 		return member(name)
 	})
+}
+
+// Count takes one value off the limit.
+func (s *Scanner) Count() error {
+	if s.left.Values--; s.left.Values < 0 {
+		return ErrTooManyValues
+	}
+	return nil
 }
 
 func (s *Scanner) members(member func(key []byte, at int) error) error {
@@ -141,8 +157,8 @@ func (s *Scanner) sequence(closer byte, item func() error) error {
 // Value reads anything into nil, bool, string, int64, uint64 (above the int64
 // range), float64, []any or map[string]any.
 func (s *Scanner) Value() (any, error) {
-	if s.left.Values--; s.left.Values < 0 {
-		return nil, ErrTooManyValues
+	if err := s.Count(); err != nil {
+		return nil, err
 	}
 	switch c := s.Peek(); {
 	case c == '{':
@@ -166,7 +182,7 @@ func (s *Scanner) Value() (any, error) {
 	case c == '"':
 		text, err := s.Text()
 		return string(text), err
-	case s.atNumber():
+	case s.AtNumber():
 		return s.numberValue()
 	case s.Accept("true"):
 		return true, nil
@@ -192,7 +208,7 @@ func (s *Scanner) skip() (err error) {
 	switch _, end, isNumber := scanDecimal(s.data, s.pos); {
 	case isNumber:
 		s.pos = end
-	case s.atNumber():
+	case s.AtNumber():
 		err = s.numberError(end)
 	case c == '{':
 		err = s.members(func([]byte, int) error { return s.skip() })

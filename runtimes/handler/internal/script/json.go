@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // AppendJSON writes a value of the types of [v2.Parameters] as Python reads it
@@ -18,7 +18,7 @@ func AppendJSON(dst []byte, value any) []byte {
 	case json.RawMessage:
 		return append(dst, v...)
 	case string:
-		return AppendString(dst, v)
+		return jsontree.AppendString(dst, v)
 	case bool:
 		return strconv.AppendBool(dst, v)
 	case int64:
@@ -32,13 +32,13 @@ func AppendJSON(dst []byte, value any) []byte {
 	case []any:
 		dst = append(dst, '[')
 		for i, item := range v {
-			dst = AppendJSON(AppendComma(dst, i), item)
+			dst = AppendJSON(jsontree.AppendComma(dst, i), item)
 		}
 		return append(dst, ']')
 	case map[string]any:
 		dst = append(dst, '{')
 		for i, key := range slices.Sorted(maps.Keys(v)) {
-			dst = append(AppendString(AppendComma(dst, i), key), ':')
+			dst = append(jsontree.AppendString(jsontree.AppendComma(dst, i), key), ':')
 			dst = AppendJSON(dst, v[key])
 		}
 		return append(dst, '}')
@@ -50,33 +50,6 @@ func AppendJSON(dst []byte, value any) []byte {
 		}
 		return append(dst, text...)
 	}
-}
-
-// AppendComma goes before each item of a list or an object.
-func AppendComma(dst []byte, index int) []byte {
-	if index == 0 {
-		return dst
-	}
-	return append(dst, ',')
-}
-
-// AppendString replaces what is not UTF-8.
-func AppendString(dst []byte, text string) []byte {
-	const hex = "0123456789abcdef"
-	dst = append(dst, '"')
-	for _, c := range []byte(strings.ToValidUTF8(text, "\uFFFD")) {
-		switch {
-		case c == '"', c == '\\':
-			dst = append(dst, '\\', c)
-		case c == '\n':
-			dst = append(dst, '\\', 'n')
-		case c < ' ':
-			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
-		default:
-			dst = append(dst, c)
-		}
-	}
-	return append(dst, '"')
 }
 
 // AppendFloat always writes a point or an exponent, unless f is not finite.

@@ -7,6 +7,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // maxDepth also ends the walk of a value that holds itself.
@@ -24,7 +25,7 @@ func (e encoder) append(dst []byte, value starlark.Value, depth int) (_ []byte, 
 	case len(dst)+len(text) > e.maxBytes:
 		return nil, fmt.Errorf("is larger than %d bytes (--max-handler-bytes)", e.maxBytes)
 	case isText:
-		return script.AppendString(dst, string(text)), nil
+		return jsontree.AppendString(dst, string(text)), nil
 	}
 	switch v := value.(type) {
 	case starlark.NoneType:
@@ -41,7 +42,7 @@ func (e encoder) append(dst []byte, value starlark.Value, depth int) (_ []byte, 
 		list := v.(starlark.Indexable)
 		dst = append(dst, '[')
 		for i := range list.Len() {
-			if dst, err = e.append(script.AppendComma(dst, i), list.Index(i), depth+1); err != nil {
+			if dst, err = e.append(jsontree.AppendComma(dst, i), list.Index(i), depth+1); err != nil {
 				return nil, err
 			}
 		}
@@ -54,12 +55,12 @@ func (e encoder) append(dst []byte, value starlark.Value, depth int) (_ []byte, 
 func (e encoder) appendDict(dst []byte, dict *starlark.Dict, depth int) (_ []byte, err error) {
 	dst = append(dst, '{')
 	for i, item := range dict.Items() {
-		dst = script.AppendComma(dst, i)
+		dst = jsontree.AppendComma(dst, i)
 		switch key := item[0].(type) {
 		case starlark.String:
-			dst = script.AppendString(dst, string(key))
+			dst = jsontree.AppendString(dst, string(key))
 		case starlark.Int: // As in logit_bias.
-			dst = script.AppendString(dst, key.String())
+			dst = jsontree.AppendString(dst, key.String())
 		default:
 			return nil, fmt.Errorf("holds a dict with a %s for a key, which JSON cannot carry", key.Type())
 		}

@@ -1,0 +1,129 @@
+// Package jsontree holds JSON as it was written: with the order of its keys, in
+// which a chat template prints a tool and a model fills in a schema, and with
+// the digits of its numbers.
+//
+// A tree is nil, a bool, a string, a [json.Number], an [Array] or an [Object].
+// Trees share their parts, so none is changed once it is built.
+package jsontree
+
+import (
+	"encoding/json"
+	"strconv"
+	"strings"
+)
+
+// Array is a list of trees.
+type Array []any
+
+// Object has its members in order. An empty one is not nil.
+type Object []Member
+
+// Member is a key and its tree.
+type Member struct {
+	Key   string
+	Value any
+}
+
+// With adds a member to an object that is being built.
+func (o Object) With(key string, value any) Object { return append(o, Member{key, value}) }
+
+// Get searches for a key's value, which is nil if there is none.
+func (o Object) Get(key string) any {
+	for _, member := range o {
+		if member.Key == key {
+			return member.Value
+		}
+	}
+	return nil
+}
+
+// Size is what limits on a tree go by.
+type Size struct {
+	Values int
+	// Bytes is the length of its JSON, without spaces or escapes.
+	Bytes int
+	// TextBytes is the length of its strings, without the keys.
+	TextBytes int
+}
+
+// Add counts a tree in.
+func (s *Size) Add(tree any) {
+	s.Values++
+	switch v := tree.(type) {
+	case string:
+		s.Bytes, s.TextBytes = s.Bytes+len(v)+len(`""`), s.TextBytes+len(v)
+	case json.Number:
+		s.Bytes += len(v)
+	case Array:
+		s.Bytes += len("[]") + max(len(v)-1, 0)
+		for _, item := range v {
+			s.Add(item)
+		}
+	case Object:
+		s.Bytes += len("{}") + max(len(v)-1, 0)
+		for _, member := range v {
+			s.Bytes += len(member.Key) + len(`"":`)
+			s.Add(member.Value)
+		}
+	case bool:
+		s.Bytes += len(strconv.FormatBool(v))
+	default:
+		s.Bytes += len("null")
+	}
+}
+
+// Text is a tree's JSON, without spaces.
+func Text(tree any) string { return string(appendTree(nil, tree)) }
+
+func appendTree(dst []byte, tree any) []byte {
+	switch v := tree.(type) {
+	case string:
+		return AppendString(dst, v)
+	case json.Number:
+		return append(dst, v...)
+	case Array:
+		dst = append(dst, '[')
+		for i, item := range v {
+			dst = appendTree(AppendComma(dst, i), item)
+		}
+		return append(dst, ']')
+	case Object:
+		dst = append(dst, '{')
+		for i, member := range v {
+			dst = append(AppendString(AppendComma(dst, i), member.Key), ':')
+			dst = appendTree(dst, member.Value)
+		}
+		return append(dst, '}')
+	case bool:
+		return strconv.AppendBool(dst, v)
+	default:
+		return append(dst, "null"...)
+	}
+}
+
+// AppendComma goes before each item of a list or an object.
+func AppendComma(dst []byte, index int) []byte {
+	if index == 0 {
+		return dst
+	}
+	return append(dst, ',')
+}
+
+// AppendString replaces what is not UTF-8.
+func AppendString(dst []byte, text string) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	for _, c := range []byte(strings.ToValidUTF8(text, "\uFFFD")) {
+		switch {
+		case c == '"', c == '\\':
+			dst = append(dst, '\\', c)
+		case c == '\n':
+			dst = append(dst, '\\', 'n')
+		case c < ' ':
+			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		default:
+			dst = append(dst, c)
+		}
+	}
+	return append(dst, '"')
+}
