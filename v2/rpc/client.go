@@ -2,12 +2,17 @@ package rpc
 
 import (
 	"context"
+	"errors"
+	"io"
 	"math"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
+	"github.com/ortserve/ortserve/v2/rpc/internal/wire"
 )
 
 // Client calls any V2 server, and is safe for concurrent use. Its errors have
@@ -57,26 +62,26 @@ func NewClient(conn grpc.ClientConnInterface, options ...ClientOption) *Client {
 // ServerLive reports whether the server is running.
 func (c *Client) ServerLive(ctx context.Context) (bool, error) {
 	reply, err := c.stub.ServerLive(ctx, &pb.ServerLiveRequest{}, c.callOptions...)
-	return reply.GetLive(), decodeError(err)
+	return reply.GetLive(), wire.DecodeError(err)
 }
 
 // ServerReady reports whether the server can take inference calls.
 func (c *Client) ServerReady(ctx context.Context) (bool, error) {
 	reply, err := c.stub.ServerReady(ctx, &pb.ServerReadyRequest{}, c.callOptions...)
-	return reply.GetReady(), decodeError(err)
+	return reply.GetReady(), wire.DecodeError(err)
 }
 
 // ModelReady reports whether a model can take inference calls.
 func (c *Client) ModelReady(ctx context.Context, name, version string) (bool, error) {
 	reply, err := c.stub.ModelReady(ctx, &pb.ModelReadyRequest{Name: name, Version: version}, c.callOptions...)
-	return reply.GetReady(), decodeError(err)
+	return reply.GetReady(), wire.DecodeError(err)
 }
 
 // ServerMetadata describes the server.
 func (c *Client) ServerMetadata(ctx context.Context) (*v2.ServerMetadata, error) {
 	reply, err := c.stub.ServerMetadata(ctx, &pb.ServerMetadataRequest{}, c.callOptions...)
 	if err != nil {
-		return nil, decodeError(err)
+		return nil, wire.DecodeError(err)
 	}
 	return &v2.ServerMetadata{Name: reply.GetName(), Version: reply.GetVersion(), Extensions: reply.GetExtensions()}, nil
 }
@@ -85,58 +90,108 @@ func (c *Client) ServerMetadata(ctx context.Context) (*v2.ServerMetadata, error)
 func (c *Client) ModelMetadata(ctx context.Context, name, version string) (*v2.ModelMetadata, error) {
 	reply, err := c.stub.ModelMetadata(ctx, &pb.ModelMetadataRequest{Name: name, Version: version}, c.callOptions...)
 	if err != nil {
-		return nil, decodeError(err)
+		return nil, wire.DecodeError(err)
 	}
-	return decodeModelMetadata(reply), nil
+	return wire.DecodeModelMetadata(reply), nil
 }
 
 // Infer runs a model. A parameter that is a list or a map goes as JSON text,
 // and a request with Fields is refused.
 func (c *Client) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	wire, err := encodeRequest(req, !c.typed)
+	message, err := wire.EncodeRequest(req, !c.typed)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := c.stub.ModelInfer(ctx, wire, c.callOptions...)
+	reply, err := c.stub.ModelInfer(ctx, message, c.callOptions...)
 	if err != nil {
-		return nil, decodeError(err)
+		return nil, wire.DecodeError(err)
 	}
-	return decodeResponse(reply)
+	return wire.DecodeResponse(reply)
+}
+
+// InferStream runs a model on a stream of its own, and calls send for each
+// part of the reply. It reads either [StreamFormat].
+func (c *Client) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
+	message, err := wire.EncodeRequest(req, !c.typed)
+	if err != nil {
+		return err
+	}
+	if message.Parameters == nil {
+		message.Parameters = map[string]*pb.InferParameter{}
+	}
+	// Without it, a server may keep each part back to learn if it is the last.
+	message.Parameters[emptyFinalParameter] = wire.EncodeParameter(true)
+	// An error in the stream's status has a code; one in a reply has none.
+	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(ctx, statusErrorsHeader, "true"))
+	defer cancel()
+	stream, err := c.stub.ModelStreamInfer(ctx, c.callOptions...)
+	if err != nil {
+		return wire.DecodeError(err)
+	}
+	// After io.EOF, RecvMsg has the server's status.
+	if err := stream.Send(message); err != nil && !errors.Is(err, io.EOF) {
+		return wire.DecodeError(err)
+	}
+	if err := stream.CloseSend(); err != nil {
+		return wire.DecodeError(err)
+	}
+	for {
+		var unparsed emptypb.Empty
+		if err := stream.RecvMsg(&unparsed); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return wire.DecodeError(err)
+		}
+		part, err := wire.DecodePart(unparsed.ProtoReflect().GetUnknown(), req.ModelName)
+		if err != nil {
+			return err
+		}
+		final := part.Parameters[finalParameter] == true
+		if delete(part.Parameters, finalParameter); len(part.Parameters) == 0 {
+			part.Parameters = nil
+		}
+		if final && len(part.Outputs) == 0 && part.Parameters == nil {
+			continue
+		}
+		if err := send(part); err != nil {
+			return err
+		}
+	}
 }
 
 // RepositoryIndex lists the repository's models.
 func (c *Client) RepositoryIndex(ctx context.Context, readyOnly bool) ([]v2.IndexEntry, error) {
 	reply, err := c.stub.RepositoryIndex(ctx, &pb.RepositoryIndexRequest{Ready: readyOnly}, c.callOptions...)
 	if err != nil {
-		return nil, decodeError(err)
+		return nil, wire.DecodeError(err)
 	}
-	return convertAll(reply.GetModels(), decodeIndexEntry), nil
+	return wire.ConvertAll(reply.GetModels(), wire.DecodeIndexEntry), nil
 }
 
 // LoadModel loads or reloads a model, and returns once it serves.
 func (c *Client) LoadModel(ctx context.Context, name string, params v2.Parameters) error {
-	wire, err := encodeRepositoryParameters(params)
+	message, err := wire.EncodeRepositoryParameters(params)
 	if err != nil {
 		return err
 	}
-	_, err = c.stub.RepositoryModelLoad(ctx, &pb.RepositoryModelLoadRequest{ModelName: name, Parameters: wire}, c.callOptions...)
+	_, err = c.stub.RepositoryModelLoad(ctx, &pb.RepositoryModelLoadRequest{ModelName: name, Parameters: message}, c.callOptions...)
 	if err != nil && c.isKServe(ctx) {
 		_, err = c.stub.RepositoryModelLoad(ctx, &pb.RepositoryModelLoadRequest{RepositoryName: name}, c.callOptions...)
 	}
-	return decodeError(err)
+	return wire.DecodeError(err)
 }
 
 // UnloadModel unloads a model.
 func (c *Client) UnloadModel(ctx context.Context, name string, params v2.Parameters) error {
-	wire, err := encodeRepositoryParameters(params)
+	message, err := wire.EncodeRepositoryParameters(params)
 	if err != nil {
 		return err
 	}
-	_, err = c.stub.RepositoryModelUnload(ctx, &pb.RepositoryModelUnloadRequest{ModelName: name, Parameters: wire}, c.callOptions...)
+	_, err = c.stub.RepositoryModelUnload(ctx, &pb.RepositoryModelUnloadRequest{ModelName: name, Parameters: message}, c.callOptions...)
 	if err != nil && c.isKServe(ctx) {
 		_, err = c.stub.RepositoryModelUnload(ctx, &pb.RepositoryModelUnloadRequest{RepositoryName: name}, c.callOptions...)
 	}
-	return decodeError(err)
+	return wire.DecodeError(err)
 }
 
 // isKServe finds the one server that reads a model's name from the field that
@@ -150,9 +205,9 @@ func (c *Client) isKServe(ctx context.Context) bool {
 func (c *Client) ModelConfig(ctx context.Context, name, version string) (*v2.ModelConfig, error) {
 	reply, err := c.stub.ModelConfig(ctx, &pb.ModelConfigRequest{Name: name, Version: version}, c.callOptions...)
 	if err != nil {
-		return nil, decodeError(err)
+		return nil, wire.DecodeError(err)
 	}
-	return decodeConfig(reply.GetConfig()), nil
+	return wire.DecodeConfig(reply.GetConfig()), nil
 }
 
 // ModelStatistics returns running totals: of every model when name is empty,
@@ -160,7 +215,7 @@ func (c *Client) ModelConfig(ctx context.Context, name, version string) (*v2.Mod
 func (c *Client) ModelStatistics(ctx context.Context, name, version string) ([]v2.ModelStatistics, error) {
 	reply, err := c.stub.ModelStatistics(ctx, &pb.ModelStatisticsRequest{Name: name, Version: version}, c.callOptions...)
 	if err != nil {
-		return nil, decodeError(err)
+		return nil, wire.DecodeError(err)
 	}
-	return convertAll(reply.GetModelStats(), decodeStatistics), nil
+	return wire.ConvertAll(reply.GetModelStats(), wire.DecodeStatistics), nil
 }

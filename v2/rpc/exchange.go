@@ -10,6 +10,7 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 	"github.com/ortserve/ortserve/v2/internal/inflight"
+	"github.com/ortserve/ortserve/v2/rpc/internal/wire"
 )
 
 const streamMethod = pb.GRPCInferenceService_ModelStreamInfer_FullMethodName
@@ -59,8 +60,8 @@ func (e *exchange) run(ctx context.Context, req *pb.ModelInferRequest, hold *inf
 	<-e.nextTurn
 }
 
-func (e *exchange) infer(ctx context.Context, wire *pb.ModelInferRequest, hold *inflight.Hold) error {
-	req, err := e.stream.decode(wire, hold)
+func (e *exchange) infer(ctx context.Context, message *pb.ModelInferRequest, hold *inflight.Hold) error {
+	req, err := e.stream.decode(message, hold)
 	if err != nil {
 		return err
 	}
@@ -77,7 +78,7 @@ func (e *exchange) infer(ctx context.Context, wire *pb.ModelInferRequest, hold *
 }
 
 func (e *exchange) send(ctx context.Context, part *v2.InferResponse) error {
-	reply, err := encodeResponse(part, e.raw)
+	reply, err := wire.EncodeResponse(part, e.raw)
 	if err != nil {
 		return err
 	}
@@ -117,7 +118,7 @@ func (e *exchange) finish(ctx context.Context, failure error) error {
 	switch {
 	case failure != nil && e.stream.inBandErrors:
 		st := status.Convert(failure)
-		return e.write(ctx, empty, true, cmp.Or(validText(st.Message()), st.Code().String()))
+		return e.write(ctx, empty, true, cmp.Or(wire.ValidText(st.Message()), st.Code().String()))
 	case failure != nil, e.stream.StreamFormat == StreamMLServer:
 		return failure
 	default:
@@ -142,7 +143,7 @@ func (e *exchange) write(ctx context.Context, reply *pb.ModelInferResponse, fina
 	if reply.Parameters == nil {
 		reply.Parameters = map[string]*pb.InferParameter{}
 	}
-	reply.Parameters[finalParameter] = encodeParameter(final)
+	reply.Parameters[finalParameter] = wire.EncodeParameter(final)
 	return e.stream.write(ctx, &pb.ModelStreamInferResponse{ErrorMessage: errorMessage, InferResponse: reply})
 }
 

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rpc/internal/wire"
 )
 
 // guard runs call, and turns its error or its panic into a status.
@@ -28,7 +29,7 @@ func (s *server) guard(ctx context.Context, method string, call func() error) (e
 	} else if v2.KindOf(err) == v2.Internal && ctx.Err() == nil {
 		s.Logger.ErrorContext(ctx, "gRPC call failed", "method", method, "error", err)
 	}
-	return encodeError(err)
+	return wire.EncodeError(err)
 }
 
 func (s *server) guardUnary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {

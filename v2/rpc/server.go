@@ -7,20 +7,18 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/encoding"
-	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/keepalive"
 
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 	"github.com/ortserve/ortserve/v2/internal/inflight"
 	"github.com/ortserve/ortserve/v2/internal/tensorcost"
+	"github.com/ortserve/ortserve/v2/rpc/internal/flow"
+	"github.com/ortserve/ortserve/v2/rpc/internal/wire"
 )
 
 // Options configure a server. The zero value is ready to use.
@@ -59,24 +57,6 @@ const (
 	StreamMLServer StreamFormat = "mlserver"
 )
 
-const (
-	// minPingInterval replaces gRPC's five minutes, which would drop Seldon's
-	// agent and any other client that pings more often.
-	minPingInterval = time.Second
-	// idlePingInterval finds peers that vanished while holding a stream.
-	idlePingInterval = 2 * time.Minute
-)
-
-// These bound what a connection holds before any budget applies. Left alone,
-// grpc-go takes any number of calls, each with 16 MiB of headers and as much
-// of data that nobody has asked for.
-const (
-	maxHeaderBytes   = 64 << 10
-	maxCalls         = 1024
-	callWindow       = 1 << 20
-	connectionWindow = 16 << 20
-)
-
 // NewServer returns a server that translates gRPC calls for service, along
 // with gRPC's health and reflection services. Streaming, the repository and
 // Triton's configuration and statistics follow from whether service is a
@@ -91,27 +71,13 @@ func NewServer(service v2.Service, options Options, extra ...grpc.ServerOption) 
 		options.Credentials = insecure.NewCredentials()
 	}
 	s := &server{service: service, Options: options}
-	receiver := newReceiver(options.Limits)
 	guards := []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.guardUnary), grpc.ChainStreamInterceptor(s.guardStream)}
-	defaults := []grpc.ServerOption{
-		grpc.MaxRecvMsgSize(int(receiver.maxBytes)),
-		grpc.MaxHeaderListSize(maxHeaderBytes),
-		grpc.MaxConcurrentStreams(maxCalls),
-		grpc.StaticStreamWindowSize(callWindow),
-		grpc.StaticConnWindowSize(connectionWindow),
-		grpc.ForceServerCodecV2(replyCodec{encoding.GetCodecV2(protocodec.Name), receiver.budget}),
-		grpc.Creds(socketCredentials{options.Credentials}),
-		grpc.StatsHandler(connections{options.Logger}),
-		grpc.ChainStreamInterceptor(receiver.interceptStream),
-		grpc.ConnectionTimeout(options.Limits.HeaderTimeout),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: idlePingInterval}),
-	}
 	// The outer guards cover extra's interceptors, the inner ones the service.
-	grpcServer := grpc.NewServer(slices.Concat(defaults, guards, extra, guards)...)
-	grpcServer.RegisterService(receiver.wrapUnary(pb.GRPCInferenceService_ServiceDesc), s)
-	grpcServer.RegisterService(receiver.wrapUnary(pb.ModelRepositoryService_ServiceDesc), s)
-	grpcServer.RegisterService(receiver.wrapUnary(grpc_health_v1.Health_ServiceDesc), health{service: service, stopping: options.Stopping})
+	grpcServer := grpc.NewServer(slices.Concat(flow.ServerOptions(options.Limits, options.Credentials, options.Logger), guards, extra, guards)...)
+	registrar := flow.Registrar{Server: grpcServer, Limits: options.Limits}
+	pb.RegisterGRPCInferenceServiceServer(registrar, s)
+	pb.RegisterModelRepositoryServiceServer(registrar, s)
+	grpc_health_v1.RegisterHealthServer(registrar, health{service: service, stopping: options.Stopping})
 	registerReflection(grpcServer, options.StreamFormat)
 	return grpcServer
 }
@@ -146,8 +112,8 @@ func (s *server) ServerMetadata(ctx context.Context, _ *pb.ServerMetadataRequest
 		return nil, err
 	}
 	return &pb.ServerMetadataResponse{
-		Name:       validText(metadata.Name),
-		Version:    validText(metadata.Version),
+		Name:       wire.ValidText(metadata.Name),
+		Version:    wire.ValidText(metadata.Version),
 		Extensions: metadata.Extensions,
 	}, nil
 }
@@ -157,11 +123,11 @@ func (s *server) ModelMetadata(ctx context.Context, req *pb.ModelMetadataRequest
 	if err != nil {
 		return nil, err
 	}
-	return encodeModelMetadata(metadata), nil
+	return wire.EncodeModelMetadata(metadata), nil
 }
 
-func (s *server) ModelInfer(ctx context.Context, wire *pb.ModelInferRequest) (*pb.ModelInferResponse, error) {
-	req, err := s.decode(wire, inflight.FromContext(ctx))
+func (s *server) ModelInfer(ctx context.Context, message *pb.ModelInferRequest) (*pb.ModelInferResponse, error) {
+	req, err := s.decode(message, inflight.FromContext(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -169,17 +135,17 @@ func (s *server) ModelInfer(ctx context.Context, wire *pb.ModelInferRequest) (*p
 	if err != nil {
 		return nil, err
 	}
-	reply, err := encodeResponse(resp, s.answersRaw(wire))
+	reply, err := wire.EncodeResponse(resp, s.answersRaw(message))
 	if err != nil {
 		return nil, err
 	}
 	// It fails only once the caller has gone.
-	_ = grpc.SetTrailer(ctx, cloudEventTrailers(reply.GetModelName(), reply.GetId()))
+	_ = grpc.SetTrailer(ctx, wire.CloudEventTrailers(reply.GetModelName(), reply.GetId()))
 	return reply, nil
 }
 
-func (s *server) decode(wire *pb.ModelInferRequest, hold *inflight.Hold) (*v2.InferRequest, error) {
-	req, err := decodeRequest(wire, s.Limits.MaxTensorRank)
+func (s *server) decode(message *pb.ModelInferRequest, hold *inflight.Hold) (*v2.InferRequest, error) {
+	req, err := wire.DecodeRequest(message, s.Limits.MaxTensorRank)
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,8 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 	"github.com/ortserve/ortserve/v2/internal/inflight"
+	"github.com/ortserve/ortserve/v2/rpc/internal/flow"
+	"github.com/ortserve/ortserve/v2/rpc/internal/wire"
 )
 
 // Triton's names for the controls of a stream.
@@ -40,7 +42,7 @@ var errStopping = v2.Errorf(v2.NotReady, "the server is shutting down: open a ne
 // goroutine, so that they can share a batch.
 type inferStream struct {
 	*server
-	wire grpc.ServerStream
+	call grpc.ServerStream
 	// inBandErrors is false when a request's error ends the stream.
 	inBandErrors bool
 	slots        *semaphore.Weighted
@@ -53,15 +55,15 @@ type inferStream struct {
 	writing sync.Mutex
 }
 
-func (s *server) ModelStreamInfer(wire pb.GRPCInferenceService_ModelStreamInferServer) error {
-	ctx, abort := context.WithCancelCause(wire.Context())
+func (s *server) ModelStreamInfer(call pb.GRPCInferenceService_ModelStreamInferServer) error {
+	ctx, abort := context.WithCancelCause(call.Context())
 	defer abort(nil)
-	sendUncompressed(ctx)
+	flow.SendUncompressed(ctx)
 	done := make(chan struct{})
 	finish := sync.OnceFunc(func() { close(done) })
 	stream := &inferStream{
 		server:       s,
-		wire:         wire,
+		call:         call,
 		inBandErrors: s.StreamFormat != StreamMLServer && !slices.Contains(metadata.ValueFromIncomingContext(ctx, statusErrorsHeader), "true"),
 		slots:        semaphore.NewWeighted(streamSlots),
 		abort:        abort,
@@ -78,9 +80,14 @@ func (s *server) ModelStreamInfer(wire pb.GRPCInferenceService_ModelStreamInferS
 		return cause
 	}
 	if err == nil && last != nil {
-		wire.SetTrailer(cloudEventTrailers(last.model, last.id))
+		call.SetTrailer(wire.CloudEventTrailers(last.model, last.id))
 	}
 	return err
+}
+
+type heldRequest struct {
+	request *pb.ModelInferRequest
+	hold    *inflight.Hold
 }
 
 // dispatch starts the stream's requests, and returns the last once no more
@@ -105,18 +112,17 @@ func (s *inferStream) dispatch(ctx context.Context, running *sync.WaitGroup) (la
 		case err := <-failed:
 			return last, err
 		case held := <-requests:
-			req := held.Message.(*pb.ModelInferRequest)
-			slots := min(1+int64(proto.Size(req))*streamSlots/s.Limits.MaxRequestBytes, streamSlots)
+			slots := min(1+int64(proto.Size(held.request))*streamSlots/s.Limits.MaxRequestBytes, streamSlots)
 			if err := s.slots.Acquire(ctx, slots); err != nil {
 				held.hold.Release()
 				return last, err
 			}
-			e := newExchange(s, req, turn)
+			e := newExchange(s, held.request, turn)
 			last, turn = e, e.nextTurn
 			running.Go(func() {
 				defer s.slots.Release(slots)
 				defer held.hold.Release()
-				e.run(ctx, req, held.hold)
+				e.run(ctx, held.request, held.hold)
 			})
 		}
 	}
@@ -125,8 +131,8 @@ func (s *inferStream) dispatch(ctx context.Context, running *sync.WaitGroup) (la
 // read stays blocked in RecvMsg until the caller sends or the call returns.
 func (s *inferStream) read(ctx context.Context, requests chan<- heldRequest) error {
 	for {
-		req := heldRequest{Message: new(pb.ModelInferRequest), hold: (*inflight.Budget)(s.Limits.Memory).Hold(), waits: true}
-		if err := s.wire.RecvMsg(req); errors.Is(err, io.EOF) {
+		req := heldRequest{new(pb.ModelInferRequest), (*inflight.Budget)(s.Limits.Memory).Hold()}
+		if err := flow.Receive(s.call, req.request, req.hold); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			req.hold.Release()
@@ -155,7 +161,7 @@ func (s *inferStream) write(ctx context.Context, message proto.Message) error {
 	})
 	defer stall.Stop()
 	// A reader gets as long again to learn why its stream ended.
-	if err := s.wire.SendMsg(charged(ctx, message, 2*min(s.Limits.StreamTimeout, math.MaxInt64/2))); err != nil {
+	if err := s.call.SendMsg(flow.Charged(ctx, message, 2*min(s.Limits.StreamTimeout, math.MaxInt64/2))); err != nil {
 		s.abort(err)
 		return ctx.Err()
 	}

@@ -1,4 +1,4 @@
-package rpc
+package wire
 
 import (
 	"bytes"
@@ -25,7 +25,7 @@ func FuzzGRPCRequest(f *testing.F) {
 		{Name: "x", Datatype: v2.FP16, Data: []byte{0, 0x3c}},
 	} {
 		for _, raw := range []bool{false, true} {
-			wire, err := encodeRequest(&v2.InferRequest{Inputs: []v2.Tensor{t}, Parameters: v2.Parameters{"p": 0.5}}, raw)
+			wire, err := EncodeRequest(&v2.InferRequest{Inputs: []v2.Tensor{t}, Parameters: v2.Parameters{"p": 0.5}}, raw)
 			require.NoError(f, err)
 			data, err := proto.Marshal(wire)
 			require.NoError(f, err)
@@ -33,25 +33,24 @@ func FuzzGRPCRequest(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_, _ = decodePart(data, "m")
+		_, _ = DecodePart(data, "m")
 		var wire pb.ModelInferRequest
 		var req *v2.InferRequest
-		receiver := newReceiver(v2.Limits{MaxRequestBytes: 1 << 20}.WithDefaults())
-		err := receiver.unmarshal(t.Context(), data, heldRequest{Message: &wire, hold: receiver.budget.Hold()})
+		err := Unmarshal(data, &wire, 1<<20, func(int64) error { return nil })
 		if err == nil {
-			req, err = decodeRequest(&wire, 32)
+			req, err = DecodeRequest(&wire, 32)
 		}
 		if err != nil {
 			require.Contains(t, []v2.Kind{v2.Invalid, v2.TooLarge}, v2.KindOf(err))
 			return
 		}
 		for _, raw := range []bool{false, true} {
-			reply, err := encodeResponse(&v2.InferResponse{Parameters: req.Parameters, Outputs: req.Inputs}, raw)
+			reply, err := EncodeResponse(&v2.InferResponse{Parameters: req.Parameters, Outputs: req.Inputs}, raw)
 			require.NoError(t, err)
 			data, err := proto.Marshal(reply)
 			require.NoError(t, err)
 			require.NoError(t, proto.Unmarshal(data, reply))
-			resp, err := decodeResponse(reply)
+			resp, err := DecodeResponse(reply)
 			require.NoError(t, err)
 			// As text, a NaN equals itself.
 			require.Equal(t, fmt.Sprintf("%#v", req.Parameters), fmt.Sprintf("%#v", resp.Parameters))
@@ -78,16 +77,16 @@ func TestDecodePart(t *testing.T) {
 		"MLServer's, bare":       &pb.ModelInferResponse{ModelName: "m", ModelVersion: "1"},
 		"MLServer's, by a proxy": &pb.ModelInferResponse{ModelName: "m_1", ModelVersion: "1", Id: "7"},
 	} {
-		part, err := decodePart(marshal(reply), "m")
+		part, err := DecodePart(marshal(reply), "m")
 		require.NoError(t, err, name)
 		require.Equal(t, "1", part.ModelVersion, name)
 	}
-	_, err := decodePart(marshal(&pb.ModelStreamInferResponse{ErrorMessage: "no such model", InferResponse: &pb.ModelInferResponse{Id: "7"}}), "m")
+	_, err := DecodePart(marshal(&pb.ModelStreamInferResponse{ErrorMessage: "no such model", InferResponse: &pb.ModelInferResponse{Id: "7"}}), "m")
 	require.EqualError(t, err, "no such model")
 }
 
 func TestDecodeMLServersIndexState(t *testing.T) {
-	require.Equal(t, v2.StateReady, decodeIndexEntry(&pb.RepositoryIndexResponse_ModelIndex{State: "State.READY"}).State)
+	require.Equal(t, v2.StateReady, DecodeIndexEntry(&pb.RepositoryIndexResponse_ModelIndex{State: "State.READY"}).State)
 }
 
 func TestWideContentsAreNotCopied(t *testing.T) {

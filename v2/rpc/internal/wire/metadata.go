@@ -1,33 +1,33 @@
-package rpc
+package wire
 
 import (
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 )
 
-func encodeModelMetadata(metadata *v2.ModelMetadata) *pb.ModelMetadataResponse {
+func EncodeModelMetadata(metadata *v2.ModelMetadata) *pb.ModelMetadataResponse {
 	return &pb.ModelMetadataResponse{
-		Name:     validText(metadata.Name),
-		Versions: convertAll(metadata.Versions, validText),
-		Platform: validText(metadata.Platform),
-		Inputs:   convertAll(metadata.Inputs, encodeTensorMetadata),
-		Outputs:  convertAll(metadata.Outputs, encodeTensorMetadata),
+		Name:     ValidText(metadata.Name),
+		Versions: ConvertAll(metadata.Versions, ValidText),
+		Platform: ValidText(metadata.Platform),
+		Inputs:   ConvertAll(metadata.Inputs, encodeTensorMetadata),
+		Outputs:  ConvertAll(metadata.Outputs, encodeTensorMetadata),
 	}
 }
 
-func decodeModelMetadata(wire *pb.ModelMetadataResponse) *v2.ModelMetadata {
+func DecodeModelMetadata(wire *pb.ModelMetadataResponse) *v2.ModelMetadata {
 	return &v2.ModelMetadata{
 		Name:     wire.GetName(),
 		Versions: wire.GetVersions(),
 		Platform: wire.GetPlatform(),
-		Inputs:   convertAll(wire.GetInputs(), decodeTensorMetadata),
-		Outputs:  convertAll(wire.GetOutputs(), decodeTensorMetadata),
+		Inputs:   ConvertAll(wire.GetInputs(), decodeTensorMetadata),
+		Outputs:  ConvertAll(wire.GetOutputs(), decodeTensorMetadata),
 	}
 }
 
 func encodeTensorMetadata(t v2.TensorMetadata) *pb.ModelMetadataResponse_TensorMetadata {
 	return &pb.ModelMetadataResponse_TensorMetadata{
-		Name:       validText(t.Name),
+		Name:       ValidText(t.Name),
 		Datatype:   string(t.Datatype),
 		Shape:      t.Shape,
 		Parameters: encodeParameters(t.Parameters),
@@ -43,7 +43,8 @@ func decodeTensorMetadata(wire *pb.ModelMetadataResponse_TensorMetadata) v2.Tens
 	}
 }
 
-func convertAll[From, To any](values []From, convert func(From) To) []To {
+// ConvertAll returns what convert makes of each value.
+func ConvertAll[From, To any](values []From, convert func(From) To) []To {
 	converted := make([]To, len(values))
 	for i, value := range values {
 		converted[i] = convert(value)

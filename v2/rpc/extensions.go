@@ -3,10 +3,10 @@ package rpc
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
+	"github.com/ortserve/ortserve/v2/rpc/internal/wire"
 )
 
 var errNoRepository = v2.Errorf(v2.Unimplemented, "this server has no model repository extension")
@@ -17,7 +17,7 @@ func (s *server) RepositoryIndex(ctx context.Context, req *pb.RepositoryIndexReq
 		return nil, errNoRepository
 	}
 	entries, err := repository.RepositoryIndex(ctx, req.GetReady())
-	return &pb.RepositoryIndexResponse{Models: convertAll(entries, encodeIndexEntry)}, err
+	return &pb.RepositoryIndexResponse{Models: wire.ConvertAll(entries, wire.EncodeIndexEntry)}, err
 }
 
 func (s *server) RepositoryModelLoad(ctx context.Context, req *pb.RepositoryModelLoadRequest) (*pb.RepositoryModelLoadResponse, error) {
@@ -49,20 +49,28 @@ func (s *server) changeModel(
 	if name == "" {
 		return "", v2.Errorf(v2.Invalid, "model_name is empty: name a model from the repository index")
 	}
-	return name, change(repository, ctx, name, decodeRepositoryParameters(req.GetParameters()))
+	return name, change(repository, ctx, name, wire.DecodeRepositoryParameters(req.GetParameters()))
 }
 
-func encodeIndexEntry(entry v2.IndexEntry) *pb.RepositoryIndexResponse_ModelIndex {
-	return &pb.RepositoryIndexResponse_ModelIndex{
-		Name:    validText(entry.Name),
-		Version: validText(entry.Version),
-		State:   string(entry.State),
-		Reason:  validText(entry.Reason),
+var errNoInspector = v2.Errorf(v2.Unimplemented, "this server has no model configuration or statistics extension")
+
+func (s *server) ModelConfig(ctx context.Context, req *pb.ModelConfigRequest) (*pb.ModelConfigResponse, error) {
+	inspector, ok := s.service.(v2.Inspector)
+	if !ok {
+		return nil, errNoInspector
 	}
+	config, err := inspector.ModelConfig(ctx, req.GetName(), req.GetVersion())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.ModelConfigResponse{Config: wire.EncodeConfig(config)}, nil
 }
 
-func decodeIndexEntry(wire *pb.RepositoryIndexResponse_ModelIndex) v2.IndexEntry {
-	// MLServer 1.7 spells a state as Python 3.11 prints its enum: "State.READY".
-	state := v2.ModelState(strings.TrimPrefix(wire.GetState(), "State."))
-	return v2.IndexEntry{Name: wire.GetName(), Version: wire.GetVersion(), State: state, Reason: wire.GetReason()}
+func (s *server) ModelStatistics(ctx context.Context, req *pb.ModelStatisticsRequest) (*pb.ModelStatisticsResponse, error) {
+	inspector, ok := s.service.(v2.Inspector)
+	if !ok {
+		return nil, errNoInspector
+	}
+	statistics, err := inspector.ModelStatistics(ctx, req.GetName(), req.GetVersion())
+	return &pb.ModelStatisticsResponse{ModelStats: wire.ConvertAll(statistics, wire.EncodeStatistics)}, err
 }

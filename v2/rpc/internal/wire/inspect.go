@@ -1,8 +1,7 @@
-package rpc
+package wire
 
 import (
 	"cmp"
-	"context"
 	"math"
 	"slices"
 	"strconv"
@@ -13,34 +12,11 @@ import (
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 )
 
-var errNoInspector = v2.Errorf(v2.Unimplemented, "this server has no model configuration or statistics extension")
-
-func (s *server) ModelConfig(ctx context.Context, req *pb.ModelConfigRequest) (*pb.ModelConfigResponse, error) {
-	inspector, ok := s.service.(v2.Inspector)
-	if !ok {
-		return nil, errNoInspector
-	}
-	config, err := inspector.ModelConfig(ctx, req.GetName(), req.GetVersion())
-	if err != nil {
-		return nil, err
-	}
-	return &pb.ModelConfigResponse{Config: encodeConfig(config)}, nil
-}
-
-func (s *server) ModelStatistics(ctx context.Context, req *pb.ModelStatisticsRequest) (*pb.ModelStatisticsResponse, error) {
-	inspector, ok := s.service.(v2.Inspector)
-	if !ok {
-		return nil, errNoInspector
-	}
-	statistics, err := inspector.ModelStatistics(ctx, req.GetName(), req.GetVersion())
-	return &pb.ModelStatisticsResponse{ModelStats: convertAll(statistics, encodeStatistics)}, err
-}
-
-func encodeConfig(config *v2.ModelConfig) *pb.ModelConfig {
+func EncodeConfig(config *v2.ModelConfig) *pb.ModelConfig {
 	wire := &pb.ModelConfig{
-		Name:          validText(config.Name),
-		Platform:      validText(config.Platform),
-		Backend:       validText(config.Backend),
+		Name:          ValidText(config.Name),
+		Platform:      ValidText(config.Platform),
+		Backend:       ValidText(config.Backend),
 		VersionPolicy: encodeVersions(config.Versions),
 		MaxBatchSize:  int32(min(config.MaxBatchSize, math.MaxInt32)),
 		InstanceGroup: []*pb.ModelInstanceGroup{{Count: 1, Kind: pb.ModelInstanceGroup_KIND_CPU}},
@@ -61,15 +37,15 @@ func encodeConfig(config *v2.ModelConfig) *pb.ModelConfig {
 	dims := func(t v2.TensorMetadata) []int64 { return t.Shape[min(batchDims, len(t.Shape)):] }
 	for _, t := range config.Inputs {
 		wire.Input = append(wire.Input,
-			&pb.ModelInput{Name: validText(t.Name), DataType: encodeDataType(t.Datatype), Dims: dims(t), Optional: t.Optional})
+			&pb.ModelInput{Name: ValidText(t.Name), DataType: encodeDataType(t.Datatype), Dims: dims(t), Optional: t.Optional})
 	}
 	for _, t := range config.Outputs {
-		wire.Output = append(wire.Output, &pb.ModelOutput{Name: validText(t.Name), DataType: encodeDataType(t.Datatype), Dims: dims(t)})
+		wire.Output = append(wire.Output, &pb.ModelOutput{Name: ValidText(t.Name), DataType: encodeDataType(t.Datatype), Dims: dims(t)})
 	}
 	return wire
 }
 
-func decodeConfig(wire *pb.ModelConfig) *v2.ModelConfig {
+func DecodeConfig(wire *pb.ModelConfig) *v2.ModelConfig {
 	config := &v2.ModelConfig{
 		ModelMetadata: v2.ModelMetadata{Name: wire.GetName(), Platform: wire.GetPlatform()},
 		Backend:       wire.GetBackend(),
@@ -90,10 +66,10 @@ func decodeConfig(wire *pb.ModelConfig) *v2.ModelConfig {
 	if config.MaxBatchSize > 0 {
 		shape = func(dims []int64) []int64 { return append([]int64{-1}, dims...) }
 	}
-	config.Inputs = convertAll(wire.GetInput(), func(t *pb.ModelInput) v2.TensorMetadata {
+	config.Inputs = ConvertAll(wire.GetInput(), func(t *pb.ModelInput) v2.TensorMetadata {
 		return v2.TensorMetadata{Name: t.GetName(), Datatype: decodeDataType(t.GetDataType()), Shape: shape(t.GetDims()), Optional: t.GetOptional()}
 	})
-	config.Outputs = convertAll(wire.GetOutput(), func(t *pb.ModelOutput) v2.TensorMetadata {
+	config.Outputs = ConvertAll(wire.GetOutput(), func(t *pb.ModelOutput) v2.TensorMetadata {
 		return v2.TensorMetadata{Name: t.GetName(), Datatype: decodeDataType(t.GetDataType()), Shape: shape(t.GetDims())}
 	})
 	return config
@@ -127,12 +103,12 @@ func decodeDataType(wire pb.DataType) v2.Datatype {
 	return v2.Datatype(strings.TrimPrefix(wire.String(), "TYPE_"))
 }
 
-// encodeStatistics fills every timing, since perf_analyzer reads them all.
-func encodeStatistics(s v2.ModelStatistics) *pb.ModelStatistics {
+// EncodeStatistics fills every timing, since perf_analyzer reads them all.
+func EncodeStatistics(s v2.ModelStatistics) *pb.ModelStatistics {
 	wire := &pb.ModelStatistics{
-		Name: validText(s.Name),
+		Name: ValidText(s.Name),
 		// perf_analyzer parses the version as an integer.
-		Version:        validText(cmp.Or(s.Version, "1")),
+		Version:        ValidText(cmp.Or(s.Version, "1")),
 		InferenceCount: s.InferenceCount,
 		ExecutionCount: s.ExecutionCount,
 		InferenceStats: &pb.InferStatistics{
@@ -152,7 +128,7 @@ func encodeStatistics(s v2.ModelStatistics) *pb.ModelStatistics {
 	return wire
 }
 
-func decodeStatistics(wire *pb.ModelStatistics) v2.ModelStatistics {
+func DecodeStatistics(wire *pb.ModelStatistics) v2.ModelStatistics {
 	timings := wire.GetInferenceStats()
 	s := v2.ModelStatistics{
 		Name:           wire.GetName(),

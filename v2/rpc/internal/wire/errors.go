@@ -1,4 +1,4 @@
-package rpc
+package wire
 
 import (
 	"context"
@@ -22,7 +22,8 @@ const (
 	reasonTooLarge = "REQUEST_TOO_LARGE"
 )
 
-func encodeError(err error) error {
+// EncodeError returns the status for err's kind.
+func EncodeError(err error) error {
 	kind := v2.KindOf(err)
 	code := kind.GRPCCode()
 	if chosen, ok := errors.AsType[*v2.StatusError](err); ok && chosen.Status == http.StatusUnauthorized {
@@ -40,7 +41,7 @@ func encodeError(err error) error {
 // errorText cuts a long message in the middle, since the cause comes first and
 // the fix last.
 func errorText(message string) string {
-	message = validText(message)
+	message = ValidText(message)
 	if len(message) <= maxErrorBytes {
 		return message
 	}
@@ -48,12 +49,12 @@ func errorText(message string) string {
 	return strings.ToValidUTF8(head+" [...] "+tail, "")
 }
 
-// validText makes text fit for a protobuf string, where invalid UTF-8 would
+// ValidText makes text fit for a protobuf string, where invalid UTF-8 would
 // fail the whole message.
-func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+func ValidText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
-// decodeError gives a call's error a kind.
-func decodeError(err error) error {
+// DecodeError gives a call's error a kind.
+func DecodeError(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package rpc
+package flow
 
 import (
 	"context"
@@ -11,12 +11,13 @@ import (
 	"google.golang.org/grpc/status"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rpc/internal/wire"
 )
 
-// wireStream is the part of grpc-go's transport stream that RecvMsg uses.
+// transportStream is the part of grpc-go's transport stream that RecvMsg uses.
 // Should a release change it, RecvMsg takes over with the size limit alone,
 // and TestSizeLimit fails on the wording.
-type wireStream interface {
+type transportStream interface {
 	ReadMessageHeader(header []byte) error
 	Read(n int) (mem.BufferSlice, error)
 	RecvCompress() string
@@ -25,7 +26,7 @@ type wireStream interface {
 
 // pacedStream gives each read of a message one timeout.
 type pacedStream struct {
-	stream  wireStream
+	stream  transportStream
 	timeout time.Duration
 }
 
@@ -56,7 +57,7 @@ func (p *pacedStream) read(ctx context.Context, size int) (data mem.BufferSlice,
 
 func (p *pacedStream) inTime(read func() error) error {
 	// Only the end of the call unblocks a read.
-	timer := time.AfterFunc(p.timeout, func() { _ = p.stream.WriteStatus(status.Convert(encodeError(p.stalled()))) })
+	timer := time.AfterFunc(p.timeout, func() { _ = p.stream.WriteStatus(status.Convert(wire.EncodeError(p.stalled()))) })
 	err := read()
 	if !timer.Stop() {
 		return p.stalled()

@@ -1,4 +1,4 @@
-package rpc
+package flow
 
 import (
 	"context"
@@ -15,24 +15,33 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	pb "github.com/ortserve/ortserve/v2/inferencepb"
 	"github.com/ortserve/ortserve/v2/internal/inflight"
+	"github.com/ortserve/ortserve/v2/rpc/internal/wire"
 )
 
 // receiver reads requests in place of grpc-go's RecvMsg, which sends its own
 // status before any handler or interceptor can: one that names no setting for
 // a large message, and INTERNAL for a malformed one.
 type receiver struct {
-	maxBytes              int64
-	budget                *inflight.Budget
-	timeout, replyTimeout time.Duration
+	maxBytes int64
+	budget   *inflight.Budget
+	timeout  time.Duration
 }
 
 func newReceiver(limits v2.Limits) receiver {
-	return receiver{min(limits.MaxRequestBytes, math.MaxInt32), (*inflight.Budget)(limits.Memory), limits.BodyTimeout, limits.StreamTimeout}
+	return receiver{min(limits.MaxRequestBytes, math.MaxInt32), (*inflight.Budget)(limits.Memory), limits.BodyTimeout}
 }
 
-// wrapUnary returns service with its unary methods reading through r.
-func (r receiver) wrapUnary(service grpc.ServiceDesc) *grpc.ServiceDesc {
+// Registrar registers services on Server, with their unary methods held to Limits.
+type Registrar struct {
+	Server *grpc.Server
+	Limits v2.Limits
+}
+
+// RegisterService implements [grpc.ServiceRegistrar].
+func (g Registrar) RegisterService(description *grpc.ServiceDesc, implementation any) {
+	r, service := newReceiver(g.Limits), *description
 	service.Methods = slices.Clone(service.Methods)
 	for i, method := range service.Methods {
 		service.Methods[i].Handler = func(server any, ctx context.Context, recv func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
@@ -41,22 +50,22 @@ func (r receiver) wrapUnary(service grpc.ServiceDesc) *grpc.ServiceDesc {
 			reply, err := method.Handler(server, inflight.NewContext(ctx, hold), func(message any) error {
 				err := r.receive(ctx, heldRequest{Message: message.(proto.Message), hold: hold}, true, recv)
 				if errors.Is(err, io.EOF) {
-					return encodeError(v2.Errorf(v2.Invalid, "the call has no request message"))
+					return wire.EncodeError(v2.Errorf(v2.Invalid, "the call has no request message"))
 				}
 				return err
 			}, interceptor)
 			if message, ok := reply.(proto.Message); ok && err == nil {
-				return chargedUnary(ctx, message, r.replyTimeout), nil
+				return chargedUnary(ctx, message, g.Limits.StreamTimeout), nil
 			}
 			return reply, err
 		}
 	}
-	return &service
+	g.Server.RegisterService(&service, implementation)
 }
 
 func (r receiver) interceptStream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	// The others under "/grpc." are health and reflection.
-	if info.FullMethod == streamMethod || strings.HasPrefix(info.FullMethod, "/grpc.") {
+	if info.FullMethod == pb.GRPCInferenceService_ModelStreamInfer_FullMethodName || strings.HasPrefix(info.FullMethod, "/grpc.") {
 		stream = receivingStream{stream, r, !info.IsClientStream}
 	}
 	return handler(server, stream)
@@ -78,6 +87,11 @@ func (h heldRequest) charge(ctx context.Context, cost int64) error {
 	return h.hold.Set(cost)
 }
 
+// Receive reads a stream's next request, and waits until hold can pay for it.
+func Receive(stream grpc.ServerStream, request proto.Message, hold *inflight.Hold) error {
+	return stream.RecvMsg(heldRequest{Message: request, hold: hold, waits: true})
+}
+
 type receivingStream struct {
 	grpc.ServerStream
 	receiver receiver
@@ -96,7 +110,7 @@ func (s receivingStream) RecvMsg(message any) error {
 
 // receive fails with a status, or with io.EOF after the caller's last message.
 func (r receiver) receive(ctx context.Context, request heldRequest, single bool, fallback func(any) error) error {
-	stream, ok := grpc.ServerTransportStreamFromContext(ctx).(wireStream)
+	stream, ok := grpc.ServerTransportStreamFromContext(ctx).(transportStream)
 	if !ok {
 		return fallback(request.Message)
 	}
@@ -120,7 +134,7 @@ func (r receiver) receive(ctx context.Context, request heldRequest, single bool,
 	}
 	if err != nil {
 		request.hold.Release()
-		return encodeError(err)
+		return wire.EncodeError(err)
 	}
 	return nil
 }
@@ -149,7 +163,9 @@ func (r receiver) read(ctx context.Context, paced *pacedStream, compressed bool,
 	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
 	data.Free()
 	data = mem.BufferSlice{whole}
-	return r.unmarshal(ctx, whole.ReadOnlyData(), request)
+	return wire.Unmarshal(whole.ReadOnlyData(), request.Message, r.maxBytes, func(parsed int64) error {
+		return request.charge(ctx, inflight.Cost(int64(whole.Len()))+parsed)
+	})
 }
 
 // decompress returns what it has made so far along with any error.
@@ -183,23 +199,4 @@ func (r receiver) decompress(ctx context.Context, data mem.BufferSlice, algorith
 			return plain, err
 		}
 	}
-}
-
-const minMessageLimit = 4096
-
-func (r receiver) unmarshal(ctx context.Context, data []byte, request heldRequest) error {
-	descriptor := request.ProtoReflect().Descriptor()
-	var found parts
-	found.count(data, descriptor)
-	if limit := max(r.maxBytes/bytesPerMessage, minMessageLimit); found.messages > limit {
-		return v2.Errorf(v2.TooLarge, "the request has too many tensors and parameters (over %d parts): send fewer or raise --max-request-bytes",
-			limit)
-	}
-	if err := request.charge(ctx, inflight.Cost(int64(len(data)))+found.cost()); err != nil {
-		return err
-	}
-	if err := proto.Unmarshal(data, request.Message); err != nil {
-		return v2.Errorf(v2.Invalid, "the request is not a valid %s: %w", descriptor.Name(), err)
-	}
-	return nil
 }

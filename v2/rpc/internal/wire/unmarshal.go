@@ -1,10 +1,13 @@
-package rpc
+package wire
 
 import (
 	"iter"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // What a message's parts take once parsed, which its size does not tell: an
@@ -16,12 +19,28 @@ const (
 	bytesPerInteger = 16
 )
 
+const minMessageLimit = 4096
+
+// Unmarshal parses a request, once charge has accepted the bytes that its parts will take.
+func Unmarshal(data []byte, request proto.Message, maxBytes int64, charge func(int64) error) error {
+	descriptor := request.ProtoReflect().Descriptor()
+	var found parts
+	found.count(data, descriptor)
+	if limit := max(maxBytes/bytesPerMessage, minMessageLimit); found.messages > limit {
+		return v2.Errorf(v2.TooLarge, "the request has too many tensors and parameters (over %d parts): send fewer or raise --max-request-bytes",
+			limit)
+	}
+	if err := charge(found.messages*bytesPerMessage + found.fields*bytesPerField + found.integers*bytesPerInteger); err != nil {
+		return err
+	}
+	if err := proto.Unmarshal(data, request); err != nil {
+		return v2.Errorf(v2.Invalid, "the request is not a valid %s: %w", descriptor.Name(), err)
+	}
+	return nil
+}
+
 // parts counts what a message holds, at every depth.
 type parts struct{ messages, fields, integers int64 }
-
-func (p *parts) cost() int64 {
-	return p.messages*bytesPerMessage + p.fields*bytesPerField + p.integers*bytesPerInteger
-}
 
 // count recurses no deeper than descriptor, since no request nests itself.
 func (p *parts) count(data []byte, descriptor protoreflect.MessageDescriptor) {

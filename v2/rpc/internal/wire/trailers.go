@@ -1,4 +1,4 @@
-package rpc
+package wire
 
 import (
 	"google.golang.org/grpc/metadata"
@@ -6,8 +6,8 @@ import (
 	"github.com/ortserve/ortserve/v2/internal/cloudevents"
 )
 
-// cloudEventTrailers go where MLServer puts them over gRPC.
-func cloudEventTrailers(model, id string) metadata.MD {
+// CloudEventTrailers go where MLServer puts them over gRPC.
+func CloudEventTrailers(model, id string) metadata.MD {
 	trailers := metadata.MD{}
 	cloudevents.Describe(model, id, func(name, value string) { trailers.Set(name, value) })
 	return trailers

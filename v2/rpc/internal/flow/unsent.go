@@ -1,4 +1,4 @@
-package rpc
+package flow
 
 import (
 	"context"
@@ -25,25 +25,26 @@ type chargedReply struct {
 	release func()
 }
 
-// charged wraps message for replyCodec, if it is large.
-func charged(ctx context.Context, message proto.Message, timeout time.Duration) proto.Message {
+// Charged wraps a large message, so that it counts against the budget until its
+// client has read it, with timeout for each piece.
+func Charged(ctx context.Context, message proto.Message, timeout time.Duration) proto.Message {
 	if c, ok := ctx.Value(connectionKey{}).(*connection); ok && proto.Size(message) > inflight.Step {
 		return &chargedReply{Message: message, connection: c, timeout: timeout}
 	}
 	return message
 }
 
-// chargedUnary is charged for a call's only reply.
+// chargedUnary is Charged for a call's only reply.
 func chargedUnary(ctx context.Context, message proto.Message, timeout time.Duration) proto.Message {
-	reply := charged(ctx, message, timeout)
+	reply := Charged(ctx, message, timeout)
 	if _, isLarge := reply.(*chargedReply); isLarge {
-		sendUncompressed(ctx)
+		SendUncompressed(ctx)
 	}
 	return reply
 }
 
-// sendUncompressed keeps grpc-go from queueing a compressed copy, which nothing could watch.
-func sendUncompressed(ctx context.Context) {
+// SendUncompressed keeps grpc-go from queueing a compressed copy, which nothing could watch.
+func SendUncompressed(ctx context.Context) {
 	// It fails only once headers have been sent.
 	_ = grpc.SetSendCompressor(ctx, encoding.Identity)
 }

@@ -1,16 +1,21 @@
-package rpc
+// Package wire converts between the types of v2 and the protocol's gRPC
+// messages and statuses.
+package wire
 
 import (
+	"errors"
 	"maps"
 	"math"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	v2 "github.com/ortserve/ortserve/v2"
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 )
 
-// wireTensor is an input or an output message.
-type wireTensor interface {
+// tensorMessage is an input or an output message.
+type tensorMessage interface {
 	GetName() string
 	GetDatatype() string
 	GetShape() []int64
@@ -18,7 +23,8 @@ type wireTensor interface {
 	GetContents() *pb.InferTensorContents
 }
 
-func decodeRequest(wire *pb.ModelInferRequest, maxRank int) (*v2.InferRequest, error) {
+// DecodeRequest shares the message's memory.
+func DecodeRequest(wire *pb.ModelInferRequest, maxRank int) (*v2.InferRequest, error) {
 	inputs, err := decodeTensors(wire.GetInputs(), wire.GetRawInputContents(), "input", maxRank)
 	if err != nil {
 		return nil, err
@@ -36,7 +42,8 @@ func decodeRequest(wire *pb.ModelInferRequest, maxRank int) (*v2.InferRequest, e
 	return req, nil
 }
 
-func decodeResponse(wire *pb.ModelInferResponse) (*v2.InferResponse, error) {
+// DecodeResponse shares the message's memory.
+func DecodeResponse(wire *pb.ModelInferResponse) (*v2.InferResponse, error) {
 	outputs, err := decodeTensors(wire.GetOutputs(), wire.GetRawOutputContents(), "output", math.MaxInt)
 	if err != nil {
 		return nil, v2.Errorf(v2.Internal, "the server's reply is malformed: %w", err)
@@ -51,7 +58,7 @@ func decodeResponse(wire *pb.ModelInferResponse) (*v2.InferResponse, error) {
 }
 
 // decodeTensors shares the messages' memory. Role is "input" or "output".
-func decodeTensors[T wireTensor](wire []T, raw [][]byte, role string, maxRank int) ([]v2.Tensor, error) {
+func decodeTensors[T tensorMessage](wire []T, raw [][]byte, role string, maxRank int) ([]v2.Tensor, error) {
 	var tensors []v2.Tensor
 	for _, w := range wire {
 		datatype, err := v2.ParseDatatype(w.GetDatatype())
@@ -94,7 +101,8 @@ func shapeOf(dims []int64) []int64 {
 	return dims
 }
 
-func encodeRequest(req *v2.InferRequest, raw bool) (*pb.ModelInferRequest, error) {
+// EncodeRequest writes the inputs as raw contents if raw is set, or if one has no typed form.
+func EncodeRequest(req *v2.InferRequest, raw bool) (*pb.ModelInferRequest, error) {
 	if len(req.Fields) > 0 {
 		return nil, v2.Errorf(v2.Invalid, "gRPC has no place for the request's fields %q: send them as parameters",
 			slices.Sorted(maps.Keys(req.Fields)))
@@ -128,21 +136,22 @@ func encodeRequest(req *v2.InferRequest, raw bool) (*pb.ModelInferRequest, error
 	return wire, nil
 }
 
-func encodeResponse(resp *v2.InferResponse, raw bool) (*pb.ModelInferResponse, error) {
+// EncodeResponse writes the outputs as raw contents if raw is set, or if one has no typed form.
+func EncodeResponse(resp *v2.InferResponse, raw bool) (*pb.ModelInferResponse, error) {
 	contents, rawContents, err := encodeData(resp.Outputs, raw)
 	if err != nil {
 		return nil, v2.Errorf(v2.Internal, "the model's reply is malformed: %w", err)
 	}
 	wire := &pb.ModelInferResponse{
-		ModelName:         validText(resp.ModelName),
-		ModelVersion:      validText(resp.ModelVersion),
-		Id:                validText(resp.ID),
+		ModelName:         ValidText(resp.ModelName),
+		ModelVersion:      ValidText(resp.ModelVersion),
+		Id:                ValidText(resp.ID),
 		Parameters:        encodeParameters(resp.Parameters),
 		RawOutputContents: rawContents,
 	}
 	for i, t := range resp.Outputs {
 		wire.Outputs = append(wire.Outputs, &pb.ModelInferResponse_InferOutputTensor{
-			Name:       validText(t.Name),
+			Name:       ValidText(t.Name),
 			Datatype:   string(t.Datatype),
 			Shape:      t.Shape,
 			Parameters: encodeParameters(t.Parameters),
@@ -168,4 +177,31 @@ func encodeData(tensors []v2.Tensor, raw bool) (contents []*pb.InferTensorConten
 		}
 	}
 	return contents, rawContents, nil
+}
+
+// DecodePart reads a stream's reply from model, in Triton's format or MLServer's.
+func DecodePart(data []byte, model string) (*v2.InferResponse, error) {
+	wrapped := &pb.ModelStreamInferResponse{InferResponse: new(pb.ModelInferResponse)}
+	var target proto.Message = wrapped
+	if isBareResponse(data, model) {
+		target = wrapped.GetInferResponse()
+	}
+	if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal(data, target); err != nil {
+		return nil, v2.Errorf(v2.Internal, "the server's reply is malformed: %w", err)
+	}
+	if message := wrapped.GetErrorMessage(); message != "" {
+		return nil, errors.New(message)
+	}
+	return DecodeResponse(wrapped.GetInferResponse())
+}
+
+// isBareResponse tells MLServer's reply from Triton's, which has only two
+// fields and an error where MLServer's has the model's name.
+func isBareResponse(data []byte, model string) bool {
+	for number, value := range fields(data) {
+		if number > 2 && value != nil || number == 1 && string(value) == model {
+			return true
+		}
+	}
+	return false
 }

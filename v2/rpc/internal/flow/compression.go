@@ -1,4 +1,4 @@
-package rpc
+package flow
 
 import (
 	"compress/zlib"
