@@ -15,10 +15,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ortserve/ortserve/codecs/textfile"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
-	"github.com/ortserve/ortserve/runtimes/internal/textfile"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

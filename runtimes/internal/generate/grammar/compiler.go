@@ -11,7 +11,7 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
-	"github.com/ortserve/ortserve/runtimes/internal/heavy"
+	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/ortserve/ortserve/runtimes/internal/heavy"
+	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
 )
 
 // maxMatcherBytes is how much a matcher remembers before it starts afresh.

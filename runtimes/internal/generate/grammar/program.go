@@ -7,7 +7,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/ortserve/ortserve/runtimes/internal/heavy"
+	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/textfile"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
-	"github.com/ortserve/ortserve/runtimes/internal/textfile"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"unicode"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes/internal/heavy"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
+	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

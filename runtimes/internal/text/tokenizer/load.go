@@ -7,7 +7,7 @@ import (
 	"path"
 	"sync"
 
-	"github.com/ortserve/ortserve/runtimes/internal/textfile"
+	"github.com/ortserve/ortserve/codecs/textfile"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/ortserve/ortserve/runtimes/internal/heavy"
+	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
 )
 
 const (
