@@ -12,6 +12,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/sse"
 )
 
 // shape is what tells a text completion from a chat's.
@@ -151,7 +152,7 @@ func (g generation) answer(s shape, idPrefix, object, chunkObject string) error 
 
 // stream reports an error as an event only once the status has gone out.
 func (g generation) stream(s shape, event completion) error {
-	events := route.NewEvents(g.w)
+	events := sse.NewWriter(g.w)
 	if g.streamsUsage {
 		event.Usage = (*usage)(nil)
 	}
@@ -161,7 +162,7 @@ func (g generation) stream(s shape, event completion) error {
 		}
 		for _, choice := range s.parts(chunk, result) {
 			event.Choices = []any{choice}
-			if err := events.Send(event); err != nil {
+			if err := route.SendEvent(events, event); err != nil {
 				return err
 			}
 		}
@@ -174,12 +175,12 @@ func (g generation) stream(s shape, event completion) error {
 	if err != nil {
 		g.api.Log(g.r, err)
 		_, body := failureOf(err)
-		_ = events.Send(body)
+		_ = route.SendEvent(events, body)
 	} else if g.streamsUsage {
 		event.Choices, event.Usage = []any{}, g.usageOf(result)
-		_ = events.Send(event)
+		_ = route.SendEvent(events, event)
 	}
-	_ = events.SendText("[DONE]")
+	_ = events.SendLine([]byte("[DONE]"))
 	return nil
 }
 

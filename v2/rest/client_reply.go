@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -15,6 +14,7 @@ import (
 
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rest/internal/wire"
+	"github.com/ortserve/ortserve/v2/sse"
 )
 
 // maxErrorBytes bounds what is read of an error, which may be a proxy's web page.
@@ -85,27 +85,16 @@ func readEvents(resp *http.Response, handle func(data []byte) error) error {
 	if err != nil {
 		return err
 	}
-	if contentType := resp.Header.Get("Content-Type"); !strings.HasPrefix(contentType, eventStreamType) {
-		return unreadableReply(fmt.Errorf("its Content-Type is %q, not %s", contentType, eventStreamType))
+	if contentType := resp.Header.Get("Content-Type"); !strings.HasPrefix(contentType, sse.ContentType) {
+		return unreadableReply(fmt.Errorf("its Content-Type is %q, not %s", contentType, sse.ContentType))
 	}
-	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, math.MaxInt)
-	var data []byte
-	for lines.Scan() {
-		if value, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok {
-			data = append(append(data, value...), '\n')
-		} else if len(lines.Bytes()) == 0 && len(data) > 0 {
-			if err := handle(data); err != nil {
-				return err
-			}
-			data = data[:0]
+	for data, err := range sse.Read(body, math.MaxInt) {
+		if err != nil {
+			return connectionError(resp.Request.Context(), err)
 		}
-	}
-	if err := lines.Err(); err != nil {
-		return connectionError(resp.Request.Context(), err)
-	}
-	if len(data) > 0 {
-		return handle(data)
+		if err := handle(data); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gorilla/mux"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/sse"
 )
 
 const (
@@ -38,9 +39,9 @@ func (s *server) endpoints() []endpoint {
 	const get, post = http.MethodGet, http.MethodPost
 	return []endpoint{
 		{post, modelPath + "/infer", s.infer, "Run a model", "InferRequest", "InferResponse", ""},
-		{post, modelPath + "/infer_stream", s.inferStream, "Run a model, and stream its reply", "InferRequest", "InferEvent", eventStreamType},
+		{post, modelPath + "/infer_stream", s.inferStream, "Run a model, and stream its reply", "InferRequest", "InferEvent", sse.ContentType},
 		{post, modelPath + "/generate", s.generate, "Continue a text", "GenerateOrInferRequest", "GenerateOrInferResponse", ""},
-		{post, modelPath + "/generate_stream", s.generateStream, "Continue a text, token by token", "GenerateOrInferRequest", "GenerateEvent", eventStreamType},
+		{post, modelPath + "/generate_stream", s.generateStream, "Continue a text, token by token", "GenerateOrInferRequest", "GenerateEvent", sse.ContentType},
 		{get, "/v2/health/live", s.serverLive, "Check that the server is running", "", "ServerLive", ""},
 		{get, "/v2/health/ready", s.serverReady, "Check that the server can take requests", "", "ServerReady", ""},
 		{get, "/v2", s.serverMetadata, "Describe the server", "", "ServerMetadata", ""},

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ortserve/ortserve/v2/sse"
 )
 
 // maxHeaderBytes keeps a reply's headers within the buffer of a common proxy.
@@ -66,46 +68,12 @@ func headerText(text string) string {
 	return out.String()
 }
 
-// Events writes server-sent events. The status waits for the first of them, so
-// that an error before it can be a plain HTTP error.
-type Events struct {
-	w       http.ResponseWriter
-	started bool
-	buffer  bytes.Buffer
-}
-
-// NewEvents writes nothing yet.
-func NewEvents(w http.ResponseWriter) *Events { return &Events{w: w} }
-
-// Started reports whether the status and the headers have gone out.
-func (e *Events) Started() bool { return e.started }
-
-// Send writes value as JSON, and flushes it.
-func (e *Events) Send(value any) error {
-	e.buffer.Reset()
-	e.buffer.WriteString("data: ")
-	if err := encode(&e.buffer, value); err != nil {
+// SendEvent writes value as JSON.
+func SendEvent(events *sse.Writer, value any) error {
+	var line bytes.Buffer
+	if err := encode(&line, value); err != nil {
 		return err
 	}
-	e.buffer.WriteByte('\n')
 	// Python's clients take U+0085 for the end of a line. The encoder escapes the others.
-	return e.write(bytes.ReplaceAll(e.buffer.Bytes(), []byte("\u0085"), []byte(`\u0085`)))
-}
-
-// SendText writes one line that is not JSON, such as [DONE].
-func (e *Events) SendText(line string) error { return e.write([]byte("data: " + line + "\n\n")) }
-
-func (e *Events) write(event []byte) error {
-	if !e.started {
-		e.started = true
-		header := e.w.Header()
-		header.Set("Content-Type", "text/event-stream")
-		header.Set("Cache-Control", "no-cache")
-		// nginx would otherwise hold the events back.
-		header.Set("X-Accel-Buffering", "no")
-	}
-	if _, err := e.w.Write(event); err != nil {
-		return err
-	}
-	return http.NewResponseController(e.w).Flush()
+	return events.SendLine(bytes.ReplaceAll(bytes.TrimSpace(line.Bytes()), []byte("\u0085"), []byte(`\u0085`)))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/sse"
 )
 
 type event struct {
@@ -42,7 +43,7 @@ func (c *Call) Stream(w http.ResponseWriter, r *http.Request) error {
 	}
 	parameters["details"] = true
 
-	events, index, echo := route.NewEvents(w), 0, ""
+	events, index, echo := sse.NewWriter(w), 0, ""
 	_, err = c.Model.Respond(r.Context(), c.Request, func(result *codecs.Result, chunk codecs.Chunk) error {
 		if chunk.Index > 0 {
 			return errSeveralSequences
@@ -54,14 +55,14 @@ func (c *Call) Stream(w http.ResponseWriter, r *http.Request) error {
 			}
 		}
 		chunk.Text, echo = skipEcho(chunk.Text, echo)
-		return events.Send(eventOf(index, chunk, result.Options, withDetails))
+		return route.SendEvent(events, eventOf(index, chunk, result.Options, withDetails))
 	})
 	if err == nil || !events.Started() {
 		return err
 	}
 	c.API.Log(r, err)
 	_, failure := Failure(err)
-	_ = events.Send(failure) // The client may be what failed.
+	_ = route.SendEvent(events, failure) // The client may be what failed.
 	return nil
 }
 

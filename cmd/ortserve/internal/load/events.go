@@ -1,7 +1,6 @@
 package load
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -10,6 +9,8 @@ import (
 	"io"
 	"maps"
 	"net/http"
+
+	"github.com/ortserve/ortserve/v2/sse"
 )
 
 // Endpoint is a server that streams server-sent events.
@@ -95,12 +96,12 @@ func stream[Event any](ctx context.Context, e Endpoint, path string, body any, r
 		text, _ := io.ReadAll(io.LimitReader(response.Body, 500))
 		return fmt.Errorf("%s: %s", response.Status, text)
 	}
-	lines := bufio.NewScanner(response.Body)
-	lines.Buffer(nil, 64<<20)
 	ended := false
-	for lines.Scan() {
-		data, isData := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
-		if data = bytes.TrimSpace(data); !isData || string(data) == "[DONE]" {
+	for data, err := range sse.Read(response.Body, 64<<20) {
+		if err != nil {
+			return err
+		}
+		if string(data) == "[DONE]" {
 			continue
 		}
 		var failure struct{ Error any }
@@ -110,8 +111,8 @@ func stream[Event any](ctx context.Context, e Endpoint, path string, body any, r
 		}
 		ended = receive(event) || ended
 	}
-	if lines.Err() == nil && !ended {
+	if !ended {
 		return errors.New("the stream closed before its text had ended")
 	}
-	return lines.Err()
+	return nil
 }
