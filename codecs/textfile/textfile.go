@@ -1,4 +1,4 @@
-// Package textfile reads a model's text files as editors and shells save them.
+// Package textfile reads text files as editors and shells save them.
 package textfile
 
 import (
@@ -8,16 +8,18 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Decode returns UTF-8 with no byte order mark. It guesses no other encoding
 // than a marked UTF-16, since a wrong guess would change tokens in silence.
 func Decode(data []byte) ([]byte, error) {
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(data)
+	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	if err != nil {
+		return nil, err
 	}
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	if bytes.HasPrefix(data, []byte("version https://git-lfs")) {
 		return nil, errors.New("it is a Git LFS pointer; run git lfs pull")
 	}

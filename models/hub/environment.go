@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // environment holds huggingface_hub's settings.
@@ -53,7 +56,7 @@ func (e environment) token() string {
 	token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"), os.Getenv("HF_HUB_TOKEN")))
 	if token == "" {
 		saved, _ := os.ReadFile(e.tokenFile) // most users have none
-		token = string(saved)
+		token, _, _ = transform.String(unicode.BOMOverride(encoding.Nop.NewDecoder()), string(saved))
 	}
 	return strings.TrimSpace(clean.Replace(token))
 }

@@ -1,12 +1,12 @@
 package load
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/textfile"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -31,7 +31,11 @@ func RandomPrompts(count, words int) []Prompt {
 // ParsePrompts reads one prompt a line: plain text, or an object with "text"
 // and perhaps "parameters".
 func ParsePrompts(data []byte) (prompts []Prompt, _ error) {
-	for number, line := range strings.Split(string(bytes.TrimPrefix(data, []byte("\ufeff"))), "\n") {
+	data, err := textfile.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	for number, line := range strings.Split(string(data), "\n") {
 		if line = strings.TrimSuffix(line, "\r"); !strings.HasPrefix(line, "{") {
 			if line != "" {
 				prompts = append(prompts, Prompt{Text: line})
