@@ -15,7 +15,6 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 )
 
 // The files that Write makes.
@@ -89,7 +88,7 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 		OpsetImport: []*onnxpb.OperatorSet{
 			{Version: new(int64(opset))},
 			{Domain: new(contribDomain), Version: new(int64(1))},
-			{Domain: new(kernels.Domain), Version: new(int64(1))},
+			{Domain: new(kernelDomain), Version: new(int64(1))},
 		},
 		Graph: b.graph,
 	})
@@ -184,7 +183,7 @@ func (b *Builder) contribOp(op string, inputs []Value, attributes ...*onnxpb.Att
 // ownOp adds one of ours, with one output.
 func (b *Builder) ownOp(op string, inputs []Value, attributes ...*onnxpb.Attribute) Value {
 	output := b.newValue(op)
-	b.node(kernels.Domain, op, inputs, []Value{output}, attributes...)
+	b.node(kernelDomain, op, inputs, []Value{output}, attributes...)
 	return output
 }
 

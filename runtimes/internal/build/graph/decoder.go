@@ -6,7 +6,6 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 )
 
 // A decoder graph runs one step: several sequences with one new token each, or
@@ -127,7 +126,7 @@ func (d *Decoder) addCache(cache *cacheValues, input, output, capacity string) {
 
 func (d *Decoder) cachedAttention(a Attention, cache cacheValues, lastPositions, twins Value, attributes ...*onnxpb.Attribute) Value {
 	attended := d.newValue("attention")
-	d.node(kernels.Domain, "CachedAttention",
+	d.node(kernelDomain, "CachedAttention",
 		slices.Concat([]Value{a.Query, a.Key, a.Value}, cache.inputs, []Value{lastPositions, a.Cos, a.Sin, a.Bias, twins}),
 		append([]Value{attended}, cache.outputs...),
 		append(attributes, intAttribute("heads", a.Heads), floatAttribute("scale", a.Scale))...)

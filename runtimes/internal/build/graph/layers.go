@@ -3,7 +3,6 @@ package graph
 import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 )
 
 // Activations are matrices with one row for each token of the step, whichever
@@ -162,7 +161,7 @@ func (b *Builder) AddNorm(residual, branch Value, norm Norm) (sum, normed Value)
 	sum, normed = b.newValue("residual"), b.newValue("normed")
 	domain, op, outputs := contribDomain, "SkipLayerNormalization", []Value{normed, {}, {}, sum}
 	if b.Kernels {
-		domain, op, outputs = kernels.Domain, "Norm", []Value{normed, sum}
+		domain, op, outputs = kernelDomain, "Norm", []Value{normed, sum}
 	} else if norm.Bias == nil {
 		op = "SkipSimplifiedLayerNormalization"
 	}

@@ -8,13 +8,24 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 )
 
 // Our own products read weights in panels of a few outputs, as kernels/loops.h
 // describes them. They are stored that way, so loading only maps the file.
 
-const panelWidth = kernels.PanelWidth
+// These repeat loops.h and operator.c, so that building needs no cgo. The kernels' tests run what is built here.
+const (
+	kernelDomain = "ortserve"
+	panelWidth   = 32
+)
+
+// blockSize is how many inputs share a scale, for weights of so many bits.
+func blockSize(bits int) int {
+	if bits == 8 {
+		return 64
+	}
+	return 32
+}
 
 func parts(count, size int) int { return (count + size - 1) / size }
 
@@ -61,7 +72,7 @@ func (b *Builder) floatPanels(weight weights.Tensor) Value {
 
 // quantizedPanels stores them as [panels, blocks, bytes].
 func (b *Builder) quantizedPanels(weight weights.Tensor, bits int) Value {
-	size := kernels.BlockSize(bits)
+	size := blockSize(bits)
 	blocks := parts(weight.Shape()[1], size)
 	shape := []int{parts(weight.Shape()[0], panelWidth), blocks, panelWidth * (4 + size*bits/8)}
 	return b.external(onnxpb.DataType_UINT8, shape, func(w *dataWriter) error {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 )
 
 // A quantized product scales its activations row by row, never over a whole
@@ -33,7 +32,7 @@ func (b *Builder) blockProduct(x Value, layer Linear, bits int) Value {
 		return b.panelProduct(x, layer, bits, layer.Weight.Shape()[0])
 	}
 	outputs, inputs := layer.Weight.Shape()[0], layer.Weight.Shape()[1]
-	block := kernels.BlockSize(bits)
+	block := blockSize(bits)
 	blocks := parts(inputs, block)
 	scales := make([]float32, 0, outputs*blocks)
 	row, packed := make([]float32, blocks*block), make([]byte, 0, blocks*block)

@@ -17,15 +17,6 @@ import (
 	"unsafe"
 )
 
-// Domain is the ONNX domain of the operators.
-const Domain = "ortserve"
-
-// PanelWidth is how many outputs of a dense layer are stored side by side.
-const PanelWidth = C.panel_width
-
-// BlockSize is how many inputs share a scale, for weights of so many bits.
-func BlockSize(bits int) int { return int(C.block_size(C.int(bits))) }
-
 var choice struct {
 	sync.Mutex
 	made bool

@@ -10,7 +10,6 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -39,7 +38,7 @@ func declared(name string, element onnxpb.DataType) *onnxpb.ValueInfo {
 }
 
 func (n node) run(s subject) error {
-	operator, result := &onnxpb.Node{Domain: new(kernels.Domain), OpType: &n.op, Output: []string{"y"}}, onnxpb.DataType_FLOAT
+	operator, result := &onnxpb.Node{Domain: new("ortserve"), OpType: &n.op, Output: []string{"y"}}, onnxpb.DataType_FLOAT
 	if n.op == "Quantize" {
 		result = onnxpb.DataType_UINT8
 	}
@@ -57,7 +56,7 @@ func (n node) run(s subject) error {
 	}
 	model, err := proto.Marshal(&onnxpb.Model{
 		IrVersion: new(int64(10)), Graph: graph,
-		OpsetImport: []*onnxpb.OperatorSet{{Version: new(int64(22))}, {Domain: new(kernels.Domain), Version: new(int64(1))}},
+		OpsetImport: []*onnxpb.OperatorSet{{Version: new(int64(22))}, {Domain: new("ortserve"), Version: new(int64(1))}},
 	})
 	require.NoError(s, err)
 	session, err := ort.OpenBytes(model, s.options)
