@@ -169,7 +169,7 @@ func (c *emptyCaches) files(pattern string) (found []string) {
 func (c *emptyCaches) assertNoLeftovers() {
 	c.t.Helper()
 	require.NoError(c.t, filepath.WalkDir(c.dir, func(path string, entry fs.DirEntry, err error) error {
-		assert.NotRegexp(c.t, `partial|incomplete|^\.ortserve-[A-Z0-9]+$`, entry.Name(), path)
+		assert.NotRegexp(c.t, `partial|incomplete|^\..+\d$`, entry.Name(), path)
 		return err
 	}))
 }

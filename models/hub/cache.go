@@ -1,7 +1,7 @@
 package hub
 
 import (
-	"crypto/rand"
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/google/renameio/v2"
 
 	"github.com/ortserve/ortserve/models/internal/hubid"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -34,10 +36,7 @@ type repoCache struct {
 	noSymlinks   bool
 }
 
-const (
-	incompleteSuffix = ".incomplete"
-	temporaryPrefix  = ".ortserve-"
-)
+const incompleteSuffix = ".incomplete"
 
 func newRepoCache(env environment, id string) repoCache {
 	return repoCache{env.cache, filepath.Join(env.cache, "models--"+strings.ReplaceAll(id, "/", "--")), env.noSymlinks}
@@ -84,7 +83,7 @@ func (c repoCache) saveRef(revision, commit string) error {
 	if current, ok := c.commitOf(revision); ok && current == commit {
 		return nil
 	}
-	return c.writeAtomically(c.ref(revision), []byte(commit))
+	return c.write(c.ref(revision), strings.NewReader(commit))
 }
 
 func (c repoCache) listing(commit string) (names []string, ok bool) {
@@ -188,47 +187,38 @@ func (c repoCache) link(commit, name, etag string, isNew bool) error {
 	if err != nil {
 		return err
 	}
-	return c.replace(path, func(temporary string) error {
-		if !c.noSymlinks && os.Symlink(target, temporary) == nil {
-			return nil
-		}
-		if isNew {
-			return os.Rename(c.blob(etag), temporary)
-		}
-		return copyFile(temporary, c.blob(etag))
-	})
-}
-
-func copyFile(to, from string) error {
-	original, err := os.Open(from)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	if !c.noSymlinks && renameio.Symlink(target, path) == nil {
+		return nil
+	}
+	if isNew {
+		return os.Rename(c.blob(etag), path)
+	}
+	blob, err := os.Open(c.blob(etag))
 	if err != nil {
 		return err
 	}
-	defer original.Close()
-	duplicate, err := os.Create(to)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(duplicate, original)
-	return errors.Join(err, duplicate.Sync(), duplicate.Close())
+	defer blob.Close()
+	return c.write(path, blob)
 }
 
-// replace has create make a file, which then takes path's place in one step.
-func (c repoCache) replace(path string, create func(temporary string) error) error {
+// write has a file take path's place in one step.
+func (c repoCache) write(path string, content io.Reader) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
 	// Not beside path, where it would pass for a file or a revision.
-	temporary := filepath.Join(c.folder, temporaryPrefix+rand.Text())
-	defer os.Remove(temporary)
-	if err := create(temporary); err != nil {
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(c.folder), renameio.WithPermissions(0o666))
+	if err != nil {
 		return err
 	}
-	return os.Rename(temporary, path)
-}
-
-func (c repoCache) writeAtomically(path string, content []byte) error {
-	return c.replace(path, func(temporary string) error { return os.WriteFile(temporary, content, 0o666) })
+	defer file.Cleanup() //nolint:errcheck // A later sweep takes what is left.
+	if _, err := io.Copy(file, content); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
 }
 
 func (c repoCache) writeJSON(path string, value any) error {
@@ -236,7 +226,7 @@ func (c repoCache) writeJSON(path string, value any) error {
 	if err != nil {
 		return err
 	}
-	return c.writeAtomically(path, content)
+	return c.write(path, bytes.NewReader(content))
 }
 
 func readJSON(path string, value any) bool {

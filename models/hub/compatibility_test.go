@@ -92,7 +92,7 @@ func TestAbandonedDownloadsAreRemoved(t *testing.T) {
 	require.NoError(t, held.Lock())
 	defer held.Close()
 	stays := map[string]bool{
-		"blobs/old.incomplete": false, "blobs/old.1a2b.incomplete": false, temporaryPrefix + "X": false,
+		"blobs/old.incomplete": false, "blobs/old.1a2b.incomplete": false, ".ortserve-X": false, ".main123": false,
 		"blobs/held.incomplete": true, "blobs/finished": true, "blobs/recent.incomplete": true,
 	}
 	then := time.Now().Add(-2 * abandonedAfter)
@@ -183,6 +183,12 @@ func TestTokensAsPeoplePasteThem(t *testing.T) {
 	t.Setenv("HF_HUB_TOKEN", "\uFEFFhf_ab\r\ncd \n")
 	m.open(t, testID)
 	assert.Equal(t, "Bearer hf_abcd", m.take(anyRequest)[0].Header.Get("Authorization"))
+
+	t.Setenv("HF_HUB_TOKEN", "")
+	t.Setenv("HF_TOKEN_PATH", filepath.Join(t.TempDir(), "token"))
+	require.NoError(t, os.WriteFile(os.Getenv("HF_TOKEN_PATH"), []byte("\xff\xfeh\x00f\x00\r\x00\n\x00"), 0o600))
+	m.open(t, testID)
+	assert.Equal(t, "Bearer hf", m.take(anyRequest)[0].Header.Get("Authorization"), "PowerShell writes UTF-16")
 
 	t.Setenv("HF_TOKEN", "“hf_secret”")
 	_, err := m.client().Open(t.Context(), testID)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -15,11 +16,14 @@ import (
 // abandonedAfter is how long an unfinished download waits to be resumed.
 const abandonedAfter = 24 * time.Hour
 
+// temporaryName is how renameio names an unfinished file, or an earlier release did.
+var temporaryName = regexp.MustCompile(`^\.(.+\d|ortserve-.+)$`)
+
 // sweep removes what killed processes left, such as the unfinished blob of a
 // commit that nobody asks for any more. It is best effort.
 func (c repoCache) sweep() {
 	for _, name := range abandonedIn(c.folder) {
-		if strings.HasPrefix(name, temporaryPrefix) {
+		if temporaryName.MatchString(name) {
 			os.Remove(filepath.Join(c.folder, name))
 		}
 	}
