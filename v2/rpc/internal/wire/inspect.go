@@ -12,6 +12,7 @@ import (
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 )
 
+// EncodeConfig leaves the batch's dimension out of the shapes, as Triton does.
 func EncodeConfig(config *v2.ModelConfig) *pb.ModelConfig {
 	wire := &pb.ModelConfig{
 		Name:          ValidText(config.Name),
@@ -45,6 +46,7 @@ func EncodeConfig(config *v2.ModelConfig) *pb.ModelConfig {
 	return wire
 }
 
+// DecodeConfig is the inverse of [EncodeConfig].
 func DecodeConfig(wire *pb.ModelConfig) *v2.ModelConfig {
 	config := &v2.ModelConfig{
 		ModelMetadata: v2.ModelMetadata{Name: wire.GetName(), Platform: wire.GetPlatform()},
@@ -128,6 +130,7 @@ func EncodeStatistics(s v2.ModelStatistics) *pb.ModelStatistics {
 	return wire
 }
 
+// DecodeStatistics is the inverse of [EncodeStatistics].
 func DecodeStatistics(wire *pb.ModelStatistics) v2.ModelStatistics {
 	timings := wire.GetInferenceStats()
 	s := v2.ModelStatistics{

@@ -5,6 +5,7 @@ import (
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 )
 
+// EncodeModelMetadata is the reply to ModelMetadata.
 func EncodeModelMetadata(metadata *v2.ModelMetadata) *pb.ModelMetadataResponse {
 	return &pb.ModelMetadataResponse{
 		Name:     ValidText(metadata.Name),
@@ -15,6 +16,7 @@ func EncodeModelMetadata(metadata *v2.ModelMetadata) *pb.ModelMetadataResponse {
 	}
 }
 
+// DecodeModelMetadata is the inverse of [EncodeModelMetadata].
 func DecodeModelMetadata(wire *pb.ModelMetadataResponse) *v2.ModelMetadata {
 	return &v2.ModelMetadata{
 		Name:     wire.GetName(),

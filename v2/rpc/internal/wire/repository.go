@@ -8,6 +8,7 @@ import (
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 )
 
+// EncodeIndexEntry is one model of the reply to RepositoryIndex.
 func EncodeIndexEntry(entry v2.IndexEntry) *pb.RepositoryIndexResponse_ModelIndex {
 	return &pb.RepositoryIndexResponse_ModelIndex{
 		Name:    ValidText(entry.Name),
@@ -17,6 +18,7 @@ func EncodeIndexEntry(entry v2.IndexEntry) *pb.RepositoryIndexResponse_ModelInde
 	}
 }
 
+// DecodeIndexEntry is the inverse of [EncodeIndexEntry].
 func DecodeIndexEntry(wire *pb.RepositoryIndexResponse_ModelIndex) v2.IndexEntry {
 	// MLServer 1.7 spells a state as Python 3.11 prints its enum: "State.READY".
 	state := v2.ModelState(strings.TrimPrefix(wire.GetState(), "State."))
