@@ -48,7 +48,7 @@ func TestConstraintsSpellCharactersFromBytes(t *testing.T) {
 
 func TestHowAConstrainedTextEnds(t *testing.T) {
 	g := load(t, tiny("llama"))
-	comma, _ := g.tokenizer.TokenID(",")
+	comma, _ := g.Tokenizer.TokenID(",")
 	for _, c := range []struct {
 		parameters v2.Parameters
 		text       string
@@ -68,7 +68,7 @@ func TestHowAConstrainedTextEnds(t *testing.T) {
 
 func TestAConstraintThatCannotHoldIsTheCallersError(t *testing.T) {
 	g := load(t, tiny("llama"))
-	hash, _ := g.tokenizer.TokenID("#")
+	hash, _ := g.Tokenizer.TokenID("#")
 	for want, parameters := range map[string]v2.Parameters{
 		`json_schema: #/not: the keyword "not" is not enforced`: {"json_schema": map[string]any{"not": true}},
 		"need an end token":        {"regex": "a", "eos_token_id": []any{}},

@@ -37,7 +37,7 @@ func agreesWithFP32OnAGPU(t *testing.T, s subject) {
 			if err := ort.CheckBFloat16(device); target == cudaBF16 && err != nil {
 				t.Skip(err)
 			}
-			s := subject{s.source, t}
+			s := subject{s.Model, s.pipeline, t}
 			// A GPU rounds inside its kernels too, and in another order.
 			tolerance := max(s.tolerance(target), 3*relativeError(t, want, s.rounded(target)))
 			assertNear(t, want, s.run(trial{dir: s.build(target), float: target.Float, device: "cuda"}), tolerance)
@@ -46,7 +46,7 @@ func agreesWithFP32OnAGPU(t *testing.T, s subject) {
 	// Quantized graphs are held to their own answers on the CPU.
 	for _, bits := range []int{8, 4} {
 		t.Run("int"+strconv.Itoa(bits), func(t *testing.T) {
-			s, target := subject{s.source, t}, cudaFP16
+			s, target := subject{s.Model, s.pipeline, t}, cudaFP16
 			target.Bits = bits
 			assertNear(t, s.rounded(target), s.run(trial{dir: s.build(target), float: target.Float, device: "cuda"}), 2*s.tolerance(cudaFP16))
 		})

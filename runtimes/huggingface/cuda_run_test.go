@@ -1,6 +1,7 @@
 package huggingface
 
 import (
+	"log/slog"
 	"math"
 	"path/filepath"
 	"slices"
@@ -11,7 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/convert"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/encode"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
@@ -28,24 +35,30 @@ var (
 
 // subject is a model whose graphs we build, run without the engine or a codec.
 type subject struct {
-	*source
-	t *testing.T
+	*source.Model
+	pipeline pipeline.Pipeline
+	t        *testing.T
 }
 
 func newSubject(t *testing.T, files runtimes.Files) subject {
-	source, err := readSource(t.Context(), runtimes.Spec{Files: files}, settings{})
+	s, p, err := new(runtime).open(t.Context(), runtimes.Spec{Files: files})
 	require.NoError(t, err)
-	return subject{source, t}
+	return subject{s, p, t}
+}
+
+func (s subject) chooseTarget(dtype string, cuda bool) (graph.Target, error) {
+	s.Spec.DType = dtype
+	return convert.ChooseTarget(s.Model, s.pipeline, cuda, slog.Default())
 }
 
 func forEachBuilt(t *testing.T, test func(*testing.T, subject)) {
 	for _, family := range []string{"tiny", "seq2seq", "encoders/tiny"} {
-		configs, err := filepath.Glob(filepath.Join("testdata", family, "*", configFile))
+		configs, err := filepath.Glob(filepath.Join("testdata", family, "*", source.ConfigFile))
 		require.NoError(t, err)
 		require.NotEmpty(t, configs)
 		for _, config := range configs {
 			files := folder(filepath.Dir(config))
-			if _, isExport := newSubject(t, files).pipeline.(prebuilt); !isExport {
+			if _, isExport := newSubject(t, files).pipeline.(pipeline.Prebuilt); !isExport {
 				t.Run(filepath.Base(string(files)), func(t *testing.T) { test(t, newSubject(t, files)) })
 			}
 		}
@@ -54,7 +67,9 @@ func forEachBuilt(t *testing.T, test func(*testing.T, subject)) {
 
 // build returns a folder of graphs that is the caller's to change.
 func (s subject) build(target graph.Target) string {
-	converted, err := New(orttest.Host(s.t), Options{}).(*runtime).convert(s.t.Context(), s.source, target)
+	host := orttest.Host(s.t)
+	conversion := convert.Conversion{Source: s.Model, Builder: s.pipeline, Target: target, Store: store.New(host.CacheDir, 0), Logger: host.Logger}
+	converted, err := conversion.Graph(s.t.Context())
 	require.NoError(s.t, err)
 	s.t.Cleanup(converted.Release)
 	return converted.Dir
@@ -62,7 +77,7 @@ func (s subject) build(target graph.Target) string {
 
 func (s subject) tokens(count int) []int32 {
 	text := strings.Repeat("The old mill stood by the river Avon. In 1852, Anna sold 300 sacks of flour there!\nWho bought them? ", 12)
-	ids, _ := s.tokenizer.IDs(text, true)
+	ids, _ := s.Tokenizer.IDs(text, true)
 	return append(ids[:count-1:count-1], ids[len(ids)-1])
 }
 
@@ -83,10 +98,10 @@ func (s subject) start(device string) ort.SessionOptions {
 
 // run returns the rows of every output, for the same calls whatever the trial.
 func (s subject) run(how trial) [][]float32 {
-	if p, generates := s.pipeline.(generation); generates {
+	if p, generates := s.pipeline.(generate.Pipeline); generates {
 		return s.runDecoder(how, p.Shape)
 	}
-	shape := s.pipeline.(*encoding).Shape
+	shape := s.pipeline.(*encode.Pipeline).Shape
 	if how.width > 0 {
 		shape.Width = how.width
 	}
@@ -122,9 +137,7 @@ func (s subject) runDecoder(how trial, shape graph.DecoderShape) (rows [][]float
 	}
 	ids, cached := s.tokens(128), []int{0, 0}
 	if shape.SourceContext > 0 {
-		start, err := s.startToken(s.generationConfig, true)
-		must(err)
-		ids = append(start, ids...)
+		ids = append([]int32{int32(s.Number(0, "decoder_start_token_id"))}, ids...)
 	}
 	admit := func(slot, source int, chunks ...int) {
 		if cached[slot] = 0; shape.SourceContext > 0 {
@@ -169,7 +182,7 @@ func (s subject) reference() [][]float32 {
 
 // tolerance bounds [relativeError]. bf16 has three bits fewer than fp16.
 func (s subject) tolerance(target graph.Target) float64 {
-	if s.files == seq2seq("flan-t5") {
+	if s.Files == seq2seq("flan-t5") {
 		// Its random attention is so sharp that transformers itself errs by 0.09 and 0.22 on these tokens.
 		return map[graph.Target]float64{cudaFP16: 0.09, cudaBF16: 0.3}[target]
 	}

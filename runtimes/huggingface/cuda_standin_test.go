@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
@@ -91,7 +92,7 @@ func TestStandInRunsRealModels(t *testing.T) {
 func TestStandInStepsMoveOnlyIDsUpAndLogitsDown(t *testing.T) {
 	standin.Run(t, 90, func(gpu *standin.GPU) {
 		forEachBuilt(t, func(t *testing.T, s subject) {
-			p, generates := s.pipeline.(generation)
+			p, generates := s.pipeline.(generate.Pipeline)
 			if !generates {
 				events := gpu.Watch(func() { s.run(trial{dir: s.build(cudaFP16), device: "cuda:1"}) })
 				assert.Len(t, events.Of("download"), 3, "one for each batch")
@@ -131,7 +132,7 @@ func TestStandInServesThroughTheEngine(t *testing.T) {
 				require.NoError(t, err)
 				defer model.Close()
 				for beams := 1; beams <= 3; beams += 2 {
-					generations, err := model.(*generator).try(t.Context(), v2.Parameters{"num_beams": beams, "min_new_tokens": 70, "max_new_tokens": 70},
+					generations, err := (&generator{model.(*generate.Model)}).try(t.Context(), v2.Parameters{"num_beams": beams, "min_new_tokens": 70, "max_new_tokens": 70},
 						"Rain", "The old mill stood by the river Avon.")
 					require.NoError(t, err)
 					assert.Len(t, generations[1].Tokens, 70)
@@ -186,7 +187,7 @@ func TestStandInRefusesWhatCannotRun(t *testing.T) {
 		require.ErrorContains(t, err, "bf16 needs compute capability 8.0, and the Stand-in GPU has 7.5")
 
 		s := newSubject(t, tiny("llama"))
-		shape := s.pipeline.(generation).Shape
+		shape := s.pipeline.(generate.Pipeline).Shape
 		_, err = decoder.Open(s.build(cpuFP32), shape, cpuFP32.Float, s.start("cuda"))
 		require.ErrorContains(t, err, fmt.Sprintf("would run on the CPU, since this ONNX Runtime has no CUDA kernel for them in this dtype: GroupQueryAttention (%d)", shape.Layers))
 

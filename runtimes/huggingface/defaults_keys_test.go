@@ -5,10 +5,11 @@ package huggingface
 import (
 	"testing"
 
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/keys/keystest"
 )
 
 func TestEveryKeyOfGenerationConfigHasAFate(t *testing.T) {
-	keystest.Covers(t, "testdata/list_generation_keys.py", map[string]keys.Table{generationConfigFile: generationKeys})
+	keystest.Covers(t, "testdata/list_generation_keys.py", map[string]keys.Table{source.GenerationConfigFile: source.GenerationKeys})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -17,11 +18,11 @@ import (
 // withDefaults is an edited copy that has this generation_config.json, or none for nil.
 func (f folder) withDefaults(t *testing.T, config, defaults map[string]any) folder {
 	edited := f.edited(t, config)
-	require.NoError(t, os.Remove(edited.path(generationConfigFile)))
+	require.NoError(t, os.Remove(edited.path(source.GenerationConfigFile)))
 	if defaults != nil {
 		text, err := json.Marshal(defaults)
 		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(edited.path(generationConfigFile), text, 0o644))
+		require.NoError(t, os.WriteFile(edited.path(source.GenerationConfigFile), text, 0o644))
 	}
 	return edited
 }
@@ -59,7 +60,7 @@ func TestADefaultThatCannotBeAppliedFailsTheLoadUntilItIsTurnedOff(t *testing.T)
 func TestEveryAppliedKeyIsAParameter(t *testing.T) {
 	parameters := codecs.ParameterSchemas()
 	var others []string
-	for _, key := range generationKeys.Applied {
+	for _, key := range source.GenerationKeys.Applied {
 		if parameters[key] == nil {
 			others = append(others, key)
 		}
@@ -69,7 +70,7 @@ func TestEveryAppliedKeyIsAParameter(t *testing.T) {
 
 func TestAKeyThatFailsALoadFailsARequest(t *testing.T) {
 	g := load(t, tiny("llama"))
-	for key := range generationKeys.Refused {
+	for key := range source.GenerationKeys.Refused {
 		_, err := g.try(t.Context(), v2.Parameters{key: 2}, "T")
 		assert.ErrorContains(t, err, key+": 2 is not supported")
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/encode"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -33,13 +34,13 @@ func eachTinyEncoder(t *testing.T, test func(*testing.T, folder)) {
 	}
 }
 
-func loadEncoder(t *testing.T, spec runtimes.Spec) runtimes.Model {
+func loadEncoder(t *testing.T, spec runtimes.Spec) *encode.Model {
 	t.Helper()
 	spec.Device = "cpu"
 	model, err := New(orttest.Host(t), Options{}).Load(t.Context(), spec)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, model.Close()) })
-	return model
+	return model.(*encode.Model)
 }
 
 // encoderCase is written by testdata/encoders/cases.py.
@@ -107,28 +108,24 @@ func TestEncodersMatchTheReferenceAloneAndTogether(t *testing.T) {
 	})
 }
 
-func (m *encoderModel) base() *encoderModel { return m }
-
-func baseOf(model runtimes.Model) *encoderModel {
-	return model.(interface{ base() *encoderModel }).base()
-}
-
 // The CPU provider runs the graph that CUDA gets, though with wider sums.
 func TestEncodersInHalfPrecision(t *testing.T) {
 	eachTinyEncoder(t, func(t *testing.T, files folder) {
+		types := newSubject(t, files).Number(2, "type_vocab_size")
 		var rows [2][][]float32
 		for i, dtype := range []string{"fp32", "fp16"} {
-			m := baseOf(loadEncoder(t, runtimes.Spec{Files: files, DType: dtype}))
+			m := loadEncoder(t, runtimes.Spec{Files: files, DType: dtype})
 			var sequences []encoder.Sequence
 			for _, text := range []string{"Rain", "The old mill stood by the river Avon.", "She sold flour."} {
-				pair, err := m.tokenizer.EncodePair(text, "Who?", true)
+				pair, err := m.Tokenizer.EncodePair(text, "Who?", true)
 				require.NoError(t, err)
-				s, err := m.sequence(pair)
-				require.NoError(t, err)
-				sequences = append(sequences, s)
+				if !m.Tokenizer.GivesTypeIDs() || types < 2 {
+					clear(pair.TypeIDs)
+				}
+				sequences = append(sequences, encoder.Sequence{IDs: pair.IDs, Types: pair.TypeIDs})
 			}
 			var err error
-			rows[i], err = m.batcher.Run(t.Context(), sequences)
+			rows[i], err = m.Batcher.Run(t.Context(), sequences)
 			require.NoError(t, err)
 		}
 		assert.Empty(t, cmp.Diff(rows[0], rows[1], cmpopts.EquateApprox(0, 2e-2)))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
@@ -74,8 +75,8 @@ func TestEncodersThatCannotLoadSayWhy(t *testing.T) {
 		`activation_fn "torch.nn.PReLU" is not supported`: with("bert-ranking", "sentence_transformers", map[string]string{"activation_fn": "torch.nn.PReLU"}),
 		`but the task needs start_logits`:                 with("export-electra-sequence", "architectures", []string{"ElectraForQuestionAnswering"}),
 		`but config.json implies rows of 2`:               with("export-electra-sequence", "id2label", nil),
-		`module 2, LSTM in "2_Dense", is not`:             dense(modulesFile, "models.Dense", "models.LSTM"),
-		`"custom.Pooling" is the model's own Python code`: dense(modulesFile, "sentence_transformers.models.Pooling", "custom.Pooling"),
+		`module 2, LSTM in "2_Dense", is not`:             dense(source.ModulesFile, "models.Dense", "models.LSTM"),
+		`"custom.Pooling" is the model's own Python code`: dense(source.ModulesFile, "sentence_transformers.models.Pooling", "custom.Pooling"),
 		`activation_function "torch.nn.Mish"`:             dense("2_Dense/config.json", "modules.activation.Tanh", "Mish"),
 		`a Dense module takes 16 values, but is given 32`: dense("1_Pooling/config.json", `"pooling_mode_max_tokens": false`, `"pooling_mode_max_tokens": true`),
 	} {
@@ -126,7 +127,7 @@ func TestEncodersRefuseWithTheCauseAndTheFix(t *testing.T) {
 }
 
 func TestTruncationKeepsEitherEnd(t *testing.T) {
-	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bert-states"), Task: codecs.TaskSentenceEmbeddings}).(tasks.Embedder)
+	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bert-states"), Task: codecs.TaskSentenceEmbeddings}).Head.(tasks.Embedder)
 	embed := func(text string, cut tasks.Truncation) []float32 {
 		embeddings, err := model.Embed(t.Context(), tasks.EmbedCall{Texts: []string{text}, Truncation: cut})
 		require.NoError(t, err)
@@ -138,7 +139,7 @@ func TestTruncationKeepsEitherEnd(t *testing.T) {
 }
 
 func TestAContextWithNoTokensHasNoAnswer(t *testing.T) {
-	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bert-spans")}).(tasks.Answerer)
+	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bert-spans")}).Head.(tasks.Answerer)
 	answers, err := model.Answer(t.Context(), tasks.AnswerCall{Pairs: []codecs.Pair{{First: "Who?", Second: " "}}})
 	require.NoError(t, err)
 	assert.Empty(t, answers[0].Answers)
@@ -146,7 +147,7 @@ func TestAContextWithNoTokensHasNoAnswer(t *testing.T) {
 
 func TestANaNFailsOnlyTheTextThatCausesIt(t *testing.T) {
 	files := tinyEncoder("bert-states").edited(t, nil)
-	data, err := os.ReadFile(files.path(weightsFile))
+	data, err := os.ReadFile(files.path(source.WeightsFile))
 	require.NoError(t, err)
 	headerEnd := 8 + int(binary.LittleEndian.Uint64(data))
 	var header map[string]struct {
@@ -155,13 +156,13 @@ func TestANaNFailsOnlyTheTextThatCausesIt(t *testing.T) {
 	require.NoError(t, json.Unmarshal(data[8:headerEnd], &header))
 	const maskID, rowBytes = 4, 2 * 16
 	binary.LittleEndian.PutUint16(data[headerEnd+header["embeddings.word_embeddings.weight"].Offsets[0]+maskID*rowBytes:], math.MaxUint16)
-	require.NoError(t, os.WriteFile(files.path(weightsFile), data, 0o644))
+	require.NoError(t, os.WriteFile(files.path(source.WeightsFile), data, 0o644))
 
 	model := loadEncoder(t, runtimes.Spec{Files: files, Task: codecs.TaskSentenceEmbeddings})
-	before := model.(runtimes.Counter).Counts()
-	_, err = model.(tasks.Embedder).Embed(t.Context(), tasks.EmbedCall{Texts: []string{"a", "a [MASK] b", "a b"}})
+	before := model.Counts()
+	_, err = model.Head.(tasks.Embedder).Embed(t.Context(), tasks.EmbedCall{Texts: []string{"a", "a [MASK] b", "a b"}})
 	require.ErrorContains(t, err, "NaN or infinite")
-	after := model.(runtimes.Counter).Counts()
+	after := model.Counts()
 	assert.Equal(t, before.Rows+2, after.Rows, "its neighbours are whole")
 	assert.Equal(t, before.Executions+2, after.Executions, "and only it runs again")
 }
@@ -177,10 +178,10 @@ func TestPulledEncodersLoad(t *testing.T) {
 
 func TestADynamicallyQuantizedExportRunsTextsOneByOne(t *testing.T) {
 	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("export-electra-sequence").quantized(t)})
-	before := model.(runtimes.Counter).Counts().Executions
-	_, err := model.(tasks.Classifier).Classify(t.Context(), tasks.ClassifyCall{Texts: []codecs.Pair{{First: "a"}, {First: "b"}, {First: "c"}}})
+	before := model.Counts().Executions
+	_, err := model.Head.(tasks.Classifier).Classify(t.Context(), tasks.ClassifyCall{Texts: []codecs.Pair{{First: "a"}, {First: "b"}, {First: "c"}}})
 	require.NoError(t, err)
-	assert.Equal(t, before+3, model.(runtimes.Counter).Counts().Executions)
+	assert.Equal(t, before+3, model.Counts().Executions)
 }
 
 // quantized passes the export's logits through 8 bits, scaled by the batch.
@@ -208,8 +209,7 @@ func TestAnExportWithNoTokenizerIsLeftToTheONNXRuntime(t *testing.T) {
 }
 
 func TestEncodersMayUseFloat32OnCUDA(t *testing.T) {
-	s, err := readSource(t.Context(), runtimes.Spec{Files: tinyEncoder("bert-states")}, settings{})
-	require.NoError(t, err)
+	s := newSubject(t, tinyEncoder("bert-states"))
 	for dtype, want := range map[string]onnxpb.DataType{"fp32": onnxpb.DataType_FLOAT, "auto": onnxpb.DataType_FLOAT16} {
 		target, err := s.chooseTarget(dtype, true)
 		require.NoError(t, err)

@@ -54,7 +54,7 @@ func TestExportsGenerateWhatTransformersDoes(t *testing.T) {
 			// Room for the widest search of the longest text, so that others wait or start over.
 			g = loadOn(t, host, runtimes.Spec{Files: folder(path)})
 			require.NoError(t, host.Memory.Reserve(t.Context(), host.Memory.Free()))
-			host.Memory.Release(3 * 384 * g.limits.TokenBytes)
+			host.Memory.Release(3 * 384 * g.Limits.TokenBytes)
 			together()
 		})
 	}
@@ -62,7 +62,7 @@ func TestExportsGenerateWhatTransformersDoes(t *testing.T) {
 
 func TestAnExportsCacheIsCharged(t *testing.T) {
 	// Two layers of keys and values, each 16 floats wide, in an old and a new copy.
-	assert.GreaterOrEqual(t, load(t, exportOf("gpt-neox")).limits.TokenBytes, int64(2*2*16*4*2))
+	assert.GreaterOrEqual(t, load(t, exportOf("gpt-neox")).Limits.TokenBytes, int64(2*2*16*4*2))
 
 	host := orttest.Host(t)
 	host.Memory = runtimes.NewBudget(1000)
@@ -144,10 +144,10 @@ func TestAnExportScoresAPromptAsItScoredTheSameTokensOneByOne(t *testing.T) {
 	for _, name := range []string{"gpt-neox", "bloom-merged", "gpt2-split", "gpt2-uncached"} {
 		g, long := load(t, exportOf(name)), exportOf(name).exportSearches(t)[9]
 		generated := g.one(t, long.Parameters, long.Prompt)
-		prompt, err := g.tokenizer.IDs(long.Prompt, true)
+		prompt, err := g.Tokenizer.IDs(long.Prompt, true)
 		require.NoError(t, err)
 		prompt = append(prompt, tokenIDs(generated)...)
-		job, err := g.engine.Submit(t.Context(), []engine.Request{{Prompt: prompt, ScorePrompt: true, Sampling: sample.Options{MaxNewTokens: 1}}})
+		job, err := g.Engine.Submit(t.Context(), []engine.Request{{Prompt: prompt, ScorePrompt: true, Sampling: sample.Options{MaxNewTokens: 1}}})
 		require.NoError(t, err)
 		event, err := job.Next()
 		job.Close()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -80,9 +81,9 @@ func TestDamagedFilesAreNamedWithTheFix(t *testing.T) {
 		`["model-00001-of-00003.safetensors" "` + shard: func(f folder) error {
 			return errors.Join(os.Remove(f.path(shard)), os.Remove(f.path("model-00001-of-00003.safetensors")))
 		},
-		"add the index":  func(f folder) error { return os.Remove(f.path(weightsIndexFile)) },
+		"add the index":  func(f folder) error { return os.Remove(f.path("model.safetensors.index.json")) },
 		"tokenizer.json": func(f folder) error { return os.Remove(f.path("tokenizer.json")) },
-		"line 2":         func(f folder) error { return os.WriteFile(f.path(configFile), []byte("{\n\"a\": 1,}"), 0o644) },
+		"line 2":         func(f folder) error { return os.WriteFile(f.path(source.ConfigFile), []byte("{\n\"a\": 1,}"), 0o644) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			files := tiny("llama2-linear").edited(t, nil)
@@ -113,10 +114,10 @@ func TestAGraphIsCachedUntilItsSourceChanges(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, before, after, "the model's folder is never written to")
 
-	scramble(t, files.path(weightsFile))
+	scramble(t, files.path(source.WeightsFile))
 	want := files.expected(t)[0]
 	assert.NotEqual(t, want.Tokens, tokenIDs(loadOn(t, host, runtimes.Spec{Files: files}).one(t, nil, want.Prompt)))
-	require.NoError(t, os.Truncate(files.path(weightsFile), 0))
+	require.NoError(t, os.Truncate(files.path(source.WeightsFile), 0))
 	want.check(t, first.one(t, nil, want.Prompt))
 }
 
@@ -140,7 +141,7 @@ func TestAnExportedFolderLoadsWithNoConversionUntilItIsStale(t *testing.T) {
 	want.check(t, loadOn(t, host, runtimes.Spec{Files: exported}).one(t, nil, want.Prompt))
 	assert.Zero(t, conversions())
 
-	scramble(t, exported.path(weightsFile))
+	scramble(t, exported.path(source.WeightsFile))
 	assert.NotEqual(t, want.Tokens, tokenIDs(loadOn(t, host, runtimes.Spec{Files: exported}).one(t, nil, want.Prompt)))
 	assert.Equal(t, 1, conversions())
 }
@@ -170,7 +171,7 @@ func TestADamagedGraphIsBuiltAgain(t *testing.T) {
 		want.check(t, loadOn(t, host, spec).one(t, nil, want.Prompt))
 		assert.Equal(t, 2, conversions())
 
-		zeroMiddle(t, exported.path(exportedPrefix+"*/"+name+exportedSuffix))
+		zeroMiddle(t, exported.path("ortserve-*/"+name+".cached"))
 		want.check(t, loadOn(t, host, runtimes.Spec{Files: exported}).one(t, nil, want.Prompt))
 		assert.Equal(t, 3, conversions())
 	}
@@ -185,16 +186,16 @@ func TestMemorySetsTheContextAndIsAllGivenBack(t *testing.T) {
 	require.ErrorContains(t, err, "lower --max-context")
 
 	g := loadOn(t, host, runtimes.Spec{Files: files})
-	assert.Less(t, g.limits.MaxContext, budget/256)
+	assert.Less(t, g.Limits.MaxContext, budget/256)
 	longest := g.one(t, v2.Parameters{"truncate": true, "max_new_tokens": 2, "min_new_tokens": 2}, strings.Repeat("x ", 8192))
-	assert.Equal(t, g.limits.MaxContext, longest.PromptTokens+longest.GeneratedTokens)
+	assert.Equal(t, g.Limits.MaxContext, longest.PromptTokens+longest.GeneratedTokens)
 	require.NoError(t, g.Close())
 	assert.EqualValues(t, budget, host.Memory.Free())
 }
 
 func TestALoadThatDoesNotFitNamesItsSizeAndADTypeThatDoes(t *testing.T) {
 	host, spec := orttest.Host(t), runtimes.Spec{Files: tiny("llama").edited(t, map[string]any{"max_position_embeddings": 8192})}
-	weights, err := spec.Files.Stat(t.Context(), weightsFile)
+	weights, err := spec.Files.Stat(t.Context(), source.WeightsFile)
 	require.NoError(t, err)
 	refusal := func(budget int64) error {
 		host.Memory = runtimes.NewBudget(budget)
@@ -218,7 +219,7 @@ func TestAModelThatLoadsLaterCannotStallAnEarlierOne(t *testing.T) {
 	require.ErrorAs(t, err, &long)
 	assert.False(t, long.Crowded)
 
-	require.NoError(t, g.limits.Budget.Reserve(t.Context(), g.limits.Budget.Ceiling()-256*g.limits.TokenBytes))
+	require.NoError(t, g.Limits.Budget.Reserve(t.Context(), g.Limits.Budget.Ceiling()-256*g.Limits.TokenBytes))
 	_, err = g.try(t.Context(), nil, strings.Repeat("x", 400))
 	require.ErrorAs(t, err, &long)
 	assert.True(t, long.Crowded)

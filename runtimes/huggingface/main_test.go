@@ -15,6 +15,8 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -55,11 +57,11 @@ func (f folder) edited(t *testing.T, changes map[string]any) folder {
 	edited := folder(t.TempDir())
 	require.NoError(t, os.CopyFS(string(edited), os.DirFS(string(f))))
 	var config map[string]any
-	f.readJSON(t, configFile, &config)
+	f.readJSON(t, source.ConfigFile, &config)
 	maps.Copy(config, changes)
 	text, err := json.Marshal(config)
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(edited.path(configFile), text, 0o644))
+	require.NoError(t, os.WriteFile(edited.path(source.ConfigFile), text, 0o644))
 	return edited
 }
 
@@ -84,12 +86,14 @@ func (f folder) expected(t *testing.T) (all []expectation) {
 	return all
 }
 
+type generator struct{ *generate.Model }
+
 func loadOn(t *testing.T, host runtimes.Host, spec runtimes.Spec) *generator {
 	t.Helper()
 	model, err := New(host, Options{}).Load(t.Context(), spec)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, model.Close()) })
-	return model.(*generator)
+	return &generator{model.(*generate.Model)}
 }
 
 func load(t *testing.T, files folder) *generator {
@@ -103,13 +107,12 @@ type recorder struct {
 	generations []codecs.Generation
 }
 
-func (r *recorder) Generate(ctx context.Context, call codecs.GenerateCall, emit func(codecs.Chunk) error) (_ []codecs.Generation, err error) {
-	r.generations, err = r.generator.Generate(ctx, call, emit)
-	return r.generations, err
-}
-
 func (r *recorder) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	return r.codec.Respond(ctx, r, req, emit)
+	result, err := r.generator.Respond(ctx, req, emit)
+	if err == nil {
+		r.generations = result.Generations
+	}
+	return result, err
 }
 
 // textRequest asks for 24 new tokens, with details and without the prompt,

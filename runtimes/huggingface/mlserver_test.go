@@ -60,9 +60,9 @@ func TestModelKwargsSetPrecisionConfigAndDefaults(t *testing.T) {
 	assert.Equal(t, want.Tokens[:3], tokenIDs(plain.one(t, v2.Parameters{"max_new_tokens": nil}, want.Prompt)))
 
 	half := withKwargs(files, `{"torch_dtype": "torch.float16"}`)
-	assert.Equal(t, plain.limits.TokenBytes/2, loadOn(t, host, half).limits.TokenBytes)
+	assert.Equal(t, plain.Limits.TokenBytes/2, loadOn(t, host, half).Limits.TokenBytes)
 	half.DType = "fp32"
-	assert.Equal(t, plain.limits.TokenBytes, loadOn(t, host, half).limits.TokenBytes)
+	assert.Equal(t, plain.Limits.TokenBytes, loadOn(t, host, half).Limits.TokenBytes)
 
 	// The cache on this host has the graph of the plain config.
 	overridden := loadOn(t, host, withKwargs(files, `{"rope_theta": 10.0}`)).one(t, nil, want.Prompt)

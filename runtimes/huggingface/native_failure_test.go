@@ -41,7 +41,7 @@ func TestAFailedNativeRunOfAGeneratorFailsOnlyItsRequest(t *testing.T) {
 		})
 	}
 	besideFailures(checks, func() {
-		job, err := g.engine.Submit(t.Context(), []engine.Request{{Prompt: []int32{0, absentToken}, Sampling: sample.Options{MaxNewTokens: 4}}})
+		job, err := g.Engine.Submit(t.Context(), []engine.Request{{Prompt: []int32{0, absentToken}, Sampling: sample.Options{MaxNewTokens: 4}}})
 		if assert.NoError(t, err) {
 			defer job.Close()
 			_, err = job.Next()
@@ -53,7 +53,6 @@ func TestAFailedNativeRunOfAGeneratorFailsOnlyItsRequest(t *testing.T) {
 func TestAFailedNativeRunOfAnEncoderFailsOnlyItsRequest(t *testing.T) {
 	files := tinyEncoder("bert-sequence")
 	model := loadEncoder(t, runtimes.Spec{Files: files})
-	batcher := model.(*classifier).batcher
 	var checks []func()
 	for _, c := range files.encoderCases(t) {
 		if c.Task == model.Info().Task {
@@ -62,7 +61,7 @@ func TestAFailedNativeRunOfAnEncoderFailsOnlyItsRequest(t *testing.T) {
 	}
 	require.NotEmpty(t, checks)
 	besideFailures(checks, func() {
-		_, err := batcher.Run(t.Context(), []encoder.Sequence{{IDs: []int32{2, absentToken, 3}, Types: make([]int32, 3), Wanted: []int32{0}}})
+		_, err := model.Batcher.Run(t.Context(), []encoder.Sequence{{IDs: []int32{2, absentToken, 3}, Types: make([]int32, 3), Wanted: []int32{0}}})
 		assert.ErrorContains(t, err, "Gather")
 	})
 }

@@ -13,9 +13,9 @@ import (
 func TestPaddedHeadsGiveTransformersLogitsOnEitherOperator(t *testing.T) {
 	files, want := readVariant(t, "llama-narrow-heads")
 	for _, target := range cpuTargets(t, "fp32") {
-		source, model := bareGraph(t, files, target)
+		s, model := bareGraph(t, files, target)
 		require.NoError(t, model.Resize(engine.CacheSize{Slots: 1, Tokens: 320}, nil))
-		prompt, err := source.tokenizer.Encode(want.Prompt, true)
+		prompt, err := s.Tokenizer.Encode(want.Prompt, true)
 		require.NoError(t, err)
 		logits, err := model.Prefill(0, 0, prompt.IDs, false)
 		require.NoError(t, err)

@@ -159,7 +159,7 @@ func TestEachParameterTakesEffect(t *testing.T) {
 		"truncate": func(t *testing.T) {
 			// The start token and the end of the text are kept.
 			assert.Equal(t, greedy.Tokens, tokenIDs(g.one(t, v2.Parameters{"truncate": 2}, "Something else.\n"+greedy.Prompt)))
-			assert.Equal(t, g.limits.MaxContext-24, g.one(t, v2.Parameters{"truncate": true}, strings.Repeat("x ", 2000)).PromptTokens)
+			assert.Equal(t, g.Limits.MaxContext-24, g.one(t, v2.Parameters{"truncate": true}, strings.Repeat("x ", 2000)).PromptTokens)
 		},
 	}
 	for name, effect := range effects {

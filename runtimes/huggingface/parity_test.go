@@ -12,6 +12,8 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
@@ -61,25 +63,19 @@ func TestTokensEqualTransformersAloneAndBatched(t *testing.T) {
 
 // cpuTargets are a precision with ONNX Runtime's operators and, if they can run it, with ours.
 func cpuTargets(t *testing.T, dtype string) []graph.Target {
-	chosen, err := chooseTarget(dtype, false)
+	chosen, err := newSubject(t, tiny("llama")).chooseTarget(dtype, false)
 	require.NoError(t, err)
 	return slices.Compact([]graph.Target{chosen, {Float: chosen.Float, Bits: chosen.Bits}})
 }
 
 // bareGraph opens a generator's graph, with no engine around it.
-func bareGraph(t *testing.T, files folder, target graph.Target) (*source, *decoder.Decoder) {
-	host := orttest.Host(t)
-	_, err := ort.Start(t.Context(), host, "cpu")
-	require.NoError(t, err)
-	source, err := readSource(t.Context(), runtimes.Spec{Files: files}, settings{})
-	require.NoError(t, err)
-	converted, err := New(host, Options{}).(*runtime).convert(t.Context(), source, target)
-	require.NoError(t, err)
-	t.Cleanup(converted.Release)
-	model, err := decoder.Open(converted.Dir, source.pipeline.(generation).Shape, target.Float, ort.SessionOptions{Kernels: target.Kernels})
+func bareGraph(t *testing.T, files folder, target graph.Target) (*source.Model, *decoder.Decoder) {
+	s := newSubject(t, files)
+	s.start("cpu")
+	model, err := decoder.Open(s.build(target), s.pipeline.(generate.Pipeline).Shape, target.Float, ort.SessionOptions{Kernels: target.Kernels})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, model.Close()) })
-	return source, model
+	return s.Model, model
 }
 
 // firstLogits runs each prompt through the bare graph, in chunks of 100.
@@ -139,7 +135,7 @@ func TestTheReferencesDependOnEachFeature(t *testing.T) {
 // A greedy continuation, sent back as a prompt, must score as it did when generated.
 func TestPromptAndRivalLogprobsEqualTransformers(t *testing.T) {
 	g, want := load(t, tiny("llama")), tiny("llama").expected(t)[3]
-	job, err := g.engine.Submit(t.Context(), []engine.Request{{
+	job, err := g.Engine.Submit(t.Context(), []engine.Request{{
 		Prompt: slices.Concat(want.PromptIDs, want.Tokens), ScorePrompt: true, Sampling: sample.Options{MaxNewTokens: 1},
 	}})
 	require.NoError(t, err)
@@ -180,16 +176,16 @@ func TestAnswersSurviveATightCache(t *testing.T) {
 	for _, got := range crowded {
 		assert.Equal(t, tokenIDs(alone), tokenIDs(got))
 	}
-	assert.Positive(t, g.engine.Stats().Preemptions)
+	assert.Positive(t, g.Engine.Stats().Preemptions)
 }
 
 func TestShortRequestsDoNotReserveALongContext(t *testing.T) {
 	g := load(t, tiny("llama3"))
-	require.Equal(t, 131072, g.limits.MaxContext)
+	require.Equal(t, 131072, g.Limits.MaxContext)
 	var most engine.Stats
 	call := codecs.GenerateCall{Texts: []string{"The old mill stood"}, Options: codecs.GenerateOptions{MaxNewTokens: 100, NumReturnSequences: 16}}
 	_, err := g.Generate(t.Context(), call, func(codecs.Chunk) error {
-		if stats := g.engine.Stats(); stats.CacheBytes > most.CacheBytes {
+		if stats := g.Engine.Stats(); stats.CacheBytes > most.CacheBytes {
 			most = stats
 		}
 		return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 )
 
 // pickled is the model with the weights that testdata/make_pickled.py saved, and no others.
@@ -38,8 +39,8 @@ func TestPyTorchWeightsGiveWhatTransformersDoes(t *testing.T) {
 
 func TestSafetensorsWinAndTheOtherWeightsAreNotRead(t *testing.T) {
 	files := tiny("llama2-linear").edited(t, nil)
-	require.NoError(t, os.WriteFile(files.path(torchFile), []byte("damaged"), 0o644))
+	require.NoError(t, os.WriteFile(files.path(source.TorchFile), []byte("damaged"), 0o644))
 	load(t, files)
-	require.NoError(t, os.Remove(files.path(weightsIndexFile)))
+	require.NoError(t, os.Remove(files.path("model.safetensors.index.json")))
 	requireRefusal(t, files, "pytorch_model.bin: this is not a PyTorch checkpoint")
 }

@@ -5,28 +5,11 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
-	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
-	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/encode"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 )
-
-// pipeline is one way to serve a checkpoint: the graph that it needs, and the
-// model around that graph.
-type pipeline interface {
-	// variant tells apart the graphs that one checkpoint can give.
-	variant() string
-	Convert(ctx context.Context, checkpoint *weights.Checkpoint, target graph.Target, dir string) error
-	load(ctx context.Context, l *loader) (runtimes.Model, error)
-}
-
-// prebuilt is a pipeline that runs an ONNX export among the model's files. It
-// needs no checkpoint, and is never asked to convert one.
-type prebuilt interface {
-	// prepare does the work of [runtimes.Preparer].
-	prepare(ctx context.Context, host runtimes.Host, s *source, outputDir string) error
-}
 
 // taskAliases are other names for tasks, from transformers, KServe and the
 // toolkit of Inference Endpoints.
@@ -48,29 +31,31 @@ func taskNamed(task string) string {
 	if name, isAlias := taskAliases[hyphenated]; isAlias {
 		return name
 	}
-	if encoderHeads[hyphenated] != "" {
+	if encode.IsTask(hyphenated) {
 		return hyphenated
 	}
 	return task
 }
 
-// choosePipeline infers the task from the model's files, unless it is given.
-func choosePipeline(ctx context.Context, s *source, task string) (pipeline, error) {
-	task = taskNamed(task)
-	if able := s.encoderTasks(); len(able) > 0 {
-		return newEncoding(ctx, s, task, able)
+// choosePipeline reads the rest of the model's small files too. It infers the
+// task from them, unless the task is given.
+func choosePipeline(ctx context.Context, s *source.Model) (p pipeline.Pipeline, err error) {
+	task := taskNamed(s.Spec.Task)
+	if able := encode.Tasks(s); len(able) > 0 {
+		p, err = encode.Choose(ctx, s, task, able)
+	} else {
+		p, err = generate.Choose(ctx, s, task)
 	}
-	return chooseGeneration(ctx, s, task)
-}
-
-// chooseTarget also allows fp32 on CUDA, which only generation has no kernel for.
-func (s *source) chooseTarget(dtype string, cuda bool) (graph.Target, error) {
-	// A model that was trained in bf16 may have values that overflow fp16.
-	if cuda && (dtype == "" || dtype == "auto") && s.storedType() == "bfloat16" && !ort.LacksBFloat16(s.device) {
-		dtype = "bf16"
+	if err != nil {
+		return nil, err
 	}
-	if _, encodes := s.pipeline.(*encoding); encodes && cuda && dtypes[strings.ToLower(dtype)] == onnxpb.DataType_FLOAT {
-		return graph.Target{Float: onnxpb.DataType_FLOAT, CUDA: cuda}, nil
+	if _, isPrebuilt := p.(pipeline.Prebuilt); isPrebuilt {
+		err = s.CheckExport()
+	} else {
+		err = s.FindShards(ctx)
 	}
-	return chooseTarget(dtype, cuda)
+	if err != nil {
+		return nil, err
+	}
+	return p, s.ReadText(ctx)
 }

@@ -44,7 +44,7 @@ func continuationPerplexity(t *testing.T, files folder, dtype string, words []st
 	s, model := bareGraph(t, files, cpuTargets(t, dtype)[0])
 	require.NoError(t, model.Resize(engine.CacheSize{Slots: passages, Tokens: steps, Source: 512}, nil))
 	ids := func(words []string) []int32 {
-		ids, err := s.tokenizer.IDs(strings.Join(words, " "), true)
+		ids, err := s.Tokenizer.IDs(strings.Join(words, " "), true)
 		require.NoError(t, err)
 		return ids
 	}

@@ -12,8 +12,11 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/convert"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/encode"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
@@ -21,21 +24,11 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// Options apply to every model, unless its settings say otherwise.
-type Options struct {
-	// MaxContext bounds a prompt and its new tokens together (--max-context),
-	// and MaxSequences how many run at once (--max-sequences). Zero takes what
-	// the model and the memory budget allow.
-	MaxContext   int
-	MaxSequences int
-	// PrefixTokens is how much of earlier prompts each model keeps for reuse
-	// (--prefix-cache-tokens).
-	PrefixTokens int
-	// MaxTextBytes bounds one text, even one to be truncated (--max-text-bytes).
-	// Zero is 2 MiB.
-	MaxTextBytes int64
-	Limits       codecs.Limits
-}
+const defaultMaxTextBytes = 2 << 20
+
+// Options apply to every model, unless its settings say otherwise. MaxContext,
+// MaxSequences, PrefixTokens, MaxTextBytes and Limits are those of the flags.
+type Options source.Options
 
 type runtime struct {
 	host    runtimes.Host
@@ -61,17 +54,13 @@ func New(host runtimes.Host, options Options) runtimes.Runtime {
 func (*runtime) Name() string { return "huggingface" }
 
 func (*runtime) Recognizes(files []string) bool {
-	return slices.Contains(files, configFile) && !isTensorExport(files)
+	return slices.Contains(files, source.ConfigFile) && !encode.IsTensorExport(files)
 }
 
-func (*runtime) Settings() []string { return new(settings).readers().Names() }
+func (*runtime) Settings() []string { return source.SettingNames() }
 
 func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model, error) {
-	settings, err := readSettings(spec, r.options)
-	if err != nil {
-		return nil, err
-	}
-	source, err := readSource(ctx, spec, settings)
+	s, p, err := r.open(ctx, spec)
 	if err != nil {
 		return nil, loadError(err)
 	}
@@ -79,13 +68,12 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 	if err != nil {
 		return nil, err
 	}
-	logger := r.host.Logger.With("model", spec.Name)
-	source.reportUnused(spec, logger)
-	target, err := source.target(spec, device.CUDA, logger)
+	s.ReportUnused(p.Generates(), r.host.Logger.With("model", spec.Name))
+	conversion, err := r.conversion(s, p, device.CUDA)
 	if err != nil {
 		return nil, err
 	}
-	if target.Float == onnxpb.DataType_BFLOAT16 {
+	if conversion.Target.Float == onnxpb.DataType_BFLOAT16 {
 		if err := ort.CheckBFloat16(device); err != nil {
 			return nil, err
 		}
@@ -94,28 +82,21 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{
-		runtime: r, resources: &resources{}, source: source, settings: settings,
-		device: device, target: target, budget: budget, logger: logger,
-	}
-	model, err := source.pipeline.load(ctx, l)
+	l := pipeline.Loader{Conversion: conversion, Host: r.host, Device: device, Budget: budget}
+	model, err := l.Load(ctx, p)
 	if err != nil {
-		return nil, errors.Join(loadError(err), l.Close())
+		return nil, loadError(err)
 	}
 	return model, nil
 }
 
 func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir string) error {
-	settings, err := readSettings(spec, r.options)
-	if err != nil {
-		return err
-	}
-	source, err := readSource(ctx, spec, settings)
+	s, p, err := r.open(ctx, spec)
 	if err != nil {
 		return err
 	}
 	if spec.Tokenizer != nil && outputDir != "" {
-		if err := source.checkTokenizerMoves(ctx); err != nil {
+		if err := s.CheckTokenizerMoves(ctx); err != nil {
 			return err
 		}
 	}
@@ -123,14 +104,14 @@ func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir str
 	if err != nil {
 		return err
 	}
-	if export, isPrebuilt := source.pipeline.(prebuilt); isPrebuilt {
-		return export.prepare(ctx, r.host, source, outputDir)
+	if export, isPrebuilt := p.(pipeline.Prebuilt); isPrebuilt {
+		return export.Prepare(ctx, r.host, s, outputDir)
 	}
-	target, err := source.target(spec, forCUDA, r.host.Logger.With("model", spec.Name))
+	conversion, err := r.conversion(s, p, forCUDA)
 	if err != nil {
 		return err
 	}
-	converted, err := r.convert(ctx, source, target)
+	converted, err := conversion.Graph(ctx)
 	if err != nil {
 		return err
 	}
@@ -138,10 +119,28 @@ func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir str
 	if outputDir == "" {
 		return nil
 	}
-	if err := source.export(ctx, target, converted, outputDir); err != nil {
+	if err := conversion.Export(ctx, converted, outputDir); err != nil {
 		return fmt.Errorf("write %s: %w", outputDir, err)
 	}
 	return nil
+}
+
+func (r *runtime) open(ctx context.Context, spec runtimes.Spec) (*source.Model, pipeline.Pipeline, error) {
+	s, err := source.Open(ctx, spec, source.Options(r.options))
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := choosePipeline(ctx, s)
+	return s, p, err
+}
+
+func (r *runtime) conversion(s *source.Model, p pipeline.Pipeline, cuda bool) (c *convert.Conversion, err error) {
+	c = &convert.Conversion{Source: s, Store: r.store, Logger: r.host.Logger.With("model", s.Spec.Name)}
+	if _, isPrebuilt := p.(pipeline.Prebuilt); !isPrebuilt {
+		c.Builder = p
+	}
+	c.Target, err = convert.ChooseTarget(s, c.Builder, cuda, c.Logger)
+	return c, err
 }
 
 // preparesForCUDA takes a named GPU on trust, since a model is often prepared
@@ -161,4 +160,23 @@ func loadError(err error) error {
 		return err
 	}
 	return v2.Errorf(v2.Invalid, "%w", err)
+}
+
+// budgetOf is the memory that models on a device share.
+func (r *runtime) budgetOf(device ort.Device) (*memory.Budget, error) {
+	if !device.CUDA {
+		return (*memory.Budget)(r.host.Memory), nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.deviceBudgets[device] == nil {
+		free, _, err := ort.DeviceMemory(device)
+		if err != nil {
+			return nil, err
+		}
+		if r.deviceBudgets[device], err = memory.NewOnDevice(r.host.MaxDeviceMemory, free); err != nil {
+			return nil, err
+		}
+	}
+	return r.deviceBudgets[device], nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
@@ -73,7 +74,7 @@ func TestSearchesEqualTransformers(t *testing.T) {
 			cramped := loadOn(t, host, runtimes.Spec{Files: files})
 			require.NoError(t, g.Close())
 			require.NoError(t, host.Memory.Reserve(t.Context(), host.Memory.Free()))
-			host.Memory.Release(4 * 384 * cramped.limits.TokenBytes)
+			host.Memory.Release(4 * 384 * cramped.Limits.TokenBytes)
 			together(cramped)
 		})
 	}
@@ -102,7 +103,13 @@ func TestATaskBringsItsPrefixItsDefaultsAndItsKey(t *testing.T) {
 	require.NoError(t, err)
 	assert.Regexp(t, `^\{"summary_text": "`, output[0])
 
-	assert.Equal(t, "sea: ", loadOn(t, orttest.Host(t), runtimes.Spec{Files: files, Task: "translation"}).prefix)
+	translator := loadOn(t, orttest.Host(t), runtimes.Spec{Files: files, Task: "translation"})
+	prefixed, err := translator.Tokenizer.IDs("sea: T", true)
+	require.NoError(t, err)
+	call := codecs.GenerateCall{Texts: []string{"T"}, Options: codecs.GenerateOptions{MaxNewTokens: 1, NumReturnSequences: 1, PromptDetails: true}}
+	read, err := translator.Generate(t.Context(), call, nil)
+	require.NoError(t, err)
+	assert.Equal(t, prefixed, tokenIDs(codecs.Generation{Tokens: read[0].Prompt}))
 	_, err = New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: files, Task: "translation_en_to_fr"})
 	assert.ErrorContains(t, err, "translation_en_to_de")
 }
@@ -128,10 +135,10 @@ func TestASearchTakesOnePlaceInTheQueue(t *testing.T) {
 	g := loadOn(t, host, runtimes.Spec{Files: tiny("llama"), Extra: v2.Parameters{"max_sequences": int64(4)}})
 	// Each needs every slot, so the second waits.
 	blocker := engine.Request{Prompt: []int32{1}, Sampling: sample.Options{MaxNewTokens: 900}, Beams: sample.BeamOptions{Beams: 4}}
-	job, err := g.engine.Submit(t.Context(), []engine.Request{blocker, blocker})
+	job, err := g.Engine.Submit(t.Context(), []engine.Request{blocker, blocker})
 	require.NoError(t, err)
 	defer job.Close()
-	for g.engine.Stats().Waiting > 1 {
+	for g.Engine.Stats().Waiting > 1 {
 		time.Sleep(time.Millisecond)
 	}
 	_, err = g.try(t.Context(), v2.Parameters{"num_beams": 4, "num_return_sequences": 4}, "T")

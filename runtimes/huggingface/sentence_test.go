@@ -10,9 +10,12 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
+
+const sentenceConfigFile, transformerFile = "config_sentence_transformers.json", "sentence_bert_config.json"
 
 // prefixed is a copy of a tiny encoder, with more members at the start of one file's first object.
 func prefixed(t *testing.T, model, file, members string) folder {
@@ -21,7 +24,6 @@ func prefixed(t *testing.T, model, file, members string) folder {
 
 func TestSentenceFilesAreRefusedByName(t *testing.T) {
 	const older, current = "sentences-dense", "sentences-residual"
-	transformer := transformerFiles[0]
 	changed := func(file, old, replacement string) folder {
 		return tinyEncoder(current).replaced(t, file, old, replacement)
 	}
@@ -35,14 +37,14 @@ func TestSentenceFilesAreRefusedByName(t *testing.T) {
 		`did you mean truncate_dim?`:                       prefixed(t, older, sentenceConfigFile, `"truncate_dims": 4`),
 		`whiten: this key is unknown to sentence-transformers`: prefixed(t, older, sentenceConfigFile, `"whiten": true`).
 			replaced(t, sentenceConfigFile, `"sentence_transformers": "5`, `"sentence_transformers": "50`),
-		`module 1, Router in "1_Pooling", is not supported`:    changed(modulesFile, "pooling.Pooling", "router.Router"),
+		`module 1, Router in "1_Pooling", is not supported`:    changed(source.ModulesFile, "pooling.Pooling", "router.Router"),
 		`has no 1_Pooling/config.json`:                         noPooling,
-		`tokenizer_name_or_path: "other" is not supported`:     prefixed(t, older, transformer, `"tokenizer_name_or_path": "other"`),
-		`transformer_task: "fill-mask" is not supported`:       prefixed(t, older, transformer, `"transformer_task": "fill-mask"`),
-		`config_args.num_hidden_layers: this key is not`:       prefixed(t, older, transformer, `"config_args": {"num_hidden_layers": 1}`),
-		`processing_kwargs.text.add_special_tokens: false`:     prefixed(t, older, transformer, `"processing_kwargs": {"text": {"add_special_tokens": false}}`),
-		`only the last_hidden_state of the method forward`:     changed(transformer, "last_hidden_state", "pooler_output"),
-		`puts each text through the chat template`:             changed(transformer, `"text": {`, `"message": {}, "text": {`),
+		`tokenizer_name_or_path: "other" is not supported`:     prefixed(t, older, transformerFile, `"tokenizer_name_or_path": "other"`),
+		`transformer_task: "fill-mask" is not supported`:       prefixed(t, older, transformerFile, `"transformer_task": "fill-mask"`),
+		`config_args.num_hidden_layers: this key is not`:       prefixed(t, older, transformerFile, `"config_args": {"num_hidden_layers": 1}`),
+		`processing_kwargs.text.add_special_tokens: false`:     prefixed(t, older, transformerFile, `"processing_kwargs": {"text": {"add_special_tokens": false}}`),
+		`only the last_hidden_state of the method forward`:     changed(transformerFile, "last_hidden_state", "pooler_output"),
+		`puts each text through the chat template`:             changed(transformerFile, `"text": {`, `"message": {}, "text": {`),
 		`pooling_mode: "median" is not cls, max`:               changed("1_Pooling/config.json", `"cls"`, `"median"`),
 		`1_Pooling/config.json: attention_heads: this key`:     prefixed(t, older, "1_Pooling/config.json", `"attention_heads": 2`),
 		`include_prompt: must be true or false`:                changed("1_Pooling/config.json", `true`, `0`),
@@ -58,9 +60,9 @@ func TestSentenceFilesAreRefusedByName(t *testing.T) {
 
 func TestSentenceFilesInOtherSpellings(t *testing.T) {
 	renamed := tinyEncoder("sentences-dense").edited(t, nil)
-	require.NoError(t, os.Rename(renamed.path(transformerFiles[0]), renamed.path("sentence_roberta_config.json")))
+	require.NoError(t, os.Rename(renamed.path(transformerFile), renamed.path("sentence_roberta_config.json")))
 	limitedBy := func(members string) folder {
-		return tinyEncoder("sentences-dense").replaced(t, transformerFiles[0], `"max_seq_length": 80`, `"max_seq_length": 20, `+members)
+		return tinyEncoder("sentences-dense").replaced(t, transformerFile, `"max_seq_length": 80`, `"max_seq_length": 20, `+members)
 	}
 	for _, files := range []folder{
 		renamed,
@@ -144,7 +146,7 @@ func TestOnlyALimitThatTheFlagSetsNamesTheFlag(t *testing.T) {
 
 // That number is what sentence-transformers saves for a tokenizer with no limit.
 func TestAnEndlessMaxSeqLengthLeavesThePositions(t *testing.T) {
-	files := tinyEncoder("sentences-dense").replaced(t, transformerFiles[0], `"max_seq_length": 80`, `"max_seq_length": 1000000000000000019884624838656`)
+	files := tinyEncoder("sentences-dense").replaced(t, transformerFile, `"max_seq_length": 80`, `"max_seq_length": 1000000000000000019884624838656`)
 	long := encoderCase{Inputs: map[string][]any{"text_inputs": {strings.Repeat("a ", 200)}}}
 	_, err := long.run(t.Context(), loadEncoder(t, runtimes.Spec{Files: files}))
 	assert.ErrorContains(t, err, "the positions that it has")
@@ -170,7 +172,7 @@ func TestLowerCasingAlsoAppliesToAddedTokens(t *testing.T) {
 	files := tinyEncoder("sentences-dense").
 		replaced(t, "tokenizer.json", `"added_tokens":[`, `"added_tokens":[{"id": 287, `+token+`},`).
 		replaced(t, "tokenizer_config.json", `"added_tokens_decoder": {`, `"added_tokens_decoder": {"287": {`+token+`},`)
-	ids, err := baseOf(loadEncoder(t, runtimes.Spec{Files: files})).tokenizer.IDs("The the", true)
+	ids, err := loadEncoder(t, runtimes.Spec{Files: files}).Tokenizer.IDs("The the", true)
 	require.NoError(t, err)
 	assert.Equal(t, []int32{0, 287, 225, 287, 2}, ids)
 }

@@ -25,7 +25,7 @@ func (c endsOnceAsked) Err() error {
 }
 
 func TestZeroShotStopsBetweenLabelsWhenItsCallerLeaves(t *testing.T) {
-	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bart-entailment")}).(tasks.ZeroShotClassifier)
+	model := loadEncoder(t, runtimes.Spec{Files: tinyEncoder("bart-entailment")}).Head.(tasks.ZeroShotClassifier)
 	// Reaching the last label would be an error of its own.
 	call := tasks.ZeroShotCall{Texts: []string{"a"}, Labels: append(slices.Repeat([]string{"a"}, 3), strings.Repeat("a ", 200))}
 	_, err := model.ClassifyZeroShot(t.Context(), call)

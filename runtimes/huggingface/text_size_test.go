@@ -9,6 +9,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -32,7 +33,7 @@ func TestAHugeTextIsRefusedBeforeItIsTokenized(t *testing.T) {
 		})
 		assert.ErrorContains(t, err, "5001 bytes exceeds the limit of 5000 (--max-text-bytes)", c.files)
 		assert.Equal(t, v2.Invalid, v2.KindOf(err))
-		if _, generates := model.(*generator); generates {
+		if _, generates := model.(*generate.Model); generates {
 			assert.ErrorAs(t, err, new(*codecs.ContextError))
 		}
 		_, err = model.(codecs.TextModel).Tokenize(t.Context(), huge, true)
@@ -52,12 +53,4 @@ func TestAParameterThatIsTokenizedIsHeldToTheSameLimit(t *testing.T) {
 		assert.Equal(t, v2.Invalid, v2.KindOf(err))
 		require.NoError(t, model.Close())
 	}
-}
-
-func TestAHugeChatIsRefusedBeforeItIsRendered(t *testing.T) {
-	chat := codecs.Chat{Messages: []byte(`[{"role": "user", "content": "` + strings.Repeat("x", 1000) + `"}]`)}
-	_, err := (&generator{maxTextBytes: 100}).RenderChat(t.Context(), chat)
-	assert.ErrorContains(t, err, "exceeds 8 times the limit of 100 on a text (--max-text-bytes)")
-	assert.ErrorAs(t, err, new(*codecs.ContextError))
-	assert.Equal(t, v2.Invalid, v2.KindOf(err))
 }

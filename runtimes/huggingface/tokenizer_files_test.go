@@ -8,12 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 )
 
 func TestABorrowedTokenizerKeepsItsOwnClass(t *testing.T) {
 	borrowed := tiny("gpt2").edited(t, nil)
-	require.NoError(t, os.Remove(borrowed.path(configFile)))
+	require.NoError(t, os.Remove(borrowed.path(source.ConfigFile)))
 	const text = "Cafe\u0301" // Qwen2's class would compose the accent.
 	want, err := load(t, tiny("gpt2")).Tokenize(t.Context(), text, false)
 	require.NoError(t, err)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -62,7 +63,7 @@ func TestFoldersAreReadAsTransformersReadsThem(t *testing.T) {
 func TestRopeKwargsApplyToAFolderFromTransformers5(t *testing.T) {
 	saved, _ := readVariant(t, "llama3-saved")
 	var config map[string]any
-	tiny("llama3").readJSON(t, configFile, &config)
+	tiny("llama3").readJSON(t, source.ConfigFile, &config)
 	otherTheta := maps.Clone(config["rope_scaling"].(map[string]any))
 	otherTheta["rope_theta"] = 100
 	want := tiny("llama3").expected(t)[3]
@@ -79,7 +80,7 @@ func TestRopeKwargsApplyToAFolderFromTransformers5(t *testing.T) {
 func TestAnAdapterBesideTheWeightsIsRefused(t *testing.T) {
 	for _, base := range []folder{tiny("llama"), seq2seq("t5"), tinyEncoder("bert-sequence"), tinyEncoder("sentences-mean")} {
 		files := base.edited(t, nil)
-		require.NoError(t, os.WriteFile(files.path(adapterConfigFile), []byte(`{"peft_type": "LORA"}`), 0o644))
+		require.NoError(t, os.WriteFile(files.path("adapter_config.json"), []byte(`{"peft_type": "LORA"}`), 0o644))
 		requireRefusal(t, files, "has a PEFT adapter (adapter_config.json)")
 	}
 }

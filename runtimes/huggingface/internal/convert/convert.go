@@ -1,0 +1,98 @@
+// Package convert turns a model's checkpoint into a graph in the cache.
+package convert
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/build/store"
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+)
+
+// Builder writes the graph that a pipeline runs.
+type Builder interface {
+	// Variant tells apart the graphs that one checkpoint can give.
+	Variant() string
+	Generates() bool
+	Convert(ctx context.Context, checkpoint *weights.Checkpoint, target graph.Target, dir string) error
+}
+
+// Conversion is one model's graph for one target.
+type Conversion struct {
+	Source  *source.Model
+	Builder Builder
+	Target  graph.Target
+	Store   *store.Store
+	Logger  *slog.Logger
+}
+
+// key digests all that a converted graph depends on.
+func (c *Conversion) key(shardIdentities []string) string {
+	return store.Key(append([]string{arch.BuilderVersion, c.Builder.Variant(), fmt.Sprint(c.Target), c.Source.ConfigText}, shardIdentities...)...)
+}
+
+// GraphBytes estimates the size of a graph without fetching the weights.
+func GraphBytes(s *source.Model, target graph.Target) int64 {
+	return s.Elements() * int64(cmp.Or(target.Bits, 8*ort.ElementSize(target.Float))) / 8
+}
+
+// Graph returns the model's graph from the cache, building it first if need be.
+func (c *Conversion) Graph(ctx context.Context) (*store.Entry, error) {
+	var identities []string
+	for _, shard := range c.Source.Shards {
+		identities = append(identities, shard.Identity)
+	}
+	entry, err := c.Store.Get(ctx, c.key(identities), GraphBytes(c.Source, c.Target), func(dir string) (store.Origin, error) {
+		origin := store.Origin{Version: append([]string{arch.BuilderVersion}, identities...)}
+		files, err := c.Source.FetchShards(ctx)
+		if err != nil {
+			return origin, err
+		}
+		for _, file := range files {
+			origin.Paths = append(origin.Paths, file.Path)
+		}
+		return origin, c.build(ctx, files, dir)
+	})
+	if err == nil && entry.WasDamaged {
+		c.Logger.Warn("the cached graph failed its checksum, and was built again", "source", c.Source.Files.String(), "dir", entry.Dir)
+	}
+	return entry, err
+}
+
+func (c *Conversion) build(ctx context.Context, files []weights.File, dir string) error {
+	if copied, err := c.copyExported(ctx, files, dir); copied || err != nil {
+		return err
+	}
+	started := time.Now()
+	checkpoint, err := weights.Open(files)
+	if err != nil {
+		return err
+	}
+	defer checkpoint.Close()
+	if err := c.Builder.Convert(ctx, checkpoint, c.Target, dir); err != nil {
+		return err
+	}
+	c.Logger.Info("converted the weights to ONNX", "source", c.Source.Files.String(), "took", time.Since(started).Round(time.Millisecond))
+	return c.checkUnchanged(ctx)
+}
+
+// checkUnchanged keeps a graph made from half-written weights out of the cache.
+func (c *Conversion) checkUnchanged(ctx context.Context) error {
+	for _, shard := range c.Source.Shards {
+		now, err := c.Source.Files.Stat(ctx, shard.Name)
+		if err != nil {
+			return err
+		}
+		if now != shard.FileInfo {
+			return fmt.Errorf("%s changed while it was being read; load the model again once it is in place", shard.Name)
+		}
+	}
+	return nil
+}

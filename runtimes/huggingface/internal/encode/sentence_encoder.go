@@ -1,0 +1,86 @@
+package encode
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
+	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// sentenceEncoder runs a transformer and the modules that sentence-transformers puts after it.
+type sentenceEncoder struct {
+	*Model
+	modules *sentenceModel
+}
+
+func (m sentenceEncoder) prompt(asked tasks.Prompt) (string, error) {
+	if asked.Text != nil {
+		return *asked.Text, nil
+	}
+	name := cmp.Or(asked.Name, m.modules.DefaultPrompt)
+	prompt, found := m.modules.Prompts[name]
+	if name != "" && !found {
+		return "", v2.Errorf(v2.Invalid, "prompt_name: %.60q is not among this model's prompts, %q; send the text itself as prompt",
+			name, slices.Sorted(maps.Keys(m.modules.Prompts)))
+	}
+	return prompt, nil
+}
+
+// vectors gives the modules' output for each of the sequences that encode makes,
+// which start with prompt.
+func (m sentenceEncoder) vectors(ctx context.Context, count int, prompt string, reply replyCost, encode func(i int) (encoder.Sequence, error)) ([][]float32, error) {
+	promptTokens, err := m.unpooledTokens(prompt)
+	if err != nil {
+		return nil, v2.Errorf(v2.Invalid, "prompt: %w", err)
+	}
+	skipped := func(s encoder.Sequence) int { return min(promptTokens, len(s.IDs)-1) }
+	firstOnly := m.modules.poolsOnly(tasks.PoolFirst)
+
+	sequences := make([]encoder.Sequence, count)
+	err = m.each(ctx, count, func(i int) (err error) {
+		s := &sequences[i]
+		if *s, err = encode(i); err != nil {
+			return err
+		}
+		if firstOnly {
+			s.Wanted = []int32{int32(skipped(*s))}
+		} else if m.shape.Mean && promptTokens > 0 {
+			for position := skipped(*s); position < len(s.IDs); position++ {
+				s.Wanted = append(s.Wanted, int32(position))
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	vectors, err := m.run(ctx, sequences, maxCallValues, reply)
+	if err != nil {
+		return nil, err
+	}
+	for i := range vectors {
+		if m.modules.pooling != nil && !firstOnly && !m.shape.Mean {
+			vectors[i] = tasks.Pool(m.modules.pooling, vectors[i], m.shape.Width, skipped(sequences[i]))
+		}
+		for _, layer := range m.modules.layers {
+			vectors[i] = layer.apply(vectors[i])
+		}
+	}
+	return vectors, nil
+}
+
+// unpooledTokens is how many tokens the pooling leaves out for a prompt.
+func (m sentenceEncoder) unpooledTokens(prompt string) (int, error) {
+	if err := m.CheckTextSize(prompt); err != nil || prompt == "" || m.modules.poolsPrompt {
+		return 0, err
+	}
+	ids, err := m.Tokenizer.IDs(prompt, true)
+	if len(ids) > 0 && m.Tokenizer.IsSpecial(ids[len(ids)-1]) {
+		return len(ids) - 1, nil
+	}
+	return len(ids), err
+}

@@ -1,0 +1,97 @@
+package generate
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
+	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// chatTemplates warns of a broken one, which does not keep the model from serving texts.
+func chatTemplates(l *pipeline.Loader) *chat.Templates {
+	if err := l.Source.Chat.Problem(); err != nil {
+		l.Logger.Warn("chats with this model will fail", "error", err)
+	}
+	return l.Source.Chat
+}
+
+// RenderChat implements [codecs.ChatRenderer].
+func (g *Model) RenderChat(ctx context.Context, conversation codecs.Chat) (codecs.ChatPrompt, error) {
+	if err := checkChatSize(g.MaxTextBytes, conversation); err != nil {
+		return codecs.ChatPrompt{}, g.asOverflow(err)
+	}
+	prompt, err := g.chat.Render(ctx, conversation)
+	if err == nil {
+		err = g.asOverflow(g.CheckTextSize(prompt.Text))
+	}
+	// A template can make far more of a chat than its request was charged for.
+	if growth := len(prompt.Text) - len(conversation.Messages); err == nil && growth > 0 {
+		err = v2.ChargeReply(ctx, 2*int64(growth), "send fewer tools or messages")
+	}
+	return prompt, err
+}
+
+// literalsAfter places a call's literals in a text that starts with prefix.
+func literalsAfter(prefix string, o *codecs.GenerateOptions) []tokenizer.Span {
+	spans := make([]tokenizer.Span, len(o.Literals))
+	for i, span := range o.Literals {
+		spans[i] = tokenizer.Span{Start: len(prefix) + span.Start, End: len(prefix) + span.End}
+	}
+	return spans
+}
+
+// CheckConstraint implements [codecs.ChatRenderer]. What it compiles is cached.
+func (g *Model) CheckConstraint(ctx context.Context, constraint codecs.Constraint) error {
+	_, err := g.constraints.Compile(ctx, grammar.Spec(constraint), codecs.CacheSalt(ctx))
+	return engineError(err)
+}
+
+var _ codecs.ChatRenderer = (*Model)(nil)
+
+// checkChatSize comes before rendering, which copies a chat many times. The
+// prompt is then checked exactly.
+func checkChatSize(limit int64, chat codecs.Chat) error {
+	const slack = 8 // for JSON's keys and escapes
+	var size, text int
+	for _, part := range slices.AppendSeq([]json.RawMessage{chat.Messages, chat.Tools, chat.Documents}, maps.Values(chat.Variables)) {
+		size, text = size+len(part), text+textBytes(part)
+	}
+	if int64(size)/slack > limit {
+		return v2.Errorf(v2.Invalid, "a chat of %d bytes exceeds %d times the limit of %d on a text (--max-text-bytes); shorten it", size, slack, limit)
+	}
+	if int64(text) > limit {
+		return v2.Errorf(v2.Invalid, "a chat with %d bytes of text exceeds the limit of %d (--max-text-bytes); shorten it", text, limit)
+	}
+	return nil
+}
+
+// textBytes measures the strings of valid JSON, less its keys, without decoding
+// them. An escape counts as one byte.
+func textBytes(data []byte) (total int) {
+	inString, last := false, 0
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			if inString = !inString; inString {
+				last = 0
+			}
+		case inString:
+			total, last = total+1, last+1
+			if c == '\\' {
+				if i++; data[i] == 'u' {
+					i += len("0000")
+				}
+			}
+		case c == ':':
+			total -= last
+		}
+	}
+	return total
+}

@@ -1,0 +1,49 @@
+package generate
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// newConstraints reads the vocabulary when a request first needs it.
+func newConstraints(t *tokenizer.Tokenizer, logits int) *grammar.Compiler {
+	return grammar.NewCompiler(func() []grammar.Token {
+		tokens := make([]grammar.Token, min(t.VocabSize(), logits))
+		unknown, hasUnknown := t.Unknown()
+		for id := range int32(len(tokens)) {
+			if !t.IsSpecial(id) && (!hasUnknown || id != unknown) {
+				tokens[id].Usable = true
+				tokens[id].Bytes, tokens[id].Opening = t.TokenBytes(id)
+			}
+		}
+		return tokens
+	})
+}
+
+// constrain compiles on the caller's goroutine, and finds the first mask there too.
+func (g *Model) constrain(ctx context.Context, requests []engine.Request, o *codecs.GenerateOptions) error {
+	if o.Constraint.IsZero() {
+		return nil
+	}
+	if len(o.EOSTokenIDs) == 0 {
+		return v2.Errorf(v2.Invalid, "json_schema, regex and choices need an end token; set eos_token_id")
+	}
+	compiled, err := g.constraints.Compile(ctx, grammar.Spec(o.Constraint), o.CacheSalt)
+	for i := 0; i < len(requests) && err == nil; i++ {
+		hasText := slices.ContainsFunc(requests[i].Prompt, func(id int32) bool { return !g.Tokenizer.IsSpecial(id) })
+		requests[i].Sampling.Constraint, err = compiled.Start(ctx, !hasText)
+	}
+	return engineError(err)
+}
+
+func isConstraintError(err error) bool {
+	_, is := errors.AsType[*grammar.Error](err)
+	return is
+}

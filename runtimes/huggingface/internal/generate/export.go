@@ -1,0 +1,166 @@
+package generate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/build/store"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/exported"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxfile"
+)
+
+const (
+	// unstatedContext is for a model whose positions have no limit, such as BLOOM.
+	unstatedContext = 4096
+	// firstRunTokens bounds the logits of an export that returns them for every
+	// token of a prompt, and cannot take that prompt in chunks.
+	firstRunTokens = 1024
+)
+
+// exportedGeneration generates with an export's graphs in place of ours.
+type exportedGeneration struct {
+	Pipeline
+	layout exported.Layout
+}
+
+// Choose builds the graph where it can, and otherwise takes an export.
+func Choose(ctx context.Context, s *source.Model, task string) (pipeline.Pipeline, error) {
+	if err := source.CheckListed(s.Spec.Files, source.GenerationConfigFile); err != nil {
+		return nil, err
+	}
+	built, unbuilt := arch.Read(s.Config)
+	hasEncoder := s.Config["is_encoder_decoder"] == true || unbuilt == nil && built.Shape.SourceContext > 0
+	switch layout, err := exported.Find(s.Names, s.Settings.File, hasEncoder); {
+	case errors.Is(err, exported.ErrNoExport) && unbuilt != nil:
+		return nil, fmt.Errorf("%s: %w; a model that ortserve does not build can run from an ONNX export%s", source.ConfigFile, unbuilt, s.ExportHint())
+	case errors.Is(err, exported.ErrNoExport), !s.TakesExport(ctx, unbuilt):
+		return newPipeline(s, built, task)
+	case err != nil:
+		return nil, err
+	default:
+		p, err := newPipeline(s, describeExport(s, hasEncoder), task)
+		return exportedGeneration{p, layout}, err
+	}
+}
+
+// describeExport has no vocabulary, which only a run of the graph can tell.
+func describeExport(s *source.Model, hasEncoder bool) *arch.Model {
+	positions := max(s.Number(0, "max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length"), 0)
+	model := &arch.Model{RelativePositions: hasEncoder && s.Config["max_position_embeddings"] == nil}
+	if model.Shape.Context = cmp.Or(positions, unstatedContext); model.RelativePositions {
+		model.Shape.Context = unstatedContext
+	}
+	if hasEncoder {
+		model.Shape.SourceContext = model.Shape.Context
+	}
+	return model
+}
+
+func (p exportedGeneration) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model, error) {
+	graphs := map[string]*exported.Graph{}
+	for _, name := range p.layout.Files() {
+		var err error
+		if graphs[name], err = openExported(ctx, l, name); err != nil {
+			return nil, err
+		}
+		debug.FreeOSMemory()
+	}
+	heads := l.Source.Number(1, "num_attention_heads", "n_head")
+	model, err := exported.New(graphs[p.layout.Encoder], graphs[p.layout.First], graphs[p.layout.Later], heads)
+	if err != nil {
+		return nil, err
+	}
+	l.Logger.Info("running the model's own ONNX export, one sequence at a time", "files", p.layout.Files())
+	if !model.HasCache() {
+		l.Logger.Warn("the export has no cache, so each token reads the whole text again; export the model for a task that ends in -with-past")
+	}
+	p.Shape.Vocabulary = model.Vocabulary
+
+	// The cache comes back from the device after each run.
+	onHost := *l
+	onHost.Budget = (*memory.Budget)(l.Host.Memory)
+	return p.serve(ctx, &onHost, func(options *engine.Options) (engine.Model, error) {
+		if options.TokenBytes = model.TokenBytes; !model.ReadsChunks {
+			options.PrefillTokens = firstRunTokens
+		}
+		return model, nil
+	})
+}
+
+// openExported charges each part of a graph before it downloads that part.
+func openExported(ctx context.Context, l *pipeline.Loader, name string) (*exported.Graph, error) {
+	charge := func(bytes int64) error {
+		if err := l.Budget.Reserve(ctx, bytes); err != nil {
+			return fmt.Errorf("%s %w", name, err)
+		}
+		l.OnClose(func() error { l.Budget.Release(bytes); return nil })
+		return nil
+	}
+	size, err := onnxfile.Size(ctx, l.Source.Files, name)
+	if err == nil {
+		err = charge(size)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// While it loads, the graph is in memory as a file too.
+	if err := l.Host.Memory.Reserve(ctx, size); err != nil {
+		return nil, fmt.Errorf("%s %w", name, err)
+	}
+	defer l.Host.Memory.Release(size)
+	file, err := onnxfile.Read(ctx, l.Source.Files, name)
+	if err != nil {
+		return nil, err
+	}
+	graph, err := exported.Describe(name, file.Model)
+	if err == nil {
+		err = charge(file.ExternalBytes())
+	}
+	if err != nil {
+		return nil, err
+	}
+	weights, err := file.KeepExternal(ctx, l.Store)
+	if err != nil {
+		return nil, err
+	}
+	if weights != nil {
+		l.OnClose(func() error { weights.Release(); return nil })
+	}
+	if graph.Session, err = file.Open(weights, l.SessionOptions(), l.Logger); err != nil {
+		return nil, err
+	}
+	l.OnClose(graph.Session.Close)
+	return graph, nil
+}
+
+func (p exportedGeneration) Prepare(ctx context.Context, host runtimes.Host, s *source.Model, outputDir string) error {
+	var names []string
+	for _, name := range p.layout.Files() {
+		if _, err := onnxfile.Size(ctx, s.Files, name); err != nil {
+			return err
+		}
+		file, err := onnxfile.Read(ctx, s.Files, name)
+		if err != nil {
+			return err
+		}
+		if weights, err := file.KeepExternal(ctx, store.New(host.CacheDir, host.MaxCacheBytes)); err != nil {
+			return err
+		} else if weights != nil {
+			weights.Release()
+		}
+		names = append(append(names, name), file.ExternalNames()...)
+	}
+	if outputDir == "" {
+		return nil
+	}
+	return s.CopyUsed(ctx, outputDir, names...)
+}

@@ -1,0 +1,183 @@
+// Package generate is the pipeline of the models that generate text: from a
+// prompt to the engine, and from its tokens back to text.
+package generate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+const (
+	// Past this many sequences a step only gets slower.
+	defaultSequencesCPU  = 64
+	defaultSequencesCUDA = 256
+	// typicalTokens is the length at which the default number of sequences fits.
+	typicalTokens = 256
+	// A chunk of prompt is long enough to keep the device busy, and no longer.
+	prefillTokensCPU  = 256
+	prefillTokensCUDA = 2048
+	// minContext is the least that is worth loading a model for.
+	minContext = 16
+)
+
+// Pipeline generates with a graph that we build.
+type Pipeline struct {
+	*arch.Model
+	// task is the codec's, and taskParameters are its entry in config.json's
+	// task_specific_params.
+	task           string
+	taskParameters map[string]any
+}
+
+func newPipeline(s *source.Model, model *arch.Model, task string) (_ Pipeline, err error) {
+	p := Pipeline{Model: model, task: codecs.TaskTextGeneration}
+	if model.Shape.SourceContext > 0 {
+		p.task, p.taskParameters, err = chooseSeq2SeqTask(s.Config, task)
+	} else if task != "" && task != p.task {
+		err = fmt.Errorf("this model cannot do the task %q; use %s", task, p.task)
+	}
+	return p, err
+}
+
+// chooseSeq2SeqTask takes a model that was tuned for one task to do that one.
+func chooseSeq2SeqTask(config map[string]any, task string) (string, map[string]any, error) {
+	byTask, _ := config["task_specific_params"].(map[string]any)
+	tuned := slices.Sorted(maps.Keys(byTask))
+	translates := func(task string) bool { return strings.HasPrefix(task, codecs.TaskTranslation) }
+	if task == "" && len(tuned) == 1 && (tuned[0] == codecs.TaskSummarization || translates(tuned[0])) {
+		task = tuned[0]
+	}
+	if first := slices.IndexFunc(tuned, translates); task == codecs.TaskTranslation && first >= 0 {
+		task = tuned[first]
+	}
+	parameters, _ := byTask[task].(map[string]any)
+	switch {
+	case task == "" || task == codecs.TaskText2Text:
+		return codecs.TaskText2Text, nil, nil
+	case task == codecs.TaskSummarization:
+		return task, parameters, nil
+	case translates(task) && (parameters != nil || !slices.ContainsFunc(tuned, translates)):
+		return codecs.TaskTranslation, parameters, nil
+	default:
+		tasks := slices.Compact(slices.Sorted(slices.Values(append(tuned, codecs.TaskText2Text, codecs.TaskSummarization, codecs.TaskTranslation))))
+		return "", nil, fmt.Errorf("this model cannot do the task %q; use one of %s", task, strings.Join(tasks, ", "))
+	}
+}
+
+func (Pipeline) Generates() bool { return true }
+
+func (Pipeline) Variant() string { return "decoder" }
+
+func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model, error) {
+	return p.serve(ctx, l, func(options *engine.Options) (engine.Model, error) {
+		dir, err := l.GraphDir(ctx)
+		if err != nil {
+			return nil, err
+		}
+		model, err := decoder.Open(dir, p.Shape, l.Target.Float, l.SessionOptions())
+		if err != nil {
+			return nil, err
+		}
+		l.OnClose(model.Close)
+		options.TokenBytes = decoder.TokenBytes(p.Shape, l.Target.Float)
+		return model, nil
+	})
+}
+
+// serve checks all that it can before it calls open, which may download the
+// weights, and must set what a token costs.
+func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engine.Options) (engine.Model, error)) (runtimes.Model, error) {
+	defaults, err := generationDefaults(l.Source, p.taskParameters)
+	if err != nil {
+		return nil, err
+	}
+	startToken, err := findStartToken(l.Source, defaults, p.Shape.SourceContext > 0)
+	if err != nil {
+		return nil, err
+	}
+	// transformers cannot run an encoder-decoder whose defaults have no token ids, so the other files give both.
+	if p.Shape.SourceContext > 0 && firstSet(defaults, "decoder_start_token_id", "bos_token_id", "eos_token_id") == nil {
+		defaults["eos_token_id"] = spareEOS(l.Source)
+	}
+	prefix, _ := cmp.Or(defaults["prefix"], l.Source.Config["prefix"]).(string)
+	if _, isOff := l.Source.Settings.Generation["prefix"]; prefix != "" && p.Shape.SourceContext == 0 && !isOff {
+		return nil, v2.Errorf(v2.Invalid, "%s: prefix: only an encoder-decoder's is applied; "+
+			"put it in the prompts, and set prefix to null in parameters.extra.generation", source.ConfigFile)
+	}
+	codec, err := codecs.NewGenerationCodec(codecs.GenerationConfig{
+		Task: p.task, ModelDefaults: defaults, SpareEOS: spareEOS(l.Source), Settings: l.Source.Settings.Generation, Strict: l.Source.Settings.Strict,
+		VocabSize: p.Shape.Vocabulary, Limits: l.Source.Settings.Limits,
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	options := engine.Options{Budget: l.Budget, MaxQueue: l.Host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
+	options.Threads = l.Threads()
+	if l.Device.CUDA {
+		options.MaxSequences, options.PrefillTokens = defaultSequencesCUDA, prefillTokensCUDA
+	}
+	model, err := open(&options)
+	if err != nil {
+		return nil, err
+	}
+	shape := p.Shape
+	if p.RelativePositions {
+		shape.SourceContext = cmp.Or(l.Source.Settings.MaxContext, l.Source.Tokenizer.ModelMaxLength(), shape.SourceContext)
+	}
+	if options, err = sizeEngine(options, shape, l); err != nil {
+		return nil, err
+	}
+	l.Logger.Info("sized the engine", "max_context", cmp.Or(options.MaxSource, options.MaxContext), "model_context", cmp.Or(shape.SourceContext, shape.Context),
+		"max_sequences", options.MaxSequences, "cache_per_token", humanize.IBytes(uint64(options.TokenBytes)))
+
+	g := &Model{
+		Base: l.Base(p.task), codec: codec, Engine: engine.New(model, options), Limits: options,
+		prefix: prefix, vocabulary: shape.Vocabulary, startToken: startToken,
+	}
+	g.chat = chatTemplates(l)
+	g.constraints = newConstraints(g.Tokenizer, g.vocabulary)
+	// The warm-up has an engine of its own, so that no statistics count it.
+	err = g.warmUp(ctx)
+	g.Engine.Close()
+	g.Engine = engine.New(model, options)
+	l.OnClose(func() error { g.Engine.Close(); return nil })
+	return g, err
+}
+
+// sizeEngine takes the limits that were not set from the memory that weights
+// leave, however busy other models are at the moment.
+func sizeEngine(options engine.Options, shape graph.DecoderShape, l *pipeline.Loader) (engine.Options, error) {
+	free := options.Budget.Ceiling()
+	affordable := int(free / options.TokenBytes)
+	longest := cmp.Or(l.Source.Settings.MaxContext, max(affordable, minContext))
+	if shape.SourceContext > 0 && l.Source.Settings.MaxContext == 0 {
+		longest /= 2
+	}
+	options.MaxContext, options.MaxSource = min(shape.Context, longest), min(shape.SourceContext, longest)
+	if tokens := options.MaxContext + options.MaxSource; tokens > affordable {
+		return options, v2.Errorf(v2.Overloaded,
+			"a context of %d tokens needs %s of cache, but the weights leave %s; lower --max-context or raise %s",
+			options.MaxContext, humanize.IBytes(uint64(options.TokenBytes)*uint64(tokens)), humanize.IBytes(uint64(free)), l.Budget.Flag())
+	}
+	// An idle model keeps its prompts, so they get only a small share.
+	options.MaxTokens, options.PrefixTokens = affordable, min(l.Source.Settings.PrefixTokens, affordable/4)
+	options.MaxSequences = cmp.Or(l.Source.Settings.MaxSequences, min(options.MaxSequences, max(affordable/typicalTokens, 1)))
+	return options, nil
+}

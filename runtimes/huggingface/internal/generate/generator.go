@@ -1,0 +1,153 @@
+package generate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
+	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Model is a loaded model that generates. Tokenizing, detokenizing and
+// stop strings run on each caller's goroutine, and never hold up the batch.
+type Model struct {
+	pipeline.Base
+	codec  *codecs.GenerationCodec
+	chat   *chat.Templates
+	Engine *engine.Engine
+	// prefix starts every source, for a task that has one.
+	prefix     string
+	Limits     engine.Options
+	vocabulary int
+	startToken []int32
+
+	constraints *grammar.Compiler
+	// crowded is set on a copy whose limits other models have lowered.
+	crowded bool
+}
+
+func (g *Model) Info() runtimes.Info {
+	return g.Describe(g.codec.Inputs(), g.codec.Outputs())
+}
+
+func (g *Model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+	return codecs.Infer(ctx, g, req)
+}
+
+func (g *Model) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
+	return codecs.InferStream(ctx, g, req, send)
+}
+
+// Generate implements [codecs.Generator].
+func (g *Model) Generate(ctx context.Context, call codecs.GenerateCall, emit func(codecs.Chunk) error) ([]codecs.Generation, error) {
+	options, clock := call.Options, newTokenClock(ctx)
+	queued := len(call.Texts)
+	if options.NumBeams <= 1 { // One search gives all of a text's sequences.
+		queued *= options.NumReturnSequences
+	}
+	if err := g.Engine.CheckQueue(ctx, queued); err != nil {
+		return nil, engineError(err)
+	}
+	ctx, end := context.WithCancel(ctx)
+	defer end() // A constraint is held until then.
+	requests, offsets, err := g.withinMemory().plan(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	meter := newReplyMeter(&options, call.Streams, g.Limits.TokenBytes)
+	if err := meter.reserve(ctx, requests); err != nil {
+		return nil, err
+	}
+	job, err := g.Engine.Submit(ctx, requests)
+	if err != nil {
+		return nil, engineError(err)
+	}
+	defer job.Close()
+
+	generations := make([]codecs.Generation, len(call.Texts)*options.NumReturnSequences)
+	writers := make([]*textWriter, len(generations))
+	for {
+		event, err := job.Next()
+		if errors.Is(err, io.EOF) {
+			return generations, meter.settle(ctx)
+		} else if _, crowded := errors.AsType[*engine.NoRoomError](err); crowded {
+			return nil, v2.Errorf(v2.Overloaded, "%w; shorten it, unload a model or raise %s", err, g.Limits.Budget.Flag())
+		} else if err != nil {
+			return nil, engineError(err)
+		}
+		i := event.Output
+		if writers[i] == nil {
+			text := i / options.NumReturnSequences
+			writers[i] = newTextWriter(g.Tokenizer, &options, call.Texts[text], &requests[i/(len(generations)/len(requests))])
+			writers[i].offsets = offsets[text]
+		}
+		echoed := len(writers[i].echo)
+		chunk := writers[i].write(event)
+		if err := meter.count(ctx, &chunk, echoed); err != nil {
+			return nil, err
+		}
+		clock.tick(writers[i])
+		if chunk.Finished != nil {
+			job.Stop(i)
+			generations[i], writers[i] = *chunk.Finished, nil
+		}
+		if emit != nil {
+			if err := emit(chunk); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// withinMemory is g with the limits that memory allows at the moment.
+func (g *Model) withinMemory() *Model {
+	now := *g
+	now.Limits = g.Limits.Affordable()
+	now.crowded = now.Limits.MaxContext < g.Limits.MaxContext || now.Limits.MaxSource < g.Limits.MaxSource
+	return &now
+}
+
+// warmUp runs a prompt and a batched step, so that the first caller pays for no
+// lazy set-up, and a graph that cannot run fails the load.
+func (g *Model) warmUp(ctx context.Context) error {
+	tokens := make([]int32, max(min(4, g.Limits.MaxContext-2), 1))
+	request := engine.Request{Prompt: tokens, Sampling: sample.Options{MaxNewTokens: min(2, g.Limits.MaxContext-1)}}
+	if g.Limits.MaxSource > 0 {
+		request.Prompt, request.Source = g.startToken, tokens
+	}
+	job, err := g.Engine.Submit(ctx, []engine.Request{request, request})
+	if err != nil {
+		return fmt.Errorf("warm up: %w", err)
+	}
+	defer job.Close()
+	for err == nil {
+		_, err = job.Next()
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return fmt.Errorf("warm up: %w", err)
+}
+
+func engineError(err error) error {
+	switch {
+	case errors.Is(err, grammar.ErrBusy):
+		return v2.Errorf(v2.Overloaded, "%w", err)
+	case errors.Is(err, engine.ErrClosed):
+		return v2.Errorf(v2.NotReady, "%w", err)
+	case errors.Is(err, sample.ErrNoToken), isConstraintError(err):
+		return v2.Errorf(v2.Invalid, "%w", err)
+	case errors.Is(err, engine.ErrSlowReader):
+		return v2.Errorf(v2.TimedOut, "%w", err)
+	default:
+		return err
+	}
+}
