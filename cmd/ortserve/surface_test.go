@@ -1,10 +1,9 @@
 package main
 
 import (
-	"flag"
 	"fmt"
-	"net/http"
 	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
-	"github.com/ortserve/ortserve/cmd/ortserve/internal/surface"
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/runtimes"
@@ -25,40 +23,18 @@ import (
 )
 
 const (
-	moduleRoot  = "../../"
-	surfaceFile = "docs/public-surface.txt"
+	moduleRoot    = "../../"
+	exampleModels = moduleRoot + "examples/models/"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/reference/flags.md and "+surfaceFile)
+var update = servertest.Update
 
-func TestThePublicSurfaceIsRecorded(t *testing.T) {
-	names, err := surface.GoNames(moduleRoot)
-	require.NoError(t, err)
-	now := slices.Concat(names, commandSurface(), servedSurface(t), replySurface(t), messageSurface(), keySurface())
+func TestFlagsVariablesAndSettingsAreRecorded(t *testing.T) {
+	now := slices.Concat(commandSurface(), messageSurface(), keySurface())
 	for _, name := range otherVariables(t) {
 		now = append(now, "variable "+name)
 	}
-	slices.Sort(now)
-	now = slices.Compact(now)
-
-	const header = "# What a release promises: see compatibility.md. To rewrite it: go test ./cmd/ortserve -run Recorded -update\n"
-	if *update {
-		require.NoError(t, os.WriteFile(moduleRoot+surfaceFile, []byte(header+strings.Join(now, "\n")+"\n"), 0o644))
-	}
-	text, err := os.ReadFile(moduleRoot + surfaceFile)
-	require.NoError(t, err)
-	recorded := strings.Split(strings.TrimSpace(string(text)), "\n")[1:]
-	if removed := linesNotIn(now, recorded); removed != "" {
-		t.Errorf("These are gone or changed, which breaks a promise to users (docs/compatibility.md). Bring them back, and add new names beside them:\n%s", removed)
-	}
-	if added := linesNotIn(recorded, now); added != "" {
-		t.Errorf("These are new, and once released cannot be taken back. If they are meant to be public, "+
-			"add them to %s with `go test ./cmd/ortserve -run Recorded -update`:\n%s", surfaceFile, added)
-	}
-}
-
-func linesNotIn(others, lines []string) string {
-	return strings.Join(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) }), "\n")
+	servertest.CheckSurface(t, now)
 }
 
 func commandSurface() (lines []string) {
@@ -80,13 +56,12 @@ func commandSurface() (lines []string) {
 // otherVariables are those that belong to no flag. Some are named in the
 // source, and others are put together as the settings are read.
 func otherVariables(t *testing.T) []string {
-	names, err := surface.Variables(moduleRoot)
-	require.NoError(t, err)
+	names := variablesInSource(t)
 	record := func(name string) string {
 		names = append(names, name)
 		return ""
 	}
-	_, err = models.ReadServerSettings(nil, record)
+	_, err := models.ReadServerSettings(nil, record)
 	require.NoError(t, err)
 	// With every variable empty, there may be no source.
 	_, _ = models.DefaultSources(record)
@@ -94,31 +69,22 @@ func otherVariables(t *testing.T) []string {
 	return slices.Compact(names)
 }
 
-// servedSurface asks a running server for its routes, methods and metrics.
-func servedSurface(t *testing.T) (lines []string) {
-	server := servertest.Start(t, "--log-level=debug", tinyModels+"llama")
-	for _, protocol := range []string{"rest", "grpc"} {
-		routes := registered(server, protocol)
-		require.NotEmpty(t, routes)
-		for _, route := range routes {
-			lines = append(lines, protocol+" "+route)
+var variableRead = regexp.MustCompile(`\b\w*(?i:env|variable)\("([A-Z][A-Z0-9_]*)"`)
+
+// variablesInSource are those that the binary reads by a literal name, through
+// a function named like Getenv or pathVariable.
+func variablesInSource(t *testing.T) (names []string) {
+	const ownFiles = `{{if and .Module .Module.Main}}{{range .GoFiles}}{{$.Dir}}/{{println .}}{{end}}{{range .CgoFiles}}{{$.Dir}}/{{println .}}{{end}}{{end}}`
+	files, err := exec.Command("go", "list", "-deps", "-f", ownFiles).Output()
+	require.NoError(t, err)
+	for file := range strings.FieldsFuncSeq(string(files), func(r rune) bool { return r == '\n' }) {
+		source, err := os.ReadFile(file)
+		require.NoError(t, err)
+		for _, match := range variableRead.FindAllSubmatch(source, -1) {
+			names = append(names, string(match[1]))
 		}
 	}
-	var scraped string
-	// A request is counted after its reply.
-	server.WaitFor(t, "a counted request", func() bool {
-		scraped = servertest.Send(t, http.MethodGet, server.MetricsURL+"/metrics", "").Body
-		return strings.Contains(scraped, "ortserve_request_duration_seconds") && strings.Contains(scraped, "ortserve_requests_total")
-	})
-	for _, metric := range regexp.MustCompile(`# TYPE ((?:ortserve_|vllm:)\S+) (\w+)\n\S+?\{(.*)\}`).FindAllStringSubmatch(scraped, -1) {
-		lines = append(lines, fmt.Sprintf("metric %s %s", metric[1], metric[2]))
-		for _, label := range regexp.MustCompile(`(\w+)="`).FindAllStringSubmatch(metric[3], -1) {
-			if label[1] != "le" {
-				lines = append(lines, fmt.Sprintf("metric %s label %s", metric[1], label[1]))
-			}
-		}
-	}
-	return lines
+	return names
 }
 
 // messageSurface stands for the generated Go code, which follows from it.

@@ -3,6 +3,7 @@ package servertest
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,6 +43,12 @@ func Main(m *testing.M) {
 }
 
 var build = sync.OnceValues(func() (string, error) {
+	// Go reuses a test's result until a file that the test itself looked at changes.
+	for _, sources := range []string{"cmd", "codecs", "conformance", "models", "runtimes", "v2", "go.mod"} {
+		if err := filepath.WalkDir("../../../../"+sources, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+			return "", err
+		}
+	}
 	binary := filepath.Join(binaryDir, "ortserve")
 	printed, err := exec.Command("go", "build", "-o", binary, "github.com/ortserve/ortserve/cmd/ortserve").CombinedOutput()
 	if err != nil {

@@ -1,4 +1,4 @@
-"""Stores what the reference libraries make of real models, for cmd/ortserve's integration tests.
+"""Stores what the reference libraries make of real models, for the binary's integration tests.
 
 "$(.ci/python transformers-4)" runtimes/huggingface/testdata/encoders/make_real.py
 "$(.ci/python reference)" runtimes/huggingface/testdata/encoders/make_real.py

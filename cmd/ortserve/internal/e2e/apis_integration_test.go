@@ -1,0 +1,37 @@
+//go:build integration
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+)
+
+func TestHuggingFaceAPIsOnRealModels(t *testing.T) {
+	summarizer := withModelFiles(t, tinySeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "summarization"}}}`})
+	translator := withModelFiles(t, tinySeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "translation"}}}`})
+	server := servertest.Start(t, "--default-model=distilgpt2", "distilbert/distilgpt2", "google/flan-t5-small",
+		"sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+		"summarizer="+summarizer, "translator="+translator, "chat="+tinyChatModel(t),
+		tinyEncoders+"bert-tokens", tinyEncoders+"bert-spans", tinyEncoders+"bert-masks", tinyEncoders+"xlm-roberta-entailment")
+	for _, model := range []string{"distilgpt2", "flan-t5-small"} {
+		t.Run("logprobs of "+model, func(t *testing.T) { checkLogprobs(t, server, model) })
+	}
+	for _, client := range []string{"huggingface-hub", "text-generation", "mlflow"} {
+		t.Run(client, func(t *testing.T) {
+			python := pinnedPython(t, client)
+			file := "testdata/clients/test_" + strings.ReplaceAll(client, "-", "_") + ".py"
+			pytest := exec.CommandContext(t.Context(), python, "-B", "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", file)
+			pytest.Env = append(os.Environ(), "SERVER_URL="+server.URL, "no_proxy=127.0.0.1",
+				"MLFLOW_DISABLE_TELEMETRY=true", "HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1")
+			pytest.Stdout, pytest.Stderr = t.Output(), t.Output()
+			require.NoError(t, pytest.Run())
+		})
+	}
+}

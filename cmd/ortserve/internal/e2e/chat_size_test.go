@@ -1,0 +1,32 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+)
+
+func TestALargeChatIsRefusedBeforeItIsRendered(t *testing.T) {
+	server := servertest.Start(t, "--threads=1", "m="+tinyWithTemplate(t, "{{ raise_exception('rendered') }}"))
+	server.CapMemory(t, 128<<20)
+	message := func(text string, count int) string {
+		return `{"role": "user", "content": "` + strings.Repeat(text, count) + `"}`
+	}
+	const tooLarge = "bytes of text exceeds the limit of 2097152 (--max-text-bytes)"
+	for _, c := range []struct{ messages, more, want string }{
+		{message("a ", 2_250_000), "", tooLarge},
+		{strings.Repeat(message("a", 1000)+",", 4500) + message("a", 1), "", tooLarge},
+		{message("a", 1), `, "documents": [` + message("a", 4_500_000) + "]", tooLarge},
+		{message("a", 1), `, "chat_template_kwargs": ` + message("a", 4_500_000), tooLarge},
+		// JSON's escapes make this one three times the limit.
+		{message(`<\n\"`, 650_000), "", "refuses them: rendered"},
+	} {
+		reply := postTo(t, server, "/v1/chat/completions", `{"model": "m", "messages": [`+c.messages+"]"+c.more+"}")
+		assert.Equal(t, http.StatusBadRequest, reply.Status)
+		assert.Contains(t, reply.Body, c.want)
+	}
+}

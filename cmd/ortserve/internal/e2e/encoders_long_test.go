@@ -1,0 +1,14 @@
+//go:build long
+
+package e2e
+
+import (
+	"path"
+	"testing"
+)
+
+func TestLargeEncodersMatchTheReference(t *testing.T) {
+	for _, model := range []string{"FacebookAI/xlm-roberta-base", "facebook/bart-large-mnli"} {
+		t.Run(path.Base(model), func(t *testing.T) { checkEncoder(t, model, readEncoderCases(t, model)) })
+	}
+}

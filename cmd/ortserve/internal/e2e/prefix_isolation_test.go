@@ -1,0 +1,105 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+func TestKeptPrefixesBelongToAKeyAndASalt(t *testing.T) {
+	const ownParameters = `def preprocess(request):
+    return {"inputs": request["inputs"], "parameters": {"max_new_tokens": 1}}
+`
+	keys := withModelFiles(t, tinyModels+"llama", map[string]string{"keys": "alpha\nbravo\n", "handler.star": ownParameters})
+	server := servertest.Start(t, "--threads=1", "--api-key-file", keys+"/keys", "--default-model=m", "m="+tinyChatModel(t), "hooked="+keys)
+	type caller func(t *testing.T, key, salt, prompt string)
+	post := func(route, body string) caller {
+		return func(t *testing.T, key, salt, prompt string) {
+			body := strings.NewReplacer("PROMPT", jsonOf(t, prompt), "SALT", `"max_tokens": 1, "cache_salt": `+jsonOf(t, salt)).Replace(body)
+			reply := servertest.Send(t, http.MethodPost, server.URL+route, body, "Authorization", "Bearer "+key)
+			require.Equal(t, http.StatusOK, reply.Status, reply.Body)
+		}
+	}
+	overGRPC := func(streams bool) caller {
+		return func(t *testing.T, key, salt, prompt string) {
+			ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+key)
+			request := textRequest("m", v2.Parameters{"max_new_tokens": int64(1), "cache_salt": salt}, prompt)
+			if streams {
+				require.NoError(t, server.GRPC.InferStream(ctx, request, func(*v2.InferResponse) error { return nil }))
+			} else {
+				_, err := server.GRPC.Infer(ctx, request)
+				require.NoError(t, err)
+			}
+		}
+	}
+	const chat = `{"model": "m", "messages": [{"role": "user", "content": PROMPT}], SALT`
+	var sought float64
+	total := func(name string) (sum float64) {
+		for series, value := range server.Metrics(t) {
+			if strings.HasPrefix(series, name+"{") {
+				sum += value
+			}
+		}
+		return sum
+	}
+	for name, call := range map[string]caller{
+		"infer":       post("/v2/models/m/infer", `{"inputs": [{"name": "inputs", "datatype": "BYTES", "shape": [1], "data": [PROMPT]}], "parameters": {SALT}}`),
+		"generate":    post("/v2/models/m/generate_stream", `{"text_input": PROMPT, "parameters": {SALT}}`),
+		"TGI":         post("/generate", `{"inputs": PROMPT, "parameters": {SALT}}`),
+		"Endpoints":   post("/", `{"inputs": PROMPT, "parameters": {SALT}}`),
+		"completions": post("/v1/completions", `{"model": "m", "prompt": PROMPT, SALT}`),
+		"chat":        post("/v1/chat/completions", chat+"}"),
+		"tools":       post("/v1/chat/completions", chat+`, "tools": [{"type": "function", "function": {"name": "f"}}]}`),
+		"hook":        post("/v1/completions", `{"model": "hooked", "prompt": PROMPT, SALT}`),
+		"gRPC":        overGRPC(false),
+		"gRPC stream": overGRPC(true),
+	} {
+		t.Run(name, func(t *testing.T) {
+			reused := func(key, salt string) float64 {
+				before := total("vllm:prefix_cache_hits")
+				call(t, key, salt, strings.Repeat(name+"|7", 30))
+				server.WaitFor(t, "the prompt to be counted", func() bool { return total("vllm:prefix_cache_queries") > sought })
+				sought = total("vllm:prefix_cache_queries")
+				return total("vllm:prefix_cache_hits") - before
+			}
+			reused("alpha", name)
+			assert.Zero(t, reused("bravo", name), "another key")
+			assert.Zero(t, reused("alpha", name+"2"), "another salt")
+			assert.Greater(t, reused("alpha", name), 64.0)
+			assert.Greater(t, reused("bravo", name), 64.0)
+		})
+	}
+}
+
+func TestAGuessDoesNotMeetTheKeptPromptOfAHook(t *testing.T) {
+	const defaultSystem = `def preprocess(request):
+    if "messages" in request and request["messages"][0]["role"] != "system":
+        request["messages"].insert(0, {"role": "system", "content": "7|" * 60})
+    return request`
+	server := servertest.Start(t, "--threads=1", "--hook-timeout=1h", "m="+addModel(t, t.TempDir(), tinyModels+"llama",
+		"handler.star", defaultSystem, "chat_template.jinja", "{% for m in messages %}{{ m.content }}{% endfor %}"))
+	var sought float64
+	hitsAfter := func(route, body string) (hits float64) {
+		require.Equal(t, http.StatusOK, postTo(t, server, route, `{"model": "m", "max_tokens": 1, "add_special_tokens": false, `+body+"}").Status)
+		before := sought
+		server.WaitFor(t, "the prompt to be counted", func() bool {
+			metrics := server.Metrics(t)
+			sought, hits = metrics[`vllm:prefix_cache_queries{model_name="m"}`], metrics[`vllm:prefix_cache_hits{model_name="m"}`]
+			return sought > before
+		})
+		return hits
+	}
+	const chat = `"messages": [{"role": "user", "content": "a"}]`
+	guess := jsonOf(t, strings.Repeat("7|", 20))
+	hitsAfter("/v1/chat/completions", chat)
+	assert.Zero(t, hitsAfter("/v1/completions", `"prompt": `+guess))
+	assert.Zero(t, hitsAfter("/v1/chat/completions", `"messages": [{"role": "system", "content": `+guess+"}]"))
+	assert.Greater(t, hitsAfter("/v1/chat/completions", chat), 64.0)
+}

@@ -1,0 +1,194 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+)
+
+func TestRoutesMetricsAndRepliesAreRecorded(t *testing.T) {
+	servertest.CheckSurface(t, slices.Concat(servedSurface(t), replySurface(t)))
+}
+
+// servedSurface asks a running server for its routes, methods and metrics.
+func servedSurface(t *testing.T) (lines []string) {
+	server := servertest.Start(t, "--log-level=debug", tinyModels+"llama")
+	for _, protocol := range []string{"rest", "grpc"} {
+		routes := registered(server, protocol)
+		require.NotEmpty(t, routes)
+		for _, route := range routes {
+			lines = append(lines, protocol+" "+route)
+		}
+	}
+	var scraped string
+	// A request is counted after its reply.
+	server.WaitFor(t, "a counted request", func() bool {
+		scraped = servertest.Send(t, http.MethodGet, server.MetricsURL+"/metrics", "").Body
+		return strings.Contains(scraped, "ortserve_request_duration_seconds") && strings.Contains(scraped, "ortserve_requests_total")
+	})
+	for _, metric := range regexp.MustCompile(`# TYPE ((?:ortserve_|vllm:)\S+) (\w+)\n\S+?\{(.*)\}`).FindAllStringSubmatch(scraped, -1) {
+		lines = append(lines, fmt.Sprintf("metric %s %s", metric[1], metric[2]))
+		for _, label := range regexp.MustCompile(`(\w+)="`).FindAllStringSubmatch(metric[3], -1) {
+			if label[1] != "le" {
+				lines = append(lines, fmt.Sprintf("metric %s label %s", metric[1], label[1]))
+			}
+		}
+	}
+	return lines
+}
+
+const (
+	sampleInputs = `"inputs": "The old mill stood"`
+	samplePrompt = `"prompt": "The old mill stood", "max_tokens": 4, "temperature": 0, "logprobs": 1`
+	sampleChat   = `"messages": [{"role": "user", "content": "Hi"}], "temperature": 0, "logprobs": true, "top_logprobs": 1, "max_tokens": 100`
+	sampleTool   = `"tool_choice": "required", "parallel_tool_calls": false, "tools": [{"type": "function", "function": {"name": "f", "parameters": {"properties": {}}}}]`
+	sampleStream = `"stream": true, "stream_options": {"include_usage": true}`
+)
+
+// sampleCalls together draw every field from the APIs that have no OpenAPI
+// document. A call with no members is a GET.
+var sampleCalls = []struct {
+	model, route, members string
+	status                int
+}{
+	{"chat", "/generate", sampleInputs + `, "parameters": {"max_new_tokens": 4, "decoder_input_details": true, "top_n_tokens": 1, "best_of": 2, "do_sample": true, "seed": 1, "unknown": 1}`, 200},
+	{"chat", "/generate", `"inputs": 1`, 422},
+	{"chat", "/generate_stream", sampleInputs + `, "parameters": {"max_new_tokens": 4, "details": true, "top_n_tokens": 1}`, 200},
+	{"chat", "/tokenize", sampleInputs, 200},
+	{"chat", "/info", "", 200},
+	{"chat", "/v1/models", "", 200},
+	{"chat", "/v1/completions", samplePrompt, 200},
+	{"chat", "/v1/completions", samplePrompt + ", " + sampleStream, 200},
+	{"chat", "/v1/completions", `"prompt": true`, 400},
+	{"chat", "/v1/chat/completions", sampleChat, 200},
+	{"chat", "/v1/chat/completions", sampleChat + ", " + sampleTool, 200},
+	{"chat", "/v1/chat/completions", sampleChat + ", " + sampleTool + ", " + sampleStream, 200},
+	{"chat", "/v1/chat/completions", sampleChat + ", " + sampleStream, 200},
+	{"sentences-mean", "/v1/embeddings", `"input": "a"`, 200},
+	{"sentences-mean", "/embed", sampleInputs, 200},
+	{"sentences-mean", "/predict", sampleInputs, 200},
+	{"sentences-mean", "/predict", `"inputs": {"source_sentence": "a", "sentences": ["b"]}`, 200},
+	{"bert-ranking", "/rerank", `"query": "a", "texts": ["b"], "return_text": true`, 200},
+	{"bert-sequence", "/predict", sampleInputs, 200},
+	{"bert-tokens", "/predict", sampleInputs + `, "parameters": {"ignore_labels": ["none"]}`, 200},
+	{"bert-tokens", "/predict", sampleInputs + `, "parameters": {"ignore_labels": ["none"], "aggregation_strategy": "simple"}`, 200},
+	{"bert-spans", "/predict", `"inputs": {"question": "Where?", "context": "By the river."}`, 200},
+	{"bert-masks", "/predict", `"inputs": "The old [MASK] stood"`, 200},
+	{"bert-states", "/predict", sampleInputs, 200},
+	{"bart-entailment", "/predict", sampleInputs + `, "parameters": {"candidate_labels": ["a", "b"]}`, 200},
+}
+
+// replySurface lists the JSON fields of V2, each task's tensors, and the other
+// APIs' fields and headers.
+func replySurface(t *testing.T) (lines []string) {
+	sources := map[string]string{}
+	for _, call := range sampleCalls {
+		sources[call.model] = tinyEncoders + call.model
+	}
+	sources["chat"] = "chat=" + tinyChatModel(t)
+	server := servertest.Start(t, slices.Collect(maps.Values(sources))...)
+
+	type openAPI struct {
+		Components struct{ Schemas map[string]schemaFields }
+	}
+	document := apiValue[openAPI](t, callAPI(t, server.URL+"/v2/docs/dataplane.json", nil))
+	for name, schema := range document.Components.Schemas {
+		// The request's parameters have lines of their own.
+		if name != "RequestParameters" {
+			lines = append(lines, schema.lines("field "+name)...)
+		}
+	}
+
+	tasks := map[string]string{}
+	for model := range sources {
+		tasks[model] = apiValue[map[string]any](t, callAPI(t, server.URL+"/models/"+model+"/info", nil))["model_pipeline_tag"].(string)
+		metadata, err := server.REST.ModelMetadata(t.Context(), model, "")
+		require.NoError(t, err)
+		for _, tensor := range metadata.Inputs {
+			lines = append(lines, fmt.Sprint("tensor ", tasks[model], " input ", tensor.Name, " ", tensor.Datatype))
+		}
+		for _, tensor := range metadata.Outputs {
+			lines = append(lines, fmt.Sprint("tensor ", tasks[model], " output ", tensor.Name, " ", tensor.Datatype))
+		}
+	}
+
+	for _, call := range sampleCalls {
+		var body any
+		if call.members != "" {
+			body = "{" + call.members + "}"
+		}
+		reply := callAPI(t, server.URL+"/models/"+call.model+call.route, body)
+		require.Equal(t, call.status, reply.status, "%s %s: %s", call.route, body, reply.body)
+		prefix := "reply " + call.route + " "
+		if call.route == "/predict" {
+			prefix += tasks[call.model] + " "
+		}
+		if call.status != http.StatusOK {
+			prefix += "error "
+		}
+		for _, field := range fieldsOfReply(t, reply) {
+			lines = append(lines, prefix+field)
+		}
+		for name := range reply.header {
+			if strings.HasPrefix(name, "X-") {
+				lines = append(lines, "header "+name)
+			}
+		}
+	}
+	return lines
+}
+
+// schemaFields is the part of a JSON Schema that names fields.
+type schemaFields struct {
+	Properties map[string]schemaFields
+	Items      *schemaFields
+}
+
+func (s schemaFields) lines(path string) (lines []string) {
+	if s.Items != nil {
+		return s.Items.lines(path + "[]")
+	}
+	for name, property := range s.Properties {
+		lines = append(append(lines, path+"."+name), property.lines(path+"."+name)...)
+	}
+	return lines
+}
+
+// fieldsOfReply reads a JSON body or a stream of events.
+func fieldsOfReply(t *testing.T, reply apiReply) (fields []string) {
+	for event := range strings.SplitSeq(strings.TrimSpace(reply.body), "\n\n") {
+		if event = strings.TrimPrefix(event, "data: "); event != "[DONE]" {
+			var value any
+			require.NoError(t, json.Unmarshal([]byte(event), &value), event)
+			fields = append(fields, fieldsOf(value, "")...)
+		}
+	}
+	return fields
+}
+
+func fieldsOf(value any, path string) (fields []string) {
+	// The keys there are tokens.
+	if path == ".choices[].logprobs.top_logprobs" {
+		return nil
+	}
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			fields = append(fields, fieldsOf(item, path+"[]")...)
+		}
+	case map[string]any:
+		for name, member := range value {
+			fields = append(append(fields, path+"."+name), fieldsOf(member, path+"."+name)...)
+		}
+	}
+	return fields
+}
