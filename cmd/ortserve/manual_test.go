@@ -68,7 +68,7 @@ func TestTheManualsLinksResolve(t *testing.T) {
 				t.Errorf("%s links to %s, but there is no such heading", path, link[1])
 			}
 		}
-		if filepath.Dir(path) == "docs" && !strings.Contains(pages["README.md"], "]("+path+")") {
+		if strings.HasPrefix(path, "docs/") && !strings.Contains(pages["README.md"], "]("+path+")") {
 			t.Errorf("the README's table of pages lacks %s", path)
 		}
 	}
