@@ -10,10 +10,10 @@ type Backend interface {
 	ServerReady(ctx context.Context) (bool, error)
 	// TextModels lists the text models that are serving, by name.
 	TextModels() []TextInfo
-	// UseTextModel keeps a model open while use runs, so write the whole reply
-	// there. The model must do one of tasks, unless that is empty. With no name
+	// Acquire keeps a model open until release is called, once, after the reply's
+	// last byte. The model must do one of tasks, unless that is empty. With no name
 	// it is the default model if that fits, or else the only one that does.
-	UseTextModel(ctx context.Context, name string, tasks []string, use func(TextModel) error) error
+	Acquire(ctx context.Context, name string, tasks []string) (model TextModel, release func(), err error)
 }
 
 // TextModel is a loaded model that reads text. Every API reaches it through

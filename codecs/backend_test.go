@@ -82,11 +82,11 @@ func (s *server) InferStream(ctx context.Context, req *v2.InferRequest, send fun
 func (s *server) TextInfo() codecs.TextInfo     { return s.info }
 func (s *server) TextModels() []codecs.TextInfo { return []codecs.TextInfo{s.info} }
 
-func (s *server) UseTextModel(_ context.Context, name string, tasks []string, use func(codecs.TextModel) error) error {
+func (s *server) Acquire(_ context.Context, name string, tasks []string) (codecs.TextModel, func(), error) {
 	if name != "" && name != s.info.Name || len(tasks) > 0 && !slices.Contains(tasks, s.info.Task) {
-		return v2.Errorf(v2.NotFound, "no such model")
+		return nil, nil, v2.Errorf(v2.NotFound, "no such model")
 	}
-	return use(s)
+	return s, func() {}, nil
 }
 
 func (s *server) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {

@@ -26,26 +26,27 @@ func (r *Repository) TextModels() []codecs.TextInfo {
 	return infos
 }
 
-// UseTextModel implements [codecs.Backend]. Each Respond counts as a V2 call does.
-func (r *Repository) UseTextModel(_ context.Context, name string, tasks []string, use func(codecs.TextModel) error) (err error) {
+// Acquire implements [codecs.Backend]. Each Respond counts as a V2 call does.
+func (r *Repository) Acquire(_ context.Context, name string, tasks []string) (_ codecs.TextModel, release func(), err error) {
 	if name == "" {
 		if name, err = r.chooseTextModel(tasks); err != nil {
-			return err
+			return nil, nil, err
 		}
 	}
 	in, err := r.lease(name, "")
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	defer in.release()
 	model, ok := r.textModel(in)
 	if !ok {
-		return v2.Errorf(v2.Invalid, "%s takes tensors, not text; call /v2/models/%s/infer%s", describe(name, ""), name, missingFiles(in.Info, tasks))
+		in.release()
+		return nil, nil, v2.Errorf(v2.Invalid, "%s takes tensors, not text; call /v2/models/%s/infer%s", describe(name, ""), name, missingFiles(in.Info, tasks))
 	}
 	if task := model.TextInfo().Task; !fits(task, tasks) {
-		return v2.Errorf(v2.Invalid, "%s does %s, and this route needs %s%s", describe(name, ""), task, modelFor(tasks), missingFiles(in.Info, tasks))
+		in.release()
+		return nil, nil, v2.Errorf(v2.Invalid, "%s does %s, and this route needs %s%s", describe(name, ""), task, modelFor(tasks), missingFiles(in.Info, tasks))
 	}
-	return use(model)
+	return model, in.release, nil
 }
 
 func fits(task string, tasks []string) bool { return len(tasks) == 0 || slices.Contains(tasks, task) }

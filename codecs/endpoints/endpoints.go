@@ -72,24 +72,27 @@ func (s *server) predict(to audience) route.Handler {
 		if err != nil {
 			return err
 		}
-		return s.backend.UseTextModel(r.Context(), route.ModelName(r), nil, func(model codecs.TextModel) error {
-			info := model.TextInfo()
-			if info.Task == codecs.TaskCustom {
-				return custom(w, r, model, value, text)
-			}
-			body, err := route.AsObject("the body", value)
-			if err != nil {
-				return err
-			}
-			fillFromQuery(body, w, r)
-			if !slices.Contains(codecs.GenerativeTasks(), info.Task) {
-				return encode(w, r, model, body, to)
-			}
-			if err = s.generate(w, r, model, body); err != nil && likeTGI(info) && !info.HasHandler {
-				return tgiError{err}
-			}
+		model, release, err := s.backend.Acquire(r.Context(), route.ModelName(r), nil)
+		if err != nil {
 			return err
-		})
+		}
+		defer release()
+		info := model.TextInfo()
+		if info.Task == codecs.TaskCustom {
+			return custom(w, r, model, value, text)
+		}
+		body, err := route.AsObject("the body", value)
+		if err != nil {
+			return err
+		}
+		fillFromQuery(body, w, r)
+		if !slices.Contains(codecs.GenerativeTasks(), info.Task) {
+			return encode(w, r, model, body, to)
+		}
+		if err = s.generate(w, r, model, body); err != nil && likeTGI(info) && !info.HasHandler {
+			return tgiError{err}
+		}
+		return err
 	}
 }
 

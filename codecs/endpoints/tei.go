@@ -26,31 +26,34 @@ func (s *server) answerAsTEI(w http.ResponseWriter, r *http.Request, task string
 	if err != nil {
 		return err
 	}
-	return s.backend.UseTextModel(r.Context(), route.ModelName(r), []string{task}, func(model codecs.TextModel) error {
-		req, err := readEncoderRequest(body, model.TextInfo())
-		if err != nil {
+	model, release, err := s.backend.Acquire(r.Context(), route.ModelName(r), []string{task})
+	if err != nil {
+		return err
+	}
+	defer release()
+	req, err := readEncoderRequest(body, model.TextInfo())
+	if err != nil {
+		return err
+	}
+	maps.Copy(req.Defaults, teiDefaults)
+	// TEI's clients send false, which must not unset the sigmoid.
+	if route.IsFalse(req.Parameters["raw_scores"]) && req.Parameters["function_to_apply"] == nil {
+		delete(req.Parameters, "raw_scores")
+	}
+	result, err := run(w, r, model, req)
+	if err != nil {
+		return err
+	}
+	var reply any = result.Value
+	if result.Value == nil {
+		if reply, err = replyTo(result); err != nil {
 			return err
 		}
-		maps.Copy(req.Defaults, teiDefaults)
-		// TEI's clients send false, which must not unset the sigmoid.
-		if route.IsFalse(req.Parameters["raw_scores"]) && req.Parameters["function_to_apply"] == nil {
-			delete(req.Parameters, "raw_scores")
-		}
-		result, err := run(w, r, model, req)
-		if err != nil {
-			return err
-		}
-		var reply any = result.Value
-		if result.Value == nil {
-			if reply, err = replyTo(result); err != nil {
-				return err
-			}
-		}
-		// TEI gives it in milliseconds, where TGI gives seconds.
-		w.Header().Set("X-Compute-Time", w.Header().Get("X-Total-Time"))
-		w.Header().Set("X-Compute-Tokens", strconv.Itoa(result.PromptTokens()))
-		return route.WriteJSON(w, http.StatusOK, reply)
-	})
+	}
+	// TEI gives it in milliseconds, where TGI gives seconds.
+	w.Header().Set("X-Compute-Time", w.Header().Get("X-Total-Time"))
+	w.Header().Set("X-Compute-Tokens", strconv.Itoa(result.PromptTokens()))
+	return route.WriteJSON(w, http.StatusOK, reply)
 }
 
 func teiFailure(err error) (status int, body any) {

@@ -78,13 +78,12 @@ func (s *server) cardOf(info codecs.TextInfo) modelCard {
 func (s *server) listModels(w http.ResponseWriter, r *http.Request) error {
 	cards := []modelCard{}
 	if name := route.ModelName(r); name != "" {
-		err := s.backend.UseTextModel(r.Context(), name, nil, func(model codecs.TextModel) error {
-			cards = append(cards, s.cardOf(model.TextInfo()))
-			return nil
-		})
+		model, release, err := s.backend.Acquire(r.Context(), name, nil)
 		if err != nil {
 			return err
 		}
+		defer release()
+		cards = append(cards, s.cardOf(model.TextInfo()))
 	} else {
 		for _, info := range s.backend.TextModels() {
 			cards = append(cards, s.cardOf(info))

@@ -64,11 +64,14 @@ func (s *server) post(tasks []string, answer func(*call) error) route.Handler {
 		if err != nil {
 			return err
 		}
-		return s.backend.UseTextModel(r.Context(), name, tasks, func(model codecs.TextModel) error {
-			return answer(&call{
-				api: s.api, version: s.version, w: w, r: r, model: model, info: model.TextInfo(), body: body, bodyText: text,
-				request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}, Names: map[string]string{}},
-			})
+		model, release, err := s.backend.Acquire(r.Context(), name, tasks)
+		if err != nil {
+			return err
+		}
+		defer release()
+		return answer(&call{
+			api: s.api, version: s.version, w: w, r: r, model: model, info: model.TextInfo(), body: body, bodyText: text,
+			request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}, Names: map[string]string{}},
 		})
 	}
 }

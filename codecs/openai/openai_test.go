@@ -65,8 +65,8 @@ func (failing) TextInfo() codecs.TextInfo {
 	return codecs.TextInfo{Name: "m", Task: codecs.TaskTextGeneration}
 }
 
-func (f failing) UseTextModel(_ context.Context, _ string, _ []string, use func(codecs.TextModel) error) error {
-	return use(f)
+func (f failing) Acquire(_ context.Context, _ string, _ []string) (codecs.TextModel, func(), error) {
+	return f, func() {}, nil
 }
 
 func (f failing) Respond(_ context.Context, _ *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {

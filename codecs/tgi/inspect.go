@@ -13,14 +13,14 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// withModel is for a route that any text model can answer. Unless the path
+// acquireAny is for a route that any text model can answer. Unless the path
 // names one, a model that generates comes first.
-func (s *server) withModel(r *http.Request, use func(codecs.TextModel) error) error {
+func (s *server) acquireAny(r *http.Request) (codecs.TextModel, func(), error) {
 	var tasks []string
 	if route.ModelName(r) == "" && slices.ContainsFunc(s.backend.TextModels(), generates) {
 		tasks = codecs.GenerativeTasks()
 	}
-	return s.backend.UseTextModel(r.Context(), route.ModelName(r), tasks, use)
+	return s.backend.Acquire(r.Context(), route.ModelName(r), tasks)
 }
 
 func generates(info codecs.TextInfo) bool {
@@ -29,9 +29,11 @@ func generates(info codecs.TextInfo) bool {
 
 func (s *server) health(w http.ResponseWriter, r *http.Request) error {
 	if name := route.ModelName(r); name != "" {
-		if err := s.backend.UseTextModel(r.Context(), name, nil, func(codecs.TextModel) error { return nil }); err != nil {
+		_, release, err := s.backend.Acquire(r.Context(), name, nil)
+		if err != nil {
 			return err
 		}
+		release()
 		if diagnoser, ok := s.backend.(v2.Diagnoser); ok {
 			if cause := diagnoser.WhyNotReady(r.Context(), name, ""); cause != nil {
 				return cause
@@ -69,17 +71,20 @@ type info struct {
 }
 
 func (s *server) info(w http.ResponseWriter, r *http.Request) error {
-	return s.withModel(r, func(model codecs.TextModel) error {
-		m := model.TextInfo()
-		return route.WriteJSON(w, http.StatusOK, info{
-			ModelID: m.Source, ModelPipelineTag: m.Task,
-			MaxConcurrentRequests: m.MaxConcurrent, MaxClientBatchSize: m.Limits.MaxTexts,
-			MaxBestOf: m.Limits.MaxReturnSequences, MaxStopSequences: m.Limits.MaxStopStrings,
-			MaxInputTokens: m.MaxInputTokens, MaxInputLength: m.MaxInputTokens, MaxTotalTokens: m.MaxTotalTokens,
-			// Each request is validated on a goroutine of its own.
-			ValidationWorkers: runtime.GOMAXPROCS(0),
-			Router:            "ortserve", Version: s.version,
-		})
+	model, release, err := s.acquireAny(r)
+	if err != nil {
+		return err
+	}
+	defer release()
+	m := model.TextInfo()
+	return route.WriteJSON(w, http.StatusOK, info{
+		ModelID: m.Source, ModelPipelineTag: m.Task,
+		MaxConcurrentRequests: m.MaxConcurrent, MaxClientBatchSize: m.Limits.MaxTexts,
+		MaxBestOf: m.Limits.MaxReturnSequences, MaxStopSequences: m.Limits.MaxStopStrings,
+		MaxInputTokens: m.MaxInputTokens, MaxInputLength: m.MaxInputTokens, MaxTotalTokens: m.MaxTotalTokens,
+		// Each request is validated on a goroutine of its own.
+		ValidationWorkers: runtime.GOMAXPROCS(0),
+		Router:            "ortserve", Version: s.version,
 	})
 }
 
@@ -109,17 +114,20 @@ func (s *server) tokenize(w http.ResponseWriter, r *http.Request) error {
 		texts = []any{inputs}
 	}
 	maps.DeleteFunc(body, func(_ string, value any) bool { return value == nil })
-	return s.withModel(r, func(model codecs.TextModel) error {
-		lists, err := tokenizeAll(r.Context(), model, texts, addSpecialTokens)
-		if err != nil {
-			return err
-		}
-		route.Report(w, slices.Sorted(maps.Keys(body)), nil)
-		if !isList && generates(model.TextInfo()) {
-			return route.WriteJSON(w, http.StatusOK, lists[0])
-		}
-		return route.WriteJSON(w, http.StatusOK, lists)
-	})
+	model, release, err := s.acquireAny(r)
+	if err != nil {
+		return err
+	}
+	defer release()
+	lists, err := tokenizeAll(r.Context(), model, texts, addSpecialTokens)
+	if err != nil {
+		return err
+	}
+	route.Report(w, slices.Sorted(maps.Keys(body)), nil)
+	if !isList && generates(model.TextInfo()) {
+		return route.WriteJSON(w, http.StatusOK, lists[0])
+	}
+	return route.WriteJSON(w, http.StatusOK, lists)
 }
 
 // maxTokenizeBytes is TGI's limit on a body. A token's entry takes far more memory than its text.

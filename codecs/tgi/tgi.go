@@ -83,16 +83,19 @@ func (s *server) withCall(r *http.Request, streams bool, use func(*textgen.Call)
 		delete(body, "stream")
 	}
 	hasParameters := body["parameters"] != nil
-	return s.backend.UseTextModel(r.Context(), route.ModelName(r), codecs.GenerativeTasks(), func(model codecs.TextModel) error {
-		req, err := textgen.ReadRequest(body, model.TextInfo())
-		if err != nil {
-			return err
-		}
-		req.Defaults["return_full_text"], req.Defaults["do_sample"] = false, !hasParameters
-		call := &textgen.Call{API: s.api, Model: model, Request: req}
-		if err := call.UseDefaults(); err != nil {
-			return err
-		}
-		return use(call)
-	})
+	model, release, err := s.backend.Acquire(r.Context(), route.ModelName(r), codecs.GenerativeTasks())
+	if err != nil {
+		return err
+	}
+	defer release()
+	req, err := textgen.ReadRequest(body, model.TextInfo())
+	if err != nil {
+		return err
+	}
+	req.Defaults["return_full_text"], req.Defaults["do_sample"] = false, !hasParameters
+	call := &textgen.Call{API: s.api, Model: model, Request: req}
+	if err := call.UseDefaults(); err != nil {
+		return err
+	}
+	return use(call)
 }

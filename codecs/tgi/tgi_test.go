@@ -26,8 +26,8 @@ type scriptedModel struct {
 	err    error
 }
 
-func (m scriptedModel) UseTextModel(_ context.Context, _ string, _ []string, use func(codecs.TextModel) error) error {
-	return use(m)
+func (m scriptedModel) Acquire(_ context.Context, _ string, _ []string) (codecs.TextModel, func(), error) {
+	return m, func() {}, nil
 }
 
 func (scriptedModel) TextInfo() codecs.TextInfo {
