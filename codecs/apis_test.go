@@ -15,6 +15,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -56,7 +57,7 @@ func TestTheSameParametersMakeTheSameCallOnEveryAPI(t *testing.T) {
 		"json_schema": {map[string]any{"type": "integer"}}, "num_beams": {1},
 	}
 	s, random := newServer(t, codecs.TaskTextGeneration, nil), rand.New(rand.NewPCG(1, 2))
-	allowlist := params.ScopeOf(codecs.TaskTextGeneration, params.Limits{}).Allowlist
+	allowlist := params.ScopeOf(codecs.TaskTextGeneration, codecs.Limits{}).Allowlist
 	for range 200 {
 		chosen := map[string]any{}
 		for _, p := range params.Table {
@@ -67,7 +68,7 @@ func TestTheSameParametersMakeTheSameCallOnEveryAPI(t *testing.T) {
 		if chosen["temperature"] == 0 {
 			delete(chosen, "best_of")
 		}
-		var want codecs.GenerateCall
+		var want resolve.GenerateCall
 		for i, path := range slices.Sorted(maps.Keys(bodies)) {
 			// Each API gets other aliases, and some values as JSON text.
 			var members []string
@@ -80,8 +81,8 @@ func TestTheSameParametersMakeTheSameCallOnEveryAPI(t *testing.T) {
 			}
 			body := fmt.Sprintf(bodies[path], `"Hi"`, strings.Join(members, ", "))
 			call := s.accept(t, path, body)
-			call.Options.LateStops = nil  // Here alone an alias means more than its name.
-			if call.OnCut = nil; i == 0 { // Functions do not compare.
+			call.Options.LateStops = nil // Here alone an alias means more than its name.
+			if i == 0 {
 				want = call
 			} else {
 				require.Equal(t, want, call, "%s %s", path, body)
@@ -208,7 +209,7 @@ func TestJSONInAStringMayComeFromAWindowsFile(t *testing.T) {
 		"json_schema": `{"type": "null"}`, "grammar": `{"type": "regex", "value": "a"}`, "stop": `["a", "b"]`,
 		"logit_bias": `{"1": 2}`, "extra": `{"top_k": 3}`, "tools": `[{"function": {"name": "f"}}]`,
 	} {
-		with := func(text string) codecs.GenerateCall {
+		with := func(text string) resolve.GenerateCall {
 			return s.accept(t, inferPath, fmt.Sprintf(bodies[inferPath], `"Hi"`, fmt.Sprintf(`"seed": 1, %q: %s`, name, asJSON(t, text))))
 		}
 		assert.Equal(t, with(value), with("\uFEFF"+value+"\r\n"), name)
@@ -279,8 +280,8 @@ func TestTGIsFormsOfAChat(t *testing.T) {
 	reply := s.post(chatPath, `{"model": "tgi", "messages": [{"role": "user", "content": "Hi", "name": null, "tool_calls": null}],
 		"tool_choice": "f", "tools": [{"type": "function", "function": {"name": "f", "arguments": {"required": ["city"]}}}]}`)
 	assert.Contains(t, reply.Body.String(), `"system_fingerprint":"ortserve-1.0-cpu"`)
-	assert.JSONEq(t, `[{"role": "user", "content": "Hi"}]`, string(s.chat.Messages))
-	assert.Contains(t, s.call.Options.Constraint.JSONSchema, `"f":{"required":["city"]}`)
+	assert.JSONEq(t, `[{"role": "user", "content": "Hi"}]`, string(s.call.Chat.Messages))
+	assert.Contains(t, s.call.Tools.Constraint("").JSONSchema, `"f":{"required":["city"]}`)
 
 	assert.Contains(t, s.post("/", `{"inputs": [{"role": "user", "content": "Hi"}]}`).Body.String(), chatPath)
 }
@@ -293,15 +294,4 @@ func TestTokenIDsNeverPassAHandlerUnread(t *testing.T) {
 	reply := s.post(completionsPath, `{"prompt": [1, 2]}`)
 	assert.Equal(t, http.StatusBadRequest, reply.Code)
 	assert.Contains(t, reply.Body.String(), "handler reads text")
-}
-
-func TestTokenIDsSpellBoundedText(t *testing.T) {
-	s := newServer(t, codecs.TaskTextGeneration, nil)
-	// The model spells each id as one byte.
-	mebibytes := slices.Repeat([][]int32{make([]int32, 1<<20)}, 17)
-	_, err := s.Respond(t.Context(), &codecs.Request{TokenIDs: mebibytes}, nil)
-	require.ErrorContains(t, err, "spell more than 16777216 bytes")
-	assert.Equal(t, v2.TooLarge, v2.KindOf(err))
-	_, err = s.Respond(t.Context(), &codecs.Request{TokenIDs: mebibytes[1:]}, nil)
-	require.NoError(t, err)
 }

@@ -17,7 +17,7 @@ type Backend interface {
 }
 
 // TextModel is a loaded model that reads text. Every API reaches it through
-// Respond, V2 by way of [Infer], so a wrapper around it applies to all of them.
+// Respond, V2 by way of package tensors, so a wrapper around it applies to all of them.
 type TextModel interface {
 	TextInfo() TextInfo
 	// Respond validates a request, applies the defaults and runs it. Unless emit

@@ -13,6 +13,8 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/endpoints"
 	"github.com/ortserve/ortserve/codecs/openai"
+	"github.com/ortserve/ortserve/codecs/resolve"
+	"github.com/ortserve/ortserve/codecs/tensors"
 	"github.com/ortserve/ortserve/codecs/tgi"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rest"
@@ -23,29 +25,22 @@ type server struct {
 	v2.Service
 	handler http.Handler
 	info    codecs.TextInfo
-	// One of the two codecs is set.
-	generation *codecs.GenerationCodec
-	encoder    *codecs.EncoderCodec
+	tensors.Model
 
 	// call and encoded are the last that reached the model.
-	call    codecs.GenerateCall
-	encoded codecs.EncodeCall
-	chat    codecs.Chat
+	call    resolve.GenerateCall
+	encoded resolve.EncodeCall
 }
 
 func newServer(t require.TestingT, task string, settings v2.Parameters) *server {
-	s := &server{}
+	s := &server{info: codecs.TextInfo{Name: "m", Device: "cpu", Task: task, MaxTotalTokens: 64, Limits: codecs.Limits{}.WithDefaults()}}
 	var err error
-	if slices.Contains(codecs.GenerativeTasks(), task) {
-		s.generation, err = codecs.NewGenerationCodec(codecs.GenerationConfig{Task: task, VocabSize: 100, Settings: settings})
-		require.NoError(t, err)
-		s.info = s.generation.TextInfo()
+	if config := (resolve.Config{Task: task, VocabSize: 100, Settings: settings}); codecs.Generates(task) {
+		s.TextModel, err = resolve.Generation(s, config)
 	} else {
-		s.encoder, err = codecs.NewEncoderCodec(codecs.EncoderConfig{Task: task, Settings: settings})
-		require.NoError(t, err)
-		s.info = s.encoder.TextInfo()
+		s.TextModel, err = resolve.Encoding(s, config)
 	}
-	s.info.Name, s.info.Device, s.info.MaxTotalTokens = "m", "cpu", 64
+	require.NoError(t, err)
 	s.handler = rest.NewHandler(s, rest.Options{Routes: slices.Concat(
 		tgi.Routes(s, tgi.Options{}), openai.Routes(s, openai.Options{Version: "1.0"}), endpoints.Routes(s, endpoints.Options{}),
 	)})
@@ -58,13 +53,13 @@ func (s *server) post(path, body string, headers ...string) *httptest.ResponseRe
 	for header := range slices.Chunk(headers, 2) {
 		request.Header.Set(header[0], header[1])
 	}
-	s.call, s.encoded = codecs.GenerateCall{}, codecs.EncodeCall{}
+	s.call, s.encoded = resolve.GenerateCall{}, resolve.EncodeCall{}
 	s.handler.ServeHTTP(reply, request)
 	return reply
 }
 
 // accept returns the call that a request makes.
-func (s *server) accept(t testing.TB, path, body string, headers ...string) codecs.GenerateCall {
+func (s *server) accept(t testing.TB, path, body string, headers ...string) resolve.GenerateCall {
 	t.Helper()
 	reply := s.post(path, body, headers...)
 	require.Equal(t, http.StatusOK, reply.Code, "%s %s: %s", path, body, reply.Body)
@@ -72,11 +67,11 @@ func (s *server) accept(t testing.TB, path, body string, headers ...string) code
 }
 
 func (s *server) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return codecs.Infer(ctx, s, req)
+	return s.Model.Infer(ctx, req)
 }
 
 func (s *server) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
-	return codecs.InferStream(ctx, s, req, send)
+	return s.Model.InferStream(ctx, req, send)
 }
 
 func (s *server) TextInfo() codecs.TextInfo     { return s.info }
@@ -89,55 +84,48 @@ func (s *server) Acquire(_ context.Context, name string, tasks []string) (codecs
 	return s, func() {}, nil
 }
 
-func (s *server) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	if s.encoder != nil {
-		return s.encoder.Respond(ctx, s, req)
-	}
-	return s.generation.Respond(ctx, s, req, emit)
-}
-
 func (*server) Tokenize(_ context.Context, text string, _ bool) ([]codecs.TokenSpan, error) {
 	return []codecs.TokenSpan{{Text: text, End: len(text)}}, nil
 }
 
-func (*server) Detokenize(_ context.Context, ids []int32) (string, error) {
-	return strings.Repeat("x", len(ids)), nil
+// promptsOf stands in for a tokenizer and a chat template.
+func promptsOf(call resolve.GenerateCall) []string {
+	if call.Chat != nil {
+		return []string{"Hi"}
+	}
+	return append(convertAll(call.TokenIDs, func(ids []int32) string { return strings.Repeat("x", len(ids)) }), call.Texts...)
 }
 
-func (s *server) RenderChat(_ context.Context, chat codecs.Chat) (codecs.ChatPrompt, error) {
-	s.chat = chat
-	return codecs.ChatPrompt{Text: "Hi"}, nil
-}
+type allContent struct{}
 
-func (*server) CheckConstraint(context.Context, codecs.Constraint) error { return nil }
+func (allContent) Parse(piece string, _ bool) []codecs.Delta { return []codecs.Delta{{Text: piece}} }
 
 // Generate says each prompt again, as one token.
-func (s *server) Generate(_ context.Context, call codecs.GenerateCall, emit func(codecs.Chunk) error) (all []codecs.Generation, _ error) {
-	s.call = call
-	for _, text := range call.Texts {
+func (s *server) Generate(_ context.Context, call resolve.GenerateCall, result *codecs.Result, emit func(codecs.Chunk) error) error {
+	s.call, result.Prompts = call, promptsOf(call)
+	result.NewParser = func(codecs.ParseOptions) codecs.Parser { return allContent{} }
+	for _, text := range result.Prompts {
 		for range call.Options.NumReturnSequences {
 			token := codecs.Token{ID: 1, Text: text, Logprob: -1}
 			g := codecs.Generation{Text: text, FinishReason: codecs.FinishLength, PromptTokens: 1, GeneratedTokens: 1, Tokens: []codecs.Token{token}}
 			if emit != nil {
-				if err := emit(codecs.Chunk{Index: len(all), Text: text, Token: token, Finished: &g}); err != nil {
-					return nil, err
+				if err := emit(codecs.Chunk{Index: len(result.Generations), Text: text, Token: token, Finished: &g}); err != nil {
+					return err
 				}
 			}
-			all = append(all, g)
+			result.Generations = append(result.Generations, g)
 		}
 	}
-	return all, nil
+	return nil
 }
 
 // Encode gives each text a vector, and a result that any task's reply can be made of.
-func (s *server) Encode(_ context.Context, call codecs.EncodeCall) (*codecs.Encoding, error) {
+func (s *server) Encode(_ context.Context, call resolve.EncodeCall) (*codecs.Result, error) {
 	s.encoded = call
-	n := len(call.Texts)
-	return &codecs.Encoding{
-		Output: slices.Repeat([]any{map[string]any{"labels": []string{"a"}, "scores": []float32{1}}}, n),
-		Tensors: map[string]v2.Tensor{
-			"embedding":     v2.NewTensor("", []int64{int64(n), 2}, slices.Repeat([]float32{3, 4}, n)),
-			"prompt_tokens": v2.NewTensor("", []int64{int64(n)}, slices.Repeat([]int64{1}, n)),
-		},
+	n := len(call.Texts) + len(call.TokenIDs)
+	return &codecs.Result{
+		Output:     slices.Repeat([]any{codecs.ZeroShotLabels{Labels: []string{"a"}, Scores: []float32{1}}}, n),
+		Embeddings: slices.Repeat([][]float32{{3, 4}}, n),
+		Readings:   slices.Repeat([]codecs.Reading{{PromptTokens: 1}}, n),
 	}, nil
 }

@@ -1,19 +1,22 @@
-package codecs
+package codecs_test
 
 import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
 )
 
 func TestTheRequestChoosesBetweenBeamsAndSampling(t *testing.T) {
-	searches := GenerationConfig{ModelDefaults: kwargs(t, `{"num_beams": 4}`)}
+	searches := resolve.Config{ModelDefaults: kwargs(t, `{"num_beams": 4}`)}
 	call, reply := accepted(t, searches, promptWith(t, `{"temperature": 0.7}`))
 	assert.True(t, call.Options.DoSample)
 	assert.Zero(t, call.Options.NumBeams)
 	assert.Contains(t, reply.Parameters["warnings"], "the default of 4 beams had no effect")
 
-	samples := GenerationConfig{ModelDefaults: kwargs(t, `{"do_sample": true}`)}
+	samples := resolve.Config{ModelDefaults: kwargs(t, `{"do_sample": true}`)}
 	call, _ = accepted(t, samples, promptWith(t, `{"num_beams": 3, "num_return_sequences": 3}`))
 	assert.False(t, call.Options.DoSample)
 	assert.Equal(t, 3, call.Options.NumBeams)
@@ -28,6 +31,6 @@ func TestTheRequestChoosesBetweenBeamsAndSampling(t *testing.T) {
 }
 
 func TestAConflictInTheModelsDefaultsIsNotBlamedOnItsSettings(t *testing.T) {
-	_, err := NewGenerationCodec(GenerationConfig{ModelDefaults: kwargs(t, `{"num_beams": 2, "do_sample": true, "typical_p": 0.9}`)})
+	_, err := resolve.Generation(nil, resolve.Config{Task: codecs.TaskTextGeneration, ModelDefaults: kwargs(t, `{"num_beams": 2, "do_sample": true, "typical_p": 0.9}`)})
 	assert.ErrorContains(t, err, "the model's generation defaults: typical_p cannot be combined with num_beams")
 }

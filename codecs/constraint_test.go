@@ -1,4 +1,4 @@
-package codecs
+package codecs_test
 
 import (
 	"strconv"
@@ -6,33 +6,36 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
 )
 
 func TestConstraintSpellings(t *testing.T) {
 	const schema = `{"properties":{"b":{},"a":{}},"required":["b","a"]}`
 	for _, c := range []struct {
-		want       Constraint
+		want       codecs.Constraint
 		parameters []string
 	}{
-		{Constraint{JSONSchema: schema}, []string{
+		{codecs.Constraint{JSONSchema: schema}, []string{
 			`"json_schema": ` + schema,
 			`"guided_json": ` + strconv.Quote(" "+strings.ReplaceAll(schema, ",", ", ")),
 			`"grammar": {"type": "json", "value": ` + schema + `}`,
 			`"grammar": {"type": "json_schema", "value": {"name": "n", "schema": ` + schema + `}}`,
 			`"structured_outputs": {"json": ` + schema + `, "regex": null, "disable_fallback": false}`,
 		}},
-		{Constraint{JSONSchema: `{"type":"object"}`}, []string{`"structured_outputs": {"json_object": true}`}},
-		{Constraint{Regex: "a+"}, []string{
+		{codecs.Constraint{JSONSchema: `{"type":"object"}`}, []string{`"structured_outputs": {"json_object": true}`}},
+		{codecs.Constraint{Regex: "a+"}, []string{
 			`"regex": "a+"`, `"guided_regex": "a+", "json_schema": "", "choices": ""`,
 			`"grammar": {"type": "regex", "value": "a+"}`, `"structured_outputs": "{\"regex\": \"a+\"}"`,
 		}},
-		{Constraint{Choices: []string{"a", "b"}}, []string{
+		{codecs.Constraint{Choices: []string{"a", "b"}}, []string{
 			`"choices": ["a", "b"]`, `"guided_choice": "[\"a\", \"b\"]"`, `"structured_outputs": {"choice": ["a", "b"]}`,
 		}},
-		{Constraint{}, []string{`"json_schema": null, "regex": "", "grammar": "", "structured_outputs": {}`}},
+		{codecs.Constraint{}, []string{`"json_schema": null, "regex": "", "grammar": "", "structured_outputs": {}`}},
 	} {
 		for _, parameters := range c.parameters {
-			call, _ := accepted(t, GenerationConfig{Strict: true}, promptWith(t, "{"+parameters+"}"))
+			call, _ := accepted(t, resolve.Config{Strict: true}, promptWith(t, "{"+parameters+"}"))
 			assert.Equal(t, c.want, call.Options.Constraint, parameters)
 		}
 	}
@@ -45,7 +48,7 @@ func TestOrderOfProperties(t *testing.T) {
 		`"grammar": ` + strconv.Quote(`{"type":"json","value":`+schema+`}`): schema,
 		`"json_schema": ` + schema:                                          `{"items":{"properties":{"y":{},"x":{},"w":{},"z":{}},"required":["y","x"]}}`,
 	} {
-		call, _ := accepted(t, GenerationConfig{}, promptWith(t, "{"+parameters+"}"))
+		call, _ := accepted(t, resolve.Config{}, promptWith(t, "{"+parameters+"}"))
 		assert.Equal(t, want, call.Options.Constraint.JSONSchema, parameters)
 	}
 }
@@ -66,23 +69,23 @@ func TestConstraintRefusals(t *testing.T) {
 		`"regex": "a", "forced_eos_token_id": 2`:                "forced_eos_token_id cannot be combined with regex",
 		`"regex": "a", "clean_up_tokenization_spaces": true`:    "clean_up_tokenization_spaces cannot be combined with regex",
 	} {
-		assert.Contains(t, refusal(t, GenerationConfig{}, promptWith(t, "{"+parameters+"}")), want)
+		assert.Contains(t, refusal(t, resolve.Config{}, promptWith(t, "{"+parameters+"}")), want)
 	}
 }
 
 func TestConstraintOverridesDefaults(t *testing.T) {
-	config := GenerationConfig{
+	config := resolve.Config{
 		ModelDefaults: kwargs(t, `{"eos_token_id": 2, "forced_eos_token_id": 2, "ignore_eos": true, "clean_up_tokenization_spaces": true}`),
 		Settings:      kwargs(t, `{"regex": "a"}`),
 	}
 	call, _ := accepted(t, config, promptWith(t, `{}`))
-	assert.Equal(t, Constraint{Regex: "a"}, call.Options.Constraint)
+	assert.Equal(t, codecs.Constraint{Regex: "a"}, call.Options.Constraint)
 	assert.Equal(t, []int32{2}, call.Options.EOSTokenIDs)
 	assert.Empty(t, call.Options.ForcedEOS)
 	assert.False(t, call.Options.CleanUpTokenizationSpaces)
 
 	call, _ = accepted(t, config, promptWith(t, `{"choices": ["b"]}`))
-	assert.Equal(t, Constraint{Choices: []string{"b"}}, call.Options.Constraint)
+	assert.Equal(t, codecs.Constraint{Choices: []string{"b"}}, call.Options.Constraint)
 	call, _ = accepted(t, config, promptWith(t, `{"regex": ""}`))
 	assert.True(t, call.Options.Constraint.IsZero())
 }

@@ -1,16 +1,13 @@
-// Package codecs is the path from a request for a text model to a typed call,
-// and from its result to a reply. Every API takes this one path, so a parameter
-// means the same in all of them.
+// Package codecs has the types that a request for a text model and its reply
+// are made of. Every API takes one path, so a parameter means the same in all:
 //
-// To write a runtime for text, implement [Generator] or [Encoder], and make a
-// [TextModel] of it with a [GenerationCodec] or an [EncoderCodec]. The codec
-// checks each request against the table of parameters and applies the defaults.
-// [Infer] and [InferStream] then answer V2. A model that takes plain tensors
-// uses package arrays instead.
+//	API -> [Backend] -> hooks -> package resolve -> pipeline
 //
-// To embed the server, give a [Backend] to packages tgi, openai and endpoints,
-// which return their APIs' routes.
+// Packages tensors, openai, tgi and endpoints each turn one API's wire form into
+// a [Request], and a [Result] back. Package params is the table of parameters.
+// Package resolve checks a request against it, applies the defaults and makes
+// one typed call on a pipeline. A model that takes plain tensors uses package
+// arrays instead.
 //
-// Structs here may gain fields, so write their literals with names. Interfaces
-// gain no methods: a new ability is another interface, such as [ChatRenderer].
+// Structs here may gain fields, so write their literals with names.
 package codecs

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -32,7 +33,7 @@ func (s *server) checkReply(t *testing.T, path, body string) {
 	for name, values := range reply.Header() {
 		require.False(t, strings.ContainsFunc(values[0], func(r rune) bool { return r < ' ' || r > '~' }), "%s: %q", name, values)
 	}
-	if s.call.Texts != nil {
+	if len(promptsOf(s.call)) > 0 {
 		o := s.call.Options
 		require.True(t, o.NumReturnSequences >= 1 && o.NumReturnSequences <= 16 && o.NumBeams <= 16 && o.MaxNewTokens >= 0 && o.TopK >= 0, o)
 		require.True(t, o.TopP > 0 && o.TopP <= 1 && o.RepetitionPenalty > 0 && (o.Temperature > 0 || !o.DoSample), o)
@@ -125,12 +126,13 @@ func FuzzParameter(f *testing.F) {
 		defaults := v2.Parameters{name: parsed}
 		for _, p := range params.Encoder {
 			if p.Name == name {
-				_, err = codecs.NewEncoderCodec(codecs.EncoderConfig{Task: p.Tasks[0], Settings: defaults})
+				_, err = resolve.Encoding(nil, resolve.Config{Task: p.Tasks[0], Settings: defaults})
 				require.True(t, err == nil || v2.KindOf(err) == v2.Invalid, err)
 			}
 		}
-		for _, config := range []codecs.GenerationConfig{{Settings: defaults}, {ModelDefaults: defaults}} {
-			_, err = codecs.NewGenerationCodec(config)
+		for _, config := range []resolve.Config{{Settings: defaults}, {ModelDefaults: defaults}} {
+			config.Task = codecs.TaskTextGeneration
+			_, err = resolve.Generation(nil, config)
 			require.True(t, err == nil || v2.KindOf(err) == v2.Invalid, err)
 		}
 	})

@@ -1,7 +1,6 @@
-package codecs
+package codecs_test
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -9,7 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ortserve/ortserve/codecs/params"
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -21,13 +21,13 @@ func TestAKeyThatWouldChangeTheAnswerIsRefusedInEveryPlace(t *testing.T) {
 		asParameter, inBundle, asField := promptWith(t, `{}`), promptWith(t, `{}`), promptWith(t, `{}`)
 		asParameter.Parameters[name], inBundle.Parameters["extra"], asField.Fields = value, map[string]any{name: value}, v2.Parameters{name: value}
 		for _, req := range []*v2.InferRequest{asParameter, inBundle, asField} {
-			assert.Contains(t, refusal(t, GenerationConfig{}, req), name)
+			assert.Contains(t, refusal(t, resolve.Config{}, req), name)
 		}
 	}
 	for _, input := range []v2.Tensor{oneElement("num_beam_groups", int64(4)), oneElement("max_new_token", int64(4)), textInput("guided_grammar", "a")} {
-		assert.Contains(t, refusal(t, GenerationConfig{}, promptWith(t, `{}`, input)), input.Name)
+		assert.Contains(t, refusal(t, resolve.Config{}, promptWith(t, `{}`, input)), input.Name)
 	}
-	assert.Contains(t, refusal(t, GenerationConfig{}, promptWith(t, `{"temprature": 1}`)), "did you mean temperature?")
+	assert.Contains(t, refusal(t, resolve.Config{}, promptWith(t, `{"temprature": 1}`)), "did you mean temperature?")
 }
 
 func TestKeysThatCannotChangeTheAnswerAreReported(t *testing.T) {
@@ -37,7 +37,7 @@ func TestKeysThatCannotChangeTheAnswerAreReported(t *testing.T) {
 	assert.Equal(t, "bos_token_id,force_words_ids,guidance_scale,guided_grammar,pad_token_id,response_format,store,top_n,type,use_beam_search,use_cache,user",
 		sortedNames(reported["ignored_parameters"]))
 	assert.Equal(t, reported["warnings"].(string)+"; this model has strict_parameters set",
-		refusal(t, GenerationConfig{Strict: true}, promptWith(t, parameters)))
+		refusal(t, resolve.Config{Strict: true}, promptWith(t, parameters)))
 }
 
 func sortedNames(list any) string {
@@ -49,24 +49,17 @@ func TestEncoderTasksRefuseKeysToo(t *testing.T) {
 		task, name        string
 		changing, neutral any
 	}{
-		{TaskSentenceEmbeddings, "precision", "int8", "float32"},
-		{TaskFeatureExtraction, "normalize", true, false},
-		{TaskTextClassification, "add_special_tokens", false, true},
-		{TaskTokenClassification, "is_split_into_words", true, false},
+		{codecs.TaskSentenceEmbeddings, "precision", "int8", "float32"},
+		{codecs.TaskFeatureExtraction, "normalize", true, false},
+		{codecs.TaskTextClassification, "add_special_tokens", false, true},
+		{codecs.TaskTokenClassification, "is_split_into_words", true, false},
 	} {
 		decode := func(value any) error {
-			_, _, _, err := decodeRequest(params.ScopeOf(tc.task, params.Limits{}), &Request{Parameters: v2.Parameters{tc.name: value}}, false)
+			request := &codecs.Request{Inputs: []codecs.Part{codecs.Pair{First: "a", Second: "b"}}, Parameters: v2.Parameters{tc.name: value}}
+			_, err := newServer(t, tc.task, nil).Respond(t.Context(), request, nil)
 			return err
 		}
 		require.ErrorContains(t, decode(tc.changing), tc.name+": ")
 		require.NoError(t, decode(tc.neutral))
 	}
-}
-
-func TestReasoningEffortReachesTheTemplate(t *testing.T) {
-	off, on := json.RawMessage("false"), json.RawMessage("true")
-	requested := params.Values{"reasoning_effort": "low"}
-	merged := overlay(params.Values{"chat_template_kwargs": map[string]json.RawMessage{"enable_thinking": off}}, requested)
-	assert.Equal(t, map[string]json.RawMessage{"enable_thinking": on, "reasoning_effort": json.RawMessage(`"low"`)}, templateVariables(requested, merged))
-	assert.Equal(t, off, templateVariables(merged, merged)["enable_thinking"], "the request's own variables win")
 }

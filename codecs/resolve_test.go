@@ -1,4 +1,4 @@
-package codecs
+package codecs_test
 
 import (
 	"cmp"
@@ -9,15 +9,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // layers are JSON objects, each empty by default.
 type layers struct{ model, settings, request string }
 
-func (l layers) resolve(t *testing.T) (GenerateOptions, v2.Parameters) {
+func (l layers) resolve(t *testing.T) (codecs.GenerateOptions, v2.Parameters) {
 	t.Helper()
-	config := GenerationConfig{ModelDefaults: kwargs(t, cmp.Or(l.model, "{}")), Settings: kwargs(t, cmp.Or(l.settings, "{}"))}
+	config := resolve.Config{ModelDefaults: kwargs(t, cmp.Or(l.model, "{}")), Settings: kwargs(t, cmp.Or(l.settings, "{}"))}
 	call, reply := accepted(t, config, promptWith(t, cmp.Or(l.request, "{}")))
 	return call.Options, reply.Parameters
 }
@@ -32,10 +34,10 @@ func TestPrecedence(t *testing.T) {
 }
 
 func TestRequestsDoNotShareState(t *testing.T) {
-	codec := generationCodec(t, GenerationConfig{Settings: kwargs(t, `{"stop": ["a"], "eos_token_id": [1], "seed": 1}`)})
-	options := func(parameters string) GenerateOptions {
-		var g scriptedGenerator
-		_, err := codec.infer(t.Context(), &g, promptWith(t, parameters))
+	var g scriptedGenerator
+	model := g.model(t, resolve.Config{Settings: kwargs(t, `{"stop": ["a"], "eos_token_id": [1], "seed": 1}`)})
+	options := func(parameters string) codecs.GenerateOptions {
+		_, err := model.Infer(t.Context(), promptWith(t, parameters))
 		require.NoError(t, err)
 		return g.call.Options
 	}
@@ -70,7 +72,7 @@ func TestLengths(t *testing.T) {
 	_, parameters = layers{request: `{"min_length": 300}`}.resolve(t)
 	assert.Empty(t, parameters, "the model raises a default maximum once it has counted the prompt")
 	assert.Equal(t, "min_new_tokens: 9 exceeds max_new_tokens, which is 5",
-		refusal(t, GenerationConfig{}, promptWith(t, `{"min_new_tokens": 9, "max_new_tokens": 5}`)))
+		refusal(t, resolve.Config{}, promptWith(t, `{"min_new_tokens": 9, "max_new_tokens": 5}`)))
 }
 
 func TestSamplingSwitch(t *testing.T) {
@@ -97,7 +99,7 @@ func TestSamplingSwitch(t *testing.T) {
 }
 
 func TestSeveralSequencesNeedSampling(t *testing.T) {
-	assert.Contains(t, refusal(t, GenerationConfig{}, promptWith(t, `{"n": 2}`)), "n: 2 needs sampling")
+	assert.Contains(t, refusal(t, resolve.Config{}, promptWith(t, `{"n": 2}`)), "n: 2 needs sampling")
 	options, _ := layers{settings: `{"do_sample": true, "n": 3}`, request: `{"temperature": 0}`}.resolve(t)
 	assert.Equal(t, 1, options.NumReturnSequences)
 	options, _ = layers{request: `{"n": 2, "temperature": 0}`}.resolve(t)
@@ -109,7 +111,7 @@ func TestReportIsBounded(t *testing.T) {
 	for i := range 1000 {
 		req.Parameters[fmt.Sprint(i, strings.Repeat("é", 1000))] = true
 	}
-	_, reply := accepted(t, GenerationConfig{}, req)
+	_, reply := accepted(t, resolve.Config{}, req)
 	assert.Less(t, len(reply.Parameters["ignored_parameters"].(string)), 5000)
 	assert.Contains(t, reply.Parameters["warnings"], "and 968 more unknown parameters")
 }
@@ -122,26 +124,25 @@ func TestBadSettingsFailByName(t *testing.T) {
 		`{"max_tokens": 5, "min_tokens": 6}`:     "min_new_tokens: 6 exceeds max_new_tokens",
 		`{"n": 2, "temperature": 0.5}`:           "num_return_sequences: 2 needs sampling",
 	} {
-		_, err := NewGenerationCodec(GenerationConfig{Settings: kwargs(t, settings)})
+		_, err := resolve.Generation(nil, resolve.Config{Task: codecs.TaskTextGeneration, Settings: kwargs(t, settings)})
 		require.ErrorContains(t, err, "parameters.extra.generation: "+want)
 	}
 }
 
-func TestUnsupportedDefaults(t *testing.T) {
-	config := GenerationConfig{VocabSize: 100, ModelDefaults: kwargs(t, `{
+func TestAModelsDefaultsAreReadAsTransformersReadsThem(t *testing.T) {
+	config := resolve.Config{VocabSize: 100, ModelDefaults: kwargs(t, `{
 		"_from_model_config": true, "transformers_version": "4.42.3", "bos_token_id": 1, "pad_token_id": -1, "use_cache": true,
 		"num_beams": 1, "eta_cutoff": 0.0, "bad_words_ids": null, "begin_suppress_tokens": [], "token_healing": false, "min_p": null,
 		"eos_token_id": [2, 50256, 7], "stop_strings": ["x"], "num_beam_groups": 2, "top_p": 7, "decoder_start_token_id": 0}`)}
-	assert.Equal(t, []string{"num_beam_groups"}, generationCodec(t, config).UnsupportedDefaults())
 	call, _ := accepted(t, config, promptWith(t, `{}`))
 	assert.Equal(t, []any{[]int32{2, 7}, []string{"x"}, 1.0}, []any{call.Options.EOSTokenIDs, call.Options.Stop, call.Options.TopP})
 
-	call, _ = accepted(t, GenerationConfig{ModelDefaults: v2.Parameters{"eos_token_id": []int32{4}}}, promptWith(t, `{}`))
+	call, _ = accepted(t, resolve.Config{ModelDefaults: v2.Parameters{"eos_token_id": []int32{4}}}, promptWith(t, `{}`))
 	assert.Equal(t, []int32{4}, call.Options.EOSTokenIDs)
 }
 
 func TestGenerationLimitsCanBeSet(t *testing.T) {
-	config := GenerationConfig{Limits: Limits{MaxTexts: 1, MaxReturnSequences: 20, MaxStopStrings: 1}}
+	config := resolve.Config{Limits: codecs.Limits{MaxTexts: 1, MaxReturnSequences: 20, MaxStopStrings: 1}}
 	call, _ := accepted(t, config, promptWith(t, `{"n": 20, "do_sample": true}`))
 	assert.Equal(t, 20, call.Options.NumReturnSequences)
 	assert.Contains(t, refusal(t, config, promptWith(t, `{"stop": ["a", "b"]}`)), "limit of 1 (--max-stop-strings)")

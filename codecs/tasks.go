@@ -2,7 +2,7 @@ package codecs
 
 import "slices"
 
-// The tasks of a [Generator]. All but the first are an encoder-decoder's.
+// The tasks that generate. All but the first are an encoder-decoder's.
 const (
 	TaskTextGeneration = "text-generation"
 	TaskText2Text      = "text2text-generation"
@@ -10,7 +10,7 @@ const (
 	TaskTranslation    = "translation"
 )
 
-// The tasks of an [Encoder], named as transformers names them or, where it
+// The tasks that read a text in one pass, named as transformers names them or, where it
 // has no pipeline, as Hugging Face's Hub and Endpoints do.
 const (
 	TaskFeatureExtraction      = "feature-extraction"
@@ -27,7 +27,22 @@ const (
 // TaskCustom is the task of a model whose own code reads the whole request.
 const TaskCustom = "custom"
 
-var generative = []string{TaskTextGeneration, TaskText2Text, TaskSummarization, TaskTranslation}
+// GenerativeTasks lists the tasks that generate.
+func GenerativeTasks() []string {
+	return []string{TaskTextGeneration, TaskText2Text, TaskSummarization, TaskTranslation}
+}
 
-// GenerativeTasks lists the tasks of a [Generator].
-func GenerativeTasks() []string { return slices.Clone(generative) }
+// Generates reports whether a task is one of [GenerativeTasks].
+func Generates(task string) bool { return slices.Contains(GenerativeTasks(), task) }
+
+// TextKey is the member that holds the text in a result of the task's pipeline.
+func TextKey(task string) string {
+	switch task {
+	case TaskSummarization:
+		return "summary_text"
+	case TaskTranslation:
+		return "translation_text"
+	default:
+		return "generated_text"
+	}
+}

@@ -21,7 +21,7 @@ import (
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/access"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/connections"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
-	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/v2/rest"
 	"github.com/ortserve/ortserve/v2/rpc"
@@ -50,7 +50,7 @@ func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, 
 	if flags.access.tls != nil {
 		grpcCredentials = credentials.NewTLS(flags.access.tls)
 	}
-	restOptions := rest.Options{Limits: flags.limits, Logger: logger, ParameterSchemas: codecs.ParameterSchemas()}
+	restOptions := rest.Options{Limits: flags.limits, Logger: logger, ParameterSchemas: params.Schemas()}
 	restOptions.OnError = watch.OnError
 	restOptions.Routes = apiRoutes(service, restOptions)
 	l := &listeners{

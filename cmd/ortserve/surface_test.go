@@ -15,7 +15,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
-	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface"
@@ -121,7 +121,7 @@ func messageSurface() (lines []string) {
 
 // keySurface lists a request's parameters, and the runtimes' keys of parameters.extra.
 func keySurface() (lines []string) {
-	for name := range codecs.ParameterSchemas() {
+	for name := range params.Schemas() {
 		lines = append(lines, "parameter "+name)
 	}
 	for _, runtime := range []runtimes.Runtime{huggingface.New(runtimes.Host{}, huggingface.Options{}), onnx.New(runtimes.Host{})} {

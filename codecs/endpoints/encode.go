@@ -1,8 +1,6 @@
 package endpoints
 
 import (
-	"encoding/json"
-	"fmt"
 	"math"
 	"net/http"
 	"slices"
@@ -43,9 +41,7 @@ func encode(w http.ResponseWriter, r *http.Request, model codecs.TextModel, body
 	case compares:
 		reply = named("similarities", similarities(result.Embeddings), to)
 	default:
-		if reply, err = shape(result, task, lone, to); err != nil {
-			return err
-		}
+		reply = shape(result, task, lone, to)
 	}
 	return route.WriteJSON(w, http.StatusOK, reply)
 }
@@ -79,21 +75,22 @@ func spreadComparison(req *codecs.Request) bool {
 	if !req.Lone {
 		return false
 	}
-	inputs, _ := req.Inputs[0].(map[string]any)
+	part, _ := req.Inputs[0].(codecs.JSON)
+	inputs, _ := part.Value.(map[string]any)
 	sentences, _ := inputs["sentences"].([]any)
 	if len(inputs) != 2 || inputs["source_sentence"] == nil || len(sentences) == 0 {
 		return false
 	}
-	req.Inputs, req.Lone = append([]any{inputs["source_sentence"]}, sentences...), false
+	req.Inputs, req.Lone = codecs.PartsOf(append([]any{inputs["source_sentence"]}, sentences...)...), false
 	return true
 }
 
-func similarities(embeddings []codecs.Embedding) []float32 {
+func similarities(embeddings [][]float32) []float32 {
 	scores := []float32{}
 	for _, other := range embeddings[1:] {
 		var ab, aa, bb float64
-		for i, x := range embeddings[0].Vector {
-			a, b := float64(x), float64(other.Vector[i])
+		for i, x := range embeddings[0] {
+			a, b := float64(x), float64(other[i])
 			ab, aa, bb = ab+a*b, aa+a*a, bb+b*b
 		}
 		scores = append(scores, float32(ab/max(math.Sqrt(aa*bb), math.SmallestNonzeroFloat64)))
@@ -101,39 +98,39 @@ func similarities(embeddings []codecs.Embedding) []float32 {
 	return scores
 }
 
-func shape(result *codecs.Result, task string, lone bool, to audience) (any, error) {
-	if task == codecs.TaskSentenceEmbeddings {
-		vectors := vectorsOf(result)
-		// A hook may have made several texts of the one.
-		if lone && len(vectors) == 1 && to == forToolkit {
-			return named("embeddings", vectors[0], to), nil
-		}
-		return named("embeddings", vectors, to), nil
-	}
-	outputs, err := result.Outputs()
-	if err != nil {
-		return nil, err
-	}
+func shape(result *codecs.Result, task string, lone bool, to audience) any {
+	outputs := result.Output
 	switch task {
+	case codecs.TaskSentenceEmbeddings:
+		// A hook may have made several texts of the one.
+		if lone && len(result.Embeddings) == 1 && to == forToolkit {
+			return named("embeddings", result.Embeddings[0], to)
+		}
+		return named("embeddings", result.Embeddings, to)
 	case codecs.TaskSentenceSimilarity:
-		return named("similarities", outputs, to), nil
+		return named("similarities", outputs, to)
 	case codecs.TaskTextClassification:
-		if to == forClient {
-			return convertEach(outputs, inList)
+		for i, output := range outputs {
+			// The pipeline leaves a text's only label bare.
+			if label, isBare := output.(codecs.LabelScore); isBare && to == forClient {
+				outputs[i] = []codecs.LabelScore{label}
+			}
 		}
 	case codecs.TaskZeroShotClassification:
-		if to == forClient {
-			outputs, err = convertEach(outputs, labelScores)
+		for i, output := range outputs {
+			if labels, ok := output.(codecs.ZeroShotLabels); ok && to == forClient {
+				outputs[i] = labelScores(labels)
+			}
 		}
-		if err == nil && lone && len(outputs) == 1 {
-			return outputs[0], nil
+		if lone && len(outputs) == 1 {
+			return outputs[0]
 		}
 	case codecs.TaskQuestionAnswering:
 		if len(outputs) == 1 {
-			return outputs[0], nil
+			return outputs[0]
 		}
 	}
-	return outputs, err
+	return outputs
 }
 
 // named wraps a value as the toolkit does.
@@ -144,48 +141,11 @@ func named(key string, value any, to audience) any {
 	return value
 }
 
-func vectorsOf(result *codecs.Result) [][]float32 {
-	vectors := make([][]float32, len(result.Embeddings))
-	for i, embedding := range result.Embeddings {
-		vectors[i] = embedding.Vector
-	}
-	return vectors
-}
-
-func convertEach(outputs []json.RawMessage, convert func(json.RawMessage) (json.RawMessage, error)) ([]json.RawMessage, error) {
-	for i, output := range outputs {
-		var err error
-		if outputs[i], err = convert(output); err != nil {
-			return nil, fmt.Errorf("reshaping the reply: %w", err)
-		}
-	}
-	return outputs, nil
-}
-
-// inList wraps a text's only label, which the pipeline leaves bare.
-func inList(output json.RawMessage) (json.RawMessage, error) {
-	if output[0] == '[' {
-		return output, nil
-	}
-	return json.Marshal([]json.RawMessage{output})
-}
-
 // labelScores pairs up the pipeline's two lists.
-func labelScores(output json.RawMessage) (json.RawMessage, error) {
-	var lists struct {
-		Labels []string
-		Scores []float32
-	}
-	if err := json.Unmarshal(output, &lists); err != nil {
-		return nil, err
-	}
-	type labelScore struct {
-		Label string  `json:"label"`
-		Score float32 `json:"score"`
-	}
-	pairs := make([]labelScore, len(lists.Labels))
+func labelScores(lists codecs.ZeroShotLabels) []codecs.LabelScore {
+	pairs := make([]codecs.LabelScore, len(lists.Labels))
 	for i, label := range lists.Labels {
-		pairs[i] = labelScore{Label: label, Score: lists.Scores[i]}
+		pairs[i] = codecs.LabelScore{Label: label, Score: lists.Scores[i]}
 	}
-	return json.Marshal(pairs)
+	return pairs
 }

@@ -86,7 +86,7 @@ func (s *server) predict(to audience) route.Handler {
 			return err
 		}
 		fillFromQuery(body, w, r)
-		if !slices.Contains(codecs.GenerativeTasks(), info.Task) {
+		if !codecs.Generates(info.Task) {
 			return encode(w, r, model, body, to)
 		}
 		if err = s.generate(w, r, model, body); err != nil && likeTGI(info) && !info.HasHandler {

@@ -11,17 +11,17 @@ import (
 )
 
 func (s *server) embed(w http.ResponseWriter, r *http.Request) error {
-	return s.answerAsTEI(w, r, codecs.TaskSentenceEmbeddings, func(result *codecs.Result) (any, error) { return vectorsOf(result), nil })
+	return s.answerAsTEI(w, r, codecs.TaskSentenceEmbeddings, func(result *codecs.Result) any { return result.Embeddings })
 }
 
 func (s *server) rerank(w http.ResponseWriter, r *http.Request) error {
-	return s.answerAsTEI(w, r, codecs.TaskTextRanking, func(result *codecs.Result) (any, error) { return result.Outputs() })
+	return s.answerAsTEI(w, r, codecs.TaskTextRanking, func(result *codecs.Result) any { return result.Output })
 }
 
 // teiDefaults hold whatever the model's files say.
 var teiDefaults = v2.Parameters{"normalize": true, "function_to_apply": "sigmoid"}
 
-func (s *server) answerAsTEI(w http.ResponseWriter, r *http.Request, task string, replyTo func(*codecs.Result) (any, error)) error {
+func (s *server) answerAsTEI(w http.ResponseWriter, r *http.Request, task string, replyTo func(*codecs.Result) any) error {
 	body, err := s.api.ReadObject(r)
 	if err != nil {
 		return err
@@ -46,9 +46,7 @@ func (s *server) answerAsTEI(w http.ResponseWriter, r *http.Request, task string
 	}
 	var reply any = result.Value
 	if result.Value == nil {
-		if reply, err = replyTo(result); err != nil {
-			return err
-		}
+		reply = replyTo(result)
 	}
 	// TEI gives it in milliseconds, where TGI gives seconds.
 	w.Header().Set("X-Compute-Time", w.Header().Get("X-Total-Time"))

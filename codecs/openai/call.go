@@ -44,7 +44,7 @@ var unsupported = map[string]string{
 // takeRest passes on the members that no route has read: the allowlist's as
 // parameters, and the others for a handler to take or the reply to report.
 func (c *call) takeRest() error {
-	allowlist := params.ScopeOf(c.info.Task, params.Limits{}).Allowlist
+	allowlist := params.ScopeOf(c.info.Task, codecs.Limits{}).Allowlist
 	for _, name := range slices.Sorted(maps.Keys(c.body)) {
 		switch value := c.body[name]; {
 		case value == nil, unsupported[name] != "" && (value == "" || value == false):
@@ -95,7 +95,7 @@ func (c *call) takeTexts(name string) error {
 			return invalid("%s: must be a string or a list of strings, but holds %s", name, route.Describe(text))
 		}
 	}
-	c.request.Inputs, c.request.Lone = texts, !isList
+	c.request.Inputs, c.request.Lone = codecs.PartsOf(texts...), !isList
 	return nil
 }
 

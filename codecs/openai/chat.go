@@ -17,7 +17,8 @@ func completeChat(c *call) error {
 		return err
 	}
 	tools, _ := c.body["tools"].([]any)
-	s := &chatShape{hasTools: len(tools) > 0 && c.body["tool_choice"] != "none", hasHandler: c.info.HasHandler, sequences: map[int]*chatSequence{}}
+	s := &chatShape{sequences: map[int]*chatSequence{}}
+	s.parsing = codecs.ParseOptions{Calls: len(tools) > 0 && c.body["tool_choice"] != "none", Hooked: c.info.HasHandler}
 	// A template prints these, so their keys must keep their order.
 	for _, name := range []string{"tools", "documents", "chat_template_kwargs"} {
 		switch c.body[name].(type) {
@@ -91,29 +92,15 @@ type delta struct {
 }
 
 type chatShape struct {
-	hasLogprobs, hasTools, hasHandler bool
+	hasLogprobs bool
+	parsing     codecs.ParseOptions
 	// sequences has each one that has begun.
 	sequences map[int]*chatSequence
 }
 
-// chatSequence takes one reply apart.
-type chatSequence struct {
-	tokens    tokenQueue
-	reasoning reasoningReader
-	calls     callReader
-}
-
-func (s *chatShape) newSequence(result *codecs.Result) *chatSequence {
-	return &chatSequence{
-		reasoning: reasoningReader{isOpen: result.StartsInReasoning, needsEnd: result.StartsInReasoning && s.hasHandler},
-		calls:     callReader{enabled: s.hasTools},
-	}
-}
-
 func (s *chatShape) whole(index int, g codecs.Generation, result *codecs.Result) any {
-	sequence := s.newSequence(result)
-	reasoning, answer := sequence.reasoning.read(g.Text, true)
-	content, calls := sequence.calls.read(answer, true)
+	sequence := &chatSequence{parser: result.NewParser(s.parsing)}
+	reasoning, content, calls := sequence.read(g.Text, true)
 	m := &message{Role: "assistant", Content: &content, thoughts: thoughts{reasoning, reasoning}}
 	for _, call := range calls {
 		m.ToolCalls = append(m.ToolCalls, call.toolCall)
@@ -122,18 +109,17 @@ func (s *chatShape) whole(index int, g codecs.Generation, result *codecs.Result)
 		m.Content = nil
 	}
 	logprobs := s.logprobs(sequence, codecs.Chunk{Text: g.Text, Finished: &g}, result)
-	return chatChoice{Index: index, Message: m, Logprobs: logprobs, FinishReason: sequence.calls.finishReason(&g)}
+	return chatChoice{Index: index, Message: m, Logprobs: logprobs, FinishReason: sequence.finishReason(&g)}
 }
 
 func (s *chatShape) parts(chunk codecs.Chunk, result *codecs.Result) (choices []any) {
 	sequence := s.sequences[chunk.Index]
 	if sequence == nil {
-		sequence = s.newSequence(result)
+		sequence = &chatSequence{parser: result.NewParser(s.parsing)}
 		s.sequences[chunk.Index] = sequence
 		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{Role: "assistant", Content: new("")}})
 	}
-	reasoning, answer := sequence.reasoning.read(chunk.Text, chunk.Finished != nil)
-	content, calls := sequence.calls.read(answer, chunk.Finished != nil)
+	reasoning, content, calls := sequence.read(chunk.Text, chunk.Finished != nil)
 	logprobs := s.logprobs(sequence, chunk, result)
 	if reasoning != "" {
 		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{thoughts: thoughts{reasoning, reasoning}}, Logprobs: logprobs})
@@ -147,7 +133,7 @@ func (s *chatShape) parts(chunk codecs.Chunk, result *codecs.Result) (choices []
 		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{ToolCalls: []callDelta{call}}})
 	}
 	if chunk.Finished != nil {
-		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{}, FinishReason: sequence.calls.finishReason(chunk.Finished)})
+		choices = append(choices, chatChoice{Index: chunk.Index, Delta: &delta{}, FinishReason: sequence.finishReason(chunk.Finished)})
 	}
 	return choices
 }

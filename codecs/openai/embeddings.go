@@ -45,16 +45,15 @@ func embed(c *call) error {
 		return invalid("this model's handler returns something other than one vector for each text; call POST / or V2")
 	}
 	reply := embeddings{list: list[embedding]{Object: "list"}, Model: c.info.Name}
-	for i, e := range result.Embeddings {
-		var vector any = e.Vector
+	for i, values := range result.Embeddings {
+		var vector any = values
 		if format == "base64" {
-			data, _ := binary.Append(nil, binary.LittleEndian, e.Vector) // Floats have a fixed size.
+			data, _ := binary.Append(nil, binary.LittleEndian, values) // Floats have a fixed size.
 			vector = base64.StdEncoding.EncodeToString(data)
 		}
 		reply.Data = append(reply.Data, embedding{"embedding", i, vector})
-		reply.Usage.PromptTokens += e.PromptTokens
 	}
-	reply.Usage.TotalTokens = reply.Usage.PromptTokens
+	reply.Usage.PromptTokens, reply.Usage.TotalTokens = result.PromptTokens(), result.PromptTokens()
 	c.report(result)
 	return route.WriteJSON(c.w, http.StatusOK, reply)
 }

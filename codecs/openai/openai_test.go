@@ -14,43 +14,6 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func TestCallsAreReadWhereverTheTextIsCut(t *testing.T) {
-	const arguments = `{"a": {"b": "}\"</tool_call>\\"}, "c": [{}]}`
-	for _, c := range []struct {
-		text, content string
-		calls         []function
-	}{
-		{"a <b> <tool_cal \n", "a <b> <tool_cal \n", nil},
-		{"<tool_call>\n{\"name\": \"f", "<tool_call>\n{\"name\": \"f", nil},
-		{"<tool_call>\n{\"name\": \"f\", \"arguments\": {\"a\"", "", []function{{"f", `{"a"`}}},
-		{
-			"Look é \n<tool_call>\n{\"name\": \"f\", \"arguments\": " + arguments + "}\n</tool_call>\n" +
-				"<tool_call>\n{ \"name\":\"g\",\"parameters\":{}}\n</tool_call>\n",
-			"Look é", []function{{"f", arguments}, {"g", "{}"}},
-		},
-	} {
-		for size := 1; size <= len(c.text); size++ {
-			reader := callReader{enabled: true}
-			var content string
-			var calls []function
-			for start := 0; start < len(c.text); start += size {
-				text, deltas := reader.read(c.text[start:min(start+size, len(c.text))], start+size >= len(c.text))
-				content += text
-				for _, d := range deltas {
-					if d.Index == len(calls) {
-						require.Regexp(t, `^[A-Z0-9]{9}$`, d.ID)
-						calls = append(calls, function{})
-					}
-					calls[d.Index].Name += d.Function.Name
-					calls[d.Index].Arguments += d.Function.Arguments
-				}
-			}
-			require.Equal(t, c.content, content, "pieces of %d", size)
-			require.Equal(t, c.calls, calls, "pieces of %d", size)
-		}
-	}
-}
-
 // failing is a backend whose one model emits some chunks and then fails.
 type failing struct {
 	codecs.Backend
@@ -101,6 +64,25 @@ func TestAStreamThatWasHeldBackKeepsItsLogprobs(t *testing.T) {
 
 	text := (&textShape{hasLogprobs: true, sequences: map[int]*tokenQueue{}}).parts(chunk, &codecs.Result{})
 	assert.Equal(t, []string{"a", "b"}, text[0].(textChoice).Logprobs.Tokens)
-	chat := (&chatShape{hasLogprobs: true, sequences: map[int]*chatSequence{}}).parts(chunk, &codecs.Result{})
-	assert.Len(t, chat[1].(chatChoice).Logprobs.Content, 2)
+	chat := (&chatShape{hasLogprobs: true, sequences: map[int]*chatSequence{0: {parser: scriptedParser{{Text: "ab"}}}}}).parts(chunk, &codecs.Result{})
+	assert.Len(t, chat[0].(chatChoice).Logprobs.Content, 2)
+}
+
+type scriptedParser []codecs.Delta
+
+func (p scriptedParser) Parse(string, bool) []codecs.Delta { return p }
+
+func TestACallHasItsIDAndNameOnce(t *testing.T) {
+	sequence := chatSequence{parser: scriptedParser{
+		{Kind: codecs.DeltaCallArguments, Text: "}"},
+		{Kind: codecs.DeltaCallName, Text: "g", Call: 1},
+		{Kind: codecs.DeltaCallArguments, Text: "{", Call: 1},
+	}}
+	_, _, calls := sequence.read("", false)
+	require.Len(t, calls, 2)
+	assert.Regexp(t, `^[A-Z0-9]{9}$`, calls[1].ID)
+	assert.Equal(t, []callDelta{
+		{0, toolCall{Function: function{Arguments: "}"}}},
+		{1, toolCall{calls[1].ID, "function", function{"g", "{"}}},
+	}, calls)
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 )
 
@@ -25,14 +26,14 @@ func (c *call) takeTextsOrIDs(name string) error {
 		if !isList {
 			return invalid("%s: must be one list of token ids or a list of such lists, but holds %s beside a list", name, route.Describe(prompt))
 		}
-		ids := make([]int32, len(items))
+		ids := make(codecs.TokenIDs, len(items))
 		for i, item := range items {
 			id, isInteger := item.(int64)
 			if ids[i] = int32(id); !isInteger || id < 0 || id > math.MaxInt32 {
 				return invalid("%s: %s is neither a text nor a token id", name, route.Describe(item))
 			}
 		}
-		c.request.TokenIDs = append(c.request.TokenIDs, ids)
+		c.request.Inputs = append(c.request.Inputs, ids)
 	}
 	delete(c.body, name)
 	c.request.Names["inputs"] = name

@@ -9,23 +9,16 @@ import (
 
 	"github.com/go-playground/validator/v10"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// Argument is a key and its value as a caller sent them.
-type Argument struct {
-	Name  string
-	Value any
-	// Place says where it was found, for messages.
-	Place string
-}
-
 // ArgumentsOf lists parameters by name, so that messages do not vary.
-func ArgumentsOf(parameters map[string]any, place string) []Argument {
-	arguments := make([]Argument, 0, len(parameters))
+func ArgumentsOf(parameters map[string]any, place string) []codecs.Argument {
+	arguments := make([]codecs.Argument, 0, len(parameters))
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
-		arguments = append(arguments, Argument{name, parameters[name], place})
+		arguments = append(arguments, codecs.Argument{Name: name, Value: parameters[name], Place: place})
 	}
 	return arguments
 }
@@ -43,9 +36,9 @@ func ValueOf[T any](v Values, name string) T {
 func (v Values) Has(name string) bool { return v[name] != nil }
 
 // Decode validates the arguments on the allowlist, and returns the others.
-func (s *Scope) Decode(arguments []Argument) (decoded Values, unknown []Argument, err error) {
+func (s *Scope) Decode(arguments []codecs.Argument) (decoded Values, unknown []codecs.Argument, err error) {
 	decoded = Values{}
-	sources := map[string]Argument{}
+	sources := map[string]codecs.Argument{}
 	for _, arg := range arguments {
 		p := s.Allowlist[arg.Name]
 		if p == nil {
@@ -77,7 +70,7 @@ func (s *Scope) Decode(arguments []Argument) (decoded Values, unknown []Argument
 
 // holdsAnyway is true of an argument that asks an encoder-decoder to leave its
 // prompt out. It always does, and TGI's clients always ask.
-func (s *Scope) holdsAnyway(arg Argument) bool {
+func (s *Scope) holdsAnyway(arg codecs.Argument) bool {
 	if arg.Name != "return_full_text" || !slices.Contains(generative, s.task) {
 		return false
 	}
@@ -85,7 +78,7 @@ func (s *Scope) holdsAnyway(arg Argument) bool {
 	return err == nil && !echoes
 }
 
-func (s *Scope) decodeValue(p *Parameter, arg Argument) (any, error) {
+func (s *Scope) decodeValue(p *Parameter, arg codecs.Argument) (any, error) {
 	value, err := p.kind.decode(arg.Value)
 	if errors.Is(err, errWrongKind) || err == nil && !p.inBounds(value) {
 		return nil, fmt.Errorf("must be %s, not %s", p.Expectation(), quote.Value(arg.Value))

@@ -9,17 +9,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 )
-
-// Constraint converts to the public type of that name.
-type Constraint struct {
-	JSONSchema, Regex string
-	Choices           []string
-}
-
-// IsZero reports whether any text will do.
-func (c Constraint) IsZero() bool { return c.JSONSchema == "" && c.Regex == "" && len(c.Choices) == 0 }
 
 const maxConstraintBytes = 256 << 10
 
@@ -61,10 +53,12 @@ func objectOrText(object) object {
 	return object{"oneOf": []any{typed("object", nil), typed("string", nil)}}
 }
 
-func limitConstraint(value any, _ *Scope) error { return value.(Constraint).CheckSize() }
+func limitConstraint(value any, _ *Scope) error {
+	return CheckConstraintSize(value.(codecs.Constraint))
+}
 
-// CheckSize fails if the constraint is too large to compile.
-func (c Constraint) CheckSize() error {
+// CheckConstraintSize fails if the constraint is too large to compile.
+func CheckConstraintSize(c codecs.Constraint) error {
 	size := len(c.JSONSchema) + len(c.Regex) + len(c.Choices)
 	for _, choice := range c.Choices {
 		size += len(choice)
@@ -75,36 +69,36 @@ func (c Constraint) CheckSize() error {
 	return nil
 }
 
-func decodeJSONSchema(raw any) (Constraint, error) {
+func decodeJSONSchema(raw any) (codecs.Constraint, error) {
 	if members, ok := AsObject(raw); ok {
 		text, err := appendJSON(nil, members, nil, nil)
-		return Constraint{JSONSchema: string(text)}, err
+		return codecs.Constraint{JSONSchema: string(text)}, err
 	}
 	text, err := DecodeString(raw)
 	if text = trimJSON(text); err != nil || text == "" {
-		return Constraint{}, err
+		return codecs.Constraint{}, err
 	}
 	if text[0] != '{' {
-		return Constraint{}, errWrongKind
+		return codecs.Constraint{}, errWrongKind
 	}
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, []byte(text)); err != nil {
-		return Constraint{}, fmt.Errorf("the schema is not JSON: %w", err)
+		return codecs.Constraint{}, fmt.Errorf("the schema is not JSON: %w", err)
 	}
-	return Constraint{JSONSchema: compact.String()}, nil
+	return codecs.Constraint{JSONSchema: compact.String()}, nil
 }
 
-func decodeRegex(raw any) (Constraint, error) {
+func decodeRegex(raw any) (codecs.Constraint, error) {
 	pattern, err := DecodeString(raw)
-	return Constraint{Regex: pattern}, err
+	return codecs.Constraint{Regex: pattern}, err
 }
 
-func decodeChoices(raw any) (Constraint, error) {
+func decodeChoices(raw any) (codecs.Constraint, error) {
 	choices, err := decodeStrings(raw)
 	if text, isText := raw.(string); err == nil && len(choices) == 0 && (!isText || text != "") {
 		err = errWrongKind
 	}
-	return Constraint{Choices: choices}, err
+	return codecs.Constraint{Choices: choices}, err
 }
 
 // decodeWrapper reads an object, or its JSON text, without its null members.
@@ -133,13 +127,13 @@ func decodeWrapper(raw any) (object, error) {
 	return members, nil
 }
 
-func decodeGrammar(raw any) (Constraint, error) {
+func decodeGrammar(raw any) (codecs.Constraint, error) {
 	members, err := decodeWrapper(raw)
 	if err != nil || len(members) == 0 {
-		return Constraint{}, err
+		return codecs.Constraint{}, err
 	}
 	if len(members) != 2 {
-		return Constraint{}, errWrongKind
+		return codecs.Constraint{}, errWrongKind
 	}
 	switch value := members["value"]; members["type"] {
 	case "regex":
@@ -153,17 +147,17 @@ func decodeGrammar(raw any) (Constraint, error) {
 		}
 		return decodeJSONSchema(value)
 	default:
-		return Constraint{}, errWrongKind
+		return codecs.Constraint{}, errWrongKind
 	}
 }
 
-func decodeStructuredOutputs(raw any) (Constraint, error) {
+func decodeStructuredOutputs(raw any) (codecs.Constraint, error) {
 	members, err := decodeWrapper(raw)
 	if err != nil {
-		return Constraint{}, err
+		return codecs.Constraint{}, err
 	}
 	maps.DeleteFunc(members, func(_ string, member any) bool { return member == false })
-	var constraint Constraint
+	var constraint codecs.Constraint
 	for _, arg := range ArgumentsOf(members, "") {
 		switch {
 		case !slices.Contains([]string{"json", "json_object", "regex", "choice"}, arg.Name):
@@ -182,7 +176,7 @@ func decodeStructuredOutputs(raw any) (Constraint, error) {
 			err = errWrongKind
 		}
 		if err != nil {
-			return Constraint{}, err
+			return codecs.Constraint{}, err
 		}
 	}
 	return constraint, nil

@@ -20,18 +20,13 @@ var offOutside = map[string][2]float64{
 }
 
 // DecodeModelDefaults reads generation_config.json. A bad value is an error,
-// unless the user's settings name its parameter. It also lists the keys that a
-// request would be refused for.
-func (s *Scope) DecodeModelDefaults(config, settings v2.Parameters) (defaults Values, unsupported []string, _ error) {
+// unless the user's settings name its parameter.
+func (s *Scope) DecodeModelDefaults(config, settings v2.Parameters) (Values, error) {
 	file := *s
 	file.maxTokenIDs = math.MaxInt // The file's size bounds its lists.
-	defaults = Values{}
+	defaults := Values{}
 	for _, arg := range ArgumentsOf(config, "") {
 		p := s.Allowlist[arg.Name]
-		// The model itself reads its start token.
-		if s.refusalOf(arg) != nil && arg.Name != "decoder_start_token_id" {
-			unsupported = append(unsupported, arg.Name)
-		}
 		if p == nil || arg.Value == nil {
 			continue
 		}
@@ -48,10 +43,10 @@ func (s *Scope) DecodeModelDefaults(config, settings v2.Parameters) (defaults Va
 		if err == nil {
 			defaults[p.Name] = value
 		} else if !isReplaced {
-			return nil, nil, fmt.Errorf("%s: %w", arg.Name, err)
+			return nil, fmt.Errorf("%s: %w", arg.Name, err)
 		}
 	}
-	return defaults, unsupported, nil
+	return defaults, nil
 }
 
 // DecodeSettings reads the user's own defaults, where a mistake fails the load.

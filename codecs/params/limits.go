@@ -1,15 +1,11 @@
 package params
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 )
-
-// Limits converts to the public type of that name.
-type Limits struct{ MaxTexts, MaxReturnSequences, MaxStopStrings, MaxBeams int }
 
 const (
 	maxStopStringBytes = 1024
@@ -17,15 +13,6 @@ const (
 	// MaxTokenIDs bounds a parameter that lists them.
 	MaxTokenIDs = 1024
 )
-
-func (l Limits) withDefaults() Limits {
-	return Limits{
-		MaxTexts:           cmp.Or(l.MaxTexts, 1024),
-		MaxReturnSequences: cmp.Or(l.MaxReturnSequences, 16),
-		MaxStopStrings:     cmp.Or(l.MaxStopStrings, 16),
-		MaxBeams:           cmp.Or(l.MaxBeams, 16),
-	}
-}
 
 func limitReturnSequences(value any, s *Scope) error {
 	if n := value.(int); n > s.Limits.MaxReturnSequences {

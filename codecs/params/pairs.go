@@ -4,13 +4,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
-)
 
-// SequenceBias converts to the public type of that name.
-type SequenceBias struct {
-	Tokens []int32
-	Bias   float32
-}
+	"github.com/ortserve/ortserve/codecs"
+)
 
 // Decay is exponential_decay_length_penalty.
 type Decay struct {
@@ -41,7 +37,7 @@ func itemsOf(raw any) []any {
 }
 
 // decodeSequenceBias keeps the last bias of a run that has several, as transformers does.
-func decodeSequenceBias(raw any) (biases []SequenceBias, _ error) {
+func decodeSequenceBias(raw any) (biases []codecs.SequenceBias, _ error) {
 	places := map[string]int{}
 	for _, item := range itemsOf(raw) {
 		pair, _ := item.([]any)
@@ -58,7 +54,7 @@ func decodeSequenceBias(raw any) (biases []SequenceBias, _ error) {
 		}
 		run := fmt.Sprint(tokens[0])
 		if _, isRepeat := places[run]; !isRepeat {
-			places[run], biases = len(biases), append(biases, SequenceBias{Tokens: tokens[0]})
+			places[run], biases = len(biases), append(biases, codecs.SequenceBias{Tokens: tokens[0]})
 		}
 		biases[places[run]].Bias = float32(bias)
 	}
@@ -67,7 +63,7 @@ func decodeSequenceBias(raw any) (biases []SequenceBias, _ error) {
 
 func limitSequenceBias(value any, s *Scope) error {
 	var runs [][]int32
-	for _, b := range value.([]SequenceBias) {
+	for _, b := range value.([]codecs.SequenceBias) {
 		runs = append(runs, b.Tokens)
 	}
 	return limitTokenIDs(slices.Concat(runs...), s)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -104,7 +105,7 @@ var lookalikes = []string{"bos_token_id", "pad_token_id", "prompts", "type"}
 func (s *Scope) Refuses(name string) bool { return s.refusals[name] != nil }
 
 // refusalOf is nil unless arg asks for what is not implemented.
-func (s *Scope) refusalOf(arg Argument) error {
+func (s *Scope) refusalOf(arg codecs.Argument) error {
 	r := s.refusals[arg.Name]
 	if r == nil || isEmpty(arg.Value) || slices.ContainsFunc(r.Neutral, func(neutral any) bool { return spells(arg.Value, neutral) }) {
 		return nil

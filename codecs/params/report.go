@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 	"github.com/ortserve/ortserve/codecs/nearmiss"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -31,7 +32,7 @@ func (r *Report) Warn(format string, args ...any) {
 
 // Ignore records a key that is not on the allowlist, or not in a place for
 // parameters. If that would change the answer, [Report.Refusal] says so.
-func (r *Report) Ignore(arg Argument, s *Scope) {
+func (r *Report) Ignore(arg codecs.Argument, s *Scope) {
 	name := quote.Name(arg.Name)
 	switch {
 	case r.refusal != nil:
@@ -84,11 +85,6 @@ func (s *Scope) whyIgnored(name string) (reason string, isSlip bool) {
 		return fmt.Sprintf("unknown parameter %q (did you mean %s?)", name, meant), true
 	}
 	return fmt.Sprintf("unknown parameter %q", name), false
-}
-
-// Clone gives a report that can grow apart from r.
-func (r *Report) Clone() *Report {
-	return &Report{ignored: slices.Clone(r.ignored), reasons: slices.Clone(r.reasons), unnamed: r.unnamed, warnings: slices.Clone(r.warnings), refusal: r.refusal}
 }
 
 // Ignored names the keys that had no effect.

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/ortserve/ortserve/codecs"
 )
 
 // Parameter declares one key that a request may set. Decoding, validation, the
@@ -36,21 +38,21 @@ type Parameter struct {
 
 // The tasks that share parameters.
 var (
-	generative = []string{"text-generation", "text2text-generation", "summarization", "translation"}
-	continuing = []string{"text-generation"}
+	generative = codecs.GenerativeTasks()
+	continuing = []string{codecs.TaskTextGeneration}
 	// Question answering reads a long context in windows instead.
 	truncating = []string{
-		"feature-extraction", "sentence-embeddings", "sentence-similarity", "text-ranking",
-		"text-classification", "zero-shot-classification", "token-classification", "fill-mask",
+		codecs.TaskFeatureExtraction, codecs.TaskSentenceEmbeddings, codecs.TaskSentenceSimilarity, codecs.TaskTextRanking,
+		codecs.TaskTextClassification, codecs.TaskZeroShotClassification, codecs.TaskTokenClassification, codecs.TaskFillMask,
 	}
-	embedding      = []string{"sentence-embeddings", "sentence-similarity"}
-	ranking        = []string{"text-ranking"}
-	classifying    = []string{"text-classification"}
-	scoring        = []string{"text-classification", "text-ranking"}
-	zeroShot       = []string{"zero-shot-classification"}
-	tokenLabelling = []string{"token-classification"}
-	answering      = []string{"question-answering"}
-	filling        = []string{"fill-mask"}
+	embedding      = []string{codecs.TaskSentenceEmbeddings, codecs.TaskSentenceSimilarity}
+	ranking        = []string{codecs.TaskTextRanking}
+	classifying    = []string{codecs.TaskTextClassification}
+	scoring        = []string{codecs.TaskTextClassification, codecs.TaskTextRanking}
+	zeroShot       = []string{codecs.TaskZeroShotClassification}
+	tokenLabelling = []string{codecs.TaskTokenClassification}
+	answering      = []string{codecs.TaskQuestionAnswering}
+	filling        = []string{codecs.TaskFillMask}
 )
 
 // Table has every parameter. One name may have a row for each task.
@@ -74,7 +76,7 @@ type Scope struct {
 	// names are those of both maps, sorted.
 	names   []string
 	Builtin Values
-	Limits  Limits
+	Limits  codecs.Limits
 	// vocabSize is 0 when token ids have no known bound.
 	vocabSize int
 	// maxTokenIDs bounds a parameter that lists them.
@@ -85,19 +87,19 @@ type Scope struct {
 var taskScopes sync.Map
 
 // ScopeOf is for reading a request, which needs no vocabulary.
-func ScopeOf(task string, limits Limits) *Scope {
+func ScopeOf(task string, limits codecs.Limits) *Scope {
 	shared, ok := taskScopes.Load(task)
 	if !ok {
-		shared, _ = taskScopes.LoadOrStore(task, NewScope(task, Limits{}, 0))
+		shared, _ = taskScopes.LoadOrStore(task, NewScope(task, codecs.Limits{}, 0))
 	}
 	s := *shared.(*Scope)
-	s.Limits = limits.withDefaults()
+	s.Limits = limits.WithDefaults()
 	return &s
 }
 
 // NewScope bounds token ids by vocabSize, unless that is 0.
-func NewScope(task string, limits Limits, vocabSize int) *Scope {
-	s := &Scope{task: task, Allowlist: map[string]*Parameter{}, Builtin: Values{}, Limits: limits.withDefaults(), vocabSize: vocabSize, maxTokenIDs: MaxTokenIDs}
+func NewScope(task string, limits codecs.Limits, vocabSize int) *Scope {
+	s := &Scope{task: task, Allowlist: map[string]*Parameter{}, Builtin: Values{}, Limits: limits.WithDefaults(), vocabSize: vocabSize, maxTokenIDs: MaxTokenIDs}
 	for i := range Table {
 		p := &Table[i]
 		if !slices.Contains(p.Tasks, task) {

@@ -24,7 +24,7 @@ func (s *server) acquireAny(r *http.Request) (codecs.TextModel, func(), error) {
 }
 
 func generates(info codecs.TextInfo) bool {
-	return slices.Contains(codecs.GenerativeTasks(), info.Task)
+	return codecs.Generates(info.Task)
 }
 
 func (s *server) health(w http.ResponseWriter, r *http.Request) error {

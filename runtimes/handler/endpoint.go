@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/tensors"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
@@ -78,13 +79,8 @@ func (e *endpoint) Info() runtimes.Info {
 	return runtimes.Info{
 		Platform: "python", Task: codecs.TaskCustom, Device: "cpu",
 		Inputs:  []v2.TensorMetadata{{Name: "inputs", Datatype: v2.Bytes, Shape: []int64{-1}, Parameters: v2.Parameters{"content_type": "str"}}},
-		Outputs: valueMetadata(),
+		Outputs: tensors.ValueMetadata(),
 	}
-}
-
-// valueMetadata describes [codecs.ValueOutput].
-func valueMetadata() []v2.TensorMetadata {
-	return []v2.TensorMetadata{{Name: "output", Datatype: v2.Bytes, Shape: []int64{-1, 1}, Parameters: v2.Parameters{"content_type": "hg_jsonlist"}}}
 }
 
 func (e *endpoint) TextInfo() codecs.TextInfo {
@@ -92,7 +88,7 @@ func (e *endpoint) TextInfo() codecs.TextInfo {
 }
 
 func (e *endpoint) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return codecs.Infer(ctx, e, req)
+	return tensors.Model{TextModel: e}.Infer(ctx, req)
 }
 
 func (e *endpoint) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
@@ -110,10 +106,10 @@ func bodyOf(req *codecs.Request) any {
 	}
 	body := map[string]any{}
 	maps.Copy(body, req.Fields)
-	if req.Lone && len(req.Inputs) == 1 {
-		body["inputs"] = req.Inputs[0]
-	} else if req.Inputs != nil {
-		body["inputs"] = req.Inputs
+	if inputs := valuesOf(codecs.TaskCustom, req.Inputs); req.Lone && len(inputs) == 1 {
+		body["inputs"] = inputs[0]
+	} else if inputs != nil {
+		body["inputs"] = inputs
 	}
 	if req.Messages != nil {
 		body["messages"] = req.Messages

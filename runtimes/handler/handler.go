@@ -127,7 +127,7 @@ func (r hookRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Mod
 		return nil, errors.Join(err, code.Close())
 	}
 	h := hooked{Model: model, code: code, file: r.source.name}
-	if code.Defines(script.OnChunk) && !slices.Contains(codecs.GenerativeTasks(), model.Info().Task) {
+	if code.Defines(script.OnChunk) && !codecs.Generates(model.Info().Task) {
 		r.logger.Warn("on_chunk has no effect, since the model generates no text")
 	}
 	if text, ok := model.(codecs.TextModel); ok {

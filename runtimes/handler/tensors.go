@@ -9,8 +9,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/arrays"
+	"github.com/ortserve/ortserve/codecs/tensors"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -149,14 +149,14 @@ func (m *tensorModel) readOutputs(text json.RawMessage) ([]v2.Tensor, error) {
 		return object["name"] == nil || object["data"] == nil
 	}
 	if items, _ := value.([]any); len(items) == 0 || slices.ContainsFunc(items, isOther) {
-		output, err := codecs.ValueOutput(text)
+		output, err := tensors.ValueOutput(text)
 		return []v2.Tensor{output}, err
 	}
-	tensors, err := readTensors(value)
+	outputs, err := readTensors(value)
 	if err != nil {
 		return nil, m.misuse(script.Postprocess, "returned bad outputs: %v", err)
 	}
-	return tensors, nil
+	return outputs, nil
 }
 
 func readTensors(value any) ([]v2.Tensor, error) {

@@ -2,12 +2,15 @@ package handler
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
-	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
+	"github.com/ortserve/ortserve/codecs/tensors"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -18,13 +21,13 @@ type textModel struct {
 }
 
 func (m *textModel) generates() bool {
-	return slices.Contains(codecs.GenerativeTasks(), m.TextInfo().Task)
+	return codecs.Generates(m.TextInfo().Task)
 }
 
 func (m *textModel) Info() runtimes.Info {
 	info := m.Model.Info()
 	if m.code.Defines(script.Postprocess) && !m.generates() {
-		info.Outputs = valueMetadata()
+		info.Outputs = tensors.ValueMetadata()
 	}
 	return info
 }
@@ -36,11 +39,11 @@ func (m *textModel) TextInfo() codecs.TextInfo {
 }
 
 func (m *textModel) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return codecs.Infer(ctx, m, req)
+	return tensors.Model{TextModel: m}.Infer(ctx, req)
 }
 
 func (m *textModel) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
-	return codecs.InferStream(ctx, m, req, send)
+	return tensors.Model{TextModel: m}.InferStream(ctx, req, send)
 }
 
 func (m *textModel) Respond(ctx context.Context, sent *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
@@ -63,11 +66,14 @@ func (m *textModel) Respond(ctx context.Context, sent *codecs.Request, emit func
 
 // prepare returns the request for the model, and the same for the later hooks.
 func (m *textModel) prepare(ctx context.Context, sent *codecs.Request) (_ *codecs.Request, forHooks any, _ error) {
-	req := *sent
-	req.UseOwnNames(m.TextInfo().Task)
+	if err := chargeSharedTexts(ctx, sent.Inputs); err != nil {
+		return nil, nil, err
+	}
+	req, task := *sent, m.TextInfo().Task
+	params.ScopeOf(task, codecs.Limits{}).SetArguments(&req, params.Arguments(sent))
 	request := map[string]any{}
 	maps.Copy(request, req.Fields)
-	request["inputs"], request["parameters"] = req.Inputs, req.Parameters
+	request["inputs"], request["parameters"] = valuesOf(task, req.Inputs), req.Parameters
 	if req.Messages != nil {
 		request["messages"] = req.Messages
 	}
@@ -75,7 +81,7 @@ func (m *textModel) prepare(ctx context.Context, sent *codecs.Request) (_ *codec
 		return &req, request, m.code.CheckQueue(ctx)
 	}
 
-	req.SentInputs, req.SentMessages = append([]any{}, req.Inputs...), req.Messages
+	req.Original = sent
 	request, text, err := m.preprocess(ctx, request)
 	if err != nil {
 		return nil, nil, err
@@ -84,7 +90,7 @@ func (m *textModel) prepare(ctx context.Context, sent *codecs.Request) (_ *codec
 	case nil:
 		req.Inputs = nil
 	case []any:
-		req.Inputs = inputs
+		req.Inputs = codecs.PartsOf(inputs...)
 	default:
 		return nil, nil, m.misuse(script.Preprocess, `must leave a list in request["inputs"]`)
 	}
@@ -113,17 +119,18 @@ func (m *textModel) postprocess(ctx context.Context, req *codecs.Request, reques
 	if err != nil {
 		return nil, err
 	}
-	outputs, err := result.OutputsByInput(len(req.Inputs))
+	task := m.TextInfo().Task
+	outputs, err := json.Marshal(outputsOf(task, result, len(req.Inputs)))
 	if err != nil {
 		return nil, err
 	}
-	value, err := m.callPostprocess(ctx, outputs, request)
+	value, err := m.callPostprocess(ctx, json.RawMessage(outputs), request)
 	if err != nil {
 		return nil, err
 	}
-	if result.SetValue(value); !req.ValueAlone {
+	if setValue(task, result, value); !req.ValueAlone {
 		for _, g := range result.Generations {
-			if err := v2.ChargeReply(ctx, codecs.TextCost(g.Text), "each sequence has the handler's value, so send fewer texts, ask for fewer sequences"); err != nil {
+			if err := v2.ChargeReply(ctx, memory.TextCost(g.Text), "each sequence has the handler's value, so send fewer texts, ask for fewer sequences"); err != nil {
 				return nil, err
 			}
 		}

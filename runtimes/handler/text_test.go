@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -56,21 +57,16 @@ type parrot struct {
 	runtimes.Runtime
 	runtimes.Model
 	codecs.TextModel
-	codec  *codecs.GenerationCodec
 	pieces []string
-	heard  codecs.GenerateCall
+	heard  resolve.GenerateCall
 }
 
 func (p *parrot) Load(context.Context, runtimes.Spec) (runtimes.Model, error) { return p, nil }
 func (p *parrot) Info() runtimes.Info                                         { return runtimes.Info{Task: codecs.TaskTextGeneration} }
-func (p *parrot) TextInfo() codecs.TextInfo                                   { return p.codec.TextInfo() }
+func (p *parrot) TextInfo() codecs.TextInfo                                   { return codecs.TextInfo{Task: codecs.TaskTextGeneration} }
 func (p *parrot) Close() error                                                { return nil }
 
-func (p *parrot) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	return p.codec.Respond(ctx, p, req, emit)
-}
-
-func (p *parrot) Generate(_ context.Context, call codecs.GenerateCall, emit func(codecs.Chunk) error) ([]codecs.Generation, error) {
+func (p *parrot) Generate(_ context.Context, call resolve.GenerateCall, result *codecs.Result, emit func(codecs.Chunk) error) error {
 	p.heard = call
 	whole := codecs.Generation{Text: strings.Join(p.pieces, ""), FinishReason: codecs.FinishLength}
 	for _, piece := range p.pieces {
@@ -84,11 +80,12 @@ func (p *parrot) Generate(_ context.Context, call codecs.GenerateCall, emit func
 				chunk.Finished = &whole
 			}
 			if err := emit(chunk); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return generations, nil
+	result.Generations = generations
+	return nil
 }
 
 func choose(t *testing.T, files folder, options Options, plain runtimes.Runtime) (runtimes.Runtime, error) {
@@ -98,9 +95,10 @@ func choose(t *testing.T, files folder, options Options, plain runtimes.Runtime)
 
 func around(t *testing.T, files folder) (codecs.TextModel, *parrot) {
 	t.Helper()
-	codec, err := codecs.NewGenerationCodec(codecs.GenerationConfig{})
+	inner := &parrot{pieces: []string{"a", "b"}}
+	var err error
+	inner.TextModel, err = resolve.Generation(inner, resolve.Config{Task: codecs.TaskTextGeneration})
 	require.NoError(t, err)
-	inner := &parrot{codec: codec, pieces: []string{"a", "b"}}
 	runtime, err := choose(t, files, Options{TrustPython: true}, inner)
 	require.NoError(t, err)
 	model, err := runtime.Load(t.Context(), runtimes.Spec{Files: files})
@@ -110,7 +108,7 @@ func around(t *testing.T, files folder) (codecs.TextModel, *parrot) {
 }
 
 func ask(texts ...any) *codecs.Request {
-	return &codecs.Request{Inputs: texts, Parameters: v2.Parameters{"details": true, "return_full_text": false}}
+	return &codecs.Request{Inputs: codecs.PartsOf(texts...), Parameters: v2.Parameters{"details": true, "return_full_text": false}}
 }
 
 func TestTheExtractExampleCleansJSON(t *testing.T) {
@@ -201,7 +199,7 @@ def preprocess(request):
 def postprocess(outputs, request):
     return request["note"]
 `))
-	req := &codecs.Request{Inputs: []any{"x"}, Parameters: v2.Parameters{"max_tokens": int64(2)}, Fields: v2.Parameters{"style": "terse", "stray": true}}
+	req := &codecs.Request{Inputs: codecs.PartsOf("x"), Parameters: v2.Parameters{"max_tokens": int64(2)}, Fields: v2.Parameters{"style": "terse", "stray": true}}
 	result, err := model.Respond(t.Context(), req, nil)
 	require.NoError(t, err)
 	assert.Equal(t, `"terse"`, string(result.Value))

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
@@ -58,7 +59,7 @@ func TestADefaultThatCannotBeAppliedFailsTheLoadUntilItIsTurnedOff(t *testing.T)
 }
 
 func TestEveryAppliedKeyIsAParameter(t *testing.T) {
-	parameters := codecs.ParameterSchemas()
+	parameters := params.Schemas()
 	var others []string
 	for _, key := range source.GenerationKeys.Applied {
 		if parameters[key] == nil {

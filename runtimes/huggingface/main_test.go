@@ -14,6 +14,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
+	"github.com/ortserve/ortserve/codecs/tensors"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
@@ -130,8 +132,15 @@ func textRequest(parameters v2.Parameters, texts ...string) *v2.InferRequest {
 
 func (g *generator) try(ctx context.Context, parameters v2.Parameters, texts ...string) ([]codecs.Generation, error) {
 	r := &recorder{generator: g}
-	_, err := codecs.Infer(ctx, r, textRequest(parameters, texts...))
+	_, err := tensors.Model{TextModel: r}.Infer(ctx, textRequest(parameters, texts...))
 	return r.generations, err
+}
+
+// generate passes over the table of parameters.
+func (g *generator) generate(ctx context.Context, text string, options codecs.GenerateOptions, emit func(codecs.Chunk) error) ([]codecs.Generation, error) {
+	result := &codecs.Result{Options: options}
+	err := g.Generate(ctx, resolve.GenerateCall{Texts: []string{text}, Options: options}, result, emit)
+	return result.Generations, err
 }
 
 func (g *generator) one(t *testing.T, parameters v2.Parameters, text string) codecs.Generation {

@@ -146,7 +146,7 @@ func TestPromptAndRivalLogprobsEqualTransformers(t *testing.T) {
 
 	options := codecs.GenerateOptions{MaxNewTokens: 1, NumReturnSequences: 1, Details: true, PromptDetails: true, TopTokens: 3}
 	options.LogitBias = map[int32]float32{5: 100}
-	got, err := g.Generate(t.Context(), codecs.GenerateCall{Texts: []string{want.Prompt}, Options: options}, nil)
+	got, err := g.generate(t.Context(), want.Prompt, options, nil)
 	require.NoError(t, err)
 	assert.Equal(t, want.PromptIDs, tokenIDs(codecs.Generation{Tokens: got[0].Prompt}))
 	assert.True(t, math.IsNaN(float64(got[0].Prompt[0].Logprob)))
@@ -183,8 +183,8 @@ func TestShortRequestsDoNotReserveALongContext(t *testing.T) {
 	g := load(t, tiny("llama3"))
 	require.Equal(t, 131072, g.Limits.MaxContext)
 	var most engine.Stats
-	call := codecs.GenerateCall{Texts: []string{"The old mill stood"}, Options: codecs.GenerateOptions{MaxNewTokens: 100, NumReturnSequences: 16}}
-	_, err := g.Generate(t.Context(), call, func(codecs.Chunk) error {
+	options := codecs.GenerateOptions{MaxNewTokens: 100, NumReturnSequences: 16}
+	_, err := g.generate(t.Context(), "The old mill stood", options, func(codecs.Chunk) error {
 		if stats := g.Engine.Stats(); stats.CacheBytes > most.CacheBytes {
 			most = stats
 		}

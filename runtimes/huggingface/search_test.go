@@ -106,8 +106,8 @@ func TestATaskBringsItsPrefixItsDefaultsAndItsKey(t *testing.T) {
 	translator := loadOn(t, orttest.Host(t), runtimes.Spec{Files: files, Task: "translation"})
 	prefixed, err := translator.Tokenizer.IDs("sea: T", true)
 	require.NoError(t, err)
-	call := codecs.GenerateCall{Texts: []string{"T"}, Options: codecs.GenerateOptions{MaxNewTokens: 1, NumReturnSequences: 1, PromptDetails: true}}
-	read, err := translator.Generate(t.Context(), call, nil)
+	options := codecs.GenerateOptions{MaxNewTokens: 1, NumReturnSequences: 1, PromptDetails: true}
+	read, err := translator.generate(t.Context(), "T", options, nil)
 	require.NoError(t, err)
 	assert.Equal(t, prefixed, tokenIDs(codecs.Generation{Tokens: read[0].Prompt}))
 	_, err = New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: files, Task: "translation_en_to_fr"})

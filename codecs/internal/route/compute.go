@@ -5,12 +5,18 @@ import (
 	"strconv"
 	"time"
 	"unicode/utf8"
+
+	"github.com/ortserve/ortserve/codecs"
 )
 
 // Compute sets the headers in which Hugging Face's servers say what ran where.
-func Compute(w http.ResponseWriter, device string, inputs []any) {
+func Compute(w http.ResponseWriter, device string, inputs []codecs.Part) {
+	count := 0
+	for _, part := range inputs {
+		count += characters(part)
+	}
 	w.Header().Set("X-Compute-Type", device)
-	w.Header().Set("X-Compute-Characters", strconv.Itoa(characters(inputs)))
+	w.Header().Set("X-Compute-Characters", strconv.Itoa(count))
 }
 
 // Time sets the headers in which they say how long it took.
@@ -21,6 +27,10 @@ func Time(w http.ResponseWriter, took time.Duration) {
 
 func characters(value any) (count int) {
 	switch v := value.(type) {
+	case codecs.Text:
+		return characters(string(v))
+	case codecs.JSON:
+		return characters(v.Value)
 	case string:
 		return utf8.RuneCountInString(v)
 	case []any:

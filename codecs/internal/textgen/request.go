@@ -32,9 +32,9 @@ func ReadRequest(body v2.Parameters, info codecs.TextInfo) (*codecs.Request, err
 			return nil, v2.Errorf(v2.Invalid, `the body has no inputs: send one such as {"inputs": "Once upon a time"}`)
 		}
 	case []any:
-		req.Inputs = inputs
+		req.Inputs = codecs.PartsOf(inputs...)
 	default:
-		req.Inputs, req.Lone = []any{inputs}, true
+		req.Inputs, req.Lone = codecs.PartsOf(inputs), true
 	}
 	return req, nil
 }
@@ -96,7 +96,7 @@ func (c *Call) RequireOneSequence() error {
 	if len(req.Inputs) > 1 {
 		return v2.Errorf(v2.Invalid, "inputs: this reply holds one text, not %d; send a list to POST /, unstreamed", len(req.Inputs))
 	}
-	p, isSent := params.ScopeOf(c.Model.TextInfo().Task, params.Limits{}).Allowlist["num_return_sequences"], false
+	p, isSent := params.ScopeOf(c.Model.TextInfo().Task, codecs.Limits{}).Allowlist["num_return_sequences"], false
 	for _, name := range p.Spellings() {
 		if n, _ := number(req.Parameters[name]); n > 1 {
 			return v2.Errorf(v2.Invalid, "%s: this reply holds one text, not %v; use best_of, or POST / unstreamed", name, n)

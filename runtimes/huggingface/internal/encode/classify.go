@@ -72,10 +72,10 @@ func (m *classifier) Classify(ctx context.Context, call tasks.ClassifyCall) ([]t
 	return results, nil
 }
 
-func labelScores(labels []string, scores []float32) []tasks.LabelScore {
-	labelled := make([]tasks.LabelScore, len(labels))
+func labelScores(labels []string, scores []float32) []codecs.LabelScore {
+	labelled := make([]codecs.LabelScore, len(labels))
 	for i, label := range labels {
-		labelled[i] = tasks.LabelScore{Label: label, Score: scores[i]}
+		labelled[i] = codecs.LabelScore{Label: label, Score: scores[i]}
 	}
 	return labelled
 }

@@ -3,8 +3,8 @@ package encode
 import (
 	"slices"
 
-	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
 
 const (
@@ -30,7 +30,7 @@ const sendFewerTexts = "send fewer texts"
 
 func dearestText(texts []string) (cost int64) {
 	for _, text := range texts {
-		cost = max(cost, codecs.TextCost(text))
+		cost = max(cost, memory.TextCost(text))
 	}
 	return cost
 }
@@ -48,10 +48,10 @@ func classificationCost(call tasks.ClassifyCall, labels []string) replyCost {
 func zeroShotCost(call tasks.ZeroShotCall) replyCost {
 	var cost int64
 	for _, label := range call.Labels {
-		cost += int64(len(call.Texts)) * (itemCost + codecs.TextCost(label))
+		cost += int64(len(call.Texts)) * (itemCost + memory.TextCost(label))
 	}
 	for _, text := range call.Texts {
-		cost += codecs.TextCost(text)
+		cost += memory.TextCost(text)
 	}
 	return replyCost{cost, "send fewer or shorter candidate_labels, " + sendFewerTexts}
 }
@@ -61,7 +61,7 @@ func entitiesCost(texts, labels []string, windows [][]window) replyCost {
 	var cost int64
 	each := itemCost + dearestText(labels)
 	for i, ofText := range windows {
-		cost += codecs.TextCost(texts[i])
+		cost += memory.TextCost(texts[i])
 		for _, w := range ofText {
 			cost += int64(len(w.IDs)) * each
 		}
@@ -76,7 +76,7 @@ func answersCost(call tasks.AnswerCall, windows [][]window) replyCost {
 		var dearest, ofQuestion int64
 		for _, w := range ofText {
 			longest := longestAnswer(w, call.Pairs[i].Second, call.MaxAnswerTokens)
-			dearest = max(dearest, codecs.TextCost(longest))
+			dearest = max(dearest, memory.TextCost(longest))
 			ofQuestion += int64(call.Candidates()) * int64(itemCost/2+2*len(longest))
 		}
 		answers, candidates = answers+int64(call.TopK)*(itemCost+dearest), max(candidates, ofQuestion)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
@@ -146,17 +147,14 @@ func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.En
 	if err != nil {
 		return nil, err
 	}
-	base.Head = head
-	if base.answer, err = tasks.Pipeline(p.task, head); err != nil {
+	base.Head, base.Width = head, width
+	if base.answer, err = tasks.NewPipeline(p.task, head); err != nil {
 		return nil, err
 	}
-	base.codec, err = codecs.NewEncoderCodec(codecs.EncoderConfig{
-		Task: p.task, Settings: l.Source.Settings.Generation, Strict: l.Source.Settings.Strict, Width: width, Limits: l.Source.Settings.Limits,
-	})
-	if err != nil {
+	if base.TextModel, err = resolve.Encoding(base, l.Config(p.task)); err != nil {
 		return nil, err
 	}
-	base.maxSequences = sequencesPerText * base.codec.TextInfo().Limits.MaxTexts
+	base.maxSequences = sequencesPerText * base.TextInfo().Limits.MaxTexts
 
 	options := encoder.Options{
 		BatchTokens: batchTokensPerThread * max(l.Threads(), 2), MaxSequences: l.Source.Settings.MaxSequences, MaxQueue: l.Host.MaxQueue,

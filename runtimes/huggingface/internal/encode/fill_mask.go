@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -58,7 +58,7 @@ func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]task
 			return fmt.Errorf("there is no %s to fill among the %d tokens that the model reads", m.Tokenizer.Token(m.mask), len(s.IDs))
 		}
 		filledTokens += k * len(s.Wanted) * len(s.IDs)
-		reply.bytes += int64(k*len(s.Wanted)) * (itemCost + codecs.TextCost(m.decode(s.IDs, false)))
+		reply.bytes += int64(k*len(s.Wanted)) * (itemCost + memory.TextCost(m.decode(s.IDs, false)))
 		return nil
 	})
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
@@ -31,8 +32,7 @@ type Model struct {
 	pipeline.Base
 	// Head answers the typed calls of package tasks, and answer makes the task's own.
 	Head     any
-	answer   codecs.Encoder
-	codec    *codecs.EncoderCodec
+	answer   tasks.Pipeline
 	Batcher  *encoder.Batcher
 	maxQueue int
 	shape    graph.EncoderShape
@@ -41,12 +41,9 @@ type Model struct {
 	maxSequences int
 }
 
-func (m *Model) Info() runtimes.Info {
-	return m.Describe(m.codec.Inputs(), m.codec.Outputs())
-}
-
-func (m *Model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return codecs.Infer(ctx, m, req)
+// Encode implements [resolve.Encoder].
+func (m *Model) Encode(ctx context.Context, call resolve.EncodeCall) (*codecs.Result, error) {
+	return m.answer(ctx, call)
 }
 
 func (m *Model) Counts() runtimes.Counts { return m.Batcher.Counts() }
@@ -222,11 +219,7 @@ func (m *Model) run(ctx context.Context, sequences []encoder.Sequence, maxValues
 }
 
 func (m *Model) TextInfo() codecs.TextInfo {
-	info := m.codec.TextInfo()
-	info.Source, info.MaxInputTokens, info.MaxTotalTokens, info.MaxConcurrent = m.Source, m.limit.tokens, m.limit.tokens, m.maxQueue
+	info := m.Base.TextInfo()
+	info.MaxInputTokens, info.MaxTotalTokens, info.MaxConcurrent = m.limit.tokens, m.limit.tokens, m.maxQueue
 	return info
-}
-
-func (m *Model) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	return m.codec.Respond(ctx, m.answer, req)
 }

@@ -3,10 +3,12 @@ package generate
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
@@ -22,10 +24,28 @@ func chatTemplates(l *pipeline.Loader) *chat.Templates {
 	return l.Source.Chat
 }
 
-// RenderChat implements [codecs.ChatRenderer].
-func (g *Model) RenderChat(ctx context.Context, conversation codecs.Chat) (codecs.ChatPrompt, error) {
+// prepareChat puts a chat's prompt in b, and gives the writer that holds the reply to the tools.
+func (g *Model) prepareChat(ctx context.Context, call resolve.GenerateCall, b *batch) (_ writer, startsInReasoning bool, _ error) {
+	prompt, err := g.renderChat(ctx, *call.Chat)
+	if err != nil {
+		return nil, false, err
+	}
+	b.texts, b.literals = []string{prompt.Text}, prompt.Literals
+	// A reply that is held to a form has it from its first token.
+	startsInReasoning = prompt.OpensReasoning && !call.Tools.Required && call.Options.Constraint.IsZero()
+	if len(call.Tools.Callable) == 0 {
+		return g.write, startsInReasoning, nil
+	}
+	// A tool is refused before a reply has begun. What this compiles is cached.
+	if _, err := g.constraints.Compile(ctx, grammar.Spec(call.Tools.Constraint(prompt.Calls.ArgumentsKey)), call.Options.CacheSalt); err != nil {
+		return nil, false, fmt.Errorf("tools: %w", engineError(err))
+	}
+	return toolWriter{g.write, call.Tools, prompt.Calls, prompt.OpensReasoning}.write, startsInReasoning, nil
+}
+
+func (g *Model) renderChat(ctx context.Context, conversation codecs.Chat) (chat.Prompt, error) {
 	if err := checkChatSize(g.MaxTextBytes, conversation); err != nil {
-		return codecs.ChatPrompt{}, g.asOverflow(err)
+		return chat.Prompt{}, g.asOverflow(err)
 	}
 	prompt, err := g.chat.Render(ctx, conversation)
 	if err == nil {
@@ -38,22 +58,14 @@ func (g *Model) RenderChat(ctx context.Context, conversation codecs.Chat) (codec
 	return prompt, err
 }
 
-// literalsAfter places a call's literals in a text that starts with prefix.
-func literalsAfter(prefix string, o *codecs.GenerateOptions) []tokenizer.Span {
-	spans := make([]tokenizer.Span, len(o.Literals))
-	for i, span := range o.Literals {
+// literalsAfter places a prompt's literals in a text that starts with prefix.
+func literalsAfter(prefix string, literals []tokenizer.Span) []tokenizer.Span {
+	spans := make([]tokenizer.Span, len(literals))
+	for i, span := range literals {
 		spans[i] = tokenizer.Span{Start: len(prefix) + span.Start, End: len(prefix) + span.End}
 	}
 	return spans
 }
-
-// CheckConstraint implements [codecs.ChatRenderer]. What it compiles is cached.
-func (g *Model) CheckConstraint(ctx context.Context, constraint codecs.Constraint) error {
-	_, err := g.constraints.Compile(ctx, grammar.Spec(constraint), codecs.CacheSalt(ctx))
-	return engineError(err)
-}
-
-var _ codecs.ChatRenderer = (*Model)(nil)
 
 // checkChatSize comes before rendering, which copies a chat many times. The
 // prompt is then checked exactly.

@@ -13,7 +13,7 @@ import (
 
 func TestAHugeChatIsRefusedBeforeItIsRendered(t *testing.T) {
 	chat := codecs.Chat{Messages: []byte(`[{"role": "user", "content": "` + strings.Repeat("x", 1000) + `"}]`)}
-	_, err := (&Model{Base: pipeline.Base{MaxTextBytes: 100}}).RenderChat(t.Context(), chat)
+	_, err := (&Model{Base: pipeline.Base{MaxTextBytes: 100}}).renderChat(t.Context(), chat)
 	assert.ErrorContains(t, err, "exceeds 8 times the limit of 100 on a text (--max-text-bytes)")
 	assert.ErrorAs(t, err, new(*codecs.ContextError))
 	assert.Equal(t, v2.Invalid, v2.KindOf(err))

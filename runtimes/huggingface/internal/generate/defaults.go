@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -63,7 +63,7 @@ func generationDefaults(s *source.Model, ofTask map[string]any) (v2.Parameters, 
 		}
 	}
 	// A file may also set our own parameters, which transformers has no word for.
-	table := keys.Table{Harmless: slices.Collect(maps.Keys(codecs.ParameterSchemas()))}.With(source.GenerationKeys)
+	table := keys.Table{Harmless: slices.Collect(maps.Keys(params.Schemas()))}.With(source.GenerationKeys)
 	if err := table.Check(defaults, keys.Transformers.At(defaults["transformers_version"])); err != nil {
 		key, _, _ := strings.Cut(err.Error(), ":")
 		if _, isRefused := table.Refused[key]; isRefused {

@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
@@ -120,11 +121,10 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 		return nil, v2.Errorf(v2.Invalid, "%s: prefix: only an encoder-decoder's is applied; "+
 			"put it in the prompts, and set prefix to null in parameters.extra.generation", source.ConfigFile)
 	}
-	codec, err := codecs.NewGenerationCodec(codecs.GenerationConfig{
-		Task: p.task, ModelDefaults: defaults, SpareEOS: spareEOS(l.Source), Settings: l.Source.Settings.Generation, Strict: l.Source.Settings.Strict,
-		VocabSize: p.Shape.Vocabulary, Limits: l.Source.Settings.Limits,
-	})
-	if err != nil {
+	g := &Model{Base: l.Base(p.task), prefix: prefix, vocabulary: p.Shape.Vocabulary, startToken: startToken}
+	config := l.Config(p.task)
+	config.ModelDefaults, config.SpareEOS, config.VocabSize = defaults, spareEOS(l.Source), g.vocabulary
+	if g.TextModel, err = resolve.Generation(g, config); err != nil {
 		return nil, err
 	}
 
@@ -147,10 +147,7 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 	l.Logger.Info("sized the engine", "max_context", cmp.Or(options.MaxSource, options.MaxContext), "model_context", cmp.Or(shape.SourceContext, shape.Context),
 		"max_sequences", options.MaxSequences, "cache_per_token", humanize.IBytes(uint64(options.TokenBytes)))
 
-	g := &Model{
-		Base: l.Base(p.task), codec: codec, Engine: engine.New(model, options), Limits: options,
-		prefix: prefix, vocabulary: shape.Vocabulary, startToken: startToken,
-	}
+	g.Engine, g.Limits = engine.New(model, options), options
 	g.chat = chatTemplates(l)
 	g.constraints = newConstraints(g.Tokenizer, g.vocabulary)
 	// The warm-up has an engine of its own, so that no statistics count it.

@@ -1,18 +1,19 @@
 package generate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -20,7 +21,6 @@ import (
 // stop strings run on each caller's goroutine, and never hold up the batch.
 type Model struct {
 	pipeline.Base
-	codec  *codecs.GenerationCodec
 	chat   *chat.Templates
 	Engine *engine.Engine
 	// prefix starts every source, for a task that has one.
@@ -34,22 +34,37 @@ type Model struct {
 	crowded bool
 }
 
-func (g *Model) Info() runtimes.Info {
-	return g.Describe(g.codec.Inputs(), g.codec.Outputs())
+func (g *Model) TextInfo() codecs.TextInfo {
+	info := g.Base.TextInfo()
+	limits := g.Limits.Affordable()
+	info.MaxInputTokens = cmp.Or(limits.MaxSource, max(limits.MaxContext-1, 0))
+	info.MaxTotalTokens = limits.MaxSource + limits.MaxContext
+	info.MaxConcurrent = g.Limits.MaxSequences + g.Limits.MaxQueue
+	return info
 }
 
-func (g *Model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return codecs.Infer(ctx, g, req)
+// batch is prompts that go to the engine together.
+type batch struct {
+	texts []string
+	// ids, unless nil, are the prompts exactly, and texts only their spelling.
+	ids     [][]int32
+	options codecs.GenerateOptions
+	// literals are a chat prompt's, for a batch whose one text starts with that prompt.
+	literals []tokenizer.Span
+	// streams says that each chunk is sent to the caller as it is emitted.
+	streams bool
+	// onCut, unless nil, is told of each text that loses tokens, before any chunk.
+	onCut func(text, tokens, kept int)
 }
 
-func (g *Model) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
-	return codecs.InferStream(ctx, g, req, send)
-}
+// writer gives NumReturnSequences generations for each text, text by text. Unless
+// emit is nil it gets every chunk as it is made; its first error ends the batch.
+type writer func(ctx context.Context, b batch, emit func(codecs.Chunk) error) ([]codecs.Generation, error)
 
-// Generate implements [codecs.Generator].
-func (g *Model) Generate(ctx context.Context, call codecs.GenerateCall, emit func(codecs.Chunk) error) ([]codecs.Generation, error) {
-	options, clock := call.Options, newTokenClock(ctx)
-	queued := len(call.Texts)
+// write is the [writer] that runs the engine.
+func (g *Model) write(ctx context.Context, b batch, emit func(codecs.Chunk) error) ([]codecs.Generation, error) {
+	options, clock := b.options, newTokenClock(ctx)
+	queued := len(b.texts)
 	if options.NumBeams <= 1 { // One search gives all of a text's sequences.
 		queued *= options.NumReturnSequences
 	}
@@ -58,11 +73,11 @@ func (g *Model) Generate(ctx context.Context, call codecs.GenerateCall, emit fun
 	}
 	ctx, end := context.WithCancel(ctx)
 	defer end() // A constraint is held until then.
-	requests, offsets, err := g.withinMemory().plan(ctx, call)
+	requests, offsets, err := g.withinMemory().plan(ctx, b)
 	if err != nil {
 		return nil, err
 	}
-	meter := newReplyMeter(&options, call.Streams, g.Limits.TokenBytes)
+	meter := newReplyMeter(&options, b.streams, g.Limits.TokenBytes)
 	if err := meter.reserve(ctx, requests); err != nil {
 		return nil, err
 	}
@@ -72,7 +87,7 @@ func (g *Model) Generate(ctx context.Context, call codecs.GenerateCall, emit fun
 	}
 	defer job.Close()
 
-	generations := make([]codecs.Generation, len(call.Texts)*options.NumReturnSequences)
+	generations := make([]codecs.Generation, len(b.texts)*options.NumReturnSequences)
 	writers := make([]*textWriter, len(generations))
 	for {
 		event, err := job.Next()
@@ -86,7 +101,7 @@ func (g *Model) Generate(ctx context.Context, call codecs.GenerateCall, emit fun
 		i := event.Output
 		if writers[i] == nil {
 			text := i / options.NumReturnSequences
-			writers[i] = newTextWriter(g.Tokenizer, &options, call.Texts[text], &requests[i/(len(generations)/len(requests))])
+			writers[i] = newTextWriter(g.Tokenizer, &options, b.texts[text], &requests[i/(len(generations)/len(requests))])
 			writers[i].offsets = offsets[text]
 		}
 		echoed := len(writers[i].echo)

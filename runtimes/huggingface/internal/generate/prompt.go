@@ -11,13 +11,14 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// plan tokenizes a call's texts and makes one request for each sequence, or for
+// plan tokenizes a batch's texts and makes one request for each sequence, or for
 // each beam search. If the prompts' details are wanted, it places their tokens.
-func (g *Model) plan(ctx context.Context, call codecs.GenerateCall) (_ []engine.Request, offsets [][]int, _ error) {
-	o := call.Options
+func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets [][]int, _ error) {
+	o := b.options
 	sampling, err := g.samplingOptions(&o)
 	if err != nil {
 		return nil, nil, err
@@ -34,32 +35,32 @@ func (g *Model) plan(ctx context.Context, call codecs.GenerateCall) (_ []engine.
 		}
 		streams, request.Results, request.Beams = 1, o.NumReturnSequences, beamOptions(&o)
 	}
-	requests := make([]engine.Request, 0, len(call.Texts)*streams)
-	offsets = make([][]int, len(call.Texts))
-	for i, text := range call.Texts {
+	requests := make([]engine.Request, 0, len(b.texts)*streams)
+	offsets = make([][]int, len(b.texts))
+	for i, text := range b.texts {
 		if err := ctx.Err(); err != nil {
 			return nil, nil, err
 		}
 		var ids []int32
-		if call.TokenIDs != nil {
-			ids = call.TokenIDs[i]
+		if b.ids != nil {
+			ids = b.ids[i]
 		}
 		var tokens int
 		if err = g.asOverflow(g.CheckTextSize(text)); err == nil {
-			tokens, err = g.setPrompt(&request, text, ids, &o)
+			tokens, err = g.setPrompt(&request, text, ids, &o, b.literals)
 			err = g.blameMemory(err)
 		}
 		if err == nil && o.PromptDetails && request.Source == nil {
-			offsets[i], err = promptOffsets(g.Tokenizer, text, ids, request.Prompt, &o)
+			offsets[i], err = promptOffsets(g.Tokenizer, text, ids, request.Prompt, &o, b.literals...)
 		}
 		if err != nil {
-			if len(call.Texts) > 1 {
+			if len(b.texts) > 1 {
 				err = fmt.Errorf("text %d: %w", i, err)
 			}
 			return nil, nil, v2.Errorf(v2.Invalid, "%w", err)
 		}
-		if kept := cmp.Or(len(request.Source), len(request.Prompt)); kept < tokens && call.OnCut != nil {
-			call.OnCut(i, tokens, kept)
+		if kept := cmp.Or(len(request.Source), len(request.Prompt)); kept < tokens && b.onCut != nil {
+			b.onCut(i, tokens, kept)
 		}
 		if o.NumBeams > 1 {
 			request.Beams.Stops = beamStopper(g.Tokenizer, &o)
@@ -73,24 +74,9 @@ func (g *Model) plan(ctx context.Context, call codecs.GenerateCall) (_ []engine.
 	return requests, offsets, g.constrain(ctx, requests, &o)
 }
 
-var _ codecs.Detokenizer = (*Model)(nil)
-
-func (g *Model) Detokenize(_ context.Context, ids []int32) (string, error) {
-	var size int64
-	for _, id := range ids {
-		if id < 0 || int(id) >= g.vocabulary {
-			return "", fmt.Errorf("%d is not one of this model's token ids, which run from 0 to %d", id, g.vocabulary-1)
-		}
-		if size += int64(len(g.Tokenizer.Token(id))); size > g.MaxTextBytes {
-			return "", g.asOverflow(fmt.Errorf("its tokens spell more than %d bytes (--max-text-bytes)", g.MaxTextBytes))
-		}
-	}
-	return g.Tokenizer.Decode(ids, true), nil
-}
-
 // setPrompt tokenizes text, unless the caller sent its ids. It returns how many
 // tokens there were before any were cut.
-func (g *Model) setPrompt(request *engine.Request, text string, ids []int32, o *codecs.GenerateOptions) (tokens int, err error) {
+func (g *Model) setPrompt(request *engine.Request, text string, ids []int32, o *codecs.GenerateOptions, literals []tokenizer.Span) (tokens int, err error) {
 	if g.Limits.MaxContext == 0 {
 		return 0, tooLong(0, "the models that are loaded leave this one no room for a prompt")
 	}
@@ -103,7 +89,7 @@ func (g *Model) setPrompt(request *engine.Request, text string, ids []int32, o *
 		if g.Limits.MaxSource > 0 {
 			prefix = g.prefix
 		}
-		if ids, err = g.Tokenizer.IDs(prefix+text, !o.NoSpecialTokens, literalsAfter(prefix, o)...); err != nil {
+		if ids, err = g.Tokenizer.IDs(prefix+text, !o.NoSpecialTokens, literalsAfter(prefix, literals)...); err != nil {
 			return 0, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -40,7 +41,7 @@ type replyMeter struct {
 }
 
 func newReplyMeter(options *codecs.GenerateOptions, streams bool, cachedTokenBytes int64) *replyMeter {
-	m := &replyMeter{options: options, tokenCost: codecs.TokensCost(1), overdraft: max(cachedTokenBytes/overdraftShare, leastOverdraft)}
+	m := &replyMeter{options: options, tokenCost: memory.TokensCost(1), overdraft: max(cachedTokenBytes/overdraftShare, leastOverdraft)}
 	if streams {
 		m.tokenCost = streamedTokenCost
 	}
@@ -48,7 +49,7 @@ func newReplyMeter(options *codecs.GenerateOptions, streams bool, cachedTokenByt
 }
 
 func (m *replyMeter) reserve(ctx context.Context, requests []engine.Request) error {
-	o, text := m.options, codecs.TextCost(usualToken)
+	o, text := m.options, memory.TextCost(usualToken)
 	listed := int64(1 + o.TopTokens)
 	perToken := text
 	if o.Details {
@@ -66,7 +67,7 @@ func (m *replyMeter) reserve(ctx context.Context, requests []engine.Request) err
 		}
 		cost += sequences * (sequenceCost + int64(tokens)*perToken)
 		if o.PromptDetails {
-			cost += sequences * int64(cmp.Or(len(r.Source), len(r.Prompt))) * listed * (codecs.TokensCost(1) + text)
+			cost += sequences * int64(cmp.Or(len(r.Source), len(r.Prompt))) * listed * (memory.TokensCost(1) + text)
 		}
 		m.spent += sequences * sequenceCost
 	}
@@ -74,14 +75,14 @@ func (m *replyMeter) reserve(ctx context.Context, requests []engine.Request) err
 	return m.charge(ctx, cost)
 }
 
-// count takes each chunk. echoed is how much of its text is the prompt, which the codec charges.
+// count takes each chunk. echoed is how much of its text is the prompt, which [chargeEcho] charges.
 func (m *replyMeter) count(ctx context.Context, chunk *codecs.Chunk, echoed int) error {
-	m.spent += codecs.TextCost(chunk.Text[echoed:])
+	m.spent += memory.TextCost(chunk.Text[echoed:])
 	if m.options.Details && !m.options.EchoOnly {
 		m.spent += detailsCost(&chunk.Token, m.tokenCost)
 	}
 	for i := range chunk.Prompt {
-		m.spent += detailsCost(&chunk.Prompt[i], codecs.TokensCost(1))
+		m.spent += detailsCost(&chunk.Prompt[i], memory.TokensCost(1))
 	}
 	if m.assured += m.overdraft; m.spent <= m.charged {
 		return nil
@@ -100,9 +101,9 @@ func (m *replyMeter) count(ctx context.Context, chunk *codecs.Chunk, echoed int)
 func (m *replyMeter) settle(ctx context.Context) error { return m.charge(ctx, m.spent-m.charged) }
 
 func detailsCost(token *codecs.Token, each int64) int64 {
-	cost := each + codecs.TextCost(token.Bytes)
+	cost := each + memory.TextCost(token.Bytes)
 	for i := range token.Top {
-		cost += each + codecs.TextCost(token.Top[i].Bytes)
+		cost += each + memory.TextCost(token.Top[i].Bytes)
 	}
 	return cost
 }
@@ -113,4 +114,17 @@ func (m *replyMeter) charge(ctx context.Context, more int64) error {
 		return v2.ChargeReply(ctx, more, "send fewer texts, ask for fewer sequences, new tokens (max_new_tokens, max_tokens) or top tokens (top_n_tokens, logprobs)")
 	}
 	return v2.ChargeReply(ctx, more, "send fewer texts, ask for fewer sequences or new tokens (max_new_tokens, max_tokens)")
+}
+
+// chargeEcho is for the prompts, which each of their sequences may repeat.
+func chargeEcho(ctx context.Context, prompts []string, o *codecs.GenerateOptions) error {
+	if !o.ReturnFullText {
+		return nil
+	}
+	var cost int64
+	for _, prompt := range prompts {
+		cost += memory.TextCost(prompt)
+	}
+	return v2.ChargeReply(ctx, cost*int64(o.NumReturnSequences),
+		"each sequence repeats its whole prompt, so turn off return_full_text or echo, ask for fewer sequences, send fewer texts")
 }

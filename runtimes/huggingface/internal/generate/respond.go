@@ -3,22 +3,69 @@ package generate
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
+	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 )
 
-func (g *Model) TextInfo() codecs.TextInfo {
-	info := g.codec.TextInfo()
-	info.Source = g.Source
-	limits := g.Limits.Affordable()
-	info.MaxInputTokens = cmp.Or(limits.MaxSource, max(limits.MaxContext-1, 0))
-	info.MaxTotalTokens = limits.MaxSource + limits.MaxContext
-	info.MaxConcurrent = g.Limits.MaxSequences + g.Limits.MaxQueue
-	return info
+// Generate implements [resolve.Generator].
+func (g *Model) Generate(ctx context.Context, call resolve.GenerateCall, result *codecs.Result, emit func(codecs.Chunk) error) (err error) {
+	b := batch{texts: call.Texts, ids: call.TokenIDs, options: call.Options, streams: emit != nil}
+	write, startsInReasoning := writer(g.write), false
+	switch {
+	case call.TokenIDs != nil:
+		b.texts, err = spell(call.TokenIDs, g.detokenize)
+	case call.Chat != nil:
+		write, startsInReasoning, err = g.prepareChat(ctx, call, &b)
+	}
+	if err != nil {
+		return err
+	}
+	result.NewParser = func(options codecs.ParseOptions) codecs.Parser { return parse.New(startsInReasoning, options) }
+	if result.Prompts = b.texts; call.Shown != nil {
+		result.Prompts = call.Shown
+		if write, err = g.hidePrompts(ctx, write, result); err != nil {
+			return err
+		}
+	}
+	if b.options.Truncate {
+		b.onCut = func(text, tokens, kept int) { warnOfCut(result, text, tokens, kept) }
+	}
+	if err := chargeEcho(ctx, result.Prompts, &b.options); err != nil {
+		return err
+	}
+	result.Generations, err = write(ctx, b, emit)
+	if candidates := b.options.NumReturnSequences; err == nil && candidates > result.Options.NumReturnSequences {
+		keepBest(result, candidates)
+	}
+	return err
 }
 
-func (g *Model) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	return g.codec.Respond(ctx, g, req, emit)
+func warnOfCut(r *codecs.Result, text, tokens, kept int) {
+	name := "the prompt"
+	if len(r.Prompts) > 1 {
+		name = fmt.Sprint("prompt ", text)
+	}
+	r.Warnings = append(r.Warnings, fmt.Sprintf("%s was truncated from %d tokens to %d", name, tokens, kept))
 }
 
-var _ codecs.TextModel = (*Model)(nil)
+// keepBest ranks each input's candidates by their mean log-probability.
+func keepBest(r *codecs.Result, candidates int) {
+	all, n := r.Generations, r.Options.NumReturnSequences
+	r.Generations = nil
+	for group := range slices.Chunk(all, candidates) {
+		slices.SortStableFunc(group, func(a, b codecs.Generation) int { return cmp.Compare(meanLogprob(b), meanLogprob(a)) })
+		r.Generations, r.RunnersUp = append(r.Generations, group[:n]...), append(r.RunnersUp, group[n:])
+	}
+}
+
+func meanLogprob(g codecs.Generation) float32 {
+	var sum float64
+	for _, token := range g.Tokens {
+		sum += float64(token.Logprob)
+	}
+	return float32(sum / float64(max(1, len(g.Tokens))))
+}

@@ -129,7 +129,7 @@ func describePrompt(t *tokenizer.Tokenizer, ids []int32, text string, offsets []
 
 // promptOffsets gives the byte of text at which each token of kept starts. They
 // are one end of the text's tokens or, if the caller sent ids, of those.
-func promptOffsets(t *tokenizer.Tokenizer, text string, ids, kept []int32, o *codecs.GenerateOptions) ([]int, error) {
+func promptOffsets(t *tokenizer.Tokenizer, text string, ids, kept []int32, o *codecs.GenerateOptions, literals ...tokenizer.Span) ([]int, error) {
 	var offsets []int
 	if ids != nil {
 		s := newSpeller(t, nil, 0, false)
@@ -137,7 +137,7 @@ func promptOffsets(t *tokenizer.Tokenizer, text string, ids, kept []int32, o *co
 			offsets = append(offsets, min(s.next(sample.Scored{Token: id}, nil, false).Offset, len(text)))
 		}
 	} else {
-		encoding, err := t.Encode(text, !o.NoSpecialTokens, literalsAfter("", o)...)
+		encoding, err := t.Encode(text, !o.NoSpecialTokens, literals...)
 		if err != nil {
 			return nil, err
 		}

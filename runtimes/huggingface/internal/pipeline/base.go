@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/resolve"
+	"github.com/ortserve/ortserve/codecs/tensors"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
@@ -13,22 +15,42 @@ import (
 // Base is what a loaded model has, whichever its pipeline.
 type Base struct {
 	*resources
+	// Model takes a request of any API as far as the pipeline's own Generate or Encode.
+	tensors.Model
 	Tokenizer *tokenizer.Tokenizer
 	Task      string
 	// Source is the Hub id or the path.
 	Source       string
 	MaxTextBytes int64
-	device       ort.Device
+	// Width is that of an encoder's vectors.
+	Width  int
+	limits codecs.Limits
+	device ort.Device
 }
 
 // Base hands the load's resources to a model, whose Close then closes them.
 func (l *Loader) Base(task string) Base {
 	s := l.Source
-	return Base{l.resources, s.Tokenizer, task, s.Files.String(), s.Settings.MaxTextBytes, l.Device}
+	return Base{
+		resources: l.resources, Tokenizer: s.Tokenizer, Task: task, Source: s.Files.String(),
+		MaxTextBytes: s.Settings.MaxTextBytes, limits: s.Settings.Limits.WithDefaults(), device: l.Device,
+	}
 }
 
-// Describe is the Info of a model that has these tensors.
-func (b *Base) Describe(inputs, outputs []v2.TensorMetadata) runtimes.Info {
+// Config is what the settings add to the table of parameters.
+func (l *Loader) Config(task string) resolve.Config {
+	s := l.Source.Settings
+	return resolve.Config{Task: task, Settings: s.Generation, Strict: s.Strict, Limits: s.Limits}
+}
+
+// TextInfo leaves the counts of tokens to the pipeline.
+func (b *Base) TextInfo() codecs.TextInfo {
+	return codecs.TextInfo{Source: b.Source, Task: b.Task, Limits: b.limits}
+}
+
+// Info implements [runtimes.Model].
+func (b *Base) Info() runtimes.Info {
+	inputs, outputs := tensors.Metadata(b.Task, b.Width)
 	return runtimes.Info{Platform: "huggingface", Task: b.Task, Device: b.device.String(), Inputs: inputs, Outputs: outputs}
 }
 

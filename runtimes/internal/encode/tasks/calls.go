@@ -123,14 +123,8 @@ type ClassifyCall struct {
 
 // Classification is one text's score for every label, in the labels' own order.
 type Classification struct {
-	Scores []LabelScore
+	Scores []codecs.LabelScore
 	Reading
-}
-
-// LabelScore is a label and its score.
-type LabelScore struct {
-	Label string  `json:"label"`
-	Score float32 `json:"score"`
 }
 
 // ZeroShotClassifier is an entailment model, which scores the caller's labels.

@@ -6,8 +6,8 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// tensors are a task's outputs beside the pipeline's own.
-type tensors = map[string]v2.Tensor
+// columns are a task's V2 outputs beside the pipeline's own.
+type columns = map[string]v2.Tensor
 
 func convertAll[From, To any](items []From, convert func(From) To) []To {
 	converted := make([]To, len(items))
@@ -19,7 +19,7 @@ func convertAll[From, To any](items []From, convert func(From) To) []To {
 
 // column makes a tensor of one field of each item. It is a vector, or with
 // rows a matrix of so many.
-func column[T any, E float32 | int64 | bool | string](items []T, field func(T) E, rows ...int) v2.Tensor {
+func column[T any, E float32 | int64 | string](items []T, field func(T) E, rows ...int) v2.Tensor {
 	shape := []int64{int64(len(items))}
 	if len(rows) > 0 {
 		shape = []int64{int64(rows[0]), int64(len(items) / max(rows[0], 1))}
@@ -28,8 +28,6 @@ func column[T any, E float32 | int64 | bool | string](items []T, field func(T) E
 	case []float32:
 		return v2.NewTensor("", shape, elements)
 	case []int64:
-		return v2.NewTensor("", shape, elements)
-	case []bool:
 		return v2.NewTensor("", shape, elements)
 	default:
 		return v2.NewBytesTensor("", shape, elements.([]string))

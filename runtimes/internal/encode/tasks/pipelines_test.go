@@ -11,6 +11,8 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/arrays"
+	"github.com/ortserve/ortserve/codecs/resolve"
+	"github.com/ortserve/ortserve/codecs/tensors"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -40,7 +42,7 @@ func (m *scriptedEncoder) Rank(_ context.Context, c RankCall) ([]Relevance, erro
 }
 
 func twoLabels() Classification {
-	return Classification{[]LabelScore{{"no", 0.25}, {"yes", 0.75}}, seven}
+	return Classification{[]codecs.LabelScore{{Label: "no", Score: 0.25}, {Label: "yes", Score: 0.75}}, seven}
 }
 
 func (m *scriptedEncoder) Classify(_ context.Context, c ClassifyCall) ([]Classification, error) {
@@ -63,16 +65,17 @@ func (m *scriptedEncoder) FillMasks(_ context.Context, c FillCall) ([]Fills, err
 	return scripted(m, c, c.Texts, func() Fills { return Fills{[][]Fill{{{0.5, 9, "a", "a b"}, {0.25, 8, "c", "c b"}}}, seven, nil} }), nil
 }
 
-type textModel struct {
-	*codecs.EncoderCodec
-	encoder codecs.Encoder
+type taskModel struct {
+	resolve.Pipeline
+	task   string
+	encode Pipeline
 }
 
-func (m textModel) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	return m.EncoderCodec.Respond(ctx, m.encoder, req)
-}
+func (m taskModel) TextInfo() codecs.TextInfo { return codecs.TextInfo{Task: m.task} }
 
-func (textModel) Tokenize(context.Context, string, bool) ([]codecs.TokenSpan, error) { return nil, nil }
+func (m taskModel) Encode(ctx context.Context, call resolve.EncodeCall) (*codecs.Result, error) {
+	return m.encode(ctx, call)
+}
 
 func kwargs(t testing.TB, text string) v2.Parameters {
 	t.Helper()
@@ -107,14 +110,14 @@ func selecting(req *v2.InferRequest, names ...string) *v2.InferRequest {
 	return req
 }
 
-func encoded(t *testing.T, config codecs.EncoderConfig, req *v2.InferRequest) (any, *v2.InferResponse, error) {
+func encoded(t *testing.T, config resolve.Config, req *v2.InferRequest) (any, *v2.InferResponse, error) {
 	t.Helper()
-	codec, err := codecs.NewEncoderCodec(config)
-	require.NoError(t, err)
 	var model scriptedEncoder
-	pipeline, err := Pipeline(config.Task, &model)
+	pipeline, err := NewPipeline(config.Task, &model)
 	require.NoError(t, err)
-	reply, err := codecs.Infer(t.Context(), textModel{codec, pipeline}, req)
+	text, err := resolve.Encoding(taskModel{task: config.Task, encode: pipeline}, config)
+	require.NoError(t, err)
+	reply, err := tensors.Model{TextModel: text}.Infer(t.Context(), req)
 	return model.call, reply, err
 }
 
@@ -122,9 +125,8 @@ func inputsOf(inputs ...v2.Tensor) *v2.InferRequest { return &v2.InferRequest{In
 
 // usualRequest sends two texts to each input that the task's metadata lists.
 func usualRequest(t *testing.T, task, parameters string) *v2.InferRequest {
-	codec, err := codecs.NewEncoderCodec(codecs.EncoderConfig{Task: task})
-	require.NoError(t, err)
-	req := inputsOf(convertAll(codec.Inputs(), func(input v2.TensorMetadata) v2.Tensor { return textInput(input.Name, "a", "b") })...)
+	inputs, _ := tensors.Metadata(task, 0)
+	req := inputsOf(convertAll(inputs, func(input v2.TensorMetadata) v2.Tensor { return textInput(input.Name, "a", "b") })...)
 	req.Parameters = kwargs(t, parameters)
 	return req
 }
@@ -143,12 +145,11 @@ func TestEncoderRepliesMatchTheirMetadata(t *testing.T) {
 	}
 	for task := range plain {
 		t.Run(task, func(t *testing.T) {
-			codec, err := codecs.NewEncoderCodec(codecs.EncoderConfig{Task: task, Width: 2})
+			_, outputs := tensors.Metadata(task, 2)
+			_, reply, err := encoded(t, resolve.Config{Task: task}, usualRequest(t, task, `{}`))
 			require.NoError(t, err)
-			_, reply, err := encoded(t, codecs.EncoderConfig{Task: task}, usualRequest(t, task, `{}`))
-			require.NoError(t, err)
-			require.Len(t, reply.Outputs, len(codec.Outputs()))
-			for i, want := range codec.Outputs() {
+			require.Len(t, reply.Outputs, len(outputs))
+			for i, want := range outputs {
 				got := reply.Outputs[i]
 				assert.Equal(t, []any{want.Name, want.Datatype, want.Parameters}, []any{got.Name, got.Datatype, got.Parameters})
 				require.Len(t, got.Shape, len(want.Shape), want.Name)
@@ -192,7 +193,7 @@ func TestEncoderParametersReachTheCall(t *testing.T) {
 		},
 		{codecs.TaskFillMask, `{}`, `{"targets": "x", "top_k": 2}`, FillCall{Texts: texts, TopK: 2, Targets: []string{"x"}}},
 	} {
-		call, reply, err := encoded(t, codecs.EncoderConfig{Task: c.task, Settings: kwargs(t, c.settings), Strict: true}, usualRequest(t, c.task, c.parameters))
+		call, reply, err := encoded(t, resolve.Config{Task: c.task, Settings: kwargs(t, c.settings), Strict: true}, usualRequest(t, c.task, c.parameters))
 		require.NoError(t, err, c.parameters)
 		assert.Equal(t, c.want, call, c.parameters)
 		assert.Empty(t, reply.Parameters, c.parameters)
@@ -201,15 +202,15 @@ func TestEncoderParametersReachTheCall(t *testing.T) {
 
 func TestEachTaskHasItsOwnAllowlist(t *testing.T) {
 	req := usualRequest(t, codecs.TaskFillMask, `{"temperature": 1, "stride": 2}`)
-	_, reply, err := encoded(t, codecs.EncoderConfig{Task: codecs.TaskFillMask}, req)
+	_, reply, err := encoded(t, resolve.Config{Task: codecs.TaskFillMask}, req)
 	require.NoError(t, err)
 	assert.Equal(t, "stride,temperature", reply.Parameters["ignored_parameters"])
-	_, _, err = encoded(t, codecs.EncoderConfig{Task: codecs.TaskFillMask}, usualRequest(t, codecs.TaskFillMask, `{"target": "x"}`))
+	_, _, err = encoded(t, resolve.Config{Task: codecs.TaskFillMask}, usualRequest(t, codecs.TaskFillMask, `{"target": "x"}`))
 	require.ErrorContains(t, err, "did you mean targets?")
 
-	_, _, err = encoded(t, codecs.EncoderConfig{Task: codecs.TaskFillMask, Strict: true}, req)
+	_, _, err = encoded(t, resolve.Config{Task: codecs.TaskFillMask, Strict: true}, req)
 	assert.ErrorContains(t, err, "strict_parameters")
-	_, err = codecs.NewEncoderCodec(codecs.EncoderConfig{Task: codecs.TaskFillMask, Settings: kwargs(t, `{"stride": 2}`)})
+	_, err = resolve.Encoding(nil, resolve.Config{Task: codecs.TaskFillMask, Settings: kwargs(t, `{"stride": 2}`)})
 	assert.EqualError(t, err, `parameters.extra.defaults: parameter "stride" does not apply to this model's task, fill-mask`)
 }
 
@@ -225,11 +226,11 @@ func TestWaysToSendPairs(t *testing.T) {
 		inputsOf(jsonInput("inputs", `["q", "a"]`, `[["q", "b"]]`)),
 		inputsOf(labelled(textInput("inputs", `{"query": "q", "texts": ["a", "b"]}`), "hg_json")),
 	} {
-		call, _, err := encoded(t, codecs.EncoderConfig{Task: codecs.TaskTextRanking, Strict: true}, req)
+		call, _, err := encoded(t, resolve.Config{Task: codecs.TaskTextRanking, Strict: true}, req)
 		require.NoError(t, err)
 		assert.Equal(t, want, call.(RankCall).Pairs)
 	}
-	call, _, err := encoded(t, codecs.EncoderConfig{Task: codecs.TaskTextClassification}, inputsOf(textInput("text_pair", "a", "b"), textInput("text", "q")))
+	call, _, err := encoded(t, resolve.Config{Task: codecs.TaskTextClassification}, inputsOf(textInput("text_pair", "a", "b"), textInput("text", "q")))
 	require.NoError(t, err)
 	assert.Equal(t, want, call.(ClassifyCall).Texts)
 }
@@ -255,7 +256,7 @@ func TestBadEncoderRequests(t *testing.T) {
 		"candidate_labels: more than 1024 strings":      {codecs.TaskZeroShotClassification, usualRequest(t, codecs.TaskZeroShotClassification, `{"candidate_labels": "`+strings.Repeat("a,", 2000)+`"}`)},
 		`unknown output "logits": this model has embed`: {codecs.TaskSentenceEmbeddings, selecting(inputsOf(textInput("args", "a")), "logits")},
 	} {
-		call, _, err := encoded(t, codecs.EncoderConfig{Task: c.task, Limits: codecs.Limits{MaxTexts: 3}}, c.req)
+		call, _, err := encoded(t, resolve.Config{Task: c.task, Limits: codecs.Limits{MaxTexts: 3}}, c.req)
 		assert.ErrorContains(t, err, want)
 		assert.Equal(t, v2.Invalid, v2.KindOf(err), want)
 		assert.Nil(t, call, want)

@@ -8,16 +8,12 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 )
 
-// Reading is how much of one text, or pair, a model read.
-type Reading struct {
-	PromptTokens int
-	// TruncatedTo is the length that the text was cut to, or 0 if it is whole.
-	TruncatedTo int
-}
+// Reading is in every task's result.
+type Reading codecs.Reading
 
-func (r Reading) reading() Reading { return r }
+func (r Reading) reading() codecs.Reading { return codecs.Reading(r) }
 
-func readingsOf[T interface{ reading() Reading }](results []T) []Reading {
+func readingsOf[T interface{ reading() codecs.Reading }](results []T) []codecs.Reading {
 	return convertAll(results, T.reading)
 }
 
@@ -25,9 +21,7 @@ func readingsOf[T interface{ reading() Reading }](results []T) []Reading {
 const maxNamedTexts = 8
 
 // reply adds to a task's own results what was read of each text, and warns of those that were cut.
-func (r *request) reply(readings []Reading, output []any, own tensors) *codecs.Encoding {
-	own["prompt_tokens"] = column(readings, func(r Reading) int64 { return int64(r.PromptTokens) })
-	own["truncated"] = column(readings, func(r Reading) bool { return r.TruncatedTo > 0 })
+func (r *request) reply(readings []codecs.Reading, output []any, own columns) *codecs.Result {
 	var cut []string
 	length := 0
 	for i, reading := range readings {
@@ -44,5 +38,5 @@ func (r *request) reply(readings []Reading, output []any, own tensors) *codecs.E
 	case count > 1:
 		r.warn("%d texts were truncated to %d tokens: %s", count, length, strings.Join(cut, ", "))
 	}
-	return &codecs.Encoding{Output: output, Tensors: own, Warnings: r.warnings}
+	return &codecs.Result{Output: output, Readings: readings, Columns: own, Warnings: r.warnings}
 }

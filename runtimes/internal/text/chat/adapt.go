@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
+	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 )
 
 // These stand in where a model's template knows nothing of tools.
@@ -19,16 +19,16 @@ var (
 {% endfor %}
 
 To call one, reply with
-` + codecs.ToolCallStart + `
+` + parse.CallStart + `
 {"name": the function's name, "arguments": its arguments as a JSON object}
-` + codecs.ToolCallEnd + `
+` + parse.CallEnd + `
 Its result comes back in <tool_response>. If you need no function, just answer.`)
 
 	callsAsText = mustCompile(`{{ message.content }}
 {%- for call in message.tool_calls %}
-{{ '\n' if message.content or not loop.first }}` + codecs.ToolCallStart + `
+{{ '\n' if message.content or not loop.first }}` + parse.CallStart + `
 {{ {'name': call.function.name, 'arguments': call.function.arguments | default({})} | tojson }}
-` + codecs.ToolCallEnd + `{% endfor %}`)
+` + parse.CallEnd + `{% endfor %}`)
 )
 
 func mustCompile(source string) *jinja.Template {
@@ -152,17 +152,17 @@ func (c *conversation) addToolsNote(ctx context.Context) error {
 }
 
 // callFormat reads from the template how the model was taught to call a tool.
-func (c *conversation) callFormat() codecs.CallFormat {
+func (c *conversation) callFormat() CallFormat {
 	switch {
 	case c.hasToolsNote:
-		return codecs.CallFormat{Marker: codecs.ToolCallStart, Before: "\n", After: "\n" + codecs.ToolCallEnd, Unmarked: true}
-	case strings.Contains(c.source, codecs.ToolCallStart):
-		return codecs.CallFormat{Marker: codecs.ToolCallStart, Before: "\n", After: "\n" + codecs.ToolCallEnd}
+		return CallFormat{Marker: parse.CallStart, Before: "\n", After: "\n" + parse.CallEnd, Unmarked: true}
+	case strings.Contains(c.source, parse.CallStart):
+		return CallFormat{Marker: parse.CallStart, Before: "\n", After: "\n" + parse.CallEnd}
 	case strings.Contains(c.source, "[TOOL_CALLS]"):
-		return codecs.CallFormat{Marker: "[TOOL_CALLS]", Before: "["}
+		return CallFormat{Marker: "[TOOL_CALLS]", Before: "["}
 	case strings.Contains(c.source, `"parameters": `):
-		return codecs.CallFormat{Unmarked: true, ArgumentsKey: "parameters"}
+		return CallFormat{Unmarked: true, ArgumentsKey: "parameters"}
 	default:
-		return codecs.CallFormat{Unmarked: true}
+		return CallFormat{Unmarked: true}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -122,7 +123,7 @@ func TestSpellsOutToolsForATemplateThatKnowsNone(t *testing.T) {
 <tool_response>
 none
 </tool_response></s>`)
-	assert.Equal(t, codecs.ToolCallStart, prompt.Calls.Marker)
+	assert.Equal(t, parse.CallStart, prompt.Calls.Marker)
 }
 
 func TestTheToolsNoteFindsAPlace(t *testing.T) {
@@ -147,7 +148,7 @@ func TestATemplateThatKnowsToolsGetsArgumentsAsAnObject(t *testing.T) {
 }
 
 func TestCallFormatFollowsTheTemplate(t *testing.T) {
-	for source, want := range map[string]codecs.CallFormat{
+	for source, want := range map[string]CallFormat{
 		"<tool_call>":      {Marker: "<tool_call>", Before: "\n", After: "\n</tool_call>"},
 		"[TOOL_CALLS]":     {Marker: "[TOOL_CALLS]", Before: "["},
 		`"parameters": {}`: {Unmarked: true, ArgumentsKey: "parameters"},

@@ -62,7 +62,7 @@ func (c *conversation) typedControls(find ControlFinder) (typed map[string][]tok
 // literals finds where the typed control tokens are in the rendered chat. The
 // template has seen the messages as they were sent, and is now run on a
 // disguised copy, to see which bytes follow the disguise.
-func (t *Templates) literals(ctx context.Context, chat codecs.Chat, prompt string, typed map[string][]tokenizer.Span) ([]codecs.Span, error) {
+func (t *Templates) literals(ctx context.Context, chat codecs.Chat, prompt string, typed map[string][]tokenizer.Span) ([]tokenizer.Span, error) {
 	renderIn := func(d disguise) (string, error) {
 		c, err := t.open(ctx, chat)
 		if err != nil {
@@ -111,14 +111,14 @@ func swapControls(text string, controls []tokenizer.Span) string {
 	return string(swapped)
 }
 
-func differences(a, b string) (spans []codecs.Span) {
+func differences(a, b string) (spans []tokenizer.Span) {
 	for i := range len(a) {
 		switch last := len(spans) - 1; {
 		case a[i] == b[i]:
 		case last >= 0 && spans[last].End == i:
 			spans[last].End++
 		default:
-			spans = append(spans, codecs.Span{Start: i, End: i + 1})
+			spans = append(spans, tokenizer.Span{Start: i, End: i + 1})
 		}
 	}
 	return spans
@@ -149,18 +149,18 @@ func markControls(text string, controls []tokenizer.Span) string {
 }
 
 // readMarks removes the marks, and gives the byte that each pointed at.
-func readMarks(marked string) (_ string, spans []codecs.Span) {
+func readMarks(marked string) (_ string, spans []tokenizer.Span) {
 	var plain strings.Builder
 	for _, r := range marked {
 		switch at := plain.Len(); string(r) {
 		case markBefore:
-			spans = append(spans, codecs.Span{Start: at, End: at + 1})
+			spans = append(spans, tokenizer.Span{Start: at, End: at + 1})
 		case markAfter:
-			spans = append(spans, codecs.Span{Start: at - 1, End: at})
+			spans = append(spans, tokenizer.Span{Start: at - 1, End: at})
 		default:
 			plain.WriteRune(r)
 		}
 	}
-	slices.SortFunc(spans, func(a, b codecs.Span) int { return a.Start - b.Start })
+	slices.SortFunc(spans, func(a, b tokenizer.Span) int { return a.Start - b.Start })
 	return plain.String(), spans
 }

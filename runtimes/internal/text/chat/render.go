@@ -12,6 +12,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
+	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -20,8 +21,8 @@ import (
 // transformers' own, so that a template sees the same text.
 const continueMark = "CONTINUE_FINAL_MESSAGE_TAG "
 
-// Render implements [codecs.ChatRenderer].
-func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (prompt codecs.ChatPrompt, err error) {
+// Render makes a prompt of a chat.
+func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (prompt Prompt, err error) {
 	err = heavy.Do(ctx, func(ctx context.Context) (err error) {
 		prompt, err = t.render(ctx, chat)
 		return err
@@ -32,7 +33,7 @@ func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (prompt codecs
 	return prompt, err
 }
 
-func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt codecs.ChatPrompt, err error) {
+func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt Prompt, err error) {
 	c, err := t.open(ctx, chat)
 	if err != nil {
 		return prompt, err
@@ -44,10 +45,20 @@ func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt codecs
 	if prompt.Text, err = c.prompt(ctx, chat.ContinueFinalMessage); err != nil {
 		return prompt, err
 	}
+	prompt.OpensReasoning = parse.OpensReasoning(prompt.Text, continuedText(chat))
 	if prompt.Calls = c.callFormat(); len(typed) > 0 {
 		prompt.Literals, err = t.literals(ctx, chat, prompt.Text, typed)
 	}
 	return prompt, err
+}
+
+// continuedText is what the caller has written of the reply.
+func continuedText(chat codecs.Chat) string {
+	var messages []struct{ Content string }
+	if !chat.ContinueFinalMessage || json.Unmarshal(chat.Messages, &messages) != nil {
+		return ""
+	}
+	return messages[len(messages)-1].Content
 }
 
 func (t *Templates) open(ctx context.Context, chat codecs.Chat) (*conversation, error) {

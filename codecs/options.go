@@ -1,0 +1,132 @@
+package codecs
+
+import (
+	"time"
+)
+
+// GenerateOptions are a call's parameters once every default has applied.
+type GenerateOptions struct {
+	// MaxNewTokens is 0 when nobody set it. MaxLength, which counts the
+	// prompt, applies then; when that is 0 too, DefaultNewTokens does.
+	MaxNewTokens int
+	MaxLength    int
+	// LengthIsDefault says that the limit above did not come from the
+	// request, so that it yields to the context rather than being refused.
+	LengthIsDefault bool
+	MinNewTokens    int
+	MinLength       int
+	// MinimumIsDefault says that the model or its settings set the minimum, so
+	// that it yields to any maximum that is set.
+	MinimumIsDefault bool
+	MaxTime          time.Duration
+
+	// DoSample is false for greedy decoding, which ignores the eight
+	// fields after it. TopP and TypicalP are off at 1, and the other filters at 0.
+	DoSample      bool
+	Temperature   float64
+	TopK          int
+	TopP          float64
+	MinP          float64
+	TypicalP      float64
+	TopH          float64
+	EpsilonCutoff float64
+	EtaCutoff     float64
+	// Seed is the caller's, or else drawn at random.
+	Seed               uint64
+	NumReturnSequences int
+
+	// NumBeams is 0 unless this is a beam search.
+	NumBeams          int
+	LengthPenalty     float64
+	EarlyStopping     EarlyStopping
+	RenormalizeLogits bool
+
+	RepetitionPenalty float64
+	FrequencyPenalty  float64
+	PresencePenalty   float64
+	NoRepeatNgramSize int
+	// These two look at the source, or at a decoder's prompt. Both are off at 0.
+	EncoderRepetitionPenalty float64
+	EncoderNoRepeatNgramSize int
+	// After DecayStart new tokens, the end tokens grow likelier by DecayFactor at
+	// each step, unless that is 0.
+	DecayStart  int
+	DecayFactor float64
+	// LogitBias and SequenceBias are added to the logits, before the penalties.
+	LogitBias    map[int32]float32
+	SequenceBias []SequenceBias
+	// AllowedTokens is nil when all are.
+	AllowedTokens []int32
+	BadWords      [][]int32
+	// BadTexts are bad words that the model has yet to tokenize.
+	BadTexts            []string
+	SuppressTokens      []int32
+	BeginSuppressTokens []int32
+	ForcedBOS           []int32
+	ForcedEOS           []int32
+	RemoveInvalidValues bool
+
+	Constraint Constraint
+
+	EOSTokenIDs []int32
+	Stop        []string
+	// LateStops are those of Stop that count only after MinNewTokens.
+	LateStops []string
+	// IncludeStop keeps the stop string at the end of the text.
+	IncludeStop bool
+
+	// Truncate cuts a prompt that is too long, to TruncateTo tokens or, when
+	// that is 0, to what the context leaves.
+	Truncate   bool
+	TruncateTo int
+	// TruncateSide is the end that is cut off: "left", "right", or empty for the model's usual one.
+	TruncateSide string
+
+	ReturnFullText            bool
+	CleanUpTokenizationSpaces bool
+	// KeepSpecialTokens spells them out in the generated text.
+	KeepSpecialTokens bool
+	// Details asks for each generated token and its log-probability.
+	Details bool
+	// TopTokens adds so many of the likeliest tokens to each one's details.
+	TopTokens int
+	// PromptDetails asks for the prompt's tokens and their log-probabilities.
+	PromptDetails bool
+	// EchoOnly generates nothing. Each sequence is one chunk, with no token.
+	EchoOnly bool
+	// NoSpecialTokens is for a text that has its own, as a rendered chat does.
+	NoSpecialTokens bool
+	// CacheSalt keeps a prompt from being reused by calls with another salt.
+	CacheSalt string
+}
+
+// SequenceBias is added to its last token's logit, when the others have just occurred.
+type SequenceBias struct {
+	Tokens []int32
+	Bias   float32
+}
+
+// DefaultNewTokens is how much is generated when nothing sets a length or a constraint.
+const DefaultNewTokens = 128
+
+// EarlyStopping says when a beam search that has enough results gives up.
+type EarlyStopping uint8
+
+// The values of early_stopping: false, true and "never".
+const (
+	StopWhenUnlikelyToImprove EarlyStopping = iota
+	StopWhenEnoughFinished
+	StopWhenUnableToImprove
+)
+
+// Constraint is the form that generated text must have. At most one field is set.
+type Constraint struct {
+	// JSONSchema is JSON text, so that it keeps the order of its properties.
+	JSONSchema string
+	// Regex must match the whole text.
+	Regex   string
+	Choices []string
+}
+
+// IsZero reports whether any text will do.
+func (c Constraint) IsZero() bool { return c.JSONSchema == "" && c.Regex == "" && len(c.Choices) == 0 }

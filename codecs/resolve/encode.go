@@ -1,0 +1,113 @@
+package resolve
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Encoder is a pipeline that reads texts in one pass and generates nothing.
+type Encoder interface {
+	Pipeline
+	Encode(ctx context.Context, call EncodeCall) (*codecs.Result, error)
+}
+
+// EncodeCall is a validated request for an encoder's task.
+type EncodeCall struct {
+	Texts []codecs.Pair
+	// Shown stand for Texts where a reply repeats them, since a handler may have added to those.
+	Shown []codecs.Pair
+	// TokenIDs are texts that the caller has tokenized, in place of Texts. Only
+	// [codecs.TaskSentenceEmbeddings] gets them.
+	TokenIDs [][]int32
+	// Lone says that transformers' pipeline would have been given one text, not a list.
+	Lone bool
+	// Parameters are the task's, with every default applied. Each is a bool, an
+	// int, a string or a []string.
+	Parameters params.Values
+}
+
+// encoding answers requests with an [Encoder].
+type encoding struct {
+	Encoder
+	resolver
+}
+
+// Encoding makes a model of e, which it does not call yet. It fails on an unknown
+// key or a bad value in config.Settings.
+func Encoding(e Encoder, config Config) (codecs.TextModel, error) {
+	s := params.NewScope(config.Task, config.Limits, 0)
+	settings, err := s.DecodeSettings(config.Settings)
+	if err != nil {
+		return nil, fmt.Errorf("parameters.extra.defaults: %w", err)
+	}
+	return &encoding{e, resolver{config, s, settings}}, nil
+}
+
+func (e *encoding) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
+	call, report, err := e.resolve(req)
+	if err != nil {
+		return nil, respell(err, req, e.scope)
+	}
+	result, err := e.Encode(ctx, call)
+	if err != nil {
+		return nil, respell(err, req, e.scope)
+	}
+	for _, warning := range result.Warnings {
+		report.Warn("%s", warning)
+	}
+	e.tell(result, report, req)
+	return result, nil
+}
+
+func (e *encoding) resolve(req *codecs.Request) (call EncodeCall, _ *params.Report, err error) {
+	if req.Messages != nil {
+		return call, nil, v2.Errorf(v2.Invalid, "this model does %s, which takes no messages", e.Task)
+	}
+	if call.Texts, call.TokenIDs, err = e.inputs(req); err != nil {
+		return call, nil, err
+	}
+	if call.TokenIDs != nil && e.Task != codecs.TaskSentenceEmbeddings {
+		return call, nil, v2.Errorf(v2.Invalid, "inputs: an encoder takes token ids only for %s", codecs.TaskSentenceEmbeddings)
+	}
+	requested, defaults, report, err := e.decode(req)
+	if err != nil {
+		return call, nil, err
+	}
+	call.Shown, call.Lone = e.shownPairs(call.Texts, req.Original), req.Lone && len(call.Texts) == 1
+	call.Parameters = overlayEncoder(e.scope.Builtin, defaults, e.settings, requested)
+	// Most words have the label O.
+	if !slices.Equal(call.Shown, call.Texts) && !slices.Contains(params.ValueOf[[]string](requested, "ignore_labels"), "O") {
+		err = refuseCopying(req, "ignore_labels")
+	}
+	return call, report, err
+}
+
+// rivalParameters each set one thing. A layer with any of a group replaces the
+// whole group in the layers below.
+var rivalParameters = [][]string{
+	{"truncate", "max_length"},
+	{"prompt", "prompt_name"},
+	{"top_k", "return_all_scores"},
+	{"function_to_apply", "raw_scores"},
+	{"aggregation_strategy", "grouped_entities"},
+}
+
+func overlayEncoder(layers ...params.Values) params.Values {
+	merged := params.Values{}
+	for _, layer := range layers {
+		for _, rivals := range rivalParameters {
+			if slices.ContainsFunc(rivals, layer.Has) {
+				delete(merged, rivals[0])
+				delete(merged, rivals[1])
+			}
+		}
+		maps.Copy(merged, layer)
+	}
+	return merged
+}

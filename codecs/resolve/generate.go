@@ -1,0 +1,124 @@
+package resolve
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Generator is a pipeline that continues texts.
+type Generator interface {
+	Pipeline
+	// Generate fills in result, which has the call's options and warnings already.
+	// Unless emit is nil it gets every chunk as it is made, on the calling
+	// goroutine; its first error ends the call.
+	Generate(ctx context.Context, call GenerateCall, result *codecs.Result, emit func(codecs.Chunk) error) error
+}
+
+// GenerateCall is a validated request for generation.
+type GenerateCall struct {
+	// One of these three is set.
+	Texts    []string
+	TokenIDs [][]int32
+	Chat     *codecs.Chat
+
+	// Tools says which calls a chat's reply may make.
+	Tools ToolRules
+	// Options may ask for more sequences than the result's do, for the best to be kept.
+	Options codecs.GenerateOptions
+	// Shown, unless nil, stand for the prompts where a reply repeats them, since a
+	// handler wrote those.
+	Shown []string
+}
+
+func (g *generation) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
+	call, result, err := g.resolve(req)
+	if err != nil {
+		return nil, respell(err, req, g.scope)
+	}
+	var emitChunk func(codecs.Chunk) error
+	if emit != nil {
+		if n := call.Options.NumReturnSequences; n > result.Options.NumReturnSequences {
+			return nil, respell(v2.Errorf(v2.Invalid, "best_of: %d cannot be streamed, since the best is known only at the end", n), req, g.scope)
+		}
+		emitChunk = func(chunk codecs.Chunk) error { return emit(result, chunk) }
+	}
+	if err := g.Generate(ctx, call, result, emitChunk); err != nil {
+		return nil, respell(err, req, g.scope)
+	}
+	if want := max(len(req.Inputs), 1) * call.Options.NumReturnSequences; len(result.Generations) != want {
+		return nil, v2.Errorf(v2.Internal, "the model returned %d sequences instead of %d", len(result.Generations), want)
+	}
+	return result, nil
+}
+
+// resolve gives the call, and the result as far as it is known.
+func (g *generation) resolve(req *codecs.Request) (call GenerateCall, _ *codecs.Result, _ error) {
+	requested, apiDefaults, report, err := g.decode(req)
+	if err != nil {
+		return call, nil, err
+	}
+	defaults := g.defaultsFor(req, requested, apiDefaults)
+	options, err := resolveOptions(requested, defaults, report)
+	if err != nil {
+		return call, nil, err
+	}
+	options.Details = options.Details || req.WantsTokens
+	if options.EchoOnly = req.EchoOnly; options.EchoOnly {
+		options.NumBeams, options.Constraint = 0, codecs.Constraint{}
+	}
+	bestOf, err := resolveBestOf(&options, requested, defaults)
+	if err != nil {
+		return call, nil, err
+	}
+	if call.Options = options; bestOf > options.NumReturnSequences {
+		call.Options.NumReturnSequences, call.Options.Details = bestOf, true
+	}
+	if req.Messages != nil {
+		err = resolveChat(&call, req, requested, overlay(defaults, requested))
+	} else {
+		err = g.resolvePrompts(&call, req, requested, report)
+	}
+	if err == nil && req.Original != nil {
+		err = hidePrompts(&call, req)
+	}
+	result := &codecs.Result{Options: options}
+	g.tell(result, report, req)
+	return call, result, err
+}
+
+func (g *generation) resolvePrompts(call *GenerateCall, req *codecs.Request, requested params.Values, report *params.Report) error {
+	for _, p := range params.Chat {
+		if requested.Has(p.Name) {
+			report.Warn("%s had no effect: it applies to messages, and this request has texts", p.Name)
+		}
+	}
+	for _, part := range req.Inputs {
+		if item, isJSON := part.(codecs.JSON); isJSON && params.IsChat(item.Value) {
+			return v2.Errorf(v2.Invalid, "inputs: this is a chat; send it as messages, to /v1/chat/completions")
+		}
+	}
+	pairs, ids, err := g.inputs(req)
+	if call.TokenIDs = ids; ids == nil {
+		call.Texts = convertAll(pairs, first)
+	}
+	return err
+}
+
+func resolveBestOf(options *codecs.GenerateOptions, requested, defaults params.Values) (int, error) {
+	bestOf := cmp.Or(params.ValueOf[int](requested, "best_of"), params.ValueOf[int](defaults, "best_of"))
+	switch n := options.NumReturnSequences; {
+	case !requested.Has("best_of") && (!options.DoSample || options.NumBeams > 1):
+		return 0, nil
+	case bestOf > 1 && options.NumBeams > 1:
+		return 0, v2.Errorf(v2.Invalid, "best_of: %d cannot be combined with num_beams; set one of them to 1", bestOf)
+	case bestOf > 1 && !options.DoSample && options.Temperature > 0:
+		return 0, v2.Errorf(v2.Invalid, "best_of: %d needs sampling; set do_sample to true and a temperature above 0", bestOf)
+	case requested.Has("best_of") && bestOf > 1 && bestOf < n:
+		return 0, v2.Errorf(v2.Invalid, "num_return_sequences: %d exceeds best_of, which is %d", n, bestOf)
+	}
+	return bestOf, nil
+}

@@ -1,0 +1,114 @@
+// Package resolve checks a [codecs.Request] against the table of parameters,
+// applies the defaults, and makes one typed call on a model's pipeline.
+//
+// To write a runtime for text, implement [Generator] or [Encoder], and make a
+// [codecs.TextModel] of it with [Generation] or [Encoding].
+package resolve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Pipeline is the part of a [codecs.TextModel] that takes no request.
+type Pipeline interface {
+	TextInfo() codecs.TextInfo
+	Tokenize(ctx context.Context, text string, addSpecialTokens bool) ([]codecs.TokenSpan, error)
+}
+
+// Config is what one model adds to the table.
+type Config struct {
+	Task string
+	// Settings are the user's defaults for the task's parameters, which beat the model's.
+	Settings v2.Parameters
+	// Strict refuses a request that has an unknown parameter.
+	Strict bool
+	Limits codecs.Limits
+
+	// The rest is only for a model that generates. ModelDefaults is generation_config.json.
+	ModelDefaults v2.Parameters
+	// SpareEOS is the tokenizer's end token. Where nothing sets eos_token_id, it
+	// ends a chat, a constrained text, and a request whose API has its own defaults.
+	SpareEOS []int32
+	// VocabSize bounds token ids, unless it is 0.
+	VocabSize int
+}
+
+// resolver is what the two kinds of model share. It is safe for concurrent use.
+type resolver struct {
+	Config
+	scope    *params.Scope
+	settings params.Values
+}
+
+// decode validates a request's parameters and its API's defaults. It refuses the
+// other keys that would change the answer, and reports the rest unless strict.
+func (r *resolver) decode(req *codecs.Request) (requested, defaults params.Values, report *params.Report, err error) {
+	requested, unknown, err := r.scope.Decode(params.Arguments(req))
+	if err != nil {
+		return nil, nil, nil, respellField(unquoted(err, req, r.scope), req)
+	}
+	report = &params.Report{}
+	for _, arg := range slices.Concat(req.Strays, params.ArgumentsOf(req.Fields, ""), unknown) {
+		report.Ignore(arg, r.scope)
+	}
+	if err := report.Refusal(r.Strict); err != nil {
+		return nil, nil, nil, reworded{err.Error(), err}
+	}
+	defaults, _, err = r.scope.Decode(params.ArgumentsOf(req.Defaults, "the API's defaults"))
+	return requested, defaults, report, err
+}
+
+// tell puts in a result what the caller should know of its request.
+func (r *resolver) tell(result *codecs.Result, report *params.Report, req *codecs.Request) {
+	result.Ignored, result.Warnings = report.Ignored(), report.Warnings()
+	if len(result.Warnings) > 0 {
+		result.Warnings = convertAll(result.Warnings, spellingsOf(req, r.scope).apply)
+	}
+}
+
+// inputs validates a request's parts, which are all token ids or else all texts.
+// A lone text is a pair's first.
+func (r *resolver) inputs(req *codecs.Request) (pairs []codecs.Pair, ids [][]int32, err error) {
+	if err := r.scope.CheckTextCount(len(req.Inputs), "inputs"); err != nil {
+		return nil, nil, err
+	}
+	for _, part := range req.Inputs {
+		if tokens, isTokenized := part.(codecs.TokenIDs); isTokenized {
+			ids = append(ids, tokens)
+		}
+	}
+	if len(ids) == len(req.Inputs) {
+		return nil, ids, nil
+	} else if ids != nil {
+		return nil, nil, v2.Errorf(v2.Invalid, "the request has both token ids and texts: send one or the other")
+	}
+	inputs := params.InputsOf(r.Task)
+	pairs, err = inputs.Read(req.Inputs)
+	if err != nil && req.Original != nil {
+		// The error quotes the item, so it may be only of one that the caller sent.
+		_, err = inputs.Read(req.Original.Inputs)
+		err = cmp.Or(err, errors.New("the model's handler made an input that is not a text, or a pair of the kind that the task reads"))
+	}
+	if err != nil {
+		return nil, nil, v2.Errorf(v2.Invalid, "inputs: %w", err)
+	}
+	return pairs, nil, r.scope.CheckTextCount(len(pairs), "inputs")
+}
+
+func first(p codecs.Pair) string  { return p.First }
+func second(p codecs.Pair) string { return p.Second }
+
+func convertAll[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}

@@ -1,0 +1,66 @@
+package tensors
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/quote"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// ValueOutput is the V2 output that carries a handler's value. It spreads a list
+// over its elements, as MLServer does.
+func ValueOutput(value json.RawMessage) (v2.Tensor, error) {
+	var elements []json.RawMessage
+	if json.Unmarshal(value, &elements) != nil || elements == nil {
+		elements = []json.RawMessage{value}
+	}
+	tensor, err := jsonList(elements)
+	if err != nil {
+		return tensor, fmt.Errorf("encoding the handler's value: %w", err)
+	}
+	tensor.Name, tensor.Parameters = pipelineOutput.name, pipelineOutput.parameters()
+	return tensor, nil
+}
+
+// valueReply has the value in place of the pipeline's output. A model that
+// generates keeps its other outputs, which the handler has rewritten.
+func valueReply(task string, result *codecs.Result, requested []v2.RequestedOutput) (*v2.InferResponse, error) {
+	value, err := ValueOutput(result.Value)
+	if err != nil {
+		return nil, err
+	}
+	if len(result.Generations) == 0 {
+		return onlyValue(value, result, requested)
+	}
+	e, err := newReplyWriter(task, false, result, requested)
+	if err != nil {
+		return nil, err
+	}
+	if i := indexOfOutput(e.outputs, value.Name); i >= 0 {
+		e.outputs[i].encode = func(batch) (v2.Tensor, error) { return value, nil }
+	}
+	return e.reply(result.Generations)
+}
+
+func onlyValue(value v2.Tensor, result *codecs.Result, requested []v2.RequestedOutput) (*v2.InferResponse, error) {
+	reply := &v2.InferResponse{Parameters: replyParameters(result)}
+	if len(requested) == 0 {
+		reply.Outputs = []v2.Tensor{value}
+	}
+	for _, output := range requested {
+		switch output.Name {
+		case value.Name:
+			reply.Outputs = append(reply.Outputs, value)
+		case "text_output": // The generate extension's.
+			reply.Outputs = append(reply.Outputs, v2.NewBytesTensor(output.Name, []int64{1}, codecs.ValueTexts(result.Value, 1, codecs.TextKey(codecs.TaskTextGeneration))))
+		default:
+			return nil, v2.Errorf(v2.Invalid, "unknown output %s: this model's handler gives %s", quote.Value(output.Name), value.Name)
+		}
+	}
+	return reply, nil
+}
+
+// ValueMetadata describes [ValueOutput].
+func ValueMetadata() []v2.TensorMetadata { return []v2.TensorMetadata{pipelineOutput.metadata(0)} }
