@@ -1,7 +1,6 @@
 package resolve
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/ortserve/ortserve/codecs"
@@ -12,7 +11,8 @@ import (
 // Generator is a pipeline that continues texts.
 type Generator interface {
 	Pipeline
-	// Generate fills in result, which has the call's options and warnings already.
+	// Generate fills in result, which has its options and warnings already, with
+	// the call's NumReturnSequences generations for each prompt.
 	// Unless emit is nil it gets every chunk as it is made, on the calling
 	// goroutine; its first error ends the call.
 	Generate(ctx context.Context, call GenerateCall, result *codecs.Result, emit func(codecs.Chunk) error) error
@@ -39,18 +39,22 @@ func (g *generation) Respond(ctx context.Context, req *codecs.Request, emit func
 	if err != nil {
 		return nil, respell(err, req, g.scope)
 	}
+	candidates := call.Options.NumReturnSequences
 	var emitChunk func(codecs.Chunk) error
 	if emit != nil {
-		if n := call.Options.NumReturnSequences; n > result.Options.NumReturnSequences {
-			return nil, respell(v2.Errorf(v2.Invalid, "best_of: %d cannot be streamed, since the best is known only at the end", n), req, g.scope)
+		if candidates > result.Options.NumReturnSequences {
+			return nil, respell(v2.Errorf(v2.Invalid, "best_of: %d cannot be streamed, since the best is known only at the end", candidates), req, g.scope)
 		}
 		emitChunk = func(chunk codecs.Chunk) error { return emit(result, chunk) }
 	}
 	if err := g.Generate(ctx, call, result, emitChunk); err != nil {
 		return nil, respell(err, req, g.scope)
 	}
-	if want := max(len(req.Inputs), 1) * call.Options.NumReturnSequences; len(result.Generations) != want {
+	if want := max(len(req.Inputs), 1) * candidates; len(result.Generations) != want {
 		return nil, v2.Errorf(v2.Internal, "the model returned %d sequences instead of %d", len(result.Generations), want)
+	}
+	if candidates > result.Options.NumReturnSequences {
+		keepBest(result, candidates)
 	}
 	return result, nil
 }
@@ -106,19 +110,4 @@ func (g *generation) resolvePrompts(call *GenerateCall, req *codecs.Request, req
 		call.Texts = convertAll(pairs, first)
 	}
 	return err
-}
-
-func resolveBestOf(options *codecs.GenerateOptions, requested, defaults params.Values) (int, error) {
-	bestOf := cmp.Or(params.ValueOf[int](requested, "best_of"), params.ValueOf[int](defaults, "best_of"))
-	switch n := options.NumReturnSequences; {
-	case !requested.Has("best_of") && (!options.DoSample || options.NumBeams > 1):
-		return 0, nil
-	case bestOf > 1 && options.NumBeams > 1:
-		return 0, v2.Errorf(v2.Invalid, "best_of: %d cannot be combined with num_beams; set one of them to 1", bestOf)
-	case bestOf > 1 && !options.DoSample && options.Temperature > 0:
-		return 0, v2.Errorf(v2.Invalid, "best_of: %d needs sampling; set do_sample to true and a temperature above 0", bestOf)
-	case requested.Has("best_of") && bestOf > 1 && bestOf < n:
-		return 0, v2.Errorf(v2.Invalid, "num_return_sequences: %d exceeds best_of, which is %d", n, bestOf)
-	}
-	return bestOf, nil
 }

@@ -1,10 +1,8 @@
 package generate
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/resolve"
@@ -38,9 +36,6 @@ func (g *Model) Generate(ctx context.Context, call resolve.GenerateCall, result 
 		return err
 	}
 	result.Generations, err = write(ctx, b, emit)
-	if candidates := b.options.NumReturnSequences; err == nil && candidates > result.Options.NumReturnSequences {
-		keepBest(result, candidates)
-	}
 	return err
 }
 
@@ -50,22 +45,4 @@ func warnOfCut(r *codecs.Result, text, tokens, kept int) {
 		name = fmt.Sprint("prompt ", text)
 	}
 	r.Warnings = append(r.Warnings, fmt.Sprintf("%s was truncated from %d tokens to %d", name, tokens, kept))
-}
-
-// keepBest ranks each input's candidates by their mean log-probability.
-func keepBest(r *codecs.Result, candidates int) {
-	all, n := r.Generations, r.Options.NumReturnSequences
-	r.Generations = nil
-	for group := range slices.Chunk(all, candidates) {
-		slices.SortStableFunc(group, func(a, b codecs.Generation) int { return cmp.Compare(meanLogprob(b), meanLogprob(a)) })
-		r.Generations, r.RunnersUp = append(r.Generations, group[:n]...), append(r.RunnersUp, group[n:])
-	}
-}
-
-func meanLogprob(g codecs.Generation) float32 {
-	var sum float64
-	for _, token := range g.Tokens {
-		sum += float64(token.Logprob)
-	}
-	return float32(sum / float64(max(1, len(g.Tokens))))
 }
