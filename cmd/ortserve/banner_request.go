@@ -39,6 +39,10 @@ func sampleRequest(base string, loaded []models.LoadedModel) string {
 	return shellWord(route(loaded[0]))
 }
 
+func generatesText(outputs []v2.TensorMetadata) bool {
+	return slices.ContainsFunc(outputs, func(output v2.TensorMetadata) bool { return output.Name == "generated_text" })
+}
+
 func sampleBody(model runtimes.Info) (body string, ok bool) {
 	var request struct {
 		Inputs     []sampleTensor `json:"inputs"`

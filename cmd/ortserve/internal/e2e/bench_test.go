@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ortserve/ortserve/cmd/ortserve/internal/load"
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/client/load"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
 )
 

@@ -1,4 +1,4 @@
-package findings
+package client
 
 import (
 	"bytes"
@@ -23,7 +23,7 @@ func TestFormats(t *testing.T) {
 	}}
 
 	var out bytes.Buffer
-	require.NoError(t, WriteText(&out, report))
+	require.NoError(t, writeText(&out, report))
 	for _, line := range []string{
 		"pass  required     health.live\n",
 		"FAIL  required     infer.id\n      The reply carries the request's id. (OIP: Inference Request)\n",
@@ -36,13 +36,13 @@ func TestFormats(t *testing.T) {
 	}
 
 	out.Reset()
-	require.NoError(t, WriteJSON(&out, report))
+	require.NoError(t, writeJSON(&out, report))
 	var decoded conformance.Report
 	require.NoError(t, json.Unmarshal(out.Bytes(), &decoded))
 	assert.Equal(t, *report, decoded)
 
 	out.Reset()
-	require.NoError(t, WriteJUnit(&out, report))
+	require.NoError(t, writeJUnit(&out, report))
 	var junit struct {
 		Suites []struct {
 			Tests    int        `xml:"tests,attr"`

@@ -1,5 +1,4 @@
-// Package findings writes a conformance report for people and for CI systems.
-package findings
+package client
 
 import (
 	"encoding/json"
@@ -13,8 +12,8 @@ import (
 
 var levels = []conformance.Level{conformance.Required, conformance.Recommended, conformance.Extension}
 
-// WriteText writes a line for each rule, the evidence for each failure, and totals.
-func WriteText(w io.Writer, r *conformance.Report) error {
+// writeText writes a line for each rule, the evidence for each failure, and totals.
+func writeText(w io.Writer, r *conformance.Report) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "server: %s\n", r.Server)
 	if r.Model != "" {
@@ -63,8 +62,8 @@ func indent(prefix, text string) string {
 	return b.String()
 }
 
-// WriteJSON writes the whole report.
-func WriteJSON(w io.Writer, r *conformance.Report) error {
+// writeJSON writes the whole report.
+func writeJSON(w io.Writer, r *conformance.Report) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
@@ -92,8 +91,8 @@ type junitMessage struct {
 	Text    string `xml:",chardata"`
 }
 
-// WriteJUnit writes JUnit XML, with a test suite for each level.
-func WriteJUnit(w io.Writer, r *conformance.Report) error {
+// writeJUnit writes JUnit XML, with a test suite for each level.
+func writeJUnit(w io.Writer, r *conformance.Report) error {
 	document := struct {
 		XMLName xml.Name     `xml:"testsuites"`
 		Name    string       `xml:"name,attr"`
