@@ -176,22 +176,22 @@ func TestAnswersSurviveATightCache(t *testing.T) {
 	for _, got := range crowded {
 		assert.Equal(t, tokenIDs(alone), tokenIDs(got))
 	}
-	assert.Positive(t, g.Engine.Stats().Preemptions)
+	assert.Positive(t, g.Counts().Preemptions)
 }
 
 func TestShortRequestsDoNotReserveALongContext(t *testing.T) {
 	g := load(t, tiny("llama3"))
 	require.Equal(t, 131072, g.Limits.MaxContext)
-	var most engine.Stats
+	var most runtimes.Counts
 	options := codecs.GenerateOptions{MaxNewTokens: 100, NumReturnSequences: 16}
 	_, err := g.generate(t.Context(), "The old mill stood", options, func(codecs.Chunk) error {
-		if stats := g.Engine.Stats(); stats.CacheBytes > most.CacheBytes {
-			most = stats
+		if counts := g.Counts(); counts.Cache.Bytes > most.Cache.Bytes {
+			most = counts
 		}
 		return nil
 	})
 	require.NoError(t, err)
 	const tokenBytes = 256
-	assert.Positive(t, most.CacheBytes)
-	assert.LessOrEqual(t, most.CacheBytes, int64(3*16*110*tokenBytes))
+	assert.Positive(t, most.Cache.Bytes)
+	assert.LessOrEqual(t, most.Cache.Bytes, int64(3*16*110*tokenBytes))
 }

@@ -68,6 +68,6 @@ func TestAReusedPrefixGivesTheSameText(t *testing.T) {
 		for range 2 {
 			want.check(t, g.one(t, nil, want.Prompt))
 		}
-		assert.Greater(t, g.Engine.Stats().ReusedTokens, uint64(len(want.PromptIDs)+100))
+		assert.Greater(t, g.Counts().ReusedTokens, uint64(len(want.PromptIDs)+100))
 	})
 }

@@ -138,7 +138,7 @@ func TestASearchTakesOnePlaceInTheQueue(t *testing.T) {
 	job, err := g.Engine.Submit(t.Context(), []engine.Request{blocker, blocker})
 	require.NoError(t, err)
 	defer job.Close()
-	for g.Engine.Stats().Waiting > 1 {
+	for g.Counts().Waiting > 1 {
 		time.Sleep(time.Millisecond)
 	}
 	_, err = g.try(t.Context(), v2.Parameters{"num_beams": 4, "num_return_sequences": 4}, "T")

@@ -5,26 +5,9 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/runtimes"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func (g *Model) Counts() runtimes.Counts {
-	stats := g.Engine.Stats()
-	cache := runtimes.CacheUse{Bytes: stats.CacheBytes, PrefixBytes: stats.PrefixBytes, MaxTokens: g.Limits.MaxTokens}
-	if stats.CacheBytesNeeded > 0 {
-		// The cache grows on demand, so what it has now says nothing of what is left.
-		cache.Usage = min(float64(stats.CacheBytesNeeded)/(float64(stats.CacheBytes)+float64(g.Limits.Budget.Free())), 1)
-	}
-	return runtimes.Counts{
-		Rows:       stats.Finished,
-		Executions: stats.Runs,
-		Queue:      v2.Timing{Count: stats.Admitted, Total: stats.QueueTime},
-		Compute:    v2.Timing{Count: stats.Finished, Total: stats.ComputeTime},
-		Steps:      stats.Decodes, StepRows: stats.DecodedRows, Preemptions: stats.Preemptions,
-		SoughtTokens: stats.SoughtTokens, ReusedTokens: stats.ReusedTokens,
-		Waiting: stats.Waiting, Running: stats.Running, Cache: cache,
-	}
-}
+func (g *Model) Counts() runtimes.Counts { return g.Engine.Counts() }
 
 // tokenClock times one call's tokens for its observer, if it has one.
 type tokenClock struct {

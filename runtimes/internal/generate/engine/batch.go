@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/turns"
 )
 
@@ -16,7 +17,7 @@ type batch struct {
 	prefixes        prefixes
 	pickers         []picker
 	logitsPerPicker int
-	stats           Stats
+	counts          runtimes.Counts
 
 	waiting *queue
 	// running is indexed by slot, and has no gaps, so that one run covers all
@@ -48,14 +49,14 @@ func (b *batch) step() (worked bool) {
 		}
 	}()
 	b.waiting.dropGone()
-	runs := b.stats.Runs
+	runs := b.counts.Executions
 	for _, phase := range []func() error{b.sweep, b.makeRoom, b.decode, b.sweep, b.prefill, b.sweep} {
 		if err := phase(); err != nil {
 			b.failRunning(err)
 			return true
 		}
 	}
-	return b.stats.Runs > runs || len(b.running) > 0
+	return b.counts.Executions > runs || len(b.running) > 0
 }
 
 func (b *batch) decoding() []*row {
@@ -70,8 +71,9 @@ func (b *batch) sweep() error {
 	for slot, r := range slices.Backward(b.running) {
 		if r.gone() {
 			if r == r.leader {
-				b.stats.Finished++
-				b.stats.ComputeTime += time.Since(r.since)
+				b.counts.Rows++
+				b.counts.Compute.Count++
+				b.counts.Compute.Total += time.Since(r.since)
 			}
 			if err := b.vacate(slot); err != nil {
 				return err
@@ -114,7 +116,7 @@ func (b *batch) makeRoom() error {
 		}
 		newest.rewind()
 		b.waiting.putBack(newest)
-		b.stats.Preemptions++
+		b.counts.Preemptions++
 	}
 	return nil
 }
@@ -155,9 +157,9 @@ func (b *batch) decode() error {
 	for _, s := range rows {
 		b.tokens = append(b.tokens, s.tokens[s.cached])
 	}
-	b.stats.Runs++
-	b.stats.Decodes++
-	b.stats.DecodedRows += uint64(len(rows))
+	b.counts.Executions++
+	b.counts.Steps++
+	b.counts.StepRows += uint64(len(rows))
 	logits, err := b.model.Decode(b.live()[:len(rows)], b.tokens)
 	if err != nil {
 		fail(rows, err)
@@ -201,11 +203,10 @@ func (b *batch) close() {
 	b.prefixes.clear()
 }
 
-func (b *batch) snapshot() Stats {
-	stats := b.stats
-	stats.Waiting = b.waiting.len()
-	stats.PrefixBytes = b.prefixes.bytes(b.prefixes.tokens)
-	stats.Running, stats.CacheBytes = len(b.running), b.cache.bytes(b.cache.size)
-	stats.CacheBytesNeeded = b.cache.bytes(b.options.rounded(b.need()))
-	return stats
+func (b *batch) snapshot() runtimes.Counts {
+	counts := b.counts
+	counts.Waiting = b.waiting.len()
+	counts.Cache.PrefixBytes = b.prefixes.bytes(b.prefixes.tokens)
+	counts.Running, counts.Cache.Bytes = len(b.running), b.cache.bytes(b.cache.size)
+	return counts
 }

@@ -81,26 +81,6 @@ func (e *NoRoomError) Error() string {
 		humanize.IBytes(uint64(e.Needed)), humanize.IBytes(uint64(e.Left)))
 }
 
-// Stats are an engine's state after its last step, and its totals.
-type Stats struct {
-	Waiting, Running int
-	// CacheBytes are allocated; CacheBytesNeeded is the least cache that would
-	// hold the running sequences.
-	CacheBytes, CacheBytesNeeded int64
-
-	Runs, Preemptions uint64
-	// PrefixBytes hold earlier prompts, which gave ReusedTokens of the
-	// SoughtTokens that new ones had.
-	PrefixBytes                int64
-	SoughtTokens, ReusedTokens uint64
-	// Decodes of the runs gave each of their DecodedRows a token.
-	Decodes, DecodedRows uint64
-	// Admitted sequences have spent QueueTime waiting, and Finished ones
-	// ComputeTime running.
-	Admitted, Finished     uint64
-	QueueTime, ComputeTime time.Duration
-}
-
 // Engine owns a model and the one goroutine that runs it.
 type Engine struct {
 	options Options
@@ -112,8 +92,10 @@ type Engine struct {
 	waiting *queue
 
 	mu     sync.Mutex
-	stats  Stats
-	closed bool
+	counts runtimes.Counts
+	// neededBytes is the least cache that would hold the running sequences.
+	neededBytes int64
+	closed      bool
 }
 
 // New starts an engine.
@@ -154,16 +136,21 @@ func (e *Engine) Submit(ctx context.Context, requests []Request) (*Job, error) {
 	}
 	job := newJob(ctx, requests, e.signal)
 	e.waiting.add(runtimes.Client(ctx), job)
-	e.stats.Waiting += len(requests)
+	e.counts.Waiting += len(requests)
 	e.signal()
 	return job, nil
 }
 
-// Stats never waits for a step.
-func (e *Engine) Stats() Stats {
+// Counts are as of the last step, so that they never wait for one.
+func (e *Engine) Counts() runtimes.Counts {
 	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.stats
+	counts, needed := e.counts, e.neededBytes
+	e.mu.Unlock()
+	if counts.Cache.MaxTokens = e.options.MaxTokens; needed > 0 {
+		// The cache grows on demand, so what it has now says nothing of what is left.
+		counts.Cache.Usage = min(float64(needed)/(float64(counts.Cache.Bytes)+float64(e.options.Budget.Free())), 1)
+	}
+	return counts
 }
 
 // Close fails what is unfinished, frees the cache and waits for the goroutine.
@@ -183,7 +170,9 @@ func (e *Engine) signal() {
 }
 
 func (e *Engine) giveUpPrefixes() {
-	if e.Stats().PrefixBytes > 0 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.counts.Cache.PrefixBytes > 0 {
 		e.prefixesWanted.Store(true)
 		e.signal()
 	}
@@ -220,11 +209,11 @@ func (e *Engine) run(b *batch) {
 	e.publish(b)
 }
 
-// publish updates the stats, and reports whether to go on.
+// publish updates the counts, and reports whether to go on.
 func (e *Engine) publish(b *batch) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.stats = b.snapshot()
+	e.counts, e.neededBytes = b.snapshot(), b.cache.bytes(b.options.rounded(b.need()))
 	return !e.closed
 }
 

@@ -80,7 +80,7 @@ func TestTheQueueIsBoundedAndWaitsForMemory(t *testing.T) {
 		}
 		_, err := generate(t.Context(), e, request)
 		require.ErrorContains(t, err, "queue of 8 (--max-queue)")
-		assert.Equal(t, 46, e.Stats().Waiting)
+		assert.Equal(t, 46, e.Counts().Waiting)
 
 		leave()
 		synctest.Wait()
@@ -96,9 +96,9 @@ func TestAnIdleEngineGivesItsCacheBack(t *testing.T) {
 		_, err := generate(t.Context(), e, Request{Prompt: prompt(3, 0), Sampling: upTo(2)})
 		require.NoError(t, err)
 		synctest.Wait()
-		assert.Positive(t, e.Stats().CacheBytes)
+		assert.Positive(t, e.Counts().Cache.Bytes)
 		time.Sleep(memory.IdleRelease + time.Second)
-		assert.Zero(t, e.Stats().CacheBytes)
+		assert.Zero(t, e.Counts().Cache.Bytes)
 	})
 }
 
@@ -151,7 +151,7 @@ func TestAnIdleEnginesPromptsGiveWayToOtherModels(t *testing.T) {
 			_, err := generate(t.Context(), idle, Request{Prompt: prompt(200, 0), Sampling: upTo(1)})
 			require.NoError(t, err)
 			time.Sleep(time.Minute)
-			require.EqualValues(t, 200, idle.Stats().PrefixBytes)
+			require.EqualValues(t, 200, idle.Counts().Cache.PrefixBytes)
 		}
 		keepPrompt()
 		other := New(&fakeModel{}, options)

@@ -56,7 +56,7 @@ func (b *batch) read(r *row, tokens int) error {
 	if tokens == 0 {
 		return nil
 	}
-	b.stats.Runs++
+	b.counts.Executions++
 	if r.Source != nil && !r.encoded {
 		r.encoded = true
 		return b.model.Encode(r.slot, r.Source)
@@ -124,8 +124,8 @@ func (b *batch) admit() (bool, error) {
 		return false, err
 	}
 	if s.leader == nil {
-		b.stats.Admitted++
-		b.stats.QueueTime += time.Since(s.since)
+		b.counts.Queue.Count++
+		b.counts.Queue.Total += time.Since(s.since)
 		s.since = time.Now()
 		s.start()
 	}
@@ -151,8 +151,8 @@ func (b *batch) refuseHopeless() bool {
 func (b *batch) reuse(r *row) (err error) {
 	if b.prefixes.saver != nil && !r.scoresPrompt() {
 		r.cached, err = b.prefixes.restore(r.Owner, r.slot, r.tokens[:len(r.tokens)-1])
-		b.stats.SoughtTokens += uint64(len(r.tokens))
-		b.stats.ReusedTokens += uint64(r.cached)
+		b.counts.SoughtTokens += uint64(len(r.tokens))
+		b.counts.ReusedTokens += uint64(r.cached)
 	}
 	return err
 }

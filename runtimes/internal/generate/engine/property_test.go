@@ -196,7 +196,7 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 		model.failing = ""
 		b.close()
 		require.Equal(t, total, b.options.Budget.Free())
-		preempted += b.stats.Preemptions
+		preempted += b.counts.Preemptions
 	})
 	assert.NotContains(t, []uint64{preempted, failed, finished}, uint64(0), "the cases must reach each ending")
 }
