@@ -12,6 +12,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -61,7 +62,7 @@ func TestADefaultThatCannotBeAppliedFailsTheLoadUntilItIsTurnedOff(t *testing.T)
 func TestEveryAppliedKeyIsAParameter(t *testing.T) {
 	parameters := params.Schemas()
 	var others []string
-	for _, key := range source.GenerationKeys.Applied {
+	for _, key := range arch.GenerationKeys.Applied {
 		if parameters[key] == nil {
 			others = append(others, key)
 		}
@@ -71,7 +72,7 @@ func TestEveryAppliedKeyIsAParameter(t *testing.T) {
 
 func TestAKeyThatFailsALoadFailsARequest(t *testing.T) {
 	g := load(t, tiny("llama"))
-	for key := range source.GenerationKeys.Refused {
+	for key := range arch.GenerationKeys.Refused {
 		_, err := g.try(t.Context(), v2.Parameters{key: 2}, "T")
 		assert.ErrorContains(t, err, key+": 2 is not supported")
 	}

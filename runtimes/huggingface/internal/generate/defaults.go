@@ -8,6 +8,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -21,7 +22,7 @@ func generationFile(s *source.Model) (values v2.Parameters, name string) {
 		decoder, _ := firstSet(s.Config, "decoder", "generator", "text_config").(map[string]any)
 		for _, config := range []map[string]any{decoder, s.Config} {
 			for key, value := range config {
-				if value != nil && (source.SteersGeneration(key) || key == "transformers_version") {
+				if value != nil && (arch.SteersGeneration(key) || key == "transformers_version") {
 					values[key] = value
 				}
 			}
@@ -57,13 +58,13 @@ func generationDefaults(s *source.Model, ofTask map[string]any) (v2.Parameters, 
 	defaults, file := generationFile(s)
 	maps.Copy(defaults, s.GenerationKwargs)
 	maps.Copy(defaults, ofTask)
-	for key := range source.GenerationKeys.Refused {
+	for key := range arch.GenerationKeys.Refused {
 		if _, isOff := s.Settings.Generation[key]; isOff || isInert(key, defaults, s.Settings.Generation) {
 			delete(defaults, key)
 		}
 	}
 	// A file may also set our own parameters, which transformers has no word for.
-	table := keys.Table{Harmless: slices.Collect(maps.Keys(params.Schemas()))}.With(source.GenerationKeys)
+	table := keys.Table{Harmless: slices.Collect(maps.Keys(params.Schemas()))}.With(arch.GenerationKeys)
 	if err := table.Check(defaults, keys.Transformers.At(defaults["transformers_version"])); err != nil {
 		key, _, _ := strings.Cut(err.Error(), ":")
 		if _, isRefused := table.Refused[key]; isRefused {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs/nearmiss"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -63,9 +64,9 @@ func (m *mlserverSettings) checkKwargs() error {
 			return v2.Errorf(v2.Invalid, "setting model_kwargs.%s is not supported; %s", key, refusedKwargs[key])
 		}
 	}
-	matter := slices.Concat(dtypeKwargs, slices.Collect(maps.Keys(refusedKwargs)), GenerationKeys.Applied)
+	matter := slices.Concat(dtypeKwargs, slices.Collect(maps.Keys(refusedKwargs)), arch.GenerationKeys.Applied)
 	for _, key := range slices.Sorted(maps.Keys(m.modelKwargs)) {
-		if meant := nearmiss.Of(key, matter); meant != "" && !GenerationKeys.Has(key) && !strings.HasPrefix(key, "_") {
+		if meant := nearmiss.Of(key, matter); meant != "" && !arch.GenerationKeys.Has(key) && !strings.HasPrefix(key, "_") {
 			return v2.Errorf(v2.Invalid, "model_kwargs.%s: no such setting (did you mean %s?); rename or remove it", key, meant)
 		}
 	}
@@ -96,7 +97,7 @@ func (s *Model) applyKwargs(kwargs map[string]any) {
 	for _, key := range slices.Sorted(maps.Keys(kwargs)) {
 		switch value := kwargs[key]; {
 		case slices.Contains(dtypeKwargs, key), refusedKwargs[key] != "":
-		case SteersGeneration(key):
+		case arch.SteersGeneration(key):
 			s.GenerationKwargs[key] = value
 		case slices.Contains(loaderKwargs, key):
 			s.unusedKwargs = append(s.unusedKwargs, key)

@@ -1,6 +1,11 @@
 package arch
 
-import "github.com/ortserve/ortserve/runtimes/internal/keys"
+import (
+	"maps"
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
+)
 
 // commonKeys are those that transformers reads from any config.json. Each
 // family's file adds its own.
@@ -68,30 +73,24 @@ var commonKeys = keys.Table{
 // Package huggingface reads the keys of a model's task. Those of other tasks have no effect.
 var (
 	labelKeys = []string{"id2label", "label2id", "num_labels", "problem_type"}
-	// generationKeys stand in for a missing generation_config.json.
-	generationKeys = []string{
-		"assistant_confidence_threshold", "assistant_lookbehind", "bad_words_ids", "begin_suppress_tokens",
-		"decoder_start_token_id", "diversity_penalty", "do_sample", "early_stopping", "encoder_no_repeat_ngram_size",
-		"encoder_repetition_penalty", "epsilon_cutoff", "eta_cutoff", "exponential_decay_length_penalty",
-		"forced_bos_token_id", "forced_eos_token_id", "length_penalty", "max_length", "max_new_tokens", "min_length",
-		"min_new_tokens", "no_repeat_ngram_size", "num_assistant_tokens", "num_assistant_tokens_schedule",
-		"num_beam_groups", "num_beams", "num_return_sequences", "output_scores", "prefix", "remove_invalid_values",
-		"repetition_penalty", "return_dict_in_generate", "suppress_tokens", "target_lookbehind", "task_specific_params",
-		"temperature", "top_k", "top_p", "typical_p",
-		"force_bos_token_to_be_generated", "max_time", "min_p", "renormalize_logits", "sequence_bias", "stop_strings", "top_h",
+	// generationKeys stand in for a missing generation_config.json. A model's
+	// settings can turn off those that are refused, so they pass here.
+	generationKeys = keys.Table{
+		Applied:  slices.AppendSeq(append([]string{"prefix", "task_specific_params"}, GenerationKeys.Applied...), maps.Keys(GenerationKeys.Refused)),
+		Harmless: GenerationKeys.Harmless,
 	}
 )
 
 var (
 	// The families that generate set is_decoder themselves, or never read it.
-	generatorKeys = commonKeys.With(keys.Table{Applied: generationKeys, Harmless: append([]string{"is_decoder"}, labelKeys...)})
+	generatorKeys = generationKeys.With(commonKeys).With(keys.Table{Harmless: append([]string{"is_decoder"}, labelKeys...)})
 	decoderKeys   = generatorKeys.With(keys.Table{Refused: map[string][]string{"is_causal": {"true"}, "is_encoder_decoder": {"false"}}})
 	seq2seqKeys   = generatorKeys.With(keys.Table{Refused: map[string][]string{"is_encoder_decoder": {"true"}}})
 
 	// classifierKeys are added for a model that may have a head of labels.
 	classifierKeys = keys.Table{
 		Applied:  append([]string{"sentence_transformers", "sbert_ce_default_activation_function"}, labelKeys...),
-		Harmless: generationKeys,
+		Harmless: slices.DeleteFunc(slices.Concat(generationKeys.Applied, generationKeys.Harmless), commonKeys.Has),
 	}
 	encoderKeys = commonKeys.With(classifierKeys).With(keys.Table{
 		Refused: map[string][]string{"is_causal": {"false"}, "is_decoder": {"false"}, "is_encoder_decoder": {"false"}},

@@ -1,4 +1,4 @@
-package source
+package arch
 
 import (
 	"slices"
@@ -38,6 +38,7 @@ var GenerationKeys = keys.Table{
 	},
 }
 
+// SteersGeneration reports whether key can change what is generated.
 func SteersGeneration(key string) bool {
 	return GenerationKeys.Has(key) && !slices.Contains(GenerationKeys.Harmless, key)
 }
