@@ -10,11 +10,14 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,7 +27,13 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// parallelLoads follows GOMAXPROCS, and some tests hold one load while another runs.
+const parallelLoads = 2
+
+func TestMain(m *testing.M) {
+	runtime.GOMAXPROCS(parallelLoads)
+	goleak.VerifyTestMain(m)
+}
 
 // fakeRuntime's models answer with the content of their file. Content that
 // starts with "corrupt" does not load, and each byte costs one of memory.
@@ -198,7 +207,6 @@ type harness struct {
 
 	logMu sync.Mutex
 	logs  bytes.Buffer
-	watch watcher
 }
 
 func newHarness(t testing.TB, content files) *harness {
@@ -212,9 +220,8 @@ func newHarness(t testing.TB, content files) *harness {
 			h.hubOpens.Add(1)
 			return hubFiles{id, t.TempDir()}, nil
 		},
-		maxParallelLoads: 2,
-		Logger:           slog.New(slog.NewTextHandler(h, nil)),
-		Getenv:           func(key string) string { return h.env[key] },
+		Logger: slog.New(slog.NewTextHandler(h, nil)),
+		Getenv: func(key string) string { return h.env[key] },
 	}
 	return h
 }
@@ -363,17 +370,17 @@ func (h *harness) index() []v2.IndexEntry {
 	return index
 }
 
-// pollOnce polls, and waits for the loads that this starts.
+// polled makes the repository poll, in a synctest bubble, only during pollOnce.
+func (h *harness) polled() *harness {
+	h.options.PollInterval = time.Hour
+	return h
+}
+
+// pollOnce waits for a poll, and for the loads that it starts.
 func (h *harness) pollOnce() {
-	h.poll(context.Background(), &h.watch)
-	for _, m := range h.sortedModels() {
-		h.mu.Lock()
-		running := m.running
-		h.mu.Unlock()
-		if running != nil {
-			<-running.done
-		}
-	}
+	require.NotZero(h.t, h.options.PollInterval)
+	time.Sleep(h.options.PollInterval)
+	synctest.Wait()
 }
 
 func requireKind(t testing.TB, kind v2.Kind, err error, parts ...string) {

@@ -59,15 +59,17 @@ func TestNotReadyUntilAFailedStartupModelIsDealtWith(t *testing.T) {
 		"poll":   func(h *harness) error { h.remove("bad.onnx"); h.pollOnce(); h.pollOnce(); return nil },
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := newHarness(t, files{"good.onnx": "a", "bad.onnx": "corrupt"}).started()
-			assert.ErrorContains(t, h.StartupError(), `model "bad" failed to load`)
-			assert.Equal(t, "a", h.answer("good"))
-			_, err := h.ask("bad")
-			requireKind(t, v2.NotReady, err, "not a protobuf")
-			require.Error(t, h.load("bad"))
-			assert.False(t, h.ready())
-			require.NoError(t, mend(h))
-			assert.True(t, h.ready())
+			synctest.Test(t, func(t *testing.T) {
+				h := newHarness(t, files{"good.onnx": "a", "bad.onnx": "corrupt"}).polled().started()
+				assert.ErrorContains(t, h.StartupError(), `model "bad" failed to load`)
+				assert.Equal(t, "a", h.answer("good"))
+				_, err := h.ask("bad")
+				requireKind(t, v2.NotReady, err, "not a protobuf")
+				require.Error(t, h.load("bad"))
+				assert.False(t, h.ready())
+				require.NoError(t, mend(h))
+				assert.True(t, h.ready())
+			})
 		})
 	}
 }
@@ -126,7 +128,7 @@ func TestALateFolderIsWaitedFor(t *testing.T) {
 				isWaiting()
 				for copied := "a"; len(copied) <= 20; copied += "a" {
 					h.write(files{"target/model.onnx": copied})
-					time.Sleep(settleTime / 3)
+					time.Sleep(80 * time.Millisecond)
 				}
 				<-h.Started()
 				require.NoError(t, h.StartupError())
@@ -162,13 +164,13 @@ func TestACopyThatPausesAtStartupLoadsOnceItEnds(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				h := newHarness(t, test.before).started()
 				loads := h.loads.Load()
-				time.Sleep(10 * retryInterval)
+				time.Sleep(10 * time.Second)
 				assert.False(t, h.ready())
 				assert.Equal(t, loads, h.loads.Load(), "files that have not changed are not tried again")
 
 				h.write(test.after)
 				for range 100 {
-					if time.Sleep(retryInterval / 10); h.ready() {
+					if time.Sleep(100 * time.Millisecond); h.ready() {
 						break
 					}
 				}
@@ -176,7 +178,7 @@ func TestACopyThatPausesAtStartupLoadsOnceItEnds(t *testing.T) {
 				assert.Equal(t, test.want, h.served())
 
 				h.write(files{"later/model.onnx": "c"})
-				time.Sleep(10 * retryInterval)
+				time.Sleep(10 * time.Second)
 				assert.Equal(t, test.want, h.served(), "there is no poll once start-up is complete")
 			})
 		})

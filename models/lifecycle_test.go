@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -272,7 +273,7 @@ func TestParallelLoadsAreBounded(t *testing.T) {
 		})
 		h.run()
 		synctest.Wait()
-		assert.EqualValues(t, h.options.maxParallelLoads, h.loads.Load())
+		assert.EqualValues(t, parallelLoads, h.loads.Load())
 		close(proceed)
 		<-h.Started()
 		assert.Len(t, h.Models(), 100)
@@ -324,11 +325,13 @@ func TestShutdown(t *testing.T) {
 }
 
 func TestLoadsUnloadsAndPollsInAnyOrder(t *testing.T) {
-	h := newHarness(t, files{"m/model.onnx": "a"}).started()
+	h := newHarness(t, files{"m/model.onnx": "a"})
+	h.options.PollInterval = time.Microsecond
+	h.started()
 	var group sync.WaitGroup
 	for _, act := range []func(){
 		func() { _ = h.load("m") }, func() { _ = h.load("m") }, func() { _ = h.unloadNow("m") },
-		func() { _, _ = h.ask("m") }, func() { h.index() }, h.pollOnce,
+		func() { _, _ = h.ask("m") }, func() { h.index() },
 		func() { _, _ = h.ModelStatistics(t.Context(), "m", "") }, func() { _, _ = h.ModelMetadata(t.Context(), "m", "") },
 	} {
 		group.Go(func() {
@@ -344,13 +347,15 @@ func TestLoadsUnloadsAndPollsInAnyOrder(t *testing.T) {
 }
 
 func TestVersionOneBesideAnUnversionedCopy(t *testing.T) {
-	h := newHarness(t, files{
-		"a/model-settings.json": `{"name": "m"}`, "a/model.onnx": "unversioned",
-		"b/model-settings.json": `{"name": "m", "parameters": {"version": "1"}}`, "b/model.onnx": "one",
-	}).started()
-	require.NoError(t, h.load("m"))
-	h.pollOnce()
-	h.pollOnce()
-	assert.Equal(t, files{"m": "unversioned", "m/1": "one"}, h.served())
-	assert.EqualValues(t, 2, h.open.Load())
+	synctest.Test(t, func(t *testing.T) {
+		h := newHarness(t, files{
+			"a/model-settings.json": `{"name": "m"}`, "a/model.onnx": "unversioned",
+			"b/model-settings.json": `{"name": "m", "parameters": {"version": "1"}}`, "b/model.onnx": "one",
+		}).polled().started()
+		require.NoError(t, h.load("m"))
+		h.pollOnce()
+		h.pollOnce()
+		assert.Equal(t, files{"m": "unversioned", "m/1": "one"}, h.served())
+		assert.EqualValues(t, 2, h.open.Load())
+	})
 }

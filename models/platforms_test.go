@@ -72,7 +72,7 @@ func TestSeldonCore2Agent(t *testing.T) {
 			require.NoError(t, h.unloadNow("iris_1"))
 			h.remove("iris_1")
 			assert.Equal(t, []v2.IndexEntry{{Name: "iris_2", Version: "1", State: v2.StateReady}}, h.index())
-			assert.Len(t, h.sortedModels(), 1, "old revisions must not pile up")
+			assert.Len(t, h.registry.Names(), 1, "old revisions must not pile up")
 
 			// After its own restart it unloads what is left.
 			require.NoError(t, h.UnloadModel(t.Context(), "iris_2", v2.Parameters{"unload_dependents": false}))

@@ -1,29 +1,11 @@
 package models
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/ortserve/ortserve/models/internal/settings"
-	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
-
-// presented is a model's description as its settings have callers see it.
-func presented(info runtimes.Info, s settings.Model) runtimes.Info {
-	onWire := func(tensors []v2.TensorMetadata, reshapes map[string]settings.Reshape) []v2.TensorMetadata {
-		tensors = slices.Clone(tensors)
-		for i, tensor := range tensors {
-			if reshape, ok := reshapes[tensor.Name]; ok {
-				tensors[i].Shape = reshape.Wire
-			}
-		}
-		return tensors
-	}
-	info.Platform = cmp.Or(s.Platform, info.Platform)
-	info.Inputs, info.Outputs = onWire(info.Inputs, s.InputReshapes), onWire(info.Outputs, s.OutputReshapes)
-	return info
-}
 
 // reshapeInputs applies Triton's reshape setting to a copy of the request.
 func reshapeInputs(req *v2.InferRequest, reshapes map[string]settings.Reshape) (*v2.InferRequest, error) {

@@ -129,16 +129,16 @@ func TestALeaseAllocatesNothing(t *testing.T) {
 	h := newHarness(t, twoVersions).started()
 	name := strings.Clone("m")
 	assert.Zero(t, testing.AllocsPerRun(100, func() {
-		in, _ := h.lease(name, "9")
-		in.release()
+		in, _ := h.registry.Lease(name, "9")
+		in.Release()
 	}))
 }
 
 func BenchmarkLease(b *testing.B) {
 	h := newHarness(b, twoVersions).started()
 	for b.Loop() {
-		in, _ := h.lease("m", "")
-		in.release()
+		in, _ := h.registry.Lease("m", "")
+		in.Release()
 	}
 }
 

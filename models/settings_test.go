@@ -50,18 +50,6 @@ func TestKeysThatAreNoSlipsAreReported(t *testing.T) {
 	}, h.Models()[0].Ignored)
 }
 
-func TestServerSettingsThatStopTheStart(t *testing.T) {
-	const usual = `{"model_repository_implementation": "mlserver.repository.repository.SchemalessModelRepository"}`
-	assert.NoError(t, new(ServerSettings).readFile([]byte(usual)))
-	for text, want := range map[string]string{
-		`{"http_prot": 9000}`:                              "http_prot: no such setting (did you mean http_port?)",
-		`{"metric_endpoint": "/m"}`:                        "did you mean metrics_endpoint?",
-		`{"model_repository_implementation": "mine.Repo"}`: "model_repository_implementation is not supported",
-	} {
-		assert.ErrorContains(t, new(ServerSettings).readFile([]byte(text)), want)
-	}
-}
-
 //nolint:misspell // The slips are the input.
 func TestASlipInAVariableIsRefused(t *testing.T) {
 	for name, want := range map[string]string{

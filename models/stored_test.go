@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ortserve/ortserve/models/internal/catalog"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -26,6 +28,7 @@ func TestStoredSettingsKeepTheirMeaning(t *testing.T) {
 
 	// The fake Hub lacks the graph that the text model names, but its Spec is noted.
 	h.started()
+	scan := catalog.New(h.options.Sources, h.options.Runtimes[1].Recognizes, h.options.Getenv).Scan()
 	text := h.spec("text")
 	assert.Equal(t, []string{"org/model@v2", "org/tokenizer"}, []string{text.Files.String(), text.Tokenizer.String()})
 	for _, want := range []runtimes.Spec{{
@@ -47,17 +50,7 @@ func TestStoredSettingsKeepTheirMeaning(t *testing.T) {
 		got := h.spec(want.Name)
 		got.Files, got.Tokenizer = nil, nil
 		assert.Equal(t, want, got)
-		assert.Empty(t, h.scan.Models[want.Name][0].Settings.Ignored, want.Name)
+		assert.Empty(t, scan.Models[want.Name][0].Settings.Ignored, want.Name)
 	}
 	assert.Equal(t, "stored", h.Models()[0].Info.Platform)
-}
-
-func FuzzServerSettings(f *testing.F) {
-	f.Add([]byte(`{"host": "::", "http_port": "80", "metrics_endpoint": null, "grpc_max_message_length": -1, "debug": "no"}`))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		s := ServerSettings{HTTPPort: new(0), MaxRequestBytes: new(int64(0))}
-		if s.readFile(data) == nil {
-			assert.True(t, *s.HTTPPort >= 0 && *s.HTTPPort < 1<<16 && *s.MaxRequestBytes >= 0)
-		}
-	})
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/ortserve/ortserve/models/internal/folder"
 	"github.com/ortserve/ortserve/models/internal/hubid"
 	"github.com/ortserve/ortserve/models/internal/settings"
-	"github.com/ortserve/ortserve/models/internal/sniff"
 )
 
 // Catalog scans a fixed list of sources. It is safe for concurrent use.
@@ -171,8 +170,8 @@ func (c *Catalog) find(s *scanned, scan *Scan) ([]*Entry, Problem) {
 		return nil, Problem{Err: fmt.Errorf("%s holds over %d folders: name the folder that has the models", s.Path, maxFolders)}
 	case len(entries) > 0:
 		return entries, Problem{}
-	case sniff.Unserved(top.Files) != "":
-		return nil, Problem{Err: fmt.Errorf("%s holds %s", s.Path, sniff.Unserved(top.Files)), Empty: true}
+	case Unserved(top.Files) != "":
+		return nil, Problem{Err: fmt.Errorf("%s holds %s", s.Path, Unserved(top.Files)), Empty: true}
 	case w.unserved != "":
 		return nil, Problem{Err: errors.New(w.unserved), Empty: true}
 	case w.stray != "":
@@ -202,7 +201,7 @@ func (c *Catalog) findFile(s *scanned) ([]*Entry, Problem) {
 		}
 	}
 	if !isGraph(s.Path) && !c.recognizes([]string{filepath.Base(file)}) {
-		if what := sniff.Unserved([]string{filepath.Base(s.Path)}); what != "" {
+		if what := Unserved([]string{filepath.Base(s.Path)}); what != "" {
 			return nil, Problem{Err: fmt.Errorf("%s is %s", s.Path, what)}
 		}
 		return nil, Problem{Err: fmt.Errorf("%s is not an .onnx file: name the model's folder instead", s.Path)}

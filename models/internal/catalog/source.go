@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"errors"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -158,4 +159,19 @@ func holdsSettings(dir string) bool {
 	w := walker{root: root}
 	top := w.open(nil, folder.Subfolder{Dir: root.Dir})
 	return len(w.declared(top)) > 0
+}
+
+// ServerFile reads the first source's settings.json. The path is empty if none has one.
+func (c *Catalog) ServerFile() (path string, data []byte, err error) {
+	for _, source := range c.sources {
+		root, rootErr := folder.NewRoot(source.Path)
+		// A source that cannot be read is reported when it loads.
+		if source.Hub || source.Path == "" || rootErr != nil {
+			continue
+		}
+		if data, err = root.ReadFile(root.Dir, settings.ServerFile); !errors.Is(err, fs.ErrNotExist) {
+			return filepath.Join(source.Path, settings.ServerFile), data, err
+		}
+	}
+	return "", nil, nil
 }

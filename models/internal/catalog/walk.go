@@ -12,7 +12,6 @@ import (
 
 	"github.com/ortserve/ortserve/models/internal/folder"
 	"github.com/ortserve/ortserve/models/internal/settings"
-	"github.com/ortserve/ortserve/models/internal/sniff"
 	"github.com/ortserve/ortserve/runtimes"
 )
 
@@ -150,7 +149,7 @@ func (w *walker) children(p *place) []*Entry {
 	for _, sub := range p.Folders {
 		child := w.open(p, sub)
 		found := w.model(child)
-		if what := sniff.Unserved(child.Files); len(found) == 0 && what != "" {
+		if what := Unserved(child.Files); len(found) == 0 && what != "" {
 			w.unserved = child.label + " holds " + what
 			w.notes = append(w.notes, w.unserved)
 		} else if len(found) == 0 && len(child.Files)+len(child.Folders) > 0 {

@@ -61,3 +61,13 @@ func FuzzReadEnvironment(f *testing.F) {
 		}
 	})
 }
+
+func FuzzServerSettings(f *testing.F) {
+	f.Add([]byte(`{"host": "::", "http_port": "80", "metrics_endpoint": null, "grpc_max_message_length": -1, "debug": "no"}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s := Server{HTTPPort: new(0), MaxRequestBytes: new(int64(0))}
+		if s.ReadFile(data) == nil {
+			assert.True(t, *s.HTTPPort >= 0 && *s.HTTPPort < 1<<16 && *s.MaxRequestBytes >= 0)
+		}
+	})
+}

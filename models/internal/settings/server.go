@@ -1,7 +1,7 @@
 package settings
 
 import (
-	"iter"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -11,77 +11,89 @@ import (
 // ServerFile is MLServer's file of server-wide settings.
 const ServerFile = "settings.json"
 
-// Server is one source of MLServer's server-wide settings. Each of its readers
-// takes one key, and leaves the field alone if that is not set.
-type Server struct{ top *object }
-
-// ParseServer reads a settings.json.
-func ParseServer(data []byte) (Server, error) {
-	members, err := parseJSONObject(data)
-	return Server{newObject(members)}, err
+// Server has MLServer's server-wide settings. A nil field was not set.
+type Server struct {
+	Host        *string
+	HTTPPort    *int
+	GRPCPort    *int
+	MetricsPort *int
+	// MetricsEndpoint is a path, or empty to turn metrics off.
+	MetricsEndpoint     *string
+	LoadModelsAtStartup *bool
+	// MaxRequestBytes is grpc_max_message_length.
+	MaxRequestBytes *int64
+	// Name and Version are server_name and server_version.
+	Name              *string
+	Version           *string
+	Debug             *bool
+	StructuredLogging *bool
+	// Ignored names the keys and variables that were set but have no effect.
+	Ignored []string
 }
 
-// ServerVariables yields the name of each variable that is set, and a Server with that key alone.
-func ServerVariables(getenv func(string) string) iter.Seq2[string, Server] {
-	return func(yield func(string, Server) bool) {
-		members := serverKeys.fromVariables(getenv)
-		for _, key := range slices.Sorted(maps.Keys(members)) {
-			if !yield(serverKeys.variable(key), Server{newObject(map[string]any{key: members[key]})}) {
-				return
-			}
+// ReadVariables reads them one by one, so that each message can name its variable.
+func (s *Server) ReadVariables(getenv func(string) string) error {
+	members := serverKeys.fromVariables(getenv)
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		ignored, err := s.read(map[string]any{key: members[key]})
+		if err != nil {
+			return fmt.Errorf("%s: %w", serverKeys.variable(key), err)
+		}
+		if len(ignored) > 0 {
+			s.Ignored = append(s.Ignored, serverKeys.variable(key))
 		}
 	}
+	return nil
 }
 
-// Text reads a string.
-func (s Server) Text(field **string, key string) { set(s.top, field, key, s.top.text) }
-
-// Bool reads a switch.
-func (s Server) Bool(field **bool, key string) { set(s.top, field, key, s.top.boolean) }
-
-// Port reads a TCP port.
-func (s Server) Port(field **int, key string) {
-	set(s.top, field, key, func(key string) int { return int(s.top.integer(key, math.MaxUint16)) })
+// ReadFile lays a settings.json over s.
+func (s *Server) ReadFile(data []byte) error {
+	members, err := parseJSONObject(data)
+	if err != nil {
+		return err
+	}
+	ignored, err := s.read(members)
+	s.Ignored = append(s.Ignored, ignored...)
+	return err
 }
 
-// MessageBytes reads a limit of gRPC's, which spells "none" as -1.
-func (s Server) MessageBytes(field **int64, key string) {
-	set(s.top, field, key, func(key string) int64 {
-		if n := s.top.toInteger(key, s.top.take(key), -1, maxInteger); n >= 0 {
+func (s *Server) read(members map[string]any) (ignored []string, err error) {
+	top := newObject(members)
+	port := func(key string) int { return int(top.integer(key, math.MaxUint16)) }
+	set(top, &s.Host, "host", top.text)
+	set(top, &s.HTTPPort, "http_port", port)
+	set(top, &s.GRPCPort, "grpc_port", port)
+	set(top, &s.MetricsPort, "metrics_port", port)
+	// Here null and the empty string mean something.
+	_, hasRoute := members["metrics_endpoint"]
+	if route := top.text("metrics_endpoint"); route != "" && route != "None" && route != "null" {
+		s.MetricsEndpoint = new("/" + strings.TrimPrefix(route, "/"))
+	} else if hasRoute {
+		s.MetricsEndpoint = new("")
+	}
+	set(top, &s.LoadModelsAtStartup, "load_models_at_startup", top.boolean)
+	set(top, &s.MaxRequestBytes, "grpc_max_message_length", func(key string) int64 {
+		if n := top.toInteger(key, top.take(key), -1, maxInteger); n >= 0 {
 			return n
 		}
-		return math.MaxInt32
+		return math.MaxInt32 // gRPC spells "no limit" as -1.
 	})
-}
-
-// Route reads a path, which null or an empty string turns off.
-func (s Server) Route(field **string, key string) {
-	s.top.peek(key)
-	if _, given := s.top.unread[key]; !given {
-		return
-	}
-	switch route := s.top.text(key); route {
-	case "", "None", "null":
-		*field = new("")
-	default:
-		*field = new("/" + strings.TrimPrefix(route, "/"))
-	}
-}
-
-// Finish names the keys that were not read and ask for something, and returns
-// the readers' first error.
-func (s Server) Finish() (ignored []string, err error) {
-	s.top.refuse("model_repository_implementation", "put the models in a folder, and remove it",
+	set(top, &s.Name, "server_name", top.text)
+	set(top, &s.Version, "server_version", top.text)
+	set(top, &s.Debug, "debug", top.boolean)
+	set(top, &s.StructuredLogging, "use_structured_logging", top.boolean)
+	top.refuse("model_repository_implementation", "put the models in a folder, and remove it",
 		"mlserver.repository.schemalessmodelrepository", "mlserver.repository.repository.schemalessmodelrepository")
-	s.top.harmless(serverKeys.harmless...)
-	s.top.accept("parallel_workers", "0", "1")
-	s.top.accept("model_repository_root", ".")
-	s.top.accept("kafka_enabled", "false")
-	s.top.accept("cache_enabled", "false")
-	s.top.accept("gzip_enabled", "true")
-	return s.top.finish()
+	top.harmless(serverKeys.harmless...)
+	top.accept("parallel_workers", "0", "1")
+	top.accept("model_repository_root", ".")
+	top.accept("kafka_enabled", "false")
+	top.accept("cache_enabled", "false")
+	top.accept("gzip_enabled", "true")
+	return top.finish()
 }
 
+// set leaves the field alone if the key is blank.
 func set[T any](o *object, field **T, key string, read func(key string) T) {
 	if o.has(key) && o.unread[key] != "" {
 		*field = new(read(key))

@@ -151,3 +151,15 @@ func TestBadTritonConfig(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestServerSettingsThatStopTheStart(t *testing.T) {
+	const usual = `{"model_repository_implementation": "mlserver.repository.repository.SchemalessModelRepository"}`
+	assert.NoError(t, new(Server).ReadFile([]byte(usual)))
+	for text, want := range map[string]string{
+		`{"http_prot": 9000}`:                              "http_prot: no such setting (did you mean http_port?)",
+		`{"metric_endpoint": "/m"}`:                        "did you mean metrics_endpoint?",
+		`{"model_repository_implementation": "mine.Repo"}`: "model_repository_implementation is not supported",
+	} {
+		assert.ErrorContains(t, new(Server).ReadFile([]byte(text)), want)
+	}
+}

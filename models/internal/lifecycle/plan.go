@@ -1,4 +1,4 @@
-package models
+package lifecycle
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -13,10 +14,19 @@ import (
 	"github.com/ortserve/ortserve/models/internal/catalog"
 	"github.com/ortserve/ortserve/models/internal/folder"
 	"github.com/ortserve/ortserve/models/internal/settings"
-	"github.com/ortserve/ortserve/models/internal/sniff"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
+
+// Planner chooses the runtime for an entry, and what to ask of it. Its fields
+// are documented with the repository's options.
+type Planner struct {
+	Runtimes            []runtimes.Runtime
+	Handlers            runtimes.Handlers
+	OpenHub             func(ctx context.Context, id string) (runtimes.Files, error)
+	Task, Device, DType string
+	Log                 *slog.Logger
+}
 
 // plan is an entry made ready for its runtime.
 type plan struct {
@@ -26,33 +36,33 @@ type plan struct {
 }
 
 // plan reads a local model's files through the stamp, which notes each one.
-func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stamp) (plan, error) {
+func (pl *Planner) plan(ctx context.Context, entry *catalog.Entry, stamp *stamp) (plan, error) {
 	s := entry.Settings
 	p := plan{ignored: slices.Clone(s.Ignored), spec: s.Spec}
 	p.spec.Name, p.spec.Version, p.spec.File, p.spec.Labels = entry.Name, entry.Version, entry.File, entry.Labels()
-	p.spec.Task, p.spec.Device, p.spec.DType = cmp.Or(s.Task, r.options.Task), r.deviceFor(entry), cmp.Or(s.DType, r.options.DType)
+	p.spec.Task, p.spec.Device, p.spec.DType = cmp.Or(s.Task, pl.Task), pl.deviceFor(entry), cmp.Or(s.DType, pl.DType)
 	if p.spec.Device != s.Device {
 		p.spec.DeviceSetting = ""
 	}
 	var err error
 	if s.Runtime != "" {
-		if p.runtime = r.runtimeNamed(s.Runtime); p.runtime == nil {
+		if p.runtime = pl.runtimeNamed(s.Runtime); p.runtime == nil {
 			return p, fmt.Errorf("%s: %s is not supported; the runtimes here are %s, so export the model for one and change or remove the setting",
-				entry.Origin, s.RuntimeSetting, r.runtimeNames())
+				entry.Origin, s.RuntimeSetting, pl.runtimeNames())
 		}
 	}
-	if p.spec.Files, err = r.openFiles(ctx, stamp.files, entry.HubID); err != nil {
+	if p.spec.Files, err = pl.openFiles(ctx, stamp.files, entry.HubID); err != nil {
 		return p, err
 	}
 	if stamp.tokenizer != nil || entry.TokenizerHubID != "" {
-		if p.spec.Tokenizer, err = r.openFiles(ctx, stamp.tokenizer, entry.TokenizerHubID); err != nil {
+		if p.spec.Tokenizer, err = pl.openFiles(ctx, stamp.tokenizer, entry.TokenizerHubID); err != nil {
 			return p, fmt.Errorf("%s: %w", settings.TokenizerKey, err)
 		}
 	}
 	if stamp.handler != nil {
 		p.spec.Handler = stamp.handler
 	}
-	if p.runtime, err = r.chooseRuntime(ctx, p.spec, p.runtime); err != nil {
+	if p.runtime, err = pl.chooseRuntime(ctx, p.spec, p.runtime); err != nil {
 		return p, err
 	}
 	honoured := append(slices.Clip(p.runtime.Settings()), runtimes.HandlerSetting)
@@ -66,10 +76,28 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, stamp *stam
 		p.ignored = append(p.ignored, s.ExtraName(key))
 	}
 	if len(p.ignored) > 0 {
-		r.log.Warn("these settings have no effect here", "model", entry.Name, "version", entry.Version,
+		pl.Log.Warn("these settings have no effect here", "model", entry.Name, "version", entry.Version,
 			"settings", strings.Join(p.ignored, ", "))
 	}
 	return p, nil
+}
+
+// deviceFor lets the settings override the server's device. But a setting that came
+// from another server's GPU does not keep a model from running where the CPU is asked for.
+func (pl *Planner) deviceFor(entry *catalog.Entry) string {
+	s := entry.Settings
+	if s.DeviceSetting == "" || !strings.HasPrefix(s.Device, "cuda") {
+		return cmp.Or(s.Device, pl.Device)
+	}
+	switch {
+	case strings.EqualFold(pl.Device, "cpu"):
+		pl.Log.Warn("the model runs on the CPU, as --device says, though its settings ask for a GPU",
+			"model", entry.Name, "version", entry.Version, "setting", s.DeviceSetting)
+		return pl.Device
+	case s.Device == "cuda" && strings.HasPrefix(pl.Device, "cuda"):
+		return pl.Device
+	}
+	return s.Device
 }
 
 func (p plan) hasPython(ctx context.Context) bool {
@@ -77,27 +105,27 @@ func (p plan) hasPython(ctx context.Context) bool {
 	return err == nil
 }
 
-func (r *Repository) openFiles(ctx context.Context, local *folder.Snapshot, hubID string) (runtimes.Files, error) {
+func (pl *Planner) openFiles(ctx context.Context, local *folder.Snapshot, hubID string) (runtimes.Files, error) {
 	switch {
 	case local != nil:
 		return local, nil
-	case r.options.OpenHub == nil:
+	case pl.OpenHub == nil:
 		return nil, fmt.Errorf("%s is not a local path, and this server does not use the Hub", hubID)
 	default:
-		return r.options.OpenHub(ctx, hubID)
+		return pl.OpenHub(ctx, hubID)
 	}
 }
 
 // chooseRuntime takes named, unless that is nil or the model has a handler.
-func (r *Repository) chooseRuntime(ctx context.Context, spec runtimes.Spec, named runtimes.Runtime) (runtimes.Runtime, error) {
+func (pl *Planner) chooseRuntime(ctx context.Context, spec runtimes.Spec, named runtimes.Runtime) (runtimes.Runtime, error) {
 	plain := func() (runtimes.Runtime, error) {
 		if named != nil {
 			return named, nil
 		}
-		return r.runtimeFor(ctx, spec)
+		return pl.runtimeFor(ctx, spec)
 	}
-	if r.options.Handlers != nil {
-		return r.options.Handlers(ctx, spec, plain)
+	if pl.Handlers != nil {
+		return pl.Handlers(ctx, spec, plain)
 	}
 	if err := refuseHandler(ctx, spec); err != nil {
 		return nil, err
@@ -122,10 +150,10 @@ func refuseHandler(ctx context.Context, spec runtimes.Spec) error {
 	return nil
 }
 
-func (r *Repository) runtimeFor(ctx context.Context, spec runtimes.Spec) (runtimes.Runtime, error) {
+func (pl *Planner) runtimeFor(ctx context.Context, spec runtimes.Spec) (runtimes.Runtime, error) {
 	// A graph that was singled out is served as tensors unless a task is asked for.
 	if spec.File != "" && (spec.Task == "" || spec.Task == "auto") {
-		if runtime := r.recognize([]string{spec.File}); runtime != nil {
+		if runtime := pl.recognize([]string{spec.File}); runtime != nil {
 			return runtime, nil
 		}
 	}
@@ -133,17 +161,17 @@ func (r *Repository) runtimeFor(ctx context.Context, spec runtimes.Spec) (runtim
 	if err != nil {
 		return nil, err
 	}
-	if runtime := r.recognize(names); runtime != nil {
+	if runtime := pl.recognize(names); runtime != nil {
 		return runtime, nil
 	}
 	if len(names) == 0 {
 		return nil, fmt.Errorf("%s is empty", spec.Files)
 	}
-	if what := sniff.Unserved(names); what != "" {
+	if what := catalog.Unserved(names); what != "" {
 		return nil, fmt.Errorf("%s holds %s", spec.Files, what)
 	}
 	return nil, fmt.Errorf("%s holds no model that a runtime (%s) can load: it needs an .onnx file, or config.json with its weights, but has %s",
-		spec.Files, r.runtimeNames(), someOf(names))
+		spec.Files, pl.runtimeNames(), SomeOf(names))
 }
 
 // explained says what the files are, if that is why their runtime refused them.
@@ -151,14 +179,14 @@ func explained(ctx context.Context, files runtimes.Files, refusal error) error {
 	if v2.KindOf(refusal) != v2.Invalid {
 		return refusal
 	}
-	if names, err := files.List(ctx); err == nil && sniff.Unserved(names) != "" {
-		return fmt.Errorf("%s holds %s (%w)", files, sniff.Unserved(names), refusal)
+	if names, err := files.List(ctx); err == nil && catalog.Unserved(names) != "" {
+		return fmt.Errorf("%s holds %s (%w)", files, catalog.Unserved(names), refusal)
 	}
 	return refusal
 }
 
-func (r *Repository) recognize(files []string) runtimes.Runtime {
-	for _, runtime := range r.options.Runtimes {
+func (pl *Planner) recognize(files []string) runtimes.Runtime {
+	for _, runtime := range pl.Runtimes {
 		if runtime.Recognizes(files) {
 			return runtime
 		}
@@ -166,8 +194,8 @@ func (r *Repository) recognize(files []string) runtimes.Runtime {
 	return nil
 }
 
-func (r *Repository) runtimeNamed(name string) runtimes.Runtime {
-	for _, runtime := range r.options.Runtimes {
+func (pl *Planner) runtimeNamed(name string) runtimes.Runtime {
+	for _, runtime := range pl.Runtimes {
 		if runtime.Name() == name {
 			return runtime
 		}
@@ -175,9 +203,9 @@ func (r *Repository) runtimeNamed(name string) runtimes.Runtime {
 	return nil
 }
 
-func (r *Repository) runtimeNames() string {
+func (pl *Planner) runtimeNames() string {
 	var names []string
-	for _, runtime := range r.options.Runtimes {
+	for _, runtime := range pl.Runtimes {
 		names = append(names, runtime.Name())
 	}
 	return strings.Join(names, ", ")

@@ -1,4 +1,4 @@
-package models
+package lifecycle
 
 import (
 	"context"
@@ -17,7 +17,7 @@ type watcher struct {
 	problems map[int]catalog.Problem
 }
 
-func (r *Repository) poll(ctx context.Context, last *watcher) {
+func (r *Registry) poll(ctx context.Context, last *watcher) {
 	scan := r.rescan()
 	next := watcher{missing: map[string]bool{}, problems: scan.Problems}
 	for source, problem := range scan.Problems {
@@ -44,7 +44,7 @@ func (r *Repository) poll(ctx context.Context, last *watcher) {
 
 // loadSettled loads the outdated models whose files are as they were last
 // seen, and returns what it saw of the other outdated ones.
-func (r *Repository) loadSettled(ctx context.Context, scan *catalog.Scan, names []string, last map[string][]*stamp) map[string][]*stamp {
+func (r *Registry) loadSettled(ctx context.Context, scan *catalog.Scan, names []string, last map[string][]*stamp) map[string][]*stamp {
 	changed := map[string][]*stamp{}
 	for _, name := range names {
 		switch entries := scan.Models[name]; {
@@ -64,15 +64,15 @@ func (r *Repository) loadSettled(ctx context.Context, scan *catalog.Scan, names 
 }
 
 // isPolled needs r.mu.
-func (r *Repository) isPolled(m *model) bool {
+func (r *Registry) isPolled(m *model) bool {
 	if m == nil {
-		return !r.options.SkipStartupLoad
+		return !r.onDemand
 	}
 	return !m.unloaded && m.running == nil
 }
 
 // isOutdated reports whether a load would do anything that has not been tried.
-func (r *Repository) isOutdated(ctx context.Context, name string, entries []*catalog.Entry) bool {
+func (r *Registry) isOutdated(ctx context.Context, name string, entries []*catalog.Entry) bool {
 	r.mu.Lock()
 	m := r.find(name)
 	polled, frees := r.isPolled(m), r.frees
@@ -102,7 +102,7 @@ func (r *Repository) isOutdated(ctx context.Context, name string, entries []*cat
 
 // isRemoved does not take a source that cannot be read for an empty one. It
 // needs r.mu.
-func (r *Repository) isRemoved(m *model, scan *catalog.Scan) bool {
+func (r *Registry) isRemoved(m *model, scan *catalog.Scan) bool {
 	if scan != r.scan || scan.Models[m.name] != nil || m.running != nil {
 		return false
 	}

@@ -1,6 +1,7 @@
-package models
+package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -11,6 +12,9 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/ortserve/ortserve/models/internal/settings"
+	"github.com/ortserve/ortserve/runtimes"
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
 	"github.com/ortserve/ortserve/models/internal/folder"
@@ -77,7 +81,7 @@ func (s *stamp) changedFile(ctx context.Context, entry *catalog.Entry) (name str
 
 // reconcile runs a load, and runs it again if its files were caught in the
 // middle of a copy that has since ended.
-func (r *Repository) reconcile(ctx context.Context, m *model, l *load) error {
+func (r *Registry) reconcile(ctx context.Context, m *model, l *load) error {
 	for attempt := 1; ; attempt++ {
 		err := r.loadVersions(ctx, m, l)
 		if !errors.Is(err, errChanged) || attempt == maxAttempts {
@@ -99,7 +103,7 @@ func (r *Repository) reconcile(ctx context.Context, m *model, l *load) error {
 
 // loadVersions loads the versions that are new or changed. Only when all of
 // them serve does it retire those that are no longer wanted.
-func (r *Repository) loadVersions(ctx context.Context, m *model, l *load) error {
+func (r *Registry) loadVersions(ctx context.Context, m *model, l *load) error {
 	var errs []error
 	for _, entry := range l.entries {
 		if err := r.loadVersion(ctx, m, l, entry); err != nil {
@@ -109,11 +113,11 @@ func (r *Repository) loadVersions(ctx context.Context, m *model, l *load) error 
 	isUnwanted := func(version string) bool {
 		return !slices.ContainsFunc(l.entries, func(e *catalog.Entry) bool { return e.Version == version })
 	}
-	var retired []*instance
+	var retired []*Instance
 	r.mu.Lock()
 	maps.DeleteFunc(m.failures, func(version string, _ *failure) bool { return isUnwanted(version) })
 	if len(errs) == 0 && l.abandoned == nil {
-		retired = r.publish(m, slices.DeleteFunc(slices.Clone(m.instances()), func(in *instance) bool { return isUnwanted(in.Version) }))
+		retired = r.publish(m, slices.DeleteFunc(slices.Clone(m.instances()), func(in *Instance) bool { return isUnwanted(in.Version) }))
 	}
 	r.mu.Unlock()
 	for _, in := range retired {
@@ -123,7 +127,7 @@ func (r *Repository) loadVersions(ctx context.Context, m *model, l *load) error 
 	return errors.Join(errs...)
 }
 
-func (r *Repository) loadVersion(ctx context.Context, m *model, l *load, entry *catalog.Entry) error {
+func (r *Registry) loadVersion(ctx context.Context, m *model, l *load, entry *catalog.Entry) error {
 	old := m.exactly(entry.Version)
 	if old != nil && old.canAnswer() && old.stamp.matches(ctx, entry) {
 		r.mu.Lock()
@@ -146,12 +150,12 @@ func (r *Repository) loadVersion(ctx context.Context, m *model, l *load, entry *
 		return abandoned
 	}
 	if err != nil {
-		err = explainFailure(err, entry, slices.ContainsFunc(m.instances(), (*instance).canAnswer))
+		err = explainFailure(err, entry, slices.ContainsFunc(m.instances(), (*Instance).canAnswer))
 		if m.failures == nil {
 			m.failures = map[string]*failure{}
 		}
 		failed := &failure{err: err, stamp: stamp, source: entry.Source, frees: frees}
-		failed.scheduleRetry(m.failures[entry.Version], r.options.firstRetry)
+		failed.scheduleRetry(m.failures[entry.Version])
 		m.failures[entry.Version] = failed
 		r.mu.Unlock()
 		r.log.Error("model failed to load", "model", entry.Name, "version", entry.Version, "error", err)
@@ -162,7 +166,7 @@ func (r *Repository) loadVersion(ctx context.Context, m *model, l *load, entry *
 	}
 	in.stats.attach(in)
 	delete(m.failures, entry.Version)
-	others := slices.DeleteFunc(slices.Clone(m.instances()), func(other *instance) bool { return other == old })
+	others := slices.DeleteFunc(slices.Clone(m.instances()), func(other *Instance) bool { return other == old })
 	retired := r.publish(m, append(others, in))
 	r.mu.Unlock()
 
@@ -174,7 +178,7 @@ func (r *Repository) loadVersion(ctx context.Context, m *model, l *load, entry *
 
 // waitForIdle waits for the instances that have no calls to close, so that
 // their memory is free when a load returns. Busy ones close later.
-func waitForIdle(retired []*instance) {
+func waitForIdle(retired []*Instance) {
 	for _, in := range retired {
 		if in.holders.Load() == 0 {
 			<-in.closed
@@ -183,7 +187,7 @@ func waitForIdle(retired []*instance) {
 }
 
 func explainFailure(err error, entry *catalog.Entry, serving bool) error {
-	subject, kind := describe(entry.Name, entry.Version), v2.KindOf(err)
+	subject, kind := Describe(entry.Name, entry.Version), v2.KindOf(err)
 	_, isSystem := errors.AsType[syscall.Errno](err)
 	switch {
 	case errors.Is(err, errChanged):
@@ -207,7 +211,7 @@ func explainFailure(err error, entry *catalog.Entry, serving bool) error {
 
 // openWhenItFits gives retired instances the time to free their memory before
 // it accepts that there is none.
-func (r *Repository) openWhenItFits(ctx context.Context, entry *catalog.Entry) (*instance, *stamp, error) {
+func (r *Registry) openWhenItFits(ctx context.Context, entry *catalog.Entry) (*Instance, *stamp, error) {
 	var freed []chan struct{}
 	r.mu.Lock()
 	for in := range r.retired {
@@ -226,7 +230,7 @@ func (r *Repository) openWhenItFits(ctx context.Context, entry *catalog.Entry) (
 }
 
 // open loads one entry. The stamp says what was tried, even on failure.
-func (r *Repository) open(ctx context.Context, entry *catalog.Entry) (*instance, *stamp, error) {
+func (r *Registry) open(ctx context.Context, entry *catalog.Entry) (*Instance, *stamp, error) {
 	if entry.Err != nil {
 		return nil, stampOf(ctx, entry), entry.Err
 	}
@@ -238,27 +242,27 @@ func (r *Repository) open(ctx context.Context, entry *catalog.Entry) (*instance,
 	freeSlot := sync.OnceFunc(func() { <-r.loadSlots })
 	defer freeSlot()
 	r.log.Info("loading model", "model", entry.Name, "version", entry.Version, "source", entry.Origin)
-	in := &instance{
-		settings: entry.Settings, stamp: stampOf(ctx, entry), source: entry.Source, stats: &statistics{},
+	in := &Instance{
+		Settings: entry.Settings, stamp: stampOf(ctx, entry), source: entry.Source, stats: &statistics{},
 		drained: make(chan struct{}), closed: make(chan struct{}),
 	}
 	in.holders.Store(1)
 	loading, stopWatching := r.untilReplaced(ctx, entry, in.stamp)
 	defer stopWatching()
-	err := r.guard(entry.Name, func() error {
-		p, err := r.plan(loading, entry, in.stamp)
+	err := r.Guard(entry.Name, func() error {
+		p, err := r.planner.plan(loading, entry, in.stamp)
 		if err != nil {
 			return err
 		}
 		if p.hasPython(loading) {
 			defer time.AfterFunc(pythonSlotTime, freeSlot).Stop()
 		}
-		in.LoadedModel = LoadedModel{Name: entry.Name, Version: entry.Version, Runtime: p.runtime.Name(), Ignored: p.ignored}
+		in.Description = Description{Name: entry.Name, Version: entry.Version, Runtime: p.runtime.Name(), Ignored: p.ignored}
 		model, err := p.runtime.Load(loading, p.spec)
 		if err != nil {
 			return explained(ctx, p.spec.Files, err)
 		}
-		in.model = model
+		in.Model = model
 		in.Info = presented(model.Info(), entry.Settings)
 		return nil
 	})
@@ -269,7 +273,7 @@ func (r *Repository) open(ctx context.Context, entry *catalog.Entry) (*instance,
 		err = cause
 	}
 	if err != nil {
-		if in.model != nil {
+		if in.Model != nil {
 			_ = r.closeModel(in) // It logs its error.
 		}
 		return nil, in.stamp, err
@@ -279,7 +283,7 @@ func (r *Repository) open(ctx context.Context, entry *catalog.Entry) (*instance,
 
 // untilReplaced returns a context that ends once the entry's files have changed
 // and then kept still. While a copy goes on, there is nothing better to load.
-func (r *Repository) untilReplaced(ctx context.Context, entry *catalog.Entry, loaded *stamp) (_ context.Context, stop func()) {
+func (r *Registry) untilReplaced(ctx context.Context, entry *catalog.Entry, loaded *stamp) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -322,4 +326,20 @@ func stampsOf(ctx context.Context, entries []*catalog.Entry) []*stamp {
 
 func allMatch(ctx context.Context, stamps []*stamp, entries []*catalog.Entry) bool {
 	return slices.EqualFunc(stamps, entries, func(s *stamp, entry *catalog.Entry) bool { return s.matches(ctx, entry) })
+}
+
+// presented is a model's description as its settings have callers see it.
+func presented(info runtimes.Info, s settings.Model) runtimes.Info {
+	onWire := func(tensors []v2.TensorMetadata, reshapes map[string]settings.Reshape) []v2.TensorMetadata {
+		tensors = slices.Clone(tensors)
+		for i, tensor := range tensors {
+			if reshape, ok := reshapes[tensor.Name]; ok {
+				tensors[i].Shape = reshape.Wire
+			}
+		}
+		return tensors
+	}
+	info.Platform = cmp.Or(s.Platform, info.Platform)
+	info.Inputs, info.Outputs = onWire(info.Inputs, s.InputReshapes), onWire(info.Outputs, s.OutputReshapes)
+	return info
 }

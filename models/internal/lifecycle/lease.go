@@ -1,4 +1,4 @@
-package models
+package lifecycle
 
 import (
 	"fmt"
@@ -10,11 +10,22 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// instance is one loaded copy of a model version.
-type instance struct {
-	LoadedModel
-	model    runtimes.Model
-	settings settings.Model
+// Description says what an instance is.
+type Description struct {
+	Name, Version string
+	// Runtime is the name of the runtime that loaded it.
+	Runtime string
+	Info    runtimes.Info
+	// Ignored names the settings that have no effect.
+	Ignored []string
+}
+
+// Instance is one loaded copy of a model version.
+type Instance struct {
+	Description
+	// Model may be called only under a lease.
+	Model    runtimes.Model
+	Settings settings.Model
 	// stamp is what the copy was loaded from, and source its source's index.
 	stamp  *stamp
 	source int
@@ -27,18 +38,18 @@ type instance struct {
 	closed  chan struct{}
 }
 
-// fault is why the instance cannot answer now, or nil.
-func (in *instance) fault() error {
-	if model, ok := in.model.(runtimes.Fallible); ok {
+// Fault is why the instance cannot answer now, or nil.
+func (in *Instance) Fault() error {
+	if model, ok := in.Model.(runtimes.Fallible); ok {
 		return model.Fault()
 	}
 	return nil
 }
 
-func (in *instance) canAnswer() bool { return in.fault() == nil }
+func (in *Instance) canAnswer() bool { return in.Fault() == nil }
 
 // hold fails once the last holder has left.
-func (in *instance) hold() bool {
+func (in *Instance) hold() bool {
 	for {
 		n := in.holders.Load()
 		if n == 0 {
@@ -50,16 +61,17 @@ func (in *instance) hold() bool {
 	}
 }
 
-func (in *instance) release() {
+// Release ends a lease.
+func (in *Instance) Release() {
 	if in.holders.Add(-1) == 0 {
 		close(in.drained)
 	}
 }
 
-// lease returns a model version, which stays open until its release.
-func (r *Repository) lease(name, version string) (*instance, error) {
+// Lease returns a model version, which stays open until its release.
+func (r *Registry) Lease(name, version string) (*Instance, error) {
 	for {
-		in, err := r.lookUp(name, version)
+		in, err := r.LookUp(name, version)
 		// A hold fails only after a swap, so the next look-up sees what followed.
 		if err != nil || in.hold() {
 			return in, err
@@ -67,8 +79,8 @@ func (r *Repository) lease(name, version string) (*instance, error) {
 	}
 }
 
-// lookUp returns an instance that may be described, but not called.
-func (r *Repository) lookUp(name, version string) (*instance, error) {
+// LookUp returns an instance that may be described, but not called.
+func (r *Registry) LookUp(name, version string) (*Instance, error) {
 	if in := r.find(name).serves(version); in != nil {
 		return in, nil
 	}
@@ -82,15 +94,18 @@ func (r *Repository) lookUp(name, version string) (*instance, error) {
 	return nil, r.whyNotServing(m, name, version)
 }
 
-func (r *Repository) find(name string) *model {
+// Versions are those of a model that serve, oldest first.
+func (r *Registry) Versions(name string) []string { return r.find(name).versions() }
+
+func (r *Registry) find(name string) *model {
 	value, _ := r.models.Load(name)
 	m, _ := value.(*model)
 	return m
 }
 
 // whyNotServing needs r.mu.
-func (r *Repository) whyNotServing(m *model, name, version string) error {
-	subject := describe(name, version)
+func (r *Registry) whyNotServing(m *model, name, version string) error {
+	subject := Describe(name, version)
 	if r.closed {
 		return errClosed
 	}
@@ -105,7 +120,7 @@ func (r *Repository) whyNotServing(m *model, name, version string) error {
 			if len(serving) == 0 {
 				return v2.Errorf(v2.NotFound, "%s not found: the model has no versions, so leave the version out", subject)
 			}
-			return v2.Errorf(v2.NotFound, "%s not found; its versions are %s", subject, someOf(serving))
+			return v2.Errorf(v2.NotFound, "%s not found; its versions are %s", subject, SomeOf(serving))
 		}
 		if m.required {
 			return v2.Errorf(v2.NotReady, "%s is about to load; try again shortly", subject)
@@ -131,11 +146,11 @@ func (r *Repository) whyNotServing(m *model, name, version string) error {
 	if len(names) == 0 {
 		return v2.Errorf(v2.NotFound, "%s not found; no model is loaded", subject)
 	}
-	return v2.Errorf(v2.NotFound, "%s not found; this server has %s", subject, someOf(names))
+	return v2.Errorf(v2.NotFound, "%s not found; this server has %s", subject, SomeOf(names))
 }
 
 // declares reports whether the last scan found the model. It needs r.mu.
-func (r *Repository) declares(name, version string) bool {
+func (r *Registry) declares(name, version string) bool {
 	for _, entry := range r.scan.Models[name] {
 		if version == "" || version == entry.Version {
 			return true
@@ -144,16 +159,16 @@ func (r *Repository) declares(name, version string) bool {
 	return false
 }
 
-// describe is safe for names that a caller sent.
-func describe(name, version string) string {
+// Describe names a model for a message. It is safe for names that a caller sent.
+func Describe(name, version string) string {
 	if version == "" {
 		return fmt.Sprintf("model %.100q", name)
 	}
 	return fmt.Sprintf("model %.100q version %.40q", name, version)
 }
 
-// someOf lists names for an error message, which must stay short.
-func someOf(names []string) string {
+// SomeOf lists names for an error message, which must stay short.
+func SomeOf(names []string) string {
 	const most = 10
 	if len(names) <= most {
 		return strings.Join(names, ", ")

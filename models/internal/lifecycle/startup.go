@@ -1,4 +1,4 @@
-package models
+package lifecycle
 
 import (
 	"context"
@@ -11,14 +11,14 @@ import (
 )
 
 // start loads the start-up models, waiting for sources that are yet to appear.
-func (r *Repository) start(ctx context.Context) {
+func (r *Registry) start(ctx context.Context) {
 	defer close(r.started)
 	scan := r.rescan()
 	var loads []*load
 	var late []int
-	for source := range r.options.Sources {
+	for source := range r.sources {
 		switch problem := scan.Problems[source]; {
-		case r.options.SkipStartupLoad && (problem.Err == nil || problem.Late || problem.Empty):
+		case r.onDemand && (problem.Err == nil || problem.Late || problem.Empty):
 		case problem.Late:
 			r.log.Warn("waiting for a model to appear; the server is not ready until then", "reason", problem.Err)
 			late = append(late, source)
@@ -39,7 +39,7 @@ func (r *Repository) start(ctx context.Context) {
 
 	var errs []error
 	for _, source := range late {
-		errs = append(errs, fmt.Errorf("%s had no model when the server stopped", r.options.Sources[source]))
+		errs = append(errs, fmt.Errorf("%s had no model when the server stopped", r.sources[source]))
 	}
 	r.mu.Lock()
 	for _, source := range slices.Sorted(maps.Keys(r.failedSources)) {
@@ -59,7 +59,7 @@ func (r *Repository) start(ctx context.Context) {
 
 // hasArrived reports whether a late source holds models whose files keep
 // still, or has a fault that no wait will mend.
-func (r *Repository) hasArrived(ctx context.Context, source int) (*catalog.Scan, bool) {
+func (r *Registry) hasArrived(ctx context.Context, source int) (*catalog.Scan, bool) {
 	scan := r.rescan()
 	before := stampsOf(ctx, entriesOf(scan, source))
 	if len(before) == 0 {
@@ -75,7 +75,7 @@ func (r *Repository) hasArrived(ctx context.Context, source int) (*catalog.Scan,
 }
 
 // loadSource requests a source's models and holds readiness back for them.
-func (r *Repository) loadSource(scan *catalog.Scan, source int) []*load {
+func (r *Registry) loadSource(scan *catalog.Scan, source int) []*load {
 	err := scan.Problems[source].Err
 	if err != nil {
 		r.log.Error("source failed to load", "error", err)
@@ -98,7 +98,7 @@ func (r *Repository) loadSource(scan *catalog.Scan, source int) []*load {
 }
 
 // brokenSources yields the start-up sources that still give no model. It needs r.mu.
-func (r *Repository) brokenSources(yield func(int, catalog.Problem) bool) {
+func (r *Registry) brokenSources(yield func(int, catalog.Problem) bool) {
 	for source := range r.failedSources {
 		if problem, isBroken := r.scan.Problems[source]; isBroken && !yield(source, problem) {
 			return
@@ -121,7 +121,7 @@ func entriesOf(scan *catalog.Scan, source int) []*catalog.Entry {
 
 // rescan reads the sources again, and forgets the models that are gone from
 // them and hold nothing.
-func (r *Repository) rescan() *catalog.Scan {
+func (r *Registry) rescan() *catalog.Scan {
 	scan := r.catalog.Scan()
 	r.mu.Lock()
 	before := r.scan

@@ -1,4 +1,4 @@
-package models
+package lifecycle
 
 import (
 	"context"
@@ -13,11 +13,11 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// model is a name and all its versions. Repository.mu guards all but serving.
+// model is a name and all its versions. Registry.mu guards all but serving.
 type model struct {
 	name string
 	// serving is newest first, and replaced whole.
-	serving atomic.Pointer[[]*instance]
+	serving atomic.Pointer[[]*Instance]
 
 	// running is the load in progress. One more may wait behind it, since the
 	// files may have changed after it read them.
@@ -45,7 +45,7 @@ type failure struct {
 	err    error
 	stamp  *stamp
 	source int
-	// frees is Repository.frees at the time.
+	// frees is Registry.frees at the time.
 	frees uint64
 	// retryAt is zero unless the cause may pass by itself. It came pause after the failure.
 	retryAt time.Time
@@ -61,7 +61,7 @@ func (l *load) wait(ctx context.Context) error {
 	}
 }
 
-func (m *model) instances() []*instance {
+func (m *model) instances() []*Instance {
 	if m == nil {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (m *model) instances() []*instance {
 }
 
 // serves takes the empty version for the newest.
-func (m *model) serves(version string) *instance {
+func (m *model) serves(version string) *Instance {
 	if serving := m.instances(); version == "" && len(serving) > 0 {
 		return serving[0]
 	}
@@ -85,7 +85,7 @@ func (m *model) serves(version string) *instance {
 }
 
 // exactly takes the empty version for the instance that has none.
-func (m *model) exactly(version string) *instance {
+func (m *model) exactly(version string) *Instance {
 	for _, in := range m.instances() {
 		if in.Version == version {
 			return in
@@ -142,7 +142,7 @@ func (m *model) cancelLoads(cause error) {
 }
 
 // requestLoad starts a load, or joins one that has not begun. It needs r.mu.
-func (r *Repository) requestLoad(name string, scan *catalog.Scan) *load {
+func (r *Registry) requestLoad(name string, scan *catalog.Scan) *load {
 	// A caller who was slow to get here must not undo what a later scan found.
 	if r.scan.Models[name] != nil {
 		scan = r.scan
@@ -172,7 +172,7 @@ func (r *Repository) requestLoad(name string, scan *catalog.Scan) *load {
 }
 
 // begin runs a load apart from its callers, who may give up. It needs r.mu.
-func (r *Repository) begin(m *model, l *load) {
+func (r *Registry) begin(m *model, l *load) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	m.running, l.cancel = l, cancel
 	r.workers.Go(func() {
@@ -196,8 +196,8 @@ func (r *Repository) begin(m *model, l *load) {
 
 // publish makes serving what new calls reach, and returns the instances that
 // this retires. It needs r.mu.
-func (r *Repository) publish(m *model, serving []*instance) (retired []*instance) {
-	slices.SortFunc(serving, func(a, b *instance) int { return catalog.CompareVersions(b.Version, a.Version) })
+func (r *Registry) publish(m *model, serving []*Instance) (retired []*Instance) {
+	slices.SortFunc(serving, func(a, b *Instance) int { return catalog.CompareVersions(b.Version, a.Version) })
 	before := m.instances()
 	m.serving.Store(&serving)
 	for _, in := range before {
@@ -210,9 +210,9 @@ func (r *Repository) publish(m *model, serving []*instance) (retired []*instance
 }
 
 // retire closes an instance after its last call. It needs r.mu.
-func (r *Repository) retire(in *instance) {
+func (r *Registry) retire(in *Instance) {
 	r.retired[in] = struct{}{}
-	in.release()
+	in.Release()
 	r.workers.Go(func() {
 		<-in.drained
 		err := r.closeModel(in)
@@ -228,22 +228,22 @@ func (r *Repository) retire(in *instance) {
 	})
 }
 
-func (r *Repository) closeModel(in *instance) error {
-	countErr := r.guard(in.Name, func() error {
+func (r *Registry) closeModel(in *Instance) error {
+	countErr := r.Guard(in.Name, func() error {
 		in.stats.detach(in)
 		return nil
 	})
-	if err := errors.Join(countErr, r.guard(in.Name, in.model.Close)); err != nil {
+	if err := errors.Join(countErr, r.Guard(in.Name, in.Model.Close)); err != nil {
 		r.log.Error("model did not close cleanly", "model", in.Name, "version", in.Version, "error", err)
-		return fmt.Errorf("closing %s: %w", describe(in.Name, in.Version), err)
+		return fmt.Errorf("closing %s: %w", Describe(in.Name, in.Version), err)
 	}
 	return nil
 }
 
 // unload stops serving a model and cancels its loads. It returns what closes
 // once the model's memory is free. It needs r.mu.
-func (r *Repository) unload(m *model) (freed []chan struct{}) {
-	m.cancelLoads(v2.Errorf(v2.NotReady, "%s was unloaded while it loaded", describe(m.name, "")))
+func (r *Registry) unload(m *model) (freed []chan struct{}) {
+	m.cancelLoads(v2.Errorf(v2.NotReady, "%s was unloaded while it loaded", Describe(m.name, "")))
 	m.failures, m.required = nil, false
 	r.publish(m, nil)
 	if m.running != nil {

@@ -1,4 +1,4 @@
-package models
+package lifecycle
 
 import (
 	"context"
@@ -17,17 +17,13 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 )
 
-// Prepare downloads and converts every model in the sources, and loads none.
-//
-// Unless outputDir is empty it also writes a repository there that serves the
-// same names with the same settings: one model in the folder itself, several
-// in subfolders. The folder must be new or empty, and stays so on failure.
-// Secrets are left out of the settings, and no file is more open than its source.
-func (r *Repository) Prepare(ctx context.Context, outputDir string) error {
+// Prepare converts every model and loads none. Unless outputDir is empty, it
+// writes a repository of them there.
+func (r *Registry) Prepare(ctx context.Context, outputDir string) error {
 	scan := r.rescan()
 	var entries []*catalog.Entry
 	var errs []error
-	for source := range r.options.Sources {
+	for source := range r.sources {
 		entries = append(entries, entriesOf(scan, source)...)
 		errs = append(errs, scan.Problems[source].Err)
 	}
@@ -44,7 +40,7 @@ func (r *Repository) Prepare(ctx context.Context, outputDir string) error {
 		if err := r.prepareAll(ctx, entries, dir); err != nil {
 			return err
 		}
-		path, data, err := readServerFile(r.options.Sources, r.options.Getenv)
+		path, data, err := r.catalog.ServerFile()
 		if err != nil || path == "" {
 			return err
 		}
@@ -56,7 +52,7 @@ func (r *Repository) Prepare(ctx context.Context, outputDir string) error {
 	})
 }
 
-func (r *Repository) prepareAll(ctx context.Context, entries []*catalog.Entry, outputDir string) error {
+func (r *Registry) prepareAll(ctx context.Context, entries []*catalog.Entry, outputDir string) error {
 	var errs []error
 	for _, entry := range entries {
 		dir := outputDir
@@ -64,8 +60,8 @@ func (r *Repository) prepareAll(ctx context.Context, entries []*catalog.Entry, o
 		if dir != "" && (len(entries) > 1 || entry.Triton != nil) {
 			dir = filepath.Join(dir, entry.Name, entry.Version)
 		}
-		if err := r.guard(entry.Name, func() error { return r.prepare(ctx, entry, dir) }); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", describe(entry.Name, entry.Version), err))
+		if err := r.Guard(entry.Name, func() error { return r.prepare(ctx, entry, dir) }); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", Describe(entry.Name, entry.Version), err))
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -74,7 +70,7 @@ func (r *Repository) prepareAll(ctx context.Context, entries []*catalog.Entry, o
 	return errors.Join(errs...)
 }
 
-func (r *Repository) prepare(ctx context.Context, entry *catalog.Entry, dir string) error {
+func (r *Registry) prepare(ctx context.Context, entry *catalog.Entry, dir string) error {
 	if entry.Err != nil {
 		return entry.Err
 	}
@@ -82,7 +78,7 @@ func (r *Repository) prepare(ctx context.Context, entry *catalog.Entry, dir stri
 		return fmt.Errorf("%s: %s is a secret, which would be copied with the file; remove it, and set HF_TOKEN for the Hub", settings.TritonFile, secrets[0])
 	}
 	stamp := stampOf(ctx, entry)
-	p, err := r.plan(ctx, entry, stamp)
+	p, err := r.planner.plan(ctx, entry, stamp)
 	if err != nil {
 		return err
 	}
@@ -113,7 +109,7 @@ func (r *Repository) prepare(ctx context.Context, entry *catalog.Entry, dir stri
 	return r.writeSettings(entry, p.spec, dir, entry.SidecarMode()&folder.Entrants(stamp.files))
 }
 
-func (r *Repository) writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string, allowed fs.FileMode) error {
+func (r *Registry) writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string, allowed fs.FileMode) error {
 	chosen := func(value string) string {
 		if value == "auto" {
 			return ""
@@ -152,7 +148,7 @@ func (r *Repository) writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir
 	return nil
 }
 
-func (r *Repository) writeWithoutSecrets(dir, name string, data []byte, allowed fs.FileMode) error {
+func (r *Registry) writeWithoutSecrets(dir, name string, data []byte, allowed fs.FileMode) error {
 	data, removed, err := settings.WithoutSecrets(data)
 	if err != nil {
 		return err

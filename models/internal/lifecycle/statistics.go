@@ -1,7 +1,6 @@
-package models
+package lifecycle
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"time"
@@ -18,10 +17,12 @@ type statistics struct {
 	// work is what no open copy counts.
 	work runtimes.Counts
 	// counters are the open copies that count their own work.
-	counters []*instance
+	counters []*Instance
 }
 
-func (s *statistics) record(in *instance, req *v2.InferRequest, began time.Time, err error) {
+// Record counts a call that has ended. Its inputs say how many rows it had.
+func (in *Instance) Record(inputs []v2.Tensor, began time.Time, err error) {
+	s := in.stats
 	took := v2.Timing{Count: 1, Total: time.Since(began)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -31,18 +32,18 @@ func (s *statistics) record(in *instance, req *v2.InferRequest, began time.Time,
 		return
 	}
 	addTiming(&s.totals.Success, took)
-	if _, counts := in.model.(runtimes.Counter); counts {
+	if _, counts := in.Model.(runtimes.Counter); counts {
 		return
 	}
 	rows := uint64(1)
-	if in.Info.MaxBatchSize > 0 && len(req.Inputs) > 0 && len(req.Inputs[0].Shape) > 0 {
-		rows = uint64(max(1, req.Inputs[0].Shape[0]))
+	if in.Info.MaxBatchSize > 0 && len(inputs) > 0 && len(inputs[0].Shape) > 0 {
+		rows = uint64(max(1, inputs[0].Shape[0]))
 	}
 	addTotals(&s.work, runtimes.Counts{Rows: rows, Executions: 1, Queue: v2.Timing{Count: 1}, Compute: took})
 }
 
-func (s *statistics) attach(in *instance) {
-	if _, counts := in.model.(runtimes.Counter); counts {
+func (s *statistics) attach(in *Instance) {
+	if _, counts := in.Model.(runtimes.Counter); counts {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.counters = append(s.counters, in)
@@ -50,21 +51,23 @@ func (s *statistics) attach(in *instance) {
 }
 
 // detach keeps the final counts of a copy that is about to close.
-func (s *statistics) detach(in *instance) {
+func (s *statistics) detach(in *Instance) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if i := slices.Index(s.counters, in); i >= 0 {
 		s.counters = slices.Delete(s.counters, i, i+1)
-		addTotals(&s.work, in.model.(runtimes.Counter).Counts())
+		addTotals(&s.work, in.Model.(runtimes.Counter).Counts())
 	}
 }
 
-func (s *statistics) snapshot() (v2.ModelStatistics, runtimes.Counts) {
+// Statistics include those of the copies that this one replaced.
+func (in *Instance) Statistics() (v2.ModelStatistics, runtimes.Counts) {
+	s := in.stats
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	work := s.work
-	for _, in := range s.counters {
-		counts := in.model.(runtimes.Counter).Counts()
+	for _, counter := range s.counters {
+		counts := counter.Model.(runtimes.Counter).Counts()
 		addTotals(&work, counts)
 		work.Waiting += counts.Waiting
 		work.Running += counts.Running
@@ -73,14 +76,10 @@ func (s *statistics) snapshot() (v2.ModelStatistics, runtimes.Counts) {
 		// The newest copy comes last, and takes the new calls.
 		work.Cache.Usage, work.Cache.MaxTokens = counts.Cache.Usage, counts.Cache.MaxTokens
 	}
-	return s.totals, work
-}
-
-func (s *statistics) read(name, version string) v2.ModelStatistics {
-	totals, work := s.snapshot()
-	totals.Name, totals.Version = name, version
+	totals := s.totals
+	totals.Name, totals.Version = in.Name, in.Version
 	totals.InferenceCount, totals.ExecutionCount, totals.Queue, totals.Compute = work.Rows, work.Executions, work.Queue, work.Compute
-	return totals
+	return totals, work
 }
 
 func addTotals(totals *runtimes.Counts, counts runtimes.Counts) {
@@ -100,12 +99,12 @@ func addTiming(total *v2.Timing, more v2.Timing) {
 	total.Total += more.Total
 }
 
-// ModelStatistics covers every model when name is empty, and every version
+// Statistics cover every model when name is empty, and every version
 // when version is.
-func (r *Repository) ModelStatistics(_ context.Context, name, version string) ([]v2.ModelStatistics, error) {
+func (r *Registry) Statistics(name, version string) ([]v2.ModelStatistics, error) {
 	models := r.sortedModels()
 	if name != "" {
-		if _, err := r.lookUp(name, version); err != nil {
+		if _, err := r.LookUp(name, version); err != nil {
 			return nil, err
 		}
 		models = []*model{r.find(name)}
@@ -114,7 +113,8 @@ func (r *Repository) ModelStatistics(_ context.Context, name, version string) ([
 	for _, m := range models {
 		for _, in := range slices.Backward(m.instances()) {
 			if version == "" || in == m.serves(version) {
-				all = append(all, in.stats.read(in.Name, in.Version))
+				totals, _ := in.Statistics()
+				all = append(all, totals)
 			}
 		}
 	}

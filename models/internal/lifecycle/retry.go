@@ -1,4 +1,4 @@
-package models
+package lifecycle
 
 import (
 	"context"
@@ -22,14 +22,14 @@ const (
 // scheduleRetry covers a Hub that is out of reach, a disk that is full, and
 // memory that busy models or other loads hold for now.
 // last is the version's failure before this one, or nil.
-func (f *failure) scheduleRetry(last *failure, first time.Duration) {
+func (f *failure) scheduleRetry(last *failure) {
 	kind := v2.KindOf(f.err)
 	unreachable := kind == v2.NotReady && !errors.Is(f.err, errChanged)
 	if !unreachable && kind != v2.Overloaded && !errors.Is(f.err, syscall.ENOSPC) && !errors.Is(f.err, syscall.EDQUOT) {
 		return
 	}
-	if f.pause = first; last != nil {
-		f.pause = min(max(first, 2*last.pause), slowestRetry)
+	if f.pause = firstRetry; last != nil {
+		f.pause = min(max(firstRetry, 2*last.pause), slowestRetry)
 	}
 	f.retryAt = time.Now().Add(f.pause)
 }
@@ -38,9 +38,9 @@ func (f *failure) isDue() bool { return !f.retryAt.IsZero() && time.Now().After(
 
 // retryStartup does the poll's work for what failed at start-up and for nothing
 // else, since a copy that pauses looks just like a broken model.
-func (r *Repository) retryStartup(ctx context.Context) {
+func (r *Registry) retryStartup(ctx context.Context) {
 	var changed map[string][]*stamp
-	for !r.options.SkipStartupLoad && !r.isStartupComplete() && r.pause(ctx, retryInterval) {
+	for !r.onDemand && !r.isStartupComplete() && r.pause(ctx, retryInterval) {
 		scan := r.rescan()
 		changed = r.loadSettled(ctx, scan, r.stillRequired(scan), changed)
 	}
@@ -48,10 +48,10 @@ func (r *Repository) retryStartup(ctx context.Context) {
 
 // stillRequired names the models that readiness waits for. They include those
 // that are new in a source that has yet to load whole.
-func (r *Repository) stillRequired(scan *catalog.Scan) (names []string) {
+func (r *Registry) stillRequired(scan *catalog.Scan) (names []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for source := range r.options.Sources {
+	for source := range r.sources {
 		var failed []*model
 		for _, m := range r.sortedModels() {
 			if m.required && m.failedIn(source) {
@@ -76,7 +76,7 @@ func (r *Repository) stillRequired(scan *catalog.Scan) (names []string) {
 }
 
 // requireNew reports whether any entry was of an unknown model. It needs r.mu.
-func (r *Repository) requireNew(entries []*catalog.Entry) (found bool) {
+func (r *Registry) requireNew(entries []*catalog.Entry) (found bool) {
 	for _, entry := range entries {
 		if _, known := r.models.LoadOrStore(entry.Name, &model{name: entry.Name, required: true}); !known {
 			found = true

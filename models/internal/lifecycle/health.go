@@ -1,0 +1,73 @@
+package lifecycle
+
+import (
+	"errors"
+
+	"github.com/ortserve/ortserve/runtimes"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Ready is true once every start-up model has loaded, for as long as no model
+// that serves has a lasting fault.
+func (r *Registry) Ready(mayBeEmpty bool) bool {
+	return r.discovered.Load() && r.isStartupComplete() && r.canAnswer(mayBeEmpty)
+}
+
+// canAnswer does not count a model that is recovering against the others, or a
+// request that ends its worker on each replica would take them all out of service.
+func (r *Registry) canAnswer(mayBeEmpty bool) bool {
+	var someAnswer, someRecover bool
+	for _, m := range r.models.Range {
+		for _, in := range m.(*model).instances() {
+			switch fault := in.Fault(); {
+			case fault == nil:
+				someAnswer = true
+			case errors.Is(fault, runtimes.ErrRecovering):
+				someRecover = true
+			default:
+				return false
+			}
+		}
+	}
+	return someAnswer || !someRecover && mayBeEmpty
+}
+
+func (r *Registry) isStartupComplete() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for source := range r.failedSources {
+		if !r.servesFrom(source) {
+			return false
+		}
+		delete(r.failedSources, source)
+	}
+	for _, m := range r.models.Range {
+		if m.(*model).required {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *Registry) servesFrom(source int) bool {
+	for _, m := range r.models.Range {
+		if in := m.(*model).serves(""); in != nil && in.source == source {
+			return true
+		}
+	}
+	return false
+}
+
+// ModelReady fails only for a model that the repository does not hold.
+func (r *Registry) ModelReady(name, version string) (bool, error) {
+	in, err := r.LookUp(name, version)
+	if err == nil {
+		return in.canAnswer(), nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if v2.KindOf(err) == v2.NotReady || r.declares(name, version) {
+		return false, nil
+	}
+	return false, err
+}
