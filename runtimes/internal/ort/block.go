@@ -1,8 +1,11 @@
 package ort
 
 import (
+	"errors"
 	"fmt"
 	"unsafe"
+
+	"github.com/ortserve/ortserve/runtimes/internal/ort/cuda"
 )
 
 // Block is rows of bytes to copy, such as some tokens of each head of a cache.
@@ -23,7 +26,12 @@ func Zeros(buffer *Buffer, offset, bytes int) Block {
 	return Block{To: Rows{buffer, offset, bytes}, Width: bytes, Rows: 1}
 }
 
-func (r Rows) address() unsafe.Pointer { return unsafe.Add(r.Buffer.memory, r.Offset) }
+func (r Rows) address() unsafe.Pointer {
+	if r.Buffer == nil {
+		return nil
+	}
+	return unsafe.Add(r.Buffer.memory, r.Offset)
+}
 
 func (r Rows) hold(b Block) bool {
 	return r.Offset >= 0 && b.Width > 0 && b.Rows > 0 && r.Pitch >= b.Width && r.Offset+(b.Rows-1)*r.Pitch+b.Width <= r.Buffer.Size()
@@ -38,7 +46,7 @@ func (a *Allocator) Write(blocks ...Block) error {
 		}
 	}
 	if a.device.CUDA && len(blocks) > 0 {
-		return writeOnDevice(a.device, blocks)
+		return a.device.gpu().Do(func() error { return writeOnDevice(blocks) })
 	}
 	for _, b := range blocks {
 		for row := range b.Rows {
@@ -51,4 +59,15 @@ func (a *Allocator) Write(blocks ...Block) error {
 		}
 	}
 	return nil
+}
+
+// writeOnDevice queues every block and waits once. The provider's streams do
+// not wait for ours, nor ours for theirs, but a run returns only when it is done.
+func writeOnDevice(blocks []Block) (err error) {
+	for _, b := range blocks {
+		if err = cuda.Copy(b.To.address(), b.To.Pitch, b.From.address(), b.From.Pitch, b.Width, b.Rows); err != nil {
+			break
+		}
+	}
+	return errors.Join(err, cuda.Wait())
 }

@@ -15,12 +15,12 @@ import (
 
 func TestRealCUDABuildWithoutAGPU(t *testing.T) {
 	inSandbox(t, func(s sandbox) {
-		s.skipIfInstalled(driverLibrary, "libcudart.so.13", "libcudnn.so.9")
+		s.skipIfInstalled("libcuda.so.1", "libcudart.so.13", "libcudnn.so.9")
 		s.hideInstalled()
 		userCache, err := os.UserCacheDir()
 		require.NoError(s, err)
-		s.host.CacheDir = filepath.Join(userCache, "ortserve")
-		require.NoError(s, Fetch(s.Context(), s.host, "cuda"))
+		s.source.CacheDir = filepath.Join(userCache, "ortserve")
+		require.NoError(s, Fetch(s.Context(), s.source, "cuda"))
 		s.assertStartFails("cuda", "no NVIDIA driver")
 
 		s.installDriver()
@@ -34,7 +34,7 @@ func TestRealCUDABuildWithoutAGPU(t *testing.T) {
 		s.assertStartFails("cuda", "does not start", library.CUDAProvider)
 
 		s.requireStartsOnCPU("auto")
-		assert.True(s, library.HasCUDA(process.libraryPath))
+		assert.True(s, library.HasCUDA(process.loaded))
 		assert.Contains(s, s.log.String(), "leaving a GPU unused")
 		allocator, err := NewAllocator(Device{})
 		require.NoError(s, err, "the CUDA build opens sessions on the CPU")

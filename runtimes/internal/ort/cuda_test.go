@@ -3,11 +3,7 @@
 package ort
 
 import (
-	"errors"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,7 +17,7 @@ func (s sandbox) installDriver() { s.compile(s.system+"/libcuda.so.1", "fake_cud
 // skipIfInstalled is for tests of what happens without some libraries.
 func (s sandbox) skipIfInstalled(names ...string) {
 	for _, name := range names {
-		if unloadable(name) == "" {
+		if _, err := library.OpenShared(name); err == nil {
 			s.Skipf("this machine has %s", name)
 		}
 	}
@@ -29,20 +25,20 @@ func (s sandbox) skipIfInstalled(names ...string) {
 
 // useCPUBuild names a library that has no CUDA provider beside it.
 func (s *sandbox) useCPUBuild() {
-	s.host.Library = placeFile(s.T, s.real, s.TempDir()+"/libonnxruntime.so.1")
+	s.source.Path = placeFile(s.T, s.real, s.TempDir()+"/libonnxruntime.so.1")
 }
 
 func TestWithoutADriver(t *testing.T) {
 	inSandbox(t, func(s sandbox) {
-		s.skipIfInstalled(driverLibrary)
+		s.skipIfInstalled("libcuda.so.1")
 		s.useCPUBuild()
 		s.assertStartFails("cuda", "cannot use cuda:0", "no NVIDIA driver (libcuda.so.1)", "driver 580 or newer", "--gpus all")
-		assert.Empty(s, process.libraryPath)
+		assert.Empty(s, process.loaded)
 
 		s.requireStartsOnCPU("auto")
 		s.requireStartsOnCPU("")
 		assert.Equal(s, 1, strings.Count(s.log.String(), `level=INFO msg="chose a device" device=cpu reason="no NVIDIA driver`))
-		s.assertStartFails("cuda", "has loaded ONNX Runtime's CPU build", s.host.Library, "restart it with --device cuda")
+		s.assertStartFails("cuda", "has loaded ONNX Runtime's CPU build", s.source.Path, "restart it with --device cuda")
 	})
 }
 
@@ -60,7 +56,7 @@ func TestDriverFaultsAreNamed(t *testing.T) {
 		}
 		s.Setenv("FAKE_STATUS", "0")
 		s.useCPUBuild()
-		s.assertStartFails("cuda:1", s.host.Library+" is a CPU build", library.CUDAProvider)
+		s.assertStartFails("cuda:1", s.source.Path+" is a CPU build", library.CUDAProvider)
 	})
 }
 
@@ -79,7 +75,7 @@ func TestMissingCUDALibrariesAreNamedBeforeAnyFetch(t *testing.T) {
 		placeFile(s.T, s.real, s.beside+"/libonnxruntime.so.1")
 		s.requireStartsOnCPU("auto")
 		assert.Regexp(s, `level=WARN msg="chose a device, leaving a GPU unused" device=cpu .*libcudart.so.13`, s.log.String())
-		assert.NoDirExists(s, s.host.CacheDir+"/onnxruntime")
+		assert.NoDirExists(s, s.source.CacheDir+"/onnxruntime")
 	})
 }
 
@@ -94,11 +90,11 @@ func TestAutoFetchesTheCUDABuildWhereItCanRun(t *testing.T) {
 		placeFile(s.T, s.real, s.beside+"/libonnxruntime.so.1")
 		s.Setenv("PATH", "")
 		s.assertStartFails("cuda", "onnxruntime-gpu 1.30.0", "pip: not installed")
-		assert.ErrorContains(s, Fetch(s.Context(), s.host, "auto"), "onnxruntime-gpu")
+		assert.ErrorContains(s, Fetch(s.Context(), s.source, "auto"), "onnxruntime-gpu")
 
 		s.Setenv("FAKE_DEVICES", "0")
-		assert.NoError(s, Fetch(s.Context(), s.host, "auto"))
-		assert.ErrorContains(s, Fetch(s.Context(), s.host, "cuda"), "onnxruntime-gpu", "a named device needs no GPU")
+		assert.NoError(s, Fetch(s.Context(), s.source, "auto"))
+		assert.ErrorContains(s, Fetch(s.Context(), s.source, "cuda"), "onnxruntime-gpu", "a named device needs no GPU")
 	})
 }
 
@@ -111,13 +107,13 @@ func TestANamedBuildIsJudgedByItsOwnNeeds(t *testing.T) {
 		elsewhere := s.TempDir()
 		s.compile(elsewhere+"/libcudart.so.12", "")
 		s.compile(elsewhere+"/libcudnn.so.8", "")
-		s.compile(strings.Replace(s.host.Library, "libonnxruntime.so.1", library.CUDAProvider, 1), "",
+		s.compile(strings.Replace(s.source.Path, "libonnxruntime.so.1", library.CUDAProvider, 1), "",
 			"-L"+elsewhere, "-Wl,--no-as-needed", "-l:libcudart.so.12", "-l:libcudnn.so.8")
 		s.assertStartFails("cuda", "needs CUDA 12, but CUDA 12 runtime libraries are missing (libcudart.so.12); cuDNN 8 is missing")
 
 		placeFile(s.T, elsewhere+"/libcudart.so.12", s.system+"/libcudart.so.12")
 		placeFile(s.T, elsewhere+"/libcudnn.so.8", s.system+"/libcudnn.so.8")
-		s.assertStartFails("cuda", "the CUDA provider beside "+s.host.Library+" does not start")
+		s.assertStartFails("cuda", "the CUDA provider beside "+s.source.Path+" does not start")
 		s.requireStartsOnCPU("auto")
 	})
 }
@@ -133,54 +129,4 @@ func TestDeviceMemory(t *testing.T) {
 		_, _, err = DeviceMemory(Device{})
 		assert.ErrorContains(s, err, "no device memory")
 	})
-}
-
-// The fake driver's handlers end the process, so passing means that Go's are back.
-func TestSignalHandlersSurviveCUDA(t *testing.T) {
-	inSandbox(t, func(s sandbox) {
-		s.installDriver()
-		received := make(chan os.Signal, 1)
-		signal.Notify(received, syscall.SIGTERM)
-		startDriver := func() error {
-			_, err := new(gpuInfo).openDriver()
-			return err
-		}
-		failure := errors.New("set-up failed")
-
-		// The second call begins when the handlers are already replaced, and ends last.
-		entered, leave, left := make(chan struct{}), make(chan struct{}), make(chan error)
-		require.ErrorIs(s, keepSignalHandlers(func() error {
-			require.NoError(s, startDriver())
-			go func() {
-				left <- keepSignalHandlers(func() error {
-					close(entered)
-					<-leave
-					return startDriver()
-				})
-			}()
-			<-entered
-			return failure
-		}), failure)
-		close(leave)
-		require.NoError(s, <-left)
-
-		require.NoError(s, syscall.Kill(os.Getpid(), syscall.SIGTERM))
-		assert.Equal(s, syscall.SIGTERM, <-received)
-		var absent *gpuInfo
-		assert.Panics(s, func() { absent.capability++ })
-	})
-}
-
-func TestCUDASettings(t *testing.T) {
-	device := Device{CUDA: true, Index: 1}
-	settings, err := cudaSettings(device, map[string]string{"cudnn_conv_algo_search": "EXHAUSTIVE", "use_tf32": "0"})
-	require.NoError(t, err)
-	assert.Equal(t, map[string]string{"device_id": "1", "cudnn_conv_algo_search": "EXHAUSTIVE", "use_tf32": "0", "sdpa_kernel": attentionKernels}, settings)
-	settings, err = cudaSettings(device, nil)
-	require.NoError(t, err)
-	assert.Equal(t, "HEURISTIC", settings["cudnn_conv_algo_search"], "an exhaustive search would run again for each new shape")
-	_, err = cudaSettings(device, map[string]string{"enable_cuda_graph": "1"})
-	assert.ErrorContains(t, err, "enable_cuda_graph")
-	_, err = cudaSettings(device, map[string]string{"device_id": "0"})
-	assert.ErrorContains(t, err, `device_id is "0", but the model's device is cuda:1`)
 }

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/cuda"
 )
 
 // Allocator owns memory on one device, outside the Go heap. The CPU and CUDA
@@ -29,31 +30,31 @@ type Allocator struct {
 }
 
 type memorySource interface {
-	reserve(bytes int) (unsafe.Pointer, error)
-	free(unsafe.Pointer)
-	close() error
+	Reserve(bytes int) (unsafe.Pointer, error)
+	Free(unsafe.Pointer)
+	Close() error
 }
 
 // NewAllocator makes an allocator for a device.
 func NewAllocator(device Device) (*Allocator, error) {
-	return newAllocator(device, cudaMemory{device: device})
+	return newAllocator(device, device)
 }
 
 // NewHostAllocator makes one for host memory that a device reads and writes.
 // For CUDA it is pinned, so that a transfer needs no second copy on the way.
 func NewHostAllocator(device Device) (*Allocator, error) {
-	return newAllocator(Device{}, cudaMemory{device: device, pinned: true})
+	return newAllocator(Device{}, device)
 }
 
-func newAllocator(place Device, cuda cudaMemory) (_ *Allocator, err error) {
-	a, name := &Allocator{device: place, source: cuda}, "Cpu"
+func newAllocator(place, user Device) (_ *Allocator, err error) {
+	a, name := &Allocator{device: place, source: cuda.Memory{Device: user.gpu(), Pinned: !place.CUDA}}, "Cpu"
 	if place.CUDA {
 		name = "Cuda"
 	}
 	if a.info, err = binding.NewMemoryInfo(name, binding.AllocatorTypeDevice, place.Index, binding.MemTypeDefault); err != nil {
 		return nil, fmt.Errorf("allocator for %s: %w", place, err)
 	}
-	if !cuda.device.CUDA {
+	if !user.CUDA {
 		if a.source, err = newCPUMemory(a.info); err != nil {
 			return nil, errors.Join(fmt.Errorf("allocator for %s: %w", place, err), a.info.Destroy())
 		}
@@ -81,7 +82,7 @@ func newCPUMemory(info *binding.MemoryInfo) (m cpuMemory, err error) {
 	return m, nil
 }
 
-func (m cpuMemory) reserve(bytes int) (memory unsafe.Pointer, err error) {
+func (m cpuMemory) Reserve(bytes int) (memory unsafe.Pointer, err error) {
 	handles, err := sharedRunHandles()
 	if err != nil {
 		return nil, err
@@ -90,11 +91,11 @@ func (m cpuMemory) reserve(bytes int) (memory unsafe.Pointer, err error) {
 	return memory, err
 }
 
-func (m cpuMemory) free(memory unsafe.Pointer) {
+func (m cpuMemory) Free(memory unsafe.Pointer) {
 	C.shim_free(handleOf(unsafe.Pointer(m.native)), memory)
 }
 
-func (m cpuMemory) close() error { return errors.Join(m.native.Destroy(), m.session.Close()) }
+func (m cpuMemory) Close() error { return errors.Join(m.native.Destroy(), m.session.Close()) }
 
 func identityGraph() ([]byte, error) {
 	bytes := &onnxpb.Type{Value: &onnxpb.Type_TensorType{
@@ -113,7 +114,7 @@ func identityGraph() ([]byte, error) {
 }
 
 // Close frees the allocator, after every one of its buffers.
-func (a *Allocator) Close() error { return errors.Join(a.source.close(), a.info.Destroy()) }
+func (a *Allocator) Close() error { return errors.Join(a.source.Close(), a.info.Destroy()) }
 
 // Buffer is a block of an Allocator's memory.
 type Buffer struct {
@@ -124,7 +125,7 @@ type Buffer struct {
 
 // Allocate returns a buffer whose content is undefined.
 func (a *Allocator) Allocate(bytes int) (*Buffer, error) {
-	memory, err := a.source.reserve(max(bytes, 1))
+	memory, err := a.source.Reserve(max(bytes, 1))
 	if err != nil {
 		return nil, fmt.Errorf("cannot allocate %s on %s: %w", humanize.IBytes(uint64(bytes)), a.device, err)
 	}
@@ -142,7 +143,7 @@ func (b *Buffer) Size() int {
 // Free releases the buffer, which may be nil.
 func (b *Buffer) Free() {
 	if b != nil && b.memory != nil {
-		b.allocator.source.free(b.memory)
+		b.allocator.source.Free(b.memory)
 		b.memory, b.size = nil, 0
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 // Linux shows a discarded page as zeros.
 func TestDiscardTakesOnlyWholePagesInsideItsRange(t *testing.T) {
-	device, err := ort.Start(t.Context(), orttest.Host(t), "cpu")
+	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	allocator, err := ort.NewAllocator(device)
 	require.NoError(t, err)

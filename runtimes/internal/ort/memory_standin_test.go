@@ -15,7 +15,7 @@ import (
 
 func TestStandInMovesBlocksThroughDeviceMemory(t *testing.T) {
 	standin.Run(t, 90, func(gpu *standin.GPU) {
-		device, err := ort.Start(t.Context(), orttest.Host(t), "cuda:1")
+		device, err := ort.Start(t.Context(), orttest.Source(t), "cuda:1")
 		require.NoError(t, err)
 		allocate := func(allocator *ort.Allocator, err error) (*ort.Allocator, *ort.Buffer) {
 			require.NoError(t, err)

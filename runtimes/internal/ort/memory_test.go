@@ -14,7 +14,7 @@ import (
 // A copy between views passes through every handle that we take from inside the
 // binding's structs, so it fails if a new release lays them out differently.
 func TestBindingLayout(t *testing.T) {
-	device, err := ort.Start(t.Context(), orttest.Host(t), "cpu")
+	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	allocator, err := ort.NewAllocator(device)
 	require.NoError(t, err)
@@ -32,7 +32,7 @@ func TestBindingLayout(t *testing.T) {
 }
 
 func TestBlocksMoveRowsAndStayInTheirBuffers(t *testing.T) {
-	device, err := ort.Start(t.Context(), orttest.Host(t), "cpu")
+	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	allocator, err := ort.NewAllocator(device)
 	require.NoError(t, err)
@@ -50,7 +50,7 @@ func TestBlocksMoveRowsAndStayInTheirBuffers(t *testing.T) {
 }
 
 func TestAnAllocationThatCannotBeHadIsAnError(t *testing.T) {
-	device, err := ort.Start(t.Context(), orttest.Host(t), "cpu")
+	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	allocator, err := ort.NewAllocator(device)
 	require.NoError(t, err)

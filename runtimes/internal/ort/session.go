@@ -14,6 +14,7 @@ import (
 	binding "github.com/yalue/onnxruntime_go"
 
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/cuda"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 )
 
@@ -79,7 +80,7 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 			}
 		}
 		if options.Device.CUDA {
-			if err := attachCUDA(native, options.Device, options.ProviderOptions); err != nil {
+			if err := options.Device.gpu().Attach(native, options.ProviderOptions); err != nil {
 				return err
 			}
 		}
@@ -88,7 +89,7 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 	}
 	switch {
 	case options.Device.CUDA:
-		err = keepSignalHandlers(func() error { return onDevice(options.Device, load) })
+		err = cuda.KeepSignalHandlers(func() error { return options.Device.gpu().Do(load) })
 	case options.Budget != nil:
 		err = session.openWithHeap(native, load)
 	default:
@@ -150,7 +151,10 @@ func (s *Session) Close() error {
 	if s.native == nil {
 		return nil
 	}
-	return onDevice(s.options.Device, s.native.Destroy)
+	if s.options.Device.CUDA {
+		return s.options.Device.gpu().Do(s.native.Destroy)
+	}
+	return s.native.Destroy()
 }
 
 // handle is the OrtSession pointer.

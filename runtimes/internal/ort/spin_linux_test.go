@@ -18,7 +18,7 @@ import (
 
 // The times are the processor's, which a busy machine does not lengthen.
 func TestAPoolSleepsWhileItHasNoWork(t *testing.T) {
-	_, err := ort.Start(t.Context(), orttest.Host(t), "cpu")
+	_, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	// Each Abs wakes the pool, and the far slower operators after it use one thread.
 	const rounds, elements = 20, 1 << 18

@@ -17,7 +17,7 @@ import (
 )
 
 func TestQuantizedProductsErrNoMoreThanTheirRounding(t *testing.T) {
-	_, err := ort.Start(t.Context(), orttest.Host(t), "cpu")
+	_, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	// The inputs do not fill their last block.
 	const rows, inputs, outputs = 3, 200, 48

@@ -67,7 +67,7 @@ func (c *cache) isZeroPast(slot, token int) bool {
 }
 
 func openOnCPU(t *testing.T, dir string, shape graph.DecoderShape, dense bool) *Decoder {
-	device, err := ort.Start(t.Context(), orttest.Host(t), "cpu")
+	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	d, err := Open(dir, shape, onnxpb.DataType_FLOAT16, ort.SessionOptions{Device: device})
 	require.NoError(t, err)

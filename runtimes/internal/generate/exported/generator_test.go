@@ -15,7 +15,7 @@ import (
 )
 
 func TestASequenceThatSatAStepOutRunsNothingAgain(t *testing.T) {
-	device, err := ort.Start(t.Context(), orttest.Host(t), "cpu")
+	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	data, err := os.ReadFile("../../../huggingface/testdata/exports/gpt-neox/model.onnx")
 	require.NoError(t, err)

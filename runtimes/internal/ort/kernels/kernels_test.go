@@ -84,7 +84,7 @@ func (s subject) apply(session *ort.Session, x []float32, width int) []float32 {
 }
 
 func newSubject(t *testing.T, ours bool, bits int) subject {
-	_, err := ort.Start(t.Context(), orttest.Host(t), "cpu")
+	_, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	target := graph.Target{Float: onnxpb.DataType_FLOAT, Bits: bits, Kernels: ours}
 	return subject{t, target, ort.SessionOptions{Threads: 2, Kernels: ours}, t.TempDir()}

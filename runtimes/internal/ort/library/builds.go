@@ -1,5 +1,4 @@
-// Package library finds and fetches ONNX Runtime's shared library. It loads
-// nothing.
+// Package library finds, fetches and opens ONNX Runtime's shared library.
 package library
 
 import "runtime"
@@ -26,7 +25,7 @@ const (
 	CUDA Build = "cuda"
 )
 
-// release is where one build for one platform is published. Each source lists
+// release is where one build for one platform is published. Each package lists
 // the main library first.
 type release struct {
 	wheel         string // the Python package

@@ -14,9 +14,9 @@ import (
 // After a change of Version, the failures here give the new checksums.
 func TestPinsMatchThePublishedPackages(t *testing.T) {
 	for name, release := range releases {
-		for _, source := range release.sources() {
-			t.Run(name+" "+source.tool, func(t *testing.T) {
-				library, err := source.download(t.Context(), slog.New(slog.DiscardHandler), t.TempDir())
+		for _, manager := range release.managers() {
+			t.Run(name+" "+manager.tool, func(t *testing.T) {
+				library, err := manager.download(t.Context(), slog.New(slog.DiscardHandler), t.TempDir())
 				require.NoError(t, err)
 				if strings.HasSuffix(name, string(CUDA)) {
 					needs, err := ReadCUDANeeds(library)

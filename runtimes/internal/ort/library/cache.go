@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
@@ -17,14 +16,8 @@ import (
 
 const lockPoll = 100 * time.Millisecond
 
-// Cache keeps fetched libraries in the folder "onnxruntime" under Dir.
-type Cache struct {
-	Dir    string
-	Logger *slog.Logger
-}
-
-func (c Cache) folder(name string) string {
-	folder := filepath.Join(c.Dir, "onnxruntime", Version+"-"+name)
+func (s Source) folder(name string) string {
+	folder := filepath.Join(s.CacheDir, "onnxruntime", Version+"-"+name)
 	// ONNX Runtime looks for its providers by the path that it was loaded from.
 	if absolute, err := filepath.Abs(folder); err == nil {
 		return absolute
@@ -32,17 +25,13 @@ func (c Cache) folder(name string) string {
 	return folder
 }
 
-// Find returns the main library of a build, if all its files are in the cache
+// cached returns the main library of a release, if all its files are in the cache
 // and match their checksums. It writes nothing.
-func (c Cache) Find(build Build) (path string, ok bool) {
-	return c.find(releaseName(build))
-}
-
-func (c Cache) find(name string) (path string, ok bool) {
-	if c.Dir == "" {
+func (s Source) cached(name string) (path string, ok bool) {
+	if s.CacheDir == "" {
 		return "", false
 	}
-	folder, release := c.folder(name), releases[name]
+	folder, release := s.folder(name), releases[name]
 	for _, files := range [][]pinnedFile{release.wheelFiles, release.npmFiles} {
 		if len(files) > 0 && intact(folder, files) {
 			return filepath.Join(folder, files[0].name), true
@@ -51,35 +40,35 @@ func (c Cache) find(name string) (path string, ok bool) {
 	return "", false
 }
 
-// Fetch is Find, after downloading the build if need be. Processes may call it
-// at the same time: one downloads and the others wait.
-func (c Cache) Fetch(ctx context.Context, build Build) (string, error) {
-	return c.fetch(ctx, releaseName(build))
+// Fetch returns a build from the cache, after downloading it if need be. Processes
+// may call it at the same time: one downloads and the others wait.
+func (s Source) Fetch(ctx context.Context, build Build) (string, error) {
+	return s.fetch(ctx, releaseName(build))
 }
 
-func (c Cache) fetch(ctx context.Context, name string) (string, error) {
+func (s Source) fetch(ctx context.Context, name string) (string, error) {
 	release, ok := releases[name]
 	if !ok {
 		return "", fmt.Errorf("ONNX Runtime %s is not published for %s: install version %s or newer and name its library with --ort-lib",
 			Version, name, OldestVersion)
 	}
-	if path, ok := c.find(name); ok {
+	if path, ok := s.cached(name); ok {
 		return path, nil
 	}
-	if c.Dir == "" {
+	if s.CacheDir == "" {
 		return "", errors.New("ONNX Runtime was not found, and there is no cache to fetch it into: set --cache-dir or --ort-lib")
 	}
-	folder := c.folder(name)
-	lock, err := c.lock(ctx, folder)
+	folder := s.folder(name)
+	lock, err := s.lock(ctx, folder)
 	if err != nil {
 		return "", err
 	}
 	defer lock.Close()
-	if path, ok := c.find(name); ok {
+	if path, ok := s.cached(name); ok {
 		return path, nil
 	}
 	if _, err := os.Stat(folder); err == nil {
-		c.Logger.Warn("the cached ONNX Runtime fails its checksum and will be replaced", "folder", folder)
+		s.Logger.Warn("the cached ONNX Runtime fails its checksum and will be replaced", "folder", folder)
 	}
 
 	// The lock makes a fixed name safe, so what a killed process left is removed.
@@ -88,7 +77,7 @@ func (c Cache) fetch(ctx context.Context, name string) (string, error) {
 		return "", unwritable(err)
 	}
 	defer os.RemoveAll(staging)
-	library, err := download(ctx, c.Logger, release, staging)
+	library, err := download(ctx, s.Logger, release, staging)
 	if err != nil {
 		return "", err
 	}
@@ -101,7 +90,7 @@ func (c Cache) fetch(ctx context.Context, name string) (string, error) {
 	return filepath.Join(folder, filepath.Base(library)), nil
 }
 
-func (c Cache) lock(ctx context.Context, folder string) (*flock.Flock, error) {
+func (s Source) lock(ctx context.Context, folder string) (*flock.Flock, error) {
 	if err := os.MkdirAll(filepath.Dir(folder), 0o777); err != nil {
 		return nil, unwritable(err)
 	}
@@ -111,7 +100,7 @@ func (c Cache) lock(ctx context.Context, folder string) (*flock.Flock, error) {
 		return nil, unwritable(err)
 	}
 	if !locked {
-		c.Logger.Info("waiting for another process to fetch ONNX Runtime", "lock", lock.Path())
+		s.Logger.Info("waiting for another process to fetch ONNX Runtime", "lock", lock.Path())
 		if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
 			return nil, fmt.Errorf("waiting for %s: %w", lock.Path(), err)
 		}

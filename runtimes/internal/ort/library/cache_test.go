@@ -31,7 +31,7 @@ func pin(member, content string) []pinnedFile {
 // toolbox is a PATH that holds only the package managers that a test puts there.
 type toolbox struct {
 	folder, cp string
-	cache      Cache
+	cache      Source
 }
 
 func newToolbox(t *testing.T) toolbox {
@@ -42,7 +42,7 @@ func newToolbox(t *testing.T) toolbox {
 	t.Cleanup(func() { delete(releases, testRelease) })
 	cp, err := exec.LookPath("cp")
 	require.NoError(t, err)
-	box := toolbox{t.TempDir(), cp, Cache{Dir: filepath.Join(t.TempDir(), "odd [name]"), Logger: slog.New(slog.DiscardHandler)}}
+	box := toolbox{t.TempDir(), cp, Source{CacheDir: filepath.Join(t.TempDir(), "odd [name]"), Logger: slog.New(slog.DiscardHandler)}}
 	t.Setenv("PATH", box.folder)
 	return box
 }
@@ -95,7 +95,7 @@ func (b toolbox) requireFetch(t *testing.T, want string) string {
 	content, err := os.ReadFile(path)
 	require.NoError(t, err)
 	require.Equal(t, want, string(content))
-	left, err := os.ReadDir(filepath.Join(b.cache.Dir, "onnxruntime"))
+	left, err := os.ReadDir(filepath.Join(b.cache.CacheDir, "onnxruntime"))
 	require.NoError(t, err)
 	assert.Len(t, left, 2, "the folder and its lock")
 	return path
@@ -137,7 +137,7 @@ func TestFallsBackToNPM(t *testing.T) {
 			setUp(t, box)
 			box.npm(t, "from npm")
 			path := box.requireFetch(t, "from npm")
-			found, ok := box.cache.find(testRelease)
+			found, ok := box.cache.cached(testRelease)
 			assert.True(t, ok)
 			assert.Equal(t, path, found)
 		})
@@ -161,7 +161,7 @@ func TestFailureSaysWhatToDo(t *testing.T) {
 	_, err = box.cache.fetch(t.Context(), "plan9-mips-cpu")
 	assert.ErrorContains(t, err, "not published for plan9-mips-cpu")
 
-	box.cache.Dir = filepath.Join(box.folder, "pip")
+	box.cache.CacheDir = filepath.Join(box.folder, "pip")
 	_, err = box.cache.fetch(t.Context(), testRelease)
 	assert.ErrorContains(t, err, "give --cache-dir a writable folder")
 }
@@ -173,7 +173,7 @@ func TestReplacesADamagedLibrary(t *testing.T) {
 	for _, damaged := range []string{"from", "from PIP", "from pip and more"} {
 		require.NoError(t, os.WriteFile(path, []byte(damaged), 0o600))
 		require.NoError(t, os.MkdirAll(filepath.Dir(path)+".partial/pip/lib/library.so", 0o700))
-		_, ok := box.cache.find(testRelease)
+		_, ok := box.cache.cached(testRelease)
 		assert.False(t, ok)
 		box.requireFetch(t, "from pip")
 	}
@@ -182,7 +182,7 @@ func TestReplacesADamagedLibrary(t *testing.T) {
 func TestWaitingForTheLockCanBeCanceled(t *testing.T) {
 	box := newToolbox(t)
 	box.pip(t, "pip", "from pip")
-	require.NoError(t, os.MkdirAll(filepath.Join(box.cache.Dir, "onnxruntime"), 0o700))
+	require.NoError(t, os.MkdirAll(filepath.Join(box.cache.CacheDir, "onnxruntime"), 0o700))
 	lock := flock.New(box.cache.folder(testRelease) + ".lock")
 	require.NoError(t, lock.Lock())
 	defer lock.Close()

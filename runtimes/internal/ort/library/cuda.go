@@ -21,7 +21,7 @@ type CUDANeeds struct {
 	CuDNN   string
 }
 
-// PinnedCUDANeeds is what the CUDA build that [Cache.Fetch] brings will need.
+// PinnedCUDANeeds is what the CUDA build that [Source.Fetch] brings will need.
 func PinnedCUDANeeds() CUDANeeds {
 	return CUDANeeds{
 		Major:   13,

@@ -19,9 +19,9 @@ import (
 	"time"
 )
 
-// source is a package manager's way to a release. Going through the user's own
+// manager is a package manager's way to a release. Going through the user's own
 // pip or npm honours their mirror, proxy and credentials.
-type source struct {
+type manager struct {
 	tool string
 	// commands are the ways to start the tool, in order of preference.
 	commands [][]string
@@ -32,8 +32,8 @@ type source struct {
 	extract func(archive string, files []pinnedFile, folder string) error
 }
 
-func (r release) sources() []source {
-	sources := []source{{
+func (r release) managers() []manager {
+	managers := []manager{{
 		tool:     "pip",
 		commands: [][]string{{"pip3"}, {"pip"}, {"python3", "-m", "pip"}},
 		args: []string{
@@ -44,22 +44,22 @@ func (r release) sources() []source {
 		archive: "*.whl", files: r.wheelFiles, extract: extractZip,
 	}}
 	if len(r.npmFiles) > 0 {
-		sources = append(sources, source{
+		managers = append(managers, manager{
 			tool:     "npm",
 			commands: [][]string{{"npm"}},
 			args:     []string{"pack", "--ignore-scripts", "--loglevel", "error", npmPackage + "@" + Version},
 			archive:  "*.tgz", files: r.npmFiles, extract: extractTarGzip,
 		})
 	}
-	return sources
+	return managers
 }
 
-// download tries each source in turn. It returns the main library, in a folder
+// download tries each manager in turn. It returns the main library, in a folder
 // under staging that holds the release's files and nothing else.
 func download(ctx context.Context, logger *slog.Logger, r release, staging string) (string, error) {
 	var tools, failures []string
-	for _, s := range r.sources() {
-		library, err := s.download(ctx, logger.With("package", r.wheel), staging)
+	for _, m := range r.managers() {
+		library, err := m.download(ctx, logger.With("package", r.wheel), staging)
 		if err == nil {
 			return library, nil
 		}
@@ -69,30 +69,30 @@ func download(ctx context.Context, logger *slog.Logger, r release, staging strin
 		if ctx.Err() != nil {
 			return "", fmt.Errorf("fetching ONNX Runtime: %w", ctx.Err())
 		}
-		tools = append(tools, s.tool)
-		failures = append(failures, s.tool+": "+err.Error())
+		tools = append(tools, m.tool)
+		failures = append(failures, m.tool+": "+err.Error())
 	}
 	return "", fmt.Errorf("%s %s was not found and could not be fetched (%s). Make a working %s available, "+
 		"copy in a cache that `ortserve pull` filled elsewhere (--cache-dir), or name a library of version %s or newer with --ort-lib",
 		r.wheel, Version, strings.Join(failures, "; "), strings.Join(tools, " or "), OldestVersion)
 }
 
-func (s source) download(ctx context.Context, logger *slog.Logger, staging string) (string, error) {
+func (m manager) download(ctx context.Context, logger *slog.Logger, staging string) (string, error) {
 	// The name is new each time, since a killed process's tool may still be writing.
-	folder, work := filepath.Join(staging, s.tool), filepath.Join(staging, rand.Text())
+	folder, work := filepath.Join(staging, m.tool), filepath.Join(staging, rand.Text())
 	if err := errors.Join(os.MkdirAll(folder, 0o777), os.MkdirAll(work, 0o777)); err != nil {
 		return "", unwritable(err)
 	}
 	defer os.RemoveAll(work)
 	// Being on the PATH is not enough: Python may lack pip, and a shim its target.
-	working := slices.IndexFunc(s.commands, func(command []string) bool {
+	working := slices.IndexFunc(m.commands, func(command []string) bool {
 		return run(ctx, work, slices.Concat(command, []string{"--version"})) == nil
 	})
 	if working < 0 {
 		return "", errors.New("not installed")
 	}
-	logger.Info("fetching ONNX Runtime, once", "version", Version, "with", s.tool)
-	if err := run(ctx, work, slices.Concat(s.commands[working], s.args)); err != nil {
+	logger.Info("fetching ONNX Runtime, once", "version", Version, "with", m.tool)
+	if err := run(ctx, work, slices.Concat(m.commands[working], m.args)); err != nil {
 		return "", err
 	}
 	entries, err := os.ReadDir(work)
@@ -100,8 +100,8 @@ func (s source) download(ctx context.Context, logger *slog.Logger, staging strin
 		return "", err
 	}
 	for _, entry := range entries {
-		if ok, _ := filepath.Match(s.archive, entry.Name()); ok {
-			return filepath.Join(folder, s.files[0].name), s.extract(filepath.Join(work, entry.Name()), s.files, folder)
+		if ok, _ := filepath.Match(m.archive, entry.Name()); ok {
+			return filepath.Join(folder, m.files[0].name), m.extract(filepath.Join(work, entry.Name()), m.files, folder)
 		}
 	}
 	return "", errors.New("it downloaded no package")

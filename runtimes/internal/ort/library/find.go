@@ -30,10 +30,10 @@ func Resolve(path string) (string, error) {
 	return found[0], nil
 }
 
-// Installed lists where a library may already be, best first: beside the
+// installed lists where a library may already be, best first: beside the
 // binary, then on the system. A bare file name is for the dynamic loader to
 // look up.
-func Installed() []string {
+func installed() []string {
 	var found []string
 	if binary, err := os.Executable(); err == nil {
 		if target, err := filepath.EvalSymlinks(binary); err == nil {
@@ -69,9 +69,9 @@ func librariesIn(folders ...string) []string {
 	return found
 }
 
-// CheckWhole refuses a file that is cut off, which would crash the dynamic
+// checkWhole refuses a file that is cut off, which would crash the dynamic
 // loader rather than fail it.
-func CheckWhole(library string) error {
+func checkWhole(library string) error {
 	if runtime.GOOS != "linux" || !strings.Contains(library, "/") {
 		return nil
 	}

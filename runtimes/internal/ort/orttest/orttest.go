@@ -18,14 +18,14 @@ import (
 // user's cache, which is fetched once for all tests.
 func Host(t testing.TB) runtimes.Host {
 	t.Helper()
-	libraryPath, err := sharedLibrary()
+	path, err := sharedLibrary()
 	if err != nil {
 		t.Fatal(err)
 	}
 	return runtimes.Host{
 		CacheDir:      t.TempDir(),
 		MaxCacheBytes: 16 << 30,
-		Library:       libraryPath,
+		Library:       path,
 		Threads:       2,
 		MaxQueue:      256,
 		Memory:        runtimes.NewBudget(6 << 30),
@@ -33,14 +33,21 @@ func Host(t testing.TB) runtimes.Host {
 	}
 }
 
+// Source is the library of [Host].
+func Source(t testing.TB) library.Source {
+	t.Helper()
+	host := Host(t)
+	return library.Source{Path: host.Library, CacheDir: host.CacheDir, Logger: host.Logger}
+}
+
 var sharedLibrary = sync.OnceValues(func() (string, error) {
-	if libraryPath := os.Getenv("ORTSERVE_ORT_LIB"); libraryPath != "" {
-		return libraryPath, nil
+	if path := os.Getenv("ORTSERVE_ORT_LIB"); path != "" {
+		return path, nil
 	}
 	userCache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	cache := library.Cache{Dir: filepath.Join(userCache, "ortserve"), Logger: slog.Default()}
+	cache := library.Source{CacheDir: filepath.Join(userCache, "ortserve"), Logger: slog.Default()}
 	return cache.Fetch(context.Background(), library.CPU)
 })

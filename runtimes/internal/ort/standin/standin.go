@@ -36,7 +36,7 @@ func Run(t *testing.T, capability int, test func(*GPU)) {
 	}
 	userCache, err := os.UserCacheDir()
 	require.NoError(t, err)
-	libraryPath, err := library.Cache{Dir: filepath.Join(userCache, "ortserve"), Logger: slog.Default()}.Fetch(t.Context(), library.CUDA)
+	path, err := library.Source{CacheDir: filepath.Join(userCache, "ortserve"), Logger: slog.Default()}.Fetch(t.Context(), library.CUDA)
 	require.NoError(t, err)
 
 	dir := t.TempDir()
@@ -52,7 +52,7 @@ func Run(t *testing.T, capability int, test func(*GPU)) {
 	binary, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), binary, "-test.v", "-test.run", "^"+strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^")+"$")
-	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+dir, "ORTSERVE_ORT_LIB="+libraryPath,
+	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+dir, "ORTSERVE_ORT_LIB="+path,
 		traceVariable+"="+filepath.Join(dir, "trace"), "STANDIN_CAPABILITY="+strconv.Itoa(capability))
 	output, err = cmd.CombinedOutput()
 	t.Logf("%s", output)

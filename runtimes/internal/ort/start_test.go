@@ -15,19 +15,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // sandbox is a process of its own for one test, since a process loads one
-// library and reads LD_LIBRARY_PATH as it starts. Its host names no library and
+// library and reads LD_LIBRARY_PATH as it starts. Its source names no library and
 // has an empty cache.
 type sandbox struct {
 	*testing.T
-	host runtimes.Host
-	log  *bytes.Buffer
+	source library.Source
+	log    *bytes.Buffer
 	// real is a working library, system a folder that the loader searches first,
 	// and beside the binary's folder.
 	real, system, beside string
@@ -35,10 +34,10 @@ type sandbox struct {
 
 func inSandbox(t *testing.T, test func(sandbox)) {
 	const variable = "ORTSERVE_TEST_SANDBOX"
-	host := orttest.Host(t)
+	source := orttest.Source(t)
 	if root := os.Getenv(variable); root != "" {
-		s := sandbox{t, host, new(bytes.Buffer), host.Library, filepath.Join(root, "lib"), root}
-		s.host.Library, s.host.Logger = "", slog.New(slog.NewTextHandler(s.log, nil))
+		s := sandbox{t, source, new(bytes.Buffer), source.Path, filepath.Join(root, "lib"), root}
+		s.source.Path, s.source.Logger = "", slog.New(slog.NewTextHandler(s.log, nil))
 		test(s)
 		return
 	}
@@ -46,11 +45,11 @@ func inSandbox(t *testing.T, test func(sandbox)) {
 	require.NoError(t, os.Mkdir(filepath.Join(root, "lib"), 0o700))
 	binary, err := os.Executable()
 	require.NoError(t, err)
-	libraryPath, err := library.Resolve(host.Library)
+	path, err := library.Resolve(source.Path)
 	require.NoError(t, err)
 	placeFile(t, binary, filepath.Join(root, "test"))
 	cmd := exec.CommandContext(t.Context(), filepath.Join(root, "test"), "-test.v", "-test.run", "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
-	cmd.Env = append(os.Environ(), variable+"="+root, "LD_LIBRARY_PATH="+filepath.Join(root, "lib"), "ORTSERVE_ORT_LIB="+libraryPath, "ORT_DISABLE_TELEMETRY=0")
+	cmd.Env = append(os.Environ(), variable+"="+root, "LD_LIBRARY_PATH="+filepath.Join(root, "lib"), "ORTSERVE_ORT_LIB="+path, "ORT_DISABLE_TELEMETRY=0")
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	if bytes.Contains(output, []byte("--- SKIP")) {
@@ -93,14 +92,14 @@ func (s sandbox) hideInstalled() string {
 
 func (s sandbox) requireStartsOnCPU(device string) {
 	s.Helper()
-	got, err := Start(s.Context(), s.host, device)
+	got, err := Start(s.Context(), s.source, device)
 	require.NoError(s, err)
 	require.Equal(s, Device{}, got)
 }
 
 func (s sandbox) assertStartFails(device string, mentions ...string) {
 	s.Helper()
-	_, err := Start(s.Context(), s.host, device)
+	_, err := Start(s.Context(), s.source, device)
 	for _, part := range mentions {
 		assert.ErrorContains(s, err, part)
 	}
@@ -114,7 +113,7 @@ func TestParseDevice(t *testing.T) {
 		assert.Equal(t, name == "" || name == "auto", auto)
 	}
 	for _, name := range []string{"gpu", "cuda:", "cuda:-1", "cuda:+1", "cuda:0,1", "cpu:0", "cuda:99999999999"} {
-		_, err := Start(t.Context(), runtimes.Host{}, name)
+		_, err := Start(t.Context(), library.Source{}, name)
 		assert.ErrorContains(t, err, "is not auto, cpu, cuda or cuda:N")
 		assert.Equal(t, v2.Invalid, v2.KindOf(err))
 	}
@@ -126,32 +125,32 @@ func TestStartRefusesANamedLibraryAndMayBeRetried(t *testing.T) {
 		whole, err := os.ReadFile(s.real)
 		require.NoError(s, err)
 		require.NoError(s, os.WriteFile(folder+"/cut.so", whole[:1<<20], 0o600))
-		for libraryPath, cause := range map[string]string{
+		for path, cause := range map[string]string{
 			s.compile(folder+"/old.so", "old_runtime.c"): "is ONNX Runtime 1.9.1, but 1.29 or newer is needed",
 			s.compile(folder+"/other.so", ""):            "is not ONNX Runtime",
 			folder + "/cut.so":                           "is not a whole shared library",
 			folder + "/absent.so":                        "no such file",
 			folder:                                       "holds no libonnxruntime.so",
 		} {
-			s.host.Library = libraryPath
-			s.assertStartFails("cpu", "--ort-lib", libraryPath, cause)
-			assert.ErrorContains(s, Fetch(s.Context(), s.host, "cpu"), cause)
+			s.source.Path = path
+			s.assertStartFails("cpu", "--ort-lib", path, cause)
+			assert.ErrorContains(s, Fetch(s.Context(), s.source, "cpu"), cause)
 		}
 
 		release := placeFile(s.T, s.real, folder+"/lib/libonnxruntime.so.1.30.0")
-		s.host.Library = folder
+		s.source.Path = folder
 		var group sync.WaitGroup
 		for range 8 {
 			group.Go(func() {
-				_, err := Start(s.Context(), s.host, "cpu")
+				_, err := Start(s.Context(), s.source, "cpu")
 				assert.NoError(s, err)
 			})
 		}
 		group.Wait()
-		assert.Equal(s, release, process.libraryPath)
+		assert.Equal(s, release, process.loaded)
 		assert.Equal(s, 1, strings.Count(s.log.String(), "loaded ONNX Runtime"))
 
-		s.host.Library = folder + "/old.so"
+		s.source.Path = folder + "/old.so"
 		s.assertStartFails("cpu", "a process loads one", release)
 	})
 }
@@ -161,7 +160,7 @@ func TestStartPrefersTheLibraryBesideTheBinary(t *testing.T) {
 		placeFile(s.T, s.real, s.system+"/libonnxruntime.so.1")
 		beside := placeFile(s.T, s.real, s.beside+"/libonnxruntime.so")
 		s.requireStartsOnCPU("cpu")
-		assert.Equal(s, beside, process.libraryPath)
+		assert.Equal(s, beside, process.loaded)
 	})
 }
 
@@ -169,9 +168,9 @@ func TestStartFindsTheSystemLibrary(t *testing.T) {
 	inSandbox(t, func(s sandbox) {
 		system := placeFile(s.T, s.real, s.system+"/libonnxruntime.so.1")
 		s.Setenv("PATH", "")
-		require.NoError(s, Fetch(s.Context(), s.host, "cpu"), "there is no pip, and no need of it")
+		require.NoError(s, Fetch(s.Context(), s.source, "cpu"), "there is no pip, and no need of it")
 		s.requireStartsOnCPU("cpu")
-		assert.Equal(s, system, process.libraryPath)
+		assert.Equal(s, system, process.loaded)
 	})
 }
 
@@ -187,10 +186,10 @@ func TestStartPassesOverAnOldLibraryForTheCache(t *testing.T) {
 
 		userCache, err := os.UserCacheDir()
 		require.NoError(s, err)
-		s.host.CacheDir = filepath.Join(userCache, "ortserve")
-		require.NoError(s, Fetch(s.Context(), s.host, "cpu"))
-		assert.Empty(s, process.libraryPath)
+		s.source.CacheDir = filepath.Join(userCache, "ortserve")
+		require.NoError(s, Fetch(s.Context(), s.source, "cpu"))
+		assert.Empty(s, process.loaded)
 		s.requireStartsOnCPU("cpu")
-		assert.Equal(s, s.real, process.libraryPath)
+		assert.Equal(s, s.real, process.loaded)
 	})
 }

@@ -1,6 +1,8 @@
-package ort
+// Package cuda calls NVIDIA's driver and runtime, and attaches ONNX Runtime's provider.
+package cuda
 
 /*
+#cgo linux LDFLAGS: -ldl
 #include <dlfcn.h>
 #include <stddef.h>
 
@@ -58,6 +60,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
+	"strconv"
 	"strings"
 	"unsafe"
 
@@ -75,68 +78,69 @@ const (
 // firstDrivers is the first Linux driver series that runs each CUDA version.
 var firstDrivers = map[int]int{12: 525, 13: 580}
 
-// noGPUError means that the machine has no GPU to offer, which is no fault
-// unless one was asked for.
-type noGPUError struct{ reason, fix string }
+// Device is the number of a GPU.
+type Device int
 
-func (e noGPUError) Error() string { return e.reason + ": " + e.fix }
+func (d Device) String() string { return "cuda:" + strconv.Itoa(int(d)) }
+
+// NoGPUError means that the machine has no GPU to offer, which is no fault
+// unless one was asked for.
+type NoGPUError struct{ Reason, fix string }
+
+func (e NoGPUError) Error() string { return e.Reason + ": " + e.fix }
 
 func noGPU(reason, fix string) error {
-	return v2.Errorf(v2.Invalid, "%w", noGPUError{reason, fix})
+	return v2.Errorf(v2.Invalid, "%w", NoGPUError{reason, fix})
 }
 
-// gpuInfo is what the driver says of a device.
-type gpuInfo struct {
+// GPU is what the driver says of a device.
+type GPU struct {
 	driver unsafe.Pointer
-	// driverVersion is the newest CUDA that the driver runs: 13020 is 13.2.
+	// driverVersion is 13020 for CUDA 13.2.
 	driverVersion int
-	name          string
-	// capability is the compute capability: 75 is 7.5.
-	capability int
+	Name          string
+	// Capability is the compute capability: 75 is 7.5.
+	Capability int
 }
 
-func (g gpuInfo) driverCUDA() string {
+// DriverCUDA is the newest CUDA that the driver runs.
+func (g GPU) DriverCUDA() string {
 	return fmt.Sprintf("%d.%d", g.driverVersion/1000, g.driverVersion%1000/10)
 }
 
-func (g gpuInfo) failure(status C.int) error {
+func (g GPU) failure(status C.int) error {
 	return fmt.Errorf("%s (%d)", C.GoString(C.driver_error_name(g.driver, status)), int(status))
 }
 
-func hasGPU() bool {
-	_, err := probeGPU(0)
-	return err == nil
-}
-
-// probeGPU asks the driver about a device. It needs no other CUDA library.
-func probeGPU(index int) (gpu gpuInfo, err error) {
+// Probe asks the driver about the device. It needs no other CUDA library.
+func (d Device) Probe() (gpu GPU, err error) {
 	if runtime.GOOS != "linux" {
 		return gpu, noGPU("CUDA needs Linux", "use --device cpu")
 	}
-	err = keepSignalHandlers(func() error {
+	err = KeepSignalHandlers(func() error {
 		devices, err := gpu.openDriver()
 		if err != nil {
 			return err
 		}
-		if index >= devices {
+		if int(d) >= devices {
 			return v2.Errorf(v2.Invalid, "there is no such device: the NVIDIA driver shows %d, numbered from cuda:0 (see CUDA_VISIBLE_DEVICES)", devices)
 		}
 		var name [256]C.char
 		var major, minor C.int
-		if status := C.driver_describe(gpu.driver, C.int(index), &name[0], C.int(len(name)-1), &major, &minor); status != 0 {
+		if status := C.driver_describe(gpu.driver, C.int(d), &name[0], C.int(len(name)-1), &major, &minor); status != 0 {
 			return fmt.Errorf("the NVIDIA driver cannot describe the device: %w", gpu.failure(status))
 		}
-		gpu.name, gpu.capability = C.GoString(&name[0]), int(major*10+minor)
+		gpu.Name, gpu.Capability = C.GoString(&name[0]), int(major*10+minor)
 		return nil
 	})
 	return gpu, err
 }
 
-func (g *gpuInfo) openDriver() (devices int, err error) {
+func (g *GPU) openDriver() (devices int, err error) {
 	major := library.PinnedCUDANeeds().Major
 	install := fmt.Sprintf("install driver %d or newer (for CUDA %d); in a container, ask for a GPU with `docker run --gpus all` or the resource nvidia.com/gpu",
 		firstDrivers[major], major)
-	g.driver, err = openShared(driverLibrary)
+	g.driver, err = library.OpenShared(driverLibrary)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, noGPU("no NVIDIA driver ("+driverLibrary+") was found", install)
 	} else if err != nil {
@@ -155,18 +159,18 @@ func (g *gpuInfo) openDriver() (devices int, err error) {
 	return int(count), nil
 }
 
-// checkCUDANeeds names all that a CUDA build would lack on this machine.
-func checkCUDANeeds(gpu gpuInfo, needs library.CUDANeeds) error {
+// Check names all that a CUDA build would lack on this machine.
+func (g GPU) Check(needs library.CUDANeeds) error {
 	var lacks []string
-	if gpu.driverVersion/1000 < needs.Major {
-		lack := fmt.Sprintf("the NVIDIA driver runs CUDA up to %s", gpu.driverCUDA())
+	if g.driverVersion/1000 < needs.Major {
+		lack := fmt.Sprintf("the NVIDIA driver runs CUDA up to %s", g.DriverCUDA())
 		if first, ok := firstDrivers[needs.Major]; ok {
 			lack += fmt.Sprintf(" (install driver %d or newer)", first)
 		}
 		lacks = append(lacks, lack)
 	}
-	if needs.Major >= 13 && gpu.capability < 75 {
-		lacks = append(lacks, fmt.Sprintf("the %s has compute capability %d.%d, below 7.5", gpu.name, gpu.capability/10, gpu.capability%10))
+	if needs.Major >= 13 && g.Capability < 75 {
+		lacks = append(lacks, fmt.Sprintf("the %s has compute capability %d.%d, below 7.5", g.Name, g.Capability/10, g.Capability%10))
 	}
 	if missing := unloadable(needs.Runtime...); missing != "" {
 		lacks = append(lacks, fmt.Sprintf("CUDA %d runtime libraries are missing (%s)", needs.Major, missing))
@@ -187,8 +191,8 @@ func checkCUDANeeds(gpu gpuInfo, needs library.CUDANeeds) error {
 func unloadable(names ...string) string {
 	var missing []string
 	for _, name := range names {
-		err := keepSignalHandlers(func() error {
-			_, err := openShared(name)
+		err := KeepSignalHandlers(func() error {
+			_, err := library.OpenShared(name)
 			return err
 		})
 		if errors.Is(err, fs.ErrNotExist) {
@@ -200,43 +204,20 @@ func unloadable(names ...string) string {
 	return strings.Join(missing, ", ")
 }
 
-// CheckBFloat16 refuses a GPU that has no bf16 arithmetic, where the provider
-// would load the graph and fail in its first run.
-func CheckBFloat16(device Device) error {
-	gpu, err := probeGPU(device.Index)
-	if err == nil && gpu.capability < bfloat16Capability {
-		return v2.Errorf(v2.Invalid, "dtype bf16 needs compute capability 8.0, and the %s has %d.%d; use --dtype fp16",
-			gpu.name, gpu.capability/10, gpu.capability%10)
-	}
-	return err
-}
-
-const bfloat16Capability = 80
-
-// LacksBFloat16 is true only for a GPU that is here and too old. A model may be
-// prepared for one that is not here.
-func LacksBFloat16(name string) bool {
-	device, _, _ := parseDevice(name)
-	gpu, err := probeGPU(device.Index)
-	return err == nil && gpu.capability < bfloat16Capability
-}
-
-// DeviceMemory is a CUDA device's memory in bytes. What other processes hold is
-// not free.
-func DeviceMemory(device Device) (free, total int64, err error) {
-	if !device.CUDA {
-		return 0, 0, errors.New("the CPU has no device memory")
-	}
-	gpu, err := probeGPU(device.Index)
-	if err != nil {
-		return 0, 0, fmt.Errorf("memory of %s: %w", device, err)
-	}
+// Memory is the device's, in bytes. What other processes hold is not free.
+func (d Device) Memory() (free, total int64, err error) {
 	var cFree, cTotal C.size_t
-	err = keepSignalHandlers(func() error {
-		if status := C.driver_memory(gpu.driver, C.int(device.Index), &cFree, &cTotal); status != 0 {
-			return fmt.Errorf("memory of %s: %w", device, gpu.failure(status))
-		}
-		return nil
-	})
-	return int64(cFree), int64(cTotal), err
+	gpu, err := d.Probe()
+	if err == nil {
+		err = KeepSignalHandlers(func() error {
+			if status := C.driver_memory(gpu.driver, C.int(d), &cFree, &cTotal); status != 0 {
+				return gpu.failure(status)
+			}
+			return nil
+		})
+	}
+	if err != nil {
+		return 0, 0, fmt.Errorf("memory of %s: %w", d, err)
+	}
+	return int64(cFree), int64(cTotal), nil
 }

@@ -1,4 +1,4 @@
-package ort
+package cuda
 
 /*
 #include <dlfcn.h>
@@ -52,83 +52,83 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 )
 
-// findCUDARuntime must follow the loading of a CUDA build.
-var findCUDARuntime = sync.OnceValue(func() error {
-	needs, err := library.ReadCUDANeeds(process.libraryPath)
+var hasRuntime atomic.Bool
+
+// findRuntime must follow the loading of a CUDA build. Calls must not overlap.
+func findRuntime(libraryPath string) error {
+	if hasRuntime.Load() {
+		return nil
+	}
+	needs, err := library.ReadCUDANeeds(libraryPath)
 	if err != nil {
 		return err
 	}
 	name := fmt.Sprintf("libcudart.so.%d", needs.Major)
-	libraryPath, err := openShared(name)
+	shared, err := library.OpenShared(name)
 	if err != nil {
 		return fmt.Errorf("the CUDA provider must link a shared CUDA runtime: %w", err)
 	}
-	if C.cuda_find(libraryPath) == 0 {
+	if C.cuda_find(shared) == 0 {
 		return fmt.Errorf("%s lacks the CUDA runtime's memory functions", name)
 	}
+	hasRuntime.Store(true)
 	return nil
-})
+}
 
-// onDevice runs work on a thread whose current device is this one. A goroutine
+// Do runs work on a thread whose current device is this one. A goroutine
 // moves between threads, and a fresh thread would take memory on cuda:0.
-func onDevice(device Device, work func() error) error {
-	if !device.CUDA {
-		return work()
-	}
-	if err := findCUDARuntime(); err != nil {
-		return err
+func (d Device) Do(work func() error) error {
+	if !hasRuntime.Load() {
+		return fmt.Errorf("%s has not been started", d)
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := cudaError(C.cuda_set_device(C.int(device.Index))); err != nil {
-		return fmt.Errorf("%s: %w", device, err)
+	if err := runtimeError(C.cuda_set_device(C.int(d))); err != nil {
+		return fmt.Errorf("%s: %w", d, err)
 	}
 	return work()
 }
 
-func cudaError(status C.int) error {
+func runtimeError(status C.int) error {
 	if status == 0 {
 		return nil
 	}
 	return errors.New(C.GoString(C.cuda_consume(status)))
 }
 
-// cudaMemory is a device's own memory, or host memory that is pinned for it.
-type cudaMemory struct {
-	device Device
-	pinned bool
+// Memory is a device's own memory, or host memory that is pinned for it.
+type Memory struct {
+	Device Device
+	Pinned bool
 }
 
-func (m cudaMemory) reserve(bytes int) (memory unsafe.Pointer, err error) {
-	err = onDevice(m.device, func() error { return cudaError(C.cuda_allocate(&memory, C.size_t(bytes), C._Bool(m.pinned))) })
-	return memory, err
+// Reserve allocates a block.
+func (m Memory) Reserve(bytes int) (block unsafe.Pointer, err error) {
+	err = m.Device.Do(func() error { return runtimeError(C.cuda_allocate(&block, C.size_t(bytes), C._Bool(m.Pinned))) })
+	return block, err
 }
 
-func (m cudaMemory) free(memory unsafe.Pointer) {
-	// It fails only on a device that is lost, which the next run reports.
-	_ = onDevice(m.device, func() error { return cudaError(C.cuda_free(memory, C._Bool(m.pinned))) })
+// Free fails only on a device that is lost, which the next run reports.
+func (m Memory) Free(block unsafe.Pointer) {
+	_ = m.Device.Do(func() error { return runtimeError(C.cuda_free(block, C._Bool(m.Pinned))) })
 }
 
-func (cudaMemory) close() error { return nil }
+// Close does nothing: the runtime lasts as long as the process.
+func (Memory) Close() error { return nil }
 
-// writeOnDevice queues every block and waits once. The provider's streams do
-// not wait for ours, nor ours for theirs, but a run returns only when it is done.
-func writeOnDevice(device Device, blocks []Block) error {
-	return onDevice(device, func() error {
-		var status C.int
-		for i := 0; i < len(blocks) && status == 0; i++ {
-			if b := blocks[i]; b.From.Buffer == nil {
-				status = C.cuda_clear(b.To.address(), C.size_t(b.Width))
-			} else {
-				status = C.cuda_copy(b.To.address(), C.size_t(b.To.Pitch), b.From.address(), C.size_t(b.From.Pitch), C.size_t(b.Width), C.size_t(b.Rows))
-			}
-		}
-		return errors.Join(cudaError(status), cudaError(C.cuda_wait()))
-	})
+// Copy queues a copy of rows, or of one row of zeros if from is nil. Call it under [Device.Do].
+func Copy(to unsafe.Pointer, toPitch int, from unsafe.Pointer, fromPitch, width, rows int) error {
+	if from == nil {
+		return runtimeError(C.cuda_clear(to, C.size_t(width)))
+	}
+	return runtimeError(C.cuda_copy(to, C.size_t(toPitch), from, C.size_t(fromPitch), C.size_t(width), C.size_t(rows)))
 }
+
+// Wait returns once the queued copies are done.
+func Wait() error { return runtimeError(C.cuda_wait()) }

@@ -1,4 +1,4 @@
-package ort
+package library
 
 /*
 #cgo linux LDFLAGS: -ldl
@@ -42,13 +42,11 @@ import (
 	"slices"
 	"strings"
 	"unsafe"
-
-	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 )
 
-// openShared opens a path, or a name that the dynamic loader looks up. A name
+// OpenShared opens a path, or a name that the dynamic loader looks up. A name
 // that it does not find gives [fs.ErrNotExist].
-func openShared(name string) (unsafe.Pointer, error) {
+func OpenShared(name string) (unsafe.Pointer, error) {
 	cName := C.CString(name)
 	defer C.free(unsafe.Pointer(cName))
 	var buffer [1024]C.char
@@ -63,9 +61,9 @@ func openShared(name string) (unsafe.Pointer, error) {
 	return nil, errors.New(message)
 }
 
-// openLibrary checks that a path or name is an ONNX Runtime that is new enough,
+// Open checks that a path or name is an ONNX Runtime that is new enough,
 // and returns its absolute path. One that is stays open.
-func openLibrary(name string) (string, error) {
+func Open(name string) (string, error) {
 	// Under cgo this reaches C's environment too. It must precede any of the
 	// library's code.
 	if os.Getenv("ORT_DISABLE_TELEMETRY") != "1" {
@@ -73,10 +71,10 @@ func openLibrary(name string) (string, error) {
 			return "", err
 		}
 	}
-	if err := library.CheckWhole(name); err != nil {
+	if err := checkWhole(name); err != nil {
 		return "", err
 	}
-	handle, err := openShared(name)
+	handle, err := OpenShared(name)
 	if err != nil {
 		return "", fmt.Errorf("%s does not load: %w", name, err)
 	}
@@ -89,9 +87,9 @@ func openLibrary(name string) (string, error) {
 	if !filepath.IsAbs(name) {
 		path = C.GoString(info.path)
 	}
-	if slices.Compare(majorMinor(version), majorMinor(library.OldestVersion)) < 0 {
+	if slices.Compare(majorMinor(version), majorMinor(OldestVersion)) < 0 {
 		C.dlclose(handle)
-		return "", fmt.Errorf("%s is ONNX Runtime %s, but %s or newer is needed", path, version, library.OldestVersion)
+		return "", fmt.Errorf("%s is ONNX Runtime %s, but %s or newer is needed", path, version, OldestVersion)
 	}
 	return filepath.Abs(path)
 }
