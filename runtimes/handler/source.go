@@ -178,11 +178,7 @@ func (s *source) export(ctx context.Context, outputDir string) error {
 
 func copyAll(ctx context.Context, files runtimes.Files, names []string, outputDir string) error {
 	for _, name := range names {
-		from, err := files.Fetch(ctx, name)
-		if err == nil {
-			err = store.CopyFile(filepath.Join(outputDir, name), from)
-		}
-		if err != nil {
+		if err := store.Copy(ctx, filepath.Join(outputDir, name), files, name); err != nil {
 			return err
 		}
 	}

@@ -24,7 +24,7 @@ func TestCUDAStarts(t *testing.T) {
 	userCache, err := os.UserCacheDir()
 	require.NoError(t, err)
 	host := runtimes.Host{CacheDir: filepath.Join(userCache, "ortserve"), Library: os.Getenv("ORTSERVE_ORT_LIB")}.WithDefaults()
-	if _, err := ort.Start(t.Context(), host, "cuda"); err != nil {
+	if _, err := ort.Start(t.Context(), orttest.Source(t), "cuda"); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -91,7 +91,7 @@ type trial struct {
 }
 
 func (s subject) start(device string) ort.SessionOptions {
-	started, err := ort.Start(s.t.Context(), orttest.Host(s.t), device)
+	started, err := ort.Start(s.t.Context(), orttest.Source(s.t), device)
 	require.NoError(s.t, err)
 	return ort.SessionOptions{Device: started, Threads: 1, RefuseFallback: true}
 }

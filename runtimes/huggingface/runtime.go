@@ -21,6 +21,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -34,6 +35,7 @@ type runtime struct {
 	host    runtimes.Host
 	options Options
 	store   *store.Store
+	library library.Source
 
 	mu            sync.Mutex
 	deviceBudgets map[ort.Device]*memory.Budget
@@ -47,6 +49,7 @@ func New(host runtimes.Host, options Options) runtimes.Runtime {
 		host:          host,
 		options:       options,
 		store:         store.New(host.CacheDir, host.MaxCacheBytes),
+		library:       library.Source{Path: host.Library, CacheDir: host.CacheDir, Logger: host.Logger},
 		deviceBudgets: map[ort.Device]*memory.Budget{},
 	}
 }
@@ -64,7 +67,7 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 	if err != nil {
 		return nil, loadError(err)
 	}
-	device, err := ort.Start(ctx, r.host, spec.Device)
+	device, err := ort.Start(ctx, r.library, spec.Device)
 	if err != nil {
 		return nil, err
 	}
@@ -147,9 +150,9 @@ func (r *runtime) conversion(s *source.Model, p pipeline.Pipeline, cuda bool) (c
 // on another machine than it runs on.
 func (r *runtime) preparesForCUDA(ctx context.Context, device string) (bool, error) {
 	if strings.HasPrefix(strings.ToLower(device), "cuda") {
-		return true, ort.Fetch(ctx, r.host, device)
+		return true, ort.Fetch(ctx, r.library, device)
 	}
-	chosen, err := ort.Start(ctx, r.host, device)
+	chosen, err := ort.Start(ctx, r.library, device)
 	return chosen.CUDA, err
 }
 

@@ -86,7 +86,7 @@ func randomModel(random *rand.Rand) (model *onnxpb.Model, output string) {
 // ONNX Runtime is the judge: what the graph alone lets pass must pass the trial too.
 func TestNoRandomGraphThatIsLetThroughMixesRows(t *testing.T) {
 	host, random, passed := orttest.Host(t), rand.New(rand.NewPCG(5, 6)), 0
-	_, err := ort.Start(t.Context(), host.WithDefaults(), "cpu")
+	_, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	for range 2000 {
 		model, output := randomModel(random)

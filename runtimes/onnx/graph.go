@@ -8,15 +8,15 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/build/imported"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxfile"
 )
 
 const defaultGraphName = "model.onnx"
 
 // graph is a checked ONNX file, from which a model takes its signature and policy.
-type graph struct{ *onnxfile.Graph }
+type graph struct{ *imported.File }
 
 // findGraph picks the model's graph among its files.
 func findGraph(ctx context.Context, spec runtimes.Spec, setting string) (name string, size int64, err error) {
@@ -29,7 +29,7 @@ func findGraph(ctx context.Context, spec runtimes.Spec, setting string) (name st
 			return "", 0, fmt.Errorf("%s %w", spec.Files, err)
 		}
 	}
-	size, err = onnxfile.Size(ctx, spec.Files, name)
+	size, err = imported.Size(ctx, spec.Files, name)
 	return name, size, err
 }
 
@@ -52,7 +52,7 @@ func chooseGraph(names []string) (string, error) {
 }
 
 func readGraph(ctx context.Context, files runtimes.Files, name string) (*graph, error) {
-	file, err := onnxfile.Read(ctx, files, name)
+	file, err := imported.Read(ctx, files, name)
 	return &graph{file}, err
 }
 

@@ -42,7 +42,7 @@ func TestAGraphCannotMakeAVastEmptyTensor(t *testing.T) {
 // BenchmarkGuards runs the smallest inputs, beside which a guard costs the most.
 func BenchmarkGuards(b *testing.B) {
 	host := orttest.Host(b)
-	device, err := ort.Start(b.Context(), host, "cpu")
+	device, err := ort.Start(b.Context(), orttest.Source(b), "cpu")
 	require.NoError(b, err)
 	for _, c := range []struct {
 		name, output string
@@ -60,7 +60,7 @@ func BenchmarkGuards(b *testing.B) {
 					g.guard()
 				}
 				options := ort.SessionOptions{Device: device, Budget: (*memory.Budget)(host.Memory), MaxBytes: math.MaxInt64}
-				session, err := g.Open(nil, options, host.Logger)
+				session, err := ort.OpenFile(g.Graph, options, host.Logger)
 				require.NoError(b, err)
 				defer session.Close()
 				for b.Loop() {

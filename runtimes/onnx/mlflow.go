@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -78,8 +80,5 @@ func copyMLmodel(ctx context.Context, files runtimes.Files, graphName, dir strin
 	if err != nil || data == nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, mlmodelFile), data, 0o666)
+	return store.WriteFile(ctx, filepath.Join(dir, mlmodelFile), bytes.NewReader(data))
 }

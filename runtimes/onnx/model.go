@@ -7,7 +7,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -17,11 +16,11 @@ type model struct {
 	signature *arrays.Signature
 	scheduler *scheduler
 	session   *ort.Session
-	// weights is nil unless the graph has external data.
-	weights    *store.Entry
-	graphBytes int64
-	memory     *runtimes.Budget
-	reserved   int64
+	// releaseData lets the store evict the external data.
+	releaseData func()
+	graphBytes  int64
+	memory      *runtimes.Budget
+	reserved    int64
 }
 
 func (m *model) Info() runtimes.Info { return m.info }
@@ -53,10 +52,10 @@ func (m *model) Close() (err error) {
 	if m.session != nil {
 		err = m.session.Close()
 	}
-	if m.weights != nil {
-		m.weights.Release()
+	if m.releaseData != nil {
+		m.releaseData()
 	}
-	m.session, m.weights = nil, nil
+	m.session, m.releaseData = nil, nil
 	m.release(m.reserved)
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 )
 
 const (
@@ -31,7 +32,7 @@ const (
 // device, "cpu" or "cuda:N", that device ("auto", "cpu" or "cuda[:N]") comes to.
 // Loading a model does this too; calling it first finds faults sooner.
 func Start(ctx context.Context, host runtimes.Host, device string) (string, error) {
-	started, err := ort.Start(ctx, host.WithDefaults(), device)
+	started, err := ort.Start(ctx, libraryOf(host.WithDefaults()), device)
 	if err != nil {
 		return "", err
 	}
@@ -40,7 +41,11 @@ func Start(ctx context.Context, host runtimes.Host, device string) (string, erro
 
 // FetchLibrary makes sure that a later [Start] for the device downloads nothing.
 func FetchLibrary(ctx context.Context, host runtimes.Host, device string) error {
-	return ort.Fetch(ctx, host.WithDefaults(), device)
+	return ort.Fetch(ctx, libraryOf(host.WithDefaults()), device)
+}
+
+func libraryOf(host runtimes.Host) library.Source {
+	return library.Source{Path: host.Library, CacheDir: host.CacheDir, Logger: host.Logger}
 }
 
 type onnxRuntime struct {
@@ -65,7 +70,7 @@ func (r *onnxRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Mo
 	if err != nil {
 		return nil, err
 	}
-	device, err := ort.Start(ctx, r.host, spec.Device)
+	device, err := ort.Start(ctx, libraryOf(r.host), spec.Device)
 	if err != nil && spec.DeviceSetting != "" && spec.Device != "cpu" {
 		return nil, fmt.Errorf("%s asks for a GPU (change it, or pass --device cpu): %w", spec.DeviceSetting, err)
 	} else if err != nil {
@@ -133,10 +138,10 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 	if options.Config[noFallbackEntry] != "1" {
 		g.guard()
 	}
-	if m.weights, err = g.KeepExternal(ctx, r.store); err != nil {
+	if m.releaseData, err = g.KeepExternal(ctx, r.store); err != nil {
 		return err
 	}
-	if m.session, err = g.Open(m.weights, options, logger); err != nil {
+	if m.session, err = ort.OpenFile(g.Graph, options, logger); err != nil {
 		return err
 	}
 	m.release(size)
@@ -169,11 +174,11 @@ func (r *onnxRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir
 	if err != nil {
 		return err
 	}
-	if weights, err := g.KeepExternal(ctx, r.store); err != nil {
+	release, err := g.KeepExternal(ctx, r.store)
+	if err != nil {
 		return err
-	} else if weights != nil {
-		weights.Release()
 	}
+	release()
 	if outputDir == "" {
 		return nil
 	}

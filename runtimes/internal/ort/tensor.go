@@ -21,7 +21,7 @@ type View struct {
 
 // View makes a tensor of the bytes from offset on.
 func (b *Buffer) View(offset int, element onnxpb.DataType, shape ...int64) (*View, error) {
-	bytes := ElementSize(element)
+	bytes := element.Size()
 	for _, dim := range shape {
 		bytes *= int(dim)
 	}
@@ -44,19 +44,3 @@ func (v *View) GetInternals() *binding.ValueInternalData {
 
 // Close frees the view, not its memory. A Binding keeps its own reference.
 func (v *View) Close() { C.ReleaseOrtValue(v.handle) }
-
-// ElementSize is the width in bytes of a fixed-width type, or else 0.
-func ElementSize(element onnxpb.DataType) int {
-	switch element {
-	case onnxpb.DataType_BOOL, onnxpb.DataType_UINT8, onnxpb.DataType_INT8:
-		return 1
-	case onnxpb.DataType_FLOAT16, onnxpb.DataType_BFLOAT16, onnxpb.DataType_UINT16, onnxpb.DataType_INT16:
-		return 2
-	case onnxpb.DataType_FLOAT, onnxpb.DataType_INT32, onnxpb.DataType_UINT32:
-		return 4
-	case onnxpb.DataType_DOUBLE, onnxpb.DataType_INT64, onnxpb.DataType_UINT64:
-		return 8
-	default:
-		return 0
-	}
-}

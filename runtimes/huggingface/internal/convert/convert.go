@@ -13,7 +13,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
-	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
 
 // Builder writes the graph that a pipeline runs.
@@ -40,7 +39,7 @@ func (c *Conversion) key(shardIdentities []string) string {
 
 // GraphBytes estimates the size of a graph without fetching the weights.
 func GraphBytes(s *source.Model, target graph.Target) int64 {
-	return s.Elements() * int64(cmp.Or(target.Bits, 8*ort.ElementSize(target.Float))) / 8
+	return s.Elements() * int64(cmp.Or(target.Bits, 8*target.Float.Size())) / 8
 }
 
 // Graph returns the model's graph from the cache, building it first if need be.

@@ -56,7 +56,7 @@ func (c *Conversion) Export(ctx context.Context, converted *store.Entry, outputD
 	// The folder's name appears only once it is whole.
 	partial := filepath.Join(outputDir, name+".partial")
 	for file := range manifest {
-		if err := store.CopyFile(filepath.Join(partial, file+exportedSuffix), filepath.Join(converted.Dir, file)); err != nil {
+		if err := store.CopyFile(ctx, filepath.Join(partial, file+exportedSuffix), filepath.Join(converted.Dir, file)); err != nil {
 			return err
 		}
 	}
@@ -92,7 +92,7 @@ func (c *Conversion) copyExported(ctx context.Context, shards []weights.File, di
 		}
 	}
 	for file := range manifest {
-		if err := c.Source.Copy(ctx, name+"/"+file+exportedSuffix, filepath.Join(dir, file)); err != nil {
+		if err := store.Copy(ctx, filepath.Join(dir, file), c.Source.Files, name+"/"+file+exportedSuffix); err != nil {
 			return false, err
 		}
 	}

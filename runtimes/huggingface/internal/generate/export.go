@@ -11,11 +11,12 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/build/imported"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/exported"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxfile"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
 
 const (
@@ -105,7 +106,7 @@ func openExported(ctx context.Context, l *pipeline.Loader, name string) (*export
 		l.OnClose(func() error { l.Budget.Release(bytes); return nil })
 		return nil
 	}
-	size, err := onnxfile.Size(ctx, l.Source.Files, name)
+	size, err := imported.Size(ctx, l.Source.Files, name)
 	if err == nil {
 		err = charge(size)
 	}
@@ -117,7 +118,7 @@ func openExported(ctx context.Context, l *pipeline.Loader, name string) (*export
 		return nil, fmt.Errorf("%s %w", name, err)
 	}
 	defer l.Host.Memory.Release(size)
-	file, err := onnxfile.Read(ctx, l.Source.Files, name)
+	file, err := imported.Read(ctx, l.Source.Files, name)
 	if err != nil {
 		return nil, err
 	}
@@ -128,14 +129,12 @@ func openExported(ctx context.Context, l *pipeline.Loader, name string) (*export
 	if err != nil {
 		return nil, err
 	}
-	weights, err := file.KeepExternal(ctx, l.Store)
+	release, err := file.KeepExternal(ctx, l.Store)
 	if err != nil {
 		return nil, err
 	}
-	if weights != nil {
-		l.OnClose(func() error { weights.Release(); return nil })
-	}
-	if graph.Session, err = file.Open(weights, l.SessionOptions(), l.Logger); err != nil {
+	l.OnClose(func() error { release(); return nil })
+	if graph.Session, err = ort.OpenFile(file.Graph, l.SessionOptions(), l.Logger); err != nil {
 		return nil, err
 	}
 	l.OnClose(graph.Session.Close)
@@ -145,19 +144,22 @@ func openExported(ctx context.Context, l *pipeline.Loader, name string) (*export
 func (p exportedGeneration) Prepare(ctx context.Context, host runtimes.Host, s *source.Model, outputDir string) error {
 	var names []string
 	for _, name := range p.layout.Files() {
-		if _, err := onnxfile.Size(ctx, s.Files, name); err != nil {
+		if _, err := imported.Size(ctx, s.Files, name); err != nil {
 			return err
 		}
-		file, err := onnxfile.Read(ctx, s.Files, name)
+		file, err := imported.Read(ctx, s.Files, name)
 		if err != nil {
 			return err
 		}
-		if weights, err := file.KeepExternal(ctx, store.New(host.CacheDir, host.MaxCacheBytes)); err != nil {
+		release, err := file.KeepExternal(ctx, store.New(host.CacheDir, host.MaxCacheBytes))
+		if err != nil {
 			return err
-		} else if weights != nil {
-			weights.Release()
 		}
-		names = append(append(names, name), file.ExternalNames()...)
+		release()
+		names = append(names, name)
+		for _, external := range file.External {
+			names = append(names, external.Name)
+		}
 	}
 	if outputDir == "" {
 		return nil

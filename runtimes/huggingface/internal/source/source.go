@@ -143,7 +143,7 @@ func (s *Model) Use(ctx context.Context, name string) (string, error) {
 func (s *Model) CopyUsed(ctx context.Context, dir string, more ...string) error {
 	// config.json, read first and written last, is what makes the folder a model.
 	for _, name := range slices.Backward(slices.Concat(s.used, more)) {
-		if err := s.Copy(ctx, name, filepath.Join(dir, name)); err != nil {
+		if err := store.Copy(ctx, filepath.Join(dir, name), s.Files, name); err != nil {
 			return err
 		}
 	}
@@ -304,14 +304,6 @@ func (s *Model) Number(fallback int, keys ...string) int {
 		}
 	}
 	return fallback
-}
-
-func (s *Model) Copy(ctx context.Context, name, to string) error {
-	from, err := s.Files.Fetch(ctx, name)
-	if err != nil {
-		return err
-	}
-	return store.CopyFile(to, from)
 }
 
 func (s *Model) ReadOptionalObject(ctx context.Context, name string) (map[string]any, error) {

@@ -11,7 +11,7 @@ import (
 
 // TokenBytes is what one token costs in the cache.
 func TokenBytes(shape graph.DecoderShape, float onnxpb.DataType) int64 {
-	return 2 * int64(shape.Layers) * int64(shape.KVHeads) * int64(shape.HeadSize) * int64(ort.ElementSize(float))
+	return 2 * int64(shape.Layers) * int64(shape.KVHeads) * int64(shape.HeadSize) * int64(float.Size())
 }
 
 // cache keeps each layer's keys and values on the device, as [slots, heads,
@@ -43,7 +43,7 @@ type place struct {
 }
 
 func (c *cache) offset(at place, head, token int) int {
-	return ((at.slot*c.shape.KVHeads+head)*at.capacity + token) * c.shape.HeadSize * ort.ElementSize(c.float)
+	return ((at.slot*c.shape.KVHeads+head)*at.capacity + token) * c.shape.HeadSize * c.float.Size()
 }
 
 func (c *cache) bytes(slots, capacity int) int {

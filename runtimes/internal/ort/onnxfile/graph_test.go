@@ -1,7 +1,6 @@
 package onnxfile
 
 import (
-	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,25 +13,8 @@ import (
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 )
-
-// trusting is a model that has a file of any name, but fails the test for one outside it.
-type trusting struct {
-	runtimes.Files
-	t *testing.T
-}
-
-func (f trusting) Stat(_ context.Context, name string) (runtimes.FileInfo, error) {
-	require.True(f.t, fs.ValidPath(name), "%q leads outside the model", name)
-	return runtimes.FileInfo{Size: 4096}, nil
-}
-
-func (f trusting) Fetch(ctx context.Context, name string) (string, error) {
-	_, err := f.Stat(ctx, name)
-	return name, err
-}
 
 var ownName = regexp.MustCompile(`^model-\d+\.onnx_data$`)
 
@@ -45,14 +27,17 @@ func FuzzGraph(f *testing.F) {
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		g, err := parse(t.Context(), trusting{t: t}, "onnx/model.onnx", data)
+		g, err := Parse("onnx/model.onnx", data)
 		if err != nil {
 			return
 		}
+		for _, file := range g.External {
+			require.True(t, fs.ValidPath(file.Name), "%q leads outside the model", file.Name)
+		}
 		g.FindOperator("Conv")
-		native, err := g.bytes()
+		native, err := g.Bytes()
 		require.NoError(t, err)
-		native, err = withPortableLocale(native)
+		native, err = WithPortableLocale(native)
 		require.NoError(t, err)
 
 		// Reflection finds every tensor, wherever gather may have forgotten to look.

@@ -11,11 +11,12 @@ import (
 // StringNormalizer, which every text pipeline from skl2onnx has, needs a locale
 // that most container images lack.
 const (
-	defaultLocale  = "en_US.UTF-8"
-	portableLocale = "C.UTF-8"
+	DefaultLocale  = "en_US.UTF-8"
+	PortableLocale = "C.UTF-8"
 )
 
-func withPortableLocale(serialized []byte) ([]byte, error) {
+// WithPortableLocale has a graph use the second wherever it would use the first.
+func WithPortableLocale(serialized []byte) ([]byte, error) {
 	model := &onnxpb.Model{}
 	if err := proto.Unmarshal(serialized, model); err != nil {
 		return nil, err
@@ -29,8 +30,8 @@ func withPortableLocale(serialized []byte) ([]byte, error) {
 			at = len(node.Attribute)
 			node.Attribute = append(node.Attribute, &onnxpb.Attribute{Name: new("locale"), Type: onnxpb.Attribute_STRING.Enum()})
 		}
-		if locale := node.Attribute[at]; len(locale.S) == 0 || string(locale.S) == defaultLocale {
-			locale.S = []byte(portableLocale)
+		if locale := node.Attribute[at]; len(locale.S) == 0 || string(locale.S) == DefaultLocale {
+			locale.S = []byte(PortableLocale)
 		}
 	}
 	return proto.Marshal(model)
