@@ -19,9 +19,9 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

@@ -3,7 +3,7 @@ package onnx
 import (
 	"fmt"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // checks builds the nodes that guard one operator. They use only operators that

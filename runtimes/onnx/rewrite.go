@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/ortserve/ortserve/codecs/arrays"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/onnx/internal/rowflow"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	binding "github.com/yalue/onnxruntime_go"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // Region is a tensor's place in a Buffer.

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/cuda"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // Allocator owns memory on one device, outside the Go heap. The CPU and CUDA

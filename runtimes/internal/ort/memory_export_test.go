@@ -3,7 +3,7 @@ package ort
 import (
 	"errors"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // CopyByGraph copies within a CPU buffer, by binding two views of it to a graph.

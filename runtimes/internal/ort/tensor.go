@@ -9,7 +9,7 @@ import (
 
 	binding "github.com/yalue/onnxruntime_go"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // View is a tensor over part of a Buffer, which must outlive it.

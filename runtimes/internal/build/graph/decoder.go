@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // A decoder graph runs one step: several sequences with one new token each, or

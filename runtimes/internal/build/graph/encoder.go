@@ -3,7 +3,7 @@ package graph
 import (
 	"math"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // An encoder graph reads whole sequences of any lengths, end to end, and keeps

@@ -2,7 +2,7 @@ package graph
 
 import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // Activations are matrices with one row for each token of the step, whichever

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // Our own products read weights in panels of a few outputs, as kernels/loops.h

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // A quantized product scales its activations row by row, never over a whole

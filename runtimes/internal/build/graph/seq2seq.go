@@ -4,7 +4,7 @@ import (
 	"strconv"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // SourceDir holds an encoder-decoder's second graph, beside the decoder's.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // TokenBytes is what one token costs in the cache.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // Decoder is a session and its KV cache. A step moves only token ids and

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

@@ -16,9 +16,9 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )

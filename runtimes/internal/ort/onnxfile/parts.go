@@ -3,7 +3,7 @@ package onnxfile
 import (
 	"slices"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // FindOperator returns one of the operators that the model uses, or "".

@@ -3,7 +3,7 @@ package rowflow
 import (
 	"slices"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 func broadcast(shapes ...[]size) (result []size) {

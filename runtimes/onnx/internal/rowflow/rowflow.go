@@ -10,7 +10,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // Options describe the calls that would share a run.

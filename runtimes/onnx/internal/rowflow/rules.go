@@ -3,7 +3,7 @@ package rowflow
 import (
 	"strings"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // Operators of other domains go by these prefixes.

@@ -3,7 +3,7 @@ package rowflow
 import (
 	"slices"
 
-	"github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // table is the number of rows of a matrix. These operators take a vector for one row.

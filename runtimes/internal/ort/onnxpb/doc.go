@@ -2,4 +2,4 @@
 // writes. Other fields survive a round trip as unknown fields.
 package onnxpb
 
-//go:generate go run ../../../v2/internal/protogen onnx.proto
+//go:generate go run ../../../../v2/internal/protogen onnx.proto

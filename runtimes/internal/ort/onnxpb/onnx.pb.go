@@ -1585,7 +1585,7 @@ const file_onnx_proto_rawDesc = "" +
 	"\x06UINT32\x10\f\x12\n" +
 	"\n" +
 	"\x06UINT64\x10\r\x12\f\n" +
-	"\bBFLOAT16\x10\x10B7Z5github.com/ortserve/ortserve/runtimes/internal/onnxpb"
+	"\bBFLOAT16\x10\x10B;Z9github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 
 var (
 	file_onnx_proto_rawDescOnce sync.Once
