@@ -17,6 +17,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/codecs/resolve"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 const (
@@ -280,10 +281,23 @@ func TestTGIsFormsOfAChat(t *testing.T) {
 	reply := s.post(chatPath, `{"model": "tgi", "messages": [{"role": "user", "content": "Hi", "name": null, "tool_calls": null}],
 		"tool_choice": "f", "tools": [{"type": "function", "function": {"name": "f", "arguments": {"required": ["city"]}}}]}`)
 	assert.Contains(t, reply.Body.String(), `"system_fingerprint":"ortserve-1.0-cpu"`)
-	assert.JSONEq(t, `[{"role": "user", "content": "Hi"}]`, string(s.call.Chat.Messages))
-	assert.Contains(t, s.call.Tools.Constraint("").JSONSchema, `"f":{"required":["city"]}`)
+	assert.JSONEq(t, `[{"role": "user", "content": "Hi"}]`, jsontree.Text(s.call.Chat.Messages))
+	assert.Contains(t, jsontree.Text(s.call.Tools.Constraint("").JSONSchema), `"f":{"required":["city"]}`)
 
 	assert.Contains(t, s.post("/", `{"inputs": [{"role": "user", "content": "Hi"}]}`).Body.String(), chatPath)
+}
+
+func TestOpenAIKeepsTheOrderOfKeys(t *testing.T) {
+	const schema = `{"required":["a"],"properties":{"z":{"const":1.50},"a":{}}}`
+	const tools = `[{"function":{"parameters":` + schema + `,"name":"f"},"type":"function"}]`
+	const format = `"response_format": {"type": "json_schema", "json_schema": {"schema": ` + schema + `}}`
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	s.accept(t, chatPath, `{"messages": `+greeting+`, "tools": `+tools+`, "documents": [`+schema+`], "chat_template_kwargs": `+schema+`, `+format+`}`)
+	assert.Equal(t, tools, jsontree.Text(s.call.Chat.Tools))
+	for _, tree := range []any{s.call.Chat.Documents[0], s.call.Chat.Variables, s.call.Options.Constraint.JSONSchema} {
+		assert.Equal(t, schema, jsontree.Text(tree))
+	}
+	assert.Equal(t, schema, jsontree.Text(s.accept(t, completionsPath, `{"prompt": "Hi", `+format+`}`).Options.Constraint.JSONSchema))
 }
 
 func TestTokenIDsNeverPassAHandlerUnread(t *testing.T) {

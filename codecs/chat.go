@@ -1,17 +1,24 @@
 package codecs
 
-import "encoding/json"
+import "github.com/ortserve/ortserve/v2/jsontree"
 
-// Chat is a validated conversation. Its parts are JSON text, which keeps the
-// order of keys for the template to print. One that was not sent is nil.
+// Chat is a validated conversation. A part that was not sent is nil.
 type Chat struct {
-	// Messages is a list of objects, each with a role and a string for content.
-	Messages  json.RawMessage
-	Tools     json.RawMessage
-	Documents json.RawMessage
-	// Variables are the template's own, such as enable_thinking.
-	Variables map[string]json.RawMessage
+	// Messages are objects, each with a role and a string for content.
+	Messages, Tools, Documents jsontree.Array
+	// Variables are the template's own, such as enable_thinking. Of a repeated one, the last counts.
+	Variables jsontree.Object
 
 	AddGenerationPrompt  bool
 	ContinueFinalMessage bool
+}
+
+// AllVariables are the parts and the Variables, by the names that a template reads.
+func (c Chat) AllVariables() (all jsontree.Object) {
+	for name, part := range map[string]jsontree.Array{"messages": c.Messages, "tools": c.Tools, "documents": c.Documents} {
+		if part != nil {
+			all = all.With(name, part)
+		}
+	}
+	return append(all, c.Variables...)
 }

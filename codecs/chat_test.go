@@ -2,7 +2,6 @@ package codecs_test
 
 import (
 	"cmp"
-	"encoding/json"
 	"strings"
 	"testing"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/codecs/resolve"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // chatCall is the call that a chat makes. With null for messages, it sends a text.
@@ -30,6 +30,13 @@ func chatCall(t *testing.T, messages, parameters string) (resolve.GenerateCall, 
 	return *cmp.Or(g.call, &resolve.GenerateCall{}), result, err
 }
 
+func treeOf[T any](t *testing.T, text string) T {
+	t.Helper()
+	tree, err := jsontree.Parser{}.Tree([]byte(text))
+	require.NoError(t, err)
+	return tree.(T)
+}
+
 const (
 	greeting = `[{"role": "user", "content": "Hi"}]`
 	oneTool  = `"tools": [{"type": "function", "function": {"name": "f"}}]`
@@ -43,11 +50,11 @@ func TestMessagesReachTheTemplateTidied(t *testing.T) {
 			{"required": ["z", "a"], "properties": {"a": {}, "z": {}}, "type": "object"}, "name": "f"}, "type": "function"}]`)
 	require.NoError(t, err)
 	assert.Equal(t, codecs.Chat{
-		Messages: json.RawMessage(`[{"role":"user","content":"a\nb"},` +
+		Messages: treeOf[jsontree.Array](t, `[{"role":"user","content":"a\nb"},`+
 			`{"role":"assistant","content":"","tool_calls":[{"id":"1","function":{"name":"f","arguments":"{}"}}]}]`),
-		Tools: json.RawMessage(`[{"type":"function","function":{"name":"f","parameters":` +
+		Tools: treeOf[jsontree.Array](t, `[{"type":"function","function":{"name":"f","parameters":`+
 			`{"type":"object","properties":{"z":{},"a":{}},"required":["z","a"]}}}]`),
-		Variables:           map[string]json.RawMessage{"x": json.RawMessage(`{"z": 1, "a": 2}`)},
+		Variables:           treeOf[jsontree.Object](t, `{"x": {"z": 1, "a": 2}}`),
 		AddGenerationPrompt: true,
 	}, *call.Chat)
 	assert.True(t, result.Options.NoSpecialTokens)
@@ -80,7 +87,8 @@ func TestSeveralChatsInOneInputAreRefused(t *testing.T) {
 func TestTheToolsSchemaKeepsEachToolsReferences(t *testing.T) {
 	decoded, _, err := params.ScopeOf(codecs.TaskTextGeneration, codecs.Limits{}).Decode([]codecs.Argument{{Name: "tools", Value: `[
 		{"function": {"name": "a/b", "parameters": {"$defs": {"T": {"type": "string"}}, "properties": {"x": {"$ref": "#/$defs/T"}}}}},
-		{"function": {"name": "c", "parameters": {"$defs": {"T": {"type": "integer"}}, "properties": {"x": {"$ref": "#/$defs/T"}}}}}]`}})
+		{"function": {"name": "c", "parameters": {"$defs": {"T": {"type": "integer"}}, "properties": {"x": {"$ref": "#/$defs/T"}}}}},
+		{"function": {"name": "e", "parameters": {"$defs": {"T": {"const": {"$ref": "#"}}}, "properties": {"const": {"$ref": "#/$defs/T"}}}}}]`}})
 	require.NoError(t, err)
 	tools := params.ValueOf[[]params.Tool](decoded, "tools")
 	parse := func(text string) any {
@@ -89,14 +97,15 @@ func TestTheToolsSchemaKeepsEachToolsReferences(t *testing.T) {
 		return value
 	}
 	compiler := jsonschema.NewCompiler()
-	require.NoError(t, compiler.AddResource("calls.json", parse(resolve.ToolRules{Callable: tools}.Constraint("").JSONSchema)))
+	require.NoError(t, compiler.AddResource("calls.json", parse(jsontree.Text(resolve.ToolRules{Callable: tools}.Constraint("").JSONSchema))))
 	schema, err := compiler.Compile("calls.json")
 	require.NoError(t, err)
 	for call, valid := range map[string]bool{
-		`{"name": "a/b", "arguments": {"x": "s"}}`: true,
-		`{"name": "c", "arguments": {"x": 1}}`:     true,
-		`{"name": "c", "arguments": {"x": "s"}}`:   false,
-		`{"name": "d", "arguments": {}}`:           false,
+		`{"name": "a/b", "arguments": {"x": "s"}}`:             true,
+		`{"name": "c", "arguments": {"x": 1}}`:                 true,
+		`{"name": "c", "arguments": {"x": "s"}}`:               false,
+		`{"name": "e", "arguments": {"const": {"$ref": "#"}}}`: true,
+		`{"name": "d", "arguments": {}}`:                       false,
 	} {
 		assert.Equal(t, valid, schema.Validate(parse(call)) == nil, call)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/resolve"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 func TestConstraintSpellings(t *testing.T) {
@@ -17,14 +18,14 @@ func TestConstraintSpellings(t *testing.T) {
 		want       codecs.Constraint
 		parameters []string
 	}{
-		{codecs.Constraint{JSONSchema: schema}, []string{
+		{codecs.Constraint{JSONSchema: treeOf[jsontree.Object](t, schema)}, []string{
 			`"json_schema": ` + schema,
 			`"guided_json": ` + strconv.Quote(" "+strings.ReplaceAll(schema, ",", ", ")),
 			`"grammar": {"type": "json", "value": ` + schema + `}`,
 			`"grammar": {"type": "json_schema", "value": {"name": "n", "schema": ` + schema + `}}`,
 			`"structured_outputs": {"json": ` + schema + `, "regex": null, "disable_fallback": false}`,
 		}},
-		{codecs.Constraint{JSONSchema: `{"type":"object"}`}, []string{`"structured_outputs": {"json_object": true}`}},
+		{codecs.Constraint{JSONSchema: treeOf[jsontree.Object](t, `{"type":"object"}`)}, []string{`"structured_outputs": {"json_object": true}`}},
 		{codecs.Constraint{Regex: "a+"}, []string{
 			`"regex": "a+"`, `"guided_regex": "a+", "json_schema": "", "choices": ""`,
 			`"grammar": {"type": "regex", "value": "a+"}`, `"structured_outputs": "{\"regex\": \"a+\"}"`,
@@ -49,7 +50,7 @@ func TestOrderOfProperties(t *testing.T) {
 		`"json_schema": ` + schema:                                          `{"items":{"properties":{"y":{},"x":{},"w":{},"z":{}},"required":["y","x"]}}`,
 	} {
 		call, _ := accepted(t, resolve.Config{}, promptWith(t, "{"+parameters+"}"))
-		assert.Equal(t, want, call.Options.Constraint.JSONSchema, parameters)
+		assert.Equal(t, want, jsontree.Text(call.Options.Constraint.JSONSchema), parameters)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/codecs/resolve"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // checkReply requires well-formed JSON or events, no blame on the server, and
@@ -37,7 +38,7 @@ func (s *server) checkReply(t *testing.T, path, body string) {
 		o := s.call.Options
 		require.True(t, o.NumReturnSequences >= 1 && o.NumReturnSequences <= 16 && o.NumBeams <= 16 && o.MaxNewTokens >= 0 && o.TopK >= 0, o)
 		require.True(t, o.TopP > 0 && o.TopP <= 1 && o.RepetitionPenalty > 0 && (o.Temperature > 0 || !o.DoSample), o)
-		require.True(t, o.Constraint.JSONSchema == "" || json.Valid([]byte(o.Constraint.JSONSchema)), o)
+		require.True(t, json.Valid([]byte(jsontree.Text(o.Constraint.JSONSchema))), o)
 	}
 }
 

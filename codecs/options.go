@@ -2,6 +2,8 @@ package codecs
 
 import (
 	"time"
+
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // GenerateOptions are a call's parameters once every default has applied.
@@ -121,12 +123,11 @@ const (
 
 // Constraint is the form that generated text must have. At most one field is set.
 type Constraint struct {
-	// JSONSchema is JSON text, so that it keeps the order of its properties.
-	JSONSchema string
+	JSONSchema jsontree.Object
 	// Regex must match the whole text.
 	Regex   string
 	Choices []string
 }
 
 // IsZero reports whether any text will do.
-func (c Constraint) IsZero() bool { return c.JSONSchema == "" && c.Regex == "" && len(c.Choices) == 0 }
+func (c Constraint) IsZero() bool { return c.JSONSchema == nil && c.Regex == "" && len(c.Choices) == 0 }

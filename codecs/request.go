@@ -7,7 +7,8 @@ import (
 )
 
 // Request is a call as its caller wrote it: nothing has been checked, and no
-// default applied. Every value is of a type that [v2.Parameters] holds.
+// default applied. Every value is of a type that [v2.Parameters] holds, but
+// for a parameter whose keys must keep their order, which may be a jsontree value.
 type Request struct {
 	// Inputs has one part for each text that the model is to read.
 	Inputs []Part

@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"encoding/json"
 	"maps"
 	"net/http"
 	"slices"
@@ -20,9 +19,8 @@ type call struct {
 	r       *http.Request
 	model   codecs.TextModel
 	info    codecs.TextInfo
-	// body loses each member as it is read, and bodyText keeps them all.
-	body     v2.Parameters
-	bodyText json.RawMessage
+	// body loses each member as it is read.
+	body v2.Parameters
 
 	request codecs.Request
 }
@@ -60,17 +58,6 @@ func (c *call) takeRest() error {
 		}
 	}
 	return nil
-}
-
-// textOf is a member as its caller wrote it, with the keys of its objects in order.
-func (c *call) textOf(path ...string) json.RawMessage {
-	text := c.bodyText
-	for _, name := range path {
-		var members map[string]json.RawMessage
-		_ = json.Unmarshal(text, &members) // What is no object has no members.
-		text = members[name]
-	}
-	return text
 }
 
 // takeTexts reads a string or a list of them. Only a handler can do without.

@@ -5,7 +5,11 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
+
+// templateMembers are printed by a chat template.
+var templateMembers = []string{"tools", "documents", "chat_template_kwargs"}
 
 func completeChat(c *call) error {
 	// A default length yields to the context, so this is all that the prompt leaves.
@@ -16,15 +20,12 @@ func completeChat(c *call) error {
 	if err := c.takeMessages(); err != nil {
 		return err
 	}
-	tools, _ := c.body["tools"].([]any)
+	tools, _ := c.body["tools"].(jsontree.Array)
 	s := &chatShape{sequences: map[int]*chatSequence{}}
 	s.parsing = codecs.ParseOptions{Calls: len(tools) > 0 && c.body["tool_choice"] != "none", Hooked: c.info.HasHandler}
-	// A template prints these, so their keys must keep their order.
-	for _, name := range []string{"tools", "documents", "chat_template_kwargs"} {
+	for _, name := range templateMembers {
 		switch c.body[name].(type) {
-		case []any, map[string]any:
-			c.body[name] = string(c.textOf(name))
-		case nil:
+		case nil, jsontree.Array, jsontree.Object:
 		default:
 			return invalid("%s: must be a JSON list or object, not %s", name, route.Describe(c.body[name]))
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 	"github.com/ortserve/ortserve/v2/sse"
 )
 
@@ -80,38 +81,34 @@ func newGeneration(c *call, defaultTokens int) (g generation, err error) {
 
 // takeResponseFormat also reads TGI's spelling, which InferenceClient sends.
 func (c *call) takeResponseFormat() error {
-	format, err := route.AsObject("response_format", route.Take(c.body, "response_format"))
-	if err != nil {
-		return err
+	sent := route.Take(c.body, "response_format")
+	format, isObject := sent.(jsontree.Object)
+	if !isObject && sent != nil {
+		return invalid("response_format must be a JSON object, not %s", route.Describe(sent))
 	}
 	if len(format) > 0 {
 		c.request.Names["grammar"], c.request.Names["json_schema"] = "response_format", "response_format"
 	}
-	wrapper, _ := format["json_schema"].(map[string]any)
-	switch kind := format["type"]; {
+	wrapper, _ := format.Get("json_schema").(jsontree.Object)
+	switch kind := format.Get("type"); {
 	case len(format) == 0 || kind == "text":
-	case format["value"] != nil:
-		c.request.Parameters["grammar"] = string(c.textOf("response_format"))
-	case kind == "json_schema" && wrapper["schema"] != nil:
-		c.request.Parameters["json_schema"] = string(c.textOf("response_format", "json_schema", "schema"))
-	case kind == "json_schema" && (wrapper == nil || hasStrayMember(wrapper)):
+	case format.Get("value") != nil:
+		c.request.Parameters["grammar"] = format
+	case kind == "json_schema" && wrapper.Get("schema") != nil:
+		c.request.Parameters["json_schema"] = wrapper.Get("schema")
+	case kind == "json_schema" && (wrapper == nil || slices.ContainsFunc(wrapper, isStray)):
 		return invalid(`response_format: the schema is missing; write {"type": "json_schema", "json_schema": {"name": ..., "schema": ...}}`)
 	case kind == "json_object", kind == "json_schema":
-		c.request.Parameters["json_schema"] = `{"type": "object"}`
+		c.request.Parameters["json_schema"] = jsontree.Object{}.With("type", "object")
 	default:
 		return invalid("response_format: the type %s is not supported; use text, json_object, json_schema, or regex with a value", route.Describe(kind))
 	}
 	return nil
 }
 
-// hasStrayMember tells a schema in the wrong place from one that was left out.
-func hasStrayMember(wrapper map[string]any) bool {
-	for name, value := range wrapper {
-		if value != nil && name != "name" && name != "description" && name != "strict" {
-			return true
-		}
-	}
-	return false
+// isStray tells a schema in the wrong place from one that was left out.
+func isStray(m jsontree.Member) bool {
+	return m.Value != nil && m.Key != "name" && m.Key != "description" && m.Key != "strict"
 }
 
 // maxTopTokens is OpenAI's limit, and the parameter table's.

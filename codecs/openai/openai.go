@@ -32,8 +32,8 @@ func Routes(backend codecs.Backend, options Options) (routes []rest.Route) {
 	s := &server{api: api, backend: backend, version: options.Version, started: time.Now()}
 	for _, prefix := range []string{"/v1", "/openai/v1"} {
 		routes = slices.Concat(routes,
-			api.Routes(http.MethodPost, prefix+"/completions", s.post(codecs.GenerativeTasks(), completeText)),
-			api.Routes(http.MethodPost, prefix+"/chat/completions", s.post(codecs.GenerativeTasks(), completeChat)),
+			api.Routes(http.MethodPost, prefix+"/completions", s.post(codecs.GenerativeTasks(), completeText, "response_format")),
+			api.Routes(http.MethodPost, prefix+"/chat/completions", s.post(codecs.GenerativeTasks(), completeChat, append(templateMembers, "response_format")...)),
 			api.Routes(http.MethodPost, prefix+"/embeddings", s.post([]string{codecs.TaskSentenceEmbeddings}, embed)),
 			api.Routes(http.MethodGet, prefix+"/models", s.listModels),
 			api.Routes(http.MethodGet, prefix+"/models/{id:.+}", s.showModel),
@@ -50,13 +50,10 @@ type server struct {
 }
 
 // post reads a body, and holds its model open until answer has written the reply.
-func (s *server) post(tasks []string, answer func(*call) error) route.Handler {
+// The members that trees names keep the order of their keys, which the model must follow.
+func (s *server) post(tasks []string, answer func(*call) error, trees ...string) route.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		value, text, err := s.api.ReadJSON(r)
-		if err != nil {
-			return err
-		}
-		body, err := route.AsObject("the body", value)
+		body, err := s.api.ReadObject(r, trees...)
 		if err != nil {
 			return err
 		}
@@ -70,7 +67,7 @@ func (s *server) post(tasks []string, answer func(*call) error) route.Handler {
 		}
 		defer release()
 		return answer(&call{
-			api: s.api, version: s.version, w: w, r: r, model: model, info: model.TextInfo(), body: body, bodyText: text,
+			api: s.api, version: s.version, w: w, r: r, model: model, info: model.TextInfo(), body: body,
 			request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}, Names: map[string]string{}},
 		})
 	}

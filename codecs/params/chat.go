@@ -1,9 +1,11 @@
 package params
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // MaxChatValues bounds JSON that arrives in a string, as a transport bounds a body.
@@ -57,60 +59,52 @@ func objectsOrText(object) object {
 	return object{"oneOf": []any{typed("array", object{"items": typed("object", nil)}), typed("string", nil)}}
 }
 
-// usualKeys are in the order that messages, calls and tools are written in.
-var usualKeys = []string{"role", "id", "type", "function", "name", "title", "description", "content", "arguments", "parameters", "properties", "required"}
+// ChatKeys are in the order that messages, calls and tools are usually written in.
+var ChatKeys = []string{"role", "id", "type", "function", "name", "title", "description", "content", "arguments", "parameters", "properties", "required"}
 
-// JSONText keeps JSON that came as text, and so the order of its keys.
-func JSONText(raw any) (json.RawMessage, error) {
-	text, isText := raw.(string)
-	if !isText {
-		return appendJSON(nil, raw, usualKeys, usualKeys)
-	}
-	if text = trimJSON(text); text == "" {
-		return json.RawMessage("null"), nil
-	}
-	if _, err := ParseEmbeddedJSON(text, MaxChatValues); err != nil {
-		return nil, err
-	}
-	return json.RawMessage(text), nil
-}
+var chatParser = jsontree.Parser{MaxValues: MaxChatValues}
 
 // decodeObjects reads a list of objects. It, or each of them, may be JSON text.
-func decodeObjects(raw any) (objects []json.RawMessage, _ error) {
+func decodeObjects(raw any) (objects jsontree.Array, _ error) {
 	items, isList := raw.([]any)
 	if !isList {
 		items = []any{raw}
 	}
+	parser := chatParser
 	for _, item := range items {
-		text, err := JSONText(item)
+		tree, err := decodeTree(item, parser, ChatKeys)
 		if err != nil {
 			return nil, err
 		}
-		var several []json.RawMessage
-		if json.Unmarshal(text, &several) != nil {
-			several = []json.RawMessage{text}
+		several, isList := tree.(jsontree.Array)
+		if !isList && tree != nil {
+			several = jsontree.Array{tree}
 		}
 		if objects = append(objects, several...); len(objects) > MaxEmbeddedValues {
 			return nil, fmt.Errorf("more than %d were sent", MaxEmbeddedValues)
 		}
+		// All the texts share one limit.
+		if parser.MaxValues -= jsontree.SizeOf(tree).Values; parser.MaxValues < 1 {
+			return nil, &jsontree.LimitError{Limit: MaxChatValues}
+		}
 	}
-	if slices.ContainsFunc(objects, func(text json.RawMessage) bool { return text[0] != '{' }) {
-		return nil, errWrongKind
+	for _, item := range objects {
+		if _, isObject := item.(jsontree.Object); !isObject {
+			return nil, errWrongKind
+		}
 	}
 	return objects, nil
 }
 
-func decodeVariables(raw any) (variables map[string]json.RawMessage, _ error) {
-	text, err := JSONText(raw)
-	if err != nil {
-		return nil, err
+func decodeVariables(raw any) (jsontree.Object, error) {
+	tree, err := decodeTree(raw, chatParser, ChatKeys)
+	variables, isObject := tree.(jsontree.Object)
+	if !isObject && tree != nil || err != nil {
+		return nil, cmp.Or(err, errWrongKind)
 	}
-	if json.Unmarshal(text, &variables) != nil {
-		return nil, errWrongKind
-	}
-	for _, name := range []string{"messages", "tools", "documents", "add_generation_prompt", "continue_final_message"} {
-		if variables[name] != nil {
-			return nil, fmt.Errorf("%s has a place of its own; move it out of this object", name)
+	for _, variable := range variables {
+		if slices.Contains([]string{"messages", "tools", "documents", "add_generation_prompt", "continue_final_message"}, variable.Key) {
+			return nil, fmt.Errorf("%s has a place of its own; move it out of this object", variable.Key)
 		}
 	}
 	return variables, nil

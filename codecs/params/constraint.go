@@ -1,9 +1,6 @@
 package params
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +8,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 const maxConstraintBytes = 256 << 10
@@ -59,7 +57,10 @@ func limitConstraint(value any, _ *Scope) error {
 
 // CheckConstraintSize fails if the constraint is too large to compile.
 func CheckConstraintSize(c codecs.Constraint) error {
-	size := len(c.JSONSchema) + len(c.Regex) + len(c.Choices)
+	size := len(c.Regex) + len(c.Choices)
+	if c.JSONSchema != nil {
+		size += jsontree.SizeOf(c.JSONSchema).Bytes
+	}
 	for _, choice := range c.Choices {
 		size += len(choice)
 	}
@@ -69,23 +70,27 @@ func CheckConstraintSize(c codecs.Constraint) error {
 	return nil
 }
 
+// schemaParser takes any text that CheckConstraintSize would, since a value takes two bytes or more.
+// The compiler refuses a repeated key, by its path.
+var schemaParser = jsontree.Parser{MaxValues: maxConstraintBytes / 2, RepeatsKeys: true}
+
 func decodeJSONSchema(raw any) (codecs.Constraint, error) {
-	if members, ok := AsObject(raw); ok {
-		text, err := appendJSON(nil, members, nil, nil)
-		return codecs.Constraint{JSONSchema: string(text)}, err
-	}
-	text, err := DecodeString(raw)
-	if text = trimJSON(text); err != nil || text == "" {
-		return codecs.Constraint{}, err
-	}
-	if text[0] != '{' {
+	if text, isText := raw.(string); isText && trimJSON(text) == "" {
+		return codecs.Constraint{}, nil
+	} else if isText && trimJSON(text)[0] != '{' {
 		return codecs.Constraint{}, errWrongKind
 	}
-	var compact bytes.Buffer
-	if err := json.Compact(&compact, []byte(text)); err != nil {
+	tree, err := decodeTree(raw, schemaParser, nil)
+	if _, isLimit := errors.AsType[*jsontree.LimitError](err); isLimit {
+		return codecs.Constraint{}, err
+	} else if err != nil {
 		return codecs.Constraint{}, fmt.Errorf("the schema is not JSON: %w", err)
 	}
-	return codecs.Constraint{JSONSchema: compact.String()}, nil
+	schema, isObject := tree.(jsontree.Object)
+	if !isObject {
+		return codecs.Constraint{}, errWrongKind
+	}
+	return codecs.Constraint{JSONSchema: schema}, nil
 }
 
 func decodeRegex(raw any) (codecs.Constraint, error) {
@@ -101,27 +106,19 @@ func decodeChoices(raw any) (codecs.Constraint, error) {
 	return codecs.Constraint{Choices: choices}, err
 }
 
-// decodeWrapper reads an object, or its JSON text, without its null members.
-// Objects inside the text stay text, and so keep their order.
+// decodeWrapper gives the members of an object, or of its JSON text, that are not null.
 func decodeWrapper(raw any) (object, error) {
 	members, ok := AsObject(raw)
-	members = maps.Clone(members)
-	if text, isText := raw.(string); isText {
-		if len(text) > 2*maxConstraintBytes {
+	if members = maps.Clone(members); !ok {
+		if text, _ := raw.(string); len(text) > 2*maxConstraintBytes {
 			return nil, fmt.Errorf("%d bytes exceed the limit of %d", len(text), maxConstraintBytes)
 		}
-		var texts map[string]json.RawMessage
-		members, ok = object{}, json.Unmarshal([]byte(cmp.Or(trimJSON(text), "{}")), &texts) == nil
-		for name, text := range texts {
-			var member any = string(text)
-			if text[0] != '{' && json.Unmarshal(text, &member) != nil {
-				return nil, errWrongKind
-			}
-			members[name] = member
+		tree, err := decodeTree(raw, jsontree.Parser{RepeatsKeys: true}, nil)
+		wrapper, isObject := tree.(jsontree.Object)
+		if !isObject && tree != nil || err != nil {
+			return nil, errWrongKind
 		}
-	}
-	if !ok {
-		return nil, errWrongKind
+		members = wrapper.Map()
 	}
 	maps.DeleteFunc(members, func(_ string, member any) bool { return member == nil })
 	return members, nil
@@ -171,7 +168,7 @@ func decodeStructuredOutputs(raw any) (codecs.Constraint, error) {
 		case arg.Name == "choice":
 			constraint, err = decodeChoices(arg.Value)
 		case arg.Value == true:
-			constraint.JSONSchema = `{"type":"object"}`
+			constraint.JSONSchema = jsontree.Object{}.With("type", "object")
 		default:
 			err = errWrongKind
 		}

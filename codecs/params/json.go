@@ -36,47 +36,59 @@ func AsObject(raw any) (map[string]any, bool) {
 // trimJSON drops the space and the byte order mark of JSON that was read from a file.
 func trimJSON(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) }
 
-// appendJSON stands in for the order of keys, which a map has lost. An object's
-// members come in the order of first, and then by name. Those of a schema's
-// properties follow its required list, which Pydantic and most people write in
-// the order that they declare them.
-func appendJSON(out []byte, value any, first, usual []string) (_ []byte, err error) {
-	if items, isList := value.([]any); isList {
-		out = append(out, '[')
-		for i, item := range items {
-			if i > 0 {
-				out = append(out, ',')
-			}
-			if out, err = appendJSON(out, item, usual, usual); err != nil {
-				return nil, err
-			}
+// TreeOf gives an order to the keys of a value's maps, which have lost theirs,
+// and leaves a tree as it is. An object's members come in the order of usual, and
+// then by name. Those of a schema's properties follow its required list, which
+// Pydantic and most people write in the order that they declare them.
+func TreeOf(value any, usual []string) (any, error) { return ordered(value, usual, usual) }
+
+func ordered(value any, first, usual []string) (_ any, err error) {
+	switch v := value.(type) {
+	case nil, bool, jsontree.Array, jsontree.Object:
+		return v, nil
+	case string:
+		return strings.ToValidUTF8(v, "\uFFFD"), nil
+	case []any:
+		items := make(jsontree.Array, len(v))
+		for i := 0; i < len(v) && err == nil; i++ {
+			items[i], err = ordered(v[i], usual, usual)
 		}
-		return append(out, ']'), nil
+		return items, err
 	}
 	members, isObject := AsObject(value)
-	if !isObject {
+	if !isObject { // A number, or a Go caller's own type.
 		text, err := json.Marshal(value)
-		return append(out, text...), err
+		if err != nil {
+			return nil, err
+		}
+		return jsontree.Parser{}.Tree(text)
 	}
-	out = append(out, '{')
-	left := maps.Clone(members)
+	tree, left := make(jsontree.Object, 0, len(members)), maps.Clone(members)
 	for _, name := range slices.Concat(first, slices.Sorted(maps.Keys(members))) {
 		member, isLeft := left[name]
 		if !isLeft {
 			continue
-		}
-		if len(left) < len(members) {
-			out = append(out, ',')
 		}
 		delete(left, name)
 		order := usual
 		if name == "properties" {
 			order, _ = DecodeList(members["required"], DecodeString)
 		}
-		key, _ := json.Marshal(name) // Every string encodes.
-		if out, err = appendJSON(append(append(out, key...), ':'), member, order, usual); err != nil {
+		if member, err = ordered(member, order, usual); err != nil {
 			return nil, err
 		}
+		tree = tree.With(name, member)
 	}
-	return append(out, '}'), nil
+	return tree, nil
+}
+
+// decodeTree also takes JSON text, which keeps its own order. An empty text is null.
+func decodeTree(raw any, parser jsontree.Parser, usual []string) (any, error) {
+	text, isText := raw.(string)
+	if !isText {
+		return TreeOf(raw, usual)
+	} else if trimJSON(text) == "" {
+		return nil, nil
+	}
+	return parser.Tree([]byte(text))
 }

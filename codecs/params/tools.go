@@ -1,14 +1,13 @@
 package params
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs/internal/quote"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 const maxTools = 128
@@ -18,9 +17,8 @@ var toolName = regexp.MustCompile(`^[\w.:/-]{1,128}$`)
 // Tool is a function that a chat's reply may call.
 type Tool struct {
 	Name string
-	// Parameters is a compact JSON Schema, and Definition the tool as it was sent.
-	Parameters string
-	Definition json.RawMessage
+	// Parameters is a JSON Schema, and Definition the tool as it was sent.
+	Parameters, Definition jsontree.Object
 }
 
 func decodeTools(raw any) ([]Tool, error) {
@@ -33,7 +31,7 @@ func decodeTools(raw any) ([]Tool, error) {
 	}
 	var tools []Tool
 	for i, definition := range definitions {
-		t, err := decodeTool(definition)
+		t, err := decodeTool(definition.(jsontree.Object))
 		if err != nil {
 			return nil, fmt.Errorf("tool %d: %w", i, err)
 		}
@@ -45,36 +43,31 @@ func decodeTools(raw any) ([]Tool, error) {
 	return tools, nil
 }
 
-func decodeTool(definition json.RawMessage) (Tool, error) {
-	var sent struct {
-		Type     string
-		Function *struct {
-			Name       string
-			Parameters json.RawMessage
-			// Arguments is TGI's name for the same.
-			Arguments json.RawMessage
-		}
-	}
-	switch err := json.Unmarshal(definition, &sent); {
-	case err == nil && sent.Type != "" && sent.Type != "function":
-		return Tool{}, fmt.Errorf("the type %s is not supported; use function", quote.Value(sent.Type))
-	case err != nil || sent.Function == nil:
+// noParameters is the schema of a function that gives none.
+var noParameters = jsontree.Object{}.With("type", "object").With("properties", jsontree.Object{}).With("additionalProperties", false)
+
+func decodeTool(definition jsontree.Object) (Tool, error) {
+	function, isObject := definition.Get("function").(jsontree.Object)
+	name, _ := function.Get("name").(string)
+	switch kind := definition.Get("type"); {
+	case kind != nil && kind != "" && kind != "function":
+		return Tool{}, fmt.Errorf("the type %s is not supported; use function", quote.Value(kind))
+	case !isObject:
 		return Tool{}, errors.New(`write {"type": "function", "function": {"name": ..., "parameters": ...}}`)
-	case !toolName.MatchString(sent.Function.Name):
-		return Tool{}, fmt.Errorf("the name %s must be 1 to 128 letters, digits and _ - . : /", quote.Value(sent.Function.Name))
+	case !toolName.MatchString(name):
+		return Tool{}, fmt.Errorf("the name %s must be 1 to 128 letters, digits and _ - . : /", quote.Value(name))
 	}
-	if sent.Function.Parameters == nil {
-		sent.Function.Parameters = sent.Function.Arguments
+	sent := function.Get("parameters")
+	if sent == nil {
+		sent = function.Get("arguments") // TGI's name for the same.
 	}
-	var parameters bytes.Buffer
-	_ = json.Compact(&parameters, sent.Function.Parameters) // Only none at all is not JSON.
-	t := Tool{Name: sent.Function.Name, Parameters: parameters.String(), Definition: definition}
-	if slices.Contains([]string{"", "null", "{}"}, t.Parameters) {
-		t.Parameters = `{"type":"object","properties":{},"additionalProperties":false}`
-	} else if t.Parameters[0] != '{' {
+	schema, isObject := sent.(jsontree.Object)
+	if !isObject && sent != nil {
 		return Tool{}, errors.New("parameters must be a JSON Schema object")
+	} else if len(schema) == 0 {
+		schema = noParameters
 	}
-	return t, nil
+	return Tool{Name: name, Parameters: schema, Definition: definition}, nil
 }
 
 // ToolChoice is a mode or, with a name, the one function that must be called.
@@ -111,7 +104,8 @@ func decodeToolChoice(raw any) (ToolChoice, error) {
 func decodeAllowedTools(raw any) (choice ToolChoice, _ error) {
 	members, _ := decodeWrapper(raw)
 	choice.Mode, _ = members["mode"].(string)
-	tools, _ := members["tools"].([]any)
+	tree, _ := TreeOf(members["tools"], nil)
+	tools, _ := tree.(jsontree.Array)
 	for _, tool := range tools {
 		named, _ := decodeWrapper(tool)
 		choice.Allowed = append(choice.Allowed, functionName(named))

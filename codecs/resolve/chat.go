@@ -1,30 +1,31 @@
 package resolve
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 func resolveChat(call *GenerateCall, req *codecs.Request, requested, merged params.Values) error {
 	if len(req.Inputs) > 0 {
 		return v2.Errorf(v2.Invalid, "the request has both texts and messages: send one or the other")
 	}
-	messages, err := encodeMessages(req.Messages)
+	messages, err := resolveMessages(req.Messages)
 	if err != nil {
 		return v2.Errorf(v2.Invalid, "%w", err)
 	}
 	continues := params.ValueOf[bool](merged, "continue_final_message")
 	call.Chat = &codecs.Chat{
 		Messages:             messages,
-		Documents:            listOf(params.ValueOf[[]json.RawMessage](merged, "documents")),
+		Documents:            params.ValueOf[jsontree.Array](merged, "documents"),
 		Variables:            templateVariables(requested, merged),
 		AddGenerationPrompt:  merged["add_generation_prompt"] != false && !continues,
 		ContinueFinalMessage: continues,
@@ -42,31 +43,20 @@ func resolveChat(call *GenerateCall, req *codecs.Request, requested, merged para
 }
 
 // templateVariables lets a request's reasoning_effort replace the variables of the defaults.
-func templateVariables(requested, merged params.Values) map[string]json.RawMessage {
-	given := params.ValueOf[map[string]json.RawMessage](merged, "chat_template_kwargs")
+func templateVariables(requested, merged params.Values) jsontree.Object {
+	given := params.ValueOf[jsontree.Object](merged, "chat_template_kwargs")
 	effort := params.ValueOf[string](merged, "reasoning_effort")
 	if effort == "" {
 		return given
 	}
-	variables, givenWins := map[string]json.RawMessage{}, requested.Has("chat_template_kwargs") || !requested.Has("reasoning_effort")
-	maps.Copy(variables, given)
-	for name, value := range map[string]any{"reasoning_effort": effort, "enable_thinking": effort != "none"} {
-		if variables[name] == nil || !givenWins {
-			variables[name], _ = json.Marshal(value) // Both encode.
-		}
+	implied := jsontree.Object{}.With("reasoning_effort", effort).With("enable_thinking", effort != "none")
+	if requested.Has("reasoning_effort") && !requested.Has("chat_template_kwargs") {
+		return slices.Concat(given, implied)
 	}
-	return variables
+	return slices.Concat(implied, given)
 }
 
-func listOf(items []json.RawMessage) json.RawMessage {
-	if len(items) == 0 {
-		return nil
-	}
-	list, _ := json.Marshal(items) // Each is JSON already.
-	return list
-}
-
-func encodeMessages(messages []any) (json.RawMessage, error) {
+func resolveMessages(messages []any) (jsontree.Array, error) {
 	if len(messages) == 0 {
 		return nil, errors.New("messages: send at least one")
 	}
@@ -77,7 +67,9 @@ func encodeMessages(messages []any) (json.RawMessage, error) {
 			return nil, fmt.Errorf("messages[%d]%w", i, err)
 		}
 	}
-	return params.JSONText(checked)
+	tree, err := params.TreeOf(checked, params.ChatKeys)
+	list, _ := tree.(jsontree.Array)
+	return list, err
 }
 
 // checkMessage drops empty members, since templates ask only whether a key is

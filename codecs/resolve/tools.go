@@ -2,7 +2,6 @@ package resolve
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
 	"github.com/ortserve/ortserve/codecs/params"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // ToolRules say which calls a reply may make.
@@ -20,7 +20,7 @@ type ToolRules struct {
 }
 
 // resolveTools also gives the tools that the prompt shows.
-func resolveTools(merged params.Values) (rules ToolRules, shown json.RawMessage, _ error) {
+func resolveTools(merged params.Values) (rules ToolRules, shown jsontree.Array, _ error) {
 	tools, choice := params.ValueOf[[]params.Tool](merged, "tools"), params.ValueOf[params.ToolChoice](merged, "tool_choice")
 	if choice.Mode == "none" {
 		return rules, nil, nil
@@ -44,19 +44,50 @@ func resolveTools(merged params.Values) (rules ToolRules, shown json.RawMessage,
 	if err := params.CheckConstraintSize(rules.Constraint("")); err != nil {
 		return rules, nil, fmt.Errorf("tools: their schemas' %w", err)
 	}
-	return rules, listOf(convertAll(tools, func(t params.Tool) json.RawMessage { return t.Definition })), nil
+	for _, t := range tools {
+		shown = append(shown, t.Definition)
+	}
+	return rules, shown, nil
 }
 
 // Constraint admits one call: a tool's name, and then its arguments.
 func (r ToolRules) Constraint(argumentsKey string) codecs.Constraint {
-	var calls, schemas []string
+	type object = jsontree.Object
+	argumentsKey = cmp.Or(argumentsKey, "arguments")
+	var calls jsontree.Array
+	var schemas object
 	for _, t := range r.Callable {
 		place := "#/$defs/" + strings.ReplaceAll(t.Name, "/", "~1")
-		// A schema's references start at its own root, which has moved.
-		schemas = append(schemas, fmt.Sprintf(`%q:%s`, t.Name, strings.ReplaceAll(t.Parameters, `"$ref":"#`, `"$ref":"`+place)))
-		calls = append(calls, fmt.Sprintf(
-			`{"type":"object","properties":{"name":{"const":%q},%[2]q:{"$ref":%[3]q}},"required":["name",%[2]q],"additionalProperties":false}`,
-			t.Name, cmp.Or(argumentsKey, "arguments"), place))
+		schemas = schemas.With(t.Name, moved(t.Parameters, place, false))
+		calls = append(calls, object{}.
+			With("type", "object").
+			With("properties", object{}.With("name", object{}.With("const", t.Name)).With(argumentsKey, object{}.With("$ref", place))).
+			With("required", jsontree.Array{"name", argumentsKey}).
+			With("additionalProperties", false))
 	}
-	return codecs.Constraint{JSONSchema: `{"anyOf":[` + strings.Join(calls, ",") + `],"$defs":{` + strings.Join(schemas, ",") + `}}`}
+	return codecs.Constraint{JSONSchema: object{}.With("anyOf", calls).With("$defs", schemas)}
+}
+
+// namingKeywords hold schemas by name, and a name may be any keyword's.
+var namingKeywords = []string{"properties", "patternProperties", "$defs", "definitions"}
+
+// moved copies a schema to a place in another. Its references start at its own root, and so move with it.
+func moved(tree any, place string, keysAreNames bool) any {
+	switch v := tree.(type) {
+	case jsontree.Array:
+		return jsontree.Array(convertAll(v, func(item any) any { return moved(item, place, false) }))
+	case jsontree.Object:
+		return jsontree.Object(convertAll(v, func(m jsontree.Member) jsontree.Member {
+			switch ref, _ := m.Value.(string); {
+			case keysAreNames:
+				m.Value = moved(m.Value, place, false)
+			case m.Key == "$ref" && strings.HasPrefix(ref, "#"):
+				m.Value = place + ref[1:]
+			case m.Key != "const" && m.Key != "enum":
+				m.Value = moved(m.Value, place, slices.Contains(namingKeywords, m.Key))
+			}
+			return m
+		}))
+	}
+	return tree
 }

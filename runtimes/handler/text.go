@@ -12,6 +12,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // textModel runs hooks in Respond, which every API goes through.
@@ -70,7 +71,7 @@ func (m *textModel) prepare(ctx context.Context, sent *codecs.Request) (_ *codec
 		return nil, nil, err
 	}
 	req, task := *sent, m.TextInfo().Task
-	params.ScopeOf(task, codecs.Limits{}).SetArguments(&req, params.Arguments(sent))
+	params.ScopeOf(task, codecs.Limits{}).SetArguments(&req, treesAsText(params.Arguments(sent)))
 	request := map[string]any{}
 	maps.Copy(request, req.Fields)
 	request["inputs"], request["parameters"] = valuesOf(task, req.Inputs), req.Parameters
@@ -110,6 +111,17 @@ func (m *textModel) prepare(ctx context.Context, sent *codecs.Request) (_ *codec
 	req.Fields = remainingFields(req.Fields, request)
 	delete(req.Fields, "messages")
 	return &req, text, nil
+}
+
+// treesAsText is how tools and schemas keep the order of their keys through a hook.
+func treesAsText(arguments []codecs.Argument) []codecs.Argument {
+	for i, argument := range arguments {
+		switch argument.Value.(type) {
+		case jsontree.Array, jsontree.Object:
+			arguments[i].Value = jsontree.Text(argument.Value)
+		}
+	}
+	return arguments
 }
 
 // postprocess holds a stream back until the hook has seen all of it.

@@ -18,6 +18,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 const examples = "../../examples/handlers/"
@@ -207,6 +208,19 @@ def postprocess(outputs, request):
 	assert.Equal(t, 3, inner.heard.Options.MaxNewTokens)
 	assert.Equal(t, 0.4, inner.heard.Options.Temperature)
 	assert.True(t, inner.heard.Options.DoSample)
+}
+
+func TestASchemaKeepsItsOrderThroughAHook(t *testing.T) {
+	model, inner := around(t, folderWith(t, "handler.star", `
+def preprocess(request):
+    request["parameters"]["json_schema"] = request["parameters"]["json_schema"].replace("<a>", "b")
+    return request
+`))
+	req := ask("x")
+	req.Parameters["json_schema"] = jsontree.Object{}.With("properties", jsontree.Object{}.With("z", true).With("<a>", true))
+	_, err := model.Respond(t.Context(), req, nil)
+	require.NoError(t, err)
+	assert.Equal(t, `{"properties":{"z":true,"b":true}}`, jsontree.Text(inner.heard.Options.Constraint.JSONSchema))
 }
 
 func TestAHookMustReturnTheRightThing(t *testing.T) {

@@ -37,6 +37,15 @@ func (o Object) Get(key string) any {
 	return nil
 }
 
+// Map has the members by key. Their values are still trees.
+func (o Object) Map() map[string]any {
+	members := make(map[string]any, len(o))
+	for _, member := range o {
+		members[member.Key] = member.Value
+	}
+	return members
+}
+
 // Size is what limits on a tree go by.
 type Size struct {
 	Values int
@@ -46,8 +55,15 @@ type Size struct {
 	TextBytes int
 }
 
-// Add counts a tree in.
-func (s *Size) Add(tree any) {
+// SizeOf measures trees together.
+func SizeOf(trees ...any) (size Size) {
+	for _, tree := range trees {
+		size.add(tree)
+	}
+	return size
+}
+
+func (s *Size) add(tree any) {
 	s.Values++
 	switch v := tree.(type) {
 	case string:
@@ -57,13 +73,13 @@ func (s *Size) Add(tree any) {
 	case Array:
 		s.Bytes += len("[]") + max(len(v)-1, 0)
 		for _, item := range v {
-			s.Add(item)
+			s.add(item)
 		}
 	case Object:
 		s.Bytes += len("{}") + max(len(v)-1, 0)
 		for _, member := range v {
 			s.Bytes += len(member.Key) + len(`"":`)
-			s.Add(member.Value)
+			s.add(member.Value)
 		}
 	case bool:
 		s.Bytes += len(strconv.FormatBool(v))

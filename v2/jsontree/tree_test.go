@@ -17,9 +17,7 @@ func TestATreeKeepsOrderAndDigits(t *testing.T) {
 	tree, err := jsontree.Parser{}.Tree([]byte("\uFEFF" + strings.ReplaceAll(sample, ",", ",\n")))
 	require.NoError(t, err)
 	assert.Equal(t, sample, jsontree.Text(tree))
-	var size jsontree.Size
-	size.Add(tree)
-	assert.Equal(t, jsontree.Size{Values: 13, Bytes: len(sample), TextBytes: len("text")}, size)
+	assert.Equal(t, jsontree.Size{Values: 13, Bytes: len(sample), TextBytes: len("text")}, jsontree.SizeOf(tree))
 }
 
 func TestOnlyTheNamedMembersAreTrees(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // Value writes a caller's value for a message: short, and on one line.
@@ -15,14 +17,17 @@ func Value(value any) string {
 		return "null"
 	case string:
 		return strconv.Quote(clip(v, maxRunes))
-	case map[string]any:
+	case map[string]any, jsontree.Object:
 		return "an object"
+	case jsontree.Array:
+		return Value([]any(v))
 	case []any:
 		var items []string
 		for _, item := range v[:min(len(v), maxItems)] {
-			if _, nested := item.([]any); nested {
+			switch item.(type) {
+			case []any, jsontree.Array:
 				items = append(items, "[...]")
-			} else {
+			default:
 				items = append(items, Value(item))
 			}
 		}

@@ -2,10 +2,7 @@ package generate
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/resolve"
@@ -14,6 +11,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // chatTemplates warns of a broken one, which does not keep the model from serving texts.
@@ -52,7 +50,7 @@ func (g *Model) renderChat(ctx context.Context, conversation codecs.Chat) (chat.
 		err = g.asOverflow(g.CheckTextSize(prompt.Text))
 	}
 	// A template can make far more of a chat than its request was charged for.
-	if growth := len(prompt.Text) - len(conversation.Messages); err == nil && growth > 0 {
+	if growth := len(prompt.Text) - jsontree.SizeOf(conversation.Messages).Bytes; err == nil && growth > 0 {
 		err = v2.ChargeReply(ctx, 2*int64(growth), "send fewer tools or messages")
 	}
 	return prompt, err
@@ -70,40 +68,13 @@ func literalsAfter(prefix string, literals []tokenizer.Span) []tokenizer.Span {
 // checkChatSize comes before rendering, which copies a chat many times. The
 // prompt is then checked exactly.
 func checkChatSize(limit int64, chat codecs.Chat) error {
-	const slack = 8 // for JSON's keys and escapes
-	var size, text int
-	for _, part := range slices.AppendSeq([]json.RawMessage{chat.Messages, chat.Tools, chat.Documents}, maps.Values(chat.Variables)) {
-		size, text = size+len(part), text+textBytes(part)
+	const slack = 8 // for JSON's keys and punctuation
+	size := jsontree.SizeOf(chat.AllVariables())
+	if int64(size.Bytes)/slack > limit {
+		return v2.Errorf(v2.Invalid, "a chat of %d bytes exceeds %d times the limit of %d on a text (--max-text-bytes); shorten it", size.Bytes, slack, limit)
 	}
-	if int64(size)/slack > limit {
-		return v2.Errorf(v2.Invalid, "a chat of %d bytes exceeds %d times the limit of %d on a text (--max-text-bytes); shorten it", size, slack, limit)
-	}
-	if int64(text) > limit {
-		return v2.Errorf(v2.Invalid, "a chat with %d bytes of text exceeds the limit of %d (--max-text-bytes); shorten it", text, limit)
+	if int64(size.TextBytes) > limit {
+		return v2.Errorf(v2.Invalid, "a chat with %d bytes of text exceeds the limit of %d (--max-text-bytes); shorten it", size.TextBytes, limit)
 	}
 	return nil
-}
-
-// textBytes measures the strings of valid JSON, less its keys, without decoding
-// them. An escape counts as one byte.
-func textBytes(data []byte) (total int) {
-	inString, last := false, 0
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '"':
-			if inString = !inString; inString {
-				last = 0
-			}
-		case inString:
-			total, last = total+1, last+1
-			if c == '\\' {
-				if i++; data[i] == 'u' {
-					i += len("0000")
-				}
-			}
-		case c == ':':
-			total -= last
-		}
-	}
-	return total
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 const (
@@ -66,7 +67,7 @@ type Grammar struct {
 // Compile works on the calling goroutine. What it keeps serves only the same
 // caller with the same salt, or its speed would show what others had sent.
 func (c *Compiler) Compile(ctx context.Context, spec Spec, salt string) (Grammar, error) {
-	key := sha256.Sum256(fmt.Appendf(nil, "%q%q%q", runtimes.Caller(ctx), salt, spec))
+	key := sha256.Sum256(fmt.Appendf(nil, "%q%q%q%q%q%s", runtimes.Caller(ctx), salt, spec.name(), spec.Regex, spec.Choices, jsontree.Text(spec.JSONSchema)))
 	g := Grammar{spec.name(), c.remember(key, nil), c}
 	if g.matcher != nil {
 		return g, nil

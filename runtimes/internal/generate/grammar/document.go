@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 const maxSchemaDepth = 128
@@ -26,7 +28,7 @@ const (
 	allTypes = nulls | booleans | numbers | texts | arrays | objects
 )
 
-// value is a part of a schema. Unlike a map, it knows its order and its path.
+// value is a place in a schema's tree. It knows its path, and its members by name.
 type value struct {
 	kind types
 	// text is a string's content, or how any other scalar is written.
@@ -41,51 +43,42 @@ type value struct {
 	name string
 }
 
-func parseDocument(text string) *value {
-	if err := json.Unmarshal([]byte(text), new(json.RawMessage)); err != nil {
-		refuse("the schema is not JSON: %w", err)
-	}
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.UseNumber()
-	root := &value{}
-	root.read(decoder, 0)
-	return root
-}
-
-// read takes JSON that is known to be valid.
-func (v *value) read(decoder *json.Decoder, depth int) {
+// place puts a tree at v, and numbers its values in order.
+func (v *value) place(tree any, depth int, count *int64) *value {
 	if depth > maxSchemaDepth {
 		refuse("the schema's nesting exceeds the limit of %d levels", maxSchemaDepth)
 	}
-	token, _ := decoder.Token()
-	v.id = decoder.InputOffset()
-	switch token := token.(type) {
+	*count++
+	v.id = *count
+	add := func(name string, tree any) *value {
+		child := &value{parent: v, name: name}
+		v.children = append(v.children, child)
+		return child.place(tree, depth+1, count)
+	}
+	switch tree := tree.(type) {
 	case nil:
 		v.kind, v.text = nulls, "null"
 	case bool:
-		v.kind, v.text = booleans, strconv.FormatBool(token)
+		v.kind, v.text = booleans, strconv.FormatBool(tree)
 	case json.Number:
-		v.kind, v.text = numbers, string(token)
+		v.kind, v.text = numbers, string(tree)
 	case string:
-		v.kind, v.text = texts, token
-	case json.Delim:
-		if v.kind = arrays; token == '{' {
-			v.kind, v.members = objects, map[string]*value{}
+		v.kind, v.text = texts, tree
+	case jsontree.Array:
+		v.kind = arrays
+		for i, item := range tree {
+			add(strconv.Itoa(i), item)
 		}
-		for decoder.More() {
-			child := &value{parent: v, name: strconv.Itoa(len(v.children))}
-			if v.kind == objects {
-				key, _ := decoder.Token()
-				if child.name = key.(string); v.members[child.name] != nil {
-					child.refuse("appears twice")
-				}
-				v.members[child.name] = child
+	case jsontree.Object:
+		v.kind, v.members = objects, map[string]*value{}
+		for _, member := range tree {
+			if earlier := v.members[member.Key]; earlier != nil {
+				earlier.refuse("appears twice")
 			}
-			v.children = append(v.children, child)
-			child.read(decoder, depth+1)
+			v.members[member.Key] = add(member.Key, member.Value)
 		}
-		_, _ = decoder.Token()
 	}
+	return v
 }
 
 var (

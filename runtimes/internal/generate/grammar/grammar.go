@@ -9,17 +9,20 @@ package grammar
 import (
 	"context"
 	"fmt"
+
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // Spec is a constraint as a caller gave it. One field is set.
 type Spec struct {
-	JSONSchema, Regex string
-	Choices           []string
+	JSONSchema jsontree.Object
+	Regex      string
+	Choices    []string
 }
 
 func (s Spec) name() string {
 	switch {
-	case s.JSONSchema != "":
+	case s.JSONSchema != nil:
 		return "json_schema"
 	case len(s.Choices) > 0:
 		return "choices"
@@ -30,7 +33,7 @@ func (s Spec) name() string {
 
 func (s Spec) compile(ctx context.Context) (*program, error) {
 	return build(ctx, func(b *builder) nodeID {
-		if s.JSONSchema != "" {
+		if s.JSONSchema != nil {
 			return b.schema(s.JSONSchema)
 		} else if len(s.Choices) > 0 {
 			var forks []nodeID

@@ -84,7 +84,7 @@ func TestChoices(t *testing.T) {
 func TestAMaskHoldsExactlyTheTokensThatCanBeRead(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, c := range schemaCases {
-		constraint := mustStart(t, Spec{JSONSchema: c.schema})
+		constraint := mustStart(t, schemaSpec(t, c.schema))
 		for range 5 {
 			for p, steps := constraint.(*position), 0; steps < 100; steps++ {
 				got, _ := allowedTokens(t, p)
@@ -114,7 +114,7 @@ func TestLongBoundsShareTheirMasks(t *testing.T) {
 		`{"pattern": "^[a-z]+$", "maxLength": 5000}`: `"` + strings.Repeat("a", 1000),
 		`{"items": {"const": 1}, "maxItems": 5000}`:  `[` + strings.Repeat("1,", 500),
 	} {
-		c, masks := mustStart(t, Spec{JSONSchema: schema}), map[*mask]bool{}
+		c, masks := mustStart(t, schemaSpec(t, schema)), map[*mask]bool{}
 		for _, char := range text {
 			c = follow(t, c, string(char))
 			allowedTokens(t, c)
@@ -126,7 +126,7 @@ func TestLongBoundsShareTheirMasks(t *testing.T) {
 
 func TestAWarmConstraintNeedsNoWork(t *testing.T) {
 	const text = `{"a": [1, "b"]}`
-	c := mustStart(t, Spec{JSONSchema: `{}`})
+	c := mustStart(t, schemaSpec(t, `{}`))
 	require.True(t, accepts(t, c, text))
 	for _, char := range text {
 		c = c.After(char)
@@ -149,7 +149,7 @@ func TestSequencesSurviveAMatcherThatKeepsForgetting(t *testing.T) {
 	const schema = `{"items": {"anyOf": [{"$ref": "#"}, {"type": "string", "maxLength": 3}]}, "type": "array", "maxItems": 2}`
 	validate, err := newValidator(schema)
 	require.NoError(t, err)
-	c := mustStart(t, Spec{JSONSchema: schema})
+	c := mustStart(t, schemaSpec(t, schema))
 	m := c.(*position).matcher
 	m.maxBytes = 20 << 10
 	var walkers sync.WaitGroup
@@ -164,7 +164,7 @@ func TestSequencesSurviveAMatcherThatKeepsForgetting(t *testing.T) {
 }
 
 func TestAnAmbiguousSchemaStopsAtALimit(t *testing.T) {
-	c := mustStart(t, Spec{JSONSchema: `{"anyOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}, "maxItems": 9}]}`})
+	c := mustStart(t, schemaSpec(t, `{"anyOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}, "maxItems": 9}]}`))
 	var err error
 	for depth := 0; depth < 40 && err == nil; depth++ {
 		c = c.After('[')
@@ -283,6 +283,6 @@ func TestATokenMayLoseItsSpaceAtTheStart(t *testing.T) {
 func TestAVocabularyThatCannotSpellTheText(t *testing.T) {
 	tokens := slices.Clone(testTokens[:256])
 	tokens['{'].Usable = false
-	_, err := start(t.Context(), NewCompiler(func() []Token { return tokens }), Spec{JSONSchema: `{"type": "object"}`})
+	_, err := start(t.Context(), NewCompiler(func() []Token { return tokens }), schemaSpec(t, `{"type": "object"}`))
 	assert.EqualError(t, err, `json_schema: this model has no token for what must come next, such as "{"`)
 }

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -36,6 +37,13 @@ var testTokens = func() (tokens []Token) {
 }()
 
 func newTestCompiler() *Compiler { return NewCompiler(func() []Token { return testTokens }) }
+
+func schemaSpec(t testing.TB, text string) Spec {
+	t.Helper()
+	tree, err := jsontree.Parser{RepeatsKeys: true}.Tree([]byte(text))
+	require.NoError(t, err)
+	return Spec{JSONSchema: tree.(jsontree.Object)}
+}
 
 func start(ctx context.Context, c *Compiler, spec Spec) (sample.Constraint, error) {
 	g, err := c.Compile(ctx, spec, "")

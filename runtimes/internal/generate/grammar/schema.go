@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // maxIndent bounds whitespace, on which a model could otherwise spend every token.
@@ -28,10 +30,10 @@ type schemaCompiler struct {
 	unchecked []oneOf
 }
 
-func (b *builder) schema(text string) nodeID {
-	b.spend(len(text) / 2) // For its values.
+func (b *builder) schema(tree jsontree.Object) nodeID {
+	b.spend(jsontree.SizeOf(tree).Bytes / 2) // For its values.
 	c := &schemaCompiler{
-		builder: b, root: parseDocument(text),
+		builder: b, root: new(value).place(tree, 0, new(int64)),
 		expanded: map[*value][]keywords{}, expanding: map[*value]bool{},
 		rules: map[string]nodeID{}, languages: map[string]language{}, numbers: map[string]nodeID{},
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // schemaCases give texts that must be reachable, and texts that must not, split at " | ".
@@ -70,7 +72,7 @@ var schemaCases = []struct{ schema, reachable, unreachable string }{
 func checkWalks(t *testing.T, schema string, walks int) (validate func(string) error) {
 	validate, err := newValidator(schema)
 	require.NoError(t, err)
-	c, random, ended := mustStart(t, Spec{JSONSchema: schema}), rand.New(rand.NewPCG(1, 2)), 0
+	c, random, ended := mustStart(t, schemaSpec(t, schema)), rand.New(rand.NewPCG(1, 2)), 0
 	for range walks {
 		if text, finished := randomText(t, c, random); finished {
 			ended++
@@ -85,7 +87,7 @@ func checkWalks(t *testing.T, schema string, walks int) (validate func(string) e
 func TestSchemas(t *testing.T) {
 	for _, c := range schemaCases {
 		t.Run(c.schema, func(t *testing.T) {
-			validate, constraint := checkWalks(t, c.schema, 100), mustStart(t, Spec{JSONSchema: c.schema})
+			validate, constraint := checkWalks(t, c.schema, 100), mustStart(t, schemaSpec(t, c.schema))
 			for text := range strings.SplitSeq(c.reachable, " | ") {
 				assert.NoError(t, validate(text), text)
 				assert.True(t, accepts(t, constraint, text), text)
@@ -110,7 +112,7 @@ func TestFormats(t *testing.T) {
 		t.Run(format, func(t *testing.T) {
 			schema := fmt.Sprintf(`{"format": %q}`, format)
 			checkWalks(t, schema, 200)
-			assert.True(t, accepts(t, mustStart(t, Spec{JSONSchema: schema}), `"`+examples[format]+`"`))
+			assert.True(t, accepts(t, mustStart(t, schemaSpec(t, schema)), `"`+examples[format]+`"`))
 		})
 	}
 }
@@ -130,7 +132,7 @@ func TestPydanticSchemas(t *testing.T) {
 			require.NoError(t, json.Compact(&compact, c.Instance))
 			require.NoError(t, json.Indent(&indented, c.Instance, "", "    "))
 			for _, text := range []string{string(c.Instance), compact.String(), indented.String()} {
-				assert.True(t, accepts(t, mustStart(t, Spec{JSONSchema: string(c.Schema)}), text), text)
+				assert.True(t, accepts(t, mustStart(t, schemaSpec(t, string(c.Schema))), text), text)
 			}
 		})
 	}
@@ -138,7 +140,7 @@ func TestPydanticSchemas(t *testing.T) {
 
 // The validator cannot judge these, since its \s is Go's.
 func TestSpacesInAPatternAreECMAScripts(t *testing.T) {
-	c := mustStart(t, Spec{JSONSchema: `{"pattern": "(?i)^[\\s-_]\\s{9}$"}`})
+	c := mustStart(t, schemaSpec(t, `{"pattern": "(?i)^[\\s-_]\\s{9}$"}`))
 	for first, want := range map[string]bool{"-": true, "\u3000": true, `\u000b`: true, "a": false, "\u200b": false} {
 		assert.Equal(t, want, accepts(t, c, `"`+first+strings.Repeat("\u00a0", 9)+`"`), "%q", first)
 	}
@@ -146,7 +148,7 @@ func TestSpacesInAPatternAreECMAScripts(t *testing.T) {
 }
 
 func TestTheDecimalOfPydantic212(t *testing.T) {
-	c := mustStart(t, Spec{JSONSchema: `{"type": "string", "pattern": "^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}`})
+	c := mustStart(t, schemaSpec(t, `{"type": "string", "pattern": "^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}`))
 	for text, want := range map[string]bool{`"-19.99"`: true, `".5"`: true, `"-."`: false, `""`: false} {
 		assert.Equal(t, want, accepts(t, c, text), text)
 	}
@@ -163,7 +165,7 @@ func TestNumbersAreReachableExactlyWithinTheirBounds(t *testing.T) {
 			rapid.SampledFrom([]string{"maximum", "exclusiveMaximum"}).Draw(r, "to"), high)
 		validate, err := newValidator(schema)
 		require.NoError(r, err)
-		c, err := start(t.Context(), newTestCompiler(), Spec{JSONSchema: schema})
+		c, err := start(t.Context(), newTestCompiler(), schemaSpec(t, schema))
 		for _, text := range append(rapid.SliceOfN(number, 20, 20).Draw(r, "texts"), low, high) {
 			require.Equal(r, validate(text) == nil, err == nil && accepts(t, c, text), "%s in %s", text, schema)
 		}
@@ -171,7 +173,7 @@ func TestNumbersAreReachableExactlyWithinTheirBounds(t *testing.T) {
 }
 
 func randomSchema(r *rapid.T, depth int) any {
-	if rapid.IntRange(0, 9).Draw(r, "boolean") == 9 {
+	if depth > 0 && rapid.IntRange(0, 9).Draw(r, "boolean") == 9 {
 		return rapid.Bool().Draw(r, "accepts")
 	}
 	sub := func() any { return randomSchema(r, depth+1) }
@@ -204,7 +206,7 @@ func TestEveryWalkThroughARandomSchemaValidates(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		schema, err := json.Marshal(randomSchema(r, 0))
 		require.NoError(r, err)
-		c, err := start(t.Context(), compiler, Spec{JSONSchema: string(schema)})
+		c, err := start(t.Context(), compiler, schemaSpec(t, string(schema)))
 		if err != nil {
 			require.ErrorAs(r, err, new(*Error))
 			return
@@ -242,12 +244,11 @@ func TestSchemaRefusals(t *testing.T) {
 		`{"allOf": [{"items": {}}, {"items": {}}]}`:        `#/allOf/1/items: cannot be enforced together with #/allOf/0/items`,
 		`{"minLength": 3, "maxLength": 2}`:                 `no text can satisfy it`,
 		`{"items": {"$ref": "#"}, "minItems": 1}`:          `no text can satisfy it`,
-		`{"type"`: `the schema is not JSON`,
-		doubling:  `exceeds the limit of 4000000 steps`,
+		doubling: `exceeds the limit of 4000000 steps`,
 		`{"pattern": "a", "minLength": 1000000000}`:                        `exceeds the limit of 4000000 steps`,
 		strings.Repeat(`{"items":`, 200) + `{}` + strings.Repeat("}", 200): `exceeds the limit of 128 levels`,
 	} {
-		_, err := start(t.Context(), newTestCompiler(), Spec{JSONSchema: schema})
+		_, err := start(t.Context(), newTestCompiler(), schemaSpec(t, schema))
 		assert.ErrorContains(t, err, want)
 		assert.ErrorAs(t, err, new(*Error))
 	}
@@ -260,11 +261,11 @@ func TestHiddenWorkIsCounted(t *testing.T) {
 	tagged := `{"allOf": [` + strings.Repeat(`{"discriminator": {"propertyName": "a"}},`, 3000) + `{}]}`
 	for name, spec := range map[string]Spec{
 		"folded ranges":      {Regex: "(?i)" + strings.Repeat(`[B-\x{1e942}]`, 100)},
-		"Unicode tables":     {JSONSchema: `{"const": "a", "pattern": "a|` + strings.Repeat(`\\pL`, 8000) + `"}`},
-		"a name never built": {JSONSchema: `{"type": "object", "propertyNames": false, "properties": {"` + long + `": false}, ` + doubling + `}`},
-		"allowed names":      {JSONSchema: `{"type": "object", "propertyNames": {"enum": ["` + long + `", "b` + long[:50_000] + `"]}, "additionalProperties": false}`},
-		"empty branches":     {JSONSchema: `{"oneOf": [` + strings.Repeat("false,", 40_000) + `true]}`},
-		"tags":               {JSONSchema: `{"type": "object", "oneOf": [{"$ref": "#/x-"}, {"$ref": "#/x-"}], "x-": ` + tagged + `}`},
+		"Unicode tables":     schemaSpec(t, `{"const": "a", "pattern": "a|`+strings.Repeat(`\\pL`, 8000)+`"}`),
+		"a name never built": schemaSpec(t, `{"type": "object", "propertyNames": false, "properties": {"`+long+`": false}, `+doubling+`}`),
+		"allowed names":      schemaSpec(t, `{"type": "object", "propertyNames": {"enum": ["`+long+`", "b`+long[:50_000]+`"]}, "additionalProperties": false}`),
+		"empty branches":     schemaSpec(t, `{"oneOf": [`+strings.Repeat("false,", 40_000)+`true]}`),
+		"tags":               schemaSpec(t, `{"type": "object", "oneOf": [{"$ref": "#/x-"}, {"$ref": "#/x-"}], "x-": `+tagged+`}`),
 	} {
 		_, err := newTestCompiler().Compile(t.Context(), spec, "")
 		assert.ErrorContains(t, err, "exceeds the limit of 4000000 steps", name)
@@ -277,8 +278,10 @@ func FuzzSchema(f *testing.F) {
 	}
 	compiler := newTestCompiler()
 	f.Fuzz(func(t *testing.T, schema string) {
-		c, err := start(briefly(t), compiler, Spec{JSONSchema: schema})
-		if err != nil || schema == "" {
+		tree, _ := jsontree.Parser{RepeatsKeys: true}.Tree([]byte(schema))
+		object, _ := tree.(jsontree.Object)
+		c, err := start(briefly(t), compiler, Spec{JSONSchema: object})
+		if err != nil || object == nil {
 			return
 		}
 		if text, finished := randomText(t, c, rand.New(rand.NewPCG(1, 2))); finished {
@@ -289,4 +292,18 @@ func FuzzSchema(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheCacheTellsConstraintsApart(t *testing.T) {
+	compiler, matchers := newTestCompiler(), map[*matcher]bool{}
+	specs := []Spec{
+		{}, schemaSpec(t, `{}`), schemaSpec(t, `{"const": 1}`), schemaSpec(t, `{"const": "1"}`),
+		schemaSpec(t, `{"properties": {"a": {}, "b": {}}}`), schemaSpec(t, `{"properties": {"b": {}, "a": {}}}`),
+	}
+	for _, spec := range slices.Concat(specs, specs) {
+		g, err := compiler.Compile(t.Context(), spec, "")
+		require.NoError(t, err)
+		matchers[g.matcher] = true
+	}
+	assert.Len(t, matchers, len(specs))
 }

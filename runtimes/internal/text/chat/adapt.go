@@ -9,6 +9,7 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
 	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // These stand in where a model's template knows nothing of tools.
@@ -62,13 +63,28 @@ func (c *conversation) adapt(ctx context.Context) error {
 func (c *conversation) readArguments(ctx context.Context) error {
 	for _, message := range c.messages {
 		for _, call := range objectsIn(member[any](message, "tool_calls")) {
-			function := member[*jinja.Dict](call, "function")
-			if arguments, err := c.readJSON(ctx, []byte(member[string](function, "arguments"))); err == nil {
-				function.Set("arguments", arguments)
-			} else if errors.Is(err, jinja.ErrTooManyValues) || ctx.Err() != nil {
+			if err := c.parseArguments(ctx, member[*jinja.Dict](call, "function")); err != nil {
 				return fmt.Errorf("tool_calls: %w", err)
 			}
 		}
+	}
+	return nil
+}
+
+// parseArguments leaves a text that is not JSON as it is.
+func (c *conversation) parseArguments(ctx context.Context, function *jinja.Dict) error {
+	text := member[string](function, "arguments")
+	if err := c.expect(ctx, len(text), strings.Count(text, ",")+strings.Count(text, "[")+strings.Count(text, "{")); err != nil {
+		return err
+	}
+	tree, err := jsontree.Parser{MaxValues: maxValues, RepeatsKeys: true}.Tree([]byte(text))
+	if err == nil {
+		c.size.Values += jsontree.SizeOf(tree).Values
+	}
+	if passed, isLimit := errors.AsType[*jsontree.LimitError](err); isLimit && !passed.IsDepth || c.size.Values > maxValues {
+		return errTooManyValues
+	} else if err == nil {
+		function.Set("arguments", jinja.ValueOf(tree))
 	}
 	return nil
 }
@@ -120,7 +136,7 @@ func (c *conversation) spellOutCalls(ctx context.Context) error {
 			}
 			message, results = newMessage("user", strings.Join(results, "\n")), nil
 		} else if member[any](message, "tool_calls") != nil {
-			text, err := callsAsText.Render(ctx, map[string]any{"message": message}, c.bytes)
+			text, err := callsAsText.Render(ctx, map[string]any{"message": message}, c.size.Bytes)
 			if err != nil {
 				return err
 			}
@@ -134,7 +150,7 @@ func (c *conversation) spellOutCalls(ctx context.Context) error {
 
 // addToolsNote uses the system message or, if the template takes none, the first.
 func (c *conversation) addToolsNote(ctx context.Context) error {
-	note, err := toolsNote.Render(ctx, c.variables, c.bytes)
+	note, err := toolsNote.Render(ctx, c.variables, c.size.Bytes)
 	if err != nil {
 		return err
 	}

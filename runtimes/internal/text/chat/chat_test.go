@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -17,6 +18,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 func load(t testing.TB, folder fs.FS) *Templates {
@@ -36,22 +38,34 @@ func loadFile(t *testing.T, name, text string) *Templates {
 	return load(t, fstest.MapFS{name: {Data: []byte(text)}})
 }
 
-var hello = codecs.Chat{Messages: json.RawMessage(`[{"role": "user", "content": "Hi"}]`)}
+// list is nil for a text that is no JSON list.
+func list(text string) jsontree.Array {
+	tree, _ := jsontree.Parser{}.Tree([]byte(text))
+	items, _ := tree.(jsontree.Array)
+	return items
+}
+
+var hello = codecs.Chat{Messages: list(`[{"role": "user", "content": "Hi"}]`)}
 
 func TestRendersAsApplyChatTemplateDoes(t *testing.T) {
 	data, err := os.ReadFile("testdata/expected.json")
 	require.NoError(t, err)
 	var cases []struct {
-		codecs.Chat
-		Model, Text, Error string
-		Prompts            bool `json:"add_generation_prompt"`
-		Continues          bool `json:"continue_final_message"`
+		Messages, Tools, Documents, Variables json.RawMessage
+		Model, Text, Error                    string
+		Prompts                               bool `json:"add_generation_prompt"`
+		Continues                             bool `json:"continue_final_message"`
 	}
 	require.NoError(t, json.Unmarshal(data, &cases))
 	require.NotEmpty(t, cases)
 	for i, c := range cases {
-		c.AddGenerationPrompt, c.ContinueFinalMessage = c.Prompts, c.Continues
-		prompt, err := load(t, os.DirFS("testdata/models/"+c.Model)).Render(t.Context(), c.Chat)
+		chat := codecs.Chat{
+			Messages: list(string(c.Messages)), Tools: list(string(c.Tools)), Documents: list(string(c.Documents)),
+			AddGenerationPrompt: c.Prompts, ContinueFinalMessage: c.Continues,
+		}
+		variables, _ := jsontree.Parser{}.Tree(c.Variables)
+		chat.Variables, _ = variables.(jsontree.Object)
+		prompt, err := load(t, os.DirFS("testdata/models/"+c.Model)).Render(t.Context(), chat)
 		if c.Error != "" {
 			assert.ErrorContains(t, err, c.Error, "case %d", i)
 			assert.Equal(t, v2.Invalid, v2.KindOf(err))
@@ -88,7 +102,7 @@ func TestSaysWhyAChatFails(t *testing.T) {
 	dropsMessages := loadFile(t, templateFile, "nothing")
 	_, err := dropsMessages.Render(t.Context(), codecs.Chat{Messages: hello.Messages, ContinueFinalMessage: true})
 	assert.ErrorContains(t, err, "leaves out some of the last message")
-	_, err = dropsMessages.Render(t.Context(), codecs.Chat{Messages: hello.Messages, Documents: json.RawMessage(`[{}]`)})
+	_, err = dropsMessages.Render(t.Context(), codecs.Chat{Messages: hello.Messages, Documents: list(`[{}]`)})
 	assert.ErrorContains(t, err, "does not show them")
 }
 
@@ -99,8 +113,8 @@ func TestAFailedReadFailsTheLoad(t *testing.T) {
 }
 
 var answeredCalls = codecs.Chat{
-	Tools: json.RawMessage(`[{"type": "function", "function": {"name": "rain", "parameters": {"z": 1, "a": 2}}}]`),
-	Messages: json.RawMessage(`[
+	Tools: list(`[{"type": "function", "function": {"name": "rain", "parameters": {"z": 1, "a": 2}}}]`),
+	Messages: list(`[
 		{"role": "developer", "content": "Be brief."},
 		{"role": "user", "content": "Wet?"},
 		{"role": "assistant", "content": "", "tool_calls": [
@@ -179,10 +193,19 @@ func TestTemplatesAsPeopleSaveThem(t *testing.T) {
 
 func TestArgumentsInTextShareOneLimit(t *testing.T) {
 	call := `{"function": {"name": "f", "arguments": "[` + strings.Repeat("0,", 1<<18) + `0]"}}`
-	chat := codecs.Chat{Messages: json.RawMessage(`[{"role": "assistant", "tool_calls": [` + call + "," + call + `]}]`)}
+	chat := codecs.Chat{Messages: list(`[{"role": "assistant", "tool_calls": [` + call + "," + call + `]}]`)}
 	_, err := loadFile(t, templateFile, "{{ messages }}").Render(t.Context(), chat)
 	assert.ErrorContains(t, err, "tool_calls: the chat holds more than 524288 JSON values")
 	assert.Equal(t, v2.Invalid, v2.KindOf(err))
+}
+
+func TestArgumentsAreReadAsPythonReadsThem(t *testing.T) {
+	for arguments, want := range map[string]string{`{"z": 1, "a": 1e999, "z": 1.0}`: "{'z': 1.0, 'a': inf}", `{"z": `: `{"z": `} {
+		chat := codecs.Chat{Messages: list(`[{"role": "assistant", "tool_calls": [{"function": {"arguments": ` + strconv.Quote(arguments) + `}}]}]`)}
+		prompt, err := loadFile(t, templateFile, "{{ messages[0].tool_calls[0].function.arguments }}").Render(t.Context(), chat)
+		require.NoError(t, err)
+		assert.Equal(t, want, prompt.Text)
+	}
 }
 
 // The requests are fuzzed here, and the templates in package jinja.
@@ -193,13 +216,10 @@ func FuzzChat(f *testing.F) {
 	for i, name := range []string{"files", "named", "named-files", "plain"} {
 		models = append(models, load(f, os.DirFS("testdata/models/"+name)))
 		f.Add(uint8(i), []byte(called), []byte(`[{"type": "function", "function": {"name": "f"}}]`), false)
-		f.Add(uint8(i), []byte(hello.Messages), []byte{}, true)
+		f.Add(uint8(i), []byte(jsontree.Text(hello.Messages)), []byte{}, true)
 	}
 	f.Fuzz(func(t *testing.T, model uint8, messages, tools []byte, continues bool) {
-		chat := codecs.Chat{Messages: messages, ContinueFinalMessage: continues}
-		if len(tools) > 0 {
-			chat.Tools = tools
-		}
+		chat := codecs.Chat{Messages: list(string(messages)), Tools: list(string(tools)), ContinueFinalMessage: continues}
 		prompt, err := models[int(model)%len(models)].Render(t.Context(), chat)
 		require.True(t, err == nil || v2.KindOf(err) == v2.Invalid, err)
 		require.True(t, utf8.ValidString(prompt.Text), "%q", prompt.Text)

@@ -41,7 +41,7 @@ func FuzzTypedControls(f *testing.F) {
 		controls := func(first, second string) ([]int32, error) {
 			messages, err := json.Marshal([]map[string]string{{"role": "user", "content": first}, {"role": "user", "content": second}})
 			require.NoError(t, err)
-			prompt, err := m.Render(t.Context(), codecs.Chat{Messages: messages})
+			prompt, err := m.Render(t.Context(), codecs.Chat{Messages: list(string(messages))})
 			if err != nil {
 				return nil, err
 			}

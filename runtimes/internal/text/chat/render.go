@@ -1,12 +1,9 @@
 package chat
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 	"unicode"
 
@@ -15,11 +12,17 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // continueMark finds the end of the last message in the rendered chat. It is
 // transformers' own, so that a template sees the same text.
 const continueMark = "CONTINUE_FINAL_MESSAGE_TAG "
+
+// maxValues bounds a chat, since a value takes far more memory than its text.
+const maxValues = 1 << 19
+
+var errTooManyValues = fmt.Errorf("the chat holds more than %d JSON values; shorten it", maxValues)
 
 // Render makes a prompt of a chat.
 func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (prompt Prompt, err error) {
@@ -54,11 +57,12 @@ func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt Prompt
 
 // continuedText is what the caller has written of the reply.
 func continuedText(chat codecs.Chat) string {
-	var messages []struct{ Content string }
-	if !chat.ContinueFinalMessage || json.Unmarshal(chat.Messages, &messages) != nil {
+	if !chat.ContinueFinalMessage {
 		return ""
 	}
-	return messages[len(messages)-1].Content
+	last, _ := chat.Messages[len(chat.Messages)-1].(jsontree.Object)
+	content, _ := last.Get("content").(string)
+	return content
 }
 
 func (t *Templates) open(ctx context.Context, chat codecs.Chat) (*conversation, error) {
@@ -85,10 +89,8 @@ type conversation struct {
 	*template
 	messages  []*jinja.Dict
 	variables map[string]any
-	bytes     int
-	json      jinja.JSONReader
-	// jsonBytes is the most memory that what json has read could take.
-	jsonBytes int
+	// size is that of the variables. Its values include those of parsed arguments.
+	size jsontree.Size
 	// hasToolsNote says that a message describes the tools, not the template.
 	hasToolsNote bool
 }
@@ -97,17 +99,16 @@ func (c *conversation) read(ctx context.Context, chat codecs.Chat, specialTokens
 	for name, token := range specialTokens {
 		c.variables[name] = token
 	}
-	values := map[string]json.RawMessage{"messages": chat.Messages, "tools": chat.Tools, "documents": chat.Documents}
-	maps.Copy(values, chat.Variables)
-	for name, text := range values {
-		if c.variables[name] = nil; text == nil {
-			continue
-		}
-		value, err := c.readJSON(ctx, text)
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		c.variables[name], c.bytes = value, c.bytes+len(text)
+	variables := chat.AllVariables()
+	if c.size = jsontree.SizeOf(variables); c.size.Values > maxValues {
+		return fmt.Errorf("messages: %w", errTooManyValues)
+	}
+	if err := c.expect(ctx, 0, 0); err != nil {
+		return err
+	}
+	c.variables["tools"], c.variables["documents"] = nil, nil
+	for _, variable := range variables {
+		c.variables[variable.Key] = jinja.ValueOf(variable.Value)
 	}
 	c.variables["add_generation_prompt"] = chat.AddGenerationPrompt
 	if c.messages = objectsIn(c.variables["messages"]); len(c.messages) == 0 {
@@ -119,19 +120,13 @@ func (c *conversation) read(ctx context.Context, chat codecs.Chat, specialTokens
 	return c.readArguments(ctx)
 }
 
-// readJSON declares heavy work beforehand, since reading cannot be interrupted.
-func (c *conversation) readJSON(ctx context.Context, text []byte) (any, error) {
+// expect declares heavy work before so much more is read, since reading cannot be interrupted.
+func (c *conversation) expect(ctx context.Context, bytes, values int) error {
 	const valueBytes, lightBytes = 128, 2 << 20
-	c.jsonBytes += len(text)
-	for _, beforeValue := range []string{",", "[", "{"} {
-		c.jsonBytes += valueBytes * bytes.Count(text, []byte(beforeValue))
+	if c.size.Bytes+bytes+valueBytes*(c.size.Values+values) > lightBytes {
+		return heavy.Declare(ctx)
 	}
-	if c.jsonBytes > lightBytes {
-		if err := heavy.Declare(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return c.json.Read(text)
+	return nil
 }
 
 func objectsIn(list any) (objects []*jinja.Dict) {
@@ -157,7 +152,7 @@ func (c *conversation) render(ctx context.Context) (string, error) {
 		messages[i] = message
 	}
 	c.variables["messages"] = messages
-	text, err := c.Render(ctx, c.variables, c.bytes)
+	text, err := c.Render(ctx, c.variables, c.size.Bytes)
 	if failure, ok := errors.AsType[*jinja.Error](err); ok && failure.Raised {
 		return "", fmt.Errorf("messages: the model's chat template refuses them: %s", failure.Message)
 	} else if ok {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 // expectation is written by testdata/make_expected.py.
@@ -24,10 +26,10 @@ func readExpected(t testing.TB) (variables map[string]any, cases []expectation) 
 		Cases     []expectation
 	}
 	require.NoError(t, json.Unmarshal(data, &file))
-	parsed, err := new(JSONReader).Read([]byte(file.Variables))
+	parsed, err := jsontree.Parser{}.Tree([]byte(file.Variables))
 	require.NoError(t, err)
 	variables = map[string]any{}
-	for name, value := range parsed.(*Dict).all {
+	for name, value := range ValueOf(parsed).(*Dict).all {
 		variables[name.(string)] = value
 	}
 	return variables, file.Cases

@@ -1,69 +1,39 @@
 package jinja
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode/utf16"
+
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
-// maxValues bounds what one [JSONReader] reads, since a value takes far more
-// memory than its text.
-const maxValues = 1 << 19
-
-// ErrTooManyValues is the error past that limit.
-var ErrTooManyValues = fmt.Errorf("the chat holds more than %d JSON values; shorten it", maxValues)
-
-// JSONReader reads the variables of one render. The zero value is ready to use.
-type JSONReader struct{ values int }
-
-// Read reads a value as Python's json.loads does: an object is a [*Dict] with
-// its keys in order, and 1 and 1.0 stay apart.
-func (j *JSONReader) Read(data []byte) (any, error) {
-	// This also bounds the nesting.
-	if !json.Valid(data) {
-		return nil, errors.New("it is not JSON")
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if value := j.next(decoder); j.values <= maxValues {
-		return value, nil
-	}
-	return nil, ErrTooManyValues
-}
-
-func (j *JSONReader) next(decoder *json.Decoder) any {
-	j.values++
-	token, _ := decoder.Token()
-	switch token {
-	case json.Delim('['):
-		items := []any{}
-		for j.values <= maxValues && decoder.More() {
-			items = append(items, j.next(decoder))
+// ValueOf copies a tree into what Python's json.loads gives: an object is a
+// [*Dict], in which a repeated key has its last value, and 1 and 1.0 stay apart.
+func ValueOf(tree any) any {
+	switch v := tree.(type) {
+	case jsontree.Array:
+		items := make([]any, len(v))
+		for i, item := range v {
+			items[i] = ValueOf(item)
 		}
-		_, _ = decoder.Token()
 		return items
-	case json.Delim('{'):
+	case jsontree.Object:
 		d := &Dict{}
-		for j.values <= maxValues && decoder.More() {
-			key, _ := decoder.Token()
-			d.Set(key, j.next(decoder))
+		for _, member := range v {
+			d.Set(member.Key, ValueOf(member.Value))
 		}
-		_, _ = decoder.Token()
 		return d
+	case json.Number:
+		if !strings.ContainsAny(string(v), ".eE") {
+			return parseInteger(string(v))
+		}
+		f, _ := v.Float64() // Too large is infinite, as in Python.
+		return f
 	}
-	number, isNumber := token.(json.Number)
-	if !isNumber {
-		return token
-	}
-	if !strings.ContainsAny(string(number), ".eE") {
-		return parseInteger(string(number))
-	}
-	f, _ := number.Float64() // Too large is infinite, as in Python.
-	return f
+	return tree
 }
 
 // jsonWriter is Python's json.dumps.

@@ -91,7 +91,7 @@ func Compile(source string) (_ *Template, err error) {
 func (t *Template) Mentions(name string) bool { return t.names[name] }
 
 // Render runs the template. A variable is nil, a bool, a string
-// or a result of [JSONReader.Read], and inputBytes is the size of them all.
+// or a result of [ValueOf], and inputBytes is the size of them all.
 func (t *Template) Render(ctx context.Context, variables map[string]any, inputBytes int) (_ string, err error) {
 	r := &renderer{
 		ctx: ctx, started: time.Now(), out: &strings.Builder{},
