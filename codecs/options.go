@@ -22,56 +22,15 @@ type GenerateOptions struct {
 	MinimumIsDefault bool
 	MaxTime          time.Duration
 
-	// DoSample is false for greedy decoding, which ignores the eight
-	// fields after it. TopP and TypicalP are off at 1, and the other filters at 0.
-	DoSample      bool
-	Temperature   float64
-	TopK          int
-	TopP          float64
-	MinP          float64
-	TypicalP      float64
-	TopH          float64
-	EpsilonCutoff float64
-	EtaCutoff     float64
-	// Seed is the caller's, or else drawn at random.
-	Seed               uint64
+	Decoding
 	NumReturnSequences int
-
-	// NumBeams is 0 unless this is a beam search.
-	NumBeams          int
-	LengthPenalty     float64
-	EarlyStopping     EarlyStopping
-	RenormalizeLogits bool
-
-	RepetitionPenalty float64
-	FrequencyPenalty  float64
-	PresencePenalty   float64
-	NoRepeatNgramSize int
-	// These two look at the source, or at a decoder's prompt. Both are off at 0.
-	EncoderRepetitionPenalty float64
-	EncoderNoRepeatNgramSize int
-	// After DecayStart new tokens, the end tokens grow likelier by DecayFactor at
-	// each step, unless that is 0.
-	DecayStart  int
-	DecayFactor float64
-	// LogitBias and SequenceBias are added to the logits, before the penalties.
-	LogitBias    map[int32]float32
-	SequenceBias []SequenceBias
 	// AllowedTokens is nil when all are.
 	AllowedTokens []int32
-	BadWords      [][]int32
 	// BadTexts are bad words that the model has yet to tokenize.
-	BadTexts            []string
-	SuppressTokens      []int32
-	BeginSuppressTokens []int32
-	ForcedBOS           []int32
-	ForcedEOS           []int32
-	RemoveInvalidValues bool
-
+	BadTexts   []string
 	Constraint Constraint
 
-	EOSTokenIDs []int32
-	Stop        []string
+	Stop []string
 	// LateStops are those of Stop that count only after MinNewTokens.
 	LateStops []string
 	// IncludeStop keeps the stop string at the end of the text.
@@ -100,6 +59,57 @@ type GenerateOptions struct {
 	NoSpecialTokens bool
 	// CacheSalt keeps a prompt from being reused by calls with another salt.
 	CacheSalt string
+}
+
+// Decoding says how tokens are picked, and reaches the sampler as it is. Its
+// fields mean what transformers' do. A zero one is off, so the zero value is greedy.
+type Decoding struct {
+	// DoSample is false for greedy decoding, as is Temperature 0. That ignores the
+	// filters, from TopK to EtaCutoff. TopP and TypicalP are also off at 1.
+	DoSample      bool
+	Temperature   float64
+	TopK          int
+	TopP          float64
+	MinP          float64
+	TypicalP      float64
+	TopH          float64
+	EpsilonCutoff float64
+	EtaCutoff     float64
+	// Seed is the caller's, or else drawn at random.
+	Seed uint64
+
+	// NumBeams is 0 unless this is a beam search.
+	NumBeams      int
+	LengthPenalty float64
+	EarlyStopping EarlyStopping
+	// RenormalizeLogits scores a beam's token by its share of what the penalties leave.
+	RenormalizeLogits bool
+
+	// These two count the prompt.
+	RepetitionPenalty float64
+	NoRepeatNgramSize int
+	// These two count only generated tokens, as OpenAI's do.
+	FrequencyPenalty float64
+	PresencePenalty  float64
+	// These two look at the source, or at a decoder's prompt.
+	EncoderRepetitionPenalty float64
+	EncoderNoRepeatNgramSize int
+
+	EOSTokenIDs []int32
+	// After DecayStart new tokens, the end tokens grow likelier by DecayFactor at each step.
+	DecayStart  int
+	DecayFactor float64
+	// LogitBias and SequenceBias are added to the logits, before the penalties.
+	LogitBias    map[int32]float32
+	SequenceBias []SequenceBias
+	// BadWords are runs of tokens that never appear, even if they start in the prompt.
+	BadWords [][]int32
+	// SuppressTokens never appear, and BeginSuppressTokens never start the text.
+	SuppressTokens, BeginSuppressTokens []int32
+	// ForcedBOS follows a prompt of one token. ForcedEOS is the last that the length allows.
+	ForcedBOS, ForcedEOS []int32
+	// RemoveInvalidValues makes every logit finite.
+	RemoveInvalidValues bool
 }
 
 // SequenceBias is added to its last token's logit, when the others have just occurred.

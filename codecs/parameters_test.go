@@ -347,8 +347,11 @@ var parameterCases = map[string]struct {
 func TestEveryParameterAndAlias(t *testing.T) {
 	config := resolve.Config{Strict: true, VocabSize: 100, ModelDefaults: kwargs(t, `{"eos_token_id": 2}`), Settings: kwargs(t, `{"seed": 1}`)}
 	defaults := codecs.GenerateOptions{
-		LengthIsDefault: true, Temperature: 1, TopK: 50, TopP: 1, TypicalP: 1, Seed: 1, NumReturnSequences: 1,
-		RepetitionPenalty: 1, EncoderRepetitionPenalty: 1, EOSTokenIDs: []int32{2}, IncludeStop: true, ReturnFullText: true,
+		Decoding: codecs.Decoding{
+			Temperature: 1, TopK: 50, TopP: 1, TypicalP: 1, Seed: 1,
+			RepetitionPenalty: 1, EncoderRepetitionPenalty: 1, EOSTokenIDs: []int32{2},
+		},
+		LengthIsDefault: true, NumReturnSequences: 1, IncludeStop: true, ReturnFullText: true,
 	}
 	for _, p := range params.Generation {
 		cases := parameterCases[p.Name]

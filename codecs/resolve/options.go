@@ -45,19 +45,11 @@ func resolveOptions(requested, defaults params.Values, report *params.Report) (c
 		MinNewTokens:    params.ValueOf[int](v, "min_new_tokens"),
 		MinLength:       params.ValueOf[int](v, "min_length"),
 
-		DoSample:           resolveSampling(requested, v, report),
-		Temperature:        params.ValueOf[float64](v, "temperature"),
-		TopK:               max(0, params.ValueOf[int](v, "top_k")),
-		TopP:               params.ValueOf[float64](v, "top_p"),
-		MinP:               params.ValueOf[float64](v, "min_p"),
-		TypicalP:           params.ValueOf[float64](v, "typical_p"),
-		TopH:               params.ValueOf[float64](v, "top_h"),
-		EpsilonCutoff:      params.ValueOf[float64](v, "epsilon_cutoff"),
-		EtaCutoff:          params.ValueOf[float64](v, "eta_cutoff"),
-		Seed:               resolveSeed(v),
+		Decoding:           resolveDecoding(requested, v, report),
+		AllowedTokens:      params.ValueOf[[]int32](v, "allowed_token_ids"),
+		BadTexts:           slices.Concat(params.ValueOf[[]string](v, "bad_words")),
 		NumReturnSequences: params.ValueOf[int](v, "num_return_sequences"),
 
-		EOSTokenIDs: resolveEndTokens(v),
 		Stop:        slices.Clone(params.ValueOf[[]string](v, "stop")),
 		IncludeStop: params.ValueOf[bool](v, "include_stop_str_in_output"),
 
@@ -75,7 +67,6 @@ func resolveOptions(requested, defaults params.Values, report *params.Report) (c
 		TopTokens:     params.ValueOf[int](v, "top_n_tokens"),
 		PromptDetails: params.ValueOf[bool](v, "decoder_input_details"),
 	}
-	resolveLogitsSteps(&options, v)
 	options.MinimumIsDefault = options.MinNewTokens+options.MinLength > 0 && !requested.Has("min_new_tokens") && !requested.Has("min_length")
 	if options.MinNewTokens > 0 && v["min_tokens"] == v["min_new_tokens"] {
 		options.LateStops = slices.Clone(options.Stop)
@@ -97,27 +88,40 @@ func resolveOptions(requested, defaults params.Values, report *params.Report) (c
 	return options, err
 }
 
-// resolveLogitsSteps sets what applies to every way of decoding.
-func resolveLogitsSteps(o *codecs.GenerateOptions, v params.Values) {
-	o.RepetitionPenalty = params.ValueOf[float64](v, "repetition_penalty")
-	o.FrequencyPenalty = params.ValueOf[float64](v, "frequency_penalty")
-	o.PresencePenalty = params.ValueOf[float64](v, "presence_penalty")
-	o.NoRepeatNgramSize = params.ValueOf[int](v, "no_repeat_ngram_size")
-	o.BadWords = params.ValueOf[[][]int32](v, "bad_words_ids")
-	o.SuppressTokens = params.ValueOf[[]int32](v, "suppress_tokens")
-	o.ForcedBOS = params.ValueOf[[]int32](v, "forced_bos_token_id")
-	o.ForcedEOS = params.ValueOf[[]int32](v, "forced_eos_token_id")
-	o.LogitBias = params.ValueOf[map[int32]float32](v, "logit_bias")
-	o.EncoderRepetitionPenalty = params.ValueOf[float64](v, "encoder_repetition_penalty")
-	o.EncoderNoRepeatNgramSize = params.ValueOf[int](v, "encoder_no_repeat_ngram_size")
-	o.AllowedTokens = params.ValueOf[[]int32](v, "allowed_token_ids")
-	o.BadTexts = append(o.BadTexts, params.ValueOf[[]string](v, "bad_words")...)
-	o.BeginSuppressTokens = params.ValueOf[[]int32](v, "begin_suppress_tokens")
-	o.RemoveInvalidValues = params.ValueOf[bool](v, "remove_invalid_values")
-	o.RenormalizeLogits = params.ValueOf[bool](v, "renormalize_logits")
+// resolveDecoding leaves beams to resolveSearch.
+func resolveDecoding(requested, v params.Values, report *params.Report) codecs.Decoding {
 	decay := params.ValueOf[params.Decay](v, "exponential_decay_length_penalty")
-	o.DecayStart, o.DecayFactor = decay.Start, decay.Factor
-	o.SequenceBias = params.ValueOf[[]codecs.SequenceBias](v, "sequence_bias")
+	return codecs.Decoding{
+		DoSample:      resolveSampling(requested, v, report),
+		Temperature:   params.ValueOf[float64](v, "temperature"),
+		TopK:          max(0, params.ValueOf[int](v, "top_k")),
+		TopP:          params.ValueOf[float64](v, "top_p"),
+		MinP:          params.ValueOf[float64](v, "min_p"),
+		TypicalP:      params.ValueOf[float64](v, "typical_p"),
+		TopH:          params.ValueOf[float64](v, "top_h"),
+		EpsilonCutoff: params.ValueOf[float64](v, "epsilon_cutoff"),
+		EtaCutoff:     params.ValueOf[float64](v, "eta_cutoff"),
+		Seed:          resolveSeed(v),
+
+		RepetitionPenalty:        params.ValueOf[float64](v, "repetition_penalty"),
+		FrequencyPenalty:         params.ValueOf[float64](v, "frequency_penalty"),
+		PresencePenalty:          params.ValueOf[float64](v, "presence_penalty"),
+		NoRepeatNgramSize:        params.ValueOf[int](v, "no_repeat_ngram_size"),
+		BadWords:                 params.ValueOf[[][]int32](v, "bad_words_ids"),
+		SuppressTokens:           params.ValueOf[[]int32](v, "suppress_tokens"),
+		ForcedBOS:                params.ValueOf[[]int32](v, "forced_bos_token_id"),
+		ForcedEOS:                params.ValueOf[[]int32](v, "forced_eos_token_id"),
+		LogitBias:                params.ValueOf[map[int32]float32](v, "logit_bias"),
+		EncoderRepetitionPenalty: params.ValueOf[float64](v, "encoder_repetition_penalty"),
+		EncoderNoRepeatNgramSize: params.ValueOf[int](v, "encoder_no_repeat_ngram_size"),
+		BeginSuppressTokens:      params.ValueOf[[]int32](v, "begin_suppress_tokens"),
+		RemoveInvalidValues:      params.ValueOf[bool](v, "remove_invalid_values"),
+		RenormalizeLogits:        params.ValueOf[bool](v, "renormalize_logits"),
+		SequenceBias:             params.ValueOf[[]codecs.SequenceBias](v, "sequence_bias"),
+		EOSTokenIDs:              resolveEndTokens(v),
+		DecayStart:               decay.Start,
+		DecayFactor:              decay.Factor,
+	}
 }
 
 // resolveSampling decides between sampling and greedy decoding, and warns of

@@ -134,7 +134,7 @@ func TestASearchTakesOnePlaceInTheQueue(t *testing.T) {
 	host.MaxQueue = 2
 	g := loadOn(t, host, runtimes.Spec{Files: tiny("llama"), Extra: v2.Parameters{"max_sequences": int64(4)}})
 	// Each needs every slot, so the second waits.
-	blocker := engine.Request{Prompt: []int32{1}, Sampling: sample.Options{MaxNewTokens: 900}, Beams: sample.BeamOptions{Beams: 4}}
+	blocker := engine.Request{Prompt: []int32{1}, Sampling: sample.Options{Decoding: codecs.Decoding{NumBeams: 4}, MaxNewTokens: 900}}
 	job, err := g.Engine.Submit(t.Context(), []engine.Request{blocker, blocker})
 	require.NoError(t, err)
 	defer job.Close()

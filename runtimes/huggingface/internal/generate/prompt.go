@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -19,11 +22,12 @@ import (
 // each beam search. If the prompts' details are wanted, it places their tokens.
 func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets [][]int, _ error) {
 	o := b.options
-	sampling, err := g.samplingOptions(&o)
+	badWords, err := g.tokenizeBadWords(o.BadTexts)
 	if err != nil {
 		return nil, nil, err
 	}
-	request := engine.Request{Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails, Sampling: sampling}
+	request := engine.Request{Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails}
+	request.Sampling = sample.Options{Decoding: o.Decoding, Allowed: sample.Set(o.AllowedTokens), BadNewWords: badWords}
 	request.Owner = engine.Owner{Caller: runtimes.Caller(ctx), Salt: o.CacheSalt}
 	if o.MaxTime > 0 {
 		request.Deadline = time.Now().Add(o.MaxTime)
@@ -33,7 +37,7 @@ func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets 
 		if o.TopTokens > 0 {
 			return nil, nil, v2.Errorf(v2.Invalid, "a beam search cannot list each token's rivals; set num_beams to 1 or ask for none")
 		}
-		streams, request.Results, request.Beams = 1, o.NumReturnSequences, beamOptions(&o)
+		streams, request.Results = 1, o.NumReturnSequences
 	}
 	requests := make([]engine.Request, 0, len(b.texts)*streams)
 	offsets = make([][]int, len(b.texts))
@@ -63,7 +67,7 @@ func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets 
 			b.onCut(i, tokens, kept)
 		}
 		if o.NumBeams > 1 {
-			request.Beams.Stops = beamStopper(g.Tokenizer, &o)
+			request.Sampling.StopsBeam = beamStopper(g.Tokenizer, &o)
 		}
 		// Every text draws on the same streams, so its place in a call is of no account.
 		for stream := range streams {
@@ -125,7 +129,7 @@ func (g *Model) setPrompt(request *engine.Request, text string, ids []int32, o *
 	for isOpenEnded(o) && o.NumBeams > 1 && !g.Limits.CanHold(request) && request.Sampling.MaxNewTokens > codecs.DefaultNewTokens {
 		request.Sampling.MaxNewTokens = max(request.Sampling.MaxNewTokens/2, codecs.DefaultNewTokens)
 	}
-	if beams := request.Beams.Beams; beams > 1 && !g.Limits.CanHold(request) {
+	if beams := o.NumBeams; beams > 1 && !g.Limits.CanHold(request) {
 		return 0, fmt.Errorf("num_beams: %d beams of this length do not fit among %d sequences (--max-sequences) "+
 			"and %d tokens of cache (%s)", beams, g.Limits.MaxSequences, g.Limits.MaxTokens, g.Limits.Budget.Flag())
 	}
@@ -272,4 +276,21 @@ func maxNewTokens(o *codecs.GenerateOptions, prompt, context int) (int, error) {
 	default:
 		return o.MaxLength - prompt, nil
 	}
+}
+
+// tokenizeBadWords gives each word's tokens at the start of a text, and after a space.
+func (g *Model) tokenizeBadWords(words []string) (runs [][]int32, _ error) {
+	for _, word := range words {
+		word = strings.TrimLeftFunc(word, unicode.IsSpace)
+		for _, text := range []string{word, " " + word} {
+			ids, err := g.Tokenizer.IDs(text, false)
+			if err != nil {
+				return nil, v2.Errorf(v2.Invalid, "bad_words: %w", err)
+			}
+			if len(ids) > 0 && (len(runs) == 0 || !slices.Equal(ids, runs[len(runs)-1])) {
+				runs = append(runs, ids)
+			}
+		}
+	}
+	return runs, nil
 }

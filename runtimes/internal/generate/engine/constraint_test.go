@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
 
@@ -19,12 +20,12 @@ func (c evenTokens) After(int32) sample.Constraint  { return c }
 func TestASlowConstraintDelaysOnlyItsOwnSequence(t *testing.T) {
 	for name, slow := range map[string]Request{
 		"greedy":          {Prompt: prompt(5, 0)},
-		"beams":           {Prompt: prompt(5, 0), Beams: sample.BeamOptions{Beams: 3}},
+		"beams":           {Prompt: prompt(5, 0), Sampling: sample.Options{Decoding: codecs.Decoding{NumBeams: 3}}},
 		"encoder-decoder": {Prompt: prompt(1, 0), Source: prompt(5, 0)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ready := false
-			slow.Sampling = sample.Options{MaxNewTokens: 10, Constraint: evenTokens{&ready}}
+			slow.Sampling.MaxNewTokens, slow.Sampling.Constraint = 10, evenTokens{&ready}
 			options := roomyOptions()
 			options.MaxSource = 16
 			b := newBatch(&fakeModel{}, options)

@@ -43,7 +43,7 @@ func logitsAfter(source, tokens []int32) []float32 {
 func continuation(r Request) (generated []int32) {
 	var scratch sample.Scratch
 	if r.width() > 1 {
-		search := sample.NewBeams(r.Sampling, r.Beams, r.Prompt)
+		search := sample.NewBeams(r.Sampling, r.Prompt)
 		for {
 			var rows [][]float32
 			for beam := range r.width() {
@@ -57,7 +57,7 @@ func continuation(r Request) (generated []int32) {
 	sampler := sample.New(r.Sampling, r.Prompt)
 	for range r.Sampling.MaxNewTokens {
 		token, _ := sampler.Next(logitsAfter(r.Source, slices.Concat(r.Prompt, generated)), &scratch)
-		if generated = append(generated, token); slices.Contains(r.Sampling.EOS, token) {
+		if generated = append(generated, token); slices.Contains(r.Sampling.EOSTokenIDs, token) {
 			break
 		}
 	}

@@ -19,8 +19,7 @@ type Request struct {
 	// Owner alone may reuse what is kept of the prompt.
 	Owner    Owner
 	Sampling sample.Options
-	// Beams makes this a beam search, whose best Results arrive once it is over.
-	Beams   sample.BeamOptions
+	// Results are how many of a beam search's best arrive, once it is over.
 	Results int
 	// Deadline, unless zero, makes the first token past it the last.
 	Deadline time.Time
@@ -36,7 +35,7 @@ func (r *Request) onlyScores() bool {
 }
 
 // width is how many slots it takes.
-func (r *Request) width() int { return max(r.Beams.Beams, 1) }
+func (r *Request) width() int { return max(r.Sampling.NumBeams, 1) }
 
 // Finish says why a sequence ended.
 type Finish uint8

@@ -126,12 +126,12 @@ func drawRequest(t *rapid.T, options Options) Request {
 		Prompt:   prompt(rapid.IntRange(1, 100).Draw(t, "prompt"), rapid.Int32Range(0, 2).Draw(t, "first")),
 		Sampling: upTo(rapid.IntRange(1, 100).Draw(t, "new")),
 	}
-	request.Sampling.EOS = []int32{0}
+	request.Sampling.EOSTokenIDs = []int32{0}
 	if options.MaxSource > 0 {
 		request.Source, request.Prompt = request.Prompt, []int32{1}
 	}
-	if request.Beams.Beams = rapid.IntRange(1, 4).Draw(t, "beams"); !options.CanHold(&request) {
-		request.Beams.Beams = 1
+	if request.Sampling.NumBeams = rapid.IntRange(1, 4).Draw(t, "beams"); !options.CanHold(&request) {
+		request.Sampling.NumBeams = 1
 	}
 	return request
 }

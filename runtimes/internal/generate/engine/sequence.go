@@ -66,7 +66,7 @@ func (s *sequence) start() {
 	s.leader = &row{sequence: s, tokens: slices.Clone(s.Prompt)}
 	s.rows = []*row{s.leader}
 	if s.width() > 1 {
-		s.beams = sample.NewBeams(s.Sampling, s.Beams, s.Prompt)
+		s.beams = sample.NewBeams(s.Sampling, s.Prompt)
 	} else {
 		s.sampler = sample.New(s.Sampling, s.Prompt)
 	}
@@ -103,7 +103,7 @@ func (s *sequence) finishOf(token int32, n int, outOfTime bool) Finish {
 	switch {
 	case n == s.Sampling.MaxNewTokens && len(s.Sampling.ForcedEOS) > 0: // The text was cut, however it ends.
 		return ReachedLength
-	case slices.Contains(s.Sampling.EOS, token):
+	case slices.Contains(s.Sampling.EOSTokenIDs, token):
 		return ReachedEOS
 	case n == s.Sampling.MaxNewTokens:
 		return ReachedLength

@@ -5,26 +5,16 @@ import (
 	"errors"
 	"math"
 	"slices"
-)
 
-// BeamOptions shape a beam search, as transformers' options of these names do.
-type BeamOptions struct {
-	Beams         int
-	LengthPenalty float64
-	// StopEarly is early_stopping=true, and NeverGuess is "never".
-	StopEarly, NeverGuess bool
-	// Renormalize scores a token by its share of what the penalties leave.
-	Renormalize bool
-	// Stops, unless nil, reports whether next ends a beam that has generated tokens.
-	Stops func(tokens []int32, next int32) bool
-}
+	"github.com/ortserve/ortserve/codecs"
+)
 
 // Hypothesis is one continuation that a beam search has found.
 type Hypothesis struct {
 	Tokens []int32
 	// Logprobs are the model's own, before penalties.
 	Logprobs []float32
-	// Stopped says that Stops ended it.
+	// Stopped says that StopsBeam ended it.
 	Stopped bool
 	score   float32
 }
@@ -35,7 +25,6 @@ const deadScore = -1e9
 // Beams is one beam search.
 type Beams struct {
 	options  Options
-	shape    BeamOptions
 	running  []beam
 	finished []Hypothesis
 	best     []continuation
@@ -58,8 +47,8 @@ type continuation struct {
 }
 
 // NewBeams starts a search whose beams all equal the prompt.
-func NewBeams(options Options, shape BeamOptions, prompt []int32) *Beams {
-	b := &Beams{options: options, shape: shape, running: make([]beam, shape.Beams), random: firstRandom(options)}
+func NewBeams(options Options, prompt []int32) *Beams {
+	b := &Beams{options: options, running: make([]beam, options.NumBeams), random: firstRandom(options)}
 	start := newHistory(options, prompt)
 	for i := range b.running {
 		if b.running[i].history = start; i > 0 {
@@ -89,15 +78,15 @@ func (b *Beams) Advance(logits [][]float32, last bool, scratch *Scratch) (parent
 	length := len(b.running[0].Tokens) + 1
 	last = last || length == b.options.MaxNewTokens
 
-	next := make([]beam, 0, b.shape.Beams)
+	next := make([]beam, 0, b.options.NumBeams)
 	b.parents = b.parents[:0]
 	for rank, c := range b.best {
-		if len(next) == b.shape.Beams {
+		if len(next) == b.options.NumBeams {
 			break
 		}
-		stops := b.shape.Stops != nil && b.shape.Stops(b.Tokens(c.parent), c.token)
-		ends := last || stops || slices.Contains(b.options.EOS, c.token)
-		if ends && rank < b.shape.Beams {
+		stops := b.options.StopsBeam != nil && b.options.StopsBeam(b.Tokens(c.parent), c.token)
+		ends := last || stops || slices.Contains(b.options.EOSTokenIDs, c.token)
+		if ends && rank < b.options.NumBeams {
 			finished := b.extend(c).Hypothesis
 			finished.Stopped = stops
 			b.finish(finished)
@@ -111,7 +100,7 @@ func (b *Beams) Advance(logits [][]float32, last bool, scratch *Scratch) (parent
 		}
 		return nil, nil
 	}
-	for len(next) < b.shape.Beams {
+	for len(next) < b.options.NumBeams {
 		filler := next[0]
 		filler.score = deadScore
 		next, b.parents = append(next, filler), append(b.parents, b.parents[0])
@@ -136,11 +125,11 @@ func (b *Beams) offer(parent int, logits []float32, scratch *Scratch) error {
 			return err
 		}
 	}
-	if b.shape.Renormalize {
+	if b.options.RenormalizeLogits {
 		normalize(logits) // Logits that it cannot mend offer nothing, or fail below.
 	}
 
-	keep := max(2, 1+len(b.options.EOS)) * b.shape.Beams
+	keep := max(2, 1+len(b.options.EOSTokenIDs)) * b.options.NumBeams
 	floor := func() float32 {
 		if len(b.best) < keep || b.options.samples() {
 			return negativeInfinity
@@ -171,7 +160,7 @@ func (b *Beams) warp(logits []float32, scratch *Scratch) error {
 	} else if err != nil {
 		return err
 	}
-	kept := Top(logits, 0, max(2, 1+len(b.options.EOS)))
+	kept := Top(logits, 0, max(2, 1+len(b.options.EOSTokenIDs)))
 	for _, c := range candidates {
 		kept = append(kept, Scored{c.id, logits[c.id]})
 	}
@@ -206,22 +195,22 @@ func (b *Beams) extend(c continuation) beam {
 
 func (b *Beams) finish(h Hypothesis) {
 	h.score = b.normalized(h.score, len(h.Tokens))
-	b.finished = insertRanked(b.finished, h, b.shape.Beams, func(h Hypothesis) float32 { return h.score })
+	b.finished = insertRanked(b.finished, h, b.options.NumBeams, func(h Hypothesis) float32 { return h.score })
 }
 
 func (b *Beams) normalized(score float32, length int) float32 {
-	return float32(float64(score) / math.Pow(float64(length), b.shape.LengthPenalty))
+	return float32(float64(score) / math.Pow(float64(length), b.options.LengthPenalty))
 }
 
 // settled reports whether the best running beam is given up on.
 func (b *Beams) settled(bestRunning float32, length int) bool {
-	if len(b.finished) < b.shape.Beams {
+	if len(b.finished) < b.options.NumBeams {
 		return false
 	}
-	if b.shape.NeverGuess && b.shape.LengthPenalty > 0 {
+	if b.options.EarlyStopping == codecs.StopWhenUnableToImprove && b.options.LengthPenalty > 0 {
 		length = b.options.MaxNewTokens
 	}
-	return b.shape.StopEarly || b.normalized(bestRunning, length) <= b.finished[len(b.finished)-1].score
+	return b.options.EarlyStopping == codecs.StopWhenEnoughFinished || b.normalized(bestRunning, length) <= b.finished[len(b.finished)-1].score
 }
 
 // insertRanked keeps at most limit items, best first; a tie goes to the earlier.

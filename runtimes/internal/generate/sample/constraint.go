@@ -39,27 +39,27 @@ func (h *history) shape(logits []float32, options *Options, scratch *Scratch) er
 		return err
 	}
 	ends := scratch.ends[:0]
-	for _, id := range options.EOS {
+	for _, id := range options.EOSTokenIDs {
 		if ends = append(ends, negativeInfinity); complete && inVocabulary(logits, id) {
 			ends[len(ends)-1] = logits[id]
 		}
 	}
 	keepOnly(logits, allowed)
-	for i, id := range options.EOS {
+	for i, id := range options.EOSTokenIDs {
 		if inVocabulary(logits, id) {
 			logits[id] = ends[i]
 		}
 	}
 	scratch.ends = ends
 
-	mayYield := options.NoRepeatNgramSize > 0 || options.SourceNgramSize > 0 || complete && h.generated < options.MinNewTokens
+	mayYield := options.NoRepeatNgramSize > 0 || options.EncoderNoRepeatNgramSize > 0 || complete && h.generated < options.MinNewTokens
 	if mayYield {
 		scratch.masked = append(scratch.masked[:0], logits...)
 	}
 	h.penalize(logits, options)
 	if mayYield && nextAbove(logits, 0, negativeInfinity) == len(logits) {
 		lenient := *options
-		lenient.NoRepeatNgramSize, lenient.SourceNgramSize, lenient.MinNewTokens = 0, 0, 0
+		lenient.NoRepeatNgramSize, lenient.EncoderNoRepeatNgramSize, lenient.MinNewTokens = 0, 0, 0
 		copy(logits, scratch.masked)
 		h.penalize(logits, &lenient)
 	}

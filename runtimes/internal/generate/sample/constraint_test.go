@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/ortserve/ortserve/codecs"
 )
 
 type fixedMask struct {
@@ -34,13 +36,13 @@ func TestAConstraintAndTheOtherRules(t *testing.T) {
 		"an end once it is":                      {fixedMask{twoAndThree, true}, Options{}, end},
 		"a minimum holds while it can":           {fixedMask{twoAndThree, true}, Options{MinNewTokens: 9}, 3},
 		"a minimum yields":                       {fixedMask{nil, true}, Options{MinNewTokens: 9}, end},
-		"a ban on repeats holds while it can":    {fixedMask{twoAndThree, false}, Options{NoRepeatNgramSize: 1}, 2},
-		"a ban on repeats yields":                {fixedMask{[]uint64{1 << 3}, false}, Options{NoRepeatNgramSize: 1}, 3},
-		"a bias cannot lift a masked token":      {fixedMask{twoAndThree, false}, Options{LogitBias: map[int32]float32{9: 100, 2: 5}}, 2},
-		"a forced start comes first":             {fixedMask{twoAndThree, false}, Options{ForcedBOS: []int32{0}}, 0},
-		"a token that was banned stays that way": {fixedMask{twoAndThree, false}, Options{Suppress: []int32{2, 3}, NoRepeatNgramSize: 1}, none},
+		"a ban on repeats holds while it can":    {fixedMask{twoAndThree, false}, Options{Decoding: codecs.Decoding{NoRepeatNgramSize: 1}}, 2},
+		"a ban on repeats yields":                {fixedMask{[]uint64{1 << 3}, false}, Options{Decoding: codecs.Decoding{NoRepeatNgramSize: 1}}, 3},
+		"a bias cannot lift a masked token":      {fixedMask{twoAndThree, false}, Options{Decoding: codecs.Decoding{LogitBias: map[int32]float32{9: 100, 2: 5}}}, 2},
+		"a forced start comes first":             {fixedMask{twoAndThree, false}, Options{Decoding: codecs.Decoding{ForcedBOS: []int32{0}}}, 0},
+		"a token that was banned stays that way": {fixedMask{twoAndThree, false}, Options{Decoding: codecs.Decoding{SuppressTokens: []int32{2, 3}, NoRepeatNgramSize: 1}}, none},
 	} {
-		c.options.EOS, c.options.Constraint = []int32{end}, c.mask
+		c.options.EOSTokenIDs, c.options.Constraint = []int32{end}, c.mask
 		token, err := New(c.options, []int32{3}).Next(slices.Clone(logits), &Scratch{})
 		if c.want == none {
 			assert.ErrorIs(t, err, ErrNoToken, name)

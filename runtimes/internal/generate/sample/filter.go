@@ -66,10 +66,10 @@ func (s *Scratch) filter(logits []float32, options *Options) ([]candidate, error
 	if options.TypicalP > 0 && options.TypicalP < 1 {
 		candidates = s.typical(candidates, options.TypicalP)
 	}
-	if options.Epsilon > 0 && options.Epsilon < 1 {
-		candidates = keepLikely(candidates, options.Epsilon)
+	if options.EpsilonCutoff > 0 && options.EpsilonCutoff < 1 {
+		candidates = keepLikely(candidates, options.EpsilonCutoff)
 	}
-	if eta := options.Eta; eta > 0 && eta < 1 {
+	if eta := options.EtaCutoff; eta > 0 && eta < 1 {
 		candidates = keepLikely(candidates, min(eta, math.Sqrt(eta)*math.Exp(-entropy(candidates))))
 	}
 	return candidates, nil

@@ -32,10 +32,10 @@ func (o *Options) penalizesRepetition() bool {
 
 func newHistory(options Options, prompt []int32) history {
 	h := history{prompt: len(prompt), constraint: options.Constraint}
-	if options.NoRepeatNgramSize+options.SourceNgramSize+len(options.BadWords)+len(options.BadNewWords)+len(options.SequenceBias) > 0 {
+	if options.NoRepeatNgramSize+options.EncoderNoRepeatNgramSize+len(options.BadWords)+len(options.BadNewWords)+len(options.SequenceBias) > 0 {
 		h.tokens = append(make([]int32, 0, len(prompt)+headroom), prompt...)
 	}
-	if options.SourcePenalty > 0 && options.SourcePenalty != 1 {
+	if options.EncoderRepetitionPenalty > 0 && options.EncoderRepetitionPenalty != 1 {
 		h.source = slices.Compact(slices.Sorted(slices.Values(options.Source)))
 	}
 	switch {

@@ -13,15 +13,15 @@ func (h *history) penalize(logits []float32, options *Options) {
 	if len(forced) > 0 {
 		force(logits, forced)
 	}
-	if options.RemoveInvalid {
+	if options.RemoveInvalidValues {
 		h.removeInvalid(logits)
 	}
 	if options.DecayFactor != 0 && h.generated > options.DecayStart {
-		hasten(logits, options.EOS, math.Pow(options.DecayFactor, float64(h.generated-options.DecayStart)))
+		hasten(logits, options.EOSTokenIDs, math.Pow(options.DecayFactor, float64(h.generated-options.DecayStart)))
 	}
-	ruleOut(logits, options.Suppress...)
+	ruleOut(logits, options.SuppressTokens...)
 	if h.isAtStart(options) {
-		ruleOut(logits, options.SuppressFirst...)
+		ruleOut(logits, options.BeginSuppressTokens...)
 	}
 	if options.Allowed != nil && len(forced) == 0 {
 		keepOnly(logits, options.Allowed)
@@ -53,7 +53,7 @@ func (h *history) reweigh(logits []float32, options *Options) {
 	}
 	for _, id := range h.source {
 		if inVocabulary(logits, id) {
-			logits[id] = adjusted(logits[id], 1/options.SourcePenalty, 0)
+			logits[id] = adjusted(logits[id], 1/options.EncoderRepetitionPenalty, 0)
 		}
 	}
 	repetition := 1.0
@@ -70,10 +70,10 @@ func (h *history) reweigh(logits []float32, options *Options) {
 
 func (h *history) ban(logits []float32, options *Options) {
 	h.banRuns(logits, h.tokens, options.NoRepeatNgramSize)
-	h.banRuns(logits, options.Source, options.SourceNgramSize)
+	h.banRuns(logits, options.Source, options.EncoderNoRepeatNgramSize)
 	for _, word := range options.BadWords {
 		// transformers lets a lone end token through, so that a text can end.
-		if id, isNext := completes(h.tokens, word); isNext && (len(word) > 1 || !slices.Contains(options.EOS, id)) {
+		if id, isNext := completes(h.tokens, word); isNext && (len(word) > 1 || !slices.Contains(options.EOSTokenIDs, id)) {
 			ruleOut(logits, id)
 		}
 	}
@@ -83,7 +83,7 @@ func (h *history) ban(logits []float32, options *Options) {
 		}
 	}
 	if h.generated < options.MinNewTokens {
-		ruleOut(logits, options.EOS...)
+		ruleOut(logits, options.EOSTokenIDs...)
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/codecs"
 )
 
 // synthetic describes the logits of testdata/make_references.py.
@@ -32,23 +34,23 @@ func (s synthetic) logits() []float32 {
 
 type reference struct {
 	Options struct {
-		Temperature       float64    `json:"temperature"`
-		TopK              int        `json:"top_k"`
-		TopP              float64    `json:"top_p"`
-		MinP              float64    `json:"min_p"`
-		TypicalP          float64    `json:"typical_p"`
-		RepetitionPenalty float64    `json:"repetition_penalty"`
-		NoRepeatNgramSize int        `json:"no_repeat_ngram_size"`
-		MinNewTokens      int        `json:"min_new_tokens"`
-		EOS               []int32    `json:"eos_token_id"`
-		TopH              float64    `json:"top_h"`
-		Epsilon           float64    `json:"epsilon_cutoff"`
-		Eta               float64    `json:"eta_cutoff"`
-		SourcePenalty     float64    `json:"encoder_repetition_penalty"`
-		SourceNgramSize   int        `json:"encoder_no_repeat_ngram_size"`
-		SequenceBias      []biasPair `json:"sequence_bias"`
-		Decay             [2]float64 `json:"exponential_decay_length_penalty"`
-		RemoveInvalid     bool       `json:"remove_invalid_values"`
+		Temperature              float64    `json:"temperature"`
+		TopK                     int        `json:"top_k"`
+		TopP                     float64    `json:"top_p"`
+		MinP                     float64    `json:"min_p"`
+		TypicalP                 float64    `json:"typical_p"`
+		RepetitionPenalty        float64    `json:"repetition_penalty"`
+		NoRepeatNgramSize        int        `json:"no_repeat_ngram_size"`
+		MinNewTokens             int        `json:"min_new_tokens"`
+		EOSTokenIDs              []int32    `json:"eos_token_id"`
+		TopH                     float64    `json:"top_h"`
+		EpsilonCutoff            float64    `json:"epsilon_cutoff"`
+		EtaCutoff                float64    `json:"eta_cutoff"`
+		EncoderRepetitionPenalty float64    `json:"encoder_repetition_penalty"`
+		EncoderNoRepeatNgramSize int        `json:"encoder_no_repeat_ngram_size"`
+		SequenceBias             []biasPair `json:"sequence_bias"`
+		Decay                    [2]float64 `json:"exponential_decay_length_penalty"`
+		RemoveInvalidValues      bool       `json:"remove_invalid_values"`
 	}
 	Logits            synthetic
 	Prompt, Generated []int32
@@ -58,7 +60,7 @@ type reference struct {
 	Probabilities map[int32]float64
 }
 
-type biasPair Bias
+type biasPair codecs.SequenceBias
 
 func (b *biasPair) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, &[]any{&b.Tokens, &b.Bias})
@@ -97,15 +99,18 @@ func TestMatchesTransformers(t *testing.T) {
 			if o.Temperature == 0 {
 				o.Temperature = 1
 			}
-			var biases []Bias
+			var biases []codecs.SequenceBias
 			for _, pair := range o.SequenceBias {
-				biases = append(biases, Bias(pair))
+				biases = append(biases, codecs.SequenceBias(pair))
 			}
 			s := New(Options{
-				DoSample: true, Temperature: o.Temperature, TopK: o.TopK, TopP: o.TopP, MinP: o.MinP, TypicalP: o.TypicalP,
-				RepetitionPenalty: o.RepetitionPenalty, NoRepeatNgramSize: o.NoRepeatNgramSize, MinNewTokens: o.MinNewTokens, EOS: o.EOS,
-				TopH: o.TopH, Epsilon: o.Epsilon, Eta: o.Eta, Source: ref.Prompt, SourcePenalty: o.SourcePenalty, SourceNgramSize: o.SourceNgramSize,
-				SequenceBias: biases, DecayStart: int(o.Decay[0]), DecayFactor: o.Decay[1], RemoveInvalid: o.RemoveInvalid,
+				Decoding: codecs.Decoding{
+					DoSample: true, Temperature: o.Temperature, TopK: o.TopK, TopP: o.TopP, MinP: o.MinP, TypicalP: o.TypicalP,
+					RepetitionPenalty: o.RepetitionPenalty, NoRepeatNgramSize: o.NoRepeatNgramSize, EOSTokenIDs: o.EOSTokenIDs,
+					TopH: o.TopH, EpsilonCutoff: o.EpsilonCutoff, EtaCutoff: o.EtaCutoff, EncoderRepetitionPenalty: o.EncoderRepetitionPenalty, EncoderNoRepeatNgramSize: o.EncoderNoRepeatNgramSize,
+					SequenceBias: biases, DecayStart: int(o.Decay[0]), DecayFactor: o.Decay[1], RemoveInvalidValues: o.RemoveInvalidValues,
+				},
+				MinNewTokens: o.MinNewTokens, Source: ref.Prompt,
 			}, ref.Prompt)
 			for _, token := range ref.Generated {
 				s.history.add(token)

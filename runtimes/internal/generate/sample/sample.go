@@ -6,65 +6,28 @@ package sample
 import (
 	"errors"
 	"math"
+
+	"github.com/ortserve/ortserve/codecs"
 )
 
-// Options say how one sequence picks its tokens. A zero field is off, so the
-// zero value is plain greedy decoding.
+// Options say how one sequence picks its tokens. They add to a call's own what
+// only its model can work out. A zero field is off.
 type Options struct {
-	// DoSample is false for greedy decoding, as is Temperature 0. Greedy
-	// decoding ignores the filters, from TopH to Eta.
-	DoSample    bool
-	Temperature float64
-	TopH        float64
-	TopK        int
-	TopP        float64
-	MinP        float64
-	TypicalP    float64
-	Epsilon     float64
-	Eta         float64
-	// RepetitionPenalty and NoRepeatNgramSize count the prompt. The other two
-	// penalties count only generated tokens, as OpenAI's do.
-	RepetitionPenalty float64
-	FrequencyPenalty  float64
-	PresencePenalty   float64
-	NoRepeatNgramSize int
-	// SourcePenalty favours the tokens of Source, and no run of SourceNgramSize
-	// tokens is copied from it. A decoder's Source is its prompt.
-	Source          []int32
-	SourcePenalty   float64
-	SourceNgramSize int
-	// MinNewTokens rules out EOS until that many tokens have been picked.
-	MinNewTokens int
-	EOS          []int32
-	// Once DecayStart tokens are picked, EOS grows likelier by DecayFactor at each step.
-	DecayStart  int
-	DecayFactor float64
-	// LogitBias and SequenceBias are added first.
-	LogitBias    map[int32]float32
-	SequenceBias []Bias
-	// BadWords are runs of tokens that never appear, even if they start in the
-	// prompt. BadNewWords count only generated tokens, as vLLM's do.
-	BadWords, BadNewWords [][]int32
-	// Suppress never appear, and SuppressFirst never start the text.
-	Suppress, SuppressFirst []int32
+	codecs.Decoding
+	// MinNewTokens rules out the end tokens until that many have been picked.
+	MinNewTokens, MaxNewTokens int
+	// Source is an encoder-decoder's source, or a decoder's prompt.
+	Source []int32
+	// BadNewWords are like BadWords, but count only generated tokens, as vLLM's do.
+	BadNewWords [][]int32
 	// Allowed, unless nil, has bit id%64 of word id/64 set for each token that may appear unforced.
 	Allowed []uint64
-	// RemoveInvalid makes every logit finite.
-	RemoveInvalid bool
-	// ForcedBOS follows a prompt of one token. ForcedEOS is the MaxNewTokens-th.
-	ForcedBOS, ForcedEOS []int32
-	MaxNewTokens         int
 	// Constraint, unless nil, says which tokens may come first.
 	Constraint Constraint
+	// StopsBeam, unless nil, reports whether next ends a beam that has generated tokens.
+	StopsBeam func(tokens []int32, next int32) bool
 	// Stream tells apart the sequences that share a Seed.
-	Seed   uint64
 	Stream uint64
-}
-
-// Bias is added to the logit of its last token, when the others have just occurred.
-type Bias struct {
-	Tokens []int32
-	Bias   float32
 }
 
 // Errors that end one sequence.

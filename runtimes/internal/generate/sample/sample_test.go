@@ -11,19 +11,24 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/ortserve/ortserve/codecs"
 )
 
 // modes has one entry for each path through the sampler.
 var modes = map[string]Options{
 	"greedy":    {},
-	"plain":     {DoSample: true, Temperature: 1},
-	"top_k":     {DoSample: true, Temperature: 0.7, TopK: 50, TopP: 0.9},
-	"top_p":     {DoSample: true, Temperature: 1, TopP: 0.9},
-	"min_p":     {DoSample: true, Temperature: 1, MinP: 0.05},
-	"typical_p": {DoSample: true, Temperature: 1, TypicalP: 0.9},
+	"plain":     {Decoding: codecs.Decoding{DoSample: true, Temperature: 1}},
+	"top_k":     {Decoding: codecs.Decoding{DoSample: true, Temperature: 0.7, TopK: 50, TopP: 0.9}},
+	"top_p":     {Decoding: codecs.Decoding{DoSample: true, Temperature: 1, TopP: 0.9}},
+	"min_p":     {Decoding: codecs.Decoding{DoSample: true, Temperature: 1, MinP: 0.05}},
+	"typical_p": {Decoding: codecs.Decoding{DoSample: true, Temperature: 1, TypicalP: 0.9}},
 	"penalties": {
-		DoSample: true, Temperature: 1, TopK: 50, RepetitionPenalty: 1.2, FrequencyPenalty: 0.5, PresencePenalty: 0.5,
-		NoRepeatNgramSize: 3, MinNewTokens: 1000, EOS: []int32{0},
+		Decoding: codecs.Decoding{
+			DoSample: true, Temperature: 1, TopK: 50, RepetitionPenalty: 1.2, FrequencyPenalty: 0.5, PresencePenalty: 0.5,
+			NoRepeatNgramSize: 3, EOSTokenIDs: []int32{0},
+		},
+		MinNewTokens: 1000,
 	},
 }
 
@@ -42,7 +47,7 @@ func generate(t *testing.T, options Options, prompt []int32, logits []float32, c
 func TestRemoveInvalidLetsABrokenStepPick(t *testing.T) {
 	nan, inf := float32(math.NaN()), float32(math.Inf(1))
 	for want, logits := range [][]float32{{nan, -1, -inf}, {3, inf, nan}} {
-		token, err := New(Options{RemoveInvalid: true}, []int32{0}).Next(logits, &Scratch{})
+		token, err := New(Options{Decoding: codecs.Decoding{RemoveInvalidValues: true}}, []int32{0}).Next(logits, &Scratch{})
 		require.NoError(t, err)
 		assert.EqualValues(t, want, token)
 	}
@@ -53,7 +58,7 @@ func TestBeamsThatSampleDrawWithoutReplacement(t *testing.T) {
 	const trials = 20000
 	missed := 0
 	for seed := range uint64(trials) {
-		search := NewBeams(Options{DoSample: true, Temperature: 1, MaxNewTokens: 1, Seed: seed}, BeamOptions{Beams: 2}, []int32{0})
+		search := NewBeams(Options{Decoding: codecs.Decoding{DoSample: true, Temperature: 1, Seed: seed, NumBeams: 2}, MaxNewTokens: 1}, []int32{0})
 		row := []float32{math.Ln2, 0, 0, 0, 0}
 		_, err := search.Advance([][]float32{row, slices.Clone(row)}, false, &Scratch{})
 		require.NoError(t, err)
@@ -66,7 +71,7 @@ func TestGreedyGivesTiesToTheLowestID(t *testing.T) {
 	for first := range 20 {
 		logits := make([]float32, 21)
 		logits[first], logits[20] = 1, 1
-		for _, options := range []Options{{}, {DoSample: true}, {Temperature: 5, TopK: 9}, {DoSample: true, Temperature: 1, TopP: 1e-9}} {
+		for _, options := range []Options{{}, {Decoding: codecs.Decoding{DoSample: true}}, {Decoding: codecs.Decoding{Temperature: 5, TopK: 9}}, {Decoding: codecs.Decoding{DoSample: true, Temperature: 1, TopP: 1e-9}}} {
 			assert.Equal(t, []int32{int32(first)}, generate(t, options, nil, logits, 1))
 		}
 	}
@@ -79,13 +84,13 @@ func TestPenaltiesFollowTheSequence(t *testing.T) {
 		want    []int32
 	}{
 		"none":                         {Options{}, []int32{0, 0, 0, 0, 0}},
-		"frequency grows with count":   {Options{FrequencyPenalty: 1}, []int32{0, 1, 0, 1, 2}},
-		"presence applies once":        {Options{PresencePenalty: 1}, []int32{0, 1, 0, 0, 0}},
-		"negative presence rewards":    {Options{PresencePenalty: -2, MinNewTokens: 1, EOS: []int32{0}}, []int32{1, 1, 1, 1, 1}},
-		"repetition counts the prompt": {Options{RepetitionPenalty: 4}, []int32{1, 2, 0, 0, 0}},
-		"presence does not":            {Options{RepetitionPenalty: 1.01, PresencePenalty: 2}, []int32{0, 1, 2, 0, 0}},
-		"no repeated pair":             {Options{NoRepeatNgramSize: 2}, []int32{1, 0, 2, 0, 3}},
-		"minimum length":               {Options{MinNewTokens: 2, EOS: []int32{0, 1, 99, -1}}, []int32{2, 2, 0, 0, 0}},
+		"frequency grows with count":   {Options{Decoding: codecs.Decoding{FrequencyPenalty: 1}}, []int32{0, 1, 0, 1, 2}},
+		"presence applies once":        {Options{Decoding: codecs.Decoding{PresencePenalty: 1}}, []int32{0, 1, 0, 0, 0}},
+		"negative presence rewards":    {Options{Decoding: codecs.Decoding{PresencePenalty: -2, EOSTokenIDs: []int32{0}}, MinNewTokens: 1}, []int32{1, 1, 1, 1, 1}},
+		"repetition counts the prompt": {Options{Decoding: codecs.Decoding{RepetitionPenalty: 4}}, []int32{1, 2, 0, 0, 0}},
+		"presence does not":            {Options{Decoding: codecs.Decoding{RepetitionPenalty: 1.01, PresencePenalty: 2}}, []int32{0, 1, 2, 0, 0}},
+		"no repeated pair":             {Options{Decoding: codecs.Decoding{NoRepeatNgramSize: 2}}, []int32{1, 0, 2, 0, 3}},
+		"minimum length":               {Options{Decoding: codecs.Decoding{EOSTokenIDs: []int32{0, 1, 99, -1}}, MinNewTokens: 2}, []int32{2, 2, 0, 0, 0}},
 	} {
 		assert.Equal(t, tc.want, generate(t, tc.options, []int32{99, 0, 0}, logits, 5), name)
 	}
@@ -108,7 +113,7 @@ func TestUnusableLogitsAreAnError(t *testing.T) {
 			require.ErrorIs(t, err, ErrNoToken, name)
 		}
 	}
-	_, err := New(Options{NoRepeatNgramSize: 1}, []int32{0, 1}).Next([]float32{1, 2}, &scratch)
+	_, err := New(Options{Decoding: codecs.Decoding{NoRepeatNgramSize: 1}}, []int32{0, 1}).Next([]float32{1, 2}, &scratch)
 	require.ErrorIs(t, err, ErrNoToken)
 }
 
@@ -120,7 +125,7 @@ func TestDrawFollowsTheDistribution(t *testing.T) {
 		logits[i] = float32(2 * math.Log(p))
 	}
 	var scratch Scratch
-	options := Options{DoSample: true, Temperature: 2}
+	options := Options{Decoding: codecs.Decoding{DoSample: true, Temperature: 2}}
 	one := New(options, nil)
 	for name, sampler := range map[string]func(i uint64) *Sampler{
 		"steps":   func(uint64) *Sampler { return one },
@@ -155,7 +160,7 @@ func TestDrawReachesALongTail(t *testing.T) {
 
 func TestSeedAndStreamDecideTheText(t *testing.T) {
 	text := func(seed, stream uint64) []int32 {
-		return generate(t, Options{DoSample: true, Temperature: 1, Seed: seed, Stream: stream}, nil, make([]float32, 100), 20)
+		return generate(t, Options{Decoding: codecs.Decoding{DoSample: true, Temperature: 1, Seed: seed}, Stream: stream}, nil, make([]float32, 100), 20)
 	}
 	assert.Equal(t, text(1, 2), text(1, 2))
 	for _, other := range [][]int32{text(2, 2), text(1, 3), text(2, 1)} {
@@ -191,9 +196,9 @@ func TestTiesAtAFilterEdge(t *testing.T) {
 		options.DoSample, options.Temperature = true, 1
 		return slices.Sorted(maps.Keys(distribution(t, New(options, nil), make([]float32, 4096), new(Scratch))))
 	}
-	assert.Len(t, kept(Options{TopK: 5}), 4096)
-	assert.Len(t, kept(Options{TypicalP: 0.1}), 4096)
-	assert.Equal(t, []int32{0, 1, 2, 3}, kept(Options{TopP: 1.0 / 1024}))
+	assert.Len(t, kept(Options{Decoding: codecs.Decoding{TopK: 5}}), 4096)
+	assert.Len(t, kept(Options{Decoding: codecs.Decoding{TypicalP: 0.1}}), 4096)
+	assert.Equal(t, []int32{0, 1, 2, 3}, kept(Options{Decoding: codecs.Decoding{TopP: 1.0 / 1024}}))
 }
 
 func TestTopKAgreesWithSorting(t *testing.T) {
@@ -204,7 +209,7 @@ func TestTopKAgreesWithSorting(t *testing.T) {
 			rising := slices.Sorted(slices.Values(shuffled))
 			falling := slices.SortedFunc(slices.Values(shuffled), func(a, b float32) int { return cmp.Compare(b, a) })
 			for _, logits := range [][]float32{shuffled, rising, falling} {
-				got := distribution(t, New(Options{DoSample: true, Temperature: 1, TopK: k}, nil), logits, &scratch)
+				got := distribution(t, New(Options{Decoding: codecs.Decoding{DoSample: true, Temperature: 1, TopK: k}}, nil), logits, &scratch)
 				for id, logit := range logits {
 					if _, kept := got[int32(id)]; kept != (logit >= falling[k-1]) {
 						t.Fatalf("top_k %d: token %d, kept %t", k, id, kept)
@@ -222,9 +227,11 @@ func TestAnyOptionsPickAnAllowedToken(t *testing.T) {
 		logits := rapid.SliceOfN(rapid.OneOf(rapid.Float32(), rapid.SampledFrom(special)), 1, 40).Draw(t, "logits")
 		fraction := rapid.Float64Range(0, 1)
 		options := Options{
-			DoSample: true, Temperature: rapid.Float64Min(0).Draw(t, "temperature"), TopK: rapid.IntRange(0, 50).Draw(t, "top_k"),
-			TopP: fraction.Draw(t, "top_p"), MinP: fraction.Draw(t, "min_p"), TypicalP: fraction.Draw(t, "typical_p"),
-			RepetitionPenalty: rapid.Float64Min(0).Draw(t, "repetition_penalty"),
+			Decoding: codecs.Decoding{
+				DoSample: true, Temperature: rapid.Float64Min(0).Draw(t, "temperature"), TopK: rapid.IntRange(0, 50).Draw(t, "top_k"),
+				TopP: fraction.Draw(t, "top_p"), MinP: fraction.Draw(t, "min_p"), TypicalP: fraction.Draw(t, "typical_p"),
+				RepetitionPenalty: rapid.Float64Min(0).Draw(t, "repetition_penalty"),
+			},
 		}
 		token, err := New(options, []int32{0, 3}).Next(slices.Clone(logits), &scratch)
 		if slices.Max(logits) == negativeInfinity {
@@ -284,7 +291,7 @@ func BenchmarkNext(b *testing.B) {
 }
 
 func TestForcedTokensNeedNotBeAllowed(t *testing.T) {
-	sampler := New(Options{Allowed: Set([]int32{1, 2}), ForcedBOS: []int32{0}, ForcedEOS: []int32{3}, MaxNewTokens: 3}, []int32{3})
+	sampler := New(Options{Decoding: codecs.Decoding{ForcedBOS: []int32{0}, ForcedEOS: []int32{3}}, Allowed: Set([]int32{1, 2}), MaxNewTokens: 3}, []int32{3})
 	for _, want := range []int32{0, 2, 3} {
 		token, err := sampler.Next([]float32{0, 1, 2, 3, 4}, &Scratch{})
 		require.NoError(t, err)
