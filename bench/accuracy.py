@@ -5,7 +5,6 @@ python3 bench/accuracy.py [--write] [decoders] [seq2seq] [embedders]
 
 import math
 import subprocess
-import sys
 from pathlib import Path
 
 from harness import SMOL, Targets, ortserve, post
@@ -49,18 +48,15 @@ def decoders(targets: Targets) -> None:
         full = perplexity(model, "fp32")
         for dtype, wording, bound in [("int8", "within 2%", 0.02), ("int4", "", math.inf)]:
             loss = perplexity(model, dtype) / full - 1
-            targets.row(
-                f"{Path(model).name}, {dtype}: perplexity", f"{loss:+.1%} on {full:.2f}", wording, loss <= bound
-            )
+            figure = f"{loss:+.1%} on {full:.2f}"
+            targets.row(f"{Path(model).name}, {dtype}: perplexity", figure, wording, required=loss <= bound)
 
 
 def seq2seq(targets: Targets) -> None:
     exact = first_tokens("fp32")
     for dtype in ["int8", "int4"]:
         same = sum(a == b for a, b in zip(exact, first_tokens(dtype), strict=True))
-        targets.row(
-            f"{Path(SEQ2SEQ).name}, {dtype}: a summary's first token", f"{same} of {len(exact)} the same", "", True
-        )
+        targets.row(f"{Path(SEQ2SEQ).name}, {dtype}: a summary's first token", f"{same} of {len(exact)} the same", "")
 
 
 def embedders(targets: Targets) -> None:
@@ -69,10 +65,9 @@ def embedders(targets: Targets) -> None:
         for dtype, target in [("int8", 0.99), ("int4", 0)]:
             pairs = zip(exact, embeddings(model, dtype), strict=True)
             least = min(sum(x * y for x, y in zip(a, b, strict=True)) for a, b in pairs)
-            targets.row(
-                f"{Path(model).name}, {dtype}: least cosine", f"{least:.4f}", str(target or ""), least >= target
-            )
+            measure = f"{Path(model).name}, {dtype}: least cosine"
+            targets.row(measure, f"{least:.4f}", str(target or ""), required=least >= target)
 
 
 if __name__ == "__main__":
-    sys.exit(Targets.run("accuracy", {"decoders": decoders, "seq2seq": seq2seq, "embedders": embedders}))
+    Targets.run("accuracy", {"decoders": decoders, "seq2seq": seq2seq, "embedders": embedders})

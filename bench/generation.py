@@ -6,7 +6,6 @@
 import os
 import random
 import statistics
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -89,10 +88,12 @@ def memory(targets: Targets) -> None:
     resident, kept = (statistics.median(column) for column in zip(*samples[fifth:], strict=True))
     ratio = (resident - kept - live) / weights
     figure = f"{ratio:.2f} times ({resident / MIB:.0f} MiB, of which {(kept + live) / MIB:.0f} is cache)"
-    targets.row("Resident memory less the cache in use, against the fp32 weights", figure, "1.6 times", ratio < 1.6)
+    targets.row(
+        "Resident memory less the cache in use, against the fp32 weights", figure, "1.6 times", required=ratio < 1.6
+    )
     early, late = (statistics.median(r for r, _ in part) for part in (samples[fifth : 2 * fifth], samples[-fifth:]))
     figure = f"{early / MIB:.0f} MiB in the second fifth, {late / MIB:.0f} MiB in the last"
-    targets.row("Resident memory over 1,000 mixed requests", figure, "flat", late < 1.05 * early)
+    targets.row("Resident memory over 1,000 mixed requests", figure, "flat", required=late < 1.05 * early)
 
 
 def write_billion(folder: Path) -> None:
@@ -129,8 +130,8 @@ def context(targets: Targets) -> None:
             cache for _, cache in watch(server, exactly(prompts(TOKENIZER, [32] * 16), 32), "ortserve_kv_cache_bytes")
         )
     measure = "Cache for 16 short requests; 1.2 billion weights, 131,072 positions"
-    targets.row(measure, f"{cache / MIB:.0f} MiB", "under 1 GiB", 0 < cache < 1024 * MIB)
+    targets.row(measure, f"{cache / MIB:.0f} MiB", "under 1 GiB", required=0 < cache < 1024 * MIB)
 
 
 if __name__ == "__main__":
-    sys.exit(Targets.run("generation", {"speed": speed, "memory": memory, "context": context}))
+    Targets.run("generation", {"speed": speed, "memory": memory, "context": context})

@@ -161,12 +161,15 @@ class Targets:
     """A table of figures, each beside its target."""
 
     def __init__(self) -> None:
-        self.missed = False
+        self.failures: list[str] = []
         self.lines = [f"On {hardware()}:", "", "| Measure | Figure | Target | |", "|---|---|---|---|"]
         print(*self.lines, sep="\n", flush=True)
 
-    def row(self, measure: str, figure: str, target: str, met: bool) -> None:
-        self.missed |= not met
+    def row(self, measure: str, figure: str, target: str, met: bool = True, required: bool = True) -> None:
+        """Speed follows the machine, so `met` is only shown. `required` is for right answers and bounds on memory."""
+        if not required:
+            self.failures.append(f"{measure}: {figure}")
+        met = met and required
         self.lines.append(f"| {measure} | {figure} | {target} | {target and ('met' if met else 'missed')} |")
         print(self.lines[-1], flush=True)
 
@@ -176,8 +179,8 @@ class Targets:
         table: str,
         checks: Mapping[str, Callable[["Targets"], None]],
         on_write: Callable[[list[str]], None] | None = None,
-    ) -> bool:
-        """Runs the checks that the command line names, and says whether a target was missed."""
+    ) -> None:
+        """Runs the checks that the command line names."""
         parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
         parser.add_argument("--write", action="store_true", help="rewrite the table in docs/performance.md")
         parser.add_argument("checks", nargs="*", default=list(checks), help=", ".join(checks))
@@ -191,4 +194,5 @@ class Targets:
             page.write_text("\n".join([before + marker, *lines, marker + after]))
             if on_write:
                 on_write(lines)
-        return targets.missed
+        if targets.failures:
+            raise SystemExit("\n".join(["Failed:", *targets.failures]))

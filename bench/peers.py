@@ -305,4 +305,4 @@ if __name__ == "__main__":
         "embeddings": against_embedders,
         "onnx": against_mlserver_onnx,
     }
-    sys.exit(Targets.run("peers", checks, on_write=draw_chart))
+    Targets.run("peers", checks, on_write=draw_chart)

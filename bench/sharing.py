@@ -6,7 +6,6 @@
 import contextlib
 import statistics
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -96,4 +95,4 @@ def model(targets: Targets) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(Targets.run("sharing", {"process": process, "model": model}))
+    Targets.run("sharing", {"process": process, "model": model})

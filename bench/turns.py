@@ -6,7 +6,6 @@ python3 bench/turns.py [--write] [embedder] [generator]
 import contextlib
 import http.client
 import statistics
-import sys
 import threading
 import time
 import urllib.error
@@ -60,14 +59,16 @@ def measure(targets: Targets, name: str, model: str, call: Call, share: float | 
             for _ in range(LONE_REQUESTS):
                 with contextlib.suppress(urllib.error.HTTPError):
                     seconds.append(timed(lone))
-            met = len(seconds) == LONE_REQUESTS and all(sender.is_alive() for sender in senders)
-            figure, target = f"{len(seconds)} of {LONE_REQUESTS} answered", "all"
+            answered = len(seconds) == LONE_REQUESTS and all(sender.is_alive() for sender in senders)
+            figure, target, met = f"{len(seconds)} of {LONE_REQUESTS} answered", "all", True
             if seconds:
                 figure += f"; median {1000 * statistics.median(seconds):.0f} ms, slowest {1000 * max(seconds):.0f} ms"
             if seconds and share:
                 figure += f", or {max(seconds) / alone:.1%} of a bulk request's {alone:.1f} s"
-                target, met = f"all, in under {share:.0%}", met and max(seconds) < share * alone
-            targets.row(f"Lone texts to {name}, with {in_flight} bulk in flight", figure, target, met)
+                target, met = f"all, in under {share:.0%}", max(seconds) < share * alone
+            targets.row(
+                f"Lone texts to {name}, with {in_flight} bulk in flight", figure, target, met, required=answered
+            )
 
 
 def embedder(targets: Targets) -> None:
@@ -79,4 +80,4 @@ def generator(targets: Targets) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(Targets.run("turns", {"embedder": embedder, "generator": generator}))
+    Targets.run("turns", {"embedder": embedder, "generator": generator})
