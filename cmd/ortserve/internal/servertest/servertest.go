@@ -65,6 +65,16 @@ func Binary(t testing.TB) string {
 	return binary
 }
 
+// Need skips a test for want of a program, which CI takes for a failure.
+func Need(t testing.TB, programs ...string) {
+	t.Helper()
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			t.Skip("needs", program)
+		}
+	}
+}
+
 // Server is a running `ortserve serve`.
 type Server struct {
 	// URL and MetricsURL have a scheme; GRPCAddress has none.
@@ -184,7 +194,7 @@ func (s *Server) statusBytes(t testing.TB, field string) int64 {
 	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.Process.Pid))
 	if err != nil {
-		t.Skip("resident memory is read from /proc:", err)
+		t.Skip("this machine has no /proc to read resident memory from:", err)
 	}
 	kibibytes, err := strconv.ParseInt(string(regexp.MustCompile(field + `:\s+(\d+) kB`).FindSubmatch(status)[1]), 10, 64)
 	require.NoError(t, err)
