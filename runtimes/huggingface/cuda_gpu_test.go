@@ -35,7 +35,7 @@ func agreesWithFP32OnAGPU(t *testing.T, s subject) {
 	for name, target := range map[string]graph.Target{"fp16": cudaFP16, "bf16": cudaBF16} {
 		t.Run(name, func(t *testing.T) {
 			if err := ort.CheckBFloat16(device); target == cudaBF16 && err != nil {
-				t.Skip(err)
+				t.Skip("this machine has a GPU without bf16:", err)
 			}
 			s := subject{s.Model, s.pipeline, t}
 			// A GPU rounds inside its kernels too, and in another order.

@@ -137,7 +137,7 @@ func assertLevelsOff(t *testing.T, rounds int, work func(round int)) {
 		debug.FreeOSMemory()
 		statm, err := os.ReadFile("/proc/self/statm")
 		if err != nil {
-			t.Skip("reading resident memory needs Linux")
+			t.Skip("this machine has no /proc to read resident memory from")
 		}
 		pages, err := strconv.Atoi(strings.Fields(string(statm))[1])
 		require.NoError(t, err)

@@ -202,7 +202,7 @@ func TestSmallModelsStartNoThreads(t *testing.T) {
 	threads := func() int {
 		tasks, err := os.ReadDir("/proc/self/task")
 		if err != nil {
-			t.Skip("counting threads needs Linux")
+			t.Skip("this machine has no /proc to count threads in")
 		}
 		return len(tasks)
 	}

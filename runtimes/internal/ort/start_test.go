@@ -85,7 +85,7 @@ func (s sandbox) hideInstalled() string {
 	old := s.compile(filepath.Join(s.system, "libonnxruntime.so.1"), "old_runtime.c")
 	require.NoError(s, os.Symlink(old, filepath.Join(s.system, "libonnxruntime.so")))
 	if installed, err := library.Resolve("/usr/local/lib"); err == nil {
-		s.Skipf("%s would be found", installed)
+		s.Skipf("this machine has %s, which would be found", installed)
 	}
 	return old
 }

@@ -29,7 +29,7 @@ type image struct {
 // buildImage runs the steps of the Dockerfile's cpu target.
 func buildImage(t *testing.T) (root string) {
 	if _, err := exec.LookPath("dpkg"); err != nil {
-		t.Skip("the image is made from a Debian system")
+		t.Skip("this machine is no Debian system, from which the image is made")
 	}
 	root = t.TempDir()
 	require.NoError(t, os.Chmod(root, 0o755))
@@ -123,7 +123,7 @@ func joinNewNetwork(t *testing.T) (dial func(ctx context.Context, address string
 	// A thread that is never unlocked ends with its goroutine.
 	runtime.LockOSThread()
 	if err := unix.Unshare(unix.CLONE_NEWNET); errors.Is(err, unix.EPERM) || os.Geteuid() != 0 {
-		t.Skip("namespaces and other users need root")
+		t.Skip("this machine gives no root, which namespaces and other users need")
 	} else {
 		require.NoError(t, err)
 	}

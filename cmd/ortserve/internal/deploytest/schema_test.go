@@ -86,7 +86,7 @@ func TestManifestsFitTheirCRDs(t *testing.T) {
 			manifest := readYAML[map[string]any](t, file)
 			kind := manifest["apiVersion"].(string) + " " + manifest["kind"].(string)
 			if schemas[kind] == nil && strings.Contains(kind, "seldon.io") {
-				t.Skip("no CRD for", kind)
+				t.Skip("this machine has no CRD of Seldon's for", kind)
 			}
 			require.Contains(t, schemas, kind)
 			assert.NoError(t, schemas[kind].Validate(manifest))

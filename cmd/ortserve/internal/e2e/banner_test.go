@@ -17,9 +17,7 @@ var printedRequest = regexp.MustCompile(`\n  (curl .*)\n`)
 
 // pasteRequest runs the request that a server printed in a shell, and returns the reply.
 func pasteRequest(t *testing.T, server *servertest.Server, variables ...string) string {
-	if _, err := exec.LookPath("curl"); err != nil {
-		t.Skip("needs curl")
-	}
+	servertest.Need(t, "curl")
 	server.WaitFor(t, "the banner", func() bool { return printedRequest.MatchString(server.Log()) })
 	shell := exec.Command("sh", "-c", printedRequest.FindStringSubmatch(server.Log())[1])
 	shell.Env = append(append(os.Environ(), "no_proxy=*"), variables...)

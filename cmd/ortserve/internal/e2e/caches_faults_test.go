@@ -167,7 +167,7 @@ ln -s "$here/package.whl" .`
 func (c *emptyCaches) withFakePip() {
 	library := fetchedLibrary(c.t)
 	if !strings.HasSuffix(library, ".so.1") {
-		c.t.Skip("needs the Linux library that ortserve fetches")
+		c.t.Skip("this machine does not run the Linux library that ortserve fetches")
 	}
 	content, err := os.ReadFile(library)
 	require.NoError(c.t, err)

@@ -26,7 +26,7 @@ func TestOtherUsersCannotReadAKeyInTheCommandLine(t *testing.T) {
 }
 
 func TestTheKernelEndsAWorkerBeforeTheServer(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	dir := addModel(t, t.TempDir(), "", "handler.py", crashingEndpoint("pass", "int(open('/proc/self/oom_score_adj').read())"))
 	server := servertest.Start(t, "m="+dir, "--trust-python")
 	assert.JSONEq(t, "1000", postTo(t, server, "/", `{"inputs": "a"}`).Body)

@@ -121,7 +121,7 @@ func TestShutdownCutsOffWhatOutlastsTheTimeout(t *testing.T) {
 }
 
 func TestCallsThatAreCutOffAreToldWhy(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	marks := t.TempDir()
 	dir := addModel(t, t.TempDir(), tinyModels+"llama", "handler.py", fmt.Sprintf(`import os, time
 def on_chunk(text, request):

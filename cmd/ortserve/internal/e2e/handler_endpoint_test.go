@@ -51,7 +51,7 @@ class EndpointHandler:
 }
 
 func TestAnEndpointHandlerOwnsTheCall(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	server := servertest.Start(t, "m="+addModel(t, t.TempDir(), "", echoEndpoint...), "--trust-python")
 	const body = `{"z":[1.0,1,0.4,true,"é"],"a":{"big":123456789012345678901234567890}}`
 	answers := func() {
@@ -93,16 +93,16 @@ func TestAnEndpointHandlerOwnsTheCall(t *testing.T) {
 }
 
 func TestAnEndpointHandlerThatLoopsIsEnded(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	server := servertest.Start(t, addModel(t, t.TempDir(), "", echoEndpoint...), "--trust-python", "--endpoint-timeout=500ms")
 	awaitReply(t, server, "loop", http.StatusGatewayTimeout, "in __call__: the handler ran for more than 500ms (--endpoint-timeout)")
 	awaitReply(t, server, "hello", http.StatusOK, `"weights":"w"`)
 }
 
 func TestWorkersGetNoKeyAndDieWithAKilledServer(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	if _, err := os.Stat("/proc/self/stat"); err != nil {
-		t.Skip("processes are watched through /proc")
+		t.Skip("this machine has no /proc to watch processes through")
 	}
 	command := servertest.Command(t, addModel(t, t.TempDir(), "", echoEndpoint...), "--trust-python")
 	command.Env = append(os.Environ(), "ORTSERVE_API_KEY=open-sesame", "OTHER=sesame")
@@ -173,7 +173,7 @@ func hubWith(t *testing.T, files []string) *httptest.Server {
 }
 
 func TestAHubRepositoryWithAHandlerIsPulledWhole(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	hub := hubWith(t, echoEndpoint)
 	t.Setenv("HF_ENDPOINT", hub.URL)
 	t.Setenv("HF_HUB_CACHE", t.TempDir())

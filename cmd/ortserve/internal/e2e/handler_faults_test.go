@@ -99,7 +99,7 @@ func crashWorker(t *testing.T, server *servertest.Server) {
 }
 
 func TestAWorkerThatDoesNotComeBackShows(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	for trouble, cause := range map[string]string{
 		"raise OSError('no licence')": "does not restart: handler.py:4: in __init__: OSError: no licence",
 		"time.sleep(3600)":            "ended (exit status 3), and its replacement is still starting",
@@ -133,7 +133,7 @@ func TestAWorkerThatDoesNotComeBackShows(t *testing.T) {
 }
 
 func TestOnlyALastingFaultTakesOtherModelsOutOfService(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	outside := addModel(t, t.TempDir(), "", "step", "")
 	step, end := filepath.Join(outside, "step"), filepath.Join(outside, "end")
 	dir := addModel(t, t.TempDir(), "", "handler.py", crashingEndpoint(fmt.Sprintf("exec(open(%q).read())", step), "'fine'"))
@@ -154,7 +154,7 @@ func TestOnlyALastingFaultTakesOtherModelsOutOfService(t *testing.T) {
 }
 
 func TestAWorkerThatKeepsEndingByItselfShows(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	outside := addModel(t, t.TempDir(), "", "step", "")
 	init := fmt.Sprintf("exec(open(%q).read())", filepath.Join(outside, "step"))
 	server := servertest.Start(t, "m="+addModel(t, t.TempDir(), "", "handler.py", crashingEndpoint(init, "'fine'")), "--trust-python")
@@ -174,7 +174,7 @@ func TestAWorkerThatKeepsEndingByItselfShows(t *testing.T) {
 }
 
 func TestALoadThatIsCutOffIsToldWhy(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	dir := addModel(t, t.TempDir(), "", "handler.py", crashingEndpoint("print('stuck'); time.sleep(3600)", "0"))
 	server := servertest.Start(t, "m="+dir, "--trust-python", "--skip-startup-load", "--drain-timeout=50ms")
 	loaded := make(chan error)
@@ -185,7 +185,7 @@ func TestALoadThatIsCutOffIsToldWhy(t *testing.T) {
 }
 
 func TestAWorkerRestartsFromTheFilesThatWereLoaded(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	const init = "import lib.util; self.value = [lib.util.WORD, open('prompt.txt').read(), open(path + '/weights.bin').read()]"
 	dir := addModel(t, t.TempDir(), "", "handler.py", crashingEndpoint(init, "self.value"), "lib/util.py", "WORD = 'old'", "prompt.txt", "old", "weights.bin", "old")
 	copies := t.TempDir()
@@ -223,7 +223,7 @@ func TestAWorkerRestartsFromTheFilesThatWereLoaded(t *testing.T) {
 }
 
 func TestLoadsThatHangBlockNoOtherAndEndWithTheirFiles(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	dir := t.TempDir()
 	for _, name := range []string{"a", "b", "c", "d"} {
 		addModel(t, filepath.Join(dir, name), "", "handler.py", crashingEndpoint("print('stuck'); time.sleep(3600)", "0"))

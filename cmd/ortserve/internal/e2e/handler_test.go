@@ -26,7 +26,7 @@ func inBothLanguages(t *testing.T, fill func(dir, file, imports string), test fu
 	for file, imports := range map[string]string{"handler.star": "#\n", "handler.py": "from ortserve import reject\n"} {
 		t.Run(file, func(t *testing.T) {
 			if file == "handler.py" {
-				requirePython(t)
+				servertest.Need(t, "python3")
 			}
 			dir := t.TempDir()
 			fill(dir, file, imports)
@@ -256,7 +256,7 @@ func TestTheFLANHooksExample(t *testing.T) {
 }
 
 func TestAHandlerReloadsAndIsExportedWithItsModel(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	says := func(word string) string { return "def postprocess(outputs, request):\n    return '" + word + "'" }
 	dir := t.TempDir()
 	addModel(t, filepath.Join(dir, "m", "weights"), tinyModels+"llama")

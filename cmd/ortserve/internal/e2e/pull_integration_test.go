@@ -5,6 +5,7 @@ package e2e
 import (
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -31,8 +32,12 @@ done
 exit 1`
 
 func TestAfterPullTheServerNeedsNoNetworkAndNoWrites(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("this machine is not Linux, which alone has namespaces")
+	}
+	servertest.Need(t, "unshare", "ip")
 	if exec.Command("unshare", "--map-root-user", "--net", "--mount", "ip", "link").Run() != nil {
-		t.Skip("needs unshare, iproute2 and the right to make namespaces")
+		t.Skip("this machine gives no right to make namespaces")
 	}
 	const model = "distilbert/distilgpt2"
 	binary, want := servertest.Binary(t), readGenerations(t, "generations", model)[0]

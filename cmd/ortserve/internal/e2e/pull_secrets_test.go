@@ -15,7 +15,7 @@ import (
 )
 
 func TestPullCopiesNoSecretAndWidensNoMode(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	dir := addModel(t, t.TempDir(), "", "settings.json", `{"server_name": "kept", "tracing_server": "https://me:sesame@collector"}`)
 	addModel(t, filepath.Join(dir, "text"), tinyModels+"llama", "model-settings.json", `{"_api_key": "sesame", "parameters": {"extra": {
 		"hf_token": "sesame", "model_kwargs": {"token": "sesame", "use_auth_token": "sesame", "proxies": {"https": "http://me:sesame@proxy"}, "max_new_tokens": 2}}}}`,

@@ -12,9 +12,9 @@ import (
 )
 
 func TestAsAContainersFirstProcessItReapsOrphans(t *testing.T) {
-	requirePython(t)
+	servertest.Need(t, "python3")
 	if os.Geteuid() != 0 {
-		t.Skip("only root can make a namespace of processes")
+		t.Skip("this machine gives no root, which a namespace of processes needs")
 	}
 	// A signal of 0 still reaches a zombie.
 	dir := addModel(t, t.TempDir(), "", "handler.py", `import os, subprocess, time

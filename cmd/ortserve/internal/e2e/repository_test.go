@@ -155,7 +155,7 @@ func TestAHundredModelsStartNoThreadsOfTheirOwn(t *testing.T) {
 	assert.Len(t, index, 100)
 	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", server.Process.Pid))
 	if err != nil {
-		t.Skip("threads are counted in /proc:", err)
+		t.Skip("this machine has no /proc to count threads in:", err)
 	}
 	assert.Less(t, len(threads), 50)
 }

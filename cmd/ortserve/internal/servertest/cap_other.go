@@ -6,5 +6,5 @@ import "testing"
 
 // CapMemory skips the test.
 func (*Server) CapMemory(t testing.TB, _ int64) {
-	t.Skip("only Linux can cap a running process's memory")
+	t.Skip("this machine is not Linux, which alone can cap a running process's memory")
 }

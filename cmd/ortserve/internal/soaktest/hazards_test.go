@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -26,7 +25,7 @@ type hazard struct {
 }
 
 func (s *soak) allHazards() []*hazard {
-	all := []*hazard{
+	return []*hazard{
 		{name: "Replies that could never fit", try: s.askForTooMuch},
 		{name: "Large chats", try: s.sendLargeChat},
 		{name: "Long queries that many pairs share", try: s.shareLongQuery},
@@ -42,16 +41,8 @@ func (s *soak) allHazards() []*hazard {
 		{name: "Other sites, hosts and keys", try: s.knockAsStranger},
 		{name: "Idle connections", try: s.holdIdleConnections},
 		{name: "Touched weights", try: s.touchWeights},
+		{name: "Workers that crash", try: s.crashWorker},
 	}
-	if hasPython() {
-		all = append(all, &hazard{name: "Workers that crash", try: s.crashWorker})
-	}
-	return all
-}
-
-func hasPython() bool {
-	_, err := exec.LookPath("python3")
-	return err == nil
 }
 
 // hazardModels get no calls but the hazards'.
@@ -66,7 +57,7 @@ func hazardModels() []*model {
 	generator := func(name string, files ...string) *model {
 		return &model{name: name, folder: llama, files: files, routes: (*client).generationRoutes, questions: generations(1, 2)[:3]}
 	}
-	all := []*model{
+	return []*model{
 		generator("bulk-generator"),
 		generator("touched"),
 		{name: "bulk-embedder", folder: encoders + "sentences-mean", routes: (*client).embeddingRoutes, questions: embeddings()},
@@ -82,11 +73,8 @@ func hazardModels() []*model {
 		graph("loop", `"run_timeout": "500ms"`),
 		graph("grow-scan", `"max_memory": "16MiB"`),
 		graph("grow-tile", `"max_memory": "16MiB"`),
+		generator("crashes", "handler.py", crashingHook),
 	}
-	if hasPython() {
-		all = append(all, generator("crashes", "handler.py", crashingHook))
-	}
-	return all
 }
 
 func (s *soak) try(h *hazard) {

@@ -94,9 +94,7 @@ func soakedModels(withReal bool) []*model {
 		generator("starlark", checkpoints+"tiny/gpt2", (*client).generationRoutes, "handler.star", hooks),
 		{name: "embedder", folder: checkpoints + "encoders/tiny/sentences-mean", routes: (*client).embeddingRoutes, questions: embeddings()},
 		{name: "onnx", folder: root + "examples/models/scale/2", settings: batching, routes: (*client).tensorRoutes, questions: tables()},
-	}
-	if hasPython() {
-		all = append(all, generator("python", checkpoints+"tiny/qwen3", (*client).generationRoutes, "handler.py", hooks))
+		generator("python", checkpoints+"tiny/qwen3", (*client).generationRoutes, "handler.py", hooks),
 	}
 	if withReal {
 		fromHub := func(id string) string { return `"parameters": {"extra": {"pretrained_model": "` + id + `"}}` }

@@ -105,6 +105,7 @@ func TestSoak(t *testing.T) {
 }
 
 func start(t *testing.T, full bool) *soak {
+	servertest.Need(t, "python3")
 	s := &soak{t: t, full: full, dir: t.TempDir(), cache: newCache(t), models: soakedModels(full), hazardModels: hazardModels()}
 	s.ctx, s.cancel = context.WithCancel(withKey(t.Context(), firstKey))
 	for _, m := range slices.Concat(s.models, s.hazardModels) {
@@ -121,7 +122,7 @@ func start(t *testing.T, full bool) *soak {
 		fmt.Sprint("--stream-timeout=", streamTimeout), fmt.Sprint("--header-timeout=", patience),
 		fmt.Sprint("--max-sequences=", maxSequences), fmt.Sprint("--max-queue=", maxQueue))
 	if _, err := os.Stat(fmt.Sprint("/proc/", s.server.Process.Pid)); err != nil {
-		t.Skip("the server's memory and files are read from /proc:", err)
+		t.Skip("this machine has no /proc to read the server's memory and files from:", err)
 	}
 	s.server.FilterLog(s.readLog)
 	s.client, s.hazards = newClient(s.server), s.allHazards()

@@ -134,7 +134,7 @@ func TestLimitsEndACall(t *testing.T) {
 // Each of these is one step, which no check between steps can stop.
 func TestOneHugeStepFailsOneCall(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("only Linux bounds a worker's address space")
+		t.Skip("this machine is not Linux, which alone bounds a worker's address space")
 	}
 	const source = `
 def nested(depth, width):

@@ -92,7 +92,7 @@ func newSubject(t *testing.T, ours bool, bits int) subject {
 
 func eachInstructionSet(t *testing.T, name string, test func(*testing.T)) {
 	if !kernels.Available() {
-		t.Skip("this processor uses ONNX Runtime's operators")
+		t.Skip("this machine has a processor that uses ONNX Runtime's operators")
 	}
 	for _, set := range slices.Backward(kernels.InstructionSets()) {
 		kernels.Use(set)
@@ -312,4 +312,13 @@ func TestATokenOutsideTheTableFailsTheRun(t *testing.T) {
 		_, err := d.Prefill(0, 0, []int32{vocabulary - 1}, false)
 		require.NoError(t, err)
 	})
+}
+
+// The other tests run on each set that the processor has, so this one names those that they leave out.
+func TestTheProcessorHasEveryInstructionSet(t *testing.T) {
+	sets := kernels.InstructionSets()
+	if !slices.Contains(sets, "avx512vnni") {
+		t.Skipf("this machine has only the kernels for %q, and not all of avx2, avx512 and avx512vnni", sets)
+	}
+	require.Equal(t, []string{"avx512vnni", "avx512", "avx2"}, sets)
 }
