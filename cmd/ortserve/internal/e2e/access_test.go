@@ -213,7 +213,7 @@ func TestTLSOnBothPortsFollowsARenewal(t *testing.T) {
 	require.NoError(t, os.WriteFile(keyFile, key, 0o600))
 	server := servertest.Launch(t, servertest.Command(t, "--tls-cert", certificateFile, "--tls-key", keyFile, "tiny="+tinyModels+"llama"))
 	url := strings.Replace(server.URL, "http:", "https:", 1)
-	server.WaitFor(t, "the banner", func() bool { return strings.Contains(server.Log(), "curl --insecure "+url) })
+	server.WaitForLog(t, "curl --insecure "+url)
 
 	// works calls over HTTP/1.1, HTTP/2 and gRPC, on new connections.
 	works := func(trust *tls.Config) (succeeded []bool) {

@@ -34,7 +34,7 @@ func TestEndpointsAnswerEveryEncoderTask(t *testing.T) {
 		t.Helper()
 		reply := callAPI(t, server.URL+"/models/"+path, request)
 		assert.Empty(t, cmp.Diff(want, apiValue[any](t, reply), cmpopts.EquateApprox(0, 1e-4)), path)
-		assert.Regexp(t, `^(text \d+ was truncated to \d+ tokens|\d+ texts were truncated to [^;]+)?$`, reply.header.Get("X-Warnings"), path)
+		assert.Regexp(t, `^(text \d+ was truncated to \d+ tokens|\d+ texts were truncated to [^;]+)?$`, reply.Header.Get("X-Warnings"), path)
 	}
 
 	t.Run("the client and the toolkit agree", func(t *testing.T) {
@@ -104,9 +104,9 @@ func TestEndpointsAnswerEveryEncoderTask(t *testing.T) {
 		tokens := apiValue[[][]tgiToken](t, callAPI(t, server.URL+"/models/sentences-mean/tokenize", `{"inputs": "é"}`))
 		assert.Equal(t, []string{"[CLS]", "é", "[SEP]"}, []string{tokens[0][0].Text, tokens[0][1].Text, tokens[0][2].Text})
 		reply := callAPI(t, server.URL+"/models/sentences-mean/embed", `{"inputs": ["é", "é"], "prompt_name": null, "pooling": "cls", "parameters": {"prompt": ""}}`)
-		assert.Equal(t, "6", reply.header.Get("X-Compute-Tokens"))
-		assert.Equal(t, "2", reply.header.Get("X-Compute-Characters"))
-		assert.Equal(t, "pooling", reply.header.Get("X-Ignored-Parameters"))
+		assert.Equal(t, "6", reply.Header.Get("X-Compute-Tokens"))
+		assert.Equal(t, "2", reply.Header.Get("X-Compute-Characters"))
+		assert.Equal(t, "pooling", reply.Header.Get("X-Ignored-Parameters"))
 	})
 	t.Run("a text that is cut is reported", func(t *testing.T) {
 		texts := []string{"a", strings.Repeat("mill ", 600)}
@@ -117,25 +117,25 @@ func TestEndpointsAnswerEveryEncoderTask(t *testing.T) {
 			"sentences-mean/v1/embeddings": {"input": texts, "truncate_prompt_tokens": 80},
 			"bert-ranking/rerank":          {"query": "a", "texts": texts, "parameters": body{"max_length": 80}},
 		} {
-			assert.Equal(t, "text 1 was truncated to 80 tokens", callAPI(t, server.URL+"/models/"+path, request).header.Get("X-Warnings"), path)
+			assert.Equal(t, "text 1 was truncated to 80 tokens", callAPI(t, server.URL+"/models/"+path, request).Header.Get("X-Warnings"), path)
 		}
-		assert.Empty(t, callAPI(t, server.URL+"/models/sentences-mean/embed", body{"inputs": "a"}).header.Get("X-Warnings"))
+		assert.Empty(t, callAPI(t, server.URL+"/models/sentences-mean/embed", body{"inputs": "a"}).Header.Get("X-Warnings"))
 	})
 	t.Run("refusals", func(t *testing.T) {
 		url, long := server.URL+"/models/", strings.Repeat("mill ", 600)
-		assert.Equal(t, "Validation", callAPI(t, url+"sentences-mean/embed", body{"inputs": long, "truncate": false}).refused(t, 422, "exceed the model's own limit"))
-		callAPI(t, url+"sentences-mean/embed", `{"inputs": []}`).refused(t, 422, "inputs has no texts")
-		callAPI(t, url+"sentences-mean/embed", `{"inputs": [[101, 102]]}`).refused(t, 422, "must be a JSON string")
-		callAPI(t, url+"sentences-mean", `{"inputs": "a", "encoding_format": "base64"}`).refused(t, 400, "encoding_format")
-		callAPI(t, url+"sentences-mean", `{"inputs": "a", "normalize": true, "parameters": {"normalize": false}}`).refused(t, 400, "is set twice")
-		callAPI(t, url+"bert-ranking/rerank", `{"query": "a", "documents": ["b"]}`).refused(t, 422, "needs a query and texts")
-		callAPI(t, url+"bert-sequence", `{"inputs": "a", "stream": true}`).refused(t, 400, "no tokens to stream")
-		assert.Empty(t, callAPI(t, url+"bert-sequence", body{"inputs": long}).refused(t, 400, "set truncate"))
+		assert.Equal(t, "Validation", callAPI(t, url+"sentences-mean/embed", body{"inputs": long, "truncate": false}).Refused(t, 422, "exceed the model's own limit"))
+		callAPI(t, url+"sentences-mean/embed", `{"inputs": []}`).Refused(t, 422, "inputs has no texts")
+		callAPI(t, url+"sentences-mean/embed", `{"inputs": [[101, 102]]}`).Refused(t, 422, "must be a JSON string")
+		callAPI(t, url+"sentences-mean", `{"inputs": "a", "encoding_format": "base64"}`).Refused(t, 400, "encoding_format")
+		callAPI(t, url+"sentences-mean", `{"inputs": "a", "normalize": true, "parameters": {"normalize": false}}`).Refused(t, 400, "is set twice")
+		callAPI(t, url+"bert-ranking/rerank", `{"query": "a", "documents": ["b"]}`).Refused(t, 422, "needs a query and texts")
+		callAPI(t, url+"bert-sequence", `{"inputs": "a", "stream": true}`).Refused(t, 400, "no tokens to stream")
+		assert.Empty(t, callAPI(t, url+"bert-sequence", body{"inputs": long}).Refused(t, 400, "set truncate"))
 	})
 }
 
 func TestEndpointsGenerate(t *testing.T) {
-	summarizer := withModelFiles(t, tinySeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "summarization"}}}`})
+	summarizer := addModel(t, t.TempDir(), tinySeq2Seq+"t5", "model-settings.json", `{"parameters": {"extra": {"task": "summarization"}}}`)
 	server := servertest.Start(t, tinyModels+"gpt2", tinySeq2Seq+"flan-t5", "summarizer="+summarizer)
 	type texts = []map[string]string
 	url, twelve := server.URL+"/models/", map[string]any{"max_new_tokens": 12}
@@ -145,7 +145,7 @@ func TestEndpointsGenerate(t *testing.T) {
 	assert.Equal(t, []texts{{{"generated_text": stored[0].Prompt + stored[0].Text}}, {{"generated_text": stored[1].Prompt + stored[1].Text}}},
 		apiValue[[]texts](t, callAPI(t, url+"gpt2", two)))
 	assert.Len(t, apiValue[texts](t, callAPI(t, url+"gpt2", tgiBody("Hi", `"num_beams": 3, "num_return_sequences": 2, "max_length": 9`))), 2)
-	assert.Equal(t, "validation", callAPI(t, url+"gpt2", tgiBody("Hi", `"top_p": 2`)).refused(t, 422, "top_p"))
+	assert.Equal(t, "validation", callAPI(t, url+"gpt2", tgiBody("Hi", `"top_p": 2`)).Refused(t, 422, "top_p"))
 
 	stored = readLogprobs(t, "tiny-flan-t5")
 	assert.Equal(t, texts{{"generated_text": stored[0].Text}, {"generated_text": stored[1].Text}}, apiValue[texts](t, callAPI(t, url+"flan-t5/predict", two)))
@@ -157,5 +157,5 @@ func TestEndpointsGenerate(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, texts{{"summary_text": outputStrings(t, same, "generated_text")[0]}},
 		apiValue[texts](t, callAPI(t, url+"summarizer", map[string]any{"inputs": stored[0].Prompt})))
-	callAPI(t, url+"summarizer", tgiBody("Hi", `"top_p": 2`)).refused(t, 400, "top_p")
+	callAPI(t, url+"summarizer", tgiBody("Hi", `"top_p": 2`)).Refused(t, 400, "top_p")
 }

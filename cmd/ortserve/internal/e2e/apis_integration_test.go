@@ -14,8 +14,8 @@ import (
 )
 
 func TestHuggingFaceAPIsOnRealModels(t *testing.T) {
-	summarizer := withModelFiles(t, tinySeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "summarization"}}}`})
-	translator := withModelFiles(t, tinySeq2Seq+"t5", map[string]string{"model-settings.json": `{"parameters": {"extra": {"task": "translation"}}}`})
+	summarizer := addModel(t, t.TempDir(), tinySeq2Seq+"t5", "model-settings.json", `{"parameters": {"extra": {"task": "summarization"}}}`)
+	translator := addModel(t, t.TempDir(), tinySeq2Seq+"t5", "model-settings.json", `{"parameters": {"extra": {"task": "translation"}}}`)
 	server := servertest.Start(t, "--default-model=distilgpt2", "distilbert/distilgpt2", "google/flan-t5-small",
 		"sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
 		"summarizer="+summarizer, "translator="+translator, "chat="+tinyChatModel(t),

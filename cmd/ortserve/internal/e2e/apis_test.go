@@ -18,17 +18,17 @@ const briefPrompt = `{"inputs": "The old mill stood", "parameters": {"max_new_to
 func TestARouteThatNamesNoModelTakesTheOnlyOneThatFits(t *testing.T) {
 	server := servertest.Start(t, "gpt2="+tinyModels+"gpt2", "vectors="+tinyEncoders+"sentences-mean", exampleModels+"iris")
 	for _, path := range []string{"/generate", "/models/gpt2/generate", "/models/gpt2", "/models/gpt2/", "/models/gpt2/predict"} {
-		assert.Contains(t, callAPI(t, server.URL+path, briefPrompt).body, "generated_text", path)
+		assert.Contains(t, callAPI(t, server.URL+path, briefPrompt).Body, "generated_text", path)
 	}
 	assert.Len(t, apiValue[[][]float32](t, callAPI(t, server.URL+"/embed", `{"inputs": "Hi"}`)), 1)
 	assert.Equal(t, "text-generation", apiValue[map[string]any](t, callAPI(t, server.URL+"/info", nil))["model_pipeline_tag"])
 
-	callAPI(t, server.URL, briefPrompt).refused(t, 400, "several models fit this route (gpt2, vectors): put /models/NAME before its path, or start the server with --default-model")
-	callAPI(t, server.URL+"/rerank", `{}`).refused(t, 404, "needs a model for text-ranking; this server has gpt2 (text-generation), iris (tensors), vectors (sentence-embeddings)")
-	callAPI(t, server.URL+"/models/vectors/generate", briefPrompt).refused(t, 422, `model "vectors" does sentence-embeddings`)
-	callAPI(t, server.URL+"/models/iris/generate", briefPrompt).refused(t, 422, "takes tensors, not text; call /v2/models/iris/infer")
-	callAPI(t, server.URL+"/models/gpt3/generate", briefPrompt).refused(t, 404, `model "gpt3" not found`)
-	callAPI(t, server.URL+"/generate", `{"inputs": "Hi", "parameters": {"top_p": 2}}`).refused(t, 422, "top_p")
+	callAPI(t, server.URL, briefPrompt).Refused(t, 400, "several models fit this route (gpt2, vectors): put /models/NAME before its path, or start the server with --default-model")
+	callAPI(t, server.URL+"/rerank", `{}`).Refused(t, 404, "needs a model for text-ranking; this server has gpt2 (text-generation), iris (tensors), vectors (sentence-embeddings)")
+	callAPI(t, server.URL+"/models/vectors/generate", briefPrompt).Refused(t, 422, `model "vectors" does sentence-embeddings`)
+	callAPI(t, server.URL+"/models/iris/generate", briefPrompt).Refused(t, 422, "takes tensors, not text; call /v2/models/iris/infer")
+	callAPI(t, server.URL+"/models/gpt3/generate", briefPrompt).Refused(t, 404, `model "gpt3" not found`)
+	callAPI(t, server.URL+"/generate", `{"inputs": "Hi", "parameters": {"top_p": 2}}`).Refused(t, 422, "top_p")
 
 	statistics, err := server.REST.ModelStatistics(t.Context(), "gpt2", "")
 	require.NoError(t, err)
@@ -39,35 +39,35 @@ func TestARouteThatNamesNoModelTakesTheOnlyOneThatFits(t *testing.T) {
 func TestTheDefaultModelAnswersWhereItFits(t *testing.T) {
 	server := servertest.Start(t, "--default-model=llama", tinyModels+"gpt2", tinyModels+"llama", tinyEncoders+"sentences-mean")
 	want := callAPI(t, server.URL+"/models/llama", briefPrompt)
-	require.NotEqual(t, want.body, callAPI(t, server.URL+"/models/gpt2", briefPrompt).body)
-	assert.Equal(t, want.body, callAPI(t, server.URL, briefPrompt).body)
-	assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/embed", `{"inputs": "Hi"}`).status)
+	require.NotEqual(t, want.Body, callAPI(t, server.URL+"/models/gpt2", briefPrompt).Body)
+	assert.Equal(t, want.Body, callAPI(t, server.URL, briefPrompt).Body)
+	assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/embed", `{"inputs": "Hi"}`).Status)
 
 	// Another model never stands in for it.
 	require.NoError(t, server.REST.UnloadModel(t.Context(), "llama", nil))
-	callAPI(t, server.URL+"/generate", briefPrompt).refused(t, 404, `--default-model: model "llama" is in the repository but is not loaded`)
+	callAPI(t, server.URL+"/generate", briefPrompt).Refused(t, 404, `--default-model: model "llama" is in the repository but is not loaded`)
 }
 
 func TestRoutesAreUnavailableWhileTheModelIs(t *testing.T) {
-	broken := withModelFiles(t, tinyModels+"gpt2", map[string]string{"model.safetensors": "not weights"})
+	broken := addModel(t, t.TempDir(), tinyModels+"gpt2", "model.safetensors", "not weights")
 	server := servertest.Launch(t, servertest.Command(t, "broken="+broken, exampleModels+"iris"))
 	server.WaitFor(t, "the load to fail", func() bool {
 		reply := callAPI(t, server.URL+"/generate", briefPrompt)
-		require.Equal(t, http.StatusServiceUnavailable, reply.status, reply.body)
-		require.NotEmpty(t, reply.header.Get("Retry-After"))
-		return strings.Contains(reply.body, "model.safetensors")
+		require.Equal(t, http.StatusServiceUnavailable, reply.Status, reply.Body)
+		require.NotEmpty(t, reply.Header.Get("Retry-After"))
+		return strings.Contains(reply.Body, "model.safetensors")
 	})
-	callAPI(t, server.URL+"/health", nil).refused(t, 503, "not ready")
+	callAPI(t, server.URL+"/health", nil).Refused(t, 503, "not ready")
 }
 
 func TestOnlyHealthRoutesOfTheOtherAPIsNeedNoKey(t *testing.T) {
 	server := servertest.Start(t, "--api-key=secret", tinyModels+"gpt2")
 	for _, path := range []string{"/health", "/ping", "/"} {
-		assert.Equal(t, apiReply{status: 200, body: "Ok"}, func(r apiReply) apiReply { r.header = nil; return r }(callAPI(t, server.URL+path, nil)))
+		assert.Equal(t, servertest.Reply{Status: 200, Body: "Ok"}, func(r servertest.Reply) servertest.Reply { r.Header = nil; return r }(callAPI(t, server.URL+path, nil)))
 	}
-	assert.Equal(t, http.StatusUnauthorized, callAPI(t, server.URL+"/info", nil).status)
+	assert.Equal(t, http.StatusUnauthorized, callAPI(t, server.URL+"/info", nil).Status)
 	for _, path := range []string{"/", "/generate", "/predict", "/embed", "/tokenize"} {
-		assert.Equal(t, http.StatusUnauthorized, callAPI(t, server.URL+path, briefPrompt).status, path)
+		assert.Equal(t, http.StatusUnauthorized, callAPI(t, server.URL+path, briefPrompt).Status, path)
 	}
 }
 
@@ -76,12 +76,12 @@ func TestBodiesOfTheOtherAPIs(t *testing.T) {
 	for path, invalid := range map[string]int{"/generate": 422, "/generate_stream": 422, "/tokenize": 422, "/embed": 422, "/models/sentences-mean": 400} {
 		t.Run(path, func(t *testing.T) {
 			url := server.URL + path
-			assert.Equal(t, http.StatusOK, callAPI(t, url, "\uFEFF"+briefPrompt).status)
-			callAPI(t, url, "{\n  \"inputs\": 'Hi'}").refused(t, invalid, "line 2, column 13")
-			callAPI(t, url, "").refused(t, invalid, "the request has no body")
-			callAPI(t, url, `["Hi"]`).refused(t, invalid, "the body must be a JSON object, not a list")
-			callAPI(t, url, `{"input": "Hi"}`).refused(t, invalid, "inputs")
-			callAPI(t, url, `{"inputs": 7}`).refused(t, invalid, "7")
+			assert.Equal(t, http.StatusOK, callAPI(t, url, "\uFEFF"+briefPrompt).Status)
+			callAPI(t, url, "{\n  \"inputs\": 'Hi'}").Refused(t, invalid, "line 2, column 13")
+			callAPI(t, url, "").Refused(t, invalid, "the request has no body")
+			callAPI(t, url, `["Hi"]`).Refused(t, invalid, "the body must be a JSON object, not a list")
+			callAPI(t, url, `{"input": "Hi"}`).Refused(t, invalid, "inputs")
+			callAPI(t, url, `{"inputs": 7}`).Refused(t, invalid, "7")
 		})
 	}
 }

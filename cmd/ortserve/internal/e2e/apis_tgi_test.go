@@ -84,11 +84,11 @@ func tgiBody(prompt, parameters string) string {
 }
 
 // tgiEvents also joins the text as a client does.
-func tgiEvents(t *testing.T, reply apiReply) (events []tgiReply, joined string) {
+func tgiEvents(t *testing.T, reply servertest.Reply) (events []tgiReply, joined string) {
 	t.Helper()
-	require.Equal(t, http.StatusOK, reply.status, reply.body)
-	require.Equal(t, "text/event-stream", reply.header.Get("Content-Type"))
-	for line := range strings.SplitSeq(strings.TrimSuffix(reply.body, "\n\n"), "\n\n") {
+	require.Equal(t, http.StatusOK, reply.Status, reply.Body)
+	require.Equal(t, "text/event-stream", reply.Header.Get("Content-Type"))
+	for line := range strings.SplitSeq(strings.TrimSuffix(reply.Body, "\n\n"), "\n\n") {
 		var event tgiReply
 		require.NoError(t, json.Unmarshal([]byte(strings.TrimPrefix(line, "data: ")), &event), line)
 		events = append(events, event)
@@ -126,8 +126,8 @@ func checkLogprobs(t *testing.T, server *servertest.Server, model string) {
 		assert.Equal(t, want.Text, *reply.Text)
 		assert.Nil(t, reply.Details.Seed)
 		assert.Equal(t, len(want.IDs), reply.Details.GeneratedTokens)
-		assert.Equal(t, strconv.Itoa(len(want.PromptIDs)), whole.header.Get("X-Prompt-Tokens"))
-		assert.Equal(t, strconv.Itoa(len(want.IDs)), whole.header.Get("X-Generated-Tokens"))
+		assert.Equal(t, strconv.Itoa(len(want.PromptIDs)), whole.Header.Get("X-Prompt-Tokens"))
+		assert.Equal(t, strconv.Itoa(len(want.IDs)), whole.Header.Get("X-Generated-Tokens"))
 		worst = max(worst, want.checkPrefill(t, reply.Details.Prefill))
 		require.Equal(t, want.IDs, tgiIDs(reply.Details.Tokens))
 
@@ -171,9 +171,9 @@ func TestTGIsLogprobsMatchTransformers(t *testing.T) {
 
 func TestTGI(t *testing.T) {
 	// TGI takes only the end token from this file.
-	dir := withModelFiles(t, tinyModels+"gpt2", map[string]string{
-		"generation_config.json": `{"eos_token_id": 1, "do_sample": true, "top_k": 1, "repetition_penalty": 9, "max_new_tokens": 3}`,
-	})
+	dir := addModel(t, t.TempDir(), tinyModels+"gpt2",
+		"generation_config.json", `{"eos_token_id": 1, "do_sample": true, "top_k": 1, "repetition_penalty": 9, "max_new_tokens": 3}`,
+	)
 	server := servertest.Start(t, "--max-context=48", "gpt2="+dir)
 	want := readLogprobs(t, "tiny-gpt2")[0]
 	generate := func(t *testing.T, parameters string) tgiReply {
@@ -243,8 +243,8 @@ func TestTGI(t *testing.T) {
 	t.Run("unknown keys are reported", func(t *testing.T) {
 		for _, path := range []string{"/generate", "/generate_stream", "/"} {
 			reply := callAPI(t, server.URL+path, `{"inputs": "Hi", "é\r\nX-Evil: 1": 1, "parameters": {"max_new_tokens": 1, "colour": 2}}`)
-			assert.Equal(t, `\u00e9\r\nX-Evil: 1,colour`, reply.header.Get("X-Ignored-Parameters"))
-			assert.Contains(t, reply.header.Get("X-Warnings"), `unknown parameter "colour"`)
+			assert.Equal(t, `\u00e9\r\nX-Evil: 1,colour`, reply.Header.Get("X-Ignored-Parameters"))
+			assert.Contains(t, reply.Header.Get("X-Warnings"), `unknown parameter "colour"`)
 		}
 	})
 	t.Run("refusals", func(t *testing.T) {
@@ -258,12 +258,12 @@ func TestTGI(t *testing.T) {
 			`"grammar": {"type": "cobol"}`: "grammar: ",
 		} {
 			for _, path := range []string{"/generate", "/generate_stream"} {
-				assert.Equal(t, "validation", callAPI(t, server.URL+path, tgiBody(want.Prompt, parameters)).refused(t, 422, cause))
+				assert.Equal(t, "validation", callAPI(t, server.URL+path, tgiBody(want.Prompt, parameters)).Refused(t, 422, cause))
 			}
 		}
-		callAPI(t, server.URL+"/generate_stream", tgiBody("Hi", `"best_of": 2, "do_sample": true`)).refused(t, 422, "best_of: 2 cannot be streamed")
-		callAPI(t, server.URL+"/generate_stream", tgiBody("Hi", `"decoder_input_details": true`)).refused(t, 422, "decoder_input_details: ")
-		callAPI(t, server.URL+"/generate", `{"inputs": ["a", "b"]}`).refused(t, 422, "send a list to POST /")
+		callAPI(t, server.URL+"/generate_stream", tgiBody("Hi", `"best_of": 2, "do_sample": true`)).Refused(t, 422, "best_of: 2 cannot be streamed")
+		callAPI(t, server.URL+"/generate_stream", tgiBody("Hi", `"decoder_input_details": true`)).Refused(t, 422, "decoder_input_details: ")
+		callAPI(t, server.URL+"/generate", `{"inputs": ["a", "b"]}`).Refused(t, 422, "send a list to POST /")
 	})
 	t.Run("info", func(t *testing.T) {
 		assert.Subset(t, apiValue[map[string]any](t, callAPI(t, server.URL+"/info", nil)), map[string]any{

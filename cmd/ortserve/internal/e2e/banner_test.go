@@ -27,7 +27,6 @@ func pasteRequest(t *testing.T, server *servertest.Server, variables ...string) 
 }
 
 func TestThePrintedRequestWorksAsPasted(t *testing.T) {
-	const encoders = tinyModels + "../encoders/tiny/"
 	for _, c := range []struct {
 		source, task, output string
 		// data is the output's, where the request decides it.
@@ -35,10 +34,10 @@ func TestThePrintedRequestWorksAsPasted(t *testing.T) {
 	}{
 		{tinyModels + "llama", "text-generation", "generated_tokens", "[20]"},
 		{tinyModels + "../seq2seq/flan-t5", "text2text-generation", "generated_text", ""},
-		{encoders + "sentences-mean", "sentence-embeddings", "embedding", ""},
-		{encoders + "bert-spans", "question-answering", "answer", ""},
-		{encoders + "bert-ranking", "text-ranking", "ranking", "[0]"},
-		{encoders + "bart-entailment", "zero-shot-classification", "label", ""},
+		{tinyEncoders + "sentences-mean", "sentence-embeddings", "embedding", ""},
+		{tinyEncoders + "bert-spans", "question-answering", "answer", ""},
+		{tinyEncoders + "bert-ranking", "text-ranking", "ranking", "[0]"},
+		{tinyEncoders + "bart-entailment", "zero-shot-classification", "label", ""},
 		{exampleModels + "scale", "onnx", "product", "[2,2,2,2]"},
 		{exampleModels + "echo-bool", "onnx", "OUTPUT0", "[true]"},
 		{exampleModels + "echo-scalar", "onnx", "OUTPUT0", "[1]"},
@@ -74,7 +73,7 @@ func TestThePrintedRequestWorksAsPasted(t *testing.T) {
 		assert.NotContains(t, server.Log(), "sesame")
 	})
 	t.Run("metadata, where no request can be made up", func(t *testing.T) {
-		assert.Contains(t, pasteRequest(t, servertest.Start(t, encoders+"bert-masks")), `"text_inputs"`)
+		assert.Contains(t, pasteRequest(t, servertest.Start(t, tinyEncoders+"bert-masks")), `"text_inputs"`)
 	})
 	t.Run("the index, with no model loaded", func(t *testing.T) {
 		assert.Contains(t, pasteRequest(t, servertest.Start(t, "--skip-startup-load", exampleModels+"iris")), `"iris"`)

@@ -94,7 +94,7 @@ func TestAStartUpDownloadIsRetried(t *testing.T) {
 	c.hub.down.Store(true)
 	c.env = append(c.env, "HF_MODEL_ID=tiny/llama")
 	server := c.launch()
-	server.WaitFor(t, "the failure", func() bool { return strings.Contains(server.Log(), "model failed to load") })
+	server.WaitForLog(t, "model failed to load")
 
 	c.hub.down.Store(false)
 	server.WaitFor(t, "readiness", func() bool {

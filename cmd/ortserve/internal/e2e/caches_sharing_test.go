@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,18 +10,13 @@ import (
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
 )
 
-func waitForLogOf(t *testing.T, process *servertest.Server, text string) {
-	t.Helper()
-	process.WaitFor(t, text, func() bool { return strings.Contains(process.Log(), text) })
-}
-
 func TestProcessesDownloadAndConvertOnce(t *testing.T) {
 	c := newEmptyCaches(t)
 	pull, _ := c.halfDownload()
 	// The first shares both caches. The second shares only the Hub's.
 	both, hubOnly := c.launch("tiny/llama"), c.launch("tiny/llama", "--cache-dir", t.TempDir())
-	waitForLogOf(t, both, "loading model")
-	waitForLogOf(t, hubOnly, "waiting for another download")
+	both.WaitForLog(t, "loading model")
+	hubOnly.WaitForLog(t, "waiting for another download")
 	close(c.hub.resume)
 
 	require.NoError(t, pull.Wait())
@@ -40,7 +34,7 @@ func TestAWaitingProcessTakesOverFromAKilledOne(t *testing.T) {
 	c := newEmptyCaches(t)
 	pull, _ := c.halfDownload()
 	server := c.launch("tiny/llama")
-	waitForLogOf(t, server, "loading model")
+	server.WaitForLog(t, "loading model")
 	killNow(t, pull)
 
 	server.WaitReady(t)
@@ -72,9 +66,9 @@ func TestProcessesFetchTheLibraryOnce(t *testing.T) {
 	c.withFakePip()
 	require.NoError(t, os.WriteFile(c.path("tools/hold"), nil, 0o600))
 	first := c.launch(tinyModels + "llama")
-	waitForLogOf(t, first, "fetching ONNX Runtime")
+	first.WaitForLog(t, "fetching ONNX Runtime")
 	second := c.launch(tinyModels + "llama")
-	waitForLogOf(t, second, "waiting for another process to fetch ONNX Runtime")
+	second.WaitForLog(t, "waiting for another process to fetch ONNX Runtime")
 	require.NoError(t, os.Remove(c.path("tools/hold")))
 
 	for _, server := range []*servertest.Server{first, second} {

@@ -9,13 +9,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
 )
 
 func TestTouchedWeightsLeaveOneGraph(t *testing.T) {
 	const graphs = "own/graphs/*/.ortserve-manifest.json"
-	c, dir := newEmptyCaches(t), servertest.AddModel(t, filepath.Join(t.TempDir(), "llama"), tinyModels+"llama")
+	c, dir := newEmptyCaches(t), addModel(t, filepath.Join(t.TempDir(), "llama"), tinyModels+"llama")
 	touch := func() {
 		require.NoError(t, os.Chtimes(filepath.Join(dir, "model.safetensors"), time.Now(), time.Now()))
 	}
@@ -42,7 +40,7 @@ func TestTouchedWeightsLeaveOneGraph(t *testing.T) {
 }
 
 func TestAPrivateFolderGivesAPrivateGraphAndOutput(t *testing.T) {
-	c, dir := newEmptyCaches(t), servertest.AddModel(t, t.TempDir(), tinyModels+"llama")
+	c, dir := newEmptyCaches(t), addModel(t, t.TempDir(), tinyModels+"llama")
 	require.NoError(t, os.Chmod(dir, 0o700))
 	require.NoError(t, os.Chmod(filepath.Join(dir, "model.safetensors"), 0o644))
 	require.NoError(t, c.pull(dir, "--output", c.path("output")).Wait())

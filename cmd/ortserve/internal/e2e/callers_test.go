@@ -46,7 +46,7 @@ def postprocess(outputs, request):
 `
 	// One batch can only be full, and the other only be late.
 	for callers, batching := range map[int]string{3: `{"max_batch_size": 3, "max_batch_time": 3600}`, 1: `{"max_batch_size": 3, "max_batch_time": 0.01}`} {
-		server := servertest.Start(t, "echo="+servertest.AddModel(t, t.TempDir(), exampleModels+"echo-int64", "model-settings.json", batching, "handler.star", echoParameters))
+		server := servertest.Start(t, "echo="+addModel(t, t.TempDir(), exampleModels+"echo-int64", "model-settings.json", batching, "handler.star", echoParameters))
 		var calling sync.WaitGroup
 		for caller := range int64(callers) {
 			calling.Go(func() {

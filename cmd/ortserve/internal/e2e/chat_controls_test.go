@@ -54,7 +54,7 @@ func TestControlTokensInAUsersOrAToolsMessageAreText(t *testing.T) {
 				ID   int
 				Text string
 			}
-		}](t, apiReply{status: http.StatusOK, body: reply.Outputs[0].Data[0]})
+		}](t, servertest.Reply{Status: http.StatusOK, Body: reply.Outputs[0].Data[0]})
 		var read strings.Builder
 		for _, token := range details.Prefill {
 			if token.ID <= 1 {

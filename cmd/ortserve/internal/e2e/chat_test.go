@@ -29,7 +29,7 @@ func readChats(t *testing.T, model string) (stored []storedChat) {
 }
 
 func tinyWithTemplate(t *testing.T, template string) string {
-	return withModelFiles(t, tinyModels+"llama", map[string]string{"chat_template.jinja": template})
+	return addModel(t, t.TempDir(), tinyModels+"llama", "chat_template.jinja", template)
 }
 
 func tinyChatModel(t *testing.T) string {
@@ -96,7 +96,7 @@ func TestChatOverV2(t *testing.T) {
 		for model, cause := range map[string]string{
 			"plain": "has no chat template", "broken": "does not compile: line 1: {% endif %} is missing", "runaway": "recurses",
 		} {
-			callAPI(t, server.URL+"/v2/models/"+model+"/infer", body).refused(t, http.StatusBadRequest, cause)
+			callAPI(t, server.URL+"/v2/models/"+model+"/infer", body).Refused(t, http.StatusBadRequest, cause)
 			_, err := server.REST.Infer(t.Context(), textRequest(model, v2.Parameters{"max_new_tokens": int64(1)}, "Hi"))
 			assert.NoError(t, err)
 		}

@@ -64,7 +64,7 @@ func TestV2Clients(t *testing.T) {
 	} {
 		t.Run(client.name, func(t *testing.T) {
 			python := pinnedPython(t, client.name)
-			scored := servertest.AddModel(t, t.TempDir(), exampleModels+"echo-fp32", "handler.star",
+			scored := addModel(t, t.TempDir(), exampleModels+"echo-fp32", "handler.star",
 				"def postprocess(outputs, request):\n    outputs[0]['parameters'] = {'score': 0.4}\n    return outputs\n")
 			server := servertest.Start(t, append(client.serverFlags, "--device=cpu", "scored="+scored, exampleModels, tinyModels+"gpt2", tinyModels+"llama")...)
 			args := slices.Concat(client.pythonArgs, []string{"conformance/clients/test_" + client.name + ".py"})

@@ -70,7 +70,7 @@ func TestDuringTheDrainDelayTheServerServesButIsNotReady(t *testing.T) {
 	assert.False(t, callKeptAlive())
 
 	require.NoError(t, server.Process.Signal(syscall.SIGTERM))
-	server.WaitFor(t, "the drain", func() bool { return strings.Contains(server.Log(), "msg=draining delay=1h") })
+	server.WaitForLog(t, "msg=draining delay=1h")
 	assert.True(t, callKeptAlive(), "an idle connection takes one more request, and is then closed")
 	for _, client := range []v2.Service{server.REST, server.GRPC} {
 		ready, err := client.ServerReady(t.Context())
@@ -161,7 +161,7 @@ func TestASignalDuringStartUpExitsCleanly(t *testing.T) {
 	}
 	t.Run("while a model is yet to appear", func(t *testing.T) {
 		server := launch(t, filepath.Join(t.TempDir(), "late"), "MODEL_INIT_MODE=async")
-		server.WaitFor(t, "the wait", func() bool { return strings.Contains(server.Log(), "waiting for a model") })
+		server.WaitForLog(t, "waiting for a model")
 		assert.NoError(t, server.Stop())
 	})
 	t.Run("while a download hangs", func(t *testing.T) {

@@ -112,9 +112,9 @@ func TestAWorkerThatDoesNotComeBackShows(t *testing.T) {
 			addModel(t, outside, "", "step", trouble)
 			crashWorker(t, server)
 
-			callAPI(t, server.URL, `{"inputs": "a"}`).refused(t, http.StatusServiceUnavailable, cause)
+			callAPI(t, server.URL, `{"inputs": "a"}`).Refused(t, http.StatusServiceUnavailable, cause)
 			for _, path := range []string{"/v2/health/ready", "/v2/models/m/ready", "/health"} {
-				assert.NotEqual(t, http.StatusOK, callAPI(t, server.URL+path, nil).status, path)
+				assert.NotEqual(t, http.StatusOK, callAPI(t, server.URL+path, nil).Status, path)
 			}
 			for path, hasCause := range map[string]bool{"/v2/models/m/ready": true, "/models/m/health": true, "/v2/health/ready": false, "/health": false} {
 				body := servertest.Send(t, http.MethodGet, server.URL+path, "").Body
@@ -179,7 +179,7 @@ func TestALoadThatIsCutOffIsToldWhy(t *testing.T) {
 	server := servertest.Start(t, "m="+dir, "--trust-python", "--skip-startup-load", "--drain-timeout=50ms")
 	loaded := make(chan error)
 	go func() { loaded <- server.REST.LoadModel(t.Context(), "m", nil) }()
-	server.WaitFor(t, "the stuck load", func() bool { return strings.Contains(server.Log(), "text=stuck") })
+	server.WaitForLog(t, "text=stuck")
 	assert.NoError(t, server.Stop())
 	assert.ErrorContains(t, <-loaded, "the server is shutting down")
 }
@@ -213,7 +213,7 @@ func TestAWorkerRestartsFromTheFilesThatWereLoaded(t *testing.T) {
 
 	addModel(t, dir, "", "weights.bin", "newer")
 	crashWorker(t, server)
-	callAPI(t, server.URL, `{"inputs": "a"}`).refused(t, http.StatusServiceUnavailable, "weights.bin has changed since the model was loaded")
+	callAPI(t, server.URL, `{"inputs": "a"}`).Refused(t, http.StatusServiceUnavailable, "weights.bin has changed since the model was loaded")
 
 	addModel(t, dir, "", "handler.py", crashingEndpoint(init, "self.value"))
 	require.NoError(t, server.REST.LoadModel(t.Context(), "m", nil))

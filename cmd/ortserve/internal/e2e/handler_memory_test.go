@@ -24,7 +24,7 @@ func TestWhatIsRepeatedForAHookIsCharged(t *testing.T) {
 		request.Outputs = []v2.RequestedOutput{{Name: "output"}}
 		_, err = server.GRPC.Infer(t.Context(), request)
 		assert.NoError(t, err)
-		assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/models/whole", map[string]any{"inputs": texts, "parameters": parameters}).status)
+		assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/models/whole", map[string]any{"inputs": texts, "parameters": parameters}).Status)
 	})
 	t.Run("a query that is in every pair", func(t *testing.T) {
 		for api, call := range tensorCalls(t, server) {
@@ -38,7 +38,7 @@ func TestEachSequencesCopyOfTheRequestIsCharged(t *testing.T) {
 	server := startCapped(t, "--threads=1", "--hook-timeout=1h", "--max-request-memory=2MiB", "--max-sequences=16",
 		"gen="+addModel(t, t.TempDir(), tinyModels+"llama", "handler.star", "def on_chunk(text, request): return text"))
 	body := map[string]any{"model": "gen", "prompt": strings.Repeat("a ", 1e5), "truncate": 2, "n": 16, "max_tokens": 8, "ignore_eos": true}
-	assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/v1/completions", body).status, "a whole reply filters one sequence at a time")
+	assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/v1/completions", body).Status, "a whole reply filters one sequence at a time")
 	body["stream"] = true
 	assert.Contains(t, postTo(t, server, "/v1/completions", jsonOf(t, body)).Body, "a copy of the request for each sequence")
 }

@@ -134,8 +134,8 @@ func TestNoParameterCopiesAHooksText(t *testing.T) {
 			assert.NoError(t, call(textRequest(c.model, v2.Parameters{c.name: c.harmless}, "a")), api)
 		}
 		url := server.URL + "/models/" + c.model
-		callAPI(t, url, map[string]any{"inputs": "a", "parameters": copies}).refused(t, http.StatusBadRequest, c.name)
-		assert.Equal(t, http.StatusOK, callAPI(t, url, map[string]any{"inputs": "a", "own": copies}).status, "the hook may set it")
+		callAPI(t, url, map[string]any{"inputs": "a", "parameters": copies}).Refused(t, http.StatusBadRequest, c.name)
+		assert.Equal(t, http.StatusOK, callAPI(t, url, map[string]any{"inputs": "a", "own": copies}).Status, "the hook may set it")
 	}
 }
 

@@ -54,7 +54,7 @@ func TestAStarlarkFaultSparesTheServerAndEndsWithIt(t *testing.T) {
 			reply.Body.Close()
 		}
 	}()
-	server.WaitFor(t, "a stuck hook", func() bool { return strings.Contains(server.Log(), "text=hashing") })
+	server.WaitForLog(t, "text=hashing")
 	assert.Equal(t, http.StatusOK, postTo(t, server, path, flower).Status)
 
 	workers := childrenOf(t, server.Process)

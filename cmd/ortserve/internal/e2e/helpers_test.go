@@ -6,7 +6,6 @@ import (
 	"os"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
@@ -14,16 +13,6 @@ import (
 )
 
 var addModel = servertest.AddModel
-
-// withModelFiles copies a model's folder, and adds or replaces some files.
-func withModelFiles(t *testing.T, model string, files map[string]string) (dir string) {
-	t.Helper()
-	dir = addModel(t, t.TempDir(), model)
-	for name, content := range files {
-		addModel(t, dir, "", name, content)
-	}
-	return dir
-}
 
 func readFile(t testing.TB, path string) []byte {
 	t.Helper()
@@ -43,16 +32,9 @@ func tinyContinuations(t testing.TB, model string) (stored []struct{ Prompt, Tex
 	return stored
 }
 
-// apiReply is a whole HTTP reply.
-type apiReply struct {
-	status int
-	header http.Header
-	body   string
-}
-
 // callAPI sends a string as it is and anything else as JSON, labelled as curl -d
 // labels it. With no body it is a GET.
-func callAPI(t *testing.T, url string, body any) apiReply {
+func callAPI(t *testing.T, url string, body any) servertest.Reply {
 	t.Helper()
 	method := http.MethodPost
 	text, isText := body.(string)
@@ -61,28 +43,14 @@ func callAPI(t *testing.T, url string, body any) apiReply {
 	} else if !isText {
 		text = jsonOf(t, body)
 	}
-	reply := servertest.Send(t, method, url, text, "Content-Type", "application/x-www-form-urlencoded")
-	return apiReply{reply.Status, reply.Header, reply.Body}
+	return servertest.Send(t, method, url, text, "Content-Type", "application/x-www-form-urlencoded")
 }
 
-func apiValue[T any](t *testing.T, reply apiReply) (value T) {
+func apiValue[T any](t *testing.T, reply servertest.Reply) (value T) {
 	t.Helper()
-	require.Equal(t, http.StatusOK, reply.status, reply.body)
-	require.NoError(t, json.Unmarshal([]byte(reply.body), &value), reply.body)
+	require.Equal(t, http.StatusOK, reply.Status, reply.Body)
+	require.NoError(t, json.Unmarshal([]byte(reply.Body), &value), reply.Body)
 	return value
-}
-
-// refused returns the error's type, if it has one.
-func (r apiReply) refused(t *testing.T, status int, cause string) string {
-	t.Helper()
-	var failure struct {
-		Error string
-		Type  string `json:"error_type"`
-	}
-	require.NoError(t, json.Unmarshal([]byte(r.body), &failure), r.body)
-	assert.Equal(t, status, r.status, r.body)
-	assert.Contains(t, failure.Error, cause)
-	return failure.Type
 }
 
 func postTo(t testing.TB, server *servertest.Server, path, body string) servertest.Reply {

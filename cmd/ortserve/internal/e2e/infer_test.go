@@ -10,9 +10,8 @@ import (
 )
 
 func TestInferOnModelsThatDoNotGenerate(t *testing.T) {
-	const encoders = tinyModels + "../encoders/tiny/"
 	server := servertest.Start(t, "--threads=1", exampleModels+"tickets", exampleModels+"iris",
-		"vectors="+encoders+"sentences-mean", "labels="+encoders+"bert-sequence")
+		"vectors="+tinyEncoders+"sentences-mean", "labels="+tinyEncoders+"bert-sequence")
 	for model, want := range map[string]string{
 		"tickets": `^output_label: \[shipping\]\noutput_probability: \[\S+ \S+ \S+\] for \["billing","shipping","technical"\]\n$`,
 		"vectors": `^embedding: \[-?\d`,

@@ -66,10 +66,10 @@ func TestWindowsAndHypothesesAreBoundedByMemoryAlone(t *testing.T) {
 	} {
 		var callers sync.WaitGroup
 		for range 3 {
-			callers.Go(func() { assert.Equal(t, http.StatusOK, callAPI(t, roomy.URL+"/models/"+model, body).status, model) })
+			callers.Go(func() { assert.Equal(t, http.StatusOK, callAPI(t, roomy.URL+"/models/"+model, body).Status, model) })
 		}
 		callers.Wait()
-		callAPI(t, tight.URL+"/models/"+model, body).refused(t, http.StatusRequestEntityTooLarge, "fewer windows")
+		callAPI(t, tight.URL+"/models/"+model, body).Refused(t, http.StatusRequestEntityTooLarge, "fewer windows")
 	}
 }
 

@@ -80,7 +80,7 @@ func (r limitedRoute) fill(t *testing.T, texts []string, parameters v2.Parameter
 // startLimited also checks that the server ends the test in good health, and
 // that its memory has never grown by more than allowance.
 func startLimited(t *testing.T, allowance int64, flags ...string) *servertest.Server {
-	generator := servertest.AddModel(t, t.TempDir(), tinyModels+"gpt2", "chat_template.jinja", "{{ messages[0].content }}")
+	generator := addModel(t, t.TempDir(), tinyModels+"gpt2", "chat_template.jinja", "{{ messages[0].content }}")
 	server := servertest.Start(t, append(flags, "gen="+generator, "embed="+tinyEncoders+"sentences-mean",
 		exampleModels+"echo-uint8", exampleModels+"echo-int64", exampleModels+"echo-bytes")...)
 	before := server.PeakResidentBytes(t)
@@ -356,5 +356,5 @@ func TestLimitOnStalledReaders(t *testing.T) {
 			Inputs: []*pb.ModelInferRequest_InferInputTensor{{Name: "INPUT0", Datatype: "UINT8", Shape: []int64{1, -1}}},
 		})
 	}
-	server.WaitFor(t, "the stream's end", func() bool { return strings.Contains(server.Log(), "raise --stream-timeout") })
+	server.WaitForLog(t, "raise --stream-timeout")
 }

@@ -45,7 +45,7 @@ func scoreBothWays(t *testing.T, url, members string) (whole scoredText, header 
 
 	var joined scoredText
 	stream := callAPI(t, url, `{"temperature": 0, "stream": true, `+members+`}`)
-	for event := range strings.SplitSeq(strings.TrimSuffix(stream.body, "\n\ndata: [DONE]\n\n"), "\n\n") {
+	for event := range strings.SplitSeq(strings.TrimSuffix(stream.Body, "\n\ndata: [DONE]\n\n"), "\n\n") {
 		var parts choices
 		require.NoError(t, json.Unmarshal([]byte(strings.TrimPrefix(event, "data: ")), &parts), event)
 		part, l := parts.Choices[0], &joined.Logprobs
@@ -55,8 +55,8 @@ func scoreBothWays(t *testing.T, url, members string) (whole scoredText, header 
 		l.Content = append(l.Content, part.Logprobs.Content...)
 	}
 	require.Equal(t, whole, joined)
-	require.Equal(t, reply.header.Get("X-Warnings"), stream.header.Get("X-Warnings"))
-	return whole, reply.header
+	require.Equal(t, reply.Header.Get("X-Warnings"), stream.Header.Get("X-Warnings"))
+	return whole, reply.Header
 }
 
 func TestOpenAILogprobsOfEveryKindOfToken(t *testing.T) {
@@ -102,7 +102,7 @@ func TestOpenAILogprobsOfEveryKindOfToken(t *testing.T) {
 		assert.Len(t, got.Logprobs.TokenLogprobs, 128)
 		assert.Equal(t, "length", got.FinishReason)
 		assert.Empty(t, header.Get("X-Warnings"))
-		assert.Contains(t, callAPI(t, completions, `{`+scoring+`"prompt": "`+strings.Repeat(" the", 128)+`"}`).body, "context_length_exceeded")
+		assert.Contains(t, callAPI(t, completions, `{`+scoring+`"prompt": "`+strings.Repeat(" the", 128)+`"}`).Body, "context_length_exceeded")
 	})
 
 	t.Run("generated pieces of a character", func(t *testing.T) {
@@ -165,11 +165,11 @@ func TestEveryAPISaysThatAPromptWasCut(t *testing.T) {
 		"/v1/completions":      `{"prompt": ["a", "The old mill stood"], "stream": true, ` + parameters + `}`,
 		"/v1/chat/completions": `{"messages": [{"role": "user", "content": "Hi"}], "tools": [{"function": {"name": "f"}}], ` + parameters + `}`,
 	} {
-		assert.Regexp(t, `^(the prompt|prompt 1) was truncated from \d+ tokens to 3$`, callAPI(t, server.URL+path, body).header.Get("X-Warnings"), path)
+		assert.Regexp(t, `^(the prompt|prompt 1) was truncated from \d+ tokens to 3$`, callAPI(t, server.URL+path, body).Header.Get("X-Warnings"), path)
 	}
 	for _, path := range []string{"/generate", "/generate_stream"} {
 		reply := callAPI(t, server.URL+"/v2/models/llama"+path, `{"text_input": "The old mill stood", "parameters": {`+parameters+`}}`)
-		assert.Contains(t, reply.body, "the prompt was truncated from 9 tokens to 3")
+		assert.Contains(t, reply.Body, "the prompt was truncated from 9 tokens to 3")
 	}
 }
 
@@ -186,12 +186,12 @@ func TestTheLengthThatIsListedIsOneThatMemoryHolds(t *testing.T) {
 	longest := listed()
 	assert.Less(t, longest, alone)
 
-	ask := func(tokens int) apiReply {
+	ask := func(tokens int) servertest.Reply {
 		return callAPI(t, server.URL+"/v1/completions", map[string]any{"model": "first", "prompt": slices.Repeat([]int{5}, tokens), "max_tokens": 1})
 	}
-	assert.Equal(t, http.StatusOK, ask(longest-1).status)
+	assert.Equal(t, http.StatusOK, ask(longest-1).Status)
 	refusal := ask(longest)
-	assert.Equal(t, http.StatusBadRequest, refusal.status)
-	assert.Contains(t, refusal.body, "maximum context length is "+strconv.Itoa(longest)+" tokens")
-	assert.Contains(t, refusal.body, "--max-memory")
+	assert.Equal(t, http.StatusBadRequest, refusal.Status)
+	assert.Contains(t, refusal.Body, "maximum context length is "+strconv.Itoa(longest)+" tokens")
+	assert.Contains(t, refusal.Body, "--max-memory")
 }

@@ -49,7 +49,7 @@ func TestACallThatIsOnlyReasonedAboutIsNotMade(t *testing.T) {
 
 		body["stream"] = true
 		var joined said
-		for event := range strings.SplitSeq(strings.TrimSuffix(callAPI(t, url+"/v1/chat/completions", body).body, "\n\ndata: [DONE]\n\n"), "\n\n") {
+		for event := range strings.SplitSeq(strings.TrimSuffix(callAPI(t, url+"/v1/chat/completions", body).Body, "\n\ndata: [DONE]\n\n"), "\n\n") {
 			var part reply
 			require.NoError(t, json.Unmarshal([]byte(strings.TrimPrefix(event, "data: ")), &part), event)
 			d := part.Choices[0].Delta

@@ -43,10 +43,10 @@ type openAIReply struct {
 }
 
 // openAIStream joins the first choice's pieces.
-func openAIStream(t *testing.T, reply apiReply) (joined string, last openAIReply) {
+func openAIStream(t *testing.T, reply servertest.Reply) (joined string, last openAIReply) {
 	t.Helper()
-	events, done := strings.CutSuffix(reply.body, "\n\ndata: [DONE]\n\n")
-	require.True(t, done, reply.body)
+	events, done := strings.CutSuffix(reply.Body, "\n\ndata: [DONE]\n\n")
+	require.True(t, done, reply.Body)
 	for event := range strings.SplitSeq(events, "\n\n") {
 		last = openAIReply{}
 		require.NoError(t, json.Unmarshal([]byte(strings.TrimPrefix(event, "data: ")), &last))
@@ -131,8 +131,8 @@ func TestOpenAI(t *testing.T) {
 
 	t.Run("the model's own refusal uses the caller's spelling", func(t *testing.T) {
 		reply := callAPI(t, server.URL+"/v1/completions", `{"model": "gpt2", "prompt": "a", "max_completion_tokens": 99999}`)
-		assert.Contains(t, reply.body, "and max_completion_tokens 99999 exceed")
-		assert.NotContains(t, reply.body, "max_new_tokens")
+		assert.Contains(t, reply.Body, "and max_completion_tokens 99999 exceed")
+		assert.NotContains(t, reply.Body, "max_new_tokens")
 	})
 
 	t.Run("an echoed token has the likeliest beside it", func(t *testing.T) {
@@ -176,7 +176,7 @@ func TestOpenAI(t *testing.T) {
 			reply := callAPI(t, server.URL+"/v1/chat/completions", `{"messages": [{"role": "user", "content": "Hi"}], "seed": 1, `+tools+`"tool_choice":
 				{"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [{"type": "function", "function": {"name": "`+name+`"}}]}}}`)
 			if name == "h" {
-				assert.Contains(t, reply.body, "not a function in tools")
+				assert.Contains(t, reply.Body, "not a function in tools")
 			} else {
 				assert.Equal(t, name, apiValue[openAIReply](t, reply).Choices[0].Message.ToolCalls[0].Function.Name)
 			}
@@ -197,27 +197,27 @@ func TestOpenAI(t *testing.T) {
 	})
 
 	t.Run("usage is null until the last event, if it is asked for", func(t *testing.T) {
-		body := callAPI(t, server.URL+"/v1/chat/completions", `{`+hello+`, "stream": true, "stream_options": {"include_usage": true}}`).body
+		body := callAPI(t, server.URL+"/v1/chat/completions", `{`+hello+`, "stream": true, "stream_options": {"include_usage": true}}`).Body
 		assert.Equal(t, strings.Count(body, `"choices"`)-1, strings.Count(body, `"usage":null`))
-		assert.NotContains(t, callAPI(t, server.URL+"/v1/chat/completions", `{`+hello+`, "stream": true}`).body, `"usage"`)
+		assert.NotContains(t, callAPI(t, server.URL+"/v1/chat/completions", `{`+hello+`, "stream": true}`).Body, `"usage"`)
 	})
 
 	t.Run("a chat past the context is one that frameworks recognise", func(t *testing.T) {
 		reply := callAPI(t, server.URL+"/v1/chat/completions", `{"messages": [{"role": "user", "content": "`+strings.Repeat("x", 2000)+`"}]}`)
-		assert.Equal(t, http.StatusBadRequest, reply.status)
-		assert.Contains(t, reply.body, `"code":"context_length_exceeded"`)
-		assert.Regexp(t, `"message":"[^"]*context_length_exceeded`, reply.body, "LangChain looks for this")
-		assert.Contains(t, reply.body, "This model's maximum context length is 1024 tokens", "LiteLLM looks for this")
+		assert.Equal(t, http.StatusBadRequest, reply.Status)
+		assert.Contains(t, reply.Body, `"code":"context_length_exceeded"`)
+		assert.Regexp(t, `"message":"[^"]*context_length_exceeded`, reply.Body, "LangChain looks for this")
+		assert.Contains(t, reply.Body, "This model's maximum context length is 1024 tokens", "LiteLLM looks for this")
 	})
 
 	t.Run("an unknown route points to a page that lists every API", func(t *testing.T) {
 		for path, status := range map[string]int{"/v1": 404, "/v1/files": 404, "/models/chat/openai/v1/files": 404, "/v1/completions": 405} {
 			reply := callAPI(t, server.URL+path, nil)
-			assert.Equal(t, status, reply.status, path)
-			assert.Regexp(t, `^{"error":{"message":".+","type":"invalid_request_error","param":null,"code":"unknown_url"}}`, reply.body)
+			assert.Equal(t, status, reply.Status, path)
+			assert.Regexp(t, `^{"error":{"message":".+","type":"invalid_request_error","param":null,"code":"unknown_url"}}`, reply.Body)
 		}
-		callAPI(t, server.URL+"/v10", nil).refused(t, http.StatusNotFound, "GET /v2/docs")
-		page := callAPI(t, server.URL+"/v2/docs", nil).body
+		callAPI(t, server.URL+"/v10", nil).Refused(t, http.StatusNotFound, "GET /v2/docs")
+		page := callAPI(t, server.URL+"/v2/docs", nil).Body
 		for _, path := range []string{"/v2/models", "/v1/chat/completions", "/generate_stream", "/predict", "/embed"} {
 			assert.Contains(t, page, "<code>"+path+"</code>")
 		}
@@ -239,9 +239,9 @@ func TestOpenAI(t *testing.T) {
 		for _, stream := range []string{"false", "true"} {
 			reply := callAPI(t, server.URL+"/v1/chat/completions", `{`+hello+`, "stream": `+stream+`, "top_k": 3, "min_p": 0.1, "audio": null,
 				"tint": 1, "user": "u", "stream_options": {"continuous_usage_stats": true}}`)
-			assert.Equal(t, http.StatusOK, reply.status, reply.body)
-			assert.Equal(t, "stream_options.continuous_usage_stats,tint,user", reply.header.Get("X-Ignored-Parameters"))
-			assert.Contains(t, reply.header.Get("X-Warnings"), `unknown parameter "tint"`)
+			assert.Equal(t, http.StatusOK, reply.Status, reply.Body)
+			assert.Equal(t, "stream_options.continuous_usage_stats,tint,user", reply.Header.Get("X-Ignored-Parameters"))
+			assert.Contains(t, reply.Header.Get("X-Warnings"), `unknown parameter "tint"`)
 		}
 	})
 
@@ -287,9 +287,9 @@ func TestOpenAI(t *testing.T) {
 			var failure struct {
 				Error struct{ Message, Type, Param string }
 			}
-			require.NoError(t, json.Unmarshal([]byte(reply.body), &failure), reply.body)
-			assert.Equal(t, http.StatusBadRequest, reply.status, c.members)
-			assert.Equal(t, []string{"invalid_request_error", c.param}, []string{failure.Error.Type, failure.Error.Param}, reply.body)
+			require.NoError(t, json.Unmarshal([]byte(reply.Body), &failure), reply.Body)
+			assert.Equal(t, http.StatusBadRequest, reply.Status, c.members)
+			assert.Equal(t, []string{"invalid_request_error", c.param}, []string{failure.Error.Type, failure.Error.Param}, reply.Body)
 			assert.Contains(t, failure.Error.Message, c.cause)
 		}
 	})

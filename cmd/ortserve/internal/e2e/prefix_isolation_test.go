@@ -17,7 +17,7 @@ func TestKeptPrefixesBelongToAKeyAndASalt(t *testing.T) {
 	const ownParameters = `def preprocess(request):
     return {"inputs": request["inputs"], "parameters": {"max_new_tokens": 1}}
 `
-	keys := withModelFiles(t, tinyModels+"llama", map[string]string{"keys": "alpha\nbravo\n", "handler.star": ownParameters})
+	keys := addModel(t, t.TempDir(), tinyModels+"llama", "keys", "alpha\nbravo\n", "handler.star", ownParameters)
 	server := servertest.Start(t, "--threads=1", "--api-key-file", keys+"/keys", "--default-model=m", "m="+tinyChatModel(t), "hooked="+keys)
 	type caller func(t *testing.T, key, salt, prompt string)
 	post := func(route, body string) caller {

@@ -29,7 +29,7 @@ func longContextModel(t *testing.T) string {
 	var config map[string]any
 	readJSON(t, tinyModels+"llama/config.json", &config)
 	config["max_position_embeddings"] = 1 << 17
-	return servertest.AddModel(t, t.TempDir(), tinyModels+"llama", "config.json", jsonOf(t, config), "chat_template.jinja", "{{ messages[0].content }}")
+	return addModel(t, t.TempDir(), tinyModels+"llama", "config.json", jsonOf(t, config), "chat_template.jinja", "{{ messages[0].content }}")
 }
 
 func copiesOf[T any](item T, count int) []T { return slices.Repeat([]T{item}, count) }
@@ -47,8 +47,8 @@ func endlessChat(more v2.Parameters) v2.Parameters {
 func assertOpenAIRefuses(t *testing.T, url string, body any, status int) {
 	t.Helper()
 	reply := callAPI(t, url, body)
-	require.Equal(t, status, reply.status)
-	assert.Contains(t, reply.body, "--max-request-memory")
+	require.Equal(t, status, reply.Status)
+	assert.Contains(t, reply.Body, "--max-request-memory")
 }
 
 // postUntilStopped keeps a call open, and gives a function that hangs up.
@@ -105,16 +105,16 @@ func TestRepliesThatCouldNeverFitAreRefused(t *testing.T) {
 				assert.ErrorContains(t, err, c.advice, api)
 			}
 			callAPI(t, server.URL+"/models/"+c.model, map[string]any{"inputs": c.texts, "parameters": c.parameters}).
-				refused(t, http.StatusRequestEntityTooLarge, c.advice)
+				Refused(t, http.StatusRequestEntityTooLarge, c.advice)
 		})
 	}
 	assertOpenAIRefuses(t, server.URL+"/v1/completions", scoringBody(200, 20), http.StatusRequestEntityTooLarge)
 	questions := copiesOf(map[string]any{"question": "a", "context": strings.Repeat("a ", 80)}, 1024)
 	callAPI(t, server.URL+"/models/spans", map[string]any{"inputs": questions, "parameters": v2.Parameters{"top_k": 1000}}).
-		refused(t, http.StatusRequestEntityTooLarge, "top_k")
+		Refused(t, http.StatusRequestEntityTooLarge, "top_k")
 
 	// This is a batch of lm-eval's.
-	assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/v1/completions", scoringBody(32, 1)).status)
+	assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/v1/completions", scoringBody(32, 1)).Status)
 }
 
 func TestRepliesOfEncodersAreCharged(t *testing.T) {
@@ -122,8 +122,8 @@ func TestRepliesOfEncodersAreCharged(t *testing.T) {
 		"embed="+tinyEncoders+"sentences-mean", "tags="+tinyEncoders+"bert-tokens", "labels="+tinyEncoders+"bert-sequence")
 	for _, model := range []string{"embed", "tags", "labels"} {
 		callAPI(t, server.URL+"/models/"+model, map[string]any{"inputs": copiesOf("a", 1024)}).
-			refused(t, http.StatusRequestEntityTooLarge, "the request and its reply")
-		assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/models/"+model, map[string]any{"inputs": copiesOf("a", 32)}).status, model)
+			Refused(t, http.StatusRequestEntityTooLarge, "the request and its reply")
+		assert.Equal(t, http.StatusOK, callAPI(t, server.URL+"/models/"+model, map[string]any{"inputs": copiesOf("a", 32)}).Status, model)
 	}
 }
 
@@ -136,7 +136,7 @@ func TestRepliesShareTheBudget(t *testing.T) {
 	second := endlessChat(v2.Parameters{"max_tokens": 8000, "logprobs": true, "top_logprobs": 20, "max_time": 0.001})
 	assertOpenAIRefuses(t, url, second, http.StatusTooManyRequests)
 	stop()
-	server.WaitFor(t, "room", func() bool { return callAPI(t, url, second).status == http.StatusOK })
+	server.WaitFor(t, "room", func() bool { return callAPI(t, url, second).Status == http.StatusOK })
 }
 
 func TestChatsWithNoLengthAreChargedAsTheyGrow(t *testing.T) {
@@ -168,7 +168,7 @@ func TestTheSharedSideOfPairsIsTokenizedOnce(t *testing.T) {
 		timeOf := func(words, others int) time.Duration {
 			began := time.Now()
 			reply := callAPI(t, server.URL+path, body(strings.Repeat("mill ", words), copiesOf("a", others)))
-			require.Equal(t, http.StatusOK, reply.status, reply.body)
+			require.Equal(t, http.StatusOK, reply.Status, reply.Body)
 			return time.Since(began)
 		}
 		// Cut to the model's length, both texts give it the same work.

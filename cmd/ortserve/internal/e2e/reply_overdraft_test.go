@@ -17,8 +17,8 @@ func TestAChatWithNoLengthIsRefusedAtItsStartOrNever(t *testing.T) {
 	url := server.URL + "/v1/chat/completions"
 	for range 2 {
 		reply := callAPI(t, url, endlessChat(v2.Parameters{}))
-		require.Equal(t, http.StatusOK, reply.status, reply.body)
-		assert.Contains(t, reply.body, `"total_tokens":1000`)
+		require.Equal(t, http.StatusOK, reply.Status, reply.Body)
+		assert.Contains(t, reply.Body, `"total_tokens":1000`)
 	}
 	assertOpenAIRefuses(t, url, endlessChat(v2.Parameters{"stream": true, "logprobs": true}), http.StatusRequestEntityTooLarge)
 }

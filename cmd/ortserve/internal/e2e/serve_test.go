@@ -32,7 +32,7 @@ func TestServeATextModel(t *testing.T) {
 
 	post := func(t *testing.T, url, body string) (int, string) {
 		reply := callAPI(t, url, body)
-		return reply.status, reply.body
+		return reply.Status, reply.Body
 	}
 	const text = `{"name": "text_inputs", "shape": [1], "datatype": "BYTES", "data": ["T"]`
 	for place, body := range map[string]string{

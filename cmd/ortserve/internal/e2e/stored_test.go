@@ -36,7 +36,7 @@ func TestAFolderThatAnEarlierReleaseWroteStillServes(t *testing.T) {
 		readJSON(t, tinyEncoders+"sentences-mean/expected.json", &cases)
 		reply := callAPI(t, server.URL+"/models/embedder", map[string]any{"inputs": cases[0].Inputs["text_inputs"]})
 		assert.Empty(t, cmp.Diff(cases[0].Output, apiValue[[]any](t, reply), cmpopts.EquateApprox(0, 1e-4)))
-		callAPI(t, server.URL+"/models/embedder", `{"inputs": "secret"}`).refused(t, http.StatusForbidden, "not that text")
+		callAPI(t, server.URL+"/models/embedder", `{"inputs": "secret"}`).Refused(t, http.StatusForbidden, "not that text")
 	})
 	t.Run("a graph in Triton's layout", func(t *testing.T) {
 		reply := postTo(t, server, "/v2/models/iris/infer", `{"inputs": [{"name": "X", "datatype": "FP32", "shape": [1, 4], "data": [6.3, 3.3, 6.0, 2.5]}]}`)

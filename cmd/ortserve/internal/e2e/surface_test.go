@@ -127,7 +127,7 @@ func replySurface(t *testing.T) (lines []string) {
 			body = "{" + call.members + "}"
 		}
 		reply := callAPI(t, server.URL+"/models/"+call.model+call.route, body)
-		require.Equal(t, call.status, reply.status, "%s %s: %s", call.route, body, reply.body)
+		require.Equal(t, call.status, reply.Status, "%s %s: %s", call.route, body, reply.Body)
 		prefix := "reply " + call.route + " "
 		if call.route == "/predict" {
 			prefix += tasks[call.model] + " "
@@ -138,7 +138,7 @@ func replySurface(t *testing.T) (lines []string) {
 		for _, field := range fieldsOfReply(t, reply) {
 			lines = append(lines, prefix+field)
 		}
-		for name := range reply.header {
+		for name := range reply.Header {
 			if strings.HasPrefix(name, "X-") {
 				lines = append(lines, "header "+name)
 			}
@@ -164,8 +164,8 @@ func (s schemaFields) lines(path string) (lines []string) {
 }
 
 // fieldsOfReply reads a JSON body or a stream of events.
-func fieldsOfReply(t *testing.T, reply apiReply) (fields []string) {
-	for event := range strings.SplitSeq(strings.TrimSpace(reply.body), "\n\n") {
+func fieldsOfReply(t *testing.T, reply servertest.Reply) (fields []string) {
+	for event := range strings.SplitSeq(strings.TrimSpace(reply.Body), "\n\n") {
 		if event = strings.TrimPrefix(event, "data: "); event != "[DONE]" {
 			var value any
 			require.NoError(t, json.Unmarshal([]byte(event), &value), event)

@@ -29,7 +29,7 @@ func layOut(t *testing.T, files map[string]string) string {
 			require.NoError(t, err)
 			text = string(data)
 		}
-		servertest.AddModel(t, dir, "", name, text)
+		addModel(t, dir, "", name, text)
 	}
 	return dir
 }

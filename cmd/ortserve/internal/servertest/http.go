@@ -2,6 +2,7 @@ package servertest
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -17,6 +19,19 @@ type Reply struct {
 	Status int
 	Header http.Header
 	Body   string
+}
+
+// Refused checks an error's status and cause, and returns its type if it has one.
+func (r Reply) Refused(t *testing.T, status int, cause string) string {
+	t.Helper()
+	var failure struct {
+		Error string
+		Type  string `json:"error_type"`
+	}
+	require.NoError(t, json.Unmarshal([]byte(r.Body), &failure), r.Body)
+	assert.Equal(t, status, r.Status, r.Body)
+	assert.Contains(t, failure.Error, cause)
+	return failure.Type
 }
 
 // Send makes a request with headers given as names and values. It leaves out

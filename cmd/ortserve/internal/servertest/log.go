@@ -3,6 +3,7 @@ package servertest
 import (
 	"strings"
 	"sync"
+	"testing"
 )
 
 // Log is all that the server has printed.
@@ -10,6 +11,12 @@ func (s *Server) Log() string {
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()
 	return s.log.lines.String() + s.log.unfinished
+}
+
+// WaitForLog waits until the server has printed text.
+func (s *Server) WaitForLog(t testing.TB, text string) {
+	t.Helper()
+	s.WaitFor(t, text, func() bool { return strings.Contains(s.Log(), text) })
 }
 
 // FilterLog has keep choose which further lines go in the log, for a server
