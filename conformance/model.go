@@ -7,6 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/ortserve/ortserve/conformance/internal/wire"
 )
 
@@ -78,7 +82,8 @@ func (s *session) readSample() error {
 	if s.Model == "" {
 		return errors.New("--sample needs --model, to say which model accepts it")
 	}
-	body, err := wire.ParseJSON([]byte(strings.TrimPrefix(string(s.Sample), "\ufeff")))
+	text, _, _ := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), s.Sample) // It never fails.
+	body, err := wire.ParseJSON(text)
 	if err != nil {
 		return fmt.Errorf("the sample is %w", err)
 	}

@@ -3,7 +3,6 @@
 package sniff
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -46,12 +49,13 @@ func Check(path, name string) error {
 // CheckHead is Check on a file's first [HeadSize] bytes, or all of a shorter one.
 func CheckHead(head []byte, name string) error {
 	extension := strings.ToLower(path.Ext(name))
-	head = bytes.TrimPrefix(head, []byte("\uFEFF"))
+	// It replaces what it cannot read, and never fails.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), head)
 	switch {
-	case lfsPointer.Match(head):
+	case lfsPointer.Match(text):
 		return v2.Errorf(v2.Invalid, "%s is a Git LFS pointer, not the file itself: it was copied from Git without git-lfs. "+
 			"Run `git lfs install && git lfs pull` in the clone that it came from, or download it with `hf download`", name)
-	case htmlPage.Match(head) && !slices.Contains(markupExtensions, extension):
+	case htmlPage.Match(text) && !slices.Contains(markupExtensions, extension):
 		return v2.Errorf(v2.Invalid, "%s is an HTML page, not the file itself: a web server or proxy answered with a login, error or preview page. "+
 			"Check the address and credentials (a Hub link needs /resolve/, not /blob/), and download it again", name)
 	case len(head) == 0 && slices.Contains(weightExtensions, extension):

@@ -21,6 +21,7 @@ func TestCheck(t *testing.T) {
 		{"tokenizer.json", strings.ReplaceAll(pointer, "\n", "\r\n"), "Git LFS pointer", "git lfs pull"},
 		{"model.onnx", "<!DOCTYPE html>\n<html>" + strings.Repeat("x", 5000), "HTML page", "/resolve/"},
 		{"config.json", "\uFEFF\n  <HTML lang=en>", "HTML page", "download it again"},
+		{"config.json", "\xff\xfe<\x00h\x00t\x00m\x00l\x00>\x00", "HTML page", "download it again"},
 		{"model.safetensors", "<?xml version=\"1.0\"?>\n<!-- a\nproxy -->\n<html>", "HTML page", "download it again"},
 		{"onnx/model.onnx_data", "", "empty", "get the file again"},
 		{"model.safetensors", "", "empty", "get the file again"},
