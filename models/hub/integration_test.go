@@ -20,11 +20,7 @@ var wanted = []string{"config.json", "1_Pooling/config.json", "model.safetensors
 // python runs a script with the real huggingface_hub, and returns its words.
 func python(t *testing.T, script string) []string {
 	t.Helper()
-	interpreter := exec.CommandContext(t.Context(), ".ci/python", "huggingface-hub")
-	interpreter.Dir, interpreter.Stderr = "../..", os.Stderr
-	path, err := interpreter.Output()
-	require.NoError(t, err)
-	cmd := exec.CommandContext(t.Context(), strings.TrimSpace(string(path)), append([]string{"-c", script, model}, wanted...)...)
+	cmd := exec.CommandContext(t.Context(), "../../.ci/python", append([]string{"huggingface-hub", "-c", script, model}, wanted...)...)
 	cmd.Stderr = os.Stderr
 	output, err := cmd.Output()
 	require.NoError(t, err)

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
@@ -26,19 +25,9 @@ import (
 	"github.com/ortserve/ortserve/v2/rpc"
 )
 
-func python(t *testing.T, environment string, args ...string) *exec.Cmd {
-	find := exec.CommandContext(t.Context(), "../../.ci/python", environment)
-	find.Stderr = t.Output()
-	interpreter, err := find.Output()
-	require.NoError(t, err)
-	command := exec.CommandContext(t.Context(), strings.TrimSpace(string(interpreter)), args...)
-	command.Stderr = t.Output()
-	return command
-}
-
 func TestResNet(t *testing.T) {
 	dir := t.TempDir()
-	require.NoError(t, python(t, "resnet", "testdata/resnet.py", dir).Run())
+	keystest.Python(t, "resnet", "testdata/resnet.py", dir)
 	floats := func(name string) []float32 {
 		data, err := os.ReadFile(filepath.Join(dir, name))
 		require.NoError(t, err)
@@ -75,7 +64,7 @@ func TestResNet(t *testing.T) {
 
 func TestOrdinaryExportsAreBatched(t *testing.T) {
 	dir := t.TempDir()
-	require.NoError(t, python(t, "reference", "testdata/exports.py", dir).Run())
+	keystest.Python(t, "reference", "testdata/exports.py", dir)
 	graphs, err := os.ReadDir(dir)
 	require.NoError(t, err)
 	require.NotEmpty(t, graphs)
@@ -128,7 +117,7 @@ func TestMLServerCodecs(t *testing.T) {
 		t.Cleanup(grpcServer.GracefulStop)
 		args = append(args, spec.Name, httpServer.URL, listener.Addr().String())
 	}
-	require.NoError(t, python(t, "mlserver", args...).Run())
+	keystest.Python(t, "mlserver", args...)
 }
 
 // assertLevelsOff allows far less growth than a leak in every round would cause.

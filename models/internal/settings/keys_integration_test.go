@@ -15,7 +15,7 @@ import (
 
 // readPrinted runs a script in a pinned environment, and reads the JSON that it prints.
 func readPrinted(t *testing.T, environment, script string, into any) {
-	command := exec.CommandContext(t.Context(), "bash", "-c", `"$(../../../.ci/python "$0")" "$1"`, environment, script)
+	command := exec.CommandContext(t.Context(), "../../../.ci/python", environment, script)
 	command.Stderr = t.Output()
 	printed, err := command.Output()
 	require.NoError(t, err)

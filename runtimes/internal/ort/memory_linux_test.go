@@ -9,16 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 )
 
 // Linux shows a discarded page as zeros.
 func TestDiscardTakesOnlyWholePagesInsideItsRange(t *testing.T) {
-	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
-	require.NoError(t, err)
-	allocator, err := ort.NewAllocator(device)
-	require.NoError(t, err)
-	defer allocator.Close()
+	allocator := cpuAllocator(t)
 	page := os.Getpagesize()
 	buffer, err := allocator.Allocate(8 * page)
 	require.NoError(t, err)

@@ -11,14 +11,19 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 )
 
-// A copy between views passes through every handle that we take from inside the
-// binding's structs, so it fails if a new release lays them out differently.
-func TestBindingLayout(t *testing.T) {
+func cpuAllocator(t *testing.T) *ort.Allocator {
 	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
 	require.NoError(t, err)
 	allocator, err := ort.NewAllocator(device)
 	require.NoError(t, err)
-	defer allocator.Close()
+	t.Cleanup(func() { assert.NoError(t, allocator.Close()) })
+	return allocator
+}
+
+// A copy between views passes through every handle that we take from inside the
+// binding's structs, so it fails if a new release lays them out differently.
+func TestBindingLayout(t *testing.T) {
+	allocator := cpuAllocator(t)
 	buffer, err := allocator.Allocate(8)
 	require.NoError(t, err)
 	defer buffer.Free()
@@ -32,11 +37,7 @@ func TestBindingLayout(t *testing.T) {
 }
 
 func TestBlocksMoveRowsAndStayInTheirBuffers(t *testing.T) {
-	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
-	require.NoError(t, err)
-	allocator, err := ort.NewAllocator(device)
-	require.NoError(t, err)
-	defer allocator.Close()
+	allocator := cpuAllocator(t)
 	buffer, err := allocator.Allocate(12)
 	require.NoError(t, err)
 	defer buffer.Free()
@@ -50,11 +51,7 @@ func TestBlocksMoveRowsAndStayInTheirBuffers(t *testing.T) {
 }
 
 func TestAnAllocationThatCannotBeHadIsAnError(t *testing.T) {
-	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
-	require.NoError(t, err)
-	allocator, err := ort.NewAllocator(device)
-	require.NoError(t, err)
-	defer allocator.Close()
-	_, err = allocator.Allocate(1 << 60)
+	allocator := cpuAllocator(t)
+	_, err := allocator.Allocate(1 << 60)
 	assert.ErrorContains(t, err, "cannot allocate")
 }

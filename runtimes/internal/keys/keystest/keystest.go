@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,7 +20,7 @@ import (
 func Covers(t *testing.T, script string, tables map[string]keys.Table) {
 	t.Helper()
 	var found map[string][]string
-	require.NoError(t, json.Unmarshal([]byte(output(t, Python(t, "reference"), script)), &found))
+	require.NoError(t, json.Unmarshal(Python(t, "reference", script), &found))
 	require.ElementsMatch(t, slices.Collect(maps.Keys(tables)), slices.Collect(maps.Keys(found)))
 	for name, table := range tables {
 		assert.NotEmpty(t, found[name], "%s finds no key of %s", script, name)
@@ -29,18 +28,14 @@ func Covers(t *testing.T, script string, tables map[string]keys.Table) {
 	}
 }
 
-// Python is the interpreter of an environment in .ci/requirements, built if need be.
-func Python(t *testing.T, environment string) string {
+// Python runs the interpreter of an environment in .ci/requirements, and returns what it prints.
+func Python(t *testing.T, environment string, args ...string) []byte {
 	t.Helper()
-	root := filepath.Dir(output(t, "go", "env", "GOMOD"))
-	return output(t, filepath.Join(root, ".ci", "python"), environment)
-}
-
-func output(t *testing.T, program string, args ...string) string {
-	t.Helper()
-	command := exec.CommandContext(t.Context(), program, args...)
+	module, err := exec.CommandContext(t.Context(), "go", "env", "GOMOD").Output()
+	require.NoError(t, err)
+	command := exec.CommandContext(t.Context(), filepath.Join(filepath.Dir(string(module)), ".ci", "python"), append([]string{environment}, args...)...)
 	command.Stderr = t.Output()
 	printed, err := command.Output()
-	require.NoError(t, err)
-	return strings.TrimSpace(string(printed))
+	require.NoError(t, err, "%s", printed)
+	return printed
 }

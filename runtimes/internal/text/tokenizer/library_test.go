@@ -5,7 +5,6 @@ package tokenizer
 import (
 	"cmp"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"reflect"
 	"strconv"
@@ -19,18 +18,10 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/keys/keystest"
 )
 
-func runReference(t *testing.T, args ...string) string {
-	command := exec.CommandContext(t.Context(), keystest.Python(t, "reference"), args...)
-	command.Stderr = t.Output()
-	printed, err := command.Output()
-	require.NoError(t, err)
-	return string(printed)
-}
-
 func TestRandomSetUpsMatchTransformers(t *testing.T) {
 	const count = 200
 	root := t.TempDir()
-	t.Log(runReference(t, "testdata/setups.py", root, strconv.Itoa(count)))
+	t.Logf("%s", keystest.Python(t, "reference", "testdata/setups.py", root, strconv.Itoa(count)))
 	assert.Greater(t, compareSetUps(t, root), count*9/10, "too few set-ups are valid")
 }
 
@@ -51,7 +42,7 @@ func compareSetUps(t *testing.T, root string) int {
 }
 
 func TestClassTablesAreTheLibrarys(t *testing.T) {
-	assert.Equal(t, runReference(t, "testdata/class_tables.py"), string(must(os.ReadFile("class_tables.go"))))
+	assert.Equal(t, string(keystest.Python(t, "reference", "testdata/class_tables.py")), string(must(os.ReadFile("class_tables.go"))))
 }
 
 func TestTablesCoverTheLibraries(t *testing.T) {
