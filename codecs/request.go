@@ -46,9 +46,8 @@ type Request struct {
 	// that repeats its inputs shows those.
 	Original *Request
 
-	// Names are the API's words, for messages: from a parameter's own name, or
-	// "inputs", to the field that the caller knows it by.
-	Names map[string]string
+	// Names are the API's words, for messages.
+	Names Names
 }
 
 // Argument is a key and its value as a caller sent them.

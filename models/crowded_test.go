@@ -15,7 +15,7 @@ func TestALongRequestIsWorthRetryingOnlyDuringASwap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHarness(t, files{"m/config.json": "old"}).started()
 		refusal := func(crowded bool) v2.Kind {
-			long := v2.Errorf(v2.Invalid, "%w", &codecs.ContextError{Limit: 256, Crowded: crowded})
+			long := &codecs.ContextError{Limit: 256, Cause: codecs.Invalid("too long"), Crowded: crowded}
 			_, err := h.Infer(t.Context(), &v2.InferRequest{ModelName: "m", Parameters: v2.Parameters{"error": long}})
 			return v2.KindOf(err)
 		}

@@ -47,9 +47,9 @@ func (c *call) takeRest() error {
 		switch value := c.body[name]; {
 		case value == nil, unsupported[name] != "" && (value == "" || value == false):
 		case unsupported[name] != "":
-			return invalid("%s: %s", name, unsupported[name])
+			return codecs.Refuse(name, "%s", unsupported[name])
 		case c.request.Parameters[name] != nil:
-			return invalid("%s: another field of the request sets this too; send one of them", name)
+			return codecs.Refuse(name, "another field of the request sets this too; send one of them")
 		case allowlist[name] != nil:
 			c.request.Parameters[name] = value
 			delete(c.request.Names, name)
@@ -69,7 +69,7 @@ func (c *call) takeTexts(name string) error {
 	case value == nil && c.info.HasHandler:
 		return nil
 	case value == nil, isList && len(texts) == 0:
-		return invalid("%s: send a string or a list of strings", name)
+		return codecs.Refuse(name, "send a string or a list of strings")
 	case !isList:
 		texts = []any{value}
 	}
@@ -77,9 +77,9 @@ func (c *call) takeTexts(name string) error {
 		switch text.(type) {
 		case string:
 		case int64, []any:
-			return invalid("%s: holds both texts and token ids; send one or the other", name)
+			return codecs.Refuse(name, "holds both texts and token ids; send one or the other")
 		default:
-			return invalid("%s: must be a string or a list of strings, but holds %s", name, route.Describe(text))
+			return codecs.Refuse(name, "must be a string or a list of strings, but holds %s", route.Describe(text))
 		}
 	}
 	c.request.Inputs, c.request.Lone = codecs.PartsOf(texts...), !isList

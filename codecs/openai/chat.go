@@ -27,7 +27,7 @@ func completeChat(c *call) error {
 		switch c.body[name].(type) {
 		case nil, jsontree.Array, jsontree.Object:
 		default:
-			return invalid("%s: must be a JSON list or object, not %s", name, route.Describe(c.body[name]))
+			return codecs.Refuse(name, "must be a JSON list or object, not %s", route.Describe(c.body[name]))
 		}
 	}
 	if s.hasLogprobs, err = route.TakeBool(c.body, "logprobs"); err != nil {
@@ -36,7 +36,7 @@ func completeChat(c *call) error {
 	if count := route.Take(c.body, "top_logprobs"); s.hasLogprobs {
 		err = g.askForLogprobs("top_logprobs", count)
 	} else if count != nil && count != int64(0) {
-		err = invalid("top_logprobs: this needs logprobs to be true")
+		err = codecs.Refuse("top_logprobs", "this needs logprobs to be true")
 	}
 	if err != nil {
 		return err
@@ -46,19 +46,19 @@ func completeChat(c *call) error {
 
 func (c *call) takeMessages() error {
 	if kinds, _ := c.body["modalities"].([]any); slices.ContainsFunc(kinds, func(kind any) bool { return kind != "text" }) {
-		return invalid("modalities: this server makes only text")
+		return codecs.Refuse("modalities", "this server makes only text")
 	} else if kinds != nil {
 		delete(c.body, "modalities")
 	}
 	if echo := route.Take(c.body, "echo"); echo != nil && !route.IsFalse(echo) {
-		return invalid("echo: a chat's reply holds only the assistant's message")
+		return codecs.Refuse("echo", "a chat's reply holds only the assistant's message")
 	}
 	if c.info.Task == codecs.TaskTextGeneration && c.body["return_full_text"] == nil {
 		c.request.Parameters["return_full_text"] = false
 	}
 	value := route.Take(c.body, "messages")
 	if c.request.Messages, _ = value.([]any); len(c.request.Messages) == 0 && (value != nil || !c.info.HasHandler) {
-		return invalid(`messages: must be a list of one or more, such as [{"role": "user", "content": "Hello"}]`)
+		return codecs.Refuse("messages", `must be a list of one or more, such as [{"role": "user", "content": "Hello"}]`)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"net/http"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -30,7 +31,7 @@ func embed(c *call) error {
 	}
 	format := route.Take(c.body, "encoding_format")
 	if format != nil && format != "float" && format != "base64" {
-		return invalid("encoding_format: must be float or base64, not %s", route.Describe(format))
+		return codecs.Refuse("encoding_format", "must be float or base64, not %s", route.Describe(format))
 	}
 	if err := c.takeRest(); err != nil {
 		return err
@@ -42,7 +43,7 @@ func embed(c *call) error {
 		return err
 	}
 	if len(result.Embeddings) == 0 {
-		return invalid("this model's handler returns something other than one vector for each text; call POST / or V2")
+		return codecs.Invalid("this model's handler returns something other than one vector for each text; call POST / or V2")
 	}
 	reply := embeddings{list: list[embedding]{Object: "list"}, Model: c.info.Name}
 	for i, values := range result.Embeddings {

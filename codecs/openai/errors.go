@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
@@ -22,14 +21,11 @@ type problem struct {
 	Code    *string `json:"code"`
 }
 
-// leadingField is how a message about one field starts.
-var leadingField = regexp.MustCompile(`^([a-z_][\w.\[\]]*): `)
-
 func failureOf(err error) (status int, body any) {
 	status = v2.KindOf(err).HTTPStatus()
 	p := problem{Message: err.Error(), Type: "invalid_request_error"}
-	if found := leadingField.FindStringSubmatch(p.Message); found != nil && status == http.StatusBadRequest {
-		p.Param = &found[1]
+	if blamed, ok := errors.AsType[*codecs.FieldError](err); ok && status == http.StatusBadRequest {
+		p.Param = &blamed.Field
 	}
 	tooLong, isLong := errors.AsType[*codecs.ContextError](err)
 	switch _, byHandler := errors.AsType[*v2.StatusError](err); {
@@ -49,5 +45,3 @@ func failureOf(err error) (status int, body any) {
 func refuseRoute(w http.ResponseWriter, status int, message string) {
 	_ = route.WriteJSON(w, status, failure{problem{Message: message, Type: "invalid_request_error", Code: new("unknown_url")}}) // It always encodes.
 }
-
-func invalid(format string, args ...any) error { return v2.Errorf(v2.Invalid, format, args...) }

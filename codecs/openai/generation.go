@@ -84,7 +84,7 @@ func (c *call) takeResponseFormat() error {
 	sent := route.Take(c.body, "response_format")
 	format, isObject := sent.(jsontree.Object)
 	if !isObject && sent != nil {
-		return invalid("response_format must be a JSON object, not %s", route.Describe(sent))
+		return codecs.Invalid("response_format must be a JSON object, not %s", route.Describe(sent))
 	}
 	if len(format) > 0 {
 		c.request.Names["grammar"], c.request.Names["json_schema"] = "response_format", "response_format"
@@ -97,11 +97,11 @@ func (c *call) takeResponseFormat() error {
 	case kind == "json_schema" && wrapper.Get("schema") != nil:
 		c.request.Parameters["json_schema"] = wrapper.Get("schema")
 	case kind == "json_schema" && (wrapper == nil || slices.ContainsFunc(wrapper, isStray)):
-		return invalid(`response_format: the schema is missing; write {"type": "json_schema", "json_schema": {"name": ..., "schema": ...}}`)
+		return codecs.Refuse("response_format", `the schema is missing; write {"type": "json_schema", "json_schema": {"name": ..., "schema": ...}}`)
 	case kind == "json_object", kind == "json_schema":
 		c.request.Parameters["json_schema"] = jsontree.Object{}.With("type", "object")
 	default:
-		return invalid("response_format: the type %s is not supported; use text, json_object, json_schema, or regex with a value", route.Describe(kind))
+		return codecs.Refuse("response_format", "the type %s is not supported; use text, json_object, json_schema, or regex with a value", route.Describe(kind))
 	}
 	return nil
 }
@@ -118,7 +118,7 @@ const maxTopTokens = 20
 func (g generation) askForLogprobs(field string, value any) error {
 	count, err := params.DecodeInteger(value)
 	if value != nil && (err != nil || count < 0 || count > maxTopTokens) {
-		return invalid("%s: must be an integer from 0 to %d, not %s", field, maxTopTokens, route.Describe(value))
+		return codecs.Refuse(field, "must be an integer from 0 to %d, not %s", maxTopTokens, route.Describe(value))
 	}
 	g.request.Parameters["details"], g.request.Parameters["top_n_tokens"] = true, int64(count)
 	return nil

@@ -17,16 +17,16 @@ var placeholders = []string{"", "tgi", "tei", "dummy", "default", "-"}
 func (s *server) chooseModel(r *http.Request, sent any) (string, error) {
 	id, isText := sent.(string)
 	if !isText && sent != nil {
-		return "", invalid("model: must be a name that /v1/models lists, not %s", route.Describe(sent))
+		return "", codecs.Refuse("model", "must be a name that /v1/models lists, not %s", route.Describe(sent))
 	}
 	inPath := route.ModelName(r)
 	switch matches := s.modelsCalled(id); {
 	case inPath != "" && len(matches) > 0 && !slices.ContainsFunc(matches, named(inPath)):
-		return "", invalid("model: %s is not the model that the path names, %s", route.Describe(id), route.Describe(inPath))
+		return "", codecs.Refuse("model", "%s is not the model that the path names, %s", route.Describe(id), route.Describe(inPath))
 	case inPath != "":
 		return inPath, nil
 	case len(matches) > 1:
-		return "", invalid("model: %s is served more than once: use a name such as %q or %q", route.Describe(id), matches[0].Name, matches[1].Name)
+		return "", codecs.Refuse("model", "%s is served more than once: use a name such as %q or %q", route.Describe(id), matches[0].Name, matches[1].Name)
 	case len(matches) == 1:
 		return matches[0].Name, nil
 	case slices.Contains(placeholders, id):

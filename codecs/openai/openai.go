@@ -68,7 +68,7 @@ func (s *server) post(tasks []string, answer func(*call) error, trees ...string)
 		defer release()
 		return answer(&call{
 			api: s.api, version: s.version, w: w, r: r, model: model, info: model.TextInfo(), body: body,
-			request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}, Names: map[string]string{}},
+			request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}, Names: codecs.Names{}},
 		})
 	}
 }

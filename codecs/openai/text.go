@@ -24,7 +24,7 @@ func completeText(c *call) error {
 	if c.info.Task == codecs.TaskTextGeneration && c.body["return_full_text"] == nil {
 		c.request.Parameters["return_full_text"] = echoes
 	} else if echoes {
-		return invalid("echo: this needs a model that continues its prompt, and no return_full_text")
+		return codecs.Refuse("echo", "this needs a model that continues its prompt, and no return_full_text")
 	}
 	for _, name := range []string{"max_tokens", "max_completion_tokens"} {
 		if count, err := params.DecodeInteger(c.body[name]); echoes && err == nil && count == 0 {

@@ -15,8 +15,8 @@ func (c *call) takeTextsOrIDs(name string) error {
 		return c.takeTexts(name)
 	}
 	if c.info.HasHandler {
-		return invalid("%s: this model's handler reads text, not token ids "+
-			"(in lm-eval, set tokenized_requests=False; in LangChain, check_embedding_ctx_length=False)", name)
+		return codecs.Refuse(name, "this model's handler reads text, not token ids "+
+			"(in lm-eval, set tokenized_requests=False; in LangChain, check_embedding_ctx_length=False)")
 	}
 	if _, isNested := prompts[0].([]any); !isNested {
 		prompts = []any{prompts}
@@ -24,13 +24,13 @@ func (c *call) takeTextsOrIDs(name string) error {
 	for _, prompt := range prompts {
 		items, isList := prompt.([]any)
 		if !isList {
-			return invalid("%s: must be one list of token ids or a list of such lists, but holds %s beside a list", name, route.Describe(prompt))
+			return codecs.Refuse(name, "must be one list of token ids or a list of such lists, but holds %s beside a list", route.Describe(prompt))
 		}
 		ids := make(codecs.TokenIDs, len(items))
 		for i, item := range items {
 			id, isInteger := item.(int64)
 			if ids[i] = int32(id); !isInteger || id < 0 || id > math.MaxInt32 {
-				return invalid("%s: %s is neither a text nor a token id", name, route.Describe(item))
+				return codecs.Refuse(name, "%s is neither a text nor a token id", route.Describe(item))
 			}
 		}
 		c.request.Inputs = append(c.request.Inputs, ids)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // ArgumentsOf lists parameters by name, so that messages do not vary.
@@ -54,10 +53,10 @@ func (s *Scope) Decode(arguments []codecs.Argument) (decoded Values, unknown []c
 		}
 		value, err := s.decodeValue(p, arg)
 		if err != nil {
-			return nil, nil, v2.Errorf(v2.Invalid, "%s: %w", arg.Name, err)
+			return nil, nil, codecs.Refuse(arg.Name, "%w", err)
 		}
 		if first, ok := sources[p.Name]; ok && !reflect.DeepEqual(decoded[p.Name], value) {
-			return nil, nil, v2.Errorf(v2.Invalid, "%s is set twice and the values disagree: %s is %s in %s, but %s is %s in %s; send it once",
+			return nil, nil, codecs.Invalid("%s is set twice and the values disagree: %s is %s in %s, but %s is %s in %s; send it once",
 				first.Name, first.Name, quote.Value(first.Value), first.Place, arg.Name, quote.Value(arg.Value), arg.Place)
 		}
 		decoded[p.Name], sources[p.Name] = value, arg

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // Inputs says where a task's texts are. On V2, the main input may have any name.
@@ -180,12 +179,12 @@ func (t Inputs) Zip(main, partner any) ([]codecs.Pair, error) {
 }
 
 // CheckTextCount refuses no texts, and too many.
-func (s *Scope) CheckTextCount(count int, place string) error {
+func (s *Scope) CheckTextCount(count int, place codecs.Field) error {
 	if count == 0 {
-		return v2.Errorf(v2.Invalid, "%s has no texts: send at least one", place)
+		return codecs.Invalid("%s has no texts: send at least one", place)
 	}
 	if count > s.Limits.MaxTexts {
-		return v2.Errorf(v2.Invalid, "%s has %d texts, which exceeds the limit of %d (--max-texts)", place, count, s.Limits.MaxTexts)
+		return codecs.Invalid("%s has %d texts, which exceeds the limit of %d (--max-texts)", place, count, s.Limits.MaxTexts)
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // Refusal has keys of other servers and libraries that would change the answer,
@@ -110,7 +109,7 @@ func (s *Scope) refusalOf(arg codecs.Argument) error {
 	if r == nil || isEmpty(arg.Value) || slices.ContainsFunc(r.Neutral, func(neutral any) bool { return spells(arg.Value, neutral) }) {
 		return nil
 	}
-	return v2.Errorf(v2.Invalid, "%s: %s is not supported, and ignoring it would change the answer; %s", arg.Name, quote.Value(arg.Value), r.Advice)
+	return codecs.Refuse(arg.Name, "%s is not supported, and ignoring it would change the answer; %s", quote.Value(arg.Value), r.Advice)
 }
 
 func isEmpty(value any) bool {

@@ -13,6 +13,8 @@ import (
 
 // Report is what a reply tells its caller about the request.
 type Report struct {
+	Names codecs.Names
+
 	ignored []string
 	// reasons explains ignored, name by name.
 	reasons []string
@@ -23,9 +25,9 @@ type Report struct {
 	refusal error
 }
 
-// Warn adds a warning, unless it is there already.
+// Warn adds a warning in the caller's names, unless it is there already.
 func (r *Report) Warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.warnings, warning) {
+	if warning := r.Names.Sprintf(format, args...); !slices.Contains(r.warnings, warning) {
 		r.warnings = append(r.warnings, warning)
 	}
 }

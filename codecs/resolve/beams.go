@@ -3,7 +3,6 @@ package resolve
 import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // resolveSearch settles on greedy decoding, sampling or a beam search. Whichever
@@ -15,13 +14,13 @@ func resolveSearch(options *codecs.GenerateOptions, requested, defaults params.V
 	switch {
 	case beams <= 1 || !options.DoSample:
 	case requested.Has("num_beams") && !requested.Has("do_sample"):
-		return v2.Errorf(v2.Invalid, "num_beams: %d cannot be combined with sampling parameters unless do_sample is set; "+
+		return codecs.Refuse("num_beams", "%d cannot be combined with sampling parameters unless do_sample is set; "+
 			"set it to false for a plain search, or to true for one that samples", beams)
 	case !requested.Has("num_beams") && defaults["do_sample"] != true:
 		report.Warn("the default of %d beams had no effect: the request asks for sampling", beams)
 		beams = 1
 	case options.TypicalP < 1:
-		return v2.Errorf(v2.Invalid, "typical_p cannot be combined with num_beams; set one of them to 1")
+		return codecs.Invalid("typical_p cannot be combined with num_beams; set one of them to 1")
 	}
 
 	if beams > 1 {
@@ -44,10 +43,10 @@ func resolveSearch(options *codecs.GenerateOptions, requested, defaults params.V
 	case !requested.Has("num_return_sequences"):
 		options.NumReturnSequences = beams
 	case beams > 1:
-		return v2.Errorf(v2.Invalid, "num_return_sequences: %d exceeds num_beams, which is %d", n, beams)
+		return codecs.Refuse("num_return_sequences", "%d exceeds num_beams, which is %d", n, beams)
 	case merged["temperature"] == 0.0: // As in OpenAI's API, the one result is repeated.
 	default:
-		return v2.Errorf(v2.Invalid, "num_return_sequences: %d needs sampling, since greedy decoding has one result; "+
+		return codecs.Refuse("num_return_sequences", "%d needs sampling, since greedy decoding has one result; "+
 			"set do_sample to true and a temperature above 0, or raise num_beams", n)
 	}
 	return nil

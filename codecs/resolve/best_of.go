@@ -6,7 +6,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 func resolveBestOf(options *codecs.GenerateOptions, requested, defaults params.Values) (int, error) {
@@ -15,11 +14,11 @@ func resolveBestOf(options *codecs.GenerateOptions, requested, defaults params.V
 	case !requested.Has("best_of") && (!options.DoSample || options.NumBeams > 1):
 		return 0, nil
 	case bestOf > 1 && options.NumBeams > 1:
-		return 0, v2.Errorf(v2.Invalid, "best_of: %d cannot be combined with num_beams; set one of them to 1", bestOf)
+		return 0, codecs.Refuse("best_of", "%d cannot be combined with num_beams; set one of them to 1", bestOf)
 	case bestOf > 1 && !options.DoSample && options.Temperature > 0:
-		return 0, v2.Errorf(v2.Invalid, "best_of: %d needs sampling; set do_sample to true and a temperature above 0", bestOf)
+		return 0, codecs.Refuse("best_of", "%d needs sampling; set do_sample to true and a temperature above 0", bestOf)
 	case requested.Has("best_of") && bestOf > 1 && bestOf < n:
-		return 0, v2.Errorf(v2.Invalid, "num_return_sequences: %d exceeds best_of, which is %d", n, bestOf)
+		return 0, codecs.Refuse("num_return_sequences", "%d exceeds best_of, which is %d", n, bestOf)
 	}
 	return bestOf, nil
 }

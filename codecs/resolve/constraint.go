@@ -6,7 +6,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 func setsConstraint(v params.Values) bool {
@@ -20,14 +19,14 @@ func resolveConstraint(options *codecs.GenerateOptions, requested, merged params
 	if setsConstraint(requested) {
 		source = requested
 	}
-	var name string
+	var name codecs.Field
 	for _, p := range params.Constraints {
 		switch c := params.ValueOf[codecs.Constraint](source, p.Name); {
 		case c.IsZero():
 		case name != "" && !reflect.DeepEqual(c, options.Constraint):
-			return v2.Errorf(v2.Invalid, "%s cannot be combined with %s: send one of them", p.Name, name)
+			return codecs.Invalid("%s cannot be combined with %s: send one of them", codecs.Field(p.Name), name)
 		default:
-			name, options.Constraint = p.Name, c
+			name, options.Constraint = codecs.Field(p.Name), c
 		}
 	}
 	if name == "" {
@@ -35,11 +34,11 @@ func resolveConstraint(options *codecs.GenerateOptions, requested, merged params
 	}
 	for _, other := range []string{"ignore_eos", "clean_up_tokenization_spaces"} {
 		if params.ValueOf[bool](requested, other) {
-			return v2.Errorf(v2.Invalid, "%s cannot be combined with %s, whose form it would break", other, name)
+			return codecs.Invalid("%s cannot be combined with %s, whose form it would break", codecs.Field(other), name)
 		}
 	}
 	if requested.Has("forced_eos_token_id") {
-		return v2.Errorf(v2.Invalid, "forced_eos_token_id cannot be combined with %s, whose form it would break", name)
+		return codecs.Invalid("forced_eos_token_id cannot be combined with %s, whose form it would break", name)
 	}
 	options.CleanUpTokenizationSpaces, options.ForcedEOS = false, nil
 	options.EOSTokenIDs = resolveEndTokens(overlay(merged, params.Values{"ignore_eos": false}))

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // generation answers requests with a [Generator].
@@ -43,7 +42,7 @@ func Generation(g Generator, config Config) (codecs.TextModel, error) {
 }
 
 func badModelDefaults(err error) error {
-	return v2.Errorf(v2.Invalid, "the model's generation defaults: %w; correct it, or replace it in parameters.extra.generation", err)
+	return codecs.Invalid("the model's generation defaults: %w; correct it, or replace it in parameters.extra.generation", err)
 }
 
 // modelTokenDefaults are part of a model's vocabulary more than of its style.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // Encoder is a pipeline that reads texts in one pass and generates nothing.
@@ -30,6 +29,8 @@ type EncodeCall struct {
 	// Parameters are the task's, with every default applied. Each is a bool, an
 	// int, a string or a []string.
 	Parameters params.Values
+	// Warn adds to the result's warnings. It takes a [codecs.Field] for a parameter.
+	Warn func(format string, args ...any)
 }
 
 // encoding answers requests with an [Encoder].
@@ -50,42 +51,41 @@ func Encoding(e Encoder, config Config) (codecs.TextModel, error) {
 }
 
 func (e *encoding) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	call, report, err := e.resolve(req)
+	report := &params.Report{Names: e.namesOf(req)}
+	call, err := e.resolve(req, report)
 	if err != nil {
-		return nil, respell(err, req, e.scope)
+		return nil, report.Names.Word(err)
 	}
 	result, err := e.Encode(ctx, call)
 	if err != nil {
-		return nil, respell(err, req, e.scope)
+		return nil, report.Names.Word(err)
 	}
-	for _, warning := range result.Warnings {
-		report.Warn("%s", warning)
-	}
-	e.tell(result, report, req)
+	result.Ignored, result.Warnings = report.Ignored(), report.Warnings()
 	return result, nil
 }
 
-func (e *encoding) resolve(req *codecs.Request) (call EncodeCall, _ *params.Report, err error) {
+func (e *encoding) resolve(req *codecs.Request, report *params.Report) (call EncodeCall, err error) {
 	if req.Messages != nil {
-		return call, nil, v2.Errorf(v2.Invalid, "this model does %s, which takes no messages", e.Task)
+		return call, codecs.Invalid("this model does %s, which takes no messages", e.Task)
 	}
 	if call.Texts, call.TokenIDs, err = e.inputs(req); err != nil {
-		return call, nil, err
+		return call, err
 	}
 	if call.TokenIDs != nil && e.Task != codecs.TaskSentenceEmbeddings {
-		return call, nil, v2.Errorf(v2.Invalid, "inputs: an encoder takes token ids only for %s", codecs.TaskSentenceEmbeddings)
+		return call, codecs.Refuse("inputs", "an encoder takes token ids only for %s", codecs.TaskSentenceEmbeddings)
 	}
-	requested, defaults, report, err := e.decode(req)
+	requested, defaults, err := e.decode(req, report)
 	if err != nil {
-		return call, nil, err
+		return call, err
 	}
 	call.Shown, call.Lone = e.shownPairs(call.Texts, req.Original), req.Lone && len(call.Texts) == 1
 	call.Parameters = overlayEncoder(e.scope.Builtin, defaults, e.settings, requested)
+	call.Warn = report.Warn
 	// Most words have the label O.
 	if !slices.Equal(call.Shown, call.Texts) && !slices.Contains(params.ValueOf[[]string](requested, "ignore_labels"), "O") {
 		err = refuseCopying(req, "ignore_labels")
 	}
-	return call, report, err
+	return call, err
 }
 
 // rivalParameters each set one thing. A layer with any of a group replaces the

@@ -35,20 +35,21 @@ type GenerateCall struct {
 }
 
 func (g *generation) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	call, result, err := g.resolve(req)
+	report := &params.Report{Names: g.namesOf(req)}
+	call, result, err := g.resolve(req, report)
 	if err != nil {
-		return nil, respell(err, req, g.scope)
+		return nil, report.Names.Word(err)
 	}
 	candidates := call.Options.NumReturnSequences
 	var emitChunk func(codecs.Chunk) error
 	if emit != nil {
 		if candidates > result.Options.NumReturnSequences {
-			return nil, respell(v2.Errorf(v2.Invalid, "best_of: %d cannot be streamed, since the best is known only at the end", candidates), req, g.scope)
+			return nil, codecs.Refuse("best_of", "%d cannot be streamed, since the best is known only at the end", candidates)
 		}
 		emitChunk = func(chunk codecs.Chunk) error { return emit(result, chunk) }
 	}
 	if err := g.Generate(ctx, call, result, emitChunk); err != nil {
-		return nil, respell(err, req, g.scope)
+		return nil, report.Names.Word(err)
 	}
 	if want := max(len(req.Inputs), 1) * candidates; len(result.Generations) != want {
 		return nil, v2.Errorf(v2.Internal, "the model returned %d sequences instead of %d", len(result.Generations), want)
@@ -60,8 +61,8 @@ func (g *generation) Respond(ctx context.Context, req *codecs.Request, emit func
 }
 
 // resolve gives the call, and the result as far as it is known.
-func (g *generation) resolve(req *codecs.Request) (call GenerateCall, _ *codecs.Result, _ error) {
-	requested, apiDefaults, report, err := g.decode(req)
+func (g *generation) resolve(req *codecs.Request, report *params.Report) (call GenerateCall, _ *codecs.Result, _ error) {
+	requested, apiDefaults, err := g.decode(req, report)
 	if err != nil {
 		return call, nil, err
 	}
@@ -89,20 +90,18 @@ func (g *generation) resolve(req *codecs.Request) (call GenerateCall, _ *codecs.
 	if err == nil && req.Original != nil {
 		err = hidePrompts(&call, req)
 	}
-	result := &codecs.Result{Options: options}
-	g.tell(result, report, req)
-	return call, result, err
+	return call, &codecs.Result{Options: options, Ignored: report.Ignored(), Warnings: report.Warnings()}, err
 }
 
 func (g *generation) resolvePrompts(call *GenerateCall, req *codecs.Request, requested params.Values, report *params.Report) error {
 	for _, p := range params.Chat {
 		if requested.Has(p.Name) {
-			report.Warn("%s had no effect: it applies to messages, and this request has texts", p.Name)
+			report.Warn("%s had no effect: it applies to messages, and this request has texts", codecs.Field(p.Name))
 		}
 	}
 	for _, part := range req.Inputs {
 		if item, isJSON := part.(codecs.JSON); isJSON && params.IsChat(item.Value) {
-			return v2.Errorf(v2.Invalid, "inputs: this is a chat; send it as messages, to /v1/chat/completions")
+			return codecs.Refuse("inputs", "this is a chat; send it as messages, to /v1/chat/completions")
 		}
 	}
 	pairs, ids, err := g.inputs(req)

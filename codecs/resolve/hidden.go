@@ -1,14 +1,13 @@
 package resolve
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // What a handler's preprocess writes is the server's secret, so no reply or error may repeat it.
@@ -89,17 +88,21 @@ func refuseCopying(req *codecs.Request, name string) error {
 	if !slices.ContainsFunc(req.Sent[name], func(a codecs.Argument) bool { return a.Value != nil }) {
 		return nil
 	}
-	return v2.Errorf(v2.Invalid, "%s: this value would show the text that the model's handler has written; leave it out", name)
+	return codecs.Refuse(name, "this value would show the text that the model's handler has written; leave it out")
 }
 
 // unquoted leaves out of a bad value's error any text that a handler has written.
 func unquoted(err error, req *codecs.Request, s *params.Scope) error {
-	name, _, _ := strings.Cut(err.Error(), ": ")
+	bad, ok := errors.AsType[*codecs.FieldError](err)
+	if !ok {
+		return err
+	}
+	name := bad.Field
 	isSent := func(a codecs.Argument) bool { return reflect.DeepEqual(a.Value, req.Parameters[name]) }
 	switch req.Parameters[name].(type) {
 	case string, []any, map[string]any:
 		if p := s.Allowlist[name]; req.Original != nil && p != nil && !slices.ContainsFunc(req.Sent[name], isSent) {
-			return v2.Errorf(v2.Invalid, "%s: the model's handler made a value that is too long, or is not %s", name, p.Expectation())
+			return codecs.Refuse(name, "the model's handler made a value that is too long, or is not %s", p.Expectation())
 		}
 	}
 	return err

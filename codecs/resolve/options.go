@@ -9,7 +9,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // lengthPairs are two ways to set one bound. The first beats the second.
@@ -171,13 +170,13 @@ func resolveEndTokens(v params.Values) []int32 {
 func reconcileLengths(options *codecs.GenerateOptions, requested params.Values, report *params.Report) error {
 	for _, pair := range lengthPairs {
 		if requested.Has(pair[0]) && requested.Has(pair[1]) {
-			report.Warn("%s had no effect: %s takes precedence", pair[1], pair[0])
+			report.Warn("%s had no effect: %s takes precedence", codecs.Field(pair[1]), codecs.Field(pair[0]))
 		}
 	}
 	effective := overlay(requested)
 	for _, pair := range [][2]string{{"min_new_tokens", "max_new_tokens"}, {"min_new_tokens", "max_length"}, {"min_length", "max_length"}} {
 		if least, most := params.ValueOf[int](effective, pair[0]), params.ValueOf[int](effective, pair[1]); most > 0 && least > most {
-			return v2.Errorf(v2.Invalid, "%s: %d exceeds %s, which is %d", pair[0], least, pair[1], most)
+			return codecs.Refuse(pair[0], "%d exceeds %s, which is %d", least, codecs.Field(pair[1]), most)
 		}
 	}
 	if !options.LengthIsDefault {

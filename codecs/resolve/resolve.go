@@ -49,28 +49,19 @@ type resolver struct {
 
 // decode validates a request's parameters and its API's defaults. It refuses the
 // other keys that would change the answer, and reports the rest unless strict.
-func (r *resolver) decode(req *codecs.Request) (requested, defaults params.Values, report *params.Report, err error) {
+func (r *resolver) decode(req *codecs.Request, report *params.Report) (requested, defaults params.Values, err error) {
 	requested, unknown, err := r.scope.Decode(params.Arguments(req))
 	if err != nil {
-		return nil, nil, nil, respellField(unquoted(err, req, r.scope), req)
+		return nil, nil, unquoted(err, req, r.scope)
 	}
-	report = &params.Report{}
 	for _, arg := range slices.Concat(req.Strays, params.ArgumentsOf(req.Fields, ""), unknown) {
 		report.Ignore(arg, r.scope)
 	}
 	if err := report.Refusal(r.Strict); err != nil {
-		return nil, nil, nil, reworded{err.Error(), err}
+		return nil, nil, err
 	}
 	defaults, _, err = r.scope.Decode(params.ArgumentsOf(req.Defaults, "the API's defaults"))
-	return requested, defaults, report, err
-}
-
-// tell puts in a result what the caller should know of its request.
-func (r *resolver) tell(result *codecs.Result, report *params.Report, req *codecs.Request) {
-	result.Ignored, result.Warnings = report.Ignored(), report.Warnings()
-	if len(result.Warnings) > 0 {
-		result.Warnings = convertAll(result.Warnings, spellingsOf(req, r.scope).apply)
-	}
+	return requested, defaults, err
 }
 
 // inputs validates a request's parts, which are all token ids or else all texts.
@@ -87,7 +78,7 @@ func (r *resolver) inputs(req *codecs.Request) (pairs []codecs.Pair, ids [][]int
 	if len(ids) == len(req.Inputs) {
 		return nil, ids, nil
 	} else if ids != nil {
-		return nil, nil, v2.Errorf(v2.Invalid, "the request has both token ids and texts: send one or the other")
+		return nil, nil, codecs.Invalid("the request has both token ids and texts: send one or the other")
 	}
 	inputs := params.InputsOf(r.Task)
 	pairs, err = inputs.Read(req.Inputs)
@@ -97,7 +88,7 @@ func (r *resolver) inputs(req *codecs.Request) (pairs []codecs.Pair, ids [][]int
 		err = cmp.Or(err, errors.New("the model's handler made an input that is not a text, or a pair of the kind that the task reads"))
 	}
 	if err != nil {
-		return nil, nil, v2.Errorf(v2.Invalid, "inputs: %w", err)
+		return nil, nil, codecs.Refuse("inputs", "%w", err)
 	}
 	return pairs, nil, r.scope.CheckTextCount(len(pairs), "inputs")
 }

@@ -2,7 +2,6 @@ package resolve
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -31,18 +30,18 @@ func resolveTools(merged params.Values) (rules ToolRules, shown jsontree.Array, 
 	}
 	for _, name := range choice.Allowed {
 		if !slices.ContainsFunc(tools, func(t params.Tool) bool { return t.Name == name }) {
-			return rules, nil, fmt.Errorf("tool_choice: allowed_tools has %s, which is not a function in tools", quote.Value(name))
+			return rules, nil, codecs.Refuse("tool_choice", "allowed_tools has %s, which is not a function in tools", quote.Value(name))
 		}
 	}
 	if choice.Allowed != nil {
 		rules.Callable = slices.DeleteFunc(slices.Clone(tools), func(t params.Tool) bool { return !slices.Contains(choice.Allowed, t.Name) })
 	}
 	if rules.Required && len(rules.Callable) == 0 {
-		return rules, nil, fmt.Errorf("tool_choice: %s needs a function in tools, which has %s",
+		return rules, nil, codecs.Refuse("tool_choice", "%s needs a function in tools, which has %s",
 			quote.Value(cmp.Or(choice.Name, choice.Mode)), quote.Value(convertAll(tools, func(t params.Tool) any { return t.Name })))
 	}
 	if err := params.CheckConstraintSize(rules.Constraint("")); err != nil {
-		return rules, nil, fmt.Errorf("tools: their schemas' %w", err)
+		return rules, nil, codecs.Refuse("tools", "their schemas' %w", err)
 	}
 	for _, t := range tools {
 		shown = append(shown, t.Definition)

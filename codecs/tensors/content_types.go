@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/codecs/internal/convention"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
@@ -61,7 +62,7 @@ func (r *reader) unpacked(input v2.Tensor) (v2.Tensor, error) {
 	if count, _ := input.Len(); input.Datatype != v2.Bytes || count != 1 || !isList || input.Shape[0] < 2 {
 		return input, nil
 	}
-	if err := r.scope.CheckTextCount(int(input.Shape[0]), "input "+quote.Value(input.Name)); err != nil {
+	if err := r.scope.CheckTextCount(int(input.Shape[0]), codecs.Field("input "+quote.Value(input.Name))); err != nil {
 		return input, err
 	}
 	whole, err := input.Strings()

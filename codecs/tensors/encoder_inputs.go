@@ -56,7 +56,7 @@ func readPairs(t params.Inputs, s *params.Scope, req *v2.InferRequest) (*textReq
 		}
 		return pair
 	})
-	return text, s.CheckTextCount(len(pairs), "input "+quote.Value(name))
+	return text, s.CheckTextCount(len(pairs), codecs.Field("input "+quote.Value(name)))
 }
 
 // findPairs returns the main input's index, and then the partner's if it is there.

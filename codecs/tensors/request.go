@@ -122,7 +122,7 @@ func (r *reader) textValue(input v2.Tensor, place string) (any, error) {
 		return nil, v2.Errorf(v2.Invalid, "%s has content type %s, but this model takes texts, or a chat in an input named %s",
 			place, typed.contentType, messagesInput)
 	}
-	if err := r.scope.CheckTextCount(typed.count, place); err != nil {
+	if err := r.scope.CheckTextCount(typed.count, codecs.Field(place)); err != nil {
 		return nil, err
 	}
 	return r.inputValue(typed)
@@ -148,7 +148,7 @@ func (r *reader) addTextInput(input v2.Tensor) error {
 	if texts, ok := textsInOneArgument(input.Name, items); ok {
 		items, r.Lone = texts, false
 	}
-	if err := r.scope.CheckTextCount(len(items), place); err != nil {
+	if err := r.scope.CheckTextCount(len(items), codecs.Field(place)); err != nil {
 		return err
 	}
 	r.Inputs = make([]codecs.Part, len(items))

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/jsontree"
@@ -90,7 +91,7 @@ func (a API) ReadJSON(r *http.Request, trees ...string) (any, json.RawMessage, e
 		return nil, nil, err
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
-		return nil, nil, v2.Errorf(v2.Invalid, "the request has no body: send a JSON object")
+		return nil, nil, codecs.Invalid("the request has no body: send a JSON object")
 	}
 	limits := a.Limits.WithDefaults()
 	value, err := jsontree.Parser{MaxDepth: limits.MaxJSONDepth, MaxValues: limits.MaxJSONValues()}.Plain(data, trees...)
@@ -98,13 +99,13 @@ func (a API) ReadJSON(r *http.Request, trees ...string) (any, json.RawMessage, e
 	case err == nil:
 		return value, bytes.TrimPrefix(data, []byte("\uFEFF")), nil
 	case isLimit && passed.IsDepth:
-		return nil, nil, v2.Errorf(v2.Invalid, "the JSON is nested more than %d levels deep (--max-json-depth)", passed.Limit)
+		return nil, nil, codecs.Invalid("the JSON is nested more than %d levels deep (--max-json-depth)", passed.Limit)
 	case isLimit:
 		return nil, nil, v2.Errorf(v2.TooLarge, "%w; split the request, or raise --max-request-bytes", err)
 	case !bytes.Contains(data, []byte("{")):
-		return nil, nil, v2.Errorf(v2.Invalid, "the body must be a JSON object, not a form or plain text: %w", err)
+		return nil, nil, codecs.Invalid("the body must be a JSON object, not a form or plain text: %w", err)
 	default:
-		return nil, nil, v2.Errorf(v2.Invalid, "%w", err)
+		return nil, nil, codecs.Invalid("%w", err)
 	}
 }
 
@@ -125,7 +126,7 @@ func AsObject(name string, value any) (v2.Parameters, error) {
 	case map[string]any:
 		return object, nil
 	default:
-		return nil, v2.Errorf(v2.Invalid, "%s must be a JSON object, not %s", name, Describe(value))
+		return nil, codecs.Invalid("%s must be a JSON object, not %s", name, Describe(value))
 	}
 }
 
@@ -141,7 +142,7 @@ func TakeBool(object v2.Parameters, name string) (bool, error) {
 	value := Take(object, name)
 	flag, err := params.DecodeBoolean(value)
 	if err != nil && value != nil {
-		return false, v2.Errorf(v2.Invalid, "%s: must be true or false, not %s", name, Describe(value))
+		return false, codecs.Refuse(name, "must be true or false, not %s", Describe(value))
 	}
 	return flag, nil
 }

@@ -3,7 +3,6 @@ package encode
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 const defaultHypothesis = "This example is {}."
@@ -88,7 +86,7 @@ func (m *classifier) ClassifyZeroShot(ctx context.Context, call tasks.ZeroShotCa
 	}
 	pairs, err := m.hypotheses(call)
 	if err != nil {
-		return nil, v2.Errorf(v2.Invalid, "%w", err)
+		return nil, codecs.Invalid("%w", err)
 	}
 	perText, shared := len(call.Labels), m.sharing(pairs)
 	sequences := make([]encoder.Sequence, len(pairs))
@@ -128,9 +126,9 @@ func (m *classifier) hypotheses(call tasks.ZeroShotCall) (pairs []codecs.Pair, e
 	before, after, found := strings.Cut(cmp.Or(call.Template, defaultHypothesis), "{}")
 	switch {
 	case len(call.Labels) == 0:
-		return nil, errors.New(`candidate_labels: give at least one, such as ["sport", "politics"]`)
+		return nil, codecs.Refuse("candidate_labels", `give at least one, such as ["sport", "politics"]`)
 	case !found || strings.Contains(after, "{}"):
-		return nil, fmt.Errorf("hypothesis_template: %.60q must have one {} to put the label in", call.Template)
+		return nil, codecs.Refuse("hypothesis_template", "%.60q must have one {} to put the label in", call.Template)
 	}
 	// Python's format reads doubled braces as single ones.
 	braces := strings.NewReplacer("{{", "{", "}}", "}")

@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // maxFeatureValues is lower than maxCallValues, since these all go into the reply.
@@ -54,14 +54,14 @@ func newEmbedder(base *Model, modules *sentenceModel) (*embedder, error) {
 // Embed implements [tasks.Embedder].
 func (m *embedder) Embed(ctx context.Context, call tasks.EmbedCall) ([]tasks.Embedding, error) {
 	if call.Dimensions < 0 || call.Dimensions > m.width {
-		return nil, v2.Errorf(v2.Invalid, "dimensions: must be from 1 to this model's %d, not %d", m.width, call.Dimensions)
+		return nil, codecs.Refuse("dimensions", "must be from 1 to this model's %d, not %d", m.width, call.Dimensions)
 	}
 	prompt, err := m.prompt(call.Prompt)
 	if err != nil {
 		return nil, err
 	}
 	if call.TokenIDs != nil && prompt != "" {
-		return nil, v2.Errorf(v2.Invalid, `inputs: token ids are not supported with the prompt %.60q, since nothing is added to them; %s, or set prompt to ""`,
+		return nil, codecs.Refuse("inputs", `token ids are not supported with the prompt %.60q, since nothing is added to them; %s, or set prompt to ""`,
 			prompt, sendTextAdvice)
 	}
 	results := make([]tasks.Embedding, len(call.Texts)+len(call.TokenIDs))

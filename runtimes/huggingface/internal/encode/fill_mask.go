@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 const (
@@ -39,7 +39,7 @@ func newMaskFiller(base *Model) (*maskFiller, error) {
 func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]tasks.Fills, error) {
 	targets, warnings, err := m.targetIDs(call.Targets)
 	if err != nil {
-		return nil, v2.Errorf(v2.Invalid, "targets: %w", err)
+		return nil, codecs.Refuse("targets", "%w", err)
 	}
 	k := min(cmp.Or(max(call.TopK, 0), defaultFills), cmp.Or(len(targets), m.shape.Vocabulary))
 	filledTokens, reply := 0, replyCost{advice: "lower top_k, send fewer masks or texts"}
@@ -65,8 +65,8 @@ func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]task
 		return nil, err
 	}
 	if filledTokens > maxFilledTokens {
-		return nil, v2.Errorf(v2.Invalid, "the filled texts would have %d tokens in all, which exceeds the limit of %d; lower top_k or split the request",
-			filledTokens, maxFilledTokens)
+		return nil, codecs.Invalid("the filled texts would have %d tokens in all, which exceeds the limit of %d; lower %s or split the request",
+			filledTokens, maxFilledTokens, codecs.Field("top_k"))
 	}
 	logits, err := m.run(ctx, sequences, maxCallValues, reply)
 	if err != nil {

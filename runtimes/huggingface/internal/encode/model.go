@@ -84,9 +84,9 @@ func (m *Model) each(ctx context.Context, texts int, prepare func(i int) error) 
 		case errors.Is(err, ctx.Err()), v2.KindOf(err) == v2.Overloaded, v2.KindOf(err) == v2.TooLarge:
 			return err
 		case texts > 1:
-			return v2.Errorf(v2.Invalid, "text %d: %w", i, err)
+			return codecs.Invalid("text %d: %w", i, err)
 		default:
-			return v2.Errorf(v2.Invalid, "%w", err)
+			return codecs.Invalid("%w", err)
 		}
 	}
 	return nil
@@ -167,7 +167,7 @@ func checkPairs(pairs []codecs.Pair) error {
 		size += len(pair.First) + len(pair.Second)
 	}
 	if size > maxCallBytes {
-		return v2.Errorf(v2.Invalid, "the request's pairs hold %d bytes of text in all, which exceeds the limit of %d; split it", size, maxCallBytes)
+		return codecs.Invalid("the request's pairs hold %d bytes of text in all, which exceeds the limit of %d; split it", size, maxCallBytes)
 	}
 	return nil
 }
@@ -209,7 +209,7 @@ func (m *Model) run(ctx context.Context, sequences []encoder.Sequence, maxValues
 		}
 	}
 	if rows*m.shape.Width > maxValues {
-		return nil, v2.Errorf(v2.Invalid, "the request needs %d rows of %d values, which exceeds the limit of %d values; split it",
+		return nil, codecs.Invalid("the request needs %d rows of %d values, which exceeds the limit of %d values; split it",
 			rows, m.shape.Width, maxValues)
 	}
 	if err := v2.ChargeReply(ctx, int64(rows*m.shape.Width)*heldValueCost+reply.bytes, cmp.Or(reply.advice, sendFewerTexts)); err != nil {

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // sentenceEncoder runs a transformer and the modules that sentence-transformers puts after it.
@@ -24,7 +24,7 @@ func (m sentenceEncoder) prompt(asked tasks.Prompt) (string, error) {
 	name := cmp.Or(asked.Name, m.modules.DefaultPrompt)
 	prompt, found := m.modules.Prompts[name]
 	if name != "" && !found {
-		return "", v2.Errorf(v2.Invalid, "prompt_name: %.60q is not among this model's prompts, %q; send the text itself as prompt",
+		return "", codecs.Refuse("prompt_name", "%.60q is not among this model's prompts, %q; send the text itself as prompt",
 			name, slices.Sorted(maps.Keys(m.modules.Prompts)))
 	}
 	return prompt, nil
@@ -35,7 +35,7 @@ func (m sentenceEncoder) prompt(asked tasks.Prompt) (string, error) {
 func (m sentenceEncoder) vectors(ctx context.Context, count int, prompt string, reply replyCost, encode func(i int) (encoder.Sequence, error)) ([][]float32, error) {
 	promptTokens, err := m.unpooledTokens(prompt)
 	if err != nil {
-		return nil, v2.Errorf(v2.Invalid, "prompt: %w", err)
+		return nil, codecs.Refuse("prompt", "%w", err)
 	}
 	skipped := func(s encoder.Sequence) int { return min(promptTokens, len(s.IDs)-1) }
 	firstOnly := m.modules.poolsOnly(tasks.PoolFirst)

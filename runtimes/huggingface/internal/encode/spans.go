@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
@@ -163,7 +164,7 @@ func newAnswerer(base *Model, mergesAnswers bool) (*answerer, error) {
 // Answer implements [tasks.Answerer].
 func (m *answerer) Answer(ctx context.Context, call tasks.AnswerCall) ([]tasks.Answers, error) {
 	if call.WindowTokens > m.limit.tokens {
-		return nil, v2.Errorf(v2.Invalid, "max_seq_len: %d exceeds %s", call.WindowTokens, m.limit)
+		return nil, codecs.Refuse("max_seq_len", "%d exceeds %s", call.WindowTokens, m.limit)
 	}
 	if err := checkPairs(call.Pairs); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package encode
 import (
 	"context"
 
+	"github.com/ortserve/ortserve/codecs"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -23,7 +24,7 @@ type tally struct {
 
 func (t *tally) add(sequences int) error {
 	if t.sequences += sequences; t.sequences > t.limit {
-		return v2.Errorf(v2.Invalid, "the request needs %d runs of the model, which exceeds the limit of %d (%d times --max-texts); split it",
+		return codecs.Invalid("the request needs %d runs of the model, which exceeds the limit of %d (%d times --max-texts); split it",
 			t.sequences, t.limit, sequencesPerText)
 	}
 	return nil

@@ -2,7 +2,6 @@ package generate
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/resolve"
@@ -36,7 +35,7 @@ func (g *Model) prepareChat(ctx context.Context, call resolve.GenerateCall, b *b
 	}
 	// A tool is refused before a reply has begun. What this compiles is cached.
 	if _, err := g.constraints.Compile(ctx, grammar.Spec(call.Tools.Constraint(prompt.Calls.ArgumentsKey)), call.Options.CacheSalt); err != nil {
-		return nil, false, fmt.Errorf("tools: %w", engineError(err))
+		return nil, false, &codecs.FieldError{Field: "tools", Cause: engineError(err)}
 	}
 	return toolWriter{g.write, call.Tools, prompt.Calls, prompt.OpensReasoning}.write, startsInReasoning, nil
 }
@@ -71,10 +70,10 @@ func checkChatSize(limit int64, chat codecs.Chat) error {
 	const slack = 8 // for JSON's keys and punctuation
 	size := jsontree.SizeOf(chat.AllVariables())
 	if int64(size.Bytes)/slack > limit {
-		return v2.Errorf(v2.Invalid, "a chat of %d bytes exceeds %d times the limit of %d on a text (--max-text-bytes); shorten it", size.Bytes, slack, limit)
+		return codecs.Invalid("a chat of %d bytes exceeds %d times the limit of %d on a text (--max-text-bytes); shorten it", size.Bytes, slack, limit)
 	}
 	if int64(size.TextBytes) > limit {
-		return v2.Errorf(v2.Invalid, "a chat with %d bytes of text exceeds the limit of %d (--max-text-bytes); shorten it", size.TextBytes, limit)
+		return codecs.Invalid("a chat with %d bytes of text exceeds the limit of %d (--max-text-bytes); shorten it", size.TextBytes, limit)
 	}
 	return nil
 }

@@ -2,14 +2,12 @@ package generate
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // newConstraints reads the vocabulary when a request first needs it.
@@ -33,7 +31,8 @@ func (g *Model) constrain(ctx context.Context, requests []engine.Request, o *cod
 		return nil
 	}
 	if len(o.EOSTokenIDs) == 0 {
-		return v2.Errorf(v2.Invalid, "json_schema, regex and choices need an end token; set eos_token_id")
+		return codecs.Invalid("%s, %s and %s need an end token; set %s",
+			codecs.Field("json_schema"), codecs.Field("regex"), codecs.Field("choices"), codecs.Field("eos_token_id"))
 	}
 	compiled, err := g.constraints.Compile(ctx, grammar.Spec(o.Constraint), o.CacheSalt)
 	for i := 0; i < len(requests) && err == nil; i++ {
@@ -41,9 +40,4 @@ func (g *Model) constrain(ctx context.Context, requests []engine.Request, o *cod
 		requests[i].Sampling.Constraint, err = compiled.Start(ctx, !hasText)
 	}
 	return engineError(err)
-}
-
-func isConstraintError(err error) bool {
-	_, is := errors.AsType[*grammar.Error](err)
-	return is
 }

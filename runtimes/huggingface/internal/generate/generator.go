@@ -153,13 +153,15 @@ func (g *Model) warmUp(ctx context.Context) error {
 }
 
 func engineError(err error) error {
-	switch {
+	switch bad, isConstraint := errors.AsType[*grammar.Error](err); {
+	case isConstraint:
+		return codecs.Refuse(bad.Constraint, "%w", bad.Cause)
 	case errors.Is(err, grammar.ErrBusy):
 		return v2.Errorf(v2.Overloaded, "%w", err)
 	case errors.Is(err, engine.ErrClosed):
 		return v2.Errorf(v2.NotReady, "%w", err)
-	case errors.Is(err, sample.ErrNoToken), isConstraintError(err):
-		return v2.Errorf(v2.Invalid, "%w", err)
+	case errors.Is(err, sample.ErrNoToken):
+		return codecs.Invalid("%w; relax no_repeat_ngram_size, %s, bad_words_ids, suppress_tokens or allowed_token_ids", err, codecs.Field("min_new_tokens"))
 	case errors.Is(err, engine.ErrSlowReader):
 		return v2.Errorf(v2.TimedOut, "%w", err)
 	default:

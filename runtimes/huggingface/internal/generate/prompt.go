@@ -15,7 +15,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // plan tokenizes a batch's texts and makes one request for each sequence, or for
@@ -35,7 +34,7 @@ func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets 
 	streams := o.NumReturnSequences
 	if o.NumBeams > 1 {
 		if o.TopTokens > 0 {
-			return nil, nil, v2.Errorf(v2.Invalid, "a beam search cannot list each token's rivals; set num_beams to 1 or ask for none")
+			return nil, nil, codecs.Invalid("a beam search cannot list each token's rivals; set num_beams to 1 or ask for none")
 		}
 		streams, request.Results = 1, o.NumReturnSequences
 	}
@@ -59,9 +58,9 @@ func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets 
 		}
 		if err != nil {
 			if len(b.texts) > 1 {
-				err = fmt.Errorf("text %d: %w", i, err)
+				err = codecs.Invalid("text %d: %w", i, err)
 			}
-			return nil, nil, v2.Errorf(v2.Invalid, "%w", err)
+			return nil, nil, codecs.Invalid("%w", err)
 		}
 		if kept := cmp.Or(len(request.Source), len(request.Prompt)); kept < tokens && b.onCut != nil {
 			b.onCut(i, tokens, kept)
@@ -86,7 +85,8 @@ func (g *Model) setPrompt(request *engine.Request, text string, ids []int32, o *
 	}
 	// Where the prompt is not the caller's own, its length would explain nothing.
 	if (g.Limits.MaxSource > 0 || o.Truncate) && o.MaxNewTokens >= g.Limits.MaxContext && !o.LengthIsDefault {
-		return 0, tooLong(g.Limits.MaxContext, "max_new_tokens: %d exceeds the model's limit of %d (--max-context)", o.MaxNewTokens, g.Limits.MaxContext-1)
+		return 0, tooLong(g.Limits.MaxContext, "%w",
+			codecs.Refuse("max_new_tokens", "%d exceeds the model's limit of %d (--max-context)", o.MaxNewTokens, g.Limits.MaxContext-1))
 	}
 	if ids == nil {
 		var prefix string
@@ -130,7 +130,7 @@ func (g *Model) setPrompt(request *engine.Request, text string, ids []int32, o *
 		request.Sampling.MaxNewTokens = max(request.Sampling.MaxNewTokens/2, codecs.DefaultNewTokens)
 	}
 	if beams := o.NumBeams; beams > 1 && !g.Limits.CanHold(request) {
-		return 0, fmt.Errorf("num_beams: %d beams of this length do not fit among %d sequences (--max-sequences) "+
+		return 0, codecs.Refuse("num_beams", "%d beams of this length do not fit among %d sequences (--max-sequences) "+
 			"and %d tokens of cache (%s)", beams, g.Limits.MaxSequences, g.Limits.MaxTokens, g.Limits.Budget.Flag())
 	}
 	return len(ids), nil
@@ -202,7 +202,7 @@ func truncationLimit(o *codecs.GenerateOptions, context int) int {
 }
 
 func tooLong(limit int, format string, args ...any) error {
-	return &codecs.ContextError{Limit: limit, Message: fmt.Sprintf(format, args...)}
+	return &codecs.ContextError{Limit: limit, Cause: codecs.Invalid(format, args...)}
 }
 
 // asOverflow has clients shorten a text that has too many bytes, as they do one
@@ -211,7 +211,7 @@ func (g *Model) asOverflow(tooLarge error) error {
 	if tooLarge == nil {
 		return nil
 	}
-	return v2.Errorf(v2.Invalid, "%w", tooLong(cmp.Or(g.Limits.MaxSource, g.Limits.MaxContext), "%v", tooLarge))
+	return tooLong(cmp.Or(g.Limits.MaxSource, g.Limits.MaxContext), "%w", tooLarge)
 }
 
 // blameMemory says so if it is memory that sets the length which err exceeds.
@@ -221,7 +221,7 @@ func (g *Model) blameMemory(err error) error {
 		return err
 	}
 	long.Crowded = g.crowded
-	return fmt.Errorf("%w; memory holds no longer context, unless you unload a model or raise %s", err, g.Limits.Budget.Flag())
+	return codecs.Invalid("%w; memory holds no longer context, unless you unload a model or raise %s", err, g.Limits.Budget.Flag())
 }
 
 func truncateAdvice(o *codecs.GenerateOptions) string {
@@ -244,6 +244,7 @@ func isOpenEnded(o *codecs.GenerateOptions) bool {
 // maxNewTokens refuses a length that was asked for and cannot be had. Any other
 // bends to a requested minimum and to the context.
 func maxNewTokens(o *codecs.GenerateOptions, prompt, context int) (int, error) {
+	const length = codecs.Field("max_new_tokens")
 	shorten := "shorten the prompt or " + truncateAdvice(o)
 	room, least := context-prompt, minNewTokens(o, prompt)
 	if room < 1 && (o.MaxNewTokens == 0 || o.LengthIsDefault) {
@@ -265,14 +266,14 @@ func maxNewTokens(o *codecs.GenerateOptions, prompt, context int) (int, error) {
 		return min(max(cmp.Or(wanted, codecs.DefaultNewTokens), least), room), nil
 	case o.MaxNewTokens > 0:
 		if o.MaxNewTokens > room {
-			return 0, tooLong(context, "the prompt's %d tokens and max_new_tokens %d exceed the context of %d (--max-context); "+
-				"lower max_new_tokens, %s", prompt, o.MaxNewTokens, context, shorten)
+			return 0, tooLong(context, "the prompt's %d tokens and %s %d exceed the context of %d (--max-context); lower %s, %s",
+				prompt, length, o.MaxNewTokens, context, length, shorten)
 		}
 		return o.MaxNewTokens, nil
 	case o.MaxLength > context:
-		return 0, tooLong(context, "max_length: %d exceeds the context of %d (--max-context)", o.MaxLength, context)
+		return 0, tooLong(context, "%w", codecs.Refuse("max_length", "%d exceeds the context of %d (--max-context)", o.MaxLength, context))
 	case o.MaxLength <= prompt:
-		return 0, fmt.Errorf("max_length: %d counts the prompt, which has %d tokens already; raise it or use max_new_tokens", o.MaxLength, prompt)
+		return 0, codecs.Refuse("max_length", "%d counts the prompt, which has %d tokens already; raise it or use %s", o.MaxLength, prompt, length)
 	default:
 		return o.MaxLength - prompt, nil
 	}
@@ -285,7 +286,7 @@ func (g *Model) tokenizeBadWords(words []string) (runs [][]int32, _ error) {
 		for _, text := range []string{word, " " + word} {
 			ids, err := g.Tokenizer.IDs(text, false)
 			if err != nil {
-				return nil, v2.Errorf(v2.Invalid, "bad_words: %w", err)
+				return nil, codecs.Refuse("bad_words", "%w", err)
 			}
 			if len(ids) > 0 && (len(runs) == 0 || !slices.Equal(ids, runs[len(runs)-1])) {
 				runs = append(runs, ids)

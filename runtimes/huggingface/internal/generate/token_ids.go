@@ -3,6 +3,7 @@ package generate
 import (
 	"fmt"
 
+	"github.com/ortserve/ortserve/codecs"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -14,11 +15,11 @@ func spell(prompts [][]int32, detokenize func([]int32) (string, error)) ([]strin
 	texts, size := make([]string, len(prompts)), 0
 	for i, ids := range prompts {
 		if len(ids) == 0 {
-			return nil, v2.Errorf(v2.Invalid, "inputs: element %d has no token ids", i)
+			return nil, codecs.Refuse("inputs", "element %d has no token ids", i)
 		}
 		var err error
 		if texts[i], err = detokenize(ids); err != nil {
-			return nil, v2.Errorf(v2.Invalid, "inputs: element %d: %w", i, err)
+			return nil, codecs.Refuse("inputs", "element %d: %w", i, err)
 		}
 		if size += len(texts[i]); size > maxSpelledBytes {
 			return nil, v2.Errorf(v2.TooLarge, "the token ids spell more than %d bytes of text; split the request", maxSpelledBytes)

@@ -239,7 +239,9 @@ func answerMasks(ctx context.Context, model MaskFiller, r *request) (*codecs.Res
 	if err != nil {
 		return nil, err
 	}
-	r.warnings = append(r.warnings, results[0].Warnings...)
+	for _, warning := range results[0].Warnings {
+		r.Warn("%s", warning)
+	}
 	lists := convertAll(results, func(f Fills) [][]Fill { return f.Masks })
 	masks, owners := flatten(lists)
 	for i, fills := range masks {

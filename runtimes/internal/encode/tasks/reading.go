@@ -31,12 +31,12 @@ func (r *request) reply(readings []codecs.Reading, output []any, own columns) *c
 	}
 	switch count := len(cut); {
 	case count == 1:
-		r.warn("text %s was truncated to %d tokens", cut[0], length)
+		r.Warn("text %s was truncated to %d tokens", cut[0], length)
 	case count > maxNamedTexts:
 		cut = slices.Replace(cut, maxNamedTexts, count, "...")
 		fallthrough
 	case count > 1:
-		r.warn("%d texts were truncated to %d tokens: %s", count, length, strings.Join(cut, ", "))
+		r.Warn("%d texts were truncated to %d tokens: %s", count, length, strings.Join(cut, ", "))
 	}
-	return &codecs.Result{Output: output, Readings: readings, Columns: own, Warnings: r.warnings}
+	return &codecs.Result{Output: output, Readings: readings, Columns: own}
 }

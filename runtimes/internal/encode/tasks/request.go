@@ -2,22 +2,14 @@ package tasks
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/codecs/resolve"
 )
 
-// request reads a call's parameters, and gathers the warnings about them.
-type request struct {
-	resolve.EncodeCall
-	warnings []string
-}
-
-func (r *request) warn(format string, args ...any) {
-	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
-}
+// request reads a call's parameters.
+type request struct{ resolve.EncodeCall }
 
 func (r *request) texts() []string {
 	return convertAll(r.Texts, func(p codecs.Pair) string { return p.First })
@@ -27,7 +19,7 @@ func (r *request) truncation() Truncation {
 	v := r.Parameters
 	if v["truncate"] == false {
 		if v.Has("max_length") {
-			r.warn("max_length had no effect: truncate is false")
+			r.Warn("max_length had no effect: truncate is false")
 		}
 		return Truncation{}
 	}
@@ -64,7 +56,7 @@ func (r *request) aggregation() Aggregation {
 	switch {
 	case !r.Parameters.Has("grouped_entities"):
 		if r.Parameters.Has("ignore_subwords") {
-			r.warn("ignore_subwords had no effect: it needs grouped_entities")
+			r.Warn("ignore_subwords had no effect: it needs grouped_entities")
 		}
 		return Aggregation(params.ValueOf[string](r.Parameters, "aggregation_strategy"))
 	case !params.ValueOf[bool](r.Parameters, "grouped_entities"):
@@ -78,7 +70,7 @@ func (r *request) aggregation() Aggregation {
 
 func (r *request) warnOverridden(loser, winner string) {
 	if r.Parameters.Has(loser) && r.Parameters.Has(winner) {
-		r.warn("%s had no effect: %s takes precedence", loser, winner)
+		r.Warn("%s had no effect: %s takes precedence", codecs.Field(loser), codecs.Field(winner))
 	}
 }
 

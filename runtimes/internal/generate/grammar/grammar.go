@@ -8,7 +8,6 @@ package grammar
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
@@ -51,7 +50,13 @@ func (s Spec) compile(ctx context.Context) (*program, error) {
 }
 
 // Error says why a constraint cannot be enforced. The fault is the request's.
-type Error struct{ error }
+type Error struct {
+	// Constraint is json_schema, regex or choices.
+	Constraint string
+	Cause      error
+}
+
+func (e *Error) Error() string { return e.Constraint + ": " + e.Cause.Error() }
 
 func blame(ctx context.Context, name string, err error) error {
 	if err == nil {
@@ -59,5 +64,5 @@ func blame(ctx context.Context, name string, err error) error {
 	} else if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return &Error{fmt.Errorf("%s: %w", name, err)}
+	return &Error{name, err}
 }

@@ -3,10 +3,10 @@ package chat
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
 	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 	"github.com/ortserve/ortserve/v2/jsontree"
@@ -64,7 +64,7 @@ func (c *conversation) readArguments(ctx context.Context) error {
 	for _, message := range c.messages {
 		for _, call := range objectsIn(member[any](message, "tool_calls")) {
 			if err := c.parseArguments(ctx, member[*jinja.Dict](call, "function")); err != nil {
-				return fmt.Errorf("tool_calls: %w", err)
+				return &codecs.FieldError{Field: "tool_calls", Cause: err}
 			}
 		}
 	}

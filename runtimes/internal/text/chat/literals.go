@@ -2,7 +2,6 @@ package chat
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"unicode"
@@ -89,7 +88,8 @@ func (t *Templates) literals(ctx context.Context, chat codecs.Chat, prompt strin
 			return spans, nil
 		}
 	}
-	return nil, errors.New("messages: a message, a tool or a variable spells a control token that this model's chat template rewrites, so it cannot be kept as text; leave it out")
+	return nil, codecs.Refuse("messages",
+		"a message, a tool or a variable spells a control token that this model's chat template rewrites, so it cannot be kept as text; leave it out")
 }
 
 // swapControls changes the tokens' characters, but not their size, even as JSON.

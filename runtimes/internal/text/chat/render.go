@@ -11,7 +11,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
 	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
-	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
@@ -31,7 +30,7 @@ func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (prompt Prompt
 		return err
 	})
 	if err != nil && ctx.Err() == nil {
-		err = v2.Errorf(v2.Invalid, "%w", err)
+		err = codecs.Invalid("%w", err)
 	}
 	return prompt, err
 }
@@ -101,7 +100,7 @@ func (c *conversation) read(ctx context.Context, chat codecs.Chat, specialTokens
 	}
 	variables := chat.AllVariables()
 	if c.size = jsontree.SizeOf(variables); c.size.Values > maxValues {
-		return fmt.Errorf("messages: %w", errTooManyValues)
+		return codecs.Refuse("messages", "%w", errTooManyValues)
 	}
 	if err := c.expect(ctx, 0, 0); err != nil {
 		return err
@@ -112,10 +111,10 @@ func (c *conversation) read(ctx context.Context, chat codecs.Chat, specialTokens
 	}
 	c.variables["add_generation_prompt"] = chat.AddGenerationPrompt
 	if c.messages = objectsIn(c.variables["messages"]); len(c.messages) == 0 {
-		return errors.New("messages: send at least one")
+		return codecs.Refuse("messages", "send at least one")
 	}
 	if chat.Documents != nil && !c.Mentions("documents") {
-		return errors.New("documents: this model's chat template does not show them; put them in a message")
+		return codecs.Refuse("documents", "this model's chat template does not show them; put them in a message")
 	}
 	return c.readArguments(ctx)
 }
@@ -154,7 +153,7 @@ func (c *conversation) render(ctx context.Context) (string, error) {
 	c.variables["messages"] = messages
 	text, err := c.Render(ctx, c.variables, c.size.Bytes)
 	if failure, ok := errors.AsType[*jinja.Error](err); ok && failure.Raised {
-		return "", fmt.Errorf("messages: the model's chat template refuses them: %s", failure.Message)
+		return "", codecs.Refuse("messages", "the model's chat template refuses them: %s", failure.Message)
 	} else if ok {
 		return "", fmt.Errorf("the model's chat template failed on these messages: %w", err)
 	}
@@ -173,7 +172,7 @@ func (c *conversation) renderOpen(ctx context.Context) (string, error) {
 	end := strings.LastIndex(text, strings.TrimSpace(continueMark))
 	switch {
 	case end < 0 || !strings.Contains(text, strings.TrimSpace(content)):
-		return "", errors.New("continue_final_message: this model's chat template leaves out some of the last message")
+		return "", codecs.Refuse("continue_final_message", "this model's chat template leaves out some of the last message")
 	case strings.HasPrefix(text[end:], continueMark):
 		return text[:end], nil
 	default: // The template trims each message.
