@@ -65,8 +65,11 @@ func generationDefaults(s *source.Model, ofTask map[string]any) (v2.Parameters, 
 	}
 	// A file may also set our own parameters, which transformers has no word for.
 	table := keys.Table{Harmless: slices.Collect(maps.Keys(params.Schemas()))}.With(arch.GenerationKeys)
-	if err := table.Check(defaults, keys.Transformers.At(defaults["transformers_version"])); err != nil {
-		key, _, _ := strings.Cut(err.Error(), ":")
+	for _, key := range slices.Sorted(maps.Keys(defaults)) {
+		err := table.Check(map[string]any{key: defaults[key]}, keys.Transformers.At(defaults["transformers_version"]))
+		if err == nil {
+			continue
+		}
 		if _, isRefused := table.Refused[key]; isRefused {
 			err = fmt.Errorf("%w; to serve the model without it, set %s to null in parameters.extra.generation", err, key)
 		}
