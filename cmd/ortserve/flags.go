@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ortserve/ortserve/runtimes/setting"
+
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -71,13 +73,11 @@ func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value string) error {
 	if flag.Value.Type() != "bool" {
 		return flags.Set(flag.Name, value)
 	}
-	switch strings.ToLower(value) {
-	case "true", "t", "1", "yes", "on":
-		return flags.Set(flag.Name, "true")
-	case "false", "f", "0", "no", "off":
-		return flags.Set(flag.Name, "false")
+	var on bool
+	if setting.Bool(&on)(value) != nil {
+		return fmt.Errorf("want true or false, not %q", value)
 	}
-	return fmt.Errorf("want true or false, not %q", value)
+	return flags.Set(flag.Name, strconv.FormatBool(on))
 }
 
 // byteSize is a flag such as 64MiB, 8Gi or 1000000.

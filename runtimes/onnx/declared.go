@@ -10,7 +10,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/codecs/nearmiss"
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/setting"
+	"github.com/ortserve/ortserve/runtimes/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/internal/setting"
 	"github.com/ortserve/ortserve/runtimes/onnx/internal/rowflow"
+	"github.com/ortserve/ortserve/runtimes/setting"
 )
 
 // batchPolicy says whether and how calls share a run.

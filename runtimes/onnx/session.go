@@ -7,7 +7,7 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	"github.com/ortserve/ortserve/runtimes/internal/setting"
+	"github.com/ortserve/ortserve/runtimes/setting"
 )
 
 // session is what mlserver_onnx's settings say of ONNX Runtime's session.

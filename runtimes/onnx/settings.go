@@ -12,7 +12,7 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	"github.com/ortserve/ortserve/runtimes/internal/setting"
+	"github.com/ortserve/ortserve/runtimes/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

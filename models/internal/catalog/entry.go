@@ -118,15 +118,17 @@ func (e *Entry) Sidecar(name string) []byte {
 }
 
 // Labels are class names by output.
-func (e *Entry) Labels() map[string][]string {
+func (e *Entry) Labels() (labels map[string][]string, err error) {
 	if e.Triton == nil || len(e.Triton.LabelFiles) == 0 {
-		return nil
+		return nil, nil
 	}
-	labels := map[string][]string{}
+	labels = map[string][]string{}
 	for output, file := range e.Triton.LabelFiles {
-		labels[output] = settings.Labels(e.Sidecar(file))
+		if labels[output], err = settings.Labels(e.Sidecar(file)); err != nil {
+			return nil, fmt.Errorf("label_filename %.200q: %w", file, err)
+		}
 	}
-	return labels
+	return labels, nil
 }
 
 const maxNameBytes = 255

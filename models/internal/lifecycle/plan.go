@@ -39,12 +39,15 @@ type plan struct {
 func (pl *Planner) plan(ctx context.Context, entry *catalog.Entry, stamp *stamp) (plan, error) {
 	s := entry.Settings
 	p := plan{ignored: slices.Clone(s.Ignored), spec: s.Spec}
-	p.spec.Name, p.spec.Version, p.spec.File, p.spec.Labels = entry.Name, entry.Version, entry.File, entry.Labels()
+	p.spec.Name, p.spec.Version, p.spec.File = entry.Name, entry.Version, entry.File
 	p.spec.Task, p.spec.Device, p.spec.DType = cmp.Or(s.Task, pl.Task), pl.deviceFor(entry), cmp.Or(s.DType, pl.DType)
 	if p.spec.Device != s.Device {
 		p.spec.DeviceSetting = ""
 	}
 	var err error
+	if p.spec.Labels, err = entry.Labels(); err != nil {
+		return p, err
+	}
 	if s.Runtime != "" {
 		if p.runtime = pl.runtimeNamed(s.Runtime); p.runtime == nil {
 			return p, fmt.Errorf("%s: %s is not supported; the runtimes here are %s, so export the model for one and change or remove the setting",

@@ -151,7 +151,7 @@ func (r *Registry) writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir s
 func (r *Registry) writeWithoutSecrets(dir, name string, data []byte, allowed fs.FileMode) error {
 	data, removed, err := settings.WithoutSecrets(data)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	if len(removed) > 0 {
 		r.log.Warn("secrets were left out of the output", "file", name, "settings", strings.Join(removed, ", "))

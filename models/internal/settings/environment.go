@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ortserve/ortserve/runtimes/setting"
+
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -74,7 +76,7 @@ func takePretrained(extra map[string]any) string {
 }
 
 func takeText(members map[string]any, key string) string {
-	text, _ := scalarText(members[key])
+	text, _ := setting.Scalar(members[key])
 	delete(members, key)
 	return text
 }
@@ -133,7 +135,7 @@ func (e Environment) Model() Model {
 
 func (e Environment) model(file map[string]any) (Model, error) {
 	members := merged(merged(e.defaults, file), e.overrides)
-	if implementation, _ := scalarText(members["implementation"]); isMLServerONNX(implementation) {
+	if implementation, _ := setting.Scalar(members["implementation"]); isMLServerONNX(implementation) {
 		members = merged(map[string]any{"parameters": map[string]any{"extra": e.onnxExtra}}, members)
 	}
 	return readModel(members)

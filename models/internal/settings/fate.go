@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/runtimes/setting"
+
 	"github.com/ortserve/ortserve/codecs/nearmiss"
 )
 
@@ -34,7 +36,7 @@ func (o *object) refuse(key, advice string, values ...string) {
 
 // isOneOf takes values in lower case.
 func (o *object) isOneOf(key string, values []string) bool {
-	text, ok := scalarText(o.unread[key])
+	text, ok := setting.Scalar(o.unread[key])
 	return ok && slices.Contains(values, strings.ToLower(text))
 }
 

@@ -5,6 +5,8 @@ import (
 	"path"
 	"regexp"
 	"strings"
+
+	"github.com/ortserve/ortserve/runtimes/setting"
 )
 
 // TokenizerKey is the key of Extra that names another model's tokenizer.
@@ -45,10 +47,10 @@ func (m *Model) liftKwargs(extra *object) {
 	if whole, _ := kwargs.peek("device_map").(map[string]any); len(whole) == 1 && whole[""] != nil {
 		kwargs.unread["device_map"] = whole[""]
 	}
-	if placement, _ := scalarText(kwargs.peek("device_map")); m.Device == "" && oneDevice.MatchString(placement) {
+	if placement, _ := setting.Scalar(kwargs.peek("device_map")); m.Device == "" && oneDevice.MatchString(placement) {
 		m.Device = deviceName(kwargs.text("device_map"))
 	}
-	if provider, _ := scalarText(kwargs.peek("provider")); m.Device == "" && providerDevices[provider] != "" {
+	if provider, _ := setting.Scalar(kwargs.peek("provider")); m.Device == "" && providerDevices[provider] != "" {
 		m.Device = providerDevices[kwargs.text("provider")]
 	}
 	kwargs.accept("device_map", "auto")
@@ -56,7 +58,7 @@ func (m *Model) liftKwargs(extra *object) {
 	if file := kwargs.text("file_name"); file != "" {
 		extra.unread["file"] = cmp.Or(extra.text("file"), path.Join(kwargs.text("subfolder"), file))
 	}
-	if subfolder, _ := scalarText(kwargs.peek("subfolder")); strings.Trim(subfolder, "/") == "onnx" {
+	if subfolder, _ := setting.Scalar(kwargs.peek("subfolder")); strings.Trim(subfolder, "/") == "onnx" {
 		kwargs.take("subfolder")
 		extra.unread["optimum_model"] = true
 	}

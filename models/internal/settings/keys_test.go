@@ -35,5 +35,7 @@ func TestAllParametersInOneVariable(t *testing.T) {
 }
 
 func TestLabelsLoseTheirPadding(t *testing.T) {
-	assert.Equal(t, []string{"", "tabby cat", "dog"}, Labels([]byte(" \r\ntabby cat \t\r\n dog\u00a0\r\n \r\n\r\n")))
+	labels, err := Labels([]byte(" \r\ntabby cat \t\r\n dog\u00a0\r\n \r\n\r\n"))
+	assert.NoError(t, err)
+	assert.Equal(t, []string{"", "tabby cat", "dog"}, labels)
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortserve/ortserve/runtimes/setting"
+
 	"github.com/ortserve/ortserve/codecs/nearmiss"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -65,8 +67,8 @@ func (m Model) CheckExtra(honoured []string) error {
 
 // checkPlaces finds a key that is a level or two above its place, and not in it too.
 func (m Model) checkPlaces(extraKeys []string) error {
-	parameters, _ := structured(m.members["parameters"]).(map[string]any)
-	extra, _ := structured(parameters["extra"]).(map[string]any)
+	parameters, _ := setting.ParsedIfText(m.members["parameters"]).(map[string]any)
+	extra, _ := setting.ParsedIfText(parameters["extra"]).(map[string]any)
 	// KServe's examples put a version at the top, where MLServer passes over it.
 	for _, key := range []string{"uri", "content_type", "extra"} {
 		if !isBlank(m.members[key]) && (isBlank(parameters[key]) || key == "extra") {
@@ -131,7 +133,7 @@ func readModel(members map[string]any) (Model, error) {
 	if extra.has("task_suffix") && m.Task == "translation" {
 		m.Task += extra.text("task_suffix")
 	}
-	if tokenizer, _ := scalarText(extra.peek(TokenizerKey)); tokenizer == "" || tokenizer == m.Pretrained {
+	if tokenizer, _ := setting.Scalar(extra.peek(TokenizerKey)); tokenizer == "" || tokenizer == m.Pretrained {
 		extra.text(TokenizerKey)
 	}
 	m.liftKwargs(extra)

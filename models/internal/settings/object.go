@@ -2,13 +2,13 @@ package settings
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"strconv"
-	"strings"
 
-	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/runtimes/setting"
 )
 
 // object reads typed values from loosely typed members. It keeps the first
@@ -28,11 +28,15 @@ func newObject(members map[string]any) *object {
 	return &object{unread: maps.Clone(members), err: new(error)}
 }
 
-func (o *object) fail(key string, value any, want string) {
-	if *o.err == nil {
+func (o *object) check(key string, value any, err error) {
+	if err != nil && *o.err == nil {
 		shown, _ := json.Marshal(value)
-		*o.err = fmt.Errorf("%s%s is %.80s, but must be %s", o.prefix, key, shown, want)
+		*o.err = fmt.Errorf("%s%s is %.80s, but %w", o.prefix, key, shown, err)
 	}
+}
+
+func (o *object) fail(key string, value any, want string) {
+	o.check(key, value, errors.New("must be "+want))
 }
 
 // peek is a member's value, which stays unread.
@@ -49,37 +53,22 @@ func (o *object) take(key string) any {
 	return value
 }
 
-func scalarText(value any) (string, bool) {
-	switch v := value.(type) {
-	case nil:
-		return "", true
-	case string:
-		return strings.TrimSpace(v), true
-	case float64:
-		return strconv.FormatFloat(v, 'f', -1, 64), true
-	case bool, int64, uint64:
-		return fmt.Sprint(v), true
+// read leaves the result zero when the member is absent.
+func read[T any](o *object, key string, reader func(*T) setting.Reader) (result T) {
+	if value := o.take(key); value != nil {
+		o.check(key, value, reader(&result)(value))
 	}
-	return "", false
+	return result
 }
 
-func (o *object) text(key string) string {
-	value := o.take(key)
-	text, ok := scalarText(value)
-	if !ok {
-		o.fail(key, value, "one string")
-	}
-	return text
-}
+func (o *object) text(key string) string { return read(o, key, setting.Text) }
+
+func (o *object) boolean(key string) bool { return read(o, key, setting.Bool) }
 
 func (o *object) toInteger(key string, value any, least, most int64) int64 {
-	text, _ := scalarText(value)
-	n, err := strconv.ParseFloat(text, 64)
-	if err != nil || n != math.Trunc(n) || n < float64(least) || n > float64(most) {
-		o.fail(key, value, fmt.Sprintf("a whole number from %d to %d", least, most))
-		return least
-	}
-	return int64(n)
+	n := least
+	o.check(key, value, setting.Integer(&n, least, most)(value))
+	return n
 }
 
 // maxInteger is the largest that every spelling of a number holds exactly.
@@ -107,7 +96,7 @@ func (o *object) number(key string, most float64) float64 {
 	if value == nil || value == "" {
 		return 0
 	}
-	text, _ := scalarText(value)
+	text, _ := setting.Scalar(value)
 	n, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsNaN(n) || n < 0 || n > most {
 		o.fail(key, value, fmt.Sprintf("a number from 0 to %g", most))
@@ -116,39 +105,9 @@ func (o *object) number(key string, most float64) float64 {
 	return n
 }
 
-func parseBool(text string) (value, ok bool) {
-	switch strings.ToLower(text) {
-	case "true", "t", "yes", "y", "on", "1":
-		return true, true
-	case "false", "f", "no", "n", "off", "0":
-		return false, true
-	}
-	return false, false
-}
-
-func (o *object) boolean(key string) bool {
-	value := o.take(key)
-	text, _ := scalarText(value)
-	result, ok := parseBool(text)
-	if !ok && value != nil {
-		o.fail(key, value, "true or false")
-	}
-	return result
-}
-
-// structured opens JSON held in a string, which is how a variable spells it.
-func structured(value any) any {
-	if text, ok := value.(string); ok && strings.IndexAny(strings.TrimSpace(text), "[{") == 0 {
-		if parsed, err := v2.ParseJSON([]byte(text)); err == nil {
-			return parsed
-		}
-	}
-	return value
-}
-
 // list takes a lone value for a list of one.
 func (o *object) list(key string) []any {
-	switch value := structured(o.take(key)).(type) {
+	switch value := setting.ParsedIfText(o.take(key)).(type) {
 	case nil:
 		return nil
 	case []any:
@@ -159,7 +118,7 @@ func (o *object) list(key string) []any {
 }
 
 func (o *object) toChild(key string, value any) *object {
-	members, ok := structured(value).(map[string]any)
+	members, ok := setting.ParsedIfText(value).(map[string]any)
 	if !ok && value != nil {
 		o.fail(key, value, "one object")
 	}

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/ortserve/ortserve/runtimes/setting"
 )
 
 const (
@@ -29,8 +31,8 @@ func (m *Model) readProviders(extra *object) {
 		extra.fail("providers", providers, "a list with "+cudaProvider+" or "+cpuProvider)
 		return
 	}
-	options, _ := structured(extra.peek("provider_options")).(map[string]any)
-	if list, isList := structured(extra.peek("provider_options")).([]any); isList {
+	options, _ := setting.ParsedIfText(extra.peek("provider_options")).(map[string]any)
+	if list, isList := setting.ParsedIfText(extra.peek("provider_options")).([]any); isList {
 		extra.take("provider_options")
 		if len(list) != max(len(providers), 1) {
 			extra.fail("provider_options", list, "one object for each of the providers")
@@ -64,7 +66,7 @@ func (m *Model) readProviders(extra *object) {
 
 // cudaDevice is empty, for the server's choice, where the CPU will do too.
 func cudaDevice(id any, orCPU bool) string {
-	switch ordinal, _ := scalarText(id); {
+	switch ordinal, _ := setting.Scalar(id); {
 	case orCPU && (ordinal == "" || ordinal == "0"):
 		return ""
 	case ordinal == "":

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/setting"
 )
 
 var (
@@ -19,6 +21,10 @@ var (
 // WithoutSecrets returns a JSON file of settings less its secrets, and names
 // their keys. A file that has none, or is no JSON object, comes back as it is.
 func WithoutSecrets(data []byte) (_ []byte, removed []string, _ error) {
+	// In another encoding it could hold a secret unseen.
+	if _, err := decodeText(data); err != nil {
+		return nil, nil, err
+	}
 	members, _ := parseJSONObject(data)
 	kept := dropSecrets(members, "", &removed)
 	if len(removed) == 0 {
@@ -49,7 +55,7 @@ func dropSecrets(members map[string]any, prefix string, removed *[]string) map[s
 func screen(value any, name string, hasSecretKey bool, removed *[]string) (_ any, isKept bool) {
 	before := len(*removed)
 	var screened any
-	switch content := structured(value).(type) {
+	switch content := setting.ParsedIfText(value).(type) {
 	case map[string]any:
 		screened = dropSecrets(content, name+".", removed)
 	case []any:

@@ -30,8 +30,6 @@ func savedAs(t *testing.T, text string) map[string][]byte {
 		"UTF-8 with a BOM": unicode.UTF8BOM,
 		"UTF-16LE":         unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16BE":         unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
-		"bare UTF-16LE":    unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"Windows-1252":     charmap.Windows1252,
 	} {
 		data, err := to.NewEncoder().Bytes([]byte(strings.ReplaceAll(text, "\n", "\r\n")))
 		require.NoError(t, err)
@@ -54,6 +52,20 @@ func TestModelSettingsAsPeopleSaveThem(t *testing.T) {
 			Name: "café", Version: "2", Device: "cuda:0", DType: "fp16", MaxBatchSize: 8, MaxBatchTime: 250 * time.Millisecond,
 			Inputs: []v2.TensorMetadata{{Name: "x", Datatype: v2.FP32, Shape: []int64{-1, 4}}},
 		}}, m, form)
+	}
+}
+
+func TestAnUnmarkedEncodingIsRefused(t *testing.T) {
+	for _, to := range []encoding.Encoding{unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), charmap.Windows1252} {
+		data, err := to.NewEncoder().Bytes([]byte(`{"name": "café", "token": "a"}`))
+		require.NoError(t, err)
+		_, modelErr := ParseModel(data, Environment{})
+		_, tritonErr := ParseTriton(data)
+		_, labelsErr := Labels(data)
+		_, _, secretsErr := WithoutSecrets(data)
+		for _, err := range []error{modelErr, tritonErr, labelsErr, secretsErr} {
+			assert.ErrorContains(t, err, "line 1 is not UTF-8")
+		}
 	}
 }
 

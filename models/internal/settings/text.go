@@ -3,54 +3,40 @@
 package settings
 
 import (
-	"bytes"
 	"errors"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
+	"github.com/ortserve/ortserve/codecs/textfile"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// decodeText turns a file, as an editor or a shell saved it, into UTF-8 with
-// plain line feeds.
-func decodeText(data []byte) []byte {
-	var from encoding.Encoding
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe")), len(data) > 1 && data[0] != 0 && data[1] == 0:
-		from = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")), len(data) > 1 && data[0] == 0 && data[1] != 0:
-		from = unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	case !utf8.Valid(data):
-		from = charmap.Windows1252
-	}
-	if from != nil {
-		// These decoders replace what they cannot read, and never fail.
-		data, _ = from.NewDecoder().Bytes(data)
-	}
-	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+// decodeText gives UTF-8 with plain line feeds.
+func decodeText(data []byte) (string, error) {
+	data, err := textfile.Decode(data)
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), err
 }
 
 // maxFileBytes keeps a file, which every scan parses again, from taking
 // hundreds of times its size in memory.
 const maxFileBytes = 1 << 20
 
-var errTooLarge = errors.New("the file is over 1 MiB, which no settings are")
+func decodeSettings(data []byte) (string, error) {
+	if len(data) > maxFileBytes {
+		return "", errors.New("the file is over 1 MiB, which no settings are")
+	}
+	return decodeText(data)
+}
 
 func parseJSONObject(data []byte) (map[string]any, error) {
-	if len(data) > maxFileBytes {
-		return nil, errTooLarge
+	text, err := decodeSettings(data)
+	if err != nil {
+		return nil, err
 	}
-	text := decodeText(data)
-	if len(bytes.TrimSpace(text)) == 0 {
+	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("the file is empty; write {} for no settings")
 	}
-	value, err := v2.ParseJSON(text)
+	value, err := v2.ParseJSON([]byte(text))
 	if err != nil {
 		return nil, err
 	}
@@ -62,10 +48,11 @@ func parseJSONObject(data []byte) (map[string]any, error) {
 }
 
 // Labels reads a label file, which has one class on each line. It is never nil.
-func Labels(data []byte) []string {
+func Labels(data []byte) ([]string, error) {
+	text, err := decodeText(data)
 	labels := []string{}
-	for line := range strings.Lines(strings.TrimRight(string(decodeText(data)), " \t\n")) {
+	for line := range strings.Lines(strings.TrimRight(text, " \t\n")) {
 		labels = append(labels, strings.TrimSpace(line))
 	}
-	return labels
+	return labels, err
 }

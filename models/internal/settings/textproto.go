@@ -19,10 +19,11 @@ type textParser struct {
 }
 
 func parseTextProto(data []byte) (map[string]any, error) {
-	if len(data) > maxFileBytes {
-		return nil, errTooLarge
+	text, err := decodeSettings(data)
+	if err != nil {
+		return nil, err
 	}
-	p := textParser{text: string(decodeText(data))}
+	p := textParser{text: text}
 	return p.message("", 0)
 }
 

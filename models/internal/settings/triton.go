@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortserve/ortserve/runtimes/setting"
+
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -141,7 +143,7 @@ func (t *Triton) readParameters(parameters []*object) {
 		}
 	}
 	if limit != "" {
-		options, _ := structured(m.Extra["provider_options"]).(map[string]any)
+		options, _ := setting.ParsedIfText(m.Extra["provider_options"]).(map[string]any)
 		m.Extra["provider_options"] = merged(map[string]any{"gpu_mem_limit": limit}, options)
 	}
 }

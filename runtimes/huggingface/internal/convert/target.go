@@ -9,7 +9,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
-	"github.com/ortserve/ortserve/runtimes/internal/setting"
+	"github.com/ortserve/ortserve/runtimes/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs/nearmiss"
 	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
-	"github.com/ortserve/ortserve/runtimes/internal/setting"
+	"github.com/ortserve/ortserve/runtimes/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

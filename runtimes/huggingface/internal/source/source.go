@@ -18,7 +18,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
-	"github.com/ortserve/ortserve/runtimes/internal/setting"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -159,7 +158,7 @@ func (s *Model) Read(ctx context.Context, name string) ([]byte, error) {
 	if !isConfiguration(name) {
 		return os.ReadFile(local)
 	}
-	data, err := setting.ReadJSON(local)
+	data, err := readConfigFile(local)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

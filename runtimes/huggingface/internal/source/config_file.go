@@ -1,4 +1,4 @@
-package setting
+package source
 
 import (
 	"bytes"
@@ -7,26 +7,23 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/ortserve/ortserve/codecs/textfile"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// maxFileBytes leaves room for a hundred thousand labels.
-const maxFileBytes = 16 << 20
+// maxConfigBytes leaves room for a hundred thousand labels.
+const maxConfigBytes = 16 << 20
 
 // The closing quote is optional, or a file that lacks one would take quadratic time.
 var stringOrNonFinite = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"?|NaN|-?Infinity`)
 
-// ReadJSON reads a configuration file, as Python or an editor saved it, and
+// readConfigFile reads a configuration file, as Python or an editor saved it, and
 // returns it as standard JSON in UTF-8. NaN and Infinity become strings, which
 // only a reader of that key refuses. Of a repeated key, the last counts, as it
 // does for transformers. Its errors do not name the file.
-func ReadJSON(path string) ([]byte, error) {
+func readConfigFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -36,12 +33,15 @@ func ReadJSON(path string) ([]byte, error) {
 }
 
 func readJSON(file io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("the file is over %d MiB, which no configuration is", maxFileBytes>>20)
+	if len(data) > maxConfigBytes {
+		return nil, fmt.Errorf("the file is over %d MiB, which no configuration is", maxConfigBytes>>20)
+	}
+	if data, err = textfile.Decode(data); err != nil {
+		return nil, err
 	}
 	if _, err := v2.ParseJSON(data); err == nil {
 		return data, nil
@@ -52,7 +52,7 @@ func readJSON(file io.Reader) ([]byte, error) {
 		}
 		return fmt.Appendf(nil, "%q", token)
 	})
-	if json.Valid(data) && utf8.Valid(data) {
+	if json.Valid(data) {
 		data = withoutRepeatedKeys(data)
 	}
 	_, err = v2.ParseJSON(data)

@@ -1,5 +1,5 @@
-// Package setting reads a runtime's keys of parameters.extra, and a model's
-// configuration files. Any value of a key may be quoted, since variables,
+// Package setting reads the value of a setting, for the repository and for a
+// runtime's keys of parameters.extra. Any value may be quoted, since variables,
 // config.pbtxt and Seldon have only strings.
 package setting
 
@@ -39,8 +39,8 @@ func (r Readers) Read(extra v2.Parameters) error {
 	return nil
 }
 
-// scalar spells a string, a number or a boolean.
-func scalar(value any) (text string, ok bool) {
+// Scalar spells a string, a number or a boolean.
+func Scalar(value any) (text string, ok bool) {
 	switch value := value.(type) {
 	case float64:
 		return strconv.FormatFloat(value, 'f', -1, 64), true
@@ -53,7 +53,7 @@ func scalar(value any) (text string, ok bool) {
 // Text takes any single value.
 func Text(into *string) Reader {
 	return func(value any) error {
-		text, ok := scalar(value)
+		text, ok := Scalar(value)
 		if !ok {
 			return errors.New("must be one string")
 		}
@@ -65,7 +65,7 @@ func Text(into *string) Reader {
 // Bool takes the spellings that MLServer does.
 func Bool(into *bool) Reader {
 	return func(value any) error {
-		switch text, _ := scalar(value); strings.ToLower(text) {
+		switch text, _ := Scalar(value); strings.ToLower(text) {
 		case "true", "t", "yes", "y", "on", "1":
 			*into = true
 		case "false", "f", "no", "n", "off", "0":
@@ -78,19 +78,20 @@ func Bool(into *bool) Reader {
 }
 
 // Count takes a whole number of 0 or more.
-func Count(into *int) Reader { return integer(into, 0, math.MaxInt32) }
+func Count(into *int) Reader { return Integer(into, 0, math.MaxInt32) }
 
 // Threads takes the size of a pool.
-func Threads(into *int) Reader { return integer(into, 1, maxThreads) }
+func Threads(into *int) Reader { return Integer(into, 1, maxThreads) }
 
-func integer(into *int, least, most int) Reader {
+// Integer takes a whole number in a range.
+func Integer[T int | int64](into *T, least, most T) Reader {
 	return func(value any) error {
-		text, _ := scalar(value)
+		text, _ := Scalar(value)
 		n, err := strconv.ParseFloat(text, 64)
 		if err != nil || n != math.Trunc(n) || n < float64(least) || n > float64(most) {
 			return fmt.Errorf("must be a whole number from %d to %d", least, most)
 		}
-		*into = int(n)
+		*into = T(n)
 		return nil
 	}
 }
@@ -122,7 +123,7 @@ func ProviderOptions(into *map[string]string) Reader {
 			if on, isBool := option.(bool); isBool {
 				option = map[bool]int{false: 0, true: 1}[on]
 			}
-			text, ok := scalar(option)
+			text, ok := Scalar(option)
 			if !ok {
 				return fmt.Errorf("%q must be a string, a number or a boolean", key)
 			}
@@ -132,9 +133,9 @@ func ProviderOptions(into *map[string]string) Reader {
 	}
 }
 
-// ParsedIfText opens JSON that is held in a string.
+// ParsedIfText opens a JSON object or list that is held in a string.
 func ParsedIfText(value any) any {
-	if text, isText := value.(string); isText {
+	if text, isText := value.(string); isText && strings.IndexAny(strings.TrimSpace(text), "[{") == 0 {
 		if parsed, err := v2.ParseJSON([]byte(text)); err == nil {
 			return parsed
 		}
