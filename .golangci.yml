@@ -50,11 +50,16 @@ linters:
             - pkg: github.com/ortserve/ortserve/runtimes/internal/ort
               desc: the engine knows no native runtime
         models:
-          files: ["${config-path}/models/**", "!**/example_test.go"]
+          files: ["${config-path}/models/**"]
+          deny:
+            - pkg: github.com/ortserve/ortserve/conformance
+        repository:
+          files: ["${config-path}/models/**", "!${config-path}/models/server/**", "!**/example_test.go"]
+          list-mode: lax
+          allow: [github.com/ortserve/ortserve/runtimes/setting]
           deny:
             - pkg: github.com/ortserve/ortserve/runtimes/
-              desc: cmd hands the concrete runtimes in
-            - pkg: github.com/ortserve/ortserve/conformance
+              desc: models/server hands the concrete runtimes in
         conformance:
           files: ["${config-path}/conformance/**"]
           deny:

@@ -2,6 +2,8 @@ package codecs
 
 import (
 	"context"
+
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // Backend is what an API other than V2 needs of a server.
@@ -14,6 +16,16 @@ type Backend interface {
 	// last byte. The model must do one of tasks, unless that is empty. With no name
 	// it is the default model if that fits, or else the only one that does.
 	Acquire(ctx context.Context, name string, tasks []string) (model TextModel, release func(), err error)
+}
+
+// RouteOptions configure the routes of such an API. The zero value is ready to use.
+type RouteOptions struct {
+	Limits v2.Limits
+	// OnError gets each error that a route answers with. By default,
+	// [log/slog] gets the internal ones.
+	OnError func(context.Context, error)
+	// Version is the server's.
+	Version string
 }
 
 // TextModel is a loaded model that reads text. Every API reaches it through

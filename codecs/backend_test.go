@@ -42,7 +42,7 @@ func newServer(t require.TestingT, task string, settings v2.Parameters) *server 
 	}
 	require.NoError(t, err)
 	s.handler = rest.NewHandler(s, rest.Options{Routes: slices.Concat(
-		tgi.Routes(s, tgi.Options{}), openai.Routes(s, openai.Options{Version: "1.0"}), endpoints.Routes(s, endpoints.Options{}),
+		tgi.Routes(s, codecs.RouteOptions{}), openai.Routes(s, codecs.RouteOptions{Version: "1.0"}), endpoints.Routes(s, codecs.RouteOptions{}),
 	)})
 	return s
 }

@@ -86,7 +86,7 @@ type byteSize int64
 func (*byteSize) Type() string { return "size" }
 
 func (s *byteSize) String() string {
-	if *s == 0 {
+	if *s <= 0 { // Left to the machine.
 		return "0"
 	}
 	return strings.ReplaceAll(humanize.IBytes(uint64(*s)), " ", "")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"slices"
@@ -15,16 +14,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ortserve/ortserve/models/server"
+
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/access"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/connections"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
-	"github.com/ortserve/ortserve/codecs/params"
-	"github.com/ortserve/ortserve/models"
-	"github.com/ortserve/ortserve/v2/rest"
-	"github.com/ortserve/ortserve/v2/rpc"
 )
 
 // listeners are the servers on the three ports.
@@ -42,37 +38,23 @@ type listeners struct {
 // grpcWorkers bounds nothing: further calls get goroutines of their own.
 const grpcWorkers = 32
 
-func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, watch *telemetry.Telemetry) (*listeners, error) {
-	stopping := make(chan struct{})
+func grpcOptions(flags *serveFlags, watch *telemetry.Telemetry) []grpc.ServerOption {
 	// Workers keep their stacks, which a new goroutine would grow for every call.
-	grpcOptions := slices.Concat(watch.GRPC(connections.TapWithAddress(flags.access.keys.Tap)), connections.GRPC(), []grpc.ServerOption{grpc.NumStreamWorkers(grpcWorkers)})
-	var grpcCredentials credentials.TransportCredentials
-	if flags.access.tls != nil {
-		grpcCredentials = credentials.NewTLS(flags.access.tls)
-	}
-	restOptions := rest.Options{Limits: flags.limits, Logger: logger, ParameterSchemas: params.Schemas()}
-	restOptions.OnError = watch.OnError
-	restOptions.Routes = apiRoutes(service, restOptions)
-	l := &listeners{
-		http: rest.NewServer(service, restOptions),
-		grpc: rpc.NewServer(service, rpc.Options{
-			Limits: flags.limits, Logger: logger, StreamFormat: rpc.StreamFormat(flags.streamFormat), RawOutputs: flags.rawOutputs,
-			OnError: watch.OnError, Stopping: stopping, Credentials: grpcCredentials,
-		}, grpcOptions...),
-		failed:   make(chan error, 3),
-		stopping: stopping,
-	}
+	return slices.Concat(watch.GRPC(connections.TapWithAddress(flags.access.keys.Tap)), connections.GRPC(), []grpc.ServerOption{grpc.NumStreamWorkers(grpcWorkers)})
+}
+
+func listen(flags *serveFlags, s *server.Server, stopping chan struct{}, watch *telemetry.Telemetry) (*listeners, error) {
+	l := &listeners{http: s.HTTP, grpc: s.GRPC, failed: make(chan error, 3), stopping: stopping}
 	l.metrics = &http.Server{
-		Handler: metricsHandler(flags.metricsPath, watch.Metrics(), l.http.Handler), ReadHeaderTimeout: flags.limits.HeaderTimeout,
-		ReadTimeout: flags.limits.BodyTimeout, IdleTimeout: l.http.IdleTimeout, MaxHeaderBytes: l.http.MaxHeaderBytes,
+		Handler: metricsHandler(flags.metricsPath, watch.Metrics(), l.http.Handler), ReadHeaderTimeout: flags.HTTP.Limits.HeaderTimeout,
+		ReadTimeout: flags.HTTP.Limits.BodyTimeout, IdleTimeout: l.http.IdleTimeout, MaxHeaderBytes: l.http.MaxHeaderBytes,
 	}
 	l.http.Handler = flags.access.sites.Handler(flags.access.keys.Guard(connections.HTTP(l.http.Handler)))
 	l.http.ConnContext = connections.WithAddress
 	watch.LearnMethods(l.grpc)
-	logRoutes(logger, restOptions, l.grpc)
 	serveHTTP := l.http.Serve
 	if flags.access.tls != nil {
-		l.http.TLSConfig, l.http.ErrorLog = flags.access.tls.Clone(), access.ErrorLog(logger)
+		l.http.TLSConfig, l.http.ErrorLog = flags.access.tls.Clone(), access.ErrorLog(flags.Host.Logger)
 		serveHTTP = func(listener net.Listener) error { return l.http.ServeTLS(listener, "", "") }
 	}
 
@@ -109,20 +91,6 @@ func listen(flags *serveFlags, service *models.Repository, logger *slog.Logger, 
 		return nil, errors.Join(errs...)
 	}
 	return l, nil
-}
-
-func logRoutes(logger *slog.Logger, options rest.Options, server *grpc.Server) {
-	if !logger.Enabled(context.Background(), slog.LevelDebug) {
-		return
-	}
-	for _, pattern := range rest.Patterns(options) {
-		logger.Debug("route", "rest", pattern)
-	}
-	for service, info := range server.GetServiceInfo() {
-		for _, method := range info.Methods {
-			logger.Debug("route", "grpc", service+"/"+method.Name)
-		}
-	}
 }
 
 // endKeepAlive has a draining server's clients reconnect, and so reach another

@@ -1,41 +1,40 @@
 package main
 
 import (
-	"cmp"
 	"io"
 	"log/slog"
 	"os"
+
+	"google.golang.org/grpc"
+
+	"github.com/ortserve/ortserve/models/server"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/ortserve/ortserve/models"
-	"github.com/ortserve/ortserve/models/hub"
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/huggingface"
-	"github.com/ortserve/ortserve/runtimes/onnx"
 )
 
 // modelFlags are what serve and pull share: how models are found and built.
 type modelFlags struct {
-	host                runtimes.Host
-	text                huggingface.Options
-	handlers            handlerFlags
-	repository          models.Options
+	server.Options
+	handlerMode         string
 	maxMemory           int64
 	logLevel, logFormat string
 }
 
 func (f *modelFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.repository.Device, "device", "auto", "where models run: auto, cpu, cuda or cuda:N")
-	flags.StringVar(&f.repository.DType, "dtype", "auto", "precision of Hugging Face models: auto (fp32 on the CPU; on CUDA, bf16 for a bf16 checkpoint and otherwise fp16), fp32, fp16, bf16, int8 or int4")
-	flags.StringVar(&f.repository.Task, "task", "", "task of Hugging Face models (default from the model's files)")
-	flags.StringVar(&f.host.CacheDir, "cache-dir", "", "folder for converted graphs and the native library (default ortserve in the user's cache)")
-	flags.Var((*byteSize)(&f.host.MaxCacheBytes), "max-cache-bytes", "converted graphs to keep on disk; 0 keeps all (default half of the disk's room, up to 100GiB)")
-	f.host.MaxCacheBytes = -1 // Set afterwards, so that the help does not print it.
-	flags.StringVar(&f.host.Library, "ort-lib", "", "ONNX Runtime's shared library, or its folder (default found, or else fetched)")
+	flags.StringVar(&f.Models.Device, "device", "auto", "where models run: auto, cpu, cuda or cuda:N")
+	flags.StringVar(&f.Models.DType, "dtype", "auto", "precision of Hugging Face models: auto (fp32 on the CPU; on CUDA, bf16 for a bf16 checkpoint and otherwise fp16), fp32, fp16, bf16, int8 or int4")
+	flags.StringVar(&f.Models.Task, "task", "", "task of Hugging Face models (default from the model's files)")
+	flags.StringVar(&f.Host.CacheDir, "cache-dir", "", "folder for converted graphs and the native library (default ortserve in the user's cache)")
+	flags.Var((*byteSize)(&f.Host.MaxCacheBytes), "max-cache-bytes", "converted graphs to keep on disk; 0 keeps all (default half of the disk's room, up to 100GiB)")
+	flags.StringVar(&f.Host.Library, "ort-lib", "", "ONNX Runtime's shared library, or its folder (default found, or else fetched)")
 	endSection(flags, "Models")
-	f.handlers.register(flags)
+	choiceVar(flags, &f.handlerMode, "handler", []string{"auto", "none"}, "whether to use a model's handler.star or handler.py")
+	flags.BoolVar(&f.Handlers.TrustPython, "trust-python", false, "run handler.py and install its requirements.txt, with all of the server's rights")
+	flags.StringVar(&f.Handlers.Python, "python", f.Handlers.Python, "interpreter for handler.py")
 	endSection(flags, "Handlers")
 	choiceVar(flags, &f.logLevel, "log-level", []string{"info", "debug", "warn", "error"}, "least severe message to log")
 	choiceVar(flags, &f.logFormat, "log-format", []string{"text", "json"}, "format of the log")
@@ -60,23 +59,17 @@ func (f *modelFlags) startLog(command *cobra.Command) *slog.Logger {
 	return logger
 }
 
-// newRepository fills in what the flags left to the machine, and wires the
-// runtimes to the repository.
-func (f *modelFlags) newRepository(sources []string, logger *slog.Logger) *models.Repository {
-	f.host.Logger = logger
+// newServer first fills in what the flags left to the machine.
+func (f *modelFlags) newServer(sources []string, logger *slog.Logger, grpcOptions ...grpc.ServerOption) *server.Server {
+	f.Models.Sources, f.Models.Getenv, f.Version = sources, getenv, version()
+	f.Handlers.Ignore = f.handlerMode == "none"
+	f.Host.Logger = logger
 	if f.maxMemory > 0 {
-		f.host.Memory = runtimes.NewBudget(f.maxMemory)
+		f.Host.Memory = runtimes.NewBudget(f.maxMemory)
 	}
-	f.host = f.host.WithDefaults()
-	f.maxMemory = f.host.Memory.Free()
-
-	options := f.repository
-	options.Sources, options.Logger, options.Getenv = sources, logger, getenv
-	options.Name, options.Version = cmp.Or(options.Name, "ortserve"), cmp.Or(options.Version, version())
-	options.Runtimes = []runtimes.Runtime{huggingface.New(f.host, f.text), onnx.New(f.host)}
-	options.Handlers = f.handlers.newHandlers(f.host)
-	options.OpenHub = hub.New(hub.Options{Logger: logger, Progress: os.Stderr}).Open
-	return models.New(options)
+	f.Host = f.Host.WithDefaults()
+	f.maxMemory = f.Host.Memory.Free()
+	return server.New(f.Options, grpcOptions...)
 }
 
 func sourcesOrDefault(sources []string) ([]string, error) {

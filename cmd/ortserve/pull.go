@@ -3,11 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/ortserve/ortserve/runtimes/onnx"
+	"github.com/ortserve/ortserve/models/server"
 )
 
 func newPullCommand() *cobra.Command {
-	var flags modelFlags
+	flags := modelFlags{Options: server.DefaultOptions()}
 	var output string
 	command := &cobra.Command{
 		Use:   "pull [NAME=]SOURCE...",
@@ -24,11 +24,7 @@ sources, flags and caches needs no network and writes nothing.`,
 			if err != nil {
 				return err
 			}
-			repository := flags.newRepository(sources, flags.startLog(command))
-			if err := onnx.FetchLibrary(command.Context(), flags.host, flags.repository.Device); err != nil {
-				return err
-			}
-			return repository.Prepare(command.Context(), output)
+			return flags.newServer(sources, flags.startLog(command)).Pull(command.Context(), output)
 		},
 	}
 	command.Flags().StringVar(&output, "output", "", "also write a folder that serves with no download and no conversion")

@@ -11,18 +11,21 @@ import (
 	"syscall"
 	"time"
 
+	"google.golang.org/grpc/credentials"
+
+	"github.com/ortserve/ortserve/models/server"
+
 	"github.com/spf13/cobra"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/logpipe"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
 	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/runtimes"
-	"github.com/ortserve/ortserve/runtimes/onnx"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
 func newServeCommand() *cobra.Command {
-	var flags serveFlags
+	flags := serveFlags{modelFlags: modelFlags{Options: server.DefaultOptions()}}
 	command := &cobra.Command{
 		Use:        "serve [NAME=]SOURCE...",
 		Short:      "Serve models over REST and gRPC",
@@ -41,7 +44,7 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 		Args:    refuseSwitchValues,
 		PreRunE: readModelVariables,
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			if os.Getpid() == 1 && flags.handlers.options.TrustPython {
+			if os.Getpid() == 1 && flags.Handlers.TrustPython {
 				return serveAsChild()
 			}
 			// Go would end the process at a write to a closed standard error.
@@ -75,7 +78,7 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 			if err := flags.access.load(command.Flags(), logger); err != nil {
 				return err
 			}
-			s := server{flags: &flags, logger: logger, log: log, out: logpipe.New(command.OutOrStdout())}
+			s := serving{flags: &flags, logger: logger, log: log, out: logpipe.New(command.OutOrStdout())}
 			s.mustLoad = len(args) > 0 || flags.kserve.source() != ""
 			return s.run(command.Context(), sources)
 		},
@@ -84,8 +87,8 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 	return command
 }
 
-// server is one run of the serve command.
-type server struct {
+// serving is one run of the serve command.
+type serving struct {
 	flags  *serveFlags
 	logger *slog.Logger
 	log    *logpipe.Writer
@@ -97,35 +100,38 @@ type server struct {
 	// cutOff ends the calls that are running.
 	cutOff context.CancelFunc
 
-	repository *models.Repository
-	listeners  *listeners
-	telemetry  *telemetry.Telemetry
+	server    *server.Server
+	listeners *listeners
+	telemetry *telemetry.Telemetry
 }
 
 // run serves until ctx ends. The ports open first, so that the server is live
 // while the native library and the models are still on their way.
-func (s *server) run(ctx context.Context, sources []string) (err error) {
+func (s *serving) run(ctx context.Context, sources []string) (err error) {
 	s.telemetry = telemetry.New(telemetry.Options{
-		Logger: s.logger, Version: version(), LogInputErrors: s.flags.logInputErrors, DroppedLogLines: s.log.Dropped,
-		Activity: func() []models.Activity { return s.repository.Activity() },
+		Logger: s.logger, Version: version(), LogInputErrors: s.flags.Handlers.LogInputErrors, DroppedLogLines: s.log.Dropped,
+		Activity: func() []models.Activity { return s.server.Activity() },
 	})
 	defer s.flushTraces()
 	var calls context.Context
 	calls, s.cutOff = context.WithCancel(context.Background())
-	s.flags.repository.Intercept = untilCutOff(calls, s.telemetry.Intercept)
-	s.flags.handlers.options.LogInputErrors = s.flags.logInputErrors
-	s.repository = s.flags.newRepository(sources, s.logger)
-	memory := runtimes.MemoryLimit()
-	s.flags.requestMemory = cmp.Or(s.flags.requestMemory, memory/100*15)
-	s.flags.limits.Memory = v2.NewRequestMemory(s.flags.requestMemory)
-	go limitHeap(ctx, memory, func() int64 { return s.flags.maxMemory - s.flags.host.Memory.Free() })
-	if s.listeners, err = listen(s.flags, s.repository, s.logger, s.telemetry); err != nil {
+	s.flags.Models.Intercept = untilCutOff(calls, s.telemetry.Intercept)
+	s.flags.requestMemory = cmp.Or(s.flags.requestMemory, server.DefaultRequestMemory())
+	s.flags.HTTP.Limits.Memory, s.flags.HTTP.OnError = v2.NewRequestMemory(s.flags.requestMemory), s.telemetry.OnError
+	stopping := make(chan struct{})
+	s.flags.GRPC.Stopping = stopping
+	if s.flags.access.tls != nil {
+		s.flags.GRPC.Credentials = credentials.NewTLS(s.flags.access.tls)
+	}
+	s.server = s.flags.newServer(sources, s.logger, grpcOptions(s.flags, s.telemetry)...)
+	go limitHeap(ctx, runtimes.MemoryLimit(), func() int64 { return s.flags.maxMemory - s.flags.Host.Memory.Free() })
+	if s.listeners, err = listen(s.flags, s.server, stopping, s.telemetry); err != nil {
 		return err
 	}
 	s.logger.Info("listening", "http", s.listeners.httpAddress, "grpc", s.listeners.grpcAddress, "metrics", s.listeners.metricsAddress,
-		"threads", s.flags.host.Threads, "max_memory", (*byteSize)(&s.flags.maxMemory).String(),
+		"threads", s.flags.Host.Threads, "max_memory", (*byteSize)(&s.flags.maxMemory).String(),
 		"max_request_memory", (*byteSize)(&s.flags.requestMemory).String(),
-		"tls", s.flags.access.tls != nil, "needs_key", s.flags.access.keys.Required(), "grpc_stream_format", s.flags.streamFormat)
+		"tls", s.flags.access.tls != nil, "needs_key", s.flags.access.keys.Required(), "grpc_stream_format", s.flags.GRPC.StreamFormat)
 
 	if err = s.load(ctx); err == nil {
 		select {
@@ -140,20 +146,13 @@ func (s *server) run(ctx context.Context, sources []string) (err error) {
 	return errors.Join(err, s.shutDown())
 }
 
-func (s *server) load(ctx context.Context) error {
-	if _, err := onnx.Start(ctx, s.flags.host, s.flags.repository.Device); err != nil {
+func (s *serving) load(ctx context.Context) error {
+	if err := s.server.Start(ctx); err != nil {
 		return err
 	}
-	go s.repository.Run(ctx)
-	select {
-	case <-ctx.Done():
-	case <-s.repository.Started():
-	}
-	if s.hasStarted = ctx.Err() == nil; !s.hasStarted {
-		return ctx.Err()
-	}
-	loaded := s.repository.Models()
-	if err := s.repository.StartupError(); err != nil && s.mustLoad && len(loaded) == 0 {
+	s.hasStarted = true
+	loaded := s.server.Models()
+	if err := s.server.StartupError(); err != nil && s.mustLoad && len(loaded) == 0 {
 		return err
 	}
 	if s.flags.logFormat == "text" {
@@ -163,11 +162,11 @@ func (s *server) load(ctx context.Context) error {
 }
 
 // drain serves on, not ready, while load balancers notice.
-func (s *server) drain() {
-	s.repository.Drain()
+func (s *serving) drain() {
+	s.server.Drain()
 	s.listeners.draining.Store(true)
 	delay := s.flags.drainDelay
-	if !s.hasStarted && len(s.repository.Models()) == 0 {
+	if !s.hasStarted && len(s.server.Models()) == 0 {
 		// The server was never ready, and has nothing to serve.
 		delay = 0
 	}
@@ -178,22 +177,22 @@ func (s *server) drain() {
 // flushTime keeps a collector that is down from holding up the exit.
 const flushTime = 2 * time.Second
 
-func (s *server) flushTraces() {
+func (s *serving) flushTraces() {
 	ctx, cancel := context.WithTimeout(context.Background(), flushTime)
 	defer cancel()
 	s.telemetry.Close(ctx)
 }
 
-func (s *server) shutDown() error {
+func (s *serving) shutDown() error {
 	ctx, cancel := context.WithTimeout(context.Background(), s.flags.drainTimeout)
 	defer cancel()
 	s.listeners.close(ctx, func() {
 		s.logger.Warn("calls that outlasted --drain-timeout were cut off")
 		s.cutOff()
 		// This waits for nothing now, and tells those who wait for a load.
-		_ = s.repository.Close(ctx)
+		_ = s.server.Close(ctx)
 	})
-	if err := s.repository.Close(ctx); ctx.Err() == nil {
+	if err := s.server.Close(ctx); ctx.Err() == nil {
 		return err
 	}
 	return nil

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ortserve/ortserve/models"
-	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rpc"
 )
 
@@ -17,15 +16,11 @@ type serveFlags struct {
 	modelFlags
 	access                          accessFlags
 	kserve                          kserveFlags
-	logInputErrors                  bool
 	address, metricsAddress         string
 	maxConnections                  int
 	httpPort, grpcPort, metricsPort int
 	metricsPath                     string
-	limits                          v2.Limits
 	requestMemory                   int64
-	streamFormat                    string
-	rawOutputs                      bool
 	drainDelay, drainTimeout        time.Duration
 }
 
@@ -36,47 +31,46 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.metricsAddress, "metrics-host", "", "address for the metrics port, which also answers probes (default --host)")
 	countVar(flags, &f.metricsPort, "metrics-port", 8082, 0, "port for Prometheus; 0 picks a free one")
 	flags.StringVar(&f.metricsPath, "metrics-path", "/metrics", "path for Prometheus; empty serves none")
-	choiceVar(flags, &f.streamFormat, "grpc-stream-format", []string{string(rpc.StreamTriton), string(rpc.StreamMLServer)},
+	choiceVar(flags, (*string)(&f.GRPC.StreamFormat), "grpc-stream-format", []string{string(rpc.StreamTriton), string(rpc.StreamMLServer)},
 		"whose replies ModelStreamInfer sends")
-	flags.BoolVar(&f.rawOutputs, "grpc-raw-outputs", false, "send raw gRPC contents even when the request's were typed")
+	flags.BoolVar(&f.GRPC.RawOutputs, "grpc-raw-outputs", false, "send raw gRPC contents even when the request's were typed")
 	endSection(flags, "Network")
 	f.access.register(flags)
 	endSection(flags, "Access")
 	f.modelFlags.register(flags)
-	flags.BoolVar(&f.logInputErrors, "log-input-errors", false, "log why a request was invalid, which may quote its text")
+	flags.BoolVar(&f.Handlers.LogInputErrors, "log-input-errors", false, "log why a request was invalid, which may quote its text")
 	endSection(flags, "Log")
 	f.kserve.register(flags)
-	flags.StringVar(&f.repository.DefaultModel, "default-model", "", "model for the routes that name none (default the only one that fits)")
-	countVar(flags, &f.host.Threads, "threads", 0, 0, "threads that a model computes on (default the CPU quota)")
-	flags.BoolVar(&f.repository.SkipStartupLoad, "skip-startup-load", false, "load no model until the repository API asks")
-	flags.BoolVar(&f.repository.DisableLoadAPI, "disable-load-api", false, "refuse to load and unload models over the API")
-	flags.DurationVar(&f.repository.PollInterval, "poll-interval", 0, "how often to look for new and changed models (default never)")
+	flags.StringVar(&f.Models.DefaultModel, "default-model", "", "model for the routes that name none (default the only one that fits)")
+	countVar(flags, &f.Host.Threads, "threads", 0, 0, "threads that a model computes on (default the CPU quota)")
+	flags.BoolVar(&f.Models.SkipStartupLoad, "skip-startup-load", false, "load no model until the repository API asks")
+	flags.BoolVar(&f.Models.DisableLoadAPI, "disable-load-api", false, "refuse to load and unload models over the API")
+	flags.DurationVar(&f.Models.PollInterval, "poll-interval", 0, "how often to look for new and changed models (default never)")
 	endSection(flags, "Models")
 	flags.DurationVar(&f.drainDelay, "drain-delay", 0, "how long to keep serving, not ready, after SIGTERM")
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", 25*time.Second, "how long running calls then have to finish")
 	endSection(flags, "Shutdown")
 	f.registerLimits(flags)
 	endSection(flags, "Limits")
-	f.handlers.registerLimits(flags)
+	f.registerHandlerLimits(flags)
 	endSection(flags, "Handlers")
 }
 
 func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
+	t := &f.HuggingFace
 	flags.Var((*byteSize)(&f.maxMemory), "max-memory", "memory for weights and KV caches (default 80% of the limit)")
-	flags.Var((*byteSize)(&f.host.MaxDeviceMemory), "max-device-memory", "the same on each GPU (default 85% of what is free there)")
-	countVar(flags, &f.text.MaxContext, "max-context", 0, 0, "tokens in a prompt and its continuation (default the model's, if memory allows)")
-	countVar(flags, &f.text.MaxSequences, "max-sequences", 0, 0, "sequences that a model generates at once (default from memory)")
-	countVar(flags, &f.text.PrefixTokens, "prefix-cache-tokens", 4096, 0, "tokens of earlier prompts that a model keeps for reuse; 0 keeps none")
-	countVar(flags, &f.host.MaxQueue, "max-queue", 256, 1, "sequences or calls that may wait for a model")
-	countVar(flags, &f.text.Limits.MaxTexts, "max-texts", 1024, 1, "texts in a request")
-	f.text.MaxTextBytes = 2 << 20
-	flags.Var((*byteSize)(&f.text.MaxTextBytes), "max-text-bytes", "size of one text, before any truncation")
-	countVar(flags, &f.text.Limits.MaxReturnSequences, "max-return-sequences", 16, 1, "sequences returned for a text")
-	countVar(flags, &f.text.Limits.MaxBeams, "max-beams", 16, 1, "beams in a search")
-	countVar(flags, &f.text.Limits.MaxStopStrings, "max-stop-strings", 16, 1, "stop strings in a request")
+	flags.Var((*byteSize)(&f.Host.MaxDeviceMemory), "max-device-memory", "the same on each GPU (default 85% of what is free there)")
+	countVar(flags, &t.MaxContext, "max-context", 0, 0, "tokens in a prompt and its continuation (default the model's, if memory allows)")
+	countVar(flags, &t.MaxSequences, "max-sequences", 0, 0, "sequences that a model generates at once (default from memory)")
+	countVar(flags, &t.PrefixTokens, "prefix-cache-tokens", t.PrefixTokens, 0, "tokens of earlier prompts that a model keeps for reuse; 0 keeps none")
+	countVar(flags, &f.Host.MaxQueue, "max-queue", 256, 1, "sequences or calls that may wait for a model")
+	countVar(flags, &t.Limits.MaxTexts, "max-texts", t.Limits.MaxTexts, 1, "texts in a request")
+	flags.Var((*byteSize)(&t.MaxTextBytes), "max-text-bytes", "size of one text, before any truncation")
+	countVar(flags, &t.Limits.MaxReturnSequences, "max-return-sequences", t.Limits.MaxReturnSequences, 1, "sequences returned for a text")
+	countVar(flags, &t.Limits.MaxBeams, "max-beams", t.Limits.MaxBeams, 1, "beams in a search")
+	countVar(flags, &t.Limits.MaxStopStrings, "max-stop-strings", t.Limits.MaxStopStrings, 1, "stop strings in a request")
 
-	f.limits = v2.Limits{}.WithDefaults()
-	l := &f.limits
+	l := &f.HTTP.Limits
 	flags.Var((*byteSize)(&l.MaxRequestBytes), "max-request-bytes", "size of a request after decompression")
 	flags.Var((*byteSize)(&f.requestMemory), "max-request-memory", "memory for all requests in flight and their replies (default 15% of the limit)")
 	countVar(flags, &f.maxConnections, "max-connections", 0, 8, "open connections on all ports (default 10000, or as the limit on open files allows)")
@@ -85,6 +79,17 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	flags.DurationVar(&l.HeaderTimeout, "header-timeout", l.HeaderTimeout, "time to send a request's headers")
 	flags.DurationVar(&l.BodyTimeout, "body-timeout", l.BodyTimeout, "time to send each 64 KiB of a request's body")
 	flags.DurationVar(&l.StreamTimeout, "stream-timeout", l.StreamTimeout, "longest wait for a client to read")
+}
+
+func (f *serveFlags) registerHandlerLimits(flags *pflag.FlagSet) {
+	o := &f.Handlers
+	countVar(flags, &o.Workers, "python-workers", o.Workers, 1, "processes for each model's handler.py")
+	flags.DurationVar(&o.StartTimeout, "python-start-timeout", o.StartTimeout, "time for a worker to load handler.py")
+	flags.DurationVar(&o.EndpointTimeout, "endpoint-timeout", o.EndpointTimeout, "time for one call to an EndpointHandler")
+	flags.DurationVar(&o.HookTimeout, "hook-timeout", o.HookTimeout, "time for one call to a hook")
+	countVar(flags, &o.MaxSteps, "max-starlark-steps", o.MaxSteps, 1, "steps in one call to a hook in handler.star")
+	flags.Var((*byteSize)(&o.MaxMemory), "max-starlark-memory", "growth of the heap during one call to a hook in handler.star")
+	flags.Var((*byteSize)(&o.MaxValueBytes), "max-handler-bytes", "size of the value that a handler returns, as JSON")
 }
 
 // check refuses values that would quietly mean something else.
@@ -109,15 +114,15 @@ func (f *serveFlags) adopt(settings models.ServerSettings, flags *pflag.FlagSet)
 	unless(flags.Changed("grpc-port"), &f.grpcPort, settings.GRPCPort)
 	unless(flags.Changed("metrics-port"), &f.metricsPort, settings.MetricsPort)
 	unless(flags.Changed("metrics-path"), &f.metricsPath, settings.MetricsEndpoint)
-	unless(flags.Changed("max-request-bytes"), &f.limits.MaxRequestBytes, settings.MaxRequestBytes)
-	unless(false, &f.repository.Name, settings.Name)
-	unless(false, &f.repository.Version, settings.Version)
+	unless(flags.Changed("max-request-bytes"), &f.HTTP.Limits.MaxRequestBytes, settings.MaxRequestBytes)
+	unless(false, &f.Models.Name, settings.Name)
+	unless(false, &f.Models.Version, settings.Version)
 	// Whoever sets MLServer's port, as Seldon does, calls it with MLServer's stubs.
 	if settings.GRPCPort != nil && !flags.Changed("grpc-stream-format") {
-		f.streamFormat = string(rpc.StreamMLServer)
+		f.GRPC.StreamFormat = rpc.StreamMLServer
 	}
 	if settings.LoadModelsAtStartup != nil && !flags.Changed("skip-startup-load") {
-		f.repository.SkipStartupLoad = !*settings.LoadModelsAtStartup
+		f.Models.SkipStartupLoad = !*settings.LoadModelsAtStartup
 	}
 	if settings.Debug != nil && *settings.Debug && !flags.Changed("log-level") {
 		f.logLevel = "debug"

@@ -3,7 +3,6 @@
 package endpoints
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -17,19 +16,11 @@ import (
 	"github.com/ortserve/ortserve/v2/rest"
 )
 
-// Options configure the routes. The zero value is ready to use.
-type Options struct {
-	Limits v2.Limits
-	// OnError gets each error that a route answers with. By default,
-	// [log/slog] gets the internal ones.
-	OnError func(context.Context, error)
-}
-
 // Routes are POST /, /predict, /embed and /rerank. Each is also served under
 // /models/{name}.
-func Routes(backend codecs.Backend, options Options) []rest.Route {
-	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: failure}
-	tei := route.API{Limits: options.Limits, OnError: options.OnError, Failure: teiFailure}
+func Routes(backend codecs.Backend, options codecs.RouteOptions) []rest.Route {
+	api := route.API{RouteOptions: options, Failure: failure}
+	tei := route.API{RouteOptions: options, Failure: teiFailure}
 	api.Name, tei.Name = "Inference Endpoints", "Text Embeddings Inference"
 	s := &server{api: api, backend: backend}
 	return slices.Concat(

@@ -13,12 +13,11 @@ import (
 
 // call is one request on its way from a body to a reply.
 type call struct {
-	api     route.API
-	version string
-	w       http.ResponseWriter
-	r       *http.Request
-	model   codecs.TextModel
-	info    codecs.TextInfo
+	api   route.API
+	w     http.ResponseWriter
+	r     *http.Request
+	model codecs.TextModel
+	info  codecs.TextInfo
 	// body loses each member as it is read.
 	body v2.Parameters
 

@@ -130,7 +130,7 @@ func (g generation) answer(s shape, idPrefix, object, chunkObject string) error 
 		return err
 	}
 	reply := completion{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: g.info.Name}
-	reply.Fingerprint = strings.Join([]string{"ortserve", g.version, g.info.Device}, "-")
+	reply.Fingerprint = strings.Join([]string{"ortserve", g.api.Version, g.info.Device}, "-")
 	if g.streams {
 		reply.Object = chunkObject
 		return g.stream(s, reply)

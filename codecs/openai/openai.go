@@ -3,7 +3,6 @@
 package openai
 
 import (
-	"context"
 	"net/http"
 	"slices"
 	"time"
@@ -14,22 +13,12 @@ import (
 	"github.com/ortserve/ortserve/v2/rest"
 )
 
-// Options configure the routes. The zero value is ready to use.
-type Options struct {
-	Limits v2.Limits
-	// OnError gets each error that a route answers with. By default,
-	// [log/slog] gets the internal ones.
-	OnError func(context.Context, error)
-	// Version is the server's, for system_fingerprint.
-	Version string
-}
-
 // Routes are those under /v1, and the same under KServe's /openai/v1. Each is
 // also served under /models/{name}.
-func Routes(backend codecs.Backend, options Options) (routes []rest.Route) {
-	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: failureOf}
+func Routes(backend codecs.Backend, options codecs.RouteOptions) (routes []rest.Route) {
+	api := route.API{RouteOptions: options, Failure: failureOf}
 	api.API = rest.API{Name: "OpenAI", Roots: []string{"/v1", "/openai", "/models/{name}/v1", "/models/{name}/openai"}, Refuse: refuseRoute}
-	s := &server{api: api, backend: backend, version: options.Version, started: time.Now()}
+	s := &server{api: api, backend: backend, started: time.Now()}
 	for _, prefix := range []string{"/v1", "/openai/v1"} {
 		routes = slices.Concat(routes,
 			api.Routes(http.MethodPost, prefix+"/completions", s.post(codecs.GenerativeTasks(), completeText, "response_format")),
@@ -45,7 +34,6 @@ func Routes(backend codecs.Backend, options Options) (routes []rest.Route) {
 type server struct {
 	api     route.API
 	backend codecs.Backend
-	version string
 	started time.Time
 }
 
@@ -67,7 +55,7 @@ func (s *server) post(tasks []string, answer func(*call) error, trees ...string)
 		}
 		defer release()
 		return answer(&call{
-			api: s.api, version: s.version, w: w, r: r, model: model, info: model.TextInfo(), body: body,
+			api: s.api, w: w, r: r, model: model, info: model.TextInfo(), body: body,
 			request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}, Names: codecs.Names{}},
 		})
 	}

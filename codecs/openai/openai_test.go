@@ -44,7 +44,7 @@ func (f failing) Respond(_ context.Context, _ *codecs.Request, emit func(*codecs
 func TestAStreamsErrorIsAStatusUntilItsFirstEvent(t *testing.T) {
 	stream := func(backend failing) *httptest.ResponseRecorder {
 		w, body := httptest.NewRecorder(), strings.NewReader(`{"prompt": "a", "stream": true}`)
-		Routes(backend, Options{})[0].Handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/v1/completions", body))
+		Routes(backend, codecs.RouteOptions{})[0].Handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/v1/completions", body))
 		return w
 	}
 	early := stream(failing{err: v2.Errorf(v2.Overloaded, "full")})

@@ -84,7 +84,7 @@ func (s *server) info(w http.ResponseWriter, r *http.Request) error {
 		MaxInputTokens: m.MaxInputTokens, MaxInputLength: m.MaxInputTokens, MaxTotalTokens: m.MaxTotalTokens,
 		// Each request is validated on a goroutine of its own.
 		ValidationWorkers: runtime.GOMAXPROCS(0),
-		Router:            "ortserve", Version: s.version,
+		Router:            "ortserve", Version: s.api.Version,
 	})
 }
 

@@ -3,33 +3,21 @@
 package tgi
 
 import (
-	"context"
 	"net/http"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	"github.com/ortserve/ortserve/codecs/internal/textgen"
-	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rest"
 )
 
-// Options configure the routes. The zero value is ready to use.
-type Options struct {
-	Limits v2.Limits
-	// OnError gets each error that a route answers with. By default,
-	// [log/slog] gets the internal ones.
-	OnError func(context.Context, error)
-	// Version is the server's, for /info.
-	Version string
-}
-
 // Routes are /generate, /generate_stream, /tokenize, /info and the health
 // checks. Each is also served under /models/{name}.
-func Routes(backend codecs.Backend, options Options) []rest.Route {
-	api := route.API{Limits: options.Limits, OnError: options.OnError, Failure: textgen.Failure}
+func Routes(backend codecs.Backend, options codecs.RouteOptions) []rest.Route {
+	api := route.API{RouteOptions: options, Failure: textgen.Failure}
 	api.Name = "Text Generation Inference"
-	s := &server{api: api, backend: backend, version: options.Version}
+	s := &server{api: api, backend: backend}
 	tokenize := api.Routes(http.MethodPost, "/tokenize", s.tokenize)
 	for i := range tokenize {
 		// Each byte may be a token, with its offsets and then its JSON.
@@ -49,7 +37,6 @@ func Routes(backend codecs.Backend, options Options) []rest.Route {
 type server struct {
 	api     route.API
 	backend codecs.Backend
-	version string
 }
 
 func (s *server) generate(w http.ResponseWriter, r *http.Request) error {

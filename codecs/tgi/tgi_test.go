@@ -44,7 +44,7 @@ func (m scriptedModel) Respond(_ context.Context, _ *codecs.Request, emit func(*
 }
 
 func (m scriptedModel) stream() (reply *httptest.ResponseRecorder, reported error) {
-	routes := Routes(m, Options{OnError: func(_ context.Context, err error) { reported = err }})
+	routes := Routes(m, codecs.RouteOptions{OnError: func(_ context.Context, err error) { reported = err }})
 	reply = httptest.NewRecorder()
 	rest.NewHandler(nil, rest.Options{Routes: routes}).
 		ServeHTTP(reply, httptest.NewRequest(http.MethodPost, "/generate_stream", strings.NewReader(`{"inputs": "Hi"}`)))

@@ -25,11 +25,15 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-const defaultMaxTextBytes = 2 << 20
-
 // Options apply to every model, unless its settings say otherwise. MaxContext,
 // MaxSequences, PrefixTokens, MaxTextBytes and Limits are those of the flags.
 type Options source.Options
+
+// WithDefaults fills the zero limits.
+func (o Options) WithDefaults() Options {
+	o.MaxTextBytes, o.Limits = cmp.Or(o.MaxTextBytes, 2<<20), o.Limits.WithDefaults()
+	return o
+}
 
 type runtime struct {
 	host    runtimes.Host
@@ -44,10 +48,9 @@ type runtime struct {
 // New makes the runtime, which is also a [runtimes.Preparer].
 func New(host runtimes.Host, options Options) runtimes.Runtime {
 	host = host.WithDefaults()
-	options.MaxTextBytes = cmp.Or(options.MaxTextBytes, defaultMaxTextBytes)
 	return &runtime{
 		host:          host,
-		options:       options,
+		options:       options.WithDefaults(),
 		store:         store.New(host.CacheDir, host.MaxCacheBytes),
 		library:       library.Source{Path: host.Library, CacheDir: host.CacheDir, Logger: host.Logger},
 		deviceBudgets: map[ort.Device]*memory.Budget{},

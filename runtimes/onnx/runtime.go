@@ -28,15 +28,11 @@ const (
 	largeGraphBytes = 16 << 20
 )
 
-// Start loads ONNX Runtime, fetching it first if need be, and returns the
-// device, "cpu" or "cuda:N", that device ("auto", "cpu" or "cuda[:N]") comes to.
-// Loading a model does this too; calling it first finds faults sooner.
-func Start(ctx context.Context, host runtimes.Host, device string) (string, error) {
-	started, err := ort.Start(ctx, libraryOf(host.WithDefaults()), device)
-	if err != nil {
-		return "", err
-	}
-	return started.String(), nil
+// Start loads ONNX Runtime for a device ("auto", "cpu" or "cuda[:N]"), fetching it
+// first if need be. Loading a model does this too; calling it first finds faults sooner.
+func Start(ctx context.Context, host runtimes.Host, device string) error {
+	_, err := ort.Start(ctx, libraryOf(host.WithDefaults()), device)
+	return err
 }
 
 // FetchLibrary makes sure that a later [Start] for the device downloads nothing.

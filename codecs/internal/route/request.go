@@ -4,7 +4,6 @@ package route
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,9 +22,7 @@ import (
 // API is how one API reads requests and reports errors.
 type API struct {
 	rest.API
-	Limits v2.Limits
-	// OnError gets every error. Without it, [slog] gets the internal ones.
-	OnError func(context.Context, error)
+	codecs.RouteOptions
 	// Failure gives an error's status and body.
 	Failure func(error) (status int, body any)
 }
