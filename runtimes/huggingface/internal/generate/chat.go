@@ -6,7 +6,6 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
-	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -34,7 +33,7 @@ func (g *Model) prepareChat(ctx context.Context, call resolve.GenerateCall, b *b
 		return g.write, startsInReasoning, nil
 	}
 	// A tool is refused before a reply has begun. What this compiles is cached.
-	if _, err := g.constraints.Compile(ctx, grammar.Spec(call.Tools.Constraint(prompt.Calls.ArgumentsKey)), call.Options.CacheSalt); err != nil {
+	if _, err := g.constraints.Compile(ctx, call.Tools.Constraint(prompt.Calls.ArgumentsKey), call.Options.CacheSalt); err != nil {
 		return nil, false, &codecs.FieldError{Field: "tools", Cause: engineError(err)}
 	}
 	return toolWriter{g.write, call.Tools, prompt.Calls, prompt.OpensReasoning}.write, startsInReasoning, nil

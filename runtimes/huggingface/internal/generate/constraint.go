@@ -34,7 +34,7 @@ func (g *Model) constrain(ctx context.Context, requests []engine.Request, o *cod
 		return codecs.Invalid("%s, %s and %s need an end token; set %s",
 			codecs.Field("json_schema"), codecs.Field("regex"), codecs.Field("choices"), codecs.Field("eos_token_id"))
 	}
-	compiled, err := g.constraints.Compile(ctx, grammar.Spec(o.Constraint), o.CacheSalt)
+	compiled, err := g.constraints.Compile(ctx, o.Constraint, o.CacheSalt)
 	for i := 0; i < len(requests) && err == nil; i++ {
 		hasText := slices.ContainsFunc(requests[i].Prompt, func(id int32) bool { return !g.Tokenizer.IsSpecial(id) })
 		requests[i].Sampling.Constraint, err = compiled.Start(ctx, !hasText)

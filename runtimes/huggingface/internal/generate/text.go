@@ -10,13 +10,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
-var finishReasons = map[engine.Finish]codecs.FinishReason{
-	engine.ReachedEOS:      codecs.FinishEOS,
-	engine.ReachedLength:   codecs.FinishLength,
-	engine.ReachedDeadline: codecs.FinishTime,
-	engine.ReachedStop:     codecs.FinishStop,
-}
-
 // textWriter turns one sequence's tokens into text. Streamed or not, a reply is
 // the join of its chunks.
 type textWriter struct {
@@ -66,7 +59,7 @@ func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text
 
 func (w *textWriter) write(event engine.Event) codecs.Chunk {
 	chunk := codecs.Chunk{Index: event.Output}
-	reason := finishReasons[event.Finish]
+	reason := event.Finish
 	if w.result.GeneratedTokens == 0 && w.options.PromptDetails {
 		w.result.Prompt = describePrompt(w.tokenizer, w.input, w.prompt, w.offsets, event)
 		chunk.Prompt = w.result.Prompt

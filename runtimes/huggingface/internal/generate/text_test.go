@@ -56,7 +56,7 @@ func TestChunksKeepSpacesAndWholeCharactersUpToTheEarliestStop(t *testing.T) {
 			require.True(t, found, token)
 			event := engine.Event{Token: id}
 			if i == len(text)-1 {
-				event.Finish = engine.ReachedLength
+				event.Finish = codecs.FinishLength
 			}
 			chunk := writer.write(event)
 			require.True(t, utf8.ValidString(chunk.Text))

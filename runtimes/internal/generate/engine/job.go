@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
 
@@ -37,19 +38,6 @@ func (r *Request) onlyScores() bool {
 // width is how many slots it takes.
 func (r *Request) width() int { return max(r.Sampling.NumBeams, 1) }
 
-// Finish says why a sequence ended.
-type Finish uint8
-
-// The zero Finish means that more tokens follow.
-const (
-	Unfinished Finish = iota
-	ReachedEOS
-	ReachedLength
-	ReachedDeadline
-	// ReachedStop ends only a beam. Other sequences are stopped by their reader.
-	ReachedStop
-)
-
 // Event is one generated token.
 type Event struct {
 	// Output counts through the job's requests, and through each one's results.
@@ -61,7 +49,9 @@ type Event struct {
 	// PromptLogprobs and PromptTop start at the prompt's second token.
 	PromptLogprobs []float32
 	PromptTop      [][]sample.Scored
-	Finish         Finish
+	// Finish is empty while more tokens follow. Only a beam ends at a stop
+	// string here: other sequences are stopped by their reader.
+	Finish codecs.FinishReason
 }
 
 // maxBacklog is how many events a job's reader may fall behind.
@@ -120,7 +110,7 @@ func (j *Job) Next() (Event, error) {
 		if j.outputs[event.Output] == nil {
 			continue
 		}
-		if event.Finish != Unfinished {
+		if event.Finish != "" {
 			j.Stop(event.Output)
 		}
 		return event, nil

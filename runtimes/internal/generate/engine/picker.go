@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
 
@@ -70,7 +71,7 @@ func (p *picker) pick(r *row) {
 		event.Logprob, event.Top = p.raw[token]-total, sample.Top(p.raw, total, r.TopTokens)
 	}
 	event.PromptLogprobs, event.PromptTop = r.promptLogprobs, r.promptTop
-	if event.Finish != Unfinished {
+	if event.Finish != "" {
 		r.stopped.Store(true)
 	}
 	r.job.deliver(event)
@@ -147,8 +148,8 @@ func (s *sequence) deliverResults() {
 	for i, result := range results[:max(s.Results, 1)] {
 		for n, token := range result.Tokens {
 			finish := s.finishOf(token, n+1, n+1 == len(result.Tokens))
-			if result.Stopped && n+1 == len(result.Tokens) && finish != ReachedEOS {
-				finish = ReachedStop
+			if result.Stopped && n+1 == len(result.Tokens) && finish != codecs.FinishEOS {
+				finish = codecs.FinishStop
 			}
 			events = append(events, Event{Output: s.output + i, Token: token, Logprob: result.Logprobs[n], PromptLogprobs: s.promptLogprobs, Finish: finish})
 		}

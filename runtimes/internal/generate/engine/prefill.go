@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
 
@@ -88,7 +89,7 @@ func (b *batch) startDecoding(r *row) error {
 	b.prefilling = false
 	if r.onlyScores() {
 		r.stopped.Store(true)
-		r.job.deliver(Event{Output: r.output, PromptLogprobs: r.promptLogprobs, PromptTop: r.promptTop, Finish: ReachedLength})
+		r.job.deliver(Event{Output: r.output, PromptLogprobs: r.promptLogprobs, PromptTop: r.promptTop, Finish: codecs.FinishLength})
 	} else if r.cached == len(r.tokens) {
 		b.pickers[0].pick(r)
 	}

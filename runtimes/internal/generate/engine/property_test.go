@@ -189,7 +189,7 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 			}
 			for i, event := range job.backlog {
 				require.Equal(t, want[i], event.Token)
-				require.Equal(t, i == len(want)-1, event.Finish != Unfinished)
+				require.Equal(t, i == len(want)-1, event.Finish != "")
 			}
 			job.Close()
 		}

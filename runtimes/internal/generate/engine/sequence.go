@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
 
@@ -99,17 +100,17 @@ func (s *sequence) scoresPrompt() bool {
 func (s *sequence) pastDeadline() bool { return !s.Deadline.IsZero() && time.Now().After(s.Deadline) }
 
 // finishOf says whether the sequence ends with this token, its nth.
-func (s *sequence) finishOf(token int32, n int, outOfTime bool) Finish {
+func (s *sequence) finishOf(token int32, n int, outOfTime bool) codecs.FinishReason {
 	switch {
 	case n == s.Sampling.MaxNewTokens && len(s.Sampling.ForcedEOS) > 0: // The text was cut, however it ends.
-		return ReachedLength
+		return codecs.FinishLength
 	case slices.Contains(s.Sampling.EOSTokenIDs, token):
-		return ReachedEOS
+		return codecs.FinishEOS
 	case n == s.Sampling.MaxNewTokens:
-		return ReachedLength
+		return codecs.FinishLength
 	case outOfTime:
-		return ReachedDeadline
+		return codecs.FinishTime
 	default:
-		return Unfinished
+		return ""
 	}
 }

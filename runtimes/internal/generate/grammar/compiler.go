@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
@@ -66,9 +67,9 @@ type Grammar struct {
 
 // Compile works on the calling goroutine. What it keeps serves only the same
 // caller with the same salt, or its speed would show what others had sent.
-func (c *Compiler) Compile(ctx context.Context, spec Spec, salt string) (Grammar, error) {
-	key := sha256.Sum256(fmt.Appendf(nil, "%q%q%q%q%q%s", runtimes.Caller(ctx), salt, spec.name(), spec.Regex, spec.Choices, jsontree.Text(spec.JSONSchema)))
-	g := Grammar{spec.name(), c.remember(key, nil), c}
+func (c *Compiler) Compile(ctx context.Context, spec codecs.Constraint, salt string) (Grammar, error) {
+	key := sha256.Sum256(fmt.Appendf(nil, "%q%q%q%q%q%s", runtimes.Caller(ctx), salt, nameOf(spec), spec.Regex, spec.Choices, jsontree.Text(spec.JSONSchema)))
+	g := Grammar{nameOf(spec), c.remember(key, nil), c}
 	if g.matcher != nil {
 		return g, nil
 	}
@@ -76,7 +77,7 @@ func (c *Compiler) Compile(ctx context.Context, spec Spec, salt string) (Grammar
 		if g.matcher = c.remember(key, nil); g.matcher != nil { // A burst often shares one.
 			return nil
 		}
-		p, err := spec.compile(ctx)
+		p, err := compileConstraint(ctx, spec)
 		if err == nil {
 			g.matcher = c.remember(key, newMatcher(p, c.vocabulary(), c.trim))
 		}

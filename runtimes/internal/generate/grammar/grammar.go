@@ -9,17 +9,10 @@ package grammar
 import (
 	"context"
 
-	"github.com/ortserve/ortserve/v2/jsontree"
+	"github.com/ortserve/ortserve/codecs"
 )
 
-// Spec is a constraint as a caller gave it. One field is set.
-type Spec struct {
-	JSONSchema jsontree.Object
-	Regex      string
-	Choices    []string
-}
-
-func (s Spec) name() string {
+func nameOf(s codecs.Constraint) string {
 	switch {
 	case s.JSONSchema != nil:
 		return "json_schema"
@@ -30,7 +23,7 @@ func (s Spec) name() string {
 	}
 }
 
-func (s Spec) compile(ctx context.Context) (*program, error) {
+func compileConstraint(ctx context.Context, s codecs.Constraint) (*program, error) {
 	return build(ctx, func(b *builder) nodeID {
 		if s.JSONSchema != nil {
 			return b.schema(s.JSONSchema)

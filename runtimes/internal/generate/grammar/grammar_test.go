@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
@@ -28,7 +29,7 @@ var patterns = []string{
 func TestRegexAgreesWithPackageRegexp(t *testing.T) {
 	for _, pattern := range patterns {
 		t.Run(pattern, func(t *testing.T) {
-			c, judge := mustStart(t, Spec{Regex: pattern}), regexp.MustCompile(`^(?:`+pattern+`)$`)
+			c, judge := mustStart(t, codecs.Constraint{Regex: pattern}), regexp.MustCompile(`^(?:`+pattern+`)$`)
 			random := rand.New(rand.NewPCG(1, 2))
 			for range 100 {
 				text, finished := randomText(t, c, random)
@@ -40,7 +41,7 @@ func TestRegexAgreesWithPackageRegexp(t *testing.T) {
 			})
 		})
 	}
-	assert.True(t, accepts(t, mustStart(t, Spec{Regex: `\u00e9\\u00e9\ud83d\udc4b[\u{1f44a}-\uD83D\uDC4C]\Q\u0041\E`}), `é\u00e9👋👋\u0041`))
+	assert.True(t, accepts(t, mustStart(t, codecs.Constraint{Regex: `\u00e9\\u00e9\ud83d\udc4b[\u{1f44a}-\uD83D\uDC4C]\Q\u0041\E`}), `é\u00e9👋👋\u0041`))
 }
 
 func TestRegexRefusals(t *testing.T) {
@@ -50,7 +51,7 @@ func TestRegexRefusals(t *testing.T) {
 		strings.Repeat(`a{1000}`, 500):         "exceeds the limit of 400000 states",
 		strings.Repeat(`a`, maxPatternBytes+1): "exceed the limit of 32768",
 	} {
-		_, err := start(t.Context(), newTestCompiler(), Spec{Regex: pattern})
+		_, err := start(t.Context(), newTestCompiler(), codecs.Constraint{Regex: pattern})
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -61,7 +62,7 @@ func FuzzRegex(f *testing.F) {
 	}
 	compiler := newTestCompiler()
 	f.Fuzz(func(t *testing.T, pattern string) {
-		c, err := start(briefly(t), compiler, Spec{Regex: pattern})
+		c, err := start(briefly(t), compiler, codecs.Constraint{Regex: pattern})
 		if err != nil {
 			return
 		}
@@ -73,7 +74,7 @@ func FuzzRegex(f *testing.F) {
 }
 
 func TestChoices(t *testing.T) {
-	c := mustStart(t, Spec{Choices: []string{"a", "a.c", "é€", ""}})
+	c := mustStart(t, codecs.Constraint{Choices: []string{"a", "a.c", "é€", ""}})
 	for text, want := range map[string]bool{"a": true, "a.c": true, "é€": true, "": true, "abc": false, "a.": false, "é": false} {
 		assert.Equal(t, want, accepts(t, c, text), text)
 	}
@@ -135,7 +136,7 @@ func TestAWarmConstraintNeedsNoWork(t *testing.T) {
 }
 
 func TestABusyMatcherDoesNotHoldUpTheCaller(t *testing.T) {
-	c := mustStart(t, Spec{Regex: `ab`})
+	c := mustStart(t, codecs.Constraint{Regex: `ab`})
 	m := c.(*position).matcher
 	m.mu.Lock()
 	c = c.After('a')
@@ -176,19 +177,19 @@ func TestAnAmbiguousSchemaStopsAtALimit(t *testing.T) {
 
 func TestCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	c, err := start(ctx, newTestCompiler(), Spec{Regex: `ab`})
+	c, err := start(ctx, newTestCompiler(), codecs.Constraint{Regex: `ab`})
 	require.NoError(t, err)
 	cancel()
 	_, _, err = c.After('a').Allowed()
 	assert.Equal(t, context.Canceled, err)
-	_, err = newTestCompiler().Compile(ctx, Spec{Regex: strings.Repeat(`a{1000}`, 50)}, "")
+	_, err = newTestCompiler().Compile(ctx, codecs.Constraint{Regex: strings.Repeat(`a{1000}`, 50)}, "")
 	assert.Equal(t, context.Canceled, err)
 }
 
 func TestTheCacheKeepsWhatWasUsedLast(t *testing.T) {
 	c := newTestCompiler()
 	compile := func(n int) *matcher {
-		g, err := c.Compile(t.Context(), Spec{Regex: strconv.Itoa(n)}, "")
+		g, err := c.Compile(t.Context(), codecs.Constraint{Regex: strconv.Itoa(n)}, "")
 		require.NoError(t, err)
 		return g.matcher
 	}
@@ -206,22 +207,22 @@ func TestTheCacheKeepsWhatWasUsedLast(t *testing.T) {
 }
 
 func TestConstraintsThatNeverStartCountAgainstTheCache(t *testing.T) {
-	g, err := newTestCompiler().Compile(t.Context(), Spec{Regex: strings.Repeat(`a{1000}`, 20)}, "")
+	g, err := newTestCompiler().Compile(t.Context(), codecs.Constraint{Regex: strings.Repeat(`a{1000}`, 20)}, "")
 	require.NoError(t, err)
 	assert.Greater(t, g.matcher.size, 1<<20)
 }
 
 func TestLargeConstraintsAreRefusedWhileTooMuchIsHeld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, large := newTestCompiler(), Spec{Regex: strings.Repeat(`a{1000}`, 30)}
+		c, large := newTestCompiler(), codecs.Constraint{Regex: strings.Repeat(`a{1000}`, 30)}
 		ctx, end := context.WithCancel(t.Context())
-		first, err := start(ctx, c, Spec{Regex: "a"})
+		first, err := start(ctx, c, codecs.Constraint{Regex: "a"})
 		require.NoError(t, err)
 		first.(*position).matcher.size = maxHeldBytes
 
 		_, err = start(ctx, c, large)
 		assert.ErrorIs(t, err, ErrBusy)
-		_, err = start(ctx, c, Spec{Regex: "b"})
+		_, err = start(ctx, c, codecs.Constraint{Regex: "b"})
 		assert.NoError(t, err)
 		_, err = start(runtimes.WithCaller(ctx, "another"), c, large)
 		assert.NoError(t, err)
@@ -237,7 +238,7 @@ func TestLargeConstraintsAreRefusedWhileTooMuchIsHeld(t *testing.T) {
 func TestWhatIsKeptBelongsToACallerAndASalt(t *testing.T) {
 	c := newTestCompiler()
 	compile := func(caller, salt string) *matcher {
-		g, err := c.Compile(runtimes.WithCaller(t.Context(), caller), Spec{Regex: "secret"}, salt)
+		g, err := c.Compile(runtimes.WithCaller(t.Context(), caller), codecs.Constraint{Regex: "secret"}, salt)
 		require.NoError(t, err)
 		return g.matcher
 	}
@@ -250,10 +251,10 @@ func TestWhatIsKeptBelongsToACallerAndASalt(t *testing.T) {
 
 func TestConstraintsInUseForgetWhatDoesNotFit(t *testing.T) {
 	c := newTestCompiler()
-	large, err := start(t.Context(), c, Spec{Regex: "large"})
+	large, err := start(t.Context(), c, codecs.Constraint{Regex: "large"})
 	require.NoError(t, err)
 	large.(*position).matcher.found.Store(maxFoundBytes)
-	small, err := start(t.Context(), c, Spec{Regex: "small"})
+	small, err := start(t.Context(), c, codecs.Constraint{Regex: "small"})
 	require.NoError(t, err)
 
 	assert.Zero(t, large.(*position).matcher.found.Load())
@@ -264,7 +265,7 @@ func TestConstraintsInUseForgetWhatDoesNotFit(t *testing.T) {
 
 func TestATokenMayLoseItsSpaceAtTheStart(t *testing.T) {
 	tokens := []Token{{true, " ", ""}, {true, " yes", "yes"}, {true, "yes", "yes"}, {}}
-	g, err := NewCompiler(func() []Token { return tokens }).Compile(t.Context(), Spec{Choices: []string{"yes", "no"}}, "")
+	g, err := NewCompiler(func() []Token { return tokens }).Compile(t.Context(), codecs.Constraint{Choices: []string{"yes", "no"}}, "")
 	require.NoError(t, err)
 	allowed := func(c sample.Constraint) string { return fmt.Sprint(allowedTokens(t, c)) }
 

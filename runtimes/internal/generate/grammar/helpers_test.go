@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
@@ -38,14 +39,14 @@ var testTokens = func() (tokens []Token) {
 
 func newTestCompiler() *Compiler { return NewCompiler(func() []Token { return testTokens }) }
 
-func schemaSpec(t testing.TB, text string) Spec {
+func schemaSpec(t testing.TB, text string) codecs.Constraint {
 	t.Helper()
 	tree, err := jsontree.Parser{RepeatsKeys: true}.Tree([]byte(text))
 	require.NoError(t, err)
-	return Spec{JSONSchema: tree.(jsontree.Object)}
+	return codecs.Constraint{JSONSchema: tree.(jsontree.Object)}
 }
 
-func start(ctx context.Context, c *Compiler, spec Spec) (sample.Constraint, error) {
+func start(ctx context.Context, c *Compiler, spec codecs.Constraint) (sample.Constraint, error) {
 	g, err := c.Compile(ctx, spec, "")
 	if err != nil {
 		return nil, err
@@ -60,7 +61,7 @@ func briefly(t *testing.T) context.Context {
 	return ctx
 }
 
-func mustStart(t testing.TB, spec Spec) sample.Constraint {
+func mustStart(t testing.TB, spec codecs.Constraint) sample.Constraint {
 	t.Helper()
 	c, err := start(t.Context(), newTestCompiler(), spec)
 	require.NoError(t, err, "%v", spec)

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
@@ -144,7 +145,7 @@ func TestSpacesInAPatternAreECMAScripts(t *testing.T) {
 	for first, want := range map[string]bool{"-": true, "\u3000": true, `\u000b`: true, "a": false, "\u200b": false} {
 		assert.Equal(t, want, accepts(t, c, `"`+first+strings.Repeat("\u00a0", 9)+`"`), "%q", first)
 	}
-	assert.False(t, accepts(t, mustStart(t, Spec{Regex: `\s`}), "\u3000"))
+	assert.False(t, accepts(t, mustStart(t, codecs.Constraint{Regex: `\s`}), "\u3000"))
 }
 
 func TestTheDecimalOfPydantic212(t *testing.T) {
@@ -259,7 +260,7 @@ func TestHiddenWorkIsCounted(t *testing.T) {
 	long := strings.Repeat("a", 200_000)
 	doubling := `"allOf": [` + strings.Repeat(`{"anyOf": [{"minimum": 1}, {"minimum": 2}]},`, 12) + `{}]`
 	tagged := `{"allOf": [` + strings.Repeat(`{"discriminator": {"propertyName": "a"}},`, 3000) + `{}]}`
-	for name, spec := range map[string]Spec{
+	for name, spec := range map[string]codecs.Constraint{
 		"folded ranges":      {Regex: "(?i)" + strings.Repeat(`[B-\x{1e942}]`, 100)},
 		"Unicode tables":     schemaSpec(t, `{"const": "a", "pattern": "a|`+strings.Repeat(`\\pL`, 8000)+`"}`),
 		"a name never built": schemaSpec(t, `{"type": "object", "propertyNames": false, "properties": {"`+long+`": false}, `+doubling+`}`),
@@ -280,7 +281,7 @@ func FuzzSchema(f *testing.F) {
 	f.Fuzz(func(t *testing.T, schema string) {
 		tree, _ := jsontree.Parser{RepeatsKeys: true}.Tree([]byte(schema))
 		object, _ := tree.(jsontree.Object)
-		c, err := start(briefly(t), compiler, Spec{JSONSchema: object})
+		c, err := start(briefly(t), compiler, codecs.Constraint{JSONSchema: object})
 		if err != nil || object == nil {
 			return
 		}
@@ -296,7 +297,7 @@ func FuzzSchema(f *testing.F) {
 
 func TestTheCacheTellsConstraintsApart(t *testing.T) {
 	compiler, matchers := newTestCompiler(), map[*matcher]bool{}
-	specs := []Spec{
+	specs := []codecs.Constraint{
 		{}, schemaSpec(t, `{}`), schemaSpec(t, `{"const": 1}`), schemaSpec(t, `{"const": "1"}`),
 		schemaSpec(t, `{"properties": {"a": {}, "b": {}}}`), schemaSpec(t, `{"properties": {"b": {}, "a": {}}}`),
 	}

@@ -113,7 +113,7 @@ func (b *Beams) Advance(logits [][]float32, last bool, scratch *Scratch) (parent
 // that every beam can go on even if all the end tokens rank first.
 func (b *Beams) offer(parent int, logits []float32, scratch *Scratch) error {
 	if !normalize(logits) {
-		return ErrNotFinite
+		return errNotFinite
 	}
 	scratch.logprobs = append(scratch.logprobs[:0], logits...)
 	from := &b.running[parent]
@@ -138,7 +138,7 @@ func (b *Beams) offer(parent int, logits []float32, scratch *Scratch) error {
 	}
 	for id := nextAbove(logits, 0, floor()); id < len(logits); id = nextAbove(logits, id+1, floor()) {
 		if isNaNOrPositiveInfinity(logits[id]) {
-			return ErrNotFinite
+			return errNotFinite
 		}
 		score := from.score + logits[id]
 		c := continuation{parent, int32(id), score, scratch.logprobs[id], score}

@@ -124,7 +124,7 @@ func (s *Scratch) topK(logits []float32, scale float32, k int) ([]candidate, err
 	for id := nextAbove(logits, 0, floor); id < len(logits); id = nextAbove(logits, id+1, floor) {
 		logit := logits[id]
 		if isNaNOrPositiveInfinity(logit) {
-			return nil, ErrNotFinite
+			return nil, errNotFinite
 		}
 		best = max(best, logit)
 		candidates = append(candidates, candidate{id: int32(id), rank: descendingRank(logit), weight: 1})

@@ -32,7 +32,7 @@ type Options struct {
 
 // Errors that end one sequence.
 var (
-	ErrNotFinite = errors.New("the model's logits hold NaN or infinity; if it runs in reduced precision, try a wider --dtype")
+	errNotFinite = errors.New("the model's logits hold NaN or infinity; if it runs in reduced precision, try a wider --dtype")
 	ErrNoToken   = errors.New("every token is ruled out")
 )
 
@@ -101,7 +101,7 @@ func argmax(logits []float32) (int32, error) {
 	for id := nextAbove(logits, 0, best); id < len(logits); id = nextAbove(logits, id+1, best) {
 		token, best = id, logits[id]
 		if isNaNOrPositiveInfinity(best) {
-			return 0, ErrNotFinite
+			return 0, errNotFinite
 		}
 	}
 	if best == negativeInfinity {

@@ -104,7 +104,7 @@ func TestUnusableLogitsAreAnError(t *testing.T) {
 				logits := synthetic{2003, 8, 1, 1}.logits()
 				logits[id] = float32(bad)
 				_, err := New(options, []int32{7}).Next(logits, &scratch)
-				require.ErrorIs(t, err, ErrNotFinite, name)
+				require.ErrorIs(t, err, errNotFinite, name)
 				assert.True(t, math.IsNaN(float64(LogSumExp(logits))))
 			}
 		}
