@@ -3,6 +3,7 @@
 package huggingface
 
 import (
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 )
 
@@ -23,8 +25,8 @@ import (
 func TestCUDAStarts(t *testing.T) {
 	userCache, err := os.UserCacheDir()
 	require.NoError(t, err)
-	host := runtimes.Host{CacheDir: filepath.Join(userCache, "ortserve"), Library: os.Getenv("ORTSERVE_ORT_LIB")}.WithDefaults()
-	if _, err := ort.Start(t.Context(), orttest.Source(t), "cuda"); err != nil {
+	from := library.Source{Path: os.Getenv("ORTSERVE_ORT_LIB"), CacheDir: filepath.Join(userCache, "ortserve"), Logger: slog.Default()}
+	if _, err := ort.Start(t.Context(), from, "cuda"); err != nil {
 		t.Fatal(err)
 	}
 }
