@@ -26,7 +26,8 @@ import (
 )
 
 // Options apply to every model, unless its settings say otherwise. MaxContext,
-// MaxSequences, PrefixTokens, MaxTextBytes and Limits are those of the flags.
+// MaxSequences, PrefixTokens and MaxTextBytes are --max-context, --max-sequences,
+// --prefix-cache-tokens and --max-text-bytes, and Limits bound a request.
 type Options source.Options
 
 // WithDefaults fills the zero limits.
@@ -88,10 +89,10 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 	if err != nil {
 		return nil, err
 	}
-	l := pipeline.Loader{Conversion: conversion, Host: r.host, Device: device, Budget: budget}
-	model, err := l.Load(ctx, p)
+	l := &pipeline.Loader{Resources: &pipeline.Resources{}, Conversion: conversion, Host: r.host, Device: device, Budget: budget}
+	model, err := p.Load(ctx, l)
 	if err != nil {
-		return nil, loadError(err)
+		return nil, errors.Join(loadError(err), l.Close())
 	}
 	return model, nil
 }

@@ -20,19 +20,26 @@ var dtypes = map[string]onnxpb.DataType{
 	"bf16": onnxpb.DataType_BFLOAT16, "bfloat16": onnxpb.DataType_BFLOAT16,
 }
 
-// chooseTarget refuses a precision that the device has no attention kernel for.
-func chooseTarget(dtype string, cuda bool) (graph.Target, error) {
+func isChosen(dtype string) bool { return dtype != "" && dtype != "auto" }
+
+// targetFor refuses a precision that the device has no attention kernel for.
+func targetFor(s *source.Model, builder Builder, dtype string, cuda bool) (graph.Target, error) {
 	bits := map[string]int{"int8": 8, "int4": 4}[strings.ToLower(dtype)]
-	if dtype == "" || dtype == "auto" || bits > 0 {
-		if dtype = "fp32"; cuda {
-			dtype = "fp16"
-		}
+	switch {
+	case isChosen(dtype) && bits == 0:
+	case !cuda:
+		dtype = "fp32"
+	case bits == 0 && s.StoredType() == "bfloat16" && !ort.LacksBFloat16(s.Spec.Device):
+		// A model that was trained in bf16 may have values that overflow fp16.
+		dtype = "bf16"
+	default:
+		dtype = "fp16"
 	}
 	float, known := dtypes[strings.ToLower(dtype)]
 	switch {
 	case !known:
 		return graph.Target{}, v2.Errorf(v2.Invalid, "dtype %q is not supported; use auto, fp32, fp16, bf16, int8 or int4", dtype)
-	case cuda && float == onnxpb.DataType_FLOAT:
+	case cuda && float == onnxpb.DataType_FLOAT && builder.Generates():
 		return graph.Target{}, v2.Errorf(v2.Invalid,
 			"dtype fp32 cannot generate on CUDA, which has no fp32 GroupQueryAttention kernel; use --dtype fp16 or bf16, or --device cpu")
 	case !cuda && float == onnxpb.DataType_BFLOAT16:
@@ -42,23 +49,10 @@ func chooseTarget(dtype string, cuda bool) (graph.Target, error) {
 	return graph.Target{Float: float, Bits: bits, CUDA: cuda, Kernels: !cuda && float == onnxpb.DataType_FLOAT && kernels.Available()}, nil
 }
 
-// targetFor also allows fp32 on CUDA, which only generation has no kernel for.
-func targetFor(s *source.Model, builder Builder, dtype string, cuda bool) (graph.Target, error) {
-	// A model that was trained in bf16 may have values that overflow fp16.
-	if cuda && (dtype == "" || dtype == "auto") && s.StoredType() == "bfloat16" && !ort.LacksBFloat16(s.Spec.Device) {
-		dtype = "bf16"
-	}
-	if !builder.Generates() && cuda && dtypes[strings.ToLower(dtype)] == onnxpb.DataType_FLOAT {
-		return graph.Target{Float: onnxpb.DataType_FLOAT, CUDA: cuda}, nil
-	}
-	return chooseTarget(dtype, cuda)
-}
-
 // ChooseTarget takes torch_dtype as a wish, since MLServer's user chose it for PyTorch's
 // kernels. It is the device's usual precision where ours have no such type.
 // builder is nil for an export.
 func ChooseTarget(s *source.Model, builder Builder, cuda bool, logger *slog.Logger) (graph.Target, error) {
-	isChosen := func(dtype string) bool { return dtype != "" && dtype != "auto" }
 	wish, dtype := s.Settings.WishedDType(), s.Spec.DType
 	if builder == nil {
 		if isChosen(dtype) || isChosen(wish) {

@@ -26,8 +26,8 @@ const (
 	maxCallValues = 1 << 26
 )
 
-// Model is a loaded encoder. Tokenizing and each task's own
-// work run on the caller's goroutine, and never hold up a batch.
+// Model is a loaded encoder. Tokenizing and each task's own work run on
+// the caller's goroutine, and never hold up a batch.
 type Model struct {
 	pipeline.Base
 	// Head answers the typed calls of package tasks, and answer makes the task's own.

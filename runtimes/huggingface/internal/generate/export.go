@@ -3,7 +3,6 @@ package generate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"runtime/debug"
 
@@ -31,26 +30,6 @@ const (
 type exportedGeneration struct {
 	Pipeline
 	layout exported.Layout
-}
-
-// Choose builds the graph where it can, and otherwise takes an export.
-func Choose(ctx context.Context, s *source.Model, task string) (pipeline.Pipeline, error) {
-	if err := source.CheckListed(s.Spec.Files, source.GenerationConfigFile); err != nil {
-		return nil, err
-	}
-	built, unbuilt := arch.Read(s.Config)
-	hasEncoder := s.Config["is_encoder_decoder"] == true || unbuilt == nil && built.Shape.SourceContext > 0
-	switch layout, err := exported.Find(s.Names, s.Settings.File, hasEncoder); {
-	case errors.Is(err, exported.ErrNoExport) && unbuilt != nil:
-		return nil, fmt.Errorf("%s: %w; a model that ortserve does not build can run from an ONNX export%s", source.ConfigFile, unbuilt, s.ExportHint())
-	case errors.Is(err, exported.ErrNoExport), !s.TakesExport(ctx, unbuilt):
-		return newPipeline(s, built, task)
-	case err != nil:
-		return nil, err
-	default:
-		p, err := newPipeline(s, describeExport(s, hasEncoder), task)
-		return exportedGeneration{p, layout}, err
-	}
 }
 
 // describeExport has no vocabulary, which only a run of the graph can tell.

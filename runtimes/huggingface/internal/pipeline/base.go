@@ -14,7 +14,7 @@ import (
 
 // Base is what a loaded model has, whichever its pipeline.
 type Base struct {
-	*resources
+	*Resources
 	// Model takes a request of any API as far as the pipeline's own Generate or Encode.
 	tensors.Model
 	Tokenizer *tokenizer.Tokenizer
@@ -32,7 +32,7 @@ type Base struct {
 func (l *Loader) Base(task string) Base {
 	s := l.Source
 	return Base{
-		resources: l.resources, Tokenizer: s.Tokenizer, Task: task, Source: s.Files.String(),
+		Resources: l.Resources, Tokenizer: s.Tokenizer, Task: task, Source: s.Files.String(),
 		MaxTextBytes: s.Settings.MaxTextBytes, limits: s.Settings.Limits.WithDefaults(), device: l.Device,
 	}
 }

@@ -14,13 +14,14 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
 
-// resources are what a model holds, to be closed last first.
-type resources struct{ closers []func() error }
+// Resources are what a model holds, to be closed last first.
+type Resources struct{ closers []func() error }
 
 // OnClose adds a resource.
-func (r *resources) OnClose(closer func() error) { r.closers = append(r.closers, closer) }
+func (r *Resources) OnClose(closer func() error) { r.closers = append(r.closers, closer) }
 
-func (r *resources) Close() error {
+// Close may be called more than once.
+func (r *Resources) Close() error {
 	var errs []error
 	for _, closer := range slices.Backward(r.closers) {
 		errs = append(errs, closer())
@@ -32,22 +33,12 @@ func (r *resources) Close() error {
 // Loader is one load in progress. The model takes over its resources, and a
 // failed load closes them.
 type Loader struct {
-	*resources
+	*Resources
 	*convert.Conversion
 	Host   runtimes.Host
 	Device ort.Device
 	// Budget is the device's memory.
 	Budget *memory.Budget
-}
-
-// Load runs the load of p.
-func (l *Loader) Load(ctx context.Context, p Pipeline) (runtimes.Model, error) {
-	l.resources = &resources{}
-	model, err := p.Load(ctx, l)
-	if err != nil {
-		return nil, errors.Join(err, l.Close())
-	}
-	return model, nil
 }
 
 // GraphDir returns the folder of the converted graph. It charges the weights to

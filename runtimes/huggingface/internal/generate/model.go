@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
@@ -42,6 +43,8 @@ func (g *Model) TextInfo() codecs.TextInfo {
 	info.MaxConcurrent = g.Limits.MaxSequences + g.Limits.MaxQueue
 	return info
 }
+
+func (g *Model) Counts() runtimes.Counts { return g.Engine.Counts() }
 
 // batch is prompts that go to the engine together.
 type batch struct {

@@ -5,6 +5,7 @@ package generate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/exported"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -40,10 +42,30 @@ const (
 // Pipeline generates with a graph that we build.
 type Pipeline struct {
 	*arch.Model
-	// task is the codec's, and taskParameters are its entry in config.json's
+	// task is our name for it, and taskParameters are its entry in config.json's
 	// task_specific_params.
 	task           string
 	taskParameters map[string]any
+}
+
+// Choose builds the graph where it can, and otherwise takes an export.
+func Choose(ctx context.Context, s *source.Model, task string) (pipeline.Pipeline, error) {
+	if err := source.CheckListed(s.Spec.Files, source.GenerationConfigFile); err != nil {
+		return nil, err
+	}
+	built, unbuilt := arch.Read(s.Config)
+	hasEncoder := s.Config["is_encoder_decoder"] == true || unbuilt == nil && built.Shape.SourceContext > 0
+	switch layout, err := exported.Find(s.Names, s.Settings.File, hasEncoder); {
+	case errors.Is(err, exported.ErrNoExport) && unbuilt != nil:
+		return nil, fmt.Errorf("%s: %w; a model that ortserve does not build can run from an ONNX export%s", source.ConfigFile, unbuilt, s.ExportHint())
+	case errors.Is(err, exported.ErrNoExport), !s.TakesExport(ctx, unbuilt):
+		return newPipeline(s, built, task)
+	case err != nil:
+		return nil, err
+	default:
+		p, err := newPipeline(s, describeExport(s, hasEncoder), task)
+		return exportedGeneration{p, layout}, err
+	}
 }
 
 func newPipeline(s *source.Model, model *arch.Model, task string) (_ Pipeline, err error) {

@@ -7,8 +7,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 )
 
-func (g *Model) Counts() runtimes.Counts { return g.Engine.Counts() }
-
 // tokenClock times one call's tokens for its observer, if it has one.
 type tokenClock struct {
 	observe func(runtimes.Token)
