@@ -186,6 +186,23 @@ func TestLengthsThatCannotBeHadAreRefusedWithBothCounts(t *testing.T) {
 	assert.Equal(t, 23, g.one(t, v2.Parameters{"max_new_tokens": nil}, prompt).GeneratedTokens, "a default length yields")
 }
 
+func TestAPipelinesRefusalUsesTheCallersNames(t *testing.T) {
+	g := loadOn(t, orttest.Host(t), runtimes.Spec{Files: tiny("llama"), Extra: v2.Parameters{"max_context": "32"}})
+	hash, _ := g.Tokenizer.TokenID("#")
+	for want, parameters := range map[string]v2.Parameters{
+		`^text 1: .* and max_tokens 24 exceed .* lower max_tokens,`: {"max_tokens": 24},
+		`^text 0: max_tokens: 32 exceeds`:                           {"max_tokens": 32, "truncate": true},
+		`^guided_json: #/properties/json_schema/not: `:              {"guided_json": `{"properties": {"json_schema": {"not": true}}}`},
+		`guided_regex and choices .* set eos_token_ids$`:            {"guided_regex": "a", "eos_token_ids": []any{}},
+		`relax no_repeat_ngram_size, min_tokens,`:                   {"regex": "#", "suppress_tokens": int(hash), "min_tokens": 1},
+	} {
+		parameters["max_new_tokens"] = nil
+		_, err := g.try(t.Context(), parameters, "a", "The old mill stood")
+		require.Error(t, err, want)
+		assert.Regexp(t, want, err.Error())
+	}
+}
+
 func TestSettingsSetDefaultsThatARequestOverrides(t *testing.T) {
 	extra := v2.Parameters{"generation": map[string]any{"max_new_tokens": int64(4)}, "strict_parameters": "True"}
 	g := loadOn(t, orttest.Host(t), runtimes.Spec{Files: tiny("llama"), Extra: extra})
