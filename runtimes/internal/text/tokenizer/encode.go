@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 // Span is the half-open range [Start, End) of a text.
@@ -15,7 +14,7 @@ type Span struct{ Start, End int }
 type Encoding struct {
 	IDs []int32
 	// Offsets are bytes of the text that the token came from, and cover whole
-	// characters: tokens that share a character all span it. CharOffsets converts them.
+	// characters: tokens that share a character all span it.
 	Offsets []Span
 	TypeIDs []int32
 	// SpecialMask marks the tokens that addSpecialTokens added, and not special
@@ -45,32 +44,6 @@ func (t *Tokenizer) EncodePair(first, second string, addSpecialTokens bool) (_ E
 func (t *Tokenizer) IDs(text string, addSpecialTokens bool, literals ...Span) (_ []int32, err error) {
 	defer recoverRefusal(&err)
 	return t.post.assembleIDs(addSpecialTokens, t.tokenize(text, false, literals...).ids), nil
-}
-
-// CharOffsets converts the offsets of the tokens that came from text, the given
-// sequence of e, from bytes to characters, as Python counts them.
-func (e *Encoding) CharOffsets(sequence int, text string) {
-	atByte, atChar := 0, 0
-	convert := func(offset int) int {
-		offset = min(offset, len(text))
-		if offset >= atByte {
-			atChar += utf8.RuneCountInString(text[atByte:offset])
-		} else {
-			atChar -= utf8.RuneCountInString(text[offset:atByte])
-		}
-		atByte = offset
-		return atChar
-	}
-	var last, converted Span // many tokens can share one long span
-	for i, span := range e.Offsets {
-		if int(e.SequenceIDs[i]) != sequence {
-			continue
-		}
-		if span != last {
-			last, converted = span, Span{convert(span.Start), convert(span.End)}
-		}
-		e.Offsets[i] = converted
-	}
 }
 
 // sequence is one tokenized text, before special tokens are added.

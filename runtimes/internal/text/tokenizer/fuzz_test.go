@@ -56,7 +56,7 @@ func checkInvariants(t *testing.T, tok *Tokenizer, text string) {
 		require.True(t, 0 <= span.Start && span.Start <= span.End && span.End <= len(text), span)
 		require.True(t, !utf8.ValidString(text) || utf8.ValidString(text[span.Start:span.End]), span)
 	}
-	e.CharOffsets(0, text)
+	e.charOffsets(0, text)
 
 	split := len(e.IDs) / 2
 	want, _ := dropRunes(tok.Decode(e.IDs, false), utf8.RuneCountInString(tok.Decode(e.IDs[:split], false)))

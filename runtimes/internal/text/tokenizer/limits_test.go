@@ -38,7 +38,7 @@ func TestNormalizersCannotGrowATextWithoutEnd(t *testing.T) {
 	assert.ErrorContains(t, err, want)
 	_, err = tok.EncodePair("b", "a", true)
 	assert.ErrorContains(t, err, want)
-	_, err = tok.EncodeTruncated(Truncation{MaxLength: 8}, true, "a")
+	_, _, err = tok.EncodeWindows(Truncation{MaxLength: 8}, true, "a")
 	assert.ErrorContains(t, err, want)
 	assert.Equal(t, []int32{1}, must(tok.IDs("b", true)))
 

@@ -129,7 +129,7 @@ func numbers[T int | int8 | int32](values []T) string {
 
 func describe(e Encoding, texts ...string) []string {
 	for sequence, text := range texts {
-		e.CharOffsets(sequence, text)
+		e.charOffsets(sequence, text)
 	}
 	var offsets []int
 	mask := make([]int, len(e.IDs))
@@ -195,9 +195,6 @@ func describeWindows(t *testing.T, tok *Tokenizer, awkward []string, index int) 
 	}
 	all := slices.Collect(windows)
 	require.Len(t, all, count)
-	first, err := tok.EncodeTruncated(limit, true, texts...)
-	require.NoError(t, err)
-	require.Equal(t, all[0], first)
 	for i, window := range all {
 		const typeIDs, sequenceIDs = 2, 5 // which the reference loses after the first window
 		described := describe(window, texts...)
@@ -210,4 +207,30 @@ func describeWindows(t *testing.T, tok *Tokenizer, awkward []string, index int) 
 		lines = append(lines, described...)
 	}
 	return lines
+}
+
+// charOffsets converts the offsets of the tokens that came from text, the given
+// sequence of e, from bytes to characters, as Python counts them.
+func (e *Encoding) charOffsets(sequence int, text string) {
+	atByte, atChar := 0, 0
+	convert := func(offset int) int {
+		offset = min(offset, len(text))
+		if offset >= atByte {
+			atChar += utf8.RuneCountInString(text[atByte:offset])
+		} else {
+			atChar -= utf8.RuneCountInString(text[offset:atByte])
+		}
+		atByte = offset
+		return atChar
+	}
+	var last, converted Span // many tokens can share one long span
+	for i, span := range e.Offsets {
+		if int(e.SequenceIDs[i]) != sequence {
+			continue
+		}
+		if span != last {
+			last, converted = span, Span{convert(span.Start), convert(span.End)}
+		}
+		e.Offsets[i] = converted
+	}
 }

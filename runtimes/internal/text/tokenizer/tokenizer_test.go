@@ -32,7 +32,7 @@ func TestOffsetsAreBytesOfWholeCharacters(t *testing.T) {
 	const text = "\U0010FFFD\xffa"
 	e := must(loadSmall(t, "llama2-no-prefix").Encode(text, false))
 	assert.Equal(t, []Span{{0, 4}, {4, 5}, {5, 6}}, slices.Compact(slices.Clone(e.Offsets)))
-	e.CharOffsets(0, text)
+	e.charOffsets(0, text)
 	assert.Equal(t, []Span{{0, 1}, {1, 2}, {2, 3}}, slices.Compact(e.Offsets))
 }
 
@@ -72,7 +72,7 @@ func TestLongInputs(t *testing.T) {
 			for _, unit := range []string{"a", " ", "\u0301\u0323", "<both> <mask>"} {
 				text := strings.Repeat(unit, size/len(unit)) + "b"
 				e := must(tok.Encode(text, false))
-				e.CharOffsets(0, text)
+				e.charOffsets(0, text)
 				require.Equal(t, len([]rune(text)), e.Offsets[len(e.IDs)-1].End, "%q", unit)
 			}
 		})

@@ -24,18 +24,8 @@ type Truncation struct {
 	KeepEnd   bool // cut the start of a text rather than its end
 }
 
-// EncodeTruncated tokenizes one text or a pair, and drops what does not fit.
-func (t *Tokenizer) EncodeTruncated(limit Truncation, addSpecialTokens bool, texts ...string) (Encoding, error) {
-	limit.Stride = 0
-	cuts, err := t.cut(limit, addSpecialTokens, texts)
-	if err != nil {
-		return Encoding{}, err
-	}
-	return t.window(cuts, addSpecialTokens, 0, 0), nil
-}
-
-// EncodeWindows is EncodeTruncated followed by windows over the tokens that did
-// not fit, in the order of transformers' return_overflowing_tokens. It says how
+// EncodeWindows tokenizes one text or a pair, and gives what fits and then windows
+// over the rest, in the order of transformers' return_overflowing_tokens. It says how
 // many there are, and builds each only when it is reached.
 func (t *Tokenizer) EncodeWindows(limit Truncation, addSpecialTokens bool, texts ...string) (windows iter.Seq[Encoding], count int, err error) {
 	cuts, err := t.cut(limit, addSpecialTokens, texts)
