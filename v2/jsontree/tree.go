@@ -9,7 +9,6 @@ package jsontree
 import (
 	"encoding/json"
 	"strconv"
-	"strings"
 )
 
 // Array is a list of trees.
@@ -86,60 +85,4 @@ func (s *Size) add(tree any) {
 	default:
 		s.Bytes += len("null")
 	}
-}
-
-// Text is a tree's JSON, without spaces.
-func Text(tree any) string { return string(appendTree(nil, tree)) }
-
-func appendTree(dst []byte, tree any) []byte {
-	switch v := tree.(type) {
-	case string:
-		return AppendString(dst, v)
-	case json.Number:
-		return append(dst, v...)
-	case Array:
-		dst = append(dst, '[')
-		for i, item := range v {
-			dst = appendTree(AppendComma(dst, i), item)
-		}
-		return append(dst, ']')
-	case Object:
-		dst = append(dst, '{')
-		for i, member := range v {
-			dst = append(AppendString(AppendComma(dst, i), member.Key), ':')
-			dst = appendTree(dst, member.Value)
-		}
-		return append(dst, '}')
-	case bool:
-		return strconv.AppendBool(dst, v)
-	default:
-		return append(dst, "null"...)
-	}
-}
-
-// AppendComma goes before each item of a list or an object.
-func AppendComma(dst []byte, index int) []byte {
-	if index == 0 {
-		return dst
-	}
-	return append(dst, ',')
-}
-
-// AppendString replaces what is not UTF-8.
-func AppendString(dst []byte, text string) []byte {
-	const hex = "0123456789abcdef"
-	dst = append(dst, '"')
-	for _, c := range []byte(strings.ToValidUTF8(text, "\uFFFD")) {
-		switch {
-		case c == '"', c == '\\':
-			dst = append(dst, '\\', c)
-		case c == '\n':
-			dst = append(dst, '\\', 'n')
-		case c < ' ':
-			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
-		default:
-			dst = append(dst, c)
-		}
-	}
-	return append(dst, '"')
 }

@@ -2,9 +2,7 @@ package script
 
 import (
 	"encoding/json"
-	"maps"
 	"math"
-	"slices"
 	"strconv"
 
 	v2 "github.com/ortserve/ortserve/v2"
@@ -13,43 +11,22 @@ import (
 
 // AppendJSON writes a value of the types of [v2.Parameters] as Python reads it
 // back: 1.0 stays a float, and NaN and the infinities are bare words.
-func AppendJSON(dst []byte, value any) []byte {
+func AppendJSON(dst []byte, value any) []byte { return jsontree.Append(dst, value, appendOther) }
+
+func appendOther(dst []byte, value any) []byte {
 	switch v := value.(type) {
 	case json.RawMessage:
 		return append(dst, v...)
-	case string:
-		return jsontree.AppendString(dst, v)
-	case bool:
-		return strconv.AppendBool(dst, v)
-	case int64:
-		return strconv.AppendInt(dst, v, 10)
-	case uint64:
-		return strconv.AppendUint(dst, v, 10)
 	case float64:
 		return AppendFloat(dst, v)
 	case v2.Parameters:
 		return AppendJSON(dst, map[string]any(v))
-	case []any:
-		dst = append(dst, '[')
-		for i, item := range v {
-			dst = AppendJSON(jsontree.AppendComma(dst, i), item)
-		}
-		return append(dst, ']')
-	case map[string]any:
-		dst = append(dst, '{')
-		for i, key := range slices.Sorted(maps.Keys(v)) {
-			dst = append(jsontree.AppendString(jsontree.AppendComma(dst, i), key), ':')
-			dst = AppendJSON(dst, v[key])
-		}
-		return append(dst, '}')
-	default:
-		// Nil, or a Go caller's own type.
-		text, err := json.Marshal(v)
-		if err != nil {
-			return append(dst, "null"...)
-		}
-		return append(dst, text...)
 	}
+	text, err := json.Marshal(value) // A uint64, or a Go caller's own type.
+	if err != nil {
+		return append(dst, "null"...)
+	}
+	return append(dst, text...)
 }
 
 // AppendFloat always writes a point or an exponent, unless f is not finite.

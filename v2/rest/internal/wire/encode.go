@@ -101,7 +101,7 @@ func (e *encoder) optionalString(prefix, value string) {
 func (e *encoder) parameters(params v2.Parameters) {
 	if len(params) > 0 {
 		e.raw(`,"parameters":`)
-		e.object(params)
+		e.value(params)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/x448/float16"
 
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 var errNotUTF8 = errors.New("is not UTF-8, so JSON cannot carry it")
@@ -47,7 +48,7 @@ func (e *encoder) texts(t v2.Tensor, count int) {
 		if !utf8.Valid(rest[4:end]) && e.err == nil {
 			e.fail(fmt.Errorf("element %d of tensor %.200q %w", i, t.Name, errNotUTF8))
 		}
-		e.text, rest = appendQuoted(e.text, rest[4:end]), rest[end:]
+		e.text, rest = jsontree.AppendQuoted(e.text, rest[4:end]), rest[end:]
 	})
 }
 
