@@ -45,11 +45,7 @@ func FuzzTypedControls(f *testing.F) {
 			if err != nil {
 				return nil, err
 			}
-			var literals []tokenizer.Span
-			for _, span := range prompt.Literals {
-				literals = append(literals, tokenizer.Span(span))
-			}
-			ids, err := m.tokenizer.IDs(prompt.Text, false, literals...)
+			ids, err := m.tokenizer.IDs(prompt.Text, false, prompt.Literals...)
 			require.NoError(t, err)
 			unknown, hasUnknown := m.tokenizer.Unknown()
 			return slices.DeleteFunc(ids, func(id int32) bool { return !m.tokenizer.IsSpecial(id) || hasUnknown && id == unknown }), nil
