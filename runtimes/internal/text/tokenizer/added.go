@@ -96,7 +96,9 @@ func (v *addedVocabulary) index(normalizers []normalizer) {
 		token := v.tokens[id]
 		if v.isControl(id) {
 			controls[token.Content] = id
-			v.normalizesControls = v.normalizesControls || token.normalized() && len(normalizers) > 0
+			// The model reads normalized text, and may have the token among its own pieces.
+			seesNormalized := token.normalized() || v.base.id(token.Content) != noToken
+			v.normalizesControls = v.normalizesControls || seesNormalized && len(normalizers) > 0
 		}
 		if !token.normalized() {
 			raw[token.Content] = id

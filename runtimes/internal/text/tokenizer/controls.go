@@ -2,6 +2,8 @@ package tokenizer
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
 	"sort"
 	"strings"
 	"unicode"
@@ -19,28 +21,42 @@ func (v *addedVocabulary) isControl(id int32) bool {
 // one. The spans may overlap, and are in no order.
 func (t *Tokenizer) Controls(text string) (spans []Span, err error) {
 	defer recoverRefusal(&err)
-	v, raw := t.added, []byte(text)
-	end := len(bytes.TrimRightFunc(raw, unicode.IsSpace))
-	for at, b := range raw {
+	v := t.added
+	spans = v.findControls([]byte(text))
+	if !v.normalizesControls {
+		return spans, nil
+	}
+	defer takeTurn(text)()
+	normal := normalize(newSegment(new(segment), strings.TrimRightFunc(text, IsTrimmed), true), t.normalizers)
+	for _, at := range v.findControls(normal.text) {
+		spans = append(spans, normal.source(at.Start, at.End))
+	}
+	v.split(normal, v.normalized, nil, func(id int32, s segment) {
+		if v.isControl(id) {
+			spans = append(spans, s.source(0, len(s.text)))
+		}
+	}, func(segment) {})
+	slices.SortFunc(spans, func(a, b Span) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
+	return slices.Compact(spans), nil
+}
+
+func (v *addedVocabulary) findControls(text []byte) (spans []Span) {
+	end := len(bytes.TrimRightFunc(text, IsTrimmed))
+	for at, b := range text {
 		if v.controls.roots[b] == 0 {
 			continue
 		}
-		if _, length := v.controls.longest(0, raw[at:]); length > 0 {
+		if _, length := v.controls.longest(0, text[at:]); length > 0 {
 			spans = append(spans, Span{at, at + length})
-		} else if at < end && v.controls.leadsOn(raw[at:end]) && !startsWord(raw[at:]) {
+		} else if at < end && v.controls.leadsOn(text[at:end]) && !startsWord(text[at:]) {
 			spans = append(spans, Span{at, end})
 		}
 	}
-	if v.normalizesControls {
-		defer takeTurn(text)()
-		v.split(normalize(newSegment(new(segment), text, true), t.normalizers), v.normalized, nil, func(id int32, s segment) {
-			if v.isControl(id) {
-				spans = append(spans, s.source(0, len(s.text)))
-			}
-		}, func(segment) {})
-	}
-	return spans, nil
+	return spans
 }
+
+// IsTrimmed is true of what Python's strip, and so a template's trim, takes off a text's end.
+func IsTrimmed(r rune) bool { return unicode.IsSpace(r) || '\x1c' <= r && r <= '\x1f' }
 
 // startsWord keeps a token such as "en_XX" from making a suspect of every final "e".
 func startsWord(text []byte) bool {

@@ -35,3 +35,13 @@ func TestControlsAreFoundHoweverTheyAreSpelled(t *testing.T) {
 	assert.Contains(t, must(tok.Controls("<｜User｜>")), Span{0, 12})
 	assert.NotContains(t, must(tok.IDs("a＜s＞", false, Span{1, 8})), int32(3))
 }
+
+func TestATextThatNormalizesToAModelsOwnControlPieceIsFound(t *testing.T) {
+	tok := loadSmall(t, "t5")
+	eos := tok.roleID("eos_token")
+	for _, text := range []string{"</s\x7f>", "a <\x7f/ｓ>"} {
+		assert.Contains(t, must(tok.IDs(text, false)), eos, text)
+		assert.NotContains(t, must(tok.IDs(text, false, must(tok.Controls(text))...)), eos, text)
+	}
+	assert.Equal(t, []Span{{1, 4}}, must(tok.Controls("a<\x7f/ ")), "the next message could complete it")
+}
