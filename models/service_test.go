@@ -1,6 +1,7 @@
 package models
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -58,6 +59,22 @@ func TestNotFoundHelps(t *testing.T) {
 	_, err := h.ask(strings.Repeat("x", 1<<20))
 	assert.Less(t, len(err.Error()), 200)
 	requireKind(t, v2.NotFound, h.unloadNow("n"))
+}
+
+func TestTheInterceptorSeesCallsThatGetNoModel(t *testing.T) {
+	h := newHarness(t, files{"m/model.onnx": "a"})
+	var seen []error
+	h.options.Intercept = func(ctx context.Context, call *Call, run func(context.Context) error) error {
+		assert.Nil(t, call.Model)
+		seen = append(seen, run(ctx))
+		return seen[len(seen)-1]
+	}
+	_, unknown := h.started().ask("n")
+	requireKind(t, v2.NotFound, unknown)
+	_, _, notText := h.Acquire(t.Context(), "m", nil)
+	requireKind(t, v2.Invalid, notText, "takes tensors, not text")
+	assert.Equal(t, []error{unknown, notText}, seen)
+	require.NoError(t, h.unloadNow("m"), "this waits for every lease")
 }
 
 func TestAPanicFailsOneCall(t *testing.T) {

@@ -32,6 +32,7 @@ type model struct {
 
 // load brings one model in line with its entries, for all who wait on it.
 type load struct {
+	name    string
 	entries []*catalog.Entry
 	cancel  context.CancelCauseFunc
 	// abandoned is why the load was cancelled. It publishes nothing from then on.
@@ -147,7 +148,7 @@ func (r *Registry) requestLoad(name string, scan *catalog.Scan) *load {
 	if r.scan.Models[name] != nil {
 		scan = r.scan
 	}
-	l := &load{entries: scan.Models[name], done: make(chan struct{})}
+	l := &load{name: name, entries: scan.Models[name], done: make(chan struct{})}
 	if r.closed {
 		l.err = errClosed
 		close(l.done)

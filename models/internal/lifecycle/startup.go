@@ -47,9 +47,10 @@ func (r *Registry) start(ctx context.Context) {
 	}
 	r.mu.Unlock()
 	// A model with versions in two sources is loaded, and fails, for each.
+	reported := map[string]bool{}
 	for _, l := range loads {
-		if err := l.wait(ctx); err != nil && !slices.ContainsFunc(errs, func(e error) bool { return e.Error() == err.Error() }) {
-			errs = append(errs, err)
+		if err := l.wait(ctx); err != nil && !reported[l.name] {
+			errs, reported[l.name] = append(errs, err), true
 		}
 	}
 	r.mu.Lock()
