@@ -219,7 +219,8 @@ func (s Source) missing(err error) Problem {
 	case isRemote(s.Path):
 		err = fmt.Errorf("%s: a source cannot be a URL; give a Hub id such as ORG/NAME, or download the model and give its folder", s.Path)
 	case !errors.Is(err, fs.ErrNotExist):
-	case s.provided || behindDanglingLink(s.Path):
+	// A path that is there now has arrived since it was looked for.
+	case s.provided || behindDanglingLink(s.Path) || exists(s.Path):
 		return Problem{Err: fmt.Errorf("%s does not exist yet", s.Path), Late: true}
 	case hubid.Valid(s.Path) && !isGraph(s.Path):
 		owner, _, _ := strings.Cut(s.Path, "/")
