@@ -37,11 +37,89 @@ linters:
             - pkg: github.com/ortserve/ortserve/runtimes
             - pkg: github.com/ortserve/ortserve/models
             - pkg: github.com/ortserve/ortserve/conformance
+        # Inside codecs: the APIs -> resolve -> params -> the root.
+        codecs-root:
+          files: ["${config-path}/codecs/*.go", "!$test"]
+          deny:
+            - pkg: github.com/ortserve/ortserve/codecs/
+        params:
+          files: ["${config-path}/codecs/params/**", "!$test"]
+          deny:
+            - pkg: github.com/ortserve/ortserve/codecs/resolve
+            - pkg: github.com/ortserve/ortserve/codecs/tensors
+            - pkg: github.com/ortserve/ortserve/codecs/openai
+            - pkg: github.com/ortserve/ortserve/codecs/tgi
+            - pkg: github.com/ortserve/ortserve/codecs/endpoints
+            - pkg: github.com/ortserve/ortserve/codecs/internal/route
+            - pkg: github.com/ortserve/ortserve/codecs/internal/textgen
+        resolve:
+          files: ["${config-path}/codecs/resolve/**", "!$test"]
+          deny:
+            - pkg: github.com/ortserve/ortserve/codecs/tensors
+            - pkg: github.com/ortserve/ortserve/codecs/openai
+            - pkg: github.com/ortserve/ortserve/codecs/tgi
+            - pkg: github.com/ortserve/ortserve/codecs/endpoints
+            - pkg: github.com/ortserve/ortserve/codecs/internal/route
+            - pkg: github.com/ortserve/ortserve/codecs/internal/textgen
         runtimes:
           files: ["${config-path}/runtimes/**"]
           deny:
             - pkg: github.com/ortserve/ortserve/models
             - pkg: github.com/ortserve/ortserve/conformance
+        # Inside runtimes: huggingface -> generate, encode -> build, text -> ort.
+        runtimes-root:
+          files: ["${config-path}/runtimes/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/ortserve/ortserve/runtimes/internal/memory
+          deny:
+            - pkg: github.com/ortserve/ortserve/runtimes/
+        generate:
+          files: ["${config-path}/runtimes/internal/generate/**", "!$test"]
+          deny:
+            - pkg: github.com/ortserve/ortserve/runtimes/internal/encode
+        encode:
+          files: ["${config-path}/runtimes/internal/encode/**", "!$test"]
+          deny:
+            - pkg: github.com/ortserve/ortserve/runtimes/internal/generate
+        build:
+          files: ["${config-path}/runtimes/internal/build/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb
+            - github.com/ortserve/ortserve/runtimes/internal/ort/onnxfile
+          deny:
+            - pkg: github.com/ortserve/ortserve/runtimes/internal/generate
+            - pkg: github.com/ortserve/ortserve/runtimes/internal/encode
+            - pkg: github.com/ortserve/ortserve/runtimes/internal/text
+            - pkg: github.com/ortserve/ortserve/runtimes/internal/ort
+        text:
+          files: ["${config-path}/runtimes/internal/text/**", "!$test"]
+          deny:
+            - pkg: github.com/ortserve/ortserve/runtimes/internal/generate
+            - pkg: github.com/ortserve/ortserve/runtimes/internal/encode
+            - pkg: github.com/ortserve/ortserve/runtimes/internal/build
+            - pkg: github.com/ortserve/ortserve/runtimes/internal/ort
+        ort:
+          files: ["${config-path}/runtimes/internal/ort/**", "!**/orttest/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/ortserve/ortserve/runtimes/internal/ort
+            - github.com/ortserve/ortserve/runtimes/internal/memory
+          deny:
+            - pkg: github.com/ortserve/ortserve/runtimes
+            - pkg: github.com/ortserve/ortserve/codecs
+        below-the-runtimes:
+          files: ["${config-path}/runtimes/internal/**", "!$test"]
+          deny:
+            - pkg: github.com/ortserve/ortserve/runtimes/huggingface
+            - pkg: github.com/ortserve/ortserve/runtimes/handler
+            - pkg: github.com/ortserve/ortserve/runtimes/onnx
+        pipelines:
+          files: ["${config-path}/runtimes/huggingface/internal/generate/**", "${config-path}/runtimes/huggingface/internal/encode/**", "${config-path}/runtimes/huggingface/internal/pipeline/**", "${config-path}/runtimes/huggingface/internal/convert/**", "${config-path}/runtimes/huggingface/internal/source/**", "!$test"]
+          deny:
+            - pkg: github.com/ortserve/ortserve/runtimes/huggingface/internal/generate
+            - pkg: github.com/ortserve/ortserve/runtimes/huggingface/internal/encode
         engine:
           files: ["${config-path}/runtimes/internal/generate/engine/**"]
           deny:
