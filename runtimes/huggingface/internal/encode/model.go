@@ -46,6 +46,7 @@ func (m *Model) Encode(ctx context.Context, call resolve.EncodeCall) (*codecs.Re
 	return m.answer(ctx, call)
 }
 
+// Counts implements [runtimes.Counter].
 func (m *Model) Counts() runtimes.Counts { return m.Batcher.Counts() }
 
 // warmUp runs a padded batch, so that the first caller pays for no lazy set-up,
@@ -218,6 +219,7 @@ func (m *Model) run(ctx context.Context, sequences []encoder.Sequence, maxValues
 	return m.Batcher.Run(ctx, sequences)
 }
 
+// TextInfo implements [codecs.TextModel].
 func (m *Model) TextInfo() codecs.TextInfo {
 	info := m.Base.TextInfo()
 	info.MaxInputTokens, info.MaxTotalTokens, info.MaxConcurrent = m.limit.tokens, m.limit.tokens, m.maxQueue

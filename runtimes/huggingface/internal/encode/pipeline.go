@@ -115,10 +115,13 @@ func Choose(ctx context.Context, s *source.Model, task string, able []string) (_
 	return p, nil
 }
 
+// Generates implements [pipeline.Pipeline].
 func (*Pipeline) Generates() bool { return false }
 
+// Variant implements [pipeline.Pipeline].
 func (p *Pipeline) Variant() string { return "encoder " + string(p.head) }
 
+// Load implements [pipeline.Pipeline].
 func (p *Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model, error) {
 	return p.serve(ctx, l, p.Shape, func(*encoder.Options) (encoder.Model, error) {
 		dir, err := l.GraphDir(ctx)

@@ -34,7 +34,7 @@ func (g *Model) prepareChat(ctx context.Context, call resolve.GenerateCall, b *b
 	}
 	// A tool is refused before a reply has begun. What this compiles is cached.
 	if _, err := g.constraints.Compile(ctx, call.Tools.Constraint(prompt.Calls.ArgumentsKey), call.Options.CacheSalt); err != nil {
-		return nil, false, &codecs.FieldError{Field: "tools", Cause: engineError(err)}
+		return nil, false, &codecs.FieldError{Field: "tools", Cause: err}
 	}
 	return toolWriter{g.write, call.Tools, prompt.Calls, prompt.OpensReasoning}.write, startsInReasoning, nil
 }

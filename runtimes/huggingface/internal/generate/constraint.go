@@ -39,5 +39,5 @@ func (g *Model) constrain(ctx context.Context, requests []engine.Request, o *cod
 		hasText := slices.ContainsFunc(requests[i].Prompt, func(id int32) bool { return !g.Tokenizer.IsSpecial(id) })
 		requests[i].Sampling.Constraint, err = compiled.Start(ctx, !hasText)
 	}
-	return engineError(err)
+	return err
 }

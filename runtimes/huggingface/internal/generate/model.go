@@ -35,6 +35,7 @@ type Model struct {
 	crowded bool
 }
 
+// TextInfo implements [codecs.TextModel].
 func (g *Model) TextInfo() codecs.TextInfo {
 	info := g.Base.TextInfo()
 	limits := g.Limits.Affordable()
@@ -44,6 +45,7 @@ func (g *Model) TextInfo() codecs.TextInfo {
 	return info
 }
 
+// Counts implements [runtimes.Counter].
 func (g *Model) Counts() runtimes.Counts { return g.Engine.Counts() }
 
 // batch is prompts that go to the engine together.
@@ -72,7 +74,7 @@ func (g *Model) write(ctx context.Context, b batch, emit func(codecs.Chunk) erro
 		queued *= options.NumReturnSequences
 	}
 	if err := g.Engine.CheckQueue(ctx, queued); err != nil {
-		return nil, engineError(err)
+		return nil, g.engineError(err)
 	}
 	ctx, end := context.WithCancel(ctx)
 	defer end() // A constraint is held until then.
@@ -86,7 +88,7 @@ func (g *Model) write(ctx context.Context, b batch, emit func(codecs.Chunk) erro
 	}
 	job, err := g.Engine.Submit(ctx, requests)
 	if err != nil {
-		return nil, engineError(err)
+		return nil, g.engineError(err)
 	}
 	defer job.Close()
 
@@ -96,10 +98,8 @@ func (g *Model) write(ctx context.Context, b batch, emit func(codecs.Chunk) erro
 		event, err := job.Next()
 		if errors.Is(err, io.EOF) {
 			return generations, meter.settle(ctx)
-		} else if _, crowded := errors.AsType[*engine.NoRoomError](err); crowded {
-			return nil, v2.Errorf(v2.Overloaded, "%w; shorten it, unload a model or raise %s", err, g.Limits.Budget.Flag())
 		} else if err != nil {
-			return nil, engineError(err)
+			return nil, g.engineError(err)
 		}
 		i := event.Output
 		if writers[i] == nil {
@@ -155,16 +155,13 @@ func (g *Model) warmUp(ctx context.Context) error {
 	return fmt.Errorf("warm up: %w", err)
 }
 
-func engineError(err error) error {
-	switch bad, isConstraint := errors.AsType[*grammar.Error](err); {
-	case isConstraint:
-		return codecs.Refuse(bad.Constraint, "%w", bad.Cause)
-	case errors.Is(err, grammar.ErrBusy):
-		return v2.Errorf(v2.Overloaded, "%w", err)
+// engineError gives a kind to the engine's own errors, since it knows no protocol.
+func (g *Model) engineError(err error) error {
+	switch _, crowded := errors.AsType[*engine.NoRoomError](err); {
+	case crowded:
+		return v2.Errorf(v2.Overloaded, "%w; shorten it, unload a model or raise %s", err, g.Limits.Budget.Flag())
 	case errors.Is(err, engine.ErrClosed):
 		return v2.Errorf(v2.NotReady, "%w", err)
-	case errors.Is(err, sample.ErrNoToken):
-		return codecs.Invalid("%w; relax no_repeat_ngram_size, %s, bad_words_ids, suppress_tokens or allowed_token_ids", err, codecs.Field("min_new_tokens"))
 	case errors.Is(err, engine.ErrSlowReader):
 		return v2.Errorf(v2.TimedOut, "%w", err)
 	default:

@@ -103,10 +103,13 @@ func chooseSeq2SeqTask(config map[string]any, task string) (string, map[string]a
 	}
 }
 
+// Generates implements [pipeline.Pipeline].
 func (Pipeline) Generates() bool { return true }
 
+// Variant implements [pipeline.Pipeline].
 func (Pipeline) Variant() string { return "decoder" }
 
+// Load implements [pipeline.Pipeline].
 func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model, error) {
 	return p.serve(ctx, l, func(options *engine.Options) (engine.Model, error) {
 		dir, err := l.GraphDir(ctx)

@@ -4,10 +4,8 @@ package source
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -17,12 +15,12 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
-	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
+// The usual names of a model's files.
 const (
 	ConfigFile           = "config.json"
 	GenerationConfigFile = "generation_config.json"
@@ -61,12 +59,6 @@ type Model struct {
 	// config, and unusedKwargs have no effect.
 	GenerationKwargs          map[string]any
 	addedKwargs, unusedKwargs []string
-}
-
-// Shard is one file of the weights.
-type Shard struct {
-	Name string
-	runtimes.FileInfo
 }
 
 // Open reads the settings and config.json, which are enough to choose a pipeline.
@@ -187,114 +179,6 @@ func (s *Model) readObject(ctx context.Context, name string) (object map[string]
 	return object, string(data), nil
 }
 
-func (s *Model) FindShards(ctx context.Context) error {
-	names, err := s.shardNames(ctx)
-	if err != nil {
-		return err
-	}
-	var missing []string
-	for _, name := range names {
-		info, err := s.Files.Stat(ctx, name)
-		if errors.Is(err, fs.ErrNotExist) {
-			missing = append(missing, name)
-		} else if err != nil {
-			return err
-		}
-		s.Shards = append(s.Shards, Shard{name, info})
-	}
-	if len(missing) > 0 {
-		return fmt.Errorf("%s lacks the weight files %q; copy or download them", s.Files, missing)
-	}
-	return nil
-}
-
-// shardNames prefers safetensors, and one file to an index, as transformers does.
-func (s *Model) shardNames(ctx context.Context) ([]string, error) {
-	if chosen := s.Config["transformers_weights"]; chosen != nil {
-		switch name, _ := chosen.(string); {
-		case !fs.ValidPath(name):
-		case strings.HasSuffix(name, ".safetensors"):
-			return []string{name}, nil
-		case strings.HasSuffix(name, ".safetensors"+indexSuffix):
-			return s.readIndex(ctx, name)
-		}
-		return nil, fmt.Errorf("%s: transformers_weights must name a safetensors file or index among the model's files", ConfigFile)
-	}
-	for _, name := range []string{WeightsFile, TorchFile} {
-		if slices.Contains(s.Names, name) {
-			return []string{name}, nil
-		}
-		if slices.Contains(s.Names, name+indexSuffix) {
-			return s.readIndex(ctx, name+indexSuffix)
-		}
-	}
-	return nil, s.noWeightsError()
-}
-
-func (s *Model) readIndex(ctx context.Context, indexFile string) ([]string, error) {
-	index, _, err := s.readObject(ctx, indexFile)
-	if err != nil {
-		return nil, err
-	}
-	weightMap, _ := index["weight_map"].(map[string]any)
-	names := map[string]bool{}
-	for _, name := range weightMap {
-		names[fmt.Sprint(name)] = true
-	}
-	if len(names) == 0 {
-		return nil, fmt.Errorf("%s has no weight_map; copy or download it again", indexFile)
-	}
-	return slices.Sorted(maps.Keys(names)), nil
-}
-
-func (s *Model) noWeightsError() error {
-	for _, name := range s.Names {
-		switch path.Ext(name) {
-		case ".safetensors":
-			return fmt.Errorf("%s has %s, but neither %s nor %s; add the index, or rename a single file",
-				s.Files, name, WeightsFile, weightsIndexFile)
-		case ".bin", ".gguf", ".h5", ".msgpack", ".pt", ".pth":
-			return fmt.Errorf("%s has %s, but neither %s nor %s, nor an index of their shards; "+
-				"save the model with save_pretrained(safe_serialization=True)", s.Files, name, WeightsFile, TorchFile)
-		case ".onnx":
-			return fmt.Errorf("%s has no weights, but has an ONNX export%s", s.Files, s.ExportHint())
-		}
-	}
-	return fmt.Errorf("%s has no weights: it needs %s or %s, or an index and its shards", s.Files, WeightsFile, TorchFile)
-}
-
-// FetchShards downloads the weights, if they are not on disk yet.
-func (s *Model) FetchShards(ctx context.Context) ([]weights.File, error) {
-	var files []weights.File
-	for _, shard := range s.Shards {
-		local, err := s.Files.Fetch(ctx, shard.Name)
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, weights.File{Name: shard.Name, Path: local})
-	}
-	return files, nil
-}
-
-// Elements estimates the number of weights without fetching them.
-func (s *Model) Elements() int64 {
-	var bytes int64
-	for _, shard := range s.Shards {
-		bytes += shard.Size
-	}
-	if stored := s.StoredType(); stored == "float16" || stored == "bfloat16" {
-		return bytes / 2
-	}
-	return bytes / 4
-}
-
-// StoredType is torch's name for the type that config.json says the weights have.
-func (s *Model) StoredType() string {
-	current, _ := s.Config["dtype"].(string)
-	older, _ := s.Config["torch_dtype"].(string)
-	return cmp.Or(current, older)
-}
-
 // Number is the first of these options that config.json has as a whole number.
 func (s *Model) Number(fallback int, keys ...string) int {
 	for _, key := range keys {
@@ -305,27 +189,11 @@ func (s *Model) Number(fallback int, keys ...string) int {
 	return fallback
 }
 
+// ReadOptionalObject is nil for a JSON file that the model lacks.
 func (s *Model) ReadOptionalObject(ctx context.Context, name string) (map[string]any, error) {
 	if !slices.Contains(s.Names, name) {
 		return nil, nil
 	}
 	object, _, err := s.readObject(ctx, name)
 	return object, err
-}
-
-// TakesExport says whether a model that has an export runs from it. unbuilt is
-// why we cannot build its graph, if we cannot.
-func (s *Model) TakesExport(ctx context.Context, unbuilt error) bool {
-	if unbuilt != nil || s.Settings.prefersExport || s.Settings.File != "" {
-		return true
-	}
-	_, noWeights := s.shardNames(ctx)
-	return noWeights != nil
-}
-
-func (s *Model) ExportHint() string {
-	if i := slices.IndexFunc(s.Names, func(name string) bool { return strings.HasSuffix(name, ".onnx") }); i >= 0 {
-		return fmt.Sprintf(": to use one such as %s, name it in parameters.extra.file", s.Names[i])
-	}
-	return ", which `optimum-cli export onnx` writes"
 }

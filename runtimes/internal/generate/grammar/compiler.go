@@ -13,6 +13,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
+	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
@@ -28,8 +29,8 @@ const (
 	callerShareBytes  = maxHeldBytes / 8
 )
 
-// ErrBusy refuses a large constraint while other requests hold too much.
-var ErrBusy = fmt.Errorf("the constraints in use exceed the limit of %d MiB; retry shortly", maxHeldBytes>>20)
+// errBusy refuses a large constraint while other requests hold too much.
+var errBusy = v2.Errorf(v2.Overloaded, "the constraints in use exceed the limit of %d MiB; retry shortly", maxHeldBytes>>20)
 
 // Compiler compiles constraints for one model, and keeps those that were used
 // last. It is safe for concurrent use.
@@ -136,7 +137,7 @@ func (c *Compiler) hold(ctx context.Context, m *matcher) error {
 	defer c.mu.Unlock()
 	caller, sequences := runtimes.Caller(ctx), c.held[m].sequences
 	if sequences == 0 && !c.hasRoom(caller, m.size) {
-		return ErrBusy
+		return errBusy
 	}
 	c.held[m] = holder{caller, sequences + 1}
 	context.AfterFunc(ctx, func() {

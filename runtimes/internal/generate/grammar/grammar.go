@@ -42,20 +42,12 @@ func compileConstraint(ctx context.Context, s codecs.Constraint) (*program, erro
 	})
 }
 
-// Error says why a constraint cannot be enforced. The fault is the request's.
-type Error struct {
-	// Constraint is json_schema, regex or choices.
-	Constraint string
-	Cause      error
-}
-
-func (e *Error) Error() string { return e.Constraint + ": " + e.Cause.Error() }
-
+// blame says why a constraint cannot be enforced. The fault is the request's.
 func blame(ctx context.Context, name string, err error) error {
 	if err == nil {
 		return nil
 	} else if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return &Error{name, err}
+	return codecs.Refuse(name, "%w", err)
 }

@@ -172,7 +172,7 @@ func TestAnAmbiguousSchemaStopsAtALimit(t *testing.T) {
 		_, _, err = c.Allowed()
 	}
 	assert.ErrorContains(t, err, "json_schema: finding the next tokens exceeds the limit of")
-	assert.ErrorAs(t, err, new(*Error))
+	assert.ErrorAs(t, err, new(*codecs.FieldError))
 }
 
 func TestCancellation(t *testing.T) {
@@ -221,7 +221,7 @@ func TestLargeConstraintsAreRefusedWhileTooMuchIsHeld(t *testing.T) {
 		first.(*position).matcher.size = maxHeldBytes
 
 		_, err = start(ctx, c, large)
-		assert.ErrorIs(t, err, ErrBusy)
+		assert.ErrorIs(t, err, errBusy)
 		_, err = start(ctx, c, codecs.Constraint{Regex: "b"})
 		assert.NoError(t, err)
 		_, err = start(runtimes.WithCaller(ctx, "another"), c, large)

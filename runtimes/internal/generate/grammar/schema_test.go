@@ -209,7 +209,7 @@ func TestEveryWalkThroughARandomSchemaValidates(t *testing.T) {
 		require.NoError(r, err)
 		c, err := start(t.Context(), compiler, schemaSpec(t, string(schema)))
 		if err != nil {
-			require.ErrorAs(r, err, new(*Error))
+			require.ErrorAs(r, err, new(*codecs.FieldError))
 			return
 		}
 		validate, err := newValidator(string(schema))
@@ -251,7 +251,7 @@ func TestSchemaRefusals(t *testing.T) {
 	} {
 		_, err := start(t.Context(), newTestCompiler(), schemaSpec(t, schema))
 		assert.ErrorContains(t, err, want)
-		assert.ErrorAs(t, err, new(*Error))
+		assert.ErrorAs(t, err, new(*codecs.FieldError))
 	}
 }
 

@@ -33,7 +33,7 @@ type Options struct {
 // Errors that end one sequence.
 var (
 	errNotFinite = errors.New("the model's logits hold NaN or infinity; if it runs in reduced precision, try a wider --dtype")
-	ErrNoToken   = errors.New("every token is ruled out")
+	ErrNoToken   = codecs.Invalid("every token is ruled out; relax no_repeat_ngram_size, %s, bad_words_ids, suppress_tokens or allowed_token_ids", codecs.Field("min_new_tokens"))
 )
 
 var negativeInfinity = float32(math.Inf(-1))
