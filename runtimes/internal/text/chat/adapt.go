@@ -3,6 +3,7 @@ package chat
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,7 +78,11 @@ func (c *conversation) parseArguments(ctx context.Context, function *jinja.Dict)
 	if err := c.expect(ctx, len(text), strings.Count(text, ",")+strings.Count(text, "[")+strings.Count(text, "{")); err != nil {
 		return err
 	}
-	tree, err := jsontree.Parser{MaxValues: maxValues, RepeatsKeys: true}.Tree([]byte(text))
+	parser := jsontree.Parser{MaxValues: maxValues, RepeatsKeys: true}
+	tree, err := parser.Tree([]byte(text))
+	if err != nil {
+		tree, err = parser.Tree([]byte(replaceHalfPairs(text)))
+	}
 	if err == nil {
 		c.size.Values += jsontree.SizeOf(tree).Values
 	}
@@ -87,6 +92,19 @@ func (c *conversation) parseArguments(ctx context.Context, function *jinja.Dict)
 		function.Set("arguments", jinja.ValueOf(tree))
 	}
 	return nil
+}
+
+// surrogates matches the escapes of a pair or of half of one, and steps over an escaped backslash.
+var surrogates = regexp.MustCompile(`\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|\\u[dD][89a-fA-F][[:xdigit:]]{2}|\\\\`)
+
+// replaceHalfPairs mends what JavaScript writes for a text that was cut inside a character.
+func replaceHalfPairs(text string) string {
+	return surrogates.ReplaceAllStringFunc(text, func(escape string) string {
+		if len(escape) == len(`\ufffd`) {
+			return `\ufffd`
+		}
+		return escape
+	})
 }
 
 // aliasReasoning puts a message's reasoning under both names that templates read.

@@ -200,7 +200,11 @@ func TestArgumentsInTextShareOneLimit(t *testing.T) {
 }
 
 func TestArgumentsAreReadAsPythonReadsThem(t *testing.T) {
-	for arguments, want := range map[string]string{`{"z": 1, "a": 1e999, "z": 1.0}`: "{'z': 1.0, 'a': inf}", `{"z": `: `{"z": `} {
+	for arguments, want := range map[string]string{
+		`{"z": 1, "a": 1e999, "z": 1.0}`:       "{'z': 1.0, 'a': inf}",
+		`{"z": `:                               `{"z": `,
+		`{"z": "\\ud83d \ud83d\udc4b \ud83d"}`: "{'z': '\\\\ud83d 👋 \uFFFD'}",
+	} {
 		chat := codecs.Chat{Messages: list(`[{"role": "assistant", "tool_calls": [{"function": {"arguments": ` + strconv.Quote(arguments) + `}}]}]`)}
 		prompt, err := loadFile(t, templateFile, "{{ messages[0].tool_calls[0].function.arguments }}").Render(t.Context(), chat)
 		require.NoError(t, err)
