@@ -67,7 +67,7 @@ var heavyOperators = []string{
 // that takes text, since nothing can stop a pool's threads from copying it.
 func (g *graph) threads(hostThreads int, device ort.Device) int {
 	const heavyBytes = 8 << 20
-	if !device.CUDA && !g.takesText() && (g.Size+g.ExternalBytes() >= heavyBytes || g.FindOperator(heavyOperators...) != "") {
+	if !device.CUDA && !g.takesText() && (g.Size+g.ExternalBytes() >= heavyBytes || g.Uses(heavyOperators...)) {
 		return hostThreads
 	}
 	return 1

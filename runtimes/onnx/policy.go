@@ -53,7 +53,7 @@ func (g *graph) batchPolicy(s *arrays.Signature, spec runtimes.Spec, settings se
 	if policy.maxSize == 1 || spec.RunAlone {
 		return policy
 	}
-	policy.sharedScales = settings.batchQuantized && g.FindOperator("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM") != ""
+	policy.sharedScales = settings.batchQuantized && g.Uses("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
 	if obstacle = g.flowObstacle(s, policy.sharedScales); obstacle != nil {
 		reportUnbatched(logger, obstacle)
 	}

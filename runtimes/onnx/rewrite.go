@@ -72,7 +72,7 @@ func tensorType(element int32, dims []int64) *onnxpb.Type {
 // splitSequences replaces an output that is a list of tensors of unequal shapes,
 // which cannot be stacked, by NAME.0, NAME.1 and so on. It returns NAME for each of those.
 func (g *graph) splitSequences(inputs []arrays.Port) (sequenceOf map[string]string) {
-	if g.FindOperator("SequenceConstruct") == "" {
+	if !g.Uses("SequenceConstruct") {
 		return nil
 	}
 	options := rowflow.Options{Inputs: map[string][]int64{}, SharedScales: true}

@@ -55,18 +55,6 @@ func (b *Binding) Output(name string, region Region) error {
 	return bind(b.native.BindOutput, name, region)
 }
 
-func bind(attach func(string, binding.Value) error, name string, region Region) error {
-	view, err := region.Buffer.View(region.Offset, region.Element, region.Shape...)
-	if err != nil {
-		return fmt.Errorf("bind %s: %w", name, err)
-	}
-	defer view.Close()
-	if err := attach(name, view); err != nil {
-		return fmt.Errorf("bind %s: %w", name, err)
-	}
-	return nil
-}
-
 // Run runs the graph once.
 func (b *Binding) Run() error {
 	defer b.session.takeTurn(nil)()

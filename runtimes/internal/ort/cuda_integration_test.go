@@ -36,8 +36,8 @@ func TestRealCUDABuildWithoutAGPU(t *testing.T) {
 		s.requireStartsOnCPU("auto")
 		assert.True(s, library.HasCUDA(process.loaded))
 		assert.Contains(s, s.log.String(), "leaving a GPU unused")
-		allocator, err := NewAllocator(Device{})
+		session, err := openIdentity()
 		require.NoError(s, err, "the CUDA build opens sessions on the CPU")
-		require.NoError(s, allocator.Close())
+		require.NoError(s, session.Close())
 	})
 }

@@ -1,5 +1,6 @@
 package ort
 
+// #cgo CFLAGS: -fexceptions
 // #cgo linux LDFLAGS: -rdynamic
 // #include "shim.h"
 import "C"
@@ -31,17 +32,14 @@ var heapOnOffer sync.Mutex
 // openWithHeap gives the session that open makes a heap of its own. Only the
 // environment takes an allocator, so it has this one for just that long.
 func (s *Session) openWithHeap(options *binding.SessionOptions, open func() error) error {
-	handles, err := sharedRunHandles()
-	if err == nil {
-		err = errors.Join(options.AddSessionConfigEntry("session.use_env_allocators", "1"), options.SetCpuMemArena(false))
-	}
+	err := errors.Join(options.AddSessionConfigEntry("session.use_env_allocators", "1"), options.SetCpuMemArena(false))
 	if err != nil {
 		return err
 	}
 	s.heap = &heap{Heap: memory.NewHeap(s.options.Budget, s.options.MaxBytes, cHeap{})}
 	s.heap.handle = cgo.NewHandle(s.heap.Heap)
 	var info unsafe.Pointer
-	if err := statusError(C.shim_new_heap(handles.api, C.uintptr_t(s.heap.handle), &s.heap.native, &info)); err != nil {
+	if err := statusError(C.shim_new_heap(ortAPI, C.uintptr_t(s.heap.handle), &s.heap.native, &info)); err != nil {
 		return err
 	}
 

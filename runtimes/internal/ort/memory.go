@@ -1,9 +1,5 @@
 package ort
 
-// #cgo CFLAGS: -fexceptions
-// #include "shim.h"
-import "C"
-
 import (
 	"errors"
 	"fmt"
@@ -13,15 +9,11 @@ import (
 	"github.com/dustin/go-humanize"
 	binding "github.com/yalue/onnxruntime_go"
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/ortserve/ortserve/runtimes/internal/ort/cuda"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
-// Allocator owns memory on one device, outside the Go heap. The CPU and CUDA
-// go through the same calls, so tests on the one cover the other's logic. One
-// goroutine uses it at a time.
+// Allocator owns memory on one device, outside the Go heap. One goroutine uses it at a time.
 type Allocator struct {
 	device Device
 	source memorySource
@@ -32,7 +24,6 @@ type Allocator struct {
 type memorySource interface {
 	Reserve(bytes int) (unsafe.Pointer, error)
 	Free(unsafe.Pointer)
-	Close() error
 }
 
 // NewAllocator makes an allocator for a device.
@@ -47,74 +38,28 @@ func NewHostAllocator(device Device) (*Allocator, error) {
 }
 
 func newAllocator(place, user Device) (_ *Allocator, err error) {
-	a, name := &Allocator{device: place, source: cuda.Memory{Device: user.gpu(), Pinned: !place.CUDA}}, "Cpu"
+	a, name := &Allocator{device: place, source: cHeap{}}, "Cpu"
 	if place.CUDA {
 		name = "Cuda"
+	}
+	if user.CUDA {
+		a.source = cuda.Memory{Device: user.gpu(), Pinned: !place.CUDA}
 	}
 	if a.info, err = binding.NewMemoryInfo(name, binding.AllocatorTypeDevice, place.Index, binding.MemTypeDefault); err != nil {
 		return nil, fmt.Errorf("allocator for %s: %w", place, err)
 	}
-	if !user.CUDA {
-		if a.source, err = newCPUMemory(a.info); err != nil {
-			return nil, errors.Join(fmt.Errorf("allocator for %s: %w", place, err), a.info.Destroy())
-		}
-	}
 	return a, nil
 }
 
-// cpuMemory is ONNX Runtime's own allocator, which only a session hands out.
-type cpuMemory struct {
-	session *Session
-	native  *binding.Allocator
-}
-
-func newCPUMemory(info *binding.MemoryInfo) (m cpuMemory, err error) {
-	identity, err := identityGraph()
-	if err != nil {
-		return m, err
+func (h cHeap) Reserve(bytes int) (unsafe.Pointer, error) {
+	if block := h.Allocate(int64(bytes)); block != nil {
+		return block, nil
 	}
-	if m.session, err = OpenBytes(identity, SessionOptions{}); err != nil {
-		return m, err
-	}
-	if m.native, err = m.session.native.CreateAllocator(info); err != nil {
-		return m, errors.Join(err, m.session.Close())
-	}
-	return m, nil
-}
-
-func (m cpuMemory) Reserve(bytes int) (memory unsafe.Pointer, err error) {
-	handles, err := sharedRunHandles()
-	if err != nil {
-		return nil, err
-	}
-	err = statusError(C.shim_reserve(handles.api, handleOf(unsafe.Pointer(m.native)), C.size_t(bytes), &memory))
-	return memory, err
-}
-
-func (m cpuMemory) Free(memory unsafe.Pointer) {
-	C.shim_free(handleOf(unsafe.Pointer(m.native)), memory)
-}
-
-func (m cpuMemory) Close() error { return errors.Join(m.native.Destroy(), m.session.Close()) }
-
-func identityGraph() ([]byte, error) {
-	bytes := &onnxpb.Type{Value: &onnxpb.Type_TensorType{
-		TensorType: &onnxpb.Type_Tensor{ElemType: new(int32(onnxpb.DataType_UINT8))},
-	}}
-	return proto.Marshal(&onnxpb.Model{
-		IrVersion:   new(int64(10)),
-		OpsetImport: []*onnxpb.OperatorSet{{Version: new(int64(21))}},
-		Graph: &onnxpb.Graph{
-			Name:   new("copy"),
-			Input:  []*onnxpb.ValueInfo{{Name: new("from"), Type: bytes}},
-			Output: []*onnxpb.ValueInfo{{Name: new("to"), Type: bytes}},
-			Node:   []*onnxpb.Node{{OpType: new("Identity"), Input: []string{"from"}, Output: []string{"to"}}},
-		},
-	})
+	return nil, errors.New("out of memory")
 }
 
 // Close frees the allocator, after every one of its buffers.
-func (a *Allocator) Close() error { return errors.Join(a.source.Close(), a.info.Destroy()) }
+func (a *Allocator) Close() error { return a.info.Destroy() }
 
 // Buffer is a block of an Allocator's memory.
 type Buffer struct {

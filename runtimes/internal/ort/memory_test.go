@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 )
 
@@ -32,8 +31,7 @@ func TestBindingLayout(t *testing.T) {
 	require.NoError(t, ort.CopyByGraph(buffer, 5, 1, 2))
 	assert.Equal(t, "abcdebch", string(ort.Elements[byte](buffer)))
 
-	_, err = buffer.View(4, onnxpb.DataType_FLOAT, 2)
-	assert.ErrorContains(t, err, "overruns")
+	assert.ErrorContains(t, ort.CopyByGraph(buffer, 0, 4, 8), "overruns")
 }
 
 func TestBlocksMoveRowsAndStayInTheirBuffers(t *testing.T) {

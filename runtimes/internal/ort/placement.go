@@ -79,20 +79,16 @@ func (p Placement) Multiplies() bool {
 
 // OnCPU asks ONNX Runtime where it placed a CUDA session's nodes.
 func (s *Session) OnCPU() (Placement, error) {
-	handles, err := sharedRunHandles()
-	if err != nil {
-		return nil, err
-	}
 	var errs []error
 	list := func(function C.int, owner unsafe.Pointer) []unsafe.Pointer {
 		var items *unsafe.Pointer
 		var count C.size_t
-		errs = append(errs, statusError(C.list_of(handles.api, function, owner, &items, &count)))
+		errs = append(errs, statusError(C.list_of(ortAPI, function, owner, &items, &count)))
 		return unsafe.Slice(items, count)
 	}
 	text := func(function C.int, owner unsafe.Pointer) string {
 		var text *C.char
-		errs = append(errs, statusError(C.text_of(handles.api, function, owner, &text)))
+		errs = append(errs, statusError(C.text_of(ortAPI, function, owner, &text)))
 		return C.GoString(text)
 	}
 	placement := Placement{}
@@ -108,26 +104,22 @@ func (s *Session) OnCPU() (Placement, error) {
 
 // deviceInputs names the inputs that the session reads from a GPU's memory.
 func (s *Session) deviceInputs() (map[string]bool, error) {
-	handles, err := sharedRunHandles()
-	if err != nil {
-		return nil, err
-	}
 	var count C.size_t
-	if err := statusError(C.input_count(handles.api, s.handle(), &count)); err != nil {
+	if err := statusError(C.input_count(ortAPI, s.handle(), &count)); err != nil {
 		return nil, err
 	}
 	infos := make([]unsafe.Pointer, count)
-	if err := statusError(C.input_memory(handles.api, s.handle(), unsafe.SliceData(infos), count)); err != nil {
+	if err := statusError(C.input_memory(ortAPI, s.handle(), unsafe.SliceData(infos), count)); err != nil {
 		return nil, err
 	}
 	names := map[string]bool{}
 	for i, info := range infos {
 		var allocator unsafe.Pointer
 		var name *C.char
-		if err := statusError(C.input_name(handles.api, s.handle(), C.size_t(i), &allocator, &name)); err != nil {
+		if err := statusError(C.input_name(ortAPI, s.handle(), C.size_t(i), &allocator, &name)); err != nil {
 			return nil, err
 		}
-		names[C.GoString(name)] = info != nil && C.is_host_memory(handles.api, info) == 0
+		names[C.GoString(name)] = info != nil && C.is_host_memory(ortAPI, info) == 0
 		C.shim_free(allocator, unsafe.Pointer(name))
 	}
 	return names, nil

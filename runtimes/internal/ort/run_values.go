@@ -88,7 +88,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 	"unsafe"
 
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
@@ -120,28 +119,24 @@ func Datatype(element int32) (v2.Datatype, bool) {
 	return datatypes[element], datatypes[element] != ""
 }
 
-// runHandles last as long as the process.
-type runHandles struct {
-	api        *unsafe.Pointer
+// These are set as the library loads, and last as long as the process.
+var (
+	ortAPI     *unsafe.Pointer
 	hostMemory unsafe.Pointer
-}
+)
 
-var sharedRunHandles = sync.OnceValues(func() (runHandles, error) {
-	api := C.find_api()
-	if api == nil {
-		return runHandles{}, errors.New("cannot find OrtGetApiBase in the loaded ONNX Runtime library")
+func findHandles() error {
+	if ortAPI = C.find_api(); ortAPI == nil {
+		return errors.New("cannot find OrtGetApiBase in the loaded ONNX Runtime library")
 	}
-	var hostMemory unsafe.Pointer
-	err := statusError(C.CreateOrtMemoryInfo(&hostMemory))
-	return runHandles{api, hostMemory}, err
-})
+	var info unsafe.Pointer
+	err := statusError(C.CreateOrtMemoryInfo(&info))
+	hostMemory = info
+	return err
+}
 
 // newValue makes an OrtValue of t, which the caller releases even on failure.
 func newValue(pinner *runtime.Pinner, t v2.Tensor, value *unsafe.Pointer) error {
-	handles, err := sharedRunHandles()
-	if err != nil {
-		return err
-	}
 	count, err := t.Len()
 	if err != nil {
 		return err
@@ -157,7 +152,7 @@ func newValue(pinner *runtime.Pinner, t v2.Tensor, value *unsafe.Pointer) error 
 		if err := statusError(C.CreateTensorAsOrtValue(shape, rank, element, value)); err != nil || count == 0 {
 			return err
 		}
-		return statusError(C.fill_strings(handles.api, *value, (*C.char)(data), C.size_t(count)))
+		return statusError(C.fill_strings(ortAPI, *value, (*C.char)(data), C.size_t(count)))
 	}
 	if uintptr(data)%uintptr(t.Datatype.Size()) != 0 {
 		aligned := v2.NewTensor("", nil, make([]uint64, (len(t.Data)+7)/8)).Data
@@ -165,16 +160,12 @@ func newValue(pinner *runtime.Pinner, t v2.Tensor, value *unsafe.Pointer) error 
 		data = unsafe.Pointer(unsafe.SliceData(aligned))
 	}
 	pinner.Pin(data)
-	return statusError(C.CreateOrtTensorWithShape(data, C.size_t(len(t.Data)), shape, rank, handles.hostMemory, element, value))
+	return statusError(C.CreateOrtTensorWithShape(data, C.size_t(len(t.Data)), shape, rank, hostMemory, element, value))
 }
 
 // readValue copies an OrtValue into Go memory.
 func (s *Session) readValue(ctx context.Context, value unsafe.Pointer) (v2.Tensor, error) {
-	handles, err := sharedRunHandles()
-	if err != nil {
-		return v2.Tensor{}, err
-	}
-	d := C.describe(handles.api, value)
+	d := C.describe(ortAPI, value)
 	if err := statusError(d.status); err != nil || d.kind == C.kind_absent {
 		return v2.Tensor{}, err
 	}

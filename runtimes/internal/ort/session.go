@@ -131,12 +131,8 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 }
 
 func (s *Session) addKernels(options *binding.SessionOptions) error {
-	handles, err := sharedRunHandles()
-	if err != nil {
-		return err
-	}
 	var status unsafe.Pointer
-	s.kernels, status = kernels.AddTo(handles.api, handleOf(unsafe.Pointer(options)))
+	s.kernels, status = kernels.AddTo(ortAPI, handleOf(unsafe.Pointer(options)))
 	return statusError(status)
 }
 

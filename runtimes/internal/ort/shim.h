@@ -23,7 +23,6 @@ void ReleaseOrtValue(void *value);
 const char *GetErrorMessage(void *status);
 void ReleaseOrtStatus(void *status);
 
-void *shim_reserve(void **api, void *allocator, size_t bytes, void **memory);
 void shim_free(void *allocator, void *memory);
 void shim_return_freed_memory(void);
 

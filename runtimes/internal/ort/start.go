@@ -202,6 +202,9 @@ func (s *startup) load(source library.Source, path string) error {
 	if err := binding.DisableTelemetry(); err != nil {
 		return errors.Join(fmt.Errorf("%s: turning telemetry off: %w", path, err), binding.DestroyEnvironment())
 	}
+	if err := findHandles(); err != nil {
+		return errors.Join(fmt.Errorf("%s: %w", path, err), binding.DestroyEnvironment())
+	}
 	s.loaded = path
 	wrapDivision()
 	source.Logger.Info("loaded ONNX Runtime", "version", binding.GetVersion(), "library", path)

@@ -1,5 +1,5 @@
 // Package engine generates tokens for many callers in one running batch.
-// Sequences join and leave it at every step. It knows neither the protocol nor
+// Sequences join and leave it at every step. It knows neither the APIs nor
 // the library that runs the model.
 package engine
 

@@ -119,9 +119,6 @@ func (m Memory) Free(block unsafe.Pointer) {
 	_ = m.Device.Do(func() error { return runtimeError(C.cuda_free(block, C._Bool(m.Pinned))) })
 }
 
-// Close does nothing: the runtime lasts as long as the process.
-func (Memory) Close() error { return nil }
-
 // Copy queues a copy of rows, or of one row of zeros if from is nil. Call it under [Device.Do].
 func Copy(to unsafe.Pointer, toPitch int, from unsafe.Pointer, fromPitch, width, rows int) error {
 	if from == nil {

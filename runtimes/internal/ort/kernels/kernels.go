@@ -17,19 +17,16 @@ import (
 	"unsafe"
 )
 
-var choice struct {
-	sync.Mutex
-	made bool
-}
+// useFastest comes before any other choice.
+var useFastest = sync.OnceFunc(func() { C.loops = loopsOf(InstructionSets()[0]) })
 
 // Available reports whether this processor can run the operators.
 func Available() bool { return len(InstructionSets()) > 0 }
 
 // Use picks one of [InstructionSets] in place of the first. Nothing may be running.
 func Use(name string) {
-	choice.Lock()
-	defer choice.Unlock()
-	C.loops, choice.made = loopsOf(name), true
+	useFastest()
+	C.loops = loopsOf(name)
 }
 
 // Operators are one session's, and are closed after it.
@@ -43,11 +40,7 @@ type Operators struct {
 // AddTo gives the operators, which must be [Available], to the session that
 // these OrtSessionOptions open. They need closing even if the OrtStatus is an error.
 func AddTo(api *unsafe.Pointer, options unsafe.Pointer) (_ *Operators, status unsafe.Pointer) {
-	choice.Lock()
-	defer choice.Unlock()
-	if !choice.made {
-		C.loops, choice.made = loopsOf(InstructionSets()[0]), true
-	}
+	useFastest()
 	native := (*C.operators)(C.malloc(C.sizeof_operators))
 	clear(unsafe.Slice((*byte)(unsafe.Pointer(native)), C.sizeof_operators))
 	return &Operators{native: native}, C.add_operators(api, options, native)

@@ -28,9 +28,6 @@ func (s Source) folder(name string) string {
 // cached returns the main library of a release, if all its files are in the cache
 // and match their checksums. It writes nothing.
 func (s Source) cached(name string) (path string, ok bool) {
-	if s.CacheDir == "" {
-		return "", false
-	}
 	folder, release := s.folder(name), releases[name]
 	for _, files := range [][]pinnedFile{release.wheelFiles, release.npmFiles} {
 		if len(files) > 0 && intact(folder, files) {
@@ -54,9 +51,6 @@ func (s Source) fetch(ctx context.Context, name string) (string, error) {
 	}
 	if path, ok := s.cached(name); ok {
 		return path, nil
-	}
-	if s.CacheDir == "" {
-		return "", errors.New("ONNX Runtime was not found, and there is no cache to fetch it into: set --cache-dir or --ort-lib")
 	}
 	folder := s.folder(name)
 	lock, err := s.lock(ctx, folder)

@@ -34,7 +34,7 @@ func FuzzGraph(f *testing.F) {
 		for _, file := range g.External {
 			require.True(t, fs.ValidPath(file.Name), "%q leads outside the model", file.Name)
 		}
-		g.FindOperator("Conv")
+		g.Uses("Conv")
 		native, err := g.Bytes()
 		require.NoError(t, err)
 		native, err = WithPortableLocale(native)

@@ -6,14 +6,9 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
-// FindOperator returns one of the operators that the model uses, or "".
-func (g *Graph) FindOperator(operators ...string) string {
-	for _, node := range gather(g.Model).nodes {
-		if slices.Contains(operators, node.GetOpType()) {
-			return node.GetOpType()
-		}
-	}
-	return ""
+// Uses reports whether the model has any of these operators.
+func (g *Graph) Uses(operators ...string) bool {
+	return slices.ContainsFunc(gather(g.Model).nodes, func(node *onnxpb.Node) bool { return slices.Contains(operators, node.GetOpType()) })
 }
 
 // parts are a model's nodes and tensors, wherever they are nested.
