@@ -90,12 +90,15 @@ func (c *call) takeResponseFormat() error {
 		c.request.Names["grammar"], c.request.Names["json_schema"] = "response_format", "response_format"
 	}
 	wrapper, _ := format.Get("json_schema").(jsontree.Object)
+	schema, hasSchema := wrapper.Get("schema").(jsontree.Object)
 	switch kind := format.Get("type"); {
 	case len(format) == 0 || kind == "text":
 	case format.Get("value") != nil:
 		c.request.Parameters["grammar"] = format
+	case kind == "json_schema" && hasSchema:
+		c.request.Parameters["json_schema"] = schema
 	case kind == "json_schema" && wrapper.Get("schema") != nil:
-		c.request.Parameters["json_schema"] = wrapper.Get("schema")
+		return codecs.Refuse("response_format", "the schema must be a JSON object, not %s", route.Describe(wrapper.Get("schema")))
 	case kind == "json_schema" && (wrapper == nil || slices.ContainsFunc(wrapper, isStray)):
 		return codecs.Refuse("response_format", `the schema is missing; write {"type": "json_schema", "json_schema": {"name": ..., "schema": ...}}`)
 	case kind == "json_object", kind == "json_schema":

@@ -65,6 +65,8 @@ func (t Inputs) Value(part codecs.Part) any {
 	case codecs.Pair:
 		if t.PartnerLeads {
 			return map[string]any{t.Partner: v.First, t.mainKey(): v.Second}
+		} else if v.Second == "" {
+			return v.First
 		}
 		return map[string]any{t.mainKey(): v.First, t.Partner: v.Second}
 	default:

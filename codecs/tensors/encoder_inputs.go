@@ -51,7 +51,7 @@ func readPairs(t params.Inputs, s *params.Scope, req *v2.InferRequest) (*textReq
 		return nil, v2.Errorf(v2.Invalid, "input %s: %w", quote.Value(name), err)
 	}
 	text.Inputs = convertAll(pairs, func(pair codecs.Pair) codecs.Part {
-		if pair.Second == "" && !t.PartnerLeads {
+		if t.Partner == "" {
 			return codecs.Text(pair.First)
 		}
 		return pair

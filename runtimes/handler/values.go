@@ -27,15 +27,16 @@ func valuesOf(task string, parts []codecs.Part) []any {
 // hook is shown each pair whole.
 func chargeSharedTexts(ctx context.Context, parts []codecs.Part) error {
 	var shared int
-	for i := 1; i < len(parts); i++ {
-		first, _ := parts[0].(codecs.Pair)
-		pair, _ := parts[i].(codecs.Pair)
-		if pair.First == first.First {
+	var previous codecs.Pair
+	for _, part := range parts {
+		pair, _ := part.(codecs.Pair)
+		if pair.First == previous.First {
 			shared += len(pair.First)
 		}
-		if pair.Second == first.Second {
+		if pair.Second == previous.Second {
 			shared += len(pair.Second)
 		}
+		previous = pair
 	}
 	return v2.ChargeReply(ctx, memory.TextCopies*int64(shared), "the model's handler gets the shared text once for each pair, so shorten it, send fewer pairs")
 }

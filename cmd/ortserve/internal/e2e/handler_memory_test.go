@@ -14,7 +14,8 @@ func TestWhatIsRepeatedForAHookIsCharged(t *testing.T) {
 	hooked := func(model, hook string) string { return addModel(t, t.TempDir(), model, "handler.star", hook) }
 	server := startCapped(t, "--threads=1", "--hook-timeout=1h",
 		"whole="+hooked(tinyModels+"llama", `def postprocess(outputs, request): return {"all": outputs}`),
-		"rank="+hooked(tinyEncoders+"bert-ranking", "def preprocess(request): return request"))
+		"rank="+hooked(tinyEncoders+"bert-ranking", "def preprocess(request): return request"),
+		"classify="+hooked(tinyEncoders+"bert-sequence", "def preprocess(request): return request"))
 
 	t.Run("a value that goes to every sequence", func(t *testing.T) {
 		texts, parameters := copiesOf(strings.Repeat("hi", 200), 1024), v2.Parameters{"max_new_tokens": 1, "return_full_text": true, "truncate": 2}
@@ -31,6 +32,12 @@ func TestWhatIsRepeatedForAHookIsCharged(t *testing.T) {
 			assert.ErrorContains(t, call(rankRequest([]string{strings.Repeat("mill ", 200000)}, copiesOf("a", 1024))), "once for each pair", api)
 			assert.NoError(t, call(rankRequest([]string{"mill"}, copiesOf("a", 1024))), api)
 		}
+	})
+	t.Run("a text whose first partner is empty", func(t *testing.T) {
+		request := textRequest("classify", nil, strings.Repeat("mill ", 200000))
+		request.Inputs = append(request.Inputs, v2.NewBytesTensor("text_pair", []int64{1024}, append([]string{""}, copiesOf("a", 1023)...)))
+		_, err := server.GRPC.Infer(t.Context(), request)
+		assert.ErrorContains(t, err, "once for each pair")
 	})
 }
 

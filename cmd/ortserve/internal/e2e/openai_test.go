@@ -263,6 +263,7 @@ func TestOpenAI(t *testing.T) {
 			{chat, hello + `, "chat_template_kwargs": {"messages": []}`, "chat_template_kwargs", "a place of its own"},
 			{chat, hello + `, "response_format": {"type": "yaml"}`, "response_format", `"yaml" is not supported`},
 			{chat, hello + `, "response_format": {"type": "json_schema"}`, "response_format", "schema is missing"},
+			{chat, hello + `, "response_format": {"type": "json_schema", "json_schema": {"schema": ""}}`, "response_format", "must be a JSON object"},
 			{chat, hello + `, "response_format": {"type": "regex", "value": "("}`, "response_format", "missing closing"},
 			{chat, hello + `, "tools": [{"type": "web_search"}]`, "tools", `"web_search" is not supported`},
 			{chat, hello + `, "tools": [{"function": {"name": "f", "parameters": {"not": {"type": "null"}}}}]`, "tools", "f/not"},
