@@ -66,12 +66,8 @@ var chatParser = jsontree.Parser{MaxValues: MaxChatValues}
 
 // decodeObjects reads a list of objects. It, or each of them, may be JSON text.
 func decodeObjects(raw any) (objects jsontree.Array, _ error) {
-	items, isList := raw.([]any)
-	if !isList {
-		items = []any{raw}
-	}
 	parser := chatParser
-	for _, item := range items {
+	for _, item := range AsList(raw) {
 		tree, err := decodeTree(item, parser, ChatKeys)
 		if err != nil {
 			return nil, err

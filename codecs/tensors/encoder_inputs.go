@@ -9,7 +9,7 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func readPairs(t params.Inputs, s *params.Scope, req *v2.InferRequest) (*textRequest, error) {
+func readPairs(t params.Inputs, s *params.Scope, req *v2.InferRequest) (*reader, error) {
 	indexes, err := findPairs(t, s, req.Inputs)
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func findPairs(t params.Inputs, s *params.Scope, inputs []v2.Tensor) ([]int, err
 
 // readPositional takes two arguments for a pair or, where the task has none,
 // for a text and its candidate labels.
-func readPositional(t params.Inputs, arguments []any, text *textRequest) any {
+func readPositional(t params.Inputs, arguments []any, text *reader) any {
 	if t.Partner != "" {
 		return []any{arguments}
 	}

@@ -24,28 +24,16 @@ func ValueOutput(value json.RawMessage) (v2.Tensor, error) {
 	return tensor, nil
 }
 
-// valueReply has the value in place of the pipeline's output. A model that
-// generates keeps its other outputs, which the handler has rewritten.
-func valueReply(task string, result *codecs.Result, requested []v2.RequestedOutput) (*v2.InferResponse, error) {
+// onlyValue is the reply of a model that generates nothing, once a handler has given a value.
+func onlyValue(result *codecs.Result, requested []v2.RequestedOutput) (*v2.InferResponse, error) {
 	value, err := ValueOutput(result.Value)
 	if err != nil {
 		return nil, err
 	}
-	if len(result.Generations) == 0 {
-		return onlyValue(value, result, requested)
+	reply := &v2.InferResponse{}
+	if parameters := replyParameters(result); len(parameters) > 0 {
+		reply.Parameters = parameters
 	}
-	e, err := newReplyWriter(task, false, result, requested)
-	if err != nil {
-		return nil, err
-	}
-	if i := indexOfOutput(e.outputs, value.Name); i >= 0 {
-		e.outputs[i].encode = func(batch) (v2.Tensor, error) { return value, nil }
-	}
-	return e.reply(result.Generations)
-}
-
-func onlyValue(value v2.Tensor, result *codecs.Result, requested []v2.RequestedOutput) (*v2.InferResponse, error) {
-	reply := &v2.InferResponse{Parameters: replyParameters(result)}
 	if len(requested) == 0 {
 		reply.Outputs = []v2.Tensor{value}
 	}

@@ -1,9 +1,6 @@
 package tensors
 
 import (
-	"encoding/json"
-	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -13,157 +10,111 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// output is one tensor that a reply to text generation can hold.
+// output is one tensor that a reply can hold.
 type output struct {
-	name        string
-	datatype    v2.Datatype
-	contentType string
+	name     string
+	datatype v2.Datatype
+	// shape has vectorWidth where the model's width goes.
+	shape []int64
 	// onRequest keeps it out of a reply that does not ask for it.
 	onRequest bool
-	// encode fills in the tensor's shape and data.
-	encode func(b batch) (v2.Tensor, error)
 }
 
-const detailsOutput = "details"
+const vectorWidth = -2
 
-var outputTable = []output{
-	{name: "output", datatype: v2.Bytes, contentType: convention.JSONList, encode: encodePipelineOutput},
-	{name: "generated_text", datatype: v2.Bytes, contentType: convention.String, encode: encodeTexts},
-	{name: "finish_reason", datatype: v2.Bytes, contentType: convention.String, encode: encodeFinishReasons},
-	{name: "prompt_tokens", datatype: v2.Int64, contentType: convention.Array, encode: encodePromptTokens},
-	{name: "generated_tokens", datatype: v2.Int64, contentType: convention.Array, encode: encodeGeneratedTokens},
-	{name: "text_output", datatype: v2.Bytes, contentType: convention.String, onRequest: true, encode: encodeTexts},
-	{name: detailsOutput, datatype: v2.Bytes, contentType: convention.JSONList, onRequest: true, encode: encodeDetails},
+// taskOutputs has each task's, in the order of a reply.
+var taskOutputs = map[string][]output{
+	codecs.TaskTextGeneration:         generationOutputs,
+	codecs.TaskText2Text:              generationOutputs,
+	codecs.TaskSummarization:          generationOutputs,
+	codecs.TaskTranslation:            generationOutputs,
+	codecs.TaskFeatureExtraction:      {pipelineOutput, {name: "last_hidden_state", datatype: v2.FP32, shape: []int64{-1, vectorWidth}}, promptTokensOutput, truncatedOutput},
+	codecs.TaskSentenceEmbeddings:     {{name: "embedding", datatype: v2.FP32, shape: []int64{-1, vectorWidth}}, promptTokensOutput, onRequest(pipelineOutput), truncatedOutput},
+	codecs.TaskSentenceSimilarity:     {pipelineOutput, vectorOf("score", v2.FP32), truncatedOutput},
+	codecs.TaskTextRanking:            {pipelineOutput, vectorOf("score", v2.FP32), vectorOf("ranking", v2.Int64), promptTokensOutput, truncatedOutput},
+	codecs.TaskTextClassification:     labelOutputs,
+	codecs.TaskZeroShotClassification: labelOutputs,
+	codecs.TaskTokenClassification: {
+		pipelineOutput, vectorOf("label", v2.Bytes), vectorOf("score", v2.FP32), vectorOf("word", v2.Bytes),
+		vectorOf("start", v2.Int64), vectorOf("end", v2.Int64), vectorOf("text_index", v2.Int64), promptTokensOutput, truncatedOutput,
+	},
+	codecs.TaskQuestionAnswering: {
+		pipelineOutput, vectorOf("answer", v2.Bytes), vectorOf("score", v2.FP32),
+		vectorOf("start", v2.Int64), vectorOf("end", v2.Int64), vectorOf("text_index", v2.Int64), promptTokensOutput, truncatedOutput,
+	},
+	codecs.TaskFillMask: {
+		pipelineOutput, matrixOf("token_str", v2.Bytes), matrixOf("token", v2.Int64), matrixOf("score", v2.FP32),
+		vectorOf("text_index", v2.Int64), promptTokensOutput, truncatedOutput,
+	},
 }
 
-func (o output) metadata() v2.TensorMetadata {
-	shape := []int64{-1}
-	if o.name == "output" {
-		shape = []int64{-1, 1}
-	}
-	return v2.TensorMetadata{Name: o.name, Datatype: o.datatype, Shape: shape, Parameters: v2.Parameters{"content_type": o.contentType}}
+var generationOutputs = []output{
+	pipelineOutput, vectorOf("generated_text", v2.Bytes), vectorOf("finish_reason", v2.Bytes), promptTokensOutput,
+	vectorOf("generated_tokens", v2.Int64), onRequest(vectorOf("text_output", v2.Bytes)), detailsOutput,
 }
 
-func usualOutputs() []output {
-	return slices.DeleteFunc(slices.Clone(outputTable), func(o output) bool { return o.onRequest })
+var labelOutputs = []output{pipelineOutput, matrixOf("label", v2.Bytes), matrixOf("score", v2.FP32), promptTokensOutput, truncatedOutput}
+
+// pipelineOutput is what MLServer's runtime makes of the pipeline's result.
+var pipelineOutput = output{name: "output", datatype: v2.Bytes, shape: []int64{-1, 1}}
+
+var promptTokensOutput = vectorOf("prompt_tokens", v2.Int64)
+
+var detailsOutput = onRequest(vectorOf("details", v2.Bytes))
+
+var truncatedOutput = onRequest(vectorOf("truncated", v2.Bool))
+
+func vectorOf(name string, datatype v2.Datatype) output {
+	return output{name: name, datatype: datatype, shape: []int64{-1}}
 }
 
-func indexOfOutput(outputs []output, name string) int {
-	return slices.IndexFunc(outputs, func(o output) bool { return o.name == name })
+func matrixOf(name string, datatype v2.Datatype) output {
+	return output{name: name, datatype: datatype, shape: []int64{-1, -1}}
 }
 
-func hasOutput(outputs []output, name string) bool { return indexOfOutput(outputs, name) >= 0 }
+func onRequest(o output) output {
+	o.onRequest = true
+	return o
+}
 
-// selectOutputs keeps the request's order. Details come last unless it names them.
-func selectOutputs(requested []v2.RequestedOutput, details bool) ([]output, error) {
-	var selected []output
+func hasOutput(outputs []output, name string) bool {
+	return slices.ContainsFunc(outputs, func(o output) bool { return o.name == name })
+}
+
+// selectOutputs keeps the request's order.
+func selectOutputs(task string, requested []v2.RequestedOutput) (selected []output, _ error) {
+	all := taskOutputs[task]
 	if len(requested) == 0 {
-		selected = usualOutputs()
-	}
-	if details {
-		requested = append(slices.Clip(requested), v2.RequestedOutput{Name: detailsOutput})
+		return slices.DeleteFunc(slices.Clone(all), func(o output) bool { return o.onRequest }), nil
 	}
 	for _, r := range requested {
-		i := indexOfOutput(outputTable, r.Name)
+		i := slices.IndexFunc(all, func(o output) bool { return o.name == r.Name })
 		if i < 0 {
-			names := convertAll(outputTable, func(o output) string { return o.name })
+			names := convertAll(all, func(o output) string { return o.name })
 			return nil, v2.Errorf(v2.Invalid, "unknown output %s: this model has %s", quote.Value(r.Name), strings.Join(names, ", "))
 		}
 		if !hasOutput(selected, r.Name) {
-			selected = append(selected, outputTable[i])
+			selected = append(selected, all[i])
 		}
 	}
 	return selected, nil
 }
 
-// batch is the content of one reply, or of one part of a stream.
-type batch struct {
-	// key names the text in an element of "output".
-	key       string
-	sequences []codecs.Generation
-	// perText is how many sequences share an element of "output", as a list.
-	// With 0, each is an element of its own.
-	perText  int
-	streamed bool
-}
-
-func (b batch) shape() []int64 { return []int64{int64(len(b.sequences))} }
-
-// encodePipelineOutput writes what MLServer's runtime makes of the pipeline's result.
-func encodePipelineOutput(b batch) (v2.Tensor, error) {
-	results := convertAll(b.sequences, func(g codecs.Generation) map[string]string { return map[string]string{b.key: g.Text} })
-	if b.perText > 0 {
-		return jsonList(slices.Collect(slices.Chunk(results, b.perText)))
+func (o output) parameters() v2.Parameters {
+	switch {
+	case o.name == pipelineOutput.name, o.name == detailsOutput.name:
+		return v2.Parameters{"content_type": convention.JSONList}
+	case o.datatype == v2.Bytes:
+		return v2.Parameters{"content_type": convention.String}
+	default:
+		return v2.Parameters{"content_type": convention.Array}
 	}
-	return jsonList(results)
 }
 
-func encodeTexts(b batch) (v2.Tensor, error) {
-	return v2.NewBytesTensor("", b.shape(), convertAll(b.sequences, func(g codecs.Generation) string { return g.Text })), nil
-}
-
-func encodeFinishReasons(b batch) (v2.Tensor, error) {
-	return v2.NewBytesTensor("", b.shape(), convertAll(b.sequences, func(g codecs.Generation) string { return string(g.FinishReason) })), nil
-}
-
-func encodePromptTokens(b batch) (v2.Tensor, error) {
-	return v2.NewTensor("", b.shape(), convertAll(b.sequences, func(g codecs.Generation) int64 { return int64(g.PromptTokens) })), nil
-}
-
-func encodeGeneratedTokens(b batch) (v2.Tensor, error) {
-	return v2.NewTensor("", b.shape(), convertAll(b.sequences, func(g codecs.Generation) int64 { return int64(g.GeneratedTokens) })), nil
-}
-
-// details is the generate extension's Details or, with Token, its StreamDetails.
-type details struct {
-	FinishReason codecs.FinishReason `json:"finish_reason,omitempty"`
-	Logprobs     []codecs.Token      `json:"logprobs,omitzero"`
-	Token        *codecs.Token       `json:"token,omitempty"`
-	// Prefill and TopTokens are TGI's additions. TopTokens has a list for each token.
-	Prefill   []promptToken    `json:"prefill,omitempty"`
-	TopTokens [][]codecs.Token `json:"top_tokens,omitempty"`
-}
-
-// promptToken has null where there is no log-probability.
-type promptToken struct {
-	codecs.Token
-	Logprob *float32 `json:"logprob"`
-}
-
-func newPromptToken(t codecs.Token) promptToken {
-	if math.IsNaN(float64(t.Logprob)) {
-		return promptToken{Token: t}
+func (o output) metadata(width int) v2.TensorMetadata {
+	shape := slices.Clone(o.shape)
+	if i := slices.Index(shape, vectorWidth); i >= 0 {
+		shape[i] = int64(width)
 	}
-	return promptToken{t, new(finite(t).Logprob)}
-}
-
-// finite is for JSON, which has no infinity.
-func finite(t codecs.Token) codecs.Token {
-	t.Logprob = max(t.Logprob, -math.MaxFloat32)
-	return t
-}
-
-func encodeDetails(b batch) (v2.Tensor, error) {
-	elements := make([][]byte, len(b.sequences))
-	for i, g := range b.sequences {
-		d := details{FinishReason: g.FinishReason}
-		if d.FinishReason == codecs.FinishTime { // The extension's list of reasons is closed.
-			d.FinishReason = codecs.FinishLength
-		}
-		tokens := convertAll(g.Tokens, finite)
-		d.Prefill = convertAll(g.Prompt, newPromptToken)
-		if slices.ContainsFunc(tokens, func(t codecs.Token) bool { return len(t.Top) > 0 }) {
-			d.TopTokens = convertAll(tokens, func(t codecs.Token) []codecs.Token { return convertAll(t.Top, finite) })
-		}
-		if b.streamed {
-			d.Token = &tokens[0]
-		} else {
-			d.Logprobs = tokens
-		}
-		var err error
-		if elements[i], err = json.Marshal(d); err != nil {
-			return v2.Tensor{}, fmt.Errorf("encoding details: %w", err)
-		}
-	}
-	return v2.NewBytesTensor("", b.shape(), elements), nil
+	return v2.TensorMetadata{Name: o.name, Datatype: o.datatype, Shape: shape, Parameters: o.parameters()}
 }

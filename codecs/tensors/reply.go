@@ -1,7 +1,8 @@
 package tensors
 
 import (
-	"maps"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
@@ -11,67 +12,112 @@ import (
 
 // replyWriter writes the reply to one request, whole or in parts.
 type replyWriter struct {
-	key     string
+	task    string
 	outputs []output
-	perText int
-	// wantsReason is set when no output says why the text ended.
-	wantsReason bool
-	// parameters go out once, with the reply or its first part.
-	parameters v2.Parameters
+	// unnested takes one level off a generator's "output".
+	unnested bool
+	// parts counts those that have been written.
+	parts int
 }
 
-func newReplyWriter(task string, unnested bool, result *codecs.Result, requested []v2.RequestedOutput) (*replyWriter, error) {
-	outputs, err := selectOutputs(requested, result.Options.Details)
-	if err != nil {
-		return nil, err
-	}
-	e := &replyWriter{key: codecs.TextKey(task), outputs: outputs, parameters: v2.Parameters{}}
-	e.wantsReason = hasOutput(outputs, "text_output") && !hasOutput(outputs, "finish_reason")
-	// An encoder-decoder's pipeline unwraps lists of one result.
-	if n := result.Options.NumReturnSequences; !unnested && (task == codecs.TaskTextGeneration || n > 1) {
-		e.perText = n
-	}
-	maps.Copy(e.parameters, replyParameters(result))
-	return e, nil
+// whole has a handler's value in place of the pipeline's output. A model that
+// generates keeps its other outputs, which the handler has rewritten.
+func (w *replyWriter) whole(result *codecs.Result) (*v2.InferResponse, error) {
+	return w.write(result, result.Generations, replyParameters(result))
 }
 
-func (e *replyWriter) reply(generations []codecs.Generation) (*v2.InferResponse, error) {
-	return e.encode(batch{key: e.key, sequences: generations, perText: e.perText})
-}
-
-// part leaves the finish reason empty and the counts 0 until a sequence's last chunk.
-func (e *replyWriter) part(chunk codecs.Chunk) (*v2.InferResponse, error) {
+// part leaves the finish reason empty and the counts 0 until a sequence's last
+// chunk. Only the first has the reply's parameters.
+func (w *replyWriter) part(result *codecs.Result, chunk codecs.Chunk) (*v2.InferResponse, error) {
 	var piece codecs.Generation
 	if chunk.Finished != nil {
 		piece = *chunk.Finished
 	}
 	piece.Text, piece.Tokens, piece.Prompt = chunk.Text, []codecs.Token{chunk.Token}, chunk.Prompt
-	e.parameters["index"] = int64(chunk.Index)
-	return e.encode(batch{key: e.key, sequences: []codecs.Generation{piece}, perText: e.perText, streamed: true})
+	parameters := v2.Parameters{}
+	if w.parts++; w.parts == 1 {
+		parameters = replyParameters(result)
+	}
+	parameters["index"] = int64(chunk.Index)
+	return w.write(result, []codecs.Generation{piece}, parameters)
 }
 
-func (e *replyWriter) encode(b batch) (*v2.InferResponse, error) {
-	reply := &v2.InferResponse{Outputs: make([]v2.Tensor, len(e.outputs))}
-	for i, o := range e.outputs {
-		tensor, err := o.encode(b)
-		if err != nil {
-			return nil, err
+func (w *replyWriter) write(result *codecs.Result, sequences []codecs.Generation, parameters v2.Parameters) (*v2.InferResponse, error) {
+	if result.Options.Details && !hasOutput(w.outputs, detailsOutput.name) {
+		w.outputs = append(w.outputs, detailsOutput)
+	}
+	reply := &v2.InferResponse{Outputs: make([]v2.Tensor, len(w.outputs))}
+	for i, o := range w.outputs {
+		var tensor v2.Tensor
+		var err error
+		if sequences != nil {
+			tensor, err = w.generationTensor(o.name, result, sequences)
+		} else {
+			tensor, err = encoderTensor(o.name, result)
 		}
-		tensor.Name, tensor.Parameters = o.name, v2.Parameters{"content_type": o.contentType}
+		if err != nil {
+			return nil, fmt.Errorf("encoding %s: %w", o.name, err)
+		}
+		tensor.Name, tensor.Parameters = o.name, o.parameters()
 		reply.Outputs[i] = tensor
 	}
 	// The generate extension selects text_output alone, since a model may have no other.
-	if e.wantsReason && len(b.sequences) == 1 && b.sequences[0].FinishReason != "" {
-		e.parameters["finish_reason"] = string(b.sequences[0].FinishReason)
+	if len(sequences) == 1 && sequences[0].FinishReason != "" && hasOutput(w.outputs, "text_output") && !hasOutput(w.outputs, "finish_reason") {
+		parameters["finish_reason"] = string(sequences[0].FinishReason)
 	}
-	if len(e.parameters) > 0 {
-		reply.Parameters, e.parameters = e.parameters, v2.Parameters{}
+	if len(parameters) > 0 {
+		reply.Parameters = parameters
 	}
 	return reply, nil
 }
 
-// replyParameters are strings, because not every client can read a list
-// parameter. They are nil when there is nothing to say.
+func (w *replyWriter) generationTensor(name string, result *codecs.Result, sequences []codecs.Generation) (v2.Tensor, error) {
+	shape := []int64{int64(len(sequences))}
+	switch name {
+	case pipelineOutput.name:
+		if result.Value != nil {
+			return ValueOutput(result.Value)
+		}
+		items := convertAll(sequences, func(g codecs.Generation) map[string]string { return map[string]string{codecs.TextKey(w.task): g.Text} })
+		// An encoder-decoder's pipeline unwraps lists of one result.
+		if n := result.Options.NumReturnSequences; !w.unnested && (w.task == codecs.TaskTextGeneration || n > 1) {
+			return jsonList(slices.Collect(slices.Chunk(items, n)))
+		}
+		return jsonList(items)
+	case detailsOutput.name:
+		elements, err := encodeDetails(sequences, w.parts > 0)
+		return v2.NewBytesTensor("", shape, elements), err
+	case "finish_reason":
+		return v2.NewBytesTensor("", shape, convertAll(sequences, func(g codecs.Generation) string { return string(g.FinishReason) })), nil
+	case promptTokensOutput.name:
+		return v2.NewTensor("", shape, convertAll(sequences, func(g codecs.Generation) int64 { return int64(g.PromptTokens) })), nil
+	case "generated_tokens":
+		return v2.NewTensor("", shape, convertAll(sequences, func(g codecs.Generation) int64 { return int64(g.GeneratedTokens) })), nil
+	default:
+		return v2.NewBytesTensor("", shape, convertAll(sequences, func(g codecs.Generation) string { return g.Text })), nil
+	}
+}
+
+func encoderTensor(name string, result *codecs.Result) (v2.Tensor, error) {
+	inputs := []int64{int64(len(result.Readings))}
+	switch name {
+	case pipelineOutput.name:
+		return jsonList(result.Output)
+	case promptTokensOutput.name:
+		return v2.NewTensor("", inputs, convertAll(result.Readings, func(r codecs.Reading) int64 { return int64(r.PromptTokens) })), nil
+	case truncatedOutput.name:
+		return v2.NewTensor("", inputs, convertAll(result.Readings, func(r codecs.Reading) bool { return r.TruncatedTo > 0 })), nil
+	case "embedding":
+		return v2.NewTensor("", append(inputs, int64(len(result.Embeddings[0]))), slices.Concat(result.Embeddings...)), nil
+	}
+	tensor, found := result.Columns[name]
+	if !found {
+		return tensor, v2.Errorf(v2.Internal, "the model gave no %s", name)
+	}
+	return tensor, nil
+}
+
+// replyParameters are strings, because not every client can read a list parameter.
 func replyParameters(r *codecs.Result) v2.Parameters {
 	parameters := v2.Parameters{}
 	if len(r.Ignored) > 0 {
@@ -82,9 +128,6 @@ func replyParameters(r *codecs.Result) v2.Parameters {
 	}
 	if r.Options.DoSample {
 		parameters["seed"] = convention.Unsigned(r.Options.Seed)
-	}
-	if len(parameters) == 0 {
-		return nil
 	}
 	return parameters
 }

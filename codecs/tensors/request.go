@@ -12,13 +12,6 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// textRequest is a request as it is gathered. Until then, its Lone says that MLServer
-// would have passed the pipeline lone texts rather than a list.
-type textRequest struct {
-	codecs.Request
-	arguments []codecs.Argument
-}
-
 // textNames pick out the text when a request has several BYTES inputs.
 var textNames = []string{"text_inputs", "array_inputs", "args", "inputs", "input", "text_input", "text", "texts", "prompt", "prompts", messagesInput}
 
@@ -30,15 +23,17 @@ const (
 	maxBundleDepth  = 4
 )
 
-// reader gathers a textRequest from a V2 request.
+// reader gathers a request from V2's. Until it is whole, its Lone says that
+// MLServer would have passed the pipeline lone texts rather than a list.
 type reader struct {
-	scope *params.Scope
-	textRequest
+	codecs.Request
+	arguments         []codecs.Argument
+	scope             *params.Scope
 	requestParameters v2.Parameters
 	parameterInputs   []string
 }
 
-func readTexts(s *params.Scope, req *v2.InferRequest) (*textRequest, error) {
+func readTexts(s *params.Scope, req *v2.InferRequest) (*reader, error) {
 	textIndex, err := findText(s, req.Inputs)
 	if err != nil {
 		return nil, err
@@ -47,7 +42,7 @@ func readTexts(s *params.Scope, req *v2.InferRequest) (*textRequest, error) {
 }
 
 // readAround gathers the parameters, and leaves the text inputs to addText.
-func readAround(s *params.Scope, req *v2.InferRequest, textIndexes []int, addText func(*reader, v2.Tensor) error) (_ *textRequest, err error) {
+func readAround(s *params.Scope, req *v2.InferRequest, textIndexes []int, addText func(*reader, v2.Tensor) error) (_ *reader, err error) {
 	r := reader{scope: s, requestParameters: req.Parameters}
 	r.Fields = v2.Parameters{}
 	if err := r.addAll(req.Parameters, "parameters", 0); err != nil {
@@ -75,7 +70,7 @@ func readAround(s *params.Scope, req *v2.InferRequest, textIndexes []int, addTex
 	for _, output := range req.Outputs {
 		r.ignoreAll(output.Parameters)
 	}
-	return &r.textRequest, nil
+	return &r, nil
 }
 
 // findText picks the BYTES input that is not a parameter.
@@ -134,16 +129,14 @@ func (r *reader) addTextInput(input v2.Tensor) error {
 	if err != nil {
 		return err
 	}
-	items, isList := value.([]any)
-	if !isList {
-		items = []any{value}
-	}
+	items := params.AsList(value)
 	if input.Name == messagesInput || slices.ContainsFunc(items, params.IsChat) {
 		if err := r.addChat(items, place); err != nil {
 			return err
 		}
 		return r.addAll(input.Parameters, "the parameters of "+place, 0)
 	}
+	_, isList := value.([]any)
 	r.Lone = !isList || input.Name == "args"
 	if texts, ok := textsInOneArgument(input.Name, items); ok {
 		items, r.Lone = texts, false

@@ -27,17 +27,13 @@ func Metadata(task string, width int) (inputs, outputs []v2.TensorMetadata) {
 	inputs = convertAll(names, func(name string) v2.TensorMetadata {
 		return v2.TensorMetadata{Name: name, Datatype: v2.Bytes, Shape: []int64{-1}, Parameters: v2.Parameters{"content_type": convention.String}}
 	})
-	if codecs.Generates(task) {
-		return inputs, convertAll(usualOutputs(), output.metadata)
-	}
-	usual, _ := selectEncoderOutputs(task, nil)
-	return inputs, convertAll(usual, func(o encoderOutput) v2.TensorMetadata { return o.metadata(width) })
+	usual, _ := selectOutputs(task, nil)
+	return inputs, convertAll(usual, func(o output) v2.TensorMetadata { return o.metadata(width) })
 }
 
 // Infer answers in one reply.
 func (m Model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	info := m.TextInfo()
-	request, unnested, err := readRequest(info, req)
+	request, w, err := readRequest(m.TextInfo(), req)
 	if err != nil {
 		return nil, err
 	}
@@ -45,16 +41,11 @@ func (m Model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferRespon
 	switch {
 	case err != nil:
 		return nil, err
-	case result.Value != nil:
-		return valueReply(info.Task, result, req.Outputs)
-	case !codecs.Generates(info.Task):
-		return encoderReply(info.Task, result, req.Outputs)
+	case result.Value != nil && len(result.Generations) == 0:
+		return onlyValue(result, req.Outputs)
+	default:
+		return w.whole(result)
 	}
-	e, err := newReplyWriter(info.Task, unnested, result, req.Outputs)
-	if err != nil {
-		return nil, err
-	}
-	return e.reply(result.Generations)
 }
 
 // InferStream answers in parts if the model generates, each with the new text of one sequence.
@@ -69,51 +60,46 @@ func (m Model) InferStream(ctx context.Context, req *v2.InferRequest, send func(
 	if !codecs.Generates(info.Task) {
 		return sendWhole(m.Infer(ctx, req))
 	}
-	request, unnested, err := readRequest(info, req)
+	request, w, err := readRequest(info, req)
 	if err != nil {
 		return err
 	}
-	var e *replyWriter
-	result, err := m.Respond(ctx, request, func(result *codecs.Result, chunk codecs.Chunk) (err error) {
+	result, err := m.Respond(ctx, request, func(result *codecs.Result, chunk codecs.Chunk) error {
 		if result.Value != nil || chunk.Text == "" && chunk.Finished == nil && !result.Options.Details {
 			return nil
 		}
-		if e == nil {
-			if e, err = newReplyWriter(info.Task, unnested, result, req.Outputs); err != nil {
-				return err
-			}
-		}
-		return sendWhole(e.part(chunk))
+		return sendWhole(w.part(result, chunk))
 	})
-	if err != nil || e != nil || result.Value == nil {
+	if err != nil || w.parts > 0 || result.Value == nil {
 		return err
 	}
-	return sendWhole(valueReply(info.Task, result, req.Outputs))
+	return sendWhole(w.whole(result))
 }
 
-// readRequest also says whether a generator's reply is one level less nested.
-func readRequest(info codecs.TextInfo, req *v2.InferRequest) (_ *codecs.Request, unnested bool, err error) {
+// readRequest also gives the writer of its reply, so that an unknown output is refused before the model runs.
+func readRequest(info codecs.TextInfo, req *v2.InferRequest) (_ *codecs.Request, w *replyWriter, err error) {
+	w = &replyWriter{task: info.Task}
 	if info.Task == codecs.TaskCustom {
 		request, err := readCustom(req, info.Limits)
-		return request, false, err
+		return request, w, err
 	}
-	s, inputs, generates := params.ScopeOf(info.Task, info.Limits), params.InputsOf(info.Task), codecs.Generates(info.Task)
+	s, inputs := params.ScopeOf(info.Task, info.Limits), params.InputsOf(info.Task)
 	if info.HasHandler {
 		if req, err = forHooks(s, req, inputs); err != nil {
-			return nil, false, err
+			return nil, nil, err
 		}
 	}
-	var text *textRequest
+	var text *reader
 	switch hasText := slices.ContainsFunc(req.Inputs, func(input v2.Tensor) bool { return mayBeText(s, input) }); {
 	case info.HasHandler && !hasText:
 		text, err = readAround(s, req, nil, nil)
-	case generates:
+	case codecs.Generates(info.Task):
 		text, err = readTexts(s, req)
 	default:
 		text, err = readPairs(inputs, s, req)
 	}
 	if err != nil {
-		return nil, false, err
+		return nil, nil, err
 	}
 	// Triton's generate has its parameters at the top level. A handler may want such members for itself.
 	for _, field := range params.ArgumentsOf(text.Fields, "the body") {
@@ -123,19 +109,13 @@ func readRequest(info codecs.TextInfo, req *v2.InferRequest) (_ *codecs.Request,
 		}
 	}
 	request := &text.Request
-	unnested, request.Lone = request.Lone, request.Lone && len(request.Inputs) == 1
+	w.unnested, request.Lone = request.Lone, request.Lone && len(request.Inputs) == 1
 	s.SetArguments(request, text.arguments)
 
-	// An unknown output is refused before the model runs.
-	if generates {
-		var outputs []output
-		outputs, err = selectOutputs(req.Outputs, false)
-		request.WantsTokens = hasOutput(outputs, detailsOutput)
-		request.ValueAlone = len(outputs) == 1 && hasOutput(outputs, pipelineOutput.name)
-	} else {
-		_, err = selectEncoderOutputs(info.Task, req.Outputs)
-	}
-	return request, unnested, err
+	w.outputs, err = selectOutputs(info.Task, req.Outputs)
+	request.WantsTokens = hasOutput(w.outputs, detailsOutput.name)
+	request.ValueAlone = len(w.outputs) == 1 && hasOutput(w.outputs, pipelineOutput.name)
+	return request, w, err
 }
 
 func mayBeText(s *params.Scope, input v2.Tensor) bool {

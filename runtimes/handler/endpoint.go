@@ -34,7 +34,9 @@ func (r endpointRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes
 	if err != nil {
 		return nil, err
 	}
-	return &endpoint{code: code, source: spec.Files.String(), maxConcurrent: r.options.Workers + r.host.MaxQueue}, nil
+	e := &endpoint{code: code, source: spec.Files.String(), maxConcurrent: r.options.Workers + r.host.MaxQueue}
+	e.TextModel = e
+	return e, nil
 }
 
 func (r endpointRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir string) error {
@@ -70,6 +72,7 @@ func (r endpointRuntime) download(ctx context.Context, spec runtimes.Spec) (pyth
 
 // endpoint is a loaded EndpointHandler.
 type endpoint struct {
+	tensors.Model
 	code          *worker.Pool
 	source        string
 	maxConcurrent int
@@ -85,10 +88,6 @@ func (e *endpoint) Info() runtimes.Info {
 
 func (e *endpoint) TextInfo() codecs.TextInfo {
 	return codecs.TextInfo{Source: e.source, Task: codecs.TaskCustom, HasHandler: true, MaxConcurrent: e.maxConcurrent}
-}
-
-func (e *endpoint) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return tensors.Model{TextModel: e}.Infer(ctx, req)
 }
 
 func (e *endpoint) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {

@@ -131,7 +131,9 @@ func (r hookRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Mod
 		r.logger.Warn("on_chunk has no effect, since the model generates no text")
 	}
 	if text, ok := model.(codecs.TextModel); ok {
-		return &textModel{hooked: h, TextModel: text}, nil
+		m := &textModel{hooked: h, TextModel: text}
+		m.Model.TextModel = m
+		return m, nil
 	}
 	return &tensorModel{hooked: h, maxElements: int(r.options.MaxValueBytes / bytesPerElement)}, nil
 }

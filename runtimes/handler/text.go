@@ -18,7 +18,9 @@ import (
 // textModel runs hooks in Respond, which every API goes through.
 type textModel struct {
 	hooked
+	// TextModel is the model inside, and Model is V2's way into this one.
 	codecs.TextModel
+	tensors.Model
 }
 
 func (m *textModel) generates() bool {
@@ -26,7 +28,7 @@ func (m *textModel) generates() bool {
 }
 
 func (m *textModel) Info() runtimes.Info {
-	info := m.Model.Info()
+	info := m.hooked.Info()
 	if m.code.Defines(script.Postprocess) && !m.generates() {
 		info.Outputs = tensors.ValueMetadata()
 	}
@@ -37,14 +39,6 @@ func (m *textModel) TextInfo() codecs.TextInfo {
 	info := m.TextModel.TextInfo()
 	info.HasHandler = true
 	return info
-}
-
-func (m *textModel) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	return tensors.Model{TextModel: m}.Infer(ctx, req)
-}
-
-func (m *textModel) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
-	return tensors.Model{TextModel: m}.InferStream(ctx, req, send)
 }
 
 func (m *textModel) Respond(ctx context.Context, sent *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"go.starlark.net/starlark"
 	"go.starlark.net/starlarkstruct"
@@ -16,28 +15,21 @@ import (
 
 const maxCachedPatterns = 256
 
-type patterns struct {
-	mu       sync.Mutex
-	compiled map[string]*regexp.Regexp
-}
+// patterns needs no lock, since a worker takes one call at a time.
+type patterns map[string]*regexp.Regexp
 
-func (p *patterns) compile(pattern string) (*regexp.Regexp, error) {
-	p.mu.Lock()
-	re := p.compiled[pattern]
-	p.mu.Unlock()
-	if re != nil {
+func (p patterns) compile(pattern string) (*regexp.Regexp, error) {
+	if re := p[pattern]; re != nil {
 		return re, nil
 	}
 	re, err := regexp.Compile(pattern)
 	if err != nil {
 		return nil, err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.compiled) == maxCachedPatterns {
-		clear(p.compiled)
+	if len(p) == maxCachedPatterns {
+		clear(p)
 	}
-	p.compiled[pattern] = re
+	p[pattern] = re
 	return re, nil
 }
 
@@ -51,7 +43,7 @@ type regexpCall struct {
 }
 
 func newRegexpModule() *starlarkstruct.Module {
-	cache := &patterns{compiled: map[string]*regexp.Regexp{}}
+	cache := patterns{}
 	module := &starlarkstruct.Module{Name: "re", Members: starlark.StringDict{"escape": starlark.NewBuiltin("re.escape", escape)}}
 	define := func(name, form string, run func(regexpCall) (starlark.Value, error)) {
 		module.Members[name] = starlark.NewBuiltin("re."+name, func(thread *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {

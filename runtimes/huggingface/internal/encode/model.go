@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
@@ -30,9 +29,9 @@ const (
 // the caller's goroutine, and never hold up a batch.
 type Model struct {
 	pipeline.Base
-	// Head answers the typed calls of package tasks, and answer makes the task's own.
+	// Pipeline makes one of the typed calls of package tasks, which Head answers.
+	tasks.Pipeline
 	Head     any
-	answer   tasks.Pipeline
 	Batcher  *encoder.Batcher
 	maxQueue int
 	shape    graph.EncoderShape
@@ -41,12 +40,6 @@ type Model struct {
 	maxSequences int
 }
 
-// Encode implements [resolve.Encoder].
-func (m *Model) Encode(ctx context.Context, call resolve.EncodeCall) (*codecs.Result, error) {
-	return m.answer(ctx, call)
-}
-
-// Counts implements [runtimes.Counter].
 func (m *Model) Counts() runtimes.Counts { return m.Batcher.Counts() }
 
 // warmUp runs a padded batch, so that the first caller pays for no lazy set-up,

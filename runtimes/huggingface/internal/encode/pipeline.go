@@ -151,7 +151,7 @@ func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.En
 		return nil, err
 	}
 	base.Head, base.Width = head, width
-	if base.answer, err = tasks.NewPipeline(p.task, head); err != nil {
+	if base.Pipeline, err = tasks.NewPipeline(p.task, head); err != nil {
 		return nil, err
 	}
 	if base.TextModel, err = resolve.Encoding(base, l.Config(p.task)); err != nil {

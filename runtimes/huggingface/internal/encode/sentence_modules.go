@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
@@ -173,11 +174,7 @@ func (m *sentenceModel) readPooling(object map[string]any) error {
 		}
 		return nil
 	}
-	names, isList := object["pooling_mode"].([]any)
-	if !isList {
-		names = []any{object["pooling_mode"]}
-	}
-	for _, name := range names {
+	for _, name := range params.AsList(object["pooling_mode"]) {
 		mode := tasks.Pooling(strings.ToLower(fmt.Sprint(name)))
 		if !slices.ContainsFunc(poolingFlags, func(flag poolingFlag) bool { return flag.mode == mode }) {
 			return fmt.Errorf("pooling_mode: %.60q is not cls, max, mean, mean_sqrt_len_tokens, weightedmean or lasttoken", mode)

@@ -5,20 +5,11 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/resolve"
-	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
-
-// chatTemplates warns of a broken one, which does not keep the model from serving texts.
-func chatTemplates(l *pipeline.Loader) *chat.Templates {
-	if err := l.Source.Chat.Problem(); err != nil {
-		l.Logger.Warn("chats with this model will fail", "error", err)
-	}
-	return l.Source.Chat
-}
 
 // prepareChat puts a chat's prompt in b, and gives the writer that holds the reply to the tools.
 func (g *Model) prepareChat(ctx context.Context, call resolve.GenerateCall, b *batch) (_ writer, startsInReasoning bool, _ error) {

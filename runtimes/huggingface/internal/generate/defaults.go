@@ -135,11 +135,7 @@ func spareEOS(s *source.Model) []int32 {
 
 // tokenIDsOf reads an id or a list of them.
 func tokenIDsOf(value any) (ids []int32) {
-	items, isList := value.([]any)
-	if !isList {
-		items = []any{value}
-	}
-	for _, item := range items {
+	for _, item := range params.AsList(value) {
 		if id, isInteger := item.(int64); isInteger {
 			ids = append(ids, int32(id))
 		}

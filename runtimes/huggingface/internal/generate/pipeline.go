@@ -146,7 +146,7 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 		return nil, v2.Errorf(v2.Invalid, "%s: prefix: only an encoder-decoder's is applied; "+
 			"put it in the prompts, and set prefix to null in parameters.extra.generation", source.ConfigFile)
 	}
-	g := &Model{Base: l.Base(p.task), prefix: prefix, vocabulary: p.Shape.Vocabulary, startToken: startToken}
+	g := &Model{Base: l.Base(p.task), chat: l.Source.Chat, prefix: prefix, vocabulary: p.Shape.Vocabulary, startToken: startToken}
 	config := l.Config(p.task)
 	config.ModelDefaults, config.SpareEOS, config.VocabSize = defaults, spareEOS(l.Source), g.vocabulary
 	if g.TextModel, err = resolve.Generation(g, config); err != nil {
@@ -173,7 +173,10 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 		"max_sequences", options.MaxSequences, "cache_per_token", humanize.IBytes(uint64(options.TokenBytes)))
 
 	g.Engine, g.Limits = engine.New(model, options), options
-	g.chat = chatTemplates(l)
+	// A broken template does not keep the model from serving texts.
+	if err := g.chat.Problem(); err != nil {
+		l.Logger.Warn("chats with this model will fail", "error", err)
+	}
 	g.constraints = newConstraints(g.Tokenizer, g.vocabulary)
 	// The warm-up has an engine of its own, so that no statistics count it.
 	err = g.warmUp(ctx)

@@ -33,7 +33,7 @@ func (l *Loader) Base(task string) Base {
 	s := l.Source
 	return Base{
 		Resources: l.Resources, Tokenizer: s.Tokenizer, Task: task, Source: s.Files.String(),
-		MaxTextBytes: s.Settings.MaxTextBytes, limits: s.Settings.Limits.WithDefaults(), device: l.Device,
+		MaxTextBytes: s.Settings.MaxTextBytes, limits: s.Settings.Limits, device: l.Device,
 	}
 }
 

@@ -16,6 +16,11 @@ import (
 // Pipeline answers one task's calls.
 type Pipeline func(context.Context, resolve.EncodeCall) (*codecs.Result, error)
 
+// Encode implements [resolve.Encoder].
+func (p Pipeline) Encode(ctx context.Context, call resolve.EncodeCall) (*codecs.Result, error) {
+	return p(ctx, call)
+}
+
 // NewPipeline answers with model, which must have the task's interface, such as [Embedder].
 func NewPipeline(task string, model any) (Pipeline, error) {
 	switch task {
