@@ -11,15 +11,13 @@ import (
 	"syscall"
 	"time"
 
-	"google.golang.org/grpc/credentials"
-
-	"github.com/ortserve/ortserve/models/server"
-
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/credentials"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/logpipe"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
 	"github.com/ortserve/ortserve/models"
+	"github.com/ortserve/ortserve/models/server"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -118,6 +116,7 @@ func (s *serving) run(ctx context.Context, sources []string) (err error) {
 	s.flags.Models.Intercept = untilCutOff(calls, s.telemetry.Intercept)
 	s.flags.requestMemory = cmp.Or(s.flags.requestMemory, server.DefaultRequestMemory())
 	s.flags.HTTP.Limits.Memory, s.flags.HTTP.OnError = v2.NewRequestMemory(s.flags.requestMemory), s.telemetry.OnError
+	s.flags.Sites = nil // listen checks them, ahead of the key.
 	stopping := make(chan struct{})
 	s.flags.GRPC.Stopping = stopping
 	if s.flags.access.tls != nil {

@@ -1,5 +1,6 @@
 // Package server builds what "ortserve serve" serves: the built-in runtimes, the
-// Hub and handlers, behind every API. Ports, keys and metrics are the caller's.
+// Hub and handlers, behind every API. Ports, keys and metrics are the caller's,
+// as are a limit on connections and a check of the Host header.
 package server
 
 import (
@@ -39,6 +40,8 @@ type Options struct {
 	// HTTP's Limits and OnError are gRPC's too. Any Routes are served beside the APIs'.
 	HTTP rest.Options
 	GRPC rpc.Options
+	// Sites, unless nil, keeps a page on another site from posting to HTTP.
+	Sites *http.CrossOriginProtection
 	// Version is the program's, as the APIs report it.
 	Version string
 }
@@ -49,12 +52,12 @@ func DefaultOptions() Options {
 		Host:        runtimes.Host{MaxCacheBytes: -1},
 		HuggingFace: huggingface.Options{PrefixTokens: 4096}.WithDefaults(),
 		Handlers:    handler.Options{}.WithDefaults(),
-		HTTP:        rest.Options{Limits: v2.Limits{}.WithDefaults()},
+		HTTP:        rest.Options{Limits: v2.Limits{Memory: v2.NewRequestMemory(DefaultRequestMemory())}.WithDefaults()},
+		Sites:       http.NewCrossOriginProtection(),
 	}
 }
 
-// DefaultRequestMemory is the bytes that all requests in flight may hold,
-// unless the limits have a Memory.
+// DefaultRequestMemory is the bytes that all requests in flight may hold.
 func DefaultRequestMemory() int64 { return runtimes.MemoryLimit() / 100 * 15 }
 
 // Server is a repository and its two transports, which have yet to be given
@@ -86,6 +89,9 @@ func New(o Options, grpcOptions ...grpc.ServerOption) *Server {
 	s := &Server{
 		Repository: repository, HTTP: rest.NewServer(repository, o.HTTP), GRPC: rpc.NewServer(repository, o.GRPC, grpcOptions...),
 		host: host, device: o.Models.Device,
+	}
+	if o.Sites != nil {
+		s.HTTP.Handler = o.Sites.Handler(s.HTTP.Handler)
 	}
 	for _, pattern := range rest.Patterns(o.HTTP) {
 		host.Logger.Debug("route", "rest", pattern)
