@@ -14,7 +14,7 @@ import (
 
 // Call is one call to a model, by any API.
 type Call struct {
-	// Model is nil if the name and version that were asked for are not serving.
+	// Model is nil if the call got none: it is not serving, or does not fit the route.
 	Model *LoadedModel
 	// ID is the caller's. Where it is empty, an Interceptor may give the reply's.
 	ID string

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/models/internal/catalog"
 	"github.com/ortserve/ortserve/models/internal/lifecycle"
-
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -74,8 +74,8 @@ func New(o Options) *Repository {
 	if o.Getenv == nil {
 		o.Getenv = os.Getenv
 	}
-	planner := lifecycle.Planner{Runtimes: o.Runtimes, Handlers: o.Handlers, OpenHub: o.OpenHub, Task: o.Task, Device: o.Device, DType: o.DType, Log: o.Logger}
-	return &Repository{options: o, registry: lifecycle.New(o.Sources, o.Getenv, o.SkipStartupLoad, planner)}
+	found := catalog.New(o.Sources, func(files []string) bool { return o.recognize(files) != nil }, o.Getenv)
+	return &Repository{options: o, registry: lifecycle.New(o.Sources, found, o.SkipStartupLoad, o.plan, o.Logger)}
 }
 
 // Run loads the start-up models and then polls for changes, until ctx ends or

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/models/internal/lifecycle"
-
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

@@ -4,11 +4,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ortserve/ortserve/models/internal/catalog"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/models/internal/catalog"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )

@@ -4,17 +4,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/models/internal/lifecycle"
 	"github.com/ortserve/ortserve/runtimes"
-
-	"github.com/ortserve/ortserve/codecs"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // TextModels describes the newest version of each text model that is serving.
 func (r *Repository) TextModels() (infos []codecs.TextInfo) {
-	for _, name := range r.registry.Names() {
-		if in, err := r.registry.Lease(name, ""); err == nil {
+	// A look-up of a model that is not serving would take the registry's lock.
+	for _, m := range slices.CompactFunc(r.Models(), func(a, b LoadedModel) bool { return a.Name == b.Name }) {
+		if in, err := r.registry.Lease(m.Name, ""); err == nil {
 			if info, isText := textInfo(in); isText {
 				infos = append(infos, info)
 			}

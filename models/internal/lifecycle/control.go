@@ -114,5 +114,5 @@ func (r *Registry) Unload(ctx context.Context, name string) error {
 	if wasServing {
 		r.log.Info("model unloaded", "model", name)
 	}
-	return waitForAll(ctx, freed)
+	return waitForAll(ctx, freed...)
 }

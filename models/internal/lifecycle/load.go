@@ -13,11 +13,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ortserve/ortserve/models/internal/settings"
-	"github.com/ortserve/ortserve/runtimes"
-
 	"github.com/ortserve/ortserve/models/internal/catalog"
 	"github.com/ortserve/ortserve/models/internal/folder"
+	"github.com/ortserve/ortserve/models/internal/settings"
+	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -223,7 +222,7 @@ func (r *Registry) openWhenItFits(ctx context.Context, entry *catalog.Entry) (*I
 		return in, stamp, err
 	}
 	r.log.Info("waiting for replaced models to finish their calls and free memory", "model", entry.Name)
-	if err := waitForAll(ctx, freed); err != nil {
+	if err := waitForAll(ctx, freed...); err != nil {
 		return nil, stamp, err
 	}
 	return r.open(ctx, entry)
@@ -250,17 +249,17 @@ func (r *Registry) open(ctx context.Context, entry *catalog.Entry) (*Instance, *
 	loading, stopWatching := r.untilReplaced(ctx, entry, in.stamp)
 	defer stopWatching()
 	err := r.Guard(entry.Name, func() error {
-		p, err := r.planner.plan(loading, entry, in.stamp)
+		p, err := r.plan(loading, entry, in.stamp.spec(entry))
 		if err != nil {
 			return err
 		}
 		if p.hasPython(loading) {
 			defer time.AfterFunc(pythonSlotTime, freeSlot).Stop()
 		}
-		in.Description = Description{Name: entry.Name, Version: entry.Version, Runtime: p.runtime.Name(), Ignored: p.ignored}
-		model, err := p.runtime.Load(loading, p.spec)
+		in.Description = Description{Name: entry.Name, Version: entry.Version, Runtime: p.Runtime.Name(), Ignored: p.Ignored}
+		model, err := p.Runtime.Load(loading, p.Spec)
 		if err != nil {
-			return explained(ctx, p.spec.Files, err)
+			return explained(ctx, p.Spec.Files, err)
 		}
 		in.Model = model
 		in.Info = presented(model.Info(), entry.Settings)

@@ -54,12 +54,10 @@ type failure struct {
 }
 
 func (l *load) wait(ctx context.Context) error {
-	select {
-	case <-l.done:
-		return l.err
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := waitForAll(ctx, l.done); err != nil {
+		return err
 	}
+	return l.err
 }
 
 func (m *model) instances() []*Instance {
@@ -258,7 +256,7 @@ func (r *Registry) unload(m *model) (freed []chan struct{}) {
 	return freed
 }
 
-func waitForAll(ctx context.Context, events []chan struct{}) error {
+func waitForAll(ctx context.Context, events ...chan struct{}) error {
 	for _, event := range events {
 		select {
 		case <-event:

@@ -78,21 +78,21 @@ func (r *Registry) prepare(ctx context.Context, entry *catalog.Entry, dir string
 		return fmt.Errorf("%s: %s is a secret, which would be copied with the file; remove it, and set HF_TOKEN for the Hub", settings.TritonFile, secrets[0])
 	}
 	stamp := stampOf(ctx, entry)
-	p, err := r.planner.plan(ctx, entry, stamp)
+	p, err := r.plan(ctx, entry, stamp.spec(entry))
 	if err != nil {
 		return err
 	}
-	preparer, ok := p.runtime.(runtimes.Preparer)
+	preparer, ok := p.Runtime.(runtimes.Preparer)
 	if !ok {
-		return fmt.Errorf("the %s runtime cannot prepare a model ahead of time", p.runtime.Name())
+		return fmt.Errorf("the %s runtime cannot prepare a model ahead of time", p.Runtime.Name())
 	}
 	if dir != "" {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}
 	}
-	if err := preparer.Prepare(ctx, p.spec, dir); err != nil {
-		return explained(ctx, p.spec.Files, err)
+	if err := preparer.Prepare(ctx, p.Spec, dir); err != nil {
+		return explained(ctx, p.Spec.Files, err)
 	}
 	if err := stamp.verify(ctx, entry); err != nil || dir == "" {
 		return err
@@ -106,7 +106,7 @@ func (r *Registry) prepare(ctx context.Context, entry *catalog.Entry, dir string
 	if err := folder.Narrow(dir, stamp.files, stamp.tokenizer, stamp.handler); err != nil {
 		return err
 	}
-	return r.writeSettings(entry, p.spec, dir, entry.SidecarMode()&folder.Entrants(stamp.files))
+	return r.writeSettings(entry, p.Spec, dir, entry.SidecarMode()&folder.Entrants(stamp.files))
 }
 
 func (r *Registry) writeSettings(entry *catalog.Entry, spec runtimes.Spec, dir string, allowed fs.FileMode) error {

@@ -22,7 +22,7 @@ type Registry struct {
 	sources []string
 	// onDemand leaves every model unloaded until it is asked for.
 	onDemand bool
-	planner  Planner
+	plan     Planner
 	log      *slog.Logger
 	catalog  *catalog.Catalog
 	// loadSlots holds one token for each load in progress.
@@ -53,10 +53,9 @@ type Registry struct {
 }
 
 // New makes an empty registry, which [Registry.Run] fills unless it is onDemand.
-func New(sources []string, getenv func(string) string, onDemand bool, planner Planner) *Registry {
+func New(sources []string, found *catalog.Catalog, onDemand bool, plan Planner, log *slog.Logger) *Registry {
 	return &Registry{
-		sources: sources, onDemand: onDemand, planner: planner, log: planner.Log,
-		catalog:       catalog.New(sources, func(files []string) bool { return planner.recognize(files) != nil }, getenv),
+		sources: sources, catalog: found, onDemand: onDemand, plan: plan, log: log,
 		loadSlots:     make(chan struct{}, min(runtime.GOMAXPROCS(0), 4)),
 		started:       make(chan struct{}),
 		closing:       make(chan struct{}),
@@ -86,10 +85,8 @@ func (r *Registry) Run(ctx context.Context, pollInterval time.Duration) {
 
 // pause reports whether the time passed with the repository still running.
 func (r *Registry) pause(ctx context.Context, duration time.Duration) bool {
-	timer := time.NewTimer(duration)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(duration):
 		return true
 	case <-ctx.Done():
 	case <-r.closing:
@@ -165,10 +162,8 @@ func (r *Registry) Close(ctx context.Context) error {
 		r.workers.Wait()
 		close(done)
 	}()
-	select {
-	case <-done:
-	case <-ctx.Done():
-		return fmt.Errorf("calls or loads were still running: %w", ctx.Err())
+	if err := waitForAll(ctx, done); err != nil {
+		return fmt.Errorf("calls or loads were still running: %w", err)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/setting"
-
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/runtimes/setting"
-
 	"github.com/ortserve/ortserve/codecs/nearmiss"
+	"github.com/ortserve/ortserve/runtimes/setting"
 )
 
 // A key is applied once a reader has asked for it. The methods here give the

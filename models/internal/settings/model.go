@@ -11,10 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ortserve/ortserve/runtimes/setting"
-
 	"github.com/ortserve/ortserve/codecs/nearmiss"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

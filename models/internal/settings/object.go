@@ -107,14 +107,10 @@ func (o *object) number(key string, most float64) float64 {
 
 // list takes a lone value for a list of one.
 func (o *object) list(key string) []any {
-	switch value := setting.ParsedIfText(o.take(key)).(type) {
-	case nil:
-		return nil
-	case []any:
-		return value
-	default:
-		return []any{value}
+	if value := setting.ParsedIfText(o.take(key)); value != nil {
+		return asList(value)
 	}
+	return nil
 }
 
 func (o *object) toChild(key string, value any) *object {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs/textfile"
-
 	v2 "github.com/ortserve/ortserve/v2"
 )
 

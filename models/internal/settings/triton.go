@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/runtimes/setting"
-
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
