@@ -54,11 +54,9 @@ type Size struct {
 	TextBytes int
 }
 
-// SizeOf measures trees together.
-func SizeOf(trees ...any) (size Size) {
-	for _, tree := range trees {
-		size.add(tree)
-	}
+// SizeOf measures a tree.
+func SizeOf(tree any) (size Size) {
+	size.add(tree)
 	return size
 }
 

@@ -2,7 +2,6 @@ package jsontree
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,19 +31,24 @@ func Append(dst []byte, value any, other func(dst []byte, value any) []byte) []b
 		return appendArray(dst, v, other)
 	case map[string]any:
 		sorted := make(Object, 0, len(v))
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			sorted = sorted.With(key, v[key])
+		for key, member := range v {
+			sorted = sorted.With(key, member)
 		}
-		return Append(dst, sorted, other)
+		slices.SortFunc(sorted, func(a, b Member) int { return strings.Compare(a.Key, b.Key) })
+		return appendObject(dst, sorted, other)
 	case Object:
-		dst = append(dst, '{')
-		for i, member := range v {
-			dst = append(AppendString(AppendComma(dst, i), member.Key), ':')
-			dst = Append(dst, member.Value, other)
-		}
-		return append(dst, '}')
+		return appendObject(dst, v, other)
 	}
 	return other(dst, value)
+}
+
+func appendObject(dst []byte, members Object, other func([]byte, any) []byte) []byte {
+	dst = append(dst, '{')
+	for i, member := range members {
+		dst = append(AppendString(AppendComma(dst, i), member.Key), ':')
+		dst = Append(dst, member.Value, other)
+	}
+	return append(dst, '}')
 }
 
 func appendArray(dst []byte, items []any, other func([]byte, any) []byte) []byte {

@@ -29,7 +29,7 @@ func (s *server) inferStream(w http.ResponseWriter, r *http.Request) error {
 
 func (s *server) readRequest(r *http.Request) (*wire.Request, error) {
 	jsonLength := r.Header.Get(wire.JSONLengthHeader)
-	req, err := decodeBody(r, jsonLength, s.limits, func(body []byte, limits v2.Limits) (*wire.Request, error) {
+	req, err := decodeBody(r, jsonLength, s.Limits, func(body []byte, limits v2.Limits) (*wire.Request, error) {
 		return wire.DecodeRequest(body, jsonLength, limits)
 	})
 	if err != nil {

@@ -46,14 +46,14 @@ func (s *server) docsPage(w http.ResponseWriter, r *http.Request) error {
 	}
 	others := map[string][]Route{}
 	if name, _ := modelOf(r); name == "" {
-		for _, route := range s.others {
+		for _, route := range s.Routes {
 			api := cmp.Or(route.API.Name, "Other routes")
 			others[api] = append(others[api], route)
 		}
 	}
 	var page bytes.Buffer
 	err = docsTemplate.Execute(&page, object{
-		"api": document, "others": others, "link": r.URL.EscapedPath() + documentName, "parameters": s.parameterSchemas,
+		"api": document, "others": others, "link": r.URL.EscapedPath() + documentName, "parameters": s.ParameterSchemas,
 	})
 	if err == nil {
 		writeCompressed(w, r, http.StatusOK, htmlType+"; charset=utf-8", page.Bytes())
@@ -93,8 +93,8 @@ func (s *server) openAPI(r *http.Request) (object, error) {
 	if err := json.Unmarshal(schemasJSON, &schemas); err != nil {
 		return nil, err
 	}
-	if len(s.parameterSchemas) > 0 {
-		maps.Copy(schemas["RequestParameters"]["properties"].(object), s.parameterSchemas)
+	if len(s.ParameterSchemas) > 0 {
+		maps.Copy(schemas["RequestParameters"]["properties"].(object), s.ParameterSchemas)
 	}
 	return object{
 		"openapi":    "3.1.0",

@@ -14,7 +14,7 @@ func (s *server) repositoryCall(r *http.Request) (v2.Repository, v2.Parameters, 
 	if err != nil {
 		return nil, nil, err
 	}
-	members, err := decodeBody(r, "", s.limits, wire.DecodeParameters)
+	members, err := decodeBody(r, "", s.Limits, wire.DecodeParameters)
 	return repository, members, err
 }
 

@@ -84,8 +84,8 @@ func (s *server) newRouter() *mux.Router {
 			add(e.method, path, s.reportingErrors(e.handle))
 		}
 	}
-	for _, route := range s.others {
-		add(route.Method, route.Path, charging(route, s.limits))
+	for _, route := range s.Routes {
+		add(route.Method, route.Path, charging(route, s.Limits))
 	}
 	router.NotFoundHandler = s.refusals()
 	router.MethodNotAllowedHandler = router.NotFoundHandler
@@ -128,10 +128,10 @@ func (s *server) reportingErrors(handle func(http.ResponseWriter, *http.Request)
 }
 
 func (s *server) report(r *http.Request, err error) {
-	if s.onError != nil {
-		s.onError(r.Context(), err)
+	if s.OnError != nil {
+		s.OnError(r.Context(), err)
 	} else if v2.KindOf(err) == v2.Internal && !errors.Is(err, errPanicked) {
-		s.logger.Error("request failed", "path", r.URL.Path, "error", err)
+		s.Logger.Error("request failed", "path", r.URL.Path, "error", err)
 	}
 }
 
@@ -140,7 +140,7 @@ func (s *server) refusals() http.Handler {
 	router := mux.NewRouter().UseEncodedPath().SkipClean(true)
 	router.NotFoundHandler = s.reportingErrors(s.noRoute)
 	taken := map[string]bool{}
-	for _, route := range s.others {
+	for _, route := range s.Routes {
 		for _, root := range route.API.Roots {
 			if taken[root] {
 				continue

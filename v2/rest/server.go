@@ -79,11 +79,11 @@ func NewServer(service v2.Service, options Options) *http.Server {
 	return &http.Server{
 		Handler:           s,
 		Protocols:         &protocols,
-		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.limits.StreamTimeout},
-		ReadHeaderTimeout: s.limits.HeaderTimeout,
+		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.Limits.StreamTimeout},
+		ReadHeaderTimeout: s.Limits.HeaderTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		IdleTimeout:       idleTimeout,
-		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 	}
 }
 
@@ -96,33 +96,24 @@ func NewHandler(service v2.Service, options Options) http.Handler {
 }
 
 type server struct {
-	service          v2.Service
-	limits           v2.Limits
-	logger           *slog.Logger
-	onError          func(context.Context, error)
-	parameterSchemas map[string]any
-	others           []Route
-	router           *mux.Router
+	Options
+	service v2.Service
+	router  *mux.Router
 }
 
 func newServer(service v2.Service, options Options) *server {
-	s := &server{
-		service:          service,
-		limits:           options.Limits.WithDefaults(),
-		logger:           cmp.Or(options.Logger, slog.Default()),
-		onError:          options.OnError,
-		parameterSchemas: options.ParameterSchemas,
-		others:           options.Routes,
-	}
+	options.Limits = options.Limits.WithDefaults()
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	s := &server{Options: options, service: service}
 	s.router = s.newRouter()
 	return s
 }
 
 func (s *server) ServeHTTP(plain http.ResponseWriter, original *http.Request) {
-	w := newReplyWriter(plain, s.limits.StreamTimeout)
+	w := newReplyWriter(plain, s.Limits.StreamTimeout)
 	w.pattern = &original.Pattern
 	r := withCleanPath(original)
-	body := readBody(w, r, s.limits)
+	body := readBody(w, r, s.Limits)
 	defer body.hold.Release()
 	r = r.WithContext(inflight.NewContext(r.Context(), body.hold))
 	err := s.protect(r, func() error {
@@ -164,7 +155,7 @@ func (s *server) protect(r *http.Request, call func() error) (err error) {
 			panic(cause)
 		}
 		if cause != nil {
-			s.logger.Error("request panicked", "path", r.URL.Path, "panic", cause, "stack", string(debug.Stack()))
+			s.Logger.Error("request panicked", "path", r.URL.Path, "panic", cause, "stack", string(debug.Stack()))
 			err = errPanicked
 		}
 	}()

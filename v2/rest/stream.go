@@ -24,34 +24,34 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, req *wire.Reques
 		return v2.Errorf(v2.Invalid, "an event stream is text, so it cannot carry binary outputs; ask for none, or call infer")
 	}
 	events := sse.NewWriter(w)
-	var event []byte
 	var sendErr error
-	send := func(part *v2.InferResponse) (err error) {
+	send := func(part *v2.InferResponse) error {
 		part = identified(part, req)
 		if err := chargeJSON(r.Context(), part, req.Binary); err != nil {
 			return err
 		}
-		if event, err = appendEvent(event[:0], part); err != nil {
+		event, err := appendEvent(events.Next(), part)
+		if err != nil {
 			return err
 		}
 		if !events.Started() {
 			cloudevents.Describe(part.ModelName, part.ID, w.Header().Set)
 		}
-		sendErr = events.SendLine(event)
+		sendErr = events.Send(event)
 		return sendErr
 	}
 	err = s.protect(r, func() error { return streamer.InferStream(r.Context(), &req.InferRequest, send) })
 	switch {
 	case errors.Is(sendErr, os.ErrDeadlineExceeded):
-		s.logger.Warn("stream closed", "path", r.URL.Path, "error", sendErr)
+		s.Logger.Warn("stream closed", "path", r.URL.Path, "error", sendErr)
 	case err == nil:
 		events.Start()
 	case !events.Started():
 		return err
 	default:
 		s.report(r, err)
-		event, _ = wire.AppendValue(event[:0], wire.EventError{Message: err.Error(), Status: int64(statusOf(err))})
-		_ = events.SendLine(event)
+		event, _ := wire.AppendValue(events.Next(), wire.EventError{Message: err.Error(), Status: int64(statusOf(err))})
+		_ = events.Send(event)
 	}
 	return nil
 }

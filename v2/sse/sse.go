@@ -39,10 +39,16 @@ func (e *Writer) Start() {
 	}
 }
 
-// SendLine writes one event, and flushes it.
-func (e *Writer) SendLine(data []byte) error {
+// Next begins an event, for one line to be appended in place and then sent.
+func (e *Writer) Next() []byte { return append(e.buffer[:0], "data: "...) }
+
+// SendLine is Send for a line that exists already.
+func (e *Writer) SendLine(data []byte) error { return e.Send(append(e.Next(), data...)) }
+
+// Send writes an event that Next began, and flushes it.
+func (e *Writer) Send(event []byte) error {
 	e.Start()
-	e.buffer = append(append(append(e.buffer[:0], "data: "...), data...), "\n\n"...)
+	e.buffer = append(event, "\n\n"...) //nolint:gocritic // event grew out of the buffer
 	if _, err := e.w.Write(e.buffer); err != nil {
 		return err
 	}

@@ -52,7 +52,9 @@ func EncodeRequest(req *v2.InferRequest, binaryInputs, binaryOutputs bool) (body
 			e.fail(fmt.Errorf("the protocol defines %q, so Fields cannot hold it", key))
 		}
 		e.raw(",")
-		e.member(key, req.Fields[key])
+		e.string(key)
+		e.raw(":")
+		e.value(req.Fields[key])
 	}
 	e.raw("}")
 	if errors.Is(e.err, errNotUTF8) {

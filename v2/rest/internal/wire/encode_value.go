@@ -40,16 +40,8 @@ func (e *encoder) string(text string) { e.text = jsontree.AppendString(e.text, t
 func (e *encoder) array(length int, item func(i int)) {
 	e.raw("[")
 	for i := range length {
-		if i > 0 {
-			e.raw(",")
-		}
+		e.text = jsontree.AppendComma(e.text, i)
 		item(i)
 	}
 	e.raw("]")
-}
-
-func (e *encoder) member(key string, value any) {
-	e.string(key)
-	e.raw(":")
-	e.value(value)
 }
