@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/ortserve/ortserve/conformance/internal/wire"
@@ -69,12 +70,7 @@ func (p *probe) together(request func(caller int) wire.Request) []concurrentCall
 		group.Go(func() { calls[i].reply, calls[i].err = p.via.Infer(p.ctx, calls[i].request) })
 	}
 	group.Wait()
-	var served []concurrentCall
-	for _, call := range calls {
-		if wire.ClassOf(call.err) != wire.Exhausted {
-			served = append(served, call)
-		}
-	}
+	served := slices.DeleteFunc(calls, func(call concurrentCall) bool { return wire.ClassOf(call.err) == wire.Exhausted })
 	if len(served) < 2 {
 		p.skipf("the server took fewer than two of %d callers", callers)
 	}

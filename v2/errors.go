@@ -64,8 +64,11 @@ func KindOfHTTPStatus(status int) Kind {
 	return Internal
 }
 
-// KindOfGRPCCode is the inverse of [Kind.GRPCCode].
+// KindOfGRPCCode is the inverse of [Kind.GRPCCode]. A missing key is Forbidden too.
 func KindOfGRPCCode(code codes.Code) Kind {
+	if code == codes.Unauthenticated {
+		return Forbidden
+	}
 	for kind, s := range statuses {
 		if s.grpc == code {
 			return Kind(kind)

@@ -27,19 +27,16 @@ type Limits struct {
 
 // WithDefaults fills the zero fields.
 func (l Limits) WithDefaults() Limits {
-	maxRequestBytes := cmp.Or(l.MaxRequestBytes, 64<<20)
+	l.MaxRequestBytes = cmp.Or(l.MaxRequestBytes, 64<<20)
 	if l.Memory == nil {
-		l.Memory = NewRequestMemory(max(16*min(maxRequestBytes, math.MaxInt64/16), 1<<30))
+		l.Memory = NewRequestMemory(max(16*min(l.MaxRequestBytes, math.MaxInt64/16), 1<<30))
 	}
-	return Limits{
-		MaxRequestBytes: maxRequestBytes,
-		Memory:          l.Memory,
-		MaxJSONDepth:    cmp.Or(l.MaxJSONDepth, 64),
-		MaxTensorRank:   cmp.Or(l.MaxTensorRank, 32),
-		HeaderTimeout:   cmp.Or(l.HeaderTimeout, 10*time.Second),
-		BodyTimeout:     cmp.Or(l.BodyTimeout, 30*time.Second),
-		StreamTimeout:   cmp.Or(l.StreamTimeout, 30*time.Second),
-	}
+	l.MaxJSONDepth = cmp.Or(l.MaxJSONDepth, 64)
+	l.MaxTensorRank = cmp.Or(l.MaxTensorRank, 32)
+	l.HeaderTimeout = cmp.Or(l.HeaderTimeout, 10*time.Second)
+	l.BodyTimeout = cmp.Or(l.BodyTimeout, 30*time.Second)
+	l.StreamTimeout = cmp.Or(l.StreamTimeout, 30*time.Second)
+	return l
 }
 
 // MaxJSONValues caps a body's values outside tensor data, which take far more

@@ -10,11 +10,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ortserve/ortserve/runtimes/setting"
-
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/ortserve/ortserve/runtimes/setting"
 )
 
 // dashesForUnderscores accepts flags as KServe spells them, such as --http_port.

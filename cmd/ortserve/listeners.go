@@ -14,13 +14,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ortserve/ortserve/models/server"
-
 	"google.golang.org/grpc"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/access"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/connections"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
+	"github.com/ortserve/ortserve/models/server"
 )
 
 // listeners are the servers on the three ports.

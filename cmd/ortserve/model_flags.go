@@ -5,14 +5,12 @@ import (
 	"log/slog"
 	"os"
 
-	"google.golang.org/grpc"
-
-	"github.com/ortserve/ortserve/models/server"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
 
 	"github.com/ortserve/ortserve/models"
+	"github.com/ortserve/ortserve/models/server"
 	"github.com/ortserve/ortserve/runtimes"
 )
 

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"testing/iotest"
 )
 
 // HeaderLength gives the size of the JSON in a body that holds binary tensors.
@@ -97,7 +98,7 @@ func (c *REST) send(ctx context.Context, req HTTPRequest) (*http.Response, error
 	}
 	if req.HangUp {
 		half := bytes.NewReader(req.Body[:len(req.Body)/2])
-		request.Body = io.NopCloser(io.MultiReader(half, hangUp{}))
+		request.Body = io.NopCloser(io.MultiReader(half, iotest.ErrReader(errors.New("hung up on purpose"))))
 	}
 	maps.Copy(request.Header, c.options.Header)
 	maps.Copy(request.Header, req.Header)
@@ -155,7 +156,3 @@ func describeHTTP(firstLine string, header http.Header, body []byte) string {
 	}
 	return strings.TrimSpace(strings.Join(append(lines, string(body)), "\n"))
 }
-
-type hangUp struct{}
-
-func (hangUp) Read([]byte) (int, error) { return 0, errors.New("hung up on purpose") }

@@ -74,20 +74,13 @@ func (t *Telemetry) beginCall(ctx context.Context, info *tap.Info) context.Conte
 func (t *Telemetry) endCall(ctx context.Context, err error) {
 	r, st := requestOf(ctx), status.Convert(err)
 	if err != nil {
-		err = v2.Errorf(kindOfCode(st.Code()), "%s", st.Message())
+		err = v2.Errorf(v2.KindOfGRPCCode(st.Code()), "%s", st.Message())
 	}
 	if r.span != nil {
 		r.span.SetAttributes(attribute.String("rpc.system.name", "grpc"), attribute.String("rpc.method", r.route()),
 			attribute.Int("rpc.grpc.status_code", int(st.Code())))
 	}
 	t.end(ctx, r, st.Code().String(), err)
-}
-
-func kindOfCode(code codes.Code) v2.Kind {
-	if code == codes.Unauthenticated {
-		return v2.Forbidden
-	}
-	return v2.KindOfGRPCCode(code)
 }
 
 // callEnds sees every call end, where an interceptor misses those whose

@@ -142,7 +142,7 @@ func newCallMetrics(model modelVersion) *callMetrics {
 	}
 	// A rate misses the step that creates its series.
 	for _, kind := range []v2.Kind{v2.Internal, v2.Invalid, v2.Overloaded, v2.Canceled, v2.TimedOut} {
-		m.errors.WithLabelValues(kindName(kind))
+		m.errors.WithLabelValues(kindNames[kind])
 	}
 	return m
 }
@@ -152,7 +152,7 @@ func (m *callMetrics) observe(took time.Duration, err error) {
 	if err == nil {
 		m.duration.Observe(took.Seconds())
 	} else {
-		m.errors.WithLabelValues(kindName(v2.KindOf(err))).Inc()
+		m.errors.WithLabelValues(kindNames[v2.KindOf(err)]).Inc()
 	}
 }
 

@@ -137,7 +137,7 @@ func (t *Telemetry) log(ctx context.Context, r *request, began time.Time, err er
 		attrs = append(attrs, slog.String("trace_id", r.span.SpanContext().TraceID().String()))
 	}
 	if err != nil {
-		attrs = append(attrs, slog.String("kind", kindName(kind)), slog.String("error", t.errorText(kind, err)))
+		attrs = append(attrs, slog.String("kind", kindNames[kind]), slog.String("error", t.errorText(kind, err)))
 	}
 	t.options.Logger.LogAttrs(ctx, level, message, attrs...)
 }
@@ -168,11 +168,4 @@ func isCallersDoing(kind v2.Kind) bool {
 var kindNames = map[v2.Kind]string{
 	v2.Internal: "internal", v2.Invalid: "invalid", v2.NotFound: "not_found", v2.NotReady: "not_ready", v2.Overloaded: "overloaded",
 	v2.TooLarge: "too_large", v2.Forbidden: "forbidden", v2.Unimplemented: "unimplemented", v2.Canceled: "canceled", v2.TimedOut: "timed_out",
-}
-
-func kindName(kind v2.Kind) string {
-	if name, known := kindNames[kind]; known {
-		return name
-	}
-	return "other"
 }

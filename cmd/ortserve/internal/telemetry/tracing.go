@@ -89,6 +89,6 @@ func newPropagator(logger *slog.Logger) propagation.TextMapPropagator {
 
 // markFailed leaves out the error's text, which may quote the caller's.
 func markFailed(span trace.Span, kind v2.Kind) {
-	span.SetAttributes(attribute.String("error.type", kindName(kind)))
+	span.SetAttributes(attribute.String("error.type", kindNames[kind]))
 	span.SetStatus(codes.Error, "")
 }

@@ -66,8 +66,6 @@ func kindOfStatus(st *status.Status) v2.Kind {
 	switch code := st.Code(); {
 	case code == codes.FailedPrecondition, code == codes.OutOfRange: // The first is MLServer's 422.
 		return v2.Invalid
-	case code == codes.Unauthenticated:
-		return v2.Forbidden
 	case code == codes.ResourceExhausted && isTooLarge(st):
 		return v2.TooLarge
 	default:
