@@ -134,6 +134,8 @@ func TestBrokenSourcesNameTheCause(t *testing.T) {
 		"a tokenizer":        {"", files{settings: `{"parameters": {"extra": {"pretrained_tokenizer": "./gone"}}}`, "m/config.json": "a"}, `pretrained_tokenizer "./gone": file does not exist`},
 		"a handler's case":   {"", files{"m/model.onnx": "a", "m/Handler.py": ""}, "has Handler.py, but a handler must be named exactly"},
 		"a handler's ending": {"", files{settings: `{}`, "m/model.onnx": "a", "m/handler.star.txt": ""}, "has handler.star.txt, but"},
+		"other Starlark":     {"", files{"m/model.onnx": "a", "m/handlers.star": ""}, "has handlers.star, but"},
+		"misnamed hooks":     {"", files{"m/model.onnx": "a", "m/handlers.py": "import re\ndef on_chunk(text, request): ..."}, "has handlers.py, but"},
 		"one name twice":     {"", files{"m.onnx": "a", "m/model.onnx": "b"}, "have the same name and version"},
 		"a backend":          {"", files{"m/config.pbtxt": `backend: "python"`, "m/1/model.py": ""}, `backend "python" is not supported`},
 		"an ensemble":        {"", files{"m/config.pbtxt": `ensemble_scheduling { step [] }`, "m/1/x": ""}, "ensemble_scheduling is not supported"},
@@ -150,6 +152,11 @@ func TestBrokenSourcesNameTheCause(t *testing.T) {
 			assert.Zero(t, h.hubOpens.Load())
 		})
 	}
+}
+
+func TestAnotherServersHandlersFileIsPassedOver(t *testing.T) {
+	h := newHarness(t, files{"m/model.onnx": "a", "m/handlers.py": "class Handler:\n    def preprocess(self, data): ..."}).sources("").started()
+	assert.Equal(t, files{"m": "a"}, h.served())
 }
 
 func TestHubSources(t *testing.T) {
