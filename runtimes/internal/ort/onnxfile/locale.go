@@ -21,7 +21,7 @@ func WithPortableLocale(serialized []byte) ([]byte, error) {
 	if err := proto.Unmarshal(serialized, model); err != nil {
 		return nil, err
 	}
-	for _, node := range gather(model).nodes {
+	for _, node := range gather[*onnxpb.Node](model) {
 		if node.GetOpType() != "StringNormalizer" {
 			continue
 		}
