@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strconv"
 	"sync"
+
+	"github.com/tklauser/go-sysconf"
 
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
@@ -64,7 +67,13 @@ func defaultCacheDir() string {
 
 // MemoryLimit is the bytes that the process may use: the machine's, or its
 // cgroup's where that has less.
-func MemoryLimit() int64 { return memoryLimit(os.DirFS("/"), machineMemory()) }
+func MemoryLimit() int64 {
+	machine := int64(math.MaxInt64)
+	if pages, err := sysconf.Sysconf(sysconf.SC_PHYS_PAGES); err == nil && pages > 0 {
+		machine = pages * int64(os.Getpagesize())
+	}
+	return memoryLimit(os.DirFS("/"), machine)
+}
 
 // Budget is an amount of memory that models draw on.
 type Budget memory.Budget

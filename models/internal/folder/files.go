@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ortserve/ortserve/models/internal/sniff"
 	"github.com/ortserve/ortserve/runtimes"
 )
@@ -90,8 +92,11 @@ func (f *Files) stat(name string) (_ runtimes.FileInfo, changed time.Time, _ err
 		return runtimes.FileInfo{}, changed, fmt.Errorf("%s: %.200q: %w", f.Label, name, err)
 	}
 	// The change time and the inode catch copies that preserve size and mtime.
-	changed, inode := changeTime(resolved, info)
-	identity := fmt.Sprintf("%d-%d-%d-%d", info.Size(), info.ModTime().UnixNano(), changed.UnixNano(), inode)
+	var stat unix.Stat_t
+	if changed = info.ModTime(); unix.Stat(resolved, &stat) == nil {
+		changed = time.Unix(stat.Ctim.Unix())
+	}
+	identity := fmt.Sprintf("%d-%d-%d-%d", info.Size(), info.ModTime().UnixNano(), changed.UnixNano(), stat.Ino)
 	return runtimes.FileInfo{Size: info.Size(), Identity: identity}, changed, nil
 }
 

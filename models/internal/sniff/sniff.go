@@ -3,7 +3,6 @@
 package sniff
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -38,12 +37,11 @@ func Check(path, name string) error {
 		return err
 	}
 	defer file.Close()
-	head := make([]byte, HeadSize)
-	n, err := io.ReadFull(file, head)
-	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+	head, err := io.ReadAll(io.LimitReader(file, HeadSize))
+	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	return CheckHead(head[:n], name)
+	return CheckHead(head, name)
 }
 
 // CheckHead is Check on a file's first [HeadSize] bytes, or all of a shorter one.

@@ -7,9 +7,8 @@ import (
 )
 
 // confine has the kernel refuse this process more than so many bytes on top of
-// the address space that it has, and pick it first if the machine runs out.
+// the address space that it has.
 func confine(bytes int64) error {
-	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // It is only advice.
 	statm, err := os.ReadFile("/proc/self/statm")
 	if err != nil {
 		return err

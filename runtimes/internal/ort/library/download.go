@@ -95,14 +95,8 @@ func (m manager) download(ctx context.Context, logger *slog.Logger, staging stri
 	if err := run(ctx, work, slices.Concat(m.commands[working], m.args)); err != nil {
 		return "", err
 	}
-	entries, err := os.ReadDir(work)
-	if err != nil {
-		return "", err
-	}
-	for _, entry := range entries {
-		if ok, _ := filepath.Match(m.archive, entry.Name()); ok {
-			return filepath.Join(folder, m.files[0].name), m.extract(filepath.Join(work, entry.Name()), m.files, folder)
-		}
+	if found, _ := fs.Glob(os.DirFS(work), m.archive); len(found) > 0 {
+		return filepath.Join(folder, m.files[0].name), m.extract(filepath.Join(work, found[0]), m.files, folder)
 	}
 	return "", errors.New("it downloaded no package")
 }
