@@ -40,6 +40,7 @@ type Model struct {
 	maxSequences int
 }
 
+// Counts implements [runtimes.Counter].
 func (m *Model) Counts() runtimes.Counts { return m.Batcher.Counts() }
 
 // warmUp runs a padded batch, so that the first caller pays for no lazy set-up,
