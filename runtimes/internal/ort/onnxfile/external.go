@@ -26,7 +26,7 @@ func CopyName(i int) string { return fmt.Sprintf("model-%d.onnx_data", i) }
 // no path of the user's reaches native code.
 func (g *Graph) resolveExternal() error {
 	indexes := map[string]int{}
-	for _, tensor := range gather[*onnxpb.Tensor](g.Model) {
+	for _, tensor := range gather(g.Model).tensors {
 		if tensor.GetDataLocation() == onnxpb.Tensor_DEFAULT {
 			continue
 		}

@@ -21,7 +21,7 @@ func WithPortableLocale(serialized []byte) ([]byte, error) {
 	if err := proto.Unmarshal(serialized, model); err != nil {
 		return nil, err
 	}
-	for _, node := range gather[*onnxpb.Node](model) {
+	for _, node := range gather(model).nodes {
 		if node.GetOpType() != "StringNormalizer" {
 			continue
 		}
