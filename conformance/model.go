@@ -231,7 +231,15 @@ func (b baseline) matches(reply *wire.Reply) error {
 	return nil
 }
 
+// raw sends a request's inputs in the binary layout.
+func raw(req wire.Request) wire.Request {
+	req.Raw = true
+	return req
+}
+
 func echoName(datatype string) string { return "echo-" + strings.ToLower(datatype) }
+
+func (p *probe) hasEcho(datatype string) bool { return p.model(p.ctx, echoName(datatype)).err == nil }
 
 // needModel skips the rule unless one of the suite's own models is served.
 func (p *probe) needModel(name string) *model {

@@ -168,6 +168,13 @@ func (p *probe) member(object wire.Value, name string, kinds ...string) wire.Val
 	return value
 }
 
+// parse fails unless the data is JSON.
+func (p *probe) parse(data []byte) wire.Value {
+	value, err := wire.ParseJSON(data)
+	p.must(err)
+	return value
+}
+
 // call fails unless the call succeeds.
 func (p *probe) call(op wire.Op, model, version string) wire.Value {
 	answer, err := p.via.Call(p.ctx, op, model, version)
@@ -214,11 +221,11 @@ func (p *probe) encode(req wire.Request) wire.HTTPRequest {
 // out in alphabetical order.
 func (p *probe) edit(req wire.Request, change func(body, firstInput map[string]any)) wire.HTTPRequest {
 	encoded := p.encode(req)
-	body, err := wire.ParseJSON(encoded.Body)
-	p.must(err)
+	body := p.parse(encoded.Body)
 	change(body.Object(), body.Get("inputs").List()[0].Object())
-	encoded.Body, err = json.Marshal(body.Any)
+	data, err := json.Marshal(body.Any)
 	p.must(err)
+	encoded.Body = data
 	return encoded
 }
 
@@ -242,6 +249,12 @@ func (p *probe) offered(extension string, err error) {
 	if (class == wire.NotFound || class == wire.Unimplemented) && !slices.Contains(p.extensions, extension) {
 		p.skipf("the server has no %s", extension)
 	}
+}
+
+// works is offered, and fails on any other error.
+func (p *probe) works(extension string, err error) {
+	p.offered(extension, err)
+	p.must(err)
 }
 
 func (p *probe) needStress() {

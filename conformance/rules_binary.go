@@ -13,8 +13,7 @@ func binaryChecks() []check {
 	return []check{
 		{Rule{"binary.input", Extension, "Inputs may follow the JSON as binary data.", tritonBinary}, overREST, func(p *probe) {
 			b := p.binary()
-			b.request.Raw = true
-			p.must(b.matches(p.infer(b.request)))
+			p.must(b.matches(p.infer(raw(b.request))))
 		}},
 		{Rule{"binary.output", Extension, "An output with binary_data follows the JSON as binary data, and the others stay JSON.", tritonBinary}, overREST, func(p *probe) {
 			b := p.binary()
@@ -39,12 +38,11 @@ func binaryChecks() []check {
 			p.eachDatatype(append(slices.Clone(typedTypes), "FP16"), func(datatype string) {
 				req := p.matrixRequest(datatype)
 				req.Parameters["binary_data_output"] = true
-				p.echoesRaw(req)
+				p.echoes(raw(req))
 			})
 		}},
 		{Rule{"binary.wrong-size", Extension, "A body that disagrees with its declared sizes is refused as invalid.", tritonBinary}, overREST, func(p *probe) {
-			req := p.binary().request
-			req.Raw = true
+			req := raw(p.binary().request)
 			p.part("short data", func() {
 				encoded := p.encode(req)
 				encoded.Body = encoded.Body[:len(encoded.Body)-1]
@@ -63,12 +61,8 @@ func binaryChecks() []check {
 // does, has it without saying so.
 func (p *probe) binary() baseline {
 	b := p.plain()
-	if !slices.Contains(p.extensions, binaryExtension) {
-		req := b.request
-		req.Raw = true
-		if p.tryInfer(req) != nil {
-			p.skipf("the server has no %s", binaryExtension)
-		}
+	if !slices.Contains(p.extensions, binaryExtension) && p.tryInfer(raw(b.request)) != nil {
+		p.skipf("the server has no %s", binaryExtension)
 	}
 	return b
 }

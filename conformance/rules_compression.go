@@ -36,8 +36,7 @@ func compressionChecks() []check {
 		{Rule{"compression.grpc", Extension, "A gRPC request may be compressed with gzip.", tritonClient}, overGRPC, func(p *probe) {
 			b := p.plain()
 			reply, err := p.grpc.InferMessage(p.ctx, b.request.Message(), grpc.UseCompressor(gzip.Name))
-			p.offered("gRPC compression", err)
-			p.must(err)
+			p.works("gRPC compression", err)
 			p.must(b.matches(reply))
 		}},
 	}
@@ -57,7 +56,7 @@ func (p *probe) compressedRequests() baseline {
 // proved right. It prefers a reply long enough to be worth compressing.
 func (p *probe) replyEncoding(accept string) string {
 	var b baseline
-	if p.model(p.ctx, echoName("FP32")).err == nil {
+	if p.hasEcho("FP32") {
 		b.request, b.repeats = p.echoRequest("FP32", madeUp("FP32", 2048)...), true
 		b.reply = p.infer(b.request)
 	} else {

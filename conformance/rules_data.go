@@ -20,7 +20,7 @@ func dataChecks() []check {
 			p.eachDatatype(typedTypes, func(datatype string) { p.echoes(p.matrixRequest(datatype)) })
 		}},
 		{Rule{"data.raw-layout", Required, "Raw contents of each datatype are little-endian, with each BYTES element behind its length.", specGRPC}, overGRPC, func(p *probe) {
-			p.eachDatatype(typedTypes, func(datatype string) { p.echoesRaw(p.matrixRequest(datatype)) })
+			p.eachDatatype(typedTypes, func(datatype string) { p.echoes(raw(p.matrixRequest(datatype))) })
 		}},
 		{Rule{"data.integer-limits", Required, "Integers stay exact up to the limits of their datatype.", specTensorData}, overEach, func(p *probe) {
 			p.eachDatatype(integerTypes, func(datatype string) {
@@ -40,10 +40,10 @@ func dataChecks() []check {
 			p.eachDatatype([]string{"FP32", "FP64"}, func(datatype string) { p.echoes(p.echoRequest(datatype, values[datatype]...)) })
 		}},
 		{Rule{"data.fp16", Required, "FP16 travels as raw contents, bit for bit.", specGRPC}, overGRPC, func(p *probe) {
-			p.echoesRaw(p.echoRequest("FP16", 1.0, -2.5, 0x1.004p0, 65504.0, 0x1p-24))
+			p.echoes(raw(p.echoRequest("FP16", 1.0, -2.5, 0x1.004p0, 65504.0, 0x1p-24)))
 		}},
 		{Rule{"data.bf16", Extension, "BF16 travels as raw contents, bit for bit.", tritonClient}, overGRPC, func(p *probe) {
-			p.echoesRaw(p.echoRequest("BF16", 1.0, -2.5, 0x1.02p0, 0x1.fep127, 0x1p-126))
+			p.echoes(raw(p.echoRequest("BF16", 1.0, -2.5, 0x1.02p0, 0x1.fep127, 0x1p-126)))
 		}},
 		{Rule{"data.fp16-json", Recommended, "FP16 as JSON numbers either keeps its values or is refused as invalid.", specTensorData}, overREST, func(p *probe) {
 			p.echoesOrRefuses(p.echoRequest("FP16", 1.0, -2.5, 0.25), wire.Invalid)
@@ -54,12 +54,12 @@ func dataChecks() []check {
 		{Rule{"data.any-bytes", Required, "A BYTES element may hold zero bytes and bytes that are not UTF-8.", specTensorData}, overGRPC, func(p *probe) {
 			req := p.echoRequest("BYTES", "a\x00b\x00", "\xff\xfe\x80")
 			p.part("typed", func() { p.echoes(req) })
-			p.part("raw", func() { p.echoesRaw(req) })
+			p.part("raw", func() { p.echoes(raw(req)) })
 		}},
 		{Rule{"data.non-finite", Recommended, "NaN and the infinities survive gRPC.", practice}, overGRPC, func(p *probe) {
 			req := p.echoRequest("FP32", math.NaN(), math.Inf(1), math.Inf(-1), 1.5)
 			p.part("typed", func() { p.echoes(req) })
-			p.part("raw", func() { p.echoesRaw(req) })
+			p.part("raw", func() { p.echoes(raw(req)) })
 		}},
 		{Rule{"data.nan-json", Recommended, "NaN, spelled null or NaN, is refused as invalid or comes back in valid JSON as no number.", jsonSyntax}, overREST, func(p *probe) {
 			for _, spelling := range []string{"null", "NaN"} {
@@ -100,7 +100,7 @@ func dataChecks() []check {
 
 // eachDatatype runs a part for each datatype.
 func (p *probe) eachDatatype(datatypes []string, f func(datatype string)) {
-	if !slices.ContainsFunc(datatypes, func(datatype string) bool { return p.model(p.ctx, echoName(datatype)).err == nil }) {
+	if !slices.ContainsFunc(datatypes, p.hasEcho) {
 		p.needModel(echoName(datatypes[0]))
 	}
 	for _, datatype := range datatypes {
@@ -126,11 +126,6 @@ func (p *probe) matrixRequest(datatype string) wire.Request {
 	req := p.echoRequest(datatype, values...)
 	req.Inputs[0].Shape = []int64{2, 3}
 	return req
-}
-
-func (p *probe) echoesRaw(req wire.Request) {
-	req.Raw = true
-	p.echoes(req)
 }
 
 func (p *probe) echoesOrRefuses(req wire.Request, allowed wire.Class) {

@@ -12,11 +12,8 @@ func generateChecks() []check {
 	return []check{
 		{Rule{"generate.reply", Extension, "The generate route answers text_input with text_output and model_name.", specGenerate}, overREST, func(p *probe) {
 			reply, err := p.rest.Do(p.ctx, p.generateRequest("generate", prompts[0], tokens(shortText)))
-			p.offered("generate", err)
-			p.must(err)
-			body, err := wire.ParseJSON(reply.Body)
-			p.must(err)
-			p.generateMembers(body)
+			p.works("generate", err)
+			p.generateMembers(p.parse(reply.Body))
 		}},
 		{Rule{"generate.max-tokens", Extension, "max_tokens sets the length of the text.", specGenerate}, overREST, func(p *probe) {
 			p.needGenerate()
@@ -95,9 +92,7 @@ func (p *probe) needGenerate() {
 func (p *probe) generate(prompt string, parameters map[string]any) wire.Value {
 	reply, err := p.rest.Do(p.ctx, p.generateRequest("generate", prompt, parameters))
 	p.must(err)
-	body, err := wire.ParseJSON(reply.Body)
-	p.must(err)
-	return body
+	return p.parse(reply.Body)
 }
 
 // generateText is the generator for the generate route.

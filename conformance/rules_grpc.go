@@ -15,24 +15,21 @@ func grpcChecks() []check {
 	return []check{
 		{Rule{"grpc.raw-input", Required, "Raw input contents mean the same as typed ones.", specGRPC}, overGRPC, func(p *probe) {
 			b := p.plain()
-			b.request.Raw = true
-			p.must(b.matches(p.infer(b.request)))
+			p.must(b.matches(p.infer(raw(b.request))))
 		}},
 		{Rule{"grpc.one-form", Required, "A reply has raw contents for every output or for none, and never typed ones beside them.", specGRPC}, overGRPC, func(p *probe) {
 			req := p.plain().request
 			for _, req.Raw = range []bool{false, true} {
 				message := p.infer(req).Message
-				raw, outputs := len(message.GetRawOutputContents()), message.GetOutputs()
-				p.expect(raw == 0 || raw == len(outputs), "%d raw contents for %d outputs", raw, len(outputs))
+				contents, outputs := len(message.GetRawOutputContents()), message.GetOutputs()
+				p.expect(contents == 0 || contents == len(outputs), "%d raw contents for %d outputs", contents, len(outputs))
 				for _, output := range outputs {
-					p.expect(raw == 0 || proto.Size(output.GetContents()) == 0, "%q has both raw and typed contents", output.GetName())
+					p.expect(contents == 0 || proto.Size(output.GetContents()) == 0, "%q has both raw and typed contents", output.GetName())
 				}
 			}
 		}},
 		{Rule{"grpc.raw-reply", Recommended, "A raw request gets a raw reply, the only form from which tritonclient reads numbers.", tritonClient}, overGRPC, func(p *probe) {
-			req := p.plain().request
-			req.Raw = true
-			p.expect(len(p.infer(req).Message.GetRawOutputContents()) > 0, "the reply has no raw contents")
+			p.expect(len(p.infer(raw(p.plain().request)).Message.GetRawOutputContents()) > 0, "the reply has no raw contents")
 		}},
 		{Rule{"grpc.mixed-contents", Recommended, "An input with both raw and typed contents is refused.", specGRPC}, overGRPC, func(p *probe) {
 			input := p.numeric().request.Inputs[0]
@@ -51,8 +48,7 @@ func grpcChecks() []check {
 		{Rule{"grpc.health", Extension, "The standard health service, which Kubernetes probes call, agrees with ServerReady.", grpcStandard}, overGRPC, func(p *probe) {
 			var reply grpc_health_v1.HealthCheckResponse
 			err := p.grpc.Invoke(p.ctx, "grpc.health.v1.Health/Check", &grpc_health_v1.HealthCheckRequest{}, &reply)
-			p.offered("health service", err)
-			p.must(err)
+			p.works("health service", err)
 			ready := p.tryCall(wire.ServerReady, "", "") == nil
 			p.expect(!ready || reply.GetStatus() == grpc_health_v1.HealthCheckResponse_SERVING, "the server is ready, but its health is %s", reply.GetStatus())
 		}},
@@ -62,17 +58,14 @@ func grpcChecks() []check {
 			if wire.ClassOf(err) == wire.Unimplemented {
 				services, err = p.listServices("v1alpha")
 			}
-			p.offered("reflection service", err)
-			p.must(err)
+			p.works("reflection service", err)
 			p.expect(slices.Contains(services, wire.Service), "it lists only %q", services)
 		}},
 	}
 }
 
 func (p *probe) refusesRaw(damage func(*inferencepb.ModelInferRequest)) {
-	req := p.numeric().request
-	req.Raw = true
-	message := req.Message()
+	message := raw(p.numeric().request).Message()
 	damage(message)
 	_, err := p.grpc.InferMessage(p.ctx, message)
 	p.invalid(err)

@@ -17,7 +17,7 @@ func healthChecks() []check {
 				// "Not ready" is an honest answer unless the index contradicts it.
 				index, _ := p.ask(p.ctx, wire.Index, "")
 				entries := index.List()
-				if len(entries) == 0 || slices.ContainsFunc(entries, func(e wire.Value) bool { return e.Get("state").Text() != "READY" }) {
+				if len(entries) == 0 || slices.ContainsFunc(entries, func(e wire.Value) bool { return !isReady(e) }) {
 					p.skipf("the server is not ready, and some model may not be: %v", err)
 				}
 			}

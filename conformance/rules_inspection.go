@@ -66,8 +66,7 @@ func inspectionChecks() []check {
 
 func (p *probe) inspect(extension string, op wire.Op) wire.Value {
 	answer, err := p.via.Call(p.ctx, op, p.subject().name, "")
-	p.offered(extension, err)
-	p.must(err)
+	p.works(extension, err)
 	return answer
 }
 

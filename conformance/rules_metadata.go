@@ -23,9 +23,7 @@ func metadataChecks() []check {
 				return
 			}
 			p.must(err)
-			body, err := wire.ParseJSON(reply.Body)
-			p.must(err)
-			p.member(body, "name", "string")
+			p.member(p.parse(reply.Body), "name", "string")
 		}},
 		{Rule{"metadata.model", Required, "Model metadata has the model's name and a platform.", specModelMetadata}, overEach, func(p *probe) {
 			body := p.call(wire.ModelMetadata, p.subject().name, "")
@@ -60,13 +58,12 @@ func metadataChecks() []check {
 			p.refused(p.tryCall(wire.ModelMetadata, missingModel, ""))
 		}},
 		{Rule{"metadata.extensions", Recommended, "Server metadata lists the extensions that work.", specServerMetadata}, overEach, func(p *probe) {
-			b := p.plain()
-			b.request.Raw = true
+			req := raw(p.plain().request)
 			works := []struct {
 				name string
 				ok   bool
 			}{
-				{binaryExtension, p.via.kind == overREST && p.tryInfer(b.request) == nil},
+				{binaryExtension, p.via.kind == overREST && p.tryInfer(req) == nil},
 				{repositoryExtension, p.tryCall(wire.Index, "", "") == nil},
 				{configExtension, p.tryCall(wire.ModelConfig, p.Model, "") == nil},
 				{statisticsExtension, p.tryCall(wire.ModelStatistics, p.Model, "") == nil},

@@ -54,8 +54,7 @@ func isReady(entry wire.Value) bool { return entry.Get("state").Text() == "READY
 func (p *probe) index() wire.Value {
 	index, err := p.via.Call(p.ctx, wire.Index, "", "")
 	// KServe claims the extension for its load and unload routes alone.
-	p.offered("repository index", err)
-	p.must(err)
+	p.works("repository index", err)
 	p.expect(index.Kind() == "array", "the index is %s, not array", index.Kind())
 	return index
 }

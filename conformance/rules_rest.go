@@ -40,7 +40,7 @@ func restChecks() []check {
 			}
 		}},
 		{Rule{"rest.nested-data", Required, "Nested data means the same as flat data in row-major order.", specTensorData}, overREST, func(p *probe) {
-			if p.model(p.ctx, echoName("INT32")).err == nil {
+			if p.hasEcho("INT32") {
 				req := p.matrixRequest("INT32")
 				p.must(echoed(req, p.inferHTTP(p.nested(req))))
 				return

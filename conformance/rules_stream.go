@@ -66,8 +66,7 @@ const streamID = "conformance-stream"
 func (p *probe) stream(req wire.Request) []*wire.Reply {
 	req.ID = streamID
 	replies, err := p.via.Stream(p.ctx, req)
-	p.offered("inference stream", err)
-	p.must(err)
+	p.works("inference stream", err)
 	p.expect(len(replies) > 0, "the stream ended with no reply")
 	return replies
 }

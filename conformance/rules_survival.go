@@ -33,9 +33,7 @@ func survivalChecks() []check {
 		{Rule{"survive.bytes-length", Recommended, "A BYTES element whose length runs past the data is refused as invalid.", specGRPC}, overGRPC, func(p *probe) {
 			p.needStress()
 			b := p.echoBaseline("BYTES")
-			req := p.echoRequest("BYTES", "abc")
-			req.Raw = true
-			message := req.Message()
+			message := raw(p.echoRequest("BYTES", "abc")).Message()
 			message.RawInputContents[0] = []byte("\xff\xff\xff\x7fabc")
 			_, err := p.grpc.InferMessage(p.ctx, message)
 			p.invalid(err)
@@ -64,7 +62,7 @@ func shapeCheck(rule Rule, damage func(*wire.Tensor)) check {
 	return check{rule, overEach, func(p *probe) {
 		p.needStress()
 		var b baseline
-		if p.model(p.ctx, echoName("FP32")).err == nil {
+		if p.hasEcho("FP32") {
 			b = p.echoBaseline("FP32")
 		} else {
 			b = p.numeric()

@@ -41,7 +41,7 @@ func (g *graph) guard() {
 		}
 	}
 	w := &guarding{version: anyVersion, valueFree: map[string]bool{}, unread: unreadOutputs(main)}
-	if at := slices.IndexFunc(g.Model.OpsetImport, isDefaultSet); at >= 0 {
+	if at := slices.IndexFunc(g.Model.OpsetImport, (*onnxpb.OperatorSet).IsStandard); at >= 0 {
 		w.version = g.Model.OpsetImport[at].GetVersion()
 	}
 	// Before version 4, every weight had to be listed as an input too.

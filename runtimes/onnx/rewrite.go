@@ -43,15 +43,11 @@ func (g *graph) unzipMap(output *onnxpb.ValueInfo) (_ classes, found bool) {
 	return keys, true
 }
 
-func isDefaultSet(set *onnxpb.OperatorSet) bool {
-	return set.GetDomain() == "" || set.GetDomain() == "ai.onnx"
-}
-
 // anyVersion of the standard operators suits a graph that had none.
 const anyVersion = 13
 
 func withDefaultSet(sets []*onnxpb.OperatorSet, version int64) []*onnxpb.OperatorSet {
-	if slices.ContainsFunc(sets, isDefaultSet) {
+	if slices.ContainsFunc(sets, (*onnxpb.OperatorSet).IsStandard) {
 		return sets
 	}
 	return append(sets, &onnxpb.OperatorSet{Version: &version})

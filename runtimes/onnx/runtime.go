@@ -59,7 +59,7 @@ func (*onnxRuntime) Name() string { return "onnx" }
 
 func (*onnxRuntime) Recognizes(files []string) bool { return slices.ContainsFunc(files, isGraphFile) }
 
-func (*onnxRuntime) Settings() []string { return settingNames() }
+func (*onnxRuntime) Settings() []string { return new(settings).readers().Names() }
 
 func (r *onnxRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model, error) {
 	settings, err := readSettings(spec.Extra)

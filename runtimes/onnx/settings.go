@@ -50,8 +50,6 @@ func (s *settings) readers() setting.Readers {
 	}
 }
 
-func settingNames() []string { return new(settings).readers().Names() }
-
 func readSettings(extra v2.Parameters) (settings, error) {
 	s := settings{matchDimensions: true, runTimeout: defaultRunTimeout}
 	err := s.readers().Read(extra)

@@ -119,7 +119,7 @@ var placeholderName = regexp.MustCompile(`^(\?|\*|-1|None|unk__\d+|.*_dim_\d+)$`
 func portOf(name string, t *onnxpb.Type) (_ arrays.Port, isTensor bool) {
 	port := arrays.Port{TensorMetadata: v2.TensorMetadata{Name: name, Shape: []int64{}}}
 	tensor := t.GetTensorType()
-	if port.Datatype, isTensor = ort.Datatype(tensor.GetElemType()); !isTensor {
+	if port.Datatype = onnxpb.DataType(tensor.GetElemType()).Protocol(); port.Datatype == "" {
 		return port, false
 	}
 	if tensor.Shape == nil {

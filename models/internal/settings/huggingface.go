@@ -34,7 +34,7 @@ func (m Model) DefaultModel() string { return defaultModels[m.Task] }
 var oneDevice = regexp.MustCompile(`^(cpu|cuda(:\d+)?|\d+)$`)
 
 // providerDevices are where Optimum's providers run.
-var providerDevices = map[string]string{"CPUExecutionProvider": "cpu", "CUDAExecutionProvider": "cuda", "TensorrtExecutionProvider": "cuda"}
+var providerDevices = map[string]string{cpuProvider: "cpu", cudaProvider: "cuda", "TensorrtExecutionProvider": "cuda"}
 
 // liftKwargs takes from model_kwargs what says where a model is and where it
 // runs. The rest is the runtime's.

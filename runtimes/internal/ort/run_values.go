@@ -94,31 +94,6 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-var datatypes = [...]v2.Datatype{
-	onnxpb.DataType_BOOL:     v2.Bool,
-	onnxpb.DataType_UINT8:    v2.Uint8,
-	onnxpb.DataType_UINT16:   v2.Uint16,
-	onnxpb.DataType_UINT32:   v2.Uint32,
-	onnxpb.DataType_UINT64:   v2.Uint64,
-	onnxpb.DataType_INT8:     v2.Int8,
-	onnxpb.DataType_INT16:    v2.Int16,
-	onnxpb.DataType_INT32:    v2.Int32,
-	onnxpb.DataType_INT64:    v2.Int64,
-	onnxpb.DataType_FLOAT16:  v2.FP16,
-	onnxpb.DataType_BFLOAT16: v2.BF16,
-	onnxpb.DataType_FLOAT:    v2.FP32,
-	onnxpb.DataType_DOUBLE:   v2.FP64,
-	onnxpb.DataType_STRING:   v2.Bytes,
-}
-
-// Datatype is the protocol's name for an ONNX element type, if it has one.
-func Datatype(element int32) (v2.Datatype, bool) {
-	if element < 0 || int(element) >= len(datatypes) {
-		return "", false
-	}
-	return datatypes[element], datatypes[element] != ""
-}
-
 // These are set as the library loads, and last as long as the process.
 var (
 	ortAPI     *unsafe.Pointer
@@ -142,7 +117,7 @@ func newValue(pinner *runtime.Pinner, t v2.Tensor, value *unsafe.Pointer) error 
 		return err
 	}
 	shape, rank := (*C.int64_t)(unsafe.SliceData(t.Shape)), C.int64_t(len(t.Shape))
-	element := C.int(slices.Index(datatypes[:], t.Datatype))
+	element := C.int(onnxpb.ElementOf(t.Datatype))
 	data := unsafe.Pointer(unsafe.SliceData(t.Data))
 
 	if t.Datatype == v2.Bytes || count == 0 {
@@ -172,8 +147,8 @@ func (s *Session) readValue(ctx context.Context, value unsafe.Pointer) (v2.Tenso
 	if d.kind == C.kind_sequence {
 		return s.readSequence(ctx, value)
 	}
-	datatype, known := Datatype(int32(d.element_type))
-	if d.kind != C.kind_tensor || !known || d.rank > C.max_rank {
+	datatype := onnxpb.DataType(d.element_type).Protocol()
+	if d.kind != C.kind_tensor || datatype == "" || d.rank > C.max_rank {
 		return v2.Tensor{}, errors.New("the protocol has no tensor for a value of this type")
 	}
 	shape, count := make([]int64, d.rank), 1

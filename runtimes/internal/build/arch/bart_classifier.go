@@ -54,6 +54,6 @@ func (m bartClassifier) run(g *graph.Encoder, w *checkpoint) {
 		}
 		h = m.addFeedForward(g.Builder, w, m.decoder, h, layer)
 	}
-	h = g.Tanh(g.Linear(h, m.projection(w, "classification_head.dense")))
+	h = graph.Tanh(g.Builder, g.Linear(h, m.projection(w, "classification_head.dense")))
 	g.Finish(g.Linear(h, w.linear("classification_head.out_proj", m.width, m.labels, true)))
 }

@@ -16,9 +16,8 @@ type bert struct {
 	activation                             graph.Activation
 	// poolActivation follows the first layer of the sequence head, and
 	// transformActivation that of the vocabulary head.
-	poolActivation      func(*graph.Encoder, graph.Value) graph.Value
-	transformActivation graph.Activation
-	tied                bool
+	poolActivation, transformActivation graph.Activation
+	tied                                bool
 }
 
 type bertNames struct {
@@ -91,7 +90,7 @@ func readRoBERTa(c *config, e *Encoder) {
 	m.names.pool, m.names.classifier = "classifier.dense", "classifier.out_proj"
 	m.names.transform, m.names.transformNorm = "lm_head.dense", "lm_head.layer_norm"
 	m.names.projector, m.names.sharedBias = "lm_head.decoder", "lm_head.bias"
-	m.transformActivation, _ = graph.ActivationNamed("gelu")
+	m.transformActivation = graph.GELU
 	padding := c.number("pad_token_id", 1)
 	if padding < 0 || padding+2 > float64(m.positions) {
 		c.refuse("pad_token_id", "%v leaves none of the %d positions for the text", padding, m.positions)
@@ -111,7 +110,7 @@ func newBERT(c *config, e *Encoder) *bert {
 		layers:     c.layers("num_hidden_layers", 12),
 		positions:  c.size("max_position_embeddings", 512),
 		epsilon:    c.positive("layer_norm_eps", 1e-12),
-		activation: activation, transformActivation: activation, poolActivation: (*graph.Encoder).Tanh,
+		activation: activation, transformActivation: activation, poolActivation: graph.Tanh,
 	}
 }
 
@@ -126,7 +125,7 @@ func readDistilBERT(c *config, e *Encoder) {
 		layers:     c.layers("n_layers", 6),
 		positions:  c.size("max_position_embeddings", 512),
 		epsilon:    1e-12,
-		activation: activation, transformActivation: activation, poolActivation: (*graph.Encoder).Relu,
+		activation: activation, transformActivation: activation, poolActivation: graph.ReLU,
 	}
 	m.complete(c, "distilbert.", "n_heads", "vocab_")
 }
@@ -187,7 +186,7 @@ func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x, words graph.Value) 
 	}
 	switch m.head {
 	case HeadSequence:
-		return dense(m.poolActivation(g, dense(x, m.names.pool, m.width)), m.names.classifier, m.labels)
+		return dense(m.poolActivation(g.Builder, dense(x, m.names.pool, m.width)), m.names.classifier, m.labels)
 	case HeadTokens:
 		return dense(x, "classifier", m.labels)
 	case HeadSpans:

@@ -39,7 +39,7 @@ func (c *checkpoint) tensor(name string, shape ...int) weights.Tensor {
 	default:
 		return tensor
 	}
-	return weights.Computed(func(int) float32 { return 0 }, shape...)
+	return weights.Filled(0, shape...)
 }
 
 func (c *checkpoint) linear(name string, in, out int, hasBias bool) graph.Linear {

@@ -13,29 +13,29 @@ type Activation func(*Builder, Value) Value
 
 // activations has transformers' names.
 var activations = map[string]Activation{
-	"gelu":              gelu,
-	"gelu_python":       gelu,
+	"gelu":              GELU,
+	"gelu_python":       GELU,
 	"gelu_accurate":     tanhGELU,
 	"gelu_fast":         tanhGELU,
 	"gelu_new":          tanhGELU,
 	"gelu_python_tanh":  tanhGELU,
 	"gelu_pytorch_tanh": tanhGELU,
 	"laplace":           laplace,
-	"relu":              relu,
+	"relu":              ReLU,
 	"relu6":             relu6,
 	"silu":              silu,
 	"sqrtsoftplus":      sqrtSoftplus,
 	"swish":             silu,
 
-	"gelu_10":    func(b *Builder, x Value) Value { return b.op("Min", []Value{gelu(b, x), b.scalar(10)}) },
+	"gelu_10":    func(b *Builder, x Value) Value { return b.op("Min", []Value{GELU(b, x), b.scalar(10)}) },
 	"hardswish":  func(b *Builder, x Value) Value { return b.Mul(b.Scale(x, 1.0/6), relu6(b, b.Add(x, b.scalar(3)))) },
 	"leaky_relu": func(b *Builder, x Value) Value { return b.op("Max", []Value{x, b.Scale(x, 0.01)}) },
 	"linear":     func(_ *Builder, x Value) Value { return x },
 	"mish":       func(b *Builder, x Value) Value { return b.op("Mish", []Value{x}) },
 	"quick_gelu": func(b *Builder, x Value) Value { return sigmoidGated(b, x, 1.702) },
-	"relu2":      func(b *Builder, x Value) Value { return b.Mul(x, relu(b, x)) },
+	"relu2":      func(b *Builder, x Value) Value { return b.Mul(x, ReLU(b, x)) },
 	"sigmoid":    func(b *Builder, x Value) Value { return b.op("Sigmoid", []Value{x}) },
-	"tanh":       func(b *Builder, x Value) Value { return b.op("Tanh", []Value{x}) },
+	"tanh":       Tanh,
 }
 
 // ActivationNamed finds an activation by transformers' name for it.
@@ -47,9 +47,10 @@ func ActivationNamed(name string) (Activation, error) {
 	return activation, nil
 }
 
-func gelu(b *Builder, x Value) Value { return b.contribOp("Gelu", []Value{x}) }
+// GELU is the exact one.
+func GELU(b *Builder, x Value) Value { return b.opOf(contribDomain, "Gelu", []Value{x}) }
 
-func tanhGELU(b *Builder, x Value) Value { return b.contribOp("FastGelu", []Value{x}) }
+func tanhGELU(b *Builder, x Value) Value { return b.opOf(contribDomain, "FastGelu", []Value{x}) }
 
 // laplace is the distribution function of a normal variable with MEGA's mean and deviation.
 func laplace(b *Builder, x Value) Value {
@@ -62,13 +63,17 @@ func sqrtSoftplus(b *Builder, x Value) Value {
 	return b.op("Sqrt", []Value{b.op("Softplus", []Value{x})})
 }
 
-func relu(b *Builder, x Value) Value { return b.op("Relu", []Value{x}) }
+// Tanh is the hyperbolic tangent.
+func Tanh(b *Builder, x Value) Value { return b.op("Tanh", []Value{x}) }
 
-func relu6(b *Builder, x Value) Value { return b.op("Min", []Value{relu(b, x), b.scalar(6)}) }
+// ReLU is max(x, 0).
+func ReLU(b *Builder, x Value) Value { return b.op("Relu", []Value{x}) }
+
+func relu6(b *Builder, x Value) Value { return b.op("Min", []Value{ReLU(b, x), b.scalar(6)}) }
 
 func silu(b *Builder, x Value) Value { return sigmoidGated(b, x, 1) }
 
 // sigmoidGated is x * sigmoid(alpha * x).
 func sigmoidGated(b *Builder, x Value, alpha float64) Value {
-	return b.contribOp("QuickGelu", []Value{x}, floatAttribute("alpha", alpha))
+	return b.opOf(contribDomain, "QuickGelu", []Value{x}, floatAttribute("alpha", alpha))
 }

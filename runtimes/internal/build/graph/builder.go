@@ -24,8 +24,9 @@ const (
 )
 
 const (
-	irVersion     = 10
-	opset         = 22
+	irVersion = 10
+	opset     = 22
+	// contribDomain has ONNX Runtime's own operators.
 	contribDomain = "com.microsoft"
 )
 
@@ -166,25 +167,16 @@ func (b *Builder) node(domain, op string, inputs, outputs []Value, attributes ..
 	})
 }
 
-// op adds a standard operator with one output.
+// opOf adds an operator with one output.
+func (b *Builder) opOf(domain, op string, inputs []Value, attributes ...*onnxpb.Attribute) Value {
+	output := b.newValue(op)
+	b.node(domain, op, inputs, []Value{output}, attributes...)
+	return output
+}
+
+// op adds a standard one.
 func (b *Builder) op(op string, inputs []Value, attributes ...*onnxpb.Attribute) Value {
-	output := b.newValue(op)
-	b.node("", op, inputs, []Value{output}, attributes...)
-	return output
-}
-
-// contribOp adds one of ONNX Runtime's own operators, with one output.
-func (b *Builder) contribOp(op string, inputs []Value, attributes ...*onnxpb.Attribute) Value {
-	output := b.newValue(op)
-	b.node(contribDomain, op, inputs, []Value{output}, attributes...)
-	return output
-}
-
-// ownOp adds one of ours, with one output.
-func (b *Builder) ownOp(op string, inputs []Value, attributes ...*onnxpb.Attribute) Value {
-	output := b.newValue(op)
-	b.node(kernelDomain, op, inputs, []Value{output}, attributes...)
-	return output
+	return b.opOf("", op, inputs, attributes...)
 }
 
 func intAttribute(name string, value int) *onnxpb.Attribute {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/x448/float16"
@@ -27,7 +28,7 @@ func (b *Builder) Constant(tensor weights.Tensor) Value {
 	if tensor == nil {
 		return Value{}
 	}
-	return b.external(b.Float, tensor.Shape(), func(w *dataWriter) error { return w.write(tensor, b.Float) })
+	return b.external(b.Float, tensor.Shape(), func(w *dataWriter) error { return w.write(tensor, pieceElements, b.appendFloats) })
 }
 
 // Table is a [Builder.Constant] that [Builder.TiedLinear] can use too.
@@ -107,16 +108,15 @@ type dataWriter struct {
 	encoded  []byte
 }
 
-func (w *dataWriter) write(tensor weights.Tensor, float onnxpb.DataType) (err error) {
-	if w.piece == nil {
-		w.piece = make([]float32, pieceElements)
-	}
-	for done, total := 0, weights.Len(tensor); done < total; done += pieceElements {
-		piece := w.piece[:min(pieceElements, total-done)]
+// write reads a tensor in pieces of so many elements, and writes what encode appends for each.
+func (w *dataWriter) write(tensor weights.Tensor, size int, encode func(out []byte, piece []float32) ([]byte, error)) (err error) {
+	w.piece = slices.Grow(w.piece[:0], size)
+	for done, total := 0, weights.Len(tensor); done < total; done += size {
+		piece := w.piece[:min(size, total-done)]
 		if err := errors.Join(w.canceled(), tensor.Read(done, piece)); err != nil {
 			return err
 		}
-		if w.encoded, err = encode(w.encoded[:0], piece, float); err != nil {
+		if w.encoded, err = encode(w.encoded[:0], piece); err != nil {
 			return err
 		}
 		if err := w.put(w.encoded); err != nil {
@@ -132,8 +132,8 @@ func (w *dataWriter) put(data []byte) error {
 	return err
 }
 
-func encode(out []byte, values []float32, float onnxpb.DataType) ([]byte, error) {
-	switch float {
+func (t Target) appendFloats(out []byte, values []float32) ([]byte, error) {
+	switch t.Float {
 	case onnxpb.DataType_FLOAT16:
 		for _, v := range values {
 			half := float16.Fromfloat32(v)
@@ -149,9 +149,7 @@ func encode(out []byte, values []float32, float onnxpb.DataType) ([]byte, error)
 			out = binary.LittleEndian.AppendUint16(out, uint16(roundedToEven>>16))
 		}
 	default:
-		for _, v := range values {
-			out = binary.LittleEndian.AppendUint32(out, math.Float32bits(v))
-		}
+		return binary.Append(out, binary.LittleEndian, values)
 	}
 	return out, nil
 }

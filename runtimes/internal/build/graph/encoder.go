@@ -110,7 +110,7 @@ func (e *Encoder) Attend(a SequenceAttention) Value {
 		if a.Causal {
 			attributes = append(attributes, intAttribute("causal", 1))
 		}
-		return e.ownOp("SequenceAttention", []Value{a.Query, a.Key, a.Value, e.lengths}, attributes...)
+		return e.opOf(kernelDomain, "SequenceAttention", []Value{a.Query, a.Key, a.Value, e.lengths}, attributes...)
 	}
 	attributes := []*onnxpb.Attribute{intAttribute("num_heads", a.Heads), floatAttribute("mask_filter_value", maskedScore)}
 	inputs := []Value{e.Rows(a.Query, e.grid), e.Rows(a.Key, e.grid), e.Rows(a.Value, e.grid)}
@@ -120,7 +120,7 @@ func (e *Encoder) Attend(a SequenceAttention) Value {
 	} else {
 		inputs = append(inputs, Value{}, e.lengths)
 	}
-	return e.Rows(e.Reshape(e.contribOp("MultiHeadAttention", inputs, attributes...), -1, a.Width), e.cells)
+	return e.Rows(e.Reshape(e.opOf(contribDomain, "MultiHeadAttention", inputs, attributes...), -1, a.Width), e.cells)
 }
 
 // maskedScore is added to the scores of padding. It is about the least that fp16 holds.
@@ -134,12 +134,6 @@ func (e *Encoder) Narrow(x Value) Value {
 	}
 	return e.Rows(x, e.wanted)
 }
-
-// Tanh is the hyperbolic tangent of each element.
-func (e *Encoder) Tanh(x Value) Value { return e.op("Tanh", []Value{x}) }
-
-// Relu is max(x, 0).
-func (e *Encoder) Relu(x Value) Value { return e.op("Relu", []Value{x}) }
 
 // Finish ends the graph.
 func (e *Encoder) Finish(rows Value) {

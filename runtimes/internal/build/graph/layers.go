@@ -18,7 +18,7 @@ func Fuse(layers ...Linear) Linear {
 	for _, layer := range layers {
 		bias := layer.Bias
 		if hasBias = hasBias || bias != nil; bias == nil {
-			bias = weights.Computed(func(int) float32 { return 0 }, layer.Weight.Shape()[0])
+			bias = weights.Filled(0, layer.Weight.Shape()[0])
 		}
 		matrices, biases = append(matrices, layer.Weight), append(biases, bias)
 	}
@@ -65,7 +65,7 @@ func (b *Builder) Head(x Value, layer Linear) Value {
 func (b *Builder) TiedLinear(x, table Value) Value {
 	switch layer := (Linear{Weight: b.tables[table]}); {
 	case b.paneled[table]:
-		return b.ownOp("Product", []Value{x, table}, intAttribute("outputs", layer.Weight.Shape()[0]))
+		return b.opOf(kernelDomain, "Product", []Value{x, table}, intAttribute("outputs", layer.Weight.Shape()[0]))
 	case b.quantizes(layer.Weight) || b.Kernels:
 		return b.Head(x, layer)
 	case !b.CUDA:
@@ -84,7 +84,7 @@ func (b *Builder) gemm(x, weight, bias Value) Value {
 // Rows picks rows of a matrix, as an embedding lookup does.
 func (b *Builder) Rows(matrix, indices Value) Value {
 	if b.paneled[matrix] {
-		return b.ownOp("PanelRows", []Value{matrix, indices}, intAttribute("outputs", b.tables[matrix].Shape()[0]))
+		return b.opOf(kernelDomain, "PanelRows", []Value{matrix, indices}, intAttribute("outputs", b.tables[matrix].Shape()[0]))
 	}
 	return b.op("Gather", []Value{matrix, indices})
 }
@@ -101,19 +101,16 @@ func (b *Builder) Reshape(x Value, shape ...int) Value {
 }
 
 // Float32 converts from the target's float type.
-func (b *Builder) Float32(x Value) Value {
-	if b.Float == onnxpb.DataType_FLOAT {
-		return x
-	}
-	return b.op("Cast", []Value{x}, intAttribute("to", int(onnxpb.DataType_FLOAT)))
-}
+func (b *Builder) Float32(x Value) Value { return b.cast(x, onnxpb.DataType_FLOAT) }
 
 // FromFloat32 converts to the target's float type.
-func (b *Builder) FromFloat32(x Value) Value {
+func (b *Builder) FromFloat32(x Value) Value { return b.cast(x, b.Float) }
+
+func (b *Builder) cast(x Value, to onnxpb.DataType) Value {
 	if b.Float == onnxpb.DataType_FLOAT {
 		return x
 	}
-	return b.op("Cast", []Value{x}, intAttribute("to", int(b.Float)))
+	return b.op("Cast", []Value{x}, intAttribute("to", int(to)))
 }
 
 // InFloat32 builds a part whose weights are float32 whatever the target. Its
@@ -133,7 +130,7 @@ func (b *Builder) Scale(x Value, factor float64) Value {
 }
 
 func (b *Builder) scalar(value float64) Value {
-	return b.Constant(weights.Computed(func(int) float32 { return float32(value) }, 1))
+	return b.Constant(weights.Filled(float32(value), 1))
 }
 
 // Norm is a layer normalization, or an RMS one when it has no Bias.
@@ -145,7 +142,7 @@ type Norm struct {
 // Norm normalizes each row.
 func (b *Builder) Norm(x Value, norm Norm) Value {
 	if b.Kernels {
-		return b.ownOp("Norm", []Value{x, {}, b.Constant(norm.Weight), b.Constant(norm.Bias)}, floatAttribute("epsilon", norm.Epsilon))
+		return b.opOf(kernelDomain, "Norm", []Value{x, {}, b.Constant(norm.Weight), b.Constant(norm.Bias)}, floatAttribute("epsilon", norm.Epsilon))
 	}
 	op := "LayerNormalization"
 	if norm.Bias == nil {

@@ -13,12 +13,7 @@ func (d *Decoder) AttendPadded(a Attention, size int) Value {
 	for i := range half {
 		sources[i] = i
 	}
-	mask := d.Constant(weights.Computed(func(i int) float32 {
-		if i < half {
-			return 1
-		}
-		return 0
-	}, paddedHalf))
+	mask := d.Constant(weights.Stack(weights.Filled(1, half), weights.Filled(0, paddedHalf-half)))
 	columns := func(x Value, width int, indices []int) Value {
 		return d.op("Gather", []Value{d.Reshape(x, -1, width), d.ints(indices...)}, intAttribute("axis", 1))
 	}

@@ -2,7 +2,6 @@ package graph
 
 import (
 	"encoding/binary"
-	"errors"
 	"math"
 	"slices"
 
@@ -31,28 +30,18 @@ func parts(count, size int) int { return (count + size - 1) / size }
 
 // eachPanel reads a layer's weights a panel at a time, and writes what encode
 // appends for each. Zeros pad the last panel, and each row to so many inputs.
-func (w *dataWriter) eachPanel(weight weights.Tensor, padded int, encode func(out []byte, rows [][]float32) ([]byte, error)) (err error) {
-	outputs, inputs := weight.Shape()[0], weight.Shape()[1]
-	piece, rows := make([]float32, panelWidth*inputs), make([][]float32, panelWidth)
+func (w *dataWriter) eachPanel(weight weights.Tensor, padded int, encode func(out []byte, rows [][]float32) ([]byte, error)) error {
+	inputs, rows := weight.Shape()[1], make([][]float32, panelWidth)
 	for i := range rows {
 		rows[i] = make([]float32, padded)
 	}
-	for first := 0; first < outputs; first += panelWidth {
-		clear(piece)
-		if err := errors.Join(w.canceled(), weight.Read(first*inputs, piece[:min(panelWidth, outputs-first)*inputs])); err != nil {
-			return err
+	return w.write(weight, panelWidth*inputs, func(out []byte, piece []float32) ([]byte, error) {
+		for _, row := range rows {
+			clear(row)
+			piece = piece[copy(row[:inputs], piece):]
 		}
-		for i, row := range rows {
-			copy(row[:inputs], piece[i*inputs:])
-		}
-		if w.encoded, err = encode(w.encoded[:0], rows); err != nil {
-			return err
-		}
-		if err := w.put(w.encoded); err != nil {
-			return err
-		}
-	}
-	return nil
+		return encode(out, rows)
+	})
 }
 
 // floatPanels stores a layer's weights as [panels, inputs, panelWidth].
@@ -113,20 +102,20 @@ func (b *Builder) panelBias(bias weights.Tensor) Value {
 	if bias == nil {
 		return Value{}
 	}
-	return b.Constant(weights.Stack(bias, weights.Computed(func(int) float32 { return 0 }, -weights.Len(bias)&(panelWidth-1))))
+	return b.Constant(weights.Stack(bias, weights.Filled(0, -weights.Len(bias)&(panelWidth-1))))
 }
 
 // panelProduct multiplies by a layer's panels of so many bits, or of floats for 0.
 func (b *Builder) panelProduct(x Value, layer Linear, bits, outputs int, attributes ...*onnxpb.Attribute) Value {
 	attributes = append(attributes, intAttribute("outputs", outputs))
 	if bits == 0 {
-		return b.ownOp("Product", []Value{x, b.floatPanels(layer.Weight), b.panelBias(layer.Bias)}, attributes...)
+		return b.opOf(kernelDomain, "Product", []Value{x, b.floatPanels(layer.Weight), b.panelBias(layer.Bias)}, attributes...)
 	}
 	input := quantizedInput{x, bits}
 	if b.quantized[input] == (Value{}) {
-		b.quantized[input] = b.ownOp("Quantize", []Value{x}, intAttribute("bits", bits))
+		b.quantized[input] = b.opOf(kernelDomain, "Quantize", []Value{x}, intAttribute("bits", bits))
 	}
-	return b.ownOp("QuantizedProduct", []Value{b.quantized[input], b.quantizedPanels(layer.Weight, bits), b.panelBias(layer.Bias)},
+	return b.opOf(kernelDomain, "QuantizedProduct", []Value{b.quantized[input], b.quantizedPanels(layer.Weight, bits), b.panelBias(layer.Bias)},
 		append(attributes, intAttribute("bits", bits))...)
 }
 

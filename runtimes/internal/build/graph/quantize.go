@@ -2,7 +2,6 @@ package graph
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -35,25 +34,19 @@ func (b *Builder) blockProduct(x Value, layer Linear, bits int) Value {
 	block := blockSize(bits)
 	blocks := parts(inputs, block)
 	scales := make([]float32, 0, outputs*blocks)
-	row, packed := make([]float32, blocks*block), make([]byte, 0, blocks*block)
+	row := make([]float32, blocks*block)
 	matrix := b.external(onnxpb.DataType_UINT8, []int{outputs, blocks, block * bits / 8}, func(w *dataWriter) error {
-		for output := range outputs {
-			if err := errors.Join(w.canceled(), layer.Weight.Read(output*inputs, row[:inputs])); err != nil {
-				return err
-			}
-			packed = packed[:0]
+		return w.write(layer.Weight, inputs, func(out []byte, piece []float32) ([]byte, error) {
+			copy(row, piece)
 			for values := range slices.Chunk(row, block) {
 				scale, err := blockScale(values, bits)
 				if err != nil {
-					return err
+					return nil, err
 				}
-				scales, packed = append(scales, scale), appendBlock(packed, values, scale, bits)
+				scales, out = append(scales, scale), appendBlock(out, values, scale, bits)
 			}
-			if err := w.put(packed); err != nil {
-				return err
-			}
-		}
-		return nil
+			return out, nil
+		})
 	})
 	attributes := []*onnxpb.Attribute{
 		intAttribute("K", inputs), intAttribute("N", outputs), intAttribute("bits", bits), intAttribute("block_size", block),
@@ -61,10 +54,10 @@ func (b *Builder) blockProduct(x Value, layer Linear, bits int) Value {
 	inputValues := []Value{x, matrix, b.Constant(weights.Computed(func(i int) float32 { return scales[i] }, outputs, blocks))}
 	if !b.CUDA {
 		inputValues = append(inputValues, Value{}, Value{}, b.Constant(layer.Bias))
-		return b.contribOp("MatMulNBits", inputValues, append(attributes, intAttribute("accuracy_level", accuracyInt8))...)
+		return b.opOf(contribDomain, "MatMulNBits", inputValues, append(attributes, intAttribute("accuracy_level", accuracyInt8))...)
 	}
 	// Not every CUDA kernel of the operator takes a bias.
-	if x = b.contribOp("MatMulNBits", inputValues, attributes...); layer.Bias != nil {
+	if x = b.opOf(contribDomain, "MatMulNBits", inputValues, attributes...); layer.Bias != nil {
 		x = b.Add(x, b.Constant(layer.Bias))
 	}
 	return x

@@ -53,10 +53,10 @@ func NewSourceEncoder(b *Builder, shape DecoderShape) *SourceEncoder {
 // Attend lets every token see every other.
 func (e *SourceEncoder) Attend(a Attention, width int) Value {
 	if e.Kernels {
-		return e.ownOp("SequenceAttention", []Value{a.Query, a.Key, a.Value, {}, a.Bias}, intAttribute("heads", a.Heads), floatAttribute("scale", a.Scale))
+		return e.opOf(kernelDomain, "SequenceAttention", []Value{a.Query, a.Key, a.Value, {}, a.Bias}, intAttribute("heads", a.Heads), floatAttribute("scale", a.Scale))
 	}
 	inputs := []Value{e.Reshape(a.Query, 1, -1, width), e.Reshape(a.Key, 1, -1, width), e.Reshape(a.Value, 1, -1, width), {}, {}, a.Bias}
-	return e.Reshape(e.contribOp("MultiHeadAttention", inputs, intAttribute("num_heads", a.Heads), floatAttribute("scale", a.Scale)), -1, width)
+	return e.Reshape(e.opOf(contribDomain, "MultiHeadAttention", inputs, intAttribute("num_heads", a.Heads), floatAttribute("scale", a.Scale)), -1, width)
 }
 
 // DistanceBias is a bias for [SourceEncoder.Attend]. The table is [heads,

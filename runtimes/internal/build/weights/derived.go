@@ -7,6 +7,11 @@ func Computed(element func(index int) float32, shape ...int) Tensor {
 	return computed{element, shape}
 }
 
+// Filled is a tensor of one value.
+func Filled(value float32, shape ...int) Tensor {
+	return computed{func(int) float32 { return value }, shape}
+}
+
 type computed struct {
 	element func(int) float32
 	shape   []int

@@ -35,9 +35,8 @@ func (s *stored) Read(offset int, values []float32) error {
 	}
 	switch s.dtype {
 	case "F32":
-		for i := range values {
-			values[i] = math.Float32frombits(binary.LittleEndian.Uint32(raw[4*i:]))
-		}
+		_, err := binary.Decode(raw, binary.LittleEndian, values)
+		return err
 	case "BF16":
 		for i := range values {
 			values[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(raw[2*i:])) << 16)

@@ -72,7 +72,7 @@ func Describe(name string, model *onnxpb.Model) (*Graph, error) {
 			continue
 		}
 		tensor := declared.GetType().GetTensorType()
-		datatype, _ := ort.Datatype(tensor.GetElemType())
+		datatype := onnxpb.DataType(tensor.GetElemType()).Protocol()
 		in := input{declared.GetName(), datatype, tensor.GetShape().GetDim()}
 		isInteger := integerInputs[in.name] != nil && len(in.dims) <= 2 && (datatype == v2.Int64 || datatype == v2.Int32)
 		if !isInteger && !in.isCache() && in.name != inputSourceStates && in.name != inputUseCache {

@@ -1,8 +1,6 @@
 package rowflow
 
-import (
-	"slices"
-)
+import "slices"
 
 // branch holds both ways to the same standard, since sizes that vary may choose either.
 func branch(s *step) []value {
@@ -102,12 +100,6 @@ func loop(s *step) []value {
 
 func scan(s *step) []value {
 	stopIf(s.flow.opset < 9, notKnown)
-	axisAt := func(name string, i int) int64 {
-		if axes := s.attribute(name).GetInts(); i < len(axes) {
-			return axes[i]
-		}
-		return 0
-	}
 	var state, elements []value
 	var turns size
 	for i := range s.node.Input {
@@ -117,14 +109,14 @@ func scan(s *step) []value {
 			continue
 		}
 		stopIf(v.countsRows(), countsRows)
-		axis := axisOf(exactly(axisAt("scan_input_axes", len(elements))), len(v.shape))
+		axis := axisOf(exactly(s.integerAt("scan_input_axes", len(elements), 0)), len(v.shape))
 		turns, v.items = v.shape[axis], nil
 		across(turns)
 		elements = append(elements, v.reshaped(slices.Delete(slices.Clone(v.shape), axis, axis+1)))
 	}
 	state, others := repeat(s, nil, state, elements)
 	for i, v := range others {
-		state = append(state, stacked(v, axisAt("scan_output_axes", i), turns))
+		state = append(state, stacked(v, s.integerAt("scan_output_axes", i, 0), turns))
 	}
 	return state
 }

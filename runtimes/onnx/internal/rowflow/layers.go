@@ -101,19 +101,13 @@ func pool(s *step) []value {
 }
 
 func slide(s *step, shape, window []size) []value {
-	option := func(name string, at int, otherwise int64) int64 {
-		if numbers := s.attribute(name).GetInts(); at < len(numbers) {
-			return numbers[at]
-		}
-		return otherwise
-	}
 	for i, width := range window {
 		shape[2+i] = shape[2+i].mapped(func(n int64) int64 {
-			stride := option("strides", i, 1)
+			stride := s.integerAt("strides", i, 1)
 			if strings.HasPrefix(string(s.attribute("auto_pad").GetS()), "SAME") {
 				return (n + stride - 1) / stride
 			}
-			room := n + option("pads", i, 0) + option("pads", len(window)+i, 0) - (required(width)-1)*option("dilations", i, 1) - 1
+			room := n + s.integerAt("pads", i, 0) + s.integerAt("pads", len(window)+i, 0) - (required(width)-1)*s.integerAt("dilations", i, 1) - 1
 			return (room+s.integer("ceil_mode", 0)*(stride-1))/stride + 1
 		})
 	}

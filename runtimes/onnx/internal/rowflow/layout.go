@@ -1,8 +1,6 @@
 package rowflow
 
-import (
-	"slices"
-)
+import "slices"
 
 func constantNode(s *step) []value {
 	switch attribute := s.node.Attribute[0]; attribute.GetName() {

@@ -35,7 +35,7 @@ type Flow struct {
 func Follow(model *onnxpb.Model, options Options) *Flow {
 	f := &Flow{values: map[string]value{}, sharedScales: options.SharedScales}
 	for _, set := range model.GetOpsetImport() {
-		if isStandard(set.GetDomain()) {
+		if set.IsStandard() {
 			f.opset = set.GetVersion()
 		}
 	}
@@ -148,5 +148,3 @@ func namesRead(node *onnxpb.Node) []string {
 	}
 	return names
 }
-
-func isStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }

@@ -188,6 +188,13 @@ func (s *step) integer(name string, otherwise int64) int64 {
 	return otherwise
 }
 
+func (s *step) integerAt(name string, at int, otherwise int64) int64 {
+	if numbers := s.attribute(name).GetInts(); at < len(numbers) {
+		return numbers[at]
+	}
+	return otherwise
+}
+
 func (s *step) axis(otherwise int64, rank int) int {
 	return axisOf(exactly(s.integer("axis", otherwise)), rank)
 }

@@ -51,9 +51,7 @@ func (s size) mapped(f func(int64) int64) size {
 func product(sizes ...size) size {
 	total := one
 	for _, s := range sizes {
-		if total.perRow && s.perRow {
-			stop(pairsRows)
-		}
+		stopIf(total.perRow && s.perRow, pairsRows)
 		total = size{n: total.n * s.n, known: total.known && s.known, perRow: total.perRow || s.perRow}
 	}
 	return total
