@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 import transformers
-from harness import MIB, SCRATCH, SMOL, THREADS, Server, Targets, exactly, ortserve, prompts, smol_shape
+from harness import MIB, SCRATCH, SMOL, THREADS, Server, Targets, exactly, medians, ortserve, prompts, smol_shape
 
 TOKENS_IN, TOKENS_OUT, ROUNDS = 128, 64, 5
 TOKENIZER = transformers.AutoTokenizer.from_pretrained(SMOL)
@@ -47,7 +47,7 @@ def speed(targets: Targets) -> None:
             (transformers_rate(model, prompts(TOKENIZER, [TOKENS_IN] * 2)), rate(1, 4), rate(16, 32))
             for _ in range(ROUNDS)
         ]
-    theirs, one, many = (statistics.median(column) for column in zip(*rounds, strict=True))
+    theirs, one, many = medians(rounds)
     figure = f"{one / theirs:.2f} times ({one:.1f} against {theirs:.1f} tokens/s)"
     targets.row("One client, against `transformers.generate`", figure, "1.8 times", one >= 1.8 * theirs)
     targets.row("16 clients, against one", f"{many / one:.2f} times ({many:.0f} tokens/s)", "3 times", many >= 3 * one)
@@ -85,7 +85,7 @@ def memory(targets: Targets) -> None:
         * shape.config.num_key_value_heads
         * shape.config.head_dim
     )
-    resident, kept = (statistics.median(column) for column in zip(*samples[fifth:], strict=True))
+    resident, kept = medians(samples[fifth:])
     ratio = (resident - kept - live) / weights
     figure = f"{ratio:.2f} times ({resident / MIB:.0f} MiB, of which {(kept + live) / MIB:.0f} is cache)"
     targets.row(

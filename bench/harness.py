@@ -8,26 +8,24 @@ import os
 import platform
 import random
 import re
-import signal
-import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 import urllib.request
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from launch import ROOT, build, fetch, free_ports, running
+
 TOOLS = Path(os.environ.get("ORTSERVE_TOOLS_DIR") or Path.home() / ".cache" / "ortserve-tools")
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 THREADS = len(os.sched_getaffinity(0))
 MIB = 1 << 20
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 SCRATCH = tempfile.TemporaryDirectory(prefix="ortserve-bench-")
 
 
@@ -38,20 +36,7 @@ def hardware() -> str:
 
 @functools.cache
 def binary() -> str:
-    path = Path(SCRATCH.name) / "ortserve"
-    subprocess.run(["go", "build", "-o", path, "./cmd/ortserve"], cwd=ROOT, check=True)
-    return str(path)
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def fetch(url: str) -> str:
-    with urllib.request.urlopen(url, timeout=60) as reply:
-        return str(reply.read().decode())
+    return str(build(Path(SCRATCH.name) / "ortserve"))
 
 
 def post(url: str, body: dict[str, Any]) -> Any:
@@ -111,36 +96,23 @@ class Server:
 
 
 @contextlib.contextmanager
-def running(command: list[str], ready: str, env: dict[str, str] | None = None) -> Iterator[subprocess.Popen[bytes]]:
-    """Runs a server from when the ready URL answers until the block ends."""
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            command, stdout=log, stderr=log, env=os.environ | (env or {}), start_new_session=True
-        )
-        try:
-            deadline = time.monotonic() + 900
-            while True:
-                with contextlib.suppress(OSError):
-                    fetch(ready)
-                    break
-                if process.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    raise SystemExit(f"{command[0]} did not start:\n{log.read().decode()[-3000:]}")
-                time.sleep(0.02)
-            yield process
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-
-
-@contextlib.contextmanager
 def ortserve(*arguments: str) -> Iterator[Server]:
-    http, grpc, metrics = free_port(), free_port(), free_port()
+    http, grpc, metrics = free_ports(3)
     ports = [f"--http-port={http}", f"--grpc-port={grpc}", f"--metrics-port={metrics}"]
     url = f"http://127.0.0.1:{http}"
-    with running([binary(), "serve", *ports, *arguments], f"{url}/v2/health/ready") as process:
+    with running([binary(), "serve", *ports, *arguments], lambda: fetch(f"{url}/v2/health/ready")) as process:
         yield Server(process, url, f"127.0.0.1:{grpc}", f"http://127.0.0.1:{metrics}/metrics")
+
+
+def timed(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def medians(rows: Iterable[Iterable[float]]) -> list[float]:
+    """Of each column."""
+    return [statistics.median(column) for column in zip(*rows, strict=True)]
 
 
 def exactly(texts: list[str], new_tokens: int) -> list[dict[str, Any]]:

@@ -21,7 +21,8 @@ import numpy as np
 import servers
 import torch
 import transformers
-from harness import MIB, ROOT, SCRATCH, SMOL, THREADS, Server, Targets, exactly, ortserve, prompts, smol_shape
+from harness import MIB, SCRATCH, SMOL, THREADS, Server, Targets, exactly, medians, ortserve, prompts, smol_shape
+from launch import ROOT
 from matplotlib.figure import Figure
 from sentence_transformers import SentenceTransformer
 
@@ -45,14 +46,12 @@ def fastest(setups: Sequence[Rate]) -> Rate:
     return setups[trials.index(max(trials))]
 
 
-def medians(rates: Sequence[Rate], rounds: int = ROUNDS) -> list[float]:
-    """Of interleaved rounds."""
-    measured = [[rate() for rate in rates] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*measured, strict=True)]
+def interleaved(rates: Sequence[Rate], rounds: int = ROUNDS) -> list[float]:
+    return medians([rate() for rate in rates] for _ in range(rounds))
 
 
 def race(ours: Rate, setups: Sequence[Rate]) -> list[float]:
-    return medians([ours, fastest(setups)])
+    return interleaved([ours, fastest(setups)])
 
 
 def report(targets: Targets, work: str, ours: float, theirs: float, unit: str, reach: float) -> None:
@@ -110,7 +109,7 @@ def against_mlserver(targets: Targets) -> None:
         ]
         for clients, load, in_pytorch, reaches in loads:
             rate = partial(generation_rate, clients=clients, mixed=clients > 1)
-            *ours, with_pytorch, with_optimum = medians(
+            *ours, with_pytorch, with_optimum = interleaved(
                 [
                     *(partial(rate, server, "v2") for server, _ in reaches.values()),
                     fastest([partial(rate, server, "mlserver") for server in in_pytorch]),
@@ -132,9 +131,7 @@ def against_mlserver_start(targets: Targets) -> None:
         )
         for _ in range(1 + SLOW_ROUNDS)
     ][1:]  # The first warms the caches.
-    time_ours, memory_ours, time_theirs, memory_theirs = (
-        statistics.median(column) for column in zip(*starts, strict=True)
-    )
+    time_ours, memory_ours, time_theirs, memory_theirs = medians(starts)
     figure = f"{time_ours / time_theirs:.2f} of the time ({time_ours:.1f} against {time_theirs:.1f} s)"
     targets.row("Warm start to first token: mlserver-huggingface", figure, "0.2", 5 * time_ours <= time_theirs)
     figure = f"{memory_ours / memory_theirs:.2f} of it ({memory_ours / MIB:.0f} against {memory_theirs / MIB:.0f} MiB)"
@@ -158,7 +155,7 @@ def against_llama_cpp(targets: Targets) -> None:
         with ortserve(f"m={SMOL}", f"--dtype={dtype}") as server, servers.llama_cpp(precision) as peer:
             warm(peer, "openai")
             for clients, reach in [(1, 1), (16, 1.2)]:
-                ours, theirs = medians(
+                ours, theirs = interleaved(
                     [partial(generation_rate, side, "openai", clients, clients > 1) for side in (server, peer)]
                 )
                 work = f"SmolLM2 {dtype}, {'16 mixed clients' if clients > 1 else '1 client'}: llama.cpp {precision}"
@@ -173,7 +170,7 @@ def against_bandwidth(targets: Targets) -> None:
             flags = ["--requests=1", "--warm-up=0", "-p", "min_new_tokens=64"]
             return float(weights / server.bench("m", [], *flags)["between_tokens_ms"]["p50"] * 1000)
 
-        ours, ceiling = medians([read_rate, bandwidth], 3 * ROUNDS)
+        ours, ceiling = interleaved([read_rate, bandwidth], 3 * ROUNDS)
     report(targets, "SmolLM2 fp32 decoding, 1 client: memory bandwidth", ours / 1e9, ceiling / 1e9, "GB/s", 0.85)
 
 

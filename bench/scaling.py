@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import transformers
-from harness import MIB, ROOT, SMOL, Server, Targets, exactly, ortserve, prompts
+from harness import MIB, SMOL, Server, Targets, exactly, ortserve, prompts
+from launch import ROOT
 
 TOKENIZER = transformers.AutoTokenizer.from_pretrained(SMOL)
 CHUNK = 256

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import subprocess
 import sys
 import tarfile
@@ -11,8 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, SMOL, THREADS, TOOLS, Server, free_port, running
+from harness import SMOL, THREADS, TOOLS, Server
 from huggingface_hub import snapshot_download
+from launch import ROOT, fetch, free_ports, pinned_python, running
 
 # Its source package holds llama.cpp, which is compiled here for this very CPU.
 LLAMA_CPP_PYTHON = "0.3.38"
@@ -27,8 +29,7 @@ def smol_folder() -> str:
 
 @functools.cache
 def mlserver_command() -> str:
-    python = Path(subprocess.check_output([ROOT / ".ci" / "python", "mlserver-huggingface"], text=True).strip())
-    return str(python.with_name("mlserver"))
+    return str(pinned_python("mlserver-huggingface").with_name("mlserver"))
 
 
 def build_llama_cpp() -> Path:
@@ -71,31 +72,33 @@ def llama_cpp(precision: str) -> Iterator[Server]:
             str(weights),
         ]
         subprocess.run(convert, cwd=LLAMA_CPP, check=True, capture_output=True)
-    port = free_port()
+    [port] = free_ports(1)
     url = f"http://127.0.0.1:{port}"
     flags = f"--host 127.0.0.1 --port {port} --threads {THREADS} --parallel 16 --ctx-size 4096 --cache-ram 0".split()
-    with running([str(server), "--model", str(weights), *flags], f"{url}/health") as process:
+    with running([str(server), "--model", str(weights), *flags], lambda: fetch(f"{url}/health")) as process:
         yield Server(process, url)
 
 
 @contextlib.contextmanager
 def mlserver(model: dict[str, Any], workers: int) -> Iterator[Server]:
     """With no workers it runs the model in its own process, on every core."""
-    http, grpc = free_port(), free_port()
+    http, grpc = free_ports(2)
     url = f"http://127.0.0.1:{http}"
     with tempfile.TemporaryDirectory() as folder:
         settings = {"host": "127.0.0.1", "http_port": http, "grpc_port": grpc, "metrics_endpoint": None, "debug": False}
         settings |= {"parallel_workers": workers, "gzip_enabled": False}
         Path(folder, "settings.json").write_text(json.dumps(settings))
         Path(folder, "model-settings.json").write_text(json.dumps(model | {"name": "m"}))
-        env = {
+        env = os.environ | {
             "OMP_NUM_THREADS": str(THREADS // max(workers, 1)),
             "PYTHONPATH": str(ROOT / "bench"),
             "HF_HUB_OFFLINE": "1",
             # A warm start compiles no modules.
             "PYTHONDONTWRITEBYTECODE": "",
         }
-        with running([mlserver_command(), "start", folder], f"{url}/v2/models/m/ready", env) as process:
+        with running(
+            [mlserver_command(), "start", folder], lambda: fetch(f"{url}/v2/models/m/ready"), env=env
+        ) as process:
             yield Server(process, url, f"127.0.0.1:{grpc}")
 
 

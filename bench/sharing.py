@@ -4,10 +4,8 @@
 """
 
 import contextlib
-import statistics
 import subprocess
 import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from harness import SCRATCH, SMOL, Server, Targets, exactly, ortserve, post
+from harness import SCRATCH, SMOL, Server, Targets, exactly, medians, ortserve, post, timed
 
 ROUNDS, WIDTH = 3, 2048
 
@@ -47,7 +45,7 @@ def process(targets: Targets) -> None:
                 before = rate(server, tokens)
                 with busy_process():
                     rounds.append((before, rate(server, tokens)))
-        alone, beside = (statistics.median(column) for column in zip(*rounds, strict=True))
+        alone, beside = medians(rounds)
         figure = f"{beside / alone:.0%} ({beside:.1f} against {alone:.1f} tokens/s)"
         targets.row(f"Rate in {dtype} beside one busy process", figure, "40%", beside >= 0.4 * alone)
 
@@ -71,10 +69,8 @@ def model(targets: Targets) -> None:
         finished = threading.Event()
 
         def long_run() -> float:
-            started = time.perf_counter()
             inputs = [{"name": "x", "datatype": "FP32", "shape": [1], "data": [1]}]
-            post(f"{server.url}/v2/models/long/infer", {"inputs": inputs})
-            return time.perf_counter() - started
+            return timed(lambda: post(f"{server.url}/v2/models/long/infer", {"inputs": inputs}))
 
         def long_runs() -> list[float]:
             return [long_run() for _ in iter(finished.is_set, True)]

@@ -12,7 +12,7 @@ import urllib.error
 from collections.abc import Callable
 from functools import partial
 
-from harness import Server, Targets, ortserve, post
+from harness import Server, Targets, ortserve, post, timed
 
 TEXTS = [f"Report number {i} says that the old mill by the river is still for sale." for i in range(1024)]
 
@@ -28,12 +28,6 @@ def embed(server: Server, texts: list[str]) -> object:
 
 def complete(server: Server, texts: list[str]) -> object:
     return post(f"{server.url}/v1/completions", {"model": "m", "prompt": texts, "max_tokens": 4, "temperature": 0})
-
-
-def timed(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
 
 
 def repeat(call: Callable[[], object]) -> None:

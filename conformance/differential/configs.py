@@ -3,10 +3,9 @@
 from typing import Any
 
 import transformers
-from draw import Draw, Options
+from draw import BOTH, Draw, Options
 from transformers.activations import ACT2CLS
 
-BOTH = [True, False]
 EPSILONS = [1e-12, 1e-6, 1e-5, 1e-3, 1e-2]
 USUAL_ACTIVATIONS = ["gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu"]
 ROPE_TYPES = {"default": 50, "linear": 10, "dynamic": 8, "yarn": 16, "llama3": 12, "longrope": 2, "proportional": 2}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 Options = dict[str, Any]
+BOTH = [True, False]
 
 
 class Draw(random.Random):

@@ -8,11 +8,9 @@ import torch
 import transformers
 from case import Case, write_settings
 from configs import config_for
-from draw import Draw, Options
+from draw import BOTH, Draw, Options
 from texts import WORDS, text, texts
 from tokenization import added_tokens, tokenizer_for
-
-BOTH = [True, False]
 
 
 def save_encoder(draw: Draw, family: str, folder: Path, auto_class: Any, **config_options: Any) -> Any:

@@ -109,7 +109,7 @@ def save_with_defaults(draw: Draw, folder: Path, model: Any, tokenizer: Any, def
         checkpoints.save(draw, folder, model, tokenizer)
 
 
-def generation_case(draw: Draw, family: str, folder: Path, is_chat: bool) -> Case:
+def generation_case(draw: Draw, family: str, folder: Path, is_chat: bool = False) -> Case:
     tokenizer = tokenizer_for(draw, family, **draw.some(model_max_length=(0.6, [POSITIONS])))
     config = config_for(draw, family, tokenizer, POSITIONS)
     auto_class = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
@@ -144,11 +144,3 @@ def generation_case(draw: Draw, family: str, folder: Path, is_chat: bool) -> Cas
         return [row for prompt in prompts(tokenizer) for row in generate(model, tokenizer, prompt, options)]
 
     return Case(inputs, parameters | options | {"details": True}, model, answer, read)
-
-
-def from_texts(draw: Draw, family: str, folder: Path) -> Case:
-    return generation_case(draw, family, folder, is_chat=False)
-
-
-def from_chat(draw: Draw, family: str, folder: Path) -> Case:
-    return generation_case(draw, family, folder, is_chat=True)

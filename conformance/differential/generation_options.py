@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from draw import Draw, Options
-
-BOTH = [True, False]
+from draw import BOTH, Draw, Options
 
 
 def steering(draw: Draw, usual: list[int], vocabulary: int) -> Options:

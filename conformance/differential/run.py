@@ -9,7 +9,6 @@ import json
 import logging
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -21,11 +20,11 @@ import transformers
 from case import Case
 from compare import decided_by_rounding, difference
 from draw import Draw
+from launch import build
 from report import Outcome, Verdict, summarize
 from server import FaultError, RefusedError, Server
 from tasks import TASKS
 
-ROOT = Path(__file__).resolve().parents[2]
 MAX_DRAWS = 5
 
 
@@ -99,9 +98,7 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     torch.set_grad_enabled(False)
     with tempfile.TemporaryDirectory(prefix="ortserve-differential-") as scratch:
-        binary = arguments.binary or Path(scratch) / "ortserve"
-        if not arguments.binary:
-            subprocess.run(["go", "build", "-o", binary, "./cmd/ortserve"], cwd=ROOT, check=True)
+        binary = arguments.binary or build(Path(scratch) / "ortserve")
         server = Server(binary.resolve(), Path(scratch))
         try:
             seeds = range(arguments.seed, arguments.seed + arguments.cases)

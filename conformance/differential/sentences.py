@@ -8,14 +8,13 @@ import torch
 import transformers
 from case import Case, write_settings
 from checkpoints import randomize
-from draw import Draw, Options
+from draw import BOTH, Draw, Options
 from encoders import save_encoder
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from texts import text, texts
 from tokenization import added_tokens
 
-BOTH = [True, False]
 POOLING_MODES = ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 PROMPTS = {"query": "query: ", "document": "passage: ", "topic": "This example is about"}
 # Alone in its batch, a text has no padding, on either side.

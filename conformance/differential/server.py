@@ -1,19 +1,16 @@
 """The binary under test, which loads and unloads each case's folder by the repository API."""
 
 import json
-import socket
-import subprocess
-import time
 import urllib.error
 import urllib.request
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from case import Case, Outputs
+from launch import fetch, free_ports, running
 
-START_SECONDS = 300
 CALL_SECONDS = 120
 
 
@@ -32,30 +29,21 @@ class Server:
         self.repository.mkdir()
         self.cache = scratch / "cache"
         self.log = scratch / "server.log"
+        self.held = ExitStack()
         self.start()
 
     def start(self) -> None:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        [port] = free_ports(1)
         self.url = f"http://127.0.0.1:{port}/v2"
         flags = [f"--http-port={port}", "--grpc-port=0", "--metrics-port=0", "--threads=1", "--device=cpu"]
         flags += ["--skip-startup-load", f"--cache-dir={self.cache}", "--max-cache-bytes=64MiB"]
         # The reference environment holds the library, so nothing is fetched.
         flags += [f"--ort-lib={metadata.distribution('onnxruntime').locate_file('onnxruntime')}"]
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen([self.binary, "serve", self.repository, *flags], stdout=log, stderr=log)
-        deadline = time.monotonic() + START_SECONDS
-        while self.process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError), urllib.request.urlopen(f"{self.url}/health/ready", timeout=CALL_SECONDS):
-                return
-            time.sleep(0.05)
-        self.stop()
-        raise SystemExit(f"the server did not start:\n{self.log.read_text()}")
+        command = [str(self.binary), "serve", str(self.repository), *flags]
+        self.held.enter_context(running(command, lambda: fetch(f"{self.url}/health/ready"), self.log))
 
     def stop(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        self.held.close()
 
     def ask(self, name: str, case: Case) -> Outputs:
         inputs = [

@@ -1,16 +1,17 @@
 """The tasks, each with its share of the cases and its families."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import answers
 import encoders
-import generation
 import sentences
 from case import Case
 from configs import DECODERS, ENCODERS
 from draw import Draw
+from generation import generation_case
 
 
 class Task(NamedTuple):
@@ -20,9 +21,9 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "generation": Task(24, DECODERS, generation.from_texts),
-    "chat": Task(8, DECODERS, generation.from_chat),
-    "seq2seq": Task(14, ["t5", "bart"], generation.from_texts),
+    "generation": Task(24, DECODERS, generation_case),
+    "chat": Task(8, DECODERS, partial(generation_case, is_chat=True)),
+    "seq2seq": Task(14, ["t5", "bart"], generation_case),
     "features": Task(5, ENCODERS, encoders.feature_extraction),
     "embeddings": Task(13, ENCODERS, sentences.embeddings),
     "similarity": Task(3, ENCODERS, sentences.similarity),

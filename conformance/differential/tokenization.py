@@ -5,11 +5,10 @@ from typing import Any
 
 import transformers
 import vocabularies
-from draw import Draw, Options
+from draw import BOTH, Draw, Options
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from vocabularies import numbered
 
-BOTH = [True, False]
 LLAMA3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"

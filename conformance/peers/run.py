@@ -12,20 +12,17 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
-import urllib.request
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from launch import ROOT, build, fetch, free_ports, pinned_python, running
+
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
 CAUSES = ROOT / "conformance" / "peers" / "README.md"
 RULES = ROOT / "docs" / "reference" / "conformance-rules.md"
-START_SECONDS = 300
 TEXT_RULES = "generation,generate,stream.incremental,stream.joined"
 
 Report = dict[str, Any]
@@ -45,10 +42,6 @@ class Server:
     env: dict[str, str] = field(default_factory=dict)
 
 
-def pinned_python(name: str) -> str:
-    return subprocess.check_output([ROOT / ".ci" / "python", name], text=True).strip()
-
-
 def ortserve(scratch: Path, ports: Ports) -> Server:
     models = [
         ROOT / "examples/models",
@@ -58,7 +51,7 @@ def ortserve(scratch: Path, ports: Ports) -> Server:
     return Server([str(part) for part in [scratch.parent / "ortserve.bin", "serve", *models, *flags]])
 
 
-def mlserver_serving(python: str, scratch: Path, ports: Ports) -> Server:
+def mlserver_serving(python: Path, scratch: Path, ports: Ports) -> Server:
     settings = {
         "host": "127.0.0.1",
         "http_port": ports.http,
@@ -68,7 +61,7 @@ def mlserver_serving(python: str, scratch: Path, ports: Ports) -> Server:
         "parallel_workers": 0,
     }
     (scratch / "settings.json").write_text(json.dumps(settings))
-    return Server([str(Path(python).with_name("mlserver")), "start", str(scratch)], env={"PYTHONPATH": str(HERE)})
+    return Server([str(python.with_name("mlserver")), "start", str(scratch)], env={"PYTHONPATH": str(HERE)})
 
 
 def mlserver(scratch: Path, ports: Ports) -> Server:
@@ -79,13 +72,13 @@ def mlserver(scratch: Path, ports: Ports) -> Server:
 
 def kserve(scratch: Path, ports: Ports) -> Server:
     flags = ["--http_port", str(ports.http), "--grpc_port", str(ports.grpc)]
-    return Server([pinned_python("kserve-server"), str(HERE / "kserve_echo.py"), *flags])
+    return Server([str(pinned_python("kserve-server")), str(HERE / "kserve_echo.py"), *flags])
 
 
 def mlserver_huggingface(scratch: Path, ports: Ports) -> Server:
     # It needs gigabytes of PyTorch and TensorFlow, which uv links from its cache.
     environment = scratch.parent / "huggingface-environment"
-    python = str(environment / "bin" / "python")
+    python = environment / "bin" / "python"
     subprocess.check_call(["uv", "venv", "--quiet", "--python", sys.executable, environment])
     pins = HERE / "mlserver-huggingface.txt"
     subprocess.check_call(["uv", "pip", "install", "--quiet", "--native-tls", "--python", python, "-r", pins])
@@ -109,49 +102,19 @@ SERVERS: dict[str, Callable[[Path, Ports], Server]] = {
 MAIN_TABLE = ["ortserve", "MLServer", "KServe"]
 
 
-def free_ports() -> Ports:
-    with ExitStack() as held:
-        return Ports(*(held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(3)))
-
-
-def is_ready(ports: Ports, model: str) -> bool:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        for path in ("health/ready", f"models/{model}/ready"):
-            direct.open(f"http://127.0.0.1:{ports.http}/v2/{path}", timeout=5).close()
-        socket.create_connection(("127.0.0.1", ports.grpc), timeout=5).close()
-    except OSError:
-        return False
-    return True
-
-
-@contextmanager
-def running(server: Server, scratch: Path, ports: Ports, model: str) -> Iterator[None]:
-    log = scratch / "server.log"
-    env = os.environ | {"ORT_DISABLE_TELEMETRY": "1"} | server.env
-    with log.open("w") as output:
-        process = subprocess.Popen(
-            server.command, cwd=scratch, env=env, stdout=output, stderr=output, start_new_session=True
-        )
-    try:
-        deadline = time.monotonic() + START_SECONDS
-        while not is_ready(ports, model):
-            if process.poll() is not None or time.monotonic() > deadline:
-                sys.exit(f"{server.command[0]} did not become ready:\n{log.read_text()[-4000:]}")
-            time.sleep(0.2)
-        yield
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+def probe(ports: Ports, model: str) -> None:
+    for path in ("health/ready", f"models/{model}/ready"):
+        fetch(f"http://127.0.0.1:{ports.http}/v2/{path}")
+    socket.create_connection(("127.0.0.1", ports.grpc), timeout=5).close()
 
 
 def check(name: str, binary: Path, hold: bool) -> Report:
-    scratch, ports = binary.parent / name, free_ports()
+    scratch, ports = binary.parent / name, Ports(*free_ports(3))
     scratch.mkdir()
     server = SERVERS[name](scratch, ports)
     addresses = ["--http", f"http://127.0.0.1:{ports.http}", "--grpc", f"127.0.0.1:{ports.grpc}"]
-    with running(server, scratch, ports, "echo-fp64" if name in MAIN_TABLE else "distilgpt2"):
+    model = "echo-fp64" if name in MAIN_TABLE else "distilgpt2"
+    with running(server.command, lambda: probe(ports, model), cwd=scratch, env=os.environ | server.env):
         if hold:
             print(f"{name} is serving until interrupted:", *addresses, flush=True)
             signal.pause()
@@ -230,13 +193,10 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.servers) - set(SERVERS):
         parser.error(f"no server is called {min(unknown)}: use {', '.join(SERVERS)}")
-    # Exiting unwinds, which stops the server.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
 
     reports: dict[str, Report] = {}
     with tempfile.TemporaryDirectory(prefix="ortserve-peers-") as scratch:
-        binary = Path(scratch) / "ortserve.bin"
-        subprocess.check_call(["go", "build", "-o", binary, "./cmd/ortserve"], cwd=ROOT)
+        binary = build(Path(scratch) / "ortserve.bin")
         for name in args.servers or MAIN_TABLE:
             reports[name] = check(name, binary, args.hold)
             counts = Counter(result["status"] for result in reports[name]["results"])
