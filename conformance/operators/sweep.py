@@ -6,7 +6,6 @@ import json
 import math
 import os
 import resource
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import graphs
 import numpy as np
+from launch import free_ports
 
 MEMORY_CAP = 2 << 30
 Inputs = dict[str, np.ndarray]
@@ -91,12 +91,6 @@ def body(inputs: Inputs) -> str:
     return json.dumps({"inputs": tensors})
 
 
-def free_port() -> int:
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        return int(free.getsockname()[1])
-
-
 def serve(binary: str, model: Path, port: int) -> list[str]:
     flags = ["--host", "127.0.0.1", "--http-port", str(port), "--grpc-port", "0", "--metrics-port", "0"]
     return [binary, "serve", str(model.parent), *flags, "--threads", "1", "--max-memory", "64MiB", "--device", "cpu"]
@@ -104,7 +98,7 @@ def serve(binary: str, model: Path, port: int) -> list[str]:
 
 class Server:
     def __init__(self, binary: str, model: Path, seconds: float) -> None:
-        port = free_port()
+        [port] = free_ports(1)
         self.process = subprocess.Popen(
             serve(binary, model, port),
             stdout=subprocess.DEVNULL,
@@ -160,7 +154,7 @@ def is_refused(graph: graphs.Graph, binary: str, model: Path) -> bool:
     model.write_bytes(graph.model.SerializeToString())
     try:
         ended = subprocess.run(
-            serve(binary, model, free_port()), capture_output=True, text=True, timeout=30, check=False
+            serve(binary, model, free_ports(1)[0]), capture_output=True, text=True, timeout=30, check=False
         )
     except subprocess.TimeoutExpired:
         return False
