@@ -70,7 +70,7 @@ func (s *Scope) Decode(arguments []codecs.Argument) (decoded Values, unknown []c
 // holdsAnyway is true of an argument that asks an encoder-decoder to leave its
 // prompt out. It always does, and TGI's clients always ask.
 func (s *Scope) holdsAnyway(arg codecs.Argument) bool {
-	if arg.Name != "return_full_text" || !slices.Contains(generative, s.task) {
+	if arg.Name != "return_full_text" || !codecs.Generates(s.task) {
 		return false
 	}
 	echoes, err := DecodeBoolean(arg.Value)

@@ -51,7 +51,7 @@ func Encoding(e Encoder, config Config) (codecs.TextModel, error) {
 }
 
 func (e *encoding) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	report := &params.Report{Names: e.namesOf(req)}
+	report := &params.Report{Names: req.Names}
 	call, err := e.resolve(req, report)
 	if err != nil {
 		return nil, report.Names.Word(err)

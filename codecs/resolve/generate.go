@@ -35,7 +35,7 @@ type GenerateCall struct {
 }
 
 func (g *generation) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	report := &params.Report{Names: g.namesOf(req)}
+	report := &params.Report{}
 	call, result, err := g.resolve(req, report)
 	if err != nil {
 		return nil, report.Names.Word(err)

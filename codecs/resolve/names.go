@@ -5,15 +5,14 @@ import (
 	"maps"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/codecs/params"
 )
 
 // namesOf prefers an alias that was sent to the API's word. A parameter
 // that was sent under several names has none.
-func (r *resolver) namesOf(req *codecs.Request) codecs.Names {
+func (r *resolver) namesOf(req *codecs.Request, arguments []codecs.Argument) codecs.Names {
 	names, sent := codecs.Names{}, map[string]string{}
 	maps.Copy(names, req.Names)
-	for _, arg := range params.Arguments(req) {
+	for _, arg := range arguments {
 		p := r.scope.Allowlist[arg.Name]
 		if p == nil || arg.Value == nil {
 			continue

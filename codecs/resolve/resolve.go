@@ -48,9 +48,12 @@ type resolver struct {
 }
 
 // decode validates a request's parameters and its API's defaults. It refuses the
-// other keys that would change the answer, and reports the rest unless strict.
+// other keys that would change the answer, and reports the rest unless strict. It first
+// gives report the caller's names, so that any refusal can be worded with them.
 func (r *resolver) decode(req *codecs.Request, report *params.Report) (requested, defaults params.Values, err error) {
-	requested, unknown, err := r.scope.Decode(params.Arguments(req))
+	arguments := params.Arguments(req)
+	report.Names = r.namesOf(req, arguments)
+	requested, unknown, err := r.scope.Decode(arguments)
 	if err != nil {
 		return nil, nil, unquoted(err, req, r.scope)
 	}
