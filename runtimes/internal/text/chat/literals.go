@@ -132,7 +132,7 @@ func haveSameControls(a, b string, find ControlFinder) bool {
 
 // markControls leaves each token whole, and the text's ends as they are.
 func markControls(text string, controls []tokenizer.Span) string {
-	marks, end := map[int]string{}, len(strings.TrimRightFunc(text, tokenizer.IsTrimmed))
+	marks, end := map[int]string{}, len(strings.TrimRightFunc(text, tokenizer.IsPythonSpace))
 	for _, span := range controls {
 		if span.End < end {
 			marks[span.End] = markAfter + marks[span.End]

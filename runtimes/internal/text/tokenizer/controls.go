@@ -27,7 +27,7 @@ func (t *Tokenizer) Controls(text string) (spans []Span, err error) {
 		return spans, nil
 	}
 	defer takeTurn(text)()
-	normal := normalize(newSegment(new(segment), strings.TrimRightFunc(text, IsTrimmed), true), t.normalizers)
+	normal := normalize(newSegment(new(segment), strings.TrimRightFunc(text, IsPythonSpace), true), t.normalizers)
 	for _, at := range v.findControls(normal.text) {
 		spans = append(spans, normal.source(at.Start, at.End))
 	}
@@ -41,7 +41,7 @@ func (t *Tokenizer) Controls(text string) (spans []Span, err error) {
 }
 
 func (v *addedVocabulary) findControls(text []byte) (spans []Span) {
-	end := len(bytes.TrimRightFunc(text, IsTrimmed))
+	end := len(bytes.TrimRightFunc(text, IsPythonSpace))
 	for at, b := range text {
 		if v.controls.roots[b] == 0 {
 			continue
@@ -55,8 +55,8 @@ func (v *addedVocabulary) findControls(text []byte) (spans []Span) {
 	return spans
 }
 
-// IsTrimmed is true of what Python's strip, and so a template's trim, takes off a text's end.
-func IsTrimmed(r rune) bool { return unicode.IsSpace(r) || '\x1c' <= r && r <= '\x1f' }
+// IsPythonSpace is Python's isspace. A template trims by it, so [Tokenizer.Controls] must look past the same.
+func IsPythonSpace(r rune) bool { return unicode.IsSpace(r) || '\x1c' <= r && r <= '\x1f' }
 
 // startsWord keeps a token such as "en_XX" from making a suspect of every final "e".
 func startsWord(text []byte) bool {

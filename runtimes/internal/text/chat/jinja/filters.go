@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 // filter applies a filter by name. An unknown one fails only here, because a
@@ -31,7 +33,7 @@ func (r *renderer) filter(name string, value any, a arguments) any {
 	case "upper", "lower", "capitalize", "replace":
 		return stringMethod(name)(r, r.text(value), a)
 	case "title":
-		return recasing(titleAfter(func(c rune) bool { return isSpace(c) || strings.ContainsRune("-({[<", c) }))(r, r.text(value), a)
+		return recasing(titleAfter(func(c rune) bool { return tokenizer.IsPythonSpace(c) || strings.ContainsRune("-({[<", c) }))(r, r.text(value), a)
 	case "escape", "e":
 		return r.capture(func() { r.writeEscaped(r.text(value), func(c rune) string { return htmlEscapes[c] }) })
 	case "indent":
@@ -215,7 +217,7 @@ func toFloat(value, fallback any) any {
 		value = string(digits)
 	}
 	if text, ok := value.(string); ok {
-		if f, err := strconv.ParseFloat(strings.TrimFunc(text, isSpace), 64); err == nil {
+		if f, err := strconv.ParseFloat(strings.TrimFunc(text, tokenizer.IsPythonSpace), 64); err == nil {
 			return f
 		}
 	} else if f, ok := asFloat(value); ok {
@@ -232,7 +234,7 @@ func toInteger(value, fallback any) any {
 	}
 	if text, ok := value.(string); ok {
 		// A float64 would lose digits.
-		if parts := wholeNumber.FindStringSubmatch(strings.TrimFunc(text, isSpace)); parts != nil {
+		if parts := wholeNumber.FindStringSubmatch(strings.TrimFunc(text, tokenizer.IsPythonSpace)); parts != nil {
 			return parseInteger(parts[1] + parts[2])
 		}
 	}

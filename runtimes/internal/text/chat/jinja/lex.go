@@ -4,7 +4,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 type tokenKind int
@@ -36,9 +37,6 @@ var (
 	octal     = regexp.MustCompile(`^[0-7]{1,3}`)
 	lineBreak = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
-
-// isSpace is Python's, which counts the four separator controls.
-func isSpace(r rune) bool { return unicode.IsSpace(r) || r >= 0x1c && r <= 0x1f }
 
 type lexer struct {
 	source string
@@ -82,7 +80,7 @@ func (l *lexer) advance(bytes int) {
 }
 
 func (l *lexer) skipSpace() {
-	l.advance(len(l.rest()) - len(strings.TrimLeftFunc(l.rest(), isSpace)))
+	l.advance(len(l.rest()) - len(strings.TrimLeftFunc(l.rest(), tokenizer.IsPythonSpace)))
 }
 
 func (l *lexer) add(kind tokenKind, text string, value any) {
@@ -96,8 +94,8 @@ func (l *lexer) text(length int, sign string, isBlock bool) {
 	startsLine := lastLine > 0 || l.at == 0 || l.source[l.at-1] == '\n'
 	switch {
 	case sign == "-":
-		text = strings.TrimRightFunc(text, isSpace)
-	case sign == "" && isBlock && startsLine && strings.TrimFunc(text[lastLine:], isSpace) == "":
+		text = strings.TrimRightFunc(text, tokenizer.IsPythonSpace)
+	case sign == "" && isBlock && startsLine && strings.TrimFunc(text[lastLine:], tokenizer.IsPythonSpace) == "":
 		text = text[:lastLine]
 	}
 	l.add(textToken, text, nil)

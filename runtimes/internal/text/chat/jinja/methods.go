@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
+
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 // readOnly stands for the methods that transformers' sandbox forbids.
@@ -108,7 +110,7 @@ func stringMethod(name string) textMethod {
 	case "isalnum":
 		return consistingOf(func(c rune) bool { return unicode.IsLetter(c) || unicode.IsNumber(c) })
 	case "isspace":
-		return consistingOf(isSpace)
+		return consistingOf(tokenizer.IsPythonSpace)
 	case "split":
 		return split
 	case "rsplit":
@@ -135,7 +137,7 @@ func stripping(trim func(string, func(rune) bool) string) textMethod {
 	return func(r *renderer, text string, a arguments) any {
 		characters := a.get(0, "chars", nil)
 		if characters == nil {
-			return trim(text, isSpace)
+			return trim(text, tokenizer.IsPythonSpace)
 		}
 		return trim(text, func(c rune) bool {
 			r.read(characters)
@@ -228,10 +230,10 @@ func split(r *renderer, text string, a arguments) any {
 		var end, skip int
 		if separator != nil {
 			end, skip = strings.Index(text, needString(separator)), len(needString(separator))
-		} else if text = strings.TrimLeftFunc(text, isSpace); text == "" {
+		} else if text = strings.TrimLeftFunc(text, tokenizer.IsPythonSpace); text == "" {
 			return parts
 		} else {
-			end = strings.IndexFunc(text, isSpace)
+			end = strings.IndexFunc(text, tokenizer.IsPythonSpace)
 		}
 		if end < 0 || cuts == 0 {
 			return append(parts, text)
