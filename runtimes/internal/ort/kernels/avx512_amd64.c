@@ -1,33 +1,15 @@
-// The loops for AVX-512. Only the quantized product uses VNNI.
+// The loops for AVX-512.
 #include <immintrin.h>
 
-#define TARGET "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma"
+#define TARGET "avx512f,avx512bw,avx512dq,avx512vl,fma"
 #define LANES 16
 #define FLOAT_ROWS 8
-#define QUANTIZED_ROWS 6
 #include "vector_loops.h"
 
 INLINE float total(floats x) { return _mm512_reduce_add_ps(x); }
 
-INLINE int32_t largest_lane(ints x) { return _mm512_reduce_max_epi32((__m512i)x); }
-
-INLINE void store_low_bytes(char *to, ints x) { _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)x)); }
-
-typedef ints weights;
-
-INLINE weights weights_of(ints codes, int bits) { return codes; }
-
-INLINE ints dot_start(const block_header *block) { return block->correction + (ints){0}; }
-
-INLINE ints dot(ints sum, weights w, ints levels) {
-  // Given the intrinsic, GCC copies each sum to another register and back.
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(w), "v"(levels));
-  return sum;
-}
-
 #include "float_loops.h"
-#include "quantized_loops.h"
 #include "attention_loops.h"
 #include "norm_loops.h"
 
-const instruction_set avx512_loops = {tile_width, multiply, multiply_quantized, gate, quantize, attend, rotate, normalize};
+const instruction_set avx512_loops = {tile_width, multiply, gate, attend, rotate, normalize};

@@ -18,7 +18,12 @@ import (
 )
 
 // useFastest comes before any other choice.
-var useFastest = sync.OnceFunc(func() { C.loops = loopsOf(InstructionSets()[0]) })
+var useFastest = sync.OnceFunc(func() { use(InstructionSets()[0]) })
+
+func use(name string) {
+	C.loops = loopsOf(name)
+	useIntegers(name)
+}
 
 // Available reports whether this processor can run the operators.
 func Available() bool { return len(InstructionSets()) > 0 }
@@ -26,7 +31,7 @@ func Available() bool { return len(InstructionSets()) > 0 }
 // Use picks one of [InstructionSets] in place of the first. Nothing may be running.
 func Use(name string) {
 	useFastest()
-	C.loops = loopsOf(name)
+	use(name)
 }
 
 // Operators are one session's, and are closed after it.

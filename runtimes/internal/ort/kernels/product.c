@@ -45,7 +45,7 @@ static const char *run_product(call *c, product *job) {
   job->whole.y = y, job->whole.y_pitch = outputs;
   // Every panel reads a task's rows again, so they should fit in a core's cache.
   enum { cached_bytes = 384 << 10, fewest_rows = 48 };
-  const size_t fitting = cached_bytes / (job->whole.inputs * (job->whole.bits ? 1 : sizeof(float)));
+  const size_t fitting = cached_bytes / (job->whole.inputs * sizeof(float));
   const size_t groups = parts(rows, fitting < fewest_rows ? fewest_rows : fitting > most_panel_rows ? most_panel_rows : fitting);
   job->rows_per_task = parts(rows, groups);
   share_equal(c, multiply_panel, job, parts(rows, job->rows_per_task) * job->panels, rows * outputs * job->whole.inputs);
@@ -64,47 +64,6 @@ static const char *float_product(call *c) {
   });
 }
 
-// x is as Quantize gives it, and the weights are [panels, blocks, panel_block_bytes].
-static const char *quantized_product(call *c) {
-  const tensor *x = &c->inputs[0], *weights = &c->inputs[1];
-  const int bits = c->with.bits;
-  REQUIRE((bits == 4 || bits == 8) && x->rank == 3 && weights->rank == 3 && x->shape[0] > 0);
-  REQUIRE(weights->shape[1] == x->shape[0] && weights->shape[2] == panel_block_bytes(bits) && x->shape[2] == row_block_bytes(bits));
-  const size_t blocks = x->shape[0];
-  return run_product(c, &(product){
-      .whole = {.all_rows = x->shape[1], .inputs = blocks * block_size(bits), .blocks = blocks, .bits = bits},
-      .multiply = loops.multiply_quantized, .panel_bytes = blocks * panel_block_bytes(bits), .row_bytes = row_block_bytes(bits),
-  });
-}
-
-enum { rows_per_quantizing = 8 };
-
-typedef struct {
-  const float *x;
-  char *blocks;
-  size_t rows, inputs;
-  int bits;
-} quantizing;
-
-static void quantize_rows(void *job, size_t task) {
-  const quantizing *q = job;
-  const size_t bytes = row_block_bytes(q->bits), first = task * rows_per_quantizing;
-  for (size_t row = first; row < first + rows_per_quantizing && row < q->rows; row++) {
-    loops.quantize(q->x + row * q->inputs, q->inputs, q->bits, q->blocks + row * bytes, q->rows * bytes);
-  }
-}
-
-// quantize turns [rows, inputs] into [blocks, rows, row_block_bytes], for weights of so many bits.
-static const char *quantize(call *c) {
-  const tensor *x = &c->inputs[0];
-  const int bits = c->with.bits;
-  REQUIRE((bits == 4 || bits == 8) && x->rank == 2 && x->shape[1] > 0);
-  quantizing job = {.x = x->data, .rows = x->shape[0], .inputs = x->shape[1], .bits = bits};
-  job.blocks = output(c, 0, (int64_t[]){parts(job.inputs, block_size(bits)), job.rows, row_block_bytes(bits)}, 3);
-  if (job.blocks) share(c, quantize_rows, &job, parts(job.rows, rows_per_quantizing), 4 * x->elements);
-  return NULL;
-}
-
 // panel_rows looks embeddings up in a layer's weights, so that a tied table is stored once.
 static const char *panel_rows(call *c) {
   const tensor *weights = &c->inputs[0], *indices = &c->inputs[1];
@@ -121,6 +80,4 @@ static const char *panel_rows(call *c) {
 }
 
 const operation product_operation = {"Product", "fff", "f", float_product};
-const operation quantized_product_operation = {"QuantizedProduct", "bbf", "f", quantized_product};
-const operation quantize_operation = {"Quantize", "f", "b", quantize};
 const operation panel_rows_operation = {"PanelRows", "fi", "f", panel_rows};

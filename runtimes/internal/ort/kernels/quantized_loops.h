@@ -30,7 +30,7 @@ LOOP void quantize(const float *x, size_t inputs, int bits, char *blocks, size_t
   }
 }
 
-INLINE void multiply_quantized_rows(const panel_product *p, size_t first_row, size_t column, prefetcher *ahead,
+INLINE void multiply_quantized_rows(const quantized_panel *p, size_t first_row, size_t column, prefetcher *ahead,
                                     const int rows, const int bits) {
   const size_t row_bytes = row_block_bytes(bits), x_pitch = p->all_rows * row_bytes, step = ahead->step;
   const char *x = (const char *)p->x + first_row * row_bytes, *next = ahead->next;
@@ -81,7 +81,7 @@ INLINE void multiply_quantized_rows(const panel_product *p, size_t first_row, si
 }
 
 // multiply_quantized fetches the next panel while it works on this one.
-LOOP void multiply_quantized(const panel_product *p) {
+LOOP void multiply_quantized(const quantized_panel *p) {
   const size_t tiles = (p->rows + QUANTIZED_ROWS - 1) / QUANTIZED_ROWS, passes = tiles * (panel_width / tile_width);
   prefetcher ahead = {(const char *)p->weights + p->blocks * panel_block_bytes(p->bits), (4 * panel_width + passes - 1) / passes};
   for (size_t column = 0; column < panel_width; column += tile_width) {

@@ -20,12 +20,8 @@ func InstructionSets() (names []string) {
 }
 
 func loopsOf(name string) C.instruction_set {
-	narrow, wide := C.avx2_loops, C.avx512_loops
-	switch name {
-	case "avx2":
-		return narrow
-	case "avx512":
-		wide.multiply_quantized = narrow.multiply_quantized
+	if name == "avx2" {
+		return C.avx2_loops
 	}
-	return wide
+	return C.avx512_loops
 }

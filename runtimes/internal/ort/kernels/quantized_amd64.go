@@ -1,0 +1,13 @@
+package kernels
+
+// #include "quantized.h"
+import "C"
+
+func useIntegers(name string) {
+	switch name {
+	case "avx512vnni":
+		C.integer_loops = C.avx512_integers
+	default:
+		C.integer_loops = C.avx2_integers
+	}
+}
