@@ -7,7 +7,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/kernels"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/setting"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -46,7 +45,7 @@ func targetFor(s *source.Model, builder Builder, dtype string, cuda bool) (graph
 		return graph.Target{}, v2.Errorf(v2.Invalid,
 			"dtype bf16 cannot run on the CPU, which has no bf16 kernels; use --dtype fp32, which holds bf16 weights exactly")
 	}
-	return graph.Target{Float: float, Bits: bits, CUDA: cuda, Kernels: !cuda && float == onnxpb.DataType_FLOAT && kernels.Available()}, nil
+	return graph.Target{Float: float, Bits: bits, CUDA: cuda, Kernels: !cuda && float == onnxpb.DataType_FLOAT}, nil
 }
 
 // ChooseTarget takes torch_dtype as a wish, since MLServer's user chose it for PyTorch's

@@ -9,12 +9,6 @@ typedef struct {
   prefetcher ahead;
 } tile;
 
-INLINE floats add_product(floats sum, floats a, floats b) {
-  // Left to itself, GCC passes the sums from register to register.
-  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  return sum;
-}
-
 INLINE void multiply_rows(tile *t, const int rows) {
   floats sums[FLOAT_ROWS][2] = {0};
   const float *a = t->a, *b = t->b;

@@ -25,9 +25,6 @@ func use(name string) {
 	useIntegers(name)
 }
 
-// Available reports whether this processor can run the operators.
-func Available() bool { return len(InstructionSets()) > 0 }
-
 // Use picks one of [InstructionSets] in place of the first. Nothing may be running.
 func Use(name string) {
 	useFastest()
@@ -42,8 +39,8 @@ type Operators struct {
 	crowding crowding
 }
 
-// AddTo gives the operators, which must be [Available], to the session that
-// these OrtSessionOptions open. They need closing even if the OrtStatus is an error.
+// AddTo gives the operators to the session that these OrtSessionOptions open.
+// They need closing even if the OrtStatus is an error.
 func AddTo(api *unsafe.Pointer, options unsafe.Pointer) (_ *Operators, status unsafe.Pointer) {
 	useFastest()
 	native := (*C.operators)(C.malloc(C.sizeof_operators))

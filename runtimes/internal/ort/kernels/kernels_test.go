@@ -91,9 +91,6 @@ func newSubject(t *testing.T, ours bool, bits int) subject {
 }
 
 func eachInstructionSet(t *testing.T, name string, test func(*testing.T)) {
-	if !kernels.Available() {
-		t.Skip("this machine has a processor that uses ONNX Runtime's operators")
-	}
 	for _, set := range slices.Backward(kernels.InstructionSets()) {
 		kernels.Use(set)
 		t.Run(name+"/"+set, test)
@@ -320,5 +317,5 @@ func TestTheProcessorHasEveryInstructionSet(t *testing.T) {
 	if !slices.Contains(sets, "avx512vnni") {
 		t.Skipf("this machine has only the kernels for %q, and not all of avx2, avx512 and avx512vnni", sets)
 	}
-	require.Equal(t, []string{"avx512vnni", "avx512", "avx2"}, sets)
+	require.Equal(t, []string{"avx512vnni", "avx512", "avx2", "portable"}, sets)
 }

@@ -58,7 +58,7 @@ typedef struct {
   void (*normalize)(const norm *, size_t row);
 } instruction_set;
 
-extern const instruction_set avx2_loops, avx512_loops;
+extern const instruction_set portable_loops, avx2_loops, avx512_loops;
 // loops is the set in use.
 extern instruction_set loops;
 

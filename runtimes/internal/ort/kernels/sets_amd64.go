@@ -8,7 +8,7 @@ import "golang.org/x/sys/cpu"
 // InstructionSets are those that this processor has, fastest first.
 func InstructionSets() (names []string) {
 	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA {
-		return nil
+		return []string{"portable"}
 	}
 	if cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL {
 		if cpu.X86.HasAVX512VNNI {
@@ -16,12 +16,16 @@ func InstructionSets() (names []string) {
 		}
 		names = append(names, "avx512")
 	}
-	return append(names, "avx2")
+	return append(names, "avx2", "portable")
 }
 
 func loopsOf(name string) C.instruction_set {
-	if name == "avx2" {
+	switch name {
+	case "portable":
+		return C.portable_loops
+	case "avx2":
 		return C.avx2_loops
+	default:
+		return C.avx512_loops
 	}
-	return C.avx512_loops
 }

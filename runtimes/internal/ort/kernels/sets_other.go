@@ -5,7 +5,7 @@ package kernels
 // #include "loops.h"
 import "C"
 
-// InstructionSets is empty: here graphs use ONNX Runtime's operators.
-func InstructionSets() []string { return nil }
+// InstructionSets are those that this processor has, fastest first.
+func InstructionSets() []string { return []string{"portable"} }
 
-func loopsOf(string) C.instruction_set { return C.instruction_set{} }
+func loopsOf(string) C.instruction_set { return C.portable_loops }

@@ -1,10 +1,18 @@
-// Vectors of LANES numbers. The file that includes this defines LANES and TARGET.
+// Vectors of LANES numbers. The file that includes this defines LANES, and TARGET if
+// its instructions are not in every processor of the architecture.
 #include <math.h>
 #include <string.h>
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
 
 #include "loops.h"
 
+#ifdef TARGET
 #define LOOP static __attribute__((target(TARGET)))
+#else
+#define LOOP static
+#endif
 #define INLINE LOOP inline __attribute__((always_inline))
 // UNROLLED loops have constant bounds, so that their arrays become registers.
 #define UNROLLED _Pragma("GCC unroll 8")
@@ -20,6 +28,19 @@ enum { tile_width = 2 * LANES };
 static inline size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
 INLINE floats all(float x) { return x - (floats){0}; }
+
+// add_product is sum + a * b. It rounds once wherever the processor can.
+INLINE floats add_product(floats sum, floats a, floats b) {
+#if defined __aarch64__
+  return (floats)vfmaq_f32((float32x4_t)sum, (float32x4_t)a, (float32x4_t)b);
+#elif defined TARGET
+  // Left to itself, GCC passes the sums from register to register.
+  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+#else
+  return sum + a * b;
+#endif
+}
 
 INLINE floats choose(ints mask, floats yes, floats no) { return (floats)(((ints)yes & mask) | ((ints)no & ~mask)); }
 
