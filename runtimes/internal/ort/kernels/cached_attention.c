@@ -15,44 +15,45 @@ typedef struct {
   float *results;
   size_t tokens, heads, kv_heads, capacity, head_size, window, bias_pitch, tasks_per_head;
   float scale;
-} attention;
+} cached;
 
-static const float *angles(const attention *a, const float *table, size_t position) {
+static const float *angles(const cached *a, const float *table, size_t position) {
   return table ? table + position * (a->head_size / 2) : NULL;
 }
 
 static void append_to_cache(void *job, size_t task) {
-  const attention *a = job;
+  const cached *a = job;
   const size_t sequence = task / a->kv_heads, head = task % a->kv_heads, size = a->head_size;
   for (size_t token = 0; token < a->tokens; token++) {
     const size_t position = a->last_positions[sequence] + 1 - a->tokens + token;
     const size_t from = (sequence * a->tokens + token) * a->key_pitch + head * size, to = (task * a->capacity + position) * size;
-    loops.rotate(a->keys + from, angles(a, a->cos, position), angles(a, a->sin, position), size, a->key_cache + to);
+    loops.rotate(a->keys + from, (rotation){angles(a, a->cos, position), angles(a, a->sin, position)}, size, 1, a->key_cache + to);
     memcpy(a->value_cache + to, a->values + from, size * sizeof(float));
   }
 }
 
 // A task has some of the queries that share one sequence's head of keys.
 static void attend_to_cache(void *job, size_t task) {
-  const attention *a = job;
+  const cached *a = job;
   const size_t cache = task / a->tasks_per_head, sequence = cache / a->kv_heads, group = a->heads / a->kv_heads;
-  const size_t first = task % a->tasks_per_head * loops.queries_at_once, size = a->head_size;
-  query queries[loops.queries_at_once];
+  const size_t first = task % a->tasks_per_head * most_queries, size = a->head_size;
+  query queries[most_queries];
   size_t count = 0;
-  for (; count < loops.queries_at_once && first + count < a->tokens * group; count++) {
+  for (; count < most_queries && first + count < a->tokens * group; count++) {
     const size_t token = (first + count) / group, head = cache % a->kv_heads * group + (first + count) % group;
     const size_t row = sequence * a->tokens + token;
     const size_t end = a->last_positions[sequence] + 1 - (a->keys ? a->tokens - 1 - token : 0);
     queries[count] = (query){
         .vector = a->queries + row * a->query_pitch + head * size,
-        .cos = angles(a, a->cos, end - 1), .sin = angles(a, a->sin, end - 1),
+        .rotation = {angles(a, a->cos, end - 1), angles(a, a->sin, end - 1)},
         .bias = a->bias ? a->bias + ((sequence * a->heads + head) * a->tokens + token) * a->bias_pitch : NULL,
         .first = a->window && end > a->window ? end - a->window : 0, .end = end,
         .result = a->results + (row * a->heads + head) * size,
     };
   }
   const size_t start = (a->twins ? a->twins[sequence] * a->kv_heads + cache % a->kv_heads : cache) * a->capacity * size;
-  loops.attend(queries, count, &(memory){a->key_cache + start, a->value_cache + start, size, size, a->scale});
+  const memory m = {a->key_cache + start, a->value_cache + start, .pitch = size, .head_size = size, .first = queries[0].first, .end = queries[count - 1].end};
+  loops.attend(&(attention){.queries = queries, .count = count, .scale = a->scale, .memory = m});
 }
 
 // The queries are [sequences * new tokens, width]. When it is causal, keys and
@@ -64,7 +65,7 @@ static const char *cached_attention(call *c) {
                *bias = &c->inputs[8], *twins = &c->inputs[9];
   REQUIRE(queries->rank == 2 && key_cache->rank == 4 && key_cache->elements > 0 && value_cache->elements == key_cache->elements);
   const size_t sequences = key_cache->shape[0], rows = queries->shape[0];
-  attention a = {
+  cached a = {
       .queries = queries->data, .query_pitch = queries->shape[1], .last_positions = last->data, .twins = twins->data,
       .cos = cos->data, .sin = sin->data, .bias = bias->data, .tokens = rows / sequences, .heads = c->with.heads,
       .kv_heads = key_cache->shape[1], .capacity = key_cache->shape[2], .head_size = key_cache->shape[3],
@@ -95,7 +96,7 @@ static const char *cached_attention(call *c) {
   a.key_cache = output(c, 1, key_cache->shape, 4), a.value_cache = output(c, 2, key_cache->shape, 4);
   REQUIRE(a.results && a.key_cache == key_cache->data && a.value_cache == value_cache->data);
   if (a.keys) share(c, append_to_cache, &a, sequences * a.kv_heads, 32 * rows * kv_width);
-  a.tasks_per_head = parts(a.tokens * a.heads / a.kv_heads, loops.queries_at_once);
+  a.tasks_per_head = parts(a.tokens * a.heads / a.kv_heads, most_queries);
   share(c, attend_to_cache, &a, sequences * a.kv_heads * a.tasks_per_head, 4 * rows * width * longest);
   return NULL;
 }

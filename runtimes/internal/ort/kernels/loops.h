@@ -6,12 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "attention.h"
+
 enum {
   // A dense layer's weights are stored in panels of so many outputs.
   panel_width = 32,
   // most_panel_rows is how many rows one share of a product takes.
   most_panel_rows = 256,
-  most_head_size = 1024,
 };
 
 // panel_product is y = x * weights + bias, for one panel.
@@ -23,22 +24,6 @@ typedef struct {
   size_t rows, all_rows, inputs, y_pitch;
 } panel_product;
 
-// query is one head of one token. It sees the keys from first up to end.
-typedef struct {
-  const float *vector;
-  // cos and sin rotate it, and bias is added to its scores. Each may be null.
-  const float *cos, *sin, *bias;
-  size_t first, end;
-  float *result;
-} query;
-
-// memory is one head's keys and values.
-typedef struct {
-  const float *keys, *values;
-  size_t pitch, head_size;
-  float scale;
-} memory;
-
 // norm is y = normalize(x + branch) * gain + bias. Without a bias it is an RMS norm.
 typedef struct {
   const float *x, *branch, *gain, *bias;
@@ -48,13 +33,15 @@ typedef struct {
 } norm;
 
 typedef struct {
-  // queries_at_once is the most that attend takes.
-  size_t queries_at_once;
   void (*multiply)(const panel_product *);
   // gate writes SiLU of the first half of each row of a panel, times the second half.
   void (*gate)(float (*panel)[panel_width], size_t rows, float *y, size_t pitch);
-  void (*attend)(const query *, size_t count, const memory *);
-  void (*rotate)(const float *x, const float *cos, const float *sin, size_t size, float *y);
+  // attend takes at most most_queries.
+  void (*attend)(const attention *);
+  // join_spans gives a query's result from its summaries, which are pitch apart. It overwrites the first.
+  void (*join_spans)(float *summaries, size_t pitch, size_t spans, size_t head_size, float *result);
+  void (*store_token)(const memory *, size_t position, const float *key, const float *value, rotation);
+  void (*rotate)(const float *x, rotation, size_t size, float scale, float *y);
   void (*normalize)(const norm *, size_t row);
 } instruction_set;
 

@@ -19,7 +19,7 @@ typedef struct {
   float scale, epsilon;
 } attributes;
 
-enum { most_inputs = 10 };
+enum { most_inputs = 11 };
 
 // pool_use is how a session's loops fare on its threads. Go shares it, so every access is atomic.
 typedef struct {
@@ -53,10 +53,14 @@ typedef struct {
 } operation;
 
 extern const operation product_operation, quantized_product_operation, quantize_operation, panel_rows_operation,
-    cached_attention_operation, sequence_attention_operation, norm_operation;
+    cached_attention_operation, paged_attention_operation, write_cache_operation, sequence_attention_operation, norm_operation;
 
 #define REQUIRE(condition) \
   if (!(condition)) return "ortserve's operator needs " #condition
+
+// CHECK passes on the condition that another function's inputs do not meet.
+#define CHECK(call) \
+  for (const char *unmet = (call); unmet;) return unmet
 
 // output is null if it cannot be allocated, and then the call has failed.
 void *output(call *, size_t index, const int64_t *shape, size_t rank);

@@ -15,24 +15,25 @@ typedef struct {
   size_t heads, head_size, tasks_per_head;
   float scale;
   bool causal;
-} attention;
+} batch;
 
 // A task has some tokens of one head of one sequence. Heads come outermost, so
 // that each thread gets long sequences and short ones.
 static void attend_in_sequence(void *job, size_t task) {
-  const attention *a = job;
+  const batch *a = job;
   const size_t size = a->head_size, width = a->heads * size, head = task / a->tasks_per_head;
   const piece *p = &a->pieces[task % a->tasks_per_head];
   const size_t start = p->row * width + head * size, length = p->length;
-  query queries[loops.queries_at_once];
+  query queries[most_queries];
   size_t count = 0;
-  for (size_t token = p->first; count < loops.queries_at_once && token < length; token++) {
+  for (size_t token = p->first; count < most_queries && token < length; token++) {
     queries[count++] = (query){
         .vector = a->queries + start + token * width, .result = a->results + start + token * width,
         .bias = a->bias ? a->bias + (head * length + token) * length : NULL, .end = a->causal ? token + 1 : length,
     };
   }
-  loops.attend(queries, count, &(memory){a->keys + start, a->values + start, width, size, a->scale});
+  const memory m = {(float *)a->keys + start, (float *)a->values + start, .pitch = width, .head_size = size, .end = queries[count - 1].end};
+  loops.attend(&(attention){.queries = queries, .count = count, .scale = a->scale, .memory = m});
 }
 
 // Queries, keys and values are [tokens, width]. Without lengths they are one
@@ -44,7 +45,7 @@ static const char *sequence_attention(call *c) {
   REQUIRE(queries->shape[0] <= INT32_MAX && c->with.heads > 0 && queries->shape[1] % c->with.heads == 0);
   const int32_t tokens = queries->shape[0], *length_of = lengths->rank ? lengths->data : &tokens;
   const size_t sequences = lengths->rank ? lengths->elements : 1;
-  attention a = {
+  batch a = {
       .queries = queries->data, .keys = keys->data, .values = values->data, .bias = bias->data, .heads = c->with.heads,
       .head_size = queries->shape[1] / c->with.heads, .scale = c->with.scale, .causal = c->with.causal,
   };
@@ -54,14 +55,14 @@ static const char *sequence_attention(call *c) {
   for (size_t i = 0; i < sequences; i++) {
     REQUIRE(length_of[i] > 0);
     const size_t length = length_of[i];
-    total += length, pairs += length * length, a.tasks_per_head += parts(length, loops.queries_at_once);
+    total += length, pairs += length * length, a.tasks_per_head += parts(length, most_queries);
   }
   REQUIRE(total == tokens);
   if (!(a.results = output(c, 0, queries->shape, 2))) return NULL;
   piece *next = a.pieces = malloc(a.tasks_per_head * sizeof *next);
   if (!next) return "out of memory";
   for (size_t i = 0, row = 0; i < sequences; row += length_of[i++]) {
-    for (size_t first = 0; first < length_of[i]; first += loops.queries_at_once) *next++ = (piece){row, length_of[i], first};
+    for (size_t first = 0; first < length_of[i]; first += most_queries) *next++ = (piece){row, length_of[i], first};
   }
   share(c, attend_in_sequence, &a, a.heads * a.tasks_per_head, 2 * pairs * queries->shape[1]);
   free(a.pieces);
