@@ -1,6 +1,6 @@
 """Measures generation against transformers.generate, and the memory that it takes.
 
-"$(.ci/python reference)" bench/generation.py [--write] [speed] [memory] [context]
+"$(.ci/python reference)" bench/generation.py [--write] [speed] [resident] [memory] [context]
 """
 
 import os
@@ -8,12 +8,29 @@ import random
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from harness import MIB, SCRATCH, SMOL, THREADS, Server, Targets, exactly, medians, ortserve, prompts, smol_shape
+from harness import (
+    LARGE,
+    MIB,
+    NO_REUSE,
+    NO_SPECULATION,
+    SCRATCH,
+    SMOL,
+    THREADS,
+    Server,
+    Targets,
+    checkpoint,
+    exactly,
+    medians,
+    ortserve,
+    prompts,
+)
+from limits import Shape
 
 TOKENS_IN, TOKENS_OUT, ROUNDS = 128, 64, 5
 TOKENIZER = transformers.AutoTokenizer.from_pretrained(SMOL)
@@ -37,7 +54,7 @@ def speed(targets: Targets) -> None:
     dtype = torch.float32 if DEVICE == "cpu" else torch.float16
     model = transformers.AutoModelForCausalLM.from_pretrained(SMOL, dtype=dtype).to(DEVICE)
     transformers_rate(model, prompts(TOKENIZER, [TOKENS_IN]))
-    with ortserve(f"m={SMOL}") as server:
+    with ortserve(f"m={SMOL}", NO_SPECULATION) as server:
 
         def rate(clients: int, requests: int) -> float:
             work = exactly(prompts(TOKENIZER, [TOKENS_IN] * requests), TOKENS_OUT)
@@ -65,9 +82,28 @@ def watch(server: Server, work: list[dict[str, Any]], gauge: str) -> list[tuple[
     return samples
 
 
+def file_bytes(model: str) -> int:
+    return (checkpoint(model) / "model.safetensors").stat().st_size
+
+
+def resident(targets: Targets) -> None:
+    for model in (SMOL, LARGE):
+        start = partial(ortserve, f"m={model}", NO_REUSE)
+        with start():
+            pass  # The first start may convert the model.
+        with start() as server:
+            server.bench("m", exactly(prompts(TOKENIZER, [TOKENS_IN]), TOKENS_OUT), "--warm-up=0")
+            held, allocated = server.resident(), server.gauge("ortserve_kv_cache_bytes")
+        cache = min((TOKENS_IN + TOKENS_OUT) * Shape(model).cache_bytes_per_token, allocated)
+        ratio = (held - cache) / file_bytes(model)
+        figure = f"{ratio:.2f} times ({held / MIB:.0f} MiB, of which {cache / MIB:.0f} is cache)"
+        name = model.split("/")[1].removesuffix("-Instruct")
+        targets.row(
+            f"Resident memory less the cache, against {name}'s bf16 file", figure, "1.25 times", required=ratio < 1.25
+        )
+
+
 def memory(targets: Targets) -> None:
-    shape = smol_shape()
-    weights = 4 * shape.num_parameters()
     sizes = [(random.choice([4, 16, 32, 64, 128, 300]), random.choice([1, 8, 24, 48])) for _ in range(1000)]
     texts = prompts(TOKENIZER, [prompt for prompt, _ in sizes])
     work = [exactly([text], new)[0] for text, (_, new) in zip(texts, sizes, strict=True)]
@@ -76,20 +112,12 @@ def memory(targets: Targets) -> None:
     fifth = len(samples) // 5
     # In use are the kept prompts and the live tokens, not the room allocated around them.
     mean_length = sum((prompt + new / 2) * new for prompt, new in sizes) / sum(new for _, new in sizes)
-    live = (
-        16
-        * mean_length
-        * 4
-        * 2
-        * shape.config.num_hidden_layers
-        * shape.config.num_key_value_heads
-        * shape.config.head_dim
-    )
-    resident, kept = medians(samples[fifth:])
-    ratio = (resident - kept - live) / weights
-    figure = f"{ratio:.2f} times ({resident / MIB:.0f} MiB, of which {(kept + live) / MIB:.0f} is cache)"
+    live = 16 * mean_length * Shape(SMOL).cache_bytes_per_token
+    held, kept = medians(samples[fifth:])
+    ratio = (held - kept - live) / file_bytes(SMOL)
+    figure = f"{ratio:.2f} times the file ({held / MIB:.0f} MiB, of which {(kept + live) / MIB:.0f} is cache)"
     targets.row(
-        "Resident memory less the cache in use, against the fp32 weights", figure, "1.6 times", required=ratio < 1.6
+        "Resident memory less the cache in use, with 16 mixed clients", figure, "1.6 times", required=ratio < 1.6
     )
     early, late = (statistics.median(r for r, _ in part) for part in (samples[fifth : 2 * fifth], samples[-fifth:]))
     figure = f"{early / MIB:.0f} MiB in the second fifth, {late / MIB:.0f} MiB in the last"
@@ -134,4 +162,4 @@ def context(targets: Targets) -> None:
 
 
 if __name__ == "__main__":
-    Targets.run("generation", {"speed": speed, "memory": memory, "context": context})
+    Targets.run("generation", {"speed": speed, "resident": resident, "memory": memory, "context": context})

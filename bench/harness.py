@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import fnmatch
 import functools
 import json
 import os
@@ -15,7 +16,7 @@ import tempfile
 import threading
 import time
 import urllib.request
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,14 +25,25 @@ from launch import ROOT, build, fetch, free_ports, running
 
 TOOLS = Path(os.environ.get("ORTSERVE_TOOLS_DIR") or Path.home() / ".cache" / "ortserve-tools")
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+# A small model soon repeats itself after a random prompt, which would flatter speculation.
+NO_SPECULATION, NO_REUSE = "--speculate=off", "--prefix-cache-tokens=0"
+PAGE = ROOT / "docs" / "performance.md"
+COLUMNS = ["| Measure | Figure | Target | |", "|---|---|---|---|"]
 THREADS = len(os.sched_getaffinity(0))
 MIB = 1 << 20
 SCRATCH = tempfile.TemporaryDirectory(prefix="ortserve-bench-")
 
+os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
 
 def hardware() -> str:
-    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{THREADS} cores of {name[1] if name else platform.machine()}"
+    cpu = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", cpu)
+    sets = {"avx512_vnni": "AVX-512 and VNNI", "avx512bw": "AVX-512", "avx2": "AVX2"}
+    widest = next((f" with {words}" for flag, words in sets.items() if flag in cpu.split()), "")
+    return f"{THREADS} cores of {name[1] if name else platform.machine()}{widest}"
 
 
 @functools.cache
@@ -39,19 +51,22 @@ def binary() -> str:
     return str(build(Path(SCRATCH.name) / "ortserve"))
 
 
-def post(url: str, body: dict[str, Any]) -> Any:
+def opened(url: str, body: dict[str, Any]) -> Any:
     request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-    with urllib.request.urlopen(request, timeout=600) as reply:
+    return urllib.request.urlopen(request, timeout=600)
+
+
+def post(url: str, body: dict[str, Any]) -> Any:
+    with opened(url, body) as reply:
         return json.load(reply)
 
 
-def smol_shape() -> Any:
-    """The model's layers, without its weights."""
-    import torch
-    import transformers
+@functools.cache
+def checkpoint(model: str) -> Path:
+    from huggingface_hub import snapshot_download
 
-    with torch.device("meta"):
-        return transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(SMOL))
+    files = ["*.json", "model.safetensors", "*.txt", "*.model"]
+    return Path(snapshot_download(model, allow_patterns=files, ignore_patterns="*/*"))
 
 
 def prompts(tokenizer: Any, lengths: list[int]) -> list[str]:
@@ -115,18 +130,32 @@ def medians(rows: Iterable[Iterable[float]]) -> list[float]:
     return [statistics.median(column) for column in zip(*rows, strict=True)]
 
 
+def interleaved(rates: Sequence[Callable[[], float]], rounds: int) -> list[float]:
+    """The median of each, measured in turns since a machine's speed drifts."""
+    return medians([rate() for rate in rates] for _ in range(rounds))
+
+
 def exactly(texts: list[str], new_tokens: int) -> list[dict[str, Any]]:
     """Requests that each generate this many tokens, no fewer."""
     parameters = {"max_new_tokens": new_tokens, "min_new_tokens": new_tokens, "return_full_text": False}
     return [{"text": text, "parameters": parameters} for text in texts]
 
 
-def updated(table: str, lines: list[str]) -> list[str]:
-    """The table's lines, with those of the same measures replaced. Both must be from one machine."""
-    old = table.strip().splitlines()
-    if old[0] != lines[0]:
-        raise SystemExit(f'the table starts "{old[0]}"; run every part to replace it')
-    return list({line.split(" | ")[0]: line for line in old + lines}.values())
+def rewrite(table: str, rows: list[str], keep_others: bool) -> None:
+    """Puts rows in a table of the page, in place of those of the same measures. Each machine has its own heading."""
+    marker, here = f"<!-- {table} -->", f"On {hardware()}:"
+    before, old, after = PAGE.read_text().split(marker)
+    measures, heading = {}, here
+    for line in [*(old.splitlines() if keep_others else []), here, *rows]:
+        if line.startswith("On "):
+            heading = line
+        elif line and line not in COLUMNS:
+            measures[line.split(" | ")[0]] = heading, line
+    machines: dict[str, list[str]] = {}
+    for heading, line in measures.values():
+        machines.setdefault(heading, [heading, "", *COLUMNS]).append(line)
+    text = "\n\n".join("\n".join(lines) for lines in machines.values())
+    PAGE.write_text("\n".join([before + marker, text, marker + after]))
 
 
 class Targets:
@@ -134,37 +163,43 @@ class Targets:
 
     def __init__(self) -> None:
         self.failures: list[str] = []
-        self.lines = [f"On {hardware()}:", "", "| Measure | Figure | Target | |", "|---|---|---|---|"]
-        print(*self.lines, sep="\n", flush=True)
+        self.rows: list[str] = []
+        print(f"On {hardware()}:", "", *COLUMNS, sep="\n", flush=True)
 
     def row(self, measure: str, figure: str, target: str, met: bool = True, required: bool = True) -> None:
         """Speed follows the machine, so `met` is only shown. `required` is for right answers and bounds on memory."""
         if not required:
             self.failures.append(f"{measure}: {figure}")
         met = met and required
-        self.lines.append(f"| {measure} | {figure} | {target} | {target and ('met' if met else 'missed')} |")
-        print(self.lines[-1], flush=True)
+        self.rows.append(f"| {measure} | {figure} | {target} | {target and ('met' if met else 'missed')} |")
+        print(self.rows[-1], flush=True)
+
+    def ratio(self, measure: str, ours: float, theirs: float, unit: str, reach: float | None, note: str = "") -> None:
+        digits = 1 if theirs < 100 else 0
+        figure = f"{ours / theirs:.2f} times ({ours:,.{digits}f} against {theirs:,.{digits}f} {unit}){note}"
+        self.row(measure, figure, f"{reach:g} times" if reach else "", ours >= (reach or 0) * theirs)
 
     @classmethod
     def run(
         cls,
         table: str,
         checks: Mapping[str, Callable[["Targets"], None]],
-        on_write: Callable[[list[str]], None] | None = None,
+        on_write: Callable[[], None] | None = None,
     ) -> None:
         """Runs the checks that the command line names."""
         parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
-        parser.add_argument("--write", action="store_true", help="rewrite the table in docs/performance.md")
-        parser.add_argument("checks", nargs="*", default=list(checks), help=", ".join(checks))
-        arguments, targets = parser.parse_args(), cls()
-        for name in arguments.checks:
+        parser.add_argument("--write", action="store_true", help="rewrite their rows in docs/performance.md")
+        parser.add_argument("checks", nargs="*", default=["*"], help=f"{', '.join(checks)}; * matches any text")
+        arguments = parser.parse_args()
+        names: list[str] = []
+        for pattern in arguments.checks:
+            names += fnmatch.filter(checks, pattern) or parser.error(f"{pattern} is none of {', '.join(checks)}")
+        targets = cls()
+        for done, name in enumerate(names, 1):
             checks[name](targets)
-        if arguments.write:
-            page, marker = ROOT / "docs" / "performance.md", f"<!-- {table} -->"
-            before, old, after = page.read_text().split(marker)
-            lines = targets.lines if set(arguments.checks) == set(checks) else updated(old, targets.lines)
-            page.write_text("\n".join([before + marker, *lines, marker + after]))
-            if on_write:
-                on_write(lines)
+            if arguments.write:
+                rewrite(table, targets.rows, keep_others=set(names[:done]) != set(checks))
+        if arguments.write and on_write:
+            on_write()
         if targets.failures:
             raise SystemExit("\n".join(["Failed:", *targets.failures]))

@@ -1,29 +1,39 @@
-"""Measures ortserve beside its peers, on the same cores and the same work.
+"""Measures ortserve beside MLServer, CTranslate2 and sentence-transformers, on the same cores and the same work.
 
-"$(.ci/python peers)" bench/peers.py [--write] [mlserver] [start] [llama] [bandwidth] [t5] [embeddings] [onnx]
+"$(.ci/python peers)" bench/peers.py [--write] [mlserver] [start] [t5] [embeddings] [onnx]
 """
 
 import contextlib
 import random
-import re
-import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import chart
 import ctranslate2
 import numpy as np
 import servers
 import torch
 import transformers
-from harness import MIB, SCRATCH, SMOL, THREADS, Server, Targets, exactly, medians, ortserve, prompts, smol_shape
+from harness import (
+    MIB,
+    NO_SPECULATION,
+    SCRATCH,
+    SMOL,
+    THREADS,
+    Server,
+    Targets,
+    exactly,
+    interleaved,
+    medians,
+    ortserve,
+    prompts,
+)
 from launch import ROOT
-from matplotlib.figure import Figure
 from sentence_transformers import SentenceTransformer
 
 ROUNDS = 5
@@ -46,17 +56,8 @@ def fastest(setups: Sequence[Rate]) -> Rate:
     return setups[trials.index(max(trials))]
 
 
-def interleaved(rates: Sequence[Rate], rounds: int = ROUNDS) -> list[float]:
-    return medians([rate() for rate in rates] for _ in range(rounds))
-
-
 def race(ours: Rate, setups: Sequence[Rate]) -> list[float]:
-    return interleaved([ours, fastest(setups)])
-
-
-def report(targets: Targets, work: str, ours: float, theirs: float, unit: str, reach: float) -> None:
-    figure = f"{ours / theirs:.2f} times ({ours:,.0f} against {theirs:,.0f} {unit})"
-    targets.row(work, figure, f"{reach:g} times", ours >= reach * theirs)
+    return interleaved([ours, fastest(setups)], ROUNDS)
 
 
 def generation_rate(server: Server, api: str, clients: int, mixed: bool = False) -> float:
@@ -64,14 +65,7 @@ def generation_rate(server: Server, api: str, clients: int, mixed: bool = False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMOL)
     work = exactly(prompts(tokenizer, [128] * max(clients, 2)), 64)
     for i, request in enumerate(work):
-        extra = MIXED[i % len(MIXED)] if mixed else {}
-        if api == "openai":
-            request["parameters"] = {"max_new_tokens": 64, "ignore_eos": True}
-            # llama.cpp has its own name for the penalty, and samples by the temperature alone.
-            extra = extra | {"repeat_penalty": extra.get("repetition_penalty", 1)}
-            extra.setdefault("temperature", int(extra.get("do_sample", False)))
-            extra.pop("do_sample", None)
-        request["parameters"] = request["parameters"] | extra
+        request["parameters"] = request["parameters"] | (MIXED[i % len(MIXED)] if mixed else {})
     result = server.bench("m", work, f"--api={api}", f"--clients={clients}", "--warm-up=0")
     # MLServer counts none, and a text need not split again into the tokens that made it.
     tokens = result["output_tokens"] or sum(len(ids) for ids in tokenizer(result["texts"]).input_ids)
@@ -95,8 +89,8 @@ def start_up(start: Callable[[], contextlib.AbstractContextManager[Server]], api
 
 def against_mlserver(targets: Targets) -> None:
     with (
-        ortserve(f"m={SMOL}") as fp32,
-        ortserve(f"m={SMOL}", "--dtype=int8") as int8,
+        ortserve(f"m={SMOL}", NO_SPECULATION) as default,
+        ortserve(f"m={SMOL}", "--dtype=int8", NO_SPECULATION) as int8,
         servers.mlserver_huggingface(0) as alone,
         servers.mlserver_huggingface(THREADS) as workers,
         servers.mlserver_huggingface(0, optimum=True) as optimum,
@@ -104,8 +98,8 @@ def against_mlserver(targets: Targets) -> None:
         for peer in (alone, workers, optimum):
             warm(peer, "mlserver")
         loads: list[tuple[int, str, list[Server], dict[str, tuple[Server, float]]]] = [
-            (1, "1 client", [alone], {"fp32": (fp32, 2.2)}),
-            (16, "16 mixed clients", [alone, workers], {"fp32": (fp32, 7), "int8": (int8, 10)}),
+            (1, "1 client", [alone], {"bf16": (default, 2.2)}),
+            (16, "16 mixed clients", [alone, workers], {"bf16": (default, 7), "int8": (int8, 10)}),
         ]
         for clients, load, in_pytorch, reaches in loads:
             rate = partial(generation_rate, clients=clients, mixed=clients > 1)
@@ -119,8 +113,8 @@ def against_mlserver(targets: Targets) -> None:
             )
             for (dtype, (_, reach)), figure in zip(reaches.items(), ours, strict=True):
                 work = f"SmolLM2 {dtype}, {load}: mlserver-huggingface"
-                report(targets, work, figure, with_pytorch, "tokens/s", reach)
-                report(targets, f"{work} with Optimum", figure, with_optimum, "tokens/s", reach)
+                targets.ratio(work, figure, with_pytorch, "tokens/s", reach)
+                targets.ratio(f"{work} with Optimum", figure, with_optimum, "tokens/s", reach)
 
 
 def against_mlserver_start(targets: Targets) -> None:
@@ -136,42 +130,6 @@ def against_mlserver_start(targets: Targets) -> None:
     targets.row("Warm start to first token: mlserver-huggingface", figure, "0.2", 5 * time_ours <= time_theirs)
     figure = f"{memory_ours / memory_theirs:.2f} of it ({memory_ours / MIB:.0f} against {memory_theirs / MIB:.0f} MiB)"
     targets.row("Resident memory then: mlserver-huggingface", figure, "1", memory_ours <= memory_theirs)
-
-
-@cache
-def memory_reader() -> Path:
-    path = Path(SCRATCH.name, "bandwidth")
-    subprocess.run(["cc", "-O3", "-march=native", "-fopenmp", ROOT / "bench" / "bandwidth.c", "-o", path], check=True)
-    return path
-
-
-def bandwidth() -> float:
-    """The bytes a second that every core together reads from memory, doing nothing else."""
-    return statistics.median(map(float, subprocess.check_output([memory_reader()]).split()))
-
-
-def against_llama_cpp(targets: Targets) -> None:
-    for dtype, precision in [("fp32", "f32"), ("int8", "q8_0")]:
-        with ortserve(f"m={SMOL}", f"--dtype={dtype}") as server, servers.llama_cpp(precision) as peer:
-            warm(peer, "openai")
-            for clients, reach in [(1, 1), (16, 1.2)]:
-                ours, theirs = interleaved(
-                    [partial(generation_rate, side, "openai", clients, clients > 1) for side in (server, peer)]
-                )
-                work = f"SmolLM2 {dtype}, {'16 mixed clients' if clients > 1 else '1 client'}: llama.cpp {precision}"
-                report(targets, work, ours, theirs, "tokens/s", reach)
-
-
-def against_bandwidth(targets: Targets) -> None:
-    weights = 4 * smol_shape().num_parameters()
-    with ortserve(f"m={SMOL}") as server:
-
-        def read_rate() -> float:
-            flags = ["--requests=1", "--warm-up=0", "-p", "min_new_tokens=64"]
-            return float(weights / server.bench("m", [], *flags)["between_tokens_ms"]["p50"] * 1000)
-
-        ours, ceiling = interleaved([read_rate, bandwidth], 3 * ROUNDS)
-    report(targets, "SmolLM2 fp32 decoding, 1 client: memory bandwidth", ours / 1e9, ceiling / 1e9, "GB/s", 0.85)
 
 
 def converted(model: str) -> str:
@@ -207,7 +165,7 @@ def against_ctranslate2(targets: Targets) -> None:
             len(result.hypotheses[0]) for result in translator.translate_batch(sources, beam_size=beams, **lengths)
         )
 
-    with ortserve(f"m={FLAN}") as server:
+    with ortserve(f"m={FLAN}", NO_SPECULATION) as server:
 
         def rate(beams: int) -> float:
             work = [{"text": text} for text in texts]
@@ -219,7 +177,7 @@ def against_ctranslate2(targets: Targets) -> None:
                 partial(per_second, partial(translate, translator, beams)) for translator in translators
             ]
             ours, theirs = race(partial(rate, beams), peers)
-            report(targets, f"flan-t5-small fp32, 16 clients, {search}: CTranslate2", ours, theirs, "tokens/s", 1)
+            targets.ratio(f"flan-t5-small fp32, 16 clients, {search}: CTranslate2", ours, theirs, "tokens/s", 1)
 
 
 def against_embedders(targets: Targets) -> None:
@@ -252,7 +210,7 @@ def against_embedders(targets: Targets) -> None:
             ours, theirs = race(
                 partial(request_rate, server, work, "--api=tensors"), [partial(per_second, setup) for setup in setups]
             )
-        report(targets, f"e5-small-v2 {dtype}, mixed lengths, 16 clients: {peer}", ours, theirs, "texts/s", reach)
+        targets.ratio(f"e5-small-v2 {dtype}, mixed lengths, 16 clients: {peer}", ours, theirs, "texts/s", reach)
 
 
 def request_rate(server: Server, work: list[dict[str, Any]], *flags: str) -> float:
@@ -272,23 +230,7 @@ def against_mlserver_onnx(targets: Targets) -> None:
                 )
 
             ours, theirs = race(partial(rate, server, 30000), [partial(rate, peer, 2000) for peer in peers])
-            report(targets, f"A random forest over {transport}, 16 clients: MLServer", ours, theirs, "requests/s", 10)
-
-
-def draw_chart(table: list[str]) -> None:
-    rows = re.findall(r"^\| (.*?) \| ([\d.]+) times .* \| ([\d.]+) times \|", "\n".join(table), re.MULTILINE)
-    works = [f"{work}  ({ratio})" for work, ratio, _ in rows]
-    reach = [float(target) for _, _, target in rows]
-    figure = Figure(figsize=(11, 0.35 * len(rows) + 1), layout="constrained")
-    axes = figure.subplots()
-    axes.barh(works, [float(ratio) - 1 for _, ratio, _ in rows], left=1)
-    axes.scatter(reach, works, marker="|", s=300, color="black", label="target")
-    axes.set_xscale("log")
-    axes.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
-    axes.set_xlabel("ortserve's rate over the peer's")
-    axes.invert_yaxis()
-    axes.legend()
-    figure.savefig(ROOT / "docs" / "performance.png", dpi=80)
+            targets.ratio(f"A random forest over {transport}, 16 clients: MLServer", ours, theirs, "requests/s", 10)
 
 
 if __name__ == "__main__":
@@ -296,10 +238,8 @@ if __name__ == "__main__":
     checks = {
         "mlserver": against_mlserver,
         "start": against_mlserver_start,
-        "llama": against_llama_cpp,
-        "bandwidth": against_bandwidth,
         "t5": against_ctranslate2,
         "embeddings": against_embedders,
         "onnx": against_mlserver_onnx,
     }
-    Targets.run("peers", checks, on_write=draw_chart)
+    Targets.run("peers", checks, on_write=chart.draw)

@@ -1,22 +1,36 @@
 """Measures prefix reuse, fairness, and how time and memory grow with the work.
 
-"$(.ci/python reference)" bench/scaling.py [--write] [prefix] [fairness] [growth]
+"$(.ci/python reference)" bench/scaling.py [--write] [prefix] [passing] [stall] [growth]
 """
 
 import json
+import random
 import statistics
 import time
 import urllib.request
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
+from itertools import pairwise
 
 import transformers
-from harness import MIB, SMOL, Server, Targets, exactly, ortserve, prompts
+from harness import (
+    MIB,
+    NO_REUSE,
+    NO_SPECULATION,
+    SMOL,
+    Server,
+    Targets,
+    exactly,
+    opened,
+    ortserve,
+    post,
+    prompts,
+    timed,
+)
 from launch import ROOT
 
 TOKENIZER = transformers.AutoTokenizer.from_pretrained(SMOL)
-CHUNK = 256
 
 
 def prefix(targets: Targets) -> None:
@@ -35,29 +49,36 @@ def prefix(targets: Targets) -> None:
     targets.row("First token after 1,000 shared tokens", figure, "5 times", cold >= 5 * warm, required=same)
 
 
-def fairness(targets: Targets) -> None:
-    with ortserve(f"m={SMOL}", "--prefix-cache-tokens=0") as server, ThreadPoolExecutor() as pool:
-        long = exactly(prompts(TOKENIZER, [2000]), 1)
-        # With fewer than 100 gaps, the 99th percentile is the longest.
-        stream = pool.submit(
-            server.bench,
-            "m",
-            [],
-            "--requests=1",
-            "--warm-up=0",
-            "--input-tokens=8",
-            "--output-tokens=99",
-            "-p",
-            "min_new_tokens=99",
-        )
-        while server.gauge("ortserve_kv_cache_bytes") == 0:
-            time.sleep(0.01)
-        whole = server.bench("m", long, "--warm-up=0")["first_token_ms"]["p50"]
-        stall = stream.result()["between_tokens_ms"]["p99"]
-    # The last chunk attends to the most, so it takes more than its share. A stream that met none would stall less.
-    chunks = stall / (whole * CHUNK / 2000)
-    figure = f"{stall:.0f} ms, of the {whole:.0f} ms that the prompt's 8 chunks took"
-    targets.row("Longest stall of a stream for a 2,000-token prompt", figure, "one chunk", 0.5 < chunks < 2)
+def first_token(server: Server, prompt: str) -> float:
+    return timed(lambda: post(f"{server.url}/v1/completions", {"model": "m", "prompt": prompt, "max_tokens": 1}))
+
+
+def passing(targets: Targets) -> None:
+    """Short requests are sent all through the long prompt, at random moments of its steps."""
+    long, other, short = prompts(TOKENIZER, [4000, 4000, 16])
+    with ortserve(f"m={SMOL}", NO_REUSE) as server, ThreadPoolExecutor() as pool:
+        alone = first_token(server, other)
+        running, waits = pool.submit(first_token, server, long), []
+        while not wait([running], timeout=random.uniform(0.02, 0.08) * alone).done:
+            waits.append(first_token(server, short))
+        beside = running.result()
+    figure = f"at worst {max(waits) / alone:.1%} of that prompt's {alone:.1f} s alone, over {len(waits)} requests"
+    figure += f"; the prompt then took {beside:.1f} s"
+    targets.row("A short request's first token during a 4,000-token prompt", figure, "20%", 5 * max(waits) < alone)
+
+
+def stall(targets: Targets) -> None:
+    [long] = prompts(TOKENIZER, [2000])
+    with ortserve(f"m={SMOL}", NO_REUSE, NO_SPECULATION) as server, ThreadPoolExecutor() as pool:
+        body = {"model": "m", "prompt": "Once upon a time", "max_tokens": 4000, "ignore_eos": True, "stream": True}
+        with opened(f"{server.url}/v1/completions", body) as stream:
+            stream.readline()
+            arrivals, running = [time.perf_counter()], pool.submit(first_token, server, long)
+            while not running.done() and stream.readline():
+                arrivals.append(time.perf_counter())
+        whole, longest = running.result(), max(later - earlier for earlier, later in pairwise(arrivals))
+    figure = f"{1000 * longest:.0f} ms, or {longest / whole:.0%} of the prompt's {whole:.1f} s"
+    targets.row("Longest stall of a stream for a 2,000-token prompt", figure, "20%", 5 * longest < whole)
 
 
 def long_prompt(server: Server, scale: int) -> float:
@@ -81,7 +102,7 @@ def large_tensor(server: Server, scale: int) -> float:
 
 def costs(model: str, work: Callable[[Server, int], float]) -> list[tuple[float, int]]:
     """At each scale, the median seconds and the most memory that the work added to an idle server's."""
-    start = partial(ortserve, f"m={model}", "--prefix-cache-tokens=0")
+    start = partial(ortserve, f"m={model}", NO_REUSE, NO_SPECULATION)
     with start() as small, start() as large:
         idle = [small.resident(), large.resident()]
         seconds = zip(*[(work(small, 1), work(large, 10)) for _ in range(9)], strict=True)
@@ -106,4 +127,4 @@ def growth(targets: Targets) -> None:
 
 
 if __name__ == "__main__":
-    Targets.run("scaling", {"prefix": prefix, "fairness": fairness, "growth": growth})
+    Targets.run("scaling", {"prefix": prefix, "passing": passing, "stall": stall, "growth": growth})

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from harness import SCRATCH, SMOL, Server, Targets, exactly, medians, ortserve, post, timed
+from harness import NO_SPECULATION, SCRATCH, SMOL, Server, Targets, exactly, medians, ortserve, post, timed
 
 ROUNDS, WIDTH = 3, 2048
 
@@ -36,8 +36,8 @@ def busy_process() -> Iterator[None]:
 
 
 def process(targets: Targets) -> None:
-    for dtype, tokens in [("fp32", 48), ("int8", 128)]:
-        with ortserve(f"m={SMOL}", f"--dtype={dtype}", "--device=cpu") as server:
+    for bits, dtype, tokens in [(16, "auto", 64), (8, "int8", 128)]:
+        with ortserve(f"m={SMOL}", f"--dtype={dtype}", "--device=cpu", NO_SPECULATION) as server:
             rounds = []
             for _ in range(ROUNDS):
                 # The pool takes a moment to find the cores free again.
@@ -47,7 +47,7 @@ def process(targets: Targets) -> None:
                     rounds.append((before, rate(server, tokens)))
         alone, beside = medians(rounds)
         figure = f"{beside / alone:.0%} ({beside:.1f} against {alone:.1f} tokens/s)"
-        targets.row(f"Rate in {dtype} beside one busy process", figure, "40%", beside >= 0.4 * alone)
+        targets.row(f"Rate with {bits}-bit weights beside one busy process", figure, "40%", beside >= 0.4 * alone)
 
 
 def write_products(path: Path) -> None:
@@ -65,7 +65,7 @@ def write_products(path: Path) -> None:
 def model(targets: Targets) -> None:
     path = Path(SCRATCH.name) / "products.onnx"
     write_products(path)
-    with ortserve(f"m={SMOL}", f"long={path}", "--device=cpu") as server, ThreadPoolExecutor() as pool:
+    with ortserve(f"m={SMOL}", f"long={path}", "--device=cpu", NO_SPECULATION) as server, ThreadPoolExecutor() as pool:
         finished = threading.Event()
 
         def long_run() -> float:
