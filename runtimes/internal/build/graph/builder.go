@@ -56,7 +56,7 @@ type Builder struct {
 	tables, gains map[Value]weights.Tensor
 	// paneled are the tables that are stored as a dense layer's weights are.
 	paneled   map[Value]bool
-	quantized map[quantizedInput]Value
+	quantized map[Value]Value
 }
 
 // Write runs forward, and writes the graph that it builds into dir.
@@ -74,7 +74,7 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 		tables:    map[Value]weights.Tensor{},
 		gains:     map[Value]weights.Tensor{},
 		paneled:   map[Value]bool{},
-		quantized: map[quantizedInput]Value{},
+		quantized: map[Value]Value{},
 		graph:     &onnxpb.Graph{Name: new("ortserve")},
 		data:      &dataWriter{out: buffered, canceled: ctx.Err},
 	}

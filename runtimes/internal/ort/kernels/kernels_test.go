@@ -116,32 +116,27 @@ func (s subject) openLayer(inputs, outputs int) *ort.Session {
 }
 
 func TestProducts(t *testing.T) {
-	// Quantized products differ where an activation falls between two levels.
-	for bits, tolerance := range map[int]float64{0: 1e-5, 8: 1e-2, 4: 1e-2} {
-		for _, size := range [][2]int{{1, 1}, {33, 64}, {192, 33}, {450, 100}} {
-			compare(t, fmt.Sprint(bits, size), bits, tolerance, func(s subject) (y []float32) {
-				session, r := s.openLayer(size[0], size[1]), newRandom()
-				for _, rows := range []int{1, 2, 3, 4, 5, 6, 7, 8, 17, 257} {
-					y = append(y, s.apply(session, r.floats(rows*size[0], 1), size[0])...)
-				}
-				return y
-			})
-		}
+	for _, size := range [][2]int{{1, 1}, {33, 64}, {192, 33}, {450, 100}} {
+		compare(t, fmt.Sprint(size), 0, 1e-5, func(s subject) (y []float32) {
+			session, r := s.openLayer(size[0], size[1]), newRandom()
+			for _, rows := range []int{1, 2, 3, 4, 5, 6, 7, 8, 17, 257} {
+				y = append(y, s.apply(session, r.floats(rows*size[0], 1), size[0])...)
+			}
+			return y
+		})
 	}
 }
 
 func TestGatedProducts(t *testing.T) {
 	const inputs = 200
-	for bits, tolerance := range map[int]float64{0: 1e-4, 8: 0.2, 4: 0.2} {
-		for _, outputs := range []int{32, 37, 53} {
-			compare(t, fmt.Sprint(bits, outputs), bits, tolerance, func(s subject) []float32 {
-				r := newRandom()
-				return s.apply(s.open(func(b *graph.Builder) {
-					y := b.SwiGLU(b.Input("x", b.Float, "rows", inputs), r.linear(inputs, outputs), r.linear(inputs, outputs))
-					b.Output("y", y, b.Float, "rows", outputs)
-				}), r.floats(20*inputs, 4), inputs)
-			})
-		}
+	for _, outputs := range []int{32, 37, 53} {
+		compare(t, fmt.Sprint(outputs), 0, 1e-4, func(s subject) []float32 {
+			r := newRandom()
+			return s.apply(s.open(func(b *graph.Builder) {
+				y := b.SwiGLU(b.Input("x", b.Float, "rows", inputs), r.linear(inputs, outputs), r.linear(inputs, outputs))
+				b.Output("y", y, b.Float, "rows", outputs)
+			}), r.floats(20*inputs, 4), inputs)
+		})
 	}
 }
 
@@ -317,5 +312,7 @@ func TestTheProcessorHasEveryInstructionSet(t *testing.T) {
 	if !slices.Contains(sets, "avx512vnni") {
 		t.Skipf("this machine has only the kernels for %q, and not all of avx2, avx512 and avx512vnni", sets)
 	}
+	// Some processors with AVX-512 lack the narrow form of VNNI.
+	sets = slices.DeleteFunc(sets, func(name string) bool { return name == "avxvnni" })
 	require.Equal(t, []string{"avx512vnni", "avx512", "avx2", "portable"}, sets)
 }

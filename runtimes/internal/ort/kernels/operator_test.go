@@ -48,7 +48,7 @@ func (n node) run(s subject) error {
 	graph := &onnxpb.Graph{Name: &n.op, Node: []*onnxpb.Node{operator}, Output: []*onnxpb.ValueInfo{declared("y", result)}}
 	var inputs []v2.Tensor
 	for i, input := range n.inputs {
-		if element, given := map[v2.Datatype]onnxpb.DataType{v2.FP32: onnxpb.DataType_FLOAT, v2.Int32: onnxpb.DataType_INT32}[input.Datatype]; given {
+		if element, given := map[v2.Datatype]onnxpb.DataType{v2.FP32: onnxpb.DataType_FLOAT, v2.Int32: onnxpb.DataType_INT32, v2.Uint8: onnxpb.DataType_UINT8}[input.Datatype]; given {
 			input.Name = "x" + strconv.Itoa(i)
 			graph.Input, inputs = append(graph.Input, declared(input.Name, element)), append(inputs, input)
 		}
@@ -100,7 +100,7 @@ func TestMalformedNodesFailTheRun(t *testing.T) {
 			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), zeros(1, 7, 32)}}, "weights->shape[1]"},
 			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), zeros(2, 8, 32)}}, "job->panels"},
 			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), zeros(1, 8, 32), zeros(31)}}, "bias->elements"},
-			{node{"Quantize", map[string]int64{"bits": 8}, []v2.Tensor{zeros(2, 0)}}, "x->shape[1] > 0"},
+			{node{"Quantize", nil, []v2.Tensor{zeros(2, 0)}}, "x->shape[1] > 0"},
 			{cached(2+1<<61, 1), "a.heads <= a.query_pitch"},
 			{cached(2, 0), "*position + 1 >= a.tokens"},
 			{cached(2, 4), "*position < a.capacity"},

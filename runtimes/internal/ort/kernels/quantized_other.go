@@ -2,4 +2,7 @@
 
 package kernels
 
-func useIntegers(string) {}
+// #include "quantized.h"
+import "C"
+
+func useIntegers(string) { C.integer_loops = C.portable_integers }

@@ -16,6 +16,9 @@ func InstructionSets() (names []string) {
 		}
 		names = append(names, "avx512")
 	}
+	if cpu.X86.HasAVXVNNI {
+		names = append(names, "avxvnni")
+	}
 	return append(names, "avx2", "portable")
 }
 
@@ -23,7 +26,7 @@ func loopsOf(name string) C.instruction_set {
 	switch name {
 	case "portable":
 		return C.portable_loops
-	case "avx2":
+	case "avx2", "avxvnni":
 		return C.avx2_loops
 	default:
 		return C.avx512_loops
