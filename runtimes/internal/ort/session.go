@@ -132,7 +132,7 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 
 func (s *Session) addKernels(options *binding.SessionOptions) error {
 	var status unsafe.Pointer
-	s.kernels, status = kernels.AddTo(ortAPI, handleOf(unsafe.Pointer(options)))
+	s.kernels, status = kernels.AddTo(ortAPI, handleOf(unsafe.Pointer(options)), max(s.options.Threads, 1))
 	return statusError(status)
 }
 

@@ -142,8 +142,7 @@ func (m *llama) project(g *graph.Decoder, w *checkpoint, x graph.Value, prefix s
 		return attention
 	}
 	normHeads := func(x graph.Value, heads int, name string) graph.Value {
-		x = g.Norm(g.Reshape(x, -1, m.headSize), w.rmsNorm(prefix+name, m.headSize, m.epsilon))
-		return g.Reshape(x, -1, heads*m.headSize)
+		return g.NormHeads(x, heads, w.rmsNorm(prefix+name, m.headSize, m.epsilon))
 	}
 	attention.Query = normHeads(g.Linear(x, query), m.heads, "q_norm")
 	attention.Key = normHeads(g.Linear(x, key), m.KVHeads, "k_norm")

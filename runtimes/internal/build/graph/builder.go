@@ -83,6 +83,7 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 	if err := errors.Join(b.err, file.Close()); err != nil {
 		return err
 	}
+	b.chainKernels()
 	model, err := proto.Marshal(&onnxpb.Model{
 		IrVersion:    new(int64(irVersion)),
 		ProducerName: new("ortserve"),

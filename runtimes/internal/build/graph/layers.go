@@ -152,6 +152,15 @@ func (b *Builder) Norm(x Value, norm Norm) Value {
 		floatAttribute("epsilon", norm.Epsilon), intAttribute("axis", -1))
 }
 
+// NormHeads normalizes each head of each row.
+func (b *Builder) NormHeads(x Value, heads int, norm Norm) Value {
+	if b.Kernels {
+		return b.Norm(x, norm)
+	}
+	size := weights.Len(norm.Weight)
+	return b.Reshape(b.Norm(b.Reshape(x, -1, size), norm), -1, heads*size)
+}
+
 // AddNorm adds a branch to the residual stream and normalizes the sum, in one
 // operator.
 func (b *Builder) AddNorm(residual, branch Value, norm Norm) (sum, normed Value) {

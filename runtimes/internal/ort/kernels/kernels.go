@@ -41,10 +41,11 @@ type Operators struct {
 
 // AddTo gives the operators to the session that these OrtSessionOptions open.
 // They need closing even if the OrtStatus is an error.
-func AddTo(api *unsafe.Pointer, options unsafe.Pointer) (_ *Operators, status unsafe.Pointer) {
+func AddTo(api *unsafe.Pointer, options unsafe.Pointer, threads int) (_ *Operators, status unsafe.Pointer) {
 	useFastest()
 	native := (*C.operators)(C.malloc(C.sizeof_operators))
 	clear(unsafe.Slice((*byte)(unsafe.Pointer(native)), C.sizeof_operators))
+	native.pool.threads = C.int32_t(threads)
 	return &Operators{native: native}, C.add_operators(api, options, native)
 }
 

@@ -1,30 +1,13 @@
 // Presents each operation to ONNX Runtime as a custom operator.
-#include "operator.h"
-
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "ort_api.h"
+
 instruction_set loops;
 
-// api is OrtApi, which only ever grows at its end. Each call returns an OrtStatus.
-static void **api;
-#define API(index, ...) ((void *(*)(__VA_ARGS__))api[index])
-#define CreateStatus API(0, int, const char *)
-#define CreateCustomOpDomain API(26, const char *, void **)
-#define CustomOpDomain_Add API(27, void *, const void *)
-#define AddCustomOpDomain API(28, void *, void *)
-#define GetTensorMutableData API(51, void *, void **)
-#define KernelInfoGetAttribute_float API(85, const void *, const char *, float *)
-#define KernelInfoGetAttribute_int64 API(86, const void *, const char *, int64_t *)
-#define KernelContext_GetInputCount API(88, void *, size_t *)
-#define KernelContext_GetInput API(90, void *, size_t, void **)
-#define KernelContext_GetOutput API(91, void *, size_t, const int64_t *, size_t, void **)
-#define ReleaseStatus ((void (*)(void *))api[93])
-#define ReleaseCustomOpDomain ((void (*)(void *))api[101])
-#define KernelContext_ParallelFor API(274, void *, void (*)(void *, size_t), size_t, size_t, void *)
-#define GetTensorElementTypeAndShapeDataReference API(414, void *, int *, const int64_t **, size_t *)
-
-enum { status_failed = 1, status_invalid_argument = 2 };
+void **ort_api;
 
 // custom_op starts as OrtCustomOp does at version 16.
 typedef struct custom_op {
@@ -41,13 +24,14 @@ typedef struct custom_op {
   int (*input_characteristic)(const struct custom_op *, size_t);
   int (*output_characteristic)(const struct custom_op *, size_t);
   int (*input_memory)(const struct custom_op *, size_t);
-  void *variadic[4];
+  int (*least_inputs)(const struct custom_op *), (*inputs_are_alike)(const struct custom_op *);
+  int (*least_outputs)(const struct custom_op *), (*outputs_are_alike)(const struct custom_op *);
   void *(*create)(const struct custom_op *, const void *, const void *, void **);
   void *(*compute)(void *, void *);
   void *later_versions[16];
 
   const operation *operation;
-  pool_use *pool;
+  operators *session;
 } custom_op;
 
 typedef struct {
@@ -57,7 +41,7 @@ typedef struct {
   attributes with;
 } node;
 
-static int element_type(char letter) { return letter == 'f' ? 1 : letter == 'b' ? 2 : 6; }
+int element_type(char letter) { return letter == 'f' ? 1 : letter == 'b' ? 2 : 6; }
 static const char *name(const custom_op *op) { return op->operation->name; }
 static const char *on_the_cpu(const custom_op *op) { return NULL; }
 static int input_type(const custom_op *op, size_t i) { return element_type(op->operation->inputs[i]); }
@@ -67,42 +51,51 @@ static size_t output_count(const custom_op *op) { return strlen(op->operation->o
 static int optional_after_first(const custom_op *op, size_t i) { return i > 0; }
 static int default_memory(const custom_op *op, size_t i) { return 0; }
 
-static void *create(const custom_op *op, const void *unused_api, const void *info, void **kernel) {
-  node *n = *kernel = calloc(1, sizeof *n);
-  if (!n) return CreateStatus(status_failed, "out of memory");
-  n->operation = op->operation, n->pool = op->pool;
-#define READ(type, field) ReleaseStatus(KernelInfoGetAttribute_##type(info, #field, &n->with.field))
+attributes read_attributes(const void *info, const char *prefix) {
+  attributes with = {0};
+  char name[64];
+#define READ(type, field) \
+  snprintf(name, sizeof name, "%s" #field, prefix), ReleaseStatus(KernelInfoGetAttribute_##type(info, name, &with.field))
   READ(int64, bits), READ(int64, outputs), READ(int64, heads), READ(int64, window), READ(int64, causal), READ(int64, gated);
   READ(float, scale), READ(float, epsilon);
+  return with;
+}
+
+static void *create(const custom_op *op, const void *unused_api, const void *info, void **kernel) {
+  node *n = *kernel = malloc(sizeof *n);
+  if (!n) return CreateStatus(status_failed, "out of memory");
+  *n = (node){.operation = op->operation, .pool = &op->session->pool, .with = read_attributes(info, "")};
   return NULL;
 }
 
-static void *read_input(void *context, size_t index, tensor *t) {
-  void *value = NULL, *status = KernelContext_GetInput(context, index, &value);
-  if (status || !value) return status;
-  int type;
-  if ((status = GetTensorElementTypeAndShapeDataReference(value, &type, &t->shape, &t->rank))) return status;
+void *read_tensor(void *value, tensor *t) {
+  if (!value) return NULL;
+  void *status = GetTensorElementTypeAndShapeDataReference(value, &t->type, &t->shape, &t->rank);
+  if (status) return status;
   if (!t->rank) return CreateStatus(status_invalid_argument, "ortserve's operator takes no scalar");
   t->elements = 1;
   for (size_t axis = 0; axis < t->rank; axis++) t->elements *= t->shape[axis];
   return GetTensorMutableData(value, (void **)&t->data);
 }
 
-static void *compute(void *kernel, void *context) {
-  node *n = kernel;
-  call c = {.with = n->with, .pool = n->pool, .cost = &n->cost, .context = context};
-  size_t count = 0;
-  c.status = KernelContext_GetInputCount(context, &count);
-  for (size_t i = 0; !c.status && i < count && i < most_inputs; i++) c.status = read_input(context, i, &c.inputs[i]);
-  const char *unmet = c.status ? NULL : n->operation->run(&c);
-  return c.status || !unmet ? c.status : CreateStatus(status_invalid_argument, unmet);
-}
-
-void *output(call *c, size_t index, const int64_t *shape, size_t rank) {
+static void *node_output(call *c, size_t index, const int64_t *shape, size_t rank) {
   void *value = NULL, *data = NULL;
-  if (!c->status) c->status = KernelContext_GetOutput(c->context, index, shape, rank, &value);
+  c->status = KernelContext_GetOutput(c->context, index, shape, rank, &value);
   if (!c->status && value) c->status = GetTensorMutableData(value, &data);
   return data;
+}
+
+static void *compute(void *kernel, void *context) {
+  node *n = kernel;
+  call c = {.with = n->with, .pool = n->pool, .cost = &n->cost, .context = context, .allocate = node_output};
+  size_t count = 0;
+  c.status = KernelContext_GetInputCount(context, &count);
+  for (size_t i = 0; !c.status && i < count && i < most_inputs; i++) {
+    void *value = NULL;
+    if (!(c.status = KernelContext_GetInput(context, i, &value))) c.status = read_tensor(value, &c.inputs[i]);
+  }
+  const char *unmet = c.status ? NULL : n->operation->run(&c);
+  return c.status || !unmet ? c.status : CreateStatus(status_invalid_argument, unmet);
 }
 
 void run_on_pool(call *c, void (*task)(void *, size_t), void *job, size_t tasks) {
@@ -116,25 +109,53 @@ static const operation *const operations[] = {
 };
 enum { operation_count = sizeof operations / sizeof *operations };
 
-void *add_operators(void **ort_api, void *session_options, operators *all) {
-  if (!api) api = ort_api;
-  custom_op *ops = all->ops = calloc(operation_count, sizeof *ops);
+const operation *find_operation(const char *name) {
+  for (size_t i = 0; i < operation_count; i++) {
+    if (!strcmp(operations[i]->name, name)) return operations[i];
+  }
+  return NULL;
+}
+
+static int any_type(const custom_op *op, size_t i) { return 0; }
+static int variadic(const custom_op *op, size_t i) { return 2; }
+static int at_least_one(const custom_op *op) { return 1; }
+static int unalike(const custom_op *op) { return 0; }
+static void *start_chain(const custom_op *op, const void *unused_api, const void *info, void **kernel) {
+  return create_chain(info, op->session, kernel);
+}
+
+// as_chain takes any number of inputs and outputs, of any types.
+static custom_op as_chain(custom_op op) {
+  static const operation chain = {"Chain", "*", "*"};
+  op.operation = &chain, op.input_type = op.output_type = any_type, op.input_characteristic = op.output_characteristic = variadic;
+  op.least_inputs = op.least_outputs = at_least_one, op.inputs_are_alike = op.outputs_are_alike = unalike;
+  op.create = start_chain, op.compute = compute_chain, op.destroy = destroy_chain;
+  return op;
+}
+
+void *add_operators(void **api, void *session_options, operators *all) {
+  if (!ort_api) ort_api = api;
+  pthread_mutex_init(&all->chain_lock, NULL);
+  custom_op *ops = all->ops = calloc(operation_count + 1, sizeof *ops);
   if (!ops) return CreateStatus(status_failed, "out of memory");
-  void *status = CreateCustomOpDomain("ortserve", &all->domain);
-  for (size_t i = 0; !status && i < operation_count; i++) {
+  for (size_t i = 0; i < operation_count; i++) {
     ops[i] = (custom_op){
-        .version = 16, .operation = operations[i], .pool = &all->pool, .name = name, .provider = on_the_cpu,
+        .version = 16, .operation = operations[i], .session = all, .name = name, .provider = on_the_cpu,
         .input_type = input_type, .input_count = input_count, .input_characteristic = optional_after_first,
         .output_type = output_type, .output_count = output_count, .output_characteristic = optional_after_first,
         .input_memory = default_memory, .create = create, .compute = compute, .destroy = free,
     };
-    status = CustomOpDomain_Add(all->domain, &ops[i]);
   }
+  ops[operation_count] = as_chain(ops[0]);
+  void *status = CreateCustomOpDomain("ortserve", &all->domain);
+  for (size_t i = 0; !status && i <= operation_count; i++) status = CustomOpDomain_Add(all->domain, &ops[i]);
   return status ? status : AddCustomOpDomain(session_options, all->domain);
 }
 
 void free_operators(operators *all) {
   if (all->domain) ReleaseCustomOpDomain(all->domain);
+  for (size_t i = 0; i < most_buffers; i++) free(all->buffers[i].memory);
+  pthread_mutex_destroy(&all->chain_lock);
   free(all->ops);
   free(all);
 }

@@ -2,6 +2,7 @@
 #ifndef ORTSERVE_OPERATOR_H
 #define ORTSERVE_OPERATOR_H
 
+#include <pthread.h>
 #include <stdbool.h>
 
 #include "loops.h"
@@ -11,6 +12,7 @@ typedef struct {
   const void *data;
   const int64_t *shape;
   size_t rank, elements;
+  int type;
 } tensor;
 
 // attributes are those of every operator. One that is not set is 0.
@@ -27,6 +29,8 @@ typedef struct {
   int64_t took_ns, alone_ns;
   // While avoided is set, short loops stay on the calling thread.
   int32_t avoided;
+  // threads counts the calling one, and never changes.
+  int32_t threads;
 } pool_use;
 
 // loop_cost is how long a node's loop of so much work last took one thread. Runs share it.
@@ -36,12 +40,15 @@ typedef struct {
 } loop_cost;
 
 // call is one run of one node.
-typedef struct {
+typedef struct call {
   attributes with;
   tensor inputs[most_inputs];
   pool_use *pool;
   loop_cost *cost;
   void *context, *status;
+  void *(*allocate)(struct call *, size_t index, const int64_t *shape, size_t rank);
+  // team is null unless the session's threads are gathered already.
+  struct team *team;
 } call;
 
 typedef struct {
@@ -63,7 +70,9 @@ extern const operation product_operation, quantized_product_operation, quantize_
   for (const char *unmet = (call); unmet;) return unmet
 
 // output is null if it cannot be allocated, and then the call has failed.
-void *output(call *, size_t index, const int64_t *shape, size_t rank);
+static inline void *output(call *c, size_t index, const int64_t *shape, size_t rank) {
+  return c->status ? NULL : c->allocate(c, index, shape, rank);
+}
 
 // share runs so many tasks, on the session's threads if their work, which is
 // about the count of multiplications, is worth waking them.
@@ -72,12 +81,24 @@ void share(call *, void (*task)(void *job, size_t index), void *job, size_t task
 void share_equal(call *, void (*task)(void *job, size_t index), void *job, size_t tasks, size_t work);
 void run_on_pool(call *, void (*task)(void *job, size_t index), void *job, size_t tasks);
 
+// with_team keeps the session's threads at hand while lead runs, which makes each of its loops far cheaper.
+void with_team(call *, void (*lead)(call *));
+void run_on_team(struct team *, void (*task)(void *job, size_t index), void *job, size_t tasks);
+
 static inline size_t parts(size_t count, size_t size) { return (count + size - 1) / size; }
+
+enum { most_buffers = 32 };
 
 // operators are one session's, and must outlive it.
 typedef struct {
   pool_use pool;
   void *domain, *ops;
+  // The session's chains take turns, and keep what passes between their steps in these buffers.
+  pthread_mutex_t chain_lock;
+  struct {
+    void *memory;
+    size_t bytes;
+  } buffers[most_buffers];
 } operators;
 
 // add_operators fills zeroed operators in, for the session that these options open. It returns an OrtStatus.

@@ -10,6 +10,8 @@ void share(call *c, void (*task)(void *, size_t), void *job, size_t tasks, size_
   const bool avoided = work < long_loop && __atomic_load_n(&c->pool->avoided, __ATOMIC_RELAXED);
   if (tasks < 2 || work < worth_sharing || avoided) {
     for (size_t i = 0; i < tasks; i++) task(job, i);
+  } else if (c->team) {
+    run_on_team(c->team, task, job, tasks);
   } else {
     run_on_pool(c, task, job, tasks);
   }
