@@ -11,6 +11,8 @@ const (
 	levelOffset     = 128
 	planesPerHalf   = 4
 	levelTableBytes = 64
+	// wholeFraction is that of an output's largest scale.
+	wholeFraction = math.MaxInt8
 	// longestLevels bounds the length of a block's levels that meet in one sum.
 	// Any 16 levels from -45 to 45 keep it.
 	longestLevels = 180
@@ -34,7 +36,7 @@ func newQuantizedLayer(outputs, inputs, bits int, levels [16]int8) quantizedLaye
 }
 
 func (l quantizedLayer) scalesAt(panel int) int {
-	return levelTableBytes + 2*planesPerHalf*l.planePitch + panel*panelWidth*(4+2*l.blocks)
+	return levelTableBytes + 2*planesPerHalf*l.planePitch + panel*panelWidth*(4+l.blocks)
 }
 
 // set stores one output's weights: a scale for each block, and a code for each of
@@ -62,14 +64,13 @@ func (l quantizedLayer) set(output int, scales []float32, codes []byte) {
 func (quantizedLayer) setScales(to []byte, column int, scales []float32) {
 	var unit float64
 	for _, scale := range scales {
-		unit = max(unit, math.Abs(float64(scale))/math.MaxInt16)
+		unit = max(unit, math.Abs(float64(scale))/wholeFraction)
 	}
 	if unit == 0 {
 		return
 	}
-	binary.LittleEndian.PutUint32(to[4*column:], math.Float32bits(float32(unit*(1<<15))))
+	binary.LittleEndian.PutUint32(to[4*column:], math.Float32bits(float32(unit*(1<<7))))
 	for block, scale := range scales {
-		fraction := int16(math.Round(float64(scale) / unit))
-		binary.LittleEndian.PutUint16(to[panelWidth*(4+2*block)+2*column:], uint16(fraction))
+		to[panelWidth*(4+block)+column] = byte(int8(math.Round(float64(scale) / unit)))
 	}
 }

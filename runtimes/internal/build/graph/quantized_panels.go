@@ -2,7 +2,6 @@ package graph
 
 import (
 	"errors"
-	"math"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
@@ -34,15 +33,13 @@ func (b *Builder) quantizedPanels(weight weights.Tensor, bits int) Value {
 		round = roundToNibbles
 	}
 	row, scales, codes := make([]float32, layer.blocks*kernelBlock), make([]float32, layer.blocks), make([]byte, layer.blocks*kernelBlock)
-	return b.external(onnxpb.DataType_UINT8, []int{len(layer.bytes)}, func(w *dataWriter) (err error) {
+	return b.external(onnxpb.DataType_UINT8, []int{len(layer.bytes)}, func(w *dataWriter) error {
 		for output := range outputs {
 			if err := errors.Join(w.canceled(), weight.Read(output*inputs, row[:inputs])); err != nil {
 				return err
 			}
-			for block := range scales {
-				if scales[block], err = round((*[kernelBlock]float32)(row[block*kernelBlock:]), codes[block*kernelBlock:]); err != nil {
-					return err
-				}
+			if err := round(row, scales, codes); err != nil {
+				return err
 			}
 			layer.set(output, scales, codes)
 		}
@@ -50,43 +47,15 @@ func (b *Builder) quantizedPanels(weight weights.Tensor, bits int) Value {
 	})
 }
 
-func roundToNibbles(block *[kernelBlock]float32, codes []byte) (float32, error) {
-	scale, err := blockScale(block[:], 4)
-	for i, v := range block {
-		codes[i] = code(v, scale, 4)
-	}
-	return scale, err
-}
-
-// roundToBytes gives a block the finest levels that keep [longestLevels], and returns their scale.
-func roundToBytes(block *[kernelBlock]float32, codes []byte) (float32, error) {
-	var peak float64
-	var squares [2]float64
-	for i, v := range block {
-		square := float64(v) * float64(v)
-		squares[i/2%2] += square
-		if square > peak {
-			peak = square
+func roundToNibbles(row, scales []float32, codes []byte) (err error) {
+	for block := range scales {
+		values := row[block*kernelBlock:][:kernelBlock]
+		if scales[block], err = blockScale(values, 4); err != nil {
+			return err
+		}
+		for i, v := range values {
+			codes[block*kernelBlock+i] = code(v, scales[block], 4)
 		}
 	}
-	if total := squares[0] + squares[1]; total-total != 0 {
-		return 0, errors.New("a weight is not finite, so it cannot be stored in int8")
-	} else if total == 0 {
-		return 0, nil
-	}
-	// Rounding may lengthen the levels, and then a slightly coarser step is tried.
-	for factor := min(math.MaxInt8/math.Sqrt(peak), longestLevels/math.Sqrt(max(squares[0], squares[1]))); ; factor *= 0.997 {
-		var lengths [2]float64
-		var along float64
-		for i, v := range block {
-			level := math.RoundToEven(float64(v) * factor)
-			codes[i] = byte(int(level) + levelOffset)
-			lengths[i/2%2] += level * level
-			along += level * float64(v)
-		}
-		if max(lengths[0], lengths[1]) <= longestLevels*longestLevels {
-			// This is the scale of least squared error.
-			return float32(along / (lengths[0] + lengths[1])), nil
-		}
-	}
+	return nil
 }

@@ -32,8 +32,8 @@ enum { level_table_bytes = 64 };
 // A weight is its level, times its block's fraction, times its output's scale.
 typedef struct {
   float outputs[panel_width];
-  // These are in units of 2^-15.
-  int16_t fractions[][panel_width];
+  // These are in units of 2^-7. The loops read them in units of 2^-15.
+  int8_t fractions[][panel_width];
 } panel_scales;
 
 // plane_block_bytes is what one plane has of one block of one panel.
@@ -41,7 +41,7 @@ static inline size_t plane_block_bytes(int bits) { return half_panel * bits; }
 
 // input_block is one row's block. Rows are multiplied in tiles, each of which is [blocks, its rows].
 typedef struct {
-  // scale includes the fractions' unit.
+  // scale includes the unit in which fractions are read.
   float scale;
   // Sums start here, which undoes level_offset.
   int32_t start;

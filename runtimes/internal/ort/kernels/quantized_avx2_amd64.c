@@ -10,10 +10,10 @@ INLINE ints dot(ints sums, ints weights, ints levels) {
   return sums;
 }
 
-// Each fraction is there twice, to meet a lane's two sums.
-INLINE ints fractions_at(const int16_t *from) {
-  const ints twice = 0x01000100 + 0x02020202 * (ints){0, 1, 2, 3, 4, 5, 6, 7};
-  return look_up((ints)_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)from)), twice);
+// Each fraction is the high byte of both halves of its lane, to meet the two sums.
+INLINE ints fractions_at(const int8_t *from) {
+  const ints twice = 0x00800080 + 0x01000100 * (ints){0, 1, 2, 3, 4, 5, 6, 7};
+  return look_up((ints)_mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)from)), twice);
 }
 
 INLINE floats times_fractions(ints sums, ints fractions) { return _mm256_cvtepi32_ps(_mm256_madd_epi16((__m256i)sums, (__m256i)fractions)); }

@@ -26,7 +26,7 @@ INLINE ints dot(ints sums, ints weights, ints levels) {
   return sums;
 }
 
-INLINE ints fractions_at(const int16_t *from) { return (ints)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i *)from)); }
+INLINE ints fractions_at(const int8_t *from) { return (ints)_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i *)from)) * 256; }
 
 #include "quantized_loops.h"
 

@@ -37,7 +37,7 @@ typedef struct {
   planes ahead;
   size_t step, blocks, y_pitch;
   const uint8_t *level_table;
-  const int16_t *fractions, *next_fractions;
+  const int8_t *fractions, *next_fractions;
   // Only the last piece has scales and a bias. The others leave their sums in y, to be resumed.
   const float *scales, *bias;
   int resumed, stored_bits;
@@ -138,7 +138,7 @@ LOOP void multiply(const quantized_panel *q) {
   const size_t step = once ? block_bytes : (block_bytes + q->tiles - 1) / q->tiles;
   _Alignas(64) uint8_t room[(WHOLE_PANEL_ROWS < TILE_ROWS ? 1 : 2) * planes_per_half * unpacked_pitch];
   for (size_t half = 0, column = 0; half < 2; half += halves, column += half_panel) {
-    __builtin_prefetch(q->scales->outputs + column + lead * half_panel);
+    __builtin_prefetch(q->scales->outputs + column + lead * panel_width / sizeof(float));
     for (size_t done = 0; done < q->blocks; done += size) {
       const uint8_t *codes = q->codes + half * planes_per_half * q->plane_pitch + done * block_bytes;
       piece p = {

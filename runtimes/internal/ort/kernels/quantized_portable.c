@@ -35,7 +35,7 @@ INLINE ints dot(ints sums, ints weights, ints levels) {
   return (ints)((unsigned_shorts)sums + (pairs & 0xff) * (unsigned_shorts)first + (pairs >> 8) * (unsigned_shorts)second);
 }
 
-INLINE ints fractions_at(const int16_t *from) { return (ints){from[0], from[1], from[2], from[3]}; }
+INLINE ints fractions_at(const int8_t *from) { return (ints){from[0], from[1], from[2], from[3]} * 256; }
 
 INLINE floats times_fractions(ints sums, ints fractions) {
   const ints first = ((sums & 0xffff) ^ 0x8000) - 0x8000, second = sums >> 16;

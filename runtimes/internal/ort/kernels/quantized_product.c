@@ -48,7 +48,7 @@ typedef struct {
   size_t panel_outputs;
 } product;
 
-static size_t scales_bytes(size_t blocks) { return sizeof(panel_scales) + blocks * panel_width * sizeof(int16_t); }
+static size_t scales_bytes(size_t blocks) { return sizeof(panel_scales) + blocks * panel_width; }
 
 // A thread's tasks follow each other, so it reads each plane front to back.
 static void multiply_panel(void *job, size_t task) {

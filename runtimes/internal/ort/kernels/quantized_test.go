@@ -109,8 +109,11 @@ func TestWhatNeedsNoRoundingIsMultipliedExactly(t *testing.T) {
 	r := newRandom()
 	// Each block has small levels, a scale of its own, and a pair of 127 and 0.
 	levels := func(count int) (values []float32) {
-		for range count / 32 {
-			block, scale := make([]float32, 32), float32(1+r.IntN(3))
+		for len(values) < count {
+			block, scale := make([]float32, 32), float32(1+r.IntN(127))
+			if len(values)%inputs == 0 {
+				scale = 127
+			}
 			for i := range block {
 				block[i] = float32(r.IntN(61)-30) * scale
 			}
@@ -123,8 +126,7 @@ func TestWhatNeedsNoRoundingIsMultipliedExactly(t *testing.T) {
 	layer, x := graph.Linear{Weight: matrixOf(levels(outputs*inputs), inputs)}, levels(rows*inputs)
 	eachInstructionSet(t, "", func(t *testing.T) {
 		s := newSubject(t, true, 8)
-		// Only the blocks' fractions round, to 15 bits.
-		assert.Less(t, relativeError(exactProduct(t, x, layer), s.apply(s.openLinear(layer), x, inputs)), 1.0/(1<<14))
+		assert.Less(t, relativeError(exactProduct(t, x, layer), s.apply(s.openLinear(layer), x, inputs)), 1e-6)
 	})
 }
 
@@ -142,7 +144,8 @@ func TestSixteenBitSumsDoNotOverflow(t *testing.T) {
 		x = append(x, -v)
 	}
 	want := exactProduct(t, x, layer)
-	for bits, bound := range roundingError {
+	// Equal numbers all round one way, each side by up to half a level of 45.
+	for bits, bound := range map[int]float64{8: 1.0 / 45, 4: roundingError[4]} {
 		eachInstructionSet(t, fmt.Sprint(bits), func(t *testing.T) {
 			s := newSubject(t, true, bits)
 			got := s.apply(s.openLinear(layer), x, size)
@@ -161,7 +164,7 @@ func TestMalformedIntegerNodesFailTheRun(t *testing.T) {
 		return node{"QuantizedProduct", map[string]int64{"bits": bits, "outputs": outputs}, inputs}
 	}
 	// This is a table of levels, eight planes and the scales, for one block of one panel.
-	x, layer := bytes(2, 1, 40), bytes(64+8*512+32*6)
+	x, layer := bytes(2, 1, 40), bytes(64+8*512+32*5)
 	eachInstructionSet(t, "", func(t *testing.T) {
 		s := newSubject(t, true, 0)
 		require.NoError(t, product(8, 32, x, layer).run(s))
@@ -210,7 +213,7 @@ func BenchmarkIntegerProducts(b *testing.B) {
 				for _, rows := range []int{1, 4, 16, 64, 256} {
 					x := v2.NewTensor("x", []int64{int64(rows), int64(model.width)}, newRandom().floats(rows*model.width, 1))
 					b.Run(fmt.Sprint(rows, "rows"), func(b *testing.B) {
-						b.SetBytes(int64(count * (32*bits + 16) / 32 / 8))
+						b.SetBytes(int64(count * (32*bits + 8) / 32 / 8))
 						for b.Loop() {
 							_, err := session.Run(b.Context(), []v2.Tensor{x}, []string{"y"})
 							require.NoError(b, err)
