@@ -13,6 +13,8 @@
 
 enum { page_keys = 32, span_pages = 4, span_keys = span_pages * page_keys, most_queries = 96, most_head_size = 1024 };
 
+static inline size_t span_start(size_t position) { return position / span_keys * span_keys; }
+
 // A page is one head's keys, or its values, for page_keys tokens. It is made of
 // 32-bit words. A word is a float or, in a narrow cache, two 16-bit levels.
 //
@@ -42,10 +44,21 @@ static inline size_t page_offset(const memory *m, uint32_t position) {
   return ((size_t)m->blocks[position / size] * size + position % size / page_keys * page_keys) * m->pitch;
 }
 
-// rotation is a token's row of the rotary tables, or null.
+// rotation is the rotary tables or a token's row of them, or null.
 typedef struct {
   const float *cos, *sin;
 } rotation;
+
+static inline rotation rotation_at(rotation tables, size_t position, size_t head_size) {
+  return tables.cos ? (rotation){tables.cos + position * (head_size / 2), tables.sin + position * (head_size / 2)} : tables;
+}
+
+// new_tokens is rows of one head's keys and values, for the positions from first on.
+typedef struct {
+  const float *keys, *values;
+  size_t pitch, first;
+  rotation tables;
+} new_tokens;
 
 // query is one head of one token. It sees the keys from first up to end.
 typedef struct {
@@ -64,8 +77,10 @@ typedef struct {
   float scale;
   // A bias has an entry for each key, or if this is set for so many distances back, of which the last serves all beyond.
   size_t distances;
-  // next, if it has keys, is what this thread will probably read afterwards.
+  // next, if it has blocks, is what this thread will probably read afterwards.
   memory memory, next;
+  // new_tokens, if any, are stored as far as they are within the memory.
+  const new_tokens *new_tokens;
   // If summaries is set, the memory is within one span, and each query's summary is left there in place of a result.
   float *summaries;
 } attention;

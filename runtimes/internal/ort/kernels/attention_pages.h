@@ -3,6 +3,8 @@
 // ONCE keeps one copy of a function, so that all its callers round alike.
 #define ONCE LOOP __attribute__((noinline, noclone))
 
+static inline size_t greatest(size_t a, size_t b) { return a > b ? a : b; }
+
 // most_level leaves room for rounding. Where a vector's length, or the sum of some
 // weights, is at most so many units, no sum of products of levels passes 32 bits.
 static const float most_level = 32700;
@@ -40,7 +42,7 @@ ONCE float narrow_in_place(float *x, size_t size) {
   return unit;
 }
 
-static inline size_t panel_steps(bool narrow) { return narrow ? page_keys / 2 : page_keys; }
+static inline size_t value_steps(bool narrow) { return narrow ? page_keys / 2 : page_keys; }
 
 LOOP void store_key(const memory *m, float *page, size_t token, const float *key, rotation by) {
   float words[m->head_size + 1];
@@ -50,7 +52,7 @@ LOOP void store_key(const memory *m, float *page, size_t token, const float *key
 }
 
 LOOP void store_narrow_value(float *page, size_t token, const float *value, size_t size) {
-  const size_t half = size / 2, steps = panel_steps(true);
+  const size_t half = size / 2, steps = value_steps(true);
   float words[size];
   memcpy(words, value, sizeof words);
   page[half * page_keys + token] = narrow_in_place(words, size);
@@ -74,10 +76,17 @@ LOOP void store_token(const memory *m, size_t position, const float *key, const 
   }
 }
 
-// pack_keys makes a page of at most page_keys rows. The last row fills the rest.
+LOOP void store_tokens(const memory *m, const new_tokens *t, size_t first, size_t end) {
+  for (size_t position = greatest(first, t->first); position < end; position++) {
+    const size_t from = (position - t->first) * t->pitch;
+    store_token(m, position, t->keys + from, t->values + from, rotation_at(t->tables, position, m->head_size));
+  }
+}
+
+// pack_keys makes a page of at most page_keys rows. It leaves the rest as it is.
 LOOP void pack_keys(const float *rows, size_t pitch, size_t count, size_t size, float *page) {
   typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
-  for (size_t token = 0; token < page_keys; token += 4) {
+  for (size_t token = 0; token < least(page_keys, count); token += 4) {
     const float *from[4];
     UNROLLED for (int r = 0; r < 4; r++) from[r] = rows + least(token + r, count - 1) * pitch;
     size_t i = 0;

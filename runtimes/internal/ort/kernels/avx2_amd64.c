@@ -16,4 +16,4 @@ INLINE float total(floats x) {
 #include "attention_loops.h"
 #include "norm_loops.h"
 
-const instruction_set avx2_loops = {multiply, gate, attend, join_spans, store_token, rotate, normalize};
+const instruction_set avx2_loops = {multiply, gate, attend, join_spans, store_tokens, rotate, normalize};

@@ -12,4 +12,4 @@ INLINE float total(floats x) { return _mm512_reduce_add_ps(x); }
 #include "attention_loops.h"
 #include "norm_loops.h"
 
-const instruction_set avx512_loops = {multiply, gate, attend, join_spans, store_token, rotate, normalize};
+const instruction_set avx512_loops = {multiply, gate, attend, join_spans, store_tokens, rotate, normalize};

@@ -40,7 +40,8 @@ typedef struct {
   void (*attend)(const attention *);
   // join_spans gives a query's result from its summaries, which are pitch apart. It overwrites the first.
   void (*join_spans)(float *summaries, size_t pitch, size_t spans, size_t head_size, float *result);
-  void (*store_token)(const memory *, size_t position, const float *key, const float *value, rotation);
+  // store_tokens writes the new tokens among the positions from first up to end.
+  void (*store_tokens)(const memory *, const new_tokens *, size_t first, size_t end);
   void (*rotate)(const float *x, rotation, size_t size, float scale, float *y);
   void (*normalize)(const norm *, size_t row);
 } instruction_set;

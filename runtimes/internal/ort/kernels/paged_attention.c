@@ -26,7 +26,8 @@ typedef struct {
   paged_cache cache;
   // Each has a row for each new token. keys and values are null for a source.
   const float *queries, *keys, *values;
-  const float *cos, *sin, *bias;
+  rotation rotary;
+  const float *bias;
   float *results, *summaries;
   row_plan *rows;
   size_t query_pitch, key_pitch, group, window, distances, tasks, summary_count;
@@ -39,18 +40,9 @@ static size_t end_seen(const step *s, const row_plan *row, size_t token) { retur
 static size_t queries_of(const step *s, const row_plan *row) { return row->tokens * s->group; }
 static bool is_one_piece(const step *s, const row_plan *row) { return queries_of(s, row) <= piece_queries; }
 
-static rotation rotation_at(const step *s, size_t position) {
-  const size_t offset = position * (s->cache.head_size / 2);
-  return s->cos ? (rotation){s->cos + offset, s->sin + offset} : (rotation){0};
-}
-
-// store_tokens writes those of a row's new tokens that are within the memory.
-static void store_tokens(const step *s, const row_plan *row, size_t head, const memory *m) {
-  const size_t past = row->end - row->tokens;
-  for (size_t position = past > m->first ? past : m->first; position < m->end; position++) {
-    const size_t from = (row->token + position - past) * s->key_pitch + head * m->head_size;
-    loops.store_token(m, position, s->keys + from, s->values + from, rotation_at(s, position));
-  }
+static new_tokens new_tokens_of(const step *s, const row_plan *row, size_t head) {
+  const size_t start = row->token * s->key_pitch + head * s->cache.head_size;
+  return (new_tokens){s->keys + start, s->values + start, s->key_pitch, row->end - row->tokens, s->rotary};
 }
 
 // store_long_row comes before any attention, since each piece of such a row reads the others' tokens.
@@ -59,7 +51,8 @@ static void store_long_row(void *job, size_t task) {
   const size_t index = task / s->cache.heads, head = task % s->cache.heads;
   const row_plan *row = &s->rows[index];
   const memory m = head_memory(&s->cache, index, head, row->first, row->end);
-  if (!is_one_piece(s, row)) store_tokens(s, row, head, &m);
+  const new_tokens tokens = new_tokens_of(s, row, head);
+  if (!is_one_piece(s, row)) loops.store_tokens(&m, &tokens, m.first, m.end);
 }
 
 // portion is a task's work: some of the queries that share a row's head of keys, and some of those keys.
@@ -99,19 +92,21 @@ static float *summaries_of(const step *s, const row_plan *row, size_t nth) {
 static void attend_to_portion(void *job, size_t task) {
   const step *s = job;
   const portion p = portion_of(s, task);
-  if (s->keys && is_one_piece(s, p.row)) store_tokens(s, p.row, p.head, &p.memory);
+  const bool stores = s->keys && is_one_piece(s, p.row);
+  const new_tokens tokens = stores ? new_tokens_of(s, p.row, p.head) : (new_tokens){0};
   query queries[piece_queries];
   for (size_t i = 0, token = p.first_query / s->group, member = p.first_query % s->group; i < p.count; i++) {
     const size_t head = p.head * s->group + member, end = end_seen(s, p.row, token);
     queries[i] = (query){
-        .vector = s->queries + (p.row->token + token) * s->query_pitch + head * s->cache.head_size, .rotation = rotation_at(s, end - 1),
+        .vector = s->queries + (p.row->token + token) * s->query_pitch + head * s->cache.head_size,
+        .rotation = rotation_at(s->rotary, end - 1, s->cache.head_size),
         .bias = s->bias ? s->bias + head * s->distances : NULL, .first = first_seen(s, end), .end = end,
         .result = result_of(s, p.row, token, head),
     };
     if (++member == s->group) member = 0, token++;
   }
   loops.attend(&(attention){
-      .queries = queries, .count = p.count, .scale = s->scale, .distances = s->distances, .memory = p.memory,
+      .queries = queries, .count = p.count, .scale = s->scale, .distances = s->distances, .memory = p.memory, .new_tokens = stores ? &tokens : NULL,
       .next = task + 1 < s->tasks ? portion_of(s, task + 1).memory : (memory){0},
       .summaries = p.row->split ? summaries_of(s, p.row, task - p.row->first_task) : NULL,
   });
@@ -164,7 +159,7 @@ static const char *read_rows(step *s, const int32_t *starts, const int32_t *past
     *row = (row_plan){.token = starts[i], .tokens = starts[i + 1] - starts[i]};
     if (!row->tokens) continue;
     row->end = (uint32_t)pasts[i] + (s->keys ? row->tokens : 0), row->first = first_seen(s, end_seen(s, row, 0));
-    REQUIRE(!s->cos || row->end <= positions);
+    REQUIRE(!s->rotary.cos || row->end <= positions);
     CHECK(check_blocks(&s->cache, i, row->first, row->end));
   }
   return NULL;
@@ -177,7 +172,7 @@ static const char *read_rows(step *s, const int32_t *starts, const int32_t *past
 static const char *paged_attention(call *c) {
   const tensor *queries = &c->inputs[0], *keys = &c->inputs[1], *values = &c->inputs[2], *key_cache = &c->inputs[3],
                *starts = &c->inputs[5], *pasts = &c->inputs[6], *cos = &c->inputs[8], *sin = &c->inputs[9], *bias = &c->inputs[10];
-  step s = {.queries = queries->data, .cos = cos->data, .sin = sin->data, .bias = bias->data, .window = c->with.window, .scale = c->with.scale};
+  step s = {.queries = queries->data, .rotary = {cos->data, sin->data}, .bias = bias->data, .window = c->with.window, .scale = c->with.scale};
   CHECK(open_cache(c, key_cache, &c->inputs[4], &c->inputs[7], &s.cache));
   REQUIRE(queries->rank == 2 && queries->elements > 0 && c->with.window >= 0);
   REQUIRE(c->with.heads > 0 && c->with.heads <= queries->shape[1] && c->with.heads % s.cache.heads == 0);

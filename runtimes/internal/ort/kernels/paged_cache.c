@@ -39,12 +39,10 @@ typedef struct {
 
 static void write_page(void *job, size_t page) {
   const source *s = job;
+  const size_t first = page * page_keys, size = s->cache.head_size;
   for (size_t head = 0; head < s->cache.heads; head++) {
-    const memory m = head_memory(&s->cache, 0, head, 0, s->tokens);
-    for (size_t token = page * page_keys; token < (page + 1) * page_keys && token < s->tokens; token++) {
-      const size_t from = (token * s->cache.heads + head) * m.head_size;
-      loops.store_token(&m, token, s->keys + from, s->values + from, (rotation){0});
-    }
+    const memory m = head_memory(&s->cache, 0, head, first, first + page_keys < s->tokens ? first + page_keys : s->tokens);
+    loops.store_tokens(&m, &(new_tokens){s->keys + head * size, s->values + head * size, s->cache.heads * size}, m.first, m.end);
   }
 }
 

@@ -9,4 +9,4 @@ INLINE float total(floats x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 #include "attention_loops.h"
 #include "norm_loops.h"
 
-const instruction_set portable_loops = {multiply, gate, attend, join_spans, store_token, rotate, normalize};
+const instruction_set portable_loops = {multiply, gate, attend, join_spans, store_tokens, rotate, normalize};
