@@ -1,6 +1,7 @@
 // What attention needs of an instruction set, beyond vector_loops.h.
 // at_least is the larger of the two, and x if that is NaN.
 // add_pair_products takes each lane as two 16-bit numbers, and adds both products to the sum.
+// VNNI does that in one instruction, which is spelled out so that the compiler uses it nowhere else.
 
 typedef uint32_t bit_lanes __attribute__((vector_size(4 * LANES)));
 
@@ -10,8 +11,9 @@ INLINE floats at_least(floats low, floats x) { return _mm512_max_ps(low, x); }
 
 INLINE float largest(floats x) { return _mm512_reduce_max_ps(x); }
 
-INLINE ints add_pair_products(ints sum, ints a, ints b) {
-  __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(_mm512_madd_epi16((__m512i)a, (__m512i)b)));
+INLINE ints add_pair_products(ints sum, ints a, ints b, const bool vnni) {
+  if (vnni) __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  if (!vnni) __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(_mm512_madd_epi16((__m512i)a, (__m512i)b)));
   return sum;
 }
 
@@ -25,9 +27,10 @@ INLINE float largest(floats x) {
   return _mm_max_ss(most, _mm_movehdup_ps(most))[0];
 }
 
-INLINE ints add_pair_products(ints sum, ints a, ints b) {
+INLINE ints add_pair_products(ints sum, ints a, ints b, const bool vnni) {
+  if (vnni) __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
   // Left to itself, GCC puts off the additions, and runs out of registers.
-  __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
+  if (!vnni) __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
   return sum;
 }
 
@@ -42,7 +45,7 @@ INLINE float largest(floats x) {
 
 INLINE ints low_half(ints x) { return (ints)((bit_lanes)x << 16) >> 16; }
 
-INLINE ints add_pair_products(ints sum, ints a, ints b) {
+INLINE ints add_pair_products(ints sum, ints a, ints b, const bool vnni) {
   return (ints)((bit_lanes)sum + (bit_lanes)(low_half(a) * low_half(b)) + (bit_lanes)((a >> 16) * (b >> 16)));
 }
 

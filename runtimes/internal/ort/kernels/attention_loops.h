@@ -68,9 +68,9 @@ LOOP void score_keys(span *s) {
     if (!m->blocks) pack_keys(m->keys + (s->start + key) * m->pitch, m->pitch, s->keys.end - key, size, packed);
     for (size_t i = 0; i < panels_of(steps); i++) panels[i] = keys + i * panel_steps * page_keys;
     p.y = scores_of(s, 0, page), p.columns = least(page_keys, s->keys.end - key), p.column_units = units_of(keys, m);
-    for (size_t row = 0; row < count; row += FLOAT_ROWS) {
-      const size_t rows = least(FLOAT_ROWS, count - row);
-      if (s->seen[row].first < key + page_keys && s->seen[row + rows - 1].end > key) multiply_tile(&p, row, rows);
+    for (size_t row = 0; row < count; row += attention_rows) {
+      const size_t rows = least(attention_rows, count - row);
+      if (s->seen[row].first < key + page_keys && s->seen[row + rows - 1].end > key) multiply_queries(&p, row, rows);
     }
   }
 }
@@ -176,7 +176,7 @@ INLINE void weigh(span *s, const bool narrow) {
 
 LOOP void multiply_range(word_product *p, size_t row, size_t rows, range keys, bool resumes) {
   p->first = keys.first, p->end = keys.end, p->resumes = resumes;
-  if (!resumes || !is_empty(keys)) multiply_tile(p, row, rows);
+  if (!resumes || !is_empty(keys)) multiply_queries(p, row, rows);
 }
 
 // sum_floats takes together only the keys that all the rows see, since a weight of 0 would not hide a NaN.
@@ -210,8 +210,8 @@ LOOP void sum_values(span *s) {
       }
     }
     p.y = s->summaries + column, p.columns = columns;
-    for (size_t row = 0; row < count; row += FLOAT_ROWS) {
-      const size_t rows = least(FLOAT_ROWS, count - row);
+    for (size_t row = 0; row < count; row += attention_rows) {
+      const size_t rows = least(attention_rows, count - row);
       const range any = {s->seen[row].first, s->seen[row + rows - 1].end};
       if (is_empty(any)) continue;
       if (m->narrow) {

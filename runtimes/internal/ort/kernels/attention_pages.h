@@ -35,7 +35,7 @@ ONCE float narrow_in_place(float *x, size_t size) {
   for (; i + LANES <= size; i += LANES) squares += AT(x + i) * AT(x + i);
   float sum = total(squares) + 1e-30f;
   for (; i < size; i++) sum += x[i] * x[i];
-  const float unit = __builtin_sqrtf(sum) / most_level, levels = 1 / unit;
+  const float length = __builtin_sqrtf(sum), unit = length * (1 / most_level), levels = most_level / length;
   const size_t half = size / 2;
   for (i = 0; i + LANES <= half; i += LANES) AT(x + i) = pair_of(AT(x + i) * levels, AT(x + half + i) * levels);
   for (; i < half; i++) x[i] = pair_of(all(x[i] * levels), all(x[half + i] * levels))[0];

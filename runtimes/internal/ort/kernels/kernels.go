@@ -22,6 +22,7 @@ var useFastest = sync.OnceFunc(func() { use(InstructionSets()[0]) })
 
 func use(name string) {
 	C.loops = loopsOf(name)
+	C.loops.vnni = name == "avx512vnni" || name == "avxvnni"
 	useIntegers(name)
 }
 

@@ -44,6 +44,8 @@ typedef struct {
   void (*store_tokens)(const memory *, const new_tokens *, size_t first, size_t end);
   void (*rotate)(const float *x, rotation, size_t size, float scale, float *y);
   void (*normalize)(const norm *, size_t row);
+  // vnni lets attention use that extension, which changes no result.
+  bool vnni;
 } instruction_set;
 
 extern const instruction_set portable_loops, avx2_loops, avx512_loops;

@@ -55,7 +55,9 @@ type pagedLayer struct {
 	caches         [2]ort.Region
 	cos, sin, bias []float32
 	tables         [3]ort.Region
-	freeBlocks     []int32
+	// blockTable is the memory of the last step's table.
+	blockTable []int32
+	freeBlocks []int32
 }
 
 func regionOf[T int32 | float32](l *pagedLayer, values []T, shape ...int) ort.Region {
@@ -205,6 +207,7 @@ func (l *pagedLayer) prepare(rows ...chunk) []float32 {
 		regionOf(l, queries, tokens, len(queries)/tokens), {}, {}, l.caches[0], l.caches[1],
 		regionOf(l, starts, len(starts)), regionOf(l, pasts, len(rows)), regionOf(l, table, len(rows), tableWidth),
 	}, l.tables[:]...)
+	l.blockTable = ort.Elements[int32](inputs[7].Buffer)
 	if keys != nil {
 		inputs[1], inputs[2] = regionOf(l, keys, tokens, l.kvWidth()), regionOf(l, values, tokens, l.kvWidth())
 	}
