@@ -59,6 +59,8 @@ type GenerateOptions struct {
 	NoSpecialTokens bool
 	// CacheSalt keeps a prompt from being reused by calls with another salt.
 	CacheSalt string
+	// Private says that a handler has written some of the prompt, or may hide some of the reply.
+	Private bool
 }
 
 // Decoding says how tokens are picked, and reaches the sampler as it is. Its

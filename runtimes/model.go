@@ -81,6 +81,8 @@ type Counts struct {
 	Steps, StepRows, Preemptions uint64
 	// It has looked for SoughtTokens among earlier prompts, and found ReusedTokens.
 	SoughtTokens, ReusedTokens uint64
+	// It has guessed DraftTokens ahead, of which AcceptedTokens were right.
+	DraftTokens, AcceptedTokens uint64
 
 	// Waiting counts the calls or sequences in the queue, and Running the sequences that
 	// are being generated.

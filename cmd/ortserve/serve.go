@@ -116,6 +116,7 @@ func (s *serving) run(ctx context.Context, sources []string) (err error) {
 	s.flags.Models.Intercept = untilCutOff(calls, s.telemetry.Intercept)
 	s.flags.requestMemory = cmp.Or(s.flags.requestMemory, server.DefaultRequestMemory())
 	s.flags.HTTP.Limits.Memory, s.flags.HTTP.OnError = v2.NewRequestMemory(s.flags.requestMemory), s.telemetry.OnError
+	s.flags.HuggingFace.NoSpeculation = s.flags.speculate == "off"
 	s.flags.Sites = nil // listen checks them, ahead of the key.
 	stopping := make(chan struct{})
 	s.flags.GRPC.Stopping = stopping

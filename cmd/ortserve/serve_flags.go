@@ -19,7 +19,7 @@ type serveFlags struct {
 	address, metricsAddress         string
 	maxConnections                  int
 	httpPort, grpcPort, metricsPort int
-	metricsPath                     string
+	metricsPath, speculate          string
 	requestMemory                   int64
 	drainDelay, drainTimeout        time.Duration
 }
@@ -43,6 +43,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	f.kserve.register(flags)
 	flags.StringVar(&f.Models.DefaultModel, "default-model", "", "model for the routes that name none (default the only one that fits)")
 	countVar(flags, &f.Host.Threads, "threads", 0, 0, "threads that a model computes on (default the CPU quota)")
+	choiceVar(flags, &f.speculate, "speculate", []string{"on", "off"}, "guess tokens ahead from a text's own repeats, which changes no answer")
 	flags.BoolVar(&f.Models.SkipStartupLoad, "skip-startup-load", false, "load no model until the repository API asks")
 	flags.BoolVar(&f.Models.DisableLoadAPI, "disable-load-api", false, "refuse to load and unload models over the API")
 	flags.DurationVar(&f.Models.PollInterval, "poll-interval", 0, "how often to look for new and changed models (default never)")

@@ -90,6 +90,8 @@ func addTotals(totals *runtimes.Counts, counts runtimes.Counts) {
 	totals.Preemptions += counts.Preemptions
 	totals.SoughtTokens += counts.SoughtTokens
 	totals.ReusedTokens += counts.ReusedTokens
+	totals.DraftTokens += counts.DraftTokens
+	totals.AcceptedTokens += counts.AcceptedTokens
 	addTiming(&totals.Queue, counts.Queue)
 	addTiming(&totals.Compute, counts.Compute)
 }

@@ -76,7 +76,7 @@ func TestAFaultInASettingsFileIsPlacedAndExplained(t *testing.T) {
 func TestStoredKeysOfExtraAreStillRead(t *testing.T) {
 	var host runtimes.Host
 	assert.Subset(t, huggingface.New(host, huggingface.Options{}).Settings(), strings.Fields(`generation defaults strict_parameters
-		max_context max_sequences prefix_cache_tokens provider_options threads merge_answers entailment_label file intra_op_threads inter_op_threads
+		max_context max_sequences prefix_cache_tokens speculate provider_options threads merge_answers entailment_label file intra_op_threads inter_op_threads
 		optimum_model framework model_kwargs pretrained_tokenizer`))
 	assert.Subset(t, onnx.New(host).Settings(), strings.Fields(`file threads provider_options warmup_shapes batch_quantized
 		match_dimensions max_memory strict_parameters`))

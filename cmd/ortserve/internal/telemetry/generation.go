@@ -22,6 +22,8 @@ var (
 	preemptions   = nameDesc("vllm:num_preemptions_total", "Sequences put back in the queue for lack of memory.")
 	prefixQueries = nameDesc("vllm:prefix_cache_queries", "Tokens that were looked for among earlier prompts.")
 	prefixHits    = nameDesc("vllm:prefix_cache_hits", "Tokens that were found among earlier prompts.")
+	drafted       = nameDesc("vllm:spec_decode_num_draft_tokens_total", "Tokens that were guessed ahead.")
+	accepted      = nameDesc("vllm:spec_decode_num_accepted_tokens_total", "Guessed tokens that were right.")
 	cacheConfig   = nameDesc("vllm:cache_config_info", "Always 1. The labels' product is the most tokens that the KV cache can hold.",
 		"block_size", "num_gpu_blocks")
 
@@ -42,6 +44,8 @@ func collectEngines(out chan<- prometheus.Metric, name string, versions []runtim
 		all.Preemptions += version.Preemptions
 		all.SoughtTokens += version.SoughtTokens
 		all.ReusedTokens += version.ReusedTokens
+		all.DraftTokens += version.DraftTokens
+		all.AcceptedTokens += version.AcceptedTokens
 		all.Cache.Usage = max(all.Cache.Usage, version.Cache.Usage)
 	}
 	out <- gauge(waiting, float64(all.Waiting), name)
@@ -51,6 +55,8 @@ func collectEngines(out chan<- prometheus.Metric, name string, versions []runtim
 	out <- prometheus.MustNewConstMetric(preemptions, prometheus.CounterValue, float64(all.Preemptions), name)
 	out <- prometheus.MustNewConstMetric(prefixQueries, prometheus.CounterValue, float64(all.SoughtTokens), name)
 	out <- prometheus.MustNewConstMetric(prefixHits, prometheus.CounterValue, float64(all.ReusedTokens), name)
+	out <- prometheus.MustNewConstMetric(drafted, prometheus.CounterValue, float64(all.DraftTokens), name)
+	out <- prometheus.MustNewConstMetric(accepted, prometheus.CounterValue, float64(all.AcceptedTokens), name)
 }
 
 // generationMetrics count one model's tokens.

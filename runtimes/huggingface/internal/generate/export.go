@@ -24,6 +24,8 @@ const (
 	// firstRunTokens bounds the logits of an export that returns them for every
 	// token of a prompt, and cannot take that prompt in chunks.
 	firstRunTokens = 1024
+	// exportBlockSize is the unit in which an export's cache is charged.
+	exportBlockSize = 32
 )
 
 // exportedGeneration generates with an export's graphs in place of ours.
@@ -69,7 +71,8 @@ func (p exportedGeneration) Load(ctx context.Context, l *pipeline.Loader) (runti
 	onHost := *l
 	onHost.Budget = (*memory.Budget)(l.Host.Memory)
 	return p.serve(ctx, &onHost, func(options *engine.Options) (engine.Model, error) {
-		if options.TokenBytes = model.TokenBytes; !model.ReadsChunks {
+		options.Unpaged, options.BlockSize, options.TokenBytes = true, exportBlockSize, model.TokenBytes
+		if !model.ReadsChunks {
 			options.PrefillTokens = firstRunTokens
 		}
 		return model, nil

@@ -35,8 +35,9 @@ const (
 	// A chunk of prompt is long enough to keep the device busy, and no longer.
 	prefillTokensCPU  = 256
 	prefillTokensCUDA = 2048
-	// minContext is the least that is worth loading a model for.
-	minContext = 16
+	// A step of up to so many tokens waits mostly for the weights, so drafts cost it little.
+	draftTokensCPU  = 8
+	draftTokensCUDA = 32
 )
 
 // Pipeline generates with a graph that we build.
@@ -127,7 +128,7 @@ func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model,
 }
 
 // serve checks all that it can before it calls open, which may download the
-// weights, and must set what a token costs.
+// weights, and must set the size of a block and what a token costs.
 func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engine.Options) (engine.Model, error)) (runtimes.Model, error) {
 	defaults, err := generationDefaults(l.Source, p.taskParameters)
 	if err != nil {
@@ -154,9 +155,12 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 	}
 
 	options := engine.Options{Budget: l.Budget, MaxQueue: l.Host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
-	options.Threads = l.Threads()
+	options.Threads, options.DraftTokens = l.Threads(), draftTokensCPU
 	if l.Device.CUDA {
-		options.MaxSequences, options.PrefillTokens = defaultSequencesCUDA, prefillTokensCUDA
+		options.MaxSequences, options.PrefillTokens, options.DraftTokens = defaultSequencesCUDA, prefillTokensCUDA, draftTokensCUDA
+	}
+	if l.Source.Settings.NoSpeculation {
+		options.DraftTokens = 0
 	}
 	model, err := open(&options)
 	if err != nil {
@@ -190,19 +194,19 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 // leave, however busy other models are at the moment.
 func sizeEngine(options engine.Options, shape graph.DecoderShape, l *pipeline.Loader) (engine.Options, error) {
 	free := options.Budget.Ceiling()
-	affordable := int(free / options.TokenBytes)
-	longest := cmp.Or(l.Source.Settings.MaxContext, max(affordable, minContext))
-	if shape.SourceContext > 0 && l.Source.Settings.MaxContext == 0 {
-		longest /= 2
+	affordable := int(free/options.TokenBytes) / options.BlockSize * options.BlockSize
+	longest := cmp.Or(l.Source.Settings.MaxContext, max(affordable, options.BlockSize))
+	options.MaxTokens, options.MaxContext, options.MaxSource = affordable, min(shape.Context, longest), min(shape.SourceContext, longest)
+	if shortened := options.Affordable(); l.Source.Settings.MaxContext == 0 && shortened.MaxContext > 0 {
+		options = shortened
 	}
-	options.MaxContext, options.MaxSource = min(shape.Context, longest), min(shape.SourceContext, longest)
-	if tokens := options.MaxContext + options.MaxSource; tokens > affordable {
+	if tokens := options.ContextTokens(); tokens > affordable {
 		return options, v2.Errorf(v2.Overloaded,
 			"a context of %d tokens needs %s of cache, but the weights leave %s; lower --max-context or raise %s",
 			options.MaxContext, humanize.IBytes(uint64(options.TokenBytes)*uint64(tokens)), humanize.IBytes(uint64(free)), l.Budget.Flag())
 	}
 	// An idle model keeps its prompts, so they get only a small share.
-	options.MaxTokens, options.PrefixTokens = affordable, min(l.Source.Settings.PrefixTokens, affordable/4)
+	options.PrefixTokens = min(l.Source.Settings.PrefixTokens, affordable/4)
 	options.MaxSequences = cmp.Or(l.Source.Settings.MaxSequences, min(options.MaxSequences, max(affordable/typicalTokens, 1)))
 	return options, nil
 }

@@ -20,6 +20,8 @@ type Options struct {
 	// PrefixTokens is how much of earlier prompts each model keeps for reuse
 	// (--prefix-cache-tokens).
 	PrefixTokens int
+	// NoSpeculation stops models from guessing tokens ahead (--speculate off).
+	NoSpeculation bool
 	// MaxTextBytes bounds one text, even one to be truncated (--max-text-bytes).
 	// Zero is 2 MiB.
 	MaxTextBytes int64
@@ -51,6 +53,7 @@ func (s *Settings) readers() setting.Readers {
 		"max_context":         setting.Count(&s.MaxContext),
 		"max_sequences":       setting.Count(&s.MaxSequences),
 		"prefix_cache_tokens": setting.Count(&s.PrefixTokens),
+		"speculate":           s.readSpeculate,
 		"provider_options":    setting.ProviderOptions(&s.ProviderOptions),
 		"threads":             setting.Threads(&s.Threads),
 		"merge_answers":       setting.Bool(&s.MergesAnswers),
@@ -83,4 +86,14 @@ func (s *Settings) readDefaults(value any) error {
 		return errors.New("must not be set beside defaults, which is another name for it")
 	}
 	return setting.Object((*map[string]any)(&s.Generation))(value)
+}
+
+func (s *Settings) readSpeculate(value any) error {
+	text, _ := setting.Scalar(value)
+	isOff, known := map[string]bool{"on": false, "true": false, "off": true, "false": true}[strings.ToLower(text)]
+	if !known {
+		return errors.New("must be on or off")
+	}
+	s.NoSpeculation = isOff
+	return nil
 }

@@ -6,207 +6,170 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/plan"
 	"github.com/ortserve/ortserve/runtimes/internal/turns"
 )
+
+// scoredChunk bounds the rows of logits that scoring prompts holds at once.
+const scoredChunk = 64
 
 // batch is the state of the engine's goroutine.
 type batch struct {
 	model           Model
 	options         Options
-	cache           cache
-	prefixes        prefixes
+	limits          plan.Limits
+	cache           *cache
 	pickers         []picker
 	logitsPerPicker int
 	counts          runtimes.Counts
 
 	waiting *queue
-	// running is indexed by slot, and has no gaps, so that one run covers all
-	// that decode. Only its last row may still be reading its prompt.
-	running    []*row
-	prefilling bool
+	// running goes from the oldest.
+	running []*sequence
 
-	cached []int
-	tokens []int32
+	// These are buffers that every step reuses.
+	planned []plan.Sequence
+	rows    []Row
+	copies  []kv.Copy
 }
 
 func newBatch(model Model, options Options) *batch {
-	b := &batch{model: model, options: options, cache: cache{model: model, options: options}, prefixes: prefixes{options: options}}
-	b.waiting = &queue{jobs: turns.NewQueue[*Job](options.MaxQueue)}
-	b.pickers, b.logitsPerPicker = make([]picker, max(options.Threads, 1)), logitsWorthAThread
-	if options.MaxSource == 0 { // A decoder's tokens would mean nothing under another source.
-		b.prefixes.saver, _ = model.(PrefixSaver)
+	if options.Unpaged {
+		options.DraftTokens = 0
 	}
-	return b
+	return &batch{
+		model: model, options: options, cache: newCache(model, options),
+		limits: plan.Limits{
+			Rows: options.MaxSequences, Prompt: options.PrefillTokens, Scored: scoredChunk, Drafts: options.DraftTokens, Whole: options.Unpaged,
+		},
+		pickers: make([]picker, max(options.Threads, 1)), logitsPerPicker: logitsWorthAThread,
+		waiting: &queue{jobs: turns.NewQueue[*Job](options.MaxQueue)},
+	}
 }
 
-// step gives each running sequence one token, and then reads a bounded amount
-// of prompt. It reports whether there was anything that it could do.
-func (b *batch) step() (worked bool) {
+// step plans one run of the model, runs it and picks the tokens. It reports
+// whether there was anything that it could do.
+func (b *batch) step() bool {
+	b.waiting.dropGone()
+	runs := b.counts.Executions
+	intact := b.guard(b.sweep, b.catchUp, b.makeRoom, b.admit, b.sweep, b.advance, b.sweep, b.cache.trim)
+	return !intact || b.counts.Executions > runs
+}
+
+// guard stops at a fault, after which no block can be trusted, and reports whether there was none.
+func (b *batch) guard(phases ...func() error) (intact bool) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			b.failRunning(fmt.Errorf("generation failed: %v", cause))
-			worked = true
 		}
 	}()
-	b.waiting.dropGone()
-	runs := b.counts.Executions
-	for _, phase := range []func() error{b.sweep, b.makeRoom, b.decode, b.sweep, b.prefill, b.sweep} {
+	for _, phase := range phases {
 		if err := phase(); err != nil {
 			b.failRunning(err)
-			return true
+			return false
 		}
 	}
-	return b.counts.Executions > runs || len(b.running) > 0
+	return true
 }
 
-func (b *batch) decoding() []*row {
-	if b.prefilling {
-		return b.running[:len(b.running)-1]
-	}
-	return b.running
-}
-
-// sweep frees the slots of sequences that have ended.
+// sweep frees the blocks of sequences that have ended.
 func (b *batch) sweep() error {
-	for slot, r := range slices.Backward(b.running) {
-		if r.gone() {
-			if r == r.leader {
-				b.counts.Rows++
-				b.counts.Compute.Count++
-				b.counts.Compute.Total += time.Since(r.since)
-			}
-			if err := b.vacate(slot); err != nil {
-				return err
-			}
+	b.running = slices.DeleteFunc(b.running, func(s *sequence) bool {
+		if !s.gone() {
+			return false
 		}
-	}
+		b.counts.Rows++
+		b.counts.Compute.Count++
+		b.counts.Compute.Total += time.Since(s.since)
+		b.release(s)
+		return true
+	})
 	return nil
 }
 
-// vacate closes the gap with the last decoding row, and the gap that this
-// leaves with the one reading its prompt.
-func (b *batch) vacate(slot int) error {
-	last, lastDecoding := len(b.running)-1, len(b.decoding())-1
-	b.prefilling = b.prefilling && slot != last
-	for _, from := range []int{lastDecoding, last} {
-		if from > slot {
-			if err := b.model.Copy(slot, from, 0, b.running[from].cached); err != nil {
-				return err
-			}
-			b.running[from].slot = slot
-			b.running[slot], slot = b.running[from], from
-		}
+func (b *batch) release(s *sequence) {
+	for i := range s.tables {
+		b.cache.Release(&s.tables[i])
 	}
-	b.running = slices.Delete(b.running, last, last+1)
-	return nil
+	b.cache.Release(&s.source)
+	s.tables, s.states, s.cached, s.step = nil, nil, 0, turn{}
 }
 
-// makeRoom grows the cache for the coming tokens. When memory is short, the
+// describeRunning is valid until it is next called.
+func (b *batch) describeRunning() []plan.Sequence {
+	b.planned = b.planned[:0]
+	for _, s := range b.running {
+		b.planned = append(b.planned, plan.Sequence{
+			Rows: s.width(), Unread: s.length() - s.cached, Scored: s.scoresPrompt(),
+			Missing: b.cache.Missing(s.tables, s.cached, s.length()), Held: len(s.source.Blocks) + len(s.tables)*len(s.tables[0].Blocks),
+		})
+	}
+	return b.planned
+}
+
+// makeRoom gives every row a place for its next token. When memory is short, the
 // newest sequences go back to the queue, and later read their tokens again.
 func (b *batch) makeRoom() error {
-	for len(b.running) > 0 {
-		if fits, err := b.fit(b.need(), 0); fits || err != nil {
-			return err
-		}
-		newest := slices.MaxFunc(b.running, func(x, y *row) int { return x.since.Compare(y.since) }).sequence
-		for _, r := range newest.rows {
-			if err := b.vacate(r.slot); err != nil {
-				return err
-			}
-		}
-		newest.rewind()
-		b.waiting.putBack(newest)
-		b.counts.Preemptions++
-	}
-	return nil
-}
-
-// fit gives up earlier prompts before it makes anyone wait.
-func (b *batch) fit(need CacheSize, comingSlots int) (bool, error) {
 	for {
-		if fits, err := b.cache.fit(need, comingSlots, b.live()); fits || err != nil || !b.prefixes.dropOldest() {
-			return fits, err
+		running, missing := b.describeRunning(), 0
+		for _, s := range running {
+			missing += s.Missing
+		}
+		if fits, err := b.cache.makeRoom(missing); err != nil {
+			return err
+		} else if fits {
+			break
+		}
+		// Blocks that others share stay held, so one round may not be enough.
+		for kept := plan.Keep(running, b.cache.spare()); len(b.running) > kept; {
+			b.preemptNewest()
 		}
 	}
-}
-
-func (b *batch) need() (need CacheSize) {
-	for _, r := range b.running {
-		if r == r.leader {
-			need = r.addTo(need)
-		}
-	}
-	return need
-}
-
-// live lists the cached tokens of each slot, in a buffer that it reuses.
-func (b *batch) live() []int {
-	b.cached = b.cached[:0]
+	b.copies = b.copies[:0]
 	for _, s := range b.running {
-		b.cached = append(b.cached, s.cached)
-	}
-	return b.cached
-}
-
-func (b *batch) decode() error {
-	rows := b.decoding()
-	if len(rows) == 0 {
-		return nil
-	}
-	b.tokens = b.tokens[:0]
-	for _, s := range rows {
-		b.tokens = append(b.tokens, s.tokens[s.cached])
-	}
-	b.counts.Executions++
-	b.counts.Steps++
-	b.counts.StepRows += uint64(len(rows))
-	logits, err := b.model.Decode(b.live()[:len(rows)], b.tokens)
-	if err != nil {
-		fail(rows, err)
-		return nil
-	}
-	vocabulary := len(logits) / len(rows)
-	for slot, r := range rows {
-		r.cached++
-		r.logits = logits[slot*vocabulary:][:vocabulary]
-	}
-	b.pickTogether(rows, len(logits))
-	for _, r := range rows {
-		if r == r.leader && r.parents != nil {
-			if err := r.reorder(b.model); err != nil {
-				return err
-			}
+		for i := range s.tables {
+			b.copies = b.cache.Extend(&s.tables[i], s.cached, s.length(), b.copies)
 		}
 	}
-	return nil
+	return b.cache.copy(b.copies)
 }
 
-// failRunning is for faults after which no slot can be trusted.
-func (b *batch) failRunning(err error) {
-	fail(b.running, err)
-	b.running, b.prefilling = nil, false
-}
-
-func fail(rows []*row, err error) {
-	for _, r := range rows {
-		r.fail(err)
+func (b *batch) preemptNewest() {
+	s := b.running[len(b.running)-1]
+	b.running = slices.Delete(b.running, len(b.running)-1, len(b.running))
+	s.outgrew = b.options.blocksFor(&s.Request, s.length())
+	// A search has delivered nothing yet, so it simply starts over.
+	if b.release(s); s.beams != nil {
+		s.start()
 	}
+	b.waiting.putBack(s)
+	b.counts.Preemptions++
+}
+
+func (b *batch) failRunning(err error) {
+	for _, s := range b.running {
+		s.fail(err)
+	}
+	b.running = nil
+	b.cache.reset()
 }
 
 func (b *batch) close() {
 	b.failRunning(ErrClosed)
-	for _, s := range b.waiting.some(b.waiting.len()) {
-		s.fail(ErrClosed)
+	for _, s := range b.waiting.heads() {
+		s.job.end(ErrClosed)
 	}
 	b.waiting.dropGone()
-	b.cache.release()
-	b.prefixes.clear()
 }
 
 func (b *batch) snapshot() runtimes.Counts {
 	counts := b.counts
 	counts.Waiting = b.waiting.len()
-	counts.Cache.PrefixBytes = b.prefixes.bytes(b.prefixes.tokens)
-	counts.Running, counts.Cache.Bytes = len(b.running), b.cache.bytes(b.cache.size)
+	for _, s := range b.running {
+		counts.Running += len(s.tables)
+	}
+	counts.Cache.PrefixBytes = b.cache.bytes(b.cache.Kept())
+	counts.Cache.Bytes = b.cache.bytes(b.cache.Capacity()) - counts.Cache.PrefixBytes
 	return counts
 }

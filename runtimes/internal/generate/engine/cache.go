@@ -1,93 +1,98 @@
 package engine
 
-// CacheSize is a KV cache's layout: so many slots, each of so many tokens and,
-// for an encoder-decoder, so many more of source.
-type CacheSize struct{ Slots, Tokens, Source int }
+import "github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 
-func (s CacheSize) holds(need CacheSize) bool {
-	return s.Slots >= need.Slots && s.Tokens >= need.Tokens && s.Source >= need.Source
-}
-
-const (
-	// tokenStep is the unit in which slots grow.
-	tokenStep = 64
-	// The cache shrinks after shrinkAfter fits in a row that a shrinkFactor-th
-	// of it would have held.
-	shrinkAfter  = 64
-	shrinkFactor = 3
-)
+// The cache shrinks after so many steps in a row that half of it would have held with ease.
+const shrinkAfter = 64
 
 // cache sizes the model's KV cache by what is running, not by what requests
 // might reach, and charges it to the budget.
 type cache struct {
+	*kv.Pool
 	model     Model
 	options   Options
-	size      CacheSize
+	charged   int
 	oversized int
 }
 
-func (c *cache) bytes(size CacheSize) int64 {
-	return int64(size.Slots) * int64(size.Tokens+size.Source) * c.options.TokenBytes
+func newCache(model Model, options Options) *cache {
+	return &cache{Pool: kv.NewPool(options.BlockSize, options.PrefixTokens/options.BlockSize), model: model, options: options}
 }
 
-// fit makes the cache hold need, and reports false if the budget cannot pay.
-// If it must grow, it makes room for the coming slots too. After an error the
-// cache is empty.
-func (c *cache) fit(need CacheSize, comingSlots int, live []int) (bool, error) {
-	roomy := c.options.rounded(CacheSize{max(need.Slots*3/2, need.Slots+comingSlots), need.Tokens * 3 / 2, need.Source * 3 / 2})
-	if c.size.holds(need) {
-		if c.oversized++; c.bytes(c.size) < shrinkFactor*c.bytes(roomy) {
-			c.oversized = 0
-		}
-		if c.oversized < shrinkAfter {
+func (c *cache) bytes(blocks int) int64 { return int64(blocks) * c.options.blockBytes() }
+
+// roomy keeps resizes rare.
+func roomy(blocks int) int { return blocks * 3 / 2 }
+
+// spare is how many more blocks tables could get, unless another model is quicker.
+func (c *cache) spare() int {
+	return c.Free() + c.Kept() + int(c.options.Budget.Free()/c.options.blockBytes())
+}
+
+// makeRoom reports whether tables may take so many more blocks. It gives up
+// earlier prompts only if the budget cannot pay.
+func (c *cache) makeRoom(blocks int) (bool, error) {
+	exact := c.Held() + blocks
+	for _, capacity := range []int{exact + c.Kept(), exact} {
+		if capacity <= c.Capacity() {
 			return true, nil
 		}
-		return c.resize(roomy, live)
-	}
-	// Growing only the dimension that is short keeps resizes rare.
-	grown := c.size
-	if need.Slots > grown.Slots {
-		grown.Slots = roomy.Slots
-	}
-	if need.Tokens > grown.Tokens {
-		grown.Tokens = roomy.Tokens
-	}
-	if need.Source > grown.Source {
-		grown.Source = roomy.Source
-	}
-	for _, size := range []CacheSize{grown, roomy, c.options.rounded(need)} {
-		if paid, err := c.resize(size, live); paid || err != nil {
-			return paid, err
+		for _, grown := range []int{roomy(capacity), capacity} {
+			if c.options.Budget.Borrow(c.bytes(grown - c.charged)) {
+				c.charged = grown
+				return true, c.resize(grown)
+			}
 		}
 	}
 	return false, nil
 }
 
-func (o *Options) rounded(size CacheSize) CacheSize {
-	steps := func(tokens int) int { return (tokens + tokenStep - 1) / tokenStep * tokenStep }
-	return CacheSize{
-		Slots:  min(size.Slots, o.MaxSequences),
-		Tokens: min(steps(size.Tokens), o.MaxContext),
-		Source: min(steps(size.Source), o.MaxSource),
+// resize leaves the cache fit only to be reset, if it fails.
+func (c *cache) resize(blocks int) error {
+	if err := c.copy(c.Resize(blocks)); err != nil {
+		return err
 	}
+	if err := c.model.Resize(blocks); err != nil {
+		return err
+	}
+	c.options.Budget.Return(c.bytes(c.charged - blocks))
+	c.charged, c.oversized = blocks, 0
+	return nil
 }
 
-func (c *cache) resize(size CacheSize, live []int) (bool, error) {
-	held := max(c.bytes(size), c.bytes(c.size))
-	if !c.options.Budget.Borrow(held - c.bytes(c.size)) {
-		return false, nil
+func (c *cache) copy(copies []kv.Copy) error {
+	if len(copies) == 0 {
+		return nil
 	}
-	defer func() { c.options.Budget.Return(held - c.bytes(c.size)) }()
-	err := c.model.Resize(size, live)
-	if c.size, c.oversized = size, 0; err != nil {
-		c.size = CacheSize{}
-	}
-	return err == nil, err
+	return c.model.Copy(copies)
 }
 
-// release frees the whole cache. Nothing may be running.
-func (c *cache) release() {
-	if c.size != (CacheSize{}) {
-		_, _ = c.resize(CacheSize{}, nil) // It is empty after an error too.
+// trim shrinks a cache that has long been too large.
+func (c *cache) trim() error {
+	fitting := roomy(c.Held() + c.Kept() + 1)
+	if c.oversized++; c.Capacity() < 2*fitting {
+		c.oversized = 0
 	}
+	if c.oversized < shrinkAfter {
+		return nil
+	}
+	c.oversized = 0
+	return c.shrink(fitting)
+}
+
+// shrink goes no lower than the blocks in use allow.
+func (c *cache) shrink(blocks int) error {
+	if blocks = max(blocks, c.Least()); blocks >= c.Capacity() {
+		return nil
+	}
+	return c.resize(blocks)
+}
+
+// reset frees the whole cache. No table of it may be used again.
+func (c *cache) reset() {
+	if c.charged > 0 {
+		_ = c.model.Resize(0) // It is empty after an error too.
+	}
+	c.options.Budget.Return(c.bytes(c.charged))
+	*c = *newCache(c.model, c.options)
 }

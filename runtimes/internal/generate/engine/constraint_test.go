@@ -27,8 +27,8 @@ func TestASlowConstraintDelaysOnlyItsOwnSequence(t *testing.T) {
 			ready := false
 			slow.Sampling.MaxNewTokens, slow.Sampling.Constraint = 10, evenTokens{&ready}
 			options := roomyOptions()
-			options.MaxSource = 16
-			b := newBatch(&fakeModel{}, options)
+			options.MaxSource, options.DraftTokens = 16, 8
+			b := newBatch(newFake(options), options)
 			constrained, neighbour := b.add(slow), b.add(Request{Prompt: prompt(3, 1), Sampling: upTo(5)})
 			for range 8 {
 				b.step()

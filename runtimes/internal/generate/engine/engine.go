@@ -17,59 +17,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
 
-// Model runs a decoder over a KV cache with one slot for each sequence. Only
-// the engine's goroutine calls it. Logits stay valid until the next call, and
-// may be overwritten.
-type Model interface {
-	// Resize lays the cache out anew, keeping the first live[slot] tokens of
-	// each slot. After an error the cache is empty, with no slots.
-	Resize(size CacheSize, live []int) error
-	// Copy copies a range of tokens from one slot to another. A range that
-	// starts at 0 takes the slot's source with it.
-	Copy(to, from, start, end int) error
-	// Encode reads an encoder-decoder's source into a slot.
-	Encode(slot int, source []int32) error
-	// Prefill appends tokens to the cached ones of a slot, and returns the
-	// logits that follow the last, or with every those that follow each. A slot
-	// with a source takes one token at a time.
-	Prefill(slot, cached int, tokens []int32, every bool) ([]float32, error)
-	// Decode appends tokens[slot] to the cached[slot] tokens of each of the
-	// first slots, and returns their logits, row after row.
-	Decode(cached []int, tokens []int32) ([]float32, error)
-}
-
-// Options size an engine.
-type Options struct {
-	// MaxSequences is how many run at once, each beam counting as one, and
-	// MaxQueue is the places in the queue.
-	MaxSequences, MaxQueue int
-	// MaxContext bounds a prompt and its new tokens together, and MaxSource an
-	// encoder-decoder's source.
-	MaxContext, MaxSource int
-	// MaxTokens is the most that the cache could ever hold.
-	MaxTokens int
-	// PrefixTokens is how much of earlier prompts is kept for reuse.
-	PrefixTokens int
-	// PrefillTokens is how much prompt one step reads, and so how long running
-	// sequences stall for a new one.
-	PrefillTokens int
-	// Threads is how many goroutines may pick a step's tokens.
-	Threads int
-	// TokenBytes is what one token of one slot costs in the cache.
-	TokenBytes int64
-	Budget     *memory.Budget
-}
-
-// CanHold reports whether a request could run to its end with the engine to itself.
-func (o *Options) CanHold(r *Request) bool {
-	tokens := len(r.Prompt) + r.Sampling.MaxNewTokens
-	if len(r.Prompt) == 0 || r.Sampling.MaxNewTokens < 1 && !r.onlyScores() || tokens > o.MaxContext || len(r.Source) > o.MaxSource {
-		return false
-	}
-	size := o.rounded(CacheSize{Slots: r.width(), Tokens: tokens, Source: len(r.Source)})
-	return size.Slots == r.width() && size.Slots*(size.Tokens+size.Source) <= o.MaxTokens
-}
-
 // ErrClosed ends the jobs of an engine that was closed.
 var ErrClosed = errors.New("the model was unloaded")
 
@@ -93,9 +40,9 @@ type Engine struct {
 
 	mu     sync.Mutex
 	counts runtimes.Counts
-	// neededBytes is the least cache that would hold the running sequences.
-	neededBytes int64
-	closed      bool
+	// heldBytes is the cache that running sequences hold.
+	heldBytes int64
+	closed    bool
 }
 
 // New starts an engine.
@@ -144,11 +91,11 @@ func (e *Engine) Submit(ctx context.Context, requests []Request) (*Job, error) {
 // Counts are as of the last step, so that they never wait for one.
 func (e *Engine) Counts() runtimes.Counts {
 	e.mu.Lock()
-	counts, needed := e.counts, e.neededBytes
+	counts, held := e.counts, e.heldBytes
 	e.mu.Unlock()
-	if counts.Cache.MaxTokens = e.options.MaxTokens; needed > 0 {
+	if counts.Cache.MaxTokens = e.options.MaxTokens; held > 0 {
 		// The cache grows on demand, so what it has now says nothing of what is left.
-		counts.Cache.Usage = min(float64(needed)/(float64(counts.Cache.Bytes)+float64(e.options.Budget.Free())), 1)
+		counts.Cache.Usage = min(float64(held)/(float64(counts.Cache.Bytes+counts.Cache.PrefixBytes)+float64(e.options.Budget.Free())), 1)
 	}
 	return counts
 }
@@ -181,9 +128,11 @@ func (e *Engine) giveUpPrefixes() {
 func (e *Engine) run(b *batch) {
 	defer close(e.stopped)
 	defer e.options.Budget.OnShortage(e.giveUpPrefixes)()
+	shrink := func() error { return b.cache.shrink(0) }
 	for e.publish(b) {
 		if e.prefixesWanted.Swap(false) {
-			b.prefixes.clear()
+			b.cache.Forget()
+			b.guard(shrink)
 		}
 		// What arrives during the step has not been tried, and wakes the engine.
 		hadWork := b.waiting.len() > 0 || len(b.running) > 0
@@ -194,15 +143,15 @@ func (e *Engine) run(b *batch) {
 		switch {
 		case hadWork && b.waiting.len() > 0:
 			// Two engines that each kept a part would wait for each other.
-			b.cache.release()
+			b.cache.reset()
 			if !b.refuseHopeless() {
 				e.options.Budget.AskBack()
 				e.sleep(memory.Retry)
 			}
-		case b.cache.size == CacheSize{}:
+		case b.cache.Free() == 0:
 			<-e.wake
 		case !e.sleep(memory.IdleRelease):
-			b.cache.release()
+			b.guard(shrink)
 		}
 	}
 	b.close()
@@ -213,7 +162,7 @@ func (e *Engine) run(b *batch) {
 func (e *Engine) publish(b *batch) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.counts, e.neededBytes = b.snapshot(), b.cache.bytes(b.options.rounded(b.need()))
+	e.counts, e.heldBytes = b.snapshot(), b.cache.bytes(b.cache.Held())
 	return !e.closed
 }
 

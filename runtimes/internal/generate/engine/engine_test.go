@@ -39,7 +39,7 @@ func generate(ctx context.Context, e *Engine, request Request) (tokens []int32, 
 // withEngine runs a test on a fake clock, which also fails on a leaked goroutine.
 func withEngine(t *testing.T, options Options, test func(*testing.T, *Engine)) {
 	synctest.Test(t, func(t *testing.T) {
-		e := New(&fakeModel{}, options)
+		e := New(newFake(options), options)
 		defer e.Close()
 		test(t, e)
 	})
@@ -154,7 +154,7 @@ func TestAnIdleEnginesPromptsGiveWayToOtherModels(t *testing.T) {
 			require.EqualValues(t, 200, idle.Counts().Cache.PrefixBytes)
 		}
 		keepPrompt()
-		other := New(&fakeModel{}, options)
+		other := New(newFake(options), options)
 		_, err := generate(t.Context(), other, Request{Prompt: prompt(900, 0), Sampling: upTo(1)})
 		other.Close()
 		require.NoError(t, err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
@@ -16,17 +17,21 @@ const (
 )
 
 // fakeModel's cache holds the tokens themselves, and its answer digests them
-// all, so that any mix-up of slots changes the text.
+// all, so that any mix-up of blocks changes the text.
 type fakeModel struct {
-	size    CacheSize
-	slots   [][]int32
-	sources [][]int32
-	// saved counts the tokens of prefixes not yet freed.
-	saved int
-	// runs records each run as "prefill N" or "decode N".
+	blockSize int
+	cache     []int32
+	// unpaged keeps each row's tokens in its state instead.
+	unpaged bool
+	// runs records each run as its rows' numbers of tokens, or as "source N".
 	runs []string
 }
 
+func newFake(options Options) *fakeModel {
+	return &fakeModel{blockSize: options.BlockSize, unpaged: options.Unpaged}
+}
+
+// logitsAfter mostly favours the next number, so that drafts are often right.
 func logitsAfter(source, tokens []int32) []float32 {
 	digest := int32(1)
 	for _, token := range slices.Concat(source, tokens) {
@@ -35,6 +40,9 @@ func logitsAfter(source, tokens []int32) []float32 {
 	logits := make([]float32, fakeVocabulary)
 	for token := range logits {
 		logits[token] = float32((digest+7)*int32(token+1)%1009) / 100
+	}
+	if digest%8 != 0 {
+		logits[(tokens[len(tokens)-1]+1)%fakeVocabulary] = 20
 	}
 	return logits
 }
@@ -66,72 +74,68 @@ func continuation(r Request) (generated []int32) {
 
 func upTo(tokens int) sample.Options { return sample.Options{MaxNewTokens: tokens} }
 
-func (m *fakeModel) Resize(size CacheSize, live []int) error {
-	slots := make([][]int32, size.Slots)
-	for slot := range slots {
-		slots[slot] = slices.Repeat([]int32{-1}, size.Tokens)
-	}
-	for slot, tokens := range live {
-		copy(slots[slot][:tokens], m.slots[slot][:tokens])
-	}
-	sources := make([][]int32, size.Slots)
-	copy(sources, m.sources[:len(live)])
-	m.size, m.slots, m.sources = size, slots, sources
+func (m *fakeModel) blocks() int { return len(m.cache) / m.blockSize }
+
+func (m *fakeModel) Resize(blocks int) error {
+	resized := slices.Repeat([]int32{-1}, blocks*m.blockSize)
+	copy(resized, m.cache)
+	m.cache = resized
 	return nil
 }
 
-func (m *fakeModel) Copy(to, from, start, end int) error {
-	if copy(m.slots[to][start:], m.slots[from][start:end]); start == 0 {
-		m.sources[to] = m.sources[from]
+func (m *fakeModel) Copy(copies []kv.Copy) error {
+	for _, c := range copies {
+		copy(m.cache[int(c.To)*m.blockSize:][:m.blockSize], m.cache[int(c.From)*m.blockSize:])
 	}
 	return nil
 }
 
-type fakePrefix struct {
-	model  *fakeModel
-	tokens []int32
+func (m *fakeModel) cell(blocks []int32, position int) *int32 {
+	return &m.cache[int(blocks[position/m.blockSize])*m.blockSize+position%m.blockSize]
 }
 
-func (m *fakeModel) SavePrefix(slot, tokens int) (Prefix, error) {
-	m.saved += tokens
-	return &fakePrefix{m, slices.Clone(m.slots[slot][:tokens])}, nil
+func (m *fakeModel) write(blocks []int32, start int, tokens []int32) {
+	for i, token := range tokens {
+		*m.cell(blocks, start+i) = token
+	}
 }
 
-func (p *fakePrefix) Restore(slot, tokens int) error {
-	copy(p.model.slots[slot], p.tokens[:tokens])
+func (m *fakeModel) read(blocks []int32, count int) (tokens []int32) {
+	for position := range count {
+		tokens = append(tokens, *m.cell(blocks, position))
+	}
+	return tokens
+}
+
+func (m *fakeModel) Encode(row *Row) error {
+	m.runs = append(m.runs, fmt.Sprint("source ", len(row.Source)))
+	m.write(row.SourceBlocks, 0, row.Source)
 	return nil
 }
 
-func (p *fakePrefix) Free() { p.model.saved, p.tokens = p.model.saved-len(p.tokens), nil }
-
-func (m *fakeModel) Encode(slot int, source []int32) error {
-	if len(source) > m.size.Source {
-		return errors.New("the source overruns its slot")
+// Run writes every row before it reads any, as a real layer does.
+func (m *fakeModel) Run(rows []Row) (logits []float32, _ error) {
+	var lengths []int
+	for _, row := range rows {
+		lengths = append(lengths, len(row.Tokens))
+		m.write(row.Blocks, row.Past, row.Tokens)
 	}
-	m.sources[slot] = source
-	return nil
-}
-
-func (m *fakeModel) Prefill(slot, cached int, tokens []int32, _ bool) ([]float32, error) {
-	m.runs = append(m.runs, fmt.Sprint("prefill ", len(tokens)))
-	if slices.Contains(tokens, poison) {
-		return nil, errors.New("poisoned")
-	}
-	return m.append(slot, cached, tokens), nil
-}
-
-func (m *fakeModel) Decode(cached []int, tokens []int32) (logits []float32, _ error) {
-	m.runs = append(m.runs, fmt.Sprint("decode ", len(tokens)))
-	for slot := range tokens {
-		logits = append(logits, m.append(slot, cached[slot], tokens[slot:slot+1])...)
+	m.runs = append(m.runs, fmt.Sprint(lengths))
+	for i, row := range rows {
+		if slices.Contains(row.Tokens, poison) {
+			return nil, errors.New("poisoned")
+		}
+		tokens := m.read(row.Blocks, row.Past+len(row.Tokens))
+		if m.unpaged {
+			before, _ := row.State.([]int32)
+			tokens = slices.Concat(before[:row.Past], row.Tokens)
+			rows[i].State = tokens
+		}
+		for end := len(tokens) - row.Wanted; end < len(tokens); end++ {
+			logits = append(logits, logitsAfter(m.read(row.SourceBlocks, len(row.Source)), tokens[:end+1])...)
+		}
 	}
 	return logits, nil
-}
-
-func (m *fakeModel) append(slot, cached int, tokens []int32) []float32 {
-	end := cached + len(tokens)
-	copy(m.slots[slot][cached:end], tokens)
-	return logitsAfter(m.sources[slot], m.slots[slot][:end])
 }
 
 // busyBudget has so many bytes, all held by another engine's cache.
@@ -142,7 +146,7 @@ func busyBudget(bytes int64) *memory.Budget {
 }
 
 func roomyOptions() Options {
-	return Options{MaxSequences: 4, MaxQueue: 8, MaxContext: 1 << 17, MaxTokens: 1 << 30, PrefillTokens: 16, TokenBytes: 1, Budget: memory.New(1 << 30)}
+	return Options{MaxSequences: 4, MaxQueue: 8, MaxContext: 1 << 17, MaxTokens: 1 << 30, PrefillTokens: 16, BlockSize: 10, TokenBytes: 1, Budget: memory.New(1 << 30)}
 }
 
 func prompt(length int, first int32) []int32 {

@@ -18,7 +18,10 @@ type Request struct {
 	// Source is what an encoder-decoder encodes. Prompt is then its start token.
 	Source []int32
 	// Owner alone may reuse what is kept of the prompt.
-	Owner    Owner
+	Owner Owner
+	// Private says that the caller does not see the whole prompt or the whole reply. The
+	// time that drafts or a kept reply save would tell what is in them, so it has neither.
+	Private  bool
 	Sampling sample.Options
 	// Results are how many of a beam search's best arrive, once it is over.
 	Results int
@@ -35,7 +38,7 @@ func (r *Request) onlyScores() bool {
 	return r.Sampling.MaxNewTokens == 0 && r.Source == nil && r.width() == 1
 }
 
-// width is how many slots it takes.
+// width is how many rows it takes.
 func (r *Request) width() int { return max(r.Sampling.NumBeams, 1) }
 
 // Event is one generated token.

@@ -13,17 +13,17 @@ import (
 // logitsWorthAThread is enough work to be worth waking one.
 const logitsWorthAThread = 1 << 17
 
-// pickTogether takes each sequence of a step one token on. The model's threads
-// are idle meanwhile, so a large step is shared out.
-func (b *batch) pickTogether(rows []*row, logits int) {
+// pickTogether takes each sequence of a step on. The model's threads are idle
+// meanwhile, so a large step is shared out.
+func (b *batch) pickTogether(stepping []*sequence, logits, vocabulary int) {
 	var taken atomic.Int64
 	work := func(p *picker) {
-		for i := int(taken.Add(1)) - 1; i < len(rows); i = int(taken.Add(1)) - 1 {
-			p.advance(rows[i])
+		for i := int(taken.Add(1)) - 1; i < len(stepping); i = int(taken.Add(1)) - 1 {
+			p.advance(stepping[i], vocabulary)
 		}
 	}
 	var helpers sync.WaitGroup
-	for i := 1; i < min(len(b.pickers), logits/b.logitsPerPicker); i++ {
+	for i := 1; i < min(len(b.pickers), len(stepping), logits/b.logitsPerPicker); i++ {
 		helpers.Go(func() { work(&b.pickers[i]) })
 	}
 	work(&b.pickers[0])
@@ -37,64 +37,93 @@ type picker struct {
 	rows    [][]float32
 }
 
-func (p *picker) advance(r *row) {
+func (p *picker) advance(s *sequence, vocabulary int) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			r.fail(fmt.Errorf("generation failed: %v", cause))
+			s.fail(fmt.Errorf("generation failed: %v", cause))
 		}
 	}()
-	if r.beams == nil {
-		p.pick(r)
-	} else if r == r.leader {
-		p.advanceBeams(r.sequence)
+	logits := s.step.logits
+	if s.scoresPrompt() {
+		s.score(logits, vocabulary)
+		logits = logits[len(logits)-vocabulary:]
+	}
+	switch s.cached += s.step.reads; {
+	case s.cached < s.length():
+	case s.onlyScores():
+		s.stopped.Store(true)
+		s.job.deliver(Event{Output: s.output, PromptLogprobs: s.promptLogprobs, PromptTop: s.promptTop, Finish: codecs.FinishLength})
+	case s.beams != nil:
+		p.advanceBeams(s, logits, vocabulary)
+	default:
+		// Each draft that is picked was read already, and has the next logits.
+		for p.pick(s, logits[s.step.accepted*vocabulary:][:vocabulary]) && s.pickedDraft() {
+			s.step.accepted++
+			s.cached++
+		}
 	}
 }
 
-// pick appends a row's next token and delivers it.
-func (p *picker) pick(r *row) {
-	if !r.sampler.Ready() {
-		r.sitOut()
-		return
+func (s *sequence) pickedDraft() bool {
+	return s.step.accepted < len(s.step.drafts) && s.tokens[len(s.tokens)-1] == s.step.drafts[s.step.accepted]
+}
+
+// score takes the logits that follow each token of a step.
+func (s *sequence) score(logits []float32, vocabulary int) {
+	position := s.cached
+	for row := range slices.Chunk(logits, vocabulary) {
+		// A sequence that lost its blocks reads again what it has scored already.
+		if position == len(s.promptLogprobs) && s.scoresPrompt() {
+			total := sample.LogSumExp(row)
+			s.promptLogprobs = append(s.promptLogprobs, row[s.Prompt[position+1]]-total)
+			s.promptTop = append(s.promptTop, sample.Top(row, total, s.TopTokens))
+		}
+		position++
 	}
-	if r.Logprobs {
-		p.raw = append(p.raw[:0], r.logits...)
+}
+
+// pick appends a sequence's next token and delivers it. It reports whether another may follow at once.
+func (p *picker) pick(s *sequence, logits []float32) bool {
+	if !s.sampler.Ready() {
+		s.sitOut()
+		return false
 	}
-	token, err := r.sampler.Next(r.logits, &p.scratch)
+	if s.Logprobs {
+		p.raw = append(p.raw[:0], logits...)
+	}
+	token, err := s.sampler.Next(logits, &p.scratch)
 	if err != nil {
-		r.fail(err)
-		return
+		s.fail(err)
+		return false
 	}
-	r.tokens = append(r.tokens, token)
-	event := Event{Output: r.output, Token: token, Finish: r.finishOf(token, len(r.tokens)-len(r.Prompt), r.pastDeadline())}
-	if r.Logprobs {
+	s.tokens = append(s.tokens, token)
+	event := Event{Output: s.output, Token: token, Finish: s.finishOf(token, len(s.tokens)-len(s.Prompt), s.pastDeadline())}
+	if s.Logprobs {
 		total := sample.LogSumExp(p.raw)
-		event.Logprob, event.Top = p.raw[token]-total, sample.Top(p.raw, total, r.TopTokens)
+		event.Logprob, event.Top = p.raw[token]-total, sample.Top(p.raw, total, s.TopTokens)
 	}
-	event.PromptLogprobs, event.PromptTop = r.promptLogprobs, r.promptTop
+	event.PromptLogprobs, event.PromptTop = s.promptLogprobs, s.promptTop
 	if event.Finish != "" {
-		r.stopped.Store(true)
+		s.stopped.Store(true)
 	}
-	r.job.deliver(event)
+	s.job.deliver(event)
+	return event.Finish == ""
 }
 
 // sitOut has the rows read their last token again at the next step, so that
 // the batch does not wait for one sequence's constraint.
-func (s *sequence) sitOut() {
-	for _, r := range s.rows {
-		r.cached--
-	}
-}
+func (s *sequence) sitOut() { s.cached-- }
 
 // advanceBeams takes a search one token on.
-func (p *picker) advanceBeams(s *sequence) {
+func (p *picker) advanceBeams(s *sequence, logits []float32, vocabulary int) {
 	if !s.beams.Ready() {
 		s.sitOut()
 		return
 	}
-	p.rows = p.rows[:0]
-	for _, r := range s.rows {
-		p.rows = append(p.rows, r.logits)
+	if len(s.tables) < s.width() { // The prompt's logits are every beam's, and each overwrites its own.
+		logits = slices.Repeat(logits, s.width())
 	}
+	p.rows = slices.AppendSeq(p.rows[:0], slices.Chunk(logits, vocabulary))
 	parents, err := s.beams.Advance(p.rows, s.pastDeadline(), &p.scratch)
 	switch {
 	case err != nil:
@@ -102,39 +131,8 @@ func (p *picker) advanceBeams(s *sequence) {
 	case parents == nil:
 		s.deliverResults()
 	default:
-		s.parents = parents
+		s.step.parents = parents
 	}
-}
-
-// reorder leaves each beam in its parent's slot if it can. The other children
-// take the slots of beams that died, and copy only where the two differ.
-func (s *sequence) reorder(model Model) error {
-	old, parents := slices.Clone(s.rows), s.parents
-	s.parents = nil
-	var dead []*row
-	for i, r := range old {
-		if !slices.Contains(parents, i) {
-			dead = append(dead, r)
-		}
-	}
-	for beam, parent := range parents {
-		from := old[parent]
-		if s.rows[beam] = from; slices.Index(parents, parent) == beam {
-			continue
-		}
-		s.rows[beam], dead = dead[0], dead[1:]
-		shared := len(s.Prompt)
-		for shared < from.cached && from.tokens[shared] == s.rows[beam].tokens[shared] {
-			shared++
-		}
-		if err := model.Copy(s.rows[beam].slot, from.slot, shared, from.cached); err != nil {
-			return err
-		}
-	}
-	for beam, r := range s.rows {
-		r.tokens = append(r.tokens[:len(s.Prompt)], s.beams.Tokens(beam)...)
-	}
-	return nil
 }
 
 func (s *sequence) deliverResults() {

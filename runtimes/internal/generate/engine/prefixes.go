@@ -1,120 +1,75 @@
 package engine
 
-import "slices"
-
-// PrefixSaver is a Model that can keep the start of a slot for later sequences.
-type PrefixSaver interface {
-	SavePrefix(slot, tokens int) (Prefix, error)
-}
-
-// Prefix is a saved start of a slot.
-type Prefix interface {
-	// Restore copies its first tokens into a slot.
-	Restore(slot, tokens int) error
-	Free()
-}
+import (
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/plan"
+)
 
 // Owner keeps prompts apart, since the time that reuse saves would tell one
 // caller what another has sent.
 type Owner struct{ Caller, Salt string }
 
-const (
-	// minSaved is how much a prompt must add to what is kept, to be worth a copy.
-	minSaved = 64
-	// minRestored is how much must match, to save more time than it costs.
-	minRestored = 16
-)
+// sharesPrefixes is false with a source, since a decoder's tokens would mean nothing under another.
+func (b *batch) sharesPrefixes(s *sequence) bool { return !b.options.Unpaged && s.Source == nil }
 
-// prefixes keeps the latest prompts, so that one which starts as another did, as
-// with a system prompt or a chat's earlier turns, is not read again.
-type prefixes struct {
-	// saver is nil when nothing is kept.
-	saver   PrefixSaver
-	options Options
-	// entries go from the one used longest ago.
-	entries []savedPrompt
-	tokens  int
-}
-
-type savedPrompt struct {
-	Prefix
-	owner  Owner
-	tokens []int32
-}
-
-func sharedStart(a, b []int32) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
+func (b *batch) text(s *sequence, tokens []int32) kv.Text {
+	switch {
+	case !b.sharesPrefixes(s):
+		return kv.Text{}
+	case b.options.PrefixTokens == 0: // Only one call's sequences share, then.
+		return kv.Text{Owner: s.job, Tokens: tokens}
+	default:
+		return kv.Text{Owner: s.Owner, Tokens: tokens}
 	}
-	return n
 }
 
-func (p *prefixes) longestMatch(owner Owner, tokens []int32) (entry, shared int) {
-	for i, saved := range p.entries {
-		if saved.owner != owner {
+// reusable leaves out the tokens whose logits are needed.
+func (b *batch) reusable(s *sequence) kv.Text {
+	tokens := s.tokens
+	if tokens == nil {
+		tokens = s.Prompt
+	}
+	if s.scoresPrompt() {
+		return b.text(s, tokens[:len(s.promptLogprobs)])
+	}
+	return b.text(s, tokens[:len(tokens)-1])
+}
+
+func (b *batch) reuse(s *sequence) {
+	if reused := b.cache.Reuse(&s.tables[0], b.reusable(s)); reused > s.cached {
+		b.counts.ReusedTokens += uint64(reused - s.cached)
+		s.cached = reused
+	}
+}
+
+// catchUp skips what others have read of each prompt since the last step.
+func (b *batch) catchUp() error {
+	for _, s := range b.running {
+		if s.cached+1 < len(s.tokens) {
+			b.reuse(s)
+		}
+	}
+	return nil
+}
+
+// markFollowers has prompts that start alike wait for the oldest to read that part.
+func (b *batch) markFollowers(running []plan.Sequence) {
+	coming := map[kv.Next]bool{}
+	for i, s := range b.running {
+		if running[i].Unread == 1 {
 			continue
 		}
-		if n := sharedStart(saved.tokens, tokens); n >= shared {
-			entry, shared = i, n
+		if next, isFull := b.cache.Next(s.tables[0], b.reusable(s)); isFull {
+			running[i].Follows, coming[next] = coming[next], true
 		}
 	}
-	return entry, shared
 }
 
-// restore fills a slot with as many of tokens as are kept, and says how many.
-func (p *prefixes) restore(owner Owner, slot int, tokens []int32) (int, error) {
-	i, shared := p.longestMatch(owner, tokens)
-	if shared < minRestored {
-		return 0, nil
+// publish offers what a sequence has computed to those that start as it does.
+func (b *batch) publish(s *sequence) {
+	computed := min(s.cached, len(s.tokens))
+	if s.Private {
+		computed = min(computed, len(s.Prompt))
 	}
-	used := p.entries[i]
-	p.entries = append(slices.Delete(p.entries, i, i+1), used)
-	return shared, used.Restore(slot, shared)
-}
-
-// save keeps a slot's prompt, or its start, if there is memory to spare.
-func (p *prefixes) save(owner Owner, slot int, prompt []int32) {
-	prompt = prompt[:min(len(prompt), p.options.PrefixTokens)]
-	i, shared := p.longestMatch(owner, prompt)
-	if p.saver == nil || len(prompt)-shared < minSaved {
-		return
-	}
-	if shared > 0 && len(p.entries[i].tokens)-shared < minRestored {
-		p.drop(i)
-	}
-	for p.tokens+len(prompt) > p.options.PrefixTokens {
-		p.drop(0)
-	}
-	if !p.options.Budget.Borrow(p.bytes(len(prompt))) {
-		return
-	}
-	paidFor := p.tokens + len(prompt)
-	defer func() { p.options.Budget.Return(p.bytes(paidFor - p.tokens)) }()
-	if saved, err := p.saver.SavePrefix(slot, len(prompt)); err == nil {
-		p.entries, p.tokens = append(p.entries, savedPrompt{saved, owner, slices.Clone(prompt)}), paidFor
-	}
-}
-
-func (p *prefixes) bytes(tokens int) int64 { return int64(tokens) * p.options.TokenBytes }
-
-func (p *prefixes) drop(i int) {
-	p.entries[i].Free()
-	p.tokens -= len(p.entries[i].tokens)
-	p.options.Budget.Return(p.bytes(len(p.entries[i].tokens)))
-	p.entries = slices.Delete(p.entries, i, i+1)
-}
-
-// dropOldest reports whether there was anything to drop.
-func (p *prefixes) dropOldest() bool {
-	if len(p.entries) == 0 {
-		return false
-	}
-	p.drop(0)
-	return true
-}
-
-func (p *prefixes) clear() {
-	for len(p.entries) > 0 {
-		p.drop(0)
-	}
+	b.cache.Publish(&s.tables[0], b.text(s, s.tokens[:computed]))
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 )
 
@@ -27,19 +29,18 @@ type faultyModel struct {
 	atRisk map[*Job]bool
 }
 
-var fallible = []string{"Resize", "Copy", "Encode", "Prefill", "Decode", "SavePrefix"}
+var fallible = []string{"Resize", "Copy", "Encode", "Run"}
 
-// fails puts the rows at risk. A panic puts all that run there.
-func (m *faultyModel) fails(method string, rows []*row) bool {
+// fails puts those to blame at risk. A panic puts all that run there.
+func (m *faultyModel) fails(method string, blamed []*sequence) bool {
 	if m.failing != method {
 		return false
 	}
 	if m.failing = ""; m.panics {
-		rows = m.batch.running
+		blamed = m.batch.running
 	}
-	for _, r := range rows {
-		m.atRisk[r.job] = true
-		clear(m.slots[r.slot])
+	for _, s := range blamed {
+		m.atRisk[s.job] = true
 	}
 	if m.panics {
 		panic(errFault)
@@ -47,78 +48,101 @@ func (m *faultyModel) fails(method string, rows []*row) bool {
 	return true
 }
 
-func (m *faultyModel) Resize(size CacheSize, live []int) error {
-	if m.failing == "Resize" && m.batch.waiting.len() > 0 { // The room may be for the next in line.
-		m.atRisk[m.batch.waiting.first().job] = true
+func (m *faultyModel) Resize(blocks int) error {
+	if blocks == 0 {
+		return m.fakeModel.Resize(0)
 	}
-	if m.fails("Resize", m.batch.running) {
-		_ = m.fakeModel.Resize(CacheSize{}, nil)
+	// The room may be for one that waits.
+	if m.fails("Resize", slices.Concat(m.batch.running, m.batch.waiting.heads())) {
+		m.cache = nil
 		return errFault
 	}
-	return m.fakeModel.Resize(size, live)
+	return m.fakeModel.Resize(blocks)
 }
 
-func (m *faultyModel) Copy(to, from, start, end int) error {
+func (m *faultyModel) Copy(copies []kv.Copy) error {
 	if m.fails("Copy", m.batch.running) {
+		clear(m.cache)
 		return errFault
 	}
-	return m.fakeModel.Copy(to, from, start, end)
+	return m.fakeModel.Copy(copies)
 }
 
-func (m *faultyModel) Encode(slot int, source []int32) error {
-	if m.fails("Encode", m.batch.running[slot:slot+1]) {
+func (m *faultyModel) Encode(row *Row) error {
+	if m.fails("Encode", m.batch.running[len(m.batch.running)-1:]) {
 		return errFault
 	}
-	return m.fakeModel.Encode(slot, source)
+	return m.fakeModel.Encode(row)
 }
 
-func (m *faultyModel) Prefill(slot, cached int, tokens []int32, every bool) ([]float32, error) {
-	if m.fails("Prefill", m.batch.running[slot:slot+1]) {
+// Run blames a sequence only if it ran alone.
+func (m *faultyModel) Run(rows []Row) ([]float32, error) {
+	isInRun := func(s *sequence) bool {
+		return slices.ContainsFunc(rows, func(row Row) bool { return len(s.tables[0].Blocks) > 0 && &row.Blocks[0] == &s.tables[0].Blocks[0] })
+	}
+	blamed := slices.DeleteFunc(slices.Clone(m.batch.running), func(s *sequence) bool { return !isInRun(s) })
+	if len(blamed) > 1 {
+		blamed = nil
+	}
+	if m.fails("Run", blamed) {
+		for _, row := range rows {
+			m.write(row.Blocks, row.Past, make([]int32, len(row.Tokens)))
+		}
 		return nil, errFault
 	}
-	return m.fakeModel.Prefill(slot, cached, tokens, every)
-}
-
-func (m *faultyModel) Decode(cached []int, tokens []int32) ([]float32, error) {
-	if m.fails("Decode", m.batch.running[:len(tokens)]) {
-		return nil, errFault
-	}
-	return m.fakeModel.Decode(cached, tokens)
-}
-
-func (m *faultyModel) SavePrefix(slot, tokens int) (Prefix, error) {
-	if m.fails("SavePrefix", nil) {
-		return nil, errFault
-	}
-	return m.fakeModel.SavePrefix(slot, tokens)
+	return m.fakeModel.Run(rows)
 }
 
 // checkAccounts holds after every step.
 func (m *faultyModel) checkAccounts(t *rapid.T, total int64, jobs []*Job) {
 	b := m.batch
-	held := m.size.Slots*(m.size.Tokens+m.size.Source) + m.saved
-	require.Equal(t, total, b.options.Budget.Free()+int64(held), "free plus held memory is the capacity")
+	require.Equal(t, total, b.options.Budget.Free()+int64(len(m.cache)), "free plus held memory is the capacity")
 
-	places, slotsHeld := map[*sequence]int{}, 0
-	for slot, r := range b.running {
-		require.Equal(t, slot, r.slot, "each slot has one holder")
-		if r == r.leader {
-			places[r.sequence]++
-			slotsHeld += len(r.rows)
+	places, held, rows := map[*sequence]int{}, map[int32]bool{}, 0
+	for _, s := range b.running {
+		places[s]++
+		rows += s.width()
+		for _, table := range append(slices.Clone(s.tables), s.source) {
+			for _, block := range table.Blocks {
+				held[block] = true
+			}
 		}
 	}
-	require.Len(t, b.running, slotsHeld, "no slot is held by a sequence that has left")
-	require.LessOrEqual(t, slotsHeld, min(m.size.Slots, b.options.MaxSequences))
-	for _, s := range b.waiting.some(b.waiting.len()) {
+	require.Equal(t, m.blocks(), b.cache.Free()+b.cache.Kept()+len(held), "free plus held blocks are the capacity")
+	require.LessOrEqual(t, rows, b.options.MaxSequences)
+	for _, s := range b.waiting.preempted {
 		places[s]++
 	}
 	for _, job := range jobs {
-		if s := job.sequences[0]; !s.gone() {
-			require.Equal(t, 1, places[s], "an unfinished sequence either waits or runs")
-		} else {
-			require.False(t, slices.Contains(b.running, s.leader), "one that has ended holds no slot")
+		for i, s := range job.sequences {
+			if i >= job.admitted {
+				places[s]++
+			}
+			if !s.gone() {
+				require.Equal(t, 1, places[s], "an unfinished sequence either waits or runs")
+			} else {
+				require.False(t, slices.Contains(b.running, s), "one that has ended holds no block")
+			}
 		}
 	}
+}
+
+// drawRequests are one call's, for the same prompt.
+func drawRequests(t *rapid.T, options Options) (requests []Request) {
+	request := drawRequest(t, options)
+	for stream := range rapid.IntRange(1, 3).Draw(t, "n") {
+		request.Sampling.Stream = uint64(stream)
+		requests = append(requests, request)
+	}
+	return requests
+}
+
+func promptLogprobs(r Request) (logprobs []float32) {
+	for end := 1; r.ScorePrompt && end < len(r.Prompt); end++ {
+		logits := logitsAfter(r.Source, r.Prompt[:end])
+		logprobs = append(logprobs, logits[r.Prompt[end]]-sample.LogSumExp(logits))
+	}
+	return logprobs
 }
 
 func drawRequest(t *rapid.T, options Options) Request {
@@ -126,7 +150,8 @@ func drawRequest(t *rapid.T, options Options) Request {
 		Prompt:   prompt(rapid.IntRange(1, 100).Draw(t, "prompt"), rapid.Int32Range(0, 2).Draw(t, "first")),
 		Sampling: upTo(rapid.IntRange(1, 100).Draw(t, "new")),
 	}
-	request.Sampling.EOSTokenIDs = []int32{0}
+	request.Sampling.EOSTokenIDs, request.Sampling.Temperature, request.Sampling.Seed = []int32{0}, 3, 7
+	request.Sampling.DoSample, request.ScorePrompt = rapid.Bool().Draw(t, "samples"), rapid.IntRange(0, 4).Draw(t, "scores") == 4
 	if options.MaxSource > 0 {
 		request.Source, request.Prompt = request.Prompt, []int32{1}
 	}
@@ -137,16 +162,18 @@ func drawRequest(t *rapid.T, options Options) Request {
 }
 
 func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
-	var preempted, failed, finished uint64
+	var preempted, failed, finished, reused, accepted, missed uint64
 	rapid.Check(t, func(t *rapid.T) {
 		total := rapid.Int64Range(300, 3000).Draw(t, "budget")
-		model := &faultyModel{fakeModel: &fakeModel{}, atRisk: map[*Job]bool{}}
-		b := newBatch(model, Options{
-			Threads:      3,
+		options := Options{
+			Threads: 3, BlockSize: rapid.SampledFrom([]int{1, 4, 20}).Draw(t, "block"), Unpaged: rapid.IntRange(0, 4).Draw(t, "unpaged") == 4,
 			MaxSequences: rapid.IntRange(1, 8).Draw(t, "sequences"), PrefillTokens: rapid.IntRange(1, 50).Draw(t, "chunk"),
-			MaxContext: 200, MaxSource: rapid.SampledFrom([]int{0, 100}).Draw(t, "source"), PrefixTokens: 250, MaxTokens: int(total), TokenBytes: 1,
+			MaxContext: 200, MaxSource: rapid.SampledFrom([]int{0, 0, 100}).Draw(t, "source"), MaxTokens: int(total), TokenBytes: 1,
+			PrefixTokens: rapid.SampledFrom([]int{250, 0}).Draw(t, "kept"), DraftTokens: rapid.SampledFrom([]int{8, 0}).Draw(t, "drafts"),
 			Budget: memory.New(total),
-		})
+		}
+		model := &faultyModel{fakeModel: newFake(options), atRisk: map[*Job]bool{}}
+		b := newBatch(model, options)
 		b.logitsPerPicker = 1
 		model.batch = b
 		var jobs []*Job
@@ -157,8 +184,8 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 		}
 
 		closed := map[*Job]bool{}
-		for range rapid.IntRange(1, 20).Draw(t, "jobs") {
-			jobs = append(jobs, b.add(drawRequest(t, b.options)))
+		for range rapid.IntRange(1, 10).Draw(t, "jobs") {
+			jobs = append(jobs, b.add(drawRequests(t, b.options)...))
 			if rapid.IntRange(0, 3).Draw(t, "fault") == 3 {
 				model.failing, model.panics = rapid.SampledFrom(fallible).Draw(t, "failing"), rapid.Bool().Draw(t, "panics")
 			}
@@ -176,27 +203,35 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 		require.Empty(t, b.running)
 		require.Zero(t, b.waiting.len())
 		for _, job := range jobs {
-			want := continuation(job.sequences[0].Request)
+			var wants [][]int32
+			for _, s := range job.sequences {
+				wants = append(wants, continuation(s.Request))
+			}
 			switch cause := context.Cause(job.ctx); {
 			case cause == nil:
-				require.Len(t, job.backlog, len(want))
+				require.Len(t, job.backlog, len(slices.Concat(wants...)))
 				finished++
 			case !closed[job]:
 				require.ErrorContains(t, cause, errFault.Error())
 				require.True(t, model.atRisk[job], "a fault ended a job that had no part in it")
-				require.Less(t, len(job.backlog), len(want), "a job both finished and failed")
+				require.Less(t, len(job.backlog), len(slices.Concat(wants...)), "a job both finished and failed")
 				failed++
 			}
-			for i, event := range job.backlog {
-				require.Equal(t, want[i], event.Token)
-				require.Equal(t, i == len(want)-1, event.Finish != "")
+			scores := promptLogprobs(job.sequences[0].Request)
+			for _, event := range job.backlog {
+				want := &wants[event.Output]
+				require.Equal(t, (*want)[0], event.Token)
+				*want = (*want)[1:]
+				require.Equal(t, len(*want) == 0, event.Finish != "")
+				require.True(t, slices.Equal(scores, event.PromptLogprobs))
 			}
 			job.Close()
 		}
 		model.failing = ""
 		b.close()
 		require.Equal(t, total, b.options.Budget.Free())
-		preempted += b.counts.Preemptions
+		preempted, reused = preempted+b.counts.Preemptions, reused+b.counts.ReusedTokens
+		accepted, missed = accepted+b.counts.AcceptedTokens, missed+b.counts.DraftTokens-b.counts.AcceptedTokens
 	})
-	assert.NotContains(t, []uint64{preempted, failed, finished}, uint64(0), "the cases must reach each ending")
+	assert.NotContains(t, []uint64{preempted, failed, finished, reused, accepted, missed}, uint64(0), "the cases must reach each ending")
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/turns"
 )
 
-// queue holds the sequences that wait for a slot. Any goroutine may add to it,
+// queue holds the sequences that wait to run. Any goroutine may add to it,
 // and only the engine's takes from it.
 type queue struct {
 	mu   sync.Mutex
@@ -40,44 +40,27 @@ func (q *queue) len() int {
 	return len(q.preempted) + q.jobs.Waiting()
 }
 
-// first is the sequence whose turn it is, or nil.
-func (q *queue) first() *sequence {
+// heads lists the preempted sequences and then each job's next, from the one whose turn it is.
+func (q *queue) heads() []*sequence {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.preempted) > 0 {
-		return q.preempted[0]
+	heads := slices.Clone(q.preempted)
+	for job := range q.jobs.All() {
+		heads = append(heads, job.sequences[job.admitted])
 	}
-	if job := q.jobs.First(); job != nil {
-		return job.sequences[job.admitted]
-	}
-	return nil
+	return heads
 }
 
-// take removes what first returned.
+// take removes one of the heads.
 func (q *queue) take(s *sequence) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.preempted) > 0 {
-		q.preempted = slices.Delete(q.preempted, 0, 1)
+	if i := slices.Index(q.preempted, s); i >= 0 {
+		q.preempted = slices.Delete(q.preempted, i, i+1)
 		return
 	}
 	s.job.admitted++
 	q.jobs.Serve(s.job, len(s.job.sequences)-s.job.admitted)
-}
-
-// some lists up to so many of the sequences.
-func (q *queue) some(most int) []*sequence {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	found := slices.Clone(q.preempted[:min(most, len(q.preempted))])
-	for job := range q.jobs.All() {
-		if len(found) == most {
-			break
-		}
-		left := job.sequences[job.admitted:]
-		found = append(found, left[:min(most-len(found), len(left))]...)
-	}
-	return found
 }
 
 // dropGone forgets the sequences that nobody waits for.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
 
@@ -18,30 +19,37 @@ type sequence struct {
 	// since is when it was queued, and then when it was first admitted.
 	since time.Time
 
-	// leader reads the prompt. It is the only row, or one among rows, which
-	// are in the order of the search's beams.
-	leader         *row
-	rows           []*row
-	encoded        bool
-	promptLogprobs []float32
-	promptTop      [][]sample.Scored
+	// tokens are the prompt and, unless this is a search, what has followed.
+	tokens         []int32
 	sampler        *sample.Sampler
 	beams          *sample.Beams
-	// parents, between a search's step and the reordering of its rows, are the
-	// beams that the new ones continue.
-	parents []int
+	drafter        drafter
+	promptLogprobs []float32
+	promptTop      [][]sample.Scored
+
+	// tables and states have an entry for each row: one, or each beam once the prompt is read.
+	tables []kv.Table
+	states []any
+	source kv.Table
+	// cached is how many of each row's tokens are in its blocks.
+	cached int
+	// outgrew is the blocks that it needed when it last lost them.
+	outgrew int
+
+	step turn
 }
 
-// row is what one slot holds: a sequence, or one of its beams.
-type row struct {
-	*sequence
-	slot int
-	// tokens is the prompt and what has followed, of which the first cached
-	// are in the slot.
-	tokens []int32
-	cached int
-	// logits are the last run's, in the model's memory.
+// turn is a sequence's part in the current step.
+type turn struct {
+	// reads is how many tokens each row reads before the drafts.
+	reads  int
+	drafts []int32
+	// accepted counts the drafts that proved right.
+	accepted int
+	// logits are in the model's memory.
 	logits []float32
+	// parents are the beams that a search's new ones continue.
+	parents []int
 }
 
 func (s *sequence) gone() bool { return s.stopped.Load() || s.job.ctx.Err() != nil }
@@ -53,19 +61,9 @@ func (s *sequence) fail(err error) {
 	}
 }
 
-// addTo is the cache that can also take the sequence's next step.
-func (s *sequence) addTo(size CacheSize) CacheSize {
-	length := len(s.Prompt)
-	if s.leader != nil {
-		length = len(s.leader.tokens)
-	}
-	return CacheSize{Slots: size.Slots + s.width(), Tokens: max(size.Tokens, length), Source: max(size.Source, len(s.Source))}
-}
-
 // start is put off until admission, so that a long queue costs little memory.
 func (s *sequence) start() {
-	s.leader = &row{sequence: s, tokens: slices.Clone(s.Prompt)}
-	s.rows = []*row{s.leader}
+	s.tokens = slices.Clone(s.Prompt)
 	if s.width() > 1 {
 		s.beams = sample.NewBeams(s.Sampling, s.Prompt)
 	} else {
@@ -73,28 +71,37 @@ func (s *sequence) start() {
 	}
 }
 
-// rewind readies a sequence that lost its slots to read its tokens again. A
-// search has delivered nothing yet, so it simply starts over.
-func (s *sequence) rewind() {
+// length is each row's tokens, cached or not.
+func (s *sequence) length() int {
 	if s.beams != nil {
-		s.start()
+		return len(s.tokens) + len(s.beams.Tokens(0))
 	}
-	s.leader.cached, s.encoded = 0, false
+	return len(s.tokens)
 }
 
-// prefillEnd is how many tokens a row reads before it joins the batch. A
-// search leaves the last for all its beams to read, and an encoder-decoder's
-// start token is not worth a run of its own.
-func (r *row) prefillEnd() int {
-	if r.beams != nil || r.Source != nil {
-		return len(r.tokens) - 1
+// unread are a row's tokens that are not cached.
+func (s *sequence) unread(row int) []int32 {
+	if s.cached < len(s.tokens) {
+		return s.tokens[s.cached:]
 	}
-	return len(r.tokens)
+	return s.beams.Tokens(row)[s.cached-len(s.tokens):]
 }
 
 // scoresPrompt is true until every token of the prompt but the first has a score.
 func (s *sequence) scoresPrompt() bool {
 	return s.ScorePrompt && len(s.promptLogprobs) < len(s.Prompt)-1
+}
+
+// wanted is how many of a row's tokens give logits in this step.
+func (s *sequence) wanted() int {
+	switch {
+	case s.scoresPrompt():
+		return s.step.reads
+	case s.cached+s.step.reads < s.length():
+		return 0
+	default:
+		return 1 + len(s.step.drafts)
+	}
 }
 
 func (s *sequence) pastDeadline() bool { return !s.Deadline.IsZero() && time.Now().After(s.Deadline) }

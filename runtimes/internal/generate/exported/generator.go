@@ -5,6 +5,7 @@ package exported
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,10 +13,11 @@ import (
 	"github.com/x448/float16"
 
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// Generator is an [engine.Model] over an export's graphs.
+// Generator is an unpaged [engine.Model] over an export's graphs.
 type Generator struct {
 	// Vocabulary is the width of the logits, and TokenBytes what a token of the
 	// cache costs in the host's memory.
@@ -29,7 +31,6 @@ type Generator struct {
 	first, later phase
 	// blank has the caches that the first phase takes.
 	blank  map[string]v2.Tensor
-	slots  []slot
 	logits []float32
 }
 
@@ -40,15 +41,15 @@ type phase struct {
 	caches, wanted []string
 }
 
-// slot is one sequence. Nothing that it points to is ever written again, so
+// state is one sequence. Nothing that it points to is ever written again, so
 // beams share what they have in common.
-type slot struct {
+type state struct {
 	tokens []int32
 	source int
 	// held has the source's states, and the caches after the first cached tokens.
 	held   map[string]v2.Tensor
 	cached int
-	// logits follow the last of tokens. They are nil if a run failed.
+	// logits follow the last of tokens. They are nil if none were wanted.
 	logits []float32
 }
 
@@ -56,7 +57,7 @@ type slot struct {
 // nil. heads is for a cache that counts attention heads in its first dimension.
 func New(encoder, first, later *Graph, heads int) (*Generator, error) {
 	g := &Generator{
-		encoder: encoder, blank: map[string]v2.Tensor{}, slots: make([]slot, 1),
+		encoder: encoder, blank: map[string]v2.Tensor{},
 		first: phase{Graph: first, wanted: []string{outputLogits}}, later: phase{Graph: later, wanted: []string{outputLogits}},
 	}
 	if !slices.Contains(first.outputs, outputLogits) {
@@ -91,18 +92,19 @@ func (p *phase) fill(cache string) error {
 func (g *Generator) HasCache() bool { return len(g.later.caches) > 0 }
 
 func (g *Generator) measure() error {
+	rows := []engine.Row{{Tokens: []int32{0}, Source: []int32{0}, Wanted: 1}}
 	if g.encoder != nil {
-		if err := g.Encode(0, []int32{0}); err != nil {
+		if err := g.Encode(&rows[0]); err != nil {
 			return err
 		}
 	}
-	logits, err := g.Prefill(0, 0, []int32{0}, false)
+	logits, err := g.Run(rows)
 	if err != nil {
 		return err
 	}
 	const idBytes = 4
 	own, source := idBytes, 0
-	for name, tensor := range g.slots[0].held {
+	for name, tensor := range rows[0].State.(state).held {
 		if isOfSource(name) || name == inputSourceStates {
 			source += len(tensor.Data)
 		} else {
@@ -110,60 +112,46 @@ func (g *Generator) measure() error {
 		}
 	}
 	// Each run makes a new cache, and the old one waits for the collector.
-	g.Vocabulary, g.TokenBytes, g.slots = len(logits), 2*int64(max(own, source)), nil
+	g.Vocabulary, g.TokenBytes = len(logits), 2*int64(max(own, source))
 	return nil
 }
 
-// Resize implements [engine.Model].
-func (g *Generator) Resize(size engine.CacheSize, live []int) error {
-	slots := make([]slot, size.Slots)
-	copy(slots, g.slots[:len(live)])
-	g.slots, g.logits = slots, nil
+// Resize implements [engine.Model]. The blocks only count memory.
+func (g *Generator) Resize(int) error {
+	g.logits = nil
 	return nil
 }
 
-// Copy implements [engine.Model]. The slots agree before the range already.
-func (g *Generator) Copy(to, from, _, _ int) error {
-	g.slots[to] = g.slots[from]
-	return nil
-}
+// Copy implements [engine.Model].
+func (*Generator) Copy([]kv.Copy) error { return errors.New("an ONNX export has no blocks to copy") }
 
 // Encode implements [engine.Model].
-func (g *Generator) Encode(index int, source []int32) error {
-	states, err := g.encoder.run(step{tokens: source}, nil, []string{outputStates})
+func (g *Generator) Encode(row *engine.Row) error {
+	states, err := g.encoder.run(step{tokens: row.Source}, nil, []string{outputStates})
 	if err == nil {
-		g.slots[index] = slot{source: len(source), held: map[string]v2.Tensor{inputSourceStates: states[0]}}
+		row.State = state{source: len(row.Source), held: map[string]v2.Tensor{inputSourceStates: states[0]}}
 	}
 	return err
 }
 
-// Prefill implements [engine.Model].
-func (g *Generator) Prefill(index, cached int, tokens []int32, every bool) ([]float32, error) {
-	wanted := 1
-	if every {
-		wanted = len(tokens)
-	}
+// Run implements [engine.Model].
+func (g *Generator) Run(rows []engine.Row) ([]float32, error) {
 	g.logits = g.logits[:0]
-	err := g.advance(&g.slots[index], cached, tokens, wanted)
-	return g.logits, err
-}
-
-// Decode implements [engine.Model].
-func (g *Generator) Decode(cached []int, tokens []int32) ([]float32, error) {
-	g.logits = g.logits[:0]
-	for i := range cached {
-		if err := g.advance(&g.slots[i], cached[i], tokens[i:i+1], 1); err != nil {
+	for i, row := range rows {
+		s, _ := row.State.(state)
+		if err := g.advance(&s, row.Past, row.Tokens, row.Wanted); err != nil {
 			return nil, err
 		}
+		rows[i].State = s
 	}
 	return g.logits, nil
 }
 
-// advance puts tokens after the slot's first kept ones, and adds to g.logits
+// advance puts tokens after the state's first kept ones, and adds to g.logits
 // the rows that follow the last wanted of them.
-func (g *Generator) advance(s *slot, kept int, tokens []int32, wanted int) error {
+func (g *Generator) advance(s *state, kept int, tokens []int32, wanted int) error {
 	// A sequence that sat a step out reads its last token again.
-	if s.logits != nil && len(tokens) == 1 && slices.Equal(s.tokens[kept:], tokens) {
+	if s.logits != nil && wanted == 1 && len(tokens) == 1 && slices.Equal(s.tokens[kept:], tokens) {
 		g.logits = append(g.logits, s.logits...)
 		return nil
 	}
@@ -195,7 +183,9 @@ func (g *Generator) advance(s *slot, kept int, tokens []int32, wanted int) error
 			}
 		}
 	}
-	s.logits = slices.Clone(g.logits[len(g.logits)-(len(g.logits)-start)/wanted:])
+	if wanted > 0 {
+		s.logits = slices.Clone(g.logits[len(g.logits)-(len(g.logits)-start)/wanted:])
+	}
 	return nil
 }
 

@@ -29,21 +29,21 @@ func TestASequenceThatSatAStepOutRunsNothingAgain(t *testing.T) {
 	graph.Session = session
 	g, err := New(nil, graph, graph, 1)
 	require.NoError(t, err)
-	require.NoError(t, g.Resize(engine.CacheSize{Slots: 1}, nil))
 
-	every, err := g.Prefill(0, 0, []int32{5, 6, 7}, true)
+	rows := []engine.Row{{Tokens: []int32{5, 6, 7}, Wanted: 3}}
+	every, err := g.Run(rows)
 	require.NoError(t, err)
 	want := slices.Clone(every[2*g.Vocabulary:])
 	// The sampler changes logits in place.
 	clear(every)
 
 	graph.Session = nil
-	again, err := g.Decode([]int{2}, []int32{7})
+	again, err := g.Run([]engine.Row{{Tokens: []int32{7}, Past: 2, Wanted: 1, State: rows[0].State}})
 	require.NoError(t, err)
 	require.Equal(t, want, again)
 
 	graph.Session = session
-	other, err := g.Decode([]int{2}, []int32{8})
+	other, err := g.Run([]engine.Row{{Tokens: []int32{8}, Past: 2, Wanted: 1, State: rows[0].State}})
 	require.NoError(t, err)
 	require.NotEqual(t, want, other)
 }

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/plan"
+)
+
+// advance reads each running sequence's share of the step, all in one run.
+func (b *batch) advance() error {
+	running := b.describeRunning()
+	b.markFollowers(running)
+	b.offerDrafts(running)
+	stepping := make([]*sequence, 0, len(running))
+	for i, tokens := range plan.Share(running, b.limits) {
+		if tokens == 0 {
+			continue
+		}
+		s := b.running[i]
+		s.step.reads = min(tokens, running[i].Unread)
+		if err := b.placeDrafts(s, tokens-s.step.reads); err != nil {
+			return err
+		}
+		stepping = append(stepping, s)
+	}
+	if len(stepping) > 0 {
+		b.run(stepping)
+	}
+	return nil
+}
+
+func (b *batch) run(stepping []*sequence) {
+	rows := b.rows[:0]
+	for _, s := range stepping {
+		rows = s.appendRows(rows)
+	}
+	b.rows = rows
+	defer clear(rows) // They would keep finished sequences' memory alive.
+	b.counts.Executions++
+	logits, err := b.model.Run(rows)
+	switch {
+	case err == nil:
+		b.apply(stepping, rows, logits)
+	case len(stepping) == 1:
+		stepping[0].fail(err)
+	default:
+		// Alone, only those that are to blame fail.
+		for i := range stepping {
+			b.run(stepping[i : i+1])
+		}
+	}
+}
+
+func (s *sequence) appendRows(rows []Row) []Row {
+	for i, table := range s.tables {
+		rows = append(rows, Row{
+			// Only a row that has read all its tokens has drafts, so these overwrite none.
+			Tokens: append(s.unread(i)[:s.step.reads], s.step.drafts...),
+			Past:   s.cached, Blocks: table.Blocks, Wanted: s.wanted(),
+			Source: s.Source, SourceBlocks: s.source.Blocks, State: s.states[i],
+		})
+	}
+	return rows
+}
+
+func (b *batch) apply(stepping []*sequence, rows []Row, logits []float32) {
+	wanted, decoding := 0, 0
+	for _, s := range stepping {
+		if wanted += len(s.tables) * s.wanted(); s.step.reads == 1 {
+			decoding += len(s.tables)
+		}
+	}
+	b.counts.Steps += uint64(min(decoding, 1))
+	b.counts.StepRows += uint64(decoding)
+
+	vocabulary, rest := len(logits)/max(wanted, 1), logits
+	for _, s := range stepping {
+		for i := range s.states {
+			s.states[i], rows = rows[0].State, rows[1:]
+		}
+		own := len(s.tables) * s.wanted() * vocabulary
+		s.step.logits, rest = rest[:own], rest[own:]
+	}
+	b.pickTogether(stepping, len(logits), vocabulary)
+	for _, s := range stepping {
+		b.countDrafts(s)
+		if b.publish(s); s.step.parents != nil {
+			b.branch(s)
+		}
+	}
+}
+
+// branch gives each of a search's new beams the blocks of its parent.
+func (b *batch) branch(s *sequence) {
+	tables, states := make([]kv.Table, s.width()), make([]any, s.width())
+	for beam, parent := range s.step.parents {
+		parent = min(parent, len(s.tables)-1) // One row has read the prompt for all.
+		if states[beam] = s.states[parent]; !b.options.Unpaged {
+			tables[beam] = b.cache.Fork(s.tables[parent])
+		}
+	}
+	for i := range s.tables {
+		b.cache.Release(&s.tables[i])
+	}
+	s.tables, s.states, s.step.parents = tables, states, nil
+}

@@ -1,0 +1,111 @@
+// Package kv accounts for the blocks of a KV cache: who holds each, and which
+// tokens it has. Blocks are numbers here, and the model has their memory.
+package kv
+
+import (
+	"container/list"
+	"slices"
+)
+
+// Copy gives one block the content of another.
+type Copy struct{ To, From int32 }
+
+// Pool has blocks that are each held by tables, kept for later prompts, or free.
+type Pool struct {
+	blockSize, mostKept int
+	blocks              []block
+	held                int
+	// No block below lowest is free. Low blocks go first, so that the pool can shrink.
+	lowest int32
+
+	prefixes map[prefixKey]*prefix
+	// kept has the prefixes that no table holds, from the one that goes first.
+	kept list.List
+}
+
+type block struct {
+	holders int
+	// prefix is nil unless the block can be found by its tokens.
+	prefix *prefix
+}
+
+// NewPool has no blocks yet. Each will hold blockSize tokens.
+func NewPool(blockSize, mostKept int) *Pool {
+	return &Pool{blockSize: blockSize, mostKept: mostKept, prefixes: map[prefixKey]*prefix{}}
+}
+
+// Capacity counts all the blocks.
+func (p *Pool) Capacity() int { return len(p.blocks) }
+
+// Held counts the blocks that are in a table.
+func (p *Pool) Held() int { return p.held }
+
+// Kept counts the blocks that wait for a later prompt. They go to any table that needs one.
+func (p *Pool) Kept() int { return p.kept.Len() }
+
+// Free counts the others.
+func (p *Pool) Free() int { return len(p.blocks) - p.held - p.Kept() }
+
+// Least is the smallest capacity that [Pool.Resize] takes.
+func (p *Pool) Least() int {
+	end := len(p.blocks)
+	for end > 0 && p.blocks[end-1].holders == 0 {
+		end--
+	}
+	return max(end, p.held+p.Kept())
+}
+
+// Resize moves the kept blocks that lie past the new end. The model must make
+// those copies before it shrinks.
+func (p *Pool) Resize(capacity int) (copies []Copy) {
+	for from := capacity; from < len(p.blocks); from++ {
+		if moved := p.blocks[from].prefix; moved != nil {
+			moved.block = p.firstFree()
+			p.blocks[moved.block].prefix = moved
+			copies = append(copies, Copy{moved.block, int32(from)})
+		}
+	}
+	p.blocks = slices.Concat(p.blocks[:min(capacity, len(p.blocks))], make([]block, max(capacity-len(p.blocks), 0)))
+	p.lowest = min(p.lowest, int32(capacity))
+	return copies
+}
+
+func (p *Pool) firstFree() int32 {
+	for p.blocks[p.lowest] != (block{}) {
+		p.lowest++
+	}
+	return p.lowest
+}
+
+func (p *Pool) take() int32 {
+	if p.Free() == 0 {
+		p.forgetOldest()
+	}
+	id := p.firstFree()
+	p.hold(id)
+	return id
+}
+
+func (p *Pool) hold(id int32) {
+	b := &p.blocks[id]
+	if b.holders++; b.holders > 1 {
+		return
+	}
+	if p.held++; b.prefix != nil {
+		p.kept.Remove(b.prefix.place)
+	}
+}
+
+func (p *Pool) drop(id int32) {
+	b := &p.blocks[id]
+	if b.holders--; b.holders > 0 {
+		return
+	}
+	if p.held--; b.prefix == nil {
+		p.lowest = min(p.lowest, id)
+		return
+	}
+	if b.prefix.place = p.kept.PushBack(b.prefix); p.Kept() > p.mostKept {
+		p.forgetOldest()
+	}
+}
