@@ -42,7 +42,7 @@ func agreesWithFP32OnAGPU(t *testing.T, s subject) {
 			s := subject{s.Model, s.pipeline, t}
 			// A GPU rounds inside its kernels too, and in another order.
 			tolerance := max(s.tolerance(target), 3*relativeError(t, want, s.rounded(target)))
-			assertNear(t, want, s.run(trial{dir: s.build(target), float: target.Float, device: "cuda"}), tolerance)
+			assertNear(t, want, s.run(trial{dir: s.build(target), target: target, device: "cuda"}), tolerance)
 		})
 	}
 	// Quantized graphs are held to their own answers on the CPU.
@@ -50,7 +50,7 @@ func agreesWithFP32OnAGPU(t *testing.T, s subject) {
 		t.Run("int"+strconv.Itoa(bits), func(t *testing.T) {
 			s, target := subject{s.Model, s.pipeline, t}, cudaFP16
 			target.Bits = bits
-			assertNear(t, s.rounded(target), s.run(trial{dir: s.build(target), float: target.Float, device: "cuda"}), 2*s.tolerance(cudaFP16))
+			assertNear(t, s.rounded(target), s.run(trial{dir: s.build(target), target: target, device: "cuda"}), 2*s.tolerance(cudaFP16))
 		})
 	}
 }

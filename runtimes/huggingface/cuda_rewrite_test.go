@@ -132,6 +132,9 @@ func (g *typedGraph) widen(round bool) {
 	}
 	for _, node := range nodes {
 		g.Node = append(g.Node, node)
+		if node.GetOpType() == "PagedAttention" {
+			useOurAttention(node)
+		}
 		if node.GetOpType() == "Cast" && isHalf(g.types[node.Output[0]]) {
 			node.Attribute[0].I = new(int64(float))
 		}
@@ -146,6 +149,28 @@ func (g *typedGraph) widen(round bool) {
 	}
 }
 
+// useOurAttention turns CUDA's PagedAttention into the CPU's, whose first ten inputs
+// are the same. An attribute that it does not know gets no name, which fails the load.
+func useOurAttention(node *onnxpb.Node) {
+	const cos, shared = 8, 10
+	node.Domain, node.Input = new("ortserve"), node.Input[:shared]
+	attributes, rotates := node.Attribute, false
+	node.Attribute = []*onnxpb.Attribute{{Name: new("causal"), Type: onnxpb.Attribute_INT.Enum(), I: new(int64(1))}}
+	for _, attribute := range attributes {
+		switch name := attribute.GetName(); name {
+		case "do_rotary":
+			rotates = attribute.GetI() == 1
+		case "kv_num_heads": // Ours takes it from the cache's shape.
+		default:
+			attribute.Name = new(map[string]string{"num_heads": "heads", "local_window_size": "window", "scale": "scale"}[name])
+			node.Attribute = append(node.Attribute, attribute)
+		}
+	}
+	if !rotates {
+		node.Input = node.Input[:cos]
+	}
+}
+
 const peaksOutput = "peaks"
 
 // exposePeaks adds an output with the largest magnitude of each value that it
@@ -155,7 +180,7 @@ func (g *typedGraph) exposePeaks() (names []string) {
 	for _, node := range slices.Clone(g.Node) {
 		for _, name := range node.Output {
 			// The cache holds more than its tokens, and they were seen on their way in.
-			isCache := node.GetOpType() == "GroupQueryAttention" && g.isOutput(name)
+			isCache := strings.HasPrefix(name, "present.")
 			if element := g.types[name]; (isHalf(element) || element == onnxpb.DataType_FLOAT) && !isCache {
 				peak := g.add("ReduceMax", name+".peak", []string{g.add("Abs", name+".abs", []string{name}, "", 0)}, "keepdims", 0)
 				names, peaks = append(names, name), append(peaks, g.add("Reshape", name+".row", []string{peak, g.vectorOf(name+".one", 1)}, "", 0))

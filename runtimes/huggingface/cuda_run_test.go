@@ -22,6 +22,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
@@ -84,8 +85,10 @@ func (s subject) tokens(count int) []int32 {
 // trial is one way to run a subject's graphs.
 type trial struct {
 	dir    string
-	float  onnxpb.DataType
+	target graph.Target
 	device string
+	// kernels gives the session our operators, for a graph that was rewritten onto them.
+	kernels bool
 	// width replaces that of the output's rows, if it is set.
 	width int
 }
@@ -121,63 +124,68 @@ func (s subject) run(how trial) [][]float32 {
 	return results
 }
 
-// runDecoder asks all that the engine does: a prompt whole and in chunks, ragged
-// steps, a resize, a fork, a beam's tail and a slot's second tenant.
-func (s subject) runDecoder(how trial, shape graph.DecoderShape) (rows [][]float32) {
+// runDecoder asks all that the engine does: a prompt whole and in chunks, ragged and
+// mixed steps, a run with no logits, a resize, a fork and a block's second tenant.
+func (s subject) runDecoder(how trial, shape graph.DecoderShape) (results [][]float32) {
 	if how.width > 0 {
 		shape.Vocabulary = how.width
 	}
-	model, err := decoder.Open(how.dir, shape, how.float, s.start(how.device))
+	options := s.start(how.device)
+	options.Kernels = how.kernels
+	model, err := decoder.Open(how.dir, shape, how.target, options)
 	require.NoError(s.t, err)
 	defer model.Close()
 	must := func(err error) { require.NoError(s.t, err) }
-	keep := func(logits []float32, err error) {
-		must(err)
-		rows = slices.AppendSeq(rows, slices.Chunk(slices.Clone(logits), shape.Vocabulary))
-	}
-	ids, cached := s.tokens(128), []int{0, 0}
+	ids := s.tokens(128)
 	if shape.SourceContext > 0 {
 		ids = append([]int32{int32(s.Number(0, "decoder_start_token_id"))}, ids...)
 	}
-	admit := func(slot, source int, chunks ...int) {
-		if cached[slot] = 0; shape.SourceContext > 0 {
-			must(model.Encode(slot, s.tokens(source)))
-			chunks = slices.Repeat([]int{1}, chunks[0])
-		}
-		for _, chunk := range chunks {
-			keep(model.Prefill(slot, cached[slot], ids[cached[slot]:][:chunk], true))
-			cached[slot] += chunk
-		}
-	}
-	step := func() {
-		var tokens []int32
-		for slot, length := range cached {
-			tokens = append(tokens, ids[length+slot])
-		}
-		keep(model.Decode(cached, tokens))
-		for slot := range cached {
-			cached[slot]++
+	// Each row has a run of blocks for its tokens, and another for its source.
+	width := (128-1)/decoder.BlockSize(shape, how.target) + 1
+	rows := make([]engine.Row, 2)
+	admit := func(i, source int) {
+		rows[i] = engine.Row{Blocks: blockRange(2*i*width, width)}
+		if shape.SourceContext > 0 {
+			rows[i].Source, rows[i].SourceBlocks = s.tokens(source), blockRange((2*i+1)*width, width)
+			must(model.Encode(&rows[i]))
 		}
 	}
+	step := func(wanted int, counts ...int) {
+		for i, count := range counts {
+			rows[i].Past += len(rows[i].Tokens)
+			rows[i].Tokens, rows[i].Wanted = ids[rows[i].Past+i/2:][:count], min(count, wanted)
+		}
+		logits, err := model.Run(rows[:len(counts)])
+		must(err)
+		results = slices.AppendSeq(results, slices.Chunk(slices.Clone(logits), shape.Vocabulary))
+	}
+	const all = math.MaxInt
 
-	must(model.Resize(engine.CacheSize{Slots: 2, Tokens: 64, Source: min(64, shape.SourceContext)}, nil))
-	admit(0, 64, 19, 32, 11)
-	admit(1, 7, 1, 4)
-	step()
-	must(model.Resize(engine.CacheSize{Slots: 4, Tokens: 100, Source: min(128, shape.SourceContext)}, cached))
-	fork := cached[0]
-	must(model.Copy(2, 0, 0, fork))
-	cached = append(cached, fork)
-	step()
-	step()
-	must(model.Copy(0, 2, fork, cached[2]))
-	admit(1, 99, 3)
-	step()
-	return rows
+	must(model.Resize(4 * width))
+	admit(0, 64)
+	admit(1, 7)
+	step(all, 19)
+	step(all, 1, 1)
+	step(0, 2)
+	if shape.SourceContext == 0 {
+		step(all, 32, 1)
+		step(1, 11, 4)
+	}
+	step(all, 1, 3)
+	must(model.Resize(5 * width))
+	fork, last := rows[0], (rows[0].Past+len(rows[0].Tokens))/decoder.BlockSize(shape, how.target)
+	fork.Blocks = slices.Concat(fork.Blocks[:last], blockRange(4*width, width-last))
+	must(model.Copy([]kv.Copy{{To: fork.Blocks[last], From: rows[0].Blocks[last]}}))
+	rows = append(rows, fork)
+	step(all, 1, 1, 1)
+	admit(1, 99)
+	step(all, 1, 3, 1)
+	step(all, 1, 1, 1)
+	return results
 }
 
 func (s subject) reference() [][]float32 {
-	return s.run(trial{dir: s.build(cpuFP32), float: cpuFP32.Float, device: "cpu"})
+	return s.run(trial{dir: s.build(cpuFP32), target: cpuFP32, device: "cpu"})
 }
 
 // tolerance bounds [relativeError]. bf16 has three bits fewer than fp16.

@@ -20,6 +20,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/standin"
@@ -46,7 +47,7 @@ func assertSound(t *testing.T, events standin.Events) {
 
 func (s subject) runOnStandIn(gpu *standin.GPU, target graph.Target) (dir string) {
 	dir = s.build(target)
-	assertSound(s.t, gpu.Watch(func() { s.run(trial{dir: dir, float: target.Float, device: "cuda:1"}) }))
+	assertSound(s.t, gpu.Watch(func() { s.run(trial{dir: dir, target: target, device: "cuda:1"}) }))
 	return dir
 }
 
@@ -98,30 +99,70 @@ func TestStandInStepsMoveOnlyIDsUpAndLogitsDown(t *testing.T) {
 				assert.Len(t, events.Of("download"), 3, "one for each batch")
 				return
 			}
-			model, err := decoder.Open(s.build(cudaFP16), p.Shape, cudaFP16.Float, s.start("cuda:1"))
+			model, err := decoder.Open(s.build(cudaFP16), p.Shape, cudaFP16, s.start("cuda:1"))
 			require.NoError(t, err)
 			defer model.Close()
-			const rows = 3
-			size, tensors := engine.CacheSize{Slots: rows, Tokens: 64, Source: min(64, p.Shape.SourceContext)}, 2*p.Shape.Layers
-			events := gpu.Watch(func() { require.NoError(t, model.Resize(size, nil)) })
-			assert.Equal(t, events.Of("allocate").Bytes(), events.Of("fill").Bytes(), "a new cache is all zeros")
-			for slot := 0; slot < rows && size.Source > 0; slot++ {
-				require.NoError(t, model.Encode(slot, s.tokens(5+slot)))
+			blockSize := decoder.BlockSize(p.Shape, cudaFP16)
+			blockBytes := int64(blockSize) * decoder.TokenBytes(p.Shape, cudaFP16.Float)
+			events := gpu.Watch(func() { require.NoError(t, model.Resize(6)) })
+			assert.EqualValues(t, 6*blockBytes, events.Of("allocate").Bytes())
+			var rows []engine.Row
+			for i, past := range []int{9, 30, 4} {
+				rows = append(rows, engine.Row{Tokens: []int32{5}, Past: past, Blocks: blockRange(i, 1), Wanted: 1})
+				if p.Shape.SourceContext > 0 {
+					rows[i].Source, rows[i].SourceBlocks = s.tokens(5+i), blockRange(3+i, 1)
+					events = gpu.Watch(func() { require.NoError(t, model.Encode(&rows[i])) })
+					assert.Empty(t, events.Of("download"))
+					assert.Less(t, events.Of("copy").Bytes(), 100, "a source is written in place")
+				}
+			}
+			// Only PagedAttention takes a prompt in the same run.
+			if !p.Shape.Gathers(cudaFP16) {
+				rows[0].Tokens = s.tokens(12)
 			}
 
-			events = gpu.Watch(func() { _, err = model.Decode([]int{9, 30, 4}, []int32{5, 6, 7}) })
+			events = gpu.Watch(func() { _, err = model.Run(rows) })
 			require.NoError(t, err)
-			assert.Equal(t, standin.Events{{Kind: "download", Device: 1, Bytes: 4 * rows * p.Shape.Vocabulary}}, events.Of("download"))
+			assert.Equal(t, standin.Events{{Kind: "download", Device: 1, Bytes: 4 * len(rows) * p.Shape.Vocabulary}}, events.Of("download"))
 			assert.Len(t, events.Of("upload"), 1)
-			assert.LessOrEqual(t, events.Of("upload").Bytes(), 7*64, "at most seven short vectors")
+			assert.Less(t, events.Of("upload").Bytes(), 1024)
 			assert.Less(t, events.Of("copy").Bytes(), 100, "the cache is updated in place")
+			if !p.Shape.Gathers(cudaFP16) {
+				flashes := slices.DeleteFunc(events.Of("launch"), func(e standin.Event) bool { return !strings.Contains(e.Name, "flash_fwd") })
+				assert.Len(t, flashes, p.Shape.Layers)
+			}
 
-			events = gpu.Watch(func() { require.NoError(t, model.Copy(2, 1, 10, 31)) })
-			assert.Len(t, events.Of("copy"), tensors)
-			assert.EqualValues(t, 21*decoder.TokenBytes(p.Shape, cudaFP16.Float), events.Of("copy").Bytes())
+			events = gpu.Watch(func() { require.NoError(t, model.Copy([]kv.Copy{{To: 2, From: 1}, {To: 0, From: 1}})) })
+			assert.Equal(t, 2*blockBytes, int64(events.Of("copy").Bytes()))
 			assert.Len(t, events.Of("wait"), 1)
 		})
 	})
+}
+
+// Attention that copies keys must not pad many short rows to one long one.
+func TestStandInBoundsTheMemoryOfAMixedStep(t *testing.T) {
+	for _, capability := range []int{75, 90} {
+		t.Run(strconv.Itoa(capability), func(t *testing.T) {
+			standin.Run(t, capability, func(gpu *standin.GPU) {
+				for _, repository := range []string{"HuggingFaceTB/SmolLM2-135M-Instruct", "google-t5/t5-small"} {
+					s := newSubject(t, snapshot(t, repository))
+					shape := s.pipeline.(generate.Pipeline).Shape
+					model, err := decoder.Open(s.build(cudaFP16), shape, cudaFP16, s.start("cuda:1"))
+					require.NoError(t, err)
+					const length = 4096
+					table := blockRange(0, length/decoder.BlockSize(shape, cudaFP16))
+					require.NoError(t, model.Resize(len(table)))
+					rows := slices.Repeat([]engine.Row{{Tokens: []int32{5}, Past: 9, Blocks: table, Wanted: 1, Source: make([]int32, 9), SourceBlocks: table}}, 256)
+					rows[3].Past, rows[4].Past, rows[4].Tokens, rows[5].Source = length-1, length/2, make([]int32, length/2), make([]int32, length)
+					events := gpu.Watch(func() { _, err = model.Run(rows) })
+					require.NoError(t, err)
+					assert.Empty(t, events.Of("fault", "race"))
+					assert.Less(t, events.Of("allocate").Bytes(), 1<<30, "%s: padding every row would take 2 GiB", repository)
+					require.NoError(t, model.Close())
+				}
+			})
+		})
+	}
 }
 
 func TestStandInServesThroughTheEngine(t *testing.T) {
@@ -172,7 +213,8 @@ func TestStandInReportsWhatAnExportLeavesToTheCPU(t *testing.T) {
 		assert.Regexp(t, `INFO msg="some operators run on the CPU.* on_cpu=".*Gather \(\d+\)`, log.String())
 
 		s := newSubject(t, tiny("llama"))
-		session, err := ort.Open(filepath.Join(s.build(cpuFP32), graph.ModelFile), ort.SessionOptions{Device: s.start("cuda").Device})
+		dir := s.build(graph.Target{Float: cpuFP32.Float, Kernels: true})
+		session, err := ort.Open(filepath.Join(dir, graph.ModelFile), ort.SessionOptions{Device: s.start("cuda").Device, Kernels: true})
 		require.NoError(t, err)
 		defer session.Close()
 		onCPU, err := session.OnCPU()
@@ -188,10 +230,8 @@ func TestStandInRefusesWhatCannotRun(t *testing.T) {
 
 		s := newSubject(t, tiny("llama"))
 		shape := s.pipeline.(generate.Pipeline).Shape
-		_, err = decoder.Open(s.build(cpuFP32), shape, cpuFP32.Float, s.start("cuda"))
-		require.ErrorContains(t, err, fmt.Sprintf("would run on the CPU, since this ONNX Runtime has no CUDA kernel for them in this dtype: GroupQueryAttention (%d)", shape.Layers))
 
-		// The CPU has this one only in fp32, so it lands there by another route: behind casts.
+		// The CPU has this one only in fp32, so it lands there behind casts.
 		dir := s.build(cudaFP16)
 		g := readGraphs(t, dir)[0]
 		for _, node := range g.Node {
@@ -200,7 +240,7 @@ func TestStandInRefusesWhatCannotRun(t *testing.T) {
 			}
 		}
 		g.save(t)
-		_, err = decoder.Open(dir, shape, cudaFP16.Float, s.start("cuda"))
-		require.ErrorContains(t, err, "Hardmax")
+		_, err = decoder.Open(dir, shape, cudaFP16, s.start("cuda"))
+		require.ErrorContains(t, err, fmt.Sprintf("would run on the CPU, since this ONNX Runtime has no CUDA kernel for them in this dtype: Hardmax (%d)", shape.Layers))
 	})
 }

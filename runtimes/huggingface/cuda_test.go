@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -30,12 +31,20 @@ func (s subject) rounded(target graph.Target) [][]float32 {
 		g.widen(true)
 		g.save(s.t)
 	}
-	return s.run(trial{dir: dir, float: cpuFP32.Float, device: "cpu"})
+	return s.run(widened(dir))
+}
+
+// widened runs CUDA's graphs on the CPU, after [typedGraph.widen].
+func widened(dir string) trial {
+	return trial{dir: dir, target: graph.Target{Float: cpuFP32.Float, CUDA: true}, device: "cpu", kernels: true}
 }
 
 func agreesWithFP32OnTheCPU(t *testing.T, s subject) {
 	want := s.reference()
-	assertNear(t, want, s.run(trial{dir: s.build(cudaFP16), float: cudaFP16.Float, device: "cpu"}), s.tolerance(cudaFP16))
+	// The CPU provider has every operator but CUDA's PagedAttention.
+	if p, generates := s.pipeline.(generate.Pipeline); !generates || p.Shape.Gathers(cudaFP16) {
+		assertNear(t, want, s.run(trial{dir: s.build(cudaFP16), target: cudaFP16, device: "cpu"}), s.tolerance(cudaFP16))
+	}
 	for _, target := range []graph.Target{cudaFP16, cudaBF16} {
 		assertNear(t, want, s.rounded(target), s.tolerance(target))
 	}
@@ -63,7 +72,9 @@ func (s subject) peaks() (half, wide float32) {
 			}
 		}
 	}
-	for _, row := range s.run(trial{dir: dir, float: cpuFP32.Float, device: "cpu", width: len(names[0])}) {
+	how := widened(dir)
+	how.width = len(names[0])
+	for _, row := range s.run(how) {
 		note(0, row)
 	}
 	if len(graphs) > 1 {
@@ -77,13 +88,18 @@ func (s subject) sourcePeaks(g *typedGraph) []float32 {
 	session, err := ort.Open(g.path, s.start("cpu"))
 	require.NoError(s.t, err)
 	defer session.Close()
-	ids, positions := s.tokens(128), make([]int32, 128)
-	for i := range positions {
-		positions[i] = int32(i)
+	const length = 128
+	shape, counting := s.pipeline.(generate.Pipeline).Shape, blockRange(0, length)
+	inputs := []v2.Tensor{
+		v2.NewTensor(graph.InputTokens, []int64{length}, s.tokens(length)),
+		v2.NewTensor(graph.InputPositions, []int64{length}, counting),
+		v2.NewTensor(graph.InputSlots, []int64{1, length}, counting),
 	}
-	outputs, err := session.Run(s.t.Context(), []v2.Tensor{
-		v2.NewTensor(graph.InputTokens, []int64{128}, ids), v2.NewTensor(graph.InputPositions, []int64{128}, positions),
-	}, []string{peaksOutput})
+	for tensor := range 2 * shape.Layers {
+		name, _ := graph.CacheNames(tensor)
+		inputs = append(inputs, v2.NewTensor(name, []int64{length, int64(shape.KVHeads), int64(shape.HeadSize)}, make([]float32, length*shape.KVHeads*shape.HeadSize)))
+	}
+	outputs, err := session.Run(s.t.Context(), inputs, []string{peaksOutput})
 	require.NoError(s.t, err)
 	peaks, err := v2.Values[float32](outputs[0])
 	require.NoError(s.t, err)

@@ -1,6 +1,7 @@
 package huggingface
 
 import (
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -34,8 +35,8 @@ func (g *generator) scored(t *testing.T, request engine.Request) (reply []sample
 }
 
 // repetitiveRequests may pick from so few tokens that drafts are often right.
-func repetitiveRequests(t *testing.T, files folder, hasSource bool) (requests []engine.Request) {
-	for i, want := range files.expected(t) {
+func repetitiveRequests(t *testing.T, hasSource bool) (requests []engine.Request) {
+	for i, want := range tiny("llama").expected(t) {
 		request := engine.Request{Prompt: want.PromptIDs, Logprobs: true}
 		request.Sampling = sample.Options{MaxNewTokens: 100, Allowed: sample.Set([]int32{10, 11})}
 		if hasSource {
@@ -49,15 +50,15 @@ func repetitiveRequests(t *testing.T, files folder, hasSource bool) (requests []
 }
 
 func TestAnAnswerIsTheSameHoweverItIsComputed(t *testing.T) {
-	for _, name := range []string{"llama", "mistral", "qwen3", "gpt2", "t5"} {
+	for _, files := range []folder{tiny("llama"), tiny("mistral"), tiny("qwen3"), tiny("gpt2"), seq2seq("t5")} {
 		for _, dtype := range []string{"auto", "int8", "int4"} {
-			t.Run(name+"/"+dtype, func(t *testing.T) {
+			t.Run(filepath.Base(string(files))+"/"+dtype, func(t *testing.T) {
 				host := orttest.Host(t)
 				open := func(extra v2.Parameters) *generator {
-					return loadOn(t, host, runtimes.Spec{Files: tiny(name), DType: dtype, Extra: extra})
+					return loadOn(t, host, runtimes.Spec{Files: files, DType: dtype, Extra: extra})
 				}
 				plain := open(v2.Parameters{"speculate": "off", "threads": int64(1)})
-				requests, longest := repetitiveRequests(t, tiny(name), plain.Limits.MaxSource > 0), 0
+				requests, longest := repetitiveRequests(t, plain.Limits.MaxSource > 0), 0
 				var alone [][]sample.Scored
 				for _, request := range requests {
 					alone = append(alone, plain.scored(t, request))

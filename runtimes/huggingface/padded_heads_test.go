@@ -14,10 +14,10 @@ func TestPaddedHeadsGiveTransformersLogitsOnEitherOperator(t *testing.T) {
 	files, want := readVariant(t, "llama-narrow-heads")
 	for _, target := range cpuTargets(t, "fp32") {
 		s, model := bareGraph(t, files, target)
-		require.NoError(t, model.Resize(engine.CacheSize{Slots: 1, Tokens: 320}, nil))
+		require.NoError(t, model.Resize(10))
 		prompt, err := s.Tokenizer.Encode(want.Prompt, true)
 		require.NoError(t, err)
-		logits, err := model.Prefill(0, 0, prompt.IDs, false)
+		logits, err := model.Run([]engine.Row{{Tokens: prompt.IDs, Blocks: blockRange(0, 10), Wanted: 1}})
 		require.NoError(t, err)
 		var total float64
 		for _, logit := range logits {

@@ -72,22 +72,30 @@ func cpuTargets(t *testing.T, dtype string) []graph.Target {
 func bareGraph(t *testing.T, files folder, target graph.Target) (*source.Model, *decoder.Decoder) {
 	s := newSubject(t, files)
 	s.start("cpu")
-	model, err := decoder.Open(s.build(target), s.pipeline.(generate.Pipeline).Shape, target.Float, ort.SessionOptions{Kernels: target.Kernels})
+	model, err := decoder.Open(s.build(target), s.pipeline.(generate.Pipeline).Shape, target, ort.SessionOptions{Kernels: target.Kernels})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, model.Close()) })
 	return s.Model, model
 }
 
+func blockRange(first, count int) (blocks []int32) {
+	for i := range count {
+		blocks = append(blocks, int32(first+i))
+	}
+	return blocks
+}
+
 // firstLogits runs each prompt through the bare graph, in chunks of 100.
 func firstLogits(t *testing.T, files folder, target graph.Target) (all [][]float32) {
 	_, model := bareGraph(t, files, target)
-	require.NoError(t, model.Resize(engine.CacheSize{Slots: 2, Tokens: 320}, nil))
+	require.NoError(t, model.Resize(12))
 
 	for _, want := range files.expected(t) {
 		var logits []float32
 		var err error
 		for cached := 0; cached < len(want.PromptIDs); cached += 100 {
-			logits, err = model.Prefill(1, cached, want.PromptIDs[cached:min(cached+100, len(want.PromptIDs))], false)
+			chunk := want.PromptIDs[cached:min(cached+100, len(want.PromptIDs))]
+			logits, err = model.Run([]engine.Row{{Tokens: chunk, Past: cached, Blocks: blockRange(2, 10), Wanted: 1}})
 			require.NoError(t, err)
 		}
 		all = append(all, append([]float32(nil), logits...))
@@ -163,18 +171,23 @@ func TestAnswersSurviveATightCache(t *testing.T) {
 	host := orttest.Host(t)
 	g, expected := loadOn(t, host, runtimes.Spec{Files: tiny("llama")}), tiny("llama").expected(t)
 	long := v2.Parameters{"max_new_tokens": 200, "min_new_tokens": 200}
-	alone := g.one(t, long, expected[0].Prompt)
+	// Equal sequences would share their blocks.
+	var prompts []string
+	var alone []codecs.Generation
+	for _, letter := range "abcdef" {
+		prompt := string(letter) + expected[0].Prompt
+		prompts, alone = append(prompts, prompt), append(alone, g.one(t, long, prompt))
+	}
 
 	// Room for six sequences as they start, and for one as it ends.
 	const tokenBytes = 256
 	g = loadOn(t, host, runtimes.Spec{Files: tiny("llama")})
 	require.NoError(t, host.Memory.Reserve(t.Context(), host.Memory.Free()))
 	host.Memory.Release(6 * 64 * tokenBytes)
-	prompt := expected[0].Prompt
-	crowded, err := g.try(t.Context(), long, prompt, prompt, prompt, prompt, prompt, prompt)
+	crowded, err := g.try(t.Context(), long, prompts...)
 	require.NoError(t, err)
-	for _, got := range crowded {
-		assert.Equal(t, tokenIDs(alone), tokenIDs(got))
+	for i, got := range crowded {
+		assert.Equal(t, tokenIDs(alone[i]), tokenIDs(got))
 	}
 	assert.Positive(t, g.Counts().Preemptions)
 }

@@ -42,27 +42,28 @@ func TestInt8KeepsAnEncoderDecodersPerplexity(t *testing.T) {
 func continuationPerplexity(t *testing.T, files folder, dtype string, words []string) float64 {
 	const passages, sourceWords, steps = 32, 100, 48
 	s, model := bareGraph(t, files, cpuTargets(t, dtype)[0])
-	require.NoError(t, model.Resize(engine.CacheSize{Slots: passages, Tokens: steps, Source: 512}, nil))
+	const blocks, sourceBlocks = 2, 16
+	require.NoError(t, model.Resize(blocks+sourceBlocks))
 	ids := func(words []string) []int32 {
 		ids, err := s.Tokenizer.IDs(strings.Join(words, " "), true)
 		require.NoError(t, err)
 		return ids
 	}
-	var targets [passages][]int32
-	for slot := range passages {
-		passage := words[1000+slot*(len(words)-2000)/passages:]
-		require.NoError(t, model.Encode(slot, ids(passage[:sourceWords])))
-		targets[slot] = ids(passage[sourceWords:][:steps])
-	}
-	// T5 starts from token 0.
-	cached, previous, surprise := make([]int, passages), make([]int32, passages), 0.0
-	for step := range steps {
-		logits, err := model.Decode(cached, previous)
+	var surprise float64
+	for i := range passages {
+		passage := words[1000+i*(len(words)-2000)/passages:]
+		target := ids(passage[sourceWords:][:steps])[:steps]
+		row := engine.Row{
+			// T5 starts from token 0.
+			Tokens: append([]int32{0}, target[:steps-1]...), Wanted: steps, Blocks: blockRange(0, blocks),
+			Source: ids(passage[:sourceWords]), SourceBlocks: blockRange(blocks, sourceBlocks),
+		}
+		require.NoError(t, model.Encode(&row))
+		logits, err := model.Run([]engine.Row{row})
 		require.NoError(t, err)
-		for slot, target := range targets {
-			row := logits[slot*len(logits)/passages:][:len(logits)/passages]
-			surprise += float64(sample.LogSumExp(row) - row[target[step]])
-			cached[slot], previous[slot] = step+1, target[step]
+		for step, token := range target {
+			next := logits[step*len(logits)/steps:][:len(logits)/steps]
+			surprise += float64(sample.LogSumExp(next) - next[token])
 		}
 	}
 	return math.Exp(surprise / (passages * steps))

@@ -22,6 +22,8 @@ type Binding struct {
 	session      *Session
 	native       *binding.IoBinding
 	deviceInputs map[string]bool
+	// views hold what each name was last bound to.
+	views map[string]*view
 }
 
 // NewBinding makes an empty binding, to be closed before the session.
@@ -34,7 +36,13 @@ func (s *Session) NewBinding() (*Binding, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Binding{session: s, native: native, deviceInputs: deviceInputs}, nil
+	return &Binding{session: s, native: native, deviceInputs: deviceInputs, views: map[string]*view{}}, nil
+}
+
+// HasInput reports whether the graph has an input of that name.
+func (b *Binding) HasInput(name string) bool {
+	_, has := b.deviceInputs[name]
+	return has
 }
 
 // ReadsOnDevice reports whether the named input belongs in a GPU's memory. Even
@@ -47,12 +55,12 @@ func (b *Binding) Input(name string, region Region) error {
 	if place := region.Buffer.allocator.device; place.CUDA != b.ReadsOnDevice(name) {
 		return fmt.Errorf("bind %s: it is on %s, where the graph does not read it", name, place)
 	}
-	return bind(b.native.BindInput, name, region)
+	return b.bind(b.native.BindInput, name, region)
 }
 
 // Output has the named output written to a region.
 func (b *Binding) Output(name string, region Region) error {
-	return bind(b.native.BindOutput, name, region)
+	return b.bind(b.native.BindOutput, name, region)
 }
 
 // Run runs the graph once.

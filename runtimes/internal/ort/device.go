@@ -62,6 +62,16 @@ func LacksBFloat16(name string) bool {
 	return err == nil && gpu.Capability < bfloat16Capability
 }
 
+// HasFlashAttention reports whether the device is a GPU that can run the provider's flash kernels.
+func HasFlashAttention(device Device) bool {
+	const flashCapability = 80
+	if !device.CUDA {
+		return false
+	}
+	gpu, err := device.gpu().Probe()
+	return err == nil && gpu.Capability >= flashCapability
+}
+
 // DeviceMemory is a CUDA device's memory in bytes.
 func DeviceMemory(device Device) (free, total int64, err error) {
 	if !device.CUDA {

@@ -1,14 +1,11 @@
 package ort
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"unsafe"
 
 	"github.com/dustin/go-humanize"
 	binding "github.com/yalue/onnxruntime_go"
-	"golang.org/x/sys/unix"
 
 	"github.com/ortserve/ortserve/runtimes/internal/ort/cuda"
 )
@@ -23,7 +20,12 @@ type Allocator struct {
 
 type memorySource interface {
 	Reserve(bytes int) (unsafe.Pointer, error)
-	Free(unsafe.Pointer)
+	Free(memory unsafe.Pointer, bytes int)
+}
+
+// remapper is a source that can resize its memory without copying it.
+type remapper interface {
+	Remap(memory unsafe.Pointer, bytes, newBytes int) (unsafe.Pointer, error)
 }
 
 // NewAllocator makes an allocator for a device.
@@ -38,7 +40,7 @@ func NewHostAllocator(device Device) (*Allocator, error) {
 }
 
 func newAllocator(place, user Device) (_ *Allocator, err error) {
-	a, name := &Allocator{device: place, source: cHeap{}}, "Cpu"
+	a, name := &Allocator{device: place, source: pages{}}, "Cpu"
 	if place.CUDA {
 		name = "Cuda"
 	}
@@ -51,13 +53,6 @@ func newAllocator(place, user Device) (_ *Allocator, err error) {
 	return a, nil
 }
 
-func (h cHeap) Reserve(bytes int) (unsafe.Pointer, error) {
-	if block := h.Allocate(int64(bytes)); block != nil {
-		return block, nil
-	}
-	return nil, errors.New("out of memory")
-}
-
 // Close frees the allocator, after every one of its buffers.
 func (a *Allocator) Close() error { return a.info.Destroy() }
 
@@ -68,13 +63,41 @@ type Buffer struct {
 	size      int
 }
 
-// Allocate returns a buffer whose content is undefined.
+// Allocate returns a buffer of at least one byte, whose content is undefined.
+// On the CPU its pages cost nothing until they are touched.
 func (a *Allocator) Allocate(bytes int) (*Buffer, error) {
-	memory, err := a.source.Reserve(max(bytes, 1))
+	memory, err := a.source.Reserve(bytes)
 	if err != nil {
-		return nil, fmt.Errorf("cannot allocate %s on %s: %w", humanize.IBytes(uint64(bytes)), a.device, err)
+		return nil, a.refusal(bytes, err)
 	}
 	return &Buffer{allocator: a, memory: memory, size: bytes}, nil
+}
+
+func (a *Allocator) refusal(bytes int, cause error) error {
+	return fmt.Errorf("cannot allocate %s on %s: %w", humanize.IBytes(uint64(bytes)), a.device, cause)
+}
+
+// Resize keeps the bytes that remain, perhaps at another address. After an error
+// the buffer is as it was.
+func (b *Buffer) Resize(bytes int) error {
+	if source, remaps := b.allocator.source.(remapper); remaps {
+		memory, err := source.Remap(b.memory, b.size, bytes)
+		if err != nil {
+			return b.allocator.refusal(bytes, err)
+		}
+		b.memory, b.size = memory, bytes
+		return nil
+	}
+	spare, err := b.allocator.Allocate(bytes)
+	if err != nil {
+		return err
+	}
+	defer spare.Free()
+	if err := b.allocator.Copy(Copy{To: Place{Buffer: spare}, From: Place{Buffer: b}, Bytes: min(bytes, b.size)}); err != nil {
+		return err
+	}
+	*b, *spare = *spare, *b
+	return nil
 }
 
 // Size is the buffer's length in bytes. A nil buffer has none.
@@ -88,18 +111,8 @@ func (b *Buffer) Size() int {
 // Free releases the buffer, which may be nil.
 func (b *Buffer) Free() {
 	if b != nil && b.memory != nil {
-		b.allocator.source.Free(b.memory)
+		b.allocator.source.Free(b.memory, b.size)
 		b.memory, b.size = nil, 0
-	}
-}
-
-// Discard hands the whole pages of a range back to the system, which leaves
-// their content undefined. The buffer must be the CPU's own, and not pinned.
-func (b *Buffer) Discard(start, end int) {
-	page := os.Getpagesize()
-	start += int(-(uintptr(b.memory) + uintptr(start)) % uintptr(page))
-	if whole := (end - start) / page * page; whole > 0 {
-		_ = unix.Madvise(Elements[byte](b)[start:][:whole], unix.MADV_DONTNEED) // It is only advice.
 	}
 }
 

@@ -4,25 +4,26 @@ import (
 	"bytes"
 	"os"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
 
-// Linux shows a discarded page as zeros.
-func TestDiscardTakesOnlyWholePagesInsideItsRange(t *testing.T) {
-	allocator := cpuAllocator(t)
+func TestResizingLeavesUntouchedPagesFree(t *testing.T) {
+	const pages = 64
 	page := os.Getpagesize()
-	buffer, err := allocator.Allocate(8 * page)
+	buffer, err := cpuAllocator(t).Allocate(pages / 2 * page)
 	require.NoError(t, err)
 	defer buffer.Free()
-	content := ort.Elements[byte](buffer)
-	copy(content, bytes.Repeat([]byte{1}, len(content)))
+	ort.Elements[byte](buffer)[3*page] = 1
+	require.NoError(t, buffer.Resize(pages*page))
 
-	start, end := page+1, 5*page+1
-	buffer.Discard(start, end)
-	assert.Equal(t, 3*page, bytes.Count(content[start:end], []byte{0}))
-	assert.Equal(t, 3*page, bytes.Count(content, []byte{0}))
+	var resident [pages]byte
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&ort.Elements[byte](buffer)[0])), uintptr(buffer.Size()), uintptr(unsafe.Pointer(&resident)))
+	require.Zero(t, errno)
+	assert.Equal(t, 1, bytes.Count(resident[:], []byte{1}))
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/ort/standin"
 )
 
-func TestStandInMovesBlocksThroughDeviceMemory(t *testing.T) {
+func TestStandInMovesBytesThroughDeviceMemory(t *testing.T) {
 	standin.Run(t, 90, func(gpu *standin.GPU) {
 		device, err := ort.Start(t.Context(), orttest.Source(t), "cuda:1")
 		require.NoError(t, err)
@@ -29,15 +29,15 @@ func TestStandInMovesBlocksThroughDeviceMemory(t *testing.T) {
 		_, err = allocator.Allocate(1 << 40)
 		require.ErrorContains(t, err, "cannot allocate 1.0 TiB on cuda:1: out of memory")
 
-		whole := func(to, from *ort.Buffer) ort.Block {
-			return ort.Block{To: ort.Rows{Buffer: to, Pitch: 12}, From: ort.Rows{Buffer: from, Pitch: 12}, Width: 12, Rows: 1}
+		whole := func(to, from *ort.Buffer) ort.Copy {
+			return ort.Copy{To: ort.Place{Buffer: to}, From: ort.Place{Buffer: from}, Bytes: 12}
 		}
-		rows := ort.Block{To: ort.Rows{Buffer: remote, Offset: 6, Pitch: 4}, From: ort.Rows{Buffer: remote, Pitch: 3}, Width: 2, Rows: 2}
+		inside := ort.Copy{To: ort.Place{Buffer: remote, Offset: 7}, From: ort.Place{Buffer: remote, Offset: 1}, Bytes: 2}
 		copy(ort.Elements[byte](host), "abcdef......")
-		events := gpu.Watch(func() {
-			require.NoError(t, allocator.Write(whole(remote, host), rows, ort.Zeros(remote, 1, 2), whole(host, remote)))
-		})
-		assert.Equal(t, "a\x00\x00defab..de", string(ort.Elements[byte](host)))
+		events := gpu.Watch(func() { require.NoError(t, allocator.Copy(whole(remote, host), inside)) })
 		assert.Len(t, events.Of("wait"), 1)
+		require.NoError(t, remote.Resize(100))
+		require.NoError(t, allocator.Copy(whole(host, remote)))
+		assert.Equal(t, "abcdef.bc...", string(ort.Elements[byte](host)))
 	})
 }

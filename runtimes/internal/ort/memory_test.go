@@ -34,18 +34,30 @@ func TestBindingLayout(t *testing.T) {
 	assert.ErrorContains(t, ort.CopyByGraph(buffer, 0, 4, 8), "overruns")
 }
 
-func TestBlocksMoveRowsAndStayInTheirBuffers(t *testing.T) {
+func TestCopiesGoInOrderAndStayInTheirBuffers(t *testing.T) {
 	allocator := cpuAllocator(t)
 	buffer, err := allocator.Allocate(12)
 	require.NoError(t, err)
 	defer buffer.Free()
 
 	copy(ort.Elements[byte](buffer), "abcdef......")
-	block := ort.Block{To: ort.Rows{Buffer: buffer, Offset: 6, Pitch: 4}, From: ort.Rows{Buffer: buffer, Pitch: 3}, Width: 2, Rows: 2}
-	require.NoError(t, allocator.Write(block, ort.Zeros(buffer, 1, 2)))
-	assert.Equal(t, "a\x00\x00defab..de", string(ort.Elements[byte](buffer)))
-	block.To.Offset++
-	assert.ErrorContains(t, allocator.Write(block), "overruns")
+	at := func(offset int) ort.Place { return ort.Place{Buffer: buffer, Offset: offset} }
+	require.NoError(t, allocator.Copy(ort.Copy{To: at(6), From: at(1), Bytes: 2}, ort.Copy{To: at(9), From: at(5), Bytes: 3}))
+	assert.Equal(t, "abcdefbc.fbc", string(ort.Elements[byte](buffer)))
+	assert.ErrorContains(t, allocator.Copy(ort.Copy{To: at(10), From: at(0), Bytes: 3}), "overruns")
+}
+
+func TestResizingKeepsTheBytesThatRemain(t *testing.T) {
+	buffer, err := cpuAllocator(t).Allocate(6)
+	require.NoError(t, err)
+	defer buffer.Free()
+
+	copy(ort.Elements[byte](buffer), "abcdef")
+	require.NoError(t, buffer.Resize(1<<20))
+	ort.Elements[byte](buffer)[1<<20-1] = 1
+	require.ErrorContains(t, buffer.Resize(1<<60), "cannot allocate")
+	require.NoError(t, buffer.Resize(4))
+	assert.Equal(t, "abcd", string(ort.Elements[byte](buffer)))
 }
 
 func TestAnAllocationThatCannotBeHadIsAnError(t *testing.T) {

@@ -40,7 +40,7 @@ func targetFor(s *source.Model, builder Builder, dtype string, cuda bool) (graph
 		return graph.Target{}, v2.Errorf(v2.Invalid, "dtype %q is not supported; use auto, fp32, fp16, bf16, int8 or int4", dtype)
 	case cuda && float == onnxpb.DataType_FLOAT && builder.Generates():
 		return graph.Target{}, v2.Errorf(v2.Invalid,
-			"dtype fp32 cannot generate on CUDA, which has no fp32 GroupQueryAttention kernel; use --dtype fp16 or bf16, or --device cpu")
+			"dtype fp32 cannot generate on CUDA, which has no fp32 PagedAttention kernel; use --dtype fp16 or bf16, or --device cpu")
 	case !cuda && float == onnxpb.DataType_BFLOAT16:
 		return graph.Target{}, v2.Errorf(v2.Invalid,
 			"dtype bf16 cannot run on the CPU, which has no bf16 kernels; use --dtype fp32, which holds bf16 weights exactly")

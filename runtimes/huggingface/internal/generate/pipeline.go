@@ -117,12 +117,12 @@ func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model,
 		if err != nil {
 			return nil, err
 		}
-		model, err := decoder.Open(dir, p.Shape, l.Target.Float, l.SessionOptions())
+		model, err := decoder.Open(dir, p.Shape, l.Target, l.SessionOptions())
 		if err != nil {
 			return nil, err
 		}
 		l.OnClose(model.Close)
-		options.TokenBytes = decoder.TokenBytes(p.Shape, l.Target.Float)
+		options.BlockSize, options.TokenBytes = decoder.BlockSize(p.Shape, l.Target), decoder.TokenBytes(p.Shape, l.Target.Float)
 		return model, nil
 	})
 }

@@ -2,36 +2,23 @@ package graph
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
-// A decoder graph runs one step: several sequences with one new token each, or
-// one sequence with many. These are its inputs and outputs.
+// A decoder graph runs one step: the new tokens of several rows, end to end. It
+// has those of these inputs that it reads, and those of its kind of attention.
 const (
-	// InputTokens is int32 [sequences, new tokens].
+	// InputTokens is int32 [tokens].
 	InputTokens = "input_ids"
 	// InputPositions is int32 [tokens]: each token's place in its sequence.
 	InputPositions = "position_ids"
-	// InputLastPositions is int32 [sequences]: each one's last new position.
-	InputLastPositions = "seqlens_k"
-	// InputLongest is int32 [1]: the longest sequence's length after the step.
-	InputLongest = "total_sequence_length"
-	// InputWanted is int32 [wanted]: the tokens, by row, that need logits.
+	// InputWanted is int32 [wanted]: the tokens, by index, that need logits.
 	InputWanted = "wanted"
 	// OutputLogits is float32 [wanted, vocabulary].
 	OutputLogits = "logits"
 )
-
-// CacheNames names one of the cache's tensors as an input and as an output.
-// Layer n has tensors 2n (keys) and 2n+1 (values), each [sequences, heads,
-// capacity, head size]. Bound to the same memory, it is updated in place.
-func CacheNames(tensor int) (past, present string) {
-	suffix := strconv.Itoa(tensor/2) + [...]string{".key", ".value"}[tensor%2]
-	return "past." + suffix, "present." + suffix
-}
 
 // DecoderShape is the sizes that whoever runs a decoder graph must know.
 type DecoderShape struct {
@@ -50,28 +37,40 @@ type Decoder struct {
 	// Tokens, Positions and Wanted index rows.
 	Tokens, Positions, Wanted Value
 
-	shape                  DecoderShape
-	lastPositions, longest Value
-	// bySequence is the shape [sequences, new tokens, -1].
-	bySequence Value
-	layer      int
-	source     *sourceInputs
+	shape     DecoderShape
+	attention attentionForm
+	// layer counts those that have attended, and cache is the last one's.
+	layer int
+	cache layerCache
+}
+
+// attentionForm is one way to spell attention over the paged cache.
+type attentionForm interface {
+	// attend stores the new keys and values, which turns past into present.
+	attend(a Attention, past, present layerCache) Value
+	attendToSource(query Value, scale float64, cache layerCache) Value
+	distanceBias(table weights.Tensor) Value
 }
 
 // NewDecoder declares a decoder's inputs.
 func NewDecoder(b *Builder, shape DecoderShape) *Decoder {
-	const index = onnxpb.DataType_INT32
-	tokens := b.Input(InputTokens, index, "sequences", "new_tokens")
-	return &Decoder{
-		Builder:       b,
-		Tokens:        b.Reshape(tokens, -1),
-		Positions:     b.Input(InputPositions, index, "tokens"),
-		Wanted:        b.Input(InputWanted, index, "wanted"),
-		shape:         shape,
-		lastPositions: b.Input(InputLastPositions, index, "sequences"),
-		longest:       b.Input(InputLongest, index, 1),
-		bySequence:    b.op("Concat", []Value{b.op("Shape", []Value{tokens}), b.ints(-1)}, intAttribute("axis", 0)),
+	d := &Decoder{
+		Builder:   b,
+		Tokens:    b.indexInput(InputTokens, "tokens"),
+		Positions: b.indexInput(InputPositions, "tokens"),
+		Wanted:    b.indexInput(InputWanted, "wanted"),
+		shape:     shape,
 	}
+	if shape.Gathers(b.Target) {
+		d.attention = newGatheredAttention(b, shape, d.Positions)
+	} else {
+		d.attention = newPagedAttention(b, shape)
+	}
+	return d
+}
+
+func (b *Builder) indexInput(name string, dims ...Dim) Value {
+	return b.Input(name, onnxpb.DataType_INT32, dims...)
 }
 
 // Attention is one layer's self-attention.
@@ -85,63 +84,25 @@ type Attention struct {
 	Window int
 	// Cos and Sin are the rotary tables, [positions, head size / 2], if any.
 	Cos, Sin Value
-	// Bias is added to the scores, if given.
+	// Bias is added to the scores, if given. Only an encoder-decoder may have one.
 	Bias Value
 }
 
 // Attend adds the next layer's causal attention and its cache.
 func (d *Decoder) Attend(a Attention) Value {
-	var cache cacheValues
-	for tensor := range 2 {
-		past, present := CacheNames(2*d.layer + tensor)
-		d.addCache(&cache, past, present, "capacity")
-	}
-	d.layer++
-	if d.Kernels {
-		return d.cachedAttention(a, cache, d.lastPositions, Value{}, intAttribute("causal", 1), intAttribute("window", a.Window))
-	}
-	var attributes []*onnxpb.Attribute
-	if a.Window > 0 {
-		attributes = append(attributes, intAttribute("local_window_size", a.Window))
-	}
-	if a.Cos != (Value{}) {
-		attributes = append(attributes, intAttribute("do_rotary", 1))
-	}
-	for _, input := range []*Value{&a.Query, &a.Key, &a.Value} {
-		if *input != (Value{}) {
-			*input = d.op("Reshape", []Value{*input, d.bySequence})
-		}
-	}
-	return d.groupQueryAttention(a, cache, d.lastPositions, d.longest, attributes...)
+	past, present := d.declareCache(d.shape, d.layer)
+	d.layer, d.cache = d.layer+1, present
+	return d.attention.attend(a, past, present)
 }
 
-// cacheValues are one layer's keys and values, before a step and after.
-type cacheValues struct{ inputs, outputs []Value }
-
-func (d *Decoder) addCache(cache *cacheValues, input, output, capacity string) {
-	dims := []Dim{"sequences", d.shape.KVHeads, capacity, d.shape.HeadSize}
-	cache.inputs, cache.outputs = append(cache.inputs, d.Input(input, d.Float, dims...)), append(cache.outputs, Value{output})
-	d.graph.Output = append(d.graph.Output, valueInfo(output, d.Float, dims))
+// AttendToSource adds the attention to the source of the layer that last attended.
+func (d *Decoder) AttendToSource(query Value, scale float64) Value {
+	return d.attention.attendToSource(query, scale, d.cache)
 }
 
-func (d *Decoder) cachedAttention(a Attention, cache cacheValues, lastPositions, twins Value, attributes ...*onnxpb.Attribute) Value {
-	attended := d.newValue("attention")
-	d.node(kernelDomain, "CachedAttention",
-		slices.Concat([]Value{a.Query, a.Key, a.Value}, cache.inputs, []Value{lastPositions, a.Cos, a.Sin, a.Bias, twins}),
-		append([]Value{attended}, cache.outputs...),
-		append(attributes, intAttribute("heads", a.Heads), floatAttribute("scale", a.Scale))...)
-	return attended
-}
-
-// groupQueryAttention takes its queries, keys and values by sequence.
-func (d *Decoder) groupQueryAttention(a Attention, cache cacheValues, lastPositions, longest Value, attributes ...*onnxpb.Attribute) Value {
-	attended := d.newValue("attention")
-	d.node(contribDomain, "GroupQueryAttention",
-		slices.Concat([]Value{a.Query, a.Key, a.Value}, cache.inputs, []Value{lastPositions, longest, a.Cos, a.Sin, {}, a.Bias}),
-		append([]Value{attended}, cache.outputs...),
-		append(attributes, intAttribute("num_heads", a.Heads), intAttribute("kv_num_heads", d.shape.KVHeads), floatAttribute("scale", a.Scale))...)
-	return d.Reshape(attended, -1, a.Heads*d.shape.HeadSize)
-}
+// DistanceBias is a bias for [Decoder.Attend]. The table is [heads, reach+1],
+// by how far back the key is.
+func (d *Decoder) DistanceBias(table weights.Tensor) Value { return d.attention.distanceBias(table) }
 
 // TiedTable is a [Builder.Table] that will be the head too, and is stored only once if it can be.
 func (d *Decoder) TiedTable(tensor weights.Tensor) Value {
@@ -165,4 +126,16 @@ func (d *Decoder) Narrow(x Value) Value {
 // Logits ends the graph.
 func (d *Decoder) Logits(logits Value) {
 	d.Output(OutputLogits, d.Float32(logits), onnxpb.DataType_FLOAT, "wanted", d.shape.Vocabulary)
+	d.dropUnreadInputs()
+}
+
+// dropUnreadInputs spares every step the filling and checking of them.
+func (d *Decoder) dropUnreadInputs() {
+	read := map[string]bool{}
+	for _, node := range d.graph.Node {
+		for _, name := range node.Input {
+			read[name] = true
+		}
+	}
+	d.graph.Input = slices.DeleteFunc(d.graph.Input, func(input *onnxpb.ValueInfo) bool { return !read[input.GetName()] })
 }

@@ -9,29 +9,33 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
-// Decoder is a session and its KV cache. A step moves only token ids and
-// lengths to the device, and only the wanted logits back.
+// Decoder is a session and its KV cache. A step moves only token ids, lengths
+// and block tables to the device, and only the wanted logits back.
 type Decoder struct {
 	cache cache
-	// sources is nil unless the model is an encoder-decoder.
-	sources *sources
-	binding *ort.Binding
-	host    *ort.Allocator
-	// indices holds a run's int32 inputs, end to end.
-	indices, deviceIndices  *ort.Buffer
-	logits                  *ort.Buffer
-	positions, last, wanted []int32
+	host  *ort.Allocator
+	// source is nil unless the model is an encoder-decoder.
+	step, source *program
+	limits       *limits
+	// logits are one run's, and joined are those of a step that took several.
+	logits      *ort.Buffer
+	logitsShape [2]int64
+	joined      []float32
 	// closers undo Open, last first.
 	closers []func() error
 }
 
-// Open loads the graphs that package graph built in dir for this shape and float type.
-func Open(dir string, shape graph.DecoderShape, float onnxpb.DataType, options ort.SessionOptions) (_ *Decoder, err error) {
-	d := &Decoder{cache: cache{shape: shape, float: float, names: graph.CacheNames, dense: options.Device.CUDA}}
+// Open loads the graphs that package graph built in dir for this shape and target.
+func Open(dir string, shape graph.DecoderShape, target graph.Target, options ort.SessionOptions) (_ *Decoder, err error) {
+	d := &Decoder{
+		cache:  cache{shape: shape, target: target, blockSize: BlockSize(shape, target)},
+		limits: limitsFor(shape, target, options.Device),
+	}
 	options.RefuseFallback = true
 	defer func() {
 		if err != nil {
@@ -46,202 +50,123 @@ func Open(dir string, shape graph.DecoderShape, float onnxpb.DataType, options o
 		return nil, err
 	}
 	d.closers = append(d.closers, d.cache.allocator.Close)
-	if d.binding, err = d.openGraph(dir, options); err != nil {
+	if d.step, err = openProgram(dir, options, d.host, &d.cache); err != nil {
 		return nil, err
 	}
+	d.closers = append(d.closers, d.step.close)
 	if shape.SourceContext > 0 {
-		d.sources = &sources{cache: d.cache, namesTwins: options.Kernels}
-		d.sources.names = sourceNames
-		if d.sources.encoder, err = d.openGraph(filepath.Join(dir, graph.SourceDir), options); err != nil {
+		if d.source, err = openProgram(filepath.Join(dir, graph.SourceDir), options, d.host, &d.cache); err != nil {
 			return nil, err
 		}
+		d.closers = append(d.closers, d.source.close)
 	}
 	return d, nil
 }
 
-func (d *Decoder) openGraph(dir string, options ort.SessionOptions) (*ort.Binding, error) {
-	session, err := ort.Open(filepath.Join(dir, graph.ModelFile), options)
-	if err != nil {
-		return nil, err
-	}
-	d.closers = append(d.closers, session.Close)
-	binding, err := session.NewBinding()
-	if err != nil {
-		return nil, err
-	}
-	d.closers = append(d.closers, binding.Close)
-	return binding, nil
-}
-
 // Resize implements [engine.Model].
-func (d *Decoder) Resize(size engine.CacheSize, live []int) (err error) {
-	defer ort.ReturnFreedMemory()
-	if size.Slots > 0 {
-		err = d.cache.resize(size.Slots, size.Tokens, live)
-		if err == nil && d.sources != nil {
-			err = d.sources.resize(size.Slots, size.Source, len(live))
-		}
+func (d *Decoder) Resize(blocks int) (err error) {
+	if blocks > 0 {
+		err = d.cache.resize(blocks)
 	}
-	if size.Slots == 0 || err != nil {
-		d.freeCaches()
+	if blocks <= 0 || err != nil {
+		d.free()
 	}
 	return err
 }
 
-func (d *Decoder) freeCaches() {
-	if d.cache.free(); d.sources != nil {
-		d.sources.free()
-	}
+func (d *Decoder) free() {
+	d.cache.free()
+	d.logits.Free()
+	d.joined = nil
+	ort.ReturnFreedMemory()
 }
 
 // Copy implements [engine.Model].
-func (d *Decoder) Copy(to, from, start, end int) error {
-	if to == from {
-		return nil
+func (d *Decoder) Copy(copies []kv.Copy) error { return d.cache.copy(copies) }
+
+// Encode implements [engine.Model].
+func (d *Decoder) Encode(row *engine.Row) error {
+	err := d.cache.check(sourceTokens(row))
+	if err == nil {
+		err = d.source.run(batch{rows: []engine.Row{{Tokens: row.Source, Blocks: row.SourceBlocks}}, blockSize: d.cache.blockSize})
 	}
-	if start == 0 && d.sources != nil {
-		if err := errors.Join(d.cache.clearSlot(to), d.sources.copySlot(to, from)); err != nil {
-			return err
-		}
+	if err != nil {
+		return fmt.Errorf("run the encoder: %w", err)
 	}
-	if start == 0 {
-		d.cache.trimSlot(to, end)
-	}
-	return d.cache.copySlot(to, from, start, end)
+	return nil
 }
 
-// Prefill implements [engine.Model].
-func (d *Decoder) Prefill(slot, cached int, tokens []int32, every bool) ([]float32, error) {
-	d.cache.trimSlot(slot, cached+len(tokens))
-	return d.run(slot, []int{cached}, tokens, every)
-}
-
-// Decode implements [engine.Model].
-func (d *Decoder) Decode(cached []int, tokens []int32) ([]float32, error) {
-	return d.run(0, cached, tokens, true)
-}
-
-// run appends an equal share of tokens to each slot from firstSlot on.
-func (d *Decoder) run(firstSlot int, cached []int, tokens []int32, every bool) ([]float32, error) {
-	rows := len(cached)
-	share := len(tokens) / rows
-	longest := slices.Max(cached) + share
-	// The attention kernel trusts these bounds.
-	if firstSlot+rows > d.cache.slots || longest > d.cache.capacity {
-		return nil, fmt.Errorf("%d tokens in slot %d overrun the cache", longest, firstSlot+rows-1)
+// Run implements [engine.Model].
+func (d *Decoder) Run(rows []engine.Row) (logits []float32, err error) {
+	for i := 0; i < len(rows) && err == nil; i++ {
+		err = d.check(&rows[i])
 	}
-	d.positions, d.last = d.positions[:0], d.last[:0]
-	for _, start := range cached {
-		d.positions = appendPositions(d.positions, start, share)
-		d.last = append(d.last, int32(start+share-1))
-	}
-	wanted := 1
-	if every {
-		wanted = len(tokens)
-	}
-	d.wanted = appendPositions(d.wanted[:0], len(tokens)-wanted, wanted)
-	inputs := []indexInput{
-		{graph.InputTokens, tokens, []int64{int64(rows), int64(share)}},
-		{graph.InputPositions, d.positions, nil},
-		{graph.InputLastPositions, d.last, nil},
-		{graph.InputLongest, []int32{int32(longest)}, nil},
-		{graph.InputWanted, d.wanted, nil},
-	}
-
-	slots := slotRange{firstSlot, rows}
-	err := errors.Join(d.cache.bind(d.binding, slots), d.bindLogits(wanted))
-	if d.sources != nil {
-		inputs, err = append(inputs, d.sources.inputs(slots)...), errors.Join(err, d.sources.bind(d.binding, slots))
-	}
-	if err = errors.Join(err, d.bindIndices(d.binding, inputs)); err == nil {
-		err = d.binding.Run()
+	switch {
+	case err != nil || len(rows) == 0:
+	case d.limits == nil:
+		logits, err = d.runOnce(rows)
+	default:
+		logits, err = d.runInParts(rows)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("run the model: %w", err)
 	}
-	return ort.Elements[float32](d.logits)[:wanted*d.cache.shape.Vocabulary], nil
+	return logits, nil
 }
 
-func appendPositions(positions []int32, start, count int) []int32 {
-	for i := range count {
-		positions = append(positions, int32(start+i))
+func (d *Decoder) check(row *engine.Row) error {
+	count, context := len(row.Tokens), d.cache.shape.Context
+	if count == 0 || row.Past < 0 || row.Past+count > context || row.Wanted < 0 || row.Wanted > count {
+		return fmt.Errorf("no row in a context of %d has %d tokens after %d, and wants logits for %d", context, count, row.Past, row.Wanted)
 	}
-	return positions
-}
-
-// indexInput is an int32 input. With no shape it is a vector.
-type indexInput struct {
-	name   string
-	values []int32
-	shape  []int64
-}
-
-// bindIndices uploads a GPU's inputs itself. Binding host memory would queue
-// each copy on a stream of the calling thread's, which the run does not wait
-// for if the goroutine has moved to another.
-func (d *Decoder) bindIndices(binding *ort.Binding, inputs []indexInput) error {
-	// Kernels may take a tensor to be aligned.
-	const alignment = 64
-	padded := func(input indexInput) int { return (4*len(input.values) + alignment - 1) &^ (alignment - 1) }
-	total := 0
-	for _, input := range inputs {
-		total += padded(input)
-	}
-	if err := grow(d.host, &d.indices, total); err != nil {
-		return err
-	}
-	if d.cache.dense {
-		if err := grow(d.cache.allocator, &d.deviceIndices, total); err != nil {
+	if d.source != nil {
+		if err := d.cache.check(sourceTokens(row)); err != nil {
 			return err
 		}
 	}
-	offset := 0
-	for _, input := range inputs {
-		region := ort.Region{Buffer: d.indices, Offset: offset, Element: onnxpb.DataType_INT32, Shape: input.shape}
-		if region.Shape == nil {
-			region.Shape = []int64{int64(len(input.values))}
-		}
-		if binding.ReadsOnDevice(input.name) {
-			region.Buffer = d.deviceIndices
-		}
-		copy(ort.Elements[int32](d.indices)[offset/4:], input.values)
-		offset += padded(input)
-		if err := binding.Input(input.name, region); err != nil {
-			return err
-		}
-	}
-	if !d.cache.dense {
-		return nil
-	}
-	return d.cache.allocator.Write(ort.Block{
-		To: ort.Rows{Buffer: d.deviceIndices, Pitch: total}, From: ort.Rows{Buffer: d.indices, Pitch: total}, Width: total, Rows: 1,
-	})
+	return d.cache.check(ownTokens(row))
 }
 
-func (d *Decoder) bindLogits(rows int) error {
-	if err := grow(d.host, &d.logits, 4*rows*d.cache.shape.Vocabulary); err != nil {
-		return err
+func (d *Decoder) runOnce(rows []engine.Row) ([]float32, error) {
+	// Our operators do nothing for no rows, so then the head's weights are not read.
+	b := batch{rows: rows, blockSize: d.cache.blockSize, needsLogits: !d.cache.target.Kernels}
+	wanted, vocabulary := countWanted(rows), d.cache.shape.Vocabulary
+	made := wanted
+	if b.needsLogits {
+		made = max(wanted, 1)
 	}
-	return d.binding.Output(graph.OutputLogits, ort.Region{
-		Buffer: d.logits, Element: onnxpb.DataType_FLOAT, Shape: []int64{int64(rows), int64(d.cache.shape.Vocabulary)},
-	})
+	if err := grow(d.host, &d.logits, 4*made*vocabulary); err != nil {
+		return nil, err
+	}
+	d.logitsShape = [2]int64{int64(made), int64(vocabulary)}
+	if err := d.step.binding.Output(graph.OutputLogits, ort.Region{Buffer: d.logits, Element: onnxpb.DataType_FLOAT, Shape: d.logitsShape[:]}); err != nil {
+		return nil, err
+	}
+	return ort.Elements[float32](d.logits)[:wanted*vocabulary], d.step.run(b)
 }
 
-// grow replaces a buffer that is too small.
-func grow(allocator *ort.Allocator, buffer **ort.Buffer, bytes int) (err error) {
-	if (*buffer).Size() < bytes {
-		(*buffer).Free()
-		*buffer, err = allocator.Allocate(bytes + bytes/2)
+func (d *Decoder) runInParts(rows []engine.Row) ([]float32, error) {
+	parts, vocabulary := d.limits.split(rows), d.cache.shape.Vocabulary
+	if len(parts) == 1 {
+		return d.runOnce(rows)
 	}
-	return err
+	size := countWanted(rows) * vocabulary
+	d.joined = slices.Grow(d.joined[:0], size)[:size]
+	for _, part := range parts {
+		logits, err := d.runOnce(part.rows)
+		if err != nil {
+			return nil, err
+		}
+		for i, row := range part.rows {
+			logits = logits[copy(d.joined[part.starts[i]*vocabulary:], logits[:row.Wanted*vocabulary]):]
+		}
+	}
+	return d.joined, nil
 }
 
-// Close frees the cache and the session.
+// Close frees the cache and the sessions.
 func (d *Decoder) Close() error {
-	d.freeCaches()
-	d.indices.Free()
-	d.deviceIndices.Free()
-	d.logits.Free()
+	d.free()
 	var errs []error
 	for _, closer := range slices.Backward(d.closers) {
 		errs = append(errs, closer())

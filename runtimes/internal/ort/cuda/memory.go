@@ -4,7 +4,7 @@ package cuda
 #include <dlfcn.h>
 #include <stddef.h>
 
-// The provider has no strided copy and no fill, so memory goes through the CUDA
+// The provider cannot queue copies of parts of tensors, so memory goes through the CUDA
 // runtime that it has loaded. The current device and the last error belong to
 // the thread, so callers lock theirs.
 typedef struct {
@@ -13,8 +13,7 @@ typedef struct {
 	const char *(*describe)(int);
 	int (*allocate)(void **, size_t), (*allocate_pinned)(void **, size_t);
 	int (*free)(void *), (*free_pinned)(void *);
-	int (*fill)(void *, int, size_t, void *);
-	int (*copy)(void *, size_t, const void *, size_t, size_t, size_t, int, void *);
+	int (*copy)(void *, const void *, size_t, int, void *);
 	int (*wait)(void *);
 } cuda_runtime;
 
@@ -25,7 +24,7 @@ static int cuda_find(void *library) {
 		(cuda.describe = dlsym(library, "cudaGetErrorString")) && (cuda.wait = dlsym(library, "cudaStreamSynchronize")) &&
 		(cuda.allocate = dlsym(library, "cudaMalloc")) && (cuda.allocate_pinned = dlsym(library, "cudaMallocHost")) &&
 		(cuda.free = dlsym(library, "cudaFree")) && (cuda.free_pinned = dlsym(library, "cudaFreeHost")) &&
-		(cuda.fill = dlsym(library, "cudaMemsetAsync")) && (cuda.copy = dlsym(library, "cudaMemcpy2DAsync"));
+		(cuda.copy = dlsym(library, "cudaMemcpyAsync"));
 }
 
 // An error that stayed behind would fail the next kernel that the provider
@@ -38,12 +37,11 @@ static const char *cuda_consume(int status) {
 static int cuda_set_device(int index) { return cuda.set_device(index); }
 static int cuda_allocate(void **memory, size_t bytes, _Bool pinned) { return (pinned ? cuda.allocate_pinned : cuda.allocate)(memory, bytes); }
 static int cuda_free(void *memory, _Bool pinned) { return (pinned ? cuda.free_pinned : cuda.free)(memory); }
-static int cuda_clear(void *memory, size_t bytes) { return cuda.fill(memory, 0, bytes, NULL); }
 static int cuda_wait(void) { return cuda.wait(NULL); }
 
-static int cuda_copy(void *to, size_t to_pitch, void *from, size_t from_pitch, size_t width, size_t rows) {
+static int cuda_copy(void *to, void *from, size_t bytes) {
 	enum { by_address = 4 };
-	return cuda.copy(to, to_pitch, from, from_pitch, width, rows, by_address, NULL);
+	return cuda.copy(to, from, bytes, by_address, NULL);
 }
 */
 import "C"
@@ -115,16 +113,13 @@ func (m Memory) Reserve(bytes int) (block unsafe.Pointer, err error) {
 }
 
 // Free fails only on a device that is lost, which the next run reports.
-func (m Memory) Free(block unsafe.Pointer) {
+func (m Memory) Free(block unsafe.Pointer, _ int) {
 	_ = m.Device.Do(func() error { return runtimeError(C.cuda_free(block, C._Bool(m.Pinned))) })
 }
 
-// Copy queues a copy of rows, or of one row of zeros if from is nil. Call it under [Device.Do].
-func Copy(to unsafe.Pointer, toPitch int, from unsafe.Pointer, fromPitch, width, rows int) error {
-	if from == nil {
-		return runtimeError(C.cuda_clear(to, C.size_t(width)))
-	}
-	return runtimeError(C.cuda_copy(to, C.size_t(toPitch), from, C.size_t(fromPitch), C.size_t(width), C.size_t(rows)))
+// Copy queues a copy. Call it under [Device.Do].
+func Copy(to, from unsafe.Pointer, bytes int) error {
+	return runtimeError(C.cuda_copy(to, from, C.size_t(bytes)))
 }
 
 // Wait returns once the queued copies are done.

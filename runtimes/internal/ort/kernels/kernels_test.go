@@ -198,12 +198,34 @@ func TestEncoderAttention(t *testing.T) {
 	}
 }
 
-func (s subject) openDecoder(shape graph.DecoderShape, size engine.CacheSize) *decoder.Decoder {
-	d, err := decoder.Open(s.dir, shape, s.target.Float, s.options)
+// openDecoder gives each of three rows blocks that lie between the others'.
+func (s subject) openDecoder(shape graph.DecoderShape) (*decoder.Decoder, []engine.Row) {
+	d, err := decoder.Open(s.dir, shape, s.target, s.options)
 	require.NoError(s, err)
 	s.Cleanup(func() { assert.NoError(s, d.Close()) })
-	require.NoError(s, d.Resize(size, nil))
-	return d
+	rows, blocks, size := make([]engine.Row, 3), int32(0), decoder.BlockSize(shape, s.target)
+	for tokens := 0; tokens < max(shape.Context, shape.SourceContext); tokens += size {
+		for i := range rows {
+			rows[i].Blocks, rows[i].SourceBlocks = append(rows[i].Blocks, blocks), append(rows[i].SourceBlocks, blocks+1)
+			blocks += 2
+		}
+	}
+	require.NoError(s, d.Resize(int(blocks)))
+	return d, rows
+}
+
+// advance runs steps that give each row so many new tokens, and then some of one token each.
+func (s subject) advance(d *decoder.Decoder, rows []engine.Row, r random, steps ...[3]int) (logits []float32) {
+	for _, counts := range append(steps, slices.Repeat([][3]int{{1, 1, 1}}, 6)...) {
+		for i := range rows {
+			rows[i].Past += len(rows[i].Tokens)
+			rows[i].Tokens, rows[i].Wanted = r.tokens(counts[i]), counts[i]
+		}
+		next, err := d.Run(rows)
+		require.NoError(s, err)
+		logits = append(logits, next...)
+	}
+	return logits
 }
 
 func TestDecoderAttention(t *testing.T) {
@@ -234,29 +256,10 @@ func TestDecoderAttention(t *testing.T) {
 				}
 				d.Logits(d.TiedLinear(d.Narrow(d.Attend(a)), table))
 			})
-			d, cached := s.openDecoder(shape, engine.CacheSize{Slots: 3, Tokens: context}), make([]int, 3)
-			for slot, chunks := range [][]int{{1}, {150, 2, 147}, {127}} {
-				for _, chunk := range chunks {
-					rows, err := d.Prefill(slot, cached[slot], r.tokens(chunk), true)
-					require.NoError(s, err)
-					logits, cached[slot] = append(logits, rows...), cached[slot]+chunk
-				}
-			}
-			return append(logits, s.decode(d, cached, r)...)
+			d, rows := s.openDecoder(shape)
+			return s.advance(d, rows, r, [3]int{1, 150, 125}, [3]int{1, 2, 1}, [3]int{1, 147, 1})
 		})
 	}
-}
-
-func (s subject) decode(d *decoder.Decoder, cached []int, r random) (logits []float32) {
-	for range 6 {
-		rows, err := d.Decode(cached, r.tokens(len(cached)))
-		require.NoError(s, err)
-		logits = append(logits, rows...)
-		for slot := range cached {
-			cached[slot]++
-		}
-	}
-	return logits
 }
 
 func TestAttentionWithASourceAndBiases(t *testing.T) {
@@ -277,31 +280,30 @@ func TestAttentionWithASourceAndBiases(t *testing.T) {
 			x = d.Attend(graph.Attention{Query: x, Heads: heads, Scale: 0.2, Bias: d.DistanceBias(r.tensor(2, heads, 4))})
 			d.Logits(d.Linear(d.Narrow(d.AttendToSource(x, 0.3)), r.linear(width, vocabulary)))
 		})
-		d := s.openDecoder(shape, engine.CacheSize{Slots: 3, Tokens: 64, Source: 192})
-		for slot, length := range []int{1, 170, 35} {
-			require.NoError(s, d.Encode(slot, r.tokens(length)))
+		d, rows := s.openDecoder(shape)
+		for i, length := range []int{1, 170, 35} {
+			rows[i].Source = r.tokens(length)
+			require.NoError(s, d.Encode(&rows[i]))
 		}
-		_, err := d.Prefill(1, 0, r.tokens(1), false)
-		require.NoError(s, err)
-		return s.decode(d, []int{0, 1, 0}, r)
+		return s.advance(d, rows, r, [3]int{1, 2, 1}, [3]int{5, 40, 1})
 	})
 }
 
 func TestATokenOutsideTheTableFailsTheRun(t *testing.T) {
 	eachInstructionSet(t, "", func(t *testing.T) {
-		s, shape := newSubject(t, true, 0), graph.DecoderShape{Layers: 1, KVHeads: 1, HeadSize: 8, Vocabulary: vocabulary}
+		s, shape := newSubject(t, true, 0), graph.DecoderShape{Layers: 1, KVHeads: 1, HeadSize: 8, Vocabulary: vocabulary, Context: 64}
 		s.write("", func(b *graph.Builder) {
 			d := graph.NewDecoder(b, shape)
 			table := d.TiedTable(newRandom().tensor(1, vocabulary, 8))
 			x := d.Rows(table, d.Tokens)
 			d.Logits(d.TiedLinear(d.Narrow(d.Attend(graph.Attention{Query: x, Key: x, Value: x, Heads: 1, Scale: 1})), table))
 		})
-		d := s.openDecoder(shape, engine.CacheSize{Slots: 1, Tokens: 64})
+		d, rows := s.openDecoder(shape)
 		for _, token := range []int32{-1, vocabulary} {
-			_, err := d.Prefill(0, 0, []int32{token}, false)
+			_, err := d.Run([]engine.Row{{Tokens: []int32{token}, Blocks: rows[0].Blocks}})
 			require.ErrorContains(t, err, "needs token >= 0")
 		}
-		_, err := d.Prefill(0, 0, []int32{vocabulary - 1}, false)
+		_, err := d.Run([]engine.Row{{Tokens: []int32{vocabulary - 1}, Blocks: rows[0].Blocks}})
 		require.NoError(t, err)
 	})
 }

@@ -104,7 +104,7 @@ void run_on_pool(call *c, void (*task)(void *, size_t), void *job, size_t tasks)
 
 static const operation *const operations[] = {
     &product_operation,          &quantized_product_operation,  &quantize_operation, &panel_rows_operation,
-    &cached_attention_operation, &sequence_attention_operation, &norm_operation,
+    &sequence_attention_operation, &norm_operation,
     &paged_attention_operation,  &write_cache_operation,
 };
 enum { operation_count = sizeof operations / sizeof *operations };

@@ -60,7 +60,7 @@ typedef struct {
 } operation;
 
 extern const operation product_operation, quantized_product_operation, quantize_operation, panel_rows_operation,
-    cached_attention_operation, paged_attention_operation, write_cache_operation, sequence_attention_operation, norm_operation;
+    paged_attention_operation, write_cache_operation, sequence_attention_operation, norm_operation;
 
 #define REQUIRE(condition) \
   if (!(condition)) return "ortserve's operator needs " #condition

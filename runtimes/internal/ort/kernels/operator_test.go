@@ -77,11 +77,6 @@ func TestOnlyASessionThatAsksHasTheOperators(t *testing.T) {
 }
 
 func TestMalformedNodesFailTheRun(t *testing.T) {
-	// Two new tokens, in two heads of eight.
-	cached := func(heads int64, last int32, more ...v2.Tensor) node {
-		inputs := []v2.Tensor{zeros(2, 48), {}, {}, zeros(1, 2, 4, 8), zeros(1, 2, 4, 8), indices(last)}
-		return node{"CachedAttention", map[string]int64{"heads": heads, "causal": 1}, slices.Concat(inputs, more)}
-	}
 	sequence := func(x v2.Tensor, more ...v2.Tensor) node {
 		return node{"SequenceAttention", map[string]int64{"heads": 2}, slices.Concat([]v2.Tensor{x, x, x}, more)}
 	}
@@ -101,12 +96,6 @@ func TestMalformedNodesFailTheRun(t *testing.T) {
 			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), zeros(2, 8, 32)}}, "job->panels"},
 			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), zeros(1, 8, 32), zeros(31)}}, "bias->elements"},
 			{node{"Quantize", nil, []v2.Tensor{zeros(2, 0)}}, "x->shape[1] > 0"},
-			{cached(2+1<<61, 1), "a.heads <= a.query_pitch"},
-			{cached(2, 0), "*position + 1 >= a.tokens"},
-			{cached(2, 4), "*position < a.capacity"},
-			{cached(2, 1, zeros(4, 2), zeros(4, 2)), "cos->shape[1]"},
-			{cached(2, 1, v2.Tensor{}, v2.Tensor{}, zeros(2, 2, 1, 2)), "bias->shape[2] == a.tokens"},
-			{cached(2, 1), "a.key_cache == key_cache->data"},
 			{sequence(zeros(3, 0)), "a.head_size > 0"},
 			{sequence(zeros(3, 8), indices(2, 2)), "total == tokens"},
 			{sequence(zeros(3, 8), indices(4, -1)), "length_of[i] > 0"},

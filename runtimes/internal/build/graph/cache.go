@@ -1,0 +1,38 @@
+package graph
+
+import "strconv"
+
+// CacheNames names one of the cache's tensors as an input and as an output, which
+// must be bound to the same memory. Layer n has tensors 2n (keys) and 2n+1 (values).
+// Each is [blocks, block size, heads, head size], with the first two axes as one
+// in a graph that [DecoderShape.Gathers]. A source's tokens lie in the same tensors.
+func CacheNames(tensor int) (past, present string) {
+	suffix := strconv.Itoa(tensor/2) + [...]string{".key", ".value"}[tensor%2]
+	return "past." + suffix, "present." + suffix
+}
+
+// Gathers reports whether the target has no operator that reads this model's cache
+// where it lies. CUDA's has no bias, no attention to a source, and a largest head.
+func (s DecoderShape) Gathers(target Target) bool {
+	const largestCUDAHead = 1024
+	return !target.Kernels && (!target.CUDA || s.SourceContext > 0 || s.HeadSize > largestCUDAHead)
+}
+
+// layerCache is one layer's tensors.
+type layerCache struct{ keys, values Value }
+
+// declareCache leaves it to the caller to add a node that gives present.
+func (b *Builder) declareCache(shape DecoderShape, layer int) (past, present layerCache) {
+	dims := []Dim{"blocks", "block_size", shape.KVHeads, shape.HeadSize}
+	if shape.Gathers(b.Target) {
+		dims = []Dim{"slots", shape.KVHeads, shape.HeadSize}
+	}
+	declare := func(tensor int) (past, present Value) {
+		input, output := CacheNames(tensor)
+		b.graph.Output = append(b.graph.Output, valueInfo(output, b.Float, dims))
+		return b.Input(input, b.Float, dims...), Value{output}
+	}
+	past.keys, present.keys = declare(2 * layer)
+	past.values, present.values = declare(2*layer + 1)
+	return past, present
+}

@@ -1,0 +1,141 @@
+package graph
+
+import (
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
+)
+
+// These are the inputs of a graph that [DecoderShape.Gathers]. Every row of its run has
+// as many new tokens. A slot is a token's place in the cache, counted across the blocks.
+const (
+	// InputSlots is int32 [rows, new tokens]: where each token is stored.
+	InputSlots = "slots"
+	// InputKeySlots is int32 [rows, keys]: where each row's tokens are, the new ones
+	// too. Padding repeats one of the row's own, since any other slot may hold a NaN.
+	InputKeySlots = "key_slots"
+	// InputSourceSlots is the same for each row's source.
+	InputSourceSlots = "source_slots"
+	// InputKeyPositions is int32 [keys], and counts from 0.
+	InputKeyPositions = "key_positions"
+)
+
+// gatheredAttention scatters the new keys and values into the cache, copies each
+// row's out of it, and attends to the copy. Every provider has its operators.
+type gatheredAttention struct {
+	*Builder
+	shape                                DecoderShape
+	keySlots, sourceSlots, sourceLengths Value
+	// targets are the slots as ScatterND takes them, and byRow is the shape [rows, new tokens, -1].
+	targets, byRow, positions Value
+	// distances is [rows, new tokens, keys]: how far back each key is.
+	distances Value
+	// Layers share these.
+	masks           map[maskKind]Value
+	rotaryPositions Value
+}
+
+type maskKind struct {
+	window int
+	bias   Value
+}
+
+func newGatheredAttention(b *Builder, shape DecoderShape, positions Value) *gatheredAttention {
+	slots := b.indexInput(InputSlots, "rows", "new_tokens")
+	g := &gatheredAttention{
+		Builder:       b,
+		shape:         shape,
+		keySlots:      b.indexInput(InputKeySlots, "rows", "keys"),
+		sourceSlots:   b.indexInput(InputSourceSlots, "rows", "longest_source"),
+		sourceLengths: b.indexInput(InputSourceLengths, "rows"),
+		targets:       b.scatterTargets(slots),
+		byRow:         b.op("Concat", []Value{b.op("Shape", []Value{slots}), b.ints(-1)}, intAttribute("axis", 0)),
+		masks:         map[maskKind]Value{},
+	}
+	g.positions = g.rowByRow(positions)
+	g.distances = b.op("Sub", []Value{g.positions, b.indexInput(InputKeyPositions, "keys")})
+	return g
+}
+
+func (g *gatheredAttention) rowByRow(x Value) Value { return g.op("Reshape", []Value{x, g.byRow}) }
+
+func (g *gatheredAttention) attend(a Attention, past, present layerCache) Value {
+	if a.Key == (Value{}) {
+		kvWidth := g.shape.KVHeads * g.shape.HeadSize
+		parts := []Value{g.newValue("query"), g.newValue("key"), g.newValue("value")}
+		g.node("", "Split", []Value{a.Query, g.ints(a.Heads*g.shape.HeadSize, kvWidth, kvWidth)}, parts, intAttribute("axis", 1))
+		a.Query, a.Key, a.Value = parts[0], parts[1], parts[2]
+	}
+	if a.Query = g.rowByRow(a.Query); a.Cos != (Value{}) {
+		a.Query, a.Key = g.rotate(a.Query, a), g.rotate(g.rowByRow(a.Key), a)
+	}
+	g.scatter(g.shape, g.targets, layerCache{a.Key, a.Value}, past, present)
+	a.Bias = g.mask(maskKind{a.Window, a.Bias})
+	return g.attendToSlots(a, present, g.keySlots, Value{})
+}
+
+func (g *gatheredAttention) attendToSource(query Value, scale float64, cache layerCache) Value {
+	return g.attendToSlots(Attention{Query: g.rowByRow(query), Heads: g.shape.KVHeads, Scale: scale}, cache, g.sourceSlots, g.sourceLengths)
+}
+
+// attendToSlots hides what lies past each row's length, if lengths are given.
+func (g *gatheredAttention) attendToSlots(a Attention, cache layerCache, slots, lengths Value) Value {
+	width := a.Heads * g.shape.HeadSize
+	gather := func(tensor Value) Value {
+		x := g.Rows(tensor, slots)
+		if a.Heads > g.shape.KVHeads {
+			kvHeads := make([]int, a.Heads)
+			for head := range kvHeads {
+				kvHeads[head] = head / (a.Heads / g.shape.KVHeads)
+			}
+			x = g.op("Gather", []Value{x, g.ints(kvHeads...)}, intAttribute("axis", 2))
+		}
+		return g.Reshape(x, 0, 0, width)
+	}
+	attended := g.opOf(contribDomain, "MultiHeadAttention", []Value{a.Query, gather(cache.keys), gather(cache.values), {}, lengths, a.Bias},
+		intAttribute("num_heads", a.Heads), floatAttribute("scale", a.Scale), floatAttribute("mask_filter_value", maskedScore))
+	return g.Reshape(attended, -1, width)
+}
+
+func (g *gatheredAttention) rotate(x Value, a Attention) Value {
+	if g.rotaryPositions == (Value{}) {
+		g.rotaryPositions = g.int64s(g.Reshape(g.positions, 0, 0))
+	}
+	return g.opOf(contribDomain, "RotaryEmbedding", []Value{x, g.rotaryPositions, a.Cos, a.Sin})
+}
+
+// mask is a bias that also hides the keys which come later, as padding does, or lie outside the window.
+func (g *gatheredAttention) mask(kind maskKind) Value {
+	if mask, made := g.masks[kind]; made {
+		return mask
+	}
+	// The table starts at a distance of -1, and its two ends stand for all beyond them.
+	table := weights.Computed(func(column int) float32 {
+		if column == 0 || kind.window > 0 && column > kind.window {
+			return maskedScore
+		}
+		return 0
+	}, kind.window+2)
+	mask := g.op("Unsqueeze", []Value{g.byDistance(table, g.Add(g.distances, g.int32(1))), g.ints(1)})
+	if kind.bias != (Value{}) {
+		mask = g.Add(mask, kind.bias)
+	}
+	g.masks[kind] = mask
+	return mask
+}
+
+func (g *gatheredAttention) distanceBias(table weights.Tensor) Value {
+	return g.transpose(g.byDistance(table, g.distances), 1, 0, 2, 3)
+}
+
+func (b *Builder) int64s(x Value) Value {
+	return b.op("Cast", []Value{x}, intAttribute("to", int(onnxpb.DataType_INT64)))
+}
+
+func (b *Builder) scatterTargets(slots Value) Value { return b.int64s(b.Reshape(slots, -1, 1)) }
+
+// scatter copies nothing but the new tokens, since past and present are the same memory.
+func (b *Builder) scatter(shape DecoderShape, targets Value, fresh, past, present layerCache) {
+	byHead := func(x Value) Value { return b.Reshape(x, -1, shape.KVHeads, shape.HeadSize) }
+	b.node("", "ScatterND", []Value{past.keys, targets, byHead(fresh.keys)}, []Value{present.keys})
+	b.node("", "ScatterND", []Value{past.values, targets, byHead(fresh.values)}, []Value{present.values})
+}

@@ -1,0 +1,73 @@
+package graph
+
+import (
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
+)
+
+// These are the inputs of attention that reads the cache where it lies.
+const (
+	// InputRowStarts is int32 [rows+1]: where each row's tokens start, and the last one's end.
+	InputRowStarts = "cumulative_sequence_length"
+	// InputPastLengths is int32 [rows]: how many tokens each row has in the cache.
+	InputPastLengths = "past_seqlens"
+	// InputBlocks is int32 [rows, width]: each row's blocks, in order.
+	InputBlocks = "block_table"
+	// InputSourceBlocks is the same for each row's source.
+	InputSourceBlocks = "source_block_table"
+	// InputBounds is int32 [3]: an upper bound on a row's new tokens, then an upper
+	// and a lower one on the longest row's length. CUDA sizes its launches by them.
+	InputBounds = "attention_metadata"
+)
+
+// pagedAttention is one operator for each layer: ours, or CUDA's.
+type pagedAttention struct {
+	*Builder
+	shape                                  DecoderShape
+	rowStarts, pastLengths, blocks, bounds Value
+	sourceLengths, sourceBlocks            Value
+}
+
+func newPagedAttention(b *Builder, shape DecoderShape) *pagedAttention {
+	return &pagedAttention{
+		Builder:       b,
+		shape:         shape,
+		rowStarts:     b.indexInput(InputRowStarts, "rows_and_one"),
+		pastLengths:   b.indexInput(InputPastLengths, "rows"),
+		blocks:        b.indexInput(InputBlocks, "rows", "width"),
+		bounds:        b.indexInput(InputBounds, 3),
+		sourceLengths: b.indexInput(InputSourceLengths, "rows"),
+		sourceBlocks:  b.indexInput(InputSourceBlocks, "rows", "source_width"),
+	}
+}
+
+func (p *pagedAttention) attend(a Attention, past, present layerCache) Value {
+	attended := p.newValue("attention")
+	inputs := []Value{a.Query, a.Key, a.Value, past.keys, past.values, p.rowStarts, p.pastLengths, p.blocks, a.Cos, a.Sin}
+	outputs := []Value{attended, present.keys, present.values}
+	if p.Kernels {
+		p.node(kernelDomain, "PagedAttention", append(inputs, a.Bias), outputs,
+			intAttribute("heads", a.Heads), floatAttribute("scale", a.Scale), intAttribute("causal", 1), intAttribute("window", a.Window))
+		return attended
+	}
+	attributes := []*onnxpb.Attribute{
+		intAttribute("num_heads", a.Heads), intAttribute("kv_num_heads", p.shape.KVHeads), floatAttribute("scale", a.Scale),
+	}
+	if a.Window > 0 {
+		attributes = append(attributes, intAttribute("local_window_size", a.Window))
+	}
+	if a.Cos != (Value{}) {
+		attributes = append(attributes, intAttribute("do_rotary", 1))
+	}
+	const boundsInput = 16
+	inputs = append(inputs, make([]Value, boundsInput-len(inputs))...)
+	p.node(contribDomain, "PagedAttention", append(inputs, p.bounds), outputs, attributes...)
+	return attended
+}
+
+func (p *pagedAttention) attendToSource(query Value, scale float64, cache layerCache) Value {
+	return p.opOf(kernelDomain, "PagedAttention", []Value{query, {}, {}, cache.keys, cache.values, p.rowStarts, p.sourceLengths, p.sourceBlocks},
+		intAttribute("heads", p.shape.KVHeads), floatAttribute("scale", scale))
+}
+
+func (p *pagedAttention) distanceBias(table weights.Tensor) Value { return p.Constant(table) }

@@ -1,0 +1,197 @@
+package decoder
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+)
+
+const testdata = "../../../huggingface/testdata"
+
+var (
+	paged    = graph.Target{Float: onnxpb.DataType_FLOAT, Kernels: true}
+	gathered = graph.Target{Float: onnxpb.DataType_FLOAT}
+)
+
+func open(t *testing.T, folder string, target graph.Target) *Decoder {
+	text, err := os.ReadFile(filepath.Join(folder, "config.json"))
+	require.NoError(t, err)
+	var config map[string]any
+	require.NoError(t, json.Unmarshal(text, &config))
+	model, err := arch.Read(config)
+	require.NoError(t, err)
+	paths, err := filepath.Glob(filepath.Join(folder, "*.safetensors"))
+	require.NoError(t, err)
+	var files []weights.File
+	for _, path := range paths {
+		files = append(files, weights.File{Name: path, Path: path})
+	}
+	checkpoint, err := weights.Open(files)
+	require.NoError(t, err)
+	defer checkpoint.Close()
+	dir := t.TempDir()
+	require.NoError(t, model.Convert(t.Context(), checkpoint, target, dir))
+
+	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
+	require.NoError(t, err)
+	d, err := Open(dir, model.Shape, target, ort.SessionOptions{Device: device, Kernels: target.Kernels})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, d.Close()) })
+	return d
+}
+
+// poison fills blocks with a NaN of every float type.
+func (c *cache) poison(blocks ...int) {
+	for _, tensor := range c.tensors {
+		for _, block := range blocks {
+			copy(ort.Elements[byte](tensor)[c.bytes(block):], slices.Repeat([]byte{0xff}, c.bytes(1)))
+		}
+	}
+}
+
+// text is a sequence, and its source if the model takes one.
+type text struct{ tokens, source []int32 }
+
+// alone gives the logits after each token, one token in a run, in blocks that follow each other.
+func (x text) alone(t *testing.T, d *Decoder) (logits [][]float32) {
+	require.NoError(t, d.Resize(8))
+	row := engine.Row{Blocks: []int32{0, 1, 2, 3}, Wanted: 1, Source: x.source, SourceBlocks: []int32{4, 5, 6, 7}}
+	if d.source != nil {
+		require.NoError(t, d.Encode(&row))
+	}
+	for row.Past = range x.tokens {
+		row.Tokens = x.tokens[row.Past:][:1]
+		next, err := d.Run([]engine.Row{row})
+		require.NoError(t, err)
+		logits = append(logits, slices.Clone(next))
+	}
+	require.NoError(t, d.Resize(0))
+	return logits
+}
+
+// runCrowded asks all that the engine does, in scattered blocks that start as NaN.
+func runCrowded(t *testing.T, d *Decoder, assertSame func(want, got []float32)) {
+	type sequence struct {
+		text
+		want                 [][]float32
+		blocks, sourceBlocks []int32
+	}
+	long := &sequence{text: text{appendCount(nil, 3, 80), appendCount(nil, 9, 70)}, blocks: []int32{5, 0, 3}, sourceBlocks: []int32{7, 1, 4}}
+	short := &sequence{text: text{appendCount(nil, 40, 9), appendCount(nil, 20, 3)}, blocks: []int32{2}, sourceBlocks: []int32{6}}
+	fork := &sequence{text: text{appendCount(long.tokens[:45:45], 11, 30), long.source}, blocks: []int32{5, 9, 8}, sourceBlocks: long.sourceBlocks}
+	for _, s := range []*sequence{long, short, fork} {
+		s.want = s.alone(t, d)
+	}
+	var want []float32
+	row := func(s *sequence, past, count, wanted int) engine.Row {
+		want = append(want, slices.Concat(s.want[past+count-wanted:past+count]...)...)
+		return engine.Row{Tokens: s.tokens[past:][:count], Past: past, Wanted: wanted, Blocks: s.blocks, Source: s.source, SourceBlocks: s.sourceBlocks}
+	}
+	step := func(rows ...engine.Row) {
+		got, err := d.Run(rows)
+		require.NoError(t, err)
+		require.Len(t, got, len(want))
+		if len(want) > 0 {
+			assertSame(want, got)
+		}
+		want = nil
+	}
+
+	require.NoError(t, d.Resize(8))
+	d.cache.poison(0, 1, 2, 3, 4, 5, 6, 7)
+	if d.source != nil {
+		require.NoError(t, d.Encode(new(row(long, 0, 1, 0))))
+		require.NoError(t, d.Encode(new(row(short, 0, 1, 0))))
+	}
+	step(row(long, 0, 7, 0), row(short, 0, 1, 0))
+	step(row(short, 1, 1, 1), row(long, 7, 38, 20))
+	require.NoError(t, d.Resize(1000))
+	d.cache.poison(8, 9)
+	require.NoError(t, d.Copy([]kv.Copy{{To: 9, From: 0}}))
+	step(row(long, 45, 1, 1), row(short, 2, 4, 4), row(fork, 45, 1, 1))
+	require.NoError(t, d.Resize(10))
+	for range 2 {
+		step(row(fork, 46, 25, 1), row(long, 46, 1, 0), row(short, 6, 1, 1))
+	}
+	// Drafts were refused, and are written over.
+	step(row(short, 3, 1, 1), row(long, 47, 33, 2), row(fork, 60, 1, 1))
+}
+
+func TestARowIsTheSameAloneAndInAnyStep(t *testing.T) {
+	for _, family := range []string{"tiny", "seq2seq"} {
+		configs, err := filepath.Glob(filepath.Join(testdata, family, "*", "config.json"))
+		require.NoError(t, err)
+		require.NotEmpty(t, configs)
+		for _, config := range configs {
+			folder := filepath.Dir(config)
+			t.Run(filepath.Base(folder)+"/paged", func(t *testing.T) {
+				runCrowded(t, open(t, folder, paged), func(want, got []float32) { require.True(t, slices.Equal(want, got)) })
+			})
+			// ONNX Runtime's products sum in an order that depends on their sizes.
+			t.Run(filepath.Base(folder)+"/gathered", func(t *testing.T) {
+				d := open(t, folder, gathered)
+				for _, *d.limits = range []limits{*d.limits, {keys: 60, scores: 500}} {
+					runCrowded(t, d, func(want, got []float32) { require.InDeltaSlice(t, want, got, 1e-3) })
+				}
+			})
+		}
+	}
+}
+
+func TestASteadyStepAllocatesNothing(t *testing.T) {
+	d := open(t, testdata+"/tiny/llama", paged)
+	require.NoError(t, d.Resize(1))
+	rows := []engine.Row{{Tokens: []int32{5}, Blocks: []int32{0}, Wanted: 1}}
+	var err error
+	assert.Zero(t, testing.AllocsPerRun(20, func() {
+		_, err = d.Run(rows)
+		rows[0].Past++
+	}))
+	require.NoError(t, err)
+}
+
+func TestRowsOutsideTheCacheAreRefused(t *testing.T) {
+	d := open(t, testdata+"/seq2seq/bart", gathered)
+	require.NoError(t, d.Resize(2))
+	for want, spoil := range map[string]func(*engine.Row){
+		"has 0 tokens":                   func(r *engine.Row) { r.Tokens = nil },
+		"after -1":                       func(r *engine.Row) { r.Past = -1 },
+		"after 100000":                   func(r *engine.Row) { r.Past = 100000 },
+		"wants logits for 2":             func(r *engine.Row) { r.Wanted = 2 },
+		"cannot hold 33 tokens":          func(r *engine.Row) { r.Past = 32 },
+		"cannot hold 0 tokens":           func(r *engine.Row) { r.Source = nil },
+		"block 2 is outside a cache of":  func(r *engine.Row) { r.Blocks[0] = 2 },
+		"block -1 is outside a cache of": func(r *engine.Row) { r.SourceBlocks[0] = -1 },
+	} {
+		row := engine.Row{Tokens: []int32{5}, Blocks: []int32{0}, Source: []int32{6}, SourceBlocks: []int32{1}}
+		spoil(&row)
+		_, err := d.Run([]engine.Row{row})
+		require.ErrorContains(t, err, want)
+	}
+	require.ErrorContains(t, d.Encode(&engine.Row{Source: []int32{6}, SourceBlocks: []int32{2}}), "block 2 is outside")
+	require.ErrorContains(t, d.Copy([]kv.Copy{{To: 2, From: 0}}), "overruns")
+}
+
+func TestAFailedResizeLeavesAnEmptyCacheThatWorks(t *testing.T) {
+	d := open(t, testdata+"/tiny/llama", paged)
+	x := text{tokens: []int32{5, 6}}
+	want := x.alone(t, d)
+	require.NoError(t, d.Resize(8))
+	require.ErrorContains(t, d.Resize(1<<45), "cannot allocate")
+	assert.Empty(t, d.cache.tensors)
+	assert.Equal(t, want, x.alone(t, d))
+}

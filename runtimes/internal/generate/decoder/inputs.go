@@ -1,0 +1,173 @@
+package decoder
+
+import (
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+)
+
+// batch is the rows of one run.
+type batch struct {
+	rows      []engine.Row
+	blockSize int
+	// needsLogits is for operators that may refuse an empty tensor: the run wants a token anyway.
+	needsLogits bool
+}
+
+// input is one of a graph's int32 inputs.
+type input struct {
+	name string
+	// fill appends the input's values for a batch.
+	fill func(batch, []int32) []int32
+	// isMatrix says that the values are as many for each row, and have that shape.
+	isMatrix bool
+}
+
+// inputs are all that a graph may have, beside the cache.
+var inputs = []input{
+	{graph.InputTokens, batch.tokens, false},
+	{graph.InputPositions, batch.positions, false},
+	{graph.InputWanted, batch.wanted, false},
+	{graph.InputRowStarts, batch.rowStarts, false},
+	{graph.InputPastLengths, batch.pastLengths, false},
+	{graph.InputBounds, batch.bounds, false},
+	{graph.InputBlocks, stretch(ownTokens).blocks, true},
+	{graph.InputSlots, batch.slots, true},
+	{graph.InputKeySlots, batch.keySlots, true},
+	{graph.InputKeyPositions, batch.keyPositions, false},
+	{graph.InputSourceLengths, batch.sourceLengths, false},
+	{graph.InputSourceBlocks, stretch(sourceTokens).blocks, true},
+	{graph.InputSourceSlots, batch.sourceSlots, true},
+}
+
+func appendCount(values []int32, start, count int) []int32 {
+	for i := range count {
+		values = append(values, int32(start+i))
+	}
+	return values
+}
+
+func (b batch) tokens(values []int32) []int32 {
+	for _, row := range b.rows {
+		values = append(values, row.Tokens...)
+	}
+	return values
+}
+
+func (b batch) positions(values []int32) []int32 {
+	for _, row := range b.rows {
+		values = appendCount(values, row.Past, len(row.Tokens))
+	}
+	return values
+}
+
+func countWanted(rows []engine.Row) (count int) {
+	for _, row := range rows {
+		count += row.Wanted
+	}
+	return count
+}
+
+func (b batch) wanted(values []int32) []int32 {
+	if b.needsLogits && countWanted(b.rows) == 0 {
+		return append(values, 0)
+	}
+	end := 0
+	for _, row := range b.rows {
+		end += len(row.Tokens)
+		values = appendCount(values, end-row.Wanted, row.Wanted)
+	}
+	return values
+}
+
+func (b batch) rowStarts(values []int32) []int32 {
+	var start int32
+	for _, row := range b.rows {
+		values = append(values, start)
+		start += int32(len(row.Tokens))
+	}
+	return append(values, start)
+}
+
+func (b batch) pastLengths(values []int32) []int32 {
+	for _, row := range b.rows {
+		values = append(values, int32(row.Past))
+	}
+	return values
+}
+
+func (b batch) sourceLengths(values []int32) []int32 {
+	for _, row := range b.rows {
+		values = append(values, int32(len(row.Source)))
+	}
+	return values
+}
+
+func (b batch) bounds(values []int32) []int32 {
+	most, longest := 0, int32(stretch(ownTokens).longest(b))
+	for _, row := range b.rows {
+		most = max(most, len(row.Tokens))
+	}
+	return append(values, int32(most), longest, longest)
+}
+
+// keys is the longest row's length, padded as CUDA's fused attention needs the rows of a bias to be.
+func (b batch) keys() int { return (stretch(ownTokens).longest(b) + 7) &^ 7 }
+
+func (b batch) keyPositions(values []int32) []int32 { return appendCount(values, 0, b.keys()) }
+
+func (b batch) keySlots(values []int32) []int32 { return stretch(ownTokens).slots(b, values, b.keys()) }
+
+func (b batch) sourceSlots(values []int32) []int32 {
+	source := stretch(sourceTokens)
+	return source.slots(b, values, source.longest(b))
+}
+
+func (b batch) slot(table []int32, position int) int32 {
+	return table[position/b.blockSize]*int32(b.blockSize) + int32(position%b.blockSize)
+}
+
+func (b batch) slots(values []int32) []int32 {
+	for _, row := range b.rows {
+		for i := range row.Tokens {
+			values = append(values, b.slot(row.Blocks, row.Past+i))
+		}
+	}
+	return values
+}
+
+// stretch picks tokens that a row attends to: their table, and how many they are.
+type stretch func(*engine.Row) (table []int32, length int)
+
+func ownTokens(row *engine.Row) ([]int32, int)    { return row.Blocks, row.Past + len(row.Tokens) }
+func sourceTokens(row *engine.Row) ([]int32, int) { return row.SourceBlocks, len(row.Source) }
+
+func (s stretch) longest(b batch) (longest int) {
+	for i := range b.rows {
+		_, length := s(&b.rows[i])
+		longest = max(longest, length)
+	}
+	return longest
+}
+
+// blocks pads each row with its last one.
+func (s stretch) blocks(b batch, values []int32) []int32 {
+	width := (s.longest(b) + b.blockSize - 1) / b.blockSize
+	for i := range b.rows {
+		table, _ := s(&b.rows[i])
+		for column := range width {
+			values = append(values, table[min(column, len(table)-1)])
+		}
+	}
+	return values
+}
+
+// slots pads each row with its last one.
+func (s stretch) slots(b batch, values []int32, width int) []int32 {
+	for i := range b.rows {
+		table, length := s(&b.rows[i])
+		for position := range width {
+			values = append(values, b.slot(table, min(position, length-1)))
+		}
+	}
+	return values
+}
