@@ -108,7 +108,6 @@ func TestEncodersMatchTheReferenceAloneAndTogether(t *testing.T) {
 	})
 }
 
-// The CPU provider runs the graph that CUDA gets, though with wider sums.
 func TestEncodersInHalfPrecision(t *testing.T) {
 	eachTinyEncoder(t, func(t *testing.T, files folder) {
 		types := newSubject(t, files).Number(2, "type_vocab_size")

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -40,7 +41,7 @@ func TestSettingsWithNoEffectAreReportedByName(t *testing.T) {
 	var log bytes.Buffer
 	host := orttest.Host(t)
 	host.Logger = slog.New(slog.NewTextHandler(&log, nil))
-	spec := withKwargs(tiny("llama"), `{"torch_dtype": "bfloat16", "token": "not-for-the-log", "low_cpu_mem_usage": true, "load_in_8bit": false, "rope_speed": 1}`)
+	spec := withKwargs(tiny("llama"), `{"torch_dtype": "float64", "token": "not-for-the-log", "low_cpu_mem_usage": true, "load_in_8bit": false, "rope_speed": 1}`)
 	spec.Extra["framework"], spec.Extra["inter_op_threads"], spec.Extra["intra_op_threads"] = "tf", "4", "1"
 	spec.MaxBatchSize, spec.MaxBatchTime = 8, time.Second
 	loadOn(t, host, spec)
@@ -59,10 +60,13 @@ func TestModelKwargsSetPrecisionConfigAndDefaults(t *testing.T) {
 	plain := loadOn(t, host, withKwargs(files, `{"max_new_tokens": 3}`))
 	assert.Equal(t, want.Tokens[:3], tokenIDs(plain.one(t, v2.Parameters{"max_new_tokens": nil}, want.Prompt)))
 
-	half := withKwargs(files, `{"torch_dtype": "torch.float16"}`)
-	assert.Equal(t, plain.Limits.TokenBytes/2, loadOn(t, host, half).Limits.TokenBytes)
-	half.DType = "fp32"
-	assert.Equal(t, plain.Limits.TokenBytes, loadOn(t, host, half).Limits.TokenBytes)
+	s, p, err := new(runtime).open(t.Context(), withKwargs(files, `{"torch_dtype": "torch.float16"}`))
+	require.NoError(t, err)
+	for dtype, want := range map[string]onnxpb.DataType{"auto": onnxpb.DataType_FLOAT16, "bf16": onnxpb.DataType_BFLOAT16, "fp32": 0} {
+		target, err := subject{s, p, t}.chooseTarget(dtype, false)
+		require.NoError(t, err)
+		assert.Equal(t, want, target.Weights, dtype)
+	}
 
 	// The cache on this host has the graph of the plain config.
 	overridden := loadOn(t, host, withKwargs(files, `{"rope_theta": 10.0}`)).one(t, nil, want.Prompt)

@@ -39,7 +39,13 @@ func (c *Conversion) key(shardIdentities []string) string {
 
 // GraphBytes estimates the size of a graph without fetching the weights.
 func GraphBytes(s *source.Model, target graph.Target) int64 {
-	return s.Elements() * int64(cmp.Or(target.Bits, 8*target.Float.Size())) / 8
+	if target.Bits > 0 {
+		return s.Elements() * int64(target.Bits) / 8
+	}
+	if target.Kernels && target.Weights == 0 {
+		return s.ShardBytes()
+	}
+	return s.Elements() * int64(cmp.Or(target.Weights, target.Float).Size())
 }
 
 // Graph returns the model's graph from the cache, building it first if need be.

@@ -41,11 +41,14 @@ func targetFor(s *source.Model, builder Builder, dtype string, cuda bool) (graph
 	case cuda && float == onnxpb.DataType_FLOAT && builder.Generates():
 		return graph.Target{}, v2.Errorf(v2.Invalid,
 			"dtype fp32 cannot generate on CUDA, which has no fp32 PagedAttention kernel; use --dtype fp16 or bf16, or --device cpu")
-	case !cuda && float == onnxpb.DataType_BFLOAT16:
-		return graph.Target{}, v2.Errorf(v2.Invalid,
-			"dtype bf16 cannot run on the CPU, which has no bf16 kernels; use --dtype fp32, which holds bf16 weights exactly")
+	case cuda:
+		return graph.Target{Float: float, Bits: bits, CUDA: true}, nil
 	}
-	return graph.Target{Float: float, Bits: bits, CUDA: cuda, Kernels: !cuda && float == onnxpb.DataType_FLOAT}, nil
+	target := graph.Target{Float: onnxpb.DataType_FLOAT, Bits: bits, Kernels: true}
+	if float != onnxpb.DataType_FLOAT {
+		target.Weights = float
+	}
+	return target, nil
 }
 
 // ChooseTarget takes torch_dtype as a wish, since MLServer's user chose it for PyTorch's

@@ -113,14 +113,19 @@ func (s *Model) FetchShards(ctx context.Context) ([]weights.File, error) {
 
 // Elements estimates the number of weights without fetching them.
 func (s *Model) Elements() int64 {
-	var bytes int64
-	for _, shard := range s.Shards {
-		bytes += shard.Size
-	}
+	bytes := s.ShardBytes()
 	if stored := s.StoredType(); stored == "float16" || stored == "bfloat16" {
 		return bytes / 2
 	}
 	return bytes / 4
+}
+
+// ShardBytes is the size of the checkpoint's files.
+func (s *Model) ShardBytes() (bytes int64) {
+	for _, shard := range s.Shards {
+		bytes += shard.Size
+	}
+	return bytes
 }
 
 // StoredType is torch's name for the type that config.json says the weights have.

@@ -74,7 +74,7 @@ func newBART(c *config) *Model {
 }
 
 func (m bart) encode(g *graph.SourceEncoder, w *checkpoint) {
-	words := g.Rows(g.Constant(w.tensor(m.tables(w).sourceTable, m.vocabulary, m.width)), g.Tokens)
+	words := g.Rows(g.Table(w.tensor(m.tables(w).sourceTable, m.vocabulary, m.width)), g.Tokens)
 	h := m.embed(g.Builder, w, m.encoder, words, g.Positions)
 	for i := range m.encoder.layers {
 		layer := fmt.Sprintf("encoder.layers.%d.", i)
@@ -137,7 +137,7 @@ func (m bart) addNorm(g *graph.Builder, w *checkpoint, h, branch graph.Value, na
 
 func (m bart) embed(g *graph.Builder, w *checkpoint, stack bartStack, words, positions graph.Value) graph.Value {
 	table := w.tensor(stack.name+".embed_positions.weight", m.positions+bartPositionOffset, m.width)
-	places := g.Rows(g.Constant(weights.From(table, bartPositionOffset)), positions)
+	places := g.Rows(g.Table(weights.From(table, bartPositionOffset)), positions)
 	return m.addNorm(g, w, g.Scale(words, m.embeddingScale), places, stack.name+".layernorm_embedding")
 }
 

@@ -34,7 +34,7 @@ func (m bartClassifier) run(g *graph.Encoder, w *checkpoint) {
 		return m.addAttention(g.Builder, w, h, x, name)
 	}
 	names := m.tables(w)
-	words := g.Constant(w.tensor(names.sourceTable, m.vocabulary, m.width))
+	words := g.Table(w.tensor(names.sourceTable, m.vocabulary, m.width))
 
 	source := m.embed(g.Builder, w, m.encoder, g.Rows(words, g.Tokens), g.Positions)
 	for i := range m.encoder.layers {
@@ -43,7 +43,7 @@ func (m bartClassifier) run(g *graph.Encoder, w *checkpoint) {
 	}
 
 	if !w.isSame(names.sourceTable, names.table, m.vocabulary, m.width) {
-		words = g.Constant(w.tensor(names.table, m.vocabulary, m.width))
+		words = g.Table(w.tensor(names.table, m.vocabulary, m.width))
 	}
 	h := m.embed(g.Builder, w, m.decoder, g.Rows(words, g.ShiftedTokens(m.startToken)), g.Positions)
 	for i := range m.decoder.layers {

@@ -150,7 +150,12 @@ func (m *bert) complete(c *config, basePrefix, headsKey, pretrainingHead string)
 
 func (m *bert) run(g *graph.Encoder, w *checkpoint) {
 	table := func(name string, rows int) graph.Value { return g.Table(w.tensor(name, rows, m.width)) }
-	words := table(m.tables(w).table, m.Shape.Vocabulary)
+	names, wordTable := m.tables(w), g.Table
+	tied := m.head == HeadVocabulary && w.isSame(names.table, names.head, m.Shape.Vocabulary, m.width)
+	if tied {
+		wordTable = g.TiedTable
+	}
+	words := wordTable(w.tensor(names.table, m.Shape.Vocabulary, m.width))
 	x := g.Rows(words, g.Tokens)
 	if m.Shape.TokenTypes > 0 {
 		x = g.Add(x, g.Rows(table("embeddings.token_type_embeddings.weight", m.Shape.TokenTypes), g.Types))
@@ -173,14 +178,14 @@ func (m *bert) run(g *graph.Encoder, w *checkpoint) {
 		branch = g.Linear(branch, w.linear(layer+m.names.down, m.inner, m.width, true))
 		_, x = g.AddNorm(x, branch, m.norm(w, layer+m.names.outputNorm))
 	}
-	g.Finish(m.applyHead(g, w, x, words))
+	g.Finish(m.applyHead(g, w, x, words, tied))
 }
 
 func (m *bert) tables(w *checkpoint) vocabularyWeights {
 	return w.tableAndHead("embeddings.word_embeddings.weight", m.names.projector+".weight", m.tied)
 }
 
-func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x, words graph.Value) graph.Value {
+func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x, words graph.Value, tied bool) graph.Value {
 	dense := func(x graph.Value, name string, out int) graph.Value {
 		return g.Linear(x, w.linear(name, m.width, out, true))
 	}
@@ -194,11 +199,10 @@ func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x, words graph.Value) 
 	case HeadVocabulary:
 		x = g.Norm(m.transformActivation(g.Builder, dense(x, m.names.transform, m.width)), m.norm(w, m.names.transformNorm))
 		bias := w.tensor(w.anyOf(m.names.projector+".bias", m.names.sharedBias), m.Shape.Vocabulary)
-		names := m.tables(w)
-		if w.isSame(names.table, names.head, m.Shape.Vocabulary, m.width) {
+		if tied {
 			return g.Add(g.TiedLinear(x, words), g.Constant(bias))
 		}
-		return g.Linear(x, graph.Linear{Weight: w.tensor(names.head, m.Shape.Vocabulary, m.width), Bias: bias})
+		return g.Linear(x, graph.Linear{Weight: w.tensor(m.tables(w).head, m.Shape.Vocabulary, m.width), Bias: bias})
 	default:
 		return x
 	}

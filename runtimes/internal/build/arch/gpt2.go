@@ -73,7 +73,7 @@ func (m gpt2) forward(g *graph.Decoder, w *checkpoint) {
 
 	words := w.languageModel(g, w.tableAndHead("wte.weight", headWeight, m.tied), m.Vocabulary, m.width)
 	h := words.embed()
-	branch := g.Rows(g.Constant(w.tensor("wpe.weight", m.Context, m.width)), g.Positions)
+	branch := g.Rows(g.Table(w.tensor("wpe.weight", m.Context, m.width)), g.Positions)
 	var x graph.Value
 	for i := range m.Layers {
 		layer := fmt.Sprintf("h.%d.", i)

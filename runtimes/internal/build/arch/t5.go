@@ -75,7 +75,7 @@ func newT5(c *config) *Model {
 }
 
 func (m t5) encode(g *graph.SourceEncoder, w *checkpoint) {
-	h := g.Float32(g.Rows(g.Constant(w.tensor(m.tables(w).sourceTable, m.Vocabulary, m.width)), g.Tokens))
+	h := g.Float32(g.Rows(g.Table(w.tensor(m.tables(w).sourceTable, m.Vocabulary, m.width)), g.Tokens))
 	bias := g.DistanceBias(m.distanceTable(w, "encoder", 2*m.reach+1, func(column int) int {
 		// Half of the buckets are for keys that come later.
 		if ahead := column - m.reach; ahead > 0 {

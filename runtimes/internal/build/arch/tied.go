@@ -60,7 +60,7 @@ func (c *checkpoint) languageModel(g *graph.Decoder, names vocabularyWeights, vo
 	if c.isSame(names.table, names.head, vocabulary, width) {
 		return languageModel{g: g, table: g.TiedTable(table)}
 	}
-	return languageModel{g, g.Constant(table), c.tensor(names.head, vocabulary, width)}
+	return languageModel{g, g.Table(table), c.tensor(names.head, vocabulary, width)}
 }
 
 func (m languageModel) embed() graph.Value { return m.g.Rows(m.table, m.g.Tokens) }

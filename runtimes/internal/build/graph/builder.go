@@ -39,6 +39,10 @@ type Target struct {
 	CUDA bool
 	// Kernels picks our own CPU operators over ONNX Runtime's. Float must be float32.
 	Kernels bool
+	// Weights, unless 0, is the type that our operators' dense layers and tables are
+	// rounded to. Otherwise each is stored in the narrowest that holds it exactly.
+	// With bfloat16, a processor that has such products rounds their activations too.
+	Weights onnxpb.DataType
 }
 
 // Value is a tensor in the graph. The zero Value is an omitted input.
@@ -54,8 +58,8 @@ type Builder struct {
 	names int
 	// tables and gains hold the weights behind each table and each norm's output.
 	tables, gains map[Value]weights.Tensor
-	// paneled are the tables that are stored as a dense layer's weights are.
-	paneled   map[Value]bool
+	// paneled gives the type of each matrix that is stored in float panels.
+	paneled   map[Value]onnxpb.DataType
 	quantized map[Value]Value
 }
 
@@ -73,7 +77,7 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 		Target:    target,
 		tables:    map[Value]weights.Tensor{},
 		gains:     map[Value]weights.Tensor{},
-		paneled:   map[Value]bool{},
+		paneled:   map[Value]onnxpb.DataType{},
 		quantized: map[Value]Value{},
 		graph:     &onnxpb.Graph{Name: new("ortserve")},
 		data:      &dataWriter{out: buffered, canceled: ctx.Err},

@@ -3,13 +3,10 @@ package graph
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strconv"
 
-	"github.com/x448/float16"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
@@ -28,14 +25,13 @@ func (b *Builder) Constant(tensor weights.Tensor) Value {
 	if tensor == nil {
 		return Value{}
 	}
-	return b.external(b.Float, tensor.Shape(), func(w *dataWriter) error { return w.write(tensor, pieceElements, b.appendFloats) })
+	return b.floats(tensor, b.Float)
 }
 
-// Table is a [Builder.Constant] that [Builder.TiedLinear] can use too.
-func (b *Builder) Table(tensor weights.Tensor) Value {
-	value := b.Constant(tensor)
-	b.tables[value] = tensor
-	return value
+func (b *Builder) floats(tensor weights.Tensor, float onnxpb.DataType) Value {
+	return b.external(float, tensor.Shape(), func(w *dataWriter) error {
+		return w.write(tensor, pieceElements, func(out []byte, piece []float32) ([]byte, error) { return appendFloats(out, piece, float) })
+	})
 }
 
 // external is a constant whose bytes write appends to the data file.
@@ -130,26 +126,4 @@ func (w *dataWriter) put(data []byte) error {
 	n, err := w.out.Write(data)
 	w.written += int64(n)
 	return err
-}
-
-func (t Target) appendFloats(out []byte, values []float32) ([]byte, error) {
-	switch t.Float {
-	case onnxpb.DataType_FLOAT16:
-		for _, v := range values {
-			half := float16.Fromfloat32(v)
-			if half.IsInf(0) {
-				return nil, fmt.Errorf("a weight of %g does not fit in fp16; use --dtype bf16 or fp32", v)
-			}
-			out = binary.LittleEndian.AppendUint16(out, half.Bits())
-		}
-	case onnxpb.DataType_BFLOAT16:
-		for _, v := range values {
-			bits := math.Float32bits(v)
-			roundedToEven := bits + 0x7fff + bits>>16&1
-			out = binary.LittleEndian.AppendUint16(out, uint16(roundedToEven>>16))
-		}
-	default:
-		return binary.Append(out, binary.LittleEndian, values)
-	}
-	return out, nil
 }

@@ -104,16 +104,6 @@ func (d *Decoder) AttendToSource(query Value, scale float64) Value {
 // by how far back the key is.
 func (d *Decoder) DistanceBias(table weights.Tensor) Value { return d.attention.distanceBias(table) }
 
-// TiedTable is a [Builder.Table] that will be the head too, and is stored only once if it can be.
-func (d *Decoder) TiedTable(tensor weights.Tensor) Value {
-	if !d.Kernels || d.quantizes(tensor) {
-		return d.Table(tensor)
-	}
-	table := d.floatPanels(tensor)
-	d.tables[table], d.paneled[table] = tensor, true
-	return table
-}
-
 // Narrow drops the rows that need no logits, once the last layer has attended.
 // Before that it returns x as it is.
 func (d *Decoder) Narrow(x Value) Value {

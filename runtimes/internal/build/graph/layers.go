@@ -61,32 +61,8 @@ func (b *Builder) Head(x Value, layer Linear) Value {
 	return b.splitProduct(x, layer, loud)
 }
 
-// TiedLinear applies a [Builder.Table] as a dense layer.
-func (b *Builder) TiedLinear(x, table Value) Value {
-	switch layer := (Linear{Weight: b.tables[table]}); {
-	case b.paneled[table]:
-		return b.opOf(kernelDomain, "Product", []Value{x, table}, intAttribute("outputs", layer.Weight.Shape()[0]))
-	case b.quantizes(layer.Weight) || b.Kernels:
-		return b.Head(x, layer)
-	case !b.CUDA:
-		// The CPU provider repacks a matrix and then unmaps the original,
-		// unless a lookup shares it. The lookup's own mapping holds only the
-		// rows that are used.
-		table = b.alias(table)
-	}
-	return b.gemm(x, table, Value{})
-}
-
 func (b *Builder) gemm(x, weight, bias Value) Value {
 	return b.op("Gemm", []Value{x, weight, bias}, intAttribute("transB", 1))
-}
-
-// Rows picks rows of a matrix, as an embedding lookup does.
-func (b *Builder) Rows(matrix, indices Value) Value {
-	if b.paneled[matrix] {
-		return b.opOf(kernelDomain, "PanelRows", []Value{matrix, indices}, intAttribute("outputs", b.tables[matrix].Shape()[0]))
-	}
-	return b.op("Gather", []Value{matrix, indices})
 }
 
 // Add is x + y.

@@ -1,8 +1,6 @@
 package graph
 
 import (
-	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
@@ -36,21 +34,6 @@ func (w *dataWriter) eachPanel(weight weights.Tensor, padded int, encode func(ou
 	})
 }
 
-// floatPanels stores a layer's weights as [panels, inputs, panelWidth].
-func (b *Builder) floatPanels(weight weights.Tensor) Value {
-	outputs, inputs := weight.Shape()[0], weight.Shape()[1]
-	return b.external(onnxpb.DataType_FLOAT, []int{parts(outputs, panelWidth), inputs, panelWidth}, func(w *dataWriter) error {
-		return w.eachPanel(weight, inputs, func(out []byte, rows [][]float32) ([]byte, error) {
-			for input := range inputs {
-				for _, row := range rows {
-					out = binary.LittleEndian.AppendUint32(out, math.Float32bits(row[input]))
-				}
-			}
-			return out, nil
-		})
-	})
-}
-
 // panelBias fills the last panel with zeros.
 func (b *Builder) panelBias(bias weights.Tensor) Value {
 	if bias == nil {
@@ -63,7 +46,7 @@ func (b *Builder) panelBias(bias weights.Tensor) Value {
 func (b *Builder) panelProduct(x Value, layer Linear, bits, outputs int, attributes ...*onnxpb.Attribute) Value {
 	attributes = append(attributes, intAttribute("outputs", outputs))
 	if bits == 0 {
-		return b.opOf(kernelDomain, "Product", []Value{x, b.floatPanels(layer.Weight), b.panelBias(layer.Bias)}, attributes...)
+		return b.floatProduct(x, b.floatPanels(layer.Weight), b.panelBias(layer.Bias), attributes...)
 	}
 	return b.quantizedProduct(x, layer, bits, attributes)
 }

@@ -1,9 +1,11 @@
 // The loops for AVX2.
 #include <immintrin.h>
 
-#define TARGET "avx2,fma"
+#define TARGET "avx2,fma,f16c"
 #define LANES 8
 #define FLOAT_ROWS 6
+#define PRODUCT_ROWS 6
+#define PRODUCT_STRIPS 1
 #include "vector_loops.h"
 
 INLINE float total(floats x) {
@@ -12,7 +14,9 @@ INLINE float total(floats x) {
   return sum[0] + sum[1];
 }
 
-#include "float_loops.h"
+INLINE floats widen_halves(const char *halves) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)halves)); }
+
+#include "product_loops.h"
 #include "attention_loops.h"
 #include "norm_loops.h"
 

@@ -3,10 +3,12 @@
 #ifndef ORTSERVE_LOOPS_H
 #define ORTSERVE_LOOPS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "attention.h"
+#include "product.h"
 
 enum {
   // A dense layer's weights are stored in panels of so many outputs.
@@ -14,15 +16,6 @@ enum {
   // most_panel_rows is how many rows one share of a product takes.
   most_panel_rows = 256,
 };
-
-// panel_product is y = x * weights + bias, for one panel.
-typedef struct {
-  // x is [rows, inputs] floats.
-  const void *x, *weights;
-  const float *bias;
-  float *y;
-  size_t rows, all_rows, inputs, y_pitch;
-} panel_product;
 
 // norm is y = normalize(x + branch) * gain + bias. Without a bias it is an RMS norm.
 typedef struct {
@@ -46,6 +39,8 @@ typedef struct {
   void (*normalize)(const norm *, size_t row);
   // vnni lets attention use that extension, which changes no result.
   bool vnni;
+  // bf16_products says that multiply takes format_bf16_products on this processor.
+  bool bf16_products;
 } instruction_set;
 
 extern const instruction_set portable_loops, avx2_loops, avx512_loops;

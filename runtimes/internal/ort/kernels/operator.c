@@ -57,7 +57,7 @@ attributes read_attributes(const void *info, const char *prefix) {
 #define READ(type, field) \
   snprintf(name, sizeof name, "%s" #field, prefix), ReleaseStatus(KernelInfoGetAttribute_##type(info, name, &with.field))
   READ(int64, bits), READ(int64, outputs), READ(int64, heads), READ(int64, window), READ(int64, causal), READ(int64, gated);
-  READ(float, scale), READ(float, epsilon);
+  READ(int64, format), READ(int64, rounds), READ(float, scale), READ(float, epsilon);
   return with;
 }
 

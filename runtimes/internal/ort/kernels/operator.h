@@ -17,7 +17,7 @@ typedef struct {
 
 // attributes are those of every operator. One that is not set is 0.
 typedef struct {
-  int64_t bits, outputs, heads, window, causal, gated;
+  int64_t bits, outputs, heads, window, causal, gated, format, rounds;
   float scale, epsilon;
 } attributes;
 

@@ -30,6 +30,12 @@ func zeros(shape ...int64) v2.Tensor {
 	return v2.NewTensor("", shape, make([]float32, count))
 }
 
+func words(shape ...int64) v2.Tensor {
+	tensor := zeros(shape...)
+	tensor.Datatype = v2.Int32
+	return tensor
+}
+
 func indices(values ...int32) v2.Tensor { return v2.NewTensor("", []int64{int64(len(values))}, values) }
 
 func declared(name string, element onnxpb.DataType) *onnxpb.ValueInfo {
@@ -80,7 +86,7 @@ func TestMalformedNodesFailTheRun(t *testing.T) {
 	sequence := func(x v2.Tensor, more ...v2.Tensor) node {
 		return node{"SequenceAttention", map[string]int64{"heads": 2}, slices.Concat([]v2.Tensor{x, x, x}, more)}
 	}
-	outputs := map[string]int64{"outputs": 32}
+	outputs := map[string]int64{"outputs": 32, "format": int64(onnxpb.DataType_BFLOAT16)}
 	eachInstructionSet(t, "", func(t *testing.T) {
 		s := newSubject(t, true, 0)
 		for _, c := range []struct {
@@ -92,9 +98,12 @@ func TestMalformedNodesFailTheRun(t *testing.T) {
 			{node{"Norm", nil, []v2.Tensor{zeros(2, 8), zeros(2, 8), zeros(8)}}, "job.norm.sum"},
 			{node{"Norm", nil, []v2.Tensor{zeros(2, 8), {}, zeros(7)}}, "gain->elements"},
 			{node{"Product", outputs, []v2.Tensor{zeros(2, 8)}}, "weights->rank"},
-			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), zeros(1, 7, 32)}}, "weights->shape[1]"},
-			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), zeros(2, 8, 32)}}, "job->panels"},
-			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), zeros(1, 8, 32), zeros(31)}}, "bias->elements"},
+			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), words(2, 1, 8, 16)}}, "x->shape[1] == inputs"},
+			{node{"Product", map[string]int64{"outputs": 32}, []v2.Tensor{zeros(2, 8), words(2, 1, 8, 16)}}, "format =="},
+			{node{"PanelRows", outputs, []v2.Tensor{words(1, 1, 4, 16), indices(0)}}, "weights->shape[0] == 2"},
+			{node{"PanelRows", outputs, []v2.Tensor{words(2, 1, 4, 16), indices(32)}}, "token < c->with.outputs"},
+			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), words(2, 2, 4, 16)}}, "panels == parts"},
+			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), words(2, 1, 4, 16), zeros(31)}}, "bias->elements"},
 			{node{"Quantize", nil, []v2.Tensor{zeros(2, 0)}}, "x->shape[1] > 0"},
 			{sequence(zeros(3, 0)), "a.head_size > 0"},
 			{sequence(zeros(3, 8), indices(2, 2)), "total == tokens"},

@@ -1,83 +1,152 @@
 // Dense layers, whose weights were laid out in panels when the graph was built.
+#include <math.h>
 #include <string.h>
 
 #include "operator.h"
 
 typedef struct {
-  // whole describes all the rows and the first panel.
+  // whole describes all the rows and panels.
   panel_product whole;
-  size_t panels, panel_bytes, row_bytes, rows_per_task;
+  // A task takes some rows of the panels first, first + turns, and so on.
+  size_t turns, rows_per_task, panel_bytes;
   // A gated panel gives half as many outputs.
   size_t panel_outputs;
-  void (*multiply)(const panel_product *);
 } product;
 
-// A thread's tasks follow each other, so it reads the weights front to back.
-static void multiply_panel(void *job, size_t task) {
-  static const float no_bias[panel_width];
-  const product *all = job;
-  const size_t panel = task % all->panels, row = task / all->panels * all->rows_per_task;
+static const float no_bias[most_panels_at_once * panel_width];
+
+// finish_panel writes the outputs of sums that were set aside.
+static void finish_panel(const product *all, size_t panel, size_t row, size_t rows, float (*sums)[panel_width]) {
   const size_t outputs = all->whole.y_pitch, column = panel * all->panel_outputs;
-  panel_product p = all->whole;
-  p.rows = p.all_rows - row < all->rows_per_task ? p.all_rows - row : all->rows_per_task;
-  p.x = (const char *)p.x + row * all->row_bytes;
-  p.weights = (const char *)p.weights + panel * all->panel_bytes;
-  p.bias = p.bias ? p.bias + panel * panel_width : no_bias;
-  float *y = p.y += row * outputs + column;
-  const bool gated = all->panel_outputs < panel_width, overhangs = column + all->panel_outputs > outputs;
-  _Alignas(64) float aside[most_panel_rows][panel_width];
-  if (gated || overhangs) p.y = aside[0], p.y_pitch = panel_width;
-  all->multiply(&p);
-  if (gated) loops.gate(aside, p.rows, overhangs ? aside[0] : y, overhangs ? panel_width : outputs);
-  for (size_t r = 0; overhangs && r < p.rows; r++) memcpy(y + r * outputs, aside[r], (outputs - column) * sizeof(float));
+  const size_t count = outputs - column < all->panel_outputs ? outputs - column : all->panel_outputs;
+  float *y = all->whole.y + row * outputs + column;
+  if (all->panel_outputs < panel_width) {
+    const bool overhangs = count < all->panel_outputs;
+    loops.gate(sums, rows, overhangs ? sums[0] : y, overhangs ? panel_width : outputs);
+    if (!overhangs) return;
+  }
+  for (size_t r = 0; r < rows; r++) memcpy(y + r * outputs, sums[r], count * sizeof(float));
 }
 
-// run_product takes x, the weights, and perhaps a bias that fills the last panel.
-static const char *run_product(call *c, product *job) {
-  const tensor *weights = &c->inputs[1], *bias = &c->inputs[2];
-  const size_t rows = job->whole.all_rows, outputs = c->with.outputs;
-  job->panels = weights->shape[0], job->panel_outputs = c->with.gated ? panel_width / 2 : panel_width;
-  REQUIRE(c->with.outputs > 0 && job->panels == parts(outputs, job->panel_outputs));
-  REQUIRE(!bias->data || bias->elements == job->panels * panel_width);
-  float *y = output(c, 0, (int64_t[]){rows, outputs}, 2);
-  if (!y || !rows) return NULL;
-  job->whole.x = c->inputs[0].data, job->whole.weights = weights->data, job->whole.bias = bias->data;
-  job->whole.y = y, job->whole.y_pitch = outputs;
-  // Every panel reads a task's rows again, so they should fit in a core's cache.
+// A thread's tasks follow each other, so it reads each stream of weights front to back.
+static void multiply_rows(void *job, size_t task) {
+  const product *all = job;
+  const size_t panel = task % all->turns, row = task / all->turns * all->rows_per_task;
+  panel_product p = all->whole;
+  p.rows = p.rows - row < all->rows_per_task ? p.rows - row : all->rows_per_task, p.panels = 1;
+  p.x += row * p.inputs, p.weights += panel * all->panel_bytes;
+  p.bias = p.bias ? p.bias + panel * panel_width : no_bias;
+  _Alignas(64) float aside[most_panel_rows][panel_width];
+  const bool direct = all->panel_outputs == panel_width && (panel + 1) * panel_width <= p.y_pitch;
+  if (direct) p.y += row * p.y_pitch + panel * panel_width;
+  else p.y = aside[0], p.y_pitch = panel_width;
+  loops.multiply(&p);
+  if (!direct) finish_panel(all, panel, row, p.rows, aside);
+}
+
+static void multiply_row(void *job, size_t first) {
+  const product *all = job;
+  panel_product p = all->whole;
+  _Alignas(64) float aside[most_panels_at_once][panel_width];
+  p.panels = parts(p.panels - first, all->turns);
+  p.weights += first * all->panel_bytes, p.panel_gap = all->turns * all->panel_bytes;
+  for (size_t i = 0; p.bias && i < p.panels; i++) memcpy(aside[i], p.bias + (first + i * all->turns) * panel_width, sizeof *aside);
+  p.y = aside[0], p.bias = p.bias ? p.y : no_bias;
+  loops.multiply(&p);
+  for (size_t i = 0; i < p.panels; i++) finish_panel(all, first + i * all->turns, 0, 1, aside + i);
+}
+
+// panels_at_once is the most streams for one row that leave the threads even shares.
+static size_t panels_at_once(size_t panels, size_t threads) {
+  size_t best = 1, least_time = SIZE_MAX;
+  for (size_t count = 1; count <= most_panels_at_once; count++) {
+    // A panel read alone takes about a fifth longer.
+    const size_t time = parts(parts(panels, count), threads) * (count == 1 ? 6 : 5 * count);
+    if (time < least_time) best = count, least_time = time;
+  }
+  return best;
+}
+
+// rows_per_task are few enough to stay in a core's cache, since every panel reads them again.
+static size_t rows_per_task(size_t rows, size_t inputs) {
   enum { cached_bytes = 384 << 10, fewest_rows = 48 };
-  const size_t fitting = cached_bytes / (job->whole.inputs * sizeof(float));
-  const size_t groups = parts(rows, fitting < fewest_rows ? fewest_rows : fitting > most_panel_rows ? most_panel_rows : fitting);
-  job->rows_per_task = parts(rows, groups);
-  share_equal(c, multiply_panel, job, parts(rows, job->rows_per_task) * job->panels, rows * outputs * job->whole.inputs);
+  const size_t fitting = cached_bytes / (inputs * sizeof(float));
+  return parts(rows, parts(rows, fitting < fewest_rows ? fewest_rows : fitting > most_panel_rows ? most_panel_rows : fitting));
+}
+
+static const char *check_panels(const tensor *weights, int64_t format) {
+  REQUIRE(format == format_fp32 || format == format_fp16 || format == format_bf16);
+  REQUIRE(weights->rank == 4 && weights->shape[0] == 2 && weights->shape[3] == strip_width && weights->elements > 0);
   return NULL;
 }
 
-// x is [rows, inputs], and the weights are [panels, inputs, panel_width].
+// float_product takes x as [rows, inputs], the weights, and perhaps a bias that fills the last panel.
 static const char *float_product(call *c) {
-  const tensor *x = &c->inputs[0], *weights = &c->inputs[1];
-  REQUIRE(x->rank == 2 && weights->rank == 3 && x->shape[1] > 0);
-  REQUIRE(weights->shape[1] == x->shape[1] && weights->shape[2] == panel_width);
-  const size_t inputs = x->shape[1];
-  return run_product(c, &(product){
-      .whole = {.all_rows = x->shape[0], .inputs = inputs}, .multiply = loops.multiply,
-      .panel_bytes = inputs * panel_width * sizeof(float), .row_bytes = inputs * sizeof(float),
-  });
+  const tensor *x = &c->inputs[0], *weights = &c->inputs[1], *bias = &c->inputs[2];
+  const char *unmet = check_panels(weights, c->with.format);
+  if (unmet) return unmet;
+  const size_t panels = weights->shape[1], lines = weights->shape[2], inputs = lines * inputs_per_line(c->with.format);
+  const size_t outputs = c->with.outputs, panel_outputs = c->with.gated ? strip_width : panel_width;
+  REQUIRE(x->rank == 2 && x->shape[1] == inputs);
+  REQUIRE(c->with.outputs > 0 && panels == parts(outputs, panel_outputs));
+  REQUIRE(!bias->data || bias->elements == panels * panel_width);
+  const size_t rows = x->shape[0], work = rows * outputs * inputs;
+  float *y = output(c, 0, (int64_t[]){rows, outputs}, 2);
+  if (!y || !rows) return NULL;
+  const bool rounds = c->with.rounds && c->with.format == format_bf16 && loops.bf16_products;
+  product job = {
+      .whole = {.x = x->data, .bias = bias->data, .y = y, .rows = rows, .panels = panels, .inputs = inputs, .y_pitch = outputs,
+                .weights = weights->data, .strip_gap = panels * lines * strip_line_bytes, .format = rounds ? format_bf16_products : c->with.format},
+      .turns = panels, .panel_bytes = lines * strip_line_bytes, .panel_outputs = panel_outputs,
+  };
+  if (rows == 1) {
+    job.turns = parts(panels, panels_at_once(panels, c->pool->threads));
+    share_equal(c, multiply_row, &job, job.turns, work);
+  } else {
+    job.rows_per_task = rows_per_task(rows, inputs);
+    share_equal(c, multiply_rows, &job, parts(rows, job.rows_per_task) * panels, work);
+  }
+  return NULL;
+}
+
+static float from_bf16(uint16_t bits) {
+  float value;
+  memcpy(&value, &(uint32_t){(uint32_t)bits << 16}, sizeof value);
+  return value;
+}
+
+static float from_fp16(uint16_t bits) {
+  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  const float magnitude = exponent == 31 ? (fraction ? NAN : INFINITY) : (exponent ? (1024. + fraction) * (1 << (exponent - 1)) : fraction) * 0x1p-24;
+  return bits >> 15 ? -magnitude : magnitude;
+}
+
+// read_output gathers the weights of one of a strip's outputs.
+static void read_output(const char *strip, size_t lines, size_t output, int format, float *y) {
+  for (; lines > 0; lines--, strip += strip_line_bytes) {
+    const uint16_t *halves = (const uint16_t *)strip;
+    if (format == format_fp32) *y++ = ((const float *)strip)[output];
+    for (int i = 0; format == format_bf16 && i < 2; i++) *y++ = from_bf16(halves[2 * output + i]);
+    for (int i = 0; format == format_fp16 && i < 2; i++) *y++ = from_fp16(halves[i * strip_width + output]);
+  }
 }
 
 // panel_rows looks embeddings up in a layer's weights, so that a tied table is stored once.
 static const char *panel_rows(call *c) {
   const tensor *weights = &c->inputs[0], *indices = &c->inputs[1];
-  REQUIRE(weights->rank == 3 && weights->shape[2] == panel_width && c->with.outputs <= weights->shape[0] * panel_width);
-  const size_t width = weights->shape[1];
+  const char *unmet = check_panels(weights, c->with.format);
+  if (unmet) return unmet;
+  const size_t panels = weights->shape[1], lines = weights->shape[2], width = lines * inputs_per_line(c->with.format);
+  REQUIRE(c->with.outputs > 0 && c->with.outputs <= panels * panel_width);
   float *y = output(c, 0, (int64_t[]){indices->elements, width}, 2);
   for (size_t row = 0; y && row < indices->elements; row++) {
     const int32_t token = ((const int32_t *)indices->data)[row];
     REQUIRE(token >= 0 && token < c->with.outputs);
-    const float *column = (const float *)weights->data + token / panel_width * width * panel_width + token % panel_width;
-    for (size_t i = 0; i < width; i++) y[row * width + i] = column[i * panel_width];
+    const size_t strip = token / strip_width % 2 * panels + token / panel_width;
+    read_output((const char *)weights->data + strip * lines * strip_line_bytes, lines, token % strip_width, c->with.format, y + row * width);
   }
   return NULL;
 }
 
-const operation product_operation = {"Product", "fff", "f", float_product};
-const operation panel_rows_operation = {"PanelRows", "fi", "f", panel_rows};
+const operation product_operation = {"Product", "fif", "f", float_product};
+const operation panel_rows_operation = {"PanelRows", "ii", "f", panel_rows};

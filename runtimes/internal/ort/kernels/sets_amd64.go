@@ -29,6 +29,8 @@ func loopsOf(name string) C.instruction_set {
 	case "avx2", "avxvnni":
 		return C.avx2_loops
 	default:
-		return C.avx512_loops
+		loops := C.avx512_loops
+		loops.bf16_products = C.bool(cpu.X86.HasAVX512BF16)
+		return loops
 	}
 }
