@@ -103,7 +103,7 @@ func TestStandInStepsMoveOnlyIDsUpAndLogitsDown(t *testing.T) {
 			require.NoError(t, err)
 			defer model.Close()
 			blockSize := decoder.BlockSize(p.Shape, cudaFP16)
-			blockBytes := int64(blockSize) * decoder.TokenBytes(p.Shape, cudaFP16.Float)
+			blockBytes := int64(blockSize) * decoder.TokenBytes(p.Shape, cudaFP16)
 			events := gpu.Watch(func() { require.NoError(t, model.Resize(6)) })
 			assert.EqualValues(t, 6*blockBytes, events.Of("allocate").Bytes())
 			var rows []engine.Row

@@ -47,7 +47,7 @@ func (p *pagedAttention) attend(a Attention, past, present layerCache) Value {
 	outputs := []Value{attended, present.keys, present.values}
 	if p.Kernels {
 		p.node(kernelDomain, "PagedAttention", append(inputs, a.Bias), outputs,
-			intAttribute("heads", a.Heads), floatAttribute("scale", a.Scale), intAttribute("causal", 1), intAttribute("window", a.Window))
+			append(p.kernelAttributes(a.Heads, a.Scale), intAttribute("causal", 1), intAttribute("window", a.Window))...)
 		return attended
 	}
 	attributes := []*onnxpb.Attribute{
@@ -67,7 +67,11 @@ func (p *pagedAttention) attend(a Attention, past, present layerCache) Value {
 
 func (p *pagedAttention) attendToSource(query Value, scale float64, cache layerCache) Value {
 	return p.opOf(kernelDomain, "PagedAttention", []Value{query, {}, {}, cache.keys, cache.values, p.rowStarts, p.sourceLengths, p.sourceBlocks},
-		intAttribute("heads", p.shape.KVHeads), floatAttribute("scale", scale))
+		p.kernelAttributes(p.shape.KVHeads, scale)...)
+}
+
+func (p *pagedAttention) kernelAttributes(heads int, scale float64) []*onnxpb.Attribute {
+	return []*onnxpb.Attribute{intAttribute("heads", heads), floatAttribute("scale", scale), intAttribute("bits", p.shape.cacheBits(p.Target))}
 }
 
 func (p *pagedAttention) distanceBias(table weights.Tensor) Value { return p.Constant(table) }

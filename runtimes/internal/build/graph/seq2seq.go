@@ -62,7 +62,8 @@ func (e *SourceEncoder) Keep(key, value Value) {
 		e.scatter(e.shape, e.places, layerCache{key, value}, past, present)
 		return
 	}
-	e.node(kernelDomain, "WriteCache", []Value{key, value, past.keys, past.values, e.places}, []Value{present.keys, present.values})
+	e.node(kernelDomain, "WriteCache", []Value{key, value, past.keys, past.values, e.places}, []Value{present.keys, present.values},
+		intAttribute("bits", e.shape.cacheBits(e.Target)))
 }
 
 // byDistance looks distances up along a table's last axis, clamped to it.

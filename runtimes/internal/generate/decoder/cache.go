@@ -7,12 +7,11 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // TokenBytes is what one token costs in the cache.
-func TokenBytes(shape graph.DecoderShape, float onnxpb.DataType) int64 {
-	return 2 * int64(shape.Layers) * int64(shape.KVHeads) * int64(shape.HeadSize) * int64(float.Size())
+func TokenBytes(shape graph.DecoderShape, target graph.Target) int64 {
+	return 2 * int64(shape.Layers) * int64(shape.KVHeads) * int64(shape.CachedHead(target)) * int64(target.Float.Size())
 }
 
 // BlockSize is how many tokens a block of the cache holds. CUDA's flash kernel
@@ -47,7 +46,7 @@ type cache struct {
 
 // bytes is the size of so many blocks of one tensor.
 func (c *cache) bytes(blocks int) int {
-	return blocks * c.blockSize * c.shape.KVHeads * c.shape.HeadSize * c.target.Float.Size()
+	return blocks * c.blockSize * c.shape.KVHeads * c.shape.CachedHead(c.target) * c.target.Float.Size()
 }
 
 // resize leaves a cache that is fit only to be freed, if it fails.
@@ -105,7 +104,7 @@ func (c *cache) check(table []int32, tokens int) error {
 
 // bind shows a session each tensor as both input and output.
 func (c *cache) bind(binding *ort.Binding) error {
-	shape := []int64{int64(c.blocks), int64(c.blockSize), int64(c.shape.KVHeads), int64(c.shape.HeadSize)}
+	shape := []int64{int64(c.blocks), int64(c.blockSize), int64(c.shape.KVHeads), int64(c.shape.CachedHead(c.target))}
 	if c.shape.Gathers(c.target) {
 		shape = append([]int64{shape[0] * shape[1]}, shape[2:]...)
 	}

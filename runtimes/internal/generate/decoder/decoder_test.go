@@ -24,6 +24,7 @@ const testdata = "../../../huggingface/testdata"
 
 var (
 	paged    = graph.Target{Float: onnxpb.DataType_FLOAT, Kernels: true}
+	narrow   = graph.Target{Float: onnxpb.DataType_FLOAT, Kernels: true, Bits: 8}
 	gathered = graph.Target{Float: onnxpb.DataType_FLOAT}
 )
 
@@ -138,9 +139,11 @@ func TestARowIsTheSameAloneAndInAnyStep(t *testing.T) {
 		require.NotEmpty(t, configs)
 		for _, config := range configs {
 			folder := filepath.Dir(config)
-			t.Run(filepath.Base(folder)+"/paged", func(t *testing.T) {
-				runCrowded(t, open(t, folder, paged), func(want, got []float32) { require.True(t, slices.Equal(want, got)) })
-			})
+			for name, target := range map[string]graph.Target{"paged": paged, "narrow": narrow} {
+				t.Run(filepath.Base(folder)+"/"+name, func(t *testing.T) {
+					runCrowded(t, open(t, folder, target), func(want, got []float32) { require.True(t, slices.Equal(want, got)) })
+				})
+			}
 			// ONNX Runtime's products sum in an order that depends on their sizes.
 			t.Run(filepath.Base(folder)+"/gathered", func(t *testing.T) {
 				d := open(t, folder, gathered)

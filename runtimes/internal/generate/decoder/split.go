@@ -26,7 +26,7 @@ func limitsFor(shape graph.DecoderShape, target graph.Target, device ort.Device)
 	)
 	switch {
 	case shape.Gathers(target):
-		return &limits{keys: gatheredBytes / int(TokenBytes(shape, target.Float)/int64(shape.Layers)), scores: scoresPerHead}
+		return &limits{keys: gatheredBytes / int(TokenBytes(shape, target)/int64(shape.Layers)), scores: scoresPerHead}
 	case device.CUDA && (shape.HeadSize > largestFlashHead || !ort.HasFlashAttention(device)):
 		// Without flash, CUDA's operator makes such a copy unless every row has one token. It keeps no scores.
 		return &limits{keys: math.MaxInt, scores: math.MaxInt}
