@@ -59,20 +59,11 @@ INLINE floats pair_of(floats low, floats high) {
   return (floats)(((bit_lanes)(low + rounder) & 0xffff) | (bit_lanes)(high + rounder) << 16);
 }
 
-// powers_of_two turns each x <= 0 into 2^x, within 2e-7, or 1e-4 if it is rough. It
-// keeps a NaN. It stops at 2^-64, which weighs nothing beside 1, since subnormal
-// numbers would be slow. The vectors go in step, so that their waits overlap.
-INLINE void powers_of_two(floats *x, const int count, const bool rough) {
-  static const float fine_terms[] = {.00132647239f, .00967151287f, .0555073375f, .240222421f, .693146978f, 1};
-  static const float rough_terms[] = {.0550089f, .2422110f, .6932829f, 1};
-  const float *terms = rough ? rough_terms : fine_terms;
-  const int degree = rough ? 3 : 5;
-  floats shifted[8], rest[8];
-  UNROLLED for (int v = 0; v < count; v++) x[v] = at_least(all(-64), x[v]);
-  UNROLLED for (int v = 0; v < count; v++) shifted[v] = x[v] + (rounder + 127);
-  UNROLLED for (int v = 0; v < count; v++) rest[v] = x[v] - (shifted[v] - (rounder + 127)), x[v] = all(terms[0]);
-  UNROLLED for (int n = 1; n <= degree; n++) {
-    UNROLLED for (int v = 0; v < count; v++) x[v] = x[v] * rest[v] + terms[n];
-  }
-  UNROLLED for (int v = 0; v < count; v++) x[v] *= (floats)((bit_lanes)shifted[v] << 23);
+// power_of_two is 2^x for x <= 0, within 2e-7, or 1e-4 if it is rough. It keeps a NaN.
+// It stops at 2^-64, which weighs nothing beside 1, since subnormal numbers would be slow.
+INLINE floats power_of_two(floats x, const bool rough) {
+  x = at_least(all(-64), x);
+  const floats shifted = x + (rounder + 127), rest = x - (shifted - (rounder + 127)), power = (floats)((bit_lanes)shifted << 23);
+  if (rough) return power * (1 + rest * (.6932829f + rest * (.242211f + rest * .0550089f)));
+  return power * (1 + rest * (.693146978f + rest * (.240222421f + rest * (.0555073375f + rest * (.00967151287f + rest * .00132647239f)))));
 }

@@ -117,11 +117,8 @@ INLINE float best_score(const span *s, size_t row) {
 // weigh_page turns a page's scores into weights, and adds them to sums[0]. Narrow
 // weights then take the units of their values, and are added to sums[1].
 INLINE void weigh_page(float *scores, size_t key, range seen, float best, const float *units, floats sums[2], const bool whole, const bool narrow) {
-  floats weights[page_vectors];
-  UNROLLED for (int v = 0; v < page_vectors; v++) weights[v] = AT(scores + v * LANES) - best;
-  powers_of_two(weights, page_vectors, narrow);
   UNROLLED for (int v = 0; v < page_vectors; v++) {
-    floats weight = weights[v], unit = all(1);
+    floats weight = power_of_two(AT(scores + v * LANES) - best, narrow), unit = all(1);
     if (narrow) unit = AT(units + v * LANES);
     if (!whole) weight = if_seen(seen, key + v * LANES, weight, 0), unit = if_seen(seen, key + v * LANES, unit, 0);
     sums[0] += weight;
@@ -248,8 +245,7 @@ ONCE void merge(float *restrict whole, const float *restrict part, size_t sums) 
     return;
   }
   const float best = whole[sums] > part[sums] ? whole[sums] : part[sums];
-  floats shares = {whole[sums] - best, part[sums] - best};
-  powers_of_two(&shares, 1, false);
+  const floats shares = power_of_two((floats){whole[sums] - best, part[sums] - best}, false);
   for (size_t i = 0; i < sums; i += LANES) AT(whole + i) = AT(whole + i) * shares[0] + AT(part + i) * shares[1];
   whole[sums] = best, whole[sums + 1] = whole[sums + 1] * shares[0] + part[sums + 1] * shares[1];
 }

@@ -20,4 +20,4 @@ INLINE floats widen_halves(const char *halves) { return _mm256_cvtph_ps(_mm_load
 #include "attention_loops.h"
 #include "norm_loops.h"
 
-const instruction_set avx2_loops = {multiply, gate, attend, join_spans, store_tokens, rotate, normalize};
+const instruction_set avx2_loops = {multiply, gate, attend, join_spans, store_tokens, normalize};

@@ -34,4 +34,4 @@ INLINE floats add_bf16_products(floats sum, floats a, floats b) {
 #include "attention_loops.h"
 #include "norm_loops.h"
 
-const instruction_set avx512_loops = {multiply, gate, attend, join_spans, store_tokens, rotate, normalize};
+const instruction_set avx512_loops = {multiply, gate, attend, join_spans, store_tokens, normalize};

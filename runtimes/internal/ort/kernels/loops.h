@@ -35,7 +35,6 @@ typedef struct {
   void (*join_spans)(float *summaries, size_t pitch, size_t spans, size_t head_size, float *result);
   // store_tokens writes the new tokens among the positions from first up to end.
   void (*store_tokens)(const memory *, const new_tokens *, size_t first, size_t end);
-  void (*rotate)(const float *x, rotation, size_t size, float scale, float *y);
   void (*normalize)(const norm *, size_t row);
   // vnni lets attention use that extension, which changes no result.
   bool vnni;

@@ -7,8 +7,8 @@ enum {
   most_rows = 1 << 14,
   // A row's queries for one head of keys are taken in pieces of so many.
   piece_queries = 48,
-  // A head of one piece is split into its spans if it has more than this share of the work.
-  balanced_tasks = 24,
+  // A head of one piece is split into its spans unless each thread has work for so many like it.
+  tasks_per_thread = 4,
   stack_summary_floats = 1 << 14,
 };
 
@@ -128,12 +128,12 @@ static size_t work_of(const step *s, const row_plan *row) {
 }
 
 static const char *attend_to_rows(call *c, step *s) {
-  const size_t heads = s->cache.heads, size = s->cache.head_size;
+  const size_t heads = s->cache.heads, size = s->cache.head_size, threads = c->pool->threads;
   size_t work = 0, long_tokens = 0;
   for (const row_plan *row = s->rows; row < s->rows + s->cache.rows; row++) work += heads * work_of(s, row);
   for (row_plan *row = s->rows; row < s->rows + s->cache.rows; row++) {
     const size_t spans = parts(row->end, span_keys) - row->first / span_keys;
-    row->split = is_one_piece(s, row) && spans > 1 && work_of(s, row) > work / balanced_tasks;
+    row->split = is_one_piece(s, row) && spans > 1 && threads > 1 && work_of(s, row) * tasks_per_thread * threads > work;
     row->tasks_per_head = row->split ? spans : parts(queries_of(s, row), piece_queries);
     row->first_task = s->tasks, s->tasks += heads * row->tasks_per_head;
     row->first_summary = s->summary_count, s->summary_count += row->split ? heads * spans * queries_of(s, row) : 0;

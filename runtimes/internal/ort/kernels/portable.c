@@ -28,4 +28,4 @@ INLINE floats widen_halves(const char *halves) {
 #include "attention_loops.h"
 #include "norm_loops.h"
 
-const instruction_set portable_loops = {multiply, gate, attend, join_spans, store_tokens, rotate, normalize};
+const instruction_set portable_loops = {multiply, gate, attend, join_spans, store_tokens, normalize};
