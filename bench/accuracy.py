@@ -46,10 +46,11 @@ def embeddings(model: str, dtype: str) -> list[list[float]]:
 def decoders(targets: Targets) -> None:
     for model in DECODERS:
         full = perplexity(model, "fp32")
-        for dtype, wording, bound in [("int8", "within 2%", 0.02), ("int4", "", math.inf)]:
+        for dtype, bound in [("int8", 0.01), ("int4", 0.08)]:
             loss = perplexity(model, dtype) / full - 1
             figure = f"{loss:+.1%} on {full:.2f}"
-            targets.row(f"{Path(model).name}, {dtype}: perplexity", figure, wording, required=loss <= bound)
+            measure = f"{Path(model).name}, {dtype}: perplexity"
+            targets.row(measure, figure, f"within {bound:.0%}", required=loss <= bound)
 
 
 def seq2seq(targets: Targets) -> None:

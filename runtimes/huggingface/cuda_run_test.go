@@ -70,6 +70,9 @@ func forEachBuilt(t *testing.T, test func(*testing.T, subject)) {
 func (s subject) build(target graph.Target) string {
 	host := orttest.Host(s.t)
 	conversion := convert.Conversion{Source: s.Model, Builder: s.pipeline, Target: target, Store: store.New(host.CacheDir, 0), Logger: host.Logger}
+	if conversion.Calibrates() {
+		s.start("cpu")
+	}
 	converted, err := conversion.Graph(s.t.Context())
 	require.NoError(s.t, err)
 	s.t.Cleanup(converted.Release)

@@ -1,7 +1,9 @@
 package huggingface
 
 import (
+	"bytes"
 	"math"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -69,5 +72,20 @@ func TestAReusedPrefixGivesTheSameText(t *testing.T) {
 			want.check(t, g.one(t, nil, want.Prompt))
 		}
 		assert.Greater(t, g.Counts().ReusedTokens, uint64(len(want.PromptIDs)+100))
+	})
+}
+
+func TestCalibratingRepeatsAndLeavesOnlyTheGraph(t *testing.T) {
+	forEachBuilt(t, func(t *testing.T, s subject) {
+		target, err := s.chooseTarget("int4", false)
+		require.NoError(t, err)
+		var data [2][]byte
+		for i := range data {
+			dir := s.build(target)
+			assert.NoDirExists(t, filepath.Join(dir, "rehearsal"))
+			data[i], err = os.ReadFile(filepath.Join(dir, graph.DataFile))
+			require.NoError(t, err)
+		}
+		assert.True(t, bytes.Equal(data[0], data[1]), "two conversions differ")
 	})
 }

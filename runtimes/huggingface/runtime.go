@@ -118,6 +118,12 @@ func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir str
 	if err != nil {
 		return err
 	}
+	if conversion.Calibrates() {
+		// That takes only the CPU, so a named GPU need not be here.
+		if _, err := ort.Start(ctx, r.library, "auto"); err != nil {
+			return err
+		}
+	}
 	converted, err := conversion.Graph(ctx)
 	if err != nil {
 		return err

@@ -32,6 +32,8 @@ type SessionOptions struct {
 	MaxBytes int64
 	// Kernels lets the graph use our own operators.
 	Kernels bool
+	// Observed is where a graph that measures its own activations adds them up.
+	Observed []float32
 	// RefuseFallback fails a CUDA session that would leave more than shapes to the CPU.
 	RefuseFallback bool
 	// Config holds session configuration entries.
@@ -133,6 +135,7 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 func (s *Session) addKernels(options *binding.SessionOptions) error {
 	var status unsafe.Pointer
 	s.kernels, status = kernels.AddTo(ortAPI, handleOf(unsafe.Pointer(options)), max(s.options.Threads, 1))
+	s.kernels.Observe(s.options.Observed)
 	return statusError(status)
 }
 

@@ -21,6 +21,8 @@ type Builder interface {
 	Variant() string
 	Generates() bool
 	Convert(ctx context.Context, checkpoint *weights.Checkpoint, target graph.Target, dir string) error
+	// Rehearse opens a converted graph and runs its passages through it.
+	Rehearse(ctx context.Context, r Rehearsal) error
 }
 
 // Conversion is one model's graph for one target.
@@ -81,7 +83,13 @@ func (c *Conversion) build(ctx context.Context, files []weights.File, dir string
 		return err
 	}
 	defer checkpoint.Close()
-	if err := c.Builder.Convert(ctx, checkpoint, c.Target, dir); err != nil {
+	target := c.Target
+	if c.Calibrates() {
+		if target.Calibration, err = c.calibrate(ctx, checkpoint, dir); err != nil {
+			return err
+		}
+	}
+	if err := c.Builder.Convert(ctx, checkpoint, target, dir); err != nil {
 		return err
 	}
 	c.Logger.Info("converted the weights to ONNX", "source", c.Source.Files.String(), "took", time.Since(started).Round(time.Millisecond))

@@ -69,5 +69,5 @@ func (m languageModel) logits(x graph.Value) graph.Value {
 	if m.untied != nil {
 		return m.g.Head(x, graph.Linear{Weight: m.untied})
 	}
-	return m.g.TiedLinear(x, m.table)
+	return m.g.TiedHead(x, m.table)
 }

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/ortserve/ortserve/runtimes/internal/build/quant"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
@@ -36,7 +37,9 @@ type Target struct {
 	Float onnxpb.DataType
 	// Bits, unless 0, is the width of the integers that dense layers are stored in.
 	Bits int
-	CUDA bool
+	// Calibration may be nil, and then 4-bit weights are rounded as if all inputs were alike.
+	Calibration *Calibration
+	CUDA        bool
 	// Kernels picks our own CPU operators over ONNX Runtime's. Float must be float32.
 	Kernels bool
 	// Weights, unless 0, is the type that our operators' dense layers and tables are
@@ -61,6 +64,7 @@ type Builder struct {
 	// paneled gives the type of each matrix that is stored in float panels.
 	paneled   map[Value]onnxpb.DataType
 	quantized map[Value]Value
+	moments   map[Value]quant.Moments
 }
 
 // Write runs forward, and writes the graph that it builds into dir.
@@ -79,6 +83,7 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 		gains:     map[Value]weights.Tensor{},
 		paneled:   map[Value]onnxpb.DataType{},
 		quantized: map[Value]Value{},
+		moments:   map[Value]quant.Moments{},
 		graph:     &onnxpb.Graph{Name: new("ortserve")},
 		data:      &dataWriter{out: buffered, canceled: ctx.Err},
 	}

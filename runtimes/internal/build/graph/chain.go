@@ -102,8 +102,11 @@ func (b *Builder) declare(name string, step *onnxpb.Node) {
 		return
 	}
 	element := onnxpb.DataType_FLOAT
-	if step.GetOpType() == "Quantize" {
+	switch step.GetOpType() {
+	case "Quantize":
 		element = onnxpb.DataType_UINT8
+	case "Likeliest":
+		element = onnxpb.DataType_INT32
 	}
 	info := valueInfo(name, element, nil)
 	info.Type.GetTensorType().Shape = nil

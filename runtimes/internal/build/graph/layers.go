@@ -30,6 +30,7 @@ func Fuse(layers ...Linear) Linear {
 
 // Linear applies a dense layer to each row.
 func (b *Builder) Linear(x Value, layer Linear) Value {
+	b.calibrate(x, layer)
 	switch {
 	case b.quantizes(layer.Weight):
 		return b.blockProduct(x, layer, b.Bits)
@@ -42,23 +43,11 @@ func (b *Builder) Linear(x Value, layer Linear) Value {
 
 // SwiGLU is SiLU of one layer times another. Both have a bias, or neither.
 func (b *Builder) SwiGLU(x Value, gate, up Linear) Value {
+	b.calibrate(x, gate)
 	if b.Kernels {
 		return b.gatedProduct(x, gate, up)
 	}
 	return b.Mul(silu(b, b.Linear(x, gate)), b.Linear(x, up))
-}
-
-// Head applies the dense layer that gives a vocabulary's logits. It has the last
-// word, so it keeps 8 bits when the others have 4.
-func (b *Builder) Head(x Value, layer Linear) Value {
-	if !b.quantizes(layer.Weight) {
-		return b.Linear(x, layer)
-	}
-	loud := b.loudInputs(x)
-	if len(loud) == 0 {
-		return b.blockProduct(x, layer, 8)
-	}
-	return b.splitProduct(x, layer, loud)
 }
 
 func (b *Builder) gemm(x, weight, bias Value) Value {

@@ -3,19 +3,14 @@ package graph
 import (
 	"encoding/binary"
 	"math"
+
+	"github.com/ortserve/ortserve/runtimes/internal/build/quant"
 )
 
 // These repeat kernels/quantized.h, which describes the layout and the reasons for it.
 const (
-	kernelBlock     = 32
-	levelOffset     = 128
 	planesPerHalf   = 4
 	levelTableBytes = 64
-	// wholeFraction is that of an output's largest scale.
-	wholeFraction = math.MaxInt8
-	// longestLevels bounds the length of a block's levels that meet in one sum.
-	// Any 16 levels from -45 to 45 keep it.
-	longestLevels = 180
 )
 
 // quantizedLayer is a dense layer's weights as our QuantizedProduct reads them.
@@ -25,12 +20,12 @@ type quantizedLayer struct {
 }
 
 // newQuantizedLayer is all zeros. With 4 bits, levels are what the codes stand for.
-func newQuantizedLayer(outputs, inputs, bits int, levels [16]int8) quantizedLayer {
-	panels, l := parts(outputs, panelWidth), quantizedLayer{bits: bits, blocks: parts(inputs, kernelBlock)}
+func newQuantizedLayer(outputs, inputs, bits int, levels quant.Levels) quantizedLayer {
+	panels, l := parts(outputs, panelWidth), quantizedLayer{bits: bits, blocks: parts(inputs, quant.Block)}
 	l.planePitch = (panels*l.blocks*halfPanel*bits+511)/1024*1024 + 512
 	l.bytes = make([]byte, l.scalesAt(panels))
 	for i := range levelTableBytes {
-		l.bytes[i] = byte(int(levels[i%len(levels)]) + levelOffset)
+		l.bytes[i] = byte(int(levels[i%len(levels)]) + quant.LevelOffset)
 	}
 	return l
 }
@@ -48,7 +43,7 @@ func (l quantizedLayer) set(output int, scales []float32, codes []byte) {
 	for plane := range planesPerHalf {
 		start := levelTableBytes + (column/halfPanel*planesPerHalf+plane)*l.planePitch + column%halfPanel*group
 		for block := range l.blocks {
-			from, to := codes[block*kernelBlock+plane*2*group:], l.bytes[start+(panel*l.blocks+block)*halfPanel*l.bits:]
+			from, to := codes[block*quant.Block+plane*2*group:], l.bytes[start+(panel*l.blocks+block)*halfPanel*l.bits:]
 			first, second := binary.LittleEndian.Uint32(from), binary.LittleEndian.Uint32(from[group:])
 			if l.bits == 4 {
 				first |= second << 4
@@ -64,7 +59,7 @@ func (l quantizedLayer) set(output int, scales []float32, codes []byte) {
 func (quantizedLayer) setScales(to []byte, column int, scales []float32) {
 	var unit float64
 	for _, scale := range scales {
-		unit = max(unit, math.Abs(float64(scale))/wholeFraction)
+		unit = max(unit, math.Abs(float64(scale))/quant.WholeFraction)
 	}
 	if unit == 0 {
 		return

@@ -7,6 +7,11 @@ func Computed(element func(index int) float32, shape ...int) Tensor {
 	return computed{element, shape}
 }
 
+// Of is a tensor of these values.
+func Of(values []float32, shape ...int) Tensor {
+	return computed{func(i int) float32 { return values[i] }, shape}
+}
+
 // Filled is a tensor of one value.
 func Filled(value float32, shape ...int) Tensor {
 	return computed{func(int) float32 { return value }, shape}

@@ -177,7 +177,7 @@ static void run_steps(call *c) {
 
 void *compute_chain(void *kernel, void *context) {
   chain *all = kernel;
-  chain_run run = {{.pool = &all->session->pool, .context = context, .allocate = step_output}, all};
+  chain_run run = {{.pool = &all->session->pool, .observed = &all->session->observed, .context = context, .allocate = step_output}, all};
   call *c = &run.call;
   pthread_mutex_lock(&all->session->chain_lock);
   for (size_t i = 0; !c->status && i < value_count(all); i++) {

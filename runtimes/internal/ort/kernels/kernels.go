@@ -11,6 +11,7 @@ package kernels
 import "C"
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,6 +36,7 @@ func Use(name string) {
 // Operators are one session's, and are closed after it.
 type Operators struct {
 	native *C.operators
+	pinner runtime.Pinner
 	// mutex guards crowding.
 	mutex    sync.Mutex
 	crowding crowding
@@ -48,6 +50,14 @@ func AddTo(api *unsafe.Pointer, options unsafe.Pointer, threads int) (_ *Operato
 	clear(unsafe.Slice((*byte)(unsafe.Pointer(native)), C.sizeof_operators))
 	native.pool.threads = C.int32_t(threads)
 	return &Operators{native: native}, C.add_operators(api, options, native)
+}
+
+// Observe names the sums that the Observe operator adds to. Such a session takes one run at a time.
+func (o *Operators) Observe(sums []float32) {
+	if len(sums) > 0 {
+		o.pinner.Pin(&sums[0])
+		o.native.observed = C.observations{sums: (*C.float)(&sums[0]), count: C.size_t(len(sums))}
+	}
 }
 
 // Adapt decides, from the runs so far, whether the next uses the session's threads.
@@ -64,4 +74,7 @@ func (o *Operators) Adapt() {
 }
 
 // Close frees the operators.
-func (o *Operators) Close() { C.free_operators(o.native) }
+func (o *Operators) Close() {
+	C.free_operators(o.native)
+	o.pinner.Unpin()
+}

@@ -36,7 +36,7 @@ typedef struct custom_op {
 
 typedef struct {
   const operation *operation;
-  pool_use *pool;
+  operators *session;
   loop_cost cost;
   attributes with;
 } node;
@@ -57,14 +57,14 @@ attributes read_attributes(const void *info, const char *prefix) {
 #define READ(type, field) \
   snprintf(name, sizeof name, "%s" #field, prefix), ReleaseStatus(KernelInfoGetAttribute_##type(info, name, &with.field))
   READ(int64, bits), READ(int64, outputs), READ(int64, heads), READ(int64, window), READ(int64, causal), READ(int64, gated);
-  READ(int64, format), READ(int64, rounds), READ(float, scale), READ(float, epsilon);
+  READ(int64, format), READ(int64, rounds), READ(int64, offset), READ(float, scale), READ(float, epsilon);
   return with;
 }
 
 static void *create(const custom_op *op, const void *unused_api, const void *info, void **kernel) {
   node *n = *kernel = malloc(sizeof *n);
   if (!n) return CreateStatus(status_failed, "out of memory");
-  *n = (node){.operation = op->operation, .pool = &op->session->pool, .with = read_attributes(info, "")};
+  *n = (node){.operation = op->operation, .session = op->session, .with = read_attributes(info, "")};
   return NULL;
 }
 
@@ -87,7 +87,10 @@ static void *node_output(call *c, size_t index, const int64_t *shape, size_t ran
 
 static void *compute(void *kernel, void *context) {
   node *n = kernel;
-  call c = {.with = n->with, .pool = n->pool, .cost = &n->cost, .context = context, .allocate = node_output};
+  call c = {
+      .with = n->with, .pool = &n->session->pool, .observed = &n->session->observed, .cost = &n->cost,
+      .context = context, .allocate = node_output,
+  };
   size_t count = 0;
   c.status = KernelContext_GetInputCount(context, &count);
   for (size_t i = 0; !c.status && i < count && i < most_inputs; i++) {
@@ -103,6 +106,7 @@ void run_on_pool(call *c, void (*task)(void *, size_t), void *job, size_t tasks)
 }
 
 static const operation *const operations[] = {
+    &observe_operation,          &likeliest_operation,          &rescore_operation,
     &product_operation,          &quantized_product_operation,  &quantize_operation, &panel_rows_operation,
     &sequence_attention_operation, &norm_operation,
     &paged_attention_operation,  &write_cache_operation,

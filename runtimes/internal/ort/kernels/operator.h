@@ -17,7 +17,7 @@ typedef struct {
 
 // attributes are those of every operator. One that is not set is 0.
 typedef struct {
-  int64_t bits, outputs, heads, window, causal, gated, format, rounds;
+  int64_t bits, outputs, heads, window, causal, gated, format, rounds, offset;
   float scale, epsilon;
 } attributes;
 
@@ -39,12 +39,19 @@ typedef struct {
   uint32_t work;
 } loop_cost;
 
+// observations are the sums that Observe adds to. Most sessions have none.
+typedef struct {
+  float *sums;
+  size_t count;
+} observations;
+
 // call is one run of one node.
 typedef struct call {
   attributes with;
   tensor inputs[most_inputs];
   pool_use *pool;
   loop_cost *cost;
+  const observations *observed;
   void *context, *status;
   void *(*allocate)(struct call *, size_t index, const int64_t *shape, size_t rank);
   // team is null unless the session's threads are gathered already.
@@ -61,6 +68,7 @@ typedef struct {
 
 extern const operation product_operation, quantized_product_operation, quantize_operation, panel_rows_operation,
     paged_attention_operation, write_cache_operation, sequence_attention_operation, norm_operation;
+extern const operation observe_operation, likeliest_operation, rescore_operation;
 
 #define REQUIRE(condition) \
   if (!(condition)) return "ortserve's operator needs " #condition
@@ -92,6 +100,7 @@ enum { most_buffers = 32 };
 // operators are one session's, and must outlive it.
 typedef struct {
   pool_use pool;
+  observations observed;
   void *domain, *ops;
   // The session's chains take turns, and keep what passes between their steps in these buffers.
   pthread_mutex_t chain_lock;

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/build/quant"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
@@ -27,6 +28,17 @@ var everyTiling = []int{1, 2, 3, 4, 5, 6, 7, 16, 301}
 
 func matrixOf(values []float32, inputs int) weights.Tensor {
 	return weights.Computed(func(i int) float32 { return values[i] }, len(values)/inputs, inputs)
+}
+
+// unmixed returns the weights or inputs that mixing turns into a multiple of these.
+func unmixed(values []float32) []float32 {
+	before := make([]float32, len(values))
+	for i := range before {
+		for j, v := range values[i/quant.Block*quant.Block:][:quant.Block] {
+			before[i] += quant.Hadamard(i%quant.Block, j) * v
+		}
+	}
+	return before
 }
 
 // exactProduct applies a layer to the rows of x.
@@ -123,7 +135,7 @@ func TestWhatNeedsNoRoundingIsMultipliedExactly(t *testing.T) {
 		}
 		return values
 	}
-	layer, x := graph.Linear{Weight: matrixOf(levels(outputs*inputs), inputs)}, levels(rows*inputs)
+	layer, x := graph.Linear{Weight: matrixOf(unmixed(levels(outputs*inputs)), inputs)}, unmixed(levels(rows*inputs))
 	eachInstructionSet(t, "", func(t *testing.T) {
 		s := newSubject(t, true, 8)
 		assert.Less(t, relativeError(exactProduct(t, x, layer), s.apply(s.openLinear(layer), x, inputs)), 1e-6)
@@ -139,6 +151,7 @@ func TestSixteenBitSumsDoNotOverflow(t *testing.T) {
 			values[i] = 1 + float32(i/size%2)*(r.Float32()-0.5)
 		}
 	}
+	values = unmixed(values)
 	layer, x := graph.Linear{Weight: matrixOf(values, size)}, slices.Clone(values)
 	for _, v := range values {
 		x = append(x, -v)
