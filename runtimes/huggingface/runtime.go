@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -93,6 +94,10 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 	model, err := p.Load(ctx, l)
 	if err != nil {
 		return nil, errors.Join(loadError(err), l.Close())
+	}
+	// A tiny model leaves too little garbage to be worth a collection.
+	if s.ShardBytes() >= 16<<20 {
+		debug.FreeOSMemory()
 	}
 	return model, nil
 }

@@ -2,7 +2,7 @@
 #define LANES 4
 #define FLOAT_ROWS 6
 #ifdef __aarch64__
-#define PRODUCT_ROWS 5
+#define PRODUCT_ROWS 4
 #else
 #define PRODUCT_ROWS 3
 #endif

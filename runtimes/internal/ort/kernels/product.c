@@ -83,8 +83,7 @@ static const char *check_panels(const tensor *weights, int64_t format) {
 // float_product takes x as [rows, inputs], the weights, and perhaps a bias that fills the last panel.
 static const char *float_product(call *c) {
   const tensor *x = &c->inputs[0], *weights = &c->inputs[1], *bias = &c->inputs[2];
-  const char *unmet = check_panels(weights, c->with.format);
-  if (unmet) return unmet;
+  CHECK(check_panels(weights, c->with.format));
   const size_t panels = weights->shape[1], lines = weights->shape[2], inputs = lines * inputs_per_line(c->with.format);
   const size_t outputs = c->with.outputs, panel_outputs = c->with.gated ? strip_width : panel_width;
   REQUIRE(x->rank == 2 && x->shape[1] == inputs);
@@ -134,8 +133,7 @@ static void read_output(const char *strip, size_t lines, size_t output, int form
 // panel_rows looks embeddings up in a layer's weights, so that a tied table is stored once.
 static const char *panel_rows(call *c) {
   const tensor *weights = &c->inputs[0], *indices = &c->inputs[1];
-  const char *unmet = check_panels(weights, c->with.format);
-  if (unmet) return unmet;
+  CHECK(check_panels(weights, c->with.format));
   const size_t panels = weights->shape[1], lines = weights->shape[2], width = lines * inputs_per_line(c->with.format);
   REQUIRE(c->with.outputs > 0 && c->with.outputs <= panels * panel_width);
   float *y = output(c, 0, (int64_t[]){indices->elements, width}, 2);
