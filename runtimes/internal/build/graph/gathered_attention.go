@@ -26,12 +26,11 @@ type gatheredAttention struct {
 	shape                                DecoderShape
 	keySlots, sourceSlots, sourceLengths Value
 	// targets are the slots as ScatterND takes them, and byRow is the shape [rows, new tokens, -1].
-	targets, byRow, positions Value
-	// distances is [rows, new tokens, keys]: how far back each key is.
-	distances Value
-	// Layers share these.
-	masks           map[maskKind]Value
-	rotaryPositions Value
+	targets, byRow Value
+	// positions is [rows, new tokens, 1], and distances [rows, new tokens, keys]: how far back each key is.
+	positions, distances Value
+	// Layers share their masks.
+	masks map[maskKind]Value
 }
 
 type maskKind struct {
@@ -65,8 +64,9 @@ func (g *gatheredAttention) attend(a Attention, past, present layerCache) Value 
 		g.node("", "Split", []Value{a.Query, g.ints(a.Heads*g.shape.HeadSize, kvWidth, kvWidth)}, parts, intAttribute("axis", 1))
 		a.Query, a.Key, a.Value = parts[0], parts[1], parts[2]
 	}
-	if a.Query = g.rowByRow(a.Query); a.Cos != (Value{}) {
-		a.Query, a.Key = g.rotate(a.Query, a), g.rotate(g.rowByRow(a.Key), a)
+	if a.Cos != (Value{}) {
+		cos, sin := g.Rows(a.Cos, g.positions), g.Rows(a.Sin, g.positions)
+		a.Query, a.Key = g.rotate(a.Query, cos, sin), g.rotate(a.Key, cos, sin)
 	}
 	g.scatter(g.shape, g.targets, layerCache{a.Key, a.Value}, past, present)
 	a.Bias = g.mask(maskKind{a.Window, a.Bias})
@@ -74,7 +74,7 @@ func (g *gatheredAttention) attend(a Attention, past, present layerCache) Value 
 }
 
 func (g *gatheredAttention) attendToSource(query Value, scale float64, cache layerCache) Value {
-	return g.attendToSlots(Attention{Query: g.rowByRow(query), Heads: g.shape.KVHeads, Scale: scale}, cache, g.sourceSlots, g.sourceLengths)
+	return g.attendToSlots(Attention{Query: query, Heads: g.shape.KVHeads, Scale: scale}, cache, g.sourceSlots, g.sourceLengths)
 }
 
 // attendToSlots hides what lies past each row's length, if lengths are given.
@@ -91,16 +91,20 @@ func (g *gatheredAttention) attendToSlots(a Attention, cache layerCache, slots, 
 		}
 		return g.Reshape(x, 0, 0, width)
 	}
-	attended := g.opOf(contribDomain, "MultiHeadAttention", []Value{a.Query, gather(cache.keys), gather(cache.values), {}, lengths, a.Bias},
+	attended := g.opOf(contribDomain, "MultiHeadAttention", []Value{g.rowByRow(a.Query), gather(cache.keys), gather(cache.values), {}, lengths, a.Bias},
 		intAttribute("num_heads", a.Heads), floatAttribute("scale", a.Scale), floatAttribute("mask_filter_value", maskedScore))
 	return g.Reshape(attended, -1, width)
 }
 
-func (g *gatheredAttention) rotate(x Value, a Attention) Value {
-	if g.rotaryPositions == (Value{}) {
-		g.rotaryPositions = g.int64s(g.Reshape(g.positions, 0, 0))
-	}
-	return g.opOf(contribDomain, "RotaryEmbedding", []Value{x, g.rotaryPositions, a.Cos, a.Sin})
+// rotate spells RoPE out, since CUDA's operator for it has a largest head too.
+func (g *gatheredAttention) rotate(x, cos, sin Value) Value {
+	first, second := g.newValue("half"), g.newValue("half")
+	g.node("", "Split", []Value{g.Reshape(g.rowByRow(x), 0, 0, -1, g.shape.HeadSize)}, []Value{first, second},
+		intAttribute("axis", 3), intAttribute("num_outputs", 2))
+	return g.op("Concat", []Value{
+		g.op("Sub", []Value{g.Mul(first, cos), g.Mul(second, sin)}),
+		g.Add(g.Mul(second, cos), g.Mul(first, sin)),
+	}, intAttribute("axis", 3))
 }
 
 // mask is a bias that also hides the keys which come later, as padding does, or lie outside the window.
@@ -127,11 +131,9 @@ func (g *gatheredAttention) distanceBias(table weights.Tensor) Value {
 	return g.transpose(g.byDistance(table, g.distances), 1, 0, 2, 3)
 }
 
-func (b *Builder) int64s(x Value) Value {
-	return b.op("Cast", []Value{x}, intAttribute("to", int(onnxpb.DataType_INT64)))
+func (b *Builder) scatterTargets(slots Value) Value {
+	return b.op("Cast", []Value{b.Reshape(slots, -1, 1)}, intAttribute("to", int(onnxpb.DataType_INT64)))
 }
-
-func (b *Builder) scatterTargets(slots Value) Value { return b.int64s(b.Reshape(slots, -1, 1)) }
 
 // scatter copies nothing but the new tokens, since past and present are the same memory.
 func (b *Builder) scatter(shape DecoderShape, targets Value, fresh, past, present layerCache) {
