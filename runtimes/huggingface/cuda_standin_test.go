@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +21,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/standin"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -213,8 +213,11 @@ func TestStandInReportsWhatAnExportLeavesToTheCPU(t *testing.T) {
 		assert.Regexp(t, `INFO msg="some operators run on the CPU.* on_cpu=".*Gather \(\d+\)`, log.String())
 
 		s := newSubject(t, tiny("llama"))
-		dir := s.build(graph.Target{Float: cpuFP32.Float, Kernels: true})
-		session, err := ort.Open(filepath.Join(dir, graph.ModelFile), ort.SessionOptions{Device: s.start("cuda").Device, Kernels: true})
+		// CUDA has no product of integers.
+		g := readGraphs(t, s.build(cudaFP16))[0]
+		g.Output = append(g.Output, &onnxpb.ValueInfo{Name: new(g.add("MatMul", "square", []string{graph.InputTokens, graph.InputTokens}, "", 0))})
+		g.save(t)
+		session, err := ort.Open(g.path, ort.SessionOptions{Device: s.start("cuda").Device})
 		require.NoError(t, err)
 		defer session.Close()
 		onCPU, err := session.OnCPU()
