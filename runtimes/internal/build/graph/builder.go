@@ -76,7 +76,8 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriterSize(file, 1<<20)
+	// Linux can cache and map writes of this size as huge pages, which are read a little faster.
+	buffered := bufio.NewWriterSize(file, 2<<20)
 	b := &Builder{
 		Target:    target,
 		tables:    map[Value]weights.Tensor{},
