@@ -3,7 +3,6 @@
 
 #define TARGET "avx2,fma,f16c"
 #define LANES 8
-#define FLOAT_ROWS 6
 #define PRODUCT_ROWS 6
 #define PRODUCT_STRIPS 1
 #include "vector_loops.h"

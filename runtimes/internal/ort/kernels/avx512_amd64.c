@@ -3,7 +3,6 @@
 
 #define TARGET "avx512f,avx512bw,avx512dq,avx512vl,fma"
 #define LANES 16
-#define FLOAT_ROWS 8
 #define PRODUCT_ROWS 8
 #define PRODUCT_STRIPS 2
 #define BF16_PRODUCTS

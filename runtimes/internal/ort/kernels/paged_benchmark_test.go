@@ -11,7 +11,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
 
-// BenchmarkPagedAttention runs one layer on as many threads as -cpu says.
+// BenchmarkPagedAttention runs one layer on GOMAXPROCS threads.
 // Decoding is limited by GB/s, and prompts by GFLOP/s.
 func BenchmarkPagedAttention(b *testing.B) {
 	type step struct{ rows, tokens, past int }

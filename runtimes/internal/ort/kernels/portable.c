@@ -1,6 +1,5 @@
 // The loops for any processor. On Arm the vectors are NEON's.
 #define LANES 4
-#define FLOAT_ROWS 6
 #ifdef __aarch64__
 #define PRODUCT_ROWS 4
 #else

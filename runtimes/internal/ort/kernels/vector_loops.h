@@ -20,9 +20,6 @@
 typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef int32_t ints __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
-// A tile is two vectors wide.
-enum { tile_width = 2 * LANES };
-
 #define AT(pointer) (*(floats *)(pointer))
 
 static inline size_t least(size_t a, size_t b) { return a < b ? a : b; }
@@ -56,9 +53,6 @@ INLINE floats decay(floats x) {
   UNROLLED for (int n = 0; n < 7; n++) series = series * rest + (float[]){1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, .5f, 1, 1}[n];
   return choose(x < -60, all(0), series * (floats)(((ints)shifted + 127) << 23));
 }
-
-// rows_of_tile splits rows evenly, since a tile of few wastes the processor.
-static inline size_t rows_of_tile(size_t rows, size_t tiles, size_t tile) { return rows / tiles + (tile < rows % tiles); }
 
 // prefetcher reads ahead a little at each step, so that memory is never idle.
 typedef struct {
