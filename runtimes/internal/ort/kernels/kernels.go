@@ -22,8 +22,9 @@ import (
 var useFastest = sync.OnceFunc(func() { use(InstructionSets()[0]) })
 
 func use(name string) {
-	C.loops = loopsOf(name)
-	C.loops.vnni = name == "avx512vnni" || name == "avxvnni"
+	loops := loopsOf(name)
+	loops.vnni = name == "avx512vnni" || name == "avxvnni"
+	C.loops = loops
 	useIntegers(name)
 }
 

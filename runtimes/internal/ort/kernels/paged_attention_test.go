@@ -2,6 +2,7 @@ package kernels_test
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -229,9 +230,7 @@ func TestMalformedPagedNodesFailTheRun(t *testing.T) {
 	type with = map[string]int64
 	type inputs = map[int]v2.Tensor
 	changed := func(n node, attributes with, changes inputs) node {
-		for name, value := range attributes {
-			n.with[name] = value
-		}
+		maps.Copy(n.with, attributes)
 		for i, input := range changes {
 			n.inputs[i] = input
 		}

@@ -165,7 +165,7 @@ func (l *pagedLayer) open(op string, inputs, outputs []ort.Region) boundNode {
 func (n boundNode) bind(inputs, outputs []ort.Region) boundNode {
 	for i, input := range inputs {
 		if input.Buffer != nil {
-			require.NoError(n, n.Binding.Input("x"+strconv.Itoa(i), input))
+			require.NoError(n, n.Input("x"+strconv.Itoa(i), input))
 		}
 	}
 	for i, output := range outputs {
