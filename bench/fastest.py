@@ -3,14 +3,14 @@
 "$(.ci/python peers)" bench/fastest.py [--write] [{one,many,prompt,large}-{16,8,4}] [bandwidth-{16,8}] [machine]
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 
 import chart
 from contenders import served
 from harness import NO_REUSE, NO_SPECULATION, SMOL, Server, Targets, exactly, interleaved, ortserve, prompts
 from limits import Machine, Shape, least_seconds, weight_bytes
-from setups import LOADS, TOKENIZER, Load, ranked
+from setups import LOADS, TOKENIZER, Load, finalists
 
 ROUNDS = 3
 DTYPES = {16: "auto", 8: "int8", 4: "int4"}
@@ -27,10 +27,13 @@ def ours(model: str, bits: int) -> AbstractContextManager[Server]:
 
 
 def race(load: Load, bits: int, reach: float, targets: Targets) -> None:
-    winner = ranked(bits, load)[0]
-    with ours(load.model, bits) as server, served("ortserve", nullcontext(server)) as us, winner.start(load) as peer:
-        our_rate, their_rate = interleaved([partial(load.rate, us), partial(load.rate, peer)], ROUNDS)
+    rivals = finalists(bits, load)
+    with ours(load.model, bits) as server, ExitStack() as stack:
+        starts = [served("ortserve", nullcontext(server)), *(rival.start(load) for rival in rivals)]
+        our_rate, *rates = interleaved([partial(load.rate, stack.enter_context(start)) for start in starts], ROUNDS)
         weights = weight_bytes(server)
+    their_rate = max(rates)
+    winner = rivals[rates.index(their_rate)]
     floor = least_seconds(Shape(load.model), weights, bits < 16, load.clients, load.tokens_in, load.tokens_out)
     note = f" over {winner.peer} {winner.precision}; {our_rate * floor / load.tokens:.0%} of the limit"
     targets.ratio(f"{bits}-bit weights, {load.name}", our_rate, their_rate, "tokens/s", reach, note)

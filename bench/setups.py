@@ -89,27 +89,31 @@ def setups(bits: int) -> Iterator[Setup]:
     yield Setup("onnxruntime-genai", {16: "fp32", 8: "int8", 4: "int4"}[bits], "one batch", onnxruntime)
 
 
-def trial(setup: Setup, load: Load, to_beat: float) -> float:
+def trial(setup: Setup, load: Load) -> float:
     """Trials are kept, since they take longer than the race. Delete their file to take them again."""
     kept: dict[str, float] = json.loads(TRIALS.read_text()) if TRIALS.exists() else {}
     key = f"{hardware()}; {load.name}; {setup.name}"
     if key not in kept:
         with setup.start(load) as peer:
-            rate = load.rate(peer)
-            # A first run may compile and allocate, so whoever is near the lead gets a second.
-            kept[key] = max(rate, load.rate(peer)) if rate > 0.75 * to_beat else rate
+            kept[key] = load.rate(peer)
         TRIALS.write_text(json.dumps(kept, indent=1))
     return kept[key]
 
 
-def ranked(bits: int, load: Load) -> list[Setup]:
+def trials(bits: int, load: Load) -> dict[Setup, float]:
     """Fastest first. With the large model, each peer tries only what served it best with the small one."""
     entered = list(setups(bits))
     if load.model == LARGE:
-        best = {setup.peer: setup for setup in reversed(ranked(bits, LOADS["one"]))}
+        best = {setup.peer: setup for setup in reversed(trials(bits, LOADS["one"]))}
         entered = [setup for setup in best.values() if setup.precision != "fp32"]
     rates: dict[Setup, float] = {}
     for setup in entered:
-        rates[setup] = trial(setup, load, max(rates.values(), default=0))
+        rates[setup] = trial(setup, load)
         print(f"  trial, {load.name}: {setup.name}: {rates[setup]:.1f} tokens/s", file=sys.stderr)
-    return sorted(rates, key=lambda setup: -rates[setup])
+    return dict(sorted(rates.items(), key=lambda entry: -entry[1]))
+
+
+def finalists(bits: int, load: Load) -> list[Setup]:
+    """The fastest, and the next if one trial cannot tell them apart."""
+    (first, best), (second, rate), *_ = trials(bits, load).items()
+    return [first, second] if rate > 0.9 * best else [first]
