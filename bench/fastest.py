@@ -9,7 +9,7 @@ from functools import partial
 import chart
 from contenders import served
 from harness import NO_REUSE, NO_SPECULATION, SMOL, Server, Targets, exactly, interleaved, ortserve, prompts
-from limits import Machine, Shape, least_seconds, weight_bytes
+from limits import Machine, Reading, Shape, least_seconds
 from setups import LOADS, TOKENIZER, Load, finalists
 
 ROUNDS = 3
@@ -31,10 +31,10 @@ def race(load: Load, bits: int, reach: float, targets: Targets) -> None:
     with ours(load.model, bits) as server, ExitStack() as stack:
         starts = [served("ortserve", nullcontext(server)), *(rival.start(load) for rival in rivals)]
         our_rate, *rates = interleaved([partial(load.rate, stack.enter_context(start)) for start in starts], ROUNDS)
-        weights = weight_bytes(server)
+        reading = Reading(server)
     their_rate = max(rates)
     winner = rivals[rates.index(their_rate)]
-    floor = least_seconds(Shape(load.model), weights, bits < 16, load.clients, load.tokens_in, load.tokens_out)
+    floor = least_seconds(Shape(load.model), reading, bits < 16, load.clients, load.tokens_in, load.tokens_out)
     note = f" over {winner.peer} {winner.precision}; {our_rate * floor / load.tokens:.0%} of the limit"
     targets.ratio(f"{bits}-bit weights, {load.name}", our_rate, their_rate, "tokens/s", reach, note)
 
@@ -42,8 +42,8 @@ def race(load: Load, bits: int, reach: float, targets: Targets) -> None:
 def bandwidth(bits: int, targets: Targets) -> None:
     load = LOADS["one"]
     with ours(SMOL, bits) as server:
-        cache = (load.tokens_in + load.tokens_out // 2) * Shape(SMOL).cache_bytes_per_token
-        step_bytes = weight_bytes(server) + cache
+        reading = Reading(server)
+        step_bytes = reading.weights + (load.tokens_in + load.tokens_out // 2) * reading.cache_per_token
 
         def decoding() -> float:
             work = exactly(prompts(TOKENIZER, [load.tokens_in] * 2), load.tokens_out)

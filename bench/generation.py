@@ -30,7 +30,7 @@ from harness import (
     ortserve,
     prompts,
 )
-from limits import Shape
+from limits import Reading
 
 TOKENS_IN, TOKENS_OUT, ROUNDS = 128, 64, 5
 TOKENIZER = transformers.AutoTokenizer.from_pretrained(SMOL)
@@ -94,7 +94,7 @@ def resident(targets: Targets) -> None:
         with start() as server:
             server.bench("m", exactly(prompts(TOKENIZER, [TOKENS_IN]), TOKENS_OUT), "--warm-up=0")
             held, allocated = server.resident(), server.gauge("ortserve_kv_cache_bytes")
-        cache = min((TOKENS_IN + TOKENS_OUT) * Shape(model).cache_bytes_per_token, allocated)
+            cache = min((TOKENS_IN + TOKENS_OUT) * Reading(server).cache_per_token, allocated)
         ratio = (held - cache) / file_bytes(model)
         figure = f"{ratio:.2f} times ({held / MIB:.0f} MiB, of which {cache / MIB:.0f} is cache)"
         name = model.split("/")[1].removesuffix("-Instruct")
@@ -109,10 +109,11 @@ def memory(targets: Targets) -> None:
     work = [exactly([text], new)[0] for text, (_, new) in zip(texts, sizes, strict=True)]
     with ortserve(f"m={SMOL}") as server:
         samples = watch(server, work, "ortserve_prefix_cache_bytes")
+        token_bytes = Reading(server).cache_per_token
     fifth = len(samples) // 5
     # In use are the kept prompts and the live tokens, not the room allocated around them.
     mean_length = sum((prompt + new / 2) * new for prompt, new in sizes) / sum(new for _, new in sizes)
-    live = 16 * mean_length * Shape(SMOL).cache_bytes_per_token
+    live = 16 * mean_length * token_bytes
     held, kept = medians(samples[fifth:])
     ratio = (held - kept - live) / file_bytes(SMOL)
     figure = f"{ratio:.2f} times the file ({held / MIB:.0f} MiB, of which {(kept + live) / MIB:.0f} is cache)"

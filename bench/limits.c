@@ -86,7 +86,8 @@ static double multiply_bytes(void) {
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
       sums[i] = X86(dpbusd_epi32)(sums[i], x, x);
 #else
-      sums[i] = X86(add_epi32)(sums[i], X86(madd_epi16)(X86(maddubs_epi16)(x, x), X86(set1_epi16)(1)));
+      // Real sums must be widened now and then, so no product can quite reach this.
+      sums[i] = X86(add_epi16)(sums[i], X86(maddubs_epi16)(x, x));
 #endif
       OPAQUE(sums[i]);
     }

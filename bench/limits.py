@@ -3,14 +3,16 @@
 import functools
 import json
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import onnx
 from harness import SCRATCH, Server, checkpoint
 
 # These read only a few rows of the tables that they are given.
-LOOKUPS = {"Gather", "PanelRows", "PagedAttention", "GroupQueryAttention"}
+LOOKUPS = {"Gather", "PanelRows", "PagedAttention"}
 
 
 @functools.cache
@@ -43,28 +45,48 @@ class Shape:
         self.layer_weights: int = layers * width * (2 * width + 2 * keys + 3 * config["intermediate_size"])
         self.head_weights: int = width * config["vocab_size"]
         self.operations_per_key: int = layers * 4 * width
-        self.cache_bytes_per_token: int = layers * 2 * keys * 4
 
 
-def weight_bytes(server: Server) -> int:
-    """What a step reads of the converted graph that the server holds open, scales and padding included."""
-    files = (link.resolve() for link in Path(f"/proc/{server.process.pid}/fd").iterdir())
-    [folder] = {str(file).removesuffix(".use.lock") for file in files if file.name.endswith(".use.lock")}
-    [path] = Path(folder).glob("*.onnx")
-    graph = onnx.load(path, load_external_data=False).graph
-    read = {name for node in graph.node if node.op_type not in LOOKUPS for name in node.input}
-    places = (place for tensor in graph.initializer if tensor.name in read for place in tensor.external_data)
-    return sum(int(place.value) for place in places if place.key == "length")
+def operators(graph: Any) -> Iterator[tuple[str, list[str]]]:
+    """Each with the stored tensors and other values that it reads, whether it is a node or a step of a chain."""
+    for node in graph.node:
+        if node.op_type != "Chain":
+            yield node.op_type, node.input
+            continue
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        for step in range(attributes["steps"].i):
+            inputs = [node.input[i] for i in attributes[f"{step}.reads"].ints if 0 <= i < len(node.input)]
+            yield attributes[f"{step}.operator"].s.decode(), inputs
 
 
-def least_seconds(shape: Shape, weights: int, integers: bool, clients: int, tokens_in: int, tokens_out: int) -> float:
+class Reading:
+    """The bytes that a step reads, by the converted graph that a server holds open. Scales and padding count."""
+
+    def __init__(self, server: Server) -> None:
+        files = (link.resolve() for link in Path(f"/proc/{server.process.pid}/fd").iterdir())
+        [folder] = {str(file).removesuffix(".use.lock") for file in files if file.name.endswith(".use.lock")}
+        [path] = Path(folder).glob("*.onnx")
+        graph = onnx.load(path, load_external_data=False).graph
+        read = {name for operator, inputs in operators(graph) if operator not in LOOKUPS for name in inputs}
+        places = (place for tensor in graph.initializer if tensor.name in read for place in tensor.external_data)
+        self.weights = sum(int(place.value) for place in places if place.key == "length")
+        # The cache's tensors are [blocks, block size, heads, floats of a head].
+        shapes = (value.type.tensor_type.shape.dim for value in graph.input)
+        self.cache_per_token: int = sum(4 * dims[2].dim_value * dims[3].dim_value for dims in shapes if len(dims) == 4)
+
+
+def least_seconds(
+    shape: Shape, reading: Reading, integers: bool, clients: int, tokens_in: int, tokens_out: int
+) -> float:
     """Each run takes the longer of its reading and its arithmetic, and nothing else takes any time."""
     machine = Machine.measure()
+    # A quantized model's attention multiplies 16-bit integers, at half the rate of bytes.
+    product_peak, attention_peak = (machine.int8, machine.int8 / 2) if integers else (machine.fp32, machine.fp32)
 
     def run(new: int, past: int) -> float:
-        products = 2 * (new * shape.layer_weights + shape.head_weights) / (machine.int8 if integers else machine.fp32)
-        attention = new * (past + new / 2) * shape.operations_per_key / machine.fp32
-        reading = (weights + clients * past * shape.cache_bytes_per_token) / machine.bandwidth
-        return max(reading, clients * (products + attention))
+        products = 2 * (new * shape.layer_weights + shape.head_weights) / product_peak
+        attention = new * (past + new / 2) * shape.operations_per_key / attention_peak
+        read = reading.weights + clients * past * reading.cache_per_token
+        return max(read / machine.bandwidth, clients * (products + attention))
 
     return run(tokens_in, 0) + sum(run(1, tokens_in + done) for done in range(tokens_out - 1))
