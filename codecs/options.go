@@ -59,7 +59,7 @@ type GenerateOptions struct {
 	NoSpecialTokens bool
 	// CacheSalt keeps a prompt from being reused by calls with another salt.
 	CacheSalt string
-	// Private says that a handler has written some of the prompt, or may hide some of the reply.
+	// Private says that a handler may have written some of the prompt, or may hide some of the reply.
 	Private bool
 }
 

@@ -45,8 +45,8 @@ type Request struct {
 	// Original, unless nil, is the request before a handler's preprocess. A reply
 	// that repeats its inputs shows those.
 	Original *Request
-	// Filtered says that a handler may keep some of the reply from the caller.
-	Filtered bool
+	// Hooked says that the request and its reply pass through a handler's hooks.
+	Hooked bool
 
 	// Names are the API's words, for messages.
 	Names Names

@@ -87,7 +87,7 @@ func (g *generation) resolve(req *codecs.Request, report *params.Report) (call G
 	} else {
 		err = g.resolvePrompts(&call, req, requested, report)
 	}
-	if call.Options.Private = req.Filtered; err == nil && req.Original != nil {
+	if call.Options.Private = req.Hooked; err == nil && req.Original != nil {
 		err = hidePrompts(&call, req)
 	}
 	return call, &codecs.Result{Options: options, Ignored: report.Ignored(), Warnings: report.Warnings()}, err

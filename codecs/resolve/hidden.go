@@ -48,8 +48,7 @@ func (r *resolver) shownPairs(read []codecs.Pair, original *codecs.Request) []co
 // hidePrompts is for a request that has been through preprocess.
 func hidePrompts(call *GenerateCall, req *codecs.Request) error {
 	// Otherwise the time that a guess takes would tell whether a handler had written the same.
-	rewritten := isRewritten(req)
-	call.Options.CacheSalt, call.Options.Private = fmt.Sprintf("%t %s", rewritten, call.Options.CacheSalt), req.Filtered || rewritten
+	call.Options.CacheSalt = fmt.Sprintf("%t %s", isRewritten(req), call.Options.CacheSalt)
 	sent := convertAll(req.Original.Inputs, func(part codecs.Part) string {
 		text, _ := part.(codecs.Text)
 		return string(text)

@@ -47,7 +47,7 @@ func (m *textModel) Respond(ctx context.Context, sent *codecs.Request, emit func
 		return nil, err
 	}
 	filters := m.code.Defines(script.OnChunk) && m.generates()
-	req.Filtered = filters || m.code.Defines(script.Postprocess)
+	req.Hooked = true
 	switch {
 	case filters && emit != nil:
 		return m.filterStream(ctx, req, request, emit)

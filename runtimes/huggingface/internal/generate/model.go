@@ -56,6 +56,8 @@ type batch struct {
 	options codecs.GenerateOptions
 	// literals are a chat prompt's, for a batch whose one text starts with that prompt.
 	literals []tokenizer.Span
+	// resumes says that the one text ends in an earlier part of the reply.
+	resumes bool
 	// streams says that each chunk is sent to the caller as it is emitted.
 	streams bool
 	// onCut, unless nil, is told of each text that loses tokens, before any chunk.

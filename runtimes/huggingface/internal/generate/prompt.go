@@ -25,7 +25,7 @@ func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets 
 	if err != nil {
 		return nil, nil, err
 	}
-	request := engine.Request{Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails, Private: o.Private}
+	request := engine.Request{Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails, Private: o.Private, Resumes: b.resumes}
 	request.Sampling = sample.Options{Decoding: o.Decoding, Allowed: sample.Set(o.AllowedTokens), BadNewWords: badWords}
 	request.Owner = engine.Owner{Caller: runtimes.Caller(ctx), Salt: o.CacheSalt}
 	if o.MaxTime > 0 {

@@ -215,7 +215,8 @@ func (r *toolReply) run(ctx context.Context, options codecs.GenerateOptions) (co
 	}
 	offset, onCut, earlier := r.length(), r.onCut, len(r.waiting)
 	r.onCut = nil // The reply tells of its own prompt only.
-	generations, err := r.inner(ctx, batch{texts: []string{r.prompt}, options: options, literals: r.literals, onCut: onCut}, func(chunk codecs.Chunk) error {
+	b := batch{texts: []string{r.prompt}, options: options, literals: r.literals, resumes: len(r.prompt) > r.given, onCut: onCut}
+	generations, err := r.inner(ctx, b, func(chunk codecs.Chunk) error {
 		if err := r.release(earlier); err != nil {
 			return err
 		}

@@ -65,17 +65,20 @@ func Open(dir string, shape graph.DecoderShape, target graph.Target, options ort
 
 // Resize implements [engine.Model].
 func (d *Decoder) Resize(blocks int) (err error) {
+	if blocks < d.cache.blocks {
+		defer d.freeLogits()
+	}
 	if blocks > 0 {
 		err = d.cache.resize(blocks)
 	}
 	if blocks <= 0 || err != nil {
-		d.free()
+		d.cache.free()
 	}
 	return err
 }
 
-func (d *Decoder) free() {
-	d.cache.free()
+// freeLogits keeps one large step from costing memory for ever.
+func (d *Decoder) freeLogits() {
 	d.logits.Free()
 	d.joined = nil
 	ort.ReturnFreedMemory()
@@ -166,7 +169,8 @@ func (d *Decoder) runInParts(rows []engine.Row) ([]float32, error) {
 
 // Close frees the cache and the sessions.
 func (d *Decoder) Close() error {
-	d.free()
+	d.cache.free()
+	d.freeLogits()
 	var errs []error
 	for _, closer := range slices.Backward(d.closers) {
 		errs = append(errs, closer())

@@ -8,10 +8,17 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/generate/plan"
 )
 
+// mostPassers is how many jobs are searched for a short prompt. The newest are near the front.
+const mostPassers = 32
+
 // admit lets waiting sequences join, until the step has its fill of prompts, rows or blocks.
 func (b *batch) admit() error {
 	for encoded := 0; len(b.running) < b.options.MaxSequences; {
-		heads := b.waiting.heads()
+		running, candidates := b.describeRunning(), 1
+		if plan.IsFull(running, encoded, b.limits) {
+			candidates = mostPassers
+		}
+		heads := b.waiting.heads(candidates)
 		if len(heads) == 0 {
 			break
 		}
@@ -19,7 +26,7 @@ func (b *batch) admit() error {
 		for i, s := range heads {
 			waiting[i] = b.describeWaiting(s)
 		}
-		chosen := plan.Admit(b.describeRunning(), waiting, b.cache.spare(), encoded, b.limits)
+		chosen := plan.Admit(running, waiting, b.cache.spare(), encoded, b.limits)
 		if chosen < 0 {
 			break
 		}
@@ -30,6 +37,7 @@ func (b *batch) admit() error {
 		} else if !fits {
 			break
 		}
+		b.waiting.take(s, chosen > 0)
 		b.join(s)
 		encoded += b.encode(s)
 	}
@@ -57,7 +65,6 @@ func (b *batch) join(s *sequence) {
 		s.start()
 	}
 	s.tables, s.states = make([]kv.Table, 1), make([]any, 1)
-	b.waiting.take(s)
 	b.running = append(b.running, s)
 	if b.sharesPrefixes(s) {
 		b.counts.SoughtTokens += uint64(len(s.tokens))
@@ -90,7 +97,7 @@ func (b *batch) encode(s *sequence) int {
 // refuseHopeless fails the first waiting sequence if models that loaded later
 // have taken its memory. It would wait for ever, and so would all behind it.
 func (b *batch) refuseHopeless() bool {
-	s := b.waiting.heads()[0]
+	s := b.waiting.heads(1)[0]
 	needed, left := b.cache.bytes(b.leastBlocks(s)), b.options.Budget.Ceiling()
 	if needed > left {
 		s.fail(&NoRoomError{Needed: needed, Left: left})

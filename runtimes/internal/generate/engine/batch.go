@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -53,8 +54,8 @@ func newBatch(model Model, options Options) *batch {
 func (b *batch) step() bool {
 	b.waiting.dropGone()
 	runs := b.counts.Executions
-	intact := b.guard(b.sweep, b.catchUp, b.makeRoom, b.admit, b.sweep, b.advance, b.sweep, b.cache.trim)
-	return !intact || b.counts.Executions > runs
+	intact := b.guard(b.sweep, b.catchUp, b.makeRoom, b.admit, b.sweep, b.advance, b.sweep, b.trim)
+	return !intact || b.counts.Executions > runs || len(b.running) > 0
 }
 
 // guard stops at a fault, after which no block can be trusted, and reports whether there was none.
@@ -157,7 +158,7 @@ func (b *batch) failRunning(err error) {
 
 func (b *batch) close() {
 	b.failRunning(ErrClosed)
-	for _, s := range b.waiting.heads() {
+	for _, s := range b.waiting.heads(math.MaxInt) {
 		s.job.end(ErrClosed)
 	}
 	b.waiting.dropGone()

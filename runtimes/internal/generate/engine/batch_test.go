@@ -10,9 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func (b *batch) add(requests ...Request) *Job {
+func (b *batch) add(requests ...Request) *Job { return b.addFor("", requests...) }
+
+func (b *batch) addFor(caller string, requests ...Request) *Job {
 	job := newJob(context.Background(), requests, func() {})
-	b.waiting.add("", job)
+	b.waiting.add(caller, job)
 	return job
 }
 
@@ -163,4 +165,46 @@ func TestALoneSequenceTakesTheNextPlaceBesideBulkJobs(t *testing.T) {
 		assert.Equal(t, []string{"[9]"}, b.stepRuns())
 		assert.Equal(t, []string{fmt.Sprint([]int{turn%3 + 1})}, b.stepRuns())
 	}
+}
+
+func TestPassingDoesNotCostACallerItsTurn(t *testing.T) {
+	b, long := newBatch(newFake(roomyOptions()), roomyOptions()), Request{Prompt: prompt(160, 0), Sampling: upTo(1)}
+	b.addFor("bulk", slices.Repeat([]Request{long}, 40)...)
+	b.step()
+	own := b.addFor("mixed", long)
+	for step := range 40 {
+		if step%4 == 0 {
+			b.addFor("mixed", Request{Prompt: prompt(2, 1), Sampling: upTo(1)})
+		}
+		b.step()
+	}
+	assert.Len(t, own.backlog, 1)
+}
+
+func TestAPrefixThatIsAlwaysHeldDoesNotPinTheCache(t *testing.T) {
+	options := roomyOptions()
+	options.PrefillTokens, options.PrefixTokens = 100, 20
+	model, chat := newFake(options), Request{Prompt: prompt(25, 5), Sampling: upTo(25)}
+	b := newBatch(model, options)
+	b.add(Request{Prompt: prompt(2000, 0), Sampling: upTo(1)})
+	var jobs []*Job
+	for step := range 200 {
+		if b.step(); step%10 == 0 {
+			jobs = append(jobs, b.add(chat))
+		}
+	}
+	assert.Less(t, model.blocks(), 40)
+	b.finish()
+	for _, job := range jobs {
+		assert.True(t, slices.EqualFunc(job.backlog, continuation(chat), func(e Event, token int32) bool { return e.Token == token }))
+	}
+}
+
+func TestAHiddenReplyIsNotKeptAsALaterPrompt(t *testing.T) {
+	options := roomyOptions()
+	options.PrefixTokens = 500
+	b := newBatch(newFake(options), options)
+	b.add(Request{Prompt: prompt(100, 0), Sampling: upTo(1), Private: true, Resumes: true})
+	b.finish()
+	assert.Zero(t, b.cache.Kept())
 }

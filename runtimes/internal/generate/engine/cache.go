@@ -40,7 +40,7 @@ func (c *cache) makeRoom(blocks int) (bool, error) {
 		for _, grown := range []int{roomy(capacity), capacity} {
 			if c.options.Budget.Borrow(c.bytes(grown - c.charged)) {
 				c.charged = grown
-				return true, c.resize(grown)
+				return true, c.resize(grown, nil)
 			}
 		}
 	}
@@ -48,8 +48,8 @@ func (c *cache) makeRoom(blocks int) (bool, error) {
 }
 
 // resize leaves the cache fit only to be reset, if it fails.
-func (c *cache) resize(blocks int) error {
-	if err := c.copy(c.Resize(blocks)); err != nil {
+func (c *cache) resize(blocks int, tables []*kv.Table) error {
+	if err := c.copy(c.Resize(blocks, tables)); err != nil {
 		return err
 	}
 	if err := c.model.Resize(blocks); err != nil {
@@ -68,7 +68,8 @@ func (c *cache) copy(copies []kv.Copy) error {
 }
 
 // trim shrinks a cache that has long been too large.
-func (c *cache) trim() error {
+func (b *batch) trim() error {
+	c := b.cache
 	fitting := roomy(c.Held() + c.Kept() + 1)
 	if c.oversized++; c.Capacity() < 2*fitting {
 		c.oversized = 0
@@ -76,16 +77,20 @@ func (c *cache) trim() error {
 	if c.oversized < shrinkAfter {
 		return nil
 	}
-	c.oversized = 0
-	return c.shrink(fitting)
+	return c.resize(fitting, b.tables())
 }
 
-// shrink goes no lower than the blocks in use allow.
-func (c *cache) shrink(blocks int) error {
-	if blocks = max(blocks, c.Least()); blocks >= c.Capacity() {
-		return nil
+// shrink gives back every free block.
+func (b *batch) shrink() error { return b.cache.resize(b.cache.Held()+b.cache.Kept(), b.tables()) }
+
+func (b *batch) tables() (all []*kv.Table) {
+	for _, s := range b.running {
+		all = append(all, &s.source)
+		for i := range s.tables {
+			all = append(all, &s.tables[i])
+		}
 	}
-	return c.resize(blocks)
+	return all
 }
 
 // reset frees the whole cache. No table of it may be used again.

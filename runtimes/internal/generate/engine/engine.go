@@ -128,11 +128,10 @@ func (e *Engine) giveUpPrefixes() {
 func (e *Engine) run(b *batch) {
 	defer close(e.stopped)
 	defer e.options.Budget.OnShortage(e.giveUpPrefixes)()
-	shrink := func() error { return b.cache.shrink(0) }
 	for e.publish(b) {
 		if e.prefixesWanted.Swap(false) {
 			b.cache.Forget()
-			b.guard(shrink)
+			b.guard(b.shrink)
 		}
 		// What arrives during the step has not been tried, and wakes the engine.
 		hadWork := b.waiting.len() > 0 || len(b.running) > 0
@@ -151,7 +150,7 @@ func (e *Engine) run(b *batch) {
 		case b.cache.Free() == 0:
 			<-e.wake
 		case !e.sleep(memory.IdleRelease):
-			b.guard(shrink)
+			b.guard(b.shrink)
 		}
 	}
 	b.close()

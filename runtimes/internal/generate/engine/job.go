@@ -19,10 +19,11 @@ type Request struct {
 	Source []int32
 	// Owner alone may reuse what is kept of the prompt.
 	Owner Owner
-	// Private says that the caller does not see the whole prompt or the whole reply. The
-	// time that drafts or a kept reply save would tell what is in them, so it has neither.
-	Private  bool
-	Sampling sample.Options
+	// Private says that the caller may not see the whole prompt or the whole reply. The time
+	// that drafts or a kept reply save would tell what is in them, so it has neither.
+	// Resumes says that the prompt ends in an earlier part of the reply.
+	Private, Resumes bool
+	Sampling         sample.Options
 	// Results are how many of a beam search's best arrive, once it is over.
 	Results int
 	// Deadline, unless zero, makes the first token past it the last.

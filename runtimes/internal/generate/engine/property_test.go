@@ -53,7 +53,7 @@ func (m *faultyModel) Resize(blocks int) error {
 		return m.fakeModel.Resize(0)
 	}
 	// The room may be for one that waits.
-	if m.fails("Resize", slices.Concat(m.batch.running, m.batch.waiting.heads())) {
+	if m.fails("Resize", slices.Concat(m.batch.running, m.batch.waiting.heads(mostPassers))) {
 		m.cache = nil
 		return errFault
 	}
@@ -177,8 +177,12 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 		b.logitsPerPicker = 1
 		model.batch = b
 		var jobs []*Job
+		steps := 0
 		step := func() bool {
 			worked := b.step()
+			if steps++; steps%7 == 0 {
+				b.guard(b.shrink)
+			}
 			model.checkAccounts(t, total, jobs)
 			return worked
 		}

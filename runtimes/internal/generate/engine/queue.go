@@ -40,19 +40,22 @@ func (q *queue) len() int {
 	return len(q.preempted) + q.jobs.Waiting()
 }
 
-// heads lists the preempted sequences and then each job's next, from the one whose turn it is.
-func (q *queue) heads() []*sequence {
+// heads lists up to so many: the preempted sequences and then each job's next, from the one whose turn it is.
+func (q *queue) heads(most int) []*sequence {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	heads := slices.Clone(q.preempted)
+	heads := slices.Clone(q.preempted[:min(most, len(q.preempted))])
 	for job := range q.jobs.All() {
+		if len(heads) == most {
+			break
+		}
 		heads = append(heads, job.sequences[job.admitted])
 	}
 	return heads
 }
 
-// take removes one of the heads.
-func (q *queue) take(s *sequence) {
+// take removes one of the heads. One that passes leaves its caller's turn to the caller's longer prompts.
+func (q *queue) take(s *sequence, passes bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if i := slices.Index(q.preempted, s); i >= 0 {
@@ -60,7 +63,11 @@ func (q *queue) take(s *sequence) {
 		return
 	}
 	s.job.admitted++
-	q.jobs.Serve(s.job, len(s.job.sequences)-s.job.admitted)
+	if left := len(s.job.sequences) - s.job.admitted; passes {
+		q.jobs.SetLeft(s.job, left)
+	} else {
+		q.jobs.Serve(s.job, left)
+	}
 }
 
 // dropGone forgets the sequences that nobody waits for.

@@ -5,7 +5,6 @@ package exported
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -123,7 +122,7 @@ func (g *Generator) Resize(int) error {
 }
 
 // Copy implements [engine.Model].
-func (*Generator) Copy([]kv.Copy) error { return errors.New("an ONNX export has no blocks to copy") }
+func (*Generator) Copy([]kv.Copy) error { return nil }
 
 // Encode implements [engine.Model].
 func (g *Generator) Encode(row *engine.Row) error {

@@ -46,23 +46,24 @@ func (p *Pool) Kept() int { return p.kept.Len() }
 // Free counts the others.
 func (p *Pool) Free() int { return len(p.blocks) - p.held - p.Kept() }
 
-// Least is the smallest capacity that [Pool.Resize] takes.
-func (p *Pool) Least() int {
-	end := len(p.blocks)
-	for end > 0 && p.blocks[end-1].holders == 0 {
-		end--
+// Resize moves the held and kept blocks that lie past the new end, for which there
+// must be room, and corrects the tables. The model must make those copies before it shrinks.
+func (p *Pool) Resize(capacity int, tables []*Table) (copies []Copy) {
+	moved := map[int32]int32{}
+	for from := int32(capacity); int(from) < len(p.blocks); from++ {
+		if b := p.blocks[from]; b != (block{}) {
+			to := p.firstFree()
+			if p.blocks[to], moved[from] = b, to; b.prefix != nil {
+				b.prefix.block = to
+			}
+			copies = append(copies, Copy{to, from})
+		}
 	}
-	return max(end, p.held+p.Kept())
-}
-
-// Resize moves the kept blocks that lie past the new end. The model must make
-// those copies before it shrinks.
-func (p *Pool) Resize(capacity int) (copies []Copy) {
-	for from := capacity; from < len(p.blocks); from++ {
-		if moved := p.blocks[from].prefix; moved != nil {
-			moved.block = p.firstFree()
-			p.blocks[moved.block].prefix = moved
-			copies = append(copies, Copy{moved.block, int32(from)})
+	for _, t := range tables {
+		for i, id := range t.Blocks {
+			if int(id) >= capacity {
+				t.Blocks[i] = moved[id]
+			}
 		}
 	}
 	p.blocks = slices.Concat(p.blocks[:min(capacity, len(p.blocks))], make([]block, max(capacity-len(p.blocks), 0)))

@@ -13,7 +13,7 @@ const blockSize = 2
 
 func newPool(capacity, mostKept int) *Pool {
 	p := NewPool(blockSize, mostKept)
-	p.Resize(capacity)
+	p.Resize(capacity, nil)
 	return p
 }
 
@@ -120,7 +120,13 @@ func TestEveryBlockIsFreeKeptOrHeldAndHasItsTokens(t *testing.T) {
 				p.Release(&tables[i])
 				tables, texts = slices.Delete(tables, i, i+1), slices.Delete(texts, i, i+1)
 			},
-			"resize": func(t *rapid.T) { apply(p.Resize(p.Least() + rapid.IntRange(0, 8).Draw(t, "spare"))) },
+			"resize": func(t *rapid.T) {
+				var all []*Table
+				for i := range tables {
+					all = append(all, &tables[i])
+				}
+				apply(p.Resize(p.Held()+p.Kept()+rapid.IntRange(0, 8).Draw(t, "spare"), all))
+			},
 			"": func(t *rapid.T) {
 				held, free := map[int32]bool{}, 0
 				for i, table := range tables {

@@ -4,6 +4,7 @@ package plan
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -50,18 +51,21 @@ func Keep(running []Sequence, spare int) int {
 	return kept
 }
 
-// Admit picks a waiting sequence to join the step, or gives -1. The first is
-// the one whose turn it is. encoded counts the tokens of sources that the step has read already.
+// IsFull reports whether a step has its fill of prompts, so that only a short one may
+// join it. encoded counts the tokens of sources that it has read already.
+func IsFull(running []Sequence, encoded int, limits Limits) bool {
+	return encoded+unreadUpTo(math.MaxInt, running) >= limits.Prompt
+}
+
+// Admit picks a waiting sequence to join the step, or gives -1. The first is the one whose turn it is.
 func Admit(running, waiting []Sequence, spare, encoded int, limits Limits) int {
-	rows, unread, longest := 0, encoded, 0
+	rows, longest := 0, 0
 	for _, s := range running {
-		if rows += s.Rows; s.readsPrompt() {
-			unread, longest = unread+s.Unread, max(longest, s.Unread)
-		}
+		rows, longest = rows+s.Rows, max(longest, s.Unread)
 	}
 	// Each running row is left a block to grow into, so that a newcomer is not sent straight back.
 	fits := func(s Sequence) bool { return rows+s.Rows <= limits.Rows && s.Missing <= spare-rows }
-	if unread < limits.Prompt {
+	if !IsFull(running, encoded, limits) {
 		if len(waiting) > 0 && fits(waiting[0]) {
 			return 0
 		}
@@ -74,16 +78,16 @@ func Admit(running, waiting []Sequence, spare, encoded int, limits Limits) int {
 			shortest = i
 		}
 	}
-	if shortest < 0 || unreadBefore(waiting[shortest], running) >= limits.Prompt-oldestShare(limits) {
+	if shortest < 0 || unreadUpTo(waiting[shortest].Unread, running) >= limits.Prompt-oldestShare(limits) {
 		return -1
 	}
 	return shortest
 }
 
-// unreadBefore counts the tokens that [Share] would read before any of a newcomer's.
-func unreadBefore(newcomer Sequence, running []Sequence) (unread int) {
+// unreadUpTo counts the tokens that [Share] would read before those of a newcomer of this length.
+func unreadUpTo(length int, running []Sequence) (unread int) {
 	for _, s := range running {
-		if s.readsPrompt() && s.Unread <= newcomer.Unread {
+		if s.readsPrompt() && s.Unread <= length {
 			unread += s.Unread
 		}
 	}
