@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -226,12 +227,16 @@ func BenchmarkIntegerProducts(b *testing.B) {
 				for _, rows := range []int{1, 4, 16, 64, 256} {
 					x := v2.NewTensor("x", []int64{int64(rows), int64(model.width)}, newRandom().floats(rows*model.width, 1))
 					b.Run(fmt.Sprint(rows, "rows"), func(b *testing.B) {
-						b.SetBytes(int64(count * (32*bits + 8) / 32 / 8))
+						fastest := time.Hour
 						for b.Loop() {
+							start := time.Now()
 							_, err := session.Run(b.Context(), []v2.Tensor{x}, []string{"y"})
+							fastest = min(fastest, time.Since(start))
 							require.NoError(b, err)
 						}
-						b.ReportMetric(float64(b.N*rows*count)/float64(b.Elapsed().Nanoseconds()), "Gproducts/s")
+						// The fastest run is the least disturbed.
+						b.ReportMetric(float64(count*(4*bits+1)/32)/float64(fastest), "GB/s")
+						b.ReportMetric(float64(count*rows)/float64(fastest), "Gproducts/s")
 					})
 				}
 			})
