@@ -72,8 +72,8 @@ typedef struct {
 
 typedef struct {
   size_t tile_rows;
-  // quantize fills in one tile. Given factors, it multiplies each block by its
-  // factors, and then by Sylvester's Hadamard matrix, before it rounds.
+  // quantize fills in one tile. It multiplies each block by its factors, and then
+  // by Sylvester's Hadamard matrix, which spreads a loud input over the block.
   void (*quantize)(const float *x, size_t rows, size_t inputs, const float *factors, input_block *tile);
   void (*multiply)(const quantized_panel *);
 } integer_set;

@@ -3,8 +3,7 @@
 
 #define LANES 8
 #define TILE_ROWS 6
-#define WHOLE_PANEL_ROWS 1
-#define PACKED_ROWS 4
+#define WHOLE_PANEL_ROWS 2
 #include "quantized.h"
 #include "vector_loops.h"
 

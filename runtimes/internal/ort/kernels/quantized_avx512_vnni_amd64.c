@@ -5,7 +5,6 @@
 #define LANES 16
 #define TILE_ROWS 6
 #define WHOLE_PANEL_ROWS 6
-#define PACKED_ROWS 6
 #define WIDE_SUMS 1
 #include "quantized.h"
 #include "vector_loops.h"

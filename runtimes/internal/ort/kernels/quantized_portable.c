@@ -2,7 +2,6 @@
 #define LANES 4
 #define TILE_ROWS 3
 #define WHOLE_PANEL_ROWS 0
-#define PACKED_ROWS 3
 #define WIDE_SUMS 0
 #include "quantized.h"
 #include "vector_loops.h"

@@ -24,12 +24,12 @@ static void quantize_tile(void *job, size_t tile) {
 }
 
 // quantize turns [rows, inputs] into tiles, which it declares as [rows, blocks, bytes].
-// Given factors that fill the last block, it mixes each block first.
+// Its factors fill the last block.
 static const char *quantize(call *c) {
   const tensor *x = &c->inputs[0], *factors = &c->inputs[1];
   REQUIRE(x->rank == 2 && x->shape[1] > 0);
   const size_t rows = x->shape[0], blocks = parts(x->shape[1], block_size);
-  REQUIRE(!factors->rank || factors->elements == blocks * block_size);
+  REQUIRE(factors->elements == blocks * block_size);
   input_block *y = output(c, 0, (int64_t[]){rows, blocks, sizeof *y}, 3);
   if (!y || !rows) return NULL;
   quantizing job = {.x = x->data, .factors = factors->data, .blocks = y, .inputs = x->shape[1], .tiling = tiling_of(rows)};
@@ -38,7 +38,15 @@ static const char *quantize(call *c) {
 }
 
 // A task is one panel for a group of tiles.
-enum { most_group_tiles = 48 };
+enum { fewest_group_tiles = 10, most_group_tiles = 48 };
+
+// groups_of gives each thread rows of its own where there are enough to repay reading the
+// weights again. Then they stay in its cache from one operator to the next.
+static size_t groups_of(size_t tiles, size_t threads) {
+  const size_t needed = parts(tiles, most_group_tiles), worthwhile = tiles / fewest_group_tiles;
+  const size_t wanted = worthwhile < threads ? worthwhile : threads;
+  return wanted > needed ? wanted : needed;
+}
 
 typedef struct {
   // whole describes all the tiles and the first panel.
@@ -91,7 +99,7 @@ static const char *quantized_product(call *c) {
   float *y = output(c, 0, (int64_t[]){rows, outputs}, 2);
   if (!y || !rows) return NULL;
   const uint8_t *bytes = layer->data;
-  const size_t tiles = tiles_of(rows), group_tiles = parts(tiles, parts(tiles, most_group_tiles));
+  const size_t tiles = tiles_of(rows), group_tiles = parts(tiles, groups_of(tiles, c->pool->threads));
   product job = {
       .whole = {
           .x = x->data, .tiling = tiling_of(rows), .level_table = bytes, .codes = bytes + level_table_bytes,
