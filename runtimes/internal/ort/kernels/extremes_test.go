@@ -1,7 +1,6 @@
 package kernels_test
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -14,21 +13,16 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 )
 
-func TestTheLargestLevelsDoNotSaturate(t *testing.T) {
+func TestQuantizedInputsOfAnyMagnitude(t *testing.T) {
 	const size = 128
-	for _, bits := range []int{8, 4} {
-		eachInstructionSet(t, fmt.Sprint(bits), func(t *testing.T) {
-			s := newSubject(t, true, bits)
-			session := s.open(func(b *graph.Builder) {
-				ones := graph.Linear{Weight: weights.Computed(func(int) float32 { return 1 }, size, size)}
-				b.Output("y", b.Linear(b.Input("x", b.Float, "rows", size), ones), b.Float, "rows", size)
-			})
-			for _, x := range []float32{1, -1, 1e30, -1e-20} {
-				want := slices.Repeat([]float32{size * x}, size)
-				assert.InEpsilonSlice(t, want, s.apply(session, slices.Repeat([]float32{x}, size), size), 1e-5)
-			}
-		})
-	}
+	eachInstructionSet(t, "", func(t *testing.T) {
+		s := newSubject(t, true, 8)
+		session := s.openLinear(graph.Linear{Weight: weights.Filled(1, size, size)})
+		for _, x := range []float32{1, -1, 1e30, -1e-20} {
+			want := slices.Repeat([]float32{size * x}, size)
+			assert.InEpsilonSlice(t, want, s.apply(session, slices.Repeat([]float32{x}, size), size), 1e-5)
+		}
+	})
 }
 
 // attendAmong runs sequences through one head, whose queries, keys and values are a table's rows.

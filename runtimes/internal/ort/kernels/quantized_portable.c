@@ -31,7 +31,12 @@ INLINE void store_low_bytes(int8_t *to, const ints x[8]) {
 INLINE ints dot(ints sums, ints weights, ints levels) {
   const unsigned_shorts pairs = (unsigned_shorts)weights;
   const shorts first = (shorts)((unsigned_shorts)levels << 8) >> 8, second = (shorts)levels >> 8;
-  return (ints)((unsigned_shorts)sums + (pairs & 0xff) * (unsigned_shorts)first + (pairs >> 8) * (unsigned_shorts)second);
+  sums = (ints)((unsigned_shorts)sums + (pairs & 0xff) * (unsigned_shorts)first + (pairs >> 8) * (unsigned_shorts)second);
+#ifdef __aarch64__
+  // This keeps GCC from putting off the additions, and running out of registers.
+  __asm__ volatile("" : "+w"(sums) : : "memory");
+#endif
+  return sums;
 }
 
 INLINE ints fractions_at(const int8_t *from) { return (ints){from[0], from[1], from[2], from[3]} * 256; }
