@@ -7,8 +7,8 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
-// Our own products read weights in panels of a few outputs, as kernels/loops.h
-// describes them. They are stored that way, so loading only maps the file.
+// Our own products read weights in panels of a few outputs, as kernels/product.h and
+// quantized.h describe them. They are stored that way, so loading only maps the file.
 
 // These repeat loops.h and operator.c, so that building needs no cgo. The kernels' tests run what is built here.
 const (
@@ -17,22 +17,6 @@ const (
 )
 
 func parts(count, size int) int { return (count + size - 1) / size }
-
-// eachPanel reads a layer's weights a panel at a time, and writes what encode
-// appends for each. Zeros pad the last panel, and each row to so many inputs.
-func (w *dataWriter) eachPanel(weight weights.Tensor, padded int, encode func(out []byte, rows [][]float32) ([]byte, error)) error {
-	inputs, rows := weight.Shape()[1], make([][]float32, panelWidth)
-	for i := range rows {
-		rows[i] = make([]float32, padded)
-	}
-	return w.write(weight, panelWidth*inputs, func(out []byte, piece []float32) ([]byte, error) {
-		for _, row := range rows {
-			clear(row)
-			piece = piece[copy(row[:inputs], piece):]
-		}
-		return encode(out, rows)
-	})
-}
 
 // panelBias fills the last panel with zeros.
 func (b *Builder) panelBias(bias weights.Tensor) Value {
