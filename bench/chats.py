@@ -26,9 +26,5 @@ def chats(tokenizer: Any) -> Iterator[str]:
     """Rendered prompts, each of them once, in a fixed order."""
     pairs = list(itertools.product(FORMS, TOPICS.split()))
     for form, topic in random.Random(1).sample(pairs, len(pairs)):
-        yield rendered(tokenizer, form.format(topic))
-
-
-def rendered(tokenizer: Any, question: str) -> str:
-    messages = [{"role": "user", "content": question}]
-    return str(tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
+        messages = [{"role": "user", "content": form.format(topic)}]
+        yield tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)

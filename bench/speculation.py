@@ -7,13 +7,14 @@ import math
 import statistics
 import time
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import transformers
 from accuracy import passages
-from chats import chats, rendered
+from chats import chats
 from harness import NO_REUSE, NO_SPECULATION, SMOL, Server, Targets, ortserve, post
 
 TOKENIZER = transformers.AutoTokenizer.from_pretrained(SMOL)
@@ -54,13 +55,17 @@ def compare(prompts: list[str], **parameters: Any) -> Comparison:
     return Comparison(gain, error, texts, texts == [text for _, (_, text) in pairs])
 
 
+def copied_share(reply: str, passage: str) -> float:
+    words = reply.split()
+    runs = SequenceMatcher(None, words, passage.split(), autojunk=False).get_matching_blocks()
+    return sum(run.size for run in runs) / len(words)
+
+
 def copy(targets: Targets) -> None:
     texts = passages(6, 120)
-    # So small a model does not obey unless its reply is begun for it.
-    prompts = [rendered(TOKENIZER, f"Repeat this exactly:\n\n{text}") + " ".join(text.split()[:8]) for text in texts]
-    result = compare(prompts, max_tokens=128, temperature=0)
-    copied = sum(reply.strip()[:300] in text for reply, text in zip(result.texts, texts, strict=True))
-    figure = f"{result}, of which {copied} are true copies"
+    # So small a model copies poorly when it is told to, but goes on with a copy that has begun.
+    result = compare([f"{text}\n\n{' '.join(text.split()[:8])}" for text in texts], max_tokens=128, temperature=0)
+    figure = f"{result}, with {statistics.mean(map(copied_share, result.texts, texts)):.0%} of their words copied"
     targets.row("Copying a passage of 120 words", figure, "2 times", result.gain >= 2, required=result.same)
 
 
