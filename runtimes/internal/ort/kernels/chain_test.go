@@ -43,7 +43,7 @@ func (s subject) written() *onnxpb.Model {
 }
 
 func TestAChainGivesWhatItsOperatorsDo(t *testing.T) {
-	compare(t, "", 0, 1e-4, func(s subject) (y []float32) {
+	compare(t, "", 1e-4, func(s subject) (y []float32) {
 		session := s.open(layers)
 		if s.target.Kernels {
 			require.Len(s, s.written().Graph.Node, 3)

@@ -97,11 +97,11 @@ func eachInstructionSet(t *testing.T, name string, test func(*testing.T)) {
 	}
 }
 
-func compare(t *testing.T, name string, bits int, tolerance float64, run func(subject) []float32) {
-	want := run(newSubject(t, false, bits))
+func compare(t *testing.T, name string, tolerance float64, run func(subject) []float32) {
+	want := run(newSubject(t, false, 0))
 	require.NotEmpty(t, want)
 	eachInstructionSet(t, name, func(t *testing.T) {
-		got := run(newSubject(t, true, bits))
+		got := run(newSubject(t, true, 0))
 		require.Len(t, got, len(want))
 		for i := range want {
 			require.InDelta(t, want[i], got[i], tolerance, "value %d of %d", i, len(want))
@@ -117,7 +117,7 @@ func (s subject) openLayer(inputs, outputs int) *ort.Session {
 
 func TestProducts(t *testing.T) {
 	for _, size := range [][2]int{{1, 1}, {33, 64}, {192, 33}, {450, 100}} {
-		compare(t, fmt.Sprint(size), 0, 1e-5, func(s subject) (y []float32) {
+		compare(t, fmt.Sprint(size), 1e-5, func(s subject) (y []float32) {
 			session, r := s.openLayer(size[0], size[1]), newRandom()
 			for _, rows := range []int{1, 2, 3, 4, 5, 6, 7, 8, 17, 257} {
 				y = append(y, s.apply(session, r.floats(rows*size[0], 1), size[0])...)
@@ -130,7 +130,7 @@ func TestProducts(t *testing.T) {
 func TestGatedProducts(t *testing.T) {
 	const inputs = 200
 	for _, outputs := range []int{32, 37, 53} {
-		compare(t, fmt.Sprint(outputs), 0, 1e-4, func(s subject) []float32 {
+		compare(t, fmt.Sprint(outputs), 1e-4, func(s subject) []float32 {
 			r := newRandom()
 			return s.apply(s.open(func(b *graph.Builder) {
 				y := b.SwiGLU(b.Input("x", b.Float, "rows", inputs), r.linear(inputs, outputs), r.linear(inputs, outputs))
@@ -159,7 +159,7 @@ func TestARowIsTheSameInAnyCompany(t *testing.T) {
 
 func TestNorms(t *testing.T) {
 	for _, width := range []int{5, 32, 100} {
-		compare(t, fmt.Sprint(width), 0, 2e-5, func(s subject) []float32 {
+		compare(t, fmt.Sprint(width), 2e-5, func(s subject) []float32 {
 			r := newRandom()
 			return s.apply(s.open(func(b *graph.Builder) {
 				rms := graph.Norm{Weight: r.tensor(1, width), Epsilon: 0.01}
@@ -177,7 +177,7 @@ func TestEncoderAttention(t *testing.T) {
 	const heads = 3
 	for _, headSize := range []int{5, 24, 80} {
 		for _, causal := range []bool{false, true} {
-			compare(t, fmt.Sprint(headSize, causal), 0, 3e-5, func(s subject) []float32 {
+			compare(t, fmt.Sprint(headSize, causal), 3e-5, func(s subject) []float32 {
 				r, width := newRandom(), heads*headSize
 				shape := graph.EncoderShape{Vocabulary: vocabulary, Width: width}
 				session := s.open(func(b *graph.Builder) {
@@ -239,7 +239,7 @@ func TestDecoderAttention(t *testing.T) {
 		{heads: 12, kvHeads: 1, headSize: 16, rotary: true, window: 5},
 		{heads: 4, kvHeads: 2, headSize: 48, window: 140},
 	} {
-		compare(t, fmt.Sprint(c), 0, 1e-4, func(s subject) (logits []float32) {
+		compare(t, fmt.Sprint(c), 1e-4, func(s subject) (logits []float32) {
 			r, width, kvWidth := newRandom(), c.heads*c.headSize, c.kvHeads*c.headSize
 			shape := graph.DecoderShape{Layers: 1, KVHeads: c.kvHeads, HeadSize: c.headSize, Vocabulary: vocabulary, Context: context}
 			s.write("", func(b *graph.Builder) {
@@ -265,7 +265,7 @@ func TestDecoderAttention(t *testing.T) {
 func TestAttentionWithASourceAndBiases(t *testing.T) {
 	const heads, headSize, width = 2, 24, 48
 	shape := graph.DecoderShape{Layers: 1, KVHeads: heads, HeadSize: headSize, Vocabulary: vocabulary, Context: 64, SourceContext: 192}
-	compare(t, "", 0, 3e-5, func(s subject) []float32 {
+	compare(t, "", 3e-5, func(s subject) []float32 {
 		r := newRandom()
 		s.write(graph.SourceDir, func(b *graph.Builder) {
 			e := graph.NewSourceEncoder(b, shape)

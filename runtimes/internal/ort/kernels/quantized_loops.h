@@ -8,7 +8,7 @@
 
 typedef uint32_t words __attribute__((vector_size(4 * LANES)));
 
-// These are the bits of 0x1.8p23f. Adding a small integer to either gives the other's sum.
+// These are the bits of 0x1.8p23f. Floats near it are 1 apart, so adding an integer to either does the same.
 enum { float_bias = 0x4b400000 };
 
 #if WIDE_SUMS
