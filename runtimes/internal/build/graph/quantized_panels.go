@@ -8,6 +8,11 @@ import (
 
 func (b *Builder) quantizedProduct(x Value, layer Linear, bits int, attributes []*onnxpb.Attribute) Value {
 	factors := b.momentsOf(x, layer).Factors()
+	if b.Bits == 8 {
+		for i := range factors {
+			factors[i] *= quant.Sign(i)
+		}
+	}
 	round := quant.Bytes(factors)
 	if bits == 4 {
 		round = quant.Nibbles(quant.NormalLevels, b.momentsOf(x, layer), factors)

@@ -17,7 +17,10 @@ func Bytes(factors []float32) Rounding {
 	}
 }
 
-// roundToBytes gives each block of a row the finest levels that 8 bits and
+// stepsTried is for each block. The best of so many leaves about a seventh less squared error than the finest.
+const stepsTried = 5
+
+// roundToBytes gives each block of a row about the finest levels that 8 bits and
 // [longestLevels] allow. Its scales are whole fractions of the largest.
 func roundToBytes(row, scales []float32, codes []byte) error {
 	finest := make([]float64, len(scales))
@@ -32,14 +35,22 @@ func roundToBytes(row, scales []float32, codes []byte) error {
 		clear(scales)
 		return nil
 	}
-	// Rounding may lengthen the levels, and then a slightly coarser step is tried.
-	for block, unit := 0, coarsest/WholeFraction; block < len(scales); block++ {
-		fraction := max(1, math.Ceil(finest[block]/coarsest*WholeFraction-1e-9))
-		for fraction <= WholeFraction && !roundBlock(row[block*Block:][:Block], fraction*unit, codes[block*Block:]) {
-			fraction++
+	// The coarsest block sets the unit, and the others choose among its multiples.
+	widest, unit := slices.Index(finest, coarsest), coarsest/WholeFraction
+	unit = bestStep(row[widest*Block:][:Block], unit, WholeFraction, WholeFraction+stepsTried) / WholeFraction
+	for block := 0; block < len(scales); block++ {
+		values, first := row[block*Block:][:Block], min(WholeFraction, max(1, math.Ceil(finest[block]/unit)))
+		if block == widest {
+			first = WholeFraction
 		}
-		if scales[block] = float32(fraction * unit); fraction > WholeFraction {
+		step := bestStep(values, unit, first, min(first+stepsTried-1, WholeFraction))
+		if step == 0 { // Rounding lengthened the levels of a block that is nearly the coarsest.
 			block, unit = -1, unit*1.005
+			continue
+		}
+		scales[block] = float32(step)
+		for i, v := range values {
+			codes[block*Block+i] = byte(int(nearestWhole(float64(v)*(1/step))) + LevelOffset)
 		}
 	}
 	return nil
@@ -57,17 +68,28 @@ func finestStep(block []float32) float64 {
 	return max(math.Sqrt(peak)/math.MaxInt8, math.Sqrt(max(squares[0], squares[1]))/longestLevels)
 }
 
-// roundBlock reports whether its levels keep [longestLevels].
-func roundBlock(block []float32, step float64, codes []byte) bool {
-	var squares [2]int
-	inverse := 1 / step
-	for i, v := range block {
-		level := int(math.RoundToEven(float64(v) * inverse))
-		codes[i] = byte(level + LevelOffset)
-		squares[i/2%2] += level * level
+// bestStep is the multiple of unit, from first to last, that errs least and keeps
+// [longestLevels]. It is 0 if none does, which five after the finest rule out.
+func bestStep(block []float32, unit, first, last float64) (best float64) {
+	least := math.Inf(1)
+	for fraction := first; fraction <= last; fraction++ {
+		step := fraction * unit
+		var low, high, missed float64
+		for i, inverse := 0, 1/step; i+3 < len(block); i += 4 {
+			a, b, c, d := float64(block[i])*inverse, float64(block[i+1])*inverse, float64(block[i+2])*inverse, float64(block[i+3])*inverse
+			p, q, r, s := nearestWhole(a), nearestWhole(b), nearestWhole(c), nearestWhole(d)
+			low, high = low+(p*p+q*q), high+(r*r+s*s)
+			missed += (a-p)*(a-p) + (b-q)*(b-q) + ((c-r)*(c-r) + (d-s)*(d-s))
+		}
+		if missed *= step * step; missed < least && max(low, high) <= longestLevels*longestLevels {
+			best, least = step, missed
+		}
 	}
-	return max(squares[0], squares[1]) <= longestLevels*longestLevels
+	return best
 }
+
+// nearestWhole is [math.RoundToEven] for small numbers, and faster. The conversion keeps a product from being fused in.
+func nearestWhole(x float64) float64 { return float64(x) + 0x1.8p52 - 0x1.8p52 }
 
 // PlainBlock is how many weights share a scale in [PlainBytes].
 const PlainBlock = 64

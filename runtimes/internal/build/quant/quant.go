@@ -53,6 +53,10 @@ func mix(row, factors []float32) {
 	}
 }
 
+// Sign is the Rudin-Shapiro sequence, for an input's factor. Mixing would gather what
+// a block's inputs have in common into one loud level, and these signs spread it.
+func Sign(input int) float32 { return Hadamard(input%Block, input%Block>>1) }
+
 // Hadamard is an element of the matrix that mixes a block.
 func Hadamard(row, column int) float32 { return float32(1 - bits.OnesCount(uint(row&column))%2*2) }
 

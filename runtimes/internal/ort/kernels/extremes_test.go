@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/build/quant"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 )
@@ -17,10 +18,14 @@ func TestQuantizedInputsOfAnyMagnitude(t *testing.T) {
 	const size = 128
 	eachInstructionSet(t, "", func(t *testing.T) {
 		s := newSubject(t, true, 8)
-		session := s.openLinear(graph.Linear{Weight: weights.Filled(1, size, size)})
+		session := s.openLinear(graph.Linear{Weight: weights.Computed(quant.Sign, size, size)})
 		for _, x := range []float32{1, -1, 1e30, -1e-20} {
 			want := slices.Repeat([]float32{size * x}, size)
-			assert.InEpsilonSlice(t, want, s.apply(session, slices.Repeat([]float32{x}, size), size), 1e-5)
+			inputs := make([]float32, size)
+			for i := range inputs {
+				inputs[i] = x * quant.Sign(i)
+			}
+			assert.InEpsilonSlice(t, want, s.apply(session, inputs, size), 1e-5)
 		}
 	})
 }

@@ -31,12 +31,15 @@ func matrixOf(values []float32, inputs int) weights.Tensor {
 	return weights.Computed(func(i int) float32 { return values[i] }, len(values)/inputs, inputs)
 }
 
-// unmixed returns the weights or inputs that mixing turns into a multiple of these.
-func unmixed(values []float32) []float32 {
+// unmixed returns the weights or inputs that mixing, for so many bits, turns into a multiple of these.
+func unmixed(values []float32, bits int) []float32 {
 	before := make([]float32, len(values))
 	for i := range before {
 		for j, v := range values[i/quant.Block*quant.Block:][:quant.Block] {
 			before[i] += quant.Hadamard(i%quant.Block, j) * v
+		}
+		if bits == 8 {
+			before[i] *= quant.Sign(i)
 		}
 	}
 	return before
@@ -136,7 +139,7 @@ func TestWhatNeedsNoRoundingIsMultipliedExactly(t *testing.T) {
 		}
 		return values
 	}
-	layer, x := graph.Linear{Weight: matrixOf(unmixed(levels(outputs*inputs)), inputs)}, unmixed(levels(rows*inputs))
+	layer, x := graph.Linear{Weight: matrixOf(unmixed(levels(outputs*inputs), 8), inputs)}, unmixed(levels(rows*inputs), 8)
 	eachInstructionSet(t, "", func(t *testing.T) {
 		s := newSubject(t, true, 8)
 		assert.Less(t, relativeError(exactProduct(t, x, layer), s.apply(s.openLinear(layer), x, inputs)), 1e-6)
@@ -152,14 +155,14 @@ func TestSixteenBitSumsDoNotOverflow(t *testing.T) {
 			values[i] = 1 + float32(i/size%2)*(r.Float32()-0.5)
 		}
 	}
-	values = unmixed(values)
-	layer, x := graph.Linear{Weight: matrixOf(values, size)}, slices.Clone(values)
-	for _, v := range values {
-		x = append(x, -v)
-	}
-	want := exactProduct(t, x, layer)
 	// Equal numbers all round one way, each side by up to half a level of 45.
 	for bits, bound := range map[int]float64{8: 1.0 / 45, 4: roundingError[4]} {
+		matrix := unmixed(values, bits)
+		layer, x := graph.Linear{Weight: matrixOf(matrix, size)}, slices.Clone(matrix)
+		for _, v := range matrix {
+			x = append(x, -v)
+		}
+		want := exactProduct(t, x, layer)
 		eachInstructionSet(t, fmt.Sprint(bits), func(t *testing.T) {
 			s := newSubject(t, true, bits)
 			got := s.apply(s.openLinear(layer), x, size)
