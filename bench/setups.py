@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import peer_files
@@ -49,23 +48,25 @@ LOADS = {
 class Setup:
     peer: str
     precision: str
-    settings: str
     starter: Callable[[str, str, Load], AbstractContextManager[Contender]]
 
     @property
     def name(self) -> str:
-        return f"{self.peer} {self.precision} ({self.settings})"
+        return f"{self.peer} {self.precision}"
 
     def start(self, load: Load) -> AbstractContextManager[Contender]:
         return self.starter(self.name, self.precision, load)
 
 
-def llama_cpp(flags: str, name: str, precision: str, load: Load) -> AbstractContextManager[Contender]:
+def llama_cpp(name: str, precision: str, load: Load) -> AbstractContextManager[Contender]:
+    """Its default, flash attention, is as fast as the other kind for short prompts and faster for long ones."""
     context = load.clients * (load.tokens_in + load.tokens_out + 48)
     fitted = (
         f"--parallel {load.clients} --ctx-size {context} --no-cache-prompt --cache-ram 0 --samplers top_k --top-k 1"
     )
-    return served(name, servers.llama_cpp(peer_files.gguf(load.model, precision), *fitted.split(), *flags.split()))
+    return served(
+        name, servers.llama_cpp(peer_files.gguf(load.model, precision), *fitted.split(), "--flash-attn", "on")
+    )
 
 
 def openvino(name: str, precision: str, load: Load) -> AbstractContextManager[Contender]:
@@ -82,11 +83,10 @@ def onnxruntime(name: str, precision: str, load: Load) -> AbstractContextManager
 
 def setups(bits: int) -> Iterator[Setup]:
     for precision in {16: ["f16", "bf16"], 8: ["q8_0"], 4: ["Q4_K_M"]}[bits]:
-        yield Setup("llama.cpp", precision, "flash attention", partial(llama_cpp, "--flash-attn on"))
-        yield Setup("llama.cpp", precision, "plain attention", partial(llama_cpp, "--flash-attn off"))
-    yield Setup("OpenVINO", {16: "fp16", 8: "int8", 4: "int4"}[bits], "continuous batching", openvino)
+        yield Setup("llama.cpp", precision, llama_cpp)
+    yield Setup("OpenVINO", {16: "fp16", 8: "int8", 4: "int4"}[bits], openvino)
     # It has no 16-bit products for the CPU.
-    yield Setup("onnxruntime-genai", {16: "fp32", 8: "int8", 4: "int4"}[bits], "one batch", onnxruntime)
+    yield Setup("onnxruntime-genai", {16: "fp32", 8: "int8", 4: "int4"}[bits], onnxruntime)
 
 
 def trial(setup: Setup, load: Load) -> float:
