@@ -98,9 +98,10 @@ func TestMetricsCountReusedPrompts(t *testing.T) {
 		_, err := server.REST.Infer(t.Context(), textRequest("tiny", v2.Parameters{"max_new_tokens": 1, "truncate": 100}, strings.Repeat("x ", 200)))
 		require.NoError(t, err)
 	}
-	waitForMetric(t, server, "vllm:prefix_cache_hits"+ofTiny, 99)
+	const wholeBlocks = 3 * 32
+	waitForMetric(t, server, "vllm:prefix_cache_hits"+ofTiny, wholeBlocks)
 	waitForMetric(t, server, "vllm:prefix_cache_queries"+ofTiny, 200)
-	waitForMetric(t, server, "ortserve_prefix_cache_bytes"+ofTinyVersion, 100*256)
+	waitForMetric(t, server, "ortserve_prefix_cache_bytes"+ofTinyVersion, wholeBlocks*256)
 }
 
 func TestMetricsShowAQueueAndAFullCache(t *testing.T) {

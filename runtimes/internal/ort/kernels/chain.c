@@ -36,7 +36,8 @@ typedef struct {
 typedef struct {
   call call;
   chain *chain;
-  const step *step;
+  // step is the one that is running, or the next.
+  step *step;
 } chain_run;
 
 static size_t value_count(const chain *all) { return all->input_count + all->output_count + most_buffers; }
@@ -157,9 +158,10 @@ static void *step_output(call *c, size_t index, const int64_t *shape, size_t ran
   return (void *)t.data;
 }
 
-static const char *run_step(chain_run *run, step *s) {
+static const char *run_step(chain_run *run) {
   call *c = &run->call;
-  run->step = s, c->with = s->with, c->cost = &s->cost;
+  step *s = run->step;
+  c->with = s->with, c->cost = &s->cost;
   for (size_t i = 0; i < most_inputs; i++) {
     c->inputs[i] = s->inputs[i] < 0 ? (tensor){0} : run->chain->values[s->inputs[i]].tensor;
     REQUIRE(c->inputs[i].rank ? c->inputs[i].type == element_type(s->operation->inputs[i]) : i > 0 && s->inputs[i] < 0);
@@ -167,17 +169,20 @@ static const char *run_step(chain_run *run, step *s) {
   return s->operation->run(c);
 }
 
-static void run_steps(call *c) {
-  chain_run *run = (chain_run *)c;
-  for (size_t i = 0; !c->status && i < run->chain->step_count; i++) {
-    const char *unmet = run_step(run, &run->chain->steps[i]);
-    if (unmet && !c->status) c->status = refuse(unmet);
-  }
+static bool goes_on(const chain_run *run) { return !run->call.status && run->step < run->chain->steps + run->chain->step_count; }
+
+static void advance(chain_run *run) {
+  const char *unmet = run_step(run);
+  if (run->step++, unmet && !run->call.status) run->call.status = refuse(unmet);
+}
+
+static void finish(call *c) {
+  while (goes_on((chain_run *)c)) advance((chain_run *)c);
 }
 
 void *compute_chain(void *kernel, void *context) {
   chain *all = kernel;
-  chain_run run = {{.pool = &all->session->pool, .observed = &all->session->observed, .context = context, .allocate = step_output}, all};
+  chain_run run = {{.pool = &all->session->pool, .observed = &all->session->observed, .context = context, .allocate = step_output}, all, all->steps};
   call *c = &run.call;
   pthread_mutex_lock(&all->session->chain_lock);
   for (size_t i = 0; !c->status && i < value_count(all); i++) {
@@ -186,7 +191,9 @@ void *compute_chain(void *kernel, void *context) {
     if (i < all->input_count) c->status = KernelContext_GetInput(context, i, &source);
     if (!c->status) c->status = read_value(source, &all->values[i]);
   }
-  if (!c->status) with_team(c, run_steps);
+  // A small model never needs its threads, and would only wait for them.
+  while (goes_on(&run) && !c->used_pool) advance(&run);
+  if (goes_on(&run)) with_team(c, finish);
   for (size_t i = 0; !c->status && i < all->output_count; i++) {
     if (!all->values[all->input_count + i].tensor.rank) c->status = refuse("no step of ortserve's chain writes one of its outputs");
   }

@@ -56,6 +56,8 @@ typedef struct call {
   void *(*allocate)(struct call *, size_t index, const int64_t *shape, size_t rank);
   // team is null unless the session's threads are gathered already.
   struct team *team;
+  // used_pool says that a loop was worth the threads.
+  bool used_pool;
 } call;
 
 typedef struct {
@@ -92,6 +94,8 @@ void run_on_pool(call *, void (*task)(void *job, size_t index), void *job, size_
 // with_team keeps the session's threads at hand while lead runs, which makes each of its loops far cheaper.
 void with_team(call *, void (*lead)(call *));
 void run_on_team(struct team *, void (*task)(void *job, size_t index), void *job, size_t tasks);
+
+int64_t now_ns(void);
 
 static inline size_t parts(size_t count, size_t size) { return (count + size - 1) / size; }
 

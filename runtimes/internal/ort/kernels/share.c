@@ -14,10 +14,11 @@ void share(call *c, void (*task)(void *, size_t), void *job, size_t tasks, size_
     run_on_team(c->team, task, job, tasks);
   } else {
     run_on_pool(c, task, job, tasks);
+    c->used_pool = true;
   }
 }
 
-static int64_t now_ns(void) {
+int64_t now_ns(void) {
   struct timespec t;
   clock_gettime(CLOCK_MONOTONIC, &t);
   return t.tv_sec * INT64_C(1000000000) + t.tv_nsec;

@@ -21,6 +21,7 @@ typedef struct team {
   void (*lead)(call *);
   call *call;
   size_t size, arrived;
+  int64_t dismissed_ns;
   _Alignas(64) bool dismissed;
   // These change only while no task is unfinished.
   _Alignas(64) void (*task)(void *, size_t);
@@ -76,6 +77,7 @@ static void join(void *gathering, size_t unused) {
   const size_t member = __atomic_fetch_add(&t->arrived, 1, __ATOMIC_RELAXED);
   if (!member) {
     t->lead(t->call);
+    t->dismissed_ns = now_ns();
     __atomic_store_n(&t->dismissed, true, __ATOMIC_RELAXED);
   }
   for (size_t spins = 0; !__atomic_load_n(&t->dismissed, __ATOMIC_RELAXED); spin(&spins)) {
@@ -93,5 +95,7 @@ void with_team(call *c, void (*lead)(call *)) {
   c->team = &t;
   run_on_pool(&gathering, join, &t, t.size);
   c->team = NULL;
+  // Waiting for a member that has lost its core to leave is a cost of the pool too.
+  if (!gathering.status) __atomic_add_fetch(&c->pool->took_ns, now_ns() - t.dismissed_ns, __ATOMIC_RELAXED);
   if (!c->status) c->status = gathering.status;
 }
