@@ -68,6 +68,12 @@ func TestModelKwargsSetPrecisionConfigAndDefaults(t *testing.T) {
 		assert.Equal(t, want, target.Weights, dtype)
 	}
 
+	s, p, err = new(runtime).open(t.Context(), withKwargs(files, `{"torch_dtype": "bfloat16"}`))
+	require.NoError(t, err)
+	exact, err := subject{s, p, t}.chooseTarget("auto", false)
+	require.NoError(t, err)
+	assert.Zero(t, exact.Weights, "a stored wish keeps the answers that it had")
+
 	// The cache on this host has the graph of the plain config.
 	overridden := loadOn(t, host, withKwargs(files, `{"rope_theta": 10.0}`)).one(t, nil, want.Prompt)
 	assert.Equal(t, load(t, files.edited(t, map[string]any{"rope_theta": 10})).one(t, nil, want.Prompt), overridden)

@@ -154,6 +154,7 @@ func (r *runtime) open(ctx context.Context, spec runtimes.Spec) (*source.Model, 
 
 func (r *runtime) conversion(s *source.Model, p pipeline.Pipeline, cuda bool) (c *convert.Conversion, err error) {
 	c = &convert.Conversion{Source: s, Store: r.store, Logger: r.host.Logger.With("model", s.Spec.Name)}
+	c.Threads = cmp.Or(s.Settings.Threads, r.host.Threads)
 	if _, isPrebuilt := p.(pipeline.Prebuilt); !isPrebuilt {
 		c.Builder = p
 	}

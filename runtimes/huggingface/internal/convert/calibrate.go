@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
@@ -17,10 +16,12 @@ import (
 )
 
 // sample has a paragraph each of several kinds of text, about 1,100 tokens in all. It only has
-// to show which of a layer's inputs are loud. Changing it changes graphs, so raise BuilderVersion.
+// to show which of a layer's inputs are loud.
 //
 //go:embed sample.txt
 var sample string
+
+const rehearsalBits = 8
 
 // Rehearsal is a run of a model over the sample, for its inputs to be measured.
 type Rehearsal struct {
@@ -59,12 +60,12 @@ func (c *Conversion) Calibrates() bool { return c.Target.Bits == 4 }
 func (c *Conversion) calibrate(ctx context.Context, checkpoint *weights.Checkpoint, dir string) (_ *graph.Calibration, err error) {
 	r := Rehearsal{
 		Source: c.Source, Dir: filepath.Join(dir, "rehearsal"),
-		Target: graph.Target{Float: onnxpb.DataType_FLOAT, Bits: 8, Kernels: true, Calibration: &graph.Calibration{}},
+		Target: graph.Target{Float: onnxpb.DataType_FLOAT, Bits: rehearsalBits, Kernels: true, Calibration: &graph.Calibration{}},
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(r.Dir)) }()
 	if err := c.Builder.Convert(ctx, checkpoint, r.Target, r.Dir); err != nil {
 		return nil, err
 	}
-	r.Options = ort.SessionOptions{Threads: runtime.GOMAXPROCS(0), Kernels: true, Observed: r.Target.Calibration.Sums()}
+	r.Options = ort.SessionOptions{Threads: c.Threads, Kernels: true, Observed: r.Target.Calibration.Sums()}
 	return r.Target.Calibration, c.Builder.Rehearse(ctx, r)
 }

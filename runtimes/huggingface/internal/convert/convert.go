@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
@@ -32,11 +33,17 @@ type Conversion struct {
 	Target  graph.Target
 	Store   *store.Store
 	Logger  *slog.Logger
+	// Threads run the model, if the conversion does.
+	Threads int
 }
 
 // key digests all that a converted graph depends on.
 func (c *Conversion) key(shardIdentities []string) string {
-	return store.Key(append([]string{arch.BuilderVersion, c.Builder.Variant(), fmt.Sprint(c.Target), c.Source.ConfigText}, shardIdentities...)...)
+	parts := []string{arch.BuilderVersion, c.Builder.Variant(), fmt.Sprint(c.Target), c.Source.ConfigText}
+	if c.Calibrates() {
+		parts = append(parts, fmt.Sprint(Rehearsal{Source: c.Source}.Passages(math.MaxInt, math.MaxInt)))
+	}
+	return store.Key(append(parts, shardIdentities...)...)
 }
 
 // GraphBytes estimates the size of a graph without fetching the weights.
@@ -56,7 +63,11 @@ func (c *Conversion) Graph(ctx context.Context) (*store.Entry, error) {
 	for _, shard := range c.Source.Shards {
 		identities = append(identities, shard.Identity)
 	}
-	entry, err := c.Store.Get(ctx, c.key(identities), GraphBytes(c.Source, c.Target), func(dir string) (store.Origin, error) {
+	peakBytes := GraphBytes(c.Source, c.Target)
+	if c.Calibrates() {
+		peakBytes = GraphBytes(c.Source, graph.Target{Bits: rehearsalBits})
+	}
+	entry, err := c.Store.Get(ctx, c.key(identities), peakBytes, func(dir string) (store.Origin, error) {
 		origin := store.Origin{Version: append([]string{arch.BuilderVersion}, identities...)}
 		files, err := c.Source.FetchShards(ctx)
 		if err != nil {
@@ -86,7 +97,7 @@ func (c *Conversion) build(ctx context.Context, files []weights.File, dir string
 	target := c.Target
 	if c.Calibrates() {
 		if target.Calibration, err = c.calibrate(ctx, checkpoint, dir); err != nil {
-			return err
+			return fmt.Errorf("measure the model's inputs for int4: %w", err)
 		}
 	}
 	if err := c.Builder.Convert(ctx, checkpoint, target, dir); err != nil {

@@ -68,6 +68,8 @@ func ChooseTarget(s *source.Model, builder Builder, cuda bool, logger *slog.Logg
 		setting.Report(logger, "model_kwargs", "it asks for "+wish+", but dtype is set to "+dtype)
 	case err != nil:
 		setting.Report(logger, "model_kwargs.torch_dtype", "using dtype auto, because "+err.Error())
+	case wished.Weights == onnxpb.DataType_BFLOAT16:
+		setting.Report(logger, "model_kwargs.torch_dtype", "using dtype auto, which reads bf16 weights as they are and rounds nothing; to round, set dtype to bf16")
 	default:
 		return wished, nil
 	}

@@ -8,6 +8,7 @@ import (
 
 func (b *Builder) quantizedProduct(x Value, layer Linear, bits int, attributes []*onnxpb.Attribute) Value {
 	factors := b.momentsOf(x, layer).Factors()
+	// Every layer that reads x shares its factors, and the rounding to 4 bits takes no signs.
 	if b.Bits == 8 {
 		for i := range factors {
 			factors[i] *= quant.Sign(i)

@@ -69,7 +69,7 @@ func finestStep(block []float32) float64 {
 }
 
 // bestStep is the multiple of unit, from first to last, that errs least and keeps
-// [longestLevels]. It is 0 if none does, which five after the finest rule out.
+// [longestLevels]. It is 0 if none does.
 func bestStep(block []float32, unit, first, last float64) (best float64) {
 	least := math.Inf(1)
 	for fraction := first; fraction <= last; fraction++ {

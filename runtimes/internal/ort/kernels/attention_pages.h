@@ -1,7 +1,11 @@
 // Lays keys and values out as attention.h says.
 
 // ONCE keeps one copy of a function, so that all its callers round alike.
+#if __has_attribute(noclone)
 #define ONCE LOOP __attribute__((noinline, noclone))
+#else
+#define ONCE LOOP __attribute__((noinline))
+#endif
 
 static inline size_t greatest(size_t a, size_t b) { return a > b ? a : b; }
 

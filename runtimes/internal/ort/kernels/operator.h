@@ -97,6 +97,9 @@ void run_on_team(struct team *, void (*task)(void *job, size_t index), void *job
 
 int64_t now_ns(void);
 
+// check_panels gives null for a dense layer's float weights, or else the condition that they do not meet.
+const char *check_panels(const tensor *weights, int64_t format);
+
 static inline size_t parts(size_t count, size_t size) { return (count + size - 1) / size; }
 
 enum { most_buffers = 32 };

@@ -15,10 +15,6 @@ INLINE floats square_root(floats x) { return _mm512_sqrt_ps(x); }
 
 INLINE ints look_up(ints table, ints codes) { return (ints)_mm512_shuffle_epi8((__m512i)table, (__m512i)codes); }
 
-INLINE void store_low_bytes(int8_t *to, const ints x[2]) {
-  UNROLLED for (int v = 0; v < 2; v++) _mm_storeu_si128((__m128i *)to + v, _mm512_cvtepi32_epi8((__m512i)x[v]));
-}
-
 INLINE ints dot(ints sums, ints weights, ints levels) {
   // Given the intrinsic, GCC copies each sum to another register and back.
   __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(levels));

@@ -24,10 +24,6 @@ INLINE ints look_up(ints table, ints codes) {
 #endif
 }
 
-INLINE void store_low_bytes(int8_t *to, const ints x[8]) {
-  for (int i = 0; i < block_size; i++) to[i] = x[i / LANES][i % LANES];
-}
-
 INLINE ints dot(ints sums, ints weights, ints levels) {
   const unsigned_shorts pairs = (unsigned_shorts)weights;
   const shorts first = (shorts)((unsigned_shorts)levels << 8) >> 8, second = (shorts)levels >> 8;

@@ -90,7 +90,8 @@ INLINE void round_blocks(const floats mixed[block_size], floats scales, size_t c
       const words biased = (words)add_product((floats)(float_bias + (ints){0}), mixed[4 * group + i], inverse);
       four = (four << 8) + biased, totals[i / 2] += biased;
     }
-    // A negative level borrowed from the next byte, which an offset returns.
+    // four is the levels packed as bytes, plus their biases. Adding 128 to each keeps a negative
+    // one from borrowing from the next byte, and flipping each top bit takes that off again.
     packed[group] = (floats)((four + (0x80808080u - float_bias * 0x01010101u)) ^ 0x80808080u);
   }
   UNROLLED for (int group = 0; group < groups; group += LANES) {
@@ -100,7 +101,7 @@ INLINE void round_blocks(const floats mixed[block_size], floats scales, size_t c
       if (b < count) memcpy(blocks[b].levels + 4 * group, &levels, 4 * stored);
     }
   }
-  // Their share of float_bias overflows to nothing.
+  // Each total has 16 biases in it, which times level_offset are a multiple of 2^32, and so vanish.
   const words first = totals[0] * -level_offset, second = totals[1] * -level_offset;
   words starts = (first & 0xffff) | second << 16;
   if (WIDE_SUMS) starts = first + second + float_bias;
