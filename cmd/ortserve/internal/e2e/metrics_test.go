@@ -109,7 +109,11 @@ func TestMetricsShowAQueueAndAFullCache(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var calling sync.WaitGroup
 	calling.Go(func() {
-		request := textRequest("tiny", v2.Parameters{"max_new_tokens": 900, "min_new_tokens": 900}, slices.Repeat([]string{"T"}, 1000)...)
+		var texts []string
+		for i := range 1000 { // Equal texts would share their blocks.
+			texts = append(texts, fmt.Sprint(i))
+		}
+		request := textRequest("tiny", v2.Parameters{"max_new_tokens": 900, "min_new_tokens": 900}, texts...)
 		_, err := server.GRPC.Infer(ctx, request)
 		assert.ErrorIs(t, err, context.Canceled)
 	})
