@@ -176,7 +176,7 @@ func TestEveryAPISaysThatAPromptWasCut(t *testing.T) {
 func TestTheLengthThatIsListedIsOneThatMemoryHolds(t *testing.T) {
 	repository := t.TempDir()
 	addModel(t, filepath.Join(repository, "first"), tinyModels+"llama")
-	server := servertest.Start(t, "--max-memory=512KiB", repository)
+	server := servertest.Start(t, "--max-memory=320KiB", repository)
 	listed := func() int {
 		return int(apiValue[map[string]any](t, callAPI(t, server.URL+"/v1/models/first", nil))["max_model_len"].(float64))
 	}

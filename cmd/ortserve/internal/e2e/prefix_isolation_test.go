@@ -85,21 +85,26 @@ func TestAGuessDoesNotMeetTheKeptPromptOfAHook(t *testing.T) {
     return request`
 	server := servertest.Start(t, "--threads=1", "--hook-timeout=1h", "m="+addModel(t, t.TempDir(), tinyModels+"llama",
 		"handler.star", defaultSystem, "chat_template.jinja", "{% for m in messages %}{{ m.content }}{% endfor %}"))
-	var sought float64
-	hitsAfter := func(route, body string) (hits float64) {
+	var sought, hits float64
+	hitsAfter := func(route, body string) float64 {
 		require.Equal(t, http.StatusOK, postTo(t, server, route, `{"model": "m", "max_tokens": 1, "add_special_tokens": false, `+body+"}").Status)
-		before := sought
+		before, hitsBefore := sought, hits
 		server.WaitFor(t, "the prompt to be counted", func() bool {
 			metrics := server.Metrics(t)
 			sought, hits = metrics[`vllm:prefix_cache_queries{model_name="m"}`], metrics[`vllm:prefix_cache_hits{model_name="m"}`]
 			return sought > before
 		})
-		return hits
+		return hits - hitsBefore
 	}
 	const chat = `"messages": [{"role": "user", "content": "a"}]`
 	guess := jsonOf(t, strings.Repeat("7|", 20))
-	hitsAfter("/v1/chat/completions", chat)
-	assert.Zero(t, hitsAfter("/v1/completions", `"prompt": `+guess))
-	assert.Zero(t, hitsAfter("/v1/chat/completions", `"messages": [{"role": "system", "content": `+guess+"}]"))
-	assert.Greater(t, hitsAfter("/v1/chat/completions", chat), 64.0)
+	for route, body := range map[string]string{
+		"/v1/completions":      `"prompt": ` + guess,
+		"/v1/chat/completions": `"messages": [{"role": "system", "content": ` + guess + "}]",
+	} {
+		salt := `, "cache_salt": "` + route + `"` // It keeps one guess from meeting the other.
+		hitsAfter("/v1/chat/completions", chat+salt)
+		assert.Zero(t, hitsAfter(route, body+salt))
+		assert.Greater(t, hitsAfter("/v1/chat/completions", chat+salt), 64.0)
+	}
 }
