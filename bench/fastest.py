@@ -50,7 +50,7 @@ def bandwidth(bits: int, targets: Targets) -> None:
             report = server.bench("m", work, "--warm-up=0")
             return float(step_bytes / report["between_tokens_ms"]["p50"] * 1000)
 
-        read, limit = interleaved([decoding, lambda: Machine.measure().bandwidth], 5)
+        read, limit = interleaved([decoding, lambda: Machine.measure().bandwidth], 7)
     figure = f"{read / limit:.0%} ({read / 1e9:.1f} of {limit / 1e9:.1f} GB/s, at {step_bytes / 1e6:.0f} MB a step)"
     targets.row(f"{bits}-bit weights, 1 client's share of memory bandwidth", figure, "90%", read >= 0.9 * limit)
 

@@ -114,15 +114,25 @@ static double median_rate(double (*work)(void)) {
   return rates[PASSES / 2];
 }
 
-int main(void) {
-  fill_memory();
-  double bandwidth = 0;
+// The fastest way is timed afresh, since its trial also won by the luck of a drifting machine.
+static double measure_bandwidth(void) {
+  enum { REPEATS = 5 };
+  double best = 0, total = 0;
+  int best_streams = 1, best_ahead = 0;
   for (streams = 1; streams <= 8; streams *= 2) {
     for (lines_ahead = 0; lines_ahead <= 16; lines_ahead += 16) {
       const double rate = median_rate(read_memory);
-      if (rate > bandwidth) bandwidth = rate;
+      if (rate > best) best = rate, best_streams = streams, best_ahead = lines_ahead;
     }
   }
+  streams = best_streams, lines_ahead = best_ahead;
+  for (int i = 0; i < REPEATS; i++) total += median_rate(read_memory);
+  return total / REPEATS;
+}
+
+int main(void) {
+  fill_memory();
+  const double bandwidth = measure_bandwidth();
   const double fp32 = median_rate(multiply_floats);
 #ifdef X86
   const double int8 = median_rate(multiply_bytes);

@@ -114,6 +114,8 @@ def trials(bits: int, load: Load) -> dict[Setup, float]:
 
 
 def finalists(bits: int, load: Load) -> list[Setup]:
-    """The fastest, and the next if one trial cannot tell them apart."""
+    """The fastest, and the next if one trial cannot tell them apart. The shortest load can afford them all."""
+    if load == LOADS["one"]:
+        return list(setups(bits))
     (first, best), (second, rate), *_ = trials(bits, load).items()
     return [first, second] if rate > 0.9 * best else [first]
