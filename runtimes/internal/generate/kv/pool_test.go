@@ -17,9 +17,9 @@ func newPool(capacity, mostKept int) *Pool {
 	return p
 }
 
-func (p *Pool) compute(owner string, tokens ...int32) (t Table) {
-	p.Extend(&t, p.Reuse(&t, Text{owner, tokens}), len(tokens), nil)
-	p.Publish(&t, Text{owner, tokens})
+func (p *Pool) compute(tokens ...int32) (t Table) {
+	p.Extend(&t, p.Reuse(&t, Text{"a", tokens}), len(tokens), nil)
+	p.Publish(&t, Text{"a", tokens})
 	return t
 }
 
@@ -30,8 +30,8 @@ func (p *Pool) matched(owner string, tokens ...int32) int {
 
 func TestABlockIsFoundByItsOwnerAndAllThatCameBefore(t *testing.T) {
 	p := newPool(9, 9)
-	p.compute("a", 1, 2, 3, 4, 5)
-	p.compute("a", 7, 7)
+	p.compute(1, 2, 3, 4, 5)
+	p.compute(7, 7)
 	assert.Equal(t, 4, p.matched("a", 1, 2, 3, 4, 5, 6))
 	assert.Equal(t, 2, p.matched("a", 1, 2, 3, 5))
 	assert.Equal(t, 2, p.matched("a", 7, 7, 3, 4))
@@ -41,7 +41,7 @@ func TestABlockIsFoundByItsOwnerAndAllThatCameBefore(t *testing.T) {
 func TestTheEndOfTheOldestTextIsForgottenFirst(t *testing.T) {
 	p := newPool(9, 3)
 	for _, tokens := range [][]int32{{1, 2, 3, 4}, {5, 6, 7, 8}} {
-		table := p.compute("a", tokens...)
+		table := p.compute(tokens...)
 		p.Release(&table)
 	}
 	assert.Equal(t, []int{2, 4}, []int{p.matched("a", 1, 2, 3, 4), p.matched("a", 5, 6, 7, 8)})
@@ -49,7 +49,7 @@ func TestTheEndOfTheOldestTextIsForgottenFirst(t *testing.T) {
 
 func TestForksCopyOnlyTheBlockThatTheyWrite(t *testing.T) {
 	p := newPool(4, 0)
-	tables := []Table{p.compute("a", 1, 2, 3)}
+	tables := []Table{p.compute(1, 2, 3)}
 	tables = append(tables, p.Fork(tables[0]), p.Fork(tables[0]))
 	require.Equal(t, 2, p.Missing(tables, 3, 4))
 	var copies []Copy
