@@ -8,6 +8,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/convert"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 )
 
 // Rehearse implements [convert.Builder]. An encoder-decoder is made to repeat each passage.
@@ -35,7 +36,7 @@ func (p Pipeline) Rehearse(ctx context.Context, r convert.Rehearsal) (err error)
 	defer func() { err = errors.Join(err, model.Close()) }()
 	for _, passage := range passages {
 		row := engine.Row{Tokens: slices.Concat(start, passage)[:len(passage)], Wanted: len(passage)}
-		blocks := int32((len(passage)-1)/decoder.BlockSize(p.Shape, r.Target) + 1)
+		blocks := int32(kv.Blocks(len(passage), decoder.BlockSize(p.Shape, r.Target)))
 		for block := range blocks {
 			if row.Blocks = append(row.Blocks, block); hasEncoder {
 				row.Source, row.SourceBlocks = passage, append(row.SourceBlocks, blocks+block)

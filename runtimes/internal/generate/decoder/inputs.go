@@ -3,6 +3,7 @@ package decoder
 import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 )
 
 // batch is the rows of one run.
@@ -151,7 +152,7 @@ func (s stretch) longest(b batch) (longest int) {
 
 // blocks pads each row with its last one.
 func (s stretch) blocks(b batch, values []int32) []int32 {
-	width := (s.longest(b) + b.blockSize - 1) / b.blockSize
+	width := kv.Blocks(s.longest(b), b.blockSize)
 	for i := range b.rows {
 		table, _ := s(&b.rows[i])
 		for column := range width {
