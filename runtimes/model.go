@@ -88,6 +88,8 @@ type Counts struct {
 	// are being generated.
 	Waiting, Running int
 	Cache            CacheUse
+	// FastPaths says whether each of the GPU's fast paths that suit the model is on.
+	FastPaths map[string]bool
 }
 
 // CacheUse describes a KV cache. It is zero for a model that has none.

@@ -19,6 +19,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
+	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/library"
@@ -91,6 +92,7 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 		return nil, err
 	}
 	l := &pipeline.Loader{Resources: &pipeline.Resources{}, Conversion: conversion, Host: r.host, Device: device, Budget: budget}
+	l.FastPaths = fastpath.NewSet(s.Settings.NoFastPaths, conversion.Logger)
 	model, err := p.Load(ctx, l)
 	if err != nil {
 		return nil, errors.Join(loadError(err), l.Close())

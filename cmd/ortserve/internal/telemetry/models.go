@@ -90,7 +90,9 @@ func (*modelCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c *modelCollector) Collect(out chan<- prometheus.Metric) {
 	generators := map[string][]runtimes.Counts{}
-	for _, model := range c.prune() {
+	serving := c.prune()
+	collectFastPaths(out, serving)
+	for _, model := range serving {
 		name, version := model.Name, model.Version
 		ensure(&c.calls, modelVersion{name, version}, newCallMetrics).collect(out)
 		out <- gauge(modelInfo, 1, name, version, model.Runtime, model.Info.Task, model.Info.Device)

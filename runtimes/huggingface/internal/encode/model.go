@@ -41,7 +41,7 @@ type Model struct {
 }
 
 // Counts implements [runtimes.Counter].
-func (m *Model) Counts() runtimes.Counts { return m.Batcher.Counts() }
+func (m *Model) Counts() runtimes.Counts { return m.WithFastPaths(m.Batcher.Counts()) }
 
 // warmUp runs a padded batch, so that the first caller pays for no lazy set-up,
 // and a graph that cannot run fails the load.

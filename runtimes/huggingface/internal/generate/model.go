@@ -46,7 +46,7 @@ func (g *Model) TextInfo() codecs.TextInfo {
 }
 
 // Counts implements [runtimes.Counter].
-func (g *Model) Counts() runtimes.Counts { return g.Engine.Counts() }
+func (g *Model) Counts() runtimes.Counts { return g.WithFastPaths(g.Engine.Counts()) }
 
 // batch is prompts that go to the engine together.
 type batch struct {

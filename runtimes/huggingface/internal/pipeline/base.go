@@ -7,6 +7,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/codecs/tensors"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -23,9 +24,10 @@ type Base struct {
 	Source       string
 	MaxTextBytes int64
 	// Width is that of an encoder's vectors.
-	Width  int
-	limits codecs.Limits
-	device ort.Device
+	Width     int
+	limits    codecs.Limits
+	device    ort.Device
+	fastPaths *fastpath.Set
 }
 
 // Base hands the load's resources to a model, whose Close then closes them.
@@ -33,7 +35,7 @@ func (l *Loader) Base(task string) Base {
 	s := l.Source
 	return Base{
 		Resources: l.Resources, Tokenizer: s.Tokenizer, Task: task, Source: s.Files.String(),
-		MaxTextBytes: s.Settings.MaxTextBytes, limits: s.Settings.Limits, device: l.Device,
+		MaxTextBytes: s.Settings.MaxTextBytes, limits: s.Settings.Limits, device: l.Device, fastPaths: l.FastPaths,
 	}
 }
 
@@ -52,6 +54,12 @@ func (b *Base) TextInfo() codecs.TextInfo {
 func (b *Base) Info() runtimes.Info {
 	inputs, outputs := tensors.Metadata(b.Task, b.Width)
 	return runtimes.Info{Platform: "huggingface", Task: b.Task, Device: b.device.String(), Inputs: inputs, Outputs: outputs}
+}
+
+// WithFastPaths adds the state of the model's fast paths to its counts.
+func (b *Base) WithFastPaths(counts runtimes.Counts) runtimes.Counts {
+	counts.FastPaths = b.fastPaths.Enabled()
+	return counts
 }
 
 // CheckTextSize comes before tokenizing, which cannot be interrupted and takes

@@ -10,6 +10,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/convert"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
@@ -38,7 +39,8 @@ type Loader struct {
 	Host   runtimes.Host
 	Device ort.Device
 	// Budget is the device's memory.
-	Budget *memory.Budget
+	Budget    *memory.Budget
+	FastPaths *fastpath.Set
 }
 
 // GraphDir returns the folder of the converted graph. It charges the weights to

@@ -2,10 +2,12 @@ package source
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
 	"github.com/ortserve/ortserve/runtimes/setting"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -22,6 +24,8 @@ type Options struct {
 	PrefixTokens int
 	// NoSpeculation stops models from guessing tokens ahead (--speculate off).
 	NoSpeculation bool
+	// NoFastPaths are those that models on CUDA do without (--no-fast-paths).
+	NoFastPaths fastpath.List
 	// MaxTextBytes bounds one text, even one to be truncated (--max-text-bytes).
 	// Zero is 2 MiB.
 	MaxTextBytes int64
@@ -54,6 +58,7 @@ func (s *Settings) readers() setting.Readers {
 		"max_sequences":       setting.Count(&s.MaxSequences),
 		"prefix_cache_tokens": setting.Count(&s.PrefixTokens),
 		"speculate":           s.readSpeculate,
+		"no_fast_paths":       s.readNoFastPaths,
 		"provider_options":    setting.ProviderOptions(&s.ProviderOptions),
 		"threads":             setting.Threads(&s.Threads),
 		"merge_answers":       setting.Bool(&s.MergesAnswers),
@@ -86,6 +91,19 @@ func (s *Settings) readDefaults(value any) error {
 		return errors.New("must not be set beside defaults, which is another name for it")
 	}
 	return setting.Object((*map[string]any)(&s.Generation))(value)
+}
+
+// readNoFastPaths takes a JSON list, or the flag's spelling.
+func (s *Settings) readNoFastPaths(value any) error {
+	items, isList := setting.ParsedIfText(value).([]any)
+	if !isList {
+		items = []any{value}
+	}
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = fmt.Sprint(item)
+	}
+	return s.NoFastPaths.Set(strings.Join(names, ","))
 }
 
 func (s *Settings) readSpeculate(value any) error {
