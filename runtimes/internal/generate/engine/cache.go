@@ -2,8 +2,19 @@ package engine
 
 import "github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 
-// The cache shrinks after so many steps in a row that half of it would have held with ease.
-const shrinkAfter = 64
+const (
+	// The cache shrinks after so many steps in a row that half of it would have held with ease.
+	shrinkAfter = 64
+	// A block that stays free for so many steps gives up its memory. Sooner, its
+	// next user would often pay to have the pages back.
+	discardAfter = 8
+)
+
+// Discarder is a [Model] whose blocks take memory only once they are written to.
+type Discarder interface {
+	// Discard gives back the memory of free blocks, which are in order. They may be used again.
+	Discard(blocks []int32)
+}
 
 // cache sizes the model's KV cache by what is running, not by what requests
 // might reach, and charges it to the budget.
@@ -13,6 +24,7 @@ type cache struct {
 	options   Options
 	charged   int
 	oversized int
+	steps     int
 }
 
 func newCache(model Model, options Options) *cache {
@@ -67,9 +79,14 @@ func (c *cache) copy(copies []kv.Copy) error {
 	return c.model.Copy(copies)
 }
 
-// trim shrinks a cache that has long been too large.
+// trim shrinks a cache that has long been too large. Short of that, it keeps the
+// blocks that only a past peak needed from staying resident.
 func (b *batch) trim() error {
 	c := b.cache
+	c.steps++
+	if model, ok := c.model.(Discarder); ok && c.steps%discardAfter == 0 {
+		model.Discard(c.Cool())
+	}
 	fitting := roomy(c.Held() + c.Kept() + 1)
 	if c.oversized++; c.Capacity() < 2*fitting {
 		c.oversized = 0

@@ -17,6 +17,8 @@ type Pool struct {
 	held                int
 	// No block below lowest is free. Low blocks go first, so that the pool can shrink.
 	lowest int32
+	// warmth counts down, for each block that has been written to, the calls of Cool that find it free.
+	warmth []uint8
 
 	prefixes map[prefixKey]*prefix
 	// kept has the prefixes that no table holds, from the one that goes first.
@@ -66,16 +68,38 @@ func (p *Pool) Resize(capacity int, tables []*Table) (copies []Copy) {
 			}
 		}
 	}
-	p.blocks = slices.Concat(p.blocks[:min(capacity, len(p.blocks))], make([]block, max(capacity-len(p.blocks), 0)))
+	p.blocks, p.warmth = resized(p.blocks, capacity), resized(p.warmth, capacity)
 	p.lowest = min(p.lowest, int32(capacity))
 	return copies
 }
 
+func resized[T any](s []T, length int) []T {
+	return slices.Concat(s[:min(length, len(s))], make([]T, max(length-len(s), 0)))
+}
+
+// firstFree is for a caller that fills the block.
 func (p *Pool) firstFree() int32 {
 	for p.blocks[p.lowest] != (block{}) {
 		p.lowest++
 	}
+	p.warmth[p.lowest] = warm
 	return p.lowest
+}
+
+const warm = 2
+
+// Cool lists, from the lowest, the blocks that once had tokens and have been
+// free ever since it was last called. It lists each only once.
+func (p *Pool) Cool() (cold []int32) {
+	for id, b := range p.blocks {
+		if b != (block{}) || p.warmth[id] == 0 {
+			continue
+		}
+		if p.warmth[id]--; p.warmth[id] == 0 {
+			cold = append(cold, int32(id))
+		}
+	}
+	return cold
 }
 
 func (p *Pool) take() int32 {
