@@ -17,6 +17,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/ortserve/ortserve/models/internal/hubid"
+	"github.com/ortserve/ortserve/runtimes/realpath"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -150,7 +151,7 @@ type cachedFile struct {
 // find returns nil if a snapshot lacks the file.
 func (c repoCache) find(commit, name string) (*cachedFile, error) {
 	path := c.file(commit, name)
-	target, err := filepath.EvalSymlinks(path)
+	target, err := realpath.Of(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -175,7 +176,7 @@ func (c repoCache) find(commit, name string) (*cachedFile, error) {
 }
 
 func isWithin(folder, resolved string) bool {
-	folder, err := filepath.EvalSymlinks(folder)
+	folder, err := realpath.Of(folder)
 	return err == nil && strings.HasPrefix(resolved, folder+string(filepath.Separator))
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/ortserve/ortserve/models/internal/folder"
 	"github.com/ortserve/ortserve/models/internal/hubid"
 	"github.com/ortserve/ortserve/models/internal/settings"
+	"github.com/ortserve/ortserve/runtimes/realpath"
 )
 
 // Catalog scans a fixed list of sources. It is safe for concurrent use.
@@ -193,7 +194,7 @@ func (c *Catalog) findFile(s *scanned) ([]*Entry, Problem) {
 	}
 	// The operator named this file, so a link to anywhere is theirs to follow.
 	if _, _, err = root.Resolve(root.Dir, filepath.Base(file)); err != nil {
-		if file, err = filepath.EvalSymlinks(file); err == nil {
+		if file, err = realpath.Of(file); err == nil {
 			root, err = folder.NewRoot(filepath.Dir(file))
 		}
 		if err != nil {
@@ -218,6 +219,8 @@ func (s Source) missing(err error) Problem {
 		err = errors.New("the source is empty: give a Hub id, a folder or an .onnx file")
 	case isRemote(s.Path):
 		err = fmt.Errorf("%s: a source cannot be a URL; give a Hub id such as ORG/NAME, or download the model and give its folder", s.Path)
+	case errors.Is(err, fs.ErrPermission) && linksToProcess(s.Path):
+		err = fmt.Errorf("%w; a modelcar's files are open only to its own user and group, so run both containers as the same ones (KServe's uidModelcar)", err)
 	case !errors.Is(err, fs.ErrNotExist):
 	// A path that is there now has arrived since it was looked for.
 	case s.provided || behindDanglingLink(s.Path) || exists(s.Path):

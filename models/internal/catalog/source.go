@@ -13,6 +13,7 @@ import (
 	"github.com/ortserve/ortserve/models/internal/folder"
 	"github.com/ortserve/ortserve/models/internal/hubid"
 	"github.com/ortserve/ortserve/models/internal/settings"
+	"github.com/ortserve/ortserve/runtimes/realpath"
 )
 
 // Where KServe and Hugging Face Inference Endpoints put a model.
@@ -87,6 +88,12 @@ func behindDanglingLink(path string) bool {
 	}
 	_, err := os.Stat(path)
 	return errors.Is(err, os.ErrNotExist)
+}
+
+// linksToProcess reports whether path is a link such as KServe makes for a modelcar.
+func linksToProcess(path string) bool {
+	target, _ := os.Readlink(path)
+	return realpath.IsForeign(target)
 }
 
 // defaultName is the last path element, without a revision or .onnx.

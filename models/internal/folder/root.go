@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/ortserve/ortserve/runtimes/realpath"
 )
 
 // ErrOutside is the answer for every path that leaves the repository, whether
@@ -19,7 +21,7 @@ var ErrOutside = errors.New("does not lead to a file inside the model repository
 
 // Root is the boundary of one repository. Links may point anywhere within it.
 type Root struct {
-	// Dir is absolute and free of links.
+	// Dir is absolute, and as free of links as [realpath.Of] leaves it.
 	Dir string
 	// given is Dir as the operator spelled it, made absolute.
 	given string
@@ -34,7 +36,7 @@ func NewRoot(dir string) (Root, error) {
 	if err != nil {
 		return Root{}, err
 	}
-	resolved, err := filepath.EvalSymlinks(given)
+	resolved, err := realpath.Of(given)
 	if err != nil {
 		return Root{}, err
 	}
@@ -62,7 +64,7 @@ func within(dir, path string) (rel string, ok bool) {
 }
 
 func (r Root) follow(link string) (string, error) {
-	target, err := filepath.EvalSymlinks(link)
+	target, err := realpath.Of(link)
 	if err != nil {
 		return "", ErrOutside
 	}

@@ -11,6 +11,8 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/realpath"
 )
 
 // A folder's smallest files are kept in memory, within these bounds. Weights never are.
@@ -31,7 +33,8 @@ type Folder struct {
 }
 
 // keptFolder remembers a folder as it was loaded, for the workers that start
-// later. It writes nothing unless one of them finds the folder changed.
+// later. It writes nothing unless one of them finds the folder changed, or the
+// folder is another container's.
 type keptFolder struct {
 	dir string
 	// entries lists each subfolder that has one of the files.
@@ -98,7 +101,25 @@ func (k *keptFolder) asLoaded() (string, error) {
 			return "", fmt.Errorf("the handler's folder has changed, and its earlier files cannot be written elsewhere (%w); load the model again", errors.Join(err, k.close()))
 		}
 	}
-	return cmp.Or(k.copyDir, k.dir), nil
+	return k.current(), nil
+}
+
+func (k *keptFolder) current() string { return cmp.Or(k.copyDir, k.dir) }
+
+// bringHome makes the copy at once for a folder in another container, where
+// Python can name neither its working folder nor the real path of a module.
+func (k *keptFolder) bringHome() error {
+	if k.dir == "" || k.copyDir != "" {
+		return nil
+	}
+	resolved, err := realpath.Of(k.dir)
+	if err != nil || !realpath.IsForeign(resolved) {
+		return err
+	}
+	if err := k.restore(); err != nil {
+		return fmt.Errorf("a handler in another container runs from a copy, which cannot be written (%w); set TMPDIR to a folder that can be", err)
+	}
+	return nil
 }
 
 // hasChanged counts a new module, which may shadow another, but no other new

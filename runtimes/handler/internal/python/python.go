@@ -7,13 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"sync"
 
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
+	"github.com/ortserve/ortserve/runtimes/realpath"
 )
 
 const file = runtimes.PythonHandler
@@ -57,8 +57,11 @@ func Start(ctx context.Context, config Config) (*worker.Pool, error) {
 			return nil, err
 		}
 	}
-	if err := l.use(config.Dir, config.Model.Dir); err != nil {
-		return nil, err
+	if err := errors.Join(l.code.bringHome(), l.model.bringHome()); err != nil {
+		return nil, errors.Join(err, l.close())
+	}
+	if err := l.use(l.code.current(), l.model.current()); err != nil {
+		return nil, errors.Join(err, l.close())
 	}
 	return worker.Start(ctx, config.Options, *l.program)
 }
@@ -91,7 +94,7 @@ func (l *launcher) again() (*worker.Program, error) {
 
 func (l *launcher) use(dir, modelDir string) error {
 	// Workers report their files by the folder's real name.
-	realDir, err := filepath.EvalSymlinks(dir)
+	realDir, err := realpath.Of(dir)
 	if err != nil {
 		return err
 	}
@@ -102,8 +105,7 @@ func (l *launcher) use(dir, modelDir string) error {
 	l.dir, l.modelDir = dir, modelDir
 	l.program = &worker.Program{
 		Language: "Python", File: file, QueueFlags: "--max-queue, --python-workers", DeathHint: "the server's log has what it printed",
-		Start: start, StackDir: realDir, Again: l.again,
-		Close:  func() error { return errors.Join(l.code.close(), l.model.close()) },
+		Start: start, StackDir: realDir, Again: l.again, Close: l.close,
 		Encode: func(arguments []any) ([]byte, error) { return script.AppendJSON(nil, arguments), nil },
 		Command: func() (command, watchdog *exec.Cmd) {
 			command = exec.Command(l.config.Interpreter, "-c", prelude, workerCode)
@@ -115,6 +117,8 @@ func (l *launcher) use(dir, modelDir string) error {
 	}
 	return nil
 }
+
+func (l *launcher) close() error { return errors.Join(l.code.close(), l.model.close()) }
 
 func watchdogFor(python *exec.Cmd) *exec.Cmd {
 	watchdog := exec.Command(python.Path, "-I", "-S", "-c", watchdogCode)

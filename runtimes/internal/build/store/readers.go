@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/ortserve/ortserve/runtimes/realpath"
 )
 
 const (
@@ -24,9 +26,13 @@ func openToReadersOf(dir string, sources []string) error {
 	}
 	mode := fs.FileMode(0o755)
 	for _, source := range sources {
-		path, err := filepath.EvalSymlinks(source)
+		path, err := realpath.Of(source)
 		if err != nil {
 			return err
+		}
+		if realpath.IsForeign(path) {
+			// Only a process's own user may look through its root.
+			mode &= ownerOnly
 		}
 		mode &= admitted(path, reads, groupOf(info))
 		// A private folder above a file hides it too.
