@@ -2,6 +2,7 @@ package runtimes
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/ortserve/ortserve/codecs"
@@ -31,4 +32,23 @@ func WithTokenObserver(ctx context.Context, observe func(Token)) context.Context
 func TokenObserver(ctx context.Context) func(Token) {
 	observe, _ := ctx.Value(tokenObserverKey{}).(func(Token))
 	return observe
+}
+
+type waitObserverKey struct{}
+
+// WithWaitObserver has models call observe with the length of each wait in a
+// queue under ctx. It must be quick, and safe for concurrent use.
+func WithWaitObserver(ctx context.Context, observe func(time.Duration)) context.Context {
+	return context.WithValue(ctx, waitObserverKey{}, observe)
+}
+
+// BeginWait is for a call that joins a queue. Call end, from any goroutine, when
+// some of its work starts or its caller leaves. Only the first time counts.
+func BeginWait(ctx context.Context) (end func()) {
+	observe, _ := ctx.Value(waitObserverKey{}).(func(time.Duration))
+	if observe == nil {
+		return func() {}
+	}
+	began := time.Now()
+	return sync.OnceFunc(func() { observe(time.Since(began)) })
 }

@@ -53,7 +53,7 @@ func (s *scheduler) runShared(ctx context.Context, j job) ([]v2.Tensor, error) {
 	case <-m.done:
 	}
 	if errors.Is(m.err, errRunAlone) {
-		j.stopWaiting = s.waiting.Rejoin(j.client)
+		j.stopWaiting = timeWait(ctx, s.waiting.Rejoin(j.client))
 		return s.waitAndRun(ctx, j)
 	}
 	return m.results, m.err

@@ -64,7 +64,7 @@ type job struct {
 	rows    int64
 	arrived time.Time
 	client  string
-	// stopWaiting gives up its place in the queue.
+	// stopWaiting gives up its place in the queue, and tells the call's observer.
 	stopWaiting func()
 }
 
@@ -82,14 +82,24 @@ func (s *scheduler) submit(ctx context.Context, inputs []v2.Tensor, outputs []st
 	if (!shared || s.policy.delay == 0) && s.slots.TryEnter() {
 		return s.runInSlot(ctx, j)
 	}
-	var err error
-	if j.stopWaiting, err = s.waiting.Join(j.client); err != nil {
+	leave, err := s.waiting.Join(j.client)
+	if err != nil {
 		return nil, err
 	}
+	j.stopWaiting = timeWait(ctx, leave)
 	if shared {
 		return s.runShared(ctx, j)
 	}
 	return s.waitAndRun(ctx, j)
+}
+
+// timeWait has leave end a wait that begins now.
+func timeWait(ctx context.Context, leave func()) func() {
+	endWait := runtimes.BeginWait(ctx)
+	return func() {
+		leave()
+		endWait()
+	}
 }
 
 func (s *scheduler) shares() bool { return s.policy.shared && !s.rowsMixed.Load() }

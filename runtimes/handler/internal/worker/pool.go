@@ -159,8 +159,12 @@ func (p *Pool) overloaded() error {
 	return v2.Errorf(v2.Overloaded, "the model is overloaded: %d calls wait for its handler (%s); retry shortly", p.options.MaxQueue, p.program.QueueFlags)
 }
 
+func startsRequest(function string) bool {
+	return function == script.Preprocess || function == script.Endpoint
+}
+
 func (p *Pool) join(client, function string) (leave func(), _ error) {
-	if function != script.Preprocess && function != script.Endpoint {
+	if !startsRequest(function) {
 		return p.pending.Rejoin(client), nil
 	}
 	leave, err := p.pending.Join(client)
@@ -204,6 +208,9 @@ func (p *Pool) Call(ctx context.Context, function string, arguments ...any) (jso
 }
 
 func (p *Pool) deliver(ctx context.Context, j *job) error {
+	if startsRequest(j.function) {
+		defer runtimes.BeginWait(ctx)()
+	}
 	patience := time.After(longWait)
 	if err := p.next.Enter(ctx, runtimes.Client(ctx)); err != nil {
 		return err

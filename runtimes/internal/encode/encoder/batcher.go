@@ -49,6 +49,7 @@ type call struct {
 	waiting    []int
 	unfinished int
 	arrived    time.Time
+	endWait    func()
 	ended      bool
 	done       chan error
 }
@@ -122,6 +123,8 @@ func (b *Batcher) Run(ctx context.Context, sequences []Sequence) ([][]float32, e
 		return nil, err
 	}
 	c := newCall(sequences)
+	c.endWait = runtimes.BeginWait(ctx)
+	defer c.endWait()
 	if err := b.enqueue(ctx, c); err != nil {
 		return nil, err
 	}
@@ -217,6 +220,7 @@ func (b *Batcher) next(abort context.CancelFunc) []item {
 	b.abort = abort
 	now := time.Now()
 	for _, i := range b.running {
+		i.endWait()
 		b.counts.Queue.Count++
 		b.counts.Queue.Total += now.Sub(i.arrived)
 	}

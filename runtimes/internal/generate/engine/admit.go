@@ -59,6 +59,7 @@ func (b *batch) leastBlocks(s *sequence) int {
 // join gives a sequence blocks for its whole prompt.
 func (b *batch) join(s *sequence) {
 	if s.tokens == nil {
+		s.job.endWait()
 		b.counts.Queue.Count++
 		b.counts.Queue.Total += time.Since(s.since)
 		s.since = time.Now()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
 
@@ -70,6 +71,7 @@ type Job struct {
 	end       context.CancelCauseFunc
 	sequences []*sequence
 	ready     chan struct{}
+	endWait   func()
 	// admitted counts the sequences that have left the queue, whose lock guards it.
 	admitted int
 
@@ -85,7 +87,7 @@ type Job struct {
 }
 
 func newJob(ctx context.Context, requests []Request, wakeEngine func()) *Job {
-	job := &Job{ready: make(chan struct{}, 1)}
+	job := &Job{ready: make(chan struct{}, 1), endWait: runtimes.BeginWait(ctx)}
 	job.ctx, job.end = context.WithCancelCause(ctx)
 	context.AfterFunc(job.ctx, wakeEngine)
 	now := time.Now()
@@ -144,7 +146,10 @@ func (j *Job) Stop(output int) {
 }
 
 // Close ends every sequence that is left.
-func (j *Job) Close() { j.end(context.Canceled) }
+func (j *Job) Close() {
+	j.endWait()
+	j.end(context.Canceled)
+}
 
 // deliver never waits for the reader.
 func (j *Job) deliver(events ...Event) {
