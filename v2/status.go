@@ -13,3 +13,15 @@ func (e *StatusError) Error() string { return e.Message }
 
 // Unwrap gives the error its kind.
 func (e *StatusError) Unwrap() error { return Errorf(KindOfHTTPStatus(e.Status), "%s", e.Message) }
+
+// DetailedError adds members to the JSON in which REST reports an error, for a
+// proxy that would not pass the message on.
+type DetailedError struct {
+	Err error
+	// Members hold the types that [Parameters] do.
+	Members map[string]any
+}
+
+func (e *DetailedError) Error() string { return e.Err.Error() }
+
+func (e *DetailedError) Unwrap() error { return e.Err }

@@ -1,8 +1,8 @@
 package openai
 
 import (
+	"context"
 	"maps"
-	"net/http"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
@@ -13,15 +13,23 @@ import (
 
 // call is one request on its way from a body to a reply.
 type call struct {
-	api   route.API
-	w     http.ResponseWriter
-	r     *http.Request
+	ctx   context.Context
+	out   Output
 	model codecs.TextModel
 	info  codecs.TextInfo
+	// serverVersion may be empty.
+	serverVersion string
 	// body loses each member as it is read.
 	body v2.Parameters
 
 	request codecs.Request
+}
+
+func newCall(ctx context.Context, model codecs.TextModel, body v2.Parameters, out Output) *call {
+	return &call{
+		ctx: ctx, out: out, model: model, info: model.TextInfo(), body: body,
+		request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}, Names: codecs.Names{}},
+	}
 }
 
 // unsupported options would change the answer, so to report them is not enough.
@@ -83,8 +91,4 @@ func (c *call) takeTexts(name string) error {
 	}
 	c.request.Inputs, c.request.Lone = codecs.PartsOf(texts...), !isList
 	return nil
-}
-
-func (c *call) report(result *codecs.Result) {
-	route.Report(c.w, result.Ignored, result.Warnings)
 }

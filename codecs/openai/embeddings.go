@@ -3,7 +3,6 @@ package openai
 import (
 	"encoding/base64"
 	"encoding/binary"
-	"net/http"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
@@ -38,7 +37,7 @@ func embed(c *call) error {
 	}
 	// OpenAI's vectors have unit length, so its users take a dot product for the cosine.
 	c.request.Defaults = v2.Parameters{"normalize": true}
-	result, err := c.model.Respond(c.r.Context(), &c.request, nil)
+	result, err := c.model.Respond(c.ctx, &c.request, nil)
 	if err != nil {
 		return err
 	}
@@ -55,6 +54,5 @@ func embed(c *call) error {
 		reply.Data = append(reply.Data, embedding{"embedding", i, vector})
 	}
 	reply.Usage.PromptTokens, reply.Usage.TotalTokens = result.PromptTokens(), result.PromptTokens()
-	c.report(result)
-	return route.WriteJSON(c.w, http.StatusOK, reply)
+	return c.out.Whole(result, reply)
 }

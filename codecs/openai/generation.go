@@ -3,7 +3,6 @@ package openai
 import (
 	"crypto/rand"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/jsontree"
-	"github.com/ortserve/ortserve/v2/sse"
 )
 
 // shape is what tells a text completion from a chat's.
@@ -133,12 +131,12 @@ func (g generation) answer(s shape, idPrefix, object, chunkObject string) error 
 		return err
 	}
 	reply := completion{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: g.info.Name}
-	reply.Fingerprint = strings.Join([]string{"ortserve", g.api.Version, g.info.Device}, "-")
+	reply.Fingerprint = strings.TrimRight(strings.Join([]string{"ortserve", g.serverVersion, g.info.Device}, "-"), "-")
 	if g.streams {
 		reply.Object = chunkObject
 		return g.stream(s, reply)
 	}
-	result, err := g.model.Respond(g.r.Context(), &g.request, nil)
+	result, err := g.model.Respond(g.ctx, &g.request, nil)
 	if err != nil {
 		return err
 	}
@@ -146,42 +144,27 @@ func (g generation) answer(s shape, idPrefix, object, chunkObject string) error 
 		reply.Choices = append(reply.Choices, s.whole(i, sequence, result))
 	}
 	reply.Usage = g.usageOf(result)
-	g.report(result)
-	return route.WriteJSON(g.w, http.StatusOK, reply)
+	return g.out.Whole(result, reply)
 }
 
-// stream reports an error as an event only once the status has gone out.
 func (g generation) stream(s shape, event completion) error {
-	events := sse.NewWriter(g.w)
 	if g.streamsUsage {
 		event.Usage = (*usage)(nil)
 	}
-	result, err := g.model.Respond(g.r.Context(), &g.request, func(result *codecs.Result, chunk codecs.Chunk) error {
-		if !events.Started() {
-			g.report(result)
-		}
+	result, err := g.model.Respond(g.ctx, &g.request, func(result *codecs.Result, chunk codecs.Chunk) error {
 		for _, choice := range s.parts(chunk, result) {
 			event.Choices = []any{choice}
-			if err := route.SendEvent(events, event); err != nil {
+			if err := g.out.Event(result, event); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	if err != nil && !events.Started() {
+	if err != nil || !g.streamsUsage {
 		return err
 	}
-	// If these writes fail, the client has gone.
-	if err != nil {
-		g.api.Log(g.r, err)
-		_, body := failureOf(err)
-		_ = route.SendEvent(events, body)
-	} else if g.streamsUsage {
-		event.Choices, event.Usage = []any{}, g.usageOf(result)
-		_ = route.SendEvent(events, event)
-	}
-	_ = events.SendLine([]byte("[DONE]"))
-	return nil
+	event.Choices, event.Usage = []any{}, g.usageOf(result)
+	return g.out.Event(result, event)
 }
 
 // usageOf counts a prompt once, and every sequence that was made from it.

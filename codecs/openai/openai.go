@@ -9,7 +9,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
-	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rest"
 )
 
@@ -54,9 +53,9 @@ func (s *server) post(tasks []string, answer func(*call) error, trees ...string)
 			return err
 		}
 		defer release()
-		return answer(&call{
-			api: s.api, w: w, r: r, model: model, info: model.TextInfo(), body: body,
-			request: codecs.Request{Parameters: v2.Parameters{}, Fields: v2.Parameters{}, Names: codecs.Names{}},
-		})
+		out := &httpOutput{api: s.api, w: w, r: r}
+		c := newCall(r.Context(), model, body, out)
+		c.serverVersion = s.api.Version
+		return out.finish(answer(c))
 	}
 }

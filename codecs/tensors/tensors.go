@@ -8,6 +8,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/seldon"
 	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -33,6 +34,9 @@ func Metadata(task string, width int) (inputs, outputs []v2.TensorMetadata) {
 
 // Infer answers in one reply.
 func (m Model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+	if seldon.IsTranslated(m.TextInfo(), req) {
+		return seldon.Infer(ctx, m.TextModel, req)
+	}
 	request, w, err := readRequest(m.TextInfo(), req)
 	if err != nil {
 		return nil, err
@@ -51,6 +55,9 @@ func (m Model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferRespon
 // InferStream answers in parts if the model generates, each with the new text of one sequence.
 func (m Model) InferStream(ctx context.Context, req *v2.InferRequest, send func(*v2.InferResponse) error) error {
 	info := m.TextInfo()
+	if seldon.IsTranslated(info, req) {
+		return seldon.InferStream(ctx, m.TextModel, req, send)
+	}
 	sendWhole := func(reply *v2.InferResponse, err error) error {
 		if err != nil {
 			return err

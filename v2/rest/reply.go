@@ -3,6 +3,7 @@ package rest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"strconv"
@@ -33,9 +34,18 @@ func statusOf(err error) int {
 	return v2.KindOf(err).HTTPStatus()
 }
 
+func errorMembers(err error) map[string]any {
+	members := map[string]any{}
+	if detailed, ok := errors.AsType[*v2.DetailedError](err); ok {
+		maps.Copy(members, detailed.Members)
+	}
+	members["error"] = err.Error()
+	return members
+}
+
 func writeError(w http.ResponseWriter, err error) {
-	// A string always encodes.
-	body, _ := wire.AppendValue(nil, map[string]any{"error": err.Error()})
+	// Their types always encode.
+	body, _ := wire.AppendValue(nil, errorMembers(err))
 	write(w, statusOf(err), jsonType, body)
 }
 

@@ -50,7 +50,9 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, req *wire.Reques
 		return err
 	default:
 		s.report(r, err)
-		event, _ := wire.AppendValue(events.Next(), wire.EventError{Message: err.Error(), Status: int64(statusOf(err))})
+		members := errorMembers(err)
+		members["status"] = int64(statusOf(err))
+		event, _ := wire.AppendValue(events.Next(), members)
 		_ = events.Send(event)
 	}
 	return nil

@@ -70,10 +70,19 @@ func headerText(text string) string {
 
 // SendEvent writes value as JSON.
 func SendEvent(events *sse.Writer, value any) error {
-	var line bytes.Buffer
-	if err := encode(&line, value); err != nil {
+	line, err := Line(value)
+	if err != nil {
 		return err
 	}
+	return events.SendLine(line)
+}
+
+// Line is value as JSON that every client reads as one line.
+func Line(value any) ([]byte, error) {
+	var line bytes.Buffer
+	if err := encode(&line, value); err != nil {
+		return nil, err
+	}
 	// Python's clients take U+0085 for the end of a line. The encoder escapes the others.
-	return events.SendLine(bytes.ReplaceAll(bytes.TrimSpace(line.Bytes()), []byte("\u0085"), []byte(`\u0085`)))
+	return bytes.ReplaceAll(bytes.TrimSpace(line.Bytes()), []byte("\u0085"), []byte(`\u0085`)), nil
 }
