@@ -54,6 +54,8 @@ type Scan struct {
 	Problems map[int]Problem
 	// Notes say what was passed over.
 	Notes []string
+
+	hasServerFile bool
 }
 
 // Problem is why a source gave no models.
@@ -101,6 +103,7 @@ func (c *Catalog) Scan() *Scan {
 		for _, entry := range entries {
 			entry.Source = i
 			c.complete(entry)
+			applyMLmodel(entry)
 			scan.add(entry)
 		}
 	}
@@ -152,6 +155,7 @@ func (c *Catalog) find(s *scanned, scan *Scan) ([]*Entry, Problem) {
 		return nil, s.missing(err)
 	}
 	if !info.IsDir() {
+		scan.Notes = append(scan.Notes, unreadBeside(s.Path)...)
 		return c.findFile(s)
 	}
 	root, err := folder.NewRoot(s.Path)
@@ -165,7 +169,8 @@ func (c *Catalog) find(s *scanned, scan *Scan) ([]*Entry, Problem) {
 		return nil, Problem{Err: fmt.Errorf("%s: %w", s.Path, top.err), Late: s.provided && errors.Is(top.err, folder.ErrUnfinished)}
 	}
 	entries := w.source(top, &s.layout)
-	scan.Notes = append(scan.Notes, w.notes...)
+	scan.Notes = slices.Concat(scan.Notes, w.notes, w.unread(entries, !scan.hasServerFile))
+	scan.hasServerFile = scan.hasServerFile || top.has(settings.ServerFile)
 	switch {
 	case w.visited > maxFolders:
 		return nil, Problem{Err: fmt.Errorf("%s holds over %d folders: name the folder that has the models", s.Path, maxFolders)}

@@ -16,8 +16,11 @@ import (
 // declared finds every model-settings.json at or below p.
 func (w *walker) declared(p *place) []*Entry {
 	var below []*Entry
+	isWrapped := p.has(folder.SettingsFile) && p.has(settings.TritonFile)
 	for _, sub := range p.Folders {
-		below = append(below, w.declared(w.open(p, sub))...)
+		if _, isVersion := versionNumber(sub.Name); !isVersion || !isWrapped {
+			below = append(below, w.declared(w.open(p, sub))...)
+		}
 	}
 	if !p.has(folder.SettingsFile) {
 		w.noteStray(p)
@@ -35,12 +38,39 @@ func (w *walker) declared(p *place) []*Entry {
 	if p.parent == nil {
 		s.Pretrained = cmp.Or(s.Pretrained, w.env.Pretrained)
 	}
+	// Triton's settings need a version that it would accept.
+	if _, isNumbered := versionNumber(entry.Version); isWrapped && (isNumbered || w.isLeftToVersions(entry, p)) {
+		return append(below, w.wrapped(entry, p)...)
+	}
 	if s.URI == "" && s.Pretrained == "" && len(below) == 0 && !w.holdsFiles(p) && w.isVersioned(p) {
 		return w.numbered(p, nil, entry)
 	}
 	w.locate(entry, p)
 	w.attachHandler(entry, p)
 	return append(below, entry)
+}
+
+// wrapped serves a Triton model's folder under the name that a model-settings.json
+// in it gives. Seldon's agent copies such a folder whole to NAME_1/1.
+func (w *walker) wrapped(entry *Entry, p *place) []*Entry {
+	config, err := w.readConfig(entry, p)
+	if err != nil {
+		entry.Err = fmt.Errorf("%s: %w", filepath.Join(p.label, settings.TritonFile), err)
+		return []*Entry{entry}
+	}
+	config.Name = ""
+	if w.isLeftToVersions(entry, p) {
+		return w.numbered(p, &config, entry)
+	}
+	entry.Triton = &config
+	w.version(entry, p, &config)
+	w.attachHandler(entry, p)
+	return []*Entry{entry}
+}
+
+// isLeftToVersions reports whether p has numbered folders, and its settings point to no other files.
+func (w *walker) isLeftToVersions(entry *Entry, p *place) bool {
+	return !entry.Settings.PointsElsewhere() && len(p.versions()) > 0 && !w.holdsFiles(p)
 }
 
 func (w *walker) readSettings(entry *Entry, p *place) {
@@ -57,11 +87,8 @@ func (w *walker) readSettings(entry *Entry, p *place) {
 
 // locate finds the files that the settings in p point to.
 func (w *walker) locate(entry *Entry, p *place) {
-	key, target := "parameters.extra.pretrained_model", entry.Settings.Pretrained
-	mayBeOnHub := target != "" || entry.Settings.Runtime == "huggingface"
-	if target == "" {
-		key, target = "parameters.uri", entry.Settings.URI
-	}
+	key, target := entry.Settings.LocationKey(), cmp.Or(entry.Settings.Pretrained, entry.Settings.URI)
+	mayBeOnHub := entry.Settings.Pretrained != "" || entry.Settings.Runtime == "huggingface"
 	if id := entry.Settings.DefaultModel(); target == "" && mayBeOnHub && id != "" && w.holdsOnlySettings(p) {
 		entry.HubID = id
 		return

@@ -111,6 +111,9 @@ func (w *walker) numbered(p *place, config *settings.Triton, base *Entry) []*Ent
 
 // version fills in an entry from its numbered folder.
 func (w *walker) version(entry *Entry, p *place, config *settings.Triton) {
+	if entry.Settings.PointsElsewhere() {
+		entry.Settings.Ignored = append(slices.Clip(entry.Settings.Ignored), entry.Settings.LocationKey())
+	}
 	entry.Settings.URI, entry.Settings.Pretrained = "", ""
 	if p.has(folder.SettingsFile) {
 		// Seldon copies an artifact whole, with the name it had before.

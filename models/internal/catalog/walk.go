@@ -48,6 +48,8 @@ type walker struct {
 	stray string
 	// unserved describes a subfolder that holds a kind of model that cannot load.
 	unserved string
+	// withSettings are the folders that hold what looks like a settings file.
+	withSettings []*place
 }
 
 // place is a folder that has been listed.
@@ -79,6 +81,9 @@ func (w *walker) open(parent *place, sub folder.Subfolder) *place {
 	}
 	if p.Unfinished {
 		p.Listing, p.err = folder.Listing{}, folder.ErrUnfinished
+	}
+	if slices.ContainsFunc(p.Files, looksLikeSettings.MatchString) {
+		w.withSettings = append(w.withSettings, p)
 	}
 	return p
 }
@@ -244,6 +249,8 @@ func (w *walker) cached(p *place) *Entry {
 		return entry
 	}
 	entry.Files = &folder.Files{Root: w.root, Dir: dir, Label: p.label}
+	// A snapshot's settings are not read, as a Hub id's are not, and this has that reported.
+	w.open(p, folder.Subfolder{Name: filepath.Join("snapshots", filepath.Base(dir)), Dir: dir})
 	return entry
 }
 

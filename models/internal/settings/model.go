@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,6 +45,17 @@ type Model struct {
 	members     map[string]any
 	tritonExtra v2.Parameters
 }
+
+// LocationKey is the setting that says where the files are.
+func (m Model) LocationKey() string {
+	if m.Pretrained != "" {
+		return "parameters.extra.pretrained_model"
+	}
+	return "parameters.uri"
+}
+
+// PointsElsewhere reports whether that is anything but the settings' own folder.
+func (m Model) PointsElsewhere() bool { return path.Clean(cmp.Or(m.Pretrained, m.URI)) != "." }
 
 // ExtraName is how the user's file spells a key of Extra.
 func (m Model) ExtraName(key string) string {
@@ -160,6 +172,9 @@ func readVersion(parameters *object) string {
 	return parameters.text("version")
 }
 
+// MLflow stands for the runtime of a model that MLflow saved, until its flavor has been read.
+const MLflow = "mlserver_mlflow"
+
 // runtimeOf maps MLServer's Python class to a runtime. Anything else is taken
 // for a runtime's own name.
 func runtimeOf(implementation string) string {
@@ -168,6 +183,8 @@ func runtimeOf(implementation string) string {
 		return "huggingface"
 	case "mlserver_onnx":
 		return "onnx"
+	case MLflow:
+		return MLflow
 	}
 	return implementation
 }
