@@ -42,9 +42,7 @@ func startReplica(t *testing.T, ports []string, replica int) *servertest.Server 
 
 // startProxy takes the REST and gRPC ports of two replicas, and then its own.
 func startProxy(t *testing.T, ports []string) (overREST *rest.Client, overGRPC *rpc.Client) {
-	haproxy, err := exec.LookPath("haproxy")
-	require.NoError(t, err, "install Debian's package haproxy")
-	command := exec.Command(haproxy, "-db", "-f", checkout+"deploy/haproxy/haproxy.cfg")
+	command := exec.Command(checkout+".ci/haproxy", "-db", "-f", checkout+"deploy/haproxy/haproxy.cfg")
 	command.Env = os.Environ()
 	for i, name := range []string{"FIRST_REST", "FIRST_GRPC", "SECOND_REST", "SECOND_GRPC", "REST_ADDRESS", "GRPC_ADDRESS"} {
 		command.Env = append(command.Env, name+"=127.0.0.1:"+ports[i])

@@ -1,4 +1,4 @@
-//go:build integration && long && linux
+//go:build integration && linux
 
 package deploytest
 
@@ -29,8 +29,6 @@ func streamText(ctx context.Context, client v2.Streamer, request *v2.InferReques
 	return text, tokens, err
 }
 
-// It can fail with a HAProxy before 3.0, which closes the connection to a replica when a
-// stream's trailers wait behind unsent data. HAProxy's commit 682f73b4f fixes that.
 func TestARollingRestartBehindHAProxyFailsNoCall(t *testing.T) {
 	ports := freePorts(6)
 	replicas := []*servertest.Server{startReplica(t, ports, 0), startReplica(t, ports, 1)}
