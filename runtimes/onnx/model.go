@@ -83,7 +83,7 @@ var (
 // inputs' values are.
 func blame(err error) error {
 	switch text := err.Error(); {
-	case errors.Is(err, context.Canceled), v2.KindOf(err) == v2.TimedOut, v2.KindOf(err) == v2.TooLarge:
+	case errors.Is(err, context.Canceled), v2.KindOf(err) == v2.TimedOut, v2.KindOf(err) == v2.TooLarge, errors.Is(err, ort.ErrDeviceFull):
 		return err
 	case failedCheck.MatchString(text):
 		return v2.Errorf(v2.Invalid, "the model cannot run on this input: %s", failedCheck.FindStringSubmatch(text)[1])

@@ -66,7 +66,7 @@ func (b *Binding) Output(name string, region Region) error {
 // Run runs the graph once.
 func (b *Binding) Run() error {
 	defer b.session.takeTurn(nil)()
-	return b.session.native.RunWithBinding(b.native)
+	return b.session.options.Device.explain(b.session.native.RunWithBinding(b.native), toRun)
 }
 
 // Close frees the binding.

@@ -77,5 +77,6 @@ func DeviceMemory(device Device) (free, total int64, err error) {
 	if !device.CUDA {
 		return 0, 0, errors.New("the CPU has no device memory")
 	}
-	return device.gpu().Memory()
+	free, total, err = device.gpu().Memory()
+	return free, total, device.explain(err, toStart)
 }

@@ -74,7 +74,7 @@ func (a *Allocator) Allocate(bytes int) (*Buffer, error) {
 }
 
 func (a *Allocator) refusal(bytes int, cause error) error {
-	return fmt.Errorf("cannot allocate %s on %s: %w", humanize.IBytes(uint64(bytes)), a.device, cause)
+	return a.device.explain(fmt.Errorf("cannot allocate %s on %s: %w", humanize.IBytes(uint64(bytes)), a.device, cause), toHold)
 }
 
 // Resize keeps the bytes that remain, perhaps at another address. After an error

@@ -48,7 +48,7 @@ func (s *Session) Run(ctx context.Context, inputs []v2.Tensor, outputs []string)
 		}
 	}
 	if err := s.runValues(ctx, names, values, len(inputs), account); err != nil {
-		return nil, account.explain(err)
+		return nil, s.options.Device.explain(account.explain(err), toRun)
 	}
 	results := make([]v2.Tensor, len(outputs))
 	for i, name := range outputs {

@@ -101,7 +101,7 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 		err = session.refuseFallback()
 	}
 	if err != nil {
-		return nil, errors.Join(err, session.Close())
+		return nil, errors.Join(options.Device.explain(err, toLoad), session.Close())
 	}
 	ReturnFreedMemory()
 	return session, nil

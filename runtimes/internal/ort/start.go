@@ -163,25 +163,26 @@ func (s *startup) startCUDA(ctx context.Context, source library.Source, device D
 			return err
 		}
 	}
-	needs := library.PinnedCUDANeeds()
-	if path != "" {
-		if needs, err = library.ReadCUDANeeds(path); err != nil {
+	if path == "" {
+		if err := gpu.Check(library.PinnedCUDANeeds()); err != nil {
 			return err
 		}
-	}
-	if err := gpu.Check(needs); err != nil {
-		return err
-	}
-	if path == "" {
 		if path, err = source.Fetch(ctx, library.CUDA); err != nil {
 			return err
 		}
+	}
+	needs, err := library.ReadCUDANeeds(path)
+	if err != nil {
+		return err
+	}
+	if err := gpu.Check(needs); err != nil {
+		return err
 	}
 	if err := s.load(source, path); err != nil {
 		return err
 	}
 	if err := device.gpu().TryProvider(path); err != nil {
-		return fmt.Errorf("the CUDA provider beside %s does not start: %w", path, err)
+		return fmt.Errorf("the CUDA provider beside %s does not start: %w", path, device.explain(err, toStart))
 	}
 	s.cudaReady[device] = true
 	source.Logger.Info("CUDA is ready", "device", device.String(), "gpu", gpu.Name, "driver_cuda", gpu.DriverCUDA())

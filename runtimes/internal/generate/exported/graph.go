@@ -2,6 +2,7 @@ package exported
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -160,7 +161,9 @@ func (g *Graph) run(s step, held map[string]v2.Tensor, outputs []string) ([]v2.T
 		}
 	}
 	results, err := g.Session.Run(context.Background(), inputs, outputs)
-	if err != nil {
+	if errors.Is(err, ort.ErrDeviceFull) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("run %s: %s", g.name, ort.Message(err))
 	}
 	return results, nil

@@ -161,6 +161,11 @@ func (g *GPU) openDriver() (devices int, err error) {
 
 // Check names all that a CUDA build would lack on this machine.
 func (g GPU) Check(needs library.CUDANeeds) error {
+	if !needs.Code.RunsOn(g.Capability) {
+		return v2.Errorf(v2.Invalid, "this build of ONNX Runtime has no code for the %s, whose compute capability is %d.%d; it was compiled for %s. "+
+			"Name a build for this GPU with --ort-lib (one made with CMAKE_CUDA_ARCHITECTURES=%d), or use --device cpu",
+			g.Name, g.Capability/10, g.Capability%10, needs.Code, g.Capability)
+	}
 	var lacks []string
 	if g.driverVersion/1000 < needs.Major {
 		lack := fmt.Sprintf("the NVIDIA driver runs CUDA up to %s", g.DriverCUDA())

@@ -19,6 +19,7 @@ type CUDANeeds struct {
 	// Runtime and CuDNN are names for the dynamic loader.
 	Runtime []string
 	CuDNN   string
+	Code    GPUCode
 }
 
 // PinnedCUDANeeds is what the CUDA build that [Source.Fetch] brings will need.
@@ -53,6 +54,9 @@ func ReadCUDANeeds(library string) (CUDANeeds, error) {
 	}
 	// Recent builds do not link cuDNN, but open it for the first operator that uses it.
 	needs := CUDANeeds{CuDNN: cuDNN}
+	if section := file.Section(".nv_fatbin"); section != nil && section.ReaderAt != nil {
+		needs.Code = readGPUCode(section)
+	}
 	for _, name := range imported {
 		stem, version, _ := strings.Cut(name, ".so.")
 		if stem == "libcudart" {

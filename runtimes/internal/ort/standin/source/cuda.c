@@ -116,6 +116,8 @@ static struct block *block_of(const char *address) {
 int cudaMalloc(void **memory, size_t size) {
   LOCKED;
   if (size > device_bytes || block_count == max_blocks) return last_error = out_of_memory;
+  const char *largest = getenv("STANDIN_LARGEST_ALLOCATION");
+  if (largest && size > atoll(largest)) return last_error = out_of_memory;
   *memory = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   // Fresh memory is not zero, but it is finite in every float type.
   blocks[block_count++] = (struct block){*memory, memset(malloc(size), 0x3c, size), size};
@@ -209,6 +211,8 @@ int cudaLaunchKernel(void *function, dim3 grid, dim3 block, void **arguments, si
   const char *name = "unregistered";
   for (int i = 0; i < kernel_count; i++)
     if (kernels[i].function == function) name = kernels[i].name;
+  const char *broken = getenv("STANDIN_BROKEN_KERNEL");
+  if (broken && strstr(name, broken)) return fault(invalid_value, name);
   size_t threads = (size_t)block.x * block.y * block.z;
   if (!grid.x || !grid.y || !grid.z || grid.y > 65535 || grid.z > 65535 || !threads || threads > 1024 || block.z > 64 || shared > shared_memory())
     return fault(invalid_configuration, name);
@@ -226,6 +230,7 @@ int cuLaunchKernel(void *function, unsigned x, unsigned y, unsigned z, unsigned 
 
 int cudaLaunchHostFunc(void *stream, void (*function)(void *), void *data) { function(data); return 0; }
 int cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *count) { *count = 1; return 0; }
+int cudaEventElapsedTime(float *milliseconds) { *milliseconds = 1; return 0; }
 int cublasGetMathMode(void *handle, int *mode) { *mode = 0; return 0; }
 
 #define CREATES(name) int name(void **handle) { *handle = malloc(1); return 0; }
@@ -255,7 +260,7 @@ LACKS(cublasLtMatmulDescCreate) LACKS(cublasLtMatmulDescDestroy) LACKS(cublasLtM
 LACKS(cublasLtMatmulPreferenceCreate) LACKS(cublasLtMatmulPreferenceDestroy) LACKS(cublasLtMatmulPreferenceSetAttribute)
 LACKS(cublasLtMatrixLayoutCreate) LACKS(cublasLtMatrixLayoutDestroy) LACKS(cublasLtMatrixLayoutSetAttribute) LACKS(cublasLtMatrixTransform)
 LACKS(cublasLtMatrixTransformDescCreate) LACKS(cublasLtMatrixTransformDescDestroy) LACKS(cublasSgetrfBatched) LACKS(cublasSgetriBatched)
-LACKS(cublasSscal_v2) LACKS(cudaEventElapsedTime) LACKS(cudaFreeAsync) LACKS(cudaFuncGetAttributes) LACKS(cudaGetDriverEntryPointByVersion)
+LACKS(cublasSscal_v2) LACKS(cudaFreeAsync) LACKS(cudaFuncGetAttributes) LACKS(cudaGetDriverEntryPointByVersion)
 LACKS(cudaGraphDestroy) LACKS(cudaGraphExecDestroy) LACKS(cudaGraphInstantiate) LACKS(cudaGraphLaunch)
 LACKS(cudaKernelSetAttributeForDevice) LACKS(cudaLaunchCooperativeKernel) LACKS(cudaLibraryGetKernel) LACKS(cudaLibraryLoadData)
 LACKS(cudaLibraryUnload) LACKS(cudaMallocFromPoolAsync) LACKS(cudaMemPoolCreate) LACKS(cudaMemPoolDestroy) LACKS(cudaMemPoolGetAttribute)
