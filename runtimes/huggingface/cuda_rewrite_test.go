@@ -3,6 +3,7 @@ package huggingface
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -131,6 +132,9 @@ func (g *typedGraph) widen(round bool) {
 		}
 	}
 	for _, node := range nodes {
+		if node.GetOpType() == "PackedMultiHeadAttention" {
+			g.useOurSequenceAttention(node)
+		}
 		g.Node = append(g.Node, node)
 		if node.GetOpType() == "PagedAttention" {
 			useOurAttention(node)
@@ -169,6 +173,18 @@ func useOurAttention(node *onnxpb.Node) {
 	if !rotates {
 		node.Input = node.Input[:cos]
 	}
+}
+
+// useOurSequenceAttention turns CUDA's PackedMultiHeadAttention into the CPU's, which takes lengths and not starts.
+func (g *typedGraph) useOurSequenceAttention(node *onnxpb.Node) {
+	const startsInput = 5
+	name, starts := node.GetName(), node.Input[startsInput]
+	slice := func(part string, first, end int) string {
+		return g.add("Slice", name+part, []string{starts, g.vectorOf(name+part+".first", first), g.vectorOf(name+part+".end", end)}, "", 0)
+	}
+	lengths := g.add("Sub", name+".lengths", []string{slice(".ends", 1, math.MaxInt32), slice(".starts", 0, -1)}, "", 0)
+	node.Domain, node.OpType, node.Input = new("ortserve"), new("SequenceAttention"), append(node.Input[:3], lengths)
+	node.Attribute[0].Name = new("heads")
 }
 
 const peaksOutput = "peaks"

@@ -30,6 +30,7 @@ import (
 
 var (
 	cpuFP32  = graph.Target{Float: onnxpb.DataType_FLOAT}
+	cudaFP32 = graph.Target{Float: onnxpb.DataType_FLOAT, CUDA: true}
 	cudaFP16 = graph.Target{Float: onnxpb.DataType_FLOAT16, CUDA: true}
 	cudaBF16 = graph.Target{Float: onnxpb.DataType_BFLOAT16, CUDA: true}
 )
@@ -111,7 +112,9 @@ func (s subject) run(how trial) [][]float32 {
 	if how.width > 0 {
 		shape.Width = how.width
 	}
-	session, err := ort.Open(filepath.Join(how.dir, graph.ModelFile), s.start(how.device))
+	options := s.start(how.device)
+	options.Kernels = how.kernels
+	session, err := ort.Open(filepath.Join(how.dir, graph.ModelFile), options)
 	require.NoError(s.t, err)
 	defer session.Close()
 	var results [][]float32

@@ -41,9 +41,9 @@ func widened(dir string) trial {
 
 func agreesWithFP32OnTheCPU(t *testing.T, s subject) {
 	want := s.reference()
-	// The CPU provider has every operator but CUDA's PagedAttention.
-	if p, generates := s.pipeline.(generate.Pipeline); !generates || p.Shape.Gathers(cudaFP16) {
-		assertNear(t, want, s.run(trial{dir: s.build(cudaFP16), target: cudaFP16, device: "cpu"}), s.tolerance(cudaFP16))
+	// The CPU provider has every operator but CUDA's paged and packed attention.
+	for target, tolerance := range map[graph.Target]float64{plainly(cudaFP16): s.tolerance(cudaFP16), plainly(cudaFP32): 1e-5} {
+		assertNear(t, want, s.run(trial{dir: s.build(target), target: target, device: "cpu"}), tolerance)
 	}
 	for _, target := range []graph.Target{cudaFP16, cudaBF16} {
 		assertNear(t, want, s.rounded(target), s.tolerance(target))
@@ -148,14 +148,19 @@ func TestTheRangeCheckSeesAnOverflow(t *testing.T) {
 	}
 }
 
+func plainly(target graph.Target) graph.Target {
+	target.PlainAttention = true
+	return target
+}
+
 // cudaTargets are those that a model may be asked to run in.
 func (s subject) cudaTargets() (targets []graph.Target) {
 	for _, dtype := range []string{"fp16", "bf16", "fp32", "int8", "int4"} {
-		if target, err := s.chooseTarget(dtype, true); err == nil {
-			targets = append(targets, target)
-		}
+		target, err := s.chooseTarget(dtype, true)
+		require.NoError(s.t, err)
+		targets = append(targets, target)
 	}
-	return targets
+	return append(targets, plainly(cudaFP16), plainly(cudaBF16))
 }
 
 func TestEveryOperatorHasACUDAKernel(t *testing.T) {
@@ -170,9 +175,4 @@ func TestEveryOperatorHasACUDAKernel(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestFP32GenerationOnCUDAIsRefusedByName(t *testing.T) {
-	_, err := newSubject(t, tiny("llama")).chooseTarget("fp32", true)
-	require.ErrorContains(t, err, "dtype fp32 cannot generate on CUDA")
 }

@@ -2,10 +2,12 @@ package convert
 
 import (
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/setting"
@@ -21,7 +23,6 @@ var dtypes = map[string]onnxpb.DataType{
 
 func isChosen(dtype string) bool { return dtype != "" && dtype != "auto" }
 
-// targetFor refuses a precision that the device has no attention kernel for.
 func targetFor(s *source.Model, builder Builder, dtype string, cuda bool) (graph.Target, error) {
 	bits := map[string]int{"int8": 8, "int4": 4}[strings.ToLower(dtype)]
 	switch {
@@ -38,17 +39,23 @@ func targetFor(s *source.Model, builder Builder, dtype string, cuda bool) (graph
 	switch {
 	case !known:
 		return graph.Target{}, v2.Errorf(v2.Invalid, "dtype %q is not supported; use auto, fp32, fp16, bf16, int8 or int4", dtype)
-	case cuda && float == onnxpb.DataType_FLOAT && builder.Generates():
-		return graph.Target{}, v2.Errorf(v2.Invalid,
-			"dtype fp32 cannot generate on CUDA, which has no fp32 PagedAttention kernel; use --dtype fp16 or bf16, or --device cpu")
 	case cuda:
-		return graph.Target{Float: float, Bits: bits, CUDA: true}, nil
+		return graph.Target{Float: float, Bits: bits, CUDA: true, PlainAttention: attendsPlainly(s, builder, float)}, nil
 	}
 	target := graph.Target{Float: onnxpb.DataType_FLOAT, Bits: bits, Kernels: true}
 	if float != onnxpb.DataType_FLOAT {
 		target.Weights = float
 	}
 	return target, nil
+}
+
+// attendsPlainly is what is known without a GPU. A check at load may still come to the same.
+func attendsPlainly(s *source.Model, builder Builder, float onnxpb.DataType) bool {
+	if builder.Generates() {
+		// CUDA's PagedAttention has no fp32 kernel.
+		return float == onnxpb.DataType_FLOAT || slices.Contains(s.Settings.NoFastPaths, fastpath.PagedAttention)
+	}
+	return slices.Contains(s.Settings.NoFastPaths, fastpath.PackedAttention)
 }
 
 // ChooseTarget takes torch_dtype as a wish, since MLServer's user chose it for PyTorch's

@@ -19,6 +19,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
+	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
 
@@ -123,10 +124,14 @@ func (p *Pipeline) Variant() string { return "encoder " + string(p.head) }
 
 // Load implements [pipeline.Pipeline].
 func (p *Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model, error) {
-	return p.serve(ctx, l, p.Shape, func(*encoder.Options) (encoder.Model, error) {
+	return p.serve(ctx, l, p.Shape, func(batching *encoder.Options) (encoder.Model, error) {
 		dir, err := l.GraphDir(ctx)
 		if err != nil {
 			return nil, err
+		}
+		if l.FastPaths.Enabled()[string(fastpath.PackedAttention)] {
+			// No padding is computed, so texts of any lengths may share a run.
+			batching.PaddingTokens = batching.BatchTokens
 		}
 		options := l.SessionOptions()
 		options.RefuseFallback = true
@@ -140,7 +145,7 @@ func (p *Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model
 }
 
 // serve checks all that it can before it calls open, which may download the
-// weights, and may narrow the batcher's options.
+// weights, and may change the batcher's options.
 func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.EncoderShape, open func(*encoder.Options) (encoder.Model, error)) (runtimes.Model, error) {
 	base := &Model{Base: l.Base(p.task), shape: shape, maxQueue: l.Host.MaxQueue, limit: p.limit(l, shape.Context)}
 	if p.sentences != nil && p.sentences.lowerCase {

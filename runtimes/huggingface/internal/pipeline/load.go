@@ -41,14 +41,16 @@ type Loader struct {
 	// Budget is the device's memory.
 	Budget    *memory.Budget
 	FastPaths *fastpath.Set
+	// fusesProducts is set once they have passed their check.
+	fusesProducts bool
 }
 
-// GraphDir returns the folder of the converted graph. It charges the weights to
+// chargedGraph returns the folder of the converted graph. It charges the weights to
 // the budget before anything large is downloaded, and corrects the charge once
 // their size is known.
-func (l *Loader) GraphDir(ctx context.Context) (string, error) {
+func (l *Loader) chargedGraph(ctx context.Context, held *Resources) (string, error) {
 	var charged int64
-	l.OnClose(func() error { l.Budget.Release(charged); return nil })
+	held.OnClose(func() error { l.Budget.Release(charged); return nil })
 	charge := func(bytes int64) error {
 		// Asking for the whole again makes a refusal name the whole.
 		l.Budget.Release(charged)
@@ -66,7 +68,7 @@ func (l *Loader) GraphDir(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	l.OnClose(func() error { converted.Release(); return nil })
+	held.OnClose(func() error { converted.Release(); return nil })
 	manifest, err := converted.Manifest()
 	if err != nil {
 		return "", err
@@ -89,7 +91,11 @@ func (l *Loader) smallerDType() string {
 
 // SessionOptions open a graph on the load's device.
 func (l *Loader) SessionOptions() ort.SessionOptions {
-	return ort.SessionOptions{Device: l.Device, ProviderOptions: l.Source.Settings.ProviderOptions, Threads: l.Threads(), Kernels: l.Target.Kernels}
+	options := ort.SessionOptions{Device: l.Device, ProviderOptions: l.Source.Settings.ProviderOptions, Threads: l.Threads(), Kernels: l.Target.Kernels}
+	if l.Target.CUDA && l.Target.Bits > 0 {
+		return options.WithFusedProducts(l.fusesProducts)
+	}
+	return options
 }
 
 // Threads is the size of the model's thread pool.

@@ -40,6 +40,8 @@ type Target struct {
 	// Calibration may be nil, and then 4-bit weights are rounded as if all inputs were alike.
 	Calibration *Calibration
 	CUDA        bool
+	// PlainAttention keeps a CUDA graph from the paged and the packed operator.
+	PlainAttention bool
 	// Kernels picks our own CPU operators over ONNX Runtime's. Float must be float32.
 	Kernels bool
 	// Weights, unless 0, is the type that our operators' dense layers and tables are
@@ -65,16 +67,27 @@ type Builder struct {
 	paneled   map[Value]onnxpb.DataType
 	quantized map[Value]Value
 	moments   map[Value]quant.Moments
+	// probed has the kinds that probeWriters cover.
+	probed       map[any]bool
+	probeWriters []probeWriter
 }
 
-// Write runs forward, and writes the graph that it builds into dir.
+// Write runs forward, and writes the graph that it builds into dir, with its [Probes].
 func Write(ctx context.Context, dir string, target Target, forward func(*Builder)) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	b, err := write(ctx, dir, target, forward)
+	if err != nil {
 		return err
+	}
+	return b.writeProbes(ctx, dir)
+}
+
+func write(ctx context.Context, dir string, target Target, forward func(*Builder)) (*Builder, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
 	}
 	file, err := os.Create(filepath.Join(dir, DataFile))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// Linux can cache and map writes of this size as huge pages, which are read a little faster.
 	buffered := bufio.NewWriterSize(file, 2<<20)
@@ -85,15 +98,20 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 		paneled:   map[Value]onnxpb.DataType{},
 		quantized: map[Value]Value{},
 		moments:   map[Value]quant.Moments{},
+		probed:    map[any]bool{},
 		graph:     &onnxpb.Graph{Name: new("ortserve")},
 		data:      &dataWriter{out: buffered, canceled: ctx.Err},
 	}
 	forward(b)
 	b.Fail(buffered.Flush())
 	if err := errors.Join(b.err, file.Close()); err != nil {
-		return err
+		return nil, err
 	}
 	b.chainKernels()
+	return b, b.save(filepath.Join(dir, ModelFile))
+}
+
+func (b *Builder) save(path string) error {
 	model, err := proto.Marshal(&onnxpb.Model{
 		IrVersion:    new(int64(irVersion)),
 		ProducerName: new("ortserve"),
@@ -107,7 +125,7 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, ModelFile), model, 0o666)
+	return os.WriteFile(path, model, 0o666)
 }
 
 // Fail records err, unless it is nil or an earlier one stands.

@@ -11,11 +11,13 @@ func CacheNames(tensor int) (past, present string) {
 	return "past." + suffix, "present." + suffix
 }
 
+// largestCUDAHead is the most that CUDA's fused attention takes.
+const largestCUDAHead = 1024
+
 // Gathers reports whether the target has no operator that reads this model's cache
 // where it lies. CUDA's has no bias, no attention to a source, and a largest head.
 func (s DecoderShape) Gathers(target Target) bool {
-	const largestCUDAHead = 1024
-	return !target.Kernels && (!target.CUDA || s.SourceContext > 0 || s.HeadSize > largestCUDAHead)
+	return !target.Kernels && (!target.CUDA || target.PlainAttention || s.SourceContext > 0 || s.HeadSize > largestCUDAHead)
 }
 
 // cacheBits is 16 where the cache holds integers, and otherwise 0. Those round, but

@@ -90,6 +90,7 @@ type Attention struct {
 
 // Attend adds the next layer's causal attention and its cache.
 func (d *Decoder) Attend(a Attention) Value {
+	d.probePaged(a)
 	past, present := d.declareCache(d.shape, d.layer)
 	d.layer, d.cache = d.layer+1, present
 	return d.attention.attend(a, past, present)

@@ -7,7 +7,7 @@ import (
 )
 
 // An encoder graph reads whole sequences of any lengths, end to end, and keeps
-// no cache. Only ONNX Runtime's attention pads them. InputTokens and InputPositions are int32
+// no cache. Only its plain attention pads them. InputTokens and InputPositions are int32
 // [tokens] here; InputWanted picks the rows that its head reads.
 const (
 	// InputTypes is int32 [tokens]: which text of a pair each token is from.
@@ -19,6 +19,9 @@ const (
 	InputGrid = "grid"
 	// InputCells is int32 [tokens]: each token's place in the flattened grid.
 	InputCells = "cells"
+	// InputOffsets is int32 [sequences, longest]: InputCells, and then the cells of the
+	// padding. Packed attention reads it, and [InputRowStarts].
+	InputOffsets = "token_offset"
 	// InputShares is float32 [sequences, 1, longest]: each token's share of
 	// its sequence's mean. Only a graph that ends in a mean has it.
 	InputShares = "shares"
@@ -52,6 +55,7 @@ type Encoder struct {
 
 	shape                        EncoderShape
 	lengths, grid, cells, wanted Value
+	offsets, starts              Value
 }
 
 // NewEncoder declares an encoder's inputs.
@@ -67,6 +71,8 @@ func NewEncoder(b *Builder, shape EncoderShape) *Encoder {
 		grid:      b.Input(InputGrid, index, "sequences", "longest"),
 		cells:     b.Input(InputCells, index, "tokens"),
 		wanted:    b.Input(InputWanted, index, "wanted"),
+		offsets:   b.Input(InputOffsets, index, "sequences", "longest"),
+		starts:    b.Input(InputRowStarts, index, "sequences_and_one"),
 	}
 }
 
@@ -105,12 +111,18 @@ type SequenceAttention struct {
 
 // Attend adds one layer's attention, scaled by the root of the head size.
 func (e *Encoder) Attend(a SequenceAttention) Value {
+	scale := floatAttribute("scale", 1/math.Sqrt(float64(a.Width/a.Heads)))
 	if e.Kernels {
-		attributes := []*onnxpb.Attribute{intAttribute("heads", a.Heads), floatAttribute("scale", 1/math.Sqrt(float64(a.Width/a.Heads)))}
+		attributes := []*onnxpb.Attribute{intAttribute("heads", a.Heads), scale}
 		if a.Causal {
 			attributes = append(attributes, intAttribute("causal", 1))
 		}
 		return e.opOf(kernelDomain, "SequenceAttention", []Value{a.Query, a.Key, a.Value, e.lengths}, attributes...)
+	}
+	if e.canPack(a) {
+		if e.probePacked(a.Heads, a.Width); !e.PlainAttention {
+			return e.opOf(contribDomain, "PackedMultiHeadAttention", []Value{a.Query, a.Key, a.Value, {}, e.offsets, e.starts}, intAttribute("num_heads", a.Heads), scale)
+		}
 	}
 	attributes := []*onnxpb.Attribute{intAttribute("num_heads", a.Heads), floatAttribute("mask_filter_value", maskedScore)}
 	inputs := []Value{e.Rows(a.Query, e.grid), e.Rows(a.Key, e.grid), e.Rows(a.Value, e.grid)}
@@ -121,6 +133,12 @@ func (e *Encoder) Attend(a SequenceAttention) Value {
 		inputs = append(inputs, Value{}, e.lengths)
 	}
 	return e.Rows(e.Reshape(e.opOf(contribDomain, "MultiHeadAttention", inputs, attributes...), -1, a.Width), e.cells)
+}
+
+// canPack is false where CUDA's packed operator has no kernel, or only one that pads.
+func (e *Encoder) canPack(a SequenceAttention) bool {
+	size := a.Width / a.Heads
+	return e.CUDA && e.Float != onnxpb.DataType_BFLOAT16 && !a.Causal && size%8 == 0 && size <= largestCUDAHead
 }
 
 // maskedScore is added to the scores of padding. It is about the least that fp16 holds.

@@ -38,9 +38,10 @@ type roundedRows struct {
 	codes        []byte
 }
 
-// round rounds a layer's weights on every core, in blocks of so many inputs. It hands
+// round rounds a layer's weights on every core. It hands
 // them on a few outputs at a time, from several goroutines and in no order.
-func (w *dataWriter) round(weight weights.Tensor, block int, round quant.Rounding, keep func(roundedRows)) error {
+func (w *dataWriter) round(weight weights.Tensor, round quant.Rounding, keep func(roundedRows)) error {
+	const block = quant.Block
 	outputs, inputs := weight.Shape()[0], weight.Shape()[1]
 	blocks := parts(inputs, block)
 	group, failed := errgroup.WithContext(context.Background())

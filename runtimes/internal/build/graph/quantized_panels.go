@@ -29,7 +29,7 @@ func (b *Builder) quantizedProduct(x Value, layer Linear, bits int, attributes [
 func (b *Builder) quantizedPanels(weight weights.Tensor, bits int, round quant.Rounding) Value {
 	layer := newQuantizedLayer(weight.Shape()[0], weight.Shape()[1], bits, quant.NormalLevels)
 	return b.external(onnxpb.DataType_UINT8, []int{len(layer.bytes)}, func(w *dataWriter) error {
-		err := w.round(weight, quant.Block, round, func(rows roundedRows) {
+		err := w.round(weight, round, func(rows roundedRows) {
 			for i := range rows.count {
 				layer.set(rows.first+i, rows.scales[i*layer.blocks:][:layer.blocks], rows.codes[i*layer.blocks*quant.Block:])
 			}

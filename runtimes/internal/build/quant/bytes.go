@@ -91,14 +91,11 @@ func bestStep(block []float32, unit, first, last float64) (best float64) {
 // nearestWhole is [math.RoundToEven] for small numbers, and faster. The conversion keeps a product from being fused in.
 func nearestWhole(x float64) float64 { return float64(x) + 0x1.8p52 - 0x1.8p52 }
 
-// PlainBlock is how many weights share a scale in [PlainBytes].
-const PlainBlock = 64
-
 // PlainBytes rounds to 8 bits for ONNX Runtime's product, whose inputs are not mixed.
 // A block's weight of largest magnitude gets the lowest level, which has no positive twin.
 func PlainBytes(row, scales []float32, codes []byte) error {
 	for block := range scales {
-		values := row[block*PlainBlock:][:PlainBlock]
+		values := row[block*Block:][:Block]
 		extreme, finite := extremeOf(values)
 		if !finite {
 			return notFinite(8)
@@ -109,7 +106,7 @@ func PlainBytes(row, scales []float32, codes []byte) error {
 			if scales[block] != 0 {
 				level = min(math.RoundToEven(float64(v/scales[block])), math.MaxInt8)
 			}
-			codes[block*PlainBlock+i] = byte(int(level) + LevelOffset)
+			codes[block*Block+i] = byte(int(level) + LevelOffset)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package encoder
 
 import (
 	"context"
+	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
@@ -19,7 +20,8 @@ func (g Graph) Run(ctx context.Context, batch []Sequence) ([][]float32, error) {
 	longest, total := measure(batch)
 	tokens, types, positions := make([]int32, 0, total), make([]int32, 0, total), make([]int32, 0, total)
 	cells, grid := make([]int32, 0, total), make([]int32, 0, len(batch)*longest)
-	var lengths, wanted []int32
+	var lengths, wanted, padding []int32
+	starts := []int32{0}
 	var shares []float32
 	if g.Shape.Mean {
 		shares = make([]float32, len(batch)*longest)
@@ -27,11 +29,13 @@ func (g Graph) Run(ctx context.Context, batch []Sequence) ([][]float32, error) {
 	for n, s := range batch {
 		firstRow := int32(len(tokens))
 		tokens, types, positions = append(tokens, s.IDs...), append(types, s.Types...), g.appendPositions(positions, s.IDs)
-		lengths = append(lengths, int32(len(s.IDs)))
-		for i := range s.IDs {
-			cells = append(cells, int32(n*longest+i))
-		}
+		lengths, starts = append(lengths, int32(len(s.IDs))), append(starts, int32(len(tokens)))
 		for i := range longest {
+			if cell := int32(n*longest + i); i < len(s.IDs) {
+				cells = append(cells, cell)
+			} else {
+				padding = append(padding, cell)
+			}
 			grid = append(grid, firstRow+int32(min(i, len(s.IDs)-1)))
 		}
 		for i := range s.Rows() {
@@ -49,6 +53,8 @@ func (g Graph) Run(ctx context.Context, batch []Sequence) ([][]float32, error) {
 		vector(graph.InputTokens, tokens), vector(graph.InputTypes, types), vector(graph.InputPositions, positions),
 		vector(graph.InputLengths, lengths), vector(graph.InputCells, cells), vector(graph.InputWanted, wanted),
 		v2.NewTensor(graph.InputGrid, []int64{int64(len(batch)), int64(longest)}, grid),
+		vector(graph.InputRowStarts, starts),
+		v2.NewTensor(graph.InputOffsets, []int64{int64(len(batch)), int64(longest)}, slices.Concat(cells, padding)),
 	}
 	if g.Shape.Mean {
 		inputs = append(inputs, v2.NewTensor(graph.InputShares, []int64{int64(len(batch)), 1, int64(longest)}, shares))

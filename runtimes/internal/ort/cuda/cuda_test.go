@@ -59,12 +59,13 @@ func TestSignalHandlersSurviveCUDA(t *testing.T) {
 
 func TestCUDASettings(t *testing.T) {
 	device := Device(1)
-	settings, err := device.settings(map[string]string{"cudnn_conv_algo_search": "EXHAUSTIVE", "use_tf32": "0"})
+	settings, err := device.settings(map[string]string{"cudnn_conv_algo_search": "EXHAUSTIVE", "use_tf32": "1"})
 	require.NoError(t, err)
-	assert.Equal(t, map[string]string{"device_id": "1", "cudnn_conv_algo_search": "EXHAUSTIVE", "use_tf32": "0", "sdpa_kernel": attentionKernels}, settings)
+	assert.Equal(t, map[string]string{"device_id": "1", "cudnn_conv_algo_search": "EXHAUSTIVE", "use_tf32": "1", "sdpa_kernel": attentionKernels}, settings)
 	settings, err = device.settings(nil)
 	require.NoError(t, err)
 	assert.Equal(t, "HEURISTIC", settings["cudnn_conv_algo_search"], "an exhaustive search would run again for each new shape")
+	assert.Equal(t, "0", settings["use_tf32"], "fp32 means fp32")
 	_, err = device.settings(map[string]string{"enable_cuda_graph": "1"})
 	assert.ErrorContains(t, err, "enable_cuda_graph")
 	_, err = device.settings(map[string]string{"device_id": "0"})

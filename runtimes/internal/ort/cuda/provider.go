@@ -43,6 +43,8 @@ func (d Device) settings(providerOptions map[string]string) (map[string]string, 
 		// An exhaustive search would time every kernel again for each new shape.
 		"cudnn_conv_algo_search": "HEURISTIC",
 		"sdpa_kernel":            attentionKernels,
+		// Otherwise fp32 products would keep only 10 bits of each factor.
+		"use_tf32": "0",
 	}
 	maps.Copy(settings, providerOptions)
 	if captures, _ := strconv.ParseBool(settings["enable_cuda_graph"]); captures {

@@ -1,0 +1,72 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/probe"
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
+)
+
+// GraphDir returns the folder of the converted graph, once the fast operators in it have
+// been checked. Only then are the Target and the session's options final.
+func (l *Loader) GraphDir(ctx context.Context) (string, error) {
+	// The first graph may be given up before the model closes.
+	held := new(Resources)
+	l.OnClose(held.Close)
+	dir, err := l.chargedGraph(ctx, held)
+	if err != nil || !l.Target.CUDA {
+		return dir, err
+	}
+	probes, err := graph.ReadProbes(dir)
+	if err != nil {
+		return "", err
+	}
+	check := probe.For(l.Target.Float, l.SessionOptions())
+	if len(probes.Products) > 0 {
+		if l.fusesProducts, err = l.try(ctx, fastpath.FusedProducts, func() error { return check.FusedProducts(ctx, probes.Products) }); err != nil {
+			return "", err
+		}
+	}
+
+	var attends bool
+	switch {
+	case len(probes.Paged) > 0:
+		attends, err = l.try(ctx, fastpath.PagedAttention, func() error { return check.PagedAttention(probes.Paged) })
+	case len(probes.Packed) > 0:
+		attends, err = l.try(ctx, fastpath.PackedAttention, func() error { return check.PackedAttention(ctx, probes.Packed) })
+	default:
+		return dir, nil
+	}
+	if err != nil || attends || l.Target.PlainAttention {
+		return dir, err
+	}
+	l.Target.PlainAttention = true
+	if err = held.Close(); err == nil {
+		dir, err = l.chargedGraph(ctx, held)
+	}
+	if err != nil {
+		return "", fmt.Errorf("convert the model again, for plain attention (which `ortserve pull --no-fast-paths` does ahead of time): %w", err)
+	}
+	return dir, nil
+}
+
+// try fails the load if the check ended for a reason that says nothing of the path.
+func (l *Loader) try(ctx context.Context, path fastpath.Path, check func() error) (bool, error) {
+	var failure error
+	if l.FastPaths.Allows(path) {
+		failure = check()
+	}
+	switch {
+	case ctx.Err() != nil:
+		return false, ctx.Err()
+	case errors.Is(failure, ort.ErrDeviceFull):
+		return false, fmt.Errorf("check %s %w", path, failure)
+	case failure != nil:
+		failure = errors.New(ort.Message(failure))
+	}
+	return l.FastPaths.Try(path, func() error { return failure }), nil
+}
