@@ -10,11 +10,12 @@ import (
 type Backend interface {
 	// ServerReady is [v2.Service]'s.
 	ServerReady(ctx context.Context) (bool, error)
-	// TextModels lists the text models that are serving, by name.
+	// TextModels lists the newest version of each text model that is serving, by name.
 	TextModels() []TextInfo
 	// Acquire keeps a model open until release is called, once, after the reply's
 	// last byte. The model must do one of tasks, unless that is empty. With no name
 	// it is the default model if that fits, or else the only one that does.
+	// NAME@VERSION pins a version.
 	Acquire(ctx context.Context, name string, tasks []string) (model TextModel, release func(), err error)
 }
 
@@ -43,9 +44,12 @@ type TextModel interface {
 
 // TextInfo describes a [TextModel].
 type TextInfo struct {
-	// Name and Device are filled in by the [Backend].
-	Name   string
-	Device string
+	// Name, Version, Versions and Device are filled in by the [Backend].
+	Name string
+	// Version is empty for a model that has none. Versions are all that serve, oldest first.
+	Version  string
+	Versions []string
+	Device   string
 	// Source is the Hub id or the path, as the user wrote it.
 	Source string
 	Task   string

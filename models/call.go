@@ -78,6 +78,7 @@ func (r *Repository) infer(ctx context.Context, req *v2.InferRequest, inParts bo
 		return r.refuse(ctx, call, err)
 	}
 	defer in.Release()
+	v2.ReportVersion(ctx, in.Version)
 	return r.call(ctx, in, call, req.Inputs, func(ctx context.Context) error {
 		req, err := reshapeInputs(req, in.Settings.InputReshapes)
 		if err != nil {
@@ -109,6 +110,7 @@ func (r *Repository) Acquire(ctx context.Context, name string, tasks []string) (
 	if err != nil {
 		return nil, nil, r.refuse(ctx, &Call{}, err)
 	}
+	v2.ReportVersion(ctx, in.Version)
 	return leasedTextModel{in.Model.(codecs.TextModel), r, in}, in.Release, nil
 }
 
@@ -119,7 +121,7 @@ type leasedTextModel struct {
 }
 
 func (m leasedTextModel) TextInfo() codecs.TextInfo {
-	info, _ := textInfo(m.instance)
+	info, _ := m.repository.textInfo(m.instance)
 	return info
 }
 

@@ -15,7 +15,8 @@ func (r *Repository) RepositoryIndex(_ context.Context, readyOnly bool) ([]v2.In
 }
 
 // LoadModel scans the sources and loads the model if it is new, has changed or
-// cannot answer. The load goes on if ctx ends.
+// cannot answer. The load goes on if ctx ends. NAME brings back every version that
+// was unloaded, and NAME@VERSION one.
 func (r *Repository) LoadModel(ctx context.Context, name string, params v2.Parameters) error {
 	if err := r.checkControl("load", params); err != nil {
 		return err
@@ -23,8 +24,8 @@ func (r *Repository) LoadModel(ctx context.Context, name string, params v2.Param
 	return r.registry.Load(ctx, name)
 }
 
-// UnloadModel stops serving every version of a model, and returns when its
-// running calls have ended and its memory is free.
+// UnloadModel stops serving every version of NAME, or only NAME@VERSION, and
+// returns when its running calls have ended and its memory is free.
 func (r *Repository) UnloadModel(ctx context.Context, name string, params v2.Parameters) error {
 	// No model depends on another, so either value holds.
 	if err := r.checkControl("unload", params, "unload_dependents"); err != nil {

@@ -116,6 +116,13 @@ func (r *Repository) Activity() (all []Activity) {
 	return all
 }
 
+// LoadFailures has the Total of a model's failed loads, and says whether some
+// version is still Failing.
+type LoadFailures = lifecycle.LoadFailures
+
+// LoadFailures covers, by name, every model that is meant to serve. It never waits for a load.
+func (r *Repository) LoadFailures() map[string]LoadFailures { return r.registry.LoadFailures() }
+
 // Prepare downloads and converts every model in the sources, and loads none.
 //
 // Unless outputDir is empty it also writes a repository there that serves the

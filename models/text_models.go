@@ -15,7 +15,7 @@ func (r *Repository) TextModels() (infos []codecs.TextInfo) {
 	// A look-up of a model that is not serving would take the registry's lock.
 	for _, m := range slices.CompactFunc(r.Models(), func(a, b LoadedModel) bool { return a.Name == b.Name }) {
 		if in, err := r.registry.Lease(m.Name, ""); err == nil {
-			if info, isText := textInfo(in); isText {
+			if info, isText := r.textInfo(in); isText {
 				infos = append(infos, info)
 			}
 			in.Release()
@@ -25,30 +25,31 @@ func (r *Repository) TextModels() (infos []codecs.TextInfo) {
 }
 
 // textInfo needs a lease.
-func textInfo(in *lifecycle.Instance) (info codecs.TextInfo, isText bool) {
+func (r *Repository) textInfo(in *lifecycle.Instance) (info codecs.TextInfo, isText bool) {
 	model, isText := in.Model.(codecs.TextModel)
 	if isText {
 		info = model.TextInfo()
-		info.Name, info.Device = in.Name, in.Info.Device
+		info.Name, info.Version, info.Versions, info.Device = in.Name, in.Version, r.registry.Versions(in.Name), in.Info.Device
 	}
 	return info, isText
 }
 
-func (r *Repository) leaseTextModel(name string, tasks []string) (in *lifecycle.Instance, err error) {
-	if name == "" {
-		if name, err = r.chooseTextModel(tasks); err != nil {
+func (r *Repository) leaseTextModel(id string, tasks []string) (in *lifecycle.Instance, err error) {
+	if id == "" {
+		if id, err = r.chooseTextModel(tasks); err != nil {
 			return nil, err
 		}
 	}
-	if in, err = r.registry.Lease(name, ""); err != nil {
+	name, version := r.registry.SplitVersion(id)
+	if in, err = r.registry.Lease(name, version); err != nil {
 		return nil, err
 	}
-	info, isText := textInfo(in)
+	info, isText := r.textInfo(in)
 	if isText && fits(info.Task, tasks) {
 		return in, nil
 	}
 	in.Release()
-	subject, advice := lifecycle.Describe(name, ""), missingFiles(in.Info, tasks)
+	subject, advice := lifecycle.Describe(name, version), missingFiles(in.Info, tasks)
 	if !isText {
 		return nil, v2.Errorf(v2.Invalid, "%s takes tensors, not text; call /v2/models/%s/infer%s", subject, name, advice)
 	}
@@ -78,10 +79,10 @@ func (r *Repository) chooseTextModel(tasks []string) (string, error) {
 			fitting = append(fitting, info.Name)
 		}
 	}
-	if preferred := r.options.DefaultModel; slices.Contains(fitting, preferred) {
-		return preferred, nil
+	if preferred, version := r.registry.SplitVersion(r.options.DefaultModel); slices.Contains(fitting, preferred) {
+		return r.options.DefaultModel, nil
 	} else if preferred != "" {
-		if _, err := r.registry.LookUp(preferred, ""); err != nil {
+		if _, err := r.registry.LookUp(preferred, version); err != nil {
 			return "", v2.Errorf(v2.KindOf(err), "--default-model: %w", err)
 		}
 	}

@@ -17,8 +17,9 @@ type embedding struct {
 
 type embeddings struct {
 	list[embedding]
-	Model string `json:"model"`
-	Usage struct {
+	Model   string `json:"model"`
+	Version string `json:"model_version,omitempty"`
+	Usage   struct {
 		PromptTokens int `json:"prompt_tokens"`
 		TotalTokens  int `json:"total_tokens"`
 	} `json:"usage"`
@@ -44,7 +45,7 @@ func embed(c *call) error {
 	if len(result.Embeddings) == 0 {
 		return codecs.Invalid("this model's handler returns something other than one vector for each text; call POST / or V2")
 	}
-	reply := embeddings{list: list[embedding]{Object: "list"}, Model: c.info.Name}
+	reply := embeddings{list: list[embedding]{Object: "list"}, Model: c.info.Name, Version: c.info.Version}
 	for i, values := range result.Embeddings {
 		var vector any = values
 		if format == "base64" {

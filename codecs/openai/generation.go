@@ -27,6 +27,7 @@ type completion struct {
 	Object  string `json:"object"`
 	Created int64  `json:"created"`
 	Model   string `json:"model"`
+	Version string `json:"model_version,omitempty"`
 	// Fingerprint is optional to OpenAI, but TGI's client requires it.
 	Fingerprint string `json:"system_fingerprint"`
 	Choices     []any  `json:"choices"`
@@ -130,7 +131,7 @@ func (g generation) answer(s shape, idPrefix, object, chunkObject string) error 
 	if err := g.takeRest(); err != nil {
 		return err
 	}
-	reply := completion{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: g.info.Name}
+	reply := completion{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: g.info.Name, Version: g.info.Version}
 	reply.Fingerprint = strings.TrimRight(strings.Join([]string{"ortserve", g.serverVersion, g.info.Device}, "-"), "-")
 	if g.streams {
 		reply.Object = chunkObject

@@ -19,21 +19,44 @@ func (s *server) chooseModel(r *http.Request, sent any) (string, error) {
 	if !isText && sent != nil {
 		return "", codecs.Refuse("model", "must be a name that /v1/models lists, not %s", route.Describe(sent))
 	}
-	inPath := route.ModelName(r)
+	if inPath := route.ModelName(r); inPath != "" {
+		return s.agree(inPath, id)
+	}
 	switch matches := s.modelsCalled(id); {
-	case inPath != "" && len(matches) > 0 && !slices.ContainsFunc(matches, named(inPath)):
-		return "", codecs.Refuse("model", "%s is not the model that the path names, %s", route.Describe(id), route.Describe(inPath))
-	case inPath != "":
-		return inPath, nil
 	case len(matches) > 1:
 		return "", codecs.Refuse("model", "%s is served more than once: use a name such as %q or %q", route.Describe(id), matches[0].Name, matches[1].Name)
 	case len(matches) == 1:
 		return matches[0].Name, nil
 	case slices.Contains(placeholders, id):
 		return "", nil
-	default: // The backend knows whether it is loading, failed or unknown.
+	default: // The backend knows whether it pins a version, or is loading, failed or unknown.
 		return id, nil
 	}
+}
+
+// agree chooses the model of a path, at the version that the path or the body pins.
+// A body that names no model of ours is taken for a placeholder.
+func (s *server) agree(inPath, inBody string) (string, error) {
+	all := s.backend.TextModels()
+	pathName, pathPins := pinOf(all, inPath)
+	bodyName, bodyPins := pinOf(all, inBody)
+	matches := s.modelsCalled(bodyName)
+	switch {
+	case len(matches) > 0 && !slices.ContainsFunc(matches, named(pathName)), pathPins && bodyPins && inPath != inBody:
+		return "", codecs.Refuse("model", "%s is not the model that the path names, %s", route.Describe(inBody), route.Describe(inPath))
+	case bodyPins:
+		return inBody, nil
+	default:
+		return inPath, nil
+	}
+}
+
+// pinOf finds the name in an id that is NAME@VERSION, for one of these models.
+func pinOf(all []codecs.TextInfo, id string) (name string, pins bool) {
+	if at := strings.LastIndex(id, "@"); at > 0 && !slices.ContainsFunc(all, named(id)) && slices.ContainsFunc(all, named(id[:at])) {
+		return id[:at], true
+	}
+	return id, false
 }
 
 func named(name string) func(codecs.TextInfo) bool {
@@ -59,6 +82,9 @@ type modelCard struct {
 	OwnedBy string `json:"owned_by"`
 	// MaxModelLength is vLLM's addition.
 	MaxModelLength int `json:"max_model_len,omitempty"`
+	// Version is the one that answers to ID, and Versions all that can be pinned.
+	Version  string   `json:"model_version,omitempty"`
+	Versions []string `json:"versions,omitempty"`
 }
 
 type list[T any] struct {
@@ -66,36 +92,52 @@ type list[T any] struct {
 	Data   []T    `json:"data"`
 }
 
-func (s *server) cardOf(info codecs.TextInfo) modelCard {
+func (s *server) cardOf(id string, info codecs.TextInfo) modelCard {
 	// Clients fill this with a prompt, and an encoder-decoder's source has a limit of its own.
 	longest := info.MaxInputTokens
 	if info.Task == codecs.TaskTextGeneration {
 		longest = info.MaxTotalTokens
 	}
-	return modelCard{info.Name, "model", s.started.Unix(), "ortserve", longest}
+	return modelCard{id, "model", s.started.Unix(), "ortserve", longest, info.Version, info.Versions}
+}
+
+// findCard takes NAME or NAME@VERSION.
+func (s *server) findCard(r *http.Request, id string) (modelCard, error) {
+	model, release, err := s.backend.Acquire(r.Context(), id, nil)
+	if err != nil {
+		return modelCard{}, err
+	}
+	defer release()
+	return s.cardOf(id, model.TextInfo()), nil
 }
 
 func (s *server) listModels(w http.ResponseWriter, r *http.Request) error {
 	cards := []modelCard{}
 	if name := route.ModelName(r); name != "" {
-		model, release, err := s.backend.Acquire(r.Context(), name, nil)
+		card, err := s.findCard(r, name)
 		if err != nil {
 			return err
 		}
-		defer release()
-		cards = append(cards, s.cardOf(model.TextInfo()))
+		cards = append(cards, card)
 	} else {
 		for _, info := range s.backend.TextModels() {
-			cards = append(cards, s.cardOf(info))
+			cards = append(cards, s.cardOf(info.Name, info))
 		}
 	}
 	return route.WriteJSON(w, http.StatusOK, list[modelCard]{"list", cards})
 }
 
 func (s *server) showModel(w http.ResponseWriter, r *http.Request) error {
-	matches := s.modelsCalled(r.PathValue("id"))
-	if len(matches) == 0 {
-		return v2.Errorf(v2.NotFound, "no text model named %s is serving; /v1/models lists those that are", route.Describe(r.PathValue("id")))
+	id := r.PathValue("id")
+	if matches := s.modelsCalled(id); len(matches) > 0 {
+		return route.WriteJSON(w, http.StatusOK, s.cardOf(matches[0].Name, matches[0]))
 	}
-	return route.WriteJSON(w, http.StatusOK, s.cardOf(matches[0]))
+	if _, pins := pinOf(s.backend.TextModels(), id); !pins {
+		return v2.Errorf(v2.NotFound, "no text model named %s is serving; /v1/models lists those that are", route.Describe(id))
+	}
+	card, err := s.findCard(r, id)
+	if err != nil {
+		return err
+	}
+	return route.WriteJSON(w, http.StatusOK, card)
 }

@@ -29,13 +29,14 @@ func generates(info codecs.TextInfo) bool {
 
 func (s *server) health(w http.ResponseWriter, r *http.Request) error {
 	if name := route.ModelName(r); name != "" {
-		_, release, err := s.backend.Acquire(r.Context(), name, nil)
+		model, release, err := s.backend.Acquire(r.Context(), name, nil)
 		if err != nil {
 			return err
 		}
+		info := model.TextInfo()
 		release()
 		if diagnoser, ok := s.backend.(v2.Diagnoser); ok {
-			if cause := diagnoser.WhyNotReady(r.Context(), name, ""); cause != nil {
+			if cause := diagnoser.WhyNotReady(r.Context(), info.Name, info.Version); cause != nil {
 				return cause
 			}
 		}

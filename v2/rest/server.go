@@ -16,6 +16,7 @@ import (
 
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/internal/inflight"
+	"github.com/ortserve/ortserve/v2/internal/served"
 )
 
 // Options configure a server. The zero value is ready to use.
@@ -115,7 +116,7 @@ func (s *server) ServeHTTP(plain http.ResponseWriter, original *http.Request) {
 	r := withCleanPath(original)
 	body := readBody(w, r, s.Limits)
 	defer body.hold.Release()
-	r = r.WithContext(inflight.NewContext(r.Context(), body.hold))
+	r = r.WithContext(served.NewContext(inflight.NewContext(r.Context(), body.hold), w.Header()))
 	err := s.protect(r, func() error {
 		s.router.ServeHTTP(w, r)
 		return nil

@@ -68,10 +68,11 @@ func (r *Registry) Index(readyOnly bool) []v2.IndexEntry {
 	return index
 }
 
-// Load waits for the model to be in line with its sources.
-func (r *Registry) Load(ctx context.Context, name string) error {
+// Load waits for the model to be in line with its sources. It takes NAME or NAME@VERSION.
+func (r *Registry) Load(ctx context.Context, id string) error {
 	// The name is only ever a key into the scan, never a path or a Hub id.
 	scan := r.rescan()
+	name, version := r.SplitVersion(id)
 	if scan.Models[name] == nil {
 		if len(scan.Models) == 0 {
 			return v2.Errorf(v2.NotFound, "%s is not in the repository, which holds no models", Describe(name, ""))
@@ -79,16 +80,27 @@ func (r *Registry) Load(ctx context.Context, name string) error {
 		return v2.Errorf(v2.NotFound, "%s is not in the repository, which holds %s",
 			Describe(name, ""), SomeOf(slices.Sorted(maps.Keys(scan.Models))))
 	}
+	entries := scan.Models[name]
+	if version != "" && !slices.ContainsFunc(entries, func(entry *catalog.Entry) bool { return entry.Version == version }) {
+		return v2.Errorf(v2.NotFound, "%s is not in the repository, or the model's version_policy leaves it out; "+
+			"the repository index lists the versions", Describe(name, version))
+	}
 	r.mu.Lock()
+	m, _ := r.models.LoadOrStore(name, &model{name: name})
+	m.(*model).allow(version, entries)
 	l := r.requestLoad(name, scan)
 	r.mu.Unlock()
 	return l.wait(ctx)
 }
 
-// Unload waits for the model's memory to be free.
-func (r *Registry) Unload(ctx context.Context, name string) error {
-	if r.find(name) == nil {
+// Unload waits for the model's memory to be free. It takes NAME or NAME@VERSION.
+func (r *Registry) Unload(ctx context.Context, id string) error {
+	if r.find(id) == nil {
 		r.rescan()
+	}
+	name, version := r.SplitVersion(id)
+	if version != "" {
+		return r.unloadVersion(ctx, name, version)
 	}
 	r.mu.Lock()
 	isSource := false

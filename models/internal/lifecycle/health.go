@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -70,4 +71,31 @@ func (r *Registry) ModelReady(name, version string) (bool, error) {
 		return false, nil
 	}
 	return false, err
+}
+
+// LoadFailures is how a model's loads have gone.
+type LoadFailures struct {
+	// Total counts each try at each version.
+	Total uint64
+	// Failing says that the last try at some version failed.
+	Failing bool
+}
+
+// LoadFailures covers, by name, the models that are meant to serve, and the
+// start-up sources that give none.
+func (r *Registry) LoadFailures() map[string]LoadFailures {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	all := map[string]LoadFailures{}
+	for _, value := range r.models.Range {
+		if m := value.(*model); !m.unloaded {
+			all[m.name] = LoadFailures{Total: m.failedLoads, Failing: len(m.failures) > 0}
+		}
+	}
+	for _, problem := range r.brokenSources {
+		// A path, unlike a model's name, may be any bytes.
+		name := strings.ToValidUTF8(problem.Name, "?")
+		all[name] = LoadFailures{Total: all[name].Total + 1, Failing: true}
+	}
+	return all
 }

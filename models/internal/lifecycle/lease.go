@@ -116,6 +116,9 @@ func (r *Registry) whyNotServing(m *model, name, version string) error {
 		if failed := m.failureOf(version); failed != nil {
 			return v2.Errorf(v2.NotReady, "%w", failed.err)
 		}
+		if version != "" && m.withheld[version] {
+			return v2.Errorf(v2.NotFound, "%s is not loaded; load %q to serve it", subject, name+"@"+version)
+		}
 		if serving := m.versions(); len(m.instances()) > 0 {
 			if len(serving) == 0 {
 				return v2.Errorf(v2.NotFound, "%s not found: the model has no versions, so leave the version out", subject)

@@ -115,7 +115,8 @@ func (r *Registry) loadVersions(ctx context.Context, m *model, l *load) error {
 	var retired []*Instance
 	r.mu.Lock()
 	maps.DeleteFunc(m.failures, func(version string, _ *failure) bool { return isUnwanted(version) })
-	if len(errs) == 0 && l.abandoned == nil {
+	// To unload the only new version is to give up the update, so the old ones stay.
+	if len(errs) == 0 && l.abandoned == nil && len(m.wanted(l.entries)) > 0 {
 		retired = r.publish(m, slices.DeleteFunc(slices.Clone(m.instances()), func(in *Instance) bool { return isUnwanted(in.Version) }))
 	}
 	r.mu.Unlock()
@@ -134,14 +135,21 @@ func (r *Registry) loadVersion(ctx context.Context, m *model, l *load, entry *ca
 		delete(m.failures, entry.Version)
 		return nil
 	}
-	began := time.Now()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	began, attempt := time.Now(), &opening{version: entry.Version, cancel: cancel, done: make(chan struct{})}
+	defer close(attempt.done)
 	r.mu.Lock()
-	frees := r.frees
+	frees, withheld := r.frees, m.withheld[entry.Version]
+	m.opening = attempt
 	r.mu.Unlock()
+	if withheld {
+		return nil
+	}
 	in, stamp, err := r.openWhenItFits(ctx, entry)
 
 	r.mu.Lock()
-	if abandoned := l.abandoned; abandoned != nil {
+	if abandoned := l.abandoned; abandoned != nil || attempt.dropped {
 		r.mu.Unlock()
 		if in != nil {
 			_ = r.closeModel(in) // It logs its error.
@@ -156,6 +164,7 @@ func (r *Registry) loadVersion(ctx context.Context, m *model, l *load, entry *ca
 		failed := &failure{err: err, stamp: stamp, source: entry.Source, frees: frees}
 		failed.scheduleRetry(m.failures[entry.Version])
 		m.failures[entry.Version] = failed
+		m.failedLoads++
 		r.mu.Unlock()
 		r.log.Error("model failed to load", "model", entry.Name, "version", entry.Version, "error", err)
 		return err

@@ -22,12 +22,18 @@ type model struct {
 	// running is the load in progress. One more may wait behind it, since the
 	// files may have changed after it read them.
 	running, queued *load
+	// opening is the version that a load came to last.
+	opening *opening
 	// failures are the last load's, by version.
 	failures map[string]*failure
+	// failedLoads counts all that have been.
+	failedLoads uint64
 	// required is set while a start-up model has yet to load.
 	required bool
 	// unloaded keeps the poll from bringing back what a caller removed.
 	unloaded bool
+	// withheld are the versions that a caller removed. Only a caller's load brings them back.
+	withheld map[string]bool
 }
 
 // load brings one model in line with its entries, for all who wait on it.
@@ -109,7 +115,7 @@ func (m *model) pending() []string {
 	var versions []string
 	for _, l := range []*load{m.running, m.queued} {
 		if l != nil && l.abandoned == nil {
-			for _, entry := range l.entries {
+			for _, entry := range m.wanted(l.entries) {
 				versions = append(versions, entry.Version)
 			}
 		}
@@ -182,7 +188,7 @@ func (r *Registry) begin(m *model, l *load) {
 		defer r.mu.Unlock()
 		if l.err = err; l.abandoned != nil {
 			l.err = l.abandoned
-		} else if err == nil {
+		} else if len(m.failures) == 0 {
 			m.required = false
 		}
 		close(l.done)

@@ -80,8 +80,9 @@ func (r *Registry) isOutdated(ctx context.Context, name string, entries []*catal
 	if m != nil {
 		failures = maps.Clone(m.failures)
 	}
+	entries = m.wanted(entries)
 	r.mu.Unlock()
-	if !polled {
+	if !polled || len(entries) == 0 {
 		return false
 	}
 	stillFailing := 0
