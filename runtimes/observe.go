@@ -16,6 +16,8 @@ type Token struct {
 	// Waited is the time since the sequence's previous token or, for its
 	// first, since the model was called.
 	Waited time.Duration
+	// SinceFirst is the time since the sequence's first token.
+	SinceFirst time.Duration
 	// FinishReason is set on a sequence's last token.
 	FinishReason codecs.FinishReason
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,12 +15,14 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/access"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/logpipe"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
 	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/models/server"
 	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
+	"github.com/ortserve/ortserve/v2/rest"
 )
 
 func newServeCommand() *cobra.Command {
@@ -108,7 +111,8 @@ type serving struct {
 func (s *serving) run(ctx context.Context, sources []string) (err error) {
 	s.telemetry = telemetry.New(telemetry.Options{
 		Logger: s.logger, Version: version(), LogInputErrors: s.flags.Handlers.LogInputErrors, DroppedLogLines: s.log.Dropped,
-		Activity: func() []models.Activity { return s.server.Activity() },
+		Activity:     func() []models.Activity { return s.server.Activity() },
+		LoadFailures: func() map[string]models.LoadFailures { return s.server.LoadFailures() },
 	})
 	defer s.flushTraces()
 	var calls context.Context
@@ -117,6 +121,9 @@ func (s *serving) run(ctx context.Context, sources []string) (err error) {
 	s.flags.requestMemory = cmp.Or(s.flags.requestMemory, server.DefaultRequestMemory())
 	s.flags.HTTP.Limits.Memory, s.flags.HTTP.OnError = v2.NewRequestMemory(s.flags.requestMemory), s.telemetry.OnError
 	s.flags.HuggingFace.NoSpeculation = s.flags.speculate == "off"
+	if s.flags.metricsPath != "" {
+		s.flags.HTTP.Routes = []rest.Route{{Method: http.MethodGet, Path: access.ScrapePath, Handler: s.telemetry.RouterMetrics()}}
+	}
 	s.flags.Sites = nil // listen checks them, ahead of the key.
 	stopping := make(chan struct{})
 	s.flags.GRPC.Stopping = stopping

@@ -30,7 +30,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	countVar(flags, &f.grpcPort, "grpc-port", 8081, 0, "port for gRPC; 0 picks a free one")
 	flags.StringVar(&f.metricsAddress, "metrics-host", "", "address for the metrics port, which also answers probes (default --host)")
 	countVar(flags, &f.metricsPort, "metrics-port", 8082, 0, "port for Prometheus; 0 picks a free one")
-	flags.StringVar(&f.metricsPath, "metrics-path", "/metrics", "path for Prometheus; empty serves none")
+	flags.StringVar(&f.metricsPath, "metrics-path", "/metrics", "path on the metrics port; empty serves no metrics on any port")
 	choiceVar(flags, (*string)(&f.GRPC.StreamFormat), "grpc-stream-format", []string{string(rpc.StreamTriton), string(rpc.StreamMLServer)},
 		"whose replies ModelStreamInfer sends")
 	flags.BoolVar(&f.GRPC.RawOutputs, "grpc-raw-outputs", false, "send raw gRPC contents even when the request's were typed")

@@ -90,6 +90,16 @@ func IsHealthRequest(r *http.Request) bool {
 	return false
 }
 
+// ScrapePath is where routers read the metrics, on the port that they send calls to.
+const ScrapePath = "/metrics"
+
+// IsScrape reports whether r asks for them. Unlike a probe, it needs a key.
+func IsScrape(r *http.Request) bool {
+	// One with a body would hold its connection and its memory as a call does.
+	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.ContentLength == 0 &&
+		strings.Trim(r.URL.EscapedPath(), "/") == ScrapePath[1:]
+}
+
 // IsHealthMethod is IsHealthRequest for a gRPC method's full name.
 func IsHealthMethod(method string) bool {
 	switch method {

@@ -14,11 +14,11 @@ import (
 
 const refusal = "too many connections have a call in progress; try again, or raise --max-connections"
 
-// HTTP tells a [Limit] which of its connections are busy. A probe is always
-// answered, and does not count.
+// HTTP tells a [Limit] which of its connections are busy. A probe or a scrape
+// is always answered, and does not count.
 func HTTP(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !access.IsHealthRequest(r) {
+		if !access.IsHealthRequest(r) && !access.IsScrape(r) {
 			c := r.Context().Value(http.LocalAddrContextKey).(address).connection
 			if !c.beginCall() {
 				w.Header().Set("Retry-After", "1")

@@ -94,7 +94,10 @@ func replySurface(t *testing.T) (lines []string) {
 	for _, call := range sampleCalls {
 		sources[call.model] = tinyEncoders + call.model
 	}
-	sources["chat"] = "chat=" + tinyChatModel(t)
+	// A version adds to every reply.
+	for name, folder := range map[string]string{"chat": tinyChatModel(t), "sentences-mean": sources["sentences-mean"]} {
+		sources[name] = name + "=" + addModel(t, t.TempDir(), folder, "model-settings.json", `{"parameters": {"version": "1"}}`)
+	}
 	server := servertest.Start(t, slices.Collect(maps.Values(sources))...)
 
 	type openAPI struct {

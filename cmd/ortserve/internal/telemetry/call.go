@@ -21,23 +21,20 @@ import (
 func (t *Telemetry) Intercept(ctx context.Context, call *models.Call, run func(context.Context) error) error {
 	r := requestOf(ctx)
 	r.shareID(call)
-	began := time.Now()
-	var tokens tokenCounts
+	p := &progress{began: time.Now()}
 	var err error
 	if call.Model == nil {
 		err = run(ctx)
 	} else {
-		err = t.measure(ctx, r, call.Model, &tokens, run)
+		err = t.measure(ctx, r, call.Model, p, run)
 	}
-	t.log(ctx, r, began, err, func() (attrs []slog.Attr) {
+	t.log(ctx, r, p.began, err, func() (attrs []slog.Attr) {
 		if call.ID != "" && call.ID != r.id {
 			attrs = append(attrs, slog.String("id", fmt.Sprintf("%.*s", maxIDBytes, call.ID)))
 		}
 		if call.Model != nil {
 			attrs = append(attrs, slog.String("model", call.Model.Name), slog.String("version", call.Model.Version))
-		}
-		if generated := tokens.generated.Load(); generated > 0 {
-			attrs = append(attrs, slog.Int64("prompt_tokens", tokens.prompt.Load()), slog.Int64("generated_tokens", generated))
+			attrs = append(attrs, p.logAttrs()...)
 		}
 		return attrs
 	})
@@ -61,40 +58,70 @@ func (r *request) shareID(call *models.Call) {
 	}
 }
 
-type tokenCounts struct{ prompt, generated atomic.Int64 }
+// progress is what a model reports of one call, from any goroutine.
+type progress struct {
+	began                         time.Time
+	promptTokens, generatedTokens atomic.Int64
+	// queued and firstToken are durations.
+	queued, firstToken atomic.Int64
+}
 
-func (t *Telemetry) measure(ctx context.Context, r *request, model *models.LoadedModel, tokens *tokenCounts, run func(context.Context) error) (err error) {
+func (p *progress) timeInQueue() time.Duration      { return time.Duration(p.queued.Load()) }
+func (p *progress) timeToFirstToken() time.Duration { return time.Duration(p.firstToken.Load()) }
+
+func (p *progress) logAttrs() []slog.Attr {
+	queued := slog.Duration("queued", p.timeInQueue().Round(time.Microsecond))
+	generated := p.generatedTokens.Load()
+	if generated == 0 {
+		return []slog.Attr{queued}
+	}
+	return []slog.Attr{
+		slog.Int64("prompt_tokens", p.promptTokens.Load()), slog.Int64("generated_tokens", generated),
+		queued, slog.Duration("first_token", p.timeToFirstToken().Round(time.Microsecond)),
+	}
+}
+
+func (t *Telemetry) measure(ctx context.Context, r *request, model *models.LoadedModel, p *progress, run func(context.Context) error) (err error) {
 	if r.span != nil {
 		var span trace.Span
 		ctx, span = t.tracing.Start(ctx, "infer "+model.Name)
-		defer func() { endModelSpan(span, model, tokens, err) }()
+		defer func() { endModelSpan(span, model, p, err) }()
 	}
 	span := trace.SpanFromContext(ctx)
 	generation := sync.OnceValue(func() *generationMetrics { return t.models.generationOf(model.Name) })
 	ctx = runtimes.WithTokenObserver(ctx, func(token runtimes.Token) {
 		generation().observe(token)
 		if token.Count == 1 {
-			tokens.prompt.Add(int64(token.PromptTokens))
+			p.promptTokens.Add(int64(token.PromptTokens))
 		}
-		if tokens.generated.Add(1) == 1 {
+		if p.generatedTokens.Add(1) == 1 {
+			p.firstToken.Store(int64(time.Since(p.began)))
 			span.AddEvent("first token")
 		}
 	})
+	ctx = runtimes.WithWaitObserver(ctx, func(waited time.Duration) { p.queued.Add(int64(waited)) })
 
-	calls, began := t.models.callsOf(model), time.Now()
+	calls := t.models.callsOf(model)
 	calls.inFlight.Inc()
 	defer calls.inFlight.Dec()
 	err = run(ctx)
-	calls.observe(time.Since(began), err)
+	took := time.Since(p.began)
+	calls.observe(took, err)
+	if err == nil && p.generatedTokens.Load() > 0 {
+		generation().observeCall(p.timeInQueue(), took)
+	}
 	return err
 }
 
-func endModelSpan(span trace.Span, model *models.LoadedModel, tokens *tokenCounts, err error) {
+// endModelSpan gives times as vLLM's spans do, under its names and in seconds.
+func endModelSpan(span trace.Span, model *models.LoadedModel, p *progress, err error) {
 	span.SetAttributes(attribute.String("ortserve.model.name", model.Name), attribute.String("ortserve.model.version", model.Version),
-		attribute.String("ortserve.device", model.Info.Device))
-	if generated := tokens.generated.Load(); generated > 0 {
+		attribute.String("ortserve.device", model.Info.Device),
+		attribute.Float64("gen_ai.latency.time_in_queue", p.timeInQueue().Seconds()), attribute.Float64("gen_ai.latency.e2e", time.Since(p.began).Seconds()))
+	if generated := p.generatedTokens.Load(); generated > 0 {
 		span.SetAttributes(attribute.String("gen_ai.request.model", model.Name),
-			attribute.Int64("gen_ai.usage.input_tokens", tokens.prompt.Load()), attribute.Int64("gen_ai.usage.output_tokens", generated))
+			attribute.Int64("gen_ai.usage.input_tokens", p.promptTokens.Load()), attribute.Int64("gen_ai.usage.output_tokens", generated),
+			attribute.Float64("gen_ai.latency.time_to_first_token", p.timeToFirstToken().Seconds()))
 	}
 	if err != nil {
 		markFailed(span, v2.KindOf(err))

@@ -16,6 +16,10 @@ import (
 // [http.Request.Pattern].
 func (t *Telemetry) HTTP(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(plain http.ResponseWriter, original *http.Request) {
+		if access.IsScrape(original) {
+			t.watchScrape(next, plain, original)
+			return
+		}
 		r := &request{protocol: "rest", probe: access.IsHealthRequest(original), replyHeader: plain.Header()}
 		ctx := t.begin(original.Context(), r, propagation.HeaderCarrier(original.Header))
 		r.http = original.WithContext(ctx)

@@ -5,12 +5,12 @@ package telemetry
 import (
 	"context"
 	"log/slog"
-	"net/http"
+	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"google.golang.org/grpc"
 
 	"github.com/ortserve/ortserve/models"
@@ -26,6 +26,8 @@ type Options struct {
 	DroppedLogLines func() int64
 	// Activity lists the models that are serving.
 	Activity func() []models.Activity
+	// LoadFailures covers those that are meant to.
+	LoadFailures func() map[string]models.LoadFailures
 }
 
 // Telemetry is middleware for both transports and for the repository.
@@ -40,6 +42,8 @@ type Telemetry struct {
 	models    *modelCollector
 	// methods are the gRPC server's, so that callers cannot invent labels.
 	methods map[string]grpc.MethodInfo
+	// scrapeWarned is when a failed scrape was last logged.
+	scrapeWarned atomic.Pointer[time.Time]
 }
 
 // New starts tracing too, if OpenTelemetry's variables ask for it.
@@ -64,13 +68,9 @@ func New(options Options) *Telemetry {
 	metrics.NewCounterFunc(prometheus.CounterOpts{
 		Name: "ortserve_log_lines_dropped_total", Help: "Lines that the log's reader was too slow for, or not there to take.",
 	}, func() float64 { return float64(options.DroppedLogLines()) })
-	registry.MustRegister(t.models, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(t.models, loadCollector(options.LoadFailures),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return t
-}
-
-// Metrics answers Prometheus.
-func (t *Telemetry) Metrics() http.Handler {
-	return promhttp.HandlerFor(t.registry, promhttp.HandlerOpts{})
 }
 
 // Close sends the spans that are left.

@@ -24,10 +24,10 @@ func (c tokenClock) tick(w *textWriter) {
 	}
 	previous := w.lastToken
 	if w.lastToken = time.Now(); previous.IsZero() {
-		previous = c.began
+		previous, w.firstToken = c.began, w.lastToken
 	}
 	c.observe(runtimes.Token{
 		Count: w.result.GeneratedTokens, PromptTokens: w.result.PromptTokens,
-		Waited: w.lastToken.Sub(previous), FinishReason: w.result.FinishReason,
+		Waited: w.lastToken.Sub(previous), SinceFirst: w.lastToken.Sub(w.firstToken), FinishReason: w.result.FinishReason,
 	})
 }

@@ -28,8 +28,8 @@ type textWriter struct {
 	echo   string
 	text   strings.Builder
 	result codecs.Generation
-	// lastToken is a tokenClock's.
-	lastToken time.Time
+	// firstToken and lastToken are a tokenClock's.
+	firstToken, lastToken time.Time
 }
 
 func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text string, request *engine.Request) *textWriter {
