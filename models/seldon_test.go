@@ -41,6 +41,11 @@ func TestATritonFolderKeepsItsConfigUnderSeldonsAgent(t *testing.T) {
 			assert.NotContains(t, h.logged(), "WARN")
 		})
 	}
+	t.Run("the model's folder as the source", func(t *testing.T) {
+		h := newHarness(t, asTheAgentCopies(files{"config.pbtxt": "max_batch_size: 8", "2/model.onnx": "a"}, "", ""))
+		h.options.Sources = []string{h.path("iris_1")}
+		assert.Equal(t, files{"iris_1/2": "a"}, h.started().served())
+	})
 	t.Run("a field that is refused", func(t *testing.T) {
 		h := newHarness(t, nil).started()
 		h.write(asTheAgentCopies(files{"config.pbtxt": "sequence_batching { direct {} }", "1/model.onnx": "a"}, "", ""))

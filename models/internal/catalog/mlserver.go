@@ -68,6 +68,12 @@ func (w *walker) wrapped(entry *Entry, p *place) []*Entry {
 	return []*Entry{entry}
 }
 
+// isAgentsCopy reports whether a folder with a config.pbtxt is a version of its parent, not a model named by a number.
+func (p *place) isAgentsCopy() bool {
+	_, isNumbered := versionNumber(p.name)
+	return isNumbered && p.parent != nil && p.has(folder.SettingsFile)
+}
+
 // isLeftToVersions reports whether p has numbered folders, and its settings point to no other files.
 func (w *walker) isLeftToVersions(entry *Entry, p *place) bool {
 	return !entry.Settings.PointsElsewhere() && len(p.versions()) > 0 && !w.holdsFiles(p)

@@ -173,7 +173,7 @@ func (w *walker) model(p *place) []*Entry {
 		return nil
 	case p.err != nil:
 		return []*Entry{{Name: p.name, Origin: p.label, Err: fmt.Errorf("%s: %w", p.label, p.err), unreadable: true}}
-	case p.has(settings.TritonFile):
+	case p.has(settings.TritonFile) && !p.isAgentsCopy():
 		return w.triton(p)
 	case p.has(folder.SettingsFile):
 		return w.declared(p)

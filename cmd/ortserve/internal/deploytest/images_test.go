@@ -36,7 +36,7 @@ func buildWithBuildah(t *testing.T, arguments string) image {
 		return strings.TrimSpace(shell(t, checkout, ".ci/buildah "+arguments))
 	}
 	name := fmt.Sprint("ortserve-test-", os.Getpid())
-	buildah(`build --pull-never --force-rm --tag ` + name + ` ` + arguments + ` --volume "$(go env GOROOT):/usr/local/go:ro" ` +
+	buildah(`build --pull-never --tag ` + name + ` ` + arguments + ` --volume "$(go env GOROOT):/usr/local/go:ro" ` +
 		`--volume "$(go env GOMODCACHE):/go/pkg/mod" --volume "$(go env GOCACHE):/root/.cache/go-build" ` + taggedCopy(t))
 	t.Cleanup(func() { buildah("rmi " + name) })
 	container := buildah("from --pull-never " + name)
