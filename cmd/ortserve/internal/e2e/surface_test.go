@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
 func TestRoutesMetricsAndRepliesAreRecorded(t *testing.T) {
@@ -145,6 +146,23 @@ func replySurface(t *testing.T) (lines []string) {
 			if strings.HasPrefix(name, "X-") {
 				lines = append(lines, "header "+name)
 			}
+		}
+	}
+	return append(lines, seldonSurface(t, server)...)
+}
+
+// seldonSurface lists the outputs that only a request from Seldon's agent gets.
+func seldonSurface(t *testing.T, server *servertest.Server) (lines []string) {
+	for model, input := range map[string]string{"chat": "role", "sentences-mean": "input"} {
+		request := &v2.InferRequest{ModelName: model, Inputs: []v2.Tensor{v2.NewBytesTensor(input, []int64{1}, []string{"user"})}}
+		request.Parameters = v2.Parameters{"llm_parameters": map[string]any{"max_tokens": 1}}
+		if input == "input" {
+			request.Parameters = v2.Parameters{"llm_parameters": map[string]any{}, "embedding_parameters": map[string]any{}}
+		}
+		reply, err := server.REST.Infer(t.Context(), request)
+		require.NoError(t, err)
+		for _, tensor := range reply.Outputs {
+			lines = append(lines, fmt.Sprint("tensor seldon input ", input, " output ", tensor.Name, " ", tensor.Datatype))
 		}
 	}
 	return lines
