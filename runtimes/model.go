@@ -83,6 +83,8 @@ type Counts struct {
 	SoughtTokens, ReusedTokens uint64
 	// It has guessed DraftTokens ahead, of which AcceptedTokens were right.
 	DraftTokens, AcceptedTokens uint64
+	// Replays counts the runs that a GPU made in one launch.
+	Replays uint64
 
 	// Waiting counts the calls or sequences in the queue, and Running the sequences that
 	// are being generated.

@@ -1,6 +1,7 @@
 package ort
 
 import (
+	"errors"
 	"fmt"
 
 	binding "github.com/yalue/onnxruntime_go"
@@ -24,6 +25,8 @@ type Binding struct {
 	deviceInputs map[string]bool
 	// views hold what each name was last bound to.
 	views map[string]*view
+	// queued are the options of a run on the session's stream.
+	queued *binding.RunOptions
 }
 
 // NewBinding makes an empty binding, to be closed before the session.
@@ -63,11 +66,19 @@ func (b *Binding) Output(name string, region Region) error {
 	return b.bind(b.native.BindOutput, name, region)
 }
 
-// Run runs the graph once.
+// Run runs the graph once, and waits for it.
 func (b *Binding) Run() error {
+	if stream := b.session.options.Stream; stream != nil {
+		return errors.Join(b.Queue(), stream.Wait())
+	}
 	defer b.session.takeTurn(nil)()
-	return b.session.options.Device.explain(b.session.native.RunWithBinding(b.native), toRun)
+	return b.session.run(func() error { return b.session.native.RunWithBinding(b.native) })
 }
 
-// Close frees the binding.
-func (b *Binding) Close() error { return b.native.Destroy() }
+// Close frees the binding, after its replays.
+func (b *Binding) Close() error {
+	if b.queued == nil {
+		return b.native.Destroy()
+	}
+	return errors.Join(b.queued.Destroy(), b.native.Destroy())
+}

@@ -27,29 +27,40 @@ func (p Place) holds(bytes int) bool {
 }
 
 // Copy makes copies in order, between buffers that are each the allocator's
-// own or the host's. On CUDA a call is one wait.
+// own or the host's. On CUDA a call is one wait, and no run may be queued:
+// other streams do not wait for this one, nor it for them.
 func (a *Allocator) Copy(copies ...Copy) error {
+	if err := checkCopies(copies); err != nil {
+		return err
+	}
+	if !a.device.CUDA || len(copies) == 0 {
+		copyOnHost(copies)
+		return nil
+	}
+	var stream cuda.Stream
+	return a.device.gpu().Do(func() error { return errors.Join(queueCopies(stream, copies), stream.Wait()) })
+}
+
+func checkCopies(copies []Copy) error {
 	for _, c := range copies {
 		if !c.To.holds(c.Bytes) || !c.From.holds(c.Bytes) {
 			return fmt.Errorf("a copy of %d bytes is empty or overruns its buffer", c.Bytes)
 		}
 	}
-	if a.device.CUDA && len(copies) > 0 {
-		return a.device.gpu().Do(func() error { return copyOnDevice(copies) })
-	}
-	for _, c := range copies {
-		copy(Elements[byte](c.To.Buffer)[c.To.Offset:][:c.Bytes], Elements[byte](c.From.Buffer)[c.From.Offset:])
-	}
 	return nil
 }
 
-// copyOnDevice queues every copy and waits once. The provider's streams do
-// not wait for ours, nor ours for theirs, but a run returns only when it is done.
-func copyOnDevice(copies []Copy) (err error) {
+func copyOnHost(copies []Copy) {
 	for _, c := range copies {
-		if err = cuda.Copy(c.To.address(), c.From.address(), c.Bytes); err != nil {
-			break
+		copy(Elements[byte](c.To.Buffer)[c.To.Offset:][:c.Bytes], Elements[byte](c.From.Buffer)[c.From.Offset:])
+	}
+}
+
+func queueCopies(stream cuda.Stream, copies []Copy) error {
+	for _, c := range copies {
+		if err := stream.Copy(c.To.address(), c.From.address(), c.Bytes); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, cuda.Wait())
+	return nil
 }

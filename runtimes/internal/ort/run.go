@@ -81,9 +81,12 @@ func (s *Session) runValues(ctx context.Context, names []*C.char, values []unsaf
 		}()
 	}
 	defer s.takeTurn(ctx.Done())()
-	outcome := C.shim_run(s.handle(), unsafe.SliceData(values), unsafe.SliceData(names), C.int(inputs), C.int(len(values)-inputs), options,
-		account.allocator, C.uintptr_t(account.handle))
-	err := statusError(outcome.status)
+	var outcome C.shim_outcome
+	err := s.onDevice(func() error {
+		outcome = C.shim_run(s.handle(), unsafe.SliceData(values), unsafe.SliceData(names), C.int(inputs), C.int(len(values)-inputs), options,
+			account.allocator, C.uintptr_t(account.handle))
+		return statusError(outcome.status)
+	})
 	if outcome.starved != 0 {
 		err = v2.Errorf(v2.Overloaded, "an operator's tensors do not fit")
 	}

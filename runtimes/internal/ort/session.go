@@ -23,6 +23,9 @@ type SessionOptions struct {
 	Device Device
 	// ProviderOptions go to the CUDA execution provider.
 	ProviderOptions map[string]string
+	// Stream, unless nil, takes the session's runs. Captures then lets a [Binding] capture them.
+	Stream   *Stream
+	Captures bool
 	// Threads counts the calling thread, so 1 starts no pool.
 	Threads int
 	// Budget, if set, is charged for the runs of a CPU session and for the outputs
@@ -82,7 +85,7 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 			}
 		}
 		if options.Device.CUDA {
-			if err := options.Device.gpu().Attach(native, options.ProviderOptions); err != nil {
+			if err := options.Device.gpu().Attach(native, options.provider()); err != nil {
 				return err
 			}
 		}
@@ -132,6 +135,14 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 	return errors.Join(errs...)
 }
 
+func (o SessionOptions) provider() cuda.ProviderOptions {
+	provider := cuda.ProviderOptions{Settings: o.ProviderOptions, Captures: o.Captures}
+	if o.Stream != nil {
+		provider.Stream = o.Stream.native
+	}
+	return provider
+}
+
 func (s *Session) addKernels(options *binding.SessionOptions) error {
 	var status unsafe.Pointer
 	s.kernels, status = kernels.AddTo(ortAPI, handleOf(unsafe.Pointer(options)), max(s.options.Threads, 1))
@@ -150,10 +161,17 @@ func (s *Session) Close() error {
 	if s.native == nil {
 		return nil
 	}
+	return s.onDevice(s.native.Destroy)
+}
+
+func (s *Session) run(work func() error) error { return s.options.Device.explain(s.onDevice(work), toRun) }
+
+// onDevice is around every call that may reach the provider.
+func (s *Session) onDevice(work func() error) error {
 	if s.options.Device.CUDA {
-		return s.options.Device.gpu().Do(s.native.Destroy)
+		return s.options.Device.gpu().Do(work)
 	}
-	return s.native.Destroy()
+	return work()
 }
 
 // handle is the OrtSession pointer.

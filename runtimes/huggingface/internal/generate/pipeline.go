@@ -117,7 +117,7 @@ func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model,
 		if err != nil {
 			return nil, err
 		}
-		model, err := decoder.Open(dir, p.Shape, l.Target, l.SessionOptions())
+		model, err := p.open(dir, l)
 		if err != nil {
 			return nil, err
 		}
@@ -125,6 +125,18 @@ func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model,
 		options.BlockSize, options.TokenBytes = decoder.BlockSize(p.Shape, l.Target), decoder.TokenBytes(p.Shape, l.Target)
 		return model, nil
 	})
+}
+
+type closingModel interface {
+	engine.Model
+	Close() error
+}
+
+func (p Pipeline) open(dir string, l *pipeline.Loader) (closingModel, error) {
+	if l.Device.CUDA {
+		return decoder.OpenFast(dir, p.Shape, l.Target, l.SessionOptions(), l.FastPaths)
+	}
+	return decoder.Open(dir, p.Shape, l.Target, l.SessionOptions())
 }
 
 // serve checks all that it can before it calls open, which may download the
@@ -172,6 +184,9 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 	}
 	if options, err = sizeEngine(options, shape, l); err != nil {
 		return nil, err
+	}
+	if _, replays := model.(engine.Accelerator); replays { // Every resize costs it its graphs.
+		options.SteadyTokens = min(options.MaxSequences*typicalTokens, options.MaxTokens/8)
 	}
 	l.Logger.Info("sized the engine", "max_context", cmp.Or(options.MaxSource, options.MaxContext), "model_context", cmp.Or(shape.SourceContext, shape.Context),
 		"max_sequences", options.MaxSequences, "cache_per_token", humanize.IBytes(uint64(options.TokenBytes)))

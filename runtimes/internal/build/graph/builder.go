@@ -70,6 +70,8 @@ type Builder struct {
 	// probed has the kinds that probeWriters cover.
 	probed       map[any]bool
 	probeWriters []probeWriter
+	// addShortlist, unless nil, turns the finished graph into that of [ShortlistFile].
+	addShortlist func()
 }
 
 // Write runs forward, and writes the graph that it builds into dir, with its [Probes].
@@ -108,7 +110,11 @@ func write(ctx context.Context, dir string, target Target, forward func(*Builder
 		return nil, err
 	}
 	b.chainKernels()
-	return b, b.save(filepath.Join(dir, ModelFile))
+	if err := b.save(filepath.Join(dir, ModelFile)); err != nil || b.addShortlist == nil {
+		return b, err
+	}
+	b.addShortlist()
+	return b, b.save(filepath.Join(dir, ShortlistFile))
 }
 
 func (b *Builder) save(path string) error {

@@ -118,6 +118,9 @@ func (d *Decoder) Narrow(x Value) Value {
 func (d *Decoder) Logits(logits Value) {
 	d.Output(OutputLogits, d.Float32(logits), onnxpb.DataType_FLOAT, "wanted", d.shape.Vocabulary)
 	d.dropUnreadInputs()
+	if !d.Kernels {
+		d.addShortlist = d.shortlist
+	}
 }
 
 // dropUnreadInputs spares every step the filling and checking of them.

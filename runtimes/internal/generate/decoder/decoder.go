@@ -31,7 +31,11 @@ type Decoder struct {
 }
 
 // Open loads the graphs that package graph built in dir for this shape and target.
-func Open(dir string, shape graph.DecoderShape, target graph.Target, options ort.SessionOptions) (_ *Decoder, err error) {
+func Open(dir string, shape graph.DecoderShape, target graph.Target, options ort.SessionOptions) (*Decoder, error) {
+	return openFile(dir, graph.ModelFile, shape, target, options)
+}
+
+func openFile(dir, file string, shape graph.DecoderShape, target graph.Target, options ort.SessionOptions) (_ *Decoder, err error) {
 	d := &Decoder{
 		cache:  cache{shape: shape, target: target, blockSize: BlockSize(shape, target)},
 		limits: limitsFor(shape, target, options.Device),
@@ -50,12 +54,13 @@ func Open(dir string, shape graph.DecoderShape, target graph.Target, options ort
 		return nil, err
 	}
 	d.closers = append(d.closers, d.cache.allocator.Close)
-	if d.step, err = openProgram(dir, options, d.host, &d.cache); err != nil {
+	if d.step, err = openProgram(filepath.Join(dir, file), options, d.host, &d.cache); err != nil {
 		return nil, err
 	}
 	d.closers = append(d.closers, d.step.close)
 	if shape.SourceContext > 0 {
-		if d.source, err = openProgram(filepath.Join(dir, graph.SourceDir), options, d.host, &d.cache); err != nil {
+		options.Stream, options.Captures = nil, false
+		if d.source, err = openProgram(filepath.Join(dir, graph.SourceDir, graph.ModelFile), options, d.host, &d.cache); err != nil {
 			return nil, err
 		}
 		d.closers = append(d.closers, d.source.close)
@@ -101,10 +106,7 @@ func (d *Decoder) Encode(row *engine.Row) error {
 
 // Run implements [engine.Model].
 func (d *Decoder) Run(rows []engine.Row) (logits []float32, err error) {
-	for i := 0; i < len(rows) && err == nil; i++ {
-		err = d.check(&rows[i])
-	}
-	switch {
+	switch err = d.checkAll(rows); {
 	case err != nil || len(rows) == 0:
 	case d.limits == nil:
 		logits, err = d.runOnce(rows)
@@ -115,6 +117,13 @@ func (d *Decoder) Run(rows []engine.Row) (logits []float32, err error) {
 		return nil, fmt.Errorf("run the model: %w", err)
 	}
 	return logits, nil
+}
+
+func (d *Decoder) checkAll(rows []engine.Row) (err error) {
+	for i := 0; i < len(rows) && err == nil; i++ {
+		err = d.check(&rows[i])
+	}
+	return err
 }
 
 func (d *Decoder) check(row *engine.Row) error {

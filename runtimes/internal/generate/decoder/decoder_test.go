@@ -28,7 +28,19 @@ var (
 	gathered = graph.Target{Float: onnxpb.DataType_FLOAT}
 )
 
-func open(t *testing.T, folder string, target graph.Target) *Decoder {
+func everyTinyModel(t *testing.T) (folders []string) {
+	for _, family := range []string{"tiny", "seq2seq"} {
+		configs, err := filepath.Glob(filepath.Join(testdata, family, "*", "config.json"))
+		require.NoError(t, err)
+		require.NotEmpty(t, configs)
+		for _, config := range configs {
+			folders = append(folders, filepath.Dir(config))
+		}
+	}
+	return folders
+}
+
+func convert(t *testing.T, folder string, target graph.Target) (dir string, _ graph.DecoderShape) {
 	text, err := os.ReadFile(filepath.Join(folder, "config.json"))
 	require.NoError(t, err)
 	var config map[string]any
@@ -44,12 +56,18 @@ func open(t *testing.T, folder string, target graph.Target) *Decoder {
 	checkpoint, err := weights.Open(files)
 	require.NoError(t, err)
 	defer checkpoint.Close()
-	dir := t.TempDir()
+	dir = t.TempDir()
 	require.NoError(t, model.Convert(t.Context(), checkpoint, target, dir))
+	if !target.CUDA {
+		_, err = ort.Start(t.Context(), orttest.Source(t), "cpu")
+		require.NoError(t, err)
+	}
+	return dir, model.Shape
+}
 
-	device, err := ort.Start(t.Context(), orttest.Source(t), "cpu")
-	require.NoError(t, err)
-	d, err := Open(dir, model.Shape, target, ort.SessionOptions{Device: device, Kernels: target.Kernels})
+func open(t *testing.T, folder string, target graph.Target) *Decoder {
+	dir, shape := convert(t, folder, target)
+	d, err := Open(dir, shape, target, ort.SessionOptions{Kernels: target.Kernels})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, d.Close()) })
 	return d
@@ -84,8 +102,9 @@ func (x text) alone(t *testing.T, d *Decoder) (logits [][]float32) {
 	return logits
 }
 
-// runCrowded asks all that the engine does, in scattered blocks that start as NaN.
-func runCrowded(t *testing.T, d *Decoder, assertSame func(want, got []float32)) {
+// runCrowded asks all that the engine does, in scattered blocks that start as NaN. The model
+// that owns the cache must give what plain does for each sequence alone.
+func runCrowded(t *testing.T, plain *Decoder, d engine.Model, cache *cache, assertSame func(want, got []float32)) {
 	type sequence struct {
 		text
 		want                 [][]float32
@@ -95,7 +114,7 @@ func runCrowded(t *testing.T, d *Decoder, assertSame func(want, got []float32)) 
 	short := &sequence{text: text{appendCount(nil, 40, 9), appendCount(nil, 20, 3)}, blocks: []int32{2}, sourceBlocks: []int32{6}}
 	fork := &sequence{text: text{appendCount(long.tokens[:45:45], 11, 30), long.source}, blocks: []int32{5, 9, 8}, sourceBlocks: long.sourceBlocks}
 	for _, s := range []*sequence{long, short, fork} {
-		s.want = s.alone(t, d)
+		s.want = s.alone(t, plain)
 	}
 	var want []float32
 	row := func(s *sequence, past, count, wanted int) engine.Row {
@@ -113,17 +132,18 @@ func runCrowded(t *testing.T, d *Decoder, assertSame func(want, got []float32)) 
 	}
 
 	require.NoError(t, d.Resize(8))
-	d.cache.poison(0, 1, 2, 3, 4, 5, 6, 7)
-	if d.source != nil {
+	cache.poison(0, 1, 2, 3, 4, 5, 6, 7)
+	if plain.source != nil {
 		require.NoError(t, d.Encode(new(row(long, 0, 1, 0))))
 		require.NoError(t, d.Encode(new(row(short, 0, 1, 0))))
 	}
 	step(row(long, 0, 7, 0), row(short, 0, 1, 0))
 	step(row(short, 1, 1, 1), row(long, 7, 38, 20))
 	require.NoError(t, d.Resize(1000))
-	d.cache.poison(8, 9)
+	cache.poison(8, 9)
 	require.NoError(t, d.Copy([]kv.Copy{{To: 9, From: 0}}))
-	step(row(long, 45, 1, 1), row(short, 2, 4, 4), row(fork, 45, 1, 1))
+	step(row(long, 45, 1, 1), row(short, 2, 3, 3), row(fork, 45, 1, 1))
+	step(row(short, 5, 1, 1))
 	require.NoError(t, d.Resize(10))
 	for range 2 {
 		step(row(fork, 46, 25, 1), row(long, 46, 1, 0), row(short, 6, 1, 1))
@@ -133,25 +153,20 @@ func runCrowded(t *testing.T, d *Decoder, assertSame func(want, got []float32)) 
 }
 
 func TestARowIsTheSameAloneAndInAnyStep(t *testing.T) {
-	for _, family := range []string{"tiny", "seq2seq"} {
-		configs, err := filepath.Glob(filepath.Join(testdata, family, "*", "config.json"))
-		require.NoError(t, err)
-		require.NotEmpty(t, configs)
-		for _, config := range configs {
-			folder := filepath.Dir(config)
-			for name, target := range map[string]graph.Target{"paged": paged, "narrow": narrow} {
-				t.Run(filepath.Base(folder)+"/"+name, func(t *testing.T) {
-					runCrowded(t, open(t, folder, target), func(want, got []float32) { require.True(t, slices.Equal(want, got)) })
-				})
-			}
-			// ONNX Runtime's products sum in an order that depends on their sizes.
-			t.Run(filepath.Base(folder)+"/gathered", func(t *testing.T) {
-				d := open(t, folder, gathered)
-				for _, *d.limits = range []limits{*d.limits, {keys: 60, scores: 500}} {
-					runCrowded(t, d, func(want, got []float32) { require.InDeltaSlice(t, want, got, 1e-3) })
-				}
+	for _, folder := range everyTinyModel(t) {
+		for name, target := range map[string]graph.Target{"paged": paged, "narrow": narrow} {
+			t.Run(filepath.Base(folder)+"/"+name, func(t *testing.T) {
+				d := open(t, folder, target)
+				runCrowded(t, d, d, &d.cache, func(want, got []float32) { require.True(t, slices.Equal(want, got)) })
 			})
 		}
+		// ONNX Runtime's products sum in an order that depends on their sizes.
+		t.Run(filepath.Base(folder)+"/gathered", func(t *testing.T) {
+			d := open(t, folder, gathered)
+			for _, *d.limits = range []limits{*d.limits, {keys: 60, scores: 500}} {
+				runCrowded(t, d, d, &d.cache, func(want, got []float32) { require.InDeltaSlice(t, want, got, 1e-3) })
+			}
+		})
 	}
 }
 

@@ -1,6 +1,8 @@
 package decoder
 
 import (
+	"math/bits"
+
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
@@ -12,6 +14,8 @@ type batch struct {
 	blockSize int
 	// needsLogits is for operators that may refuse an empty tensor: the run wants a token anyway.
 	needsLogits bool
+	// bucketed rounds the longest row up to a number of blocks that is a power of two.
+	bucketed bool
 }
 
 // input is one of a graph's int32 inputs.
@@ -108,6 +112,9 @@ func (b batch) bounds(values []int32) []int32 {
 	for _, row := range b.rows {
 		most = max(most, len(row.Tokens))
 	}
+	if b.bucketed { // They must hold for every step of the bucket.
+		return append(values, int32(most), longest, longest/2&^int32(b.blockSize-1)+1)
+	}
 	return append(values, int32(most), longest, longest)
 }
 
@@ -146,6 +153,9 @@ func (s stretch) longest(b batch) (longest int) {
 	for i := range b.rows {
 		_, length := s(&b.rows[i])
 		longest = max(longest, length)
+	}
+	if b.bucketed && longest > 0 {
+		return b.blockSize << bits.Len(uint((longest-1)/b.blockSize))
 	}
 	return longest
 }

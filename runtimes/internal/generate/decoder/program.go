@@ -2,9 +2,7 @@ package decoder
 
 import (
 	"errors"
-	"path/filepath"
 
-	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
@@ -21,7 +19,8 @@ type program struct {
 	// values holds a run's inputs, end to end. They go to onHost, and for a GPU on to onDevice.
 	values           []int32
 	onHost, onDevice *ort.Buffer
-	uploads          bool
+	// upload is nil on the CPU.
+	upload func(...ort.Copy) error
 }
 
 // feed is an input that the graph has, and its place in this run's values.
@@ -31,8 +30,8 @@ type feed struct {
 	shape []int64
 }
 
-func openProgram(dir string, options ort.SessionOptions, host *ort.Allocator, cache *cache) (*program, error) {
-	session, err := ort.Open(filepath.Join(dir, graph.ModelFile), options)
+func openProgram(path string, options ort.SessionOptions, host *ort.Allocator, cache *cache) (*program, error) {
+	session, err := ort.Open(path, options)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +39,12 @@ func openProgram(dir string, options ort.SessionOptions, host *ort.Allocator, ca
 	if err != nil {
 		return nil, errors.Join(err, session.Close())
 	}
-	p := &program{session: session, binding: binding, host: host, cache: cache, uploads: options.Device.CUDA}
+	p := &program{session: session, binding: binding, host: host, cache: cache}
+	if options.Device.CUDA {
+		if p.upload = cache.allocator.Copy; options.Stream != nil {
+			p.upload = options.Stream.Copy
+		}
+	}
 	for _, input := range inputs {
 		if binding.HasInput(input.name) {
 			p.feeds = append(p.feeds, feed{input: input})
@@ -50,6 +54,14 @@ func openProgram(dir string, options ort.SessionOptions, host *ort.Allocator, ca
 }
 
 func (p *program) run(b batch) error {
+	if err := p.load(b); err != nil {
+		return err
+	}
+	return p.binding.Run()
+}
+
+// load binds a batch's inputs. The last run must be done with its own.
+func (p *program) load(b batch) error {
 	if p.cacheVersion != p.cache.version {
 		if err := p.cache.bind(p.binding); err != nil {
 			return err
@@ -57,10 +69,7 @@ func (p *program) run(b batch) error {
 		p.cacheVersion = p.cache.version
 	}
 	p.fill(b)
-	if err := p.bindInputs(); err != nil {
-		return err
-	}
-	return p.binding.Run()
+	return p.bindInputs()
 }
 
 func (p *program) fill(b batch) {
@@ -89,11 +98,13 @@ func (p *program) bindInputs() error {
 		return err
 	}
 	copy(ort.Elements[int32](p.onHost), p.values)
-	if p.uploads {
-		if err := grow(p.cache.allocator, &p.onDevice, bytes); err != nil {
+	if p.upload != nil {
+		// Few steps outgrow this, and captured graphs do not survive a move.
+		const leastBytes = 256 << 10
+		if err := grow(p.cache.allocator, &p.onDevice, max(bytes, leastBytes)); err != nil {
 			return err
 		}
-		if err := p.cache.allocator.Copy(ort.Copy{To: ort.Place{Buffer: p.onDevice}, From: ort.Place{Buffer: p.onHost}, Bytes: bytes}); err != nil {
+		if err := p.upload(ort.Copy{To: ort.Place{Buffer: p.onDevice}, From: ort.Place{Buffer: p.onHost}, Bytes: bytes}); err != nil {
 			return err
 		}
 	}

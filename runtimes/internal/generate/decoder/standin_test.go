@@ -12,10 +12,8 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
-	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/standin"
 )
 
@@ -34,11 +32,10 @@ func TestStandInRunsHeadsOfEverySize(t *testing.T) {
 	}
 }
 
-func runOneLayer(t *testing.T, headSize int) {
+func oneLayer(t *testing.T, headSize, vocabulary int) (dir string, _ graph.DecoderShape) {
 	const heads = 4
-	shape := graph.DecoderShape{Layers: 1, KVHeads: 2, HeadSize: headSize, Vocabulary: heads * headSize, Context: 1024}
-	target, dir := graph.Target{Float: onnxpb.DataType_FLOAT16, CUDA: true}, t.TempDir()
-	require.NoError(t, graph.Write(t.Context(), dir, target, func(b *graph.Builder) {
+	shape, dir := graph.DecoderShape{Layers: 1, KVHeads: 2, HeadSize: headSize, Vocabulary: vocabulary, Context: 1024}, t.TempDir()
+	require.NoError(t, graph.Write(t.Context(), dir, cudaFP16, func(b *graph.Builder) {
 		d := graph.NewDecoder(b, shape)
 		a := graph.Attention{Query: d.Rows(d.Constant(weights.Filled(1, 1, (heads+2*shape.KVHeads)*headSize)), d.Tokens), Heads: heads, Scale: 1}
 		// Models with RoPE pad their heads to this.
@@ -46,13 +43,17 @@ func runOneLayer(t *testing.T, headSize int) {
 			a.Cos, a.Window = d.Constant(weights.Filled(1, shape.Context, headSize/2)), 100
 			a.Sin = a.Cos
 		}
-		d.Logits(d.Narrow(d.Attend(a)))
+		narrow := d.Linear(d.Narrow(d.Attend(a)), graph.Linear{Weight: weights.Filled(1, 8, heads*headSize)})
+		d.Logits(d.Linear(narrow, graph.Linear{Weight: weights.Filled(1, vocabulary, 8)}))
 	}))
-	device, err := ort.Start(t.Context(), orttest.Source(t), "cuda")
-	require.NoError(t, err)
-	d, err := Open(dir, shape, target, ort.SessionOptions{Device: device})
-	require.NoError(t, err)
-	defer d.Close()
+	return dir, shape
+}
+
+func runOneLayer(t *testing.T, headSize int) {
+	target := cudaFP16
+	dir, shape := oneLayer(t, headSize, 100)
+	d, _, log := openFast(t, dir, shape, target, startGPU(t), fastpath.Picks)
+	require.Empty(t, log.String())
 	width := shape.Context / BlockSize(shape, target)
 	require.NoError(t, d.Resize(2*width))
 	for _, count := range []int{1, 5, 300} {

@@ -31,8 +31,10 @@ type batch struct {
 
 	// These are buffers that every step reuses.
 	planned []plan.Sequence
-	rows    []Row
-	copies  []kv.Copy
+	// ahead are the rows of the next step, if it has been planned during the last.
+	rows, ahead []Row
+	results     results
+	copies      []kv.Copy
 }
 
 func newBatch(model Model, options Options) *batch {
@@ -54,6 +56,10 @@ func newBatch(model Model, options Options) *batch {
 func (b *batch) step() bool {
 	b.waiting.dropGone()
 	runs := b.counts.Executions
+	if b.takePlan() {
+		b.guard(b.runPlan, b.sweep, b.trim)
+		return true
+	}
 	intact := b.guard(b.sweep, b.catchUp, b.makeRoom, b.admit, b.sweep, b.advance, b.sweep, b.trim)
 	return !intact || b.counts.Executions > runs || len(b.running) > 0
 }

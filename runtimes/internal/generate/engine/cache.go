@@ -36,6 +36,8 @@ func (c *cache) bytes(blocks int) int64 { return int64(blocks) * c.options.block
 // roomy keeps resizes rare.
 func roomy(blocks int) int { return blocks * 3 / 2 }
 
+func (c *cache) steady() int { return c.options.SteadyTokens / c.options.BlockSize }
+
 // spare is how many more blocks tables could get, unless another model is quicker.
 func (c *cache) spare() int {
 	return c.Free() + c.Kept() + int(c.options.Budget.Free()/c.options.blockBytes())
@@ -49,7 +51,7 @@ func (c *cache) makeRoom(blocks int) (bool, error) {
 		if capacity <= c.Capacity() {
 			return true, nil
 		}
-		for _, grown := range []int{roomy(capacity), capacity} {
+		for _, grown := range []int{max(roomy(capacity), c.steady()), roomy(capacity), capacity} {
 			if c.options.Budget.Borrow(c.bytes(grown - c.charged)) {
 				c.charged = grown
 				return true, c.resize(grown, nil)
@@ -87,7 +89,7 @@ func (b *batch) trim() error {
 	if model, ok := c.model.(Discarder); ok && c.steps%discardAfter == 0 {
 		model.Discard(c.Cool())
 	}
-	fitting := roomy(c.Held() + c.Kept() + 1)
+	fitting := max(roomy(c.Held()+c.Kept()+1), c.steady())
 	if c.oversized++; c.Capacity() < 2*fitting {
 		c.oversized = 0
 	}
@@ -99,6 +101,11 @@ func (b *batch) trim() error {
 
 // shrink gives back every free block.
 func (b *batch) shrink() error { return b.cache.resize(b.cache.Held()+b.cache.Kept(), b.tables()) }
+
+// idle is the capacity to keep while nothing runs.
+func (c *cache) idle() int { return max(c.Held()+c.Kept(), min(c.steady(), c.Capacity())) }
+
+func (b *batch) rest() error { return b.cache.resize(b.cache.idle(), b.tables()) }
 
 func (b *batch) tables() (all []*kv.Table) {
 	for _, s := range b.running {

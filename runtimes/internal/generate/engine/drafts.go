@@ -54,13 +54,16 @@ func (d *drafter) learn(accepted int) {
 
 // offerDrafts tells the plan of each decoding sequence's guesses.
 func (b *batch) offerDrafts(running []plan.Sequence) {
-	room := b.limits.Drafts - len(running)
 	for i, s := range b.running {
-		generated := len(s.tokens) - len(s.Prompt)
-		if s.step.drafts = s.step.drafts[:0]; room > 0 && generated > 0 && running[i].Unread == 1 && !s.Private {
-			s.step.drafts = s.drafter.guess(s.step.drafts, s.tokens, s.Source, min(room, s.Sampling.MaxNewTokens-generated-1))
-			running[i].Drafts = len(s.step.drafts)
-		}
+		b.draft(s)
+		running[i].Drafts = len(s.step.drafts)
+	}
+}
+
+func (b *batch) draft(s *sequence) {
+	room, generated := b.limits.Drafts-len(b.running), len(s.tokens)-len(s.Prompt)
+	if s.step.drafts = s.step.drafts[:0]; room > 0 && generated > 0 && s.length()-s.cached == 1 && !s.Private {
+		s.step.drafts = s.drafter.guess(s.step.drafts, s.tokens, s.Source, min(room, s.Sampling.MaxNewTokens-generated-1))
 	}
 }
 

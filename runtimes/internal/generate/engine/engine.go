@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,8 +34,8 @@ type Engine struct {
 	options Options
 	wake    chan struct{}
 	stopped chan struct{}
-	// prefixesWanted is set by another that is short of memory.
-	prefixesWanted atomic.Bool
+	// memoryWanted is set by another that is short of memory.
+	memoryWanted atomic.Bool
 
 	waiting *queue
 
@@ -116,20 +117,24 @@ func (e *Engine) signal() {
 	}
 }
 
-func (e *Engine) giveUpPrefixes() {
+func (e *Engine) giveMemoryBack() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.counts.Cache.PrefixBytes > 0 {
-		e.prefixesWanted.Store(true)
+	if cache := e.counts.Cache; cache.PrefixBytes > 0 || e.options.SteadyTokens > 0 && cache.Bytes > e.heldBytes {
+		e.memoryWanted.Store(true)
 		e.signal()
 	}
 }
 
 func (e *Engine) run(b *batch) {
 	defer close(e.stopped)
-	defer e.options.Budget.OnShortage(e.giveUpPrefixes)()
+	if _, pinned := b.model.(Accelerator); pinned {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+	}
+	defer e.options.Budget.OnShortage(e.giveMemoryBack)()
 	for e.publish(b) {
-		if e.prefixesWanted.Swap(false) {
+		if e.memoryWanted.Swap(false) {
 			b.cache.Forget()
 			b.guard(b.shrink)
 		}
@@ -147,10 +152,10 @@ func (e *Engine) run(b *batch) {
 				e.options.Budget.AskBack()
 				e.sleep(memory.Retry)
 			}
-		case b.cache.Free() == 0:
+		case b.cache.idle() == b.cache.Capacity():
 			<-e.wake
 		case !e.sleep(memory.IdleRelease):
-			b.guard(b.shrink)
+			b.guard(b.rest)
 		}
 	}
 	b.close()

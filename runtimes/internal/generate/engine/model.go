@@ -1,6 +1,9 @@
 package engine
 
-import "github.com/ortserve/ortserve/runtimes/internal/generate/kv"
+import (
+	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
+)
 
 // Model runs a decoder over a KV cache of blocks. Only the engine's goroutine calls it.
 type Model interface {
@@ -14,6 +17,26 @@ type Model interface {
 	// row after row. They stay valid until the next call, and may be overwritten.
 	// After an error, the same rows may be run again.
 	Run(rows []Row) ([]float32, error)
+}
+
+// Accelerator is a paged [Model] on a device that works while the host does, and keeps the
+// logits until they are asked for. The engine's goroutine stays on one OS thread for it.
+type Accelerator interface {
+	Model
+	// RunBeside is Run, and calls meanwhile while the device is busy.
+	RunBeside(rows []Row, meanwhile func()) (Outcome, error)
+	// Logits fetches those of some of the last run's wanted tokens. Any number
+	// of goroutines may call it at once, each for tokens of its own.
+	Logits(first, count int) ([]float32, error)
+}
+
+// Outcome is what an accelerator tells of a run unasked. It is valid until the next one.
+type Outcome struct {
+	Vocabulary int
+	// Shortlists, unless nil, has one for each wanted token.
+	Shortlists []sample.Shortlist
+	// Replayed says that the run was one launch of a captured graph.
+	Replayed bool
 }
 
 // Row is one sequence's, or one beam's, part of a step.

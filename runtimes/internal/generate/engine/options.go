@@ -17,6 +17,9 @@ type Options struct {
 	MaxTokens int
 	// PrefixTokens is how much of earlier sequences is kept for reuse.
 	PrefixTokens int
+	// SteadyTokens is a size that the cache takes at once and keeps, unless another model needs
+	// the memory. It is for a model to which a resize costs more than that memory is worth.
+	SteadyTokens int
 	// PrefillTokens is how much prompt one step reads, and so how long running
 	// sequences stall for a new one.
 	PrefillTokens int

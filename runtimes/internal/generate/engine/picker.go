@@ -15,11 +15,11 @@ const logitsWorthAThread = 1 << 17
 
 // pickTogether takes each sequence of a step on. The model's threads are idle
 // meanwhile, so a large step is shared out.
-func (b *batch) pickTogether(stepping []*sequence, logits, vocabulary int) {
+func (b *batch) pickTogether(stepping []*sequence, logits int) {
 	var taken atomic.Int64
 	work := func(p *picker) {
 		for i := int(taken.Add(1)) - 1; i < len(stepping); i = int(taken.Add(1)) - 1 {
-			p.advance(stepping[i], vocabulary)
+			p.advance(stepping[i], &b.results)
 		}
 	}
 	var helpers sync.WaitGroup
@@ -37,16 +37,21 @@ type picker struct {
 	rows    [][]float32
 }
 
-func (p *picker) advance(s *sequence, vocabulary int) {
+func (p *picker) advance(s *sequence, r *results) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.fail(fmt.Errorf("generation failed: %v", cause))
 		}
 	}()
-	logits := s.step.logits
+	next := s.step.first
 	if s.scoresPrompt() {
-		s.score(logits, vocabulary)
-		logits = logits[len(logits)-vocabulary:]
+		logits, err := r.fetch(next, s.step.reads)
+		if err != nil {
+			s.fail(err)
+			return
+		}
+		s.score(logits, r.Vocabulary)
+		next += s.step.reads - 1
 	}
 	switch s.cached += s.step.reads; {
 	case s.cached < s.length():
@@ -54,10 +59,10 @@ func (p *picker) advance(s *sequence, vocabulary int) {
 		s.stopped.Store(true)
 		s.job.deliver(Event{Output: s.output, PromptLogprobs: s.promptLogprobs, PromptTop: s.promptTop, Finish: codecs.FinishLength})
 	case s.beams != nil:
-		p.advanceBeams(s, logits, vocabulary)
+		p.advanceBeams(s, r, next)
 	default:
 		// Each draft that is picked was read already, and has the next logits.
-		for p.pick(s, logits[s.step.accepted*vocabulary:][:vocabulary]) && s.pickedDraft() {
+		for p.pick(s, r, next+s.step.accepted) && s.pickedDraft() {
 			s.step.accepted++
 			s.cached++
 		}
@@ -83,25 +88,18 @@ func (s *sequence) score(logits []float32, vocabulary int) {
 }
 
 // pick appends a sequence's next token and delivers it. It reports whether another may follow at once.
-func (p *picker) pick(s *sequence, logits []float32) bool {
+func (p *picker) pick(s *sequence, r *results, index int) bool {
 	if !s.sampler.Ready() {
 		s.sitOut()
 		return false
 	}
-	if s.Logprobs {
-		p.raw = append(p.raw[:0], logits...)
-	}
-	token, err := s.sampler.Next(logits, &p.scratch)
+	event, err := p.choose(s, r, index)
 	if err != nil {
 		s.fail(err)
 		return false
 	}
-	s.tokens = append(s.tokens, token)
-	event := Event{Output: s.output, Token: token, Finish: s.finishOf(token, len(s.tokens)-len(s.Prompt), s.pastDeadline())}
-	if s.Logprobs {
-		total := sample.LogSumExp(p.raw)
-		event.Logprob, event.Top = p.raw[token]-total, sample.Top(p.raw, total, s.TopTokens)
-	}
+	s.tokens = append(s.tokens, event.Token)
+	event.Output, event.Finish = s.output, s.finishOf(event.Token, len(s.tokens)-len(s.Prompt), s.pastDeadline())
 	event.PromptLogprobs, event.PromptTop = s.promptLogprobs, s.promptTop
 	if event.Finish != "" {
 		s.stopped.Store(true)
@@ -110,20 +108,58 @@ func (p *picker) pick(s *sequence, logits []float32) bool {
 	return event.Finish == ""
 }
 
+// choose gives a token and its scores. It fetches the logits only if their shortlist will not do.
+func (p *picker) choose(s *sequence, r *results, index int) (event Event, err error) {
+	if r.Shortlists != nil {
+		if event, chosen := p.chooseAmong(s, &r.Shortlists[index]); chosen {
+			return event, nil
+		}
+	}
+	logits, err := r.fetch(index, 1)
+	if err != nil {
+		return event, err
+	}
+	if s.Logprobs {
+		p.raw = append(p.raw[:0], logits...)
+	}
+	if event.Token, err = s.sampler.Next(logits, &p.scratch); err == nil && s.Logprobs {
+		total := sample.LogSumExp(p.raw)
+		event.Logprob, event.Top = p.raw[event.Token]-total, sample.Top(p.raw, total, s.TopTokens)
+	}
+	return event, err
+}
+
+func (p *picker) chooseAmong(s *sequence, list *sample.Shortlist) (event Event, chosen bool) {
+	if s.Logprobs {
+		if event.Top, chosen = list.Top(s.TopTokens); !chosen {
+			return event, false
+		}
+	}
+	if event.Token, chosen = s.sampler.NextAmong(list, &p.scratch); chosen && s.Logprobs {
+		event.Logprob = list.Logprob(event.Token)
+	}
+	return event, chosen
+}
+
 // sitOut has the rows read their last token again at the next step, so that
 // the batch does not wait for one sequence's constraint.
 func (s *sequence) sitOut() { s.cached-- }
 
 // advanceBeams takes a search one token on.
-func (p *picker) advanceBeams(s *sequence, logits []float32, vocabulary int) {
+func (p *picker) advanceBeams(s *sequence, r *results, first int) {
 	if !s.beams.Ready() {
 		s.sitOut()
+		return
+	}
+	logits, err := r.fetch(first, len(s.tables))
+	if err != nil {
+		s.fail(err)
 		return
 	}
 	if len(s.tables) < s.width() { // The prompt's logits are every beam's, and each overwrites its own.
 		logits = slices.Repeat(logits, s.width())
 	}
-	p.rows = slices.AppendSeq(p.rows[:0], slices.Chunk(logits, vocabulary))
+	p.rows = slices.AppendSeq(p.rows[:0], slices.Chunk(logits, r.Vocabulary))
 	parents, err := s.beams.Advance(p.rows, s.pastDeadline(), &p.scratch)
 	switch {
 	case err != nil:

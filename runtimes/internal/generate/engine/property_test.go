@@ -151,6 +151,7 @@ func drawRequest(t *rapid.T, options Options) Request {
 		Sampling: upTo(rapid.IntRange(1, 100).Draw(t, "new")),
 	}
 	request.Sampling.EOSTokenIDs, request.Sampling.Temperature, request.Sampling.Seed = []int32{0}, 3, 7
+	request.Sampling.TopK = rapid.SampledFrom([]int{0, 5}).Draw(t, "top-k")
 	request.Sampling.DoSample, request.ScorePrompt = rapid.Bool().Draw(t, "samples"), rapid.IntRange(0, 4).Draw(t, "scores") == 4
 	if options.MaxSource > 0 {
 		request.Source, request.Prompt = request.Prompt, []int32{1}
@@ -162,7 +163,7 @@ func drawRequest(t *rapid.T, options Options) Request {
 }
 
 func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
-	var preempted, failed, finished, reused, accepted, missed uint64
+	var preempted, failed, finished, reused, accepted, missed, planned uint64
 	rapid.Check(t, func(t *rapid.T) {
 		total := rapid.Int64Range(300, 3000).Draw(t, "budget")
 		options := Options{
@@ -174,11 +175,16 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 		}
 		model := &faultyModel{fakeModel: newFake(options), atRisk: map[*Job]bool{}}
 		b := newBatch(model, options)
+		if !options.Unpaged && rapid.Bool().Draw(t, "accelerated") {
+			options.SteadyTokens = rapid.SampledFrom([]int{0, 200}).Draw(t, "steady")
+			b = newBatch(&fakeAccelerator{Model: model, length: rapid.SampledFrom([]int{0, 2, 12}).Draw(t, "shortlist")}, options)
+		}
 		b.logitsPerPicker = 1
 		model.batch = b
 		var jobs []*Job
 		steps := 0
 		step := func() bool {
+			planned += uint64(len(b.ahead))
 			worked := b.step()
 			if steps++; steps%7 == 0 {
 				b.guard(b.shrink)
@@ -237,5 +243,5 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 		preempted, reused = preempted+b.counts.Preemptions, reused+b.counts.ReusedTokens
 		accepted, missed = accepted+b.counts.AcceptedTokens, missed+b.counts.DraftTokens-b.counts.AcceptedTokens
 	})
-	assert.NotContains(t, []uint64{preempted, failed, finished, reused, accepted, missed}, uint64(0), "the cases must reach each ending")
+	assert.NotContains(t, []uint64{preempted, failed, finished, reused, accepted, missed, planned}, uint64(0), "the cases must reach each ending")
 }

@@ -29,17 +29,20 @@ func (b *batch) advance() error {
 }
 
 func (b *batch) run(stepping []*sequence) {
-	rows := b.rows[:0]
+	b.rows = b.rows[:0]
 	for _, s := range stepping {
-		rows = s.appendRows(rows)
+		b.rows = s.appendRows(b.rows)
 	}
-	b.rows = rows
-	defer clear(rows) // They would keep finished sequences' memory alive.
+	b.runRows(stepping)
+}
+
+// runRows runs b.rows, which are those of the sequences.
+func (b *batch) runRows(stepping []*sequence) {
+	defer clear(b.rows) // They would keep finished sequences' memory alive.
 	b.counts.Executions++
-	logits, err := b.model.Run(rows)
-	switch {
+	switch err := b.compute(stepping); {
 	case err == nil:
-		b.apply(stepping, rows, logits)
+		b.apply(stepping, b.rows)
 	case len(stepping) == 1:
 		stepping[0].fail(err)
 	default:
@@ -62,25 +65,41 @@ func (s *sequence) appendRows(rows []Row) []Row {
 	return rows
 }
 
-func (b *batch) apply(stepping []*sequence, rows []Row, logits []float32) {
-	wanted, decoding := 0, 0
+func (b *batch) compute(stepping []*sequence) (err error) {
+	r := &b.results
+	if r.device, _ = b.model.(Accelerator); r.device != nil {
+		r.Outcome, err = r.device.RunBeside(b.rows, func() { b.planAhead(stepping) })
+		return err
+	}
+	wanted := 0
+	for _, row := range b.rows {
+		wanted += row.Wanted
+	}
+	r.logits, err = b.model.Run(b.rows)
+	r.Vocabulary = len(r.logits) / max(wanted, 1)
+	return err
+}
+
+func (b *batch) apply(stepping []*sequence, rows []Row) {
+	wanted, decoding, work := 0, 0, 0
 	for _, s := range stepping {
-		if wanted += len(s.tables) * s.wanted(); s.step.reads == 1 {
+		for i := range s.states {
+			s.states[i], rows = rows[0].State, rows[1:]
+		}
+		s.step.first = wanted
+		wanted, work = wanted+len(s.tables)*s.wanted(), work+b.results.cost(s)
+		if s.step.reads == 1 {
 			decoding += len(s.tables)
 		}
 	}
 	b.counts.Steps += uint64(min(decoding, 1))
 	b.counts.StepRows += uint64(decoding)
-
-	vocabulary, rest := len(logits)/max(wanted, 1), logits
-	for _, s := range stepping {
-		for i := range s.states {
-			s.states[i], rows = rows[0].State, rows[1:]
-		}
-		own := len(s.tables) * s.wanted() * vocabulary
-		s.step.logits, rest = rest[:own], rest[own:]
+	if b.results.Replayed {
+		b.counts.Replays++
 	}
-	b.pickTogether(stepping, len(logits), vocabulary)
+
+	b.pickTogether(stepping, work)
+	b.results.logits = nil // The model may free them.
 	for _, s := range stepping {
 		b.countDrafts(s)
 		if b.publish(s); s.step.parents != nil {

@@ -46,8 +46,8 @@ type turn struct {
 	drafts []int32
 	// accepted counts the drafts that proved right.
 	accepted int
-	// logits are in the model's memory.
-	logits []float32
+	// first is where its wanted tokens start, among the run's.
+	first int
 	// parents are the beams that a search's new ones continue.
 	parents []int
 }

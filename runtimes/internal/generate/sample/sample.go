@@ -43,6 +43,8 @@ type Sampler struct {
 	options Options
 	history history
 	random  uint64
+	// contenders is how many of the best tokens a pick looks at, if that is known.
+	contenders int
 }
 
 // Scratch is working memory for any number of samplers on one goroutine. Its
@@ -53,6 +55,9 @@ type Scratch struct {
 	logprobs   []float32
 	// ends and masked are logits that a constraint sets aside.
 	ends, masked []float32
+	// sparse is a row that is all ruled out between uses. The others hold what is left of a shortlist.
+	sparse, short []float32
+	leaders       []leader
 	// histogram is all zeros between uses.
 	histogram [max(1<<digitBits, len(decayTable))]float64
 }
@@ -60,9 +65,10 @@ type Scratch struct {
 // New starts a sequence after prompt, which it does not keep.
 func New(options Options, prompt []int32) *Sampler {
 	return &Sampler{
-		options: options,
-		history: newHistory(options, prompt),
-		random:  firstRandom(options),
+		options:    options,
+		history:    newHistory(options, prompt),
+		random:     firstRandom(options),
+		contenders: options.contenders(),
 	}
 }
 
@@ -91,8 +97,12 @@ func (s *Sampler) pick(logits []float32, scratch *Scratch) (int32, error) {
 	if err != nil {
 		return 0, err
 	}
+	return s.draw(candidates), nil
+}
+
+func (s *Sampler) draw(candidates []candidate) int32 {
 	s.random += golden
-	return draw(candidates, mix(s.random)), nil
+	return draw(candidates, mix(s.random))
 }
 
 // argmax gives a tie to the lowest id.

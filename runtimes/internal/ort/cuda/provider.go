@@ -11,11 +11,26 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
+// ProviderOptions say how a session uses its device.
+type ProviderOptions struct {
+	// Settings are the user's, under the provider's own names.
+	Settings map[string]string
+	// Stream, unless 0, takes the session's work. Captures lets its runs be captured.
+	Stream   Stream
+	Captures bool
+}
+
 // Attach has a session run on the device. Call it under [KeepSignalHandlers].
-func (d Device) Attach(options *binding.SessionOptions, providerOptions map[string]string) error {
-	settings, err := d.settings(providerOptions)
+func (d Device) Attach(options *binding.SessionOptions, providerOptions ProviderOptions) error {
+	settings, err := d.settings(providerOptions.Settings)
 	if err != nil {
 		return err
+	}
+	if providerOptions.Stream != 0 {
+		settings["has_user_compute_stream"], settings["user_compute_stream"] = "1", strconv.FormatUint(uint64(providerOptions.Stream), 10)
+	}
+	if providerOptions.Captures { // It then refuses copies to and from the CPU, and keeps each thread's cuBLAS.
+		settings["enable_cuda_graph"] = "1"
 	}
 	provider, err := binding.NewCUDAProviderOptions()
 	if err != nil {
@@ -66,7 +81,7 @@ func (d Device) TryProvider(libraryPath string) error {
 		return err
 	}
 	defer options.Destroy() //nolint:errcheck // It fails only when destroyed twice.
-	attach := func() error { return d.Attach(options, nil) }
+	attach := func() error { return d.Attach(options, ProviderOptions{}) }
 	return KeepSignalHandlers(func() error {
 		if err := findRuntime(libraryPath); err != nil {
 			// The provider's own complaint says more.

@@ -70,7 +70,8 @@ type GPU struct {
 type Event struct {
 	// Kind is allocate, free, pin, upload, download, copy, fill, launch or wait.
 	// It is fault for what CUDA would refuse, and race for work on one stream
-	// before another's was waited for.
+	// before another's was waited for. Work that a graph records is capture. A graph is
+	// made by graph, run by replay and freed by ungraph, and is stale if memory was freed since.
 	Kind   string
 	Device int
 	Bytes  int
@@ -82,11 +83,16 @@ type Event struct {
 type Events []Event
 
 // Watch returns the events that work causes.
-func (g *GPU) Watch(work func()) (events Events) {
-	require.NoError(g.t, os.WriteFile(g.trace, nil, 0o600))
+func (g *GPU) Watch(work func()) Events {
+	g.Take()
 	work()
-	text, err := os.ReadFile(g.trace)
-	require.NoError(g.t, err)
+	return g.Take()
+}
+
+// Take returns the events since it was last called.
+func (g *GPU) Take() (events Events) {
+	text, _ := os.ReadFile(g.trace) // There is none before the first event.
+	require.NoError(g.t, os.WriteFile(g.trace, nil, 0o600))
 	for line := range strings.Lines(string(text)) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 4)
 		device, _ := strconv.Atoi(fields[1])
@@ -99,6 +105,14 @@ func (g *GPU) Watch(work func()) (events Events) {
 // Of keeps the events of these kinds.
 func (e Events) Of(kinds ...string) Events {
 	return slices.DeleteFunc(slices.Clone(e), func(event Event) bool { return !slices.Contains(kinds, event.Kind) })
+}
+
+// Kinds lists each event's.
+func (e Events) Kinds() (kinds []string) {
+	for _, event := range e {
+		kinds = append(kinds, event.Kind)
+	}
+	return kinds
 }
 
 // Bytes is the sum of the events' sizes.

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { invalid_value = 1, out_of_memory = 2, invalid_configuration = 9, unsupported = 801 };
+enum { invalid_value = 1, out_of_memory = 2, invalid_configuration = 9, unsupported = 801, capture_unsupported = 900, capture_invalidated = 901 };
 enum { devices = 2, max_blocks = 1 << 16, max_kernels = 1 << 16 };
 static const size_t device_bytes = (size_t)16 << 30;
 
@@ -63,7 +63,7 @@ int cudaGetDeviceProperties(char *properties) {
   const struct { int at; size_t value; } sizes[] = {{288, device_bytes}, {296, 48 << 10}, {624, shared_memory()}, {672, shared_memory()}};
   const struct { int at, value; } counts[] = {
       {304, 65536}, {308, 32}, {320, 1024}, {324, 1024}, {328, 1024}, {332, 64}, {336, 0x7fffffff}, {340, 65535}, {344, 65535},
-      {360, capability() / 10}, {364, capability() % 10}, {384, 100}, {604, 2048}};
+      {360, capability() / 10}, {364, capability() % 10}, {384, 100}, {604, 2048}, {668, 1}};
   memset(properties, 0, 1008);
   for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) memcpy(properties + sizes[i].at, &sizes[i].value, sizeof(size_t));
   for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) memcpy(properties + counts[i].at, &counts[i].value, sizeof(int));
@@ -87,20 +87,70 @@ size_t cudnnGetVersion(void) { return 91300; }
 
 static struct { int busy, device; void *stream; } working;
 
-static void enqueue(void *stream) {
+// A capture records its stream's work. Meanwhile no thread may wait or free, and only its own may allocate.
+static struct { void *stream; pthread_t thread; int open, spoiled; } capture;
+
+static int is_captured(void *stream) { return capture.open && capture.stream == stream; }
+
+static int spoils_capture(const char *what) {
   LOCKED;
+  if (capture.open) capture.spoiled = 1;
+  return capture.open ? fault(capture_unsupported, what) : 0;
+}
+
+static int enqueue(void *stream, const char *kind, size_t bytes, const char *name) {
+  LOCKED;
+  if (is_captured(stream)) return trace("capture", bytes, name);
   if (working.busy && (working.stream != stream || working.device != device)) trace("race", 0, "");
   working.busy = 1, working.stream = stream, working.device = device;
+  return trace(kind, bytes, name);
 }
 
 int cudaStreamSynchronize(void *stream) {
   LOCKED;
+  if (spoils_capture("a wait during a capture")) return last_error;
   if (working.stream == stream && (stream || working.device == device)) working.busy = 0;
   return trace("wait", 0, "");
 }
 
 int cudaDeviceSynchronize(void) { return cudaStreamSynchronize(working.stream); }
-int cudaStreamIsCapturing(void *stream, int *status) { *status = 0; return 0; }
+
+// Graphs. Kernels' arguments are not read, so any memory that is freed may have been one's.
+
+static size_t frees;
+struct graph { size_t frees; };
+
+int cudaStreamIsCapturing(void *stream, int *status) { *status = is_captured(stream); return 0; }
+
+int cudaStreamBeginCapture(void *stream, int mode) {
+  LOCKED;
+  if (spoils_capture("a capture during another")) return last_error;
+  capture.stream = stream, capture.thread = pthread_self(), capture.open = 1, capture.spoiled = !!getenv("STANDIN_SPOILS_CAPTURES");
+  return 0;
+}
+
+int cudaStreamEndCapture(void *stream, struct graph **graph) {
+  LOCKED;
+  if (!is_captured(stream)) return fault(invalid_value, "no capture to end");
+  capture.open = 0;
+  *graph = capture.spoiled ? NULL : malloc(sizeof **graph);
+  return *graph ? 0 : (last_error = capture_invalidated);
+}
+
+int cudaGraphInstantiate(struct graph **runnable) {
+  (*runnable = malloc(sizeof **runnable))->frees = frees;
+  return trace("graph", 0, "");
+}
+
+SAME(cudaGraphInstantiateWithFlags, cudaGraphInstantiate)
+
+int cudaGraphLaunch(struct graph *graph, void *stream) {
+  if (graph->frees != frees) trace("stale", 0, "");
+  return enqueue(stream, "replay", 0, "");
+}
+
+int cudaGraphDestroy(struct graph *graph) { free(graph); return 0; }
+int cudaGraphExecDestroy(struct graph *graph) { free(graph); return trace("ungraph", 0, ""); }
 
 // Memory. The host faults on a device's addresses; the bytes are elsewhere.
 
@@ -115,6 +165,7 @@ static struct block *block_of(const char *address) {
 
 int cudaMalloc(void **memory, size_t size) {
   LOCKED;
+  if (capture.thread != pthread_self() && spoils_capture("an allocation during a capture")) return last_error;
   if (size > device_bytes || block_count == max_blocks) return last_error = out_of_memory;
   const char *largest = getenv("STANDIN_LARGEST_ALLOCATION");
   if (largest && size > atoll(largest)) return last_error = out_of_memory;
@@ -128,7 +179,9 @@ int cudaFree(void *memory) {
   LOCKED;
   struct block *b = block_of(memory);
   if (!b) return memory ? fault(invalid_value, "freeing what was not allocated") : 0;
+  if (spoils_capture("a free during a capture")) return last_error;
   trace("free", b->size, "");
+  frees++;
   munmap(b->address, b->size);
   free(b->bytes);
   *b = blocks[--block_count];
@@ -151,9 +204,10 @@ int cudaMemcpy2DAsync(char *to, size_t to_pitch, char *from, size_t from_pitch, 
   if (!width || !rows) return 0;
   char *target = bytes_at(to, to_pitch * (rows - 1) + width), *source = bytes_at(from, from_pitch * (rows - 1) + width);
   if (!target || !source || width > to_pitch || width > from_pitch) return fault(invalid_value, "a copy overruns its memory");
+  // An operator's own host memory is another's by the time of a replay.
+  if (is_captured(stream) && (target == to || source == from)) trace("fault", width * rows, "a graph holds the host's memory");
   for (size_t row = 0; row < rows; row++) memmove(target + row * to_pitch, source + row * from_pitch, width);
-  enqueue(stream);
-  return trace(target == to ? "download" : source == from ? "upload" : "copy", width * rows, "");
+  return enqueue(stream, target == to ? "download" : source == from ? "upload" : "copy", width * rows, "");
 }
 
 int cudaMemcpyAsync(char *to, char *from, size_t size, int kind, void *stream) {
@@ -172,8 +226,7 @@ int cudaMemsetAsync(char *to, int value, size_t size, void *stream) {
   char *target = bytes_at(to, size);
   if (!target || target == to) return fault(invalid_value, "a fill overruns its memory");
   memset(target, value, size);
-  enqueue(stream);
-  return trace("fill", size, "");
+  return enqueue(stream, "fill", size, "");
 }
 
 int cudaMemset(char *to, int value, size_t size) { return cudaMemsetAsync(to, value, size, NULL) ?: cudaStreamSynchronize(NULL); }
@@ -216,11 +269,10 @@ int cudaLaunchKernel(void *function, dim3 grid, dim3 block, void **arguments, si
   size_t threads = (size_t)block.x * block.y * block.z;
   if (!grid.x || !grid.y || !grid.z || grid.y > 65535 || grid.z > 65535 || !threads || threads > 1024 || block.z > 64 || shared > shared_memory())
     return fault(invalid_configuration, name);
-  enqueue(stream);
-  return trace("launch", 0, name);
+  return enqueue(stream, "launch", 0, name);
 }
 
-SAME(__cudaLaunchKernel, cudaLaunchKernel)
+SAME(__cudaLaunchKernel, cudaLaunchKernel) SAME(cudaLaunchCooperativeKernel, cudaLaunchKernel)
 int cudaLaunchKernelExC(launch *l, void *function) { return cudaLaunchKernel(function, l->grid, l->block, NULL, l->shared, l->stream); }
 
 // TensorRT's fused attention comes through the driver, as modules.
@@ -228,7 +280,12 @@ int cuLaunchKernel(void *function, unsigned x, unsigned y, unsigned z, unsigned 
   return cudaLaunchKernel(function, (dim3){x, y, z}, (dim3){width, height, depth}, NULL, shared, stream);
 }
 
-int cudaLaunchHostFunc(void *stream, void (*function)(void *), void *data) { function(data); return 0; }
+int cudaLaunchHostFunc(void *stream, void (*function)(void *), void *data) {
+  if (is_captured(stream)) return fault(capture_unsupported, "a graph calls the host");
+  function(data);
+  return 0;
+}
+
 int cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *count) { *count = 1; return 0; }
 int cudaEventElapsedTime(float *milliseconds) { *milliseconds = 1; return 0; }
 int cublasGetMathMode(void *handle, int *mode) { *mode = 0; return 0; }
@@ -238,7 +295,7 @@ CREATES(cudaStreamCreate) CREATES(cudaStreamCreateWithFlags) CREATES(cudaEventCr
 CREATES(cublasCreate_v2) CREATES(cublasLtCreate) CREATES(cudnnCreate) CREATES(cuDevicePrimaryCtxRetain)
 CREATES(cuModuleLoadData) CREATES(cuModuleGetFunction)
 
-#define MULTIPLIES(name) int name() { return trace("launch", 0, #name); }
+#define MULTIPLIES(name) int name() { return trace(capture.open ? "capture" : "launch", 0, #name); }
 MULTIPLIES(cublasGemmEx) MULTIPLIES(cublasGemmBatchedEx) MULTIPLIES(cublasGemmStridedBatchedEx) MULTIPLIES(cublasSgemm_v2)
 MULTIPLIES(cublasSgemmBatched) MULTIPLIES(cublasSgemmStridedBatched) MULTIPLIES(cublasSgeam) MULTIPLIES(cublasScopy_v2)
 
@@ -261,8 +318,6 @@ LACKS(cublasLtMatmulPreferenceCreate) LACKS(cublasLtMatmulPreferenceDestroy) LAC
 LACKS(cublasLtMatrixLayoutCreate) LACKS(cublasLtMatrixLayoutDestroy) LACKS(cublasLtMatrixLayoutSetAttribute) LACKS(cublasLtMatrixTransform)
 LACKS(cublasLtMatrixTransformDescCreate) LACKS(cublasLtMatrixTransformDescDestroy) LACKS(cublasSgetrfBatched) LACKS(cublasSgetriBatched)
 LACKS(cublasSscal_v2) LACKS(cudaFreeAsync) LACKS(cudaFuncGetAttributes) LACKS(cudaGetDriverEntryPointByVersion)
-LACKS(cudaGraphDestroy) LACKS(cudaGraphExecDestroy) LACKS(cudaGraphInstantiate) LACKS(cudaGraphLaunch)
-LACKS(cudaKernelSetAttributeForDevice) LACKS(cudaLaunchCooperativeKernel) LACKS(cudaLibraryGetKernel) LACKS(cudaLibraryLoadData)
+LACKS(cudaKernelSetAttributeForDevice) LACKS(cudaLibraryGetKernel) LACKS(cudaLibraryLoadData)
 LACKS(cudaLibraryUnload) LACKS(cudaMallocFromPoolAsync) LACKS(cudaMemPoolCreate) LACKS(cudaMemPoolDestroy) LACKS(cudaMemPoolGetAttribute)
-LACKS(cudaMemPoolSetAttribute) LACKS(cudaMemPoolTrimTo) LACKS(cudaPointerGetAttributes) LACKS(cudaStreamBeginCapture)
-LACKS(cudaStreamEndCapture)
+LACKS(cudaMemPoolSetAttribute) LACKS(cudaMemPoolTrimTo) LACKS(cudaPointerGetAttributes)
