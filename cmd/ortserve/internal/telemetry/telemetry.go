@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
 
@@ -68,8 +67,7 @@ func New(options Options) *Telemetry {
 	metrics.NewCounterFunc(prometheus.CounterOpts{
 		Name: "ortserve_log_lines_dropped_total", Help: "Lines that the log's reader was too slow for, or not there to take.",
 	}, func() float64 { return float64(options.DroppedLogLines()) })
-	registry.MustRegister(t.models, loadCollector(options.LoadFailures),
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(t.models, loadCollector(options.LoadFailures))
 	return t
 }
 
