@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -58,29 +57,6 @@ func (r *request) shareID(call *models.Call) {
 	}
 }
 
-// progress is what a model reports of one call, from any goroutine.
-type progress struct {
-	began                         time.Time
-	promptTokens, generatedTokens atomic.Int64
-	// queued and firstToken are durations.
-	queued, firstToken atomic.Int64
-}
-
-func (p *progress) timeInQueue() time.Duration      { return time.Duration(p.queued.Load()) }
-func (p *progress) timeToFirstToken() time.Duration { return time.Duration(p.firstToken.Load()) }
-
-func (p *progress) logAttrs() []slog.Attr {
-	queued := slog.Duration("queued", p.timeInQueue().Round(time.Microsecond))
-	generated := p.generatedTokens.Load()
-	if generated == 0 {
-		return []slog.Attr{queued}
-	}
-	return []slog.Attr{
-		slog.Int64("prompt_tokens", p.promptTokens.Load()), slog.Int64("generated_tokens", generated),
-		queued, slog.Duration("first_token", p.timeToFirstToken().Round(time.Microsecond)),
-	}
-}
-
 func (t *Telemetry) measure(ctx context.Context, r *request, model *models.LoadedModel, p *progress, run func(context.Context) error) (err error) {
 	if r.span != nil {
 		var span trace.Span
@@ -89,17 +65,12 @@ func (t *Telemetry) measure(ctx context.Context, r *request, model *models.Loade
 	}
 	span := trace.SpanFromContext(ctx)
 	generation := sync.OnceValue(func() *generationMetrics { return t.models.generationOf(model.Name) })
-	ctx = runtimes.WithTokenObserver(ctx, func(token runtimes.Token) {
+	ctx = runtimes.WithTokenObserver(p.within(ctx), func(token runtimes.Token) {
 		generation().observe(token)
-		if token.Count == 1 {
-			p.promptTokens.Add(int64(token.PromptTokens))
-		}
-		if p.generatedTokens.Add(1) == 1 {
-			p.firstToken.Store(int64(time.Since(p.began)))
+		if p.addToken(token) {
 			span.AddEvent("first token")
 		}
 	})
-	ctx = runtimes.WithWaitObserver(ctx, func(waited time.Duration) { p.queued.Add(int64(waited)) })
 
 	calls := t.models.callsOf(model)
 	calls.inFlight.Inc()
