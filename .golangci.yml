@@ -50,6 +50,7 @@ linters:
             - pkg: github.com/ortserve/ortserve/codecs/openai
             - pkg: github.com/ortserve/ortserve/codecs/tgi
             - pkg: github.com/ortserve/ortserve/codecs/endpoints
+            - pkg: github.com/ortserve/ortserve/codecs/kserve
             - pkg: github.com/ortserve/ortserve/codecs/internal/route
             - pkg: github.com/ortserve/ortserve/codecs/internal/textgen
         resolve:
@@ -59,6 +60,7 @@ linters:
             - pkg: github.com/ortserve/ortserve/codecs/openai
             - pkg: github.com/ortserve/ortserve/codecs/tgi
             - pkg: github.com/ortserve/ortserve/codecs/endpoints
+            - pkg: github.com/ortserve/ortserve/codecs/kserve
             - pkg: github.com/ortserve/ortserve/codecs/internal/route
             - pkg: github.com/ortserve/ortserve/codecs/internal/textgen
         runtimes:

@@ -19,6 +19,12 @@ type Backend interface {
 	Acquire(ctx context.Context, name string, tasks []string) (model TextModel, release func(), err error)
 }
 
+// Directory is a [Backend] that also has models which read no text.
+type Directory interface {
+	// ModelNames lists every model that is serving, in order.
+	ModelNames() []string
+}
+
 // RouteOptions configure the routes of such an API. The zero value is ready to use.
 type RouteOptions struct {
 	Limits v2.Limits
@@ -63,6 +69,7 @@ type TextInfo struct {
 	MaxTotalTokens int
 	// MaxConcurrent is how many sequences may run or wait.
 	MaxConcurrent int
+	Predictions   PredictionForm
 }
 
 // TokenSpan is a token and the bytes of the text that it covers. A token that

@@ -40,6 +40,9 @@ type Request struct {
 	EchoOnly bool
 	// WantsTokens asks for each token's details, whatever the parameters say.
 	WantsTokens bool
+	// WantsHeads asks a model that classifies or fills masks for [Result.Heads],
+	// in place of its pipeline's output.
+	WantsHeads bool
 	// ValueAlone says that a handler's value, if there is one, is the whole reply.
 	ValueAlone bool
 	// Original, unless nil, is the request before a handler's preprocess. A reply

@@ -27,6 +27,8 @@ type Result struct {
 	Readings []Reading
 	// Embeddings has one for each input of [TaskSentenceEmbeddings].
 	Embeddings [][]float32
+	// Heads has one for each input, if the request wants them.
+	Heads []Head
 	// Columns are an encoder's other V2 outputs, by name.
 	Columns map[string]v2.Tensor
 

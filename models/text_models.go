@@ -24,6 +24,14 @@ func (r *Repository) TextModels() (infos []codecs.TextInfo) {
 	return infos
 }
 
+// ModelNames implements [codecs.Directory].
+func (r *Repository) ModelNames() (names []string) {
+	for _, m := range r.Models() {
+		names = append(names, m.Name)
+	}
+	return slices.Compact(names)
+}
+
 // textInfo needs a lease.
 func (r *Repository) textInfo(in *lifecycle.Instance) (info codecs.TextInfo, isText bool) {
 	model, isText := in.Model.(codecs.TextModel)

@@ -48,7 +48,7 @@ func readVariables(command *cobra.Command, _ []string) error {
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		name := variableFor(flag.Name)
 		value := strings.TrimSpace(getenv(name))
-		if !flag.Changed && flag.Name != "help" && value != "" {
+		if !flag.Changed && !flag.Hidden && flag.Name != "help" && value != "" {
 			if err := setFlag(command.Flags(), flag, value); err != nil {
 				errs = append(errs, fmt.Errorf("%s: %w", name, err))
 			}

@@ -77,6 +77,7 @@ var variablePurposes = []struct{ pattern, purpose string }{
 	{`^MLSERVER_([^M]|METRICS_|MODEL_REPOSITORY_)`, "[Server settings](settings.md#settingsjson). Some are only reported as having no effect"},
 	{`^MLSERVER_MODEL_|^INFERENCE_SERVICE_NAME$|^PREDICTIVE_UNIT_`, "[Model settings](settings.md#model-settingsjson)"},
 	{`^(HF|HUGGING_?FACE|TRANSFORMERS)_`, "[The Hub and its cache](repository.md#the-hub)"},
+	{`^PREDICT_PROBA$`, "[A classifier's reply on KServe's V1](kserve.md#onnx-models)"},
 	{`_PROXY$`, "A proxy for the Hub. Go also reads `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`"},
 	{`^OTEL_`, "[Traces](metrics.md#traces). OpenTelemetry's SDK reads more"},
 	{`^(HOME|XDG_CACHE_HOME)$`, "Where the caches are by default"},

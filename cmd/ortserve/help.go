@@ -23,6 +23,9 @@ func endSection(flags *pflag.FlagSet, title string) {
 func sections(flags *pflag.FlagSet) (titles []string, byTitle map[string]*pflag.FlagSet) {
 	byTitle = map[string]*pflag.FlagSet{}
 	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Hidden {
+			return
+		}
 		title := "Flags"
 		if given := flag.Annotations[sectionKey]; given != nil {
 			title = given[0]

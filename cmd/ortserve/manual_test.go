@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -86,8 +87,9 @@ func TestTheManualNamesOnlyRealFlags(t *testing.T) {
 	known := append([]string{"help", "version"}, otherProgramsFlags...)
 	flagsOf := map[string][]string{}
 	for _, command := range newRootCommand().Commands() {
-		flagsOf[command.Name()] = append(flagNames(command), "help")
-		known = append(known, flagNames(command)...)
+		names := []string{"help"}
+		command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+		flagsOf[command.Name()], known = names, append(known, names...)
 	}
 	checked := 0
 	check := func(path, text string, names []string) {

@@ -33,8 +33,13 @@ func similar(word string, names []string) []string {
 	return found[:min(len(found), maxSuggestions)]
 }
 
+// flagNames leaves out the hidden ones, which are other servers'.
 func flagNames(command *cobra.Command) (names []string) {
-	command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if !flag.Hidden {
+			names = append(names, flag.Name)
+		}
+	})
 	return names
 }
 
@@ -91,7 +96,7 @@ func refuseSwitchValues(_ *cobra.Command, sources []string) error {
 func readModelVariables(command *cobra.Command, args []string) error {
 	errs := []error{readVariables(command, args)}
 	for name, word := range unreadVariables(command) {
-		if meant := cmp.Or(nearmiss.Of(word, flagNames(command)), word); command.Flag(meant) != nil && !command.Flag(meant).Changed {
+		if meant := cmp.Or(nearmiss.Of(word, flagNames(command)), word); slices.Contains(flagNames(command), meant) && !command.Flag(meant).Changed {
 			errs = append(errs, fmt.Errorf("the variable %s is not read (did you mean %s?); rename or unset it", name, variableFor(meant)))
 		}
 	}

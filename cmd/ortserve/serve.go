@@ -63,6 +63,9 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 			if err := flags.check(command.Flags()); err != nil {
 				return err
 			}
+			if err := flags.kserve.settle(&flags.Options); err != nil {
+				return err
+			}
 			sources, err := flags.kserve.sources(args)
 			if err != nil {
 				return err
@@ -73,6 +76,7 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 			}
 			flags.adopt(settings, command.Flags())
 			logger := flags.startLog(command)
+			flags.kserve.foreign.report(logger)
 			if len(settings.Ignored) > 0 {
 				logger.Warn("some of MLServer's settings have no effect here", "ignored", settings.Ignored)
 			}

@@ -40,7 +40,6 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	f.modelFlags.register(flags)
 	flags.BoolVar(&f.Handlers.LogInputErrors, "log-input-errors", false, "log why a request was invalid, which may quote its text")
 	endSection(flags, "Log")
-	f.kserve.register(flags)
 	flags.StringVar(&f.Models.DefaultModel, "default-model", "", "model for the routes that name none (default the only one that fits)")
 	countVar(flags, &f.Host.Threads, "threads", 0, 0, "threads that a model computes on (default the CPU quota)")
 	choiceVar(flags, &f.speculate, "speculate", []string{"on", "off"}, "guess tokens ahead from a text's own repeats, which changes no answer")
@@ -55,6 +54,8 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	endSection(flags, "Limits")
 	f.registerHandlerLimits(flags)
 	endSection(flags, "Handlers")
+	f.kserve.register(flags, &f.Options)
+	endSection(flags, "KServe")
 }
 
 func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {

@@ -45,7 +45,7 @@ func commandSurface() (lines []string) {
 			if flag.Shorthand != "" {
 				lines = append(lines, fmt.Sprintf("flag %s -%s is --%s", command.Name(), flag.Shorthand, flag.Name))
 			}
-			if hasVariables(command) {
+			if hasVariables(command) && !flag.Hidden {
 				lines = append(lines, "variable "+variableFor(flag.Name))
 			}
 		})

@@ -124,20 +124,26 @@ func (s *server) listModels(w http.ResponseWriter, r *http.Request) error {
 			cards = append(cards, s.cardOf(info.Name, info))
 		}
 	}
-	return route.WriteJSON(w, http.StatusOK, list[modelCard]{"list", cards})
+	return route.WriteJSON(w, http.StatusOK, modelList{list[modelCard]{"list", cards}, s.modelNames(r)})
 }
 
 func (s *server) showModel(w http.ResponseWriter, r *http.Request) error {
-	id := r.PathValue("id")
-	if matches := s.modelsCalled(id); len(matches) > 0 {
-		return route.WriteJSON(w, http.StatusOK, s.cardOf(matches[0].Name, matches[0]))
+	status := modelStatus{Name: r.PathValue("id"), Ready: true}
+	if matches := s.modelsCalled(status.Name); len(matches) > 0 {
+		status.modelCard, status.Name = new(s.cardOf(matches[0].Name, matches[0])), matches[0].Name
+	} else if _, pins := pinOf(s.backend.TextModels(), status.Name); pins {
+		card, err := s.findCard(r, status.Name)
+		if err != nil {
+			return err
+		}
+		status.modelCard = &card
 	}
-	if _, pins := pinOf(s.backend.TextModels(), id); !pins {
-		return v2.Errorf(v2.NotFound, "no text model named %s is serving; /v1/models lists those that are", route.Describe(id))
-	}
-	card, err := s.findCard(r, id)
+	isKnown, err := s.checkReady(r, status.Name)
 	if err != nil {
 		return err
 	}
-	return route.WriteJSON(w, http.StatusOK, card)
+	if status.modelCard == nil && !isKnown {
+		return v2.Errorf(v2.NotFound, "no model named %s is serving; /v1/models lists those that are", route.Describe(status.Name))
+	}
+	return route.WriteJSON(w, http.StatusOK, status)
 }

@@ -23,6 +23,7 @@ func Routes(backend codecs.Backend, options codecs.RouteOptions) (routes []rest.
 			api.Routes(http.MethodPost, prefix+"/completions", s.post(codecs.GenerativeTasks(), completeText, "response_format")),
 			api.Routes(http.MethodPost, prefix+"/chat/completions", s.post(codecs.GenerativeTasks(), completeChat, append(templateMembers, "response_format")...)),
 			api.Routes(http.MethodPost, prefix+"/embeddings", s.post([]string{codecs.TaskSentenceEmbeddings}, embed)),
+			api.Routes(http.MethodPost, prefix+"/rerank", s.post([]string{codecs.TaskTextRanking}, rerank)),
 			api.Routes(http.MethodGet, prefix+"/models", s.listModels),
 			api.Routes(http.MethodGet, prefix+"/models/{id:.+}", s.showModel),
 		)

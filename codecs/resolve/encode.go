@@ -26,6 +26,8 @@ type EncodeCall struct {
 	TokenIDs [][]int32
 	// Lone says that transformers' pipeline would have been given one text, not a list.
 	Lone bool
+	// WantsHeads is the request's.
+	WantsHeads bool
 	// Parameters are the task's, with every default applied. Each is a bool, an
 	// int, a string or a []string.
 	Parameters params.Values
@@ -81,11 +83,30 @@ func (e *encoding) resolve(req *codecs.Request, report *params.Report) (call Enc
 	call.Shown, call.Lone = e.shownPairs(call.Texts, req.Original), req.Lone && len(call.Texts) == 1
 	call.Parameters = overlayEncoder(e.scope.Builtin, defaults, e.settings, requested)
 	call.Warn = report.Warn
+	if call.WantsHeads = req.WantsHeads; call.WantsHeads {
+		return call, e.checkHeads(call, requested)
+	}
 	// Most words have the label O.
 	if !slices.Equal(call.Shown, call.Texts) && !slices.Contains(params.ValueOf[[]string](requested, "ignore_labels"), "O") {
 		err = refuseCopying(req, "ignore_labels")
 	}
 	return call, err
+}
+
+// headParameters are those that apply before the last layer.
+var headParameters = []string{"truncate", "max_length", "truncation_direction"}
+
+func (e *encoding) checkHeads(call EncodeCall, requested params.Values) error {
+	const advice = "call /models/NAME/predict, or V2 with the output named output"
+	for _, name := range slices.Sorted(maps.Keys(requested)) {
+		if !slices.Contains(headParameters, name) {
+			return codecs.Refuse(name, "this does not apply to KServe's predictions; leave it out, or %s", advice)
+		}
+	}
+	if e.Task == codecs.TaskTokenClassification && !slices.Equal(call.Shown, call.Texts) {
+		return codecs.Invalid("a prediction for every token would show the text that the model's handler has written; %s", advice)
+	}
+	return nil
 }
 
 // rivalParameters each set one thing. A layer with any of a group replaces the

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/convention"
+	"github.com/ortserve/ortserve/codecs/internal/predictions"
 	"github.com/ortserve/ortserve/codecs/internal/seldon"
 	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -34,10 +35,11 @@ func Metadata(task string, width int) (inputs, outputs []v2.TensorMetadata) {
 
 // Infer answers in one reply.
 func (m Model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
-	if seldon.IsTranslated(m.TextInfo(), req) {
+	info := m.TextInfo()
+	if seldon.IsTranslated(info, req) {
 		return seldon.Infer(ctx, m.TextModel, req)
 	}
-	request, w, err := readRequest(m.TextInfo(), req)
+	request, w, err := readRequest(info, req)
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +49,8 @@ func (m Model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferRespon
 		return nil, err
 	case result.Value != nil && len(result.Generations) == 0:
 		return onlyValue(result, req.Outputs)
+	case wantsPredictions(info, req.Outputs):
+		return w.predictions(ctx, info, result)
 	default:
 		return w.whole(result)
 	}
@@ -119,6 +123,11 @@ func readRequest(info codecs.TextInfo, req *v2.InferRequest) (_ *codecs.Request,
 	w.unnested, request.Lone = request.Lone, request.Lone && len(request.Inputs) == 1
 	s.SetArguments(request, text.arguments)
 
+	if wantsPredictions(info, req.Outputs) {
+		predictions.Ask(request, info.Task)
+		w.outputs, err = selectPredictions(info, req.Outputs)
+		return request, w, err
+	}
 	w.outputs, err = selectOutputs(info.Task, req.Outputs)
 	request.WantsTokens = hasOutput(w.outputs, detailsOutput.name)
 	request.ValueAlone = len(w.outputs) == 1 && hasOutput(w.outputs, pipelineOutput.name)

@@ -46,6 +46,10 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) error {
 	} else if !ready {
 		return v2.Errorf(v2.NotReady, "the server is not ready: a model is loading, failed to load or cannot answer, or the server is shutting down")
 	}
+	// KServe's V1 client asks there whether the server is live.
+	if r.URL.Path == "/" {
+		return route.WriteJSON(w, http.StatusOK, map[string]string{"status": "alive"})
+	}
 	// TGI sends no body, and the toolkit of Inference Endpoints sends this one.
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	_, _ = io.WriteString(w, "Ok")

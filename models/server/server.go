@@ -14,6 +14,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/endpoints"
+	"github.com/ortserve/ortserve/codecs/kserve"
 	"github.com/ortserve/ortserve/codecs/openai"
 	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/codecs/tgi"
@@ -42,6 +43,8 @@ type Options struct {
 	GRPC rpc.Options
 	// Sites, unless nil, keeps a page on another site from posting to HTTP.
 	Sites *http.CrossOriginProtection
+	// PredictProbabilities has an exported classifier give those on KServe's V1, in place of its labels.
+	PredictProbabilities bool
 	// Version is the program's, as the APIs report it.
 	Version string
 }
@@ -84,7 +87,8 @@ func New(o Options, grpcOptions ...grpc.ServerOption) *Server {
 	o.HTTP.Limits.Memory = cmp.Or(o.HTTP.Limits.Memory, v2.NewRequestMemory(DefaultRequestMemory()))
 	o.GRPC.Limits, o.GRPC.OnError = o.HTTP.Limits, o.HTTP.OnError
 	apis := codecs.RouteOptions{Limits: o.HTTP.Limits, OnError: o.HTTP.OnError, Version: o.Version}
-	o.HTTP.Routes = slices.Concat(tgi.Routes(repository, apis), openai.Routes(repository, apis), endpoints.Routes(repository, apis), o.HTTP.Routes)
+	o.HTTP.Routes = slices.Concat(tgi.Routes(repository, apis), openai.Routes(repository, apis), endpoints.Routes(repository, apis),
+		kserve.Routes(repository, kserve.Options{RouteOptions: apis, Probabilities: o.PredictProbabilities}), o.HTTP.Routes)
 	o.HTTP.ParameterSchemas = params.Schemas()
 	s := &Server{
 		Repository: repository, HTTP: rest.NewServer(repository, o.HTTP), GRPC: rpc.NewServer(repository, o.GRPC, grpcOptions...),

@@ -121,7 +121,7 @@ func treesAsText(arguments []codecs.Argument) []codecs.Argument {
 
 // postprocess holds a stream back until the hook has seen all of it.
 func (m *textModel) postprocess(ctx context.Context, req *codecs.Request, request any, emit func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {
-	req.Lone = false
+	req.Lone, req.WantsHeads = false, false
 	result, err := m.TextModel.Respond(ctx, req, nil)
 	if err != nil {
 		return nil, err

@@ -11,12 +11,16 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 )
 
-// taskAliases are other names for tasks, from transformers, KServe and the
+// taskAliases are other names for tasks, from transformers, KServe, vLLM and the
 // toolkit of Inference Endpoints.
 var taskAliases = map[string]string{
 	"auto":                    "",
 	"sentiment-analysis":      codecs.TaskTextClassification,
 	"sequence-classification": codecs.TaskTextClassification,
+	"classify":                codecs.TaskTextClassification,
+	"embed":                   codecs.TaskSentenceEmbeddings,
+	"score":                   codecs.TaskTextRanking,
+	"generate":                "",
 	"ner":                     codecs.TaskTokenClassification,
 	"embeddings":              codecs.TaskSentenceEmbeddings,
 	"text-embedding":          codecs.TaskSentenceEmbeddings,
@@ -31,7 +35,7 @@ func taskNamed(task string) string {
 	if name, isAlias := taskAliases[hyphenated]; isAlias {
 		return name
 	}
-	if encode.IsTask(hyphenated) {
+	if encode.IsTask(hyphenated) || codecs.Generates(hyphenated) {
 		return hyphenated
 	}
 	return task

@@ -191,9 +191,12 @@ func (r *runtime) budgetOf(device ort.Device) (*memory.Budget, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.deviceBudgets[device] == nil {
-		free, _, err := ort.DeviceMemory(device)
+		free, total, err := ort.DeviceMemory(device)
 		if err != nil {
 			return nil, err
+		}
+		if share := r.options.DeviceShare; share > 0 && r.host.MaxDeviceMemory == 0 {
+			free = min(free, int64(share*float64(total)))
 		}
 		if r.deviceBudgets[device], err = memory.NewOnDevice(r.host.MaxDeviceMemory, free); err != nil {
 			return nil, err

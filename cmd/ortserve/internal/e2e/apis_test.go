@@ -62,8 +62,8 @@ func TestRoutesAreUnavailableWhileTheModelIs(t *testing.T) {
 
 func TestOnlyHealthRoutesOfTheOtherAPIsNeedNoKey(t *testing.T) {
 	server := servertest.Start(t, "--api-key=secret", tinyModels+"gpt2")
-	for _, path := range []string{"/health", "/ping", "/"} {
-		assert.Equal(t, servertest.Reply{Status: 200, Body: "Ok"}, func(r servertest.Reply) servertest.Reply { r.Header = nil; return r }(callAPI(t, server.URL+path, nil)))
+	for path, body := range map[string]string{"/health": "Ok", "/ping": "Ok", "/": `{"status":"alive"}` + "\n"} {
+		assert.Equal(t, servertest.Reply{Status: 200, Body: body}, func(r servertest.Reply) servertest.Reply { r.Header = nil; return r }(callAPI(t, server.URL+path, nil)))
 	}
 	assert.Equal(t, http.StatusUnauthorized, callAPI(t, server.URL+"/info", nil).Status)
 	for _, path := range []string{"/", "/generate", "/predict", "/embed", "/tokenize"} {

@@ -79,6 +79,7 @@ var sampleCalls = []struct {
 	{"sentences-mean", "/predict", sampleInputs, 200},
 	{"sentences-mean", "/predict", `"inputs": {"source_sentence": "a", "sentences": ["b"]}`, 200},
 	{"bert-ranking", "/rerank", `"query": "a", "texts": ["b"], "return_text": true`, 200},
+	{"bert-ranking", "/v1/rerank", `"query": "a", "documents": ["b"]`, 200},
 	{"bert-sequence", "/predict", sampleInputs, 200},
 	{"bert-tokens", "/predict", sampleInputs + `, "parameters": {"ignore_labels": ["none"]}`, 200},
 	{"bert-tokens", "/predict", sampleInputs + `, "parameters": {"ignore_labels": ["none"], "aggregation_strategy": "simple"}`, 200},

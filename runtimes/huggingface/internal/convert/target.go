@@ -16,8 +16,8 @@ import (
 
 // dtypes takes torch's spellings too.
 var dtypes = map[string]onnxpb.DataType{
-	"fp32": onnxpb.DataType_FLOAT, "float32": onnxpb.DataType_FLOAT,
-	"fp16": onnxpb.DataType_FLOAT16, "float16": onnxpb.DataType_FLOAT16,
+	"fp32": onnxpb.DataType_FLOAT, "float32": onnxpb.DataType_FLOAT, "float": onnxpb.DataType_FLOAT,
+	"fp16": onnxpb.DataType_FLOAT16, "float16": onnxpb.DataType_FLOAT16, "half": onnxpb.DataType_FLOAT16,
 	"bf16": onnxpb.DataType_BFLOAT16, "bfloat16": onnxpb.DataType_BFLOAT16,
 }
 

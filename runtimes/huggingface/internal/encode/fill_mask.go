@@ -46,16 +46,8 @@ func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]task
 	sequences, results := make([]encoder.Sequence, len(call.Texts)), make([]tasks.Fills, len(call.Texts))
 	err = m.each(ctx, len(sequences), func(i int) (err error) {
 		s := &sequences[i]
-		if *s, results[i].Reading, err = m.encodeSequence(call.Truncation, tokenizer.LongestFirst, call.Texts[i]); err != nil {
+		if *s, results[i].Reading, err = m.masked(call.Truncation, call.Texts[i]); err != nil {
 			return err
-		}
-		for position, id := range s.IDs {
-			if id == m.mask {
-				s.Wanted = append(s.Wanted, int32(position))
-			}
-		}
-		if s.Wanted == nil {
-			return fmt.Errorf("there is no %s to fill among the %d tokens that the model reads", m.Tokenizer.Token(m.mask), len(s.IDs))
 		}
 		filledTokens += k * len(s.Wanted) * len(s.IDs)
 		reply.bytes += int64(k*len(s.Wanted)) * (itemCost + memory.TextCost(m.decode(s.IDs, false)))
@@ -85,6 +77,20 @@ func (m *maskFiller) FillMasks(ctx context.Context, call tasks.FillCall) ([]task
 		}
 	}
 	return results, nil
+}
+
+// masked wants the rows of a text's masks.
+func (m *maskFiller) masked(cut tasks.Truncation, text string) (encoder.Sequence, tasks.Reading, error) {
+	s, read, err := m.encodeSequence(cut, tokenizer.LongestFirst, text)
+	for position, id := range s.IDs {
+		if id == m.mask {
+			s.Wanted = append(s.Wanted, int32(position))
+		}
+	}
+	if err == nil && s.Wanted == nil {
+		err = fmt.Errorf("there is no %s to fill among the %d tokens that the model reads", m.Tokenizer.Token(m.mask), len(s.IDs))
+	}
+	return s, read, err
 }
 
 // filled keeps the special tokens of a text that still has other masks.

@@ -43,6 +43,8 @@ func (p *Pipeline) limit(l *pipeline.Loader, positions int) tokenLimit {
 	configured := tokenLimit{l.Source.Tokenizer.ModelMaxLength(), "model_max_length in tokenizer_config.json"}
 	if p.sentences != nil && p.sentences.limit.tokens > 0 {
 		configured = p.sentences.limit
+	} else if p.likeKServe {
+		configured = tokenLimit{}
 	}
 	return tokenLimit{positions, "the positions that it has"}.lowered(configured).lowered(tokenLimit{l.Source.Settings.MaxContext, maxContextFlag})
 }

@@ -37,7 +37,8 @@ type Model struct {
 	shape    graph.EncoderShape
 	limit    tokenLimit
 	// maxSequences is the most sequences in a call.
-	maxSequences int
+	maxSequences    int
+	noSpecialTokens bool
 }
 
 // Counts implements [runtimes.Counter].
@@ -96,15 +97,15 @@ func (m *Model) encode(cut tasks.Truncation, strategy tokenizer.Strategy, texts 
 	case cut.Enabled:
 		return m.firstWindow(m.truncation(cut, strategy), texts)
 	case len(texts) == 1:
-		e, err = m.Tokenizer.Encode(texts[0], true)
+		e, err = m.Tokenizer.Encode(texts[0], !m.noSpecialTokens)
 	default:
-		e, err = m.Tokenizer.EncodePair(texts[0], texts[1], true)
+		e, err = m.Tokenizer.EncodePair(texts[0], texts[1], !m.noSpecialTokens)
 	}
 	return e, tasks.Reading{PromptTokens: len(e.IDs)}, cmp.Or(err, m.limit.check(len(e.IDs)))
 }
 
 func (m *Model) firstWindow(limit tokenizer.Truncation, texts []string) (first tokenizer.Encoding, read tasks.Reading, err error) {
-	windows, count, err := m.Tokenizer.EncodeWindows(limit, true, texts...)
+	windows, count, err := m.Tokenizer.EncodeWindows(limit, !m.noSpecialTokens, texts...)
 	if err != nil {
 		return first, read, err
 	}
@@ -137,7 +138,7 @@ func (m *Model) windows(ctx context.Context, limit tokenizer.Truncation, made *t
 	if err := m.CheckTextSize(texts...); err != nil {
 		return nil, err
 	}
-	windows, count, err := m.Tokenizer.EncodeWindows(limit, true, texts...)
+	windows, count, err := m.Tokenizer.EncodeWindows(limit, !m.noSpecialTokens, texts...)
 	if err == nil {
 		err = made.add(count)
 	}

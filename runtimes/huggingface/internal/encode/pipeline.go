@@ -61,6 +61,8 @@ type Pipeline struct {
 	labels []string
 	// sentences is nil unless the task is one of [sentenceClasses].
 	sentences *sentenceModel
+	// likeKServe is what [followsKServe] says.
+	likeKServe bool
 }
 
 func (p *Pipeline) pools() bool { return p.sentences != nil && p.sentences.pooling != nil }
@@ -85,10 +87,14 @@ func Choose(ctx context.Context, s *source.Model, task string, able []string) (_
 		}
 	}
 	able = preferSavedTask(s, able, savedClass)
-	if task = cmp.Or(task, able[0]); !slices.Contains(able, task) {
+	if task = cmp.Or(task, kserveTask(s, able[0]), able[0]); !slices.Contains(able, task) {
 		return nil, fmt.Errorf("this model cannot do the task %q; use one of %s", task, strings.Join(able, ", "))
 	}
-	p := &Pipeline{task: task, head: encoderHeads[task]}
+	p := &Pipeline{task: task, head: encoderHeads[task], likeKServe: followsKServe(s, task)}
+	if p.likeKServe {
+		// That runtime knows nothing of sentence-transformers.
+		savedClass, s.LowerCase = "", new(!s.Settings.KServe.KeepsCase)
+	}
 	if class := sentenceClasses[task]; class != "" {
 		if p.sentences, err = readSentenceModel(ctx, s, class, savedClass); err != nil {
 			return nil, err
@@ -151,6 +157,10 @@ func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.En
 	if p.sentences != nil && p.sentences.lowerCase {
 		base.Tokenizer.LowercaseFirst()
 	}
+	config := l.Config(p.task)
+	if p.reportKServe(l.Source, l.Logger); p.likeKServe {
+		base.noSpecialTokens, config = l.Source.Settings.KServe.NoSpecialTokens, truncating(config)
+	}
 	head, width, err := p.wrap(base, l)
 	if err != nil {
 		return nil, err
@@ -159,7 +169,7 @@ func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.En
 	if base.Pipeline, err = tasks.NewPipeline(p.task, head); err != nil {
 		return nil, err
 	}
-	if base.TextModel, err = resolve.Encoding(base, l.Config(p.task)); err != nil {
+	if base.TextModel, err = resolve.Encoding(base, config); err != nil {
 		return nil, err
 	}
 	base.maxSequences = sequencesPerText * base.TextInfo().Limits.MaxTexts

@@ -24,10 +24,11 @@ type Base struct {
 	Source       string
 	MaxTextBytes int64
 	// Width is that of an encoder's vectors.
-	Width     int
-	limits    codecs.Limits
-	device    ort.Device
-	fastPaths *fastpath.Set
+	Width       int
+	limits      codecs.Limits
+	predictions codecs.PredictionForm
+	device      ort.Device
+	fastPaths   *fastpath.Set
 }
 
 // Base hands the load's resources to a model, whose Close then closes them.
@@ -35,7 +36,7 @@ func (l *Loader) Base(task string) Base {
 	s := l.Source
 	return Base{
 		Resources: l.Resources, Tokenizer: s.Tokenizer, Task: task, Source: s.Files.String(),
-		MaxTextBytes: s.Settings.MaxTextBytes, limits: s.Settings.Limits, device: l.Device, fastPaths: l.FastPaths,
+		MaxTextBytes: s.Settings.MaxTextBytes, limits: s.Settings.Limits, predictions: s.Settings.KServe.Predictions, device: l.Device, fastPaths: l.FastPaths,
 	}
 }
 
@@ -47,12 +48,15 @@ func (l *Loader) Config(task string) resolve.Config {
 
 // TextInfo leaves the counts of tokens to the pipeline.
 func (b *Base) TextInfo() codecs.TextInfo {
-	return codecs.TextInfo{Source: b.Source, Task: b.Task, Limits: b.limits}
+	return codecs.TextInfo{Source: b.Source, Task: b.Task, Limits: b.limits, Predictions: b.predictions}
 }
 
 // Info implements [runtimes.Model].
 func (b *Base) Info() runtimes.Info {
 	inputs, outputs := tensors.Metadata(b.Task, b.Width)
+	if predicted := tensors.PredictionMetadata(b.TextInfo(), b.Width); predicted != nil {
+		outputs = predicted
+	}
 	return runtimes.Info{Platform: "huggingface", Task: b.Task, Device: b.device.String(), Inputs: inputs, Outputs: outputs}
 }
 

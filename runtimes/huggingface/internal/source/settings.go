@@ -30,6 +30,9 @@ type Options struct {
 	// Zero is 2 MiB.
 	MaxTextBytes int64
 	Limits       codecs.Limits
+	// DeviceShare, unless 0, is the part of a GPU's memory that counts as free at most.
+	DeviceShare float64
+	KServe      KServe
 }
 
 // Settings are one model's choices, over the runtime's options.

@@ -59,6 +59,8 @@ type Model struct {
 	// config, and unusedKwargs have no effect.
 	GenerationKwargs          map[string]any
 	addedKwargs, unusedKwargs []string
+	// LowerCase, unless nil, replaces do_lower_case when the tokenizer is read.
+	LowerCase *bool
 }
 
 // Open reads the settings and config.json, which are enough to choose a pipeline.

@@ -64,7 +64,7 @@ func (s *Model) loadTokenizer(ctx context.Context, borrowed runtimes.Files) (_ *
 			return nil, err
 		}
 	}
-	return tokenizer.Load(func(name string) ([]byte, error) {
+	return tokenizer.LoadCased(s.LowerCase, func(name string) ([]byte, error) {
 		if name == ConfigFile && (slices.Contains(home.Names, name) || slices.Contains(home.Names, "tokenizer.json")) {
 			return home.Read(ctx, name)
 		}

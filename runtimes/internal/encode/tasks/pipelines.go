@@ -53,6 +53,9 @@ func bind[M any](model any, answer func(context.Context, M, *request) (*codecs.R
 		return nil, fmt.Errorf("a %T cannot do this task", model)
 	}
 	return func(ctx context.Context, call resolve.EncodeCall) (*codecs.Result, error) {
+		if reader, ok := model.(HeadReader); ok && call.WantsHeads {
+			return answerHeads(ctx, reader, &request{EncodeCall: call})
+		}
 		return answer(ctx, able, &request{EncodeCall: call})
 	}, nil
 }

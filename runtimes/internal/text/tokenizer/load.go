@@ -36,7 +36,11 @@ func FileNames() []string {
 // Load builds the tokenizer that transformers' AutoTokenizer gives for a model.
 // read returns one of the model's files, or an error that wraps fs.ErrNotExist.
 // The lengths to which the files truncate and pad never apply.
-func Load(read func(name string) ([]byte, error)) (*Tokenizer, error) {
+func Load(read func(name string) ([]byte, error)) (*Tokenizer, error) { return LoadCased(nil, read) }
+
+// LoadCased is [Load] with lowerCase, unless nil, for AutoTokenizer's argument
+// do_lower_case, which only some classes read.
+func LoadCased(lowerCase *bool, read func(name string) ([]byte, error)) (*Tokenizer, error) {
 	saved, err := parseFile(read, tokenizerFile, parseSpec)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -44,6 +48,9 @@ func Load(read func(name string) ([]byte, error)) (*Tokenizer, error) {
 	c, err := readConfig(read, saved)
 	if err != nil {
 		return nil, err
+	}
+	if lowerCase != nil {
+		c.DoLowerCase = option{given: true, value: lowerCase}
 	}
 	s, source := saved, tokenizerFile
 	if saved == nil {
