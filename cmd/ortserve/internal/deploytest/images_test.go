@@ -130,12 +130,13 @@ func (im image) requireServesEachKindOfModel(t *testing.T) (log string) {
 	}
 	readExpected(t, embedder, &cases)
 	require.NoError(t, json.Unmarshal(cases[0], &stored))
-	texts := stored.Inputs["text_inputs"]
+	// Later texts are too long for a request that does not ask to truncate.
+	texts, embeddings := stored.Inputs["text_inputs"][:4], stored.Output[:4]
 	reply, err := client.Infer(t.Context(), textRequest("embedder", "text_inputs", []int64{int64(len(texts))}, texts...))
 	require.NoError(t, err)
 	vectors, err := v2.Values[float32](reply.Outputs[0])
 	require.NoError(t, err)
-	assert.InDeltaSlice(t, slices.Concat(stored.Output...), vectors, 1e-4)
+	assert.InDeltaSlice(t, slices.Concat(embeddings...), vectors, 1e-4)
 
 	require.NoError(t, server.Stop())
 	return server.Log()
