@@ -12,6 +12,9 @@ metadata:
     serving.kserve.io/autoscalerClass: keda
 spec:
   predictor:
+    # Pod Security `restricted` asks this of KServe's storage initializer.
+    securityContext:
+      seccompProfile: {type: RuntimeDefault}
     minReplicas: 1
     maxReplicas: 8
     autoScaling:

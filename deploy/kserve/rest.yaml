@@ -8,6 +8,9 @@ metadata:
     serving.kserve.io/enable-prometheus-scraping: "true"
 spec:
   predictor:
+    # Pod Security `restricted` asks this of KServe's storage initializer.
+    securityContext:
+      seccompProfile: {type: RuntimeDefault}
     model:
       runtime: ortserve
       modelFormat: {name: huggingface}

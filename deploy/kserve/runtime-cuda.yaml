@@ -1,32 +1,34 @@
 # ONNX and Hugging Face models on one NVIDIA GPU, with driver 580 or newer.
+# Written from deploy/helm/ortserve, whose values can change more than this file shows.
 apiVersion: serving.kserve.io/v1alpha1
 kind: ClusterServingRuntime
 metadata:
-  name: ortserve-cuda
+  name: "ortserve-cuda"
 spec:
+  labels:
+    app.kubernetes.io/instance: ortserve-cuda
+    app.kubernetes.io/name: ortserve
   annotations:
-    prometheus.kserve.io/port: "8082"
     prometheus.kserve.io/path: /metrics
-  # An InferenceService names this runtime, so installing it moves no other model.
+    prometheus.kserve.io/port: "8082"
   supportedModelFormats:
     - {name: onnx, version: "1", autoSelect: false}
     - {name: huggingface, version: "1", autoSelect: false}
-  protocolVersions: [v2, grpc-v2]
+  protocolVersions: [v2, grpc-v2, v1]
   containers:
     - name: kserve-container
-      image: ortserve:cuda
+      image: "ortserve:cuda"
       args:
-        - serve
-        - --model_name={{.Name}}
-        - --model_dir=/mnt/models
-        - --http_port=8080
-        - --grpc_port=8081
-        - --device=cuda
-        - --disable-load-api
-        - --log-format=json
-        # Together these stay within the pod's 30 seconds of grace.
-        - --drain-delay=5s
-        - --drain-timeout=22s
+      - serve
+      - --model_name={{.Name}}
+      - --model_dir=/mnt/models
+      - --http_port=8080
+      - --grpc_port=8081
+      - --disable-load-api
+      - --device=cuda
+      - --log-format=json
+      - --drain-delay=5s
+      - --drain-timeout=22s
       readinessProbe:
         httpGet: {path: /v2/health/ready, port: 8080}
         periodSeconds: 2
@@ -34,16 +36,22 @@ spec:
         httpGet: {path: /v2/health/live, port: 8080}
         timeoutSeconds: 5
       resources:
-        requests: {cpu: "4", memory: 16Gi}
-        limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+        limits:
+          cpu: "4"
+          memory: 16Gi
+          nvidia.com/gpu: "1"
+        requests:
+          cpu: "1"
+          memory: 2Gi
       securityContext:
         runAsNonRoot: true
-        readOnlyRootFilesystem: true
         allowPrivilegeEscalation: false
         capabilities: {drop: [ALL]}
         seccompProfile: {type: RuntimeDefault}
+        readOnlyRootFilesystem: true
       volumeMounts:
-        - {name: ortserve-cache, mountPath: /cache}
+      - mountPath: /cache
+        name: ortserve-cache
   volumes:
-    - name: ortserve-cache
-      emptyDir: {}
+    - emptyDir: {}
+      name: ortserve-cache

@@ -1,9 +1,9 @@
-# Apply this in the namespace of Seldon's operator. Give the two Seldon images
-# the tag of your installation.
+# Apply this in the namespace of Seldon's operator. Give the two Seldon images the tag of your installation.
+# Written from deploy/helm/ortserve, whose values can change more than this file shows.
 apiVersion: mlops.seldon.io/v1alpha1
 kind: ServerConfig
 metadata:
-  name: ortserve
+  name: "ortserve"
 spec:
   volumeClaimTemplates:
     - name: models
@@ -12,57 +12,76 @@ spec:
         resources:
           requests: {storage: 10Gi}
   podSpec:
-    serviceAccountName: seldon-server
+    serviceAccountName: "seldon-server"
+    # The agent first has 90 seconds to move the pod's models elsewhere.
     terminationGracePeriodSeconds: 120
-    securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 2000, seccompProfile: {type: RuntimeDefault}}
+    securityContext:
+      fsGroup: 2000
+      fsGroupChangePolicy: OnRootMismatch
+      runAsNonRoot: true
+      runAsUser: 1000
+      seccompProfile:
+        type: RuntimeDefault
     volumes:
-      - {name: ortserve-cache, emptyDir: {}}
+      - emptyDir: {}
+        name: ortserve-cache
       - {name: agent-config, configMap: {name: seldon-agent}}
       - {name: tracing-config, configMap: {name: seldon-tracing}}
     containers:
       - name: ortserve
-        image: ortserve:cpu
+        image: "ortserve:cpu"
         args:
-          - serve
-          - --skip-startup-load
-          # Only the agent may load models, and it passes each caller's Host on.
-          - --host=127.0.0.1
-          - --allow-host=*
-          - --metrics-host=0.0.0.0
-          - --http-port=9000
-          - --grpc-port=9500
-          - --grpc-stream-format=mlserver
-          - --log-format=json
+        - serve
+        - --skip-startup-load
+        - --host=127.0.0.1
+        - --allow-host=*
+        - --metrics-host=0.0.0.0
+        - --http-port=9000
+        - --grpc-port=9500
+        - --grpc-stream-format=mlserver
+        - --device=cpu
+        - --log-format=json
+        - --drain-delay=5s
+        - --drain-timeout=22s
         env:
-          # Unlike an argument, this folder may appear after the start.
-          - {name: MLSERVER_MODELS_DIR, value: /mnt/agent/models}
-        ports:
-          - {name: server-http, containerPort: 9000}
-          - {name: server-grpc, containerPort: 9500}
-          - {name: server-metrics, containerPort: 8082}
+        - name: MLSERVER_MODELS_DIR
+          value: /mnt/agent/models
         readinessProbe:
           httpGet: {path: /v2/health/ready, port: server-metrics}
           periodSeconds: 2
         livenessProbe:
           httpGet: {path: /v2/health/live, port: server-metrics}
           timeoutSeconds: 5
+        resources:
+          limits:
+            cpu: "2"
+            memory: 4Gi
+          requests:
+            cpu: "2"
+            memory: 4Gi
+        securityContext:
+          runAsNonRoot: true
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
+          seccompProfile: {type: RuntimeDefault}
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /mnt/agent
+          name: models
+          readOnly: true
+        - mountPath: /cache
+          name: ortserve-cache
+        ports:
+          - {name: server-http, containerPort: 9000}
+          - {name: server-grpc, containerPort: 9500}
+          - {name: server-metrics, containerPort: 8082}
         # This returns once the agent has moved the pod's models elsewhere.
         lifecycle:
           preStop:
             httpGet: {path: /terminate, port: 9007}
-        resources:
-          requests: {cpu: "2", memory: 4Gi}
-          limits: {cpu: "2", memory: 4Gi}
-        securityContext:
-          readOnlyRootFilesystem: true
-          allowPrivilegeEscalation: false
-          capabilities: {drop: [ALL]}
-        volumeMounts:
-          - {name: models, mountPath: /mnt/agent, readOnly: true}
-          - {name: ortserve-cache, mountPath: /cache}
 
       - name: agent
-        image: seldonio/seldon-agent:2.10.2
+        image: "seldonio/seldon-agent:2.10.2"
         command: [/bin/agent, --tracing-config-path=/mnt/tracing/tracing.json]
         env:
           # The type decides how the agent lays a model's files out.
@@ -96,13 +115,18 @@ spec:
             httpGet: {path: /terminate, port: 9007}
         resources:
           requests: {cpu: 250m, memory: 512Mi}
+        securityContext:
+          runAsNonRoot: true
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
+          seccompProfile: {type: RuntimeDefault}
         volumeMounts:
           - {name: models, mountPath: /mnt/agent}
           - {name: agent-config, mountPath: /mnt/config}
           - {name: tracing-config, mountPath: /mnt/tracing}
 
       - name: rclone
-        image: seldonio/seldon-rclone:2.10.2
+        image: "seldonio/seldon-rclone:2.10.2"
         command: [rclone, rcd, --rc-no-auth, "--rc-addr=127.0.0.1:5572", --config=/rclone/rclone.conf]
         readinessProbe:
           exec: {command: [rclone, rc, "--url=http://127.0.0.1:5572", rc/noop]}
@@ -113,5 +137,10 @@ spec:
             httpGet: {path: /terminate, port: 9007}
         resources:
           requests: {cpu: 100m, memory: 256Mi}
+        securityContext:
+          runAsNonRoot: true
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
+          seccompProfile: {type: RuntimeDefault}
         volumeMounts:
           - {name: models, mountPath: /mnt/agent}

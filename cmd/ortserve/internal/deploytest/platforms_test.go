@@ -4,6 +4,7 @@ package deploytest
 
 import (
 	"cmp"
+	"crypto/tls"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -18,11 +19,25 @@ import (
 // The parts of Kubernetes' types that decide how a container starts.
 type (
 	podSpec struct {
-		Containers      []containerSpec
-		Volumes         []struct{ Name string }
-		SecurityContext struct {
-			RunAsUser int `yaml:"runAsUser"`
-		} `yaml:"securityContext"`
+		Containers            []containerSpec
+		InitContainers        []containerSpec `yaml:"initContainers"`
+		Volumes               []volume
+		SecurityContext       securityContext `yaml:"securityContext"`
+		ShareProcessNamespace bool            `yaml:"shareProcessNamespace"`
+	}
+	securityContext struct {
+		RunAsUser string `yaml:"runAsUser"`
+	}
+	volume struct {
+		Name  string
+		Claim struct {
+			ClaimName string `yaml:"claimName"`
+		} `yaml:"persistentVolumeClaim"`
+		Secret struct {
+			SecretName string `yaml:"secretName"`
+			Items      []struct{ Key, Path string }
+		}
+		Image struct{ Reference string }
 	}
 	containerSpec struct {
 		Name, Image string
@@ -36,14 +51,18 @@ type (
 		VolumeMounts []struct {
 			Name      string
 			MountPath string `yaml:"mountPath"`
+			SubPath   string `yaml:"subPath"`
 			ReadOnly  bool   `yaml:"readOnly"`
 		} `yaml:"volumeMounts"`
-		ReadinessProbe probe `yaml:"readinessProbe"`
-		LivenessProbe  probe `yaml:"livenessProbe"`
+		ReadinessProbe  probe           `yaml:"readinessProbe"`
+		LivenessProbe   probe           `yaml:"livenessProbe"`
+		SecurityContext securityContext `yaml:"securityContext"`
 	}
 	variable struct {
 		Name, Value string
-		ValueFrom   map[string]any `yaml:"valueFrom"`
+		ValueFrom   struct {
+			SecretKeyRef struct{ Name, Key string } `yaml:"secretKeyRef"`
+		} `yaml:"valueFrom"`
 	}
 	probe struct {
 		HTTPGet struct{ Path, Port string } `yaml:"httpGet"`
@@ -77,6 +96,12 @@ type pod struct {
 	generates                      bool
 	// provide is set where a model arrives after the start, and must be loaded.
 	provide func()
+	// These start the pod's other containers, in its network.
+	beforeStart, onceLive func()
+	tls                   *tls.Config
+	needsKey              bool
+	// Paths and metrics, beyond those that every pod must have.
+	alsoAnswers, alsoExposes []string
 }
 
 func newVolume(t *testing.T) string {
@@ -85,18 +110,30 @@ func newVolume(t *testing.T) string {
 	return dir
 }
 
-func (p *pod) mountVolumes(t *testing.T, declared []string) {
+// folder is empty, unless the volume is the claim named models.
+func (v volume) folder(t *testing.T) string {
+	dir := newVolume(t)
+	if v.Claim.ClaimName == "models" {
+		require.NoError(t, os.CopyFS(dir+"/iris", os.DirFS(onnxModel)))
+		require.NoError(t, os.CopyFS(dir+"/smol", os.DirFS(textModel)))
+	}
+	return dir
+}
+
+func (p *pod) mountVolumes(t *testing.T, declared []volume) {
 	for _, m := range p.container.VolumeMounts {
-		require.Contains(t, declared, m.Name)
-		p.mounts = append(p.mounts, mount{newVolume(t), m.MountPath, !m.ReadOnly})
+		i := slices.IndexFunc(declared, func(v volume) bool { return v.Name == m.Name })
+		require.NotEqual(t, -1, i, "the pod has no volume %s", m.Name)
+		p.mounts = append(p.mounts, mount{declared[i].folder(t), m.MountPath, !m.ReadOnly})
 	}
 }
 
-func (s podSpec) volumeNames() (names []string) {
-	for _, volume := range s.Volumes {
-		names = append(names, volume.Name)
+// userOf is empty where the image decides. A user that the image does not know is in group 0.
+func (s podSpec) userOf(c containerSpec) string {
+	if user := cmp.Or(c.SecurityContext.RunAsUser, s.SecurityContext.RunAsUser); user != "" {
+		return user + ":0"
 	}
-	return names
+	return ""
 }
 
 // initializeStorage puts a model in /mnt/models.
@@ -151,7 +188,7 @@ func kservePod(t *testing.T, file string) *pod {
 		}
 	}](t, runtimeFile).Spec
 	require.Contains(t, runtime.Formats, model.ModelFormat)
-	require.Contains(t, runtime.ProtocolVersions, model.ProtocolVersion)
+	require.Contains(t, runtime.ProtocolVersions, cmp.Or(model.ProtocolVersion, "v1"))
 
 	c := runtime.Pod.Containers[0]
 	require.Equal(t, "kserve-container", c.Name)
@@ -170,7 +207,7 @@ func kservePod(t *testing.T, file string) *pod {
 		require.Empty(t, c.Ports)
 		p.httpPort = "8080"
 	}
-	p.mountVolumes(t, runtime.Pod.volumeNames())
+	p.mountVolumes(t, runtime.Pod.Volumes)
 	p.initializeStorage(t)
 	return p
 }
@@ -188,16 +225,15 @@ func seldonCore1Pod(t *testing.T, file string) *pod {
 	c := spec.Containers[0]
 	for name, value := range map[string]string{
 		"HTTP_PORT": c.port("http"), "GRPC_PORT": c.port("grpc"), "METRICS_PORT": c.port("metrics"), "METRICS_ENDPOINT": "/prometheus",
-		"MODEL_NAME": c.Name, "MODEL_URI": "/mnt/models",
+		"MODEL_NAME": c.Name,
 	} {
 		c.Env = append(c.Env, variable{Name: "MLSERVER_" + name, Value: value})
 	}
 	p := &pod{
-		manifests: []string{file}, container: c, user: "8888:0", model: predictor.Graph.Name,
+		manifests: []string{file}, container: c, user: spec.userOf(c), model: predictor.Graph.Name,
 		httpPort: c.port("http"), grpcPort: c.port("grpc"), metricsURL: "http://127.0.0.1:" + c.port("metrics") + "/prometheus",
 	}
-	p.mountVolumes(t, spec.volumeNames())
-	p.initializeStorage(t)
+	p.mountVolumes(t, spec.Volumes)
 	return p
 }
 
@@ -212,8 +248,8 @@ func seldonCore2Pod(t *testing.T, file string) *pod {
 	configFile := findManifest(t, "ServerConfig", readYAML[struct{ Spec map[string]string }](t, serverFile).Spec["serverConfig"])
 	config := readYAML[struct {
 		Spec struct {
-			Pod    podSpec                 `yaml:"podSpec"`
-			Claims []struct{ Name string } `yaml:"volumeClaimTemplates"`
+			Pod    podSpec  `yaml:"podSpec"`
+			Claims []volume `yaml:"volumeClaimTemplates"`
 		}
 	}](t, configFile).Spec
 	c, agent := config.Pod.Containers[0], config.Pod.Containers[1]
@@ -221,12 +257,12 @@ func seldonCore2Pod(t *testing.T, file string) *pod {
 	require.Equal(t, "mlserver", agent.variable("SELDON_SERVER_TYPE"))
 	require.Contains(t, config.Pod.Containers[2].Command, "--rc-addr=127.0.0.1:5572", "rclone asks for no password")
 	p := &pod{
-		manifests: []string{file, serverFile, configFile}, container: c, user: strconv.Itoa(config.Pod.SecurityContext.RunAsUser) + ":0",
+		manifests: []string{file, serverFile, configFile}, container: c, user: config.Pod.userOf(c),
 		httpPort: agent.variable("SELDON_SERVER_HTTP_PORT"), grpcPort: agent.variable("SELDON_SERVER_GRPC_PORT"),
 		metricsURL: "http://127.0.0.1:" + c.port("server-metrics") + "/metrics",
 		model:      readYAML[header](t, file).Metadata.Name + "_1", generates: true,
 	}
-	p.mountVolumes(t, append(config.Pod.volumeNames(), config.Claims[0].Name))
+	p.mountVolumes(t, append(config.Pod.Volumes, config.Claims...))
 
 	// The agent makes the folder of models, which may be after the server starts.
 	p.provide = func() {

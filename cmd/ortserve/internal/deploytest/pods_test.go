@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 
@@ -63,6 +64,9 @@ func TestTheImageRunsEveryManifest(t *testing.T) {
 
 func (p *pod) run(t *testing.T, root string) {
 	dial := joinNewNetwork(t)
+	if p.beforeStart != nil {
+		p.beforeStart()
+	}
 	target, isOurs := strings.CutPrefix(p.container.Image, "ortserve:")
 	require.True(t, isOurs, p.container.Image)
 	im, args := imageOf(t, root, target), p.container.Args
@@ -76,7 +80,7 @@ func (p *pod) run(t *testing.T, root string) {
 	}
 	server := servertest.Spawn(t, im.container(t, user, p.mounts, p.environment(), args))
 
-	web := &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+	web := &http.Client{Transport: &http.Transport{TLSClientConfig: p.tls, DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 		return dial(ctx, address)
 	}}}
 	get := func(url string) (ok bool, body string) {
@@ -94,6 +98,9 @@ func (p *pod) run(t *testing.T, root string) {
 		return ok
 	}
 	server.WaitFor(t, "the liveness probe", func() bool { return passes(p.container.LivenessProbe) })
+	if p.onceLive != nil {
+		p.onceLive()
+	}
 	server.WaitFor(t, "the readiness probe", func() bool {
 		require.NotContains(t, server.Log(), "ERROR")
 		return passes(p.container.ReadinessProbe)
@@ -102,9 +109,13 @@ func (p *pod) run(t *testing.T, root string) {
 	require.NoError(t, err)
 	assert.Regexp(t, `Uid:\s+[1-9]`, string(status))
 
+	scheme, transport := "http://", insecure.NewCredentials()
+	if p.tls != nil {
+		scheme, transport = "https://", credentials.NewTLS(p.tls)
+	}
 	ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+secret)
 	if p.grpcPort != "" {
-		connection, err := grpc.NewClient("127.0.0.1:"+p.grpcPort, grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))
+		connection, err := grpc.NewClient("127.0.0.1:"+p.grpcPort, grpc.WithContextDialer(dial), grpc.WithTransportCredentials(transport))
 		require.NoError(t, err)
 		defer connection.Close()
 		client := rpc.NewClient(connection)
@@ -120,14 +131,25 @@ func (p *pod) run(t *testing.T, root string) {
 			}
 		}
 	}
-	if p.manifests != nil && p.provide == nil {
+	if args != nil && p.provide == nil {
 		assert.Contains(t, args, "--disable-load-api", "this platform loads nothing through the API")
 	}
 	if p.httpPort != "" {
-		p.infer(ctx, t, rest.NewClient("127.0.0.1:"+p.httpPort, rest.WithHTTPClient(web), rest.WithHeader("Authorization", "Bearer "+secret)))
+		url := scheme + "127.0.0.1:" + p.httpPort
+		p.infer(ctx, t, rest.NewClient(url, rest.WithHTTPClient(web), rest.WithHeader("Authorization", "Bearer "+secret)))
+		for _, path := range p.alsoAnswers {
+			ok, body := get(url + path)
+			assert.True(t, ok, "%s: %s", path, body)
+		}
+		if p.needsKey {
+			_, body := get(url + "/v2/models/" + p.model)
+			assert.Contains(t, body, "needs an API key")
+		}
 	}
 	_, metrics := get(p.metricsURL)
-	assert.Contains(t, metrics, `ortserve_queue_depth{model_name="`+p.model+`"`)
+	for _, metric := range append(p.alsoExposes, "ortserve_queue_depth") {
+		assert.Contains(t, metrics, metric+`{model_name="`+p.model+`"`)
+	}
 	assert.NoError(t, server.Stop())
 	assert.NotRegexp(t, "WARN|ERROR", server.Log())
 }

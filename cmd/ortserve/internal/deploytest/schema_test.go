@@ -15,10 +15,13 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-func manifestFiles(t *testing.T) []string {
-	files, err := filepath.Glob(checkout + "deploy/*/*.yaml")
-	require.NoError(t, err)
-	require.NotEmpty(t, files)
+func manifestFiles(t *testing.T) (files []string) {
+	for _, platform := range []string{"kserve", "seldon-core-1", "seldon-core-2"} {
+		found, err := filepath.Glob(checkout + "deploy/" + platform + "/*.yaml")
+		require.NoError(t, err)
+		require.NotEmpty(t, found)
+		files = append(files, found...)
+	}
 	return files
 }
 
