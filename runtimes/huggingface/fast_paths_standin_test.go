@@ -67,6 +67,7 @@ func (m onGPU) launches(gpu *standin.GPU, kernel string) bool {
 func TestStandInLoadsEveryFamilyTaskAndDType(t *testing.T) {
 	standin.Run(t, 90, func(*standin.GPU) {
 		forEachBuilt(t, func(t *testing.T, s subject) {
+			t.Parallel()
 			for _, dtype := range []string{"fp32", "fp16", "bf16", "int8", "int4"} {
 				m, err := tryOnGPU(t, orttest.Host(t), runtimes.Spec{Files: s.Files, DType: dtype})
 				require.NoError(t, err, dtype)
@@ -87,7 +88,6 @@ var fastKernels = []struct {
 }{
 	{"paged_attention", "ReshapeAndCache", runtimes.Spec{Files: tiny("llama")}},
 	{"packed_attention", "flash_fwd", runtimes.Spec{Files: tinyEncoder("bert-states"), DType: "fp16"}},
-	{"fused_products", "GemmFpAIntB", runtimes.Spec{Files: tiny("gpt2"), DType: "int8"}},
 	{"fused_products", "GemmFpAIntB", runtimes.Spec{Files: seq2seq("bart"), DType: "int4"}},
 }
 
@@ -97,8 +97,6 @@ func TestStandInTurnsOffAPathThatFailsOrIsRefused(t *testing.T) {
 			m := loadOnGPU(t, c.spec)
 			assert.True(t, m.paths()[c.path], c.path)
 			assert.True(t, m.launches(gpu, c.kernel), c.path)
-			// A product that is not fused expands its weights first.
-			assert.False(t, m.launches(gpu, "Dequantize"), c.path)
 
 			gpu.WithBrokenKernel(c.kernel, func() {
 				m := loadOnGPU(t, c.spec)
@@ -113,6 +111,18 @@ func TestStandInTurnsOffAPathThatFailsOrIsRefused(t *testing.T) {
 			assert.Subset(t, m.paths(), map[string]bool{c.path: false})
 			assert.NotContains(t, m.log.String(), "level=ERROR")
 			assert.Equal(t, 1, strings.Count(m.log.String(), "converted the weights"))
+		}
+	})
+}
+
+// A product that is not fused expands its weights first. Between them, these models have
+// layers with biases, and sides that are not whole tiles.
+func TestStandInFusesEveryProduct(t *testing.T) {
+	standin.Run(t, 90, func(gpu *standin.GPU) {
+		for files, dtype := range map[folder]string{snapshot(t, "sentence-transformers/all-MiniLM-L6-v2"): "int8", tiny("gpt2"): "int4"} {
+			m := loadOnGPU(t, runtimes.Spec{Files: files, DType: dtype})
+			assert.True(t, m.launches(gpu, "GemmFpAIntB"), files)
+			assert.False(t, m.launches(gpu, "Dequantize"), files)
 		}
 	})
 }
