@@ -59,10 +59,7 @@ func (g *gatheredAttention) rowByRow(x Value) Value { return g.op("Reshape", []V
 
 func (g *gatheredAttention) attend(a Attention, past, present layerCache) Value {
 	if a.Key == (Value{}) {
-		kvWidth := g.shape.KVHeads * g.shape.HeadSize
-		parts := []Value{g.newValue("query"), g.newValue("key"), g.newValue("value")}
-		g.node("", "Split", []Value{a.Query, g.ints(a.Heads*g.shape.HeadSize, kvWidth, kvWidth)}, parts, intAttribute("axis", 1))
-		a.Query, a.Key, a.Value = parts[0], parts[1], parts[2]
+		a.Query, a.Key, a.Value = g.separate(a.Query, a.Heads)
 	}
 	if a.Cos != (Value{}) {
 		cos, sin := g.Rows(a.Cos, g.positions), g.Rows(a.Sin, g.positions)
@@ -71,6 +68,17 @@ func (g *gatheredAttention) attend(a Attention, past, present layerCache) Value 
 	g.scatter(g.shape, g.targets, layerCache{a.Key, a.Value}, past, present)
 	a.Bias = g.mask(maskKind{a.Window, a.Bias})
 	return g.attendToSlots(a, present, g.keySlots, Value{})
+}
+
+// separate splits only into equal parts. For others CUDA's operator uploads a table, which a CUDA graph cannot hold.
+func (g *gatheredAttention) separate(joined Value, heads int) (query, key, value Value) {
+	width, kvWidth := heads*g.shape.HeadSize, g.shape.KVHeads*g.shape.HeadSize
+	if width != kvWidth {
+		return g.columns(joined, 0, width), g.columns(joined, width, kvWidth), g.columns(joined, width+kvWidth, kvWidth)
+	}
+	query, key, value = g.newValue("query"), g.newValue("key"), g.newValue("value")
+	g.node("", "Split", []Value{joined, g.ints(width, width, width)}, []Value{query, key, value}, intAttribute("axis", 1))
+	return query, key, value
 }
 
 func (g *gatheredAttention) attendToSource(query Value, scale float64, cache layerCache) Value {

@@ -65,6 +65,10 @@ func (b *Builder) Reshape(x Value, shape ...int) Value {
 	return b.op("Reshape", []Value{x, b.ints(shape...)})
 }
 
+func (b *Builder) columns(x Value, first, count int) Value {
+	return b.op("Slice", []Value{x, b.ints(first), b.ints(first + count), b.ints(1)})
+}
+
 // Float32 converts from the target's float type.
 func (b *Builder) Float32(x Value) Value { return b.cast(x, onnxpb.DataType_FLOAT) }
 

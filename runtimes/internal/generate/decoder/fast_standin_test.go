@@ -79,7 +79,8 @@ func greedy(shape graph.DecoderShape, rows, tokens int) []engine.Request {
 
 func TestStandInDecodesInOneLaunchAndTwoSmallCopies(t *testing.T) {
 	for capability, targets := range map[int][]graph.Target{
-		90: {cudaBF16, {Float: onnxpb.DataType_FLOAT16, CUDA: true, Bits: 4}}, 75: {cudaFP16},
+		90: {cudaBF16, {Float: onnxpb.DataType_FLOAT16, CUDA: true, Bits: 4}},
+		75: {cudaFP16, {Float: onnxpb.DataType_FLOAT, CUDA: true, PlainAttention: true}},
 	} {
 		t.Run(strconv.Itoa(capability), func(t *testing.T) {
 			standin.Run(t, capability, func(gpu *standin.GPU) {
@@ -95,7 +96,7 @@ func TestStandInDecodesInOneLaunchAndTwoSmallCopies(t *testing.T) {
 
 func assertSteadySteps(t *testing.T, gpu *standin.GPU, folder string, target graph.Target) {
 	dir, shape := convert(t, folder, target)
-	f, err := openUnchecked(dir, shape, target, ort.SessionOptions{Device: startGPU(t), Captures: true}, true)
+	f, err := openUnchecked(dir, shape, target, ort.SessionOptions{Device: startGPU(t), Captures: true}.WithFusedProducts(true), true)
 	require.NoError(t, err)
 	defer f.Close()
 	for _, rows := range []int{1, 17} {
