@@ -4,6 +4,7 @@ package huggingface
 
 import (
 	"log/slog"
+	"os"
 	"strings"
 	"testing"
 
@@ -34,12 +35,11 @@ func TestStandInNamesAGPUThatTheLibraryHasNoCodeFor(t *testing.T) {
 }
 
 func TestStandInNamesAMissingDriver(t *testing.T) {
+	if _, err := os.Stat("/dev/nvidiactl"); err == nil {
+		t.Skip("this machine has an NVIDIA driver")
+	}
 	standin.Run(t, 90, func(gpu *standin.GPU) {
 		gpu.WithoutDriver(func() {
-			if _, _, err := ort.DeviceMemory(ort.Device{CUDA: true}); err == nil {
-				t.Log("this machine has a driver of its own")
-				return
-			}
 			_, err := tryOnGPU(t, orttest.Host(t), runtimes.Spec{Files: tiny("llama")})
 			require.ErrorContains(t, err, "cannot use cuda:1: no NVIDIA driver (libcuda.so.1) was found: install driver 580 or newer")
 		})
