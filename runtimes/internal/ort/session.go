@@ -164,7 +164,9 @@ func (s *Session) Close() error {
 	return s.onDevice(s.native.Destroy)
 }
 
-func (s *Session) run(work func() error) error { return s.options.Device.explain(s.onDevice(work), toRun) }
+func (s *Session) run(work func() error) error {
+	return s.options.Device.explain(s.onDevice(work), toRun)
+}
 
 // onDevice is around every call that may reach the provider.
 func (s *Session) onDevice(work func() error) error {

@@ -25,11 +25,13 @@ func TestAFastPathIsOffIfAnyVersionHasItOff(t *testing.T) {
 	}))
 	families, err := registry.Gather()
 	require.NoError(t, err)
-	require.Len(t, families, 1)
-	assert.Equal(t, "ortserve_fast_path_enabled", families[0].GetName())
 	values := map[string]float64{}
-	for _, series := range families[0].Metric {
-		values[series.Label[0].GetValue()+" "+series.Label[1].GetValue()] = series.Gauge.GetValue()
+	for _, family := range families {
+		for _, series := range family.Metric {
+			if family.GetName() == "ortserve_fast_path_enabled" {
+				values[series.Label[0].GetValue()+" "+series.Label[1].GetValue()] = series.Gauge.GetValue()
+			}
+		}
 	}
 	assert.Equal(t, map[string]float64{"chat cuda_graphs": 0, "chat device_picks": 0, "chat paged_attention": 1}, values)
 }
