@@ -9,6 +9,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/models/internal/lifecycle"
+	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -18,6 +19,8 @@ type Call struct {
 	Model *LoadedModel
 	// ID is the caller's. Where it is empty, an Interceptor may give the reply's.
 	ID string
+	// IsStep marks a call that an ensemble makes, inside its own. Several may run at once.
+	IsStep bool
 }
 
 // Interceptor surrounds every call to a model. It calls run once, and returns
@@ -79,6 +82,17 @@ func (r *Repository) infer(ctx context.Context, req *v2.InferRequest, inParts bo
 	}
 	defer in.Release()
 	v2.ReportVersion(ctx, in.Version)
+	return r.inferLeased(ctx, call, in, in.Model, req, inParts, send)
+}
+
+func (r *Repository) callStep(ctx context.Context, in *lifecycle.Instance, model runtimes.Model, req *v2.InferRequest, inParts bool, send func(*v2.InferResponse) error) error {
+	return r.inferLeased(ctx, &Call{ID: req.ID, IsStep: true}, in, model, req, inParts, send)
+}
+
+// inferLeased has model answer for the instance.
+func (r *Repository) inferLeased(ctx context.Context, call *Call, in *lifecycle.Instance, model runtimes.Model,
+	req *v2.InferRequest, inParts bool, send func(*v2.InferResponse) error,
+) error {
 	return r.call(ctx, in, call, req.Inputs, func(ctx context.Context) error {
 		req, err := reshapeInputs(req, in.Settings.InputReshapes)
 		if err != nil {
@@ -93,10 +107,10 @@ func (r *Repository) infer(ctx context.Context, req *v2.InferRequest, inParts bo
 			reshapeOutputs(part, in.Settings.OutputReshapes)
 			return send(part)
 		}
-		if streamer, ok := in.Model.(v2.Streamer); ok && inParts {
+		if streamer, ok := model.(v2.Streamer); ok && inParts {
 			return streamer.InferStream(ctx, req, sendPart)
 		}
-		resp, err := in.Model.Infer(ctx, req)
+		resp, err := model.Infer(ctx, req)
 		if err != nil {
 			return err
 		}

@@ -24,12 +24,19 @@ func (r *Repository) LoadModel(ctx context.Context, name string, params v2.Param
 	return r.registry.Load(ctx, name)
 }
 
+// unloadDependents is Triton's parameter that unloads an ensemble's steps with it.
+const unloadDependents = "unload_dependents"
+
 // UnloadModel stops serving every version of NAME, or only NAME@VERSION, and
 // returns when its running calls have ended and its memory is free.
 func (r *Repository) UnloadModel(ctx context.Context, name string, params v2.Parameters) error {
-	// No model depends on another, so either value holds.
-	if err := r.checkControl("unload", params, "unload_dependents"); err != nil {
+	if err := r.checkControl("unload", params, unloadDependents); err != nil {
 		return err
+	}
+	if withSteps, isBool := params[unloadDependents].(bool); withSteps {
+		return r.registry.UnloadWithSteps(ctx, name)
+	} else if !isBool && params[unloadDependents] != nil {
+		return v2.Errorf(v2.Invalid, "%s must be true or false", unloadDependents)
 	}
 	return r.registry.Unload(ctx, name)
 }

@@ -11,14 +11,15 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
+	"github.com/ortserve/ortserve/models/internal/ensemble"
 	"github.com/ortserve/ortserve/models/internal/lifecycle"
 	"github.com/ortserve/ortserve/models/internal/settings"
 	"github.com/ortserve/ortserve/runtimes"
 )
 
 // plan is the repository's [lifecycle.Planner].
-func (o *Options) plan(ctx context.Context, entry *catalog.Entry, spec runtimes.Spec) (lifecycle.Plan, error) {
-	s := entry.Settings
+func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, spec runtimes.Spec) (lifecycle.Plan, error) {
+	o, s := &r.options, entry.Settings
 	p := lifecycle.Plan{Ignored: slices.Clone(s.Ignored), Spec: spec}
 	p.Spec.Task, p.Spec.Device, p.Spec.DType = cmp.Or(s.Task, o.Task), o.deviceFor(entry), cmp.Or(s.DType, o.DType)
 	if p.Spec.Device != s.Device {
@@ -28,7 +29,9 @@ func (o *Options) plan(ctx context.Context, entry *catalog.Entry, spec runtimes.
 	if p.Spec.Labels, err = entry.Labels(); err != nil {
 		return p, err
 	}
-	if s.Runtime != "" {
+	if len(s.Steps) > 0 {
+		p.Runtime = ensemble.Runtime{Steps: s.Steps, Registry: r.registry, Call: r.callStep}
+	} else if s.Runtime != "" {
 		if p.Runtime = o.runtimeNamed(s.Runtime); p.Runtime == nil {
 			return p, fmt.Errorf("%s: %s is not supported; the runtimes here are %s, so export the model for one and change or remove the setting",
 				entry.Origin, s.RuntimeSetting, o.runtimeNames())
@@ -141,6 +144,9 @@ func (o *Options) runtimeFor(ctx context.Context, spec runtimes.Spec) (runtimes.
 	}
 	if len(names) == 0 {
 		return nil, fmt.Errorf("%s is empty", spec.Files)
+	}
+	if slices.Contains(names, runtimes.PythonModel) {
+		return nil, fmt.Errorf(`%s has a %s; to run it as Triton does, give it a config.pbtxt with backend: "python" that lists its tensors`, spec.Files, runtimes.PythonModel)
 	}
 	if what := catalog.Unserved(names); what != "" {
 		return nil, fmt.Errorf("%s holds %s", spec.Files, what)

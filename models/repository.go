@@ -75,7 +75,9 @@ func New(o Options) *Repository {
 		o.Getenv = os.Getenv
 	}
 	found := catalog.New(o.Sources, func(files []string) bool { return o.recognize(files) != nil }, o.Getenv)
-	return &Repository{options: o, registry: lifecycle.New(o.Sources, found, o.SkipStartupLoad, o.plan, o.Logger)}
+	r := &Repository{options: o}
+	r.registry = lifecycle.New(o.Sources, found, o.SkipStartupLoad, r.plan, o.Logger)
+	return r
 }
 
 // Run loads the start-up models and then polls for changes, until ctx ends or

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/models/internal/lifecycle"
+	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -75,6 +76,12 @@ func (r *Repository) ModelConfig(_ context.Context, name, version string) (*v2.M
 		MaxBatchSize:  in.Info.MaxBatchSize,
 		RunsAlone:     in.Info.RunsAlone,
 		OnGPU:         strings.HasPrefix(in.Info.Device, "cuda"),
+		Steps:         in.Settings.Steps,
+	}
+	if len(config.Steps) > 0 {
+		config.Backend = ""
+	} else if in.Settings.Runtime == runtimes.PythonBackend {
+		config.Backend = runtimes.PythonBackend
 	}
 	if config.MaxBatchSize > 0 && !config.RunsAlone {
 		config.MaxQueueDelay, config.PreferredBatchSizes = in.Settings.MaxBatchTime, in.Settings.PreferredBatchSizes

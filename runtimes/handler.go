@@ -8,6 +8,12 @@ const (
 	PythonHandler   = "handler.py"
 )
 
+// PythonBackend names the runtime of a PythonModel, which is a class for Triton's backend of that name.
+const (
+	PythonBackend = "python"
+	PythonModel   = "model.py"
+)
+
 // HandlerSetting is the key of Spec.Extra that is "none" to serve a model
 // without its handler, or "auto" to serve it with that.
 const HandlerSetting = "handler"

@@ -45,6 +45,12 @@ type Info struct {
 	Platform string
 	Inputs   []v2.TensorMetadata
 	Outputs  []v2.TensorMetadata
+	// NamedOutputs, unless nil, are all that a request may name, where that is more than Outputs.
+	NamedOutputs []v2.TensorMetadata
+	// AnyRank names the tensors whose shape is only a placeholder.
+	AnyRank []string
+	// AnyInputs and AnyOutputs say that a handler decides what the model takes, or gives.
+	AnyInputs, AnyOutputs bool
 	// Task is empty for a plain tensor model.
 	Task string
 	// Device is where the model runs: "cpu" or "cuda:N".
@@ -149,6 +155,8 @@ type Spec struct {
 	Labels map[string][]string
 	// Extra is parameters.extra of model-settings.json.
 	Extra v2.Parameters
+	// BackendParameters are those of a config.pbtxt that are for the model's own code.
+	BackendParameters v2.Parameters
 }
 
 // Files are a model's files, in a folder or on the Hub. Names are relative

@@ -2,6 +2,7 @@ package v2
 
 import (
 	"context"
+	"strconv"
 	"time"
 )
 
@@ -61,6 +62,26 @@ type ModelConfig struct {
 	MaxQueueDelay       time.Duration
 	PreferredBatchSizes []int
 	OnGPU               bool
+	// Steps are set for an ensemble, which has no backend and no device.
+	Steps []EnsembleStep
+}
+
+// EnsembleStep is one call that an ensemble makes.
+type EnsembleStep struct {
+	Model string `json:"model_name"`
+	// Version is -1 for the model's newest.
+	Version int64 `json:"model_version"`
+	// Inputs and Outputs go from the model's names for its tensors to the ensemble's.
+	Inputs  map[string]string `json:"input_map"`
+	Outputs map[string]string `json:"output_map"`
+}
+
+// VersionName is the step's version as a request names it.
+func (s EnsembleStep) VersionName() string {
+	if s.Version < 0 {
+		return ""
+	}
+	return strconv.FormatInt(s.Version, 10)
 }
 
 // ModelStatistics are one model version's running totals.

@@ -32,6 +32,8 @@ type Signature struct {
 	Batched bool
 	// Strict refuses parameters that would otherwise be reported as ignored.
 	Strict bool
+
+	maxRows int64
 }
 
 // Port is one input or output. An output's Parameters go into every reply.
@@ -105,6 +107,9 @@ func (s *Signature) Decode(req *v2.InferRequest) (*Call, error) {
 		return nil, v2.Errorf(v2.Invalid, "%w", call.slip)
 	} else if err != nil {
 		return nil, v2.Errorf(v2.Invalid, "%w; the model gives %s", err, describePorts(s.Outputs))
+	}
+	if err := s.checkBatch(call.Inputs); err != nil {
+		return nil, v2.Errorf(v2.Invalid, "%w", err)
 	}
 	slices.Sort(call.ignored)
 	if s.Strict && len(call.ignored) > 0 {

@@ -41,7 +41,7 @@ func onlyValue(result *codecs.Result, requested []v2.RequestedOutput) (*v2.Infer
 		switch output.Name {
 		case value.Name:
 			reply.Outputs = append(reply.Outputs, value)
-		case "text_output": // The generate extension's.
+		case textOutput.name:
 			reply.Outputs = append(reply.Outputs, v2.NewBytesTensor(output.Name, []int64{1}, codecs.ValueTexts(result.Value, 1, codecs.TextKey(codecs.TaskTextGeneration))))
 		default:
 			return nil, v2.Errorf(v2.Invalid, "unknown output %s: this model's handler gives %s", quote.Value(output.Name), value.Name)

@@ -27,6 +27,7 @@ var taskOutputs = map[string][]output{
 	codecs.TaskTextGeneration:         generationOutputs,
 	codecs.TaskText2Text:              generationOutputs,
 	codecs.TaskSummarization:          generationOutputs,
+	codecs.TaskCustom:                 {pipelineOutput, textOutput},
 	codecs.TaskTranslation:            generationOutputs,
 	codecs.TaskFeatureExtraction:      {pipelineOutput, {name: "last_hidden_state", datatype: v2.FP32, shape: []int64{-1, vectorWidth}}, promptTokensOutput, truncatedOutput},
 	codecs.TaskSentenceEmbeddings:     {{name: "embedding", datatype: v2.FP32, shape: []int64{-1, vectorWidth}}, promptTokensOutput, onRequest(pipelineOutput), truncatedOutput},
@@ -50,7 +51,7 @@ var taskOutputs = map[string][]output{
 
 var generationOutputs = []output{
 	pipelineOutput, vectorOf("generated_text", v2.Bytes), vectorOf("finish_reason", v2.Bytes), promptTokensOutput,
-	vectorOf("generated_tokens", v2.Int64), onRequest(vectorOf("text_output", v2.Bytes)), detailsOutput,
+	vectorOf("generated_tokens", v2.Int64), textOutput, detailsOutput,
 }
 
 var labelOutputs = []output{pipelineOutput, matrixOf("label", v2.Bytes), matrixOf("score", v2.FP32), promptTokensOutput, truncatedOutput}
@@ -59,6 +60,9 @@ var labelOutputs = []output{pipelineOutput, matrixOf("label", v2.Bytes), matrixO
 var pipelineOutput = output{name: "output", datatype: v2.Bytes, shape: []int64{-1, 1}}
 
 var promptTokensOutput = vectorOf("prompt_tokens", v2.Int64)
+
+// textOutput is the generate extension's.
+var textOutput = onRequest(vectorOf("text_output", v2.Bytes))
 
 var detailsOutput = onRequest(vectorOf("details", v2.Bytes))
 

@@ -33,6 +33,15 @@ func Metadata(task string, width int) (inputs, outputs []v2.TensorMetadata) {
 	return inputs, convertAll(usual, func(o output) v2.TensorMetadata { return o.metadata(width) })
 }
 
+// NamedOutputs describes all those that a request may ask for.
+func NamedOutputs(info codecs.TextInfo, width int) []v2.TensorMetadata {
+	outputs := convertAll(taskOutputs[info.Task], func(o output) v2.TensorMetadata { return o.metadata(width) })
+	if predictions.Cover(info.Task) {
+		outputs = append(outputs, predictions.Metadata(info, width)...)
+	}
+	return outputs
+}
+
 // Infer answers in one reply.
 func (m Model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
 	info := m.TextInfo()

@@ -1,13 +1,14 @@
-"""Builds the models in this folder.
+"""Builds the models in this folder, and the trained parts of ../ensemble.
 
 Usage: "$(.ci/python reference)" examples/models/build.py
 """
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx.parser
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import FloatTensorType, StringTensorType
 from sklearn.datasets import load_iris
@@ -15,6 +16,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 FOLDER = Path(__file__).parent
 
@@ -85,6 +87,32 @@ def tickets() -> onnx.ModelProto:
     )
 
 
+def ticket_steps() -> tuple[Tokenizer, onnx.ModelProto]:
+    """A tokenizer, and a classifier that adds up a row of weights for each of its tokens."""
+    texts = [text for examples in TICKETS.values() for text in examples]
+    topics = [topic for topic, examples in TICKETS.items() for _ in examples]
+    words = ["[PAD]", "[UNK]", *sorted({word for text in texts for word in text.lower().split()})]
+    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, unk_token="[UNK]"))
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.Whitespace()
+    counts = [np.bincount(row.ids, minlength=len(words)) for row in tokenizer.encode_batch(texts)]
+    regression = LogisticRegression(C=20).fit(counts, topics)
+    tokenizer.enable_padding()
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        classifier (int64[rows, tokens] input_ids, int64[rows, tokens] attention_mask) => (float[rows, 3] logits)
+        <int64[1] token_axis = {1}, int64[1] class_axis = {2}> {
+            votes = Gather(weights, input_ids)
+            mask = Cast<to = 1>(attention_mask)
+            column = Unsqueeze(mask, class_axis)
+            kept = Mul(votes, column)
+            total = ReduceSum<keepdims = 0>(kept, token_axis)
+            logits = Add(total, bias)
+        }""")
+    for name, values in ("weights", regression.coef_.T), ("bias", regression.intercept_):
+        model.graph.initializer.append(numpy_helper.from_array(values.astype(np.float32), name))
+    return tokenizer, model
+
+
 def echo(element_type: int, shape: list[str]) -> onnx.ModelProto:
     graph = helper.make_graph(
         [helper.make_node("Identity", ["INPUT0"], ["OUTPUT0"])],
@@ -113,6 +141,9 @@ def save(name: str, model: onnx.ModelProto) -> None:
 def main() -> None:
     save("iris", iris())
     save("tickets", tickets())
+    tokenizer, classifier = ticket_steps()
+    tokenizer.save(str(FOLDER / "../ensemble/tokenizer/1/tokenizer.json"))
+    save("../ensemble/classifier/1", classifier)
     for version in 1, 2:
         save(f"scale/{version}", scale(version))
     for name, element_type in DATATYPES.items():

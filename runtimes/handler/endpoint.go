@@ -82,7 +82,7 @@ func (e *endpoint) Info() runtimes.Info {
 	return runtimes.Info{
 		Platform: "python", Task: codecs.TaskCustom, Device: "cpu",
 		Inputs:  []v2.TensorMetadata{{Name: "inputs", Datatype: v2.Bytes, Shape: []int64{-1}, Parameters: v2.Parameters{"content_type": "str"}}},
-		Outputs: tensors.ValueMetadata(),
+		Outputs: tensors.ValueMetadata(), NamedOutputs: tensors.NamedOutputs(codecs.TextInfo{Task: codecs.TaskCustom}, 0), AnyInputs: true,
 	}
 }
 

@@ -25,6 +25,8 @@ type loader struct {
 	options Options
 	source  *source
 	logger  *slog.Logger
+	// triton is set for a TritonPythonModel, to the arguments of its initialize.
+	triton map[string]string
 }
 
 // start takes the folder to build an EndpointHandler with, which is empty for hooks.
@@ -99,7 +101,7 @@ func (l loader) startPython(ctx context.Context, model python.Folder) (*worker.P
 		options.CallTimeout = worker.Timeout{Limit: o.EndpointTimeout, Flag: "--endpoint-timeout"}
 	}
 	return python.Start(ctx, python.Config{
-		Options: options, Interpreter: interpreter, Source: l.source.code, Folder: folder, Model: model,
+		Options: options, Interpreter: interpreter, File: l.source.name, Source: l.source.code, Folder: folder, Model: model, Triton: l.triton,
 		Threads: max(1, l.host.Threads/o.Workers), LogInputErrors: o.LogInputErrors,
 	})
 }

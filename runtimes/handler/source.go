@@ -109,7 +109,7 @@ func readFile(ctx context.Context, files runtimes.Files, name string) ([]byte, e
 		return nil, v2.Errorf(v2.Invalid, "%s: %s: line %d holds a NUL byte; remove it", files, name, 1+bytes.Count(before, []byte("\n")))
 	case err == nil:
 		return text, nil
-	case name == runtimes.PythonHandler && declaresEncoding.Match(content):
+	case filepath.Ext(name) == ".py" && declaresEncoding.Match(content):
 		return content, nil
 	default:
 		return nil, v2.Errorf(v2.Invalid, "%s: %s: %w", files, name, err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs/arrays"
 	"github.com/ortserve/ortserve/codecs/tensors"
+	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -22,6 +23,12 @@ const bytesPerElement = 16
 type tensorModel struct {
 	hooked
 	maxElements int
+}
+
+func (m *tensorModel) Info() runtimes.Info {
+	info := m.hooked.Info()
+	info.AnyInputs, info.AnyOutputs = m.code.Defines(script.Preprocess), m.code.Defines(script.Postprocess)
+	return info
 }
 
 func (m *tensorModel) Infer(ctx context.Context, sent *v2.InferRequest) (*v2.InferResponse, error) {

@@ -30,8 +30,9 @@ func (m *textModel) generates() bool {
 func (m *textModel) Info() runtimes.Info {
 	info := m.hooked.Info()
 	if m.code.Defines(script.Postprocess) && !m.generates() {
-		info.Outputs = tensors.ValueMetadata()
+		info.Outputs, info.NamedOutputs = tensors.ValueMetadata(), tensors.NamedOutputs(codecs.TextInfo{Task: codecs.TaskCustom}, 0)
 	}
+	info.AnyInputs = true
 	return info
 }
 

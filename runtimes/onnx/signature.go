@@ -187,7 +187,14 @@ func describe(s *arrays.Signature, device ort.Device, policy batchPolicy, spec r
 			inputs[i].Shape = []int64{-1, 1}
 		}
 	}
+	var anyRank []string
+	for _, port := range slices.Concat(s.Inputs, s.Outputs) {
+		if port.AnyRank {
+			anyRank = append(anyRank, port.Name)
+		}
+	}
 	return runtimes.Info{
+		AnyRank:      anyRank,
 		Platform:     "onnxruntime_onnx",
 		Inputs:       inputs,
 		Outputs:      metadata(s.Outputs),

@@ -61,6 +61,12 @@ func (w *walker) triton(p *place) []*Entry {
 	if entries := w.numbered(p, &config, base); len(entries) > 0 {
 		return entries
 	}
+	// Triton wants an empty numbered folder, but git and object stores drop those.
+	if config.IsEnsemble() && base.Err == nil {
+		base.Version, base.Triton, base.Settings = "1", &config, config.Over(base.Settings)
+		w.ensemble(base, p)
+		return []*Entry{base}
+	}
 	base.Err = cmp.Or(base.Err, fmt.Errorf("%s has no version to serve: put the model in a numbered folder, such as 1/%s", p.label, defaultGraph))
 	return []*Entry{base}
 }
@@ -128,11 +134,19 @@ func (w *walker) version(entry *Entry, p *place, config *settings.Triton) {
 	if config.Name != "" && config.Name != entry.Name {
 		entry.Settings.Ignored = append(entry.Settings.Ignored, "name")
 	}
+	if config.IsEnsemble() {
+		w.ensemble(entry, p, p.parent)
+		return
+	}
 	if entry.Settings.URI != "" || entry.Settings.Pretrained != "" {
 		w.locate(entry, p)
 		return
 	}
 	entry.Files = w.files(p)
+	if config.IsPython() {
+		entry.File = filepath.ToSlash(config.Filename)
+		return
+	}
 	if config.Filename == "" && p.has(huggingFaceFile) && entry.Settings.Runtime != "onnx" {
 		return
 	}
@@ -148,5 +162,14 @@ func (w *walker) version(entry *Entry, p *place, config *settings.Triton) {
 		entry.Files.Dir, entry.Files.Label, entry.File = dir, filepath.Join(p.label, graph), defaultGraph
 	default:
 		entry.File = filepath.ToSlash(filepath.Clean(graph))
+	}
+}
+
+// ensemble gives an entry the first of its folders, though no file there is its own.
+func (w *walker) ensemble(entry *Entry, places ...*place) {
+	entry.Files = w.files(places[0])
+	entry.Files.Shared = true
+	if i := slices.IndexFunc(places, (*place).hasHandler); i >= 0 {
+		entry.Err = fmt.Errorf("%s has a handler, which an ensemble cannot have; move it to the folder of one of the steps", places[i].label)
 	}
 }

@@ -89,6 +89,7 @@ func (r *Registry) Load(ctx context.Context, id string) error {
 	m, _ := r.models.LoadOrStore(name, &model{name: name})
 	m.(*model).allow(version, entries)
 	l := r.requestLoad(name, scan)
+	l.reloadsSteps, m.(*model).onlyStep = true, false
 	r.mu.Unlock()
 	return l.wait(ctx)
 }
@@ -125,6 +126,7 @@ func (r *Registry) Unload(ctx context.Context, id string) error {
 	r.mu.Unlock()
 	if wasServing {
 		r.log.Info("model unloaded", "model", name)
+		r.warnOfEnsembles(name)
 	}
 	return waitForAll(ctx, freed...)
 }

@@ -16,6 +16,7 @@ func (r *Registry) Ready(mayBeEmpty bool) bool {
 
 // canAnswer does not count a model that is recovering against the others, or a
 // request that ends its worker on each replica would take them all out of service.
+// Nor does it count an ensemble, whose steps may serve well without it.
 func (r *Registry) canAnswer(mayBeEmpty bool) bool {
 	var someAnswer, someRecover bool
 	for _, m := range r.models.Range {
@@ -23,7 +24,7 @@ func (r *Registry) canAnswer(mayBeEmpty bool) bool {
 			switch fault := in.Fault(); {
 			case fault == nil:
 				someAnswer = true
-			case errors.Is(fault, runtimes.ErrRecovering):
+			case errors.Is(fault, runtimes.ErrRecovering), in.isEnsemble():
 				someRecover = true
 			default:
 				return false

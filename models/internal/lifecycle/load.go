@@ -123,13 +123,15 @@ func (r *Registry) loadVersions(ctx context.Context, m *model, l *load) error {
 	for _, in := range retired {
 		r.log.Info("model unloaded", "model", in.Name, "version", in.Version)
 	}
+	r.warnOfEnsembles(m.name)
 	waitForIdle(retired)
 	return errors.Join(errs...)
 }
 
 func (r *Registry) loadVersion(ctx context.Context, m *model, l *load, entry *catalog.Entry) error {
+	err := r.loadSteps(ctx, l, entry)
 	old := m.exactly(entry.Version)
-	if old != nil && old.canAnswer() && old.stamp.matches(ctx, entry) {
+	if err == nil && old != nil && old.canAnswer() && old.stamp.matches(ctx, entry) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(m.failures, entry.Version)
@@ -146,7 +148,14 @@ func (r *Registry) loadVersion(ctx context.Context, m *model, l *load, entry *ca
 	if withheld {
 		return nil
 	}
-	in, stamp, err := r.openWhenItFits(ctx, entry)
+	steps := r.stepStamps(entry)
+	var in *Instance
+	var stamp *stamp
+	if err == nil {
+		in, stamp, err = r.openWhenItFits(ctx, entry)
+	} else {
+		stamp = stampOf(ctx, entry)
+	}
 
 	r.mu.Lock()
 	if abandoned := l.abandoned; abandoned != nil || attempt.dropped {
@@ -161,7 +170,7 @@ func (r *Registry) loadVersion(ctx context.Context, m *model, l *load, entry *ca
 		if m.failures == nil {
 			m.failures = map[string]*failure{}
 		}
-		failed := &failure{err: err, stamp: stamp, source: entry.Source, frees: frees}
+		failed := &failure{err: err, stamp: stamp, source: entry.Source, frees: frees, steps: steps}
 		failed.scheduleRetry(m.failures[entry.Version])
 		m.failures[entry.Version] = failed
 		m.failedLoads++

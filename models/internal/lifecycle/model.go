@@ -34,13 +34,17 @@ type model struct {
 	unloaded bool
 	// withheld are the versions that a caller removed. Only a caller's load brings them back.
 	withheld map[string]bool
+	// onlyStep is set while nobody but an ensemble has asked for the model.
+	onlyStep bool
 }
 
 // load brings one model in line with its entries, for all who wait on it.
 type load struct {
 	name    string
 	entries []*catalog.Entry
-	cancel  context.CancelCauseFunc
+	// reloadsSteps has an ensemble's steps brought in line too.
+	reloadsSteps bool
+	cancel       context.CancelCauseFunc
 	// abandoned is why the load was cancelled. It publishes nothing from then on.
 	abandoned error
 	done      chan struct{}
@@ -52,6 +56,8 @@ type failure struct {
 	err    error
 	stamp  *stamp
 	source int
+	// steps are an ensemble's stepStamps at the time.
+	steps []*stamp
 	// frees is Registry.frees at the time.
 	frees uint64
 	// retryAt is zero unless the cause may pass by itself. It came pause after the failure.

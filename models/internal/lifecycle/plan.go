@@ -39,7 +39,7 @@ func (s *stamp) spec(entry *catalog.Entry) runtimes.Spec {
 
 func (p Plan) hasPython(ctx context.Context) bool {
 	_, err := cmp.Or(p.Spec.Handler, p.Spec.Files).Stat(ctx, runtimes.PythonHandler)
-	return err == nil
+	return err == nil || p.Runtime.Name() == runtimes.PythonBackend
 }
 
 // explained says what the files are, if that is why their runtime refused them.

@@ -35,6 +35,7 @@ func (r *Registry) poll(ctx context.Context, last *watcher) {
 		r.mu.Unlock()
 		if removed && last.missing[m.name] {
 			r.log.Info("model unloaded, as it has left the repository", "model", m.name)
+			r.warnOfEnsembles(m.name)
 		} else if removed {
 			next.missing[m.name] = true
 		}
@@ -45,19 +46,26 @@ func (r *Registry) poll(ctx context.Context, last *watcher) {
 // loadSettled loads the outdated models whose files are as they were last
 // seen, and returns what it saw of the other outdated ones.
 func (r *Registry) loadSettled(ctx context.Context, scan *catalog.Scan, names []string, last map[string][]*stamp) map[string][]*stamp {
-	changed := map[string][]*stamp{}
+	changed, settled := map[string][]*stamp{}, map[string][]*stamp{}
 	for _, name := range names {
 		switch entries := scan.Models[name]; {
 		case !r.isOutdated(ctx, name, entries):
 		case !allMatch(ctx, last[name], entries):
 			changed[name] = stampsOf(ctx, entries)
 		default:
-			r.mu.Lock()
-			// A caller may have unloaded the model while its files were read.
-			if r.isPolled(r.find(name)) {
-				r.requestLoad(name, scan)
-			}
-			r.mu.Unlock()
+			settled[name] = last[name]
+		}
+	}
+	// They are requested together, so that an ensemble finds its steps' loads to wait for.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name, stamps := range settled {
+		switch {
+		case pathTo(name, r.plannedSteps, func(step string) bool { return changed[step] != nil }) != nil:
+			changed[name] = stamps
+		// A caller may have unloaded the model while its files were read.
+		case r.isPolled(r.find(name)):
+			r.requestLoad(name, scan)
 		}
 	}
 	return changed
@@ -89,7 +97,7 @@ func (r *Registry) isOutdated(ctx context.Context, name string, entries []*catal
 	for _, entry := range entries {
 		if failed := failures[entry.Version]; failed != nil {
 			mayFitNow := v2.KindOf(failed.err) == v2.Overloaded && failed.frees != frees
-			if mayFitNow || failed.isDue() || !failed.stamp.matches(ctx, entry) {
+			if mayFitNow || failed.isDue() || !failed.stamp.matches(ctx, entry) || !slices.Equal(failed.steps, r.stepStamps(entry)) {
 				return true
 			}
 			stillFailing++

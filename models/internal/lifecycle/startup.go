@@ -91,7 +91,8 @@ func (r *Registry) loadSource(scan *catalog.Scan, source int) []*load {
 	for _, entry := range entriesOf(scan, source) {
 		if entry.Name != previous && !r.closed {
 			loads = append(loads, r.requestLoad(entry.Name, scan))
-			r.find(entry.Name).required = true
+			m := r.find(entry.Name)
+			m.required, m.onlyStep = true, false
 		}
 		previous = entry.Name
 	}

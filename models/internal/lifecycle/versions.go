@@ -104,6 +104,7 @@ func (r *Registry) unloadVersion(ctx context.Context, name, version string) erro
 	r.mu.Unlock()
 	if in != nil {
 		r.log.Info("model unloaded", "model", name, "version", version)
+		r.warnOfEnsembles(name)
 	}
 	return waitForAll(ctx, freed...)
 }

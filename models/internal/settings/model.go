@@ -37,6 +37,9 @@ type Model struct {
 	InputReshapes  map[string]Reshape
 	OutputReshapes map[string]Reshape
 
+	// Steps are set for an ensemble.
+	Steps []v2.EnsembleStep
+
 	// Ignored names the settings that have no effect.
 	Ignored []string
 

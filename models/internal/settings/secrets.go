@@ -37,6 +37,7 @@ func WithoutSecrets(data []byte) (_ []byte, removed []string, _ error) {
 // TritonSecrets names the secrets among the parameters of a config.pbtxt.
 func (m Model) TritonSecrets() (names []string) {
 	dropSecrets(map[string]any(m.tritonExtra), "parameters.", &names)
+	dropSecrets(map[string]any(m.BackendParameters), "parameters.", &names)
 	return names
 }
 

@@ -51,10 +51,12 @@ func ParseTriton(data []byte) (Triton, error) {
 	t := Triton{Name: top.text("name"), Filename: top.text("default_model_filename"), LabelFiles: map[string]string{}}
 	t.readBackend(top)
 	t.readVersionPolicy(top.child("version_policy"))
-	t.readDevice(top.each("instance_group"))
 
 	m := &t.model
-	t.readBatching(top)
+	m.MaxBatchSize, m.RunAlone = int(top.integer("max_batch_size", math.MaxInt32)), true
+	if !t.IsEnsemble() && !t.IsPython() {
+		t.readBatching(top)
+	}
 	m.InputReshapes, m.OutputReshapes = map[string]Reshape{}, map[string]Reshape{}
 	for _, input := range top.each("input") {
 		tensor := t.readTensor(input, m.InputReshapes)
@@ -70,7 +72,15 @@ func ParseTriton(data []byte) (Triton, error) {
 		}
 		m.Outputs = append(m.Outputs, tensor)
 	}
-	t.readParameters(top.each("parameters"))
+	switch {
+	case t.IsEnsemble():
+		t.readSteps(top)
+	case t.IsPython():
+		t.readPython(top)
+	default:
+		t.readDevice(top.each("instance_group"))
+		t.readParameters(top.each("parameters"))
+	}
 	passOverOtherFields(top)
 	ignored, err := top.finish()
 	m.Ignored = append(m.Ignored, ignored...)
@@ -79,7 +89,6 @@ func ParseTriton(data []byte) (Triton, error) {
 
 func (t *Triton) readBatching(top *object) {
 	m := &t.model
-	m.MaxBatchSize = int(top.integer("max_batch_size", math.MaxInt32))
 	m.RunAlone = !top.has("dynamic_batching")
 	if !m.RunAlone && m.MaxBatchSize == 0 && !top.has("input") && !top.has("output") {
 		m.MaxBatchSize = defaultMaxBatchSize
@@ -109,6 +118,8 @@ func (t *Triton) readBackend(top *object) {
 	}
 	if t.model.Runtime == "onnxruntime" || t.model.Runtime == "onnxruntime_onnx" {
 		t.model.Runtime = "onnx"
+	} else if t.model.Runtime == "" && top.has("ensemble_scheduling") {
+		t.model.Runtime = EnsemblePlatform
 	}
 }
 
@@ -274,6 +285,7 @@ func (t Triton) Over(m Model) Model {
 	if c.Device != "" {
 		m.Device, m.DeviceSetting = c.Device, c.DeviceSetting
 	}
+	m.Steps, m.BackendParameters = c.Steps, c.BackendParameters
 	m.Task, m.DType = cmp.Or(c.Task, m.Task), cmp.Or(c.DType, m.DType)
 	if len(c.Extra) > 0 {
 		m.Extra, m.tritonExtra = merged(m.Extra, c.Extra), c.Extra

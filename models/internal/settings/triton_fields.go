@@ -26,7 +26,7 @@ var harmlessBackendParameters = []string{
 
 // passOverOtherFields gives a fate to the fields of ModelConfig that no reader applies.
 func passOverOtherFields(top *object) {
-	top.refuse("ensemble_scheduling", "join the steps into one graph, or call them from a handler")
+	top.refuse("ensemble_scheduling", `set platform: "ensemble" and no backend, or remove it`)
 	top.refuse("sequence_batching", "make the state an input and an output, and remove it")
 	top.refuse("batch_input", "have callers send that input, and remove it")
 	top.refuse("batch_output", "give the output a row for each input row, and remove it")

@@ -36,7 +36,8 @@ func TestTheCommandsOfEveryExample(t *testing.T) {
 			t.Run(filepath.Base(source), func(t *testing.T) {
 				serve := servertest.Command(t, strings.Fields(source+flags)...)
 				serve.Dir = moduleRoot
-				if code, _ := os.ReadFile(moduleRoot + source + "/handler.py"); strings.Contains(string(code), "import torch") {
+				requirements, _ := filepath.Glob(moduleRoot + source + "/*/1/requirements.txt")
+				if code, _ := os.ReadFile(moduleRoot + source + "/handler.py"); strings.Contains(string(code), "import torch") || len(requirements) > 0 {
 					python := pinnedPython(t, "reference")
 					serve.Env = append(os.Environ(), "PATH="+filepath.Dir(python)+string(filepath.ListSeparator)+os.Getenv("PATH"))
 				}

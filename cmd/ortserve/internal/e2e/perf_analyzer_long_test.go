@@ -13,6 +13,20 @@ import (
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
 )
 
+func TestPerfAnalyzerReportsAnEnsemblesSteps(t *testing.T) {
+	server := servertest.Start(t, "--device=cpu", "--threads=1", layOut(t, map[string]string{
+		"echo/model.onnx": echoGraph, "iris/1/model.onnx": irisGraph,
+		"both/config.pbtxt": ensembleOf(`max_batch_size: 8 input { name: "x" data_type: TYPE_FP32 dims: 4 } output { name: "y" data_type: TYPE_INT64 dims: 1 }`,
+			"echo INPUT0=x -> OUTPUT0=t", "iris X=t -> output_label=y"),
+	}))
+	for protocol, address := range map[string]string{"http": strings.TrimPrefix(server.URL, "http://"), "grpc": server.GRPCAddress} {
+		report, err := exec.CommandContext(t.Context(), moduleRoot+".ci/perf-analyzer",
+			"-m", "both", "-b", "4", "-i", protocol, "-u", address, "--request-count", "100").CombinedOutput()
+		require.NoError(t, err, string(report))
+		assert.Regexp(t, `(?s)Composing models.*echo, version: 1.*Inference count: 400.*iris, version: 1.*Inference count: 400`, string(report))
+	}
+}
+
 func TestPerfAnalyzerNeedsNoShapes(t *testing.T) {
 	const batched = "max_batch_size: 16 dynamic_batching { preferred_batch_size: 8 max_queue_delay_microseconds: 2000 }"
 	server := servertest.Start(t, "--device=cpu", "--threads=1", layOut(t, map[string]string{

@@ -19,6 +19,10 @@ import (
 // line in the log, since only here are the model and the body's id known.
 func (t *Telemetry) Intercept(ctx context.Context, call *models.Call, run func(context.Context) error) error {
 	r := requestOf(ctx)
+	if call.IsStep {
+		// The ensemble's own call has the line.
+		return t.measure(ctx, r, call.Model, &progress{began: time.Now()}, run)
+	}
 	r.shareID(call)
 	p := &progress{began: time.Now()}
 	var err error

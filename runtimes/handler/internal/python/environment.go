@@ -88,10 +88,10 @@ func (e Environment) probe(ctx context.Context) (base interpreter, _ error) {
 	}
 	if err != nil {
 		// Not wrapped: this is the operator's choice of program, not the system's failure.
-		return base, fmt.Errorf("%s needs Python, but %s does not run as that (%s); name an interpreter with --python", file, e.Python, err.Error())
+		return base, fmt.Errorf("the model's code needs Python, but %s does not run as that (%s); name an interpreter with --python", e.Python, err.Error())
 	}
 	if base.Version[0] < 3 || base.Version[0] == 3 && base.Version[1] < 9 {
-		return base, fmt.Errorf("%s needs Python 3.9 or later, but %s is %d.%d; name another with --python", file, e.Python, base.Version[0], base.Version[1])
+		return base, fmt.Errorf("the model's code needs Python 3.9 or later, but %s is %d.%d; name another with --python", e.Python, base.Version[0], base.Version[1])
 	}
 	return base, nil
 }

@@ -2,6 +2,7 @@
 package python
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -16,10 +17,11 @@ import (
 	"github.com/ortserve/ortserve/runtimes/realpath"
 )
 
-const file = runtimes.PythonHandler
-
 //go:embed worker.py
 var workerCode string
+
+//go:embed triton_backend.py
+var tritonCode string
 
 const (
 	// With -c the working folder leads the path, and a sibling module named like
@@ -34,11 +36,14 @@ type Config struct {
 	worker.Options
 	// Interpreter is an absolute path.
 	Interpreter string
-	// Source is the handler's code, and Folder holds it.
+	// Source is the handler's code, and Folder holds it as File, which defaults to handler.py.
+	File   string
 	Source []byte
 	Folder
 	// Model is what an EndpointHandler is built with. It is empty for hooks.
 	Model Folder
+	// Triton is set for a TritonPythonModel, to the arguments of its initialize.
+	Triton map[string]string
 	// Threads is each worker's share of the CPU.
 	Threads int
 	// LogInputErrors leaves the messages in the tracebacks of calls.
@@ -98,7 +103,12 @@ func (l *launcher) use(dir, modelDir string) error {
 	if err != nil {
 		return err
 	}
-	start, err := json.Marshal(map[string]any{"source": l.config.Source, "model_dir": modelDir, "log_input_errors": l.config.LogInputErrors})
+	file := cmp.Or(l.config.File, runtimes.PythonHandler)
+	description := map[string]any{"file": file, "source": l.config.Source, "model_dir": modelDir, "log_input_errors": l.config.LogInputErrors}
+	if l.config.Triton != nil {
+		description["triton"] = map[string]any{"backend": tritonCode, "arguments": l.config.Triton}
+	}
+	start, err := json.Marshal(description)
 	if err != nil {
 		return err
 	}

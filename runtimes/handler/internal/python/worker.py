@@ -1,4 +1,4 @@
-"""Runs one handler.py for ortserve, on the standard library of Python 3.9 or later.
+"""Runs one handler.py, or Triton's model.py, for ortserve, on the standard library of Python 3.9 or later.
 
 Messages arrive on descriptor 3 and leave on 4, so that the handler may print.
 Each is a line, "WORD SIZE", and then SIZE bytes of JSON. The first one describes
@@ -90,15 +90,21 @@ def load(start: dict[str, Any]) -> dict[str, Callable[..., Any]]:
     """Runs the source that the model was loaded with, whatever the file holds by now."""
     helpers = types.ModuleType("ortserve")
     helpers.__dict__["reject"] = reject
-    module = types.ModuleType("handler")
-    module.__file__ = str(Path.cwd() / "handler.py")
-    sys.modules.update(ortserve=helpers, handler=module)
+    module = types.ModuleType(Path(start["file"]).stem)
+    module.__file__ = str(Path.cwd() / start["file"])
+    sys.modules.update({"ortserve": helpers, module.__name__: module})
+    if triton := start.get("triton"):
+        backend = sys.modules["triton_python_backend_utils"] = types.ModuleType("triton_python_backend_utils")
+        exec(compile(triton["backend"], "<ortserve>", "exec", dont_inherit=True), backend.__dict__)
+        sys.path.append(triton["arguments"]["model_repository"])
     sys.path.insert(0, str(Path.cwd()))
     source = base64.b64decode(start["source"])
     lines = source.decode(errors="replace").splitlines(keepends=True)
     linecache.cache[module.__file__] = (len(source), None, lines, module.__file__)
     exec(compile(source, module.__file__, "exec", dont_inherit=True), module.__dict__)
 
+    if triton:
+        return {ENDPOINT: backend._serve(module, triton["arguments"])}
     if start["model_dir"]:
         if not hasattr(module, ENDPOINT):
             raise TypeError(f"it defines neither {ENDPOINT} nor any of {', '.join(HOOKS)}")
@@ -137,10 +143,11 @@ def own_name(filename: str | None, folder: Path) -> str | None:
     return str(path.relative_to(folder)) if folder in path.parents and "site-packages" not in path.parts else None
 
 
-def describe(error: BaseException, folder: Path, function: Any = None) -> str:
+def describe(error: BaseException, file: Path, function: Any = None) -> str:
     """Names the last line of the handler's own that ran, or else the function's first."""
-    code = getattr(function, "__code__", None)
-    place = f"{own_name(code.co_filename, folder) or code.co_filename}:{code.co_firstlineno}" if code else "handler.py"
+    folder, place = file.parent, file.name
+    if (code := getattr(function, "__code__", None)) and code.co_filename != "<ortserve>":
+        place = f"{own_name(code.co_filename, folder) or code.co_filename}:{code.co_firstlineno}"
     for frame in traceback.extract_tb(error.__traceback__):
         if name := own_name(frame.filename, folder):
             place = f"{name}:{frame.lineno}: in {frame.name}"
@@ -174,7 +181,7 @@ def hide_messages(loop: asyncio.AbstractEventLoop) -> None:
     loop.set_exception_handler(lambda _, context: report(context.get("exception")))
 
 
-def attempt(work: Callable[[], Any], folder: Path, function: Any = None) -> tuple[str, bytes]:
+def attempt(work: Callable[[], Any], file: Path, function: Any = None) -> tuple[str, bytes]:
     try:
         return "value", encode(work())
     except Rejection as rejection:
@@ -187,7 +194,7 @@ def attempt(work: Callable[[], Any], folder: Path, function: Any = None) -> tupl
         sys.exit(1)
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
-        return "failure", encode(describe(error, folder, function))
+        return "failure", encode(describe(error, file, function))
 
 
 def receive(requests: BinaryIO) -> tuple[str, bytes]:
@@ -211,12 +218,12 @@ def main() -> None:
     # The server asks where a call is stuck before it gives the worker up.
     faulthandler.register(signal.SIGUSR1, file=replies, all_threads=False)
     faulthandler.enable()
-    folder = Path.cwd()
+    description = json.loads(receive(requests)[1])
+    file = Path.cwd() / description["file"]
     functions: dict[str, Callable[..., Any]] = {}
     loop = asyncio.new_event_loop()
 
-    def start(payload: bytes) -> list[str]:
-        description = json.loads(payload)
+    def start() -> list[str]:
         functions.update(load(description))
         if not description["log_input_errors"]:
             hide_messages(loop)
@@ -229,10 +236,10 @@ def main() -> None:
             value = loop.run_until_complete(value)
         return [value, arguments[-1]] if name == "on_chunk" else value
 
-    send(replies, *attempt(partial(start, receive(requests)[1]), folder))
+    send(replies, *attempt(start, file))
     while True:
         name, payload = receive(requests)
-        send(replies, *attempt(partial(call, name, payload), folder, functions[name]))
+        send(replies, *attempt(partial(call, name, payload), file, functions[name]))
 
 
 if __name__ == "__main__":

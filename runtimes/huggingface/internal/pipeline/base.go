@@ -57,7 +57,10 @@ func (b *Base) Info() runtimes.Info {
 	if predicted := tensors.PredictionMetadata(b.TextInfo(), b.Width); predicted != nil {
 		outputs = predicted
 	}
-	return runtimes.Info{Platform: "huggingface", Task: b.Task, Device: b.device.String(), Inputs: inputs, Outputs: outputs}
+	return runtimes.Info{
+		Platform: "huggingface", Task: b.Task, Device: b.device.String(), Inputs: inputs, Outputs: outputs,
+		NamedOutputs: tensors.NamedOutputs(b.TextInfo(), b.Width),
+	}
 }
 
 // WithFastPaths adds the state of the model's fast paths to its counts.

@@ -20,6 +20,11 @@ type Config struct {
 	Output          []configTensor   `json:"output"`
 	InstanceGroup   []instanceGroup  `json:"instance_group"`
 	DynamicBatching *dynamicBatching `json:"dynamic_batching,omitempty"`
+	Ensemble        ensemble         `json:"ensemble_scheduling,omitzero"`
+}
+
+type ensemble struct {
+	Steps []v2.EnsembleStep `json:"step"`
 }
 
 type versionPolicy struct {
@@ -69,6 +74,9 @@ func NewConfig(config *v2.ModelConfig) Config {
 	if config.OnGPU {
 		c.InstanceGroup[0].Kind = kindGPU
 	}
+	if len(config.Steps) > 0 {
+		c.Ensemble.Steps, c.InstanceGroup = config.Steps, []instanceGroup{}
+	}
 	if batched && !config.RunsAlone {
 		c.DynamicBatching = &dynamicBatching{config.PreferredBatchSizes, config.MaxQueueDelay.Microseconds()}
 	}
@@ -114,6 +122,7 @@ func (c Config) ModelConfig() *v2.ModelConfig {
 		},
 		Backend:      c.Backend,
 		MaxBatchSize: c.MaxBatchSize,
+		Steps:        c.Ensemble.Steps,
 		RunsAlone:    c.MaxBatchSize > 0 && c.DynamicBatching == nil,
 		OnGPU:        slices.ContainsFunc(c.InstanceGroup, func(group instanceGroup) bool { return group.Kind == kindGPU }),
 	}

@@ -25,6 +25,9 @@ func EncodeConfig(config *v2.ModelConfig) *pb.ModelConfig {
 	if config.OnGPU {
 		wire.InstanceGroup[0].Kind = pb.ModelInstanceGroup_KIND_GPU
 	}
+	if len(config.Steps) > 0 {
+		wire.InstanceGroup, wire.EnsembleScheduling = nil, &pb.ModelEnsembling{Step: ConvertAll(config.Steps, encodeStep)}
+	}
 	batchDims := 0
 	if config.MaxBatchSize > 0 {
 		batchDims = 1
@@ -46,6 +49,17 @@ func EncodeConfig(config *v2.ModelConfig) *pb.ModelConfig {
 	return wire
 }
 
+func encodeStep(step v2.EnsembleStep) *pb.ModelEnsembling_Step {
+	valid := func(mapping map[string]string) map[string]string {
+		texts := map[string]string{}
+		for key, value := range mapping {
+			texts[ValidText(key)] = ValidText(value)
+		}
+		return texts
+	}
+	return &pb.ModelEnsembling_Step{ModelName: ValidText(step.Model), ModelVersion: step.Version, InputMap: valid(step.Inputs), OutputMap: valid(step.Outputs)}
+}
+
 // DecodeConfig is the inverse of [EncodeConfig].
 func DecodeConfig(wire *pb.ModelConfig) *v2.ModelConfig {
 	config := &v2.ModelConfig{
@@ -63,6 +77,10 @@ func DecodeConfig(wire *pb.ModelConfig) *v2.ModelConfig {
 	}
 	for _, size := range wire.GetDynamicBatching().GetPreferredBatchSize() {
 		config.PreferredBatchSizes = append(config.PreferredBatchSizes, int(size))
+	}
+	for _, step := range wire.GetEnsembleScheduling().GetStep() {
+		config.Steps = append(config.Steps,
+			v2.EnsembleStep{Model: step.GetModelName(), Version: step.GetModelVersion(), Inputs: step.GetInputMap(), Outputs: step.GetOutputMap()})
 	}
 	shape := shapeOf
 	if config.MaxBatchSize > 0 {
