@@ -136,7 +136,7 @@ linters:
         repository:
           files: ["${config-path}/models/**", "!${config-path}/models/server/**", "!**/example_test.go"]
           list-mode: lax
-          allow: [github.com/ortserve/ortserve/runtimes/setting]
+          allow: [github.com/ortserve/ortserve/runtimes/setting, github.com/ortserve/ortserve/runtimes/realpath]
           deny:
             - pkg: github.com/ortserve/ortserve/runtimes/
               desc: models/server hands the concrete runtimes in

@@ -18,9 +18,10 @@ type rankedDocument struct {
 }
 
 type ranking struct {
-	ID    string `json:"id"`
-	Model string `json:"model"`
-	Usage struct {
+	ID      string `json:"id"`
+	Model   string `json:"model"`
+	Version string `json:"model_version,omitempty"`
+	Usage   struct {
 		PromptTokens int `json:"prompt_tokens"`
 		TotalTokens  int `json:"total_tokens"`
 	} `json:"usage"`
@@ -46,7 +47,7 @@ func rerank(c *call) error {
 	if err != nil {
 		return err
 	}
-	reply := ranking{ID: "rerank-" + uuid.NewString(), Model: c.info.Name}
+	reply := ranking{ID: "rerank-" + uuid.NewString(), Model: c.info.Name, Version: c.info.Version}
 	if reply.Results, err = rankedDocuments(result); err != nil {
 		return err
 	}

@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"archive/zip"
 	"bufio"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,6 +52,7 @@ const endpointWithSiblings = `
 import os
 from pathlib import Path
 
+import packaged
 import sibling
 
 class EndpointHandler:
@@ -58,8 +61,21 @@ class EndpointHandler:
         self.read = [(folder / "weights.bin").read_text() for folder in folders]
 
     def __call__(self, data):
-        return [sibling.WORD, *self.read]
+        return [packaged.WORD, sibling.WORD, *self.read]
 `
+
+const wheelName = "packaged-1.0-py3-none-any.whl"
+
+func wheelOf(t *testing.T, code string) string {
+	var wheel strings.Builder
+	archive := zip.NewWriter(&wheel)
+	require.NoError(t, archive.AddFS(os.DirFS(addModel(t, t.TempDir(), "", "packaged.py", code,
+		"packaged-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: packaged\nVersion: 1.0\n",
+		"packaged-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+		"packaged-1.0.dist-info/RECORD", ""))))
+	require.NoError(t, archive.Close())
+	return wheel.String()
+}
 
 func TestEveryKindOfModelServesFromAModelcar(t *testing.T) {
 	servertest.Need(t, "python3")
@@ -67,14 +83,15 @@ func TestEveryKindOfModelServesFromAModelcar(t *testing.T) {
 	addModel(t, image+"/llama", tinyModels+"llama")
 	addModel(t, image+"/export", tinyModels+"../exports/llama-external")
 	addModel(t, image+"/external", moduleRoot+"runtimes/onnx/testdata/external")
-	addModel(t, image+"/endpoint", "", "handler.py", endpointWithSiblings, "sibling.py", `WORD = "imported"`, "weights.bin", "read")
+	addModel(t, image+"/endpoint", "", "handler.py", endpointWithSiblings, "sibling.py", `WORD = "imported"`, "weights.bin", "read",
+		"requirements.txt", "--no-index\n./"+wheelName, wheelName, wheelOf(t, `WORD = "installed"`))
 	require.NoError(t, os.Rename(image+"/llama/model.safetensors", image+"/.blob"))
 	require.NoError(t, os.Symlink("../.blob", image+"/llama/model.safetensors"))
 	throughRoot, _ := modelcar(t, image)
 
 	link := filepath.Join(t.TempDir(), "models")
 	command := servertest.Command(t, "--trust-python", "--model_dir", link)
-	command.Env = append(os.Environ(), "MODEL_INIT_MODE=async", "TMPDIR="+t.TempDir())
+	command.Env = slices.Concat(os.Environ(), newEmptyCaches(t).env, []string{"MODEL_INIT_MODE=async", "TMPDIR=" + t.TempDir()})
 	server := servertest.Launch(t, command)
 	server.WaitFor(t, "the wait for the link", func() bool { return strings.Contains(server.Log(), "does not exist yet") })
 	require.NoError(t, os.Symlink(throughRoot, link))
@@ -89,7 +106,7 @@ func TestEveryKindOfModelServesFromAModelcar(t *testing.T) {
 	assert.Equal(t, map[string]string{"story": want.Text}, apiValue[map[string]string](t,
 		callAPI(t, server.URL+"/models/writer", map[string]any{"inputs": strings.TrimPrefix(want.Prompt, "The old ")})))
 	callAPI(t, server.URL+"/models/embedder", `{"inputs": "secret"}`).Refused(t, http.StatusForbidden, "not that text")
-	assert.Equal(t, []string{"imported", "read", "read", "read"}, apiValue[[]string](t, callAPI(t, server.URL+"/models/endpoint", `{"inputs": ""}`)))
+	assert.Equal(t, []string{"installed", "imported", "read", "read", "read"}, apiValue[[]string](t, callAPI(t, server.URL+"/models/endpoint", `{"inputs": ""}`)))
 }
 
 func TestAModelcarsLinksMustStayInsideIt(t *testing.T) {

@@ -152,6 +152,13 @@ func (e Environment) buildOnce(ctx context.Context, base interpreter, dir string
 }
 
 func (e Environment) build(ctx context.Context, base interpreter, dir string) error {
+	// pip needs a working folder that it can name.
+	folder, err := linksTo(e.Dir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = folder.close() }()
+	e.Dir = folder.current()
 	venv := []string{"-I", "-m", "venv", dir}
 	if base.Pip {
 		venv = append(venv, "--without-pip")

@@ -122,6 +122,18 @@ func (k *keptFolder) bringHome() error {
 	return nil
 }
 
+// linksTo stands for dir, and keeps nothing of it. If dir is another container's, it is a folder of links.
+func linksTo(dir string) (k *keptFolder, err error) {
+	k = &keptFolder{dir: dir, entries: map[string][]string{}}
+	if k.entries["."], err = k.list("."); err != nil {
+		return nil, err
+	}
+	if err := k.bringHome(); err != nil {
+		return nil, errors.Join(err, k.close())
+	}
+	return k, nil
+}
+
 // hasChanged counts a new module, which may shadow another, but no other new
 // file, which the handler may have written.
 func (k *keptFolder) hasChanged() bool {
