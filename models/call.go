@@ -98,6 +98,9 @@ func (r *Repository) inferLeased(ctx context.Context, call *Call, in *lifecycle.
 		if err != nil {
 			return err
 		}
+		// A codec may name the version inside its reply.
+		req = new(*req)
+		req.ModelVersion = in.Version
 		id := call.ID
 		if id == "" {
 			id = uuid.NewString()

@@ -59,7 +59,7 @@ func answer(ctx context.Context, model codecs.TextModel, req *v2.InferRequest, i
 	if err != nil {
 		return err
 	}
-	model = named{model, req.ModelName}
+	model = named{model, req.ModelName, req.ModelVersion}
 	out := &output{send: send}
 	// The agent streams by the path alone, and a client reads the reply by what it asked for.
 	switch streams, _ := params.DecodeBoolean(body["stream"]); {
@@ -80,14 +80,14 @@ func answer(ctx context.Context, model codecs.TextModel, req *v2.InferRequest, i
 	}
 }
 
-// named has the name that a backend would have given it.
+// named has the name and version that a backend would have given it.
 type named struct {
 	codecs.TextModel
-	name string
+	name, version string
 }
 
 func (m named) TextInfo() codecs.TextInfo {
 	info := m.TextModel.TextInfo()
-	info.Name = m.name
+	info.Name, info.Version = m.name, m.version
 	return info
 }
