@@ -108,6 +108,7 @@ linters:
           allow:
             - github.com/ortserve/ortserve/runtimes/internal/ort
             - github.com/ortserve/ortserve/runtimes/internal/memory
+            - github.com/ortserve/ortserve/runtimes/cached
           deny:
             - pkg: github.com/ortserve/ortserve/runtimes
             - pkg: github.com/ortserve/ortserve/codecs
@@ -136,7 +137,7 @@ linters:
         repository:
           files: ["${config-path}/models/**", "!${config-path}/models/server/**", "!**/example_test.go"]
           list-mode: lax
-          allow: [github.com/ortserve/ortserve/runtimes/setting, github.com/ortserve/ortserve/runtimes/realpath]
+          allow: [github.com/ortserve/ortserve/runtimes/cached, github.com/ortserve/ortserve/runtimes/setting, github.com/ortserve/ortserve/runtimes/realpath]
           deny:
             - pkg: github.com/ortserve/ortserve/runtimes/
               desc: models/server hands the concrete runtimes in

@@ -397,7 +397,7 @@ func TestACycleThroughAnEarlierCopyIsRefused(t *testing.T) {
 func TestAPreparedEnsembleServes(t *testing.T) {
 	h := newEnsembles(t, files{"e/config.pbtxt": diamond})
 	output := t.TempDir()
-	require.NoError(t, New(h.options).Prepare(t.Context(), output))
+	require.NoError(t, prepare(t, h.options, output))
 	h.options.Sources = []string{output}
 	require.NoError(t, h.started().StartupError())
 	assert.Equal(t, "join(b(a(x)),c(a(x)))", h.result("e"))

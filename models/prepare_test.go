@@ -30,7 +30,7 @@ func TestPreparedFoldersServeTheSame(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			source, output := newHarness(t, content), newHarness(t, nil)
 			source.options.DType = "int8"
-			require.NoError(t, New(source.options).Prepare(t.Context(), output.dir))
+			require.NoError(t, prepare(t, source.options, output.dir))
 			assert.Zero(t, source.loads.Load())
 
 			require.NoError(t, output.started().StartupError())
@@ -54,21 +54,26 @@ func TestPreparedFoldersServeTheSame(t *testing.T) {
 func TestPrepareDropsAFileNameThatTheOutputLacks(t *testing.T) {
 	source := newHarness(t, files{"model-settings.json": `{"parameters": {"extra": {"file": "b.onnx"}}}`, "a.onnx": "a", "b.onnx": "b"})
 	output := newHarness(t, nil)
-	require.NoError(t, New(source.options).Prepare(t.Context(), output.dir))
+	require.NoError(t, prepare(t, source.options, output.dir))
 	assert.Equal(t, files{"top": "b"}, output.started().served())
 }
 
 func TestPrepareFailures(t *testing.T) {
 	h := newHarness(t, files{"a.onnx": "corrupt", "b.onnx": "b"})
-	assert.ErrorContains(t, New(h.options).Prepare(t.Context(), ""), `model "a": the graph is not a protobuf`)
+	assert.ErrorContains(t, prepare(t, h.options, ""), `model "a": the graph is not a protobuf`)
 	assert.EqualValues(t, 1, h.prepared.Load(), "one broken model must not stop the others")
 
 	output := t.TempDir()
-	require.Error(t, New(h.options).Prepare(t.Context(), output))
+	require.Error(t, prepare(t, h.options, output))
 	left, err := os.ReadDir(output)
 	require.NoError(t, err)
 	assert.Empty(t, left)
 
-	assert.ErrorContains(t, New(h.options).Prepare(t.Context(), h.dir), "must be new or empty")
-	assert.ErrorContains(t, New(h.sources("absent").options).Prepare(t.Context(), ""), "does not exist")
+	assert.ErrorContains(t, prepare(t, h.options, h.dir), "must be new or empty")
+	assert.ErrorContains(t, prepare(t, h.sources("absent").options, ""), "does not exist")
+}
+
+func prepare(t *testing.T, options Options, outputDir string) error {
+	_, err := New(options).Prepare(t.Context(), outputDir)
+	return err
 }

@@ -125,14 +125,18 @@ type LoadFailures = lifecycle.LoadFailures
 // LoadFailures covers, by name, every model that is meant to serve. It never waits for a load.
 func (r *Repository) LoadFailures() map[string]LoadFailures { return r.registry.LoadFailures() }
 
+// PreparedModel is a model version that is ready to load: its Name and Version, and its Needs of memory.
+type PreparedModel lifecycle.Prepared
+
 // Prepare downloads and converts every model in the sources, and loads none.
 //
 // Unless outputDir is empty it also writes a repository there that serves the
 // same names with the same settings: one model in the folder itself, several
 // in subfolders. The folder must be new or empty, and stays so on failure.
 // Secrets are left out of the settings, and no file is more open than its source.
-func (r *Repository) Prepare(ctx context.Context, outputDir string) error {
-	return r.registry.Prepare(ctx, outputDir)
+func (r *Repository) Prepare(ctx context.Context, outputDir string) (prepared []PreparedModel, _ error) {
+	err := r.registry.Prepare(ctx, outputDir, func(m lifecycle.Prepared) { prepared = append(prepared, PreparedModel(m)) })
+	return prepared, err
 }
 
 // Drain makes the server report that it is not ready. Calls are still served.

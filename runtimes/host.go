@@ -54,7 +54,7 @@ var (
 	// NumCPU counts the affinity mask, which a cpuset narrows.
 	defaultThreads = sync.OnceValue(func() int { return cpuLimit(os.DirFS("/"), runtime.NumCPU()) })
 	// The rest is for activations, requests and the process itself.
-	defaultBudget = sync.OnceValue(func() *Budget { return NewBudget(MemoryLimit() / 100 * 80) })
+	defaultBudget = sync.OnceValue(func() *Budget { return NewBudget(MemoryLimit() / 100 * memory.HostPercent) })
 )
 
 // defaultCacheDir has a fallback for containers whose user has no home.

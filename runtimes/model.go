@@ -55,6 +55,10 @@ type Info struct {
 	Task string
 	// Device is where the model runs: "cpu" or "cuda:N".
 	Device string
+	// DType is empty for a graph that runs in the types that it came with.
+	DType string
+	// WeightBytes is the memory that its weights take there.
+	WeightBytes int64
 	// MaxBatchSize is zero unless the first dimension of every tensor counts rows.
 	MaxBatchSize int
 	// RunsAlone says that calls share no run, though MaxBatchSize is positive.
@@ -172,6 +176,14 @@ type Files interface {
 	// It refuses a Git LFS pointer or an HTML page in the file's place. The
 	// user may rewrite the file later, so a model must not keep it mapped.
 	Fetch(ctx context.Context, name string) (string, error)
+}
+
+// CommitOf is the commit of a Hub repository that files are from, if their method Commit gives one.
+func CommitOf(files Files) string {
+	if committed, ok := files.(interface{ Commit() string }); ok {
+		return committed.Commit()
+	}
+	return ""
 }
 
 // FileInfo describes a file without its content.

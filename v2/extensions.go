@@ -40,6 +40,29 @@ type IndexEntry struct {
 	Reason string `json:"reason"`
 }
 
+// Describer is a Repository that can tell more of each model than its index does.
+type Describer interface {
+	DescribeModels(ctx context.Context, readyOnly bool) ([]ModelDetails, error)
+}
+
+// ModelDetails add to an entry what is known once its model has loaded. What does not apply is zero.
+type ModelDetails struct {
+	IndexEntry
+	Runtime string `json:"runtime,omitempty"`
+	// Source is a Hub id or a path, and Commit the Hub's commit that the files are from.
+	Source string `json:"source,omitempty"`
+	Commit string `json:"commit,omitempty"`
+	Task   string `json:"task,omitempty"`
+	Device string `json:"device,omitempty"`
+	DType  string `json:"dtype,omitempty"`
+	// CacheBytes is the KV cache as it is now, kept prompts included.
+	WeightBytes int64 `json:"weight_bytes,omitempty"`
+	CacheBytes  int64 `json:"cache_bytes,omitempty"`
+	// MaxInputTokens and MaxTotalTokens are what a request can use, with the memory that all weights leave.
+	MaxInputTokens int `json:"max_input_tokens,omitempty"`
+	MaxTotalTokens int `json:"max_total_tokens,omitempty"`
+}
+
 // Inspector is a Service with Triton's model configuration and statistics
 // extensions.
 type Inspector interface {

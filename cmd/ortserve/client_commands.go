@@ -33,6 +33,27 @@ func newInferCommand() *cobra.Command {
 	return command
 }
 
+func newListCommand() *cobra.Command {
+	var f client.List
+	command := &cobra.Command{
+		Use:   "list",
+		Short: "List a running server's models, with their memory, their context and why any failed",
+		Example: `  ortserve list
+  ortserve list --url https://models.example.com --json`,
+		SuggestFor: []string{"ls", "ps", "models", "status"},
+		Args:       wantArguments(0, "the server's address as --url"),
+		PreRunE:    readClientVariables,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return f.Run(command.Context(), command.OutOrStdout())
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&f.URL, "url", "http://127.0.0.1:8080", "the server's REST address")
+	flags.StringVar(&f.APIKey, "api-key", "", "the server's API key")
+	flags.BoolVar(&f.JSON, "json", false, "print the list as JSON, with each model's source and whole commit")
+	return command
+}
+
 func newBenchCommand() *cobra.Command {
 	var f client.Bench
 	command := &cobra.Command{

@@ -34,13 +34,13 @@ func hasVariables(command *cobra.Command) bool { return command.PreRunE != nil }
 
 func flagTables() string {
 	var page strings.Builder
-	commands := newRootCommand().Commands()
+	commands := commandsUnder(newRootCommand())
 	first := []string{"infer", "pull", "serve"}
 	slices.SortStableFunc(commands, func(a, b *cobra.Command) int {
 		return cmp.Compare(slices.Index(first, b.Name()), slices.Index(first, a.Name()))
 	})
 	for _, command := range commands {
-		fmt.Fprintf(&page, "\n## %s\n\n%s.\n\n```sh\n%s\n```\n", command.Name(), command.Short, strings.ReplaceAll(strings.TrimSpace(command.Example), "\n  ", "\n"))
+		fmt.Fprintf(&page, "\n## %s\n\n%s.\n\n```sh\n%s\n```\n", nameOf(command), command.Short, strings.ReplaceAll(strings.TrimSpace(command.Example), "\n  ", "\n"))
 		titles, byTitle := sections(command.Flags())
 		for _, title := range titles {
 			fmt.Fprintf(&page, "\n| %s | Variable | Default | Meaning |\n|---|---|---|---|\n", title)

@@ -52,7 +52,7 @@ func newRootCommand() *cobra.Command {
 		return explainFlagError(command, err)
 	})
 	showSectionsInHelp(root)
-	root.AddCommand(newServeCommand(), newPullCommand(), newInferCommand(), newBenchCommand(), newConformanceCommand(), newVersionCommand())
+	root.AddCommand(newServeCommand(), newPullCommand(), newCacheCommand(), newListCommand(), newInferCommand(), newBenchCommand(), newConformanceCommand(), newVersionCommand())
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.Example = "  source <(ortserve completion bash)"

@@ -80,16 +80,16 @@ var otherProgramsFlags = []string{"build-arg", "shape", "write"}
 // A flag is taken for ours in a command line of ortserve's, and at the start of a code span.
 func TestTheManualNamesOnlyRealFlags(t *testing.T) {
 	var (
-		commandLine = regexp.MustCompile("\\bortserve ([a-z]+) ((?:\\\\\n|[^\n`|&#])*)")
+		commandLine = regexp.MustCompile("\\bortserve ((?:cache )?[a-z]+) ((?:\\\\\n|[^\n`|&#])*)")
 		flagSpan    = regexp.MustCompile("`(--[^`\n]+)`")
 		longFlag    = regexp.MustCompile(`(?:^|\s)--([a-z][\w-]*\w)(-?\*)?`)
 	)
 	known := append([]string{"help", "version"}, otherProgramsFlags...)
 	flagsOf := map[string][]string{}
-	for _, command := range newRootCommand().Commands() {
+	for _, command := range commandsUnder(newRootCommand()) {
 		names := []string{"help"}
 		command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-		flagsOf[command.Name()], known = names, append(known, names...)
+		flagsOf[nameOf(command)], known = names, append(known, names...)
 	}
 	checked := 0
 	check := func(path, text string, names []string) {

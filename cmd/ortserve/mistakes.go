@@ -43,6 +43,22 @@ func flagNames(command *cobra.Command) (names []string) {
 	return names
 }
 
+// commandsUnder has each command before its own.
+func commandsUnder(parent *cobra.Command) (all []*cobra.Command) {
+	for _, command := range parent.Commands() {
+		// Those of completion are cobra's.
+		if all = append(all, command); command.Name() != "completion" {
+			all = append(all, commandsUnder(command)...)
+		}
+	}
+	return all
+}
+
+// nameOf is a command as it is typed after the program's name.
+func nameOf(command *cobra.Command) string {
+	return strings.TrimPrefix(command.CommandPath(), command.Root().Name()+" ")
+}
+
 func explainFlagError(command *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		word := unknown.GetSpecifiedName()
@@ -75,7 +91,7 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 func wantArguments(count int, what string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) != count {
-			return fmt.Errorf("%s takes %s, as in:\n%s", command.Name(), what, command.Example)
+			return fmt.Errorf("%s takes %s, as in:\n%s", nameOf(command), what, command.Example)
 		}
 		return nil
 	}
@@ -107,7 +123,7 @@ func readModelVariables(command *cobra.Command, args []string) error {
 // its name as a flag's.
 func unreadVariables(command *cobra.Command) iter.Seq2[string, string] {
 	var known []string
-	for _, sibling := range command.Root().Commands() {
+	for _, sibling := range commandsUnder(command.Root()) {
 		known = append(known, flagNames(sibling)...)
 	}
 	return func(yield func(name, word string) bool) {

@@ -27,7 +27,7 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Models.DType, "dtype", "auto", "precision of Hugging Face models: auto (on the CPU, exact weights and fp32 sums; on CUDA, bf16 for a bf16 checkpoint and otherwise fp16), fp32, fp16, bf16, int8 or int4")
 	flags.Var(&f.HuggingFace.NoFastPaths, "no-fast-paths", "fast paths to do without on CUDA: all, or some of cuda_graphs, device_picks, paged_attention, fused_products and packed_attention")
 	flags.StringVar(&f.Models.Task, "task", "", "task of Hugging Face models (default from the model's files)")
-	flags.StringVar(&f.Host.CacheDir, "cache-dir", "", "folder for converted graphs and the native library (default ortserve in the user's cache)")
+	cacheDirVar(flags, &f.Host.CacheDir)
 	flags.Var((*byteSize)(&f.Host.MaxCacheBytes), "max-cache-bytes", "converted graphs to keep on disk; 0 keeps all (default half of the disk's room, up to 100GiB)")
 	flags.StringVar(&f.Host.Library, "ort-lib", "", "ONNX Runtime's shared library, or its folder (default found, or else fetched)")
 	endSection(flags, "Models")
@@ -38,6 +38,10 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 	choiceVar(flags, &f.logLevel, "log-level", []string{"info", "debug", "warn", "error"}, "least severe message to log")
 	choiceVar(flags, &f.logFormat, "log-format", []string{"text", "json"}, "format of the log")
 	endSection(flags, "Log")
+}
+
+func cacheDirVar(flags *pflag.FlagSet, dir *string) {
+	flags.StringVar(dir, "cache-dir", "", "folder for converted graphs and the native library (default ortserve in the user's cache)")
 }
 
 func (f *modelFlags) newLogger(out io.Writer) *slog.Logger {

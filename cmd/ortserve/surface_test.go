@@ -38,12 +38,12 @@ func TestFlagsVariablesAndSettingsAreRecorded(t *testing.T) {
 }
 
 func commandSurface() (lines []string) {
-	for _, command := range newRootCommand().Commands() {
-		lines = append(lines, "command "+command.Name())
+	for _, command := range commandsUnder(newRootCommand()) {
+		lines = append(lines, "command "+nameOf(command))
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
-			lines = append(lines, fmt.Sprintf("flag %s --%s %s", command.Name(), flag.Name, flag.Value.Type()))
+			lines = append(lines, fmt.Sprintf("flag %s --%s %s", nameOf(command), flag.Name, flag.Value.Type()))
 			if flag.Shorthand != "" {
-				lines = append(lines, fmt.Sprintf("flag %s -%s is --%s", command.Name(), flag.Shorthand, flag.Name))
+				lines = append(lines, fmt.Sprintf("flag %s -%s is --%s", nameOf(command), flag.Shorthand, flag.Name))
 			}
 			if hasVariables(command) && !flag.Hidden {
 				lines = append(lines, "variable "+variableFor(flag.Name))

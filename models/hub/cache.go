@@ -29,15 +29,19 @@ import (
 //	trees/COMMIT.json           the commit's files, if huggingface_hub listed them
 //	.no_exist/COMMIT/NAME       a file that huggingface_hub asked for in vain
 //	.ortserve/COMMIT/           what the Hub said of that commit
+//	.ortserve/downloads/ETAG    where we fetched a blob from
 //
-// The last is our addition, which huggingface_hub ignores. With it, a model
+// The last two are our addition, which huggingface_hub ignores. With them, a model
 // looks the same offline even though only some of its files were downloaded.
 type repoCache struct {
 	root, folder string
 	noSymlinks   bool
 }
 
-const incompleteSuffix = ".incomplete"
+const (
+	incompleteSuffix = ".incomplete"
+	recordsDir       = ".ortserve"
+)
 
 func newRepoCache(env environment, id string) repoCache {
 	return repoCache{env.cache, filepath.Join(env.cache, "models--"+strings.ReplaceAll(id, "/", "--")), env.noSymlinks}
@@ -57,14 +61,20 @@ func (c repoCache) ref(revision string) string {
 	return filepath.Join(c.folder, "refs", filepath.FromSlash(revision))
 }
 
+func (c repoCache) records() string { return filepath.Join(c.folder, recordsDir) }
+
+func (c repoCache) downloadRecord(etag string) string {
+	return filepath.Join(c.records(), "downloads", etag)
+}
+
 func (c repoCache) listingRecord(commit string) string {
-	return filepath.Join(c.folder, ".ortserve", commit, "files.json")
+	return filepath.Join(c.records(), commit, "files.json")
 }
 
 // metadataRecord is a file for each name, so that processes never write over
 // each other's records.
 func (c repoCache) metadataRecord(commit, name string) string {
-	return filepath.Join(c.folder, ".ortserve", commit, fmt.Sprintf("%x.json", sha256.Sum256([]byte(name))))
+	return filepath.Join(c.records(), commit, fmt.Sprintf("%x.json", sha256.Sum256([]byte(name))))
 }
 
 // commitOf returns the commit of a revision, if the cache has a snapshot of it.

@@ -42,6 +42,7 @@ func (s *snapshot) download(ctx context.Context, name string, m metadata) error 
 		if err := s.downloadBlob(ctx, name, m, unfinished); err != nil {
 			return err
 		}
+		s.note(s.cache.writeJSON(s.cache.downloadRecord(m.ETag), download{s.commit, name}))
 	}
 	if err := s.cache.link(s.commit, name, m.ETag, isNew); err != nil {
 		return fmt.Errorf("%s: %w", name, unwritable(err))

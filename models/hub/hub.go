@@ -14,6 +14,7 @@ import (
 
 	"github.com/ortserve/ortserve/models/internal/hubid"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/cached"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -32,6 +33,7 @@ type Client struct {
 	logger   *slog.Logger
 	remote   *remote
 	progress *progress
+	used     cached.Holder
 	// Tests replace these.
 	tryLock   func(*flock.Flock) (bool, error)
 	freeSpace func(folder string) (int64, error)
@@ -72,19 +74,20 @@ func (c *Client) Open(ctx context.Context, source string) (runtimes.Files, error
 		return nil, fmt.Errorf("%s: there is no home folder for the Hugging Face cache: set HF_HOME or HF_HUB_CACHE", source)
 	}
 	s := &snapshot{client: c, source: source, id: id, revision: revision, cache: newRepoCache(c.env, id)}
-	cached, isCached := s.cache.commitOf(revision)
+	c.use(s.cache)
+	known, isCached := s.cache.commitOf(revision)
 
 	if c.env.offline {
 		if !isCached {
 			return nil, v2.Errorf(v2.NotFound, "%s is not in the cache (%s), and HF_HUB_OFFLINE is set: run `ortserve pull %s` while online, or set HF_HUB_CACHE to a cache that has it",
 				source, c.env.cache, source)
 		}
-		return s.useCache(cached, errors.New("HF_HUB_OFFLINE is set"))
+		return s.useCache(known, errors.New("HF_HUB_OFFLINE is set"))
 	}
-	if isCached && cached == revision {
+	if isCached && known == revision {
 		// A commit never changes, so there is nothing to ask.
-		if names, ok := s.cache.listing(cached); ok {
-			s.commit, s.names, s.listed = cached, names, true
+		if names, ok := s.cache.listing(known); ok {
+			s.commit, s.names, s.listed = known, names, true
 			return s, nil
 		}
 	}
@@ -94,10 +97,11 @@ func (c *Client) Open(ctx context.Context, source string) (runtimes.Files, error
 		if !isCached || ctx.Err() != nil || errors.Is(err, errNoRevision) {
 			return nil, fmt.Errorf("%s: %w", source, err)
 		}
-		c.logger.Warn("using the cached copy of a Hub model", "source", source, "commit", cached, "reason", err.Error())
-		return s.useCache(cached, err)
+		c.logger.Warn("using the cached copy of a Hub model", "source", source, "commit", known, "reason", err.Error())
+		return s.useCache(known, err)
 	}
 	s.commit, s.names, s.listed = commit, names, true
 	s.note(s.cache.saveListing(commit, names))
+	c.use(s.cache) // Its folder may be new.
 	return s, nil
 }

@@ -44,6 +44,9 @@ func (s *snapshot) useCache(commit string, why error) (runtimes.Files, error) {
 
 func (s *snapshot) String() string { return s.source }
 
+// Commit answers [runtimes.CommitOf].
+func (s *snapshot) Commit() string { return s.commit }
+
 func (s *snapshot) List(context.Context) ([]string, error) { return slices.Clone(s.names), nil }
 
 // CheckListed fails if the repository may have a file that List lacks, as when

@@ -123,9 +123,9 @@ func (s *Server) Start(ctx context.Context) error {
 }
 
 // Pull is [models.Repository.Prepare], and fetches ONNX Runtime too.
-func (s *Server) Pull(ctx context.Context, outputDir string) error {
+func (s *Server) Pull(ctx context.Context, outputDir string) ([]models.PreparedModel, error) {
 	if err := onnx.FetchLibrary(ctx, s.host, s.device); err != nil {
-		return err
+		return nil, err
 	}
 	return s.Prepare(ctx, outputDir)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/cached"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/python"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/script"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
@@ -92,6 +93,9 @@ func New(host runtimes.Host, options Options) runtimes.Handlers {
 	}
 }
 
+// Cached lists the packages that handlers have installed in a host's cache.
+func Cached(host runtimes.Host) []cached.Item { return python.Items(host.WithDefaults().CacheDir) }
+
 func (o Options) ignores(spec runtimes.Spec) (bool, error) {
 	switch value := spec.Extra[runtimes.HandlerSetting]; value {
 	case nil:
@@ -153,6 +157,14 @@ func (r hookRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir 
 		return err
 	}
 	return r.source.export(ctx, outputDir)
+}
+
+func (r hookRuntime) Size(ctx context.Context, spec runtimes.Spec) (runtimes.Needs, error) {
+	needs, err := runtimes.SizeOf(ctx, r.Runtime, spec)
+	if r.source != nil {
+		needs.CPU.Notes = append(needs.CPU.Notes, "The processes that run its "+r.source.name+" are not counted.")
+	}
+	return needs, err
 }
 
 // hooked is a model and the code around it.

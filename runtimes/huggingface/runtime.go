@@ -48,7 +48,7 @@ type runtime struct {
 	deviceBudgets map[ort.Device]*memory.Budget
 }
 
-// New makes the runtime, which is also a [runtimes.Preparer].
+// New makes the runtime, which is also a [runtimes.Preparer] and a [runtimes.Sizer].
 func New(host runtimes.Host, options Options) runtimes.Runtime {
 	host = host.WithDefaults()
 	return &runtime{

@@ -49,7 +49,7 @@ type onnxRuntime struct {
 	store *store.Store
 }
 
-// New returns the runtime named "onnx", which is also a [runtimes.Preparer].
+// New returns the runtime named "onnx", which is also a [runtimes.Preparer] and a [runtimes.Sizer].
 func New(host runtimes.Host) runtimes.Runtime {
 	host = host.WithDefaults()
 	return &onnxRuntime{host: host, store: store.New(host.CacheDir, host.MaxCacheBytes)}
@@ -121,6 +121,7 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 	policy := g.batchPolicy(m.signature, spec, settings, logger)
 	m.signature.Batched = policy.maxSize > 0
 	m.info = describe(m.signature, device, policy, spec)
+	m.info.WeightBytes = size + g.ExternalBytes()
 
 	options := ort.SessionOptions{
 		Device:          device,

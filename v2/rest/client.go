@@ -29,6 +29,7 @@ var _ interface {
 	v2.Service
 	v2.Streamer
 	v2.Repository
+	v2.Describer
 	v2.Inspector
 } = (*Client)(nil)
 
@@ -166,6 +167,13 @@ func (c *Client) RepositoryIndex(ctx context.Context, readyOnly bool) ([]v2.Inde
 	var entries []v2.IndexEntry
 	err := c.call(ctx, http.MethodPost, "/v2/repository/index", map[string]any{"ready": readyOnly}, &entries)
 	return entries, err
+}
+
+// DescribeModels is the index with its details. A server that has none gives only the entries.
+func (c *Client) DescribeModels(ctx context.Context, readyOnly bool) ([]v2.ModelDetails, error) {
+	var models []v2.ModelDetails
+	err := c.call(ctx, http.MethodPost, "/v2/repository/index", map[string]any{"ready": readyOnly, "details": true}, &models)
+	return models, err
 }
 
 // LoadModel loads or reloads a model.

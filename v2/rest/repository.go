@@ -44,6 +44,18 @@ func (s *server) repositoryIndex(w http.ResponseWriter, r *http.Request) error {
 	if !ok && members["ready"] != nil {
 		return v2.Errorf(v2.Invalid, "ready must be true or false")
 	}
+	detailed, ok := members["details"].(bool)
+	if !ok && members["details"] != nil {
+		return v2.Errorf(v2.Invalid, "details must be true or false")
+	}
+	// Only those who ask get more than the protocol's members, so no strict client meets any.
+	if describer, ok := repository.(v2.Describer); ok && detailed {
+		models, err := describer.DescribeModels(r.Context(), readyOnly)
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, r, http.StatusOK, orEmpty(models))
+	}
 	entries, err := repository.RepositoryIndex(r.Context(), readyOnly)
 	if err != nil {
 		return err

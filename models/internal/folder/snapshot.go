@@ -28,6 +28,7 @@ type Snapshot struct {
 
 // Snapshot notes the folder as it is now. graph is the model's main file, if known.
 func (f *Files) Snapshot(ctx context.Context, graph string) *Snapshot {
+	f.holdRepository()
 	s := &Snapshot{Files: f, identities: map[string]string{}, fetched: map[string]bool{}}
 	for _, name := range f.owned(ctx) {
 		s.note(name)

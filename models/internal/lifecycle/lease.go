@@ -26,6 +26,8 @@ type Instance struct {
 	// Model may be called only under a lease.
 	Model    runtimes.Model
 	Settings settings.Model
+	// Location is its files' Hub id or path, and Commit the Hub's commit, if they are one.
+	Location, Commit string
 	// stamp is what the copy was loaded from, and source its source's index.
 	stamp  *stamp
 	source int

@@ -275,6 +275,7 @@ func (r *Registry) open(ctx context.Context, entry *catalog.Entry) (*Instance, *
 			defer time.AfterFunc(pythonSlotTime, freeSlot).Stop()
 		}
 		in.Description = Description{Name: entry.Name, Version: entry.Version, Runtime: p.Runtime.Name(), Ignored: p.Ignored}
+		in.Location, in.Commit = p.Spec.Files.String(), runtimes.CommitOf(p.Spec.Files)
 		model, err := p.Runtime.Load(loading, p.Spec)
 		if err != nil {
 			return explained(ctx, p.Spec.Files, err)

@@ -17,9 +17,15 @@ import (
 	"github.com/ortserve/ortserve/runtimes"
 )
 
-// Prepare converts every model and loads none. Unless outputDir is empty, it
-// writes a repository of them there.
-func (r *Registry) Prepare(ctx context.Context, outputDir string) error {
+// Prepared is a model version that is ready to load, and the memory that it will take.
+type Prepared struct {
+	Name, Version string
+	Needs         runtimes.Needs
+}
+
+// Prepare converts every model, loads none, and tells done of each. Unless outputDir
+// is empty, it writes a repository of them there.
+func (r *Registry) Prepare(ctx context.Context, outputDir string, done func(Prepared)) error {
 	scan := r.rescan()
 	var entries []*catalog.Entry
 	var errs []error
@@ -34,10 +40,10 @@ func (r *Registry) Prepare(ctx context.Context, outputDir string) error {
 		return errors.New("the sources hold no model")
 	}
 	if outputDir == "" {
-		return r.prepareAll(ctx, entries, "")
+		return r.prepareAll(ctx, entries, "", done)
 	}
 	return folder.WriteWhole(outputDir, func(dir string) error {
-		if err := r.prepareAll(ctx, entries, dir); err != nil {
+		if err := r.prepareAll(ctx, entries, dir, done); err != nil {
 			return err
 		}
 		path, data, err := r.catalog.ServerFile()
@@ -52,7 +58,7 @@ func (r *Registry) Prepare(ctx context.Context, outputDir string) error {
 	})
 }
 
-func (r *Registry) prepareAll(ctx context.Context, entries []*catalog.Entry, outputDir string) error {
+func (r *Registry) prepareAll(ctx context.Context, entries []*catalog.Entry, outputDir string, done func(Prepared)) error {
 	var errs []error
 	for _, entry := range entries {
 		dir := outputDir
@@ -60,7 +66,7 @@ func (r *Registry) prepareAll(ctx context.Context, entries []*catalog.Entry, out
 		if dir != "" && (len(entries) > 1 || entry.Triton != nil) {
 			dir = filepath.Join(dir, entry.Name, entry.Version)
 		}
-		if err := r.Guard(entry.Name, func() error { return r.prepare(ctx, entry, dir) }); err != nil {
+		if err := r.Guard(entry.Name, func() error { return r.prepare(ctx, entry, dir, done) }); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", Describe(entry.Name, entry.Version), err))
 		}
 		if ctx.Err() != nil {
@@ -70,7 +76,7 @@ func (r *Registry) prepareAll(ctx context.Context, entries []*catalog.Entry, out
 	return errors.Join(errs...)
 }
 
-func (r *Registry) prepare(ctx context.Context, entry *catalog.Entry, dir string) error {
+func (r *Registry) prepare(ctx context.Context, entry *catalog.Entry, dir string, done func(Prepared)) error {
 	if entry.Err != nil {
 		return entry.Err
 	}
@@ -94,6 +100,11 @@ func (r *Registry) prepare(ctx context.Context, entry *catalog.Entry, dir string
 	if err := preparer.Prepare(ctx, p.Spec, dir); err != nil {
 		return explained(ctx, p.Spec.Files, err)
 	}
+	needs, err := runtimes.SizeOf(ctx, p.Runtime, p.Spec)
+	if err != nil {
+		return err
+	}
+	done(Prepared{entry.Name, entry.Version, needs})
 	if err := stamp.verify(ctx, entry); err != nil || dir == "" {
 		return err
 	}

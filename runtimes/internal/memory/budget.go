@@ -18,6 +18,8 @@ const (
 	IdleRelease = 2 * time.Second
 	// Retry is how often to ask again for memory that others have borrowed.
 	Retry = 20 * time.Millisecond
+	// HostPercent of the process's memory is its default budget, and DevicePercent of what a GPU has free.
+	HostPercent, DevicePercent = 80, 85
 )
 
 // Budget is memory that models reserve for their weights, and borrow for their
@@ -40,7 +42,7 @@ func NewOnDevice(limit, free int64) (*Budget, error) {
 	if limit > free {
 		return nil, fmt.Errorf("--max-device-memory is %s, but the GPU has only %s free", size(limit), size(free))
 	}
-	return &Budget{total: cmp.Or(limit, free/100*85), flag: "--max-device-memory"}, nil
+	return &Budget{total: cmp.Or(limit, free/100*DevicePercent), flag: "--max-device-memory"}, nil
 }
 
 // Flag is the one that sets the budget, for errors to name.

@@ -3,8 +3,10 @@
 package client
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rest"
@@ -31,4 +33,12 @@ func withAPIKey(key string) []rest.ClientOption {
 		return nil
 	}
 	return []rest.ClientOption{rest.WithHeader("Authorization", "Bearer "+key)}
+}
+
+// explainRefusal says what to do when nothing listens at the address.
+func explainRefusal(err error) error {
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return fmt.Errorf("%w; start `ortserve serve`, or give its address with --url", err)
+	}
+	return err
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"syscall"
 	"unicode/utf8"
 
 	v2 "github.com/ortserve/ortserve/v2"
@@ -34,11 +33,7 @@ func (c *Infer) Run(ctx context.Context, model, text string, in io.Reader, out, 
 		return err
 	}
 	request := &v2.InferRequest{ModelName: model, Parameters: parameters, Inputs: []v2.Tensor{input}}
-	err = printAnswer(ctx, rest.NewClient(c.URL, withAPIKey(c.APIKey)...), request, out, notes)
-	if errors.Is(err, syscall.ECONNREFUSED) {
-		return fmt.Errorf("%w; start `ortserve serve`, or give its address with --url", err)
-	}
-	return err
+	return explainRefusal(printAnswer(ctx, rest.NewClient(c.URL, withAPIKey(c.APIKey)...), request, out, notes))
 }
 
 func (c *Infer) input(text string, in io.Reader) (v2.Tensor, error) {

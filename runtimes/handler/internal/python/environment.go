@@ -20,15 +20,24 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/ortserve/ortserve/runtimes/cached"
 	"github.com/ortserve/ortserve/runtimes/handler/internal/worker"
 )
 
 // RequirementsFile lists the packages that a handler needs.
 const RequirementsFile = "requirements.txt"
 
-// completeMarker is written last. An environment cannot be built elsewhere and
-// moved into place, since its scripts hold its path.
-const completeMarker = "ortserve-complete"
+const (
+	environmentsDir = "python"
+	buildLockSuffix = ".lock"
+	// completeMarker is written last. An environment cannot be built elsewhere and
+	// moved into place, since its scripts hold its path.
+	completeMarker = "ortserve-complete"
+)
+
+// used holds the marker of each environment that this process has prepared,
+// since a worker may import from it, or start again, at any time.
+var used cached.Holder
 
 const probeCode = `import importlib.util, json, site, sys
 folders = [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages()
@@ -65,15 +74,18 @@ func (e Environment) Prepare(ctx context.Context) (string, error) {
 	key := sha256.New()
 	fmt.Fprintf(key, "%q %v %q", base.Executable, base.Version, base.Packages)
 	hashRequirements(key, e.Dir, e.Requirements, map[string]bool{})
-	dir, err := filepath.Abs(filepath.Join(e.CacheDir, "python", hex.EncodeToString(key.Sum(nil)[:16])))
+	dir, err := filepath.Abs(filepath.Join(e.CacheDir, environmentsDir, hex.EncodeToString(key.Sum(nil)[:16])))
 	if err != nil {
 		return "", err
 	}
-	if !isComplete(dir) { // Asked before locking, since the cache may be read-only.
+	marker, now := filepath.Join(dir, completeMarker), time.Now()
+	// Asked before locking, since the cache may be read-only.
+	for !used.Hold(marker) {
 		if err := e.buildOnce(ctx, base, dir); err != nil {
 			return "", fmt.Errorf("installing %s: %w", RequirementsFile, err)
 		}
 	}
+	_ = os.Chtimes(marker, now, now)
 	return filepath.Join(dir, "bin", "python"), nil
 }
 
@@ -131,7 +143,7 @@ func (e Environment) buildOnce(ctx context.Context, base interpreter, dir string
 	if err := os.MkdirAll(filepath.Dir(dir), 0o777); err != nil {
 		return fmt.Errorf("%w; choose a --cache-dir that can be written, or fill it with `ortserve pull`", err)
 	}
-	lock := flock.New(dir + ".lock")
+	lock := flock.New(dir + buildLockSuffix)
 	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
 		return err
 	}

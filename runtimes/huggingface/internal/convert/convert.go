@@ -59,24 +59,16 @@ func GraphBytes(s *source.Model, target graph.Target) int64 {
 
 // Graph returns the model's graph from the cache, building it first if need be.
 func (c *Conversion) Graph(ctx context.Context) (*store.Entry, error) {
-	var identities []string
-	for _, shard := range c.Source.Shards {
-		identities = append(identities, shard.Identity)
-	}
 	peakBytes := GraphBytes(c.Source, c.Target)
 	if c.Calibrates() {
 		peakBytes = GraphBytes(c.Source, graph.Target{Bits: rehearsalBits})
 	}
-	entry, err := c.Store.Get(ctx, c.key(identities), peakBytes, func(dir string) (store.Origin, error) {
-		origin := store.Origin{Version: append([]string{arch.BuilderVersion}, identities...)}
+	entry, err := c.Store.Get(ctx, c.key(c.identities()), peakBytes, func(dir string) (store.Origin, error) {
 		files, err := c.Source.FetchShards(ctx)
 		if err != nil {
-			return origin, err
+			return store.Origin{}, err
 		}
-		for _, file := range files {
-			origin.Paths = append(origin.Paths, file.Path)
-		}
-		return origin, c.build(ctx, files, dir)
+		return c.origin(files), c.build(ctx, files, dir)
 	})
 	if err == nil && entry.WasDamaged {
 		c.Logger.Warn("the cached graph failed its checksum, and was built again", "source", c.Source.Files.String(), "dir", entry.Dir)

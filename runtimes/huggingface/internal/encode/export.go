@@ -83,6 +83,7 @@ func (p exportedEncoding) Load(ctx context.Context, l *pipeline.Loader) (runtime
 			return nil, err
 		}
 		l.OnClose(model.Close)
+		l.WeightBytes = model.Info().WeightBytes
 		l.Logger.Info("running the model's own ONNX export, in the types it was exported with", "file", p.file)
 
 		// An export pays for padding in every layer, not only in attention.

@@ -174,13 +174,7 @@ func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.En
 	}
 	base.maxSequences = sequencesPerText * base.TextInfo().Limits.MaxTexts
 
-	options := encoder.Options{
-		BatchTokens: batchTokensPerThread * max(l.Threads(), 2), MaxSequences: l.Source.Settings.MaxSequences, MaxQueue: l.Host.MaxQueue,
-	}
-	if l.Device.CUDA {
-		options.BatchTokens = batchTokensCUDA
-	}
-	options.PaddingTokens = options.BatchTokens / paddingShare
+	options := batcherOptions(l)
 	runner, err := open(&options)
 	if err != nil {
 		return nil, err
@@ -193,6 +187,17 @@ func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.En
 	l.OnClose(func() error { base.Batcher.Close(); return nil })
 	l.Logger.Info("sized the batcher", "task", p.task, "max_tokens", base.limit.tokens, "batch_tokens", options.BatchTokens)
 	return base, err
+}
+
+func batcherOptions(l *pipeline.Loader) encoder.Options {
+	options := encoder.Options{
+		BatchTokens: batchTokensPerThread * max(l.Threads(), 2), MaxSequences: l.Source.Settings.MaxSequences, MaxQueue: l.Host.MaxQueue,
+	}
+	if l.Device.CUDA {
+		options.BatchTokens = batchTokensCUDA
+	}
+	options.PaddingTokens = options.BatchTokens / paddingShare
+	return options
 }
 
 // wrap gives the model the typed calls that its head can answer. width is that

@@ -85,6 +85,7 @@ func openExported(ctx context.Context, l *pipeline.Loader, name string) (*export
 		if err := l.Budget.Reserve(ctx, bytes); err != nil {
 			return fmt.Errorf("%s %w", name, err)
 		}
+		l.WeightBytes += bytes
 		l.OnClose(func() error { l.Budget.Release(bytes); return nil })
 		return nil
 	}

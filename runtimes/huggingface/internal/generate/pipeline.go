@@ -122,7 +122,7 @@ func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model,
 			return nil, err
 		}
 		l.OnClose(model.Close)
-		options.BlockSize, options.TokenBytes = decoder.BlockSize(p.Shape, l.Target), decoder.TokenBytes(p.Shape, l.Target)
+		p.layOutCache(options, l)
 		return model, nil
 	})
 }
@@ -166,22 +166,12 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 		return nil, err
 	}
 
-	options := engine.Options{Budget: l.Budget, MaxQueue: l.Host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
-	options.Threads, options.DraftTokens = l.Threads(), draftTokensCPU
-	if l.Device.CUDA {
-		options.MaxSequences, options.PrefillTokens, options.DraftTokens = defaultSequencesCUDA, prefillTokensCUDA, draftTokensCUDA
-	}
-	if l.Source.Settings.NoSpeculation {
-		options.DraftTokens = 0
-	}
+	options := engineOptions(l)
 	model, err := open(&options)
 	if err != nil {
 		return nil, err
 	}
-	shape := p.Shape
-	if p.RelativePositions {
-		shape.SourceContext = cmp.Or(l.Source.Settings.MaxContext, l.Source.Tokenizer.ModelMaxLength(), shape.SourceContext)
-	}
+	shape := p.servedShape(l)
 	if options, err = sizeEngine(options, shape, l); err != nil {
 		return nil, err
 	}
@@ -203,6 +193,32 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 	g.Engine = engine.New(model, options)
 	l.OnClose(func() error { g.Engine.Close(); return nil })
 	return g, err
+}
+
+// engineOptions are those that follow from the device and the settings alone.
+func engineOptions(l *pipeline.Loader) engine.Options {
+	options := engine.Options{Budget: l.Budget, MaxQueue: l.Host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
+	options.Threads, options.DraftTokens = l.Threads(), draftTokensCPU
+	if l.Device.CUDA {
+		options.MaxSequences, options.PrefillTokens, options.DraftTokens = defaultSequencesCUDA, prefillTokensCUDA, draftTokensCUDA
+	}
+	if l.Source.Settings.NoSpeculation {
+		options.DraftTokens = 0
+	}
+	return options
+}
+
+func (p Pipeline) layOutCache(options *engine.Options, l *pipeline.Loader) {
+	options.BlockSize, options.TokenBytes = decoder.BlockSize(p.Shape, l.Target), decoder.TokenBytes(p.Shape, l.Target)
+}
+
+// servedShape gives a source whose positions have no limit the one that is set for it.
+func (p Pipeline) servedShape(l *pipeline.Loader) graph.DecoderShape {
+	shape := p.Shape
+	if p.RelativePositions {
+		shape.SourceContext = cmp.Or(l.Source.Settings.MaxContext, l.Source.Tokenizer.ModelMaxLength(), shape.SourceContext)
+	}
+	return shape
 }
 
 // sizeEngine takes the limits that were not set from the memory that weights

@@ -28,6 +28,7 @@ type Base struct {
 	limits      codecs.Limits
 	predictions codecs.PredictionForm
 	device      ort.Device
+	dtype       string
 	fastPaths   *fastpath.Set
 }
 
@@ -36,7 +37,8 @@ func (l *Loader) Base(task string) Base {
 	s := l.Source
 	return Base{
 		Resources: l.Resources, Tokenizer: s.Tokenizer, Task: task, Source: s.Files.String(),
-		MaxTextBytes: s.Settings.MaxTextBytes, limits: s.Settings.Limits, predictions: s.Settings.KServe.Predictions, device: l.Device, fastPaths: l.FastPaths,
+		MaxTextBytes: s.Settings.MaxTextBytes, limits: s.Settings.Limits, predictions: s.Settings.KServe.Predictions,
+		device: l.Device, dtype: l.DType(), fastPaths: l.FastPaths,
 	}
 }
 
@@ -58,8 +60,8 @@ func (b *Base) Info() runtimes.Info {
 		outputs = predicted
 	}
 	return runtimes.Info{
-		Platform: "huggingface", Task: b.Task, Device: b.device.String(), Inputs: inputs, Outputs: outputs,
-		NamedOutputs: tensors.NamedOutputs(b.TextInfo(), b.Width),
+		Platform: "huggingface", Task: b.Task, Device: b.device.String(), DType: b.dtype, WeightBytes: b.WeightBytes,
+		Inputs: inputs, Outputs: outputs, NamedOutputs: tensors.NamedOutputs(b.TextInfo(), b.Width),
 	}
 }
 

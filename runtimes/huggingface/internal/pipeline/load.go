@@ -16,7 +16,11 @@ import (
 )
 
 // Resources are what a model holds, to be closed last first.
-type Resources struct{ closers []func() error }
+type Resources struct {
+	// WeightBytes is the memory that the weights were given.
+	WeightBytes int64
+	closers     []func() error
+}
 
 // OnClose adds a resource.
 func (r *Resources) OnClose(closer func() error) { r.closers = append(r.closers, closer) }
@@ -58,7 +62,7 @@ func (l *Loader) chargedGraph(ctx context.Context, held *Resources) (string, err
 		if err := l.Budget.Reserve(ctx, bytes); err != nil {
 			return fmt.Errorf("the model %w%s", err, l.smallerDType())
 		}
-		charged = bytes
+		charged, l.WeightBytes = bytes, bytes
 		return nil
 	}
 	if err := charge(convert.GraphBytes(l.Source, l.Target)); err != nil {

@@ -15,6 +15,8 @@ import (
 type Pipeline interface {
 	convert.Builder
 	Load(ctx context.Context, l *Loader) (runtimes.Model, error)
+	// Need sizes the model as Load would, and loads nothing. It leaves the weights to its caller.
+	Need(l *Loader) (runtimes.Need, error)
 }
 
 // Prebuilt is a pipeline that runs an ONNX export among the model's files. It
@@ -22,4 +24,6 @@ type Pipeline interface {
 type Prebuilt interface {
 	// Prepare does the work of [runtimes.Preparer].
 	Prepare(ctx context.Context, host runtimes.Host, s *source.Model, outputDir string) error
+	// Graphs names the export's files.
+	Graphs() []string
 }

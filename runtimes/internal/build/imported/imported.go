@@ -14,6 +14,7 @@ import (
 	"strconv"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/cached"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxfile"
 )
@@ -96,7 +97,7 @@ func (f *File) KeepExternal(ctx context.Context, cache *store.Store) (release fu
 		return func() {}, nil
 	}
 	key := []string{"onnx external data", "1"}
-	var origin store.Origin
+	origin := store.Origin{Kind: cached.Copy, Purpose: "the external data of " + f.Name + " in " + f.files.String()}
 	for i, info := range f.stats {
 		local, err := f.files.Fetch(ctx, f.External[i].Name)
 		if err == nil {

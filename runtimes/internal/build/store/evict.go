@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/ortserve/ortserve/runtimes/cached"
 )
 
 // dirs lists the entries that have left any trace, whole or not.
@@ -31,7 +33,7 @@ func (s *Store) sweep() {
 func (s *Store) removeIfUnwanted(dir string) {
 	unwanted := func() bool { return !isWhole(dir) || s.maxBytes != 0 && isSuperseded(dir) }
 	if unwanted() {
-		removeIfFree(dir, unwanted)
+		_ = removeIfFree(dir, unwanted) // A later sweep tries again.
 	}
 }
 
@@ -60,12 +62,12 @@ func (s *Store) evict(incomingBytes int64) {
 	var candidates []candidate
 	var total int64
 	for _, dir := range s.dirs() {
-		info, err := os.Stat(filepath.Join(dir, manifestName))
-		if err != nil {
+		used := lastUsed(dir)
+		if used.IsZero() {
 			continue
 		}
 		manifest, _ := manifestOf(dir)
-		found := candidate{dir, manifest.Bytes(), info.ModTime()}
+		found := candidate{dir, manifest.Bytes(), used}
 		candidates, total = append(candidates, found), total+found.bytes
 	}
 	free := s.freeBytes(s.dir)
@@ -77,7 +79,7 @@ func (s *Store) evict(incomingBytes int64) {
 	excess := max(lacking, total+incomingBytes-s.bound(total, free))
 	slices.SortFunc(candidates, func(a, b candidate) int { return a.used.Compare(b.used) })
 	for _, c := range candidates {
-		if excess > 0 && removeIfFree(c.dir, func() bool { return true }) {
+		if excess > 0 && removeIfFree(c.dir, func() bool { return true }) == nil {
 			excess -= c.bytes
 		}
 	}
@@ -85,13 +87,17 @@ func (s *Store) evict(incomingBytes int64) {
 
 // removeIfFree removes every trace of an entry that nobody builds or uses, if
 // it is still unwanted once that is certain.
-func removeIfFree(dir string, unwanted func() bool) bool {
+func removeIfFree(dir string, unwanted func() bool) error {
 	use := newLock(dir + useLockSuffix)
 	defer use.Close()
-	if free, _ := use.TryLock(); !free || !isCurrent(use) || !unwanted() {
-		return false
+	if free, err := use.TryLock(); err != nil {
+		return err
+	} else if !free || !isCurrent(use) || !unwanted() {
+		return cached.ErrInUse
 	}
-	err := errors.Join(os.RemoveAll(dir), os.RemoveAll(dir+partialSuffix), os.RemoveAll(dir+buildLockSuffix))
+	if err := errors.Join(os.RemoveAll(dir), os.RemoveAll(dir+partialSuffix), os.RemoveAll(dir+buildLockSuffix)); err != nil {
+		return err
+	}
 	// Last, since whoever locks the next file of this name may build at once.
-	return err == nil && os.Remove(use.Path()) == nil
+	return os.Remove(use.Path())
 }

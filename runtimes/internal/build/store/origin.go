@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/ortserve/ortserve/runtimes/cached"
 )
 
 const (
@@ -18,6 +20,11 @@ const (
 type Origin struct {
 	Paths   []string
 	Version []string
+	// Kind and Purpose are for whoever lists the cache.
+	Kind    cached.Kind
+	Purpose string
+	// Downloaded says that the entry can be found and used when Paths are gone.
+	Downloaded bool
 }
 
 // record notes the origin in a finished folder, and opens that to its readers.
@@ -33,6 +40,13 @@ func (o Origin) record(dir string) error {
 		}
 	}
 	if err := os.WriteFile(filepath.Join(dir, originName), []byte(Key(paths...)+" "+Key(o.Version...)), 0o666); err != nil {
+		return err
+	}
+	l := label{Kind: o.Kind, Purpose: o.Purpose}
+	if o.Downloaded {
+		l.Downloads = paths
+	}
+	if err := l.write(dir); err != nil {
 		return err
 	}
 	return openToReadersOf(dir, paths)

@@ -71,6 +71,7 @@ func (e *Entry) Manifest() (Manifest, error) { return manifestOf(e.Dir) }
 // Release lets the entry be evicted. Files that are open or mapped stay valid
 // even then, because eviction only unlinks them.
 func (e *Entry) Release() {
+	noteUse(e.Dir)
 	_ = e.use.Close()
 	e.store.removeIfUnwanted(e.Dir)
 }
@@ -98,13 +99,24 @@ func isCurrent(lock *flock.Flock) bool {
 	return err == nil && os.SameFile(held, current)
 }
 
+func (s *Store) dirOf(key string) string {
+	dir := filepath.Join(s.dir, key)
+	if _, err := manifestOf(dir); errors.Is(err, fs.ErrPermission) { // It is private to another user.
+		return filepath.Join(s.dir, Key(key, strconv.Itoa(os.Geteuid())))
+	}
+	return dir
+}
+
+// Bytes is the size of a key's entry, or 0 if there is none.
+func (s *Store) Bytes(key string) int64 {
+	manifest, _ := manifestOf(s.dirOf(key))
+	return manifest.Bytes()
+}
+
 // Get returns the entry for a [Key]. If it is missing or damaged, build fills an
 // empty folder, with about expectedBytes.
 func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build func(dir string) (Origin, error)) (*Entry, error) {
-	dir := filepath.Join(s.dir, key)
-	if _, err := manifestOf(dir); errors.Is(err, fs.ErrPermission) { // It is private to another user.
-		dir = filepath.Join(s.dir, Key(key, strconv.Itoa(os.Geteuid())))
-	}
+	dir := s.dirOf(key)
 	entry := &Entry{Dir: dir, use: newLock(dir + useLockSuffix), store: s}
 	err := os.MkdirAll(s.dir, 0o777)
 	if err == nil {
@@ -114,8 +126,7 @@ func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build 
 	// A cache that cannot be locked is read-only, and still good to read.
 	wasWhole := isWhole(dir)
 	if isIntact(dir) {
-		now := time.Now()
-		_ = os.Chtimes(filepath.Join(dir, manifestName), now, now)
+		noteUse(dir)
 		_ = os.Remove(filepath.Join(dir, supersededName))
 		return entry, nil
 	}

@@ -99,15 +99,26 @@ func TestEvictionTakesTheOldestThatIsNotInUse(t *testing.T) {
 	s := New(t.TempDir(), 300)
 	for age, key := range []string{"newest", "older", "in use"} {
 		entry := get(t, s, key)
-		then := time.Now().Add(-time.Duration(age+1) * time.Hour)
-		require.NoError(t, os.Chtimes(filepath.Join(entry.Dir, manifestName), then, then))
 		if t.Cleanup(entry.Release); key != "in use" {
 			entry.Release()
 		}
+		then := time.Now().Add(-time.Duration(age+1) * time.Hour)
+		require.NoError(t, os.Chtimes(filepath.Join(entry.Dir, manifestName), then, then))
 	}
 	get(t, s, "incoming").Release()
 	assert.True(t, s.has("in use") && s.has("newest") && s.has("incoming"))
 	assert.False(t, s.has("older"))
+}
+
+func TestAnEntryIsUsedUntilItIsReleased(t *testing.T) {
+	s := New(t.TempDir(), 0)
+	entry, loaded := get(t, s, "key"), time.Now().AddDate(-1, 0, 0)
+	require.NoError(t, os.Chtimes(filepath.Join(entry.Dir, manifestName), loaded, loaded))
+	listedMeanwhile := s.Items()[0]
+	entry.Release()
+	assert.Greater(t, s.Items()[0].LastUsed, loaded.AddDate(0, 6, 0))
+	assert.Error(t, listedMeanwhile.Remove())
+	assert.True(t, s.has("key"))
 }
 
 func TestAnUnfitDiskNamesTheFlag(t *testing.T) {
@@ -185,7 +196,7 @@ func getFrom(t *testing.T, s *Store, key, path, version string) *Entry {
 	entry, err := s.Get(t.Context(), Key(key), 100, func(dir string) (Origin, error) {
 		assert.Equal(t, ownerOnly, modeOf(t, dir), "while it is built")
 		_, err := write100(dir)
-		return Origin{[]string{path}, []string{version}}, err
+		return Origin{Paths: []string{path}, Version: []string{version}}, err
 	})
 	require.NoError(t, err)
 	return entry

@@ -63,6 +63,15 @@ func (o *Options) ContextTokens() int {
 	return (o.blocks(o.MaxContext) + o.blocks(o.MaxSource)) * o.BlockSize
 }
 
+// CacheBytes is the most that so many sequences of the longest kind hold, with the prompts that are kept.
+func (o *Options) CacheBytes(sequences int) int64 {
+	blocks := sequences * o.blocks(o.ContextTokens())
+	if o.MaxSource == 0 && !o.Unpaged {
+		blocks += o.PrefixTokens / o.BlockSize
+	}
+	return int64(blocks) * o.blockBytes()
+}
+
 // Affordable is the options with the lengths that memory holds now, which models
 // that loaded later may have shortened. A MaxContext of 0 says that nothing fits.
 func (o *Options) Affordable() Options {

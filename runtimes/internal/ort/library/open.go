@@ -91,6 +91,7 @@ func Open(name string) (string, error) {
 		C.dlclose(handle)
 		return "", fmt.Errorf("%s is ONNX Runtime %s, but %s or newer is needed", path, version, OldestVersion)
 	}
+	opened.Hold(path)
 	return filepath.Abs(path)
 }
 
