@@ -176,7 +176,12 @@ type hooked struct {
 
 func (h hooked) Close() error { return errors.Join(h.code.Close(), h.Model.Close()) }
 
-func (h hooked) Fault() error { return h.code.Fault() }
+func (h hooked) Fault() error {
+	if inner, ok := h.Model.(runtimes.Fallible); ok {
+		return cmp.Or(h.code.Fault(), inner.Fault())
+	}
+	return h.code.Fault()
+}
 
 func (h hooked) Counts() runtimes.Counts {
 	if counter, ok := h.Model.(runtimes.Counter); ok {
