@@ -47,10 +47,10 @@ func (a *foreignArguments) register(flags *pflag.FlagSet) {
 	})
 
 	for _, group := range unappliedArguments {
-		for _, name := range strings.Fields(group.valued) {
+		for name := range strings.FieldsSeq(group.valued) {
 			hidden.Func(name, "", a.noting(name, group))
 		}
-		for _, name := range strings.Fields(group.switches) {
+		for name := range strings.FieldsSeq(group.switches) {
 			hidden.BoolFunc(name, "", a.noting(name, group))
 		}
 	}
