@@ -49,8 +49,8 @@ func (s subject) checkAttention(target graph.Target, spoil func(*onnxpb.Node)) e
 }
 
 func TestAModelHasAProbeForEachFastOperatorThatSuitsIt(t *testing.T) {
-	int8 := cudaFP16
-	int8.Bits = 8
+	quantized := cudaFP16
+	quantized.Bits = 8
 	for _, c := range []struct {
 		files         folder
 		target        graph.Target
@@ -60,9 +60,9 @@ func TestAModelHasAProbeForEachFastOperatorThatSuitsIt(t *testing.T) {
 		{tiny("llama"), plainly(cudaFP16), 1, 0},
 		{tiny("llama"), plainly(cudaFP32), 0, 0},
 		{tiny("llama"), cpuFP32, 0, 0},
-		{tiny("llama"), int8, 1, 0},
+		{tiny("llama"), quantized, 1, 0},
 		{tiny("qwen2"), cudaFP16, 2, 0}, // Only some of its layers have a window.
-		{seq2seq("bart"), int8, 0, 0},
+		{seq2seq("bart"), quantized, 0, 0},
 		{tinyEncoder("bert-states"), cudaFP32, 0, 1},
 		{tinyEncoder("bert-states"), plainly(cudaFP16), 0, 1},
 		{tinyEncoder("bert-states"), cudaBF16, 0, 0},
