@@ -36,7 +36,9 @@ type Host struct {
 	// MaxDeviceMemory is the budget of each GPU, in bytes, or 0 for most of what
 	// is free there (--max-device-memory).
 	MaxDeviceMemory int64
-	Logger          *slog.Logger
+	// ProfileDir, if set, gets each session's operator profile (--profile-dir).
+	ProfileDir string
+	Logger     *slog.Logger
 }
 
 // WithDefaults fills the zero fields. Threads and Memory follow the machine, or

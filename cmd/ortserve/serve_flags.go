@@ -39,6 +39,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	endSection(flags, "Access")
 	f.modelFlags.register(flags)
 	flags.BoolVar(&f.Handlers.LogInputErrors, "log-input-errors", false, "log why a request was invalid, which may quote its text")
+	flags.StringVar(&f.Host.ProfileDir, "profile-dir", "", "folder for ONNX Runtime's times of each model's operators, written when the model closes; timing slows it")
 	endSection(flags, "Log")
 	flags.StringVar(&f.Models.DefaultModel, "default-model", "", "model for the routes that name none (default the only one that fits)")
 	countVar(flags, &f.Host.Threads, "threads", 0, 0, "threads that a model computes on (default the CPU quota)")

@@ -130,6 +130,7 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 		Budget:          (*memory.Budget)(r.host.Memory),
 		MaxBytes:        cmp.Or(settings.maxMemory, math.MaxInt64),
 		Config:          settings.sessionConfig(device),
+		Profile:         ort.Profile{Dir: r.host.ProfileDir, Model: spec.Name},
 	}
 	// The guards are for the CPU's kernels, and run there themselves.
 	if options.Config[noFallbackEntry] != "1" {

@@ -40,7 +40,8 @@ type SessionOptions struct {
 	// RefuseFallback fails a CUDA session that would leave more than shapes to the CPU.
 	RefuseFallback bool
 	// Config holds session configuration entries.
-	Config map[string]string
+	Config  map[string]string
+	Profile Profile
 }
 
 // Session is a loaded graph. [Start] must have succeeded before one is opened.
@@ -114,6 +115,7 @@ func (o SessionOptions) applyTo(native *binding.SessionOptions) error {
 	errs := []error{
 		native.SetIntraOpNumThreads(max(o.Threads, 1)),
 		native.SetInterOpNumThreads(1),
+		o.Profile.applyTo(native),
 		// A memory pattern is kept for every input shape ever seen.
 		native.SetMemPattern(false),
 		// Errors come back as values; the library need not print them too.

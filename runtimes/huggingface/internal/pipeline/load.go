@@ -96,6 +96,7 @@ func (l *Loader) smallerDType() string {
 // SessionOptions open a graph on the load's device.
 func (l *Loader) SessionOptions() ort.SessionOptions {
 	options := ort.SessionOptions{Device: l.Device, ProviderOptions: l.Source.Settings.ProviderOptions, Threads: l.Threads(), Kernels: l.Target.Kernels}
+	options.Profile = ort.Profile{Dir: l.Host.ProfileDir, Model: l.Source.Spec.Name}
 	if l.Target.CUDA && l.Target.Bits > 0 {
 		return options.WithFusedProducts(l.fusesProducts)
 	}
