@@ -1,4 +1,4 @@
-//go:build integration || gpu
+//go:build integration
 
 package huggingface
 

@@ -1,0 +1,146 @@
+"""The models that the proof makes, each in the shape of a published one. A new family is a line of MODELS."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+GENERATION_TASKS = ("text-generation", "text2text-generation", "summarization", "translation")
+# When time runs out, the last are left undone.
+DTYPES = ("bf16", "int4", "fp16", "int8", "fp32")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    # The class in transformers.
+    architecture: str
+    # What config.json holds. The class's defaults are the rest.
+    config: dict[str, Any] = field(repr=False)
+    task: str = "text-generation"
+    # The dtypes in which the stage "rows" takes it.
+    rows: tuple[str, ...] = ()
+
+    @property
+    def generates(self) -> bool:
+        return self.task in GENERATION_TASKS
+
+    @property
+    def is_decoder(self) -> bool:
+        return self.task == "text-generation"
+
+    @property
+    def context(self) -> int:
+        return int(self.config.get("max_position_embeddings", self.config.get("n_positions", 512)))
+
+    def tiny(self) -> "Model":
+        config = {key: TINY.get(key, value) for key, value in self.config.items()}
+        return replace(self, config=config)
+
+
+def llama(width: int, inner: int, layers: int, heads: int, kv_heads: int, words: int, **more: Any) -> dict[str, Any]:
+    return (
+        bert(width, inner, layers, heads, words)
+        | {"num_key_value_heads": kv_heads, "max_position_embeddings": 8192}
+        | more
+    )
+
+
+def bert(width: int, inner: int, layers: int, heads: int, words: int, **more: Any) -> dict[str, Any]:
+    sizes = {
+        "hidden_size": width,
+        "intermediate_size": inner,
+        "num_hidden_layers": layers,
+        "num_attention_heads": heads,
+    }
+    return sizes | {"vocab_size": words} | more
+
+
+def t5(width: int, inner: int, layers: int, heads: int, **more: Any) -> dict[str, Any]:
+    sizes = {"d_model": width, "d_ff": inner, "num_layers": layers, "num_heads": heads, "d_kv": 64}
+    return sizes | {"vocab_size": 32128, "decoder_start_token_id": 1} | more
+
+
+def labels(*names: str) -> dict[str, Any]:
+    return {"id2label": dict(enumerate(names)), "label2id": {name: i for i, name in enumerate(names)}}
+
+
+LLAMA3 = {
+    "max_position_embeddings": 131072,
+    "rope_theta": 500000.0,
+    "rope_scaling": {
+        "rope_type": "llama3",
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 8192,
+    },
+}
+SMOLLM2 = llama(576, 1536, 30, 9, 3, 49152, rope_theta=1e5, tie_word_embeddings=True)
+# Kernels are chosen by a layer's shape. So larger models keep only a few layers, which saves minutes.
+LLAMA_1B = llama(2048, 8192, 4, 32, 8, 128256, tie_word_embeddings=True) | LLAMA3
+# A real window is 4,096 tokens or more, which no prompt here would pass.
+MISTRAL = llama(4096, 14336, 2, 32, 8, 32000, sliding_window=200)
+MINISTRAL = MISTRAL | {"layer_types": ["full_attention", "sliding_attention"], "head_dim": 128}
+QWEN2 = llama(896, 4864, 24, 14, 2, 151936, rope_theta=1e6, tie_word_embeddings=True)
+QWEN3 = llama(1024, 3072, 8, 16, 8, 151936, head_dim=128, rope_theta=1e6, tie_word_embeddings=True)
+GPT2 = {"n_embd": 768, "n_layer": 12, "n_head": 12, "n_positions": 1024, "vocab_size": 50257}
+FLAN_T5 = t5(768, 2048, 12, 12, feed_forward_proj="gated-gelu", tie_word_embeddings=False)
+BART = {
+    "d_model": 768,
+    "encoder_layers": 6,
+    "encoder_attention_heads": 12,
+    "encoder_ffn_dim": 3072,
+    "decoder_layers": 6,
+    "decoder_attention_heads": 12,
+    "decoder_ffn_dim": 3072,
+    "vocab_size": 50265,
+    "max_position_embeddings": 1024,
+    "decoder_start_token_id": 2,
+    "forced_eos_token_id": None,
+}
+MINILM = bert(384, 1536, 6, 12, 30522, type_vocab_size=2)
+BERT = bert(768, 3072, 12, 12, 28996, type_vocab_size=2)
+DISTILBERT = {"dim": 768, "hidden_dim": 3072, "n_layers": 6, "n_heads": 12, "vocab_size": 30522}
+ROBERTA = bert(768, 3072, 12, 12, 50265, max_position_embeddings=514, type_vocab_size=1, layer_norm_eps=1e-5)
+XLM_ROBERTA = ROBERTA | {"vocab_size": 250002}
+CAMEMBERT = ROBERTA | {"vocab_size": 32005}
+ENTITIES = labels("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC")
+STANCES = labels("contradiction", "neutral", "entailment")
+
+SMALL = Model("smollm2-135m", "LlamaForCausalLM", SMOLLM2, rows=("bf16", "int4"))
+LARGE = Model("llama-3.1-8b", "LlamaForCausalLM", llama(4096, 14336, 32, 32, 8, 128256) | LLAMA3)
+MODELS = (
+    SMALL,
+    Model("llama-3.2-1b-4-layers", "LlamaForCausalLM", LLAMA_1B, rows=("fp16",)),
+    Model("mistral-7b-2-layers", "MistralForCausalLM", MISTRAL, rows=("bf16",)),
+    Model("ministral-2-layers", "MinistralForCausalLM", MINISTRAL),
+    Model("qwen2.5-0.5b", "Qwen2ForCausalLM", QWEN2),
+    Model("qwen3-0.6b-8-layers", "Qwen3ForCausalLM", QWEN3, rows=("bf16", "int8")),
+    Model("gpt2", "GPT2LMHeadModel", GPT2, rows=("fp16",)),
+    Model("flan-t5-base", "T5ForConditionalGeneration", FLAN_T5, "text2text-generation"),
+    Model("t5-small", "T5ForConditionalGeneration", t5(512, 2048, 6, 8), "translation", rows=("fp16",)),
+    Model("bart-base", "BartForConditionalGeneration", BART, "summarization", rows=("bf16",)),
+    Model("bart-base-mnli", "BartForSequenceClassification", BART | STANCES, "zero-shot-classification"),
+    Model("minilm-embeddings", "BertModel", MINILM, "sentence-embeddings", rows=("fp16", "fp32")),
+    Model("minilm-features", "BertModel", MINILM, "feature-extraction"),
+    Model("minilm-similarity", "BertModel", MINILM, "sentence-similarity"),
+    Model("bert-base-ner", "BertForTokenClassification", BERT | ENTITIES, "token-classification"),
+    Model("distilbert-squad", "DistilBertForQuestionAnswering", DISTILBERT, "question-answering"),
+    Model("roberta-base", "RobertaForMaskedLM", ROBERTA, "fill-mask"),
+    Model("xlm-roberta-base", "XLMRobertaForSequenceClassification", XLM_ROBERTA | labels("LABEL_0"), "text-ranking"),
+    Model("camembert-base", "CamembertForSequenceClassification", CAMEMBERT | labels(*"abcde"), "text-classification"),
+)
+
+# These replace the sizes above in a trial of the proof itself.
+TINY: dict[str, int] = {
+    key: size
+    for size, keys in {
+        1: "num_key_value_heads",
+        2: "num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers "
+        "num_attention_heads num_heads n_head n_heads encoder_attention_heads decoder_attention_heads",
+        32: "head_dim d_kv",
+        64: "hidden_size d_model n_embd dim",
+        128: "intermediate_size d_ff hidden_dim encoder_ffn_dim decoder_ffn_dim",
+        512: "vocab_size",
+    }.items()
+    for key in keys.split()
+}
