@@ -89,6 +89,7 @@ func addTotals(totals *runtimes.Counts, counts runtimes.Counts) {
 	totals.Steps += counts.Steps
 	totals.StepRows += counts.StepRows
 	totals.Preemptions += counts.Preemptions
+	totals.Replays += counts.Replays
 	totals.SoughtTokens += counts.SoughtTokens
 	totals.ReusedTokens += counts.ReusedTokens
 	totals.DraftTokens += counts.DraftTokens
