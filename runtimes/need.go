@@ -36,6 +36,8 @@ type Need struct {
 	SequenceBytes int64 `json:"sequence_bytes"`
 	// WorkingBytes estimates the rest: a run's activations, and the tokenizer.
 	WorkingBytes int64 `json:"working_bytes"`
+	// FirstLoadBytes is charged for the weights until they are converted, and may be far more than they then take.
+	FirstLoadBytes int64 `json:"-"`
 	// Notes are sentences that say what the figures leave out.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -55,11 +57,16 @@ const (
 	cudaBytes = 512 << 20
 )
 
-// Footprint is what a server takes of a device when its models take modelBytes, and
-// how much the device must have for the default budget to hold that.
-func Footprint(modelBytes int64, cuda bool) (peak, room int64) {
+// Footprint is what a server with these models takes of a device, and how much
+// the device must have for the default budget to hold that, even at a first load.
+func Footprint(needs []Need, cuda bool) (peak, room int64) {
+	peak, percent := int64(programBytes), int64(memory.HostPercent)
 	if cuda {
-		return modelBytes + cudaBytes, (modelBytes + cudaBytes) / memory.DevicePercent * 100
+		peak, percent = cudaBytes, memory.DevicePercent
 	}
-	return modelBytes + programBytes, (modelBytes + programBytes) / memory.HostPercent * 100
+	room = peak
+	for _, need := range needs {
+		peak, room = peak+need.Bytes(), room+max(need.Bytes(), need.FirstLoadBytes)
+	}
+	return peak, room / percent * 100
 }

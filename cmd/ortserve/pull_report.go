@@ -28,15 +28,15 @@ type modelNeed struct {
 
 func reportOn(prepared []models.PreparedModel, cuda bool) deviceReport {
 	report := deviceReport{Checked: !cuda}
-	var total int64
+	var needs []runtimes.Need
 	for _, m := range prepared {
 		need := m.Needs.CPU
 		if cuda {
 			need = m.Needs.CUDA
 		}
-		report.Models, total = append(report.Models, modelNeed{m.Name, m.Version, need}), total+need.Bytes()
+		report.Models, needs = append(report.Models, modelNeed{m.Name, m.Version, need}), append(needs, need)
 	}
-	report.PeakBytes, report.RoomBytes = runtimes.Footprint(total, cuda)
+	report.PeakBytes, report.RoomBytes = runtimes.Footprint(needs, cuda)
 	return report
 }
 

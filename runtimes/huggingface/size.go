@@ -53,6 +53,7 @@ func (r *runtime) roomyLoader(s *source.Model, p pipeline.Pipeline, cuda bool) (
 // need takes the size of the converted graph, or 0 if there is none yet.
 func need(p pipeline.Pipeline, l *pipeline.Loader, graphBytes int64) (runtimes.Need, error) {
 	n, err := p.Need(l)
-	n.DType, n.WeightBytes = l.DType(), cmp.Or(graphBytes, convert.GraphBytes(l.Source, l.Target))
+	n.FirstLoadBytes = convert.GraphBytes(l.Source, l.Target)
+	n.DType, n.WeightBytes = l.DType(), cmp.Or(graphBytes, n.FirstLoadBytes)
 	return n, err
 }

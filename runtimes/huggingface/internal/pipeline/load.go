@@ -65,7 +65,7 @@ func (l *Loader) chargedGraph(ctx context.Context, held *Resources) (string, err
 		charged, l.WeightBytes = bytes, bytes
 		return nil
 	}
-	if err := charge(convert.GraphBytes(l.Source, l.Target)); err != nil {
+	if err := charge(cmp.Or(l.StoredBytes(), convert.GraphBytes(l.Source, l.Target))); err != nil {
 		return "", err
 	}
 	converted, err := l.Graph(ctx)
