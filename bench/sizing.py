@@ -86,7 +86,7 @@ def check(case: Case, targets: Targets) -> None:
         peak = server.peak_resident()
     error = foretold / peak - 1
     measure = f"{case.name()}, {case.callers} callers of {case.context:,} tokens"
-    figure = f"{error:+.0%} ({foretold / MIB:,.0f} MiB foretold, {peak / MIB:,.0f} measured)"
+    figure = f"{error:+z.0%} ({foretold / MIB:,.0f} MiB foretold, {peak / MIB:,.0f} measured)"
     targets.row(measure, figure, f"within {TOLERANCE:.0%}", required=abs(error) <= TOLERANCE)
 
 
@@ -100,7 +100,7 @@ def write_guide() -> None:
     rows = ["| Model | Context | Callers | Peak on a CPU | Peak on a GPU, unmeasured |", "|---|---|---|---|---|"]
     for case in cases:
         report = case.pull()
-        peaks = " | ".join(f"{report[device]['peak_bytes'] / MIB / 1024:.1f} GiB" for device in ("cpu", "cuda"))
+        peaks = " | ".join(f"{report[device]['peak_bytes'] / MIB / 1024:.2f} GiB" for device in ("cpu", "cuda"))
         rows.append(f"| {case.name()} | {case.context:,} | {case.callers} | {peaks} |")
     page, marker = ROOT / "docs" / "operations.md", "<!-- sizes -->"
     before, _, after = page.read_text().split(marker)
