@@ -21,7 +21,7 @@ def check(setup: Setup, job: Job) -> Iterator[Result]:
     with graph_cache(setup, job) as cache:
         results = attempt(setup, job, reference, cache)
         yield from results
-        if setup.on_gpu and any(r.status == "FAIL" and r.check != "fast paths" for r in results):
+        if setup.on_gpu and any(r.status == "FAIL" and r.check not in ("fast paths", "stops") for r in results):
             # This tells a fault in a fast path from one in the graph or the provider.
             failures = [
                 f"{r.check}: {r.detail}" for r in attempt(setup, job, reference, cache, PLAIN) if r.status == "FAIL"
@@ -38,6 +38,7 @@ def attempt(setup: Setup, job: Job, reference: Reference, cache: Path, *flags: s
                 answers[f"over {protocol}"] = ask(server, protocol, reference.model)
             if setup.on_gpu and PLAIN not in flags:
                 results.append(server.check_fast_paths())
+        results += server.ending
     except Failure as failure:
         results.append(Result("serves", "FAIL", str(failure)))
     if answers:

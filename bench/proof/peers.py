@@ -45,8 +45,9 @@ def vllm(setup: Setup, job: Job) -> Iterator[Result]:
     address = f"127.0.0.1:{port}"
     command = ["vllm", "serve", str(folder_of(setup, job.model)), f"--served-model-name={NAME}", "--host=127.0.0.1"]
     command += [f"--port={port}", "--dtype=bfloat16", "--max-model-len=1024", "--gpu-memory-utilization=0.7"]
-    quiet = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=os.environ | quiet) as process:
+    variables = os.environ | {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
+    del variables["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=variables) as process:
         try:
             while not is_ready(address):
                 if process.poll() is not None:

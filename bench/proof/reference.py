@@ -30,6 +30,8 @@ if hasattr(torch.backends.cuda, "enable_cudnn_sdp"):
 class Reference:
     def __init__(self, setup: Setup, model: Model) -> None:
         self.model, self.folder, self.device = model, folder_of(setup, model), setup.reference_device
+        # On the CPU, the server bounds the levels of int8 so that sums fit 16 bits, and rounds activations too.
+        self.most_bits = 8 if setup.on_gpu else 7
 
     def load(self, dtype: torch.dtype, attention: str = "eager") -> Any:
         architecture = getattr(transformers, self.model.architecture)
@@ -50,7 +52,7 @@ class Reference:
         for widening in (1.0,) if self.model.generates else (1.0, 1.03, 1.06, 1.09):
             network = self.load(torch.float16)
             for module in network.modules():
-                bits = 8 if module is network.get_output_embeddings() else BITS[dtype]
+                bits = min(8 if module is network.get_output_embeddings() else BITS[dtype], self.most_bits)
                 if isinstance(module, torch.nn.Linear):
                     module.weight = torch.nn.Parameter(quantized(module.weight, bits, widening))
                 elif type(module).__name__ == "Conv1D":

@@ -78,9 +78,9 @@ class Report:
 
     def summary(self) -> str:
         """It is short, and comes last, for whoever sees only the end of the output."""
-        failures = [f"- {job.subject}, {result.check}: {result.detail[-500:]}" for job, result in self.failures()]
-        parts = ["", *self.speed(), "\n".join(failures[:SUMMARY_FAILURES]), self.verdict()]
-        return "\n\n".join([*parts, f"The report is {self.folder / 'report.md'}"])
+        failures = [f"- {job.subject}, {result.check}: {result.detail[:500]}" for job, result in self.failures()]
+        parts = [*self.speed(), "\n".join(failures[:SUMMARY_FAILURES]), self.verdict()]
+        return "".join(f"\n{part}\n" for part in parts if part) + f"The report is {self.folder / 'report.md'}"
 
     def speed(self) -> list[str]:
         rows = [

@@ -123,6 +123,7 @@ def check_generator(setup: Setup, job: Job, model: Model, cache: Path) -> Iterat
         yield verdict("steps were shared", rows_a_step > 1, f"{rows_a_step:.1f} rows in the mean step")
         if setup.on_gpu:
             yield server.check_fast_paths()
+    yield from server.ending
     with serving(setup, job, cache, *SHARING, PLAIN, "--speculate=off", "--prefix-cache-tokens=0") as server:
         plain = Trial(server, model, setup.device)
         plain.begin()

@@ -1,23 +1,17 @@
 """Calls ModelInfer over gRPC, with packages that are pure Python and travel in the bundle."""
 
-import os
 import socket
 import struct
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-# The host's compiled half of protobuf may be of another version.
-os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = "python"
+import h2.config
+import h2.connection
+import h2.events
+from google.protobuf import descriptor_pb2, message_factory
 
-import h2.config  # noqa: E402
-import h2.connection  # noqa: E402
-import h2.events  # noqa: E402
-from google.protobuf import descriptor_pb2, message_factory  # noqa: E402
-
-from .job import Failure  # noqa: E402
-
-del os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"]
+from .job import Failure
 
 PROTOCOL = descriptor_pb2.FileDescriptorSet.FromString((Path(__file__).parents[1] / "inference.desc").read_bytes())
 MESSAGES = message_factory.GetMessages(PROTOCOL.file)

@@ -10,7 +10,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,8 @@ class Server:
     grpc: str
     metrics: str
     log: Path
+    # Once it has stopped, this says if it did so badly. Its answers still count.
+    ending: list[Result] = field(default_factory=list)
 
     def infer(
         self, protocol: str, inputs: dict[str, list[str]], parameters: dict[str, Any], *outputs: str
@@ -127,28 +129,31 @@ def serving(
             arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment(setup, **variables)
         )
     try:
-        yield wait_until_ready(process, log, time.monotonic() + load_seconds)
+        server = wait_until_ready(process, log, time.monotonic() + load_seconds)
+        yield server
         process.terminate()
-        if status := process.wait(STOP_SECONDS):
-            raise Failure(f"The server answered, but ended with status {status} when it was told to stop.")
-    except (Failure, OSError, http.client.HTTPException, subprocess.TimeoutExpired) as error:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(0.5)
-        state = "" if process.returncode is None else f" The server's status is {process.returncode}."
-        said = complaints(log)
-        if not isinstance(error, Failure) or isinstance(error, NotReady):
-            # Go writes its stacks to the log.
-            process.send_signal(signal.SIGQUIT)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(2)
-        raise Failure(f"{error if isinstance(error, Failure) else repr(error)}{state}\n{said}") from error
+        if status := end(process, STOP_SECONDS):
+            server.ending.append(Result("stops", "FAIL", f"It ended with status {status}.\n{complaints(log)}"))
+    except Failure as failure:
+        raise Failure(f"{failure}\n{complaints(log)}") from failure
+    except (OSError, http.client.HTTPException) as error:
+        status = end(process, 0.5)
+        raise Failure(
+            f"No answer came: {error!r}. The server ended with status {status}.\n{complaints(log)}"
+        ) from error
     finally:
         process.kill()
         process.wait()
 
 
-class NotReady(Failure):
-    """The server did not come to serve its model."""
+def end(process: subprocess.Popen[bytes], seconds: float) -> int:
+    """Waits for a server's status. One that hangs is told to quit, which has Go write its stacks to the log."""
+    for number in (signal.SIGQUIT, signal.SIGKILL):
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(seconds)
+        process.send_signal(number)
+        seconds = 2
+    return process.wait()
 
 
 def wait_until_ready(process: subprocess.Popen[bytes], log: Path, deadline: float) -> Server:
@@ -159,10 +164,12 @@ def wait_until_ready(process: subprocess.Popen[bytes], log: Path, deadline: floa
                 if fetch(server.http, "/v2/health/ready")[0] == 200:
                     return server
         time.sleep(0.05)
-    raise NotReady("The model did not load.")
+    how = "in time" if process.poll() is None else "at all"
+    raise Failure(f"The model did not load {how}. The server ended with status {end(process, 0)}.")
 
 
 def complaints(log: Path) -> str:
     """The first lines that tell of trouble, since a crash says why before it lists its stacks. Or else the last."""
     lines = [line[:1500] for line in log.read_text(errors="replace").splitlines()[1:] if line]
-    return "\n".join([line for line in lines if TROUBLE.search(line)][:6] or lines[-2:])
+    troubles = [line for line in lines if TROUBLE.search(line)][:6]
+    return "\n".join(troubles or [line for line in lines if line.startswith("time=")][-2:] or lines[-2:])

@@ -53,6 +53,7 @@ def measure(setup: Setup, job: Job) -> Iterator[Result]:
         crowded = generate(server, "REST", prompts, 32, **BARE)[::25]
         if setup.on_gpu:
             yield server.check_fast_paths()
+    yield from server.ending
     # Speed counts only if the answers are right.
     judge = Judge(Reference(setup, job.model), {"few rows are right": alone, "128 rows are right": crowded})
     bound = judge.bound(job.dtype)

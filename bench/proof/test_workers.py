@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 import unittest
 import zipfile
@@ -16,7 +17,7 @@ from pathlib import Path
 
 from .job import Job, Result, Setup
 from .report import Report
-from .workers import Pool
+from .workers import Pool, Worker
 
 LONG = 600
 
@@ -45,9 +46,8 @@ def start_a_server(setup: Setup, job: Job) -> Iterator[Result]:
 
 
 def hang(setup: Setup, job: Job) -> Iterator[Result]:
-    while True:
-        yield from ()
-        time.sleep(LONG)
+    threading.Event().wait()
+    yield Result("wakes", "FAIL", "")
 
 
 class Workers(unittest.TestCase):
@@ -82,10 +82,19 @@ class Workers(unittest.TestCase):
             self.assertIn(b"Segmentation fault", evidence.read("test_workers.crash.host.log"))
 
     def test_a_hung_job_is_killed_with_its_server(self) -> None:
-        self.do("start_a_server")
-        self.do("hang", "succeed", seconds=1)
+        worker = Worker(self.pool.setup)
+        self.assertTrue(
+            worker.do(Job("test", "test_workers.start_a_server"), time.monotonic() + LONG, self.report.record)
+        )
+        self.assertFalse(worker.do(Job("test", "test_workers.hang"), time.monotonic(), self.report.record))
+        worker.kill()
         with (self.folder / "lock").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
+        self.report.close()
+        self.assertIn("Its stage ran out of time", self.text())
+
+    def test_a_job_for_which_no_time_is_left_fails_the_proof(self) -> None:
+        self.do("succeed", seconds=0)
         self.report.close()
         self.assertIn("## Not done", self.text())
         self.assertIn("- test_workers.succeed host", self.text())

@@ -105,7 +105,8 @@ def work(setup: Setup, pipe: Connection) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGQUIT)
     threading.Thread(target=die_with_parent, daemon=True).start()
-    # The bundle's own gRPC client wins over whichever versions the host has.
+    # The bundle's own gRPC client wins over the host's versions, and must not meet their compiled half of protobuf.
+    os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = "python"
     sys.path.insert(0, str(setup.bundle / "packages.zip"))
     # Where PyTorch was installed without bytecode, each worker would compile it again.
     if (torch := importlib.util.find_spec("torch")) and (sys.pycache_prefix or not Path(torch.cached or "").exists()):
@@ -131,9 +132,9 @@ def attempt(setup: Setup, job: Job, pipe: Connection) -> bool:
         if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
             gc.collect()
             torch.cuda.empty_cache()
-    except Exception:
+    except Exception as error:
         traceback.print_exc()
-        pipe.send(Result("finishes", "FAIL", traceback.format_exc(limit=-4)))
+        pipe.send(Result("finishes", "FAIL", f"{error!r}\n{traceback.format_exc(limit=-4)}"))
         return False
     return True
 
