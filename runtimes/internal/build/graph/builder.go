@@ -80,6 +80,12 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 	if err != nil {
 		return err
 	}
+	if b.addShortlist != nil {
+		b.addShortlist()
+		if err := b.save(filepath.Join(dir, ShortlistFile)); err != nil {
+			return err
+		}
+	}
 	return b.writeProbes(ctx, dir)
 }
 
@@ -110,11 +116,7 @@ func write(ctx context.Context, dir string, target Target, forward func(*Builder
 		return nil, err
 	}
 	b.chainKernels()
-	if err := b.save(filepath.Join(dir, ModelFile)); err != nil || b.addShortlist == nil {
-		return b, err
-	}
-	b.addShortlist()
-	return b, b.save(filepath.Join(dir, ShortlistFile))
+	return b, b.save(filepath.Join(dir, ModelFile))
 }
 
 func (b *Builder) save(path string) error {
