@@ -9,7 +9,9 @@ from transformers.activations import ACT2CLS
 EPSILONS = [1e-12, 1e-6, 1e-5, 1e-3, 1e-2]
 USUAL_ACTIVATIONS = ["gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu"]
 ROPE_TYPES = {"default": 50, "linear": 10, "dynamic": 8, "yarn": 16, "llama3": 12, "longrope": 2, "proportional": 2}
-DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3"]
+LONGROPE_FACTORS = ["short_factor", "long_factor"]
+LAYER_TYPES = ["full_attention", "sliding_attention"]
+DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
 ENCODERS = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert"]
 
 
@@ -47,7 +49,7 @@ def rope(draw: Draw, size: int, positions: int) -> Options:
     if kind == "llama3":
         options |= {"low_freq_factor": draw.choice([1.0, 2.0]), "high_freq_factor": draw.choice([4.0, 8.0])}
     if kind == "longrope":
-        options |= {key: [draw.uniform(1, 4) for _ in range(size // 2)] for key in ("short_factor", "long_factor")}
+        options |= {key: [draw.uniform(1, 4) for _ in range(size // 2)] for key in LONGROPE_FACTORS}
     if kind == "proportional":
         options |= draw.some(partial_rotary_factor=(0.7, [0.25, 0.5]))
     return options
@@ -84,13 +86,57 @@ def llama_like(draw: Draw, family: str, positions: int) -> Options:
         options |= draw.some(sliding_window=(0.8, [None, 2, 5, 16, 100]))
     if family == "qwen3":
         options |= draw.some(attention_bias=(0.3, BOTH))
+    if family in ("granite", "smollm3"):
+        options |= draw.some(attention_bias=(0.3, BOTH), mlp_bias=(0.3, BOTH))
+    if family == "granite":
+        options |= draw.some(
+            embedding_multiplier=(0.8, [0.5, 3]),
+            attention_multiplier=(0.9, [0.125, 0.3]),
+            residual_multiplier=(0.8, [0.22, 1.5]),
+            logits_scaling=(0.8, [0.5, 3]),
+        )
+    if family == "smollm3":
+        options |= draw.some(
+            no_rope_layer_interval=(0.7, [1, 2]),
+            no_rope_layers=(0.3, [draw.choices([0, 1], k=layers)]),
+            use_sliding_window=(0.4, [True]),
+            sliding_window=(0.5, [2, 5]),
+        )
     if family in ("qwen2", "qwen3"):
         options |= draw.some(
             use_sliding_window=(0.5, [True]), sliding_window=(0.8, [2, 5, 16]), max_window_layers=(0.8, [0, 1, 2])
         )
         if options.get("use_sliding_window") and draw.chance(0.3):
-            options["layer_types"] = draw.choices(["full_attention", "sliding_attention"], k=layers)
+            options["layer_types"] = draw.choices(LAYER_TYPES, k=layers)
     return options
+
+
+def gemma3(draw: Draw, positions: int) -> Options:
+    options = llama_like(draw, "gemma3_text", positions)
+    size = options.setdefault("head_dim", head_size(draw))
+    options["rope_parameters"] = {kind: rope(draw, size, positions) for kind in LAYER_TYPES}
+    options |= {"hidden_activation": options.pop("hidden_act", "gelu_pytorch_tanh"), "sliding_window": draw.choice([2, 5, 16])}
+    return options | draw.some(
+        sliding_window_pattern=(0.5, [1, 2]),
+        layer_types=(0.4, [draw.choices(LAYER_TYPES, k=options["num_hidden_layers"])]),
+        query_pre_attn_scalar=(0.8, [8, 24]),
+        final_logit_softcapping=(0.3, [2.0, 30.0]),
+        attention_bias=(0.2, BOTH),
+    )
+
+
+def phi3(draw: Draw, positions: int) -> Options:
+    options = llama_like(draw, "phi3", positions)
+    # The library sizes LongRoPE's factors by this head, whatever head_dim says.
+    options.pop("head_dim", None)
+    size = options["hidden_size"] // options["num_attention_heads"]
+    share = draw.choice([1.0, 0.75, 0.5]) if size % 8 == 0 else 1.0
+    scaling: Options = {"rope_type": "default", "rope_theta": draw.choice([100.0, 1e4]), "partial_rotary_factor": share}
+    if draw.chance(0.6):
+        factors = {key: [draw.uniform(1, 4) for _ in range(int(size * share) // 2)] for key in LONGROPE_FACTORS}
+        scaling |= {"rope_type": "longrope", **factors} | draw.some(attention_factor=(0.2, [1.3]), factor=(0.2, [2.0]))
+        options |= {"original_max_position_embeddings": positions, "max_position_embeddings": 4 * positions}
+    return options | {"rope_parameters": scaling} | draw.some(sliding_window=(0.4, [2, 5, 16]))
 
 
 def t5(draw: Draw) -> Options:
@@ -151,6 +197,10 @@ def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, **fixed:
             options = bart(draw, positions)
         case "distilbert":
             options = distilbert(draw, positions)
+        case "gemma3_text":
+            options = gemma3(draw, positions)
+        case "phi3":
+            options = phi3(draw, positions)
         case _ if family in DECODERS:
             options = llama_like(draw, family, positions)
         case _:

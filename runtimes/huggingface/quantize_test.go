@@ -32,7 +32,7 @@ func TestInt8LogitsStayNearTransformers(t *testing.T) {
 		for _, target := range cpuTargets(t, "int8") {
 			for i, logits := range firstLogits(t, files, target) {
 				similarity := cosine(files.expected(t)[i].Logits, logits)
-				assert.Greater(t, similarity, 0.995)
+				assert.Greater(t, similarity, 0.995, "with our kernels: %v", target.Kernels)
 				assert.Less(t, similarity, 1-1e-7, "nothing was quantized")
 			}
 		}

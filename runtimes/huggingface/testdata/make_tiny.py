@@ -1,8 +1,8 @@
 """Writes a tiny random checkpoint of each architecture, and what transformers makes of it.
 
-"$(.ci/python reference)" runtimes/huggingface/testdata/make_tiny.py
+"$(.ci/python reference)" runtimes/huggingface/testdata/make_tiny.py [NAME...]
 
-transformers 4 saves the folders, as it did most models. make_variants.py has them as the newest version saves them.
+transformers 4 saves most folders, as it did most models. make_variants.py has some as the newest version saves them.
 """
 
 import json
@@ -48,9 +48,53 @@ LLAMA3_SCALING = {
     "original_max_position_embeddings": 64,
 }
 YARN_SCALING = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
+LONGROPE = {"type": "longrope", "short_factor": [1.0, 1.5, 2.0, 3.0, 4.0, 6.0], "long_factor": [8.0] * 6}
+GEMMA3 = LLAMA | {
+    "head_dim": 32,
+    "query_pre_attn_scalar": 20,
+    "sliding_window": 8,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+}
+VISION = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 32}
 
 # name: (model type, config, stored type, largest shard)
 CHECKPOINTS: dict[str, tuple[str, dict[str, Any], torch.dtype, str]] = {
+    "gemma3": (
+        "gemma3",
+        {"text_config": GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 4},
+        torch.bfloat16,
+        "1MB",
+    ),
+    "granite": (
+        "granite",
+        LLAMA
+        | {
+            "embedding_multiplier": 3.0,
+            "attention_multiplier": 0.125,
+            "residual_multiplier": 0.22,
+            "logits_scaling": 0.75,
+            "rms_norm_eps": 0.01,
+        },
+        torch.bfloat16,
+        "1MB",
+    ),
+    "phi3": (
+        "phi3",
+        LLAMA
+        | {
+            "pad_token_id": 1,
+            "num_key_value_heads": 2,
+            "partial_rotary_factor": 0.75,
+            "rope_scaling": LONGROPE,
+            "original_max_position_embeddings": 1024,
+            "max_position_embeddings": 4096,
+            "sliding_window": 12,
+        },
+        torch.bfloat16,
+        "1MB",
+    ),
+    "smollm3": ("smollm3", LLAMA | {"pad_token_id": 1, "no_rope_layer_interval": 2}, torch.bfloat16, "1MB"),
     "gpt2": ("gpt2", GPT2, torch.float32, "1MB"),
     "gpt2-layer-scaled": (
         "gpt2",
@@ -91,6 +135,7 @@ CHECKPOINTS: dict[str, tuple[str, dict[str, Any], torch.dtype, str]] = {
         "1MB",
     ),
 }
+SAVED_BY_NEWEST = {"phi3"}
 
 
 def train_tokenizer() -> transformers.PreTrainedTokenizerFast:
@@ -149,9 +194,10 @@ def run_in(environment: str, step: Callable[..., None], *arguments: str) -> None
     )
 
 
-def save_checkpoints() -> None:
+def save_checkpoints(*names: str) -> None:
     tokenizer = train_tokenizer()
-    for name, (model_type, options, dtype, largest_shard) in CHECKPOINTS.items():
+    for name in names:
+        model_type, options, dtype, largest_shard = CHECKPOINTS[name]
         folder = TINY / name
         shutil.rmtree(folder, ignore_errors=True)
         torch.manual_seed(0)
@@ -160,13 +206,16 @@ def save_checkpoints() -> None:
         randomize(model)
         model.to(dtype).save_pretrained(folder, max_shard_size=largest_shard)
         tokenizer.save_pretrained(folder)
-        (folder / "special_tokens_map.json").unlink()
+        (folder / "special_tokens_map.json").unlink(missing_ok=True)
         (folder / "tokenizer.json").write_text(tokenizer.backend_tokenizer.to_str())
 
 
 def main() -> None:
-    run_in("transformers-4", save_checkpoints)
-    for name in CHECKPOINTS:
+    names = sys.argv[1:] or list(CHECKPOINTS)
+    save_checkpoints(*(name for name in names if name in SAVED_BY_NEWEST))
+    if older := [name for name in names if name not in SAVED_BY_NEWEST]:
+        run_in("transformers-4", save_checkpoints, *older)
+    for name in names:
         folder = TINY / name
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         model = transformers.AutoModelForCausalLM.from_pretrained(

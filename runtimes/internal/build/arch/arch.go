@@ -26,14 +26,39 @@ type family struct {
 }
 
 var families = map[string]family{
-	"bart":      {newBART, seq2seqKeys.With(bartKeys)},
-	"t5":        {newT5, t5Keys},
-	"gpt2":      {newGPT2, gpt2Keys},
-	"llama":     {newLlama, llamaKeys},
-	"mistral":   {newMistral, llamaFamilyKeys},
-	"ministral": {newMistral, llamaFamilyKeys},
-	"qwen2":     {newQwen2, qwen2Keys},
-	"qwen3":     {newQwen3, qwen3Keys},
+	"bart":        {newBART, seq2seqKeys.With(bartKeys)},
+	"t5":          {newT5, t5Keys},
+	"gemma3_text": {newGemma3, gemma3Keys},
+	"granite":     {newGranite, graniteKeys},
+	"phi3":        {newPhi3, phi3Keys},
+	"smollm3":     {newSmolLM3, smolLM3Keys},
+	"gpt2":        {newGPT2, gpt2Keys},
+	"llama":       {newLlama, llamaKeys},
+	"mistral":     {newMistral, llamaFamilyKeys},
+	"ministral":   {newMistral, llamaFamilyKeys},
+	"qwen2":       {newQwen2, qwen2Keys},
+	"qwen3":       {newQwen3, qwen3Keys},
+}
+
+// generators adds the types that wrap a family.
+func generators() map[string]family {
+	all := maps.Clone(families)
+	for modelType, wrapper := range multimodals {
+		all[modelType] = wrapper.family()
+	}
+	return all
+}
+
+// unknownType names the supported types that start alike, or else all of them.
+func unknownType(modelType string, supported []string) error {
+	const stem = 3
+	near := slices.DeleteFunc(slices.Concat(supported, EncoderTypes()), func(other string) bool {
+		return len(modelType) < stem || !strings.HasPrefix(other, strings.ToLower(modelType[:stem]))
+	})
+	if slices.Sort(near); len(near) > 0 {
+		return fmt.Errorf("model_type %q is not supported; the nearest that are, which compute otherwise, are %s", modelType, strings.Join(slices.Compact(near), ", "))
+	}
+	return fmt.Errorf("model_type %q is not supported; the supported ones are %s", modelType, strings.Join(supported, ", "))
 }
 
 // Model is an architecture with the sizes of one config.json.
@@ -43,10 +68,10 @@ type Model struct {
 	RelativePositions bool
 	// classes are transformers' names for the model with its language head.
 	classes []string
-	// basePrefix starts the names of the weights below the head. Checkpoints
-	// come with it and without.
-	basePrefix string
-	forward    func(*graph.Decoder, *checkpoint)
+	// One of prefixes starts the names of the weights below the head. Checkpoints
+	// come with it and without. spare starts those of weights that text does not need.
+	prefixes, spare []string
+	forward         func(*graph.Decoder, *checkpoint)
 	// encode is nil unless the model is an encoder-decoder.
 	encode func(*graph.SourceEncoder, *checkpoint)
 }
@@ -56,10 +81,10 @@ type Model struct {
 func Read(values map[string]any) (*Model, error) {
 	c := &config{values: values}
 	modelType := c.text("model_type", "")
-	family, known := families[modelType]
+	all := generators()
+	family, known := all[modelType]
 	if !known {
-		return nil, fmt.Errorf("model_type %q is not supported; the supported ones are %s",
-			modelType, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
+		return nil, unknownType(modelType, slices.Sorted(maps.Keys(all)))
 	}
 	model := family.read(c)
 	if classes := c.texts("architectures"); len(classes) > 0 && !slices.ContainsFunc(classes, model.isClass) {
@@ -75,7 +100,7 @@ func (m *Model) isClass(class string) bool {
 
 // Convert writes the model's graph and weights into dir.
 func (m *Model) Convert(ctx context.Context, source *weights.Checkpoint, target graph.Target, dir string) error {
-	w := &checkpoint{source: source, basePrefix: m.basePrefix, used: map[string]bool{}}
+	w := &checkpoint{source: source, prefixes: m.prefixes, used: map[string]bool{}}
 	if m.encode != nil {
 		err := graph.Write(ctx, filepath.Join(dir, graph.SourceDir), target, func(b *graph.Builder) {
 			w.fail = b.Fail
@@ -88,6 +113,6 @@ func (m *Model) Convert(ctx context.Context, source *weights.Checkpoint, target 
 	return graph.Write(ctx, dir, target, func(b *graph.Builder) {
 		w.fail = b.Fail
 		m.forward(graph.NewDecoder(b, m.Shape), w)
-		w.refuseUnused()
+		w.refuseUnused(m.spare)
 	})
 }

@@ -70,7 +70,7 @@ func newBART(c *config) *Model {
 		Layers: m.decoder.layers, KVHeads: m.decoder.heads, HeadSize: m.width / m.decoder.heads,
 		Vocabulary: m.vocabulary, Context: m.positions, SourceContext: m.positions,
 	}
-	return &Model{Shape: shape, classes: []string{"BartForConditionalGeneration"}, basePrefix: "model.", encode: m.encode, forward: m.decode}
+	return &Model{Shape: shape, classes: []string{"BartForConditionalGeneration"}, prefixes: []string{"model."}, encode: m.encode, forward: m.decode}
 }
 
 func (m bart) encode(g *graph.SourceEncoder, w *checkpoint) {

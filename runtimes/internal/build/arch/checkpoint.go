@@ -12,14 +12,18 @@ import (
 // checkpoint hands weights to a forward pass, checking each one's shape and
 // noting which were taken.
 type checkpoint struct {
-	source     *weights.Checkpoint
-	basePrefix string
-	fail       func(error)
-	used       map[string]bool
+	source *weights.Checkpoint
+	// prefixes may start a weight's name.
+	prefixes []string
+	fail     func(error)
+	used     map[string]bool
 }
 
+func (c *checkpoint) spellings() []string { return append(slices.Clip(c.prefixes), "") }
+
 func (c *checkpoint) find(name string) (weights.Tensor, bool) {
-	for _, spelling := range []string{c.basePrefix + name, name} {
+	for _, prefix := range c.spellings() {
+		spelling := prefix + name
 		if tensor, found := c.source.Tensor(spelling); found {
 			c.used[spelling] = true
 			return tensor, true
@@ -78,7 +82,15 @@ func (c *checkpoint) anyOf(names ...string) string {
 	return chosen
 }
 
-func (c *checkpoint) refuseUnused() {
+// refuseUnused passes over the weights whose names start with one of spare.
+func (c *checkpoint) refuseUnused(spare []string) {
+	for _, start := range spare {
+		for _, prefix := range c.spellings() {
+			for _, name := range c.source.Names() {
+				c.used[name] = c.used[name] || strings.HasPrefix(name, prefix+start)
+			}
+		}
+	}
 	unused := slices.DeleteFunc(c.source.Names(), func(name string) bool { return c.used[name] })
 	if len(unused) == 0 {
 		return

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
@@ -30,10 +31,24 @@ type config struct {
 }
 
 func (c *config) refuse(key, format string, args ...any) {
-	if c.parent != nil {
-		c.parent.refuse(c.path+"."+key, format, args...)
+	c.fail(fmt.Errorf("%s: %s", key, fmt.Sprintf(format, args...)))
+}
+
+// fail takes nil, or an error that starts with a key of this object.
+func (c *config) fail(err error) {
+	if err != nil && c.parent != nil {
+		c.parent.fail(fmt.Errorf("%s.%w", c.path, err))
 	} else if c.err == nil {
-		c.err = fmt.Errorf("%s: %s", key, fmt.Sprintf(format, args...))
+		c.err = err
+	}
+}
+
+// refuseAllBut is for an object that holds nothing but arithmetic.
+func (c *config) refuseAllBut(known ...string) {
+	for _, key := range slices.Sorted(maps.Keys(c.values)) {
+		if c.has(key) && !slices.Contains(known, key) {
+			c.refuse(key, "this option is not supported, and ignoring it could change the model's answers; remove it to serve the model without it")
+		}
 	}
 }
 
@@ -99,6 +114,15 @@ func (c *config) texts(key string) []string {
 	return texts
 }
 
+func (c *config) numbers(key string) (numbers []float64) {
+	for _, item := range option[[]any](c, key, nil, "a list") {
+		entry := config{values: map[string]any{key: item}}
+		numbers = append(numbers, entry.number(key, 0))
+		c.fail(entry.err)
+	}
+	return numbers
+}
+
 func (c *config) object(key string) *config {
 	return &config{values: option[map[string]any](c, key, nil, "an object"), path: key, parent: c}
 }
@@ -109,6 +133,22 @@ func (c *config) activation(key, fallback string) graph.Activation {
 		c.refuse(key, "%v", err)
 	}
 	return activation
+}
+
+func (c *config) gatedUnit(key, fallback string) graph.GatedUnit {
+	unit, err := graph.GatedUnitNamed(c.text(key, fallback))
+	if err != nil {
+		c.refuse(key, "%v", err)
+	}
+	return unit
+}
+
+// dropCodeFor passes over an auto_map that names a class which transformers has since taken in.
+func (c *config) dropCodeFor(class string) {
+	if named := c.object("auto_map").text("AutoModelForCausalLM", ""); named == class || strings.HasSuffix(named, "--"+class) {
+		c.values = maps.Clone(c.values)
+		delete(c.values, "auto_map")
+	}
 }
 
 // alias gives each key the value of its other name, if the file has that. Such

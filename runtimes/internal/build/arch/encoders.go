@@ -81,14 +81,8 @@ func ReadEncoder(values map[string]any, head Head, labels int) (*Encoder, error)
 // Convert writes the model's graph and weights into dir.
 func (e *Encoder) Convert(ctx context.Context, source *weights.Checkpoint, target graph.Target, dir string) error {
 	return graph.Write(ctx, dir, target, func(b *graph.Builder) {
-		w := &checkpoint{source: source, basePrefix: e.basePrefix, fail: b.Fail, used: map[string]bool{}}
+		w := &checkpoint{source: source, prefixes: []string{e.basePrefix}, fail: b.Fail, used: map[string]bool{}}
 		e.forward(graph.NewEncoder(b, e.Shape), w)
-		for _, name := range source.Names() {
-			hasPrefix := func(prefix string) bool { return strings.HasPrefix(strings.TrimPrefix(name, e.basePrefix), prefix) }
-			if slices.ContainsFunc(e.spare, hasPrefix) {
-				w.skip(name)
-			}
-		}
-		w.refuseUnused()
+		w.refuseUnused(e.spare)
 	})
 }

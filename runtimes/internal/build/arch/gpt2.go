@@ -58,7 +58,7 @@ func newGPT2(c *config) *Model {
 	if m.width%(8*heads) != 0 {
 		c.refuse("n_head", "the attention kernel needs n_embd / n_head to be a multiple of 8, and %d / %d is not", m.width, heads)
 	}
-	return &Model{Shape: m.DecoderShape, classes: []string{"GPT2LMHeadModel"}, basePrefix: "transformer.", forward: m.forward}
+	return &Model{Shape: m.DecoderShape, classes: []string{"GPT2LMHeadModel"}, prefixes: []string{"transformer."}, forward: m.forward}
 }
 
 func (m gpt2) forward(g *graph.Decoder, w *checkpoint) {

@@ -11,7 +11,7 @@ import (
 
 func TestTheTablesHaveEveryKeyOfTransformers(t *testing.T) {
 	tables := map[string]keys.Table{"rope": rotaryKeys}
-	for name, family := range families {
+	for name, family := range generators() {
 		tables[name] = family.keys
 	}
 	for name, family := range encoderFamilies {

@@ -30,5 +30,6 @@ func readQwenWindows(c *config, layers int) []int {
 	if c.flag("use_sliding_window", false) {
 		window = readWindow(c)
 	}
-	return readWindows(c, layers, window, c.number("max_window_layers", 28))
+	first := c.number("max_window_layers", 28)
+	return readWindows(c, layers, window, func(layer int) bool { return float64(layer) >= first })
 }

@@ -1,11 +1,12 @@
 package arch
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"sync"
 
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
 )
@@ -16,6 +17,8 @@ type rotary struct {
 	frequencies []float64
 	amplitude   float64
 	positions   int
+	// headSize may be more than the pairs that turn. The rest of a head is left as it is.
+	headSize int
 }
 
 // rotaryKeys are those of rope_parameters, or of rope_scaling.
@@ -41,17 +44,22 @@ func (c *config) rotaryObject() *config {
 
 func (c *config) rotaryType() string { return c.text("rope_type", c.text("type", "default")) }
 
-func readRotary(c *config, headSize, positions int) rotary {
-	scaling := c.rotaryObject()
-	const originalKey = "original_max_position_embeddings"
-	original := func() float64 { return c.positive(originalKey, scaling.positive(originalKey, float64(positions))) }
-	theta := scaling.positive("rope_theta", c.positive("rope_theta", 10000))
-	r := rotary{frequencies: make([]float64, headSize/2), amplitude: 1, positions: positions}
+func newRotary(theta float64, size, positions int) rotary {
+	r := rotary{frequencies: make([]float64, size/2), amplitude: 1, positions: positions, headSize: size}
 	for i := range r.frequencies {
 		// Rounded where transformers rounds: far positions magnify the last bit.
-		exponent := float32(2*i) / float32(headSize)
+		exponent := float32(2*i) / float32(size)
 		r.frequencies[i] = float64(1 / float32(math.Pow(theta, float64(exponent))))
 	}
+	return r
+}
+
+// readRotary reads one of c's objects, whose own theta wins.
+func readRotary(c, scaling *config, theta float64, headSize, positions int) rotary {
+	const originalKey = "original_max_position_embeddings"
+	original := func() float64 { return c.positive(originalKey, scaling.positive(originalKey, float64(positions))) }
+	theta = scaling.positive("rope_theta", theta)
+	r := newRotary(theta, headSize, positions)
 
 	table := rotaryKeys
 	switch kind := scaling.rotaryType(); kind {
@@ -72,17 +80,13 @@ func readRotary(c *config, headSize, positions int) rotary {
 	default:
 		scaling.refuse("rope_type", "%q is not one of default, linear, dynamic, llama3, yarn and proportional", kind)
 	}
-	if err := table.Check(scaling.values, keys.Writer{}); err != nil && c.err == nil {
-		c.err = fmt.Errorf("%s.%w", scaling.path, err)
-	}
-	// Unlike the top level, this object holds nothing but arithmetic.
-	for _, key := range slices.Sorted(maps.Keys(scaling.values)) {
-		if scaling.has(key) && !rotaryKeys.Has(key) {
-			scaling.refuse(key, "this option is not supported, and ignoring it could change the model's answers; "+
-				"remove it to serve the model without it")
-		}
-	}
+	scaling.checkRotary(table)
 	return r
+}
+
+func (c *config) checkRotary(table keys.Table) {
+	c.fail(table.Check(c.values, keys.Writer{}))
+	c.refuseAllBut(slices.AppendSeq(slices.Concat(table.Applied, table.Harmless), maps.Keys(table.Refused))...)
 }
 
 // slow moves each frequency towards its quotient by factor, by a share that is
@@ -128,10 +132,46 @@ func (r *rotary) scaleAsYaRN(c *config, original, theta float64) {
 	r.positions = max(r.positions, int(min(original*factor, maxSize)))
 }
 
-// table is wave (cosine or sine) of every position's angles.
+// scaleAsShortLongRoPE is LongRoPE within the original context.
+func (r *rotary) scaleAsShortLongRoPE(c *config, original int) {
+	factors := c.numbers("short_factor")
+	if len(factors) != len(r.frequencies) || slices.Min(factors) <= 0 {
+		c.refuse("short_factor", "needs %d numbers above 0", len(r.frequencies))
+		return
+	}
+	for i, factor := range factors {
+		r.frequencies[i] /= factor
+	}
+	stretch := max(c.positive("factor", float64(r.positions)/float64(original)), 1)
+	r.amplitude = c.positive("attention_factor", math.Sqrt(1+math.Log(stretch)/math.Log(float64(original))))
+	r.positions = min(r.positions, original)
+}
+
+// pairUp reorders the rows of a projection to heads, so that each dimension that turns
+// lies half a head from its partner. Queries and keys are reordered alike, so scores do not change.
+func (r rotary) pairUp(projection weights.Tensor) weights.Tensor {
+	pairs, half := len(r.frequencies), r.headSize/2
+	return weights.Picked(projection, projection.Shape()[0], func(row int) int {
+		head, side, place := row-row%r.headSize, row%r.headSize/half, row%half
+		if place < pairs {
+			return head + side*pairs + place
+		}
+		return head + 2*pairs + side*(half-pairs) + place - pairs
+	})
+}
+
+// tables stores the cosines and sines when they are first asked for.
+func (r rotary) tables(g *graph.Decoder) func() (cos, sin graph.Value) {
+	return sync.OnceValues(func() (cos, sin graph.Value) { return g.Constant(r.table(math.Cos)), g.Constant(r.table(math.Sin)) })
+}
+
+// table is wave (cosine or sine) of every position's angles, for a head as the cache pads it.
 func (r rotary) table(wave func(float64) float64) weights.Tensor {
-	pairs := len(r.frequencies)
+	pairs := cachedHead(r.headSize) / 2
 	return weights.Computed(func(index int) float32 {
+		if index%pairs >= len(r.frequencies) {
+			return float32(wave(0))
+		}
 		angle := float32(index/pairs) * float32(r.frequencies[index%pairs])
 		return float32(r.amplitude * wave(float64(angle)))
 	}, r.positions, pairs)

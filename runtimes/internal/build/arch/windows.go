@@ -8,9 +8,11 @@ func readWindow(c *config) int {
 	return c.size("sliding_window", 4096)
 }
 
+func everyLayer(int) bool { return true }
+
 // readWindows gives the window to the layers that layer_types marks, or else to
-// those from firstSliding on.
-func readWindows(c *config, layers, window int, firstSliding float64) []int {
+// those that slide by default.
+func readWindows(c *config, layers, window int, slides func(layer int) bool) []int {
 	windows := make([]int, layers)
 	types := c.texts("layer_types")
 	if types != nil && len(types) != layers {
@@ -19,7 +21,7 @@ func readWindows(c *config, layers, window int, firstSliding float64) []int {
 	}
 	for i := range windows {
 		switch {
-		case types == nil && float64(i) < firstSliding:
+		case types == nil && !slides(i):
 		case types == nil || types[i] == "sliding_attention":
 			windows[i] = window
 		case types[i] != "full_attention" && types[i] != "attention":

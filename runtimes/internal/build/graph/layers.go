@@ -41,15 +41,6 @@ func (b *Builder) Linear(x Value, layer Linear) Value {
 	}
 }
 
-// SwiGLU is SiLU of one layer times another. Both have a bias, or neither.
-func (b *Builder) SwiGLU(x Value, gate, up Linear) Value {
-	b.calibrate(x, gate)
-	if b.Kernels {
-		return b.gatedProduct(x, gate, up)
-	}
-	return b.Mul(silu(b, b.Linear(x, gate)), b.Linear(x, up))
-}
-
 func (b *Builder) gemm(x, weight, bias Value) Value {
 	return b.op("Gemm", []Value{x, weight, bias}, intAttribute("transB", 1))
 }

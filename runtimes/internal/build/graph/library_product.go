@@ -10,8 +10,6 @@ import (
 )
 
 const (
-	// accuracyInt8 has MatMulNBits quantize activations too, block by block.
-	accuracyInt8 = 4
 	// mixingFactor is exact in 16 bits, and keeps mixed inputs about as large as they were.
 	mixingFactor = 1.0 / 8
 	// fusedTile divides both sides of a matrix that CUDA's fused kernel takes.
@@ -52,9 +50,6 @@ func (b *Builder) libraryProduct(x Value, layer Linear, bits int) Value {
 	})
 	attributes := []*onnxpb.Attribute{
 		intAttribute("K", width), intAttribute("N", height), intAttribute("bits", bits), intAttribute("block_size", quant.Block),
-	}
-	if !b.CUDA {
-		attributes = append(attributes, intAttribute("accuracy_level", accuracyInt8))
 	}
 	x = b.opOf(contribDomain, "MatMulNBits", []Value{x, matrix, b.Constant(weights.Of(scales, height, blocks))}, attributes...)
 	b.probeProduct(width, height, bits)

@@ -35,8 +35,8 @@ func (b *Builder) panelProduct(x Value, layer Linear, bits, outputs int, attribu
 	return b.quantizedProduct(x, layer, bits, attributes)
 }
 
-// gatedProduct is [Builder.SwiGLU] in one operator.
-func (b *Builder) gatedProduct(x Value, gate, up Linear) Value {
+// gatedProduct is a [GatedUnit] in one operator.
+func (b *Builder) gatedProduct(x Value, gate, up Linear, kind int) Value {
 	both, bits := Linear{Weight: halfPanels{gate.Weight, up.Weight}}, 0
 	if gate.Bias != nil {
 		both.Bias = halfPanels{gate.Bias, up.Bias}
@@ -44,7 +44,7 @@ func (b *Builder) gatedProduct(x Value, gate, up Linear) Value {
 	if b.quantizes(gate.Weight) {
 		bits = b.Bits
 	}
-	return b.panelProduct(x, both, bits, gate.Weight.Shape()[0], intAttribute("gated", 1))
+	return b.panelProduct(x, both, bits, gate.Weight.Shape()[0], intAttribute("gated", kind))
 }
 
 // halfPanels is two tensors of one shape, which take turns to give half a panel's rows.

@@ -58,21 +58,57 @@ func (s stack) Read(offset int, values []float32) error {
 }
 
 // From is a tensor without its first rows.
-func From(tensor Tensor, row int) Tensor { return tail{tensor, row} }
+func From(tensor Tensor, row int) Tensor { return Rows(tensor, row, tensor.Shape()[0]-row) }
 
-type tail struct {
+// Rows is so many of a tensor's, from the first on.
+func Rows(tensor Tensor, first, count int) Tensor {
+	return Picked(tensor, count, func(row int) int { return first + row })
+}
+
+// Picked has so many rows, each of which is the tensor's row that source names.
+func Picked(tensor Tensor, count int, source func(row int) int) Tensor {
+	return picked{tensor, count, source}
+}
+
+type picked struct {
 	tensor Tensor
-	row    int
+	count  int
+	source func(row int) int
 }
 
-func (t tail) Shape() []int {
-	shape := slices.Clone(t.tensor.Shape())
-	shape[0] -= t.row
-	return shape
+func (p picked) Shape() []int { return append([]int{p.count}, p.tensor.Shape()[1:]...) }
+
+func (p picked) Read(offset int, values []float32) error {
+	width := Len(p.tensor) / max(p.tensor.Shape()[0], 1)
+	for len(values) > 0 {
+		// Rows that follow each other are read at once.
+		row, rows := offset/width, 1
+		for rows*width-offset%width < len(values) && p.source(row+rows) == p.source(row)+rows {
+			rows++
+		}
+		count := min(rows*width-offset%width, len(values))
+		if err := p.tensor.Read(p.source(row)*width+offset%width, values[:count]); err != nil {
+			return err
+		}
+		offset, values = offset+count, values[count:]
+	}
+	return nil
 }
 
-func (t tail) Read(offset int, values []float32) error {
-	return t.tensor.Read(offset+Len(t.tensor)-Len(t), values)
+// Mapped is a function of each of a tensor's elements.
+func Mapped(tensor Tensor, change func(float32) float32) Tensor { return mapped{tensor, change} }
+
+type mapped struct {
+	Tensor
+	change func(float32) float32
+}
+
+func (m mapped) Read(offset int, values []float32) error {
+	err := m.Tensor.Read(offset, values)
+	for i, value := range values {
+		values[i] = m.change(value)
+	}
+	return err
 }
 
 // Transpose swaps a matrix's axes. The first read loads the whole matrix.

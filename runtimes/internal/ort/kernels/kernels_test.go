@@ -129,11 +129,13 @@ func TestProducts(t *testing.T) {
 
 func TestGatedProducts(t *testing.T) {
 	const inputs = 200
-	for _, outputs := range []int{32, 37, 53} {
+	for outputs, activation := range map[int]string{32: "silu", 37: "silu", 53: "silu", 48: "gelu_pytorch_tanh"} {
+		unit, err := graph.GatedUnitNamed(activation)
+		require.NoError(t, err)
 		compare(t, fmt.Sprint(outputs), 1e-4, func(s subject) []float32 {
 			r := newRandom()
 			return s.apply(s.open(func(b *graph.Builder) {
-				y := b.SwiGLU(b.Input("x", b.Float, "rows", inputs), r.linear(inputs, outputs), r.linear(inputs, outputs))
+				y := unit(b, b.Input("x", b.Float, "rows", inputs), r.linear(inputs, outputs), r.linear(inputs, outputs))
 				b.Output("y", y, b.Float, "rows", outputs)
 			}), r.floats(20*inputs, 4), inputs)
 		})
@@ -318,3 +320,5 @@ func TestTheProcessorHasEveryInstructionSet(t *testing.T) {
 	sets = slices.DeleteFunc(sets, func(name string) bool { return name == "avxvnni" })
 	require.Equal(t, []string{"avx512vnni", "avx512", "avx2", "portable"}, sets)
 }
+
+var swiGLU, _ = graph.GatedUnitNamed("silu")

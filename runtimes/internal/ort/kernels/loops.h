@@ -17,6 +17,9 @@ enum {
   most_panel_rows = 256,
 };
 
+// These are the activations of a gated product.
+enum { gate_none, gate_silu, gate_tanh_gelu };
+
 // norm is y = normalize(x + branch) * gain + bias. Without a bias it is an RMS norm.
 typedef struct {
   const float *x, *branch, *gain, *bias;
@@ -27,8 +30,8 @@ typedef struct {
 
 typedef struct {
   void (*multiply)(const panel_product *);
-  // gate writes SiLU of the first half of each row of a panel, times the second half.
-  void (*gate)(float (*panel)[panel_width], size_t rows, float *y, size_t pitch);
+  // gate writes an activation of the first half of each row of a panel, times the second half.
+  void (*gate)(int kind, float (*panel)[panel_width], size_t rows, float *y, size_t pitch);
   // attend takes at most most_queries.
   void (*attend)(const attention *);
   // join_spans gives a query's result from its summaries, which are pitch apart. It overwrites the first.

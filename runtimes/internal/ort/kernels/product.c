@@ -8,6 +8,7 @@ typedef struct {
   panel_product whole;
   // A task takes some rows of the panels first, first + turns, and so on.
   size_t turns, rows_per_task, panel_bytes;
+  int gate;
   // A gated panel gives half as many outputs.
   size_t panel_outputs;
 } product;
@@ -21,7 +22,7 @@ static void finish_panel(const product *all, size_t panel, size_t row, size_t ro
   float *y = all->whole.y + row * outputs + column;
   if (all->panel_outputs < panel_width) {
     const bool overhangs = count < all->panel_outputs;
-    loops.gate(sums, rows, overhangs ? sums[0] : y, overhangs ? panel_width : outputs);
+    loops.gate(all->gate, sums, rows, overhangs ? sums[0] : y, overhangs ? panel_width : outputs);
     if (!overhangs) return;
   }
   for (size_t r = 0; r < rows; r++) memcpy(y + r * outputs, sums[r], count * sizeof(float));
@@ -95,7 +96,7 @@ static const char *float_product(call *c) {
   product job = {
       .whole = {.x = x->data, .bias = bias->data, .y = y, .rows = rows, .panels = panels, .inputs = inputs, .y_pitch = outputs,
                 .weights = weights->data, .strip_gap = panels * lines * strip_line_bytes, .format = rounds ? format_bf16_products : c->with.format},
-      .turns = panels, .panel_bytes = lines * strip_line_bytes, .panel_outputs = panel_outputs,
+      .turns = panels, .panel_bytes = lines * strip_line_bytes, .gate = c->with.gated, .panel_outputs = panel_outputs,
   };
   if (rows == 1) {
     job.turns = parts(panels, panels_at_once(panels, c->pool->threads));

@@ -35,7 +35,7 @@ func BenchmarkFloatProducts(b *testing.B) {
 				x := g.Input("x", g.Float, "rows", width)
 				for range model.layers {
 					x = g.Norm(g.Linear(x, layer(width, width)), graph.Norm{Weight: weights.Filled(1, width), Epsilon: 1e-5})
-					x = g.Linear(g.SwiGLU(x, layer(width, inner), layer(width, inner)), layer(inner, width))
+					x = g.Linear(swiGLU(g, x, layer(width, inner), layer(width, inner)), layer(inner, width))
 				}
 				g.Output("y", x, g.Float, "rows", width)
 			}))

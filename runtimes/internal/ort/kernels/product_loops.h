@@ -232,10 +232,13 @@ LOOP void multiply(const panel_product *p) {
   else multiply_few_rows(p, format_bf16);
 }
 
-LOOP void gate(float (*panel)[panel_width], size_t rows, float *y, size_t pitch) {
+LOOP void gate(int kind, float (*panel)[panel_width], size_t rows, float *y, size_t pitch) {
   for (size_t row = 0; row < rows; row++) {
     for (size_t i = 0; i < panel_width / 2; i += LANES) {
-      const floats x = AT(panel[row] + i), small = decay((floats)((ints)x | INT32_MIN));
+      // Each is x times a sigmoid, since 1 + tanh(z) is twice that of 2z.
+      floats x = AT(panel[row] + i), z = x;
+      if (kind == gate_tanh_gelu) z *= 1.5957691216f + 0.0713548163f * x * x;
+      const floats small = decay((floats)((ints)z | INT32_MIN));
       AT(y + row * pitch + i) = x * choose(x < 0, small, all(1)) / (1 + small) * AT(panel[row] + panel_width / 2 + i);
     }
   }

@@ -53,7 +53,7 @@ func (s subject) layerOf(weight weights.Tensor, gated bool) func(x []float32) []
 		r, x := newRandom(), b.Input("x", b.Float, "rows", inputs)
 		layer := graph.Linear{Weight: weight, Bias: r.tensor(1, outputs)}
 		if gated {
-			x = b.SwiGLU(x, layer, graph.Linear{Weight: weight, Bias: r.tensor(1, outputs)})
+			x = swiGLU(b, x, layer, graph.Linear{Weight: weight, Bias: r.tensor(1, outputs)})
 		} else {
 			x = b.Linear(x, layer)
 		}

@@ -52,6 +52,7 @@ typedef struct {
   // whole describes all the tiles and the first panel.
   quantized_panel whole;
   size_t panels, group_tiles;
+  int gate;
   // A gated panel gives half as many outputs.
   size_t panel_outputs;
 } product;
@@ -77,7 +78,7 @@ static void multiply_panel(void *job, size_t task) {
   _Alignas(64) float aside[most_group_tiles * most_tile_rows][panel_width];
   if (gated || overhangs) p.y = aside[0], p.y_pitch = panel_width;
   integer_loops.multiply(&p);
-  if (gated) loops.gate(aside, rows, overhangs ? aside[0] : y, overhangs ? panel_width : outputs);
+  if (gated) loops.gate(all->gate, aside, rows, overhangs ? aside[0] : y, overhangs ? panel_width : outputs);
   for (size_t r = 0; overhangs && r < rows; r++) memcpy(y + r * outputs, aside[r], (outputs - column) * sizeof(float));
 }
 
@@ -106,7 +107,7 @@ static const char *quantized_product(call *c) {
           .scales = (const panel_scales *)(bytes + scales_at), .bias = bias->data, .y = y,
           .tiles = tiles, .blocks = blocks, .plane_pitch = pitch, .y_pitch = outputs, .bits = bits,
       },
-      .panels = panels, .group_tiles = group_tiles, .panel_outputs = panel_outputs,
+      .panels = panels, .group_tiles = group_tiles, .gate = c->with.gated, .panel_outputs = panel_outputs,
   };
   share_equal(c, multiply_panel, &job, parts(tiles, group_tiles) * panels, rows * outputs * blocks * block_size);
   return NULL;

@@ -115,7 +115,7 @@ func TestGatedIntegerProductsGateTheirTwoProducts(t *testing.T) {
 			for i, g := range gates {
 				want[i] *= g / (1 + float32(math.Exp(-float64(g))))
 			}
-			assert.InDeltaSlice(t, want, apply(func(b *graph.Builder, x graph.Value) graph.Value { return b.SwiGLU(x, gate, up) }), 1e-4)
+			assert.InDeltaSlice(t, want, apply(func(b *graph.Builder, x graph.Value) graph.Value { return swiGLU(b, x, gate, up) }), 1e-4)
 		})
 	}
 }
@@ -220,7 +220,7 @@ func BenchmarkIntegerProducts(b *testing.B) {
 					x, norm := g.Input("x", g.Float, "rows", model.width), graph.Norm{Weight: weights.Filled(1, model.width)}
 					for range model.layers {
 						x = g.Linear(g.Norm(x, norm), linear(model.width, model.width))
-						x = g.Linear(g.SwiGLU(x, linear(model.width, model.inner), linear(model.width, model.inner)), linear(model.inner, model.width))
+						x = g.Linear(swiGLU(g, x, linear(model.width, model.inner), linear(model.width, model.inner)), linear(model.inner, model.width))
 					}
 					g.Output("y", x, g.Float, "rows", model.width)
 				}))

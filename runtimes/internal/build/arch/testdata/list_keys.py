@@ -15,7 +15,8 @@ from transformers import cache_utils, masking_utils, modeling_rope_utils, modeli
 from transformers.models.auto import auto_factory, configuration_auto
 from transformers.utils import generic
 
-GENERATORS = ["bart", "gpt2", "llama", "ministral", "mistral", "qwen2", "qwen3", "t5"]
+GENERATORS = ["bart", "gemma3", "gemma3_text", "gpt2", "granite", "llama", "ministral", "mistral", "phi3"]
+GENERATORS += ["qwen2", "qwen3", "smollm3", "t5"]
 ENCODERS = ["bart", "bert", "camembert", "distilbert", "roberta", "xlm-roberta"]
 
 CONFIG = r"(?<![\w.])(?:self\.)?(?:layer_|effective_)?config"

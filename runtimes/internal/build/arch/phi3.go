@@ -1,0 +1,65 @@
+package arch
+
+import (
+	"slices"
+
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
+)
+
+var phi3Keys = llamaFamilyKeys.With(keys.Table{
+	Applied:  []string{"partial_rotary_factor"},
+	Harmless: []string{"embd_pdrop", "resid_pdrop"},
+	// Microsoft's files have these, which transformers does not read.
+	Refused: map[string][]string{
+		"attention_bias": {"false"}, "mlp_bias": {"false"}, "lm_head_bias": {"false"},
+		"full_attn_mod": {"1"}, "interpolate_factor": {"1"}, "layer_types": nil,
+	},
+})
+
+// newPhi3 is Llama with joined projections, and LongRoPE on a part of each head.
+func newPhi3(c *config) *Model {
+	c.dropCodeFor("modeling_phi3.Phi3ForCausalLM")
+	m := readLlama(c, llamaDefaults{
+		width: 3072, inner: 8192, vocabulary: 32064, context: 4096, epsilon: 1e-5, readRotary: readPhi3Rotary,
+	})
+	if c.has("sliding_window") {
+		m.windows = slices.Repeat([]int{readWindow(c)}, m.Layers)
+	}
+	m.readQKV = func(w *checkpoint, prefix string) (query, key, value graph.Linear) {
+		width, kvWidth := m.heads*m.headSize, m.KVHeads*m.headSize
+		joined := w.tensor(prefix+"qkv_proj.weight", width+2*kvWidth, m.width)
+		return graph.Linear{Weight: m.rotary.pairUp(weights.Rows(joined, 0, width))},
+			graph.Linear{Weight: m.rotary.pairUp(weights.Rows(joined, width, kvWidth))},
+			graph.Linear{Weight: weights.Rows(joined, width+kvWidth, kvWidth)}
+	}
+	m.readGateAndUp = func(w *checkpoint, prefix string) (gate, up graph.Linear) {
+		joined := w.tensor(prefix+"gate_up_proj.weight", 2*m.inner, m.width)
+		return graph.Linear{Weight: weights.Rows(joined, 0, m.inner)}, graph.Linear{Weight: weights.Rows(joined, m.inner, m.inner)}
+	}
+	return m.model("Phi3ForCausalLM")
+}
+
+// readPhi3Rotary ends the context where LongRoPE changes its factors. Past that, transformers
+// reads the whole text anew with the long ones, and so no cached key would hold.
+func readPhi3Rotary(c *config, headSize, positions int) rotary {
+	scaling := c.rotaryObject()
+	share := scaling.positive("partial_rotary_factor", c.positive("partial_rotary_factor", 1))
+	turning := int(float64(headSize) * share)
+	if turning%2 != 0 || turning == 0 || turning > headSize {
+		c.refuse("partial_rotary_factor", "%v of a head of %d is not an even part of it", share, headSize)
+		turning = headSize
+	}
+	r := newRotary(scaling.positive("rope_theta", c.positive("rope_theta", 10000)), turning, positions)
+	switch kind := scaling.rotaryType(); kind {
+	case "default":
+	case "longrope", "su", "yarn":
+		r.scaleAsShortLongRoPE(scaling, c.size("original_max_position_embeddings", 4096))
+	default:
+		scaling.refuse("rope_type", "%q is not default or longrope", kind)
+	}
+	scaling.checkRotary(rotaryKeys.With(keys.Table{Applied: []string{"partial_rotary_factor", "long_factor", "short_factor"}}))
+	r.headSize = headSize
+	return r
+}
