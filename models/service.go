@@ -10,8 +10,8 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// ServerLive is true from the first moment.
-func (r *Repository) ServerLive(context.Context) (bool, error) { return true, nil }
+// ServerLive is true from the first moment, unless a GPU has stopped working.
+func (r *Repository) ServerLive(context.Context) (bool, error) { return r.registry.Live(), nil }
 
 // ServerReady is true once every start-up model has loaded, until Drain, and
 // for as long as no model that serves has a lasting fault.

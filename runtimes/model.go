@@ -5,6 +5,7 @@ package runtimes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	v2 "github.com/ortserve/ortserve/v2"
@@ -73,6 +74,17 @@ type Fallible interface {
 
 // ErrRecovering is in a fault that should pass by itself, and that calls wait out.
 var ErrRecovering = errors.New("calls wait for it")
+
+// Fatal marks a fault that only a new process mends. It is nil for nil.
+func Fatal(fault error) error {
+	if fault == nil {
+		return nil
+	}
+	return fmt.Errorf("%w; %w", fault, ErrFatal)
+}
+
+// ErrFatal is in a fault from [Fatal].
+var ErrFatal = errors.New("the server is no longer live")
 
 // Counter is a Model that keeps totals of its own work.
 type Counter interface {

@@ -75,3 +75,14 @@ func TestStandInNamesAnExhaustedDevice(t *testing.T) {
 		assert.ErrorContains(t, err, "raise gpu_mem_limit in the model's provider_options")
 	})
 }
+
+func TestStandInReportsALostDeviceAsFatal(t *testing.T) {
+	standin.Run(t, 90, func(gpu *standin.GPU) {
+		generator, encoder := loadOnGPU(t, runtimes.Spec{Files: tiny("llama")}), loadOnGPU(t, runtimes.Spec{Files: tinyEncoder("bert-states")})
+		require.NoError(t, encoder.Model.(runtimes.Fallible).Fault())
+		gpu.WithIllegalAddress(func() {
+			assert.ErrorContains(t, generator.read(5), "cuda:1 has stopped working: restart the server")
+		})
+		assert.ErrorIs(t, encoder.Model.(runtimes.Fallible).Fault(), runtimes.ErrFatal)
+	})
+}

@@ -25,6 +25,8 @@ type model struct {
 
 func (m *model) Info() runtimes.Info { return m.info }
 
+func (m *model) Fault() error { return runtimes.Fatal(m.session.Lost()) }
+
 func (m *model) Counts() runtimes.Counts { return m.scheduler.counts() }
 
 func (m *model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {

@@ -8,6 +8,18 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
+// Live is false once a model that serves has a fault that only a restart mends.
+func (r *Registry) Live() bool {
+	for _, m := range r.models.Range {
+		for _, in := range m.(*model).instances() {
+			if errors.Is(in.Fault(), runtimes.ErrFatal) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // Ready is true once every start-up model has loaded, for as long as no model
 // that serves has a lasting fault.
 func (r *Registry) Ready(mayBeEmpty bool) bool {

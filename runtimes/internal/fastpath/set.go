@@ -1,10 +1,15 @@
 package fastpath
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
 
 // Set is the state of one model's paths, and is safe for concurrent use. A nil
@@ -40,6 +45,23 @@ func (s *Set) Try(path Path, check func() error) bool {
 	return s == nil || s.record(path, true)
 }
 
+// Check is [Set.Try], but gives an error if the check ended for a reason that says nothing of the path.
+func (s *Set) Check(ctx context.Context, path Path, check func() error) (bool, error) {
+	var failure error
+	if s.Allows(path) {
+		failure = check()
+	}
+	switch {
+	case ctx.Err() != nil:
+		return false, ctx.Err()
+	case errors.Is(failure, ort.ErrDeviceFull), errors.Is(failure, ort.ErrDeviceLost):
+		return false, fmt.Errorf("check %s: %w", path, failure)
+	case failure != nil:
+		failure = errors.New(ort.Message(failure))
+	}
+	return s.Try(path, func() error { return failure }), nil
+}
+
 // Fail turns a path off, and says so once.
 func (s *Set) Fail(path Path, cause error) {
 	if s == nil {
@@ -72,5 +94,8 @@ func (s *Set) Enabled() map[string]bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(s.enabled) == 0 {
+		return nil
+	}
 	return maps.Clone(s.enabled)
 }

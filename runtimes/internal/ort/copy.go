@@ -38,7 +38,7 @@ func (a *Allocator) Copy(copies ...Copy) error {
 		return nil
 	}
 	var stream cuda.Stream
-	return a.device.gpu().Do(func() error { return errors.Join(queueCopies(stream, copies), stream.Wait()) })
+	return a.device.explain(a.device.gpu().Do(func() error { return errors.Join(queueCopies(stream, copies), stream.Wait()) }), toHold)
 }
 
 func checkCopies(copies []Copy) error {

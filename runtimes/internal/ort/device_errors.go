@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"sync"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -11,10 +12,24 @@ import (
 // ErrDeviceFull is in the error of a load, an allocation or a run that a GPU had no memory for.
 var ErrDeviceFull = errors.New("out of memory")
 
+// ErrDeviceLost is in the error of a kernel's fault, after which CUDA refuses the process all further work.
+var ErrDeviceLost = errors.New("has stopped working")
+
+// lost has the first such error of each device.
+var lost sync.Map
+
+// Lost is nil for as long as the device may work.
+func (d Device) Lost() error {
+	cause, _ := lost.Load(d)
+	err, _ := cause.(error)
+	return err
+}
+
 // ONNX Runtime has one status for all of these, so only its words tell them apart.
 var (
 	deviceFull   = regexp.MustCompile(`(?i)failed to allocate|out of memory|OUT_OF_MEMORY|ALLOC_FAILED`)
 	arenaAtLimit = regexp.MustCompile(`is smaller than requested bytes`)
+	deviceLost   = regexp.MustCompile(`illegal (memory access|instruction)|misaligned address|unspecified launch failure|device-side assert|uncorrectable ECC`)
 	noKernel     = regexp.MustCompile(`no kernel image`)
 )
 
@@ -32,10 +47,13 @@ var (
 
 // explain gives the cause and the fix of a GPU's failure, where they are known.
 func (d Device) explain(err error, s shortage) error {
-	if err == nil || !d.CUDA || errors.Is(err, ErrDeviceFull) {
+	if err == nil || !d.CUDA || errors.Is(err, ErrDeviceFull) || errors.Is(err, ErrDeviceLost) {
 		return err
 	}
 	switch text := err.Error(); {
+	case deviceLost.MatchString(text):
+		lost.LoadOrStore(d, v2.Errorf(v2.NotReady, "%s %w: restart the server, and if this recurs, try --no-fast-paths all (%s)", d, ErrDeviceLost, Message(err)))
+		return d.Lost()
 	case arenaAtLimit.MatchString(text):
 		s.fix = "raise gpu_mem_limit in the model's provider_options, or remove it"
 	case noKernel.MatchString(text):

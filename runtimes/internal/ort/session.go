@@ -95,7 +95,7 @@ func open(options SessionOptions, create func(*binding.SessionOptions) (*binding
 	}
 	switch {
 	case options.Device.CUDA:
-		err = cuda.KeepSignalHandlers(func() error { return options.Device.gpu().Do(load) })
+		err = cuda.KeepSignalHandlers(func() error { return options.Device.gpu().DoLoad(load) })
 	case options.Budget != nil:
 		err = session.openWithHeap(native, load)
 	default:
@@ -177,6 +177,9 @@ func (s *Session) onDevice(work func() error) error {
 	}
 	return work()
 }
+
+// Lost is [Device.Lost] for the session's.
+func (s *Session) Lost() error { return s.options.Device.Lost() }
 
 // handle is the OrtSession pointer.
 func (s *Session) handle() unsafe.Pointer {

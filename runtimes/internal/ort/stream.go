@@ -22,7 +22,7 @@ func (s *Stream) onGPU(work func() error) error {
 	if !s.device.CUDA {
 		return nil
 	}
-	return s.device.gpu().Do(work)
+	return s.device.explain(s.device.gpu().Do(work), toRun)
 }
 
 // Copy queues copies. The host must leave their memory alone until it has waited.

@@ -117,7 +117,7 @@ func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model,
 		if err != nil {
 			return nil, err
 		}
-		model, err := p.open(dir, l)
+		model, err := p.open(ctx, dir, l)
 		if err != nil {
 			return nil, err
 		}
@@ -132,9 +132,9 @@ type closingModel interface {
 	Close() error
 }
 
-func (p Pipeline) open(dir string, l *pipeline.Loader) (closingModel, error) {
+func (p Pipeline) open(ctx context.Context, dir string, l *pipeline.Loader) (closingModel, error) {
 	if l.Device.CUDA {
-		return decoder.OpenFast(dir, p.Shape, l.Target, l.SessionOptions(), l.FastPaths)
+		return decoder.OpenFast(ctx, dir, p.Shape, l.Target, l.SessionOptions(), l.FastPaths)
 	}
 	return decoder.Open(dir, p.Shape, l.Target, l.SessionOptions())
 }

@@ -65,6 +65,9 @@ func (b *Base) Info() runtimes.Info {
 	}
 }
 
+// Fault implements [runtimes.Fallible].
+func (b *Base) Fault() error { return runtimes.Fatal(b.device.Lost()) }
+
 // WithFastPaths adds the state of the model's fast paths to its counts.
 func (b *Base) WithFastPaths(counts runtimes.Counts) runtimes.Counts {
 	counts.FastPaths = b.fastPaths.Enabled()

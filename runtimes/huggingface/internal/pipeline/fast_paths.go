@@ -2,13 +2,11 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/probe"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
-	"github.com/ortserve/ortserve/runtimes/internal/ort"
 )
 
 // GraphDir returns the folder of the converted graph, once the fast operators in it have
@@ -27,7 +25,7 @@ func (l *Loader) GraphDir(ctx context.Context) (string, error) {
 	}
 	check := probe.For(l.Target.Float, l.SessionOptions())
 	if len(probes.Products) > 0 {
-		if l.fusesProducts, err = l.try(ctx, fastpath.FusedProducts, func() error { return check.FusedProducts(ctx, probes.Products) }); err != nil {
+		if l.fusesProducts, err = l.FastPaths.Check(ctx, fastpath.FusedProducts, func() error { return check.FusedProducts(ctx, probes.Products) }); err != nil {
 			return "", err
 		}
 	}
@@ -35,9 +33,9 @@ func (l *Loader) GraphDir(ctx context.Context) (string, error) {
 	var attends bool
 	switch {
 	case len(probes.Paged) > 0:
-		attends, err = l.try(ctx, fastpath.PagedAttention, func() error { return check.PagedAttention(probes.Paged) })
+		attends, err = l.FastPaths.Check(ctx, fastpath.PagedAttention, func() error { return check.PagedAttention(probes.Paged) })
 	case len(probes.Packed) > 0:
-		attends, err = l.try(ctx, fastpath.PackedAttention, func() error { return check.PackedAttention(ctx, probes.Packed) })
+		attends, err = l.FastPaths.Check(ctx, fastpath.PackedAttention, func() error { return check.PackedAttention(ctx, probes.Packed) })
 	default:
 		return dir, nil
 	}
@@ -52,21 +50,4 @@ func (l *Loader) GraphDir(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("convert the model again, for plain attention (which `ortserve pull --no-fast-paths` does ahead of time): %w", err)
 	}
 	return dir, nil
-}
-
-// try fails the load if the check ended for a reason that says nothing of the path.
-func (l *Loader) try(ctx context.Context, path fastpath.Path, check func() error) (bool, error) {
-	var failure error
-	if l.FastPaths.Allows(path) {
-		failure = check()
-	}
-	switch {
-	case ctx.Err() != nil:
-		return false, ctx.Err()
-	case errors.Is(failure, ort.ErrDeviceFull):
-		return false, fmt.Errorf("check %s %w", path, failure)
-	case failure != nil:
-		failure = errors.New(ort.Message(failure))
-	}
-	return l.FastPaths.Try(path, func() error { return failure }), nil
 }

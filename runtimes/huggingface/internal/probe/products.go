@@ -13,7 +13,10 @@ import (
 
 // productRows are the sizes of batch. The provider picks a kernel for each power of
 // two, and the model's session then takes the same ones.
-var productRows = []int{1, 2, 3, 7, 13, 29, 64, 100}
+var productRows = []int{1, 2, 3, 7, 13, 29, 64, 100, 200, 400, 800, 1500}
+
+// mostProductOutputs spares a vocabulary's layer the sizes that only prompts have.
+const mostProductOutputs = 32 << 20
 
 // FusedProducts checks them against the provider's usual products.
 func (c Check) FusedProducts(ctx context.Context, probes []graph.ProductProbe) error {
@@ -36,6 +39,9 @@ func multiply(ctx context.Context, p graph.ProductProbe, options ort.SessionOpti
 	defer func() { err = errors.Join(err, session.Close()) }()
 	source := rand.New(rand.NewPCG(1, 2))
 	for _, rows := range productRows {
+		if rows*p.Outputs > mostProductOutputs {
+			break
+		}
 		inputs := make([]float32, rows*p.Inputs)
 		for i := range inputs {
 			inputs[i] = 2*source.Float32() - 1

@@ -1,6 +1,8 @@
 package decoder
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -20,26 +22,35 @@ type rehearsal struct {
 	tokens int
 }
 
-// rehearse has five rows read prompts of different lengths, so that a bucket has padding.
+// rehearse has four rows read prompts of different lengths. Their steps have a draft, and so
+// a bucket with padding. Past 512 keys, CUDA's attention splits a row among its processors.
 func (f *Fast) rehearse(check func(*rehearsal) error) (err error) {
-	const sequences, spare = 5, 2
+	const spare = 4
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	defer f.results.free()
 	defer func() { err = errors.Join(err, f.Resize(0)) }()
-	if err := f.Resize(2 * sequences * kv.Blocks(2*sequences+spare, f.cache.blockSize)); err != nil {
-		return err
+	r, shape, lengths, blocks := &rehearsal{Fast: f}, f.cache.shape, []int{5, 2, 9, 520}, 0
+	if shape.Gathers(f.cache.target) {
+		lengths[3] = 40
 	}
-	r, shape, width := &rehearsal{Fast: f}, f.cache.shape, f.cache.blocks/(2*sequences)
-	for i := range sequences {
-		row := engine.Row{Tokens: r.draw(max(min(2*i+2, shape.Context-spare), 1)), Blocks: appendCount(nil, 2*i*width, width), Wanted: 1}
+	take := func(tokens int) []int32 {
+		count := kv.Blocks(tokens, f.cache.blockSize)
+		blocks += count
+		return appendCount(nil, blocks-count, count)
+	}
+	for i, length := range lengths {
+		row := engine.Row{Tokens: r.draw(max(min(length, shape.Context-spare), 1)), Blocks: take(length + spare), Wanted: 1}
 		if f.source != nil {
-			row.Source, row.SourceBlocks = r.draw(min(i+3, shape.SourceContext)), appendCount(nil, (2*i+1)*width, width)
-			if err := f.Encode(&row); err != nil {
-				return err
-			}
+			row.Source, row.SourceBlocks = r.draw(min(i+3, shape.SourceContext)), take(i+3)
 		}
 		r.rows = append(r.rows, row)
+	}
+	err = f.Resize(blocks)
+	for i := 0; err == nil && f.source != nil && i < len(r.rows); i++ {
+		err = f.Encode(&r.rows[i])
+	}
+	if err != nil {
+		return err
 	}
 	return check(r)
 }
@@ -53,11 +64,12 @@ func (r *rehearsal) draw(count int) (tokens []int32) {
 	return tokens
 }
 
-// advance has each row take one more token.
+// advance has each row take one more token, and the first a draft too.
 func (r *rehearsal) advance() {
 	for i := range r.rows {
 		row := &r.rows[i]
-		row.Past, row.Tokens = row.Past+len(row.Tokens), r.draw(1)
+		row.Past, row.Tokens = row.Past+len(row.Tokens), r.draw(max(2-i, 1))
+		row.Wanted = len(row.Tokens)
 	}
 }
 
@@ -73,18 +85,24 @@ func (r *rehearsal) run(rows []engine.Row) (logits []float32, replayed bool, err
 	return slices.Clone(logits), outcome.Replayed, err
 }
 
+// runPlainly neither pads nor replays.
+func (r *rehearsal) runPlainly(rows []engine.Row) ([]float32, error) {
+	replays := r.replays
+	r.replays = nil
+	defer func() { r.replays = replays }()
+	logits, _, err := r.run(rows)
+	return logits, err
+}
+
 // checkShortlists tries few rows and many, since the provider chooses kernels by their number.
 func (f *Fast) checkShortlists() error {
-	const crowd = 32
-	replays := f.replays
-	f.replays = nil
-	defer func() { f.replays = replays }()
+	const crowd = 160
 	return f.rehearse(func(r *rehearsal) error {
-		_, _, err := r.run(r.rows)
+		_, err := r.runPlainly(r.rows)
 		r.advance()
-		for _, rows := range [][]engine.Row{r.rows[:1], slices.Repeat(r.rows, crowd)} {
+		for _, count := range []int{1, crowd} {
 			if err == nil {
-				_, _, err = r.run(rows)
+				_, err = r.runPlainly(slices.Repeat(r.rows[1:2], count))
 			}
 		}
 		return err
@@ -105,16 +123,18 @@ func compareShortlist(list sample.Shortlist, logits []float32) error {
 	return nil
 }
 
-// checkReplays captures one step and replays the next, after another run has used the
-// provider's memory. Launching each kernel of that step must give the same logits.
-func (f *Fast) checkReplays() error {
+// checkReplays captures one step and replays the next, after another run has used the provider's
+// memory. Launching each kernel of that step must give the same logits, with padding and without.
+func (f *Fast) checkReplays(ctx context.Context) error {
+	// The first has the same kernels, and the second may round otherwise.
+	const paddedShare, plainShare = 0.02, 0.3
 	return f.rehearse(func(r *rehearsal) error {
 		prompts := slices.Clone(r.rows)
 		if _, _, err := r.run(prompts); err != nil {
 			return err
 		}
 		r.advance()
-		captured, err := r.capture()
+		captured, err := r.capture(ctx)
 		if err == nil {
 			_, _, err = r.run(prompts)
 		}
@@ -127,35 +147,39 @@ func (f *Fast) checkReplays() error {
 			return err
 		}
 		r.replays.forget()
-		launched, _, err := r.run(r.rows)
-		if err != nil {
+		padded, _, paddedErr := r.run(r.rows)
+		plain, plainErr := r.runPlainly(r.rows)
+		if err := cmp.Or(paddedErr, plainErr); err != nil {
 			return err
 		}
-		return compareReplay(replayed, launched, captured)
+		width := r.cache.shape.Vocabulary
+		return cmp.Or(compareReplay(replayed, padded, captured, width, paddedShare), compareReplay(replayed, plain, captured, width, plainShare))
 	})
 }
 
 // capture waits for other models, ever more insistently, since their runs might never leave a gap.
-func (r *rehearsal) capture() ([]float32, error) {
+func (r *rehearsal) capture(ctx context.Context) ([]float32, error) {
+	const mostOvertime = 2 * time.Second
 	if _, fits := r.bucketed(r.rows); !fits {
 		return nil, errors.New("even a small step is too large for one run")
 	}
 	defer func() { r.replays.overtime = 0 }()
-	for ; ; r.replays.overtime += capturePatience {
+	for ; ; r.replays.overtime = min(r.replays.overtime+capturePatience, mostOvertime) {
 		time.Sleep(time.Until(r.replays.notBefore))
 		logits, _, err := r.run(r.rows)
-		if err = errors.Join(err, r.replays.failure); err != nil || len(r.replays.byBucket) > 0 {
+		if err = errors.Join(err, r.replays.failure, ctx.Err()); err != nil || len(r.replays.byBucket) > 0 {
 			return logits, err
 		}
 	}
 }
 
-// compareReplay needs no scale of its own. The kernels are the same, so a replay may
-// differ only by a small part of what a stale input would make of it.
-func compareReplay(replayed, launched, stale []float32) error {
-	const share = 0.02
-	if off, apart := distance(replayed, launched), distance(stale, launched); !(off <= share*apart) {
-		return fmt.Errorf("a replayed step's logits are %.3g from those of the same step launched anew, where another step's are %.3g", off, apart)
+// compareReplay needs no scale of its own. Each row may differ by a share of what stale inputs would make of the step.
+func compareReplay(replayed, launched, stale []float32, width int, share float64) error {
+	apart := distance(stale, launched)
+	for start := 0; start < len(replayed); start += width {
+		if off := distance(replayed[start:][:width], launched[start:][:width]); !(off <= share*apart) {
+			return fmt.Errorf("a replayed row's logits are %.3g from those of the same step launched anew, where another step's are %.3g", off, apart)
+		}
 	}
 	return nil
 }

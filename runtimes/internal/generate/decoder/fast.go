@@ -1,6 +1,8 @@
 package decoder
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -23,41 +25,58 @@ type Fast struct {
 }
 
 // OpenFast is [Open] with those of the fast paths that agree with the plain one.
-func OpenFast(dir string, shape graph.DecoderShape, target graph.Target, options ort.SessionOptions, paths *fastpath.Set) (*Fast, error) {
-	open := func(shortlists, captures bool) (*Fast, error) {
-		options.Captures = captures
-		return openUnchecked(dir, shape, target, options, shortlists)
-	}
-	shortlists, captures := paths.Allows(fastpath.Picks), paths.Allows(fastpath.Graphs)
-	f, refusal := open(shortlists, captures)
-	if refusal != nil {
-		var err error
-		if !shortlists && !captures {
-			return nil, refusal
-		} else if f, err = open(false, false); err != nil {
-			return nil, err
+func OpenFast(ctx context.Context, dir string, shape graph.DecoderShape, target graph.Target, options ort.SessionOptions, paths *fastpath.Set) (*Fast, error) {
+	// refusal is why the graph did not open with every path that is allowed.
+	var f *Fast
+	var refusal error
+	open := func(shortlists bool) (err error) {
+		captures := paths.Allows(fastpath.Graphs)
+		tried := map[[2]bool]bool{}
+		for _, choice := range [][2]bool{{shortlists, captures}, {shortlists, false}, {false, captures}, {false, false}} {
+			if !tried[choice] {
+				tried[choice], options.Captures = true, choice[1]
+				if f, err = openUnchecked(dir, shape, target, options, choice[0]); err == nil || errors.Is(err, ort.ErrDeviceFull) {
+					break
+				}
+				refusal = cmp.Or(refusal, err)
+			}
 		}
+		return err
 	}
-	unlessRefused := func(check func() error) func() error {
-		if refusal != nil {
-			return func() error { return refusal }
+	if err := open(paths.Allows(fastpath.Picks)); err != nil {
+		return nil, err
+	}
+
+	picks, err := paths.Check(ctx, fastpath.Picks, func() error {
+		if f.results.length == 0 {
+			return refusal
 		}
-		return check
-	}
-	if !paths.Try(fastpath.Picks, unlessRefused(f.checkShortlists)) && f.results.length > 0 {
-		// The operators that make them may be what fails.
-		err := f.Close()
-		if err == nil {
-			f, err = open(false, captures)
+		return f.checkShortlists()
+	})
+	if err == nil && !picks && f.results.length > 0 {
+		// The operators that make shortlists may be what fails.
+		if err = f.Close(); err == nil {
+			err = open(false)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	if !paths.Try(fastpath.Graphs, unlessRefused(f.checkReplays)) {
+	replays := false
+	if err == nil {
+		replays, err = paths.Check(ctx, fastpath.Graphs, func() error {
+			if f.replays == nil {
+				return refusal
+			}
+			return f.checkReplays(ctx)
+		})
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	if f.paths = paths; !replays {
 		f.replays = nil
 	}
-	f.paths = paths
 	return f, nil
 }
 
@@ -84,6 +103,9 @@ func openUnchecked(dir string, shape graph.DecoderShape, target graph.Target, op
 func (f *Fast) Resize(blocks int) error {
 	if blocks != f.cache.blocks {
 		f.replays.forget()
+	}
+	if blocks < f.cache.blocks { // One large step must not cost memory for ever.
+		f.results.free()
 	}
 	return f.Decoder.Resize(blocks)
 }

@@ -154,7 +154,7 @@ func TestStandInCapturesAnewWhenMemoryMoves(t *testing.T) {
 				} {
 					move()
 					for range 3 {
-						_, err := r.capture()
+						_, err := r.capture(t.Context())
 						require.NoError(t, err)
 					}
 				}

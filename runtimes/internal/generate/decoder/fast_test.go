@@ -36,7 +36,7 @@ func (c *checked) Run(rows []engine.Row) ([]float32, error) {
 func openFast(t *testing.T, dir string, shape graph.DecoderShape, target graph.Target, device ort.Device, off ...fastpath.Path) (*Fast, *fastpath.Set, *strings.Builder) {
 	var log strings.Builder
 	paths := fastpath.NewSet(off, slog.New(slog.NewTextHandler(&log, nil)))
-	f, err := OpenFast(dir, shape, target, ort.SessionOptions{Device: device}, paths)
+	f, err := OpenFast(t.Context(), dir, shape, target, ort.SessionOptions{Device: device}, paths)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, f.Close()) })
 	return f, paths, &log
@@ -61,8 +61,8 @@ func TestFastPathsGiveThePlainLogits(t *testing.T) {
 func TestAGraphWhoseShortlistsCannotOpenServesWithout(t *testing.T) {
 	dir, shape := convert(t, testdata+"/tiny/llama", gathered)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, graph.ShortlistFile), []byte("damaged"), 0o600))
-	f, paths, log := openFast(t, dir, shape, gathered, ort.Device{}, fastpath.Graphs)
-	assert.Equal(t, map[string]bool{"cuda_graphs": false, "device_picks": false}, paths.Enabled())
+	f, paths, log := openFast(t, dir, shape, gathered, ort.Device{})
+	assert.Equal(t, map[string]bool{"cuda_graphs": true, "device_picks": false}, paths.Enabled())
 	assert.Regexp(t, `^[^\n]*level=ERROR [^\n]*path=device_picks[^\n]*\n$`, log.String())
 	runCrowded(t, open(t, testdata+"/tiny/llama", gathered), f, &f.cache, func(want, got []float32) { require.InDeltaSlice(t, want, got, 1e-3) })
 }
@@ -96,8 +96,8 @@ func TestTheChecksCatchWrongAnswers(t *testing.T) {
 	}
 
 	stale := []float32{2, 0, 1, 4, 3}
-	require.NoError(t, compareReplay([]float32{1, 3.01, 3, 2, 0}, logits, stale))
-	require.Error(t, compareReplay(stale, logits, stale))
-	require.Error(t, compareReplay([]float32{1, 3, 3, 2, 3}, logits, stale))
-	require.Error(t, compareReplay([]float32{1, 3, 3, 2, nan}, logits, stale))
+	require.NoError(t, compareReplay([]float32{1, 3.01, 3, 2, 0}, logits, stale, len(logits), 0.02))
+	require.Error(t, compareReplay(stale, logits, stale, len(logits), 0.02))
+	require.Error(t, compareReplay([]float32{1, 3, 3, 2, 3}, logits, stale, len(logits), 0.02))
+	require.Error(t, compareReplay([]float32{1, 3, 3, 2, nan}, logits, stale, len(logits), 0.02))
 }

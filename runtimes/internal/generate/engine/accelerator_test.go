@@ -110,3 +110,16 @@ func TestASteadyCacheIsKeptUntilAnotherNeedsIt(t *testing.T) {
 	}
 	require.NoError(t, options.Budget.Reserve(t.Context(), total))
 }
+
+func TestASteadyCacheFillsItsBudgetInFewResizes(t *testing.T) {
+	options := roomyOptions()
+	options.SteadyTokens, options.Budget = 600, memory.New(2000)
+	b, _ := accelerated(options)
+	b.add(Request{Prompt: prompt(8, 1), Sampling: upTo(1990)})
+	capacities := map[int]bool{}
+	for b.step() {
+		capacities[b.cache.Capacity()] = true
+	}
+	assert.True(t, capacities[200])
+	assert.Less(t, len(capacities), 12, "each of the last 60 blocks could have cost one")
+}

@@ -38,6 +38,16 @@ func roomy(blocks int) int { return blocks * 3 / 2 }
 
 func (c *cache) steady() int { return c.options.SteadyTokens / c.options.BlockSize }
 
+// sizesFor lists the capacities to ask the budget for, from the most wanted.
+func (c *cache) sizesFor(blocks int) []int {
+	if c.steady() == 0 {
+		return []int{roomy(blocks), blocks}
+	}
+	// Near the budget's end it takes half of what is left, or it would be resized for every block.
+	half := c.charged + int(c.options.Budget.Free()/c.options.blockBytes())/2
+	return []int{max(roomy(blocks), c.steady()), roomy(blocks), max(half, blocks), blocks}
+}
+
 // spare is how many more blocks tables could get, unless another model is quicker.
 func (c *cache) spare() int {
 	return c.Free() + c.Kept() + int(c.options.Budget.Free()/c.options.blockBytes())
@@ -51,7 +61,7 @@ func (c *cache) makeRoom(blocks int) (bool, error) {
 		if capacity <= c.Capacity() {
 			return true, nil
 		}
-		for _, grown := range []int{max(roomy(capacity), c.steady()), roomy(capacity), capacity} {
+		for _, grown := range c.sizesFor(capacity) {
 			if c.options.Budget.Borrow(c.bytes(grown - c.charged)) {
 				c.charged = grown
 				return true, c.resize(grown, nil)

@@ -82,12 +82,22 @@ func (d Device) Do(work func() error) error {
 	return d.onThread(work)
 }
 
+// loads counts the calls of DoLoad in progress.
+var loads atomic.Int32
+
+// DoLoad is [Device.Do] for work that is too long for anyone to wait behind.
+func (d Device) DoLoad(work func() error) error {
+	loads.Add(1)
+	defer loads.Add(-1)
+	return d.Do(work)
+}
+
 // DoAlone is [Device.Do] while no other thread uses CUDA, on any device. New
 // callers wait behind it, so it gives [ErrBusy] rather than outlast its patience.
 func (d Device) DoAlone(patience time.Duration, work func() error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if callers.Acquire(ctx, everyPlace) != nil {
+	if loads.Load() > 0 || callers.Acquire(ctx, everyPlace) != nil {
 		return ErrBusy
 	}
 	defer callers.Release(everyPlace)

@@ -16,6 +16,9 @@ func (g *GPU) WithLargestAllocation(bytes int, work func()) {
 	g.with("STANDIN_LARGEST_ALLOCATION", strconv.Itoa(bytes), work)
 }
 
+// WithIllegalAddress runs work on GPUs whose kernels have faulted, which every wait reports.
+func (g *GPU) WithIllegalAddress(work func()) { g.with("STANDIN_LOST", "1", work) }
+
 func (g *GPU) with(variable, value string, work func()) {
 	require.NoError(g.t, os.Setenv(variable, value))
 	defer func() { require.NoError(g.t, os.Unsetenv(variable)) }()

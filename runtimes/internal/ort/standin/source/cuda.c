@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { invalid_value = 1, out_of_memory = 2, invalid_configuration = 9, unsupported = 801, capture_unsupported = 900, capture_invalidated = 901 };
+enum { invalid_value = 1, out_of_memory = 2, invalid_configuration = 9, illegal_address = 700, unsupported = 801, capture_unsupported = 900, capture_invalidated = 901 };
 enum { devices = 2, max_blocks = 1 << 16, max_kernels = 1 << 16 };
 static const size_t device_bytes = (size_t)16 << 30;
 
@@ -78,7 +78,10 @@ int cudaSetDevice(int index) { device = index; return 0; }
 int cudaGetDevice(int *index) { *index = device; return 0; }
 int cudaPeekAtLastError(void) { return last_error; }
 int cudaGetLastError(void) { int status = last_error; last_error = 0; return status; }
-const char *cudaGetErrorString(int status) { return status == out_of_memory ? "out of memory" : "the stand-in refuses"; }
+const char *cudaGetErrorString(int status) {
+  return status == out_of_memory ? "out of memory" : status == illegal_address ? "an illegal memory access was encountered" : "the stand-in refuses";
+}
+
 const char *cudaGetErrorName(int status) { return cudaGetErrorString(status); }
 size_t cudnnGetVersion(void) { return 91300; }
 
@@ -108,6 +111,7 @@ static int enqueue(void *stream, const char *kind, size_t bytes, const char *nam
 
 int cudaStreamSynchronize(void *stream) {
   LOCKED;
+  if (getenv("STANDIN_LOST")) return last_error = illegal_address;
   if (spoils_capture("a wait during a capture")) return last_error;
   if (working.stream == stream && (stream || working.device == device)) working.busy = 0;
   return trace("wait", 0, "");
