@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/display"
 	"github.com/ortserve/ortserve/models"
@@ -58,15 +59,16 @@ func (r deviceReport) print(out io.Writer, title, conclusion string) error {
 		if m.Version != "" {
 			name += "@" + m.Version
 		}
+		words := []string{name}
 		for _, note := range m.Notes {
 			if !slices.Contains(notes, note) {
 				notes = append(notes, note)
 			}
-			name += fmt.Sprintf(" [%d]", slices.Index(notes, note)+1)
+			words = append(words, fmt.Sprintf("[%d]", slices.Index(notes, note)+1))
 		}
 		rows = append(rows, []string{
-			name, m.DType, display.Count(m.Context), display.Count(m.Sequences), display.Bytes(m.WeightBytes), display.Bytes(m.CacheBytes),
-			display.Bytes(m.WorkingBytes), display.Bytes(m.Bytes()), display.Bytes(m.SequenceBytes),
+			strings.Join(words, " "), m.DType, display.Count(m.Context), display.Count(m.Sequences), display.Bytes(m.WeightBytes),
+			display.Bytes(m.CacheBytes), display.Bytes(m.WorkingBytes), display.Bytes(m.Bytes()), display.Bytes(m.SequenceBytes),
 		})
 	}
 	fmt.Fprintln(out, title)
