@@ -38,7 +38,10 @@ func buildWithBuildah(t *testing.T, arguments string) image {
 	name := fmt.Sprint("ortserve-test-", os.Getpid())
 	buildah(`build --pull-never --tag ` + name + ` ` + arguments + ` --volume "$(go env GOROOT):/usr/local/go:ro" ` +
 		`--volume "$(go env GOMODCACHE):/go/pkg/mod" --volume "$(go env GOCACHE):/root/.cache/go-build" ` + taggedCopy(t))
-	t.Cleanup(func() { buildah("rmi " + name) })
+	t.Cleanup(func() {
+		buildah("rmi " + name)
+		buildah("rmi --prune") // The build leaves a stage behind.
+	})
 	container := buildah("from --pull-never " + name)
 	t.Cleanup(func() { buildah("rm " + container) })
 
@@ -169,7 +172,9 @@ func (im image) requireRunsAnEndpointHandler(t *testing.T) {
 	require.NoError(t, err)
 	models := newVolume(t)
 	servertest.AddModel(t, models+"/engine", seq2seqModel)
-	servertest.AddModel(t, models+"/endpoint", seq2seqModel, "handler.py", string(handler))
+	// The tiny model has no token to pad with, and transformers would sum its bf16 weights in bf16.
+	code := strings.NewReplacer("padding=True, ", "", ".eval()", ".float().eval()").Replace(string(handler))
+	servertest.AddModel(t, models+"/endpoint", seq2seqModel, "handler.py", code)
 	_, client := im.serve(t, models, "serve", "--trust-python")
 	answer := func(model string) string {
 		request := textRequest(model, "text_inputs", []int64{1}, "The old mill")
