@@ -39,11 +39,12 @@ func buildWithBuildah(t *testing.T, arguments string) image {
 	buildah(`build --pull-never --tag ` + name + ` ` + arguments + ` --volume "$(go env GOROOT):/usr/local/go:ro" ` +
 		`--volume "$(go env GOMODCACHE):/go/pkg/mod" --volume "$(go env GOCACHE):/root/.cache/go-build" ` + taggedCopy(t))
 	t.Cleanup(func() {
+		// A build may leave a stage's container and image behind.
+		buildah("rm --all")
 		buildah("rmi " + name)
-		buildah("rmi --prune") // The build leaves a stage behind.
+		buildah("rmi --prune")
 	})
 	container := buildah("from --pull-never " + name)
-	t.Cleanup(func() { buildah("rm " + container) })
 
 	var inspected struct {
 		Docker struct {
