@@ -82,6 +82,10 @@ MISTRAL = llama(4096, 14336, 2, 32, 8, 32000, sliding_window=200)
 MINISTRAL = MISTRAL | {"layer_types": ["full_attention", "sliding_attention"], "head_dim": 128}
 QWEN2 = llama(896, 4864, 24, 14, 2, 151936, rope_theta=1e6, tie_word_embeddings=True)
 QWEN3 = llama(1024, 3072, 8, 16, 8, 151936, head_dim=128, rope_theta=1e6, tie_word_embeddings=True)
+GEMMA3 = llama(640, 2048, 4, 4, 1, 262144, head_dim=256, sliding_window=200, sliding_window_pattern=2)
+PHI4_MINI = llama(3072, 8192, 2, 24, 8, 200064, partial_rotary_factor=0.75, tie_word_embeddings=True)
+SMOLLM3 = llama(2048, 11008, 2, 16, 4, 128256, no_rope_layer_interval=2)
+GRANITE = llama(2048, 8192, 2, 32, 8, 49152, attention_multiplier=0.125, residual_multiplier=0.5, logits_scaling=2.0)
 GPT2 = {"n_embd": 768, "n_layer": 12, "n_head": 12, "n_positions": 1024, "vocab_size": 50257}
 FLAN_T5 = t5(768, 2048, 12, 12, feed_forward_proj="gated-gelu", tie_word_embeddings=False)
 BART = {
@@ -115,6 +119,10 @@ MODELS = (
     Model("ministral-2-layers", "MinistralForCausalLM", MINISTRAL),
     Model("qwen2.5-0.5b", "Qwen2ForCausalLM", QWEN2),
     Model("qwen3-0.6b-8-layers", "Qwen3ForCausalLM", QWEN3, rows=("bf16", "int8")),
+    Model("gemma-3-270m-4-layers", "Gemma3ForCausalLM", GEMMA3, rows=("bf16",)),
+    Model("phi-4-mini-2-layers", "Phi3ForCausalLM", PHI4_MINI),
+    Model("smollm3-3b-2-layers", "SmolLM3ForCausalLM", SMOLLM3),
+    Model("granite-2b-2-layers", "GraniteForCausalLM", GRANITE),
     Model("gpt2", "GPT2LMHeadModel", GPT2, rows=("fp16",)),
     Model("flan-t5-base", "T5ForConditionalGeneration", FLAN_T5, "text2text-generation"),
     Model("t5-small", "T5ForConditionalGeneration", t5(512, 2048, 6, 8), "translation", rows=("fp16",)),
