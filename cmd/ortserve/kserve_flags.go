@@ -64,9 +64,8 @@ func (f *kserveFlags) settle(options *server.Options) error {
 // pinRevision leaves a folder alone, as KServe does.
 func (f *kserveFlags) pinRevision() error {
 	tokenizer := f.foreign.tokenizerRevision
-	_, err := os.Stat(f.id)
-	switch isLocal := f.id == "" || strings.HasPrefix(f.id, "/") || err == nil; {
-	case isLocal:
+	switch {
+	case f.id == "" || isFolder(f.id):
 		for name, revision := range map[string]string{"model-revision": f.revision, "tokenizer-revision": tokenizer} {
 			if revision != "" {
 				f.foreign.ignore(name, "it is for a --model-id on the Hub")
@@ -83,6 +82,11 @@ func (f *kserveFlags) pinRevision() error {
 	return nil
 }
 
+func isFolder(source string) bool {
+	_, err := os.Stat(source)
+	return err == nil || strings.HasPrefix(source, "/")
+}
+
 // source is empty unless a flag gives one.
 func (f *kserveFlags) source() string { return cmp.Or(f.id, f.dir) }
 
@@ -91,7 +95,10 @@ func (f *kserveFlags) sources(args []string) ([]string, error) {
 		args = append(slices.Clone(args), f.source())
 	}
 	sources, err := sourcesOrDefault(args)
+	isOnTheHub := func(source string) bool { return !isFolder(source) && !isFolder(source[strings.Index(source, "=")+1:]) }
 	switch {
+	case f.id == "" && cmp.Or(f.revision, f.foreign.tokenizerRevision) != "" && slices.ContainsFunc(sources, isOnTheHub):
+		return nil, errors.New("--model-revision and --tokenizer-revision go with --model-id; write any other source as ID@REVISION")
 	case err != nil || f.name == "":
 		return sources, err
 	case len(sources) > 1:

@@ -21,3 +21,11 @@ func TestKServeSources(t *testing.T) {
 	_, err := (&kserveFlags{name: "a", dir: "/dir"}).sources([]string{"/other"})
 	assert.ErrorContains(t, err, "NAME=SOURCE")
 }
+
+func TestARevisionIsNeverDroppedFromAHubSource(t *testing.T) {
+	flags := &kserveFlags{revision: "v1"}
+	_, err := flags.sources([]string{"a=org/m"})
+	require.ErrorContains(t, err, "ID@REVISION")
+	_, err = flags.sources([]string{"a=/mnt/models"})
+	require.NoError(t, err)
+}

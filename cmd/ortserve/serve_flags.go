@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -14,14 +15,14 @@ import (
 
 type serveFlags struct {
 	modelFlags
-	access                          accessFlags
-	kserve                          kserveFlags
-	address, metricsAddress         string
-	maxConnections                  int
-	httpPort, grpcPort, metricsPort int
-	metricsPath, speculate          string
-	requestMemory                   int64
-	drainDelay, drainTimeout        time.Duration
+	access                                accessFlags
+	kserve                                kserveFlags
+	address, metricsAddress               string
+	maxConnections                        int
+	httpPort, grpcPort, metricsPort       int
+	metricsPath, routerMetrics, speculate string
+	requestMemory                         int64
+	drainDelay, drainTimeout              time.Duration
 }
 
 func (f *serveFlags) register(flags *pflag.FlagSet) {
@@ -30,6 +31,8 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	countVar(flags, &f.grpcPort, "grpc-port", 8081, 0, "port for gRPC; 0 picks a free one")
 	flags.StringVar(&f.metricsAddress, "metrics-host", "", "address for the metrics port, which also answers probes (default --host)")
 	countVar(flags, &f.metricsPort, "metrics-port", 8082, 0, "port for Prometheus; 0 picks a free one")
+	choiceVar(flags, &f.routerMetrics, "router-metrics", []string{"auto", "on", "off"},
+		"serve /metrics on the HTTP port too, by default unless --metrics-host is an address of its own")
 	flags.StringVar(&f.metricsPath, "metrics-path", "/metrics", "path on the metrics port; empty serves no metrics on any port")
 	choiceVar(flags, (*string)(&f.GRPC.StreamFormat), "grpc-stream-format", []string{string(rpc.StreamTriton), string(rpc.StreamMLServer)},
 		"whose replies ModelStreamInfer sends")
@@ -139,4 +142,10 @@ func unless[T any](decided bool, flag, setting *T) {
 	if !decided && setting != nil {
 		*flag = *setting
 	}
+}
+
+// servesRouters does not by itself publish what the operator has kept to another address.
+func (f *serveFlags) servesRouters() bool {
+	isKeptApart := f.metricsAddress != "" && f.metricsAddress != f.address && !net.ParseIP(f.metricsAddress).IsUnspecified()
+	return f.metricsPath != "" && (f.routerMetrics == "on" || f.routerMetrics == "auto" && !isKeptApart)
 }

@@ -103,6 +103,11 @@ func (e *encoding) checkHeads(call EncodeCall, requested params.Values) error {
 			return codecs.Refuse(name, "this does not apply to KServe's predictions; leave it out, or %s", advice)
 		}
 	}
+	for _, name := range []string{"function_to_apply", "targets"} {
+		if e.settings[name] != nil {
+			return codecs.Invalid("the model's defaults set %s, which KServe's predictions cannot follow; %s", name, advice)
+		}
+	}
 	if e.Task == codecs.TaskTokenClassification && !slices.Equal(call.Shown, call.Texts) {
 		return codecs.Invalid("a prediction for every token would show the text that the model's handler has written; %s", advice)
 	}

@@ -94,6 +94,9 @@ func Choose(ctx context.Context, s *source.Model, task string, able []string) (_
 	if p.likeKServe {
 		// That runtime knows nothing of sentence-transformers.
 		savedClass, s.LowerCase = "", new(!s.Settings.KServe.KeepsCase)
+	} else if s.Settings.KServe.NoSpecialTokens {
+		return nil, fmt.Errorf("--disable-special-tokens does not apply to a model that follows its own files, as this one does for %s; "+
+			"remove it, or pass --backend=huggingface for a task of that backend", task)
 	}
 	if class := sentenceClasses[task]; class != "" {
 		if p.sentences, err = readSentenceModel(ctx, s, class, savedClass); err != nil {
