@@ -15,7 +15,7 @@ from .checkpoint import folder_of
 from .job import Failure, Job, Result, Setup
 from .reference import Reference
 from .server import NAME, fetch
-from .words import PAD, framed
+from .words import PAD, framed, text_of
 
 
 def generate(setup: Setup, job: Job) -> Iterator[Result]:
@@ -61,5 +61,5 @@ def vllm(setup: Setup, job: Job) -> Iterator[Result]:
 
 def is_ready(address: str) -> bool:
     with suppress(OSError, http.client.HTTPException):
-        return fetch(address, "/v1/models")[0] == 200
+        return fetch(address, "/v1/completions", {"model": NAME, "prompt": text_of([PAD]), "max_tokens": 1})[0] == 200
     return False

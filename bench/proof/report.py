@@ -40,7 +40,9 @@ class Report:
             if self.closed:
                 return
             if result.check != "took":
-                self.results.append((job, replace(result, status="note") if job.optional else result))
+                if job.optional and result.status == "FAIL":
+                    result = replace(result, check=f"{job.function} failed", status="note")
+                self.results.append((job, result))
                 return
             self.seconds[job.name] = result.figures["seconds"]
             failed = [result.check for its, result in self.failures() if its.name == job.name]
