@@ -107,6 +107,11 @@ DISTILBERT = {"dim": 768, "hidden_dim": 3072, "n_layers": 6, "n_heads": 12, "voc
 ROBERTA = bert(768, 3072, 12, 12, 50265, max_position_embeddings=514, type_vocab_size=1, layer_norm_eps=1e-5)
 XLM_ROBERTA = ROBERTA | {"vocab_size": 250002}
 CAMEMBERT = ROBERTA | {"vocab_size": 32005}
+MPNET = bert(768, 3072, 12, 12, 30527, max_position_embeddings=514, layer_norm_eps=1e-5)
+MODERNBERT = bert(768, 1152, 22, 12, 50368, max_position_embeddings=8192)
+DEBERTA_V3 = bert(768, 3072, 12, 12, 128100, relative_attention=True, position_buckets=256, pos_att_type="p2c|c2p")
+DEBERTA_V3 |= {"share_att_key": True, "norm_rel_ebd": "layer_norm", "position_biased_input": False}
+NOMIC = bert(768, 3072, 12, 12, 30528, max_position_embeddings=2048, type_vocab_size=2)
 ENTITIES = labels("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC")
 STANCES = labels("contradiction", "neutral", "entailment")
 
@@ -136,6 +141,10 @@ MODELS = (
     Model("roberta-base", "RobertaForMaskedLM", ROBERTA, "fill-mask"),
     Model("xlm-roberta-base", "XLMRobertaForSequenceClassification", XLM_ROBERTA | labels("LABEL_0"), "text-ranking"),
     Model("camembert-base", "CamembertForSequenceClassification", CAMEMBERT | labels(*"abcde"), "text-classification"),
+    Model("mpnet-base", "MPNetModel", MPNET, "sentence-embeddings"),
+    Model("modernbert-base", "ModernBertModel", MODERNBERT, "sentence-embeddings"),
+    Model("deberta-v3-base", "DebertaV2ForSequenceClassification", DEBERTA_V3 | STANCES, "zero-shot-classification"),
+    Model("nomic-embed-text", "NomicBertModel", NOMIC, "sentence-embeddings"),
 )
 
 # These replace the sizes above in a trial of the proof itself.

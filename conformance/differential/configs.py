@@ -12,7 +12,7 @@ ROPE_TYPES = {"default": 50, "linear": 10, "dynamic": 8, "yarn": 16, "llama3": 1
 LONGROPE_FACTORS = ["short_factor", "long_factor"]
 LAYER_TYPES = ["full_attention", "sliding_attention"]
 DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
-ENCODERS = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert"]
+ENCODERS = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet", "modernbert", "deberta-v2", "nomic_bert"]
 
 
 def activation(draw: Draw, key: str) -> Options:
@@ -187,6 +187,56 @@ def bert_like(draw: Draw, family: str, positions: int) -> Options:
     )
 
 
+def bert_sizes(draw: Draw, positions: int, activation_key: str = "hidden_act") -> Options:
+    options = shape(draw, "hidden_size", "num_attention_heads", "num_hidden_layers", "intermediate_size")
+    return options | activation(draw, activation_key) | {"max_position_embeddings": positions}
+
+
+def mpnet(draw: Draw, positions: int) -> Options:
+    options = draw.some(layer_norm_eps=(0.5, EPSILONS), relative_attention_num_buckets=(0.2, [40]))
+    return bert_sizes(draw, positions + 2) | options
+
+
+def modernbert(draw: Draw, positions: int) -> Options:
+    options = bert_sizes(draw, positions, "hidden_activation") | activation(draw, "classifier_activation")
+    size, layers = options["hidden_size"] // options["num_attention_heads"], draw.randint(1, 4)
+    biases = ["norm_bias", "attention_bias", "mlp_bias", "decoder_bias", "classifier_bias"]
+    options |= {"num_hidden_layers": layers} | draw.some(**dict.fromkeys(biases, (0.4, BOTH)))
+    return options | draw.some(
+        local_attention=(0.9, [2, 5, 16, 70]),
+        global_attn_every_n_layers=(0.4, [1, 2]),
+        layer_types=(0.3, [draw.choices(LAYER_TYPES, k=layers)]),
+        rope_parameters=(0.5, [{kind: rope(draw, size, positions) for kind in LAYER_TYPES}]),
+        global_rope_theta=(0.3, [500.0]),
+        local_rope_theta=(0.3, [100.0]),
+        norm_eps=(0.5, EPSILONS),
+        classifier_pooling=(0.5, ["mean"]),
+    )
+
+
+def deberta(draw: Draw, positions: int) -> Options:
+    options = bert_sizes(draw, positions) | activation(draw, "pooler_hidden_act")
+    return options | draw.some(
+        relative_attention=(0.9, [True]),
+        pos_att_type=(0.95, [["p2c", "c2p"], "p2c|c2p", "c2p | P2C", ["c2p"], ["p2c"]]),
+        position_buckets=(0.7, [6, 9, 32]),
+        max_relative_positions=(0.5, [20, 64]),
+        share_att_key=(0.6, [True]),
+        norm_rel_ebd=(0.6, ["layer_norm"]),
+        position_biased_input=(0.6, [False]),
+        type_vocab_size=(0.3, [2]),
+        layer_norm_eps=(0.5, EPSILONS),
+        legacy=(0.5, BOTH),
+        conv_kernel_size=(0.02, [3]),
+    )
+
+
+def nomic_bert(draw: Draw, positions: int) -> Options:
+    options = bert_sizes(draw, positions) | draw.some(head_dim=(0.25, [head_size(draw)]))
+    size = options.get("head_dim", options["hidden_size"] // options["num_attention_heads"])
+    return options | draw.some(rope_parameters=(0.6, [rope(draw, size, positions)]), layer_norm_eps=(0.5, EPSILONS))
+
+
 def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, **fixed: Any) -> Any:
     match family:
         case "gpt2":
@@ -197,6 +247,14 @@ def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, **fixed:
             options = bart(draw, positions)
         case "distilbert":
             options = distilbert(draw, positions)
+        case "mpnet":
+            options = mpnet(draw, positions)
+        case "modernbert":
+            options = modernbert(draw, positions)
+        case "deberta-v2":
+            options = deberta(draw, positions)
+        case "nomic_bert":
+            options = nomic_bert(draw, positions)
         case "gemma3_text":
             options = gemma3(draw, positions)
         case "phi3":

@@ -32,5 +32,5 @@ TASKS = {
     "zero-shot": Task(4, [*ENCODERS, "bart"], encoders.zero_shot_classification),
     "token-classification": Task(7, ENCODERS, encoders.token_classification),
     "fill-mask": Task(6, ENCODERS, encoders.fill_mask),
-    "question-answering": Task(4, ENCODERS, answers.question_answering),
+    "question-answering": Task(4, [name for name in ENCODERS if name != "nomic_bert"], answers.question_answering),
 }

@@ -125,9 +125,27 @@ def roberta(draw: Draw, common: Options) -> Any:
     return transformers.RobertaTokenizer(vocab, merges, mask_token=mask_token(draw), **options, **common)
 
 
-def word_piece(name: str) -> Callable[[Draw, Options], Any]:
+def deberta(draw: Draw, common: Options) -> Any:
+    vocabulary = scored(draw, ["[PAD]", "[CLS]", "[SEP]", "[UNK]"], ["[MASK]"])
+    options = own_options(draw, do_lower_case=(0.2, BOTH), split_by_punct=(0.2, BOTH), add_prefix_space=(0.2, BOTH))
+    return transformers.DebertaV2Tokenizer(**vocabulary, **options, **common)
+
+
+def modernbert(draw: Draw, common: Options) -> Any:
+    tokens, merges = vocabularies.byte_level()
+    backend = Tokenizer(models.BPE(numbered(tokens), merges))
+    backend.normalizer, backend.decoder = normalizers.NFC(), decoders.ByteLevel()
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    roles = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "cls", "sep", "pad", "mask")}
+    backend.add_special_tokens([AddedToken(token, lstrip=token == "[MASK]") for token in roles.values()])
+    ends = [(token, backend.token_to_id(token)) for token in ("[CLS]", "[SEP]")]
+    backend.post_processor = processors.TemplateProcessing("[CLS] $A [SEP]", "[CLS] $A [SEP] $B [SEP]", ends)
+    return transformers.TokenizersBackend(tokenizer_object=backend, **roles, **common)
+
+
+def word_piece(name: str, specials: str = "[PAD] [UNK] [CLS] [SEP] [MASK]") -> Callable[[Draw, Options], Any]:
     def make(draw: Draw, common: Options) -> Any:
-        vocab = numbered(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *vocabularies.word_pieces()])
+        vocab = numbered([*specials.split(), *vocabularies.word_pieces()])
         options = own_options(
             draw, do_lower_case=(0.7, BOTH), strip_accents=(0.3, BOTH), tokenize_chinese_chars=(0.2, BOTH)
         )
@@ -152,6 +170,10 @@ MAKERS: dict[str, list[Callable[[Draw, Options], Any]]] = {
     "roberta": [roberta],
     "xlm-roberta": [xlm_roberta],
     "camembert": [camembert],
+    "mpnet": [word_piece("MPNetTokenizer", "<s> <pad> </s> [UNK] <mask>")],
+    "modernbert": [modernbert],
+    "deberta-v2": [deberta],
+    "nomic_bert": [bert],
 }
 
 

@@ -177,13 +177,13 @@ func useOurAttention(node *onnxpb.Node) {
 
 // useOurSequenceAttention turns CUDA's PackedMultiHeadAttention into the CPU's, which takes lengths and not starts.
 func (g *typedGraph) useOurSequenceAttention(node *onnxpb.Node) {
-	const startsInput = 5
+	const startsInput, biasInput = 5, 6
 	name, starts := node.GetName(), node.Input[startsInput]
 	slice := func(part string, first, end int) string {
 		return g.add("Slice", name+part, []string{starts, g.vectorOf(name+part+".first", first), g.vectorOf(name+part+".end", end)}, "", 0)
 	}
 	lengths := g.add("Sub", name+".lengths", []string{slice(".ends", 1, math.MaxInt32), slice(".starts", 0, -1)}, "", 0)
-	node.Domain, node.OpType, node.Input = new("ortserve"), new("SequenceAttention"), append(node.Input[:3], lengths)
+	node.Domain, node.OpType, node.Input = new("ortserve"), new("SequenceAttention"), slices.Concat(node.Input[:3], []string{lengths}, node.Input[biasInput:])
 	node.Attribute[0].Name = new("heads")
 }
 

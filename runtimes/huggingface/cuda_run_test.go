@@ -119,11 +119,7 @@ func (s subject) run(how trial) [][]float32 {
 	defer session.Close()
 	var results [][]float32
 	for _, lengths := range [][]int{{2}, {9, 80, 33}, {64, 64}} {
-		var batch []encoder.Sequence
-		for _, length := range lengths {
-			batch = append(batch, encoder.Sequence{IDs: s.tokens(length), Types: make([]int32, length)})
-		}
-		rows, err := encoder.Graph{Session: session, Shape: shape}.Run(s.t.Context(), batch)
+		rows, err := encoder.Graph{Session: session, Shape: shape}.Run(s.t.Context(), s.sequences(lengths...))
 		require.NoError(s.t, err)
 		results = append(results, rows...)
 	}

@@ -23,7 +23,10 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// The clock that times out regular expressions stops by itself, some time after the last match.
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock"))
+}
 
 // folder is a model's files on disk.
 type folder string

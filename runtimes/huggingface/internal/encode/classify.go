@@ -33,11 +33,14 @@ func newClassifier(base *Model, s *source.Model, labels []string) (*classifier, 
 	return m, nil
 }
 
-// readout wants the one row that a head over whole sequences reads.
+// readout wants the rows that a head over whole sequences reads.
 func (m *Model) readout(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, tasks.Reading, error) {
 	s, read, err := m.encodeSequence(cut, strategy, texts...)
-	if s.Wanted = []int32{0}; m.shape.ReadsLast {
-		s.Wanted[0] = int32(len(s.IDs) - 1)
+	switch {
+	case m.shape.ReadsLast:
+		s.Wanted = []int32{int32(len(s.IDs) - 1)}
+	case !m.shape.Mean:
+		s.Wanted = []int32{0}
 	}
 	return s, read, err
 }

@@ -21,6 +21,8 @@ MODELS = {
     "FacebookAI/roberta-base": [cases.fill_mask],
     "FacebookAI/xlm-roberta-base": [cases.fill_mask],
     "facebook/bart-large-mnli": [cases.zero_shot_classification],
+    "sentence-transformers/all-mpnet-base-v2": [cases.sentence_embeddings],
+    "answerdotai/ModernBERT-base": [cases.fill_mask, cases.sentence_embeddings],
 }
 
 

@@ -2,9 +2,10 @@
 
 "$(.ci/python transformers-4)" runtimes/huggingface/testdata/encoders/make_tiny.py
 "$(.ci/python reference)" runtimes/huggingface/testdata/encoders/make_tiny_current.py
+"$(.ci/python reference)" runtimes/huggingface/testdata/encoders/make_tiny_families.py
 
 This script saves the folders as the older libraries do. The second completes their expected values,
-so always run both.
+and the third adds newer families, so always run all three.
 """
 
 import json
@@ -115,19 +116,23 @@ HEADS: dict[str, tuple[str, dict[str, Any], list[Task]]] = {
 }
 
 
-def save(name: str, model_type: str, head: str, **options: Any) -> Path:
-    folder = TINY / name
-    sizes, tokenizer_class, backend = FAMILIES[model_type]
-    tokenizer = tokenizer_class(tokenizer_object=backend(), model_max_length=LIMIT)
-    suffix, head_options, _ = HEADS[head]
-    config = transformers.AutoConfig.for_model(model_type, vocab_size=len(tokenizer), **sizes | head_options | options)
+def random_model(config: Any, suffix: str) -> Any:
     torch.manual_seed(0)
     model = getattr(transformers, "AutoModel" + suffix).from_config(config)
     # Large weights, with no norm at 1 and no bias at 0, so that each one shows in the result.
     for key, weight in model.named_parameters():
         is_scale = weight.dim() == 1 and key.endswith("weight")
         torch.nn.init.normal_(weight, mean=1.0 if is_scale else 0.0, std=0.3 if weight.dim() > 1 else 0.1)
-    model.half().save_pretrained(folder)
+    return model
+
+
+def save(name: str, model_type: str, head: str, **options: Any) -> Path:
+    folder = TINY / name
+    sizes, tokenizer_class, backend = FAMILIES[model_type]
+    tokenizer = tokenizer_class(tokenizer_object=backend(), model_max_length=LIMIT)
+    suffix, head_options, _ = HEADS[head]
+    config = transformers.AutoConfig.for_model(model_type, vocab_size=len(tokenizer), **sizes | head_options | options)
+    random_model(config, suffix).half().save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
 

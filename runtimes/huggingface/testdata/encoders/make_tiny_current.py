@@ -1,6 +1,6 @@
 """Adds folders as the newest libraries save them, and what those libraries make of every folder.
 
-Run it after make_tiny.py, whose first lines give both commands.
+Run it after make_tiny.py, whose first lines give the commands.
 """
 
 from typing import Any

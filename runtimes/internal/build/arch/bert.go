@@ -1,6 +1,7 @@
 package arch
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
@@ -10,15 +11,28 @@ import (
 // bert is BERT and its close kin, which differ in little but their weights' names.
 type bert struct {
 	*Encoder
-	names                                  bertNames
-	width, inner, heads, layers, positions int
-	epsilon                                float64
-	activation                             graph.Activation
+	bertSizes
+	names      bertNames
+	positions  int
+	activation graph.Activation
 	// poolActivation follows the first layer of the sequence head, and
 	// transformActivation that of the vocabulary head.
 	poolActivation, transformActivation graph.Activation
-	tied                                bool
+	tied, addsPositions                 bool
+	// attention, unless nil, is called once, and then gives what each layer's has beyond BERT's.
+	attention func(*graph.Encoder, *checkpoint) func(layer string) graph.SequenceAttention
 }
+
+type bertSizes struct {
+	width, inner, heads, layers int
+	types                       int
+	epsilon                     float64
+}
+
+var bertBase = bertSizes{width: 768, inner: 3072, heads: 12, layers: 12, types: 2, epsilon: 1e-12}
+
+// bertVocabularies has the sizes that config.json may leave out, where they are not BERT's.
+var bertVocabularies = map[string]int{"roberta": 50265, "mpnet": 30527, "deberta-v2": 128100, "nomic_bert": 30528}
 
 type bertNames struct {
 	// layer is a format for a layer's prefix. The names up to outputNorm follow it.
@@ -82,34 +96,40 @@ var distilBERTKeys = encoderKeys.With(keys.Table{
 })
 
 func readBERT(c *config, e *Encoder) {
-	newBERT(c, e).complete(c, "bert.", "num_attention_heads", "cls.")
+	newBERT(c, e, bertBase).complete(c, "bert.", "num_attention_heads", "cls.")
 }
 
 func readRoBERTa(c *config, e *Encoder) {
-	m := newBERT(c, e)
+	newRoBERTa(c, e, c.number("pad_token_id", 1)).complete(c, "roberta.", "num_attention_heads", "lm_head.")
+}
+
+func newRoBERTa(c *config, e *Encoder, padding float64) *bert {
+	m := newBERT(c, e, bertBase)
 	m.names.pool, m.names.classifier = "classifier.dense", "classifier.out_proj"
 	m.names.transform, m.names.transformNorm = "lm_head.dense", "lm_head.layer_norm"
 	m.names.projector, m.names.sharedBias = "lm_head.decoder", "lm_head.bias"
 	m.transformActivation = graph.GELU
-	padding := c.number("pad_token_id", 1)
 	if padding < 0 || padding+2 > float64(m.positions) {
 		c.refuse("pad_token_id", "%v leaves none of the %d positions for the text", padding, m.positions)
 	}
 	e.Shape.FirstPosition, e.Shape.SkipsPadding = int(padding)+1, true
-	m.complete(c, "roberta.", "num_attention_heads", "lm_head.")
+	return m
 }
 
-func newBERT(c *config, e *Encoder) *bert {
-	e.Shape.TokenTypes = c.size("type_vocab_size", 2)
+// newBERT takes the sizes that config.json may leave out.
+func newBERT(c *config, e *Encoder, usual bertSizes) *bert {
+	types := 0
+	if c.number("type_vocab_size", float64(usual.types)) != 0 {
+		types = c.size("type_vocab_size", usual.types)
+	}
 	activation := c.activation("hidden_act", "gelu")
 	return &bert{
 		Encoder: e, names: bertWeights,
-		width:      c.size("hidden_size", 768),
-		inner:      c.size("intermediate_size", 3072),
-		heads:      c.size("num_attention_heads", 12),
-		layers:     c.layers("num_hidden_layers", 12),
-		positions:  c.size("max_position_embeddings", 512),
-		epsilon:    c.positive("layer_norm_eps", 1e-12),
+		bertSizes: bertSizes{
+			width: c.size("hidden_size", usual.width), inner: c.size("intermediate_size", usual.inner), heads: c.size("num_attention_heads", usual.heads),
+			layers: c.layers("num_hidden_layers", usual.layers), types: types, epsilon: c.positive("layer_norm_eps", usual.epsilon),
+		},
+		positions: c.size("max_position_embeddings", 512), addsPositions: true,
 		activation: activation, transformActivation: activation, poolActivation: graph.Tanh,
 	}
 }
@@ -119,12 +139,10 @@ func readDistilBERT(c *config, e *Encoder) {
 	activation := c.activation("activation", "gelu")
 	m := &bert{
 		Encoder: e, names: distilBERTWeights,
-		width:      c.size("dim", 768),
-		inner:      c.size("hidden_dim", 3072),
-		heads:      c.size("n_heads", 12),
-		layers:     c.layers("n_layers", 6),
-		positions:  c.size("max_position_embeddings", 512),
-		epsilon:    1e-12,
+		bertSizes: bertSizes{
+			width: c.size("dim", 768), inner: c.size("hidden_dim", 3072), heads: c.size("n_heads", 12), layers: c.layers("n_layers", 6), epsilon: 1e-12,
+		},
+		positions: c.size("max_position_embeddings", 512), addsPositions: true,
 		activation: activation, transformActivation: activation, poolActivation: graph.ReLU,
 	}
 	m.complete(c, "distilbert.", "n_heads", "vocab_")
@@ -135,40 +153,31 @@ func (m *bert) complete(c *config, basePrefix, headsKey, pretrainingHead string)
 		c.refuse(headsKey, "%d does not divide the hidden size, %d", m.heads, m.width)
 	}
 	m.tied = c.flag("tie_word_embeddings", true)
-	vocabulary := 30522
-	if c.text("model_type", "") == "roberta" {
-		vocabulary = 50265
-	}
+	vocabulary := cmp.Or(bertVocabularies[c.text("model_type", "")], 30522)
 	m.Shape.Vocabulary, m.Shape.Width = c.size("vocab_size", vocabulary), m.width
-	m.Shape.Context = m.positions - m.Shape.FirstPosition
+	m.Shape.Context, m.Shape.TokenTypes = m.positions-m.Shape.FirstPosition, m.types
 	m.basePrefix, m.forward = basePrefix, m.run
 	m.spare = []string{"embeddings.position_ids", "embeddings.token_type_ids", "pooler.", pretrainingHead}
-	if m.head == HeadStates || m.head == HeadMean {
+	if m.isHeadless() {
 		m.spare = append(m.spare, "classifier.", "pre_classifier.", "qa_outputs.")
 	}
 }
 
 func (m *bert) run(g *graph.Encoder, w *checkpoint) {
-	table := func(name string, rows int) graph.Value { return g.Table(w.tensor(name, rows, m.width)) }
-	names, wordTable := m.tables(w), g.Table
-	tied := m.head == HeadVocabulary && w.isSame(names.table, names.head, m.Shape.Vocabulary, m.width)
-	if tied {
-		wordTable = g.TiedTable
+	attentionOf := func(string) graph.SequenceAttention { return graph.SequenceAttention{} }
+	if m.attention != nil {
+		attentionOf = m.attention(g, w)
 	}
-	words := wordTable(w.tensor(names.table, m.Shape.Vocabulary, m.width))
-	x := g.Rows(words, g.Tokens)
-	if m.Shape.TokenTypes > 0 {
-		x = g.Add(x, g.Rows(table("embeddings.token_type_embeddings.weight", m.Shape.TokenTypes), g.Types))
-	}
-	positions := g.Rows(table("embeddings.position_embeddings.weight", m.positions), g.Positions)
-	_, x = g.AddNorm(x, positions, m.norm(w, "embeddings.LayerNorm"))
-
+	words := m.words(g, w, m.tables(w), m.width)
+	x := m.embed(g, w, words, "embeddings.LayerNorm")
 	for i := range m.layers {
 		layer := fmt.Sprintf(m.names.layer, i)
 		square := func(name string) graph.Linear { return w.linear(layer+name, m.width, m.width, true) }
 
 		qkv := g.Project(x, square(m.names.query), square(m.names.key), square(m.names.value))
-		branch := g.Attend(graph.SequenceAttention{Query: qkv[0], Key: qkv[1], Value: qkv[2], Heads: m.heads, Width: m.width})
+		attention := attentionOf(layer)
+		attention.Query, attention.Key, attention.Value, attention.Heads, attention.Width = qkv[0], qkv[1], qkv[2], m.heads, m.width
+		branch := g.Attend(attention)
 		if i == m.layers-1 {
 			x, branch = g.Narrow(x), g.Narrow(branch)
 		}
@@ -178,14 +187,29 @@ func (m *bert) run(g *graph.Encoder, w *checkpoint) {
 		branch = g.Linear(branch, w.linear(layer+m.names.down, m.inner, m.width, true))
 		_, x = g.AddNorm(x, branch, m.norm(w, layer+m.names.outputNorm))
 	}
-	g.Finish(m.applyHead(g, w, x, words, tied))
+	g.Finish(m.applyHead(g, w, x, words))
+}
+
+func (m *bert) embed(g *graph.Encoder, w *checkpoint, words encoderWords, norm string) graph.Value {
+	rows := func(name string, count int, indices graph.Value) graph.Value {
+		return g.Rows(g.Table(w.tensor("embeddings."+name+".weight", count, m.width)), indices)
+	}
+	x := words.embed()
+	if m.types > 0 {
+		x = g.Add(x, rows("token_type_embeddings", m.types, g.Types))
+	}
+	if !m.addsPositions {
+		return g.Norm(x, m.norm(w, norm))
+	}
+	_, x = g.AddNorm(x, rows("position_embeddings", m.positions, g.Positions), m.norm(w, norm))
+	return x
 }
 
 func (m *bert) tables(w *checkpoint) vocabularyWeights {
 	return w.tableAndHead("embeddings.word_embeddings.weight", m.names.projector+".weight", m.tied)
 }
 
-func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x, words graph.Value, tied bool) graph.Value {
+func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x graph.Value, words encoderWords) graph.Value {
 	dense := func(x graph.Value, name string, out int) graph.Value {
 		return g.Linear(x, w.linear(name, m.width, out, true))
 	}
@@ -198,11 +222,7 @@ func (m *bert) applyHead(g *graph.Encoder, w *checkpoint, x, words graph.Value, 
 		return dense(x, "qa_outputs", 2)
 	case HeadVocabulary:
 		x = g.Norm(m.transformActivation(g.Builder, dense(x, m.names.transform, m.width)), m.norm(w, m.names.transformNorm))
-		bias := w.tensor(w.anyOf(m.names.projector+".bias", m.names.sharedBias), m.Shape.Vocabulary)
-		if tied {
-			return g.Add(g.TiedLinear(x, words), g.Constant(bias))
-		}
-		return g.Linear(x, graph.Linear{Weight: w.tensor(m.tables(w).head, m.Shape.Vocabulary, m.width), Bias: bias})
+		return words.logits(x, w.tensor(w.anyOf(m.names.projector+".bias", m.names.sharedBias), m.Shape.Vocabulary))
 	default:
 		return x
 	}

@@ -16,7 +16,9 @@ type checkpoint struct {
 	// prefixes may start a weight's name.
 	prefixes []string
 	fail     func(error)
-	used     map[string]bool
+	// failed is set only for encoders.
+	failed func() bool
+	used   map[string]bool
 }
 
 func (c *checkpoint) spellings() []string { return append(slices.Clip(c.prefixes), "") }
@@ -52,6 +54,17 @@ func (c *checkpoint) linear(name string, in, out int, hasBias bool) graph.Linear
 		layer.Bias = c.tensor(name+".bias", out)
 	}
 	return layer
+}
+
+// splitLinear undoes [graph.Fuse], for layers of one size.
+func splitLinear(fused graph.Linear, count int) []graph.Linear {
+	layers, rows := make([]graph.Linear, count), fused.Weight.Shape()[0]/count
+	for i := range layers {
+		if layers[i].Weight = weights.Rows(fused.Weight, i*rows, rows); fused.Bias != nil {
+			layers[i].Bias = weights.Rows(fused.Bias, i*rows, rows)
+		}
+	}
+	return layers
 }
 
 func (c *checkpoint) rmsNorm(name string, size int, epsilon float64) graph.Norm {

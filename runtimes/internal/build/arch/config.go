@@ -145,7 +145,8 @@ func (c *config) gatedUnit(key, fallback string) graph.GatedUnit {
 
 // dropCodeFor passes over an auto_map that names a class which transformers has since taken in.
 func (c *config) dropCodeFor(class string) {
-	if named := c.object("auto_map").text("AutoModelForCausalLM", ""); named == class || strings.HasSuffix(named, "--"+class) {
+	custom := c.object("auto_map")
+	if named := custom.text("AutoModelForCausalLM", custom.text("AutoModel", "")); named == class || strings.HasSuffix(named, "--"+class) {
 		c.values = maps.Clone(c.values)
 		delete(c.values, "auto_map")
 	}
@@ -159,6 +160,13 @@ func (c *config) alias(keysByOtherName map[string]string) {
 		if c.has(other) {
 			c.values[key] = c.values[other]
 		}
+	}
+}
+
+// agrees refuses a key unless it is absent, or repeats the value of another.
+func (c *config) agrees(key string, value float64, other string) {
+	if c.number(key, value) != value {
+		c.refuse(key, "%s is not supported, since %s is %v", c.spelled(key), other, value)
 	}
 }
 

@@ -35,6 +35,10 @@ var encoderFamilies = map[string]encoderFamily{
 	"bart":        {readBARTClassifier, seq2seqKeys.With(classifierKeys).With(bartKeys)},
 	"bert":        {readBERT, bertKeys},
 	"camembert":   {readRoBERTa, bertKeys},
+	"deberta-v2":  {readDeBERTa, debertaKeys},
+	"modernbert":  {readModernBERT, modernBERTKeys},
+	"mpnet":       {readMPNet, mpnetKeys},
+	"nomic_bert":  {readNomicBERT, nomicBERTKeys},
 	"distilbert":  {readDistilBERT, distilBERTKeys},
 	"roberta":     {readRoBERTa, bertKeys},
 	"xlm-roberta": {readRoBERTa, bertKeys},
@@ -66,7 +70,7 @@ func ReadEncoder(values map[string]any, head Head, labels int) (*Encoder, error)
 	}
 	e := &Encoder{head: head, labels: labels}
 	family.read(c, e)
-	e.Shape.Mean = head == HeadMean
+	e.Shape.Mean = e.Shape.Mean || head == HeadMean
 	switch head {
 	case HeadSequence, HeadTokens:
 		e.Shape.Width = labels
@@ -78,10 +82,12 @@ func ReadEncoder(values map[string]any, head Head, labels int) (*Encoder, error)
 	return e, c.check(family.keys)
 }
 
+func (e *Encoder) isHeadless() bool { return e.head == HeadStates || e.head == HeadMean }
+
 // Convert writes the model's graph and weights into dir.
 func (e *Encoder) Convert(ctx context.Context, source *weights.Checkpoint, target graph.Target, dir string) error {
 	return graph.Write(ctx, dir, target, func(b *graph.Builder) {
-		w := &checkpoint{source: source, prefixes: []string{e.basePrefix}, fail: b.Fail, used: map[string]bool{}}
+		w := &checkpoint{source: source, prefixes: []string{e.basePrefix}, fail: b.Fail, failed: b.Failed, used: map[string]bool{}}
 		e.forward(graph.NewEncoder(b, e.Shape), w)
 		w.refuseUnused(e.spare)
 	})

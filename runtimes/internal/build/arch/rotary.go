@@ -162,12 +162,26 @@ func (r rotary) pairUp(projection weights.Tensor) weights.Tensor {
 
 // tables stores the cosines and sines when they are first asked for.
 func (r rotary) tables(g *graph.Decoder) func() (cos, sin graph.Value) {
-	return sync.OnceValues(func() (cos, sin graph.Value) { return g.Constant(r.table(math.Cos)), g.Constant(r.table(math.Sin)) })
+	return r.tablesOf(g.Builder, cachedHead(r.headSize)/2)
 }
 
-// table is wave (cosine or sine) of every position's angles, for a head as the cache pads it.
-func (r rotary) table(wave func(float64) float64) weights.Tensor {
-	pairs := cachedHead(r.headSize) / 2
+// turner is for an encoder's queries and keys, which are so wide.
+func (r rotary) turner(g *graph.Encoder, width int) func(graph.Value) graph.Value {
+	tables := r.tablesOf(g.Builder, r.headSize/2)
+	return func(x graph.Value) graph.Value {
+		cos, sin := tables()
+		return g.Rotate(x, cos, sin, width)
+	}
+}
+
+func (r rotary) tablesOf(b *graph.Builder, pairs int) func() (cos, sin graph.Value) {
+	return sync.OnceValues(func() (cos, sin graph.Value) {
+		return b.Constant(r.table(math.Cos, pairs)), b.Constant(r.table(math.Sin, pairs))
+	})
+}
+
+// table is wave (cosine or sine) of every position's angles. Pairs that pad a head do not turn.
+func (r rotary) table(wave func(float64) float64, pairs int) weights.Tensor {
 	return weights.Computed(func(index int) float32 {
 		if index%pairs >= len(r.frequencies) {
 			return float32(wave(0))

@@ -77,11 +77,7 @@ func newT5(c *config) *Model {
 func (m t5) encode(g *graph.SourceEncoder, w *checkpoint) {
 	h := g.Float32(g.Rows(g.Table(w.tensor(m.tables(w).sourceTable, m.Vocabulary, m.width)), g.Tokens))
 	bias := g.DistanceBias(m.distanceTable(w, "encoder", 2*m.reach+1, func(column int) int {
-		// Half of the buckets are for keys that come later.
-		if ahead := column - m.reach; ahead > 0 {
-			return m.buckets/2 + m.bucket(ahead, m.buckets/2)
-		}
-		return m.bucket(m.reach-column, m.buckets/2)
+		return twoSidedBucket(column-m.reach, m.buckets, m.reach)
 	}))
 	for i := range m.encoderLayers {
 		layer := fmt.Sprintf("encoder.block.%d.layer.", i)
@@ -104,7 +100,7 @@ func (m t5) decode(g *graph.Decoder, w *checkpoint) {
 	w.skip("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight")
 	words := w.languageModel(g, m.tables(w), m.Vocabulary, m.width)
 	h := g.Float32(words.embed())
-	bias := g.DistanceBias(m.distanceTable(w, "decoder", m.reach+1, func(back int) int { return m.bucket(back, m.buckets) }))
+	bias := g.DistanceBias(m.distanceTable(w, "decoder", m.reach+1, func(back int) int { return distanceBucket(back, m.buckets, m.reach) }))
 	for i := range m.Layers {
 		layer := fmt.Sprintf("decoder.block.%d.layer.", i)
 		self := layer + "0.SelfAttention."
@@ -164,13 +160,21 @@ func (m t5) distanceTable(w *checkpoint, stack string, columns int, bucketOf fun
 	return weights.Computed(func(i int) float32 { return biases[bucketOf(i%columns)*m.KVHeads+i/columns] }, m.KVHeads, columns)
 }
 
-// bucket gives half of the buckets to the nearest distances, and spaces the
+// twoSidedBucket gives half of the buckets to keys that come later.
+func twoSidedBucket(ahead, buckets, reach int) int {
+	if ahead > 0 {
+		return buckets/2 + distanceBucket(ahead, buckets/2, reach)
+	}
+	return distanceBucket(-ahead, buckets/2, reach)
+}
+
+// distanceBucket gives half of the buckets to the nearest distances, and spaces the
 // rest by logarithm, in float32 as transformers does.
-func (m t5) bucket(distance, buckets int) int {
+func distanceBucket(distance, buckets, reach int) int {
 	exact := buckets / 2
 	if distance < exact {
 		return distance
 	}
-	share := float32(math.Log(float64(float32(distance)/float32(exact)))) / float32(math.Log(float64(m.reach)/float64(exact)))
+	share := float32(math.Log(float64(float32(distance)/float32(exact)))) / float32(math.Log(float64(reach)/float64(exact)))
 	return min(exact+int(share*float32(buckets-exact)), buckets-1)
 }

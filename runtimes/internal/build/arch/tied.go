@@ -71,3 +71,35 @@ func (m languageModel) logits(x graph.Value) graph.Value {
 	}
 	return m.g.TiedHead(x, m.table)
 }
+
+// encoderWords is an encoder's embedding table, and its head for masks if that is wanted.
+type encoderWords struct {
+	g     *graph.Encoder
+	table graph.Value
+	// untied is nil when the table is the head too.
+	untied weights.Tensor
+}
+
+func (e *Encoder) words(g *graph.Encoder, w *checkpoint, names vocabularyWeights, width int) encoderWords {
+	table := w.tensor(names.table, e.Shape.Vocabulary, width)
+	switch {
+	case e.head != HeadVocabulary:
+		return encoderWords{g: g, table: g.Table(table)}
+	case w.isSame(names.table, names.head, e.Shape.Vocabulary, width):
+		return encoderWords{g: g, table: g.TiedTable(table)}
+	}
+	return encoderWords{g, g.Table(table), w.tensor(names.head, e.Shape.Vocabulary, width)}
+}
+
+func (m encoderWords) embed() graph.Value { return m.g.Rows(m.table, m.g.Tokens) }
+
+// logits takes a nil bias for none.
+func (m encoderWords) logits(x graph.Value, bias weights.Tensor) graph.Value {
+	if m.untied != nil {
+		return m.g.Linear(x, graph.Linear{Weight: m.untied, Bias: bias})
+	}
+	if x = m.g.TiedLinear(x, m.table); bias == nil {
+		return x
+	}
+	return m.g.Add(x, m.g.Constant(bias))
+}

@@ -143,6 +143,9 @@ func (b *Builder) Fail(err error) {
 	}
 }
 
+// Failed reports whether an error stands.
+func (b *Builder) Failed() bool { return b.err != nil }
+
 // Dim is a size, or the name of one that varies.
 type Dim any
 

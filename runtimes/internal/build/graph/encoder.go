@@ -1,10 +1,6 @@
 package graph
 
-import (
-	"math"
-
-	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
-)
+import "github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 
 // An encoder graph reads whole sequences of any lengths, end to end, and keeps
 // no cache. Only its plain attention pads them. InputTokens and InputPositions are int32
@@ -22,8 +18,10 @@ const (
 	// InputOffsets is int32 [sequences, longest]: InputCells, and then the cells of the
 	// padding. Packed attention reads it, and [InputRowStarts].
 	InputOffsets = "token_offset"
+	// InputColumns is int32 [longest], and counts from 0. Only a graph that is Biased has it.
+	InputColumns = "columns"
 	// InputShares is float32 [sequences, 1, longest]: each token's share of
-	// its sequence's mean. Only a graph that ends in a mean has it.
+	// its sequence's mean. Only a graph that takes a mean has it.
 	InputShares = "shares"
 	// OutputRows is float32 [wanted, width], or [sequences, width] for a mean.
 	OutputRows = "rows"
@@ -45,6 +43,10 @@ type EncoderShape struct {
 	// SkipsPadding gives the token whose id is FirstPosition-1, which is
 	// RoBERTa's padding, that position too, and does not count it.
 	SkipsPadding bool
+	// Window, unless 0, is that of the local layers: a token sees those that are fewer than so many places away.
+	Window int
+	// Biased says that scores have a term for the distance from query to key.
+	Biased bool
 }
 
 // Encoder builds the parts of a graph that every encoder has.
@@ -56,12 +58,15 @@ type Encoder struct {
 	shape                        EncoderShape
 	lengths, grid, cells, wanted Value
 	offsets, starts              Value
+	// Only some encoders have these.
+	columns, shares, widePositions Value
+	bands                          bands
 }
 
 // NewEncoder declares an encoder's inputs.
 func NewEncoder(b *Builder, shape EncoderShape) *Encoder {
 	const index = onnxpb.DataType_INT32
-	return &Encoder{
+	e := &Encoder{
 		Builder:   b,
 		Tokens:    b.Input(InputTokens, index, "tokens"),
 		Types:     b.Input(InputTypes, index, "tokens"),
@@ -74,6 +79,13 @@ func NewEncoder(b *Builder, shape EncoderShape) *Encoder {
 		offsets:   b.Input(InputOffsets, index, "sequences", "longest"),
 		starts:    b.Input(InputRowStarts, index, "sequences_and_one"),
 	}
+	if shape.Biased {
+		e.columns = b.Input(InputColumns, index, "longest")
+	}
+	if shape.Window > 0 {
+		e.bands = newBands(b)
+	}
+	return e
 }
 
 // ShiftedTokens moves each sequence's tokens one place on, behind start. The
@@ -101,49 +113,6 @@ func (e *Encoder) Project(x Value, layers ...Linear) []Value {
 	return parts
 }
 
-// SequenceAttention is attention among the tokens of each whole sequence.
-type SequenceAttention struct {
-	Query, Key, Value Value
-	Heads, Width      int
-	// Causal hides from each token those that follow it.
-	Causal bool
-}
-
-// Attend adds one layer's attention, scaled by the root of the head size.
-func (e *Encoder) Attend(a SequenceAttention) Value {
-	scale := floatAttribute("scale", 1/math.Sqrt(float64(a.Width/a.Heads)))
-	if e.Kernels {
-		attributes := []*onnxpb.Attribute{intAttribute("heads", a.Heads), scale}
-		if a.Causal {
-			attributes = append(attributes, intAttribute("causal", 1))
-		}
-		return e.opOf(kernelDomain, "SequenceAttention", []Value{a.Query, a.Key, a.Value, e.lengths}, attributes...)
-	}
-	if e.canPack(a) {
-		if e.probePacked(a.Heads, a.Width); !e.PlainAttention {
-			return e.opOf(contribDomain, "PackedMultiHeadAttention", []Value{a.Query, a.Key, a.Value, {}, e.offsets, e.starts}, intAttribute("num_heads", a.Heads), scale)
-		}
-	}
-	attributes := []*onnxpb.Attribute{intAttribute("num_heads", a.Heads), floatAttribute("mask_filter_value", maskedScore)}
-	inputs := []Value{e.Rows(a.Query, e.grid), e.Rows(a.Key, e.grid), e.Rows(a.Value, e.grid)}
-	if a.Causal {
-		// Padding comes last, so it is hidden already.
-		attributes = append(attributes, intAttribute("unidirectional", 1))
-	} else {
-		inputs = append(inputs, Value{}, e.lengths)
-	}
-	return e.Rows(e.Reshape(e.opOf(contribDomain, "MultiHeadAttention", inputs, attributes...), -1, a.Width), e.cells)
-}
-
-// canPack is false where CUDA's packed operator has no kernel, or only one that pads.
-func (e *Encoder) canPack(a SequenceAttention) bool {
-	size := a.Width / a.Heads
-	return e.CUDA && e.Float != onnxpb.DataType_BFLOAT16 && !a.Causal && size%8 == 0 && size <= largestCUDAHead
-}
-
-// maskedScore is added to the scores of padding. It is about the least that fp16 holds.
-const maskedScore = -60000
-
 // Narrow drops the rows that the head does not read. Call it on the last
 // layer's residual stream and attention, since the rest works row by row.
 func (e *Encoder) Narrow(x Value) Value {
@@ -153,12 +122,23 @@ func (e *Encoder) Narrow(x Value) Value {
 	return e.Rows(x, e.wanted)
 }
 
+// Average makes one row of each sequence's, for a shape whose Mean is followed by a head.
+func (e *Encoder) Average(rows Value, width int) Value { return e.FromFloat32(e.mean(rows, width)) }
+
+func (e *Encoder) mean(rows Value, width int) Value {
+	e.shares = e.Input(InputShares, onnxpb.DataType_FLOAT, "sequences", 1, "longest")
+	if e.Kernels {
+		return e.opOf(kernelDomain, "Mean", []Value{rows, e.lengths, e.shares})
+	}
+	return e.Reshape(e.op("MatMul", []Value{e.shares, e.Rows(e.Float32(rows), e.grid)}), -1, width)
+}
+
 // Finish ends the graph.
 func (e *Encoder) Finish(rows Value) {
-	rows = e.Float32(rows)
-	if e.shape.Mean {
-		shares := e.Input(InputShares, onnxpb.DataType_FLOAT, "sequences", 1, "longest")
-		rows = e.Reshape(e.op("MatMul", []Value{shares, e.Rows(rows, e.grid)}), -1, e.shape.Width)
+	if e.shape.Mean && e.shares == (Value{}) {
+		rows = e.mean(rows, e.shape.Width)
+	} else {
+		rows = e.Float32(rows)
 	}
 	e.Output(OutputRows, rows, onnxpb.DataType_FLOAT, "rows", e.shape.Width)
 }

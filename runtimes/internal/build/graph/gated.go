@@ -7,10 +7,11 @@ type GatedUnit func(b *Builder, x Value, gate, up Linear) Value
 const (
 	gateSiLU = iota + 1
 	gateTanhGELU
+	gateGELU
 )
 
 var kernelGates = map[string]int{
-	"silu": gateSiLU, "swish": gateSiLU,
+	"silu": gateSiLU, "swish": gateSiLU, "gelu": gateGELU, "gelu_python": gateGELU,
 	"gelu_accurate": gateTanhGELU, "gelu_fast": gateTanhGELU, "gelu_new": gateTanhGELU, "gelu_python_tanh": gateTanhGELU, "gelu_pytorch_tanh": gateTanhGELU,
 }
 

@@ -59,16 +59,25 @@ func (d *Decoder) probePaged(a Attention) {
 }
 
 // probePacked notes a layer that CUDA's PackedMultiHeadAttention can serve.
-func (e *Encoder) probePacked(heads, width int) {
+func (e *Encoder) probePacked(a SequenceAttention) {
 	const vocabulary = 64
-	type kind struct{ heads, width int }
-	target, shape := Target{Float: e.Float, CUDA: true}, EncoderShape{Vocabulary: vocabulary, Context: probeContext, Width: width}
+	type kind struct {
+		heads, width int
+		scale        float64
+		biased       bool
+	}
+	k := kind{a.Heads, a.Width, a.scale(), a.Bias != Value{}}
+	target, shape := Target{Float: e.Float, CUDA: true}, EncoderShape{Vocabulary: vocabulary, Context: probeContext, Width: k.width, Biased: k.biased}
 	forward := func(b *Builder) {
 		g := NewEncoder(b, shape)
-		project := b.randomInputs(g.Tokens, g.Positions, vocabulary, 1)
-		g.Finish(g.Narrow(g.Attend(SequenceAttention{Query: project(width), Key: project(width), Value: project(width), Heads: heads, Width: width})))
+		project := b.randomInputs(g.Tokens, g.Positions, vocabulary, k.scale*math.Sqrt(float64(k.width/k.heads)))
+		probed := SequenceAttention{Query: project(k.width), Key: project(k.width), Value: project(k.width), Heads: k.heads, Width: k.width, Scale: k.scale}
+		if k.biased {
+			probed.Bias = g.DistanceBias(weights.Computed(func(i int) float32 { return float32(probeScores * math.Sin(float64(i))) }, k.heads, 2*probeWindow+1))
+		}
+		g.Finish(g.Narrow(g.Attend(probed)))
 	}
-	e.probe(kind{heads, width}, func(ctx context.Context, dir, name string, list *Probes) error {
+	e.probe(k, func(ctx context.Context, dir, name string, list *Probes) error {
 		probe, err := writeBothForms(ctx, dir, name, target, shape, forward)
 		list.Packed = append(list.Packed, probe)
 		return err

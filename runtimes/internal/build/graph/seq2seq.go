@@ -48,10 +48,17 @@ func (e *SourceEncoder) Attend(a Attention, width int) Value {
 // DistanceBias is a bias for [SourceEncoder.Attend]. The table is [heads,
 // 2*reach+1], by the distance from query to key, which counts up to reach.
 func (e *SourceEncoder) DistanceBias(table weights.Tensor) Value {
-	reach := table.Shape()[1] / 2
-	distances := e.op("Sub", []Value{e.Reshape(e.Positions, 1, -1), e.Reshape(e.Positions, -1, 1)})
-	bias := e.byDistance(table, e.Add(distances, e.int32(reach)))
-	return e.op("Unsqueeze", []Value{bias, e.ints(0)})
+	return e.biasAmong(e.Positions, table)
+}
+
+// biasAmong is [1, heads, positions, positions].
+func (b *Builder) biasAmong(positions Value, table weights.Tensor) Value {
+	return b.op("Unsqueeze", []Value{b.byDistance(table, b.distancesAmong(positions, table.Shape()[1]/2)), b.ints(0)})
+}
+
+// distancesAmong is [queries, keys]: how far ahead each key is, plus reach.
+func (b *Builder) distancesAmong(positions Value, reach int) Value {
+	return b.Add(b.op("Sub", []Value{b.Reshape(positions, 1, -1), b.Reshape(positions, -1, 1)}), b.int32(reach))
 }
 
 // Keep stores the next decoder layer's keys and values.
@@ -69,8 +76,11 @@ func (e *SourceEncoder) Keep(key, value Value) {
 // byDistance looks distances up along a table's last axis, clamped to it.
 func (b *Builder) byDistance(table weights.Tensor, distances Value) Value {
 	axis := len(table.Shape()) - 1
-	distances = b.op("Max", []Value{b.op("Min", []Value{distances, b.int32(table.Shape()[axis] - 1)}), b.int32(0)})
-	return b.op("Gather", []Value{b.Constant(table), distances}, intAttribute("axis", axis))
+	return b.op("Gather", []Value{b.Constant(table), b.clamp(distances, table.Shape()[axis]-1)}, intAttribute("axis", axis))
+}
+
+func (b *Builder) clamp(indices Value, last int) Value {
+	return b.op("Max", []Value{b.op("Min", []Value{indices, b.int32(last)}), b.int32(0)})
 }
 
 func (b *Builder) transpose(x Value, axes ...int64) Value {

@@ -18,6 +18,9 @@ type Graph struct {
 // Run implements [Model].
 func (g Graph) Run(ctx context.Context, batch []Sequence) ([][]float32, error) {
 	longest, total := measure(batch)
+	if g.Shape.Biased {
+		longest = alignedForBias(longest)
+	}
 	tokens, types, positions := make([]int32, 0, total), make([]int32, 0, total), make([]int32, 0, total)
 	cells, grid := make([]int32, 0, total), make([]int32, 0, len(batch)*longest)
 	var lengths, wanted, padding []int32
@@ -58,6 +61,16 @@ func (g Graph) Run(ctx context.Context, batch []Sequence) ([][]float32, error) {
 	}
 	if g.Shape.Mean {
 		inputs = append(inputs, v2.NewTensor(graph.InputShares, []int64{int64(len(batch)), 1, int64(longest)}, shares))
+	}
+	if g.Shape.Biased {
+		columns := make([]int32, longest)
+		for i := range columns {
+			columns[i] = int32(i)
+		}
+		inputs = append(inputs, vector(graph.InputColumns, columns))
+	}
+	if g.Shape.Window > 0 {
+		inputs = append(inputs, bandInputs(batch, g.Shape.Window)...)
 	}
 	outputs, err := g.Session.Run(ctx, inputs, []string{graph.OutputRows})
 	if err != nil {

@@ -56,7 +56,7 @@ LOOP void score_keys(span *s) {
   const memory *m = &s->job->memory;
   const size_t count = s->job->count, size = m->head_size, steps = m->narrow ? size / 2 : size;
   __attribute__((aligned(64))) float packed[m->blocks ? 1 : size * page_keys];
-  if (!m->blocks && s->keys.end < page_keys) memset(packed, 0, sizeof packed);
+  if (!m->blocks && s->keys.end < (first_page(s->keys) + 1) * page_keys) memset(packed, 0, sizeof packed);
   const float *panels[most_head_size / panel_steps];
   word_product p = {
       .a = s->vectors, .a_panel_pitch = s->panel_pitch, .b = panels, .panel_shift = __builtin_ctz(panel_steps), .end = steps, .y_pitch = page_keys,

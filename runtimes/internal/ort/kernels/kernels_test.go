@@ -129,7 +129,7 @@ func TestProducts(t *testing.T) {
 
 func TestGatedProducts(t *testing.T) {
 	const inputs = 200
-	for outputs, activation := range map[int]string{32: "silu", 37: "silu", 53: "silu", 48: "gelu_pytorch_tanh"} {
+	for outputs, activation := range map[int]string{32: "silu", 37: "silu", 53: "silu", 48: "gelu_pytorch_tanh", 40: "gelu"} {
 		unit, err := graph.GatedUnitNamed(activation)
 		require.NoError(t, err)
 		compare(t, fmt.Sprint(outputs), 1e-4, func(s subject) []float32 {

@@ -18,7 +18,7 @@ enum {
 };
 
 // These are the activations of a gated product.
-enum { gate_none, gate_silu, gate_tanh_gelu };
+enum { gate_none, gate_silu, gate_tanh_gelu, gate_gelu };
 
 // norm is y = normalize(x + branch) * gain + bias. Without a bias it is an RMS norm.
 typedef struct {

@@ -232,11 +232,23 @@ LOOP void multiply(const panel_product *p) {
   else multiply_few_rows(p, format_bf16);
 }
 
+// normal_share is the normal distribution function, within 2e-7 (Abramowitz and Stegun, 7.1.26).
+INLINE floats normal_share(floats x) {
+  const floats t = 1 / (1 + (float)(.3275911 * M_SQRT1_2) * (floats)((ints)x & INT32_MAX));
+  const floats series = t * (.254829592f + t * (-.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f))));
+  const floats tail = .5f * series * decay(-.5f * x * x);
+  return choose(x < 0, tail, 1 - tail);
+}
+
 LOOP void gate(int kind, float (*panel)[panel_width], size_t rows, float *y, size_t pitch) {
   for (size_t row = 0; row < rows; row++) {
     for (size_t i = 0; i < panel_width / 2; i += LANES) {
-      // Each is x times a sigmoid, since 1 + tanh(z) is twice that of 2z.
       floats x = AT(panel[row] + i), z = x;
+      if (kind == gate_gelu) {
+        AT(y + row * pitch + i) = x * normal_share(x) * AT(panel[row] + panel_width / 2 + i);
+        continue;
+      }
+      // The others are x times a sigmoid, since 1 + tanh(z) is twice that of 2z.
       if (kind == gate_tanh_gelu) z *= 1.5957691216f + 0.0713548163f * x * x;
       const floats small = decay((floats)((ints)z | INT32_MIN));
       AT(y + row * pitch + i) = x * choose(x < 0, small, all(1)) / (1 + small) * AT(panel[row] + panel_width / 2 + i);

@@ -114,7 +114,7 @@ var classes = map[string]class{
 	},
 	"Albert":    {roles: albertRoles, assemble: assembleAlbert, wrap: wrapAsAlbert},
 	"RemBert":   {roles: albertRoles, redeclares: redeclareStrings, assemble: assembleRemBert, wrap: wrapAsRemBert},
-	"DebertaV2": {roles: debertaRoles, assemble: assembleDebertaV2, wrap: wrapAsBert},
+	"DebertaV2": {roles: debertaRoles, assemble: assembleDebertaV2, wrap: wrapAsBert, older: olderFormat{debertaPiecesFile, readDebertaPieces}},
 	"Barthez":   {roles: robertaRoles, maskStripsLeft: true, assemble: assembleBarthez},
 	"BigBird": {
 		roles:          with(robertaRoles, map[string]string{"sep_token": "[SEP]", "cls_token": "[CLS]", "mask_token": "[MASK]"}),

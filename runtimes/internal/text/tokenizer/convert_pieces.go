@@ -55,6 +55,13 @@ func readXLMRobertaPieces(read folder, c *config) (*spec, error) {
 	return s, err
 }
 
+func readDebertaPieces(read folder, c *config) (*spec, error) {
+	_, s, err := readPieces(read, c, debertaPiecesFile, []uint64{pieceControl}, func(m *pieceModel) {
+		c.UnkID = new(int32(slices.IndexFunc(m.pieces, func(p piece) bool { return p.kind == pieceUnknown })))
+	})
+	return s, err
+}
+
 func readLlamaPieces(read folder, c *config) (*spec, error) {
 	m, s, err := readPieces(read, c, llamaPiecesFile, []uint64{pieceControl, pieceUserDefined}, func(*pieceModel) {})
 	if err != nil {

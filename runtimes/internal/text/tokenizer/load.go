@@ -21,6 +21,7 @@ const (
 	bpeMergesFile     = "merges.txt"
 	t5PiecesFile      = "spiece.model"
 	xlmrPiecesFile    = "sentencepiece.bpe.model"
+	debertaPiecesFile = "spm.model"
 	llamaPiecesFile   = "tokenizer.model"
 )
 
@@ -29,7 +30,7 @@ const (
 func FileNames() []string {
 	return []string{
 		tokenizerFile, configFile, specialTokensFile, addedTokensFile, modelConfigFile,
-		wordPieceFile, bpeVocabFile, bpeMergesFile, t5PiecesFile, xlmrPiecesFile, llamaPiecesFile,
+		wordPieceFile, bpeVocabFile, bpeMergesFile, t5PiecesFile, xlmrPiecesFile, debertaPiecesFile, llamaPiecesFile,
 	}
 }
 

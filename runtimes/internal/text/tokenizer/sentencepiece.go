@@ -38,6 +38,7 @@ const (
 	algorithmUnigram = 1
 	algorithmBPE     = 2
 	pieceNormal      = 1
+	pieceUnknown     = 2
 	pieceControl     = 3
 	pieceUserDefined = 4
 )

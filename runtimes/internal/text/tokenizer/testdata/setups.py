@@ -120,6 +120,15 @@ def write_mistral(folder: Path, version: str, fix: bool) -> None:
     write_expected(folder)
 
 
+def write_deberta(folder: Path, lowers: bool) -> None:
+    """Microsoft's checkpoints have only a SentencePiece model."""
+    folder.mkdir()
+    shutil.copy(HERE / "models" / "t5-pieces" / "spiece.model", folder / "spm.model")
+    (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": lowers, "vocab_type": "spm"}))
+    (folder / "config.json").write_text(json.dumps({"model_type": "deberta-v2"}))
+    write_expected(folder)
+
+
 def write_expected(folder: Path) -> None:
     (folder / "expected.txt").write_text(summary(AutoTokenizer.from_pretrained(folder), STRINGS[:TEXTS]))
 
@@ -127,6 +136,8 @@ def write_expected(folder: Path) -> None:
 def main(into: str, count: str, seed: str = "0") -> None:
     for version, fix in ("4.50.0", True), ("4.50.0", False), ("5.0.0", True):
         write_mistral(Path(into) / f"mistral-{version}-{fix}", version, fix)
+    for lowers in True, False:
+        write_deberta(Path(into) / f"deberta-{lowers}", lowers)
     for number in range(int(count)):
         rng, folder = random.Random(f"{seed} {number}"), Path(into) / str(number)
         write_older(rng, folder)
