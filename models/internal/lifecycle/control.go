@@ -91,7 +91,18 @@ func (r *Registry) Load(ctx context.Context, id string) error {
 	l := r.requestLoad(name, scan)
 	l.reloadsSteps, m.(*model).onlyStep = true, false
 	r.mu.Unlock()
-	return l.wait(ctx)
+	if err := l.wait(ctx); err != nil {
+		return err
+	}
+	// A load passes over a version that is unloaded meanwhile, and goes on with the others.
+	if r.Serving(name, version) == nil {
+		return unloadedMeanwhile(name, version)
+	}
+	return nil
+}
+
+func unloadedMeanwhile(name, version string) error {
+	return v2.Errorf(v2.NotReady, "%s was unloaded while it loaded", Describe(name, version))
 }
 
 // Unload waits for the model's memory to be free. It takes NAME or NAME@VERSION.

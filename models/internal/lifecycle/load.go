@@ -115,9 +115,8 @@ func (r *Registry) loadVersions(ctx context.Context, m *model, l *load) error {
 	var retired []*Instance
 	r.mu.Lock()
 	maps.DeleteFunc(m.failures, func(version string, _ *failure) bool { return isUnwanted(version) })
-	// To unload the only new version is to give up the update, so the old ones stay.
-	if len(errs) == 0 && l.abandoned == nil && len(m.wanted(l.entries)) > 0 {
-		retired = r.publish(m, slices.DeleteFunc(slices.Clone(m.instances()), func(in *Instance) bool { return isUnwanted(in.Version) }))
+	if displaced := m.displaced(l.entries); len(errs) == 0 && l.abandoned == nil {
+		retired = r.publish(m, slices.DeleteFunc(slices.Clone(m.instances()), func(in *Instance) bool { return slices.Contains(displaced, in) }))
 	}
 	r.mu.Unlock()
 	for _, in := range retired {

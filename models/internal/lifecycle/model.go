@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/models/internal/catalog"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // model is a name and all its versions. Registry.mu guards all but serving.
@@ -34,6 +33,8 @@ type model struct {
 	unloaded bool
 	// withheld are the versions that a caller removed. Only a caller's load brings them back.
 	withheld map[string]bool
+	// givenUp says of a withheld version that it was an update, which had yet to displace an older one.
+	givenUp map[string]bool
 	// onlyStep is set while nobody but an ensemble has asked for the model.
 	onlyStep bool
 }
@@ -57,7 +58,7 @@ type failure struct {
 	stamp  *stamp
 	source int
 	// steps are an ensemble's stepStamps at the time.
-	steps []*stamp
+	steps []stepStamp
 	// frees is Registry.frees at the time.
 	frees uint64
 	// retryAt is zero unless the cause may pass by itself. It came pause after the failure.
@@ -254,7 +255,7 @@ func (r *Registry) closeModel(in *Instance) error {
 // unload stops serving a model and cancels its loads. It returns what closes
 // once the model's memory is free. It needs r.mu.
 func (r *Registry) unload(m *model) (freed []chan struct{}) {
-	m.cancelLoads(v2.Errorf(v2.NotReady, "%s was unloaded while it loaded", Describe(m.name, "")))
+	m.cancelLoads(unloadedMeanwhile(m.name, ""))
 	m.failures, m.required = nil, false
 	r.publish(m, nil)
 	if m.running != nil {

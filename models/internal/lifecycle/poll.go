@@ -88,6 +88,7 @@ func (r *Registry) isOutdated(ctx context.Context, name string, entries []*catal
 	if m != nil {
 		failures = maps.Clone(m.failures)
 	}
+	hasDisplaced := len(m.displaced(entries)) > 0
 	entries = m.wanted(entries)
 	r.mu.Unlock()
 	if !polled || len(entries) == 0 {
@@ -106,7 +107,7 @@ func (r *Registry) isOutdated(ctx context.Context, name string, entries []*catal
 		}
 	}
 	// What is left is versions that are no longer wanted.
-	return len(failures) > stillFailing || stillFailing == 0 && len(m.instances()) > len(entries)
+	return len(failures) > stillFailing || stillFailing == 0 && hasDisplaced
 }
 
 // isRemoved does not take a source that cannot be read for an empty one. It

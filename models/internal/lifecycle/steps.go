@@ -109,9 +109,12 @@ func (r *Registry) loadSteps(ctx context.Context, l *load, entry *catalog.Entry)
 		if step == nil {
 			continue
 		}
-		// Another's load that fails may leave an earlier copy, which will do.
-		if err := step.wait(ctx); err != nil && (isOurs[i] || ctx.Err() != nil) {
+		if err := waitForAll(ctx, step.done); err != nil {
 			return fmt.Errorf("%s: %w", DescribeStep(i, steps[i]), err)
+		}
+		// Another's load that fails may leave an earlier copy, which will do.
+		if failed := r.failureOfStep(steps[i]); failed != nil && isOurs[i] {
+			return fmt.Errorf("%s: %w", DescribeStep(i, steps[i]), failed.err)
 		}
 	}
 	// A nested ensemble whose update has failed still calls its earlier steps.
@@ -146,12 +149,39 @@ func (r *Registry) requestStep(step v2.EnsembleStep, reload bool) (_ *load, isOu
 	return m.running, false
 }
 
-// stepStamps tell apart the copies that an ensemble's steps have now. A missing one is nil.
-func (r *Registry) stepStamps(entry *catalog.Entry) []*stamp {
-	stamps := make([]*stamp, len(entry.Settings.Steps))
+// failureOfStep is that of the version which the step calls, or would if it had loaded.
+func (r *Registry) failureOfStep(step v2.EnsembleStep) *failure {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m, version := r.find(step.Model), step.VersionName()
+	if m == nil {
+		return nil
+	}
+	in := m.serves(version)
+	if in == nil {
+		return m.failureOf(version)
+	}
+	for failed := range m.failures {
+		if version == "" && catalog.CompareVersions(failed, in.Version) > 0 {
+			return m.failureOf("")
+		}
+	}
+	return m.failures[in.Version]
+}
+
+// stepStamp is the state of a step. An ensemble that failed may load once that changes.
+type stepStamp struct {
+	// serving is nil if no copy can answer.
+	serving   *stamp
+	hasFailed bool
+}
+
+func (r *Registry) stepStamps(entry *catalog.Entry) []stepStamp {
+	stamps := make([]stepStamp, len(entry.Settings.Steps))
 	for i, step := range entry.Settings.Steps {
+		stamps[i].hasFailed = r.failureOfStep(step) != nil
 		if in := r.Serving(step.Model, step.VersionName()); in != nil && in.canAnswer() {
-			stamps[i] = in.stamp
+			stamps[i].serving = in.stamp
 		}
 	}
 	return stamps

@@ -46,11 +46,35 @@ func (m *model) wanted(entries []*catalog.Entry) []*catalog.Entry {
 	return slices.DeleteFunc(slices.Clone(entries), func(entry *catalog.Entry) bool { return m.withheld[entry.Version] })
 }
 
-func (m *model) withhold(version string) {
-	if m.withheld == nil {
-		m.withheld = map[string]bool{}
+// leftOut are the serving versions that the entries lack, newest first.
+func (m *model) leftOut(entries []*catalog.Entry) []*Instance {
+	return slices.DeleteFunc(slices.Clone(m.instances()), func(in *Instance) bool {
+		return slices.ContainsFunc(entries, func(entry *catalog.Entry) bool { return entry.Version == in.Version })
+	})
+}
+
+// displaced are the versions to retire once the entries serve. An old one keeps
+// the place of each update that was given up. It needs r.mu.
+func (m *model) displaced(entries []*catalog.Entry) []*Instance {
+	if len(m.wanted(entries)) == 0 {
+		return nil
 	}
-	m.withheld[version] = true
+	old := m.leftOut(entries)
+	for _, entry := range entries {
+		if len(old) > 0 && m.withheld[entry.Version] && m.givenUp[entry.Version] {
+			old = old[1:]
+		}
+	}
+	return old
+}
+
+func (m *model) withhold(version string, entries []*catalog.Entry) {
+	if m.withheld == nil {
+		m.withheld, m.givenUp = map[string]bool{}, map[string]bool{}
+	}
+	if !m.withheld[version] {
+		m.withheld[version], m.givenUp[version] = true, m.exactly(version) == nil && len(m.leftOut(entries)) > 0
+	}
 	delete(m.failures, version)
 }
 
@@ -64,7 +88,7 @@ func (m *model) allow(version string, entries []*catalog.Entry) {
 	if len(m.instances()) == 0 && !m.isLoading("") {
 		for _, entry := range entries {
 			if entry.Version != version {
-				m.withhold(entry.Version)
+				m.withhold(entry.Version, entries)
 			}
 		}
 	}
@@ -85,7 +109,7 @@ func (r *Registry) unloadVersion(ctx context.Context, name, version string) erro
 		r.models.Store(name, m)
 	}
 	hadFailed := m.failures[version] != nil
-	m.withhold(version)
+	m.withhold(version, r.scan.Models[name])
 	if hadFailed && len(m.failures) == 0 && m.running == nil || len(m.wanted(r.scan.Models[name])) == 0 {
 		m.required = false
 	}
