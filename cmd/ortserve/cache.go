@@ -50,7 +50,9 @@ func newCachePruneCommand() *cobra.Command {
 		Long: `Remove what has not been used for a while and can be made again, or the items that are named.
 
 It is safe while servers run. It never removes what a process is using, this release's
-native library, or anything in the Hugging Face cache that another tool put there.`,
+native library, or anything in the Hugging Face cache that another tool put there.
+What "ortserve pull" made goes only with --unused-days 0, or by name, since servers
+that mount the cache read-only cannot record that they use it.`,
 		Example: `  ortserve cache prune --dry-run
   ortserve cache prune --unused-days 0 --downloads
   ortserve cache prune 3f2a9c01b7de`,

@@ -21,6 +21,7 @@ import (
 	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/models/hub"
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/cached"
 	"github.com/ortserve/ortserve/runtimes/handler"
 	"github.com/ortserve/ortserve/runtimes/huggingface"
 	"github.com/ortserve/ortserve/runtimes/onnx"
@@ -127,5 +128,5 @@ func (s *Server) Pull(ctx context.Context, outputDir string) ([]models.PreparedM
 	if err := onnx.FetchLibrary(ctx, s.host, s.device); err != nil {
 		return nil, err
 	}
-	return s.Prepare(ctx, outputDir)
+	return s.Prepare(cached.ForPull(ctx), outputDir)
 }

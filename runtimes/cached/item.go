@@ -37,6 +37,8 @@ type Item struct {
 	// Keep is why it must never be removed, and Caution why only someone who names it may remove it.
 	Keep    string `json:"-"`
 	Caution string `json:"-"`
+	// MayBeUsedUnseen says that servers may read it through a read-only mount, which leaves LastUsed as it was.
+	MayBeUsedUnseen bool `json:"-"`
 	// CheckSource, unless nil, fails if the item could not be fetched again.
 	CheckSource func(context.Context) error `json:"-"`
 	// Remove gives [ErrInUse] if a process has taken the item up since it was listed.

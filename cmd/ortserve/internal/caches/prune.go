@@ -69,6 +69,8 @@ func (c *Prune) whyKept(ctx context.Context, item cached.Item, isNamed bool) str
 		return "other tools may read it (--downloads)"
 	case !item.LastUsed.IsZero() && time.Since(item.LastUsed).Hours() < 24*float64(c.UnusedDays):
 		return fmt.Sprintf("it was used in the last %d days (--unused-days)", c.UnusedDays)
+	case item.MayBeUsedUnseen && c.UnusedDays > 0:
+		return "servers may use it through a read-only mount, which records no use (--unused-days 0)"
 	}
 	if item.CheckSource != nil {
 		if err := item.CheckSource(ctx); err != nil {

@@ -44,11 +44,13 @@ func TestPruneRemovesOnlyWhatIsOldAndCanBeMadeAgain(t *testing.T) {
 	require.Len(t, c.items(), 3)
 
 	longAgo := time.Now().AddDate(0, 0, -31)
-	require.NoError(t, os.Chtimes(filepath.Join(items[cached.Copy].Path, ".ortserve-manifest.json"), longAgo, longAgo))
-	c.run("cache", "prune")
-	assert.NoDirExists(t, items[cached.Copy].Path)
-	assert.DirExists(t, items[cached.Graph].Path)
+	for _, kind := range []cached.Kind{cached.Copy, cached.Graph} {
+		require.NoError(t, os.Chtimes(filepath.Join(items[kind].Path, ".ortserve-manifest.json"), longAgo, longAgo))
+	}
+	assert.Contains(t, c.run("cache", "prune"), "read-only mount")
+	require.Len(t, c.items(), 3, "what was pulled stays")
 	c.run("cache", "prune", "--unused-days=0")
+	assert.NoDirExists(t, items[cached.Copy].Path)
 	assert.NoDirExists(t, items[cached.Graph].Path)
 	assert.DirExists(t, items[cached.Download].Path)
 
@@ -63,6 +65,24 @@ func TestPruneRemovesOnlyWhatIsOldAndCanBeMadeAgain(t *testing.T) {
 		assert.DirExists(t, dir)
 	}
 	c.assertServesLlama("tiny/llama")
+}
+
+func TestPruneRemovesAServersOldGraphUnlessItWasPulledSince(t *testing.T) {
+	c := newEmptyCaches(t)
+	for _, isPulled := range []bool{false, true} {
+		server := c.launch("tiny/llama")
+		server.WaitReady(t)
+		require.NoError(t, server.Stop())
+		assert.Contains(t, c.run("cache", "prune"), "Freed 0B")
+		if isPulled {
+			c.run("pull", "tiny/llama")
+		}
+		longAgo := time.Now().AddDate(0, 0, -31)
+		require.NoError(t, os.Chtimes(filepath.Join(c.items()[cached.Graph].Path, ".ortserve-manifest.json"), longAgo, longAgo))
+		c.run("cache", "prune")
+		_, stays := c.items()[cached.Graph]
+		assert.Equal(t, isPulled, stays)
+	}
 }
 
 func TestPruneLeavesWhatAProcessIsUsing(t *testing.T) {

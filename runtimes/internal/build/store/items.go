@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -12,8 +13,12 @@ import (
 	"github.com/ortserve/ortserve/runtimes/cached"
 )
 
-// labelName holds an entry's [label].
-const labelName = ".ortserve-label.json"
+const (
+	// labelName holds an entry's [label].
+	labelName = ".ortserve-label.json"
+	// pulledName marks an entry that a pull has made or found.
+	pulledName = ".ortserve-pulled"
+)
 
 type label struct {
 	Kind    cached.Kind `json:"kind"`
@@ -52,6 +57,17 @@ func noteUse(dir string) {
 	_ = os.Chtimes(filepath.Join(dir, manifestName), now, now) // The cache may be read-only.
 }
 
+func notePull(ctx context.Context, dir string) {
+	if mark := filepath.Join(dir, pulledName); cached.IsForPull(ctx) && isMissing(mark) {
+		_ = os.WriteFile(mark, nil, 0o666) // The cache may be read-only.
+	}
+}
+
+// mayBePulled is true of an earlier release's entries too, which do not say.
+func mayBePulled(dir string) bool {
+	return !isMissing(filepath.Join(dir, pulledName)) || isMissing(filepath.Join(dir, labelName))
+}
+
 func isMissing(path string) bool {
 	_, err := os.Stat(path)
 	return err != nil
@@ -81,6 +97,8 @@ func itemOf(dir string) cached.Item {
 		item.Purpose = "an unfinished conversion or copy"
 	case slices.ContainsFunc(l.Downloads, isMissing):
 		item.Caution = "it serves offline, and its weights are no longer on disk"
+	default:
+		item.MayBeUsedUnseen = mayBePulled(dir)
 	}
 	return item
 }

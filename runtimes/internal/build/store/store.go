@@ -127,6 +127,7 @@ func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build 
 	wasWhole := isWhole(dir)
 	if isIntact(dir) {
 		noteUse(dir)
+		notePull(ctx, dir)
 		_ = os.Remove(filepath.Join(dir, supersededName))
 		return entry, nil
 	}
@@ -142,6 +143,7 @@ func (s *Store) Get(ctx context.Context, key string, expectedBytes int64, build 
 		}
 		return nil, err
 	}
+	notePull(ctx, dir)
 	return entry, nil
 }
 

@@ -34,6 +34,8 @@ func (s Source) Items() (items []cached.Item) {
 			item.Purpose = "an unfinished fetch of " + item.Purpose
 		} else if item.LastUsed = touched; version == Version {
 			item.Keep = "this release runs on it"
+		} else {
+			item.MayBeUsedUnseen = true
 		}
 		items = append(items, item)
 	}
