@@ -2,6 +2,7 @@ package v2
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 
@@ -37,6 +38,7 @@ func ChargeReply(ctx context.Context, bytes int64, advice string) error {
 	}
 	switch fits, cost, ever := hold.Grow(bytes); {
 	case fits:
+		innerCallOf(ctx).count(bytes)
 		return nil
 	case cost > ever:
 		return Errorf(TooLarge, "the request and its reply could take %s of memory, and one request may have %s: %s, or raise --max-request-memory",
@@ -53,5 +55,35 @@ func ChargeReply(ctx context.Context, bytes int64, advice string) error {
 func OverdrawReply(ctx context.Context, bytes int64) {
 	if hold := inflight.FromContext(ctx); hold != nil {
 		hold.Overdraw(bytes)
+		innerCallOf(ctx).count(bytes)
 	}
 }
+
+type innerCall struct {
+	outer   *innerCall
+	charged atomic.Int64
+}
+
+type innerCallKey struct{}
+
+func innerCallOf(ctx context.Context) *innerCall {
+	call, _ := ctx.Value(innerCallKey{}).(*innerCall)
+	return call
+}
+
+func (c *innerCall) count(bytes int64) {
+	for ; c != nil; c = c.outer {
+		c.charged.Add(bytes)
+	}
+}
+
+// InnerCall gives the context for a call that one model makes to another, whose
+// reply is not sent. charged is what that call holds of the request's memory,
+// for its caller to give back.
+func InnerCall(ctx context.Context) (_ context.Context, charged func() int64) {
+	call := &innerCall{outer: innerCallOf(ctx)}
+	return context.WithValue(ctx, innerCallKey{}, call), call.charged.Load
+}
+
+// IsInnerCall reports whether ctx came from [InnerCall].
+func IsInnerCall(ctx context.Context) bool { return innerCallOf(ctx) != nil }

@@ -1,12 +1,19 @@
 package arrays
 
-import v2 "github.com/ortserve/ortserve/v2"
+import (
+	"context"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
 
 // ReplyCost is the memory that encoding and sending the results take, for [v2.ChargeReply].
-func (c *Call) ReplyCost(results []v2.Tensor) (bytes int64) {
+func (c *Call) ReplyCost(ctx context.Context, results []v2.Tensor) (bytes int64) {
+	isSent := !v2.IsInnerCall(ctx)
 	for _, format := range c.formats {
 		output := results[format.result]
-		bytes += 2 * int64(len(output.Data))
+		if isSent {
+			bytes += 2 * int64(len(output.Data))
+		}
 		if format.topClasses > 0 && len(output.Data) > 0 {
 			bytes += classificationCost(output, format.topClasses, format.port.Labels, c.hasRows(format.port))
 		}

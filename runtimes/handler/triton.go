@@ -73,10 +73,14 @@ func (r tritonRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.M
 	if err != nil {
 		return nil, err
 	}
+	device := "cpu"
+	if ordinal, isGPU := gpuOf(spec); isGPU {
+		device = "cuda:" + strconv.Itoa(ordinal)
+	}
 	return &tritonModel{
 		Pool: code, file: l.source.name, signature: arrays.NewSignature(spec.Inputs, spec.Outputs, spec.Labels, spec.MaxBatchSize),
 		info: runtimes.Info{
-			Platform: runtimes.PythonBackend, Inputs: spec.Inputs, Outputs: spec.Outputs, Device: "cpu",
+			Platform: runtimes.PythonBackend, Inputs: spec.Inputs, Outputs: spec.Outputs, Device: device,
 			MaxBatchSize: spec.MaxBatchSize, RunsAlone: spec.MaxBatchSize > 0,
 		},
 	}, nil
@@ -93,6 +97,13 @@ func (r tritonRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDi
 	return l.source.export(ctx, outputDir)
 }
 
+// gpuOf finds none under "auto", since only the code knows whether it can use one.
+func gpuOf(spec runtimes.Spec) (ordinal int, isGPU bool) {
+	rest, isGPU := strings.CutPrefix(spec.Device, "cuda")
+	ordinal, _ = strconv.Atoi(strings.TrimPrefix(rest, ":"))
+	return ordinal, isGPU
+}
+
 // tritonArguments are those of the class's initialize.
 func tritonArguments(spec runtimes.Spec, modelDir string) (map[string]string, error) {
 	describe := func(tensors []v2.TensorMetadata) (described []map[string]any) {
@@ -106,11 +117,10 @@ func tritonArguments(spec runtimes.Spec, modelDir string) (map[string]string, er
 	for key, value := range spec.BackendParameters {
 		parameters[key] = map[string]any{"string_value": value}
 	}
-	kind, device := "CPU", 0
-	// Under "auto" the code is told of no GPU, since only it knows whether it can use one.
-	if ordinal, isGPU := strings.CutPrefix(spec.Device, "cuda"); isGPU {
+	kind := "CPU"
+	device, isGPU := gpuOf(spec)
+	if isGPU {
 		kind = "GPU"
-		device, _ = strconv.Atoi(strings.TrimPrefix(ordinal, ":"))
 	}
 	config, err := json.Marshal(map[string]any{
 		"name": spec.Name, "backend": runtimes.PythonBackend, "max_batch_size": spec.MaxBatchSize,
@@ -146,8 +156,11 @@ type tritonTensor struct {
 func (m *tritonModel) Info() runtimes.Info { return m.info }
 
 func (m *tritonModel) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+	checked, err := m.signature.WithMembers(*req)
+	if err != nil {
+		return nil, err
+	}
 	// Only the class knows which of the other parameters it reads.
-	checked := *req
 	checked.Parameters = v2.Parameters{"content_type": req.Parameters["content_type"]}
 	call, err := m.signature.Decode(&checked)
 	if err != nil {
@@ -172,7 +185,7 @@ func (m *tritonModel) Infer(ctx context.Context, req *v2.InferRequest) (*v2.Infe
 	if err != nil {
 		return nil, err
 	}
-	if err := v2.ChargeReply(ctx, call.ReplyCost(results), "send a smaller input, ask for fewer outputs or classes"); err != nil {
+	if err := v2.ChargeReply(ctx, call.ReplyCost(ctx, results), "send a smaller input, ask for fewer outputs or classes"); err != nil {
 		return nil, err
 	}
 	reply, err := call.Encode(results)

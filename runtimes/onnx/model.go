@@ -41,7 +41,7 @@ func (m *model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferRespo
 	if err != nil {
 		return nil, err
 	}
-	if err := v2.ChargeReply(ctx, call.ReplyCost(results), "send a smaller input, ask for fewer outputs or classes"); err != nil {
+	if err := v2.ChargeReply(ctx, call.ReplyCost(ctx, results), "send a smaller input, ask for fewer outputs or classes"); err != nil {
 		return nil, err
 	}
 	return call.Encode(results)

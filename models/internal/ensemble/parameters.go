@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortserve/ortserve/codecs/arrays"
-	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -18,29 +16,13 @@ const (
 
 // split parts a request into what the ensemble reads, and what it hands to every step.
 func (m *model) split(req *v2.InferRequest) (own, shared v2.InferRequest, _ error) {
-	own = v2.InferRequest{Inputs: slices.Clone(req.Inputs), Outputs: req.Outputs, Parameters: v2.Parameters{contentTypeKey: req.Parameters[contentTypeKey]}}
-	shared = v2.InferRequest{ID: req.ID, Parameters: maps.Clone(req.Parameters), Fields: maps.Clone(req.Fields)}
+	whole, err := m.signature.WithMembers(*req)
+	if err != nil {
+		return own, shared, err
+	}
+	own = v2.InferRequest{Inputs: whole.Inputs, Outputs: req.Outputs, Parameters: v2.Parameters{contentTypeKey: req.Parameters[contentTypeKey]}}
+	shared = v2.InferRequest{ID: req.ID, Parameters: maps.Clone(req.Parameters), Fields: whole.Fields}
 	delete(shared.Parameters, contentTypeKey)
-	// In Triton's generate, a member of the body is the input of that name.
-	for _, input := range m.info.Inputs {
-		value := req.Fields[input.Name]
-		if value == nil {
-			continue
-		}
-		elements := params.AsList(value)
-		data, err := arrays.Data(input.Datatype, elements)
-		if err != nil {
-			return own, shared, v2.Errorf(v2.Invalid, "input %q: %w", input.Name, err)
-		}
-		own.Inputs = append(own.Inputs, v2.Tensor{Name: input.Name, Datatype: input.Datatype, Shape: []int64{int64(len(elements))}, Data: data})
-		delete(shared.Fields, input.Name)
-	}
-	// It sends every input flat, to be the only row.
-	for i, input := range own.Inputs {
-		if declared, found := tensorNamed(m.info.Inputs, input.Name); found && len(input.Shape) == 1 && (input.Shape[0] == 1 || i >= len(req.Inputs)) {
-			own.Inputs[i].Shape, _ = portOf(m.info, declared).reshape(input.Shape, port{})
-		}
-	}
 	return own, shared, nil
 }
 

@@ -28,6 +28,8 @@ type run struct {
 	mu sync.Mutex
 	// tensors lacks an optional one that the caller or a step has left out.
 	tensors map[string]v2.Tensor
+	// readers counts, by tensor, the steps that have yet to finish with it, and the reply.
+	readers map[string]int
 	// reports are the parameters of the steps' replies, by step.
 	reports map[int]v2.Parameters
 }
@@ -37,7 +39,7 @@ func (b *binding) begin(req *v2.InferRequest) (*run, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &run{binding: b, shared: shared, tensors: map[string]v2.Tensor{}, reports: map[int]v2.Parameters{}}
+	r := &run{binding: b, shared: shared, tensors: map[string]v2.Tensor{}, readers: map[string]int{}, reports: map[int]v2.Parameters{}}
 	if r.call, err = b.signature.Decode(&own); err != nil {
 		return nil, err
 	}
@@ -45,6 +47,14 @@ func (b *binding) begin(req *v2.InferRequest) (*run, error) {
 		r.tensors[input.Name] = input
 	}
 	r.planned, r.wanted = b.needs(r.call.Outputs)
+	for _, i := range r.planned {
+		for _, tensor := range r.steps[i].Inputs {
+			r.readers[tensor]++
+		}
+	}
+	for _, tensor := range r.call.Outputs {
+		r.readers[tensor]++
+	}
 	return r, nil
 }
 
@@ -73,7 +83,8 @@ func (b *binding) InferStream(ctx context.Context, req *v2.InferRequest, send fu
 	if err := r.runSteps(ctx, r.planned[:len(r.planned)-1]); err != nil {
 		return err
 	}
-	return r.callStep(ctx, last, true, func(part *v2.InferResponse) error {
+	inner, _ := v2.InnerCall(ctx)
+	return r.callStep(inner, last, true, func(part *v2.InferResponse) error {
 		r.keep(last, part)
 		reply, cost, err := r.reply(ctx)
 		if err != nil {
@@ -114,14 +125,16 @@ func (r *run) runSteps(ctx context.Context, steps []int) error {
 				}
 			}
 			var bytes int64
-			err := r.callStep(ctx, i, false, func(reply *v2.InferResponse) error {
+			inner, charged := v2.InnerCall(ctx)
+			err := r.callStep(inner, i, false, func(reply *v2.InferResponse) error {
 				bytes = r.keep(i, reply)
 				return nil
 			})
 			if err != nil {
 				return err
 			}
-			if err := v2.ChargeReply(ctx, bytes, lessMemory); err != nil {
+			// Of all that the step took, only its outputs remain.
+			if err := v2.ChargeReply(ctx, bytes-charged()-r.dropInputs(i), lessMemory); err != nil {
 				return fmt.Errorf("the outputs of %s: %w", r.describe(i), err)
 			}
 			close(done[i])
@@ -179,6 +192,19 @@ func (r *run) keep(i int, reply *v2.InferResponse) (bytes int64) {
 	return bytes
 }
 
+// dropInputs lets go of the earlier steps' tensors that this one was the last to read, and returns their size.
+func (r *run) dropInputs(i int) (bytes int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, tensor := range r.steps[i].Inputs {
+		if r.readers[tensor]--; r.readers[tensor] == 0 && r.sources[tensor] != fromRequest {
+			bytes += int64(len(r.tensors[tensor].Data))
+			delete(r.tensors, tensor)
+		}
+	}
+	return bytes
+}
+
 // reply also returns what it has charged. No other step may be running.
 func (r *run) reply(ctx context.Context) (_ *v2.InferResponse, cost int64, _ error) {
 	results := make([]v2.Tensor, len(r.call.Outputs))
@@ -196,7 +222,7 @@ func (r *run) reply(ctx context.Context) (_ *v2.InferResponse, cost int64, _ err
 		tensor.Shape, _ = declared.reshape(tensor.Shape, r.given[name])
 		results[i] = tensor
 	}
-	cost = r.call.ReplyCost(results)
+	cost = r.call.ReplyCost(ctx, results)
 	if err := v2.ChargeReply(ctx, cost, lessMemory); err != nil {
 		return nil, 0, err
 	}

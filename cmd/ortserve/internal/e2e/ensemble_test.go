@@ -121,16 +121,19 @@ def postprocess(outputs, request):
 
 func TestStepsKeepTheirBatchingAndTheRequestsBudget(t *testing.T) {
 	const tensors = `max_batch_size: 2 input { name: "x" data_type: TYPE_FP32 dims: -1 } output { name: "y" data_type: TYPE_FP32 dims: -1 }`
-	var many []string
+	many, allOutputs := []string{"echo INPUT0=x -> OUTPUT0=t0", "echo INPUT0=t40 -> OUTPUT0=y"}, tensors
 	for i := range 40 {
 		many = append(many, fmt.Sprintf("echo INPUT0=t%d -> OUTPUT0=t%d", i, i+1))
+		allOutputs += fmt.Sprintf(` output { name: "t%d" data_type: TYPE_FP32 dims: -1 }`, i)
 	}
-	server := servertest.Start(t, "--device=cpu", "--threads=1", "--max-request-bytes=1MiB", "--max-request-memory=16MiB", layOut(t, map[string]string{
+	server := servertest.Start(t, "--device=cpu", "--threads=1", "--max-request-bytes=1MiB", "--max-request-memory=8MiB", layOut(t, map[string]string{
 		"echo/model.onnx":    echoGraph,
 		"pairs/1/model.onnx": echoGraph,
 		"pairs/config.pbtxt": "max_batch_size: 2 dynamic_batching { max_queue_delay_microseconds: 3600000000 }",
 		"short/config.pbtxt": ensembleOf(tensors, "echo INPUT0=x -> OUTPUT0=t", "pairs INPUT0=t -> OUTPUT0=y"),
-		"long/config.pbtxt":  ensembleOf(tensors, append(many, "echo INPUT0=x -> OUTPUT0=t0", "echo INPUT0=t40 -> OUTPUT0=y")...),
+		"long/config.pbtxt":  ensembleOf(tensors, many...),
+		"outer/config.pbtxt": ensembleOf(tensors, "long x=x -> y=t", "long x=t -> y=y"),
+		"kept/config.pbtxt":  ensembleOf(allOutputs, many...),
 	}))
 	call := func(model string, rows int64, values ...float32) (*v2.InferResponse, error) {
 		return server.GRPC.Infer(t.Context(), &v2.InferRequest{ModelName: model, Inputs: []v2.Tensor{v2.NewTensor("x", []int64{rows, int64(len(values)) / rows}, values)}})
@@ -150,8 +153,13 @@ func TestStepsKeepTheirBatchingAndTheRequestsBudget(t *testing.T) {
 
 	_, err = call("short", 3, 1, 2, 3)
 	assert.ErrorContains(t, err, "3 rows, but the model's max_batch_size is 2")
-	large := make([]float32, 40_000)
-	_, err = call("long", 1, large...)
+	// The request counts four times and the reply three, which leaves no room for another copy.
+	large := make([]float32, 250_000)
+	for _, model := range []string{"long", "outer"} {
+		_, err = call(model, 1, large...)
+		assert.NoError(t, err, model)
+	}
+	_, err = call("kept", 1, large...)
 	assert.Regexp(t, `step \d+ \(model "echo"\).*--max-request-memory`, err)
 	_, err = call("short", 2, large...)
 	assert.NoError(t, err)
