@@ -81,9 +81,12 @@ func TestUnbatchedModelWithAVectorInputReportsNoBatchSize(t *testing.T) {
 }
 
 func TestMetadataComesFromTheGraph(t *testing.T) {
+	graph, err := os.Stat("../../examples/models/iris/model.onnx")
+	require.NoError(t, err)
 	assert.Equal(t, runtimes.Info{
 		Platform:     "onnxruntime_onnx",
 		Device:       "cpu",
+		WeightBytes:  graph.Size(),
 		MaxBatchSize: math.MaxInt32, RunsAlone: true,
 		Inputs: []v2.TensorMetadata{{Name: "X", Datatype: v2.FP32, Shape: []int64{-1, 4}}},
 		Outputs: []v2.TensorMetadata{
