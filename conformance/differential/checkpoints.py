@@ -49,7 +49,10 @@ def save(draw: Draw, folder: Path, model: Any, tokenizer: Any) -> None:
     dtype = draw.weighted({"float32": 6, "bfloat16": 3, "float16": 2})
     form = draw.weighted({"model.safetensors": 16, "shards": 3, "pytorch_model.bin": 1})
     draw.note("weights", {"dtype": dtype, "form": form})
-    model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size="40KB" if form == "shards" else "1GB")
+    # transformers has names of its own for Nomic's weights, and may save either.
+    names = draw.some(save_original_format=(0.4, [False])) if model.config.model_type == "nomic_bert" else {}
+    shard_size = "40KB" if form == "shards" else "1GB"
+    model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard_size, **draw.note("weights", names))
     tokenizer.save_pretrained(folder)
     if form == "pytorch_model.bin":
         torch.save(safetensors.torch.load_file(folder / "model.safetensors"), folder / form)

@@ -66,6 +66,8 @@ func TestAModelHasAProbeForEachFastOperatorThatSuitsIt(t *testing.T) {
 		{tinyEncoder("bert-states"), cudaFP32, 0, 1},
 		{tinyEncoder("bert-states"), plainly(cudaFP16), 0, 1},
 		{tinyEncoder("bert-states"), cudaBF16, 0, 0},
+		{tinyEncoder("modernbert-states"), cudaFP16, 0, 1},
+		{tinyEncoder("deberta-v2-states"), cudaFP16, 0, 0},
 	} {
 		probes := newSubject(t, c.files).probes(c.target)
 		assert.Equal(t, []any{c.paged, c.packed, c.target.Bits > 0}, []any{len(probes.Paged), len(probes.Packed), len(probes.Products) > 0}, "%s %+v", c.files, c.target)
@@ -78,7 +80,7 @@ func TestProbesPassAttentionThatOnlyRounds(t *testing.T) {
 			assert.NoError(t, newSubject(t, tiny(name)).checkAttention(target, nil), "%s %v", name, target.Float)
 		}
 	}
-	for _, name := range []string{"bert-states", "bart-entailment"} {
+	for _, name := range []string{"bert-states", "bart-entailment", "mpnet-states"} {
 		for _, target := range []graph.Target{cudaFP16, cudaFP32} {
 			assert.NoError(t, newSubject(t, tinyEncoder(name)).checkAttention(target, nil), "%s %v", name, target.Float)
 		}
@@ -105,6 +107,7 @@ func TestProbesCatchAttentionThatIsWrong(t *testing.T) {
 		"swapped tables":        {tiny("llama"), func(node *onnxpb.Node) { node.Input[sin] = node.Input[cos] }},
 		"keys for values":       {tiny("qwen3"), swap(1, 2)},
 		"texts that run on":     {tinyEncoder("bert-states"), func(node *onnxpb.Node) { node.Input = node.Input[:3] }},
+		"no bias":               {tinyEncoder("mpnet-states"), func(node *onnxpb.Node) { node.Input = node.Input[:4] }},
 		"keys for queries":      {tinyEncoder("bert-states"), swap(0, 1)},
 	} {
 		// The tolerance of bf16 is the widest, and encoders do not pack it.
