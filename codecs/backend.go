@@ -25,6 +25,13 @@ type Directory interface {
 	ModelNames() []string
 }
 
+// AdapterLoader is a [Backend] that loads adapters on request.
+type AdapterLoader interface {
+	// LoadAdapter serves the adapter at a path or Hub id under a name. Unless it replaces, the name must be free.
+	LoadAdapter(ctx context.Context, name, location string, replaces bool) error
+	UnloadAdapter(ctx context.Context, name string) error
+}
+
 // RouteOptions configure the routes of such an API. The zero value is ready to use.
 type RouteOptions struct {
 	Limits v2.Limits
@@ -50,12 +57,14 @@ type TextModel interface {
 
 // TextInfo describes a [TextModel].
 type TextInfo struct {
-	// Name, Version, Versions and Device are filled in by the [Backend].
+	// Name, Version, Versions, Device and Base are filled in by the [Backend].
 	Name string
 	// Version is empty for a model that has none. Versions are all that serve, oldest first.
 	Version  string
 	Versions []string
 	Device   string
+	// Base names an adapter's base model.
+	Base string
 	// Source is the Hub id or the path, as the user wrote it.
 	Source string
 	Task   string

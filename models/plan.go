@@ -21,10 +21,6 @@ import (
 func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, spec runtimes.Spec) (lifecycle.Plan, error) {
 	o, s := &r.options, entry.Settings
 	p := lifecycle.Plan{Ignored: slices.Clone(s.Ignored), Spec: spec}
-	p.Spec.Task, p.Spec.Device, p.Spec.DType = cmp.Or(s.Task, o.Task), o.deviceFor(entry), cmp.Or(s.DType, o.DType)
-	if p.Spec.Device != s.Device {
-		p.Spec.DeviceSetting = ""
-	}
 	var err error
 	if p.Spec.Labels, err = entry.Labels(); err != nil {
 		return p, err
@@ -37,13 +33,11 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, spec runtim
 				entry.Origin, s.RuntimeSetting, o.runtimeNames())
 		}
 	}
-	if p.Spec.Files, err = o.openFiles(ctx, spec.Files, entry.HubID); err != nil {
+	if p.Spec, err = o.complete(ctx, entry, p.Spec); err != nil {
 		return p, err
 	}
-	if spec.Tokenizer != nil || entry.TokenizerHubID != "" {
-		if p.Spec.Tokenizer, err = o.openFiles(ctx, spec.Tokenizer, entry.TokenizerHubID); err != nil {
-			return p, fmt.Errorf("%s: %w", settings.TokenizerKey, err)
-		}
+	if err := r.planBase(ctx, entry, &p); err != nil {
+		return p, err
 	}
 	if p.Runtime, err = o.chooseRuntime(ctx, p.Spec, p.Runtime); err != nil {
 		return p, err
@@ -63,6 +57,24 @@ func (r *Repository) plan(ctx context.Context, entry *catalog.Entry, spec runtim
 			"settings", strings.Join(p.Ignored, ", "))
 	}
 	return p, nil
+}
+
+// complete adds the server's defaults, and the files that are on the Hub.
+func (o *Options) complete(ctx context.Context, entry *catalog.Entry, spec runtimes.Spec) (_ runtimes.Spec, err error) {
+	s := entry.Settings
+	spec.Task, spec.Device, spec.DType = cmp.Or(s.Task, o.Task), o.deviceFor(entry), cmp.Or(s.DType, o.DType)
+	if spec.Device != s.Device {
+		spec.DeviceSetting = ""
+	}
+	if spec.Files, err = o.openFiles(ctx, spec.Files, entry.HubID); err != nil {
+		return spec, err
+	}
+	if spec.Tokenizer != nil || entry.TokenizerHubID != "" {
+		if spec.Tokenizer, err = o.openFiles(ctx, spec.Tokenizer, entry.TokenizerHubID); err != nil {
+			return spec, fmt.Errorf("%s: %w", settings.TokenizerKey, err)
+		}
+	}
+	return spec, nil
 }
 
 // deviceFor lets the settings override the server's device. But a setting that came

@@ -56,6 +56,7 @@ type Options struct {
 // Repository serves the models in its sources. It is safe for concurrent use.
 type Repository struct {
 	options  Options
+	catalog  *catalog.Catalog
 	registry *lifecycle.Registry
 	draining atomic.Bool
 }
@@ -75,7 +76,7 @@ func New(o Options) *Repository {
 		o.Getenv = os.Getenv
 	}
 	found := catalog.New(o.Sources, func(files []string) bool { return o.recognize(files) != nil }, o.Getenv)
-	r := &Repository{options: o}
+	r := &Repository{options: o, catalog: found}
 	r.registry = lifecycle.New(o.Sources, found, o.SkipStartupLoad, r.plan, o.Logger)
 	return r
 }

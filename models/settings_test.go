@@ -79,17 +79,11 @@ func TestAHandlerIsNeverSkipped(t *testing.T) {
 }
 
 func TestModelsThatCannotLoadAreExplained(t *testing.T) {
-	const adapter = "m/adapter_config.json"
 	for name, test := range map[string]struct {
 		source string
 		files  files
 		want   string
 	}{
-		"an adapter":         {"m", files{adapter: "{}", "m/adapter_model.safetensors": "x"}, "m holds a PEFT adapter, not a whole model: merge it"},
-		"an adapter below":   {"", files{adapter: "{}"}, "m holds a PEFT adapter"},
-		"a declared adapter": {"", files{adapter: "{}", "m/model-settings.json": "{}"}, "m holds a PEFT adapter"},
-		"an adapted embedder": {"m", files{adapter: "{}", "m/modules.json": "[]", "m/1_Pooling/config.json": "a"},
-			"m holds a sentence-transformers model with a PEFT adapter"},
 		"a GGUF file":   {"m/q4.gguf", files{"m/q4.gguf": "x"}, "q4.gguf is a model in GGUF, llama.cpp's format, which is not read here: serve the"},
 		"a GGUF folder": {"m", files{"m/q4.gguf": "x"}, "m holds a model in GGUF"},
 	} {
@@ -98,13 +92,13 @@ func TestModelsThatCannotLoadAreExplained(t *testing.T) {
 		assert.Zero(t, h.loads.Load(), name)
 	}
 
-	h := newHarness(t, files{"m/q4.gguf": "x", "m/config.json": "a", "whole/model.onnx": "b", "lora/adapter_config.json": "{}"})
+	h := newHarness(t, files{"m/q4.gguf": "x", "m/config.json": "a", "whole/model.onnx": "b", "other/q8.gguf": "x"})
 	h.hook(func(_ context.Context, spec runtimes.Spec) error {
 		return map[string]error{"m": v2.Errorf(v2.Invalid, "no weights")}[spec.Name]
 	})
 	assert.Regexp(t, `^model "m" failed to load: .* in GGUF.*\(no weights\)$`, h.started().StartupError().Error())
 	assert.Equal(t, files{"whole": "b"}, h.served())
-	assert.Contains(t, h.logged(), "lora holds a PEFT adapter")
+	assert.Contains(t, h.logged(), "other holds a model in GGUF")
 }
 
 func TestModelKwargsChooseTheDeviceAndOneRevision(t *testing.T) {

@@ -38,6 +38,7 @@ func (r *Repository) textInfo(in *lifecycle.Instance) (info codecs.TextInfo, isT
 	if isText {
 		info = model.TextInfo()
 		info.Name, info.Version, info.Versions, info.Device = in.Name, in.Version, r.registry.Versions(in.Name), in.Info.Device
+		info.Base = in.Base
 	}
 	return info, isText
 }
@@ -93,6 +94,9 @@ func (r *Repository) chooseTextModel(tasks []string) (string, error) {
 		if _, err := r.registry.LookUp(preferred, version); err != nil {
 			return "", v2.Errorf(v2.KindOf(err), "--default-model: %w", err)
 		}
+	}
+	if chosen := r.withoutDependents(fitting); len(chosen) > 0 {
+		fitting = chosen
 	}
 	switch {
 	case !started:

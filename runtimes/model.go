@@ -60,6 +60,8 @@ type Info struct {
 	DType string
 	// WeightBytes is the memory that its weights take there.
 	WeightBytes int64
+	// SharesBase is true of an adapter that runs on the weights and in the batch of its base.
+	SharesBase bool
 	// MaxBatchSize is zero unless the first dimension of every tensor counts rows.
 	MaxBatchSize int
 	// RunsAlone says that calls share no run, though MaxBatchSize is positive.
@@ -112,8 +114,17 @@ type Counts struct {
 	// are being generated.
 	Waiting, Running int
 	Cache            CacheUse
+	Adapters         AdapterUse
 	// FastPaths says whether each of the GPU's fast paths that suit the model is on.
 	FastPaths map[string]bool
+}
+
+// AdapterUse describes the adapters that share a model's batch.
+type AdapterUse struct {
+	// Running names those with sequences in the batch, and Waiting those whose sequences all wait.
+	Running, Waiting []string
+	// Most is how many could run at once, or 0 while none is loaded.
+	Most int
 }
 
 // CacheUse describes a KV cache. It is zero for a model that has none.
@@ -140,6 +151,9 @@ type Spec struct {
 	// Handler, unless nil, is a folder whose handler replaces any among Files:
 	// that of the settings, when they point to a model elsewhere.
 	Handler Files
+
+	// Base is set if Files are an adapter.
+	Base *Base
 
 	// Task, Device and DType are empty or "auto" unless chosen.
 	Task   string

@@ -50,7 +50,7 @@ var unappliedArguments = []unapplied{
 	{valued: "seed", reason: "a request that samples has a seed of its own"},
 	{valued: "download-dir", reason: "HF_HOME says where downloads go"},
 	{valued: "limit-mm-per-prompt", reason: "prompts hold only text"},
-	{valued: "max-loras max-lora-rank max-cpu-loras", reason: "no adapters are loaded"},
+	{valued: "max-loras max-lora-rank max-cpu-loras", switches: "enable-lora", reason: "memory alone limits the adapters"},
 
 	{valued: "predictor-host", isRefused: true, reason: "ortserve runs the model itself, so make it the predictor and remove the transformer"},
 	{
@@ -59,7 +59,7 @@ var unappliedArguments = []unapplied{
 	},
 	{valued: "quantization", isRefused: true, neutral: []string{"none"}, reason: "serve the original checkpoint with --dtype int8 or int4"},
 	{valued: "load-format", isRefused: true, neutral: []string{"auto", "safetensors"}, reason: "serve a folder with safetensors weights"},
-	{valued: "lora-modules", switches: "enable-lora", isRefused: true, reason: "merge each adapter into its model, and serve that"},
+	{valued: "lora-modules", isRefused: true, reason: "give each adapter as a source, NAME=PATH"},
 	{valued: "chat-template", isRefused: true, reason: "put a chat_template.jinja in the model's folder"},
 	{valued: "tokenizer tokenizer-mode", isRefused: true, neutral: []string{"auto", "hf"}, reason: "set pretrained_tokenizer in model-settings.json for another model's tokenizer"},
 	{valued: "revision", isRefused: true, reason: "use --model-revision"},

@@ -60,7 +60,7 @@ func TestHarmlessArgumentsAreReported(t *testing.T) {
 func TestArgumentsThatWouldChangeAnswersAreRefused(t *testing.T) {
 	for arguments, want := range map[string]string{
 		"--tensor_parallel_size=2":                   "--tensor-parallel-size is not supported: a model runs on one device",
-		"--enable-lora":                              "merge each adapter",
+		"--lora-modules=a=b":                         "give each adapter as a source",
 		"--quantization awq":                         "--dtype int8",
 		"--predictor_host=triton":                    "--predictor-host",
 		"--model_id=org/m --tokenizer_revision=v2":   "pretrained_tokenizer",

@@ -85,6 +85,9 @@ type modelCard struct {
 	// Version is the one that answers to ID, and Versions all that can be pinned.
 	Version  string   `json:"model_version,omitempty"`
 	Versions []string `json:"versions,omitempty"`
+	// As in vLLM, an adapter has its source for Root and its base model for Parent.
+	Root   string `json:"root,omitempty"`
+	Parent string `json:"parent,omitempty"`
 }
 
 type list[T any] struct {
@@ -98,7 +101,11 @@ func (s *server) cardOf(id string, info codecs.TextInfo) modelCard {
 	if info.Task == codecs.TaskTextGeneration {
 		longest = info.MaxTotalTokens
 	}
-	return modelCard{id, "model", s.started.Unix(), "ortserve", longest, info.Version, info.Versions}
+	card := modelCard{id, "model", s.started.Unix(), "ortserve", longest, info.Version, info.Versions, "", info.Base}
+	if info.Base != "" {
+		card.Root = info.Source
+	}
+	return card
 }
 
 // findCard takes NAME or NAME@VERSION.

@@ -28,7 +28,7 @@ func Routes(backend codecs.Backend, options codecs.RouteOptions) (routes []rest.
 			api.Routes(http.MethodGet, prefix+"/models/{id:.+}", s.showModel),
 		)
 	}
-	return routes
+	return append(routes, adapterRoutes(api, backend)...)
 }
 
 type server struct {

@@ -78,7 +78,7 @@ var Refusals = []Refusal{
 	{[]string{"max_tokens_per_doc", "max_tokens_per_query"}, []any{0}, "use truncate", ranking},
 	// TGI.
 	{[]string{"watermark"}, []any{false}, leaveOut, generative},
-	{[]string{"adapter_id", "lora_request", "lora_path", "lora_name", "lora"}, nil, "merge the adapter into its model, and serve that", generative},
+	{[]string{"adapter_id", "lora_request", "lora_path", "lora_name", "lora"}, nil, "name the adapter as the request's model", generative},
 	{[]string{"tool_prompt", "guideline"}, nil, "put it in a message", generative},
 	// OpenAI, where its own routes have not read them.
 	{[]string{"response_format"}, []any{object{"type": "text"}}, "use json_schema", generative},

@@ -70,7 +70,7 @@ func (s *server) withCall(r *http.Request, streams bool, use func(*textgen.Call)
 		delete(body, "stream")
 	}
 	hasParameters := body["parameters"] != nil
-	model, release, err := s.backend.Acquire(r.Context(), route.ModelName(r), codecs.GenerativeTasks())
+	model, release, err := s.acquireAdapted(r, body)
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func New(host runtimes.Host, options Options) runtimes.Runtime {
 func (*runtime) Name() string { return "huggingface" }
 
 func (*runtime) Recognizes(files []string) bool {
-	return slices.Contains(files, source.ConfigFile) && !encode.IsTensorExport(files)
+	return runtimes.IsAdapter(files) || slices.Contains(files, source.ConfigFile) && !encode.IsTensorExport(files)
 }
 
 func (*runtime) Settings() []string { return source.SettingNames() }
@@ -93,7 +93,7 @@ func (r *runtime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Model,
 	}
 	l := &pipeline.Loader{Resources: &pipeline.Resources{}, Conversion: conversion, Host: r.host, Device: device, Budget: budget}
 	l.FastPaths = fastpath.NewSet(s.Settings.NoFastPaths, conversion.Logger)
-	model, err := p.Load(ctx, l)
+	model, err := loadPipeline(ctx, p, l)
 	if err != nil {
 		return nil, errors.Join(loadError(err), l.Close())
 	}
@@ -108,6 +108,9 @@ func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir str
 	s, p, err := r.open(ctx, spec)
 	if err != nil {
 		return err
+	}
+	if s.Adapter != nil && outputDir != "" {
+		return v2.Errorf(v2.Invalid, "%s is an adapter, which --output does not write; pull without it, or pull its base alone and copy the adapter's folder beside that", spec.Files)
 	}
 	if spec.Tokenizer != nil && outputDir != "" {
 		if err := s.CheckTokenizerMoves(ctx); err != nil {
@@ -124,6 +127,12 @@ func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir str
 	conversion, err := r.conversion(s, p, forCUDA)
 	if err != nil {
 		return err
+	}
+	if whyMerged(p, conversion) == "" {
+		if _, err := s.FetchShards(ctx); err != nil {
+			return err
+		}
+		return r.Prepare(ctx, spec.Base.Spec, "")
 	}
 	if conversion.Calibrates() {
 		// That takes only the CPU, so a named GPU need not be here.

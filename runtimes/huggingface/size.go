@@ -39,6 +39,9 @@ func (r *runtime) Size(ctx context.Context, spec runtimes.Spec) (needs runtimes.
 	if needs.CPU, err = need(p, onCPU, cpuBytes); err != nil {
 		return needs, err
 	}
+	if whyMerged(p, onCPU.Conversion) == "" {
+		needs.CPU = runtimes.Need{DType: needs.CPU.DType, WeightBytes: s.AdapterBytes()}
+	}
 	needs.CUDA, err = need(p, onGPU, gpuBytes)
 	return needs, err
 }

@@ -54,7 +54,7 @@ func (c *Call) UseDefaults() error {
 		return v2.Errorf(v2.Invalid, "watermark: this server cannot watermark a text; leave it out")
 	}
 	if route.Take(req.Parameters, "adapter_id") != nil {
-		return v2.Errorf(v2.Invalid, "adapter_id: this server loads no adapters; merge the adapter into its model and serve that")
+		return v2.Errorf(v2.Invalid, "adapter_id: only /generate and /generate_stream take it; here, put /models/ADAPTER before the path")
 	}
 	return nil
 }

@@ -30,6 +30,8 @@ type Catalog struct {
 	mu      sync.Mutex
 	sources []*scanned
 	latest  *Scan
+	// By name, bases has the Hub ids of adapters' base models, and aliases the origins of adapters that callers named.
+	bases, aliases map[string]string
 }
 
 // scanned is a source and what earlier scans learned about it.
@@ -71,7 +73,7 @@ type Problem struct {
 
 // New makes a catalog. recognizes says whether files with these names are a model.
 func New(sources []string, recognizes func(files []string) bool, getenv func(string) string) *Catalog {
-	c := &Catalog{recognizes: recognizes}
+	c := &Catalog{recognizes: recognizes, bases: map[string]string{}, aliases: map[string]string{}}
 	c.env, c.envErr = settings.ReadEnvironment(getenv)
 	if len(sources) == 1 {
 		c.serviceName = getenv("INFERENCE_SERVICE_NAME")
@@ -110,6 +112,7 @@ func (c *Catalog) Scan() *Scan {
 	for _, versions := range scan.Models {
 		slices.SortFunc(versions, func(a, b *Entry) int { return CompareVersions(b.Version, a.Version) })
 	}
+	c.addUndeclared(scan)
 	c.latest = scan
 	return scan
 }
@@ -188,7 +191,7 @@ func (c *Catalog) find(s *scanned, scan *Scan) ([]*Entry, Problem) {
 	return nil, Problem{}
 }
 
-const whatIsAModel = "a model is an .onnx file, a folder with config.json and safetensors weights, " +
+const whatIsAModel = "a model is an .onnx file, a folder with config.json and safetensors weights, a PEFT adapter's folder, " +
 	"a folder with model-settings.json, or a Triton folder with numbered versions"
 
 func (c *Catalog) findFile(s *scanned) ([]*Entry, Problem) {

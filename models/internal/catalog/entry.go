@@ -40,6 +40,8 @@ type Entry struct {
 	Origin string
 	// Source is the index of the entry's source.
 	Source int
+	// IsAlias is set on a copy of another entry, under a name that a caller gave.
+	IsAlias bool
 	// Err says why the entry cannot load.
 	Err error
 

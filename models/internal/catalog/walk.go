@@ -135,7 +135,7 @@ func (w *walker) source(top *place, known *layout) []*Entry {
 // isOneModel decides for a folder with no settings file, given the models that
 // its subfolders would be.
 func isOneModel(top *place, children []*Entry) bool {
-	if top.has(huggingFaceFile) || top.has(modulesFile) || top.has(defaultGraph) || top.has(runtimes.PythonHandler) {
+	if top.has(huggingFaceFile) || top.has(runtimes.AdapterConfig) || top.has(modulesFile) || top.has(defaultGraph) || top.has(runtimes.PythonHandler) {
 		return !slices.ContainsFunc(children, func(e *Entry) bool { return !e.guessed })
 	}
 	if graphs := top.graphs(); len(graphs) > 0 {

@@ -18,6 +18,8 @@ type Description struct {
 	Info    runtimes.Info
 	// Ignored names the settings that have no effect.
 	Ignored []string
+	// Base is the name of an adapter's base model, or its Hub id if that is not served.
+	Base string
 }
 
 // Instance is one loaded copy of a model version.
@@ -29,9 +31,10 @@ type Instance struct {
 	// Location is its files' Hub id or path, and Commit the Hub's commit, if they are one.
 	Location, Commit string
 	// stamp is what the copy was loaded from, and source its source's index.
-	stamp  *stamp
-	source int
-	stats  *statistics
+	stamp     *stamp
+	source    int
+	stats     *statistics
+	isAdopted bool
 
 	// holders counts the leases, and one more while the instance is published.
 	holders atomic.Int64

@@ -42,6 +42,8 @@ type stamp struct {
 	handler *folder.Snapshot
 	// tokenizer is nil unless the entry has a Tokenizer.
 	tokenizer *folder.Snapshot
+	// base is nil unless the entry is an adapter that asked to share its base.
+	base *sharedBase
 }
 
 func stampOf(ctx context.Context, entry *catalog.Entry) *stamp {
@@ -130,7 +132,7 @@ func (r *Registry) loadVersions(ctx context.Context, m *model, l *load) error {
 func (r *Registry) loadVersion(ctx context.Context, m *model, l *load, entry *catalog.Entry) error {
 	err := r.loadSteps(ctx, l, entry)
 	old := m.exactly(entry.Version)
-	if err == nil && old != nil && old.canAnswer() && old.stamp.matches(ctx, entry) {
+	if err == nil && old != nil && old.canAnswer() && old.stamp.matches(ctx, entry) && !r.hasNewBase(old.stamp) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(m.failures, entry.Version)
@@ -184,6 +186,10 @@ func (r *Registry) loadVersion(ctx context.Context, m *model, l *load, entry *ca
 	delete(m.failures, entry.Version)
 	others := slices.DeleteFunc(slices.Clone(m.instances()), func(other *Instance) bool { return other == old })
 	retired := r.publish(m, append(others, in))
+	r.moveAdapters(m.name)
+	if r.hasNewBase(in.stamp) {
+		r.moveAdapters(in.Base)
+	}
 	r.mu.Unlock()
 
 	r.log.Info("model loaded", "model", in.Name, "version", in.Version, "runtime", in.Runtime, "device", in.Info.Device,
@@ -259,7 +265,7 @@ func (r *Registry) open(ctx context.Context, entry *catalog.Entry) (*Instance, *
 	defer freeSlot()
 	r.log.Info("loading model", "model", entry.Name, "version", entry.Version, "source", entry.Origin)
 	in := &Instance{
-		Settings: entry.Settings, stamp: stampOf(ctx, entry), source: entry.Source, stats: &statistics{},
+		Settings: entry.Settings, stamp: stampOf(ctx, entry), source: entry.Source, isAdopted: entry.IsAdopted(), stats: &statistics{},
 		drained: make(chan struct{}), closed: make(chan struct{}),
 	}
 	in.holders.Store(1)
@@ -275,6 +281,15 @@ func (r *Registry) open(ctx context.Context, entry *catalog.Entry) (*Instance, *
 		}
 		in.Description = Description{Name: entry.Name, Version: entry.Version, Runtime: p.Runtime.Name(), Ignored: p.Ignored}
 		in.Location, in.Commit = p.Spec.Files.String(), runtimes.CommitOf(p.Spec.Files)
+		if p.Base != nil {
+			if in.Base = p.Base.Name; p.Base.IsAdopted() {
+				in.Base = p.Base.HubID
+			}
+			p.Spec.Base.Lease = func(ctx context.Context) (runtimes.Model, func(), error) {
+				freeSlot() // The base may need it.
+				return r.leaseBase(ctx, in, p.Base)
+			}
+		}
 		model, err := p.Runtime.Load(loading, p.Spec)
 		if err != nil {
 			return explained(ctx, p.Spec.Files, err)

@@ -19,6 +19,13 @@ type Plan struct {
 	Runtime runtimes.Runtime
 	Spec    runtimes.Spec
 	Ignored []string
+	// Base is the entry of Spec.Base.
+	Base *catalog.Entry
+}
+
+// SpecOf is what a [Planner] would be given for the entry.
+func SpecOf(ctx context.Context, entry *catalog.Entry) runtimes.Spec {
+	return stampOf(ctx, entry).spec(entry)
 }
 
 // spec reads a local model's files through the stamp, which notes each one.

@@ -98,7 +98,7 @@ func (r *Registry) isOutdated(ctx context.Context, name string, entries []*catal
 	for _, entry := range entries {
 		if failed := failures[entry.Version]; failed != nil {
 			mayFitNow := v2.KindOf(failed.err) == v2.Overloaded && failed.frees != frees
-			if mayFitNow || failed.isDue() || !failed.stamp.matches(ctx, entry) || !slices.Equal(failed.steps, r.stepStamps(entry)) {
+			if mayFitNow || failed.isDue() || !failed.stamp.matches(ctx, entry) || !slices.Equal(failed.steps, r.stepStamps(entry)) || r.hasNewBase(failed.stamp) {
 				return true
 			}
 			stillFailing++

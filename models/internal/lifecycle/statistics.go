@@ -75,7 +75,7 @@ func (in *Instance) Statistics() (v2.ModelStatistics, runtimes.Counts) {
 		work.Cache.PrefixBytes += counts.Cache.PrefixBytes
 		// The newest copy comes last, and takes the new calls.
 		work.Cache.Usage, work.Cache.MaxTokens = counts.Cache.Usage, counts.Cache.MaxTokens
-		work.FastPaths = counts.FastPaths
+		work.FastPaths, work.Adapters = counts.FastPaths, counts.Adapters
 	}
 	totals := s.totals
 	totals.Name, totals.Version = in.Name, in.Version

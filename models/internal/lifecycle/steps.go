@@ -30,11 +30,14 @@ func stepsIn(entries []*catalog.Entry) (names []string) {
 	return names
 }
 
-// servingSteps names the models that m's serving copies call.
+// servingSteps names the models that m's serving copies call, or share as their base.
 func (m *model) servingSteps() (names []string) {
 	for _, in := range m.instances() {
 		for _, step := range in.Settings.Steps {
 			names = append(names, step.Model)
+		}
+		if base := in.stamp.base; base != nil {
+			names = append(names, base.name)
 		}
 	}
 	return names
@@ -98,7 +101,7 @@ func (r *Registry) loadSteps(ctx context.Context, l *load, entry *catalog.Entry)
 	err := checkCycle(entry.Name, r.plannedSteps)
 	if err == nil && l.abandoned == nil && !r.find(entry.Name).withheld[entry.Version] {
 		for i, step := range steps {
-			loads[i], isOurs[i] = r.requestStep(step, l.reloadsSteps)
+			loads[i], isOurs[i] = r.requestStep(step.Model, step.VersionName(), l.reloadsSteps)
 		}
 	}
 	r.mu.Unlock()
@@ -125,11 +128,11 @@ func (r *Registry) loadSteps(ctx context.Context, l *load, entry *catalog.Entry)
 
 // requestStep returns the load to wait for, if any, and whether it is the
 // ensemble's doing. Unless reload, it starts only a model's first. It needs r.mu.
-func (r *Registry) requestStep(step v2.EnsembleStep, reload bool) (_ *load, isOurs bool) {
-	name, m := step.Model, r.find(step.Model)
+func (r *Registry) requestStep(name, version string, reload bool) (_ *load, isOurs bool) {
+	m := r.find(name)
 	// A version that a caller unloaded comes back only if the step cannot do without it.
-	if reload && m != nil && m.serves(step.VersionName()) == nil {
-		m.allow(step.VersionName(), nil)
+	if reload && m != nil && m.serves(version) == nil {
+		m.allow(version, nil)
 	}
 	isIdle := m == nil || m.running == nil && len(m.instances()) == 0
 	isUntried := m == nil || isIdle && len(m.failures) == 0 && !m.unloaded

@@ -55,7 +55,7 @@ func TestWithGivesAKeyItsLaterFate(t *testing.T) {
 func TestLibrariesAreThePinnedOnes(t *testing.T) {
 	pins, err := os.ReadFile("../../../.ci/requirements/reference.txt")
 	require.NoError(t, err)
-	for _, library := range []Library{Transformers, SentenceTransformers} {
+	for _, library := range []Library{Transformers, SentenceTransformers, PEFT} {
 		assert.Contains(t, strings.Fields(string(pins)), library.name+"=="+library.version)
 	}
 }

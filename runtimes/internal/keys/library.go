@@ -12,6 +12,7 @@ type Library struct{ name, version string }
 var (
 	Transformers         = Library{"transformers", "5.27.1"}
 	SentenceTransformers = Library{"sentence-transformers", "6.3.0"}
+	PEFT                 = Library{"peft", "0.22.0"}
 )
 
 // Writer is the release that saved a file. The zero value is an unknown one.

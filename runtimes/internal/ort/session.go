@@ -152,6 +152,9 @@ func (s *Session) addKernels(options *binding.SessionOptions) error {
 	return statusError(status)
 }
 
+// Kernels is nil unless the options asked for them.
+func (s *Session) Kernels() *kernels.Operators { return s.kernels }
+
 // Close frees the session. No run may be in progress.
 func (s *Session) Close() error {
 	defer ReturnFreedMemory()

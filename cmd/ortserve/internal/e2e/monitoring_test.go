@@ -93,7 +93,7 @@ var (
 )
 
 func exposedMetrics(t *testing.T) exposed {
-	server := servertest.Start(t, "tiny="+tinyModels+"llama")
+	server := servertest.Start(t, "tiny="+tinyModels+"llama", adapterOf(t, tinyModels+"llama"))
 	waitForMetric(t, server, `ortserve_requests_total{code="200",protocol="rest",route="GET /v2/health/ready"}`, 1)
 	// Prometheus adds this metric, and these labels to all.
 	all := exposed{"up": {{"job": "", "instance": ""}}}

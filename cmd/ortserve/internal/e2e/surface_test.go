@@ -22,7 +22,7 @@ func TestRoutesMetricsAndRepliesAreRecorded(t *testing.T) {
 
 // servedSurface asks a running server for its routes, methods and metrics.
 func servedSurface(t *testing.T) (lines []string) {
-	server := servertest.Start(t, "--log-level=debug", tinyModels+"llama")
+	server := servertest.Start(t, "--log-level=debug", tinyModels+"llama", adapterOf(t, tinyModels+"llama"))
 	for _, protocol := range []string{"rest", "grpc"} {
 		routes := registered(server, protocol)
 		require.NotEmpty(t, routes)
@@ -67,6 +67,7 @@ var sampleCalls = []struct {
 	{"chat", "/tokenize", sampleInputs, 200},
 	{"chat", "/info", "", 200},
 	{"chat", "/v1/models", "", 200},
+	{"adapter", "/v1/models", "", 200},
 	{"chat", "/v1/completions", samplePrompt, 200},
 	{"chat", "/v1/completions", samplePrompt + ", " + sampleStream, 200},
 	{"chat", "/v1/completions", `"prompt": true`, 400},
@@ -100,6 +101,7 @@ func replySurface(t *testing.T) (lines []string) {
 	for name, folder := range map[string]string{"chat": tinyChatModel(t), "sentences-mean": sources["sentences-mean"]} {
 		sources[name] = name + "=" + addModel(t, t.TempDir(), folder, "model-settings.json", `{"parameters": {"version": "1"}}`)
 	}
+	sources["adapter"] = adapterOf(t, "/served/as/chat")
 	server := servertest.Start(t, slices.Collect(maps.Values(sources))...)
 
 	type openAPI struct {

@@ -68,7 +68,7 @@ func (t *Telemetry) measure(ctx context.Context, r *request, model *models.Loade
 		defer func() { endModelSpan(span, model, p, err) }()
 	}
 	span := trace.SpanFromContext(ctx)
-	generation := sync.OnceValue(func() *generationMetrics { return t.models.generationOf(model.Name) })
+	generation := sync.OnceValue(func() *generationMetrics { return t.models.generationOf(engineOf(model)) })
 	ctx = runtimes.WithTokenObserver(p.within(ctx), func(token runtimes.Token) {
 		generation().observe(token)
 		if p.addToken(token) {

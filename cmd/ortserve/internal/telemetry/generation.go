@@ -62,6 +62,7 @@ func collectEngines(out chan<- prometheus.Metric, name string, versions []runtim
 		all.AcceptedTokens += version.AcceptedTokens
 		all.Cache.Usage = max(all.Cache.Usage, version.Cache.Usage)
 	}
+	collectAdapters(out, name, versions)
 	out <- gauge(waiting, float64(all.Waiting), name)
 	out <- gauge(running, float64(all.Running), name)
 	out <- gauge(cacheUsage, all.Cache.Usage, name)

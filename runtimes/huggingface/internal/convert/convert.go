@@ -40,6 +40,9 @@ type Conversion struct {
 // key digests all that a converted graph depends on.
 func (c *Conversion) key(shardIdentities []string) string {
 	parts := []string{arch.BuilderVersion, c.Builder.Variant(), fmt.Sprint(c.Target), c.Source.ConfigText}
+	if adapter := c.Source.Adapter; adapter != nil {
+		parts = append(parts, adapter.ConfigText)
+	}
 	if c.Calibrates() {
 		parts = append(parts, fmt.Sprint(Rehearsal{Source: c.Source}.Passages(math.MaxInt, math.MaxInt)))
 	}
@@ -81,11 +84,11 @@ func (c *Conversion) build(ctx context.Context, files []weights.File, dir string
 		return err
 	}
 	started := time.Now()
-	checkpoint, err := weights.Open(files)
+	checkpoint, closeFiles, err := c.Source.OpenCheckpoint(files)
 	if err != nil {
 		return err
 	}
-	defer checkpoint.Close()
+	defer closeFiles()
 	target := c.Target
 	if c.Calibrates() {
 		if target.Calibration, err = c.calibrate(ctx, checkpoint, dir); err != nil {

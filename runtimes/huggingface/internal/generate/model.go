@@ -31,6 +31,10 @@ type Model struct {
 	startToken []int32
 
 	constraints *grammar.Compiler
+	// shared is nil unless adapters may run in the engine's batch.
+	shared *shared
+	// adapter is set if the engine is another model's.
+	adapter *engine.Adapter
 	// crowded is set on a copy whose limits other models have lowered.
 	crowded bool
 }
@@ -45,8 +49,24 @@ func (g *Model) TextInfo() codecs.TextInfo {
 	return info
 }
 
-// Counts implements [runtimes.Counter].
-func (g *Model) Counts() runtimes.Counts { return g.WithFastPaths(g.Engine.Counts()) }
+// Info implements [runtimes.Model].
+func (g *Model) Info() runtimes.Info {
+	info := g.Base.Info()
+	info.SharesBase = g.adapter != nil
+	return info
+}
+
+// Counts implements [runtimes.Counter]. The queue and the cache are counted once, by the engine's own model.
+func (g *Model) Counts() runtimes.Counts {
+	if g.adapter != nil {
+		return runtimes.Counts{Rows: g.adapter.Sequences()}
+	}
+	counts := g.Engine.Counts()
+	if g.shared != nil && g.shared.holders.Load() > 1 {
+		counts.Adapters.Most = g.Limits.MaxSequences
+	}
+	return g.WithFastPaths(counts)
+}
 
 // batch is prompts that go to the engine together.
 type batch struct {

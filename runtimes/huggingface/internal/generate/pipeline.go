@@ -112,19 +112,26 @@ func (Pipeline) Variant() string { return "decoder" }
 
 // Load implements [pipeline.Pipeline].
 func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model, error) {
-	return p.serve(ctx, l, func(options *engine.Options) (engine.Model, error) {
-		dir, err := l.GraphDir(ctx)
-		if err != nil {
+	var dir string
+	var model closingModel
+	g, err := p.serve(ctx, l, func(options *engine.Options) (_ engine.Model, err error) {
+		if dir, err = l.GraphDir(ctx); err != nil {
 			return nil, err
 		}
-		model, err := p.open(ctx, dir, l)
-		if err != nil {
+		if model, err = p.open(ctx, dir, l); err != nil {
 			return nil, err
 		}
 		l.OnClose(model.Close)
 		p.layOutCache(options, l)
 		return model, nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	if d, isPlain := model.(*decoder.Decoder); isPlain && p.Shape.Adapts(l.Target) {
+		g.offerToAdapters(l, d, dir)
+	}
+	return g, nil
 }
 
 type closingModel interface {
@@ -139,9 +146,8 @@ func (p Pipeline) open(ctx context.Context, dir string, l *pipeline.Loader) (clo
 	return decoder.Open(dir, p.Shape, l.Target, l.SessionOptions())
 }
 
-// serve checks all that it can before it calls open, which may download the
-// weights, and must set the size of a block and what a token costs.
-func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engine.Options) (engine.Model, error)) (runtimes.Model, error) {
+// newModel has yet to be given an engine.
+func (p Pipeline) newModel(l *pipeline.Loader) (*Model, error) {
 	defaults, err := generationDefaults(l.Source, p.taskParameters)
 	if err != nil {
 		return nil, err
@@ -165,7 +171,21 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 	if g.TextModel, err = resolve.Generation(g, config); err != nil {
 		return nil, err
 	}
+	// A broken template does not keep the model from serving texts.
+	if err := g.chat.Problem(); err != nil {
+		l.Logger.Warn("chats with this model will fail", "error", err)
+	}
+	g.constraints = newConstraints(g.Tokenizer, g.vocabulary)
+	return g, nil
+}
 
+// serve checks all that it can before it calls open, which may download the
+// weights, and must set the size of a block and what a token costs.
+func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engine.Options) (engine.Model, error)) (*Model, error) {
+	g, err := p.newModel(l)
+	if err != nil {
+		return nil, err
+	}
 	options := engineOptions(l)
 	model, err := open(&options)
 	if err != nil {
@@ -182,11 +202,6 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 		"max_sequences", options.MaxSequences, "cache_per_token", humanize.IBytes(uint64(options.TokenBytes)))
 
 	g.Engine, g.Limits = engine.New(model, options), options
-	// A broken template does not keep the model from serving texts.
-	if err := g.chat.Problem(); err != nil {
-		l.Logger.Warn("chats with this model will fail", "error", err)
-	}
-	g.constraints = newConstraints(g.Tokenizer, g.vocabulary)
 	// The warm-up has an engine of its own, so that no statistics count it.
 	err = g.warmUp(ctx)
 	g.Engine.Close()

@@ -27,7 +27,7 @@ func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets 
 	}
 	request := engine.Request{Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails, Private: o.Private, Resumes: b.resumes}
 	request.Sampling = sample.Options{Decoding: o.Decoding, Allowed: sample.Set(o.AllowedTokens), BadNewWords: badWords}
-	request.Owner = engine.Owner{Caller: runtimes.Caller(ctx), Salt: o.CacheSalt}
+	request.Owner, request.Adapter = engine.Owner{Caller: runtimes.Caller(ctx), Salt: o.CacheSalt}, g.adapter
 	if o.MaxTime > 0 {
 		request.Deadline = time.Now().Add(o.MaxTime)
 	}

@@ -29,7 +29,6 @@ const (
 	TorchFile            = "pytorch_model.bin"
 	indexSuffix          = ".index.json"
 	ModulesFile          = "modules.json"
-	adapterConfigFile    = "adapter_config.json"
 )
 
 // Model is a model's small files, read and checked. Its weights are not
@@ -42,6 +41,9 @@ type Model struct {
 	// Names are all of the model's files, and used are those that were read.
 	Names, used []string
 
+	// Adapter is nil unless Files are an adapter's, over those of its base.
+	Adapter *Adapter
+
 	ConfigText string
 	Config     map[string]any
 	// misread is why an export of this configuration would be wrong.
@@ -51,6 +53,8 @@ type Model struct {
 	GenerationConfig map[string]any
 	Tokenizer        *tokenizer.Tokenizer
 	Chat             *chat.Templates
+	// TokenizerHash covers all that the tokenizer was made from.
+	TokenizerHash uint64
 
 	// [Model.FindShards] sets these.
 	Shards []Shard
@@ -65,27 +69,35 @@ type Model struct {
 
 // Open reads the settings and config.json, which are enough to choose a pipeline.
 func Open(ctx context.Context, spec runtimes.Spec, options Options) (*Model, error) {
+	var adapter *Adapter
+	if spec.Base != nil {
+		var err error
+		if adapter, spec, err = openAdapter(ctx, spec); err != nil {
+			return nil, err
+		}
+	}
 	settings, err := readSettings(spec, options)
 	if err != nil {
 		return nil, err
 	}
-	s := &Model{Spec: spec, Files: spec.Files, Settings: settings}
+	s := &Model{Spec: spec, Files: spec.Files, Settings: settings, Adapter: adapter}
 	if spec.Tokenizer != nil {
 		s.Files = withTokenizer{spec.Files, spec.Tokenizer}
 	}
 	if s.Names, err = s.Files.List(ctx); err != nil {
 		return nil, err
 	}
-	if slices.Contains(s.Names, adapterConfigFile) {
-		return nil, fmt.Errorf("%s has a PEFT adapter (%s), which transformers would apply and ortserve cannot; "+
-			"merge it with merge_and_unload() and save the result to a new folder, or remove that file to serve the weights as they are",
-			s.Files, adapterConfigFile)
+	if adapter == nil && slices.Contains(s.Names, runtimes.AdapterConfig) {
+		return nil, fmt.Errorf("%s has a PEFT adapter (%s) beside a whole model, which may or may not have it merged in; "+
+			"move the adapter's files to a folder of their own, or remove that file to serve the weights as they are",
+			s.Files, runtimes.AdapterConfig)
 	}
 	if s.Config, s.ConfigText, err = s.readObject(ctx, ConfigFile); err != nil {
 		return nil, err
 	}
 	// An export is as it was made, whatever model_kwargs says.
 	s.misread = arch.CheckExport(s.Config)
+	s.takeAdaptersClass()
 	s.exposeTheta(settings.modelKwargs)
 	s.applyKwargs(settings.modelKwargs)
 	return s, CheckListed(cmp.Or(spec.Tokenizer, spec.Files), "tokenizer_config.json")

@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strings"
 
@@ -65,12 +66,17 @@ func (s *Model) loadTokenizer(ctx context.Context, borrowed runtimes.Files) (_ *
 		}
 	}
 	return tokenizer.LoadCased(s.LowerCase, func(name string) ([]byte, error) {
+		from := s
 		if name == ConfigFile && (slices.Contains(home.Names, name) || slices.Contains(home.Names, "tokenizer.json")) {
-			return home.Read(ctx, name)
+			from = home
 		}
-		return s.Read(ctx, name)
+		data, err := from.Read(ctx, name)
+		s.TokenizerHash = maphash.Comparable(hashSeed, [2]uint64{s.TokenizerHash, maphash.Bytes(hashSeed, data)})
+		return data, err
 	})
 }
+
+var hashSeed = maphash.MakeSeed()
 
 // CheckTokenizerMoves refuses to put a borrowed tokenizer into the model's folder
 // if the model's own config.json would then choose another class for it.

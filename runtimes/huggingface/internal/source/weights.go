@@ -27,6 +27,9 @@ func (s *Model) FindShards(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if s.Adapter != nil {
+		names = append(names, s.Adapter.weightsFile)
+	}
 	var missing []string
 	for _, name := range names {
 		info, err := s.Files.Stat(ctx, name)

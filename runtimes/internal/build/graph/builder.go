@@ -72,6 +72,8 @@ type Builder struct {
 	probeWriters []probeWriter
 	// addShortlist, unless nil, turns the finished graph into that of [ShortlistFile].
 	addShortlist func()
+	// adaptable is nil unless each row may have an adapter.
+	adaptable *adaptable
 }
 
 // Write runs forward, and writes the graph that it builds into dir, with its [Probes].
@@ -86,7 +88,7 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 			return err
 		}
 	}
-	return b.writeProbes(ctx, dir)
+	return errors.Join(b.writeSites(dir), b.writeProbes(ctx, dir))
 }
 
 func write(ctx context.Context, dir string, target Target, forward func(*Builder)) (*Builder, error) {

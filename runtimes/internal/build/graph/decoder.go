@@ -61,6 +61,9 @@ func NewDecoder(b *Builder, shape DecoderShape) *Decoder {
 		Wanted:    b.indexInput(InputWanted, "wanted"),
 		shape:     shape,
 	}
+	if shape.Adapts(b.Target) {
+		b.adaptable = &adaptable{}
+	}
 	if shape.Gathers(b.Target) {
 		d.attention = newGatheredAttention(b, shape, d.Positions)
 	} else {
@@ -110,6 +113,9 @@ func (d *Decoder) DistanceBias(table weights.Tensor) Value { return d.attention.
 func (d *Decoder) Narrow(x Value) Value {
 	if d.layer < d.shape.Layers {
 		return x
+	}
+	if d.adaptable != nil {
+		d.adaptable.isNarrowed = true
 	}
 	return d.Rows(x, d.Wanted)
 }

@@ -63,11 +63,11 @@ func (s strip) write(w *dataWriter, weight weights.Tensor, first int) (err error
 	return w.put(w.encoded)
 }
 
-func (b *Builder) floatProduct(x, panels, bias Value, attributes ...*onnxpb.Attribute) Value {
+func (b *Builder) floatProduct(x, panels, bias, updates Value, attributes ...*onnxpb.Attribute) Value {
 	if b.Weights == onnxpb.DataType_BFLOAT16 {
 		attributes = append(attributes, intAttribute("rounds", 1))
 	}
-	return b.opOf(kernelDomain, "Product", []Value{x, panels, bias}, append(attributes, b.formatOf(panels))...)
+	return b.opOf(kernelDomain, "Product", []Value{x, panels, bias, updates}, append(attributes, b.formatOf(panels))...)
 }
 
 func (b *Builder) formatOf(panels Value) *onnxpb.Attribute {

@@ -29,10 +29,11 @@ func (b *Builder) panelBias(bias weights.Tensor) Value {
 // panelProduct multiplies by a layer's panels of so many bits, or of floats for 0.
 func (b *Builder) panelProduct(x Value, layer Linear, bits, outputs int, attributes ...*onnxpb.Attribute) Value {
 	attributes = append(attributes, intAttribute("outputs", outputs))
+	updates := b.updates(x, layer.Weight)
 	if bits == 0 {
-		return b.floatProduct(x, b.floatPanels(layer.Weight), b.panelBias(layer.Bias), attributes...)
+		return b.floatProduct(x, b.floatPanels(layer.Weight), b.panelBias(layer.Bias), updates, attributes...)
 	}
-	return b.quantizedProduct(x, layer, bits, attributes)
+	return b.quantizedProduct(x, updates, layer, bits, attributes)
 }
 
 // gatedProduct is a [GatedUnit] in one operator.

@@ -6,7 +6,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
-func (b *Builder) quantizedProduct(x Value, layer Linear, bits int, attributes []*onnxpb.Attribute) Value {
+func (b *Builder) quantizedProduct(x, updates Value, layer Linear, bits int, attributes []*onnxpb.Attribute) Value {
 	factors := b.momentsOf(x, layer).Factors()
 	// Every layer that reads x shares its factors, and the rounding to 4 bits takes no signs.
 	if b.Bits == 8 {
@@ -21,7 +21,7 @@ func (b *Builder) quantizedProduct(x Value, layer Linear, bits int, attributes [
 	if b.quantized[x] == (Value{}) {
 		b.quantized[x] = b.opOf(kernelDomain, "Quantize", []Value{x, b.Constant(weights.Of(factors, len(factors)))})
 	}
-	return b.opOf(kernelDomain, "QuantizedProduct", []Value{b.quantized[x], b.quantizedPanels(layer.Weight, bits, round), b.panelBias(layer.Bias)},
+	return b.opOf(kernelDomain, "QuantizedProduct", []Value{b.quantized[x], b.quantizedPanels(layer.Weight, bits, round), b.panelBias(layer.Bias), updates},
 		append(attributes, intAttribute("bits", bits))...)
 }
 

@@ -27,6 +27,12 @@ func Len(t Tensor) int {
 	return n
 }
 
+// ReadAll is for a tensor that is known to be small.
+func ReadAll(t Tensor) ([]float32, error) {
+	values := make([]float32, Len(t))
+	return values, t.Read(0, values)
+}
+
 // Equal reports whether two tensors of one shape have the same elements.
 func Equal(a, b Tensor) (bool, error) {
 	const piece = 1 << 16
@@ -51,12 +57,12 @@ type File struct {
 // Checkpoint is the tensors of one or more files.
 type Checkpoint struct {
 	files   []*os.File
-	tensors map[string]*stored
+	tensors map[string]Tensor
 }
 
 // Open reads the files' headers.
 func Open(files []File) (*Checkpoint, error) {
-	c := &Checkpoint{tensors: map[string]*stored{}}
+	c := &Checkpoint{tensors: map[string]Tensor{}}
 	for _, file := range files {
 		if err := c.add(file); err != nil {
 			return nil, errors.Join(fmt.Errorf("%s: %w", file.Name, err), c.Close())
@@ -84,7 +90,7 @@ func (c *Checkpoint) add(file File) error {
 		return err
 	}
 	for name, tensor := range tensors {
-		if other, seen := c.tensors[name]; seen {
+		if other, seen := c.tensors[name].(*stored); seen {
 			return fmt.Errorf("weight %q is in %s too; the shards are from different checkpoints", name, other.fileName)
 		}
 		tensor.name, tensor.fileName = name, file.Name
@@ -101,6 +107,9 @@ func (c *Checkpoint) Tensor(name string) (Tensor, bool) {
 	tensor, found := c.tensors[name]
 	return tensor, found
 }
+
+// Replace gives a name another tensor, or its first.
+func (c *Checkpoint) Replace(name string, tensor Tensor) { c.tensors[name] = tensor }
 
 // Close closes the files.
 func (c *Checkpoint) Close() error {

@@ -154,7 +154,7 @@ func (d *Decoder) runOnce(rows []engine.Row) ([]float32, error) {
 	if err := d.step.binding.Output(graph.OutputLogits, ort.Region{Buffer: d.logits, Element: onnxpb.DataType_FLOAT, Shape: d.logitsShape[:]}); err != nil {
 		return nil, err
 	}
-	return ort.Elements[float32](d.logits)[:wanted*vocabulary], d.step.run(b)
+	return ort.Elements[float32](d.logits)[:wanted*vocabulary], d.runAdapted(b)
 }
 
 func (d *Decoder) runInParts(rows []engine.Row) ([]float32, error) {

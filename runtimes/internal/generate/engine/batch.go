@@ -175,6 +175,9 @@ func (b *batch) snapshot() runtimes.Counts {
 	counts.Waiting = b.waiting.len()
 	for _, s := range b.running {
 		counts.Running += len(s.tables)
+		if s.Adapter != nil && !slices.Contains(counts.Adapters.Running, s.Adapter.Name) {
+			counts.Adapters.Running = append(counts.Adapters.Running, s.Adapter.Name)
+		}
 	}
 	counts.Cache.PrefixBytes = b.cache.bytes(b.cache.Kept())
 	counts.Cache.Bytes = b.cache.bytes(b.cache.Capacity()) - counts.Cache.PrefixBytes

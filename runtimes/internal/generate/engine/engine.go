@@ -44,12 +44,14 @@ type Engine struct {
 	// heldBytes is the cache that running sequences hold.
 	heldBytes int64
 	closed    bool
+	// adapterJobs counts the open jobs of each adapter that has any.
+	adapterJobs map[string]int
 }
 
 // New starts an engine.
 func New(model Model, options Options) *Engine {
 	b := newBatch(model, options)
-	e := &Engine{options: options, wake: make(chan struct{}, 1), stopped: make(chan struct{}), waiting: b.waiting}
+	e := &Engine{options: options, wake: make(chan struct{}, 1), stopped: make(chan struct{}), waiting: b.waiting, adapterJobs: map[string]int{}}
 	go e.run(b)
 	return e
 }
@@ -85,6 +87,9 @@ func (e *Engine) Submit(ctx context.Context, requests []Request) (*Job, error) {
 	job := newJob(ctx, requests, e.signal)
 	e.waiting.add(runtimes.Client(ctx), job)
 	e.counts.Waiting += len(requests)
+	if len(requests) > 0 && requests[0].Adapter != nil {
+		e.countJob(job, requests[0].Adapter)
+	}
 	e.signal()
 	return job, nil
 }
@@ -93,6 +98,7 @@ func (e *Engine) Submit(ctx context.Context, requests []Request) (*Job, error) {
 func (e *Engine) Counts() runtimes.Counts {
 	e.mu.Lock()
 	counts, held := e.counts, e.heldBytes
+	counts.Adapters = e.adapterUse()
 	e.mu.Unlock()
 	if counts.Cache.MaxTokens = e.options.MaxTokens; held > 0 {
 		// The cache grows on demand, so what it has now says nothing of what is left.

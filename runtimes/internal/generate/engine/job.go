@@ -18,6 +18,8 @@ type Request struct {
 	Prompt []int32
 	// Source is what an encoder-decoder encodes. Prompt is then its start token.
 	Source []int32
+	// Adapter, unless nil, changes the model for this sequence. It is the same in all of a job.
+	Adapter *Adapter
 	// Owner alone may reuse what is kept of the prompt.
 	Owner Owner
 	// Private says that the caller may not see the whole prompt or the whole reply. The time

@@ -49,6 +49,8 @@ type Row struct {
 	Blocks []int32
 	// Wanted is how many of the last tokens give logits. It may be 0.
 	Wanted int
+	// Adapter is nil for the model as it is.
+	Adapter *Adapter
 	// Source is an encoder-decoder's. Its blocks are of the same cache.
 	Source, SourceBlocks []int32
 	// State is what an unpaged model left in the row that this one continues. The

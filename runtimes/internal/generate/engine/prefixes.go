@@ -9,6 +9,12 @@ import (
 // caller what another has sent.
 type Owner struct{ Caller, Salt string }
 
+// adaptedOwner also keeps apart the blocks of different adapters, and of each load of one.
+type adaptedOwner struct {
+	Owner
+	adapter *Adapter
+}
+
 // sharesPrefixes is false with a source, since a decoder's tokens would mean nothing under another.
 func (b *batch) sharesPrefixes(s *sequence) bool { return !b.options.Unpaged && s.Source == nil }
 
@@ -19,7 +25,7 @@ func (b *batch) text(s *sequence, tokens []int32) kv.Text {
 	case b.options.PrefixTokens == 0: // Only one call's sequences share, then.
 		return kv.Text{Owner: s.job, Tokens: tokens}
 	default:
-		return kv.Text{Owner: s.Owner, Tokens: tokens}
+		return kv.Text{Owner: adaptedOwner{s.Owner, s.Adapter}, Tokens: tokens}
 	}
 }
 

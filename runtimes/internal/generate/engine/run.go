@@ -58,7 +58,7 @@ func (s *sequence) appendRows(rows []Row) []Row {
 		rows = append(rows, Row{
 			// Only a row that has read all its tokens has drafts, so these overwrite none.
 			Tokens: append(s.unread(i)[:s.step.reads], s.step.drafts...),
-			Past:   s.cached, Blocks: table.Blocks, Wanted: s.wanted(),
+			Past:   s.cached, Blocks: table.Blocks, Wanted: s.wanted(), Adapter: s.Adapter,
 			Source: s.Source, SourceBlocks: s.source.Blocks, State: s.states[i],
 		})
 	}

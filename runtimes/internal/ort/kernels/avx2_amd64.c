@@ -18,5 +18,6 @@ INLINE floats widen_halves(const char *halves) { return _mm256_cvtph_ps(_mm_load
 #include "product_loops.h"
 #include "attention_loops.h"
 #include "norm_loops.h"
+#include "low_rank_loops.h"
 
-const instruction_set avx2_loops = {multiply, gate, attend, join_spans, store_tokens, normalize};
+const instruction_set avx2_loops = {multiply, gate, attend, join_spans, store_tokens, normalize, add_update};

@@ -32,5 +32,6 @@ INLINE floats add_bf16_products(floats sum, floats a, floats b) {
 #include "product_loops.h"
 #include "attention_loops.h"
 #include "norm_loops.h"
+#include "low_rank_loops.h"
 
-const instruction_set avx512_loops = {multiply, gate, attend, join_spans, store_tokens, normalize};
+const instruction_set avx512_loops = {multiply, gate, attend, join_spans, store_tokens, normalize, add_update};

@@ -184,6 +184,7 @@ void *compute_chain(void *kernel, void *context) {
   chain *all = kernel;
   chain_run run = {{.pool = &all->session->pool, .observed = &all->session->observed, .context = context, .allocate = step_output}, all, all->steps};
   call *c = &run.call;
+  c->adapted = all->session->adapted;
   pthread_mutex_lock(&all->session->chain_lock);
   for (size_t i = 0; !c->status && i < value_count(all); i++) {
     if (all->values[i].constant) continue;

@@ -41,6 +41,8 @@ type Operators struct {
 	// mutex guards crowding.
 	mutex    sync.Mutex
 	crowding crowding
+	// adapting is held by a run that has adapters.
+	adapting sync.Mutex
 }
 
 // AddTo gives the operators to the session that these OrtSessionOptions open.

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "attention.h"
+#include "low_rank.h"
 #include "product.h"
 
 enum {
@@ -39,6 +40,8 @@ typedef struct {
   // store_tokens writes the new tokens among the positions from first up to end.
   void (*store_tokens)(const memory *, const new_tokens *, size_t first, size_t end);
   void (*normalize)(const norm *, size_t row);
+  // add_update takes a pointer to each row of a group, and to its sums.
+  void (*add_update)(const update *, const float *const *x, float *const *y, size_t rows);
   // vnni lets attention use that extension, which changes no result.
   bool vnni;
   // bf16_products says that multiply takes format_bf16_products on this processor.

@@ -17,7 +17,7 @@ typedef struct {
 
 // attributes are those of every operator. One that is not set is 0.
 typedef struct {
-  int64_t bits, outputs, heads, window, causal, gated, format, rounds, offset;
+  int64_t bits, outputs, heads, window, causal, gated, format, rounds, offset, narrowed;
   float scale, epsilon;
 } attributes;
 
@@ -52,6 +52,7 @@ typedef struct call {
   pool_use *pool;
   loop_cost *cost;
   const observations *observed;
+  const row_groups *adapted;
   void *context, *status;
   void *(*allocate)(struct call *, size_t index, const int64_t *shape, size_t rank);
   // team is null unless the session's threads are gathered already.
@@ -70,7 +71,7 @@ typedef struct {
 
 extern const operation product_operation, quantized_product_operation, quantize_operation, panel_rows_operation,
     paged_attention_operation, write_cache_operation, sequence_attention_operation, norm_operation;
-extern const operation rotate_operation, mean_operation;
+extern const operation rotate_operation, mean_operation, low_rank_operation;
 extern const operation observe_operation, likeliest_operation, rescore_operation;
 
 #define REQUIRE(condition) \
@@ -101,6 +102,17 @@ int64_t now_ns(void);
 // check_panels gives null for a dense layer's float weights, or else the condition that they do not meet.
 const char *check_panels(const tensor *weights, int64_t format);
 
+// panel_updates are what LowRank gives a product to add to its sums, before any gate. Most runs have no values.
+typedef struct {
+  const float *values;
+  size_t pitch;
+} panel_updates;
+
+// read_updates gives null, or else the condition that the input does not meet.
+const char *read_updates(const tensor *, size_t rows, size_t panels, panel_updates *);
+// add_updates takes one panel's sums, of the rows from row on.
+void add_updates(panel_updates, size_t panel, size_t row, size_t rows, float *sums, size_t pitch);
+
 static inline size_t parts(size_t count, size_t size) { return (count + size - 1) / size; }
 
 enum { most_buffers = 32 };
@@ -109,6 +121,8 @@ enum { most_buffers = 32 };
 typedef struct {
   pool_use pool;
   observations observed;
+  // adapted has the adapters of the run's rows, and then of those that need logits.
+  row_groups adapted[2];
   void *domain, *ops;
   // The session's chains take turns, and keep what passes between their steps in these buffers.
   pthread_mutex_t chain_lock;

@@ -26,5 +26,6 @@ INLINE floats widen_halves(const char *halves) {
 #include "product_loops.h"
 #include "attention_loops.h"
 #include "norm_loops.h"
+#include "low_rank_loops.h"
 
-const instruction_set portable_loops = {multiply, gate, attend, join_spans, store_tokens, normalize};
+const instruction_set portable_loops = {multiply, gate, attend, join_spans, store_tokens, normalize, add_update};

@@ -11,6 +11,7 @@ typedef struct {
   int gate;
   // A gated panel gives half as many outputs.
   size_t panel_outputs;
+  panel_updates updates;
 } product;
 
 static const float no_bias[most_panels_at_once * panel_width];
@@ -41,6 +42,7 @@ static void multiply_rows(void *job, size_t task) {
   if (direct) p.y += row * p.y_pitch + panel * panel_width;
   else p.y = aside[0], p.y_pitch = panel_width;
   loops.multiply(&p);
+  if (all->updates.values) add_updates(all->updates, panel, row, p.rows, p.y, p.y_pitch);
   if (!direct) finish_panel(all, panel, row, p.rows, aside);
 }
 
@@ -53,6 +55,7 @@ static void multiply_row(void *job, size_t first) {
   for (size_t i = 0; p.bias && i < p.panels; i++) memcpy(aside[i], p.bias + (first + i * all->turns) * panel_width, sizeof *aside);
   p.y = aside[0], p.bias = p.bias ? p.y : no_bias;
   loops.multiply(&p);
+  for (size_t i = 0; all->updates.values && i < p.panels; i++) add_updates(all->updates, first + i * all->turns, 0, 1, aside[i], 0);
   for (size_t i = 0; i < p.panels; i++) finish_panel(all, first + i * all->turns, 0, 1, aside + i);
 }
 
@@ -80,7 +83,7 @@ const char *check_panels(const tensor *weights, int64_t format) {
   return NULL;
 }
 
-// float_product takes x as [rows, inputs], the weights, and perhaps a bias that fills the last panel.
+// float_product takes x as [rows, inputs], the weights, and perhaps a bias that fills the last panel, and updates.
 static const char *float_product(call *c) {
   const tensor *x = &c->inputs[0], *weights = &c->inputs[1], *bias = &c->inputs[2];
   CHECK(check_panels(weights, c->with.format));
@@ -98,6 +101,7 @@ static const char *float_product(call *c) {
                 .weights = weights->data, .strip_gap = panels * lines * strip_line_bytes, .format = rounds ? format_bf16_products : c->with.format},
       .turns = panels, .panel_bytes = lines * strip_line_bytes, .gate = c->with.gated, .panel_outputs = panel_outputs,
   };
+  CHECK(read_updates(&c->inputs[3], rows, panels, &job.updates));
   if (rows == 1) {
     job.turns = parts(panels, panels_at_once(panels, c->pool->threads));
     share_equal(c, multiply_row, &job, job.turns, work);
@@ -108,4 +112,4 @@ static const char *float_product(call *c) {
   return NULL;
 }
 
-const operation product_operation = {"Product", "fif", "f", float_product};
+const operation product_operation = {"Product", "fiff", "f", float_product};

@@ -55,6 +55,7 @@ typedef struct {
   int gate;
   // A gated panel gives half as many outputs.
   size_t panel_outputs;
+  panel_updates updates;
 } product;
 
 static size_t scales_bytes(size_t blocks) { return sizeof(panel_scales) + blocks * panel_width; }
@@ -78,6 +79,7 @@ static void multiply_panel(void *job, size_t task) {
   _Alignas(64) float aside[most_group_tiles * most_tile_rows][panel_width];
   if (gated || overhangs) p.y = aside[0], p.y_pitch = panel_width;
   integer_loops.multiply(&p);
+  if (all->updates.values) add_updates(all->updates, panel, row, rows, p.y, p.y_pitch);
   if (gated) loops.gate(all->gate, aside, rows, overhangs ? aside[0] : y, overhangs ? panel_width : outputs);
   for (size_t r = 0; overhangs && r < rows; r++) memcpy(y + r * outputs, aside[r], (outputs - column) * sizeof(float));
 }
@@ -85,7 +87,7 @@ static void multiply_panel(void *job, size_t task) {
 // plane_pitch is an odd multiple of 512, so that planes fall in different sets of a cache.
 static size_t plane_pitch(size_t bytes) { return (bytes + 511) / 1024 * 1024 + 512; }
 
-// quantized_product takes what Quantize gives, a layer, and perhaps a bias that fills the last panel.
+// quantized_product takes what Quantize gives, a layer, and perhaps a bias that fills the last panel, and updates.
 static const char *quantized_product(call *c) {
   enum { too_many = 1 << 28 };
   const tensor *x = &c->inputs[0], *layer = &c->inputs[1], *bias = &c->inputs[2];
@@ -109,9 +111,10 @@ static const char *quantized_product(call *c) {
       },
       .panels = panels, .group_tiles = group_tiles, .gate = c->with.gated, .panel_outputs = panel_outputs,
   };
+  CHECK(read_updates(&c->inputs[3], rows, panels, &job.updates));
   share_equal(c, multiply_panel, &job, parts(tiles, group_tiles) * panels, rows * outputs * blocks * block_size);
   return NULL;
 }
 
 const operation quantize_operation = {"Quantize", "ff", "b", quantize};
-const operation quantized_product_operation = {"QuantizedProduct", "bbf", "f", quantized_product};
+const operation quantized_product_operation = {"QuantizedProduct", "bbff", "f", quantized_product};
