@@ -116,7 +116,10 @@ def gemma3(draw: Draw, positions: int) -> Options:
     options = llama_like(draw, "gemma3_text", positions)
     size = options.setdefault("head_dim", head_size(draw))
     options["rope_parameters"] = {kind: rope(draw, size, positions) for kind in LAYER_TYPES}
-    options |= {"hidden_activation": options.pop("hidden_act", "gelu_pytorch_tanh"), "sliding_window": draw.choice([2, 5, 16])}
+    options |= {
+        "hidden_activation": options.pop("hidden_act", "gelu_pytorch_tanh"),
+        "sliding_window": draw.choice([2, 5, 16]),
+    }
     return options | draw.some(
         sliding_window_pattern=(0.5, [1, 2]),
         layer_types=(0.4, [draw.choices(LAYER_TYPES, k=options["num_hidden_layers"])]),

@@ -61,6 +61,12 @@ def llama(draw: Draw, common: Options) -> Any:
     return transformers.LlamaTokenizer(numbered(["<unk>", "<s>", "</s>", *tokens]), merges, **options, **common)
 
 
+def gemma(draw: Draw, common: Options) -> Any:
+    tokens, merges = vocabularies.byte_fallback()
+    vocab = numbered(["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", *tokens])
+    return transformers.GemmaTokenizer(vocab, merges, **own_options(draw, add_bos_token=(0.8, [True])), **common)
+
+
 def classless(draw: Draw, backend: Tokenizer, common: Options) -> Any:
     """A tokenizer that is all in its tokenizer.json, as Llama 3's and Mistral's are."""
     backend.add_special_tokens(["<s>", "</s>"])
@@ -163,6 +169,10 @@ MAKERS: dict[str, list[Callable[[Draw, Options], Any]]] = {
     "mistral": [llama, llama, classless_bytes, classless_pieces],
     "qwen2": [qwen2, qwen2, qwen2, qwen2, classless_bytes],
     "qwen3": [qwen2],
+    "gemma3_text": [gemma],
+    "granite": [gpt2],
+    "phi3": [llama, classless_bytes, classless_pieces],
+    "smollm3": [classless_bytes],
     "t5": [t5],
     "bart": [roberta],
     "bert": [bert, bert, bert, bert, xlm_roberta],
