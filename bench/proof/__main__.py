@@ -21,6 +21,8 @@ from .workers import Pool
 SAVE_SECONDS = 10
 # For killing what still runs, writing the report and removing the models.
 ENDING_SECONDS = 10
+# A job that starts late in its stage is not to blame for that.
+GRACE_SECONDS = 30
 
 
 def arguments() -> argparse.Namespace:
@@ -77,7 +79,7 @@ def prove(options: argparse.Namespace, setup: Setup, pool: Pool, report: Report)
 
     def begin(jobs: list[Job], at_once: int, deadline: float) -> list[Future[None]]:
         report.expect(jobs)
-        return pool.start(jobs, at_once, deadline)
+        return pool.start(jobs, at_once, deadline, min(GRACE_SECONDS, end - deadline))
 
     def finish(futures: list[Future[None]]) -> None:
         while wait(futures, SAVE_SECONDS).not_done:
@@ -100,7 +102,9 @@ def prove(options: argparse.Namespace, setup: Setup, pool: Pool, report: Report)
             Job("speed", "plan", LARGE),
             Result("fits", "note", f"It is left out, since it needs {LARGE_MEMORY >> 30} GiB."),
         )
-    preparing = begin(plan.preparations(), 1, end) if "speed" in jobs and with_large else []
+    # A preparation that hangs must leave the small model its measurements.
+    prepared = end - options.seconds / 4
+    preparing = begin(plan.preparations(), 1, prepared) if "speed" in jobs and with_large else []
     finish(begin([plan.start()], 1, (time.monotonic() + end) / 2))
 
     workers = max(2, host.cores() * 5 // 8)

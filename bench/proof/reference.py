@@ -11,13 +11,13 @@ import transformers
 
 from .checkpoint import dtype_argument, folder_of
 from .job import Failure, Setup
-from .models import Model
+from .models import LARGE, Model
 
 FLOATS = {"bf16": torch.bfloat16, "fp16": torch.float16}
 BITS = {"int8": 8, "int4": 4}
 BLOCK = 32
 FIRST_ATTENTION = re.compile(
-    r"^\D*\.0\..*(o_proj|attn\.c_proj|attention\.output\.dense|out_lin|out_proj|Attention\.o)$"
+    r"^\D*\.0\..*(o_proj|attn\.(c_proj|o|Wo)|attention\.output\.dense|out_lin|out_proj|Attention\.o)$"
 )
 
 torch.set_grad_enabled(False)
@@ -40,8 +40,8 @@ class Reference:
 
     @cached_property
     def exact(self) -> Any:
-        # Widening on the device spares the host a copy of twice the size.
-        return self.load(torch.bfloat16).float()
+        # Widening on the device spares the host a large copy, but would leave constants such as Gemma's scale rounded.
+        return self.load(torch.bfloat16 if self.model.name == LARGE.name else torch.float32).float()
 
     def rounded(self, dtype: str) -> Iterator[Any]:
         """Yields the model in a dtype of the server's. Integers are rounded to the nearest, a block at a time."""

@@ -72,13 +72,14 @@ class Pool:
         self.workers: list[Worker] = []
         self.closed = False
 
-    def start(self, jobs: list[Job], at_once: int, deadline: float) -> list[Future[None]]:
+    def start(self, jobs: list[Job], at_once: int, deadline: float, grace: float = 0) -> list[Future[None]]:
+        """No job starts after the deadline, and none runs for longer than grace past it."""
         threads = ThreadPoolExecutor(at_once)
-        futures = [threads.submit(self.do, job, deadline) for job in jobs]
+        futures = [threads.submit(self.do, job, deadline, grace) for job in jobs]
         threads.shutdown(wait=False)
         return futures
 
-    def do(self, job: Job, deadline: float) -> None:
+    def do(self, job: Job, deadline: float, grace: float) -> None:
         if self.closed or time.monotonic() >= deadline:
             return
         try:
@@ -87,7 +88,7 @@ class Pool:
             worker = Worker(self.setup)
             self.workers.append(worker)
         started = time.monotonic()
-        if worker.do(job, deadline, self.record):
+        if worker.do(job, deadline + grace, self.record):
             self.idle.put(worker)
         else:
             self.workers.remove(worker)

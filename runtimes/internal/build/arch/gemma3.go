@@ -50,6 +50,9 @@ func newGemma3(c *config) *Model {
 	global := byLayerType.object("full_attention")
 	if older := c.object("rope_scaling"); len(older.values) > 0 {
 		global.values = maps.Collect(maps.All(global.values))
+		if !older.has("rope_type") && older.rotaryType() != "default" {
+			older.refuse("type", "transformers does not read this name for Gemma 3; call it rope_type")
+		}
 		maps.Copy(global.values, older.values)
 	}
 	m.global = readRotary(c, global, c.positive("rope_theta", 1e6), m.headSize, m.Context)
