@@ -4,8 +4,6 @@
 #   docker build -t ortserve:cuda --target cuda .
 #   docker build -t ortserve:python --target python [--build-arg DEVICE=cuda] .
 
-ARG DEVICE=cpu
-
 FROM golang:1.26-bookworm AS build
 WORKDIR /src
 COPY go.mod go.sum ./
@@ -25,7 +23,10 @@ RUN deploy/image/library.sh /rootfs cpu
 FROM tools AS server-cuda
 RUN deploy/image/library.sh /rootfs cuda
 
-FROM server-${DEVICE} AS server
+# Choosing one of those by a variable in FROM would make buildah skip it.
+FROM tools AS server
+ARG DEVICE=cpu
+RUN deploy/image/library.sh /rootfs "$DEVICE"
 
 FROM server-cpu AS cpu-files
 RUN deploy/image/system.sh /rootfs

@@ -41,6 +41,10 @@ def is_data(config: type, name: str) -> bool:
     return not hasattr(config, name)
 
 
+def declared(config: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(config)} | set(config.attribute_map) | set(config().to_dict())
+
+
 def family_keys(model_type: str) -> list[str]:
     config = transformers.CONFIG_MAPPING[model_type]
     base = transformers.PreTrainedConfig
@@ -52,8 +56,11 @@ def family_keys(model_type: str) -> list[str]:
         read |= find(KEYWORD, config.convert_rope_params_to_dict, config.standardize_rope_params)
     else:
         read -= {"rope_scaling", "rope_theta", "rope_parameters"}
-    keys = {name for name in read if is_data(config, name)}
-    keys |= {field.name for field in dataclasses.fields(config)} | set(config.attribute_map) | set(config().to_dict())
+    # A multimodal model and its text model share a file, which reads the keys of both.
+    for sibling in vars(sys.modules[config.__module__]).values():
+        if inspect.isclass(sibling) and sibling.__module__ == config.__module__ and sibling is not config:
+            read -= declared(sibling)
+    keys = {name for name in read if is_data(config, name)} | declared(config)
     keys |= find(FILE_ENTRY, base.get_config_dict, configuration_auto.AutoConfig.from_pretrained)
     return sorted(keys | set(transformers.GenerationConfig._get_default_generation_params()))
 
