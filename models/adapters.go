@@ -43,7 +43,7 @@ func (r *Repository) planBase(ctx context.Context, entry *catalog.Entry, p *life
 	if err != nil {
 		return fmt.Errorf("its base model, %.200q: %w", named, err)
 	}
-	p.Spec.Base, p.Spec.DType = &runtimes.Base{Spec: spec}, cmp.Or(entry.Settings.DType, spec.DType)
+	p.Spec.Base, p.Spec.DType = &runtimes.Base{Spec: spec, IsSource: !base.IsAdopted()}, cmp.Or(entry.Settings.DType, spec.DType)
 	if entry.Settings.Device == "" {
 		p.Spec.Device = spec.Device
 	}

@@ -20,6 +20,8 @@ func IsAdapter(files []string) bool {
 // Base is the model that an adapter changes.
 type Base struct {
 	Spec Spec
+	// IsSource says that the operator named it too, so that it has its own line in any sum of memory.
+	IsSource bool
 	// Lease returns the model, and first loads it if it is not serving. An adapter that
 	// shares its weights must keep them open by its own means after release.
 	// It is nil when models are only prepared.

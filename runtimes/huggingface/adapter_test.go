@@ -173,6 +173,19 @@ func TestAnAdapterIsChargedAndOutlivesItsBase(t *testing.T) {
 	assert.Equal(t, free, host.Memory.Free())
 }
 
+func TestAnAdaptersSizeCoversABaseThatNothingElseCounts(t *testing.T) {
+	runtime, spec := New(orttest.Host(t), Options{}), adapterSpec(t, adapter("llama"), nil, "")
+	withBase, err := runtimes.SizeOf(t.Context(), runtime, spec)
+	require.NoError(t, err)
+	spec.Base.IsSource = true
+	alone, err := runtimes.SizeOf(t.Context(), runtime, spec)
+	require.NoError(t, err)
+	assert.Positive(t, withBase.CPU.CacheBytes)
+	assert.Zero(t, alone.CPU.CacheBytes)
+	assert.Less(t, alone.CPU.WeightBytes, withBase.CPU.WeightBytes)
+	assert.Equal(t, withBase.CUDA, alone.CUDA)
+}
+
 func TestAdaptersAreMergedIntoEncoders(t *testing.T) {
 	for _, name := range []string{"bert-sequence", "roberta-new-head"} {
 		model := loadEncoder(t, adapterSpec(t, adapter(name), nil, ""))
@@ -204,22 +217,22 @@ func TestAdaptersThatWeWouldMisreadAreRefused(t *testing.T) {
 	host := orttest.Host(t)
 	base := loadOn(t, host, runtimes.Spec{Files: tiny("llama"), Device: "cpu"})
 	for want, changes := range map[string]map[string]any{
-		"peft_type: IA3":                 {"peft_type": "IA3"},
-		"use_dora: true":                 {"use_dora": true},
-		`bias: "all"`:                    {"bias": "all"},
-		`init_lora_weights: "pissa"`:     {"init_lora_weights": "pissa"},
-		"alora_invocation_tokens":        {"alora_invocation_tokens": []int{1}},
-		"did you mean use_rslora":        {"use_rs_lora": true},
-		"unknown to peft":                {"peft_version": "9.0.0", "use_novelty": true},
-		"lora_alpha: much":               {"lora_alpha": "much"},
-		"task_type: OTHER":               {"task_type": "OTHER"},
-		"target_modules: ( is not":       {"target_modules": "("},
-		"r and rank_pattern give it 4":   {"r": 4},
-		"0.mlp.down_proj\": it has":      {"target_modules": []string{"q_proj"}},
-		"0.mlp.up_proj\": it has":        {"exclude_modules": ".*up_proj"},
-		"1.mlp.down_proj\": it has":      {"layers_to_transform": 0, "target_modules": []string{"down_proj", "gate_proj", "up_proj", "q_proj", "k_proj", "v_proj", "o_proj"}},
+		"peft_type: IA3":                {"peft_type": "IA3"},
+		"use_dora: true":                {"use_dora": true},
+		`bias: "all"`:                   {"bias": "all"},
+		`init_lora_weights: "pissa"`:    {"init_lora_weights": "pissa"},
+		"alora_invocation_tokens":       {"alora_invocation_tokens": []int{1}},
+		"did you mean use_rslora":       {"use_rs_lora": true},
+		"unknown to peft":               {"peft_version": "9.0.0", "use_novelty": true},
+		"lora_alpha: much":              {"lora_alpha": "much"},
+		"task_type: OTHER":              {"task_type": "OTHER"},
+		"target_modules: ( is not":      {"target_modules": "("},
+		"r and rank_pattern give it 4":  {"r": 4},
+		"0.mlp.down_proj\": it has":     {"target_modules": []string{"q_proj"}},
+		"0.mlp.up_proj\": it has":       {"exclude_modules": ".*up_proj"},
+		"1.mlp.down_proj\": it has":     {"layers_to_transform": 0, "target_modules": []string{"down_proj", "gate_proj", "up_proj", "q_proj", "k_proj", "v_proj", "o_proj"}},
 		"check base_model_name_or_path": {"base_model_name_or_path": "tiny/gpt2"},
-		"self_attn.k_proj\" has shape":       {"base_model_name_or_path": "tiny/qwen3"},
+		"self_attn.k_proj\" has shape":  {"base_model_name_or_path": "tiny/qwen3"},
 	} {
 		for _, on := range []*generator{base, nil} {
 			_, err := New(host, Options{}).Load(t.Context(), adapterSpec(t, adapter("llama").withOptions(t, changes), on, ""))

@@ -39,7 +39,7 @@ func (r *runtime) Size(ctx context.Context, spec runtimes.Spec) (needs runtimes.
 	if needs.CPU, err = need(p, onCPU, cpuBytes); err != nil {
 		return needs, err
 	}
-	if whyMerged(p, onCPU.Conversion) == "" {
+	if whyMerged(p, onCPU.Conversion) == "" && spec.Base.IsSource {
 		needs.CPU = runtimes.Need{DType: needs.CPU.DType, WeightBytes: s.AdapterBytes()}
 	}
 	needs.CUDA, err = need(p, onGPU, gpuBytes)

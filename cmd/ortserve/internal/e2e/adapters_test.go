@@ -86,7 +86,8 @@ func TestAdaptersLoadSwapAndUnloadUnderTraffic(t *testing.T) {
 	defer endTraffic()
 	for name, allowed := range map[string][][]int{"llama": {base}, "first": {first}, "tuned": {first, second}} {
 		callers.Go(func() {
-			for !stop.Load() && assert.Contains(t, allowed, generatedTokens(t, server, "/models/"+name, ""), name) {
+			for isRight := true; isRight && !stop.Load(); {
+				isRight = assert.Contains(t, allowed, generatedTokens(t, server, "/models/"+name, ""), name)
 			}
 		})
 	}
