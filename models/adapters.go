@@ -140,12 +140,16 @@ func (r *Repository) UnloadAdapter(ctx context.Context, name string) error {
 	return err
 }
 
-// withoutDependents leaves of some models those that a route with no name may mean: no base that
-// only an adapter asked for, and no adapter beside its base. So loading an adapter changes no route's model.
+// withoutDependents leaves of some models those that a route with no name may mean. Loading an
+// adapter must not change that route's model, and unloading a base must not take its hooks away.
 func (r *Repository) withoutDependents(names []string) []string {
-	serving := func(name string) *lifecycle.Instance {
-		return cmp.Or(r.registry.Serving(name, ""), new(lifecycle.Instance))
+	names = slices.DeleteFunc(names, r.registry.HasDeclaredBase)
+	chosen := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		in := r.registry.Serving(name, "")
+		return in != nil && in.IsAdopted()
+	})
+	if len(chosen) == 0 {
+		return names
 	}
-	chosen := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return serving(name).IsAdopted() })
-	return slices.DeleteFunc(slices.Clone(chosen), func(name string) bool { return slices.Contains(chosen, serving(name).Base) })
+	return chosen
 }

@@ -95,10 +95,7 @@ func (r *Repository) chooseTextModel(tasks []string) (string, error) {
 			return "", v2.Errorf(v2.KindOf(err), "--default-model: %w", err)
 		}
 	}
-	if chosen := r.withoutDependents(fitting); len(chosen) > 0 {
-		fitting = chosen
-	}
-	switch {
+	switch fitting = r.withoutDependents(fitting); {
 	case !started:
 		return "", v2.Errorf(v2.NotReady, "the server is still loading its models; try again shortly")
 	case len(fitting) == 1:

@@ -2,6 +2,7 @@ package tgi
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
@@ -16,8 +17,13 @@ func (s *server) acquireAdapted(r *http.Request, body v2.Parameters) (codecs.Tex
 	if sent == nil {
 		return s.backend.Acquire(r.Context(), inPath, codecs.GenerativeTasks())
 	}
-	for _, info := range s.backend.TextModels() {
+	infos := s.backend.TextModels()
+	for _, info := range infos {
 		if info.Base != "" && sent == info.Name && (inPath == "" || inPath == info.Base || inPath == info.Name) {
+			isGuarded := func(base codecs.TextInfo) bool { return base.Name == info.Base && base.HasHandler }
+			if inPath != info.Name && slices.ContainsFunc(infos, isGuarded) {
+				return nil, nil, v2.Errorf(v2.Invalid, "adapter_id: this model has a handler, which its adapters lack; call the adapter by its own name")
+			}
 			return s.backend.Acquire(r.Context(), info.Name, codecs.GenerativeTasks())
 		}
 	}

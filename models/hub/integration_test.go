@@ -27,7 +27,7 @@ func python(t *testing.T, script string) []string {
 	return strings.Fields(string(output))
 }
 
-const download = `
+const downloadScript = `
 import sys, huggingface_hub as hub
 for name in sys.argv[2:]:
     print(hub.hf_hub_download(sys.argv[1], name))
@@ -60,11 +60,11 @@ func TestSharesTheCacheWithHuggingFaceHub(t *testing.T) {
 	t.Setenv("HF_HUB_OFFLINE", "0")
 	ours, online := load(t)
 	t.Setenv("HF_HUB_OFFLINE", "1")
-	assert.Equal(t, ours, python(t, download), "it finds what we downloaded")
+	assert.Equal(t, ours, python(t, downloadScript), "it finds what we downloaded")
 
 	t.Setenv("HF_HUB_CACHE", t.TempDir())
 	t.Setenv("HF_HUB_OFFLINE", "0")
-	theirs := python(t, download)
+	theirs := python(t, downloadScript)
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	found, offline := load(t)
 	assert.Equal(t, theirs, found, "we find what it downloaded")

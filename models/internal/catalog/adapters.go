@@ -48,19 +48,31 @@ func (c *Catalog) FindBase(scan *Scan, adapter *Entry, named, revision string) (
 	if revision != "" && revision != "main" {
 		id += "@" + revision
 	}
+	// cachedAs is the Hub id of a snapshot in the Hub's cache, or empty.
+	cachedAs := func(e *Entry) string {
+		if e.Files == nil || folder.CachedRepository(e.Files.Dir) == "" {
+			return ""
+		}
+		return strings.ReplaceAll(strings.TrimPrefix(filepath.Base(folder.CachedRepository(e.Files.Dir)), "models--"), "--", "/")
+	}
 	isSame := func(e *Entry) bool {
 		if e.Files != nil {
-			return slices.Contains(dirs, e.Files.Dir) || filepath.Base(folder.CachedRepository(e.Files.Dir)) == "models--"+strings.ReplaceAll(id, "/", "--")
+			return slices.Contains(dirs, e.Files.Dir) || cachedAs(e)+"@"+filepath.Base(e.Files.Dir) == id
 		}
-		return e.HubID == id || strings.HasPrefix(e.HubID, id+"@") && !e.IsAdopted()
+		return e.HubID == id
+	}
+	// An adapter that names no revision takes the operator's.
+	isPinned := func(e *Entry) bool {
+		return id != "" && cachedAs(e) == id || strings.HasPrefix(e.HubID, id+"@") && !e.IsAdopted()
 	}
 	// Another owner's repository of the same name is another model, unless the operator named it so.
 	lastPart := path.Base(filepath.ToSlash(named))
 	isNamedSo := func(e *Entry) bool {
-		return e.Name == lastPart && !e.IsAdopted() && (e.HubID == "" || Source{Path: e.HubID, Hub: true}.defaultName() != e.Name || !isHubID(".", named))
+		hubID := cmp.Or(e.HubID, cachedAs(e))
+		return e.Name == lastPart && !e.IsAdopted() && (hubID == "" || Source{Path: hubID, Hub: true}.defaultName() != e.Name || !isHubID(".", named))
 	}
-	others := slices.DeleteFunc(scan.entries(), func(e *Entry) bool { return e.Name == adapter.Name })
-	for _, fits := range []func(*Entry) bool{isSame, isNamedSo} {
+	others := slices.DeleteFunc(scan.entries(), func(e *Entry) bool { return e.Name == adapter.Name || e.IsAlias })
+	for _, fits := range []func(*Entry) bool{isSame, isPinned, isNamedSo} {
 		if i := slices.IndexFunc(others, fits); i >= 0 {
 			return others[i], others[i].Err
 		}

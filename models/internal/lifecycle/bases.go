@@ -66,6 +66,17 @@ func (r *Registry) moveAdapters(name string) {
 	}
 }
 
+// HasDeclaredBase is true of an adapter whose base a source holds, whether or not that serves.
+func (r *Registry) HasDeclaredBase(name string) bool {
+	in := r.Serving(name, "")
+	if in == nil || in.Base == "" {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(r.scan.Models[in.Base], func(e *catalog.Entry) bool { return !e.IsAdopted() })
+}
+
 // Scan reads the sources again.
 func (r *Registry) Scan() *catalog.Scan { return r.rescan() }
 

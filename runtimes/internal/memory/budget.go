@@ -18,8 +18,10 @@ const (
 	IdleRelease = 2 * time.Second
 	// Retry is how often to ask again for memory that others have borrowed.
 	Retry = 20 * time.Millisecond
-	// HostPercent of the process's memory is its default budget, and DevicePercent of what a GPU has free.
-	HostPercent, DevicePercent = 80, 85
+	// HostPercent of the process's memory is its default budget.
+	HostPercent = 80
+	// DevicePercent of what a GPU has free is its own.
+	DevicePercent = 85
 )
 
 // Budget is memory that models reserve for their weights, and borrow for their

@@ -121,6 +121,17 @@ func TestAdaptersLoadSwapAndUnloadUnderTraffic(t *testing.T) {
 
 	requireReply(postTo(t, server, "/v2/repository/models/llama/unload", ""), http.StatusOK, "")
 	assert.Equal(t, first, generatedTokens(t, server, "/models/first", ""))
+	assert.Nil(t, generatedTokens(t, server, "", ""), "a route with no name does not fall to an adapter")
+}
+
+func TestAnAdapterIDPassesNoHook(t *testing.T) {
+	base := addModel(t, t.TempDir(), tinyModels+"llama", "handler.star", "def preprocess(request):\n    return request\n")
+	server := servertest.Start(t, "guarded="+base, adapterOf(t, base))
+	for _, prefix := range []string{"", "/models/guarded"} {
+		reply := postTo(t, server, prefix+"/generate", `{"inputs": "T", "parameters": {"adapter_id": "adapter"}}`)
+		assert.Contains(t, reply.Body, "this model has a handler", prefix)
+	}
+	assert.Equal(t, storedTokens(t, tinyAdapters+"llama"), generatedTokens(t, server, "/models/adapter", ""))
 }
 
 func TestAnAdapterLoadsItsBaseFromTheHub(t *testing.T) {

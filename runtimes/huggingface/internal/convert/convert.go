@@ -88,7 +88,7 @@ func (c *Conversion) build(ctx context.Context, files []weights.File, dir string
 	if err != nil {
 		return err
 	}
-	defer closeFiles()
+	defer closeFiles() //nolint:errcheck // They were only read.
 	target := c.Target
 	if c.Calibrates() {
 		if target.Calibration, err = c.calibrate(ctx, checkpoint, dir); err != nil {

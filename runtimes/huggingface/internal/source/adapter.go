@@ -56,6 +56,9 @@ func openAdapter(ctx context.Context, spec runtimes.Spec) (_ *Adapter, _ runtime
 		return nil, spec, err
 	}
 	if spec.Files = files; !files.hasVocabulary {
+		if i := slices.IndexFunc(own.Names, isTokenizerFile); i >= 0 && spec.Tokenizer == nil && base.Tokenizer != nil {
+			return nil, spec, fmt.Errorf("the base's pretrained_tokenizer would replace the adapter's %s; put the whole tokenizer beside that file", own.Names[i])
+		}
 		spec.Tokenizer = cmp.Or(spec.Tokenizer, base.Tokenizer)
 	}
 	spec.Extra, a.Differs = inherit(spec.Extra, base.Extra)

@@ -74,7 +74,7 @@ func (r *rehearsal) advance() {
 }
 
 // run gives a copy of the logits, once it has checked their shortlists.
-func (r *rehearsal) run(rows []engine.Row) (logits []float32, replayed bool, err error) {
+func (r *rehearsal) run(rows []engine.Row) (logits []float32, err error) {
 	outcome, err := r.RunBeside(rows, func() {})
 	if err == nil {
 		logits, err = r.Logits(0, countWanted(rows))
@@ -82,7 +82,7 @@ func (r *rehearsal) run(rows []engine.Row) (logits []float32, replayed bool, err
 	for i := 0; err == nil && i < len(outcome.Shortlists); i++ {
 		err = compareShortlist(outcome.Shortlists[i], logits[i*outcome.Vocabulary:][:outcome.Vocabulary])
 	}
-	return slices.Clone(logits), outcome.Replayed, err
+	return slices.Clone(logits), err
 }
 
 // runPlainly neither pads nor replays.
@@ -90,8 +90,7 @@ func (r *rehearsal) runPlainly(rows []engine.Row) ([]float32, error) {
 	replays := r.replays
 	r.replays = nil
 	defer func() { r.replays = replays }()
-	logits, _, err := r.run(rows)
-	return logits, err
+	return r.run(rows)
 }
 
 // checkShortlists tries few rows and many, since the provider chooses kernels by their number.
@@ -130,24 +129,24 @@ func (f *Fast) checkReplays(ctx context.Context) error {
 	const paddedShare, plainShare = 0.02, 0.3
 	return f.rehearse(func(r *rehearsal) error {
 		prompts := slices.Clone(r.rows)
-		if _, _, err := r.run(prompts); err != nil {
+		if _, err := r.run(prompts); err != nil {
 			return err
 		}
 		r.advance()
 		captured, err := r.capture(ctx)
 		if err == nil {
-			_, _, err = r.run(prompts)
+			_, err = r.run(prompts)
 		}
 		if err != nil {
 			return err
 		}
 		r.advance()
-		replayed, _, err := r.run(r.rows)
+		replayed, err := r.run(r.rows)
 		if err = errors.Join(err, r.replays.failure); err != nil {
 			return err
 		}
 		r.replays.forget()
-		padded, _, paddedErr := r.run(r.rows)
+		padded, paddedErr := r.run(r.rows)
 		plain, plainErr := r.runPlainly(r.rows)
 		if err := cmp.Or(paddedErr, plainErr); err != nil {
 			return err
@@ -166,7 +165,7 @@ func (r *rehearsal) capture(ctx context.Context) ([]float32, error) {
 	defer func() { r.replays.overtime = 0 }()
 	for ; ; r.replays.overtime = min(r.replays.overtime+capturePatience, mostOvertime) {
 		time.Sleep(time.Until(r.replays.notBefore))
-		logits, _, err := r.run(r.rows)
+		logits, err := r.run(r.rows)
 		if err = errors.Join(err, r.replays.failure, ctx.Err()); err != nil || len(r.replays.byBucket) > 0 {
 			return logits, err
 		}

@@ -29,8 +29,7 @@ func (c *checked) Run(rows []engine.Row) ([]float32, error) {
 	if _, fits := c.bucketed(rows); fits {
 		c.bucketedRuns++
 	}
-	logits, _, err := (&rehearsal{Fast: c.Fast}).run(rows)
-	return logits, err
+	return (&rehearsal{Fast: c.Fast}).run(rows)
 }
 
 func openFast(t *testing.T, dir string, shape graph.DecoderShape, target graph.Target, device ort.Device, off ...fastpath.Path) (*Fast, *fastpath.Set, *strings.Builder) {

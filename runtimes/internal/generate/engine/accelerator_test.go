@@ -65,7 +65,8 @@ func TestOnlyRowsThatNeedTheirLogitsFetchThem(t *testing.T) {
 	b, device := accelerated(roomyOptions())
 	plain := newBatch(newFake(b.options), b.options)
 	got, want := b.add(greedy, topK, open, manyRivals), plain.add(greedy, topK, open, manyRivals)
-	for b.step() || plain.step() {
+	for busy := true; busy; {
+		busy = b.step() || plain.step()
 	}
 	require.Len(t, got.backlog, 4*tokens)
 	assert.Equal(t, want.backlog, got.backlog)

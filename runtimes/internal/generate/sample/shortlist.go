@@ -126,12 +126,12 @@ func (s *Sampler) leaders(list *Shortlist, scratch *Scratch) ([]leader, error) {
 // drawAmong filters the leaders as a short row in the order of their ids, so that sums and ties come out the same.
 func (s *Sampler) drawAmong(leaders []leader, scratch *Scratch) (int32, error) {
 	slices.SortFunc(leaders, func(a, b leader) int { return cmp.Compare(a.id, b.id) })
-	logits := scratch.short[:0]
+	scratch.short = scratch.short[:0]
 	for _, l := range leaders {
-		logits = append(logits, l.logit)
+		scratch.short = append(scratch.short, l.logit)
 	}
 	// One more keeps the row longer than top-k.
-	scratch.short = append(logits, negativeInfinity)
+	scratch.short = append(scratch.short, negativeInfinity)
 	candidates, err := scratch.filter(scratch.short, &s.options)
 	if err != nil {
 		return 0, err
