@@ -35,7 +35,9 @@ var readmeAnswers = map[string]string{
 	"ortserve infer":       `\pL+ \pL+`,
 	"ortserve bench":       `(?i)tokens`,
 	"ortserve conformance": `(?i)pass`,
-	"ortserve pull":        `^$`,
+	"ortserve list":        `smol +- +READY +text-generation`,
+	"ortserve pull":        `flan-t5-small +int8 +512`,
+	"ortserve cache":       `graph .* in use .*SmolLM2-135M-Instruct`,
 }
 
 // The commands run in order in a copy of the checkout, and change only their
