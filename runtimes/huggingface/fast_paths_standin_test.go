@@ -122,7 +122,7 @@ func TestStandInFusesEveryProduct(t *testing.T) {
 	standin.Run(t, 90, func(gpu *standin.GPU) {
 		for files, dtype := range map[folder]string{snapshot(t, "sentence-transformers/all-MiniLM-L6-v2"): "int8", tiny("gpt2"): "int4"} {
 			m := loadOnGPU(t, runtimes.Spec{Files: files, DType: dtype})
-			assert.True(t, m.launches(gpu, "GemmFpAIntB"), files)
+			assert.True(t, m.launches(gpu, "GemmFpAIntB"), "%s: %s", files, m.log)
 			assert.False(t, m.launches(gpu, "Dequantize"), files)
 		}
 	})

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // productRows are the sizes of batch. The provider picks a kernel for each power of
@@ -46,15 +46,11 @@ func multiply(ctx context.Context, p graph.ProductProbe, options ort.SessionOpti
 		for i := range inputs {
 			inputs[i] = 2*source.Float32() - 1
 		}
-		outputs, err := session.Run(ctx, []v2.Tensor{v2.NewTensor(graph.InputRows, []int64{int64(rows), int64(p.Inputs)}, inputs)}, []string{graph.OutputRows})
-		if err != nil {
+		outputs, err := session.RunMatrix(graph.InputRows, graph.OutputRows, inputs, rows, p.Outputs)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		values, err := v2.Values[float32](outputs[0])
-		if err != nil {
-			return nil, err
-		}
-		results = append(results, values...)
+		results = append(results, outputs...)
 	}
 	return results, nil
 }
