@@ -8,9 +8,8 @@ import sys
 import types
 from typing import Any
 
-import grpc
 import pydantic
-import uvicorn
+from kserve_loopback import listen_on_loopback
 
 # These are imported once, before the servers fork. kserve itself reads the arguments as it is imported.
 SHARED = [
@@ -46,20 +45,6 @@ class EmptyTypes(types.ModuleType):
 def do_without_vllm() -> None:
     """V1 and V2 use none of those types. The OpenAI routes need more of vLLM, so the server leaves them out."""
     sys.modules.update({name: EmptyTypes(name) for name in VLLM_TYPES})
-
-
-def listen_on_loopback() -> None:
-    """The server has no setting for its address, and would listen on every interface."""
-    configure, make_server = uvicorn.Config, grpc.aio.server
-
-    def make_loopback_server(*args: Any, **kwargs: Any) -> Any:
-        server = make_server(*args, **kwargs)
-        add_port = server.add_insecure_port
-        server.add_insecure_port = lambda address: add_port(address.replace("[::]", "127.0.0.1"))
-        return server
-
-    uvicorn.Config = lambda *args, **kwargs: configure(*args, **kwargs | {"host": "127.0.0.1"})
-    grpc.aio.server = make_loopback_server
 
 
 def main() -> None:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import grpc
 import kserve
-import uvicorn
 from echo_models import MODELS
 from kserve.errors import InvalidInput
 from kserve.utils.numpy_codec import from_np_dtype
 from kserve.utils.utils import generate_uuid
+from kserve_loopback import listen_on_loopback
 
 
 class Echo(kserve.Model):  # type: ignore[misc]
@@ -48,20 +47,6 @@ class Repository(kserve.ModelRepository):  # type: ignore[misc]
         if name in MODELS:
             self.update(Echo(name))
         return name in MODELS
-
-
-def listen_on_loopback() -> None:
-    """ModelServer has no setting for its address, and would listen on every interface."""
-    configure, make_server = uvicorn.Config, grpc.aio.server
-
-    def make_loopback_server(*args: Any, **kwargs: Any) -> Any:
-        server = make_server(*args, **kwargs)
-        add_port = server.add_insecure_port
-        server.add_insecure_port = lambda address: add_port(address.replace("[::]", "127.0.0.1"))
-        return server
-
-    uvicorn.Config = lambda *args, **kwargs: configure(*args, **kwargs | {"host": "127.0.0.1"})
-    grpc.aio.server = make_loopback_server
 
 
 if __name__ == "__main__":
