@@ -17,7 +17,7 @@ import (
 
 // BuilderVersion keys converted graphs. Raise it with any change to the graph
 // that a checkpoint gives, here or in package graph.
-const BuilderVersion = "8"
+const BuilderVersion = "9"
 
 // family is one model_type.
 type family struct {
