@@ -119,7 +119,7 @@ func Choose(ctx context.Context, s *source.Model, task string, able []string) (_
 		return exportedEncoding{p, file}, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; a model that ortserve does not build can run from an ONNX export, as %s", source.ConfigFile, err, exportedGraphs[0])
+		return nil, fmt.Errorf("%s: %w; a model that ortserve does not build can run from an ONNX export%s", source.ConfigFile, err, s.ExportHint())
 	}
 	p.Encoder = built
 	return p, nil

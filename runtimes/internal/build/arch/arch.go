@@ -4,7 +4,6 @@ package arch
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -49,18 +48,6 @@ func generators() map[string]family {
 	return all
 }
 
-// unknownType names the supported types that start alike, or else all of them.
-func unknownType(modelType string, supported []string) error {
-	const stem = 3
-	near := slices.DeleteFunc(slices.Concat(supported, EncoderTypes()), func(other string) bool {
-		return len(modelType) < stem || !strings.HasPrefix(other, strings.ToLower(modelType[:stem]))
-	})
-	if slices.Sort(near); len(near) > 0 {
-		return fmt.Errorf("model_type %q is not supported; the nearest that are, which compute otherwise, are %s", modelType, strings.Join(slices.Compact(near), ", "))
-	}
-	return fmt.Errorf("model_type %q is not supported; the supported ones are %s", modelType, strings.Join(supported, ", "))
-}
-
 // Model is an architecture with the sizes of one config.json.
 type Model struct {
 	Shape graph.DecoderShape
@@ -81,10 +68,9 @@ type Model struct {
 func Read(values map[string]any) (*Model, error) {
 	c := &config{values: values}
 	modelType := c.text("model_type", "")
-	all := generators()
-	family, known := all[modelType]
+	family, known := generators()[modelType]
 	if !known {
-		return nil, unknownType(modelType, slices.Sorted(maps.Keys(all)))
+		return nil, unbuiltType(modelType, "to generate text")
 	}
 	model := family.read(c)
 	if classes := c.texts("architectures"); len(classes) > 0 && !slices.ContainsFunc(classes, model.isClass) {

@@ -2,10 +2,8 @@ package arch
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
@@ -66,7 +64,7 @@ func ReadEncoder(values map[string]any, head Head, labels int) (*Encoder, error)
 	modelType := c.text("model_type", "")
 	family, known := encoderFamilies[modelType]
 	if !known {
-		return nil, fmt.Errorf("model_type %q is not supported as an encoder; the supported encoders are %s", modelType, strings.Join(EncoderTypes(), ", "))
+		return nil, unbuiltType(modelType, "as an encoder")
 	}
 	e := &Encoder{head: head, labels: labels}
 	family.read(c, e)

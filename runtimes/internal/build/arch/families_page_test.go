@@ -1,0 +1,165 @@
+package arch
+
+import (
+	"flag"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var updatePage = flag.Bool("update", false, "rewrite docs/reference/families.md")
+
+const moduleRoot = "../../../../"
+
+// familyNote is what the page says of a model_type that its code cannot.
+type familyNote struct {
+	covers string
+	// real has, by the name of a test, the checkpoints that it compares with the reference libraries.
+	real map[string][]string
+}
+
+const (
+	realGenerators = "TestRealModelsGenerateWhatTransformersDoes"
+	realEncoders   = "TestRealEncodersMatchTheReference"
+	largeEncoders  = "TestLargeEncodersMatchTheReference"
+)
+
+var familyNotes = map[string]familyNote{
+	"bart": {"BART. Only `BartForSequenceClassification` classifies", map[string][]string{
+		"TestBARTSummarizesAsTransformersDoes": {"facebook/bart-large-cnn"}, largeEncoders: {"facebook/bart-large-mnli"},
+	}},
+	"bert": {"BERT, MiniLM, E5 and BGE", map[string][]string{realEncoders: {
+		"google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2", "cross-encoder/ms-marco-MiniLM-L6-v2", "dslim/bert-base-NER",
+	}}},
+	"camembert":  {covers: "CamemBERT"},
+	"deberta-v2": {covers: "DeBERTa-v3, and v2 without `conv_kernel_size`. A text ends at `max_position_embeddings`"},
+	"distilbert": {"DistilBERT", map[string][]string{
+		realEncoders: {"distilbert/distilbert-base-uncased-finetuned-sst-2-english", "distilbert/distilbert-base-cased-distilled-squad"},
+	}},
+	"gemma3":      {covers: "Multimodal Gemma 3. It serves text alone, and a request with an image is refused"},
+	"gemma3_text": {covers: "Gemma 3. It is known to overflow fp16, so on CUDA keep it in bf16 or fp32"},
+	"gpt2":        {"GPT-2 and distilgpt2", map[string][]string{realGenerators: {"distilbert/distilgpt2"}}},
+	"granite":     {covers: "The dense Granite models"},
+	"llama": {"Llama 2 and 3, and SmolLM2. RoPE scaling may be `linear`, `dynamic`, `llama3`, `yarn` or `proportional`", map[string][]string{
+		realGenerators: {"HuggingFaceTB/SmolLM2-135M-Instruct"},
+	}},
+	"ministral": {covers: "Mistral with a sliding window in only some layers"},
+	"mistral":   {covers: "Mistral, with its sliding window"},
+	"modernbert": {"ModernBERT. Its largest values come near what fp16 holds, so prefer bf16 on CUDA", map[string][]string{
+		largeEncoders: {"answerdotai/ModernBERT-base"},
+	}},
+	"mpnet": {"MPNet", map[string][]string{largeEncoders: {"sentence-transformers/all-mpnet-base-v2"}}},
+	"nomic_bert": {covers: "nomic-embed-text v1 and v1.5, as transformers' own code runs them, up to `max_position_embeddings`, which is 2,048 unless set. " +
+		"Experts, and keys of Nomic's code that describe other arithmetic, are refused"},
+	"phi3":        {covers: "Phi-3, Phi-3.5 and Phi-4. With LongRoPE the context ends at `original_max_position_embeddings`, usually 4,096 tokens"},
+	"qwen2":       {covers: "Qwen2 and Qwen2.5"},
+	"qwen3":       {covers: "The dense Qwen3 models"},
+	"roberta":     {"RoBERTa", map[string][]string{realEncoders: {"FacebookAI/roberta-base"}}},
+	"smollm3":     {covers: "SmolLM3"},
+	"t5":          {"T5 and FLAN-T5", map[string][]string{"TestRealModelsSearchAsTransformersDoes": {"google-t5/t5-small", "google/flan-t5-small"}}},
+	"xlm-roberta": {"XLM-RoBERTa", map[string][]string{largeEncoders: {"FacebookAI/xlm-roberta-base"}}},
+}
+
+const familiesPage = `# Families
+
+<!-- Generated: go test ./runtimes/internal/build/arch -run Page -update -->
+
+ortserve builds the graph of each ~model_type~ below from the model's own [files](models.md#files). Any other needs an [ONNX export](models.md#onnx-exports).
+
+Every family is compared with transformers on tiny random checkpoints. The last column names the real checkpoints that a test also compares, on the CPU. A family with none has run only random weights in the tests.
+
+| ~model_type~ | Covers | Tasks | Real weights |
+|---|---|---|---|
+%s
+A checkpoint does those of its family's tasks that it has a head for, and its files [say which is served](tasks.md#choosing-the-task).
+
+| In the table | The tasks' names |
+|---|---|
+| generate | ~text-generation~ |
+| text to text | ~text2text-generation~, ~summarization~, ~translation~, ~translation_xx_to_yy~ |
+| embed | ~sentence-embeddings~, ~sentence-similarity~, ~feature-extraction~ |
+| rank, classify | ~text-ranking~, ~text-classification~, ~zero-shot-classification~ |
+| tag | ~token-classification~ |
+| answer | ~question-answering~ |
+| fill masks | ~fill-mask~ |
+`
+
+// tasksOf tries each use of a type, with the defaults of its config.json.
+func tasksOf(modelType string) (tasks []string) {
+	defaults := func() map[string]any { return map[string]any{"model_type": modelType} }
+	switch model, _ := Read(defaults()); {
+	case model == nil:
+	case model.Shape.SourceContext > 0:
+		tasks = append(tasks, "text to text")
+	default:
+		tasks = append(tasks, "generate")
+	}
+	for _, use := range []struct {
+		head  Head
+		tasks string
+	}{{HeadStates, "embed"}, {HeadSequence, "rank, classify"}, {HeadTokens, "tag"}, {HeadSpans, "answer"}, {HeadVocabulary, "fill masks"}} {
+		if _, err := ReadEncoder(defaults(), use.head, 1); err == nil {
+			tasks = append(tasks, use.tasks)
+		}
+	}
+	return tasks
+}
+
+func TestThePageOfFamiliesIsCurrent(t *testing.T) {
+	require.Equal(t, builtTypes(), slices.Sorted(maps.Keys(familyNotes)), "each model_type needs its entry in familyNotes")
+	var rows strings.Builder
+	for _, modelType := range builtTypes() {
+		note, tasks, weights := familyNotes[modelType], tasksOf(modelType), "None"
+		require.NotEmpty(t, tasks, modelType)
+		if names := slices.Concat(slices.Collect(maps.Values(note.real))...); len(names) > 0 {
+			slices.Sort(names)
+			weights = "`" + strings.Join(slices.Compact(names), "`, `") + "`"
+		}
+		fmt.Fprintf(&rows, "| `%s` | %s | %s | %s |\n", modelType, note.covers, strings.Join(tasks, ", "), weights)
+	}
+	const path = moduleRoot + "docs/reference/families.md"
+	want := fmt.Sprintf(strings.ReplaceAll(familiesPage, "~", "`"), rows.String())
+	if *updatePage {
+		require.NoError(t, os.WriteFile(path, []byte(want), 0o644))
+	}
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, want, string(page), "run this test with -update")
+}
+
+func TestThePageClaimsOnlyRealWeightsThatATestRuns(t *testing.T) {
+	files, err := filepath.Glob(moduleRoot + "cmd/ortserve/internal/e2e/*_test.go")
+	require.NoError(t, err)
+	literals := map[string][]string{}
+	for _, name := range files {
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
+		require.NoError(t, err)
+		for _, declaration := range file.Decls {
+			if test, isFunction := declaration.(*ast.FuncDecl); isFunction {
+				for node := range ast.Preorder(test) {
+					if literal, isLiteral := node.(*ast.BasicLit); isLiteral {
+						literals[test.Name.Name] = append(literals[test.Name.Name], literal.Value)
+					}
+				}
+			}
+		}
+	}
+	for modelType, note := range familyNotes {
+		for test, checkpoints := range note.real {
+			for _, checkpoint := range checkpoints {
+				assert.Contains(t, literals[test], strconv.Quote(checkpoint), "%s: the end-to-end test %s does not name it", modelType, test)
+			}
+		}
+	}
+}
