@@ -18,6 +18,10 @@ type Generation struct {
 	FinishReason    FinishReason
 	PromptTokens    int
 	GeneratedTokens int
+	// CachedTokens are those of the prompt that were kept from another.
+	CachedTokens int
+	// Stop is the stop string that ended the text, if one did.
+	Stop string
 	// Tokens is filled under Details.
 	Tokens []Token
 	// Prompt is filled under PromptDetails. A Logprob is NaN where there is
@@ -53,6 +57,8 @@ type Chunk struct {
 	Token Token
 	// Prompt is set on a sequence's first chunk, under PromptDetails.
 	Prompt []Token
+	// PromptTokens and CachedTokens are the sequence's, for an API that sends them first.
+	PromptTokens, CachedTokens int
 	// Finished is set on a sequence's last chunk.
 	Finished *Generation
 }

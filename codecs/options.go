@@ -55,12 +55,17 @@ type GenerateOptions struct {
 	PromptDetails bool
 	// EchoOnly generates nothing. Each sequence is one chunk, with no token.
 	EchoOnly bool
+	// PromptOnly runs nothing. Each prompt has one generation, with only its PromptTokens.
+	PromptOnly bool
 	// NoSpecialTokens is for a text that has its own, as a rendered chat does.
 	NoSpecialTokens bool
 	// CacheSalt keeps a prompt from being reused by calls with another salt.
 	CacheSalt string
 	// Private says that a handler may have written some of the prompt, or may hide some of the reply.
 	Private bool
+	// HidesPrompt says the former. The reply then has neither the prompt's ids nor
+	// how much of it was cached, which would confirm a guess at it.
+	HidesPrompt bool
 }
 
 // Decoding says how tokens are picked, and reaches the sampler as it is. Its

@@ -38,6 +38,11 @@ type Request struct {
 	SkipModelDefaults bool
 	// EchoOnly asks for the prompt and its details, and for no new tokens.
 	EchoOnly bool
+	// PromptOnly asks a model that generates for each prompt's tokens and their
+	// count, however long it is. The model does not run.
+	PromptOnly bool
+	// LengthYields has the requested length end at the context, as a default one does.
+	LengthYields bool
 	// WantsTokens asks for each token's details, whatever the parameters say.
 	WantsTokens bool
 	// WantsHeads asks a model that classifies or fills masks for [Result.Heads],

@@ -12,6 +12,8 @@ type Result struct {
 	Options GenerateOptions
 	// Prompts are the texts that were continued, as the caller may see them.
 	Prompts []string
+	// PromptIDs has each prompt's tokens under PromptOnly, unless a handler may have written them.
+	PromptIDs [][]int32
 	// Generations has Options.NumReturnSequences for each input, in order.
 	Generations []Generation
 	// RunnersUp has, for each input, the sequences that best_of passed over.
@@ -70,6 +72,14 @@ func (r *Result) PromptTokens() (total int) {
 	}
 	for _, reading := range r.Readings {
 		total += reading.PromptTokens
+	}
+	return total
+}
+
+// CachedTokens counts those of them that were kept from earlier prompts.
+func (r *Result) CachedTokens() (total int) {
+	for i := 0; i < len(r.Generations); i += max(1, r.Options.NumReturnSequences) {
+		total += r.Generations[i].CachedTokens
 	}
 	return total
 }

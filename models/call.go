@@ -86,7 +86,7 @@ func (r *Repository) infer(ctx context.Context, req *v2.InferRequest, inParts bo
 }
 
 func (r *Repository) callStep(ctx context.Context, in *lifecycle.Instance, model runtimes.Model, req *v2.InferRequest, inParts bool, send func(*v2.InferResponse) error) error {
-	return r.inferLeased(ctx, &Call{ID: req.ID, IsStep: true}, in, model, req, inParts, send)
+	return r.inferLeased(runtimes.AsStep(ctx), &Call{ID: req.ID, IsStep: true}, in, model, req, inParts, send)
 }
 
 // inferLeased has model answer for the instance.

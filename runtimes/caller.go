@@ -22,6 +22,14 @@ func Caller(ctx context.Context) string {
 	return name
 }
 
+type stepKey struct{}
+
+// AsStep marks a call that an ensemble makes.
+func AsStep(ctx context.Context) context.Context { return context.WithValue(ctx, stepKey{}, true) }
+
+// IsStep says that another model may have written the call's inputs.
+func IsStep(ctx context.Context) bool { return ctx.Value(stepKey{}) != nil }
+
 // WithAddress says which machine a request comes from.
 func WithAddress(ctx context.Context, host string) context.Context {
 	return context.WithValue(ctx, addressKey{}, host)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/apicall"
 	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -21,12 +22,12 @@ func Chat(ctx context.Context, model codecs.TextModel, body v2.Parameters, out O
 	if body["response_format"], err = params.TreeOf(body["response_format"], nil); err != nil {
 		return codecs.Refuse("response_format", "%v", err)
 	}
-	return completeChat(newCall(ctx, model, body, out))
+	return completeChat(&call{apicall.New(ctx, model, body, out)})
 }
 
 // Embed answers the body of a request for embeddings, which it consumes.
 func Embed(ctx context.Context, model codecs.TextModel, body v2.Parameters, out Output) error {
-	return embed(newCall(ctx, model, body, out))
+	return embed(&call{apicall.New(ctx, model, body, out)})
 }
 
 // Content is the text of the first choice in a reply or an event that [Chat] gave.

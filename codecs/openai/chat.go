@@ -13,27 +13,27 @@ var templateMembers = []string{"tools", "documents", "chat_template_kwargs"}
 
 func completeChat(c *call) error {
 	// A default length yields to the context, so this is all that the prompt leaves.
-	g, err := newGeneration(c, max(c.info.MaxTotalTokens, 1))
+	g, err := newGeneration(c, max(c.Info.MaxTotalTokens, 1))
 	if err != nil {
 		return err
 	}
 	if err := c.takeMessages(); err != nil {
 		return err
 	}
-	tools, _ := c.body["tools"].(jsontree.Array)
+	tools, _ := c.Body["tools"].(jsontree.Array)
 	s := &chatShape{sequences: map[int]*chatSequence{}}
-	s.parsing = codecs.ParseOptions{Calls: len(tools) > 0 && c.body["tool_choice"] != "none", Hooked: c.info.HasHandler}
+	s.parsing = codecs.ParseOptions{Calls: len(tools) > 0 && c.Body["tool_choice"] != "none", Hooked: c.Info.HasHandler}
 	for _, name := range templateMembers {
-		switch c.body[name].(type) {
+		switch c.Body[name].(type) {
 		case nil, jsontree.Array, jsontree.Object:
 		default:
-			return codecs.Refuse(name, "must be a JSON list or object, not %s", route.Describe(c.body[name]))
+			return codecs.Refuse(name, "must be a JSON list or object, not %s", route.Describe(c.Body[name]))
 		}
 	}
-	if s.hasLogprobs, err = route.TakeBool(c.body, "logprobs"); err != nil {
+	if s.hasLogprobs, err = route.TakeBool(c.Body, "logprobs"); err != nil {
 		return err
 	}
-	if count := route.Take(c.body, "top_logprobs"); s.hasLogprobs {
+	if count := route.Take(c.Body, "top_logprobs"); s.hasLogprobs {
 		err = g.askForLogprobs("top_logprobs", count)
 	} else if count != nil && count != int64(0) {
 		err = codecs.Refuse("top_logprobs", "this needs logprobs to be true")
@@ -45,19 +45,19 @@ func completeChat(c *call) error {
 }
 
 func (c *call) takeMessages() error {
-	if kinds, _ := c.body["modalities"].([]any); slices.ContainsFunc(kinds, func(kind any) bool { return kind != "text" }) {
+	if kinds, _ := c.Body["modalities"].([]any); slices.ContainsFunc(kinds, func(kind any) bool { return kind != "text" }) {
 		return codecs.Refuse("modalities", "this server makes only text")
 	} else if kinds != nil {
-		delete(c.body, "modalities")
+		delete(c.Body, "modalities")
 	}
-	if echo := route.Take(c.body, "echo"); echo != nil && !route.IsFalse(echo) {
+	if echo := route.Take(c.Body, "echo"); echo != nil && !route.IsFalse(echo) {
 		return codecs.Refuse("echo", "a chat's reply holds only the assistant's message")
 	}
-	if c.info.Task == codecs.TaskTextGeneration && c.body["return_full_text"] == nil {
-		c.request.Parameters["return_full_text"] = false
+	if c.Info.Task == codecs.TaskTextGeneration && c.Body["return_full_text"] == nil {
+		c.Request.Parameters["return_full_text"] = false
 	}
-	value := route.Take(c.body, "messages")
-	if c.request.Messages, _ = value.([]any); len(c.request.Messages) == 0 && (value != nil || !c.info.HasHandler) {
+	value := route.Take(c.Body, "messages")
+	if c.Request.Messages, _ = value.([]any); len(c.Request.Messages) == 0 && (value != nil || !c.Info.HasHandler) {
 		return codecs.Refuse("messages", `must be a list of one or more, such as [{"role": "user", "content": "Hello"}]`)
 	}
 	return nil

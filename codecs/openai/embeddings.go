@@ -29,23 +29,23 @@ func embed(c *call) error {
 	if err := c.takeTextsOrIDs("input"); err != nil {
 		return err
 	}
-	format := route.Take(c.body, "encoding_format")
+	format := route.Take(c.Body, "encoding_format")
 	if format != nil && format != "float" && format != "base64" {
 		return codecs.Refuse("encoding_format", "must be float or base64, not %s", route.Describe(format))
 	}
-	if err := c.takeRest(); err != nil {
+	if err := c.TakeRest(unsupported); err != nil {
 		return err
 	}
 	// OpenAI's vectors have unit length, so its users take a dot product for the cosine.
-	c.request.Defaults = v2.Parameters{"normalize": true}
-	result, err := c.model.Respond(c.ctx, &c.request, nil)
+	c.Request.Defaults = v2.Parameters{"normalize": true}
+	result, err := c.Model.Respond(c.Ctx, &c.Request, nil)
 	if err != nil {
 		return err
 	}
 	if len(result.Embeddings) == 0 {
 		return codecs.Invalid("this model's handler returns something other than one vector for each text; call POST / or V2")
 	}
-	reply := embeddings{list: list[embedding]{Object: "list"}, Model: c.info.Name, Version: c.info.Version}
+	reply := embeddings{list: list[embedding]{Object: "list"}, Model: c.Info.Name, Version: c.Info.Version}
 	for i, values := range result.Embeddings {
 		var vector any = values
 		if format == "base64" {
@@ -55,5 +55,5 @@ func embed(c *call) error {
 		reply.Data = append(reply.Data, embedding{"embedding", i, vector})
 	}
 	reply.Usage.PromptTokens, reply.Usage.TotalTokens = result.PromptTokens(), result.PromptTokens()
-	return c.out.Whole(result, reply)
+	return c.Out.Whole(result, reply)
 }

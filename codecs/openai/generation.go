@@ -10,7 +10,6 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	"github.com/ortserve/ortserve/codecs/params"
-	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
@@ -39,6 +38,9 @@ type usage struct {
 	PromptTokens     int `json:"prompt_tokens"`
 	CompletionTokens int `json:"completion_tokens"`
 	TotalTokens      int `json:"total_tokens"`
+	PromptDetails    struct {
+		CachedTokens int `json:"cached_tokens"`
+	} `json:"prompt_tokens_details"`
 }
 
 // generation is a call to a model that generates.
@@ -49,21 +51,18 @@ type generation struct {
 
 func newGeneration(c *call, defaultTokens int) (g generation, err error) {
 	g.call = c
-	c.request.Defaults = v2.Parameters{
-		"do_sample": true, "top_k": int64(0), "max_new_tokens": int64(defaultTokens),
-		"return_full_text": false, "include_stop_str_in_output": false,
+	c.DefaultToSampling(defaultTokens)
+	c.Request.Names["max_new_tokens"], c.Request.Names["num_return_sequences"] = "max_tokens", "n"
+	if c.Body["max_completion_tokens"] != nil { // It has replaced max_tokens, which some clients always send.
+		delete(c.Body, "max_tokens")
 	}
-	c.request.Names["max_new_tokens"], c.request.Names["num_return_sequences"] = "max_tokens", "n"
-	if c.body["max_completion_tokens"] != nil { // It has replaced max_tokens, which some clients always send.
-		delete(c.body, "max_tokens")
+	if seed, _ := c.Body["seed"].(int64); seed < -1 { // OpenAI's seeds are signed.
+		c.Body["seed"] = uint64(seed)
 	}
-	if seed, _ := c.body["seed"].(int64); seed < -1 { // OpenAI's seeds are signed.
-		c.body["seed"] = uint64(seed)
-	}
-	if g.streams, err = route.TakeBool(c.body, "stream"); err != nil {
+	if g.streams, err = route.TakeBool(c.Body, "stream"); err != nil {
 		return g, err
 	}
-	options, err := route.AsObject("stream_options", route.Take(c.body, "stream_options"))
+	options, err := route.AsObject("stream_options", route.Take(c.Body, "stream_options"))
 	if err != nil {
 		return g, err
 	}
@@ -72,7 +71,7 @@ func newGeneration(c *call, defaultTokens int) (g generation, err error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(options)) {
 		if options[name] != nil && options[name] != false {
-			c.request.Fields["stream_options."+name] = options[name]
+			c.Request.Fields["stream_options."+name] = options[name]
 		}
 	}
 	return g, c.takeResponseFormat()
@@ -80,28 +79,28 @@ func newGeneration(c *call, defaultTokens int) (g generation, err error) {
 
 // takeResponseFormat also reads TGI's spelling, which InferenceClient sends.
 func (c *call) takeResponseFormat() error {
-	sent := route.Take(c.body, "response_format")
+	sent := route.Take(c.Body, "response_format")
 	format, isObject := sent.(jsontree.Object)
 	if !isObject && sent != nil {
 		return codecs.Invalid("response_format must be a JSON object, not %s", route.Describe(sent))
 	}
 	if len(format) > 0 {
-		c.request.Names["grammar"], c.request.Names["json_schema"] = "response_format", "response_format"
+		c.Request.Names["grammar"], c.Request.Names["json_schema"] = "response_format", "response_format"
 	}
 	wrapper, _ := format.Get("json_schema").(jsontree.Object)
 	schema, hasSchema := wrapper.Get("schema").(jsontree.Object)
 	switch kind := format.Get("type"); {
 	case len(format) == 0 || kind == "text":
 	case format.Get("value") != nil:
-		c.request.Parameters["grammar"] = format
+		c.Request.Parameters["grammar"] = format
 	case kind == "json_schema" && hasSchema:
-		c.request.Parameters["json_schema"] = schema
+		c.Request.Parameters["json_schema"] = schema
 	case kind == "json_schema" && wrapper.Get("schema") != nil:
 		return codecs.Refuse("response_format", "the schema must be a JSON object, not %s", route.Describe(wrapper.Get("schema")))
 	case kind == "json_schema" && (wrapper == nil || slices.ContainsFunc(wrapper, isStray)):
 		return codecs.Refuse("response_format", `the schema is missing; write {"type": "json_schema", "json_schema": {"name": ..., "schema": ...}}`)
 	case kind == "json_object", kind == "json_schema":
-		c.request.Parameters["json_schema"] = jsontree.Object{}.With("type", "object")
+		c.Request.Parameters["json_schema"] = jsontree.Object{}.With("type", "object")
 	default:
 		return codecs.Refuse("response_format", "the type %s is not supported; use text, json_object, json_schema, or regex with a value", route.Describe(kind))
 	}
@@ -122,22 +121,22 @@ func (g generation) askForLogprobs(field string, value any) error {
 	if value != nil && (err != nil || count < 0 || count > maxTopTokens) {
 		return codecs.Refuse(field, "must be an integer from 0 to %d, not %s", maxTopTokens, route.Describe(value))
 	}
-	g.request.Parameters["details"], g.request.Parameters["top_n_tokens"] = true, int64(count)
+	g.Request.Parameters["details"], g.Request.Parameters["top_n_tokens"] = true, int64(count)
 	return nil
 }
 
 // answer names a reply and the chunks of a stream by their kinds of object.
 func (g generation) answer(s shape, idPrefix, object, chunkObject string) error {
-	if err := g.takeRest(); err != nil {
+	if err := g.TakeRest(unsupported); err != nil {
 		return err
 	}
-	reply := completion{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: g.info.Name, Version: g.info.Version}
-	reply.Fingerprint = strings.TrimRight(strings.Join([]string{"ortserve", g.serverVersion, g.info.Device}, "-"), "-")
+	reply := completion{ID: idPrefix + rand.Text(), Object: object, Created: time.Now().Unix(), Model: g.Info.Name, Version: g.Info.Version}
+	reply.Fingerprint = strings.TrimRight(strings.Join([]string{"ortserve", g.ServerVersion, g.Info.Device}, "-"), "-")
 	if g.streams {
 		reply.Object = chunkObject
 		return g.stream(s, reply)
 	}
-	result, err := g.model.Respond(g.ctx, &g.request, nil)
+	result, err := g.Model.Respond(g.Ctx, &g.Request, nil)
 	if err != nil {
 		return err
 	}
@@ -145,17 +144,17 @@ func (g generation) answer(s shape, idPrefix, object, chunkObject string) error 
 		reply.Choices = append(reply.Choices, s.whole(i, sequence, result))
 	}
 	reply.Usage = g.usageOf(result)
-	return g.out.Whole(result, reply)
+	return g.Out.Whole(result, reply)
 }
 
 func (g generation) stream(s shape, event completion) error {
 	if g.streamsUsage {
 		event.Usage = (*usage)(nil)
 	}
-	result, err := g.model.Respond(g.ctx, &g.request, func(result *codecs.Result, chunk codecs.Chunk) error {
+	result, err := g.Model.Respond(g.Ctx, &g.Request, func(result *codecs.Result, chunk codecs.Chunk) error {
 		for _, choice := range s.parts(chunk, result) {
 			event.Choices = []any{choice}
-			if err := g.out.Event(result, event); err != nil {
+			if err := g.Out.Event(result, event); err != nil {
 				return err
 			}
 		}
@@ -165,12 +164,13 @@ func (g generation) stream(s shape, event completion) error {
 		return err
 	}
 	event.Choices, event.Usage = []any{}, g.usageOf(result)
-	return g.out.Event(result, event)
+	return g.Out.Event(result, event)
 }
 
 // usageOf counts a prompt once, and every sequence that was made from it.
 func (g generation) usageOf(result *codecs.Result) *usage {
 	u := usage{PromptTokens: result.PromptTokens()}
+	u.PromptDetails.CachedTokens = result.CachedTokens()
 	for _, sequence := range slices.Concat(result.Generations, slices.Concat(result.RunnersUp...)) {
 		u.CompletionTokens += sequence.GeneratedTokens
 	}

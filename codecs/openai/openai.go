@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/apicall"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	"github.com/ortserve/ortserve/v2/rest"
 )
@@ -37,26 +38,7 @@ type server struct {
 	started time.Time
 }
 
-// post reads a body, and holds its model open until answer has written the reply.
-// The members that trees names keep the order of their keys, which the model must follow.
 func (s *server) post(tasks []string, answer func(*call) error, trees ...string) route.Handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		body, err := s.api.ReadObject(r, trees...)
-		if err != nil {
-			return err
-		}
-		name, err := s.chooseModel(r, route.Take(body, "model"))
-		if err != nil {
-			return err
-		}
-		model, release, err := s.backend.Acquire(r.Context(), name, tasks)
-		if err != nil {
-			return err
-		}
-		defer release()
-		out := &httpOutput{api: s.api, w: w, r: r}
-		c := newCall(r.Context(), model, body, out)
-		c.serverVersion = s.api.Version
-		return out.finish(answer(c))
-	}
+	calls := apicall.Server{API: s.api, Backend: s.backend, EndStream: endStream}
+	return calls.Post(tasks, func(c *apicall.Call) error { return answer(&call{c}) }, trees...)
 }

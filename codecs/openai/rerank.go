@@ -30,29 +30,29 @@ type ranking struct {
 
 // rerank is the route that vLLM and KServe add to OpenAI's.
 func rerank(c *call) error {
-	query, documents := route.Take(c.body, "query"), route.Take(c.body, "documents")
+	query, documents := route.Take(c.Body, "query"), route.Take(c.Body, "documents")
 	if query == nil || documents == nil {
 		return codecs.Invalid(`the body needs a query and documents, such as {"query": "Who?", "documents": ["Ann did."]}`)
 	}
-	c.request.Inputs, c.request.Names["inputs"] = codecs.PartsOf(map[string]any{"query": query, "texts": documents}), "documents"
+	c.Request.Inputs, c.Request.Names["inputs"] = codecs.PartsOf(map[string]any{"query": query, "texts": documents}), "documents"
 	// vLLM's clients send 0 for all.
-	if c.body["top_n"] == int64(0) {
-		delete(c.body, "top_n")
+	if c.Body["top_n"] == int64(0) {
+		delete(c.Body, "top_n")
 	}
-	if err := c.takeRest(); err != nil {
+	if err := c.TakeRest(unsupported); err != nil {
 		return err
 	}
-	c.request.Defaults = map[string]any{"return_documents": true}
-	result, err := c.model.Respond(c.ctx, &c.request, nil)
+	c.Request.Defaults = map[string]any{"return_documents": true}
+	result, err := c.Model.Respond(c.Ctx, &c.Request, nil)
 	if err != nil {
 		return err
 	}
-	reply := ranking{ID: "rerank-" + uuid.NewString(), Model: c.info.Name, Version: c.info.Version}
+	reply := ranking{ID: "rerank-" + uuid.NewString(), Model: c.Info.Name, Version: c.Info.Version}
 	if reply.Results, err = rankedDocuments(result); err != nil {
 		return err
 	}
 	reply.Usage.PromptTokens, reply.Usage.TotalTokens = result.PromptTokens(), result.PromptTokens()
-	return c.out.Whole(result, reply)
+	return c.Out.Whole(result, reply)
 }
 
 // rankedDocuments reads the pipeline's entries, or those that a handler has left of them.

@@ -17,27 +17,27 @@ func completeText(c *call) error {
 	if err := c.takeTextsOrIDs("prompt"); err != nil {
 		return err
 	}
-	echoes, err := route.TakeBool(c.body, "echo")
+	echoes, err := route.TakeBool(c.Body, "echo")
 	if err != nil {
 		return err
 	}
-	if c.info.Task == codecs.TaskTextGeneration && c.body["return_full_text"] == nil {
-		c.request.Parameters["return_full_text"] = echoes
+	if c.Info.Task == codecs.TaskTextGeneration && c.Body["return_full_text"] == nil {
+		c.Request.Parameters["return_full_text"] = echoes
 	} else if echoes {
 		return codecs.Refuse("echo", "this needs a model that continues its prompt, and no return_full_text")
 	}
 	for _, name := range []string{"max_tokens", "max_completion_tokens"} {
-		if count, err := params.DecodeInteger(c.body[name]); echoes && err == nil && count == 0 {
-			c.request.EchoOnly = true
-			delete(c.body, name)
+		if count, err := params.DecodeInteger(c.Body[name]); echoes && err == nil && count == 0 {
+			c.Request.EchoOnly = true
+			delete(c.Body, name)
 		}
 	}
 	s := &textShape{sequences: map[int]*tokenQueue{}}
-	if count := route.Take(c.body, "logprobs"); count != nil && count != false {
+	if count := route.Take(c.Body, "logprobs"); count != nil && count != false {
 		if err := g.askForLogprobs("logprobs", count); err != nil {
 			return err
 		}
-		s.hasLogprobs, c.request.Parameters["decoder_input_details"] = true, echoes
+		s.hasLogprobs, c.Request.Parameters["decoder_input_details"] = true, echoes
 	}
 	return g.answer(s, "cmpl-", "text_completion", "text_completion")
 }

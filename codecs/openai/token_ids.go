@@ -10,11 +10,11 @@ import (
 
 // takeTextsOrIDs also reads a list of token ids, or a list of such lists.
 func (c *call) takeTextsOrIDs(name string) error {
-	prompts, _ := c.body[name].([]any)
+	prompts, _ := c.Body[name].([]any)
 	if len(prompts) == 0 || slices.ContainsFunc(prompts, func(item any) bool { _, isText := item.(string); return isText }) {
 		return c.takeTexts(name)
 	}
-	if c.info.HasHandler {
+	if c.Info.HasHandler {
 		return codecs.Refuse(name, "this model's handler reads text, not token ids "+
 			"(in lm-eval, set tokenized_requests=False; in LangChain, check_embedding_ctx_length=False)")
 	}
@@ -33,9 +33,9 @@ func (c *call) takeTextsOrIDs(name string) error {
 				return codecs.Refuse(name, "%s is neither a text nor a token id", route.Describe(item))
 			}
 		}
-		c.request.Inputs = append(c.request.Inputs, ids)
+		c.Request.Inputs = append(c.Request.Inputs, ids)
 	}
-	delete(c.body, name)
-	c.request.Names["inputs"] = name
+	delete(c.Body, name)
+	c.Request.Names["inputs"] = name
 	return nil
 }

@@ -72,12 +72,16 @@ func (g *generation) resolve(req *codecs.Request, report *params.Report) (call G
 		return call, nil, err
 	}
 	options.Details = options.Details || req.WantsTokens
+	options.LengthIsDefault = options.LengthIsDefault || req.LengthYields
 	if options.EchoOnly = req.EchoOnly; options.EchoOnly {
 		options.NumBeams, options.Constraint = 0, codecs.Constraint{}
 	}
 	bestOf, err := resolveBestOf(&options, requested, defaults)
 	if err != nil {
 		return call, nil, err
+	}
+	if options.PromptOnly = req.PromptOnly; options.PromptOnly {
+		options.NumReturnSequences, bestOf = 1, 1
 	}
 	if call.Options = options; bestOf > options.NumReturnSequences {
 		call.Options.NumReturnSequences, call.Options.Details = bestOf, true

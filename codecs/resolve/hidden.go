@@ -47,6 +47,7 @@ func (r *resolver) shownPairs(read []codecs.Pair, original *codecs.Request) []co
 
 // hidePrompts is for a request that has been through preprocess.
 func hidePrompts(call *GenerateCall, req *codecs.Request) error {
+	call.Options.HidesPrompt = true
 	// Otherwise the time that a guess takes would tell whether a handler had written the same.
 	call.Options.CacheSalt = fmt.Sprintf("%t %s", isRewritten(req), call.Options.CacheSalt)
 	sent := convertAll(req.Original.Inputs, func(part codecs.Part) string {

@@ -50,6 +50,8 @@ func (m *textModel) Respond(ctx context.Context, sent *codecs.Request, emit func
 	filters := m.code.Defines(script.OnChunk) && m.generates()
 	req.Hooked = true
 	switch {
+	case req.PromptOnly: // There is no reply for the other hooks.
+		return m.TextModel.Respond(ctx, req, emit)
 	case filters && emit != nil:
 		return m.filterStream(ctx, req, request, emit)
 	case m.code.Defines(script.Postprocess):

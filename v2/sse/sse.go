@@ -4,6 +4,7 @@ package sse
 import (
 	"bufio"
 	"bytes"
+	"fmt"
 	"io"
 	"iter"
 	"net/http"
@@ -44,6 +45,11 @@ func (e *Writer) Next() []byte { return append(e.buffer[:0], "data: "...) }
 
 // SendLine is Send for a line that exists already.
 func (e *Writer) SendLine(data []byte) error { return e.Send(append(e.Next(), data...)) }
+
+// SendNamed is SendLine for an event that has a name, which must be one line.
+func (e *Writer) SendNamed(name string, data []byte) error {
+	return e.Send(append(fmt.Appendf(e.buffer[:0], "event: %s\ndata: ", name), data...))
+}
 
 // Send writes an event that Next began, and flushes it.
 func (e *Writer) Send(event []byte) error {

@@ -27,7 +27,7 @@ func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets 
 	}
 	request := engine.Request{Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails, Private: o.Private, Resumes: b.resumes}
 	request.Sampling = sample.Options{Decoding: o.Decoding, Allowed: sample.Set(o.AllowedTokens), BadNewWords: badWords}
-	request.Owner, request.Adapter = engine.Owner{Caller: runtimes.Caller(ctx), Salt: o.CacheSalt}, g.adapter
+	request.Owner, request.Adapter = engine.Owner{Caller: runtimes.Caller(ctx), Salt: o.CacheSalt, IsStep: runtimes.IsStep(ctx)}, g.adapter
 	if o.MaxTime > 0 {
 		request.Deadline = time.Now().Add(o.MaxTime)
 	}
@@ -89,11 +89,7 @@ func (g *Model) setPrompt(request *engine.Request, text string, ids []int32, o *
 			codecs.Refuse("max_new_tokens", "%d exceeds the model's limit of %d (--max-context)", o.MaxNewTokens, g.Limits.MaxContext-1))
 	}
 	if ids == nil {
-		var prefix string
-		if g.Limits.MaxSource > 0 {
-			prefix = g.prefix
-		}
-		if ids, err = g.Tokenizer.IDs(prefix+text, !o.NoSpecialTokens, literalsAfter(prefix, literals)...); err != nil {
+		if ids, err = g.promptIDs(text, o, literals); err != nil {
 			return 0, err
 		}
 	}
@@ -134,6 +130,14 @@ func (g *Model) setPrompt(request *engine.Request, text string, ids []int32, o *
 			"and %d tokens of cache (%s)", beams, g.Limits.MaxSequences, g.Limits.MaxTokens, g.Limits.Budget.Flag())
 	}
 	return len(ids), nil
+}
+
+func (g *Model) promptIDs(text string, o *codecs.GenerateOptions, literals []tokenizer.Span) ([]int32, error) {
+	var prefix string
+	if g.Limits.MaxSource > 0 {
+		prefix = g.prefix
+	}
+	return g.Tokenizer.IDs(prefix+text, !o.NoSpecialTokens, literalsAfter(prefix, literals)...)
 }
 
 func (g *Model) promptTokens(prompt []int32, o *codecs.GenerateOptions) ([]int32, error) {

@@ -22,6 +22,9 @@ func (g *Model) Generate(ctx context.Context, call resolve.GenerateCall, result 
 	if err != nil {
 		return err
 	}
+	if b.options.PromptOnly {
+		return g.describePrompts(ctx, b, result)
+	}
 	result.NewParser = func(options codecs.ParseOptions) codecs.Parser { return parse.New(startsInReasoning, options) }
 	if result.Prompts = b.texts; call.Shown != nil {
 		result.Prompts = call.Shown

@@ -20,6 +20,8 @@ type stopFilter struct {
 	// bytes that hidden marks spell special tokens, and are never sent.
 	open   string
 	hidden []bool
+	// found is the stop that ended the text.
+	found string
 }
 
 // push returns the text that is safe to send, and whether it is the last. A
@@ -46,7 +48,7 @@ func (f *stopFilter) push(piece, special string) (text string, stopped bool) {
 		text = visible(window[:start], hidden[:start])
 	}
 	if stopped {
-		start = len(window)
+		f.found, start = window[start:end], len(window)
 	}
 	f.open, f.hidden = window[start:], slices.Delete(hidden, 0, start)
 	return text, stopped

@@ -58,7 +58,10 @@ func newTextWriter(t *tokenizer.Tokenizer, options *codecs.GenerateOptions, text
 }
 
 func (w *textWriter) write(event engine.Event) codecs.Chunk {
-	chunk := codecs.Chunk{Index: event.Output}
+	if !w.options.HidesPrompt {
+		w.result.CachedTokens = event.Reused
+	}
+	chunk := codecs.Chunk{Index: event.Output, PromptTokens: w.result.PromptTokens, CachedTokens: w.result.CachedTokens}
 	reason := event.Finish
 	if w.result.GeneratedTokens == 0 && w.options.PromptDetails {
 		w.result.Prompt = describePrompt(w.tokenizer, w.input, w.prompt, w.offsets, event)
@@ -98,7 +101,7 @@ func (w *textWriter) write(event engine.Event) codecs.Chunk {
 
 	text, stopped := w.stops.push(decoded, unseen)
 	if stopped {
-		reason = codecs.FinishStop
+		reason, w.result.Stop = codecs.FinishStop, w.stops.found
 	}
 	if reason != "" {
 		text += w.stops.flush()

@@ -32,7 +32,7 @@ func TestAStopSpelledInBytesOrAsASpecialTokenEndsTheTextAtOnce(t *testing.T) {
 		writer := newTextWriter(llama2, &codecs.GenerateOptions{Stop: []string{stop}}, "", &engine.Request{Prompt: []int32{1, 300}})
 		finished := writer.write(engine.Event{Token: id}).Finished
 		require.NotNil(t, finished, token)
-		assert.Equal(t, codecs.Generation{FinishReason: codecs.FinishStop, PromptTokens: 2, GeneratedTokens: 1}, *finished)
+		assert.Equal(t, codecs.Generation{FinishReason: codecs.FinishStop, PromptTokens: 2, GeneratedTokens: 1, Stop: stop}, *finished)
 	}
 }
 

@@ -130,6 +130,9 @@ func (r *toolReply) writeFreely(ctx context.Context) (_ codecs.FinishReason, ope
 		if opener != "" && opener != r.format.Marker && opener != parse.CallStart {
 			r.forgetOpener()
 		}
+		if opener == "" {
+			r.result.Stop = text.Stop
+		}
 		if opener == "" && r.options.IncludeStop {
 			stop, _ := stopOf(text, r.options.Stop)
 			r.unsent += stop
@@ -222,7 +225,7 @@ func (r *toolReply) run(ctx context.Context, options codecs.GenerateOptions) (co
 		}
 		chunk.Token.Offset += offset
 		earlier, r.unsent = 0, r.unsent+chunk.Text
-		if r.waiting = append(r.waiting, codecs.Chunk{Token: chunk.Token, Prompt: chunk.Prompt}); chunk.Finished != nil {
+		if r.waiting = append(r.waiting, codecs.Chunk{Token: chunk.Token, Prompt: chunk.Prompt, PromptTokens: chunk.PromptTokens, CachedTokens: chunk.CachedTokens}); chunk.Finished != nil {
 			return nil
 		}
 		settled := len(r.waiting)
@@ -236,7 +239,7 @@ func (r *toolReply) run(ctx context.Context, options codecs.GenerateOptions) (co
 	}
 	stretch := generations[0]
 	if r.result.GeneratedTokens == 0 {
-		r.result.PromptTokens, r.result.Prompt = stretch.PromptTokens, stretch.Prompt
+		r.result.PromptTokens, r.result.CachedTokens, r.result.Prompt = stretch.PromptTokens, stretch.CachedTokens, stretch.Prompt
 	}
 	if r.options.Details {
 		for _, token := range stretch.Tokens {

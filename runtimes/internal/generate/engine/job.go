@@ -56,6 +56,8 @@ type Event struct {
 	// PromptLogprobs and PromptTop start at the prompt's second token.
 	PromptLogprobs []float32
 	PromptTop      [][]sample.Scored
+	// Reused counts the prompt's tokens that another sequence had computed.
+	Reused int
 	// Finish is empty while more tokens follow. Only a beam ends at a stop
 	// string here: other sequences are stopped by their reader.
 	Finish codecs.FinishReason

@@ -57,7 +57,7 @@ func (p *picker) advance(s *sequence, r *results) {
 	case s.cached < s.length():
 	case s.onlyScores():
 		s.stopped.Store(true)
-		s.job.deliver(Event{Output: s.output, PromptLogprobs: s.promptLogprobs, PromptTop: s.promptTop, Finish: codecs.FinishLength})
+		s.job.deliver(Event{Output: s.output, PromptLogprobs: s.promptLogprobs, PromptTop: s.promptTop, Reused: s.reused, Finish: codecs.FinishLength})
 	case s.beams != nil:
 		p.advanceBeams(s, r, next)
 	default:
@@ -100,7 +100,7 @@ func (p *picker) pick(s *sequence, r *results, index int) bool {
 	}
 	s.tokens = append(s.tokens, event.Token)
 	event.Output, event.Finish = s.output, s.finishOf(event.Token, len(s.tokens)-len(s.Prompt), s.pastDeadline())
-	event.PromptLogprobs, event.PromptTop = s.promptLogprobs, s.promptTop
+	event.PromptLogprobs, event.PromptTop, event.Reused = s.promptLogprobs, s.promptTop, s.reused
 	if event.Finish != "" {
 		s.stopped.Store(true)
 	}
@@ -185,7 +185,7 @@ func (s *sequence) deliverResults() {
 			if result.Stopped && n+1 == len(result.Tokens) && finish != codecs.FinishEOS {
 				finish = codecs.FinishStop
 			}
-			events = append(events, Event{Output: s.output + i, Token: token, Logprob: result.Logprobs[n], PromptLogprobs: s.promptLogprobs, Finish: finish})
+			events = append(events, Event{Output: s.output + i, Token: token, Logprob: result.Logprobs[n], PromptLogprobs: s.promptLogprobs, Reused: s.reused, Finish: finish})
 		}
 	}
 	s.job.deliver(events...)

@@ -7,7 +7,11 @@ import (
 
 // Owner keeps prompts apart, since the time that reuse saves would tell one
 // caller what another has sent.
-type Owner struct{ Caller, Salt string }
+type Owner struct {
+	Caller, Salt string
+	// IsStep keeps what an ensemble wrote from its caller's guesses.
+	IsStep bool
+}
 
 // adaptedOwner also keeps apart the blocks of different adapters, and of each load of one.
 type adaptedOwner struct {
@@ -44,6 +48,9 @@ func (b *batch) reusable(s *sequence) kv.Text {
 func (b *batch) reuse(s *sequence) {
 	if reused := b.cache.Reuse(&s.tables[0], b.reusable(s)); reused > s.cached {
 		b.counts.ReusedTokens += uint64(reused - s.cached)
+		if s.outgrew == 0 { // Afterwards it finds its own blocks.
+			s.reused += reused - s.cached
+		}
 		s.cached = reused
 	}
 }

@@ -33,6 +33,8 @@ type sequence struct {
 	source kv.Table
 	// cached is how many of each row's tokens are in its blocks.
 	cached int
+	// reused is how many of the prompt's it was spared, before it first lost its blocks.
+	reused int
 	// outgrew is the blocks that it needed when it last lost them.
 	outgrew int
 
