@@ -158,6 +158,9 @@ func (g *typedGraph) widen(round bool) {
 func useOurAttention(node *onnxpb.Node) {
 	const cos, shared = 8, 10
 	node.Domain, node.Input = new("ortserve"), node.Input[:shared]
+	if isBorrower := len(node.Output) == 1; isBorrower { // Ours does not store the same keys again.
+		node.Input[1], node.Input[2] = "", ""
+	}
 	attributes, rotates := node.Attribute, false
 	node.Attribute = []*onnxpb.Attribute{{Name: new("causal"), Type: onnxpb.Attribute_INT.Enum(), I: new(int64(1))}}
 	for _, attribute := range attributes {

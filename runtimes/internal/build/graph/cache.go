@@ -1,14 +1,35 @@
 package graph
 
-import "strconv"
+import (
+	"cmp"
+	"strconv"
+)
 
 // CacheNames names one of the cache's tensors as an input and as an output, which
 // must be bound to the same memory. Layer n has tensors 2n (keys) and 2n+1 (values).
-// Each is [blocks, block size, heads, [DecoderShape.CachedHead]], with the first two
+// Each is [blocks, block size] and then [DecoderShape.CachedToken], with the first two
 // axes as one in a graph that [DecoderShape.Gathers]. A source's tokens lie in the same tensors.
 func CacheNames(tensor int) (past, present string) {
 	suffix := strconv.Itoa(tensor/2) + [...]string{".key", ".value"}[tensor%2]
 	return "past." + suffix, "present." + suffix
+}
+
+// HeadShape is one layer's heads of keys, or of values.
+type HeadShape struct{ Count, Size int }
+
+func (h HeadShape) width() int { return h.Count * h.Size }
+
+func (s DecoderShape) headsOf(layer int) HeadShape {
+	return cmp.Or(s.Unlike[layer], HeadShape{s.KVHeads, s.HeadSize})
+}
+
+// HeadSizes are the extremes over all layers.
+func (s DecoderShape) HeadSizes() (smallest, largest int) {
+	smallest, largest = s.HeadSize, s.HeadSize
+	for _, heads := range s.Unlike {
+		smallest, largest = min(smallest, heads.Size), max(largest, heads.Size)
+	}
+	return smallest, largest
 }
 
 // largestCUDAHead is the most that CUDA's fused attention takes.
@@ -17,7 +38,8 @@ const largestCUDAHead = 1024
 // Gathers reports whether the target has no operator that reads this model's cache
 // where it lies. CUDA's has no bias, no attention to a source, and a largest head.
 func (s DecoderShape) Gathers(target Target) bool {
-	return !target.Kernels && (!target.CUDA || target.PlainAttention || s.SourceContext > 0 || s.HeadSize > largestCUDAHead)
+	_, largest := s.HeadSizes()
+	return !target.Kernels && (!target.CUDA || target.PlainAttention || s.SourceContext > 0 || largest > largestCUDAHead)
 }
 
 // cacheBits is 16 where the cache holds integers, and otherwise 0. Those round, but
@@ -29,13 +51,14 @@ func (s DecoderShape) cacheBits(target Target) int {
 	return 0
 }
 
-// CachedHead is how many elements of the target's float type one head of a token takes
-// in the cache. Integers lie two to an element, and one more holds their scale.
-func (s DecoderShape) CachedHead(target Target) int {
+// CachedToken is a token's shape in each of a layer's two tensors, in elements of the
+// target's float type. Integers lie two to an element, and one more holds their scale.
+func (s DecoderShape) CachedToken(layer int, target Target) (heads, elements int) {
+	h := s.headsOf(layer)
 	if s.cacheBits(target) > 0 {
-		return s.HeadSize/2 + 1
+		return h.Count, h.Size/2 + 1
 	}
-	return s.HeadSize
+	return h.Count, h.Size
 }
 
 // layerCache is one layer's tensors.
@@ -43,9 +66,10 @@ type layerCache struct{ keys, values Value }
 
 // declareCache leaves it to the caller to add a node that gives present.
 func (b *Builder) declareCache(shape DecoderShape, layer int) (past, present layerCache) {
-	dims := []Dim{"blocks", "block_size", shape.KVHeads, shape.CachedHead(b.Target)}
+	heads, elements := shape.CachedToken(layer, b.Target)
+	dims := []Dim{"blocks", "block_size", heads, elements}
 	if shape.Gathers(b.Target) {
-		dims = []Dim{"slots", shape.KVHeads, shape.CachedHead(b.Target)}
+		dims = []Dim{"slots", heads, elements}
 	}
 	declare := func(tensor int) (past, present Value) {
 		input, output := CacheNames(tensor)

@@ -22,8 +22,13 @@ const (
 
 // DecoderShape is the sizes that whoever runs a decoder graph must know.
 type DecoderShape struct {
+	// Layers counts those that have keys and values in the cache.
 	Layers, KVHeads, HeadSize int
-	Vocabulary                int
+	// Unlike has the heads of each layer that differs from KVHeads and HeadSize.
+	Unlike map[int]HeadShape
+	// Borrowers counts the layers after those, which use [Decoder.AttendAgain].
+	Borrowers  int
+	Vocabulary int
 	// Context is the number of positions that the model was made for.
 	Context int
 	// SourceContext is the same for the source. It is 0 unless the model is an
@@ -39,8 +44,14 @@ type Decoder struct {
 
 	shape     DecoderShape
 	attention attentionForm
-	// layer counts those that have attended, and cache is the last one's.
-	layer int
+	// stored has the layers that have attended with a cache of their own, and borrowed counts the others.
+	stored   []storedLayer
+	borrowed int
+}
+
+// storedLayer is a layer's attention, and its cache with the new tokens in it.
+type storedLayer struct {
+	Attention
 	cache layerCache
 }
 
@@ -48,6 +59,8 @@ type Decoder struct {
 type attentionForm interface {
 	// attend stores the new keys and values, which turns past into present.
 	attend(a Attention, past, present layerCache) Value
+	// attendAgain reads a cache in which a's keys and values are stored already.
+	attendAgain(a Attention, cache layerCache) Value
 	attendToSource(query Value, scale float64, cache layerCache) Value
 	distanceBias(table weights.Tensor) Value
 }
@@ -89,29 +102,41 @@ type Attention struct {
 	Cos, Sin Value
 	// Bias is added to the scores, if given. Only an encoder-decoder may have one.
 	Bias Value
+
+	kv HeadShape
 }
 
 // Attend adds the next layer's causal attention and its cache.
 func (d *Decoder) Attend(a Attention) Value {
+	a.kv = d.shape.headsOf(len(d.stored))
 	d.probePaged(a)
-	past, present := d.declareCache(d.shape, d.layer)
-	d.layer, d.cache = d.layer+1, present
+	past, present := d.declareCache(d.shape, len(d.stored))
+	d.stored = append(d.stored, storedLayer{a, present})
 	return d.attention.attend(a, past, present)
+}
+
+// attendAgain repeats with other queries the attention of an earlier layer, whose keys came apart from its queries.
+func (d *Decoder) attendAgain(layer int, query Value) Value {
+	earlier := d.stored[layer]
+	earlier.Query = query
+	d.borrowed++
+	return d.attention.attendAgain(earlier.Attention, earlier.cache)
 }
 
 // AttendToSource adds the attention to the source of the layer that last attended.
 func (d *Decoder) AttendToSource(query Value, scale float64) Value {
-	return d.attention.attendToSource(query, scale, d.cache)
+	return d.attention.attendToSource(query, scale, d.stored[len(d.stored)-1].cache)
 }
 
 // DistanceBias is a bias for [Decoder.Attend]. The table is [heads, reach+1],
 // by how far back the key is.
 func (d *Decoder) DistanceBias(table weights.Tensor) Value { return d.attention.distanceBias(table) }
 
-// Narrow drops the rows that need no logits, once the last layer has attended.
-// Before that it returns x as it is.
+// Narrow drops the rows that need no logits, right after the last layer that needs them
+// has attended. At any other layer it returns x as it is. Only our own attention can
+// take some of a row's queries, and so only with it do borrowers need no other rows.
 func (d *Decoder) Narrow(x Value) Value {
-	if d.layer < d.shape.Layers {
+	if len(d.stored) < d.shape.Layers || d.Kernels && d.borrowed > 0 || !d.Kernels && d.borrowed < d.shape.Borrowers {
 		return x
 	}
 	if d.adaptable != nil {

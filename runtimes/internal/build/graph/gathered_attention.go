@@ -29,8 +29,9 @@ type gatheredAttention struct {
 	targets, byRow Value
 	// positions is [rows, new tokens, 1], and distances [rows, new tokens, keys]: how far back each key is.
 	positions, distances Value
-	// Layers share their masks.
-	masks map[maskKind]Value
+	// Layers share their masks and their angles.
+	masks     map[maskKind]Value
+	rotations map[Value]Value
 }
 
 type maskKind struct {
@@ -49,6 +50,7 @@ func newGatheredAttention(b *Builder, shape DecoderShape, positions Value) *gath
 		targets:       b.scatterTargets(slots),
 		byRow:         b.op("Concat", []Value{b.op("Shape", []Value{slots}), b.ints(-1)}, intAttribute("axis", 0)),
 		masks:         map[maskKind]Value{},
+		rotations:     map[Value]Value{},
 	}
 	g.positions = g.rowByRow(positions)
 	g.distances = b.op("Sub", []Value{g.positions, b.indexInput(InputKeyPositions, "keys")})
@@ -59,20 +61,19 @@ func (g *gatheredAttention) rowByRow(x Value) Value { return g.op("Reshape", []V
 
 func (g *gatheredAttention) attend(a Attention, past, present layerCache) Value {
 	if a.Key == (Value{}) {
-		a.Query, a.Key, a.Value = g.separate(a.Query, a.Heads)
+		a.Query, a.Key, a.Value = g.separate(a.Query, a.Heads*a.kv.Size, a.kv.width())
 	}
-	if a.Cos != (Value{}) {
-		cos, sin := g.Rows(a.Cos, g.positions), g.Rows(a.Sin, g.positions)
-		a.Query, a.Key = g.rotate(a.Query, cos, sin), g.rotate(a.Key, cos, sin)
-	}
-	g.scatter(g.shape, g.targets, layerCache{a.Key, a.Value}, past, present)
-	a.Bias = g.mask(maskKind{a.Window, a.Bias})
-	return g.attendToSlots(a, present, g.keySlots, Value{})
+	g.scatter(a.kv, g.targets, layerCache{g.rotate(a.Key, a), a.Value}, past, present)
+	return g.attendAgain(a, present)
+}
+
+func (g *gatheredAttention) attendAgain(a Attention, cache layerCache) Value {
+	a.Query, a.Bias = g.rotate(a.Query, a), g.mask(maskKind{a.Window, a.Bias})
+	return g.attendToSlots(a, cache, g.keySlots, Value{})
 }
 
 // separate splits only into equal parts. For others CUDA's operator uploads a table, which a CUDA graph cannot hold.
-func (g *gatheredAttention) separate(joined Value, heads int) (query, key, value Value) {
-	width, kvWidth := heads*g.shape.HeadSize, g.shape.KVHeads*g.shape.HeadSize
+func (g *gatheredAttention) separate(joined Value, width, kvWidth int) (query, key, value Value) {
 	if width != kvWidth {
 		return g.columns(joined, 0, width), g.columns(joined, width, kvWidth), g.columns(joined, width+kvWidth, kvWidth)
 	}
@@ -82,18 +83,18 @@ func (g *gatheredAttention) separate(joined Value, heads int) (query, key, value
 }
 
 func (g *gatheredAttention) attendToSource(query Value, scale float64, cache layerCache) Value {
-	return g.attendToSlots(Attention{Query: query, Heads: g.shape.KVHeads, Scale: scale}, cache, g.sourceSlots, g.sourceLengths)
+	return g.attendToSlots(Attention{Query: query, Heads: g.shape.KVHeads, Scale: scale, kv: g.shape.headsOf(0)}, cache, g.sourceSlots, g.sourceLengths)
 }
 
 // attendToSlots hides what lies past each row's length, if lengths are given.
 func (g *gatheredAttention) attendToSlots(a Attention, cache layerCache, slots, lengths Value) Value {
-	width := a.Heads * g.shape.HeadSize
+	width := a.Heads * a.kv.Size
 	gather := func(tensor Value) Value {
 		x := g.Rows(tensor, slots)
-		if a.Heads > g.shape.KVHeads {
+		if a.Heads > a.kv.Count {
 			kvHeads := make([]int, a.Heads)
 			for head := range kvHeads {
-				kvHeads[head] = head / (a.Heads / g.shape.KVHeads)
+				kvHeads[head] = head / (a.Heads / a.kv.Count)
 			}
 			x = g.op("Gather", []Value{x, g.ints(kvHeads...)}, intAttribute("axis", 2))
 		}
@@ -105,14 +106,26 @@ func (g *gatheredAttention) attendToSlots(a Attention, cache layerCache, slots, 
 }
 
 // rotate spells RoPE out, since CUDA's operator for it has a largest head too.
-func (g *gatheredAttention) rotate(x, cos, sin Value) Value {
+func (g *gatheredAttention) rotate(x Value, a Attention) Value {
+	if a.Cos == (Value{}) {
+		return x
+	}
+	cos, sin := g.angles(a.Cos), g.angles(a.Sin)
 	first, second := g.newValue("half"), g.newValue("half")
-	g.node("", "Split", []Value{g.Reshape(g.rowByRow(x), 0, 0, -1, g.shape.HeadSize)}, []Value{first, second},
+	g.node("", "Split", []Value{g.Reshape(g.rowByRow(x), 0, 0, -1, a.kv.Size)}, []Value{first, second},
 		intAttribute("axis", 3), intAttribute("num_outputs", 2))
 	return g.op("Concat", []Value{
 		g.op("Sub", []Value{g.Mul(first, cos), g.Mul(second, sin)}),
 		g.Add(g.Mul(second, cos), g.Mul(first, sin)),
 	}, intAttribute("axis", 3))
+}
+
+// angles are the new tokens' rows of a rotary table.
+func (g *gatheredAttention) angles(table Value) Value {
+	if g.rotations[table] == (Value{}) {
+		g.rotations[table] = g.Rows(table, g.positions)
+	}
+	return g.rotations[table]
 }
 
 // mask is a bias that also hides the keys which come later, as padding does, or lie outside the window.
@@ -144,8 +157,8 @@ func (b *Builder) scatterTargets(slots Value) Value {
 }
 
 // scatter copies nothing but the new tokens, since past and present are the same memory.
-func (b *Builder) scatter(shape DecoderShape, targets Value, fresh, past, present layerCache) {
-	byHead := func(x Value) Value { return b.Reshape(x, -1, shape.KVHeads, shape.HeadSize) }
+func (b *Builder) scatter(heads HeadShape, targets Value, fresh, past, present layerCache) {
+	byHead := func(x Value) Value { return b.Reshape(x, -1, heads.Count, heads.Size) }
 	b.node("", "ScatterND", []Value{past.keys, targets, byHead(fresh.keys)}, []Value{present.keys})
 	b.node("", "ScatterND", []Value{past.values, targets, byHead(fresh.values)}, []Value{present.values})
 }

@@ -11,6 +11,10 @@ const (
 	InputRowStarts = "cumulative_sequence_length"
 	// InputPastLengths is int32 [rows]: how many tokens each row has in the cache.
 	InputPastLengths = "past_seqlens"
+	// InputWantedStarts and InputUnwantedLengths are the same two, as if the tokens
+	// that need no logits were in the past.
+	InputWantedStarts    = "wanted_starts"
+	InputUnwantedLengths = "unwanted_lengths"
 	// InputBlocks is int32 [rows, width]: each row's blocks, in order.
 	InputBlocks = "block_table"
 	// InputSourceBlocks is the same for each row's source.
@@ -25,19 +29,22 @@ type pagedAttention struct {
 	*Builder
 	shape                                  DecoderShape
 	rowStarts, pastLengths, blocks, bounds Value
+	wantedStarts, unwantedLengths          Value
 	sourceLengths, sourceBlocks            Value
 }
 
 func newPagedAttention(b *Builder, shape DecoderShape) *pagedAttention {
 	return &pagedAttention{
-		Builder:       b,
-		shape:         shape,
-		rowStarts:     b.indexInput(InputRowStarts, "rows_and_one"),
-		pastLengths:   b.indexInput(InputPastLengths, "rows"),
-		blocks:        b.indexInput(InputBlocks, "rows", "width"),
-		bounds:        b.indexInput(InputBounds, 3),
-		sourceLengths: b.indexInput(InputSourceLengths, "rows"),
-		sourceBlocks:  b.indexInput(InputSourceBlocks, "rows", "source_width"),
+		Builder:         b,
+		shape:           shape,
+		rowStarts:       b.indexInput(InputRowStarts, "rows_and_one"),
+		pastLengths:     b.indexInput(InputPastLengths, "rows"),
+		wantedStarts:    b.indexInput(InputWantedStarts, "rows_and_one"),
+		unwantedLengths: b.indexInput(InputUnwantedLengths, "rows"),
+		blocks:          b.indexInput(InputBlocks, "rows", "width"),
+		bounds:          b.indexInput(InputBounds, 3),
+		sourceLengths:   b.indexInput(InputSourceLengths, "rows"),
+		sourceBlocks:    b.indexInput(InputSourceBlocks, "rows", "source_width"),
 	}
 }
 
@@ -46,12 +53,11 @@ func (p *pagedAttention) attend(a Attention, past, present layerCache) Value {
 	inputs := []Value{a.Query, a.Key, a.Value, past.keys, past.values, p.rowStarts, p.pastLengths, p.blocks, a.Cos, a.Sin}
 	outputs := []Value{attended, present.keys, present.values}
 	if p.Kernels {
-		p.node(kernelDomain, "PagedAttention", append(inputs, a.Bias), outputs,
-			append(p.kernelAttributes(a.Heads, a.Scale), intAttribute("causal", 1), intAttribute("window", a.Window))...)
+		p.node(kernelDomain, "PagedAttention", append(inputs, a.Bias), outputs, p.causalAttributes(a)...)
 		return attended
 	}
 	attributes := []*onnxpb.Attribute{
-		intAttribute("num_heads", a.Heads), intAttribute("kv_num_heads", p.shape.KVHeads), floatAttribute("scale", a.Scale),
+		intAttribute("num_heads", a.Heads), intAttribute("kv_num_heads", a.kv.Count), floatAttribute("scale", a.Scale),
 	}
 	if a.Window > 0 {
 		attributes = append(attributes, intAttribute("local_window_size", a.Window))
@@ -65,9 +71,22 @@ func (p *pagedAttention) attend(a Attention, past, present layerCache) Value {
 	return attended
 }
 
+// attendAgain has CUDA's operator store the same keys and values over again, since it cannot do without.
+func (p *pagedAttention) attendAgain(a Attention, cache layerCache) Value {
+	if !p.Kernels {
+		return p.attend(a, cache, layerCache{})
+	}
+	inputs := []Value{a.Query, {}, {}, cache.keys, cache.values, p.wantedStarts, p.unwantedLengths, p.blocks, a.Cos, a.Sin}
+	return p.opOf(kernelDomain, "PagedAttention", inputs, p.causalAttributes(a)...)
+}
+
 func (p *pagedAttention) attendToSource(query Value, scale float64, cache layerCache) Value {
 	return p.opOf(kernelDomain, "PagedAttention", []Value{query, {}, {}, cache.keys, cache.values, p.rowStarts, p.sourceLengths, p.sourceBlocks},
 		p.kernelAttributes(p.shape.KVHeads, scale)...)
+}
+
+func (p *pagedAttention) causalAttributes(a Attention) []*onnxpb.Attribute {
+	return append(p.kernelAttributes(a.Heads, a.Scale), intAttribute("causal", 1), intAttribute("window", a.Window))
 }
 
 func (p *pagedAttention) kernelAttributes(heads int, scale float64) []*onnxpb.Attribute {

@@ -31,12 +31,13 @@ func (d *Decoder) probePaged(a Attention) {
 		return
 	}
 	type kind struct {
+		kv              HeadShape
 		heads, window   int
 		joined, rotates bool
 	}
-	k := kind{a.Heads, min(a.Window, probeWindow), a.Key == Value{}, a.Cos != Value{}}
-	width, kvWidth := a.Heads*d.shape.HeadSize, d.shape.KVHeads*d.shape.HeadSize
-	shape := DecoderShape{Layers: 1, KVHeads: d.shape.KVHeads, HeadSize: d.shape.HeadSize, Vocabulary: width, Context: probeContext}
+	k := kind{a.kv, a.Heads, min(a.Window, probeWindow), a.Key == Value{}, a.Cos != Value{}}
+	width, kvWidth := a.Heads*a.kv.Size, a.kv.width()
+	shape := DecoderShape{Layers: 1, KVHeads: a.kv.Count, HeadSize: a.kv.Size, Borrowers: min(d.shape.Borrowers, 1), Vocabulary: width, Context: probeContext}
 	forward := func(b *Builder) {
 		g := NewDecoder(b, shape)
 		project := b.randomInputs(g.Tokens, g.Positions, shape.Vocabulary, a.Scale*math.Sqrt(float64(shape.HeadSize)))
@@ -49,7 +50,11 @@ func (d *Decoder) probePaged(a Attention) {
 		if k.rotates {
 			probed.Cos, probed.Sin = b.Constant(rotaryTable(math.Cos, shape.HeadSize/2)), b.Constant(rotaryTable(math.Sin, shape.HeadSize/2))
 		}
-		g.Logits(g.Narrow(g.Attend(probed)))
+		attended := g.Attend(probed)
+		if shape.Borrowers > 0 {
+			attended = g.Add(attended, g.attendAgain(0, project(width)))
+		}
+		g.Logits(g.Narrow(attended))
 	}
 	d.probe(k, func(ctx context.Context, dir, name string, list *Probes) error {
 		probe, err := writeBothForms(ctx, dir, name, target, shape, forward)

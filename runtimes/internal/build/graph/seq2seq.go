@@ -66,7 +66,7 @@ func (e *SourceEncoder) Keep(key, value Value) {
 	past, present := e.declareCache(e.shape, e.layer)
 	e.layer++
 	if e.shape.Gathers(e.Target) {
-		e.scatter(e.shape, e.places, layerCache{key, value}, past, present)
+		e.scatter(e.shape.headsOf(0), e.places, layerCache{key, value}, past, present)
 		return
 	}
 	e.node(kernelDomain, "WriteCache", []Value{key, value, past.keys, past.values, e.places}, []Value{present.keys, present.values},

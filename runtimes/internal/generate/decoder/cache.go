@@ -10,19 +10,23 @@ import (
 )
 
 // TokenBytes is what one token costs in the cache.
-func TokenBytes(shape graph.DecoderShape, target graph.Target) int64 {
-	return 2 * int64(shape.Layers) * int64(shape.KVHeads) * int64(shape.CachedHead(target)) * int64(target.Float.Size())
+func TokenBytes(shape graph.DecoderShape, target graph.Target) (bytes int64) {
+	for layer := range shape.Layers {
+		heads, elements := shape.CachedToken(layer, target)
+		bytes += 2 * int64(heads) * int64(elements) * int64(target.Float.Size())
+	}
+	return bytes
 }
 
 // BlockSize is how many tokens a block of the cache holds. CUDA's flash kernel
 // needs a whole tile of keys in one, and its tiles are longer for smaller heads.
 func BlockSize(shape graph.DecoderShape, target graph.Target) int {
-	switch {
+	switch smallest, _ := shape.HeadSizes(); {
 	case !target.CUDA || shape.Gathers(target):
 		return 32
-	case shape.HeadSize <= 64:
+	case smallest <= 64:
 		return 256
-	case shape.HeadSize <= 128:
+	case smallest <= 128:
 		return 128
 	default:
 		return 64
@@ -45,8 +49,9 @@ type cache struct {
 }
 
 // bytes is the size of so many blocks of one tensor.
-func (c *cache) bytes(blocks int) int {
-	return blocks * c.blockSize * c.shape.KVHeads * c.shape.CachedHead(c.target) * c.target.Float.Size()
+func (c *cache) bytes(tensor, blocks int) int {
+	heads, elements := c.shape.CachedToken(tensor/2, c.target)
+	return blocks * c.blockSize * heads * elements * c.target.Float.Size()
 }
 
 // resize leaves a cache that is fit only to be freed, if it fails.
@@ -56,13 +61,13 @@ func (c *cache) resize(blocks int) error {
 	}
 	c.blocks = blocks
 	c.version++
-	for _, tensor := range c.tensors {
-		if err := tensor.Resize(c.bytes(blocks)); err != nil {
+	for i, tensor := range c.tensors {
+		if err := tensor.Resize(c.bytes(i, blocks)); err != nil {
 			return err
 		}
 	}
 	for len(c.tensors) < 2*c.shape.Layers {
-		tensor, err := c.allocator.Allocate(c.bytes(blocks))
+		tensor, err := c.allocator.Allocate(c.bytes(len(c.tensors), blocks))
 		if err != nil {
 			return err
 		}
@@ -80,10 +85,10 @@ func (c *cache) free() {
 
 func (c *cache) copy(copies []kv.Copy) error {
 	c.copies = c.copies[:0]
-	for _, tensor := range c.tensors {
-		place := func(block int32) ort.Place { return ort.Place{Buffer: tensor, Offset: c.bytes(int(block))} }
+	for i, tensor := range c.tensors {
+		place := func(block int32) ort.Place { return ort.Place{Buffer: tensor, Offset: c.bytes(i, int(block))} }
 		for _, blocks := range copies {
-			c.copies = append(c.copies, ort.Copy{To: place(blocks.To), From: place(blocks.From), Bytes: c.bytes(1)})
+			c.copies = append(c.copies, ort.Copy{To: place(blocks.To), From: place(blocks.From), Bytes: c.bytes(i, 1)})
 		}
 	}
 	return c.allocator.Copy(c.copies...)
@@ -104,11 +109,12 @@ func (c *cache) check(table []int32, tokens int) error {
 
 // bind shows a session each tensor as both input and output.
 func (c *cache) bind(binding *ort.Binding) error {
-	shape := []int64{int64(c.blocks), int64(c.blockSize), int64(c.shape.KVHeads), int64(c.shape.CachedHead(c.target))}
-	if c.shape.Gathers(c.target) {
-		shape = append([]int64{shape[0] * shape[1]}, shape[2:]...)
-	}
 	for i, tensor := range c.tensors {
+		heads, elements := c.shape.CachedToken(i/2, c.target)
+		shape := []int64{int64(c.blocks), int64(c.blockSize), int64(heads), int64(elements)}
+		if c.shape.Gathers(c.target) {
+			shape = append([]int64{shape[0] * shape[1]}, shape[2:]...)
+		}
 		region := ort.Region{Buffer: tensor, Element: c.target.Float, Shape: shape}
 		input, output := graph.CacheNames(i)
 		if err := errors.Join(binding.Input(input, region), binding.Output(output, region)); err != nil {

@@ -75,9 +75,9 @@ func open(t *testing.T, folder string, target graph.Target) *Decoder {
 
 // poison fills blocks with a NaN of every float type.
 func (c *cache) poison(blocks ...int) {
-	for _, tensor := range c.tensors {
+	for i, tensor := range c.tensors {
 		for _, block := range blocks {
-			copy(ort.Elements[byte](tensor)[c.bytes(block):], slices.Repeat([]byte{0xff}, c.bytes(1)))
+			copy(ort.Elements[byte](tensor)[c.bytes(i, block):], slices.Repeat([]byte{0xff}, c.bytes(i, 1)))
 		}
 	}
 }

@@ -11,8 +11,8 @@ func (d *Decoder) Discard(blocks []int32) {
 		for count < len(blocks) && int(blocks[count]) == first+count {
 			count++
 		}
-		for _, tensor := range d.cache.tensors {
-			tensor.Discard(d.cache.bytes(first), d.cache.bytes(count))
+		for i, tensor := range d.cache.tensors {
+			tensor.Discard(d.cache.bytes(i, first), d.cache.bytes(i, count))
 		}
 		blocks = blocks[count:]
 	}

@@ -34,6 +34,8 @@ var inputs = []input{
 	{graph.InputWanted, batch.wanted, false},
 	{graph.InputRowStarts, batch.rowStarts, false},
 	{graph.InputPastLengths, batch.pastLengths, false},
+	{graph.InputWantedStarts, batch.wantedStarts, false},
+	{graph.InputUnwantedLengths, batch.unwantedLengths, false},
 	{graph.InputBounds, batch.bounds, false},
 	{graph.InputBlocks, stretch(ownTokens).blocks, true},
 	{graph.InputSlots, batch.slots, true},
@@ -96,6 +98,22 @@ func (b batch) rowStarts(values []int32) []int32 {
 func (b batch) pastLengths(values []int32) []int32 {
 	for _, row := range b.rows {
 		values = append(values, int32(row.Past))
+	}
+	return values
+}
+
+func (b batch) wantedStarts(values []int32) []int32 {
+	var start int32
+	for _, row := range b.rows {
+		values = append(values, start)
+		start += int32(row.Wanted)
+	}
+	return append(values, start)
+}
+
+func (b batch) unwantedLengths(values []int32) []int32 {
+	for _, row := range b.rows {
+		values = append(values, int32(row.Past+len(row.Tokens)-row.Wanted))
 	}
 	return values
 }

@@ -24,10 +24,10 @@ func limitsFor(shape graph.DecoderShape, target graph.Target, device ort.Device)
 		scoresPerHead    = 1 << 20
 		largestFlashHead = 256
 	)
-	switch {
+	switch _, largest := shape.HeadSizes(); {
 	case shape.Gathers(target):
 		return &limits{keys: gatheredBytes / int(TokenBytes(shape, target)/int64(shape.Layers)), scores: scoresPerHead}
-	case device.CUDA && (shape.HeadSize > largestFlashHead || !ort.HasFlashAttention(device)):
+	case device.CUDA && (largest > largestFlashHead || !ort.HasFlashAttention(device)):
 		// Without flash, CUDA's operator makes such a copy unless every row has one token. It keeps no scores.
 		return &limits{keys: math.MaxInt, scores: math.MaxInt}
 	default:

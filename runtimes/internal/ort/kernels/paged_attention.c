@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
   paged_cache cache;
-  // Each has a row for each new token. keys and values are null for a source.
+  // Each has a row for each new token. keys and values are null if the cache has them already.
   const float *queries, *keys, *values;
   rotation rotary;
   const float *bias;
@@ -32,11 +32,12 @@ typedef struct {
   row_plan *rows;
   size_t query_pitch, key_pitch, group, window, distances, tasks, summary_count;
   float scale;
+  bool causal;
 } step;
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static size_t first_seen(const step *s, size_t end) { return s->window && end > s->window ? end - s->window : 0; }
-static size_t end_seen(const step *s, const row_plan *row, size_t token) { return row->end - (s->keys ? row->tokens - 1 - token : 0); }
+static size_t end_seen(const step *s, const row_plan *row, size_t token) { return row->end - (s->causal ? row->tokens - 1 - token : 0); }
 static size_t queries_of(const step *s, const row_plan *row) { return row->tokens * s->group; }
 static bool is_one_piece(const step *s, const row_plan *row) { return queries_of(s, row) <= piece_queries; }
 
@@ -154,11 +155,11 @@ static const char *attend_to_rows(call *c, step *s) {
 static const char *read_rows(step *s, const int32_t *starts, const int32_t *pasts, size_t tokens, size_t positions) {
   REQUIRE(starts[0] == 0 && starts[s->cache.rows] == tokens);
   for (size_t i = 0; i < s->cache.rows; i++) {
-    REQUIRE(starts[i] <= starts[i + 1] && pasts[i] >= (s->keys ? 0 : 1));
+    REQUIRE(starts[i] <= starts[i + 1] && pasts[i] >= (s->causal ? 0 : 1));
     row_plan *row = &s->rows[i];
     *row = (row_plan){.token = starts[i], .tokens = starts[i + 1] - starts[i]};
     if (!row->tokens) continue;
-    row->end = (uint32_t)pasts[i] + (s->keys ? row->tokens : 0), row->first = first_seen(s, end_seen(s, row, 0));
+    row->end = (uint32_t)pasts[i] + (s->causal ? row->tokens : 0), row->first = first_seen(s, end_seen(s, row, 0));
     REQUIRE(!s->rotary.cos || row->end <= positions);
     CHECK(check_blocks(&s->cache, i, row->first, row->end));
   }
@@ -167,23 +168,26 @@ static const char *read_rows(step *s, const int32_t *starts, const int32_t *past
 
 // The first ten inputs are those of CUDA's operator. Queries are [tokens, width].
 // When it is causal, keys and values come as they do, or beside them, and the
-// cache's outputs must be bound to the memory of its inputs. Otherwise each row's
+// cache's outputs must be bound to the memory of its inputs. Queries that come
+// alone are of tokens that an earlier layer stored. Unless it is causal, each row's
 // past is only read. A bias is [heads, distances].
 static const char *paged_attention(call *c) {
   const tensor *queries = &c->inputs[0], *keys = &c->inputs[1], *values = &c->inputs[2], *key_cache = &c->inputs[3],
                *starts = &c->inputs[5], *pasts = &c->inputs[6], *cos = &c->inputs[8], *sin = &c->inputs[9], *bias = &c->inputs[10];
   step s = {.queries = queries->data, .rotary = {cos->data, sin->data}, .bias = bias->data, .window = c->with.window, .scale = c->with.scale};
   CHECK(open_cache(c, key_cache, &c->inputs[4], &c->inputs[7], &s.cache));
-  REQUIRE(queries->rank == 2 && queries->elements > 0 && c->with.window >= 0);
+  REQUIRE(queries->rank == 2 && c->with.window >= 0);
   REQUIRE(c->with.heads > 0 && c->with.heads <= queries->shape[1] && c->with.heads % s.cache.heads == 0);
   const size_t tokens = queries->shape[0], width = c->with.heads * s.cache.head_size, kv_width = s.cache.heads * s.cache.head_size;
   s.query_pitch = queries->shape[1], s.group = c->with.heads / s.cache.heads;
-  REQUIRE(s.query_pitch == width + (c->with.causal && !keys->rank ? 2 * kv_width : 0));
+  s.causal = c->with.causal;
+  const bool joined = s.causal && !keys->rank && s.query_pitch != width;
+  REQUIRE(s.query_pitch == width + (joined ? 2 * kv_width : 0));
   REQUIRE(c->with.causal || !(keys->rank || cos->rank || bias->rank || s.window));
   REQUIRE(values->elements == keys->elements && (!keys->rank || keys->elements == tokens * kv_width));
   if (keys->rank) {
     s.keys = keys->data, s.values = values->data, s.key_pitch = kv_width;
-  } else if (c->with.causal) {
+  } else if (joined) {
     s.keys = s.queries + width, s.values = s.keys + kv_width, s.key_pitch = s.query_pitch;
   }
   REQUIRE(sin->elements == cos->elements);
@@ -196,7 +200,7 @@ static const char *paged_attention(call *c) {
   CHECK(read_rows(&s, starts->data, pasts->data, tokens, cos->rank ? cos->shape[0] : 0));
   if (s.keys) CHECK(claim_cache(c, 1, key_cache, &s.cache));
   s.results = output(c, 0, (int64_t[]){tokens, width}, 2);
-  return s.results ? attend_to_rows(c, &s) : NULL;
+  return s.results && tokens ? attend_to_rows(c, &s) : NULL;
 }
 
 const operation paged_attention_operation = {"PagedAttention", "fffffiiifff", "fff", paged_attention};

@@ -259,7 +259,7 @@ func TestMalformedPagedNodesFailTheRun(t *testing.T) {
 		{paged(nil, inputs{3: zeros(1, 32, 1, 1025), 4: zeros(1, 32, 1, 1025)}), "most_head_size"},
 		{paged(nil, inputs{3: zeros(4, 16, 2, 8)}), "block_size % page_keys"},
 		{paged(nil, inputs{4: zeros(1, 32, 2, 8)}), "values->elements == keys->elements"},
-		{paged(nil, inputs{0: zeros(2, 16)}), "s.query_pitch == width"},
+		{paged(nil, inputs{0: zeros(2, 32)}), "s.query_pitch == width"},
 		{paged(nil, inputs{0: zeros(2, 16), 1: zeros(2, 16)}), "values->elements == keys->elements"},
 		{paged(nil, inputs{0: zeros(2, 16), 1: zeros(1, 16), 2: zeros(1, 16)}), "tokens * kv_width"},
 		{paged(nil, inputs{5: {}}), "starts->elements"},
