@@ -55,7 +55,7 @@ func TestAConfigThatWeCannotHonourFailsByName(t *testing.T) {
 		`hidden_act: "prelu"`:                                        {"hidden_act": "prelu"},
 		"partial_rotary_factor: 0.5":                                 {"partial_rotary_factor": 0.5},
 		"final_logit_softcapping: 30":                                {"final_logit_softcapping": 30},
-		"quantization_config":                                        {"quantization_config": object{"quant_method": "gptq"}},
+		"quantization_config":                                        {"quantization_config": object{"quant_method": "hqq"}},
 		"auto_map":                                                   {"auto_map": object{"AutoModelForCausalLM": "my.Model"}},
 		"head_dim: RoPE needs an even size":                          {"head_dim": 13},
 		`hidden_size: "wide" is not a number`:                        {"hidden_size": "wide"},

@@ -22,8 +22,11 @@ type variant struct {
 	Logprobs, Scores   []float64
 }
 
-func readVariant(t *testing.T, name string) (files folder, want variant) {
-	changes := folder(filepath.Join("testdata", "variants", name))
+func readVariant(t *testing.T, name string) (folder, variant) {
+	return readChanges(t, folder(filepath.Join("testdata", "variants", name)))
+}
+
+func readChanges(t *testing.T, changes folder) (files folder, want variant) {
 	changes.readJSON(t, "expected.json", &want)
 	return folder(filepath.Join("testdata", want.Base)).with(t, changes, "*"), want
 }

@@ -55,7 +55,7 @@ func GraphBytes(s *source.Model, target graph.Target) int64 {
 		return s.Elements() * int64(target.Bits) / 8
 	}
 	if target.Kernels && target.Weights == 0 {
-		return s.ShardBytes()
+		return s.FloatBytes()
 	}
 	return s.Elements() * int64(cmp.Or(target.Weights, target.Float).Size())
 }

@@ -123,17 +123,17 @@ func (a *Adapter) open(file weights.File) (*lora.Adapter, *weights.Checkpoint, e
 	return adapter, opened, nil
 }
 
-// OpenCheckpoint takes what [Model.FetchShards] gave, and merges any adapter in.
+// OpenCheckpoint takes what [Model.FetchShards] gave. It dequantizes the weights, and merges any adapter in.
 func (s *Model) OpenCheckpoint(files []weights.File) (_ *weights.Checkpoint, closeFiles func() error, _ error) {
 	if s.Adapter == nil {
-		checkpoint, err := weights.Open(files)
+		checkpoint, err := s.openWeights(files)
 		return checkpoint, checkpoint.Close, err
 	}
 	adapter, file, err := s.Adapter.open(files[len(files)-1])
 	if err != nil {
 		return nil, nil, err
 	}
-	checkpoint, err := weights.Open(files[:len(files)-1])
+	checkpoint, err := s.openWeights(files[:len(files)-1])
 	if err != nil {
 		return nil, nil, errors.Join(err, file.Close())
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/internal/build/dequantize"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 )
 
@@ -114,13 +115,55 @@ func (s *Model) FetchShards(ctx context.Context) ([]weights.File, error) {
 	return files, nil
 }
 
-// Elements estimates the number of weights without fetching them.
-func (s *Model) Elements() int64 {
-	bytes := s.ShardBytes()
-	if stored := s.StoredType(); stored == "float16" || stored == "bfloat16" {
-		return bytes / 2
+func (s *Model) openWeights(files []weights.File) (*weights.Checkpoint, error) {
+	format, err := dequantize.Read(s.Config)
+	if err != nil {
+		return nil, err
 	}
-	return bytes / 4
+	checkpoint, err := weights.Open(files)
+	if err != nil || format == nil {
+		return checkpoint, err
+	}
+	if s.Config["model_type"] == "gpt2" {
+		// Its matrices are stored transposed, and the tools differ in whether they keep that.
+		err = fmt.Errorf("%s: a quantized GPT-2 is not supported; %s", dequantize.Key, dequantize.WayForward)
+	} else {
+		err = format.Apply(checkpoint, s.StoredType())
+	}
+	if err != nil {
+		return nil, errors.Join(err, checkpoint.Close())
+	}
+	return checkpoint, nil
+}
+
+// Elements estimates the number of weights without fetching them.
+func (s *Model) Elements() int64 { return s.FloatBytes() / s.floatWidth() }
+
+func (s *Model) floatWidth() int64 {
+	if stored := s.StoredType(); stored == "float16" || stored == "bfloat16" {
+		return 2
+	}
+	return 4
+}
+
+// FloatBytes is the size of the checkpoint's files, or an estimate of it once they are dequantized.
+func (s *Model) FloatBytes() int64 {
+	bytes := s.ShardBytes()
+	format, _ := dequantize.Read(s.Config)
+	if format == nil {
+		return bytes
+	}
+	// The vocabulary's tables are left as they were.
+	text := s
+	if nested, isWrapped := s.Config["text_config"].(map[string]any); isWrapped {
+		text = &Model{Config: nested}
+	}
+	tables := int64(text.Number(0, "vocab_size")) * int64(text.Number(0, "hidden_size")) * s.floatWidth()
+	if s.Config["tie_word_embeddings"] == false {
+		tables *= 2
+	}
+	tables = min(max(tables, 0), bytes)
+	return tables + (bytes-tables)*8*s.floatWidth()/int64(format.Bits)
 }
 
 // ShardBytes is the size of the checkpoint's files.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/runtimes/internal/build/dequantize"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
 )
@@ -178,9 +179,8 @@ func (c *config) isNull(key string) bool {
 
 // check ends the reading of config.json, and returns its first fault.
 func (c *config) check(table keys.Table) error {
-	if c.has("quantization_config") {
-		c.refuse("quantization_config", "quantized checkpoints are not supported; use the model's F32, F16 or BF16 weights")
-	}
+	_, err := dequantize.Read(c.values)
+	c.fail(err)
 	if custom := c.object("auto_map"); slices.ContainsFunc([]string{"AutoModel", "AutoModelForCausalLM"}, custom.has) {
 		c.refuse("auto_map", "the model is defined by its own Python code, which ortserve does not run; "+
 			"if that code equals transformers' own, remove auto_map")

@@ -62,11 +62,7 @@ func appendFloats(out []byte, values []float32, float onnxpb.DataType) ([]byte, 
 		}
 	case onnxpb.DataType_BFLOAT16:
 		for _, v := range values {
-			bits := math.Float32bits(v)
-			if math.IsNaN(float64(v)) {
-				bits = math.Float32bits(float32(math.NaN())) // Others could carry into the sign.
-			}
-			out = binary.LittleEndian.AppendUint16(out, uint16((bits+0x7fff+bits>>16&1)>>16))
+			out = binary.LittleEndian.AppendUint16(out, weights.BFloat16(v))
 		}
 	default:
 		return binary.Append(out, binary.LittleEndian, values)

@@ -56,13 +56,14 @@ type File struct {
 
 // Checkpoint is the tensors of one or more files.
 type Checkpoint struct {
-	files   []*os.File
-	tensors map[string]Tensor
+	files    []*os.File
+	tensors  map[string]Tensor
+	unlisted map[string]bool
 }
 
 // Open reads the files' headers.
 func Open(files []File) (*Checkpoint, error) {
-	c := &Checkpoint{tensors: map[string]Tensor{}}
+	c := &Checkpoint{tensors: map[string]Tensor{}, unlisted: map[string]bool{}}
 	for _, file := range files {
 		if err := c.add(file); err != nil {
 			return nil, errors.Join(fmt.Errorf("%s: %w", file.Name, err), c.Close())
@@ -100,7 +101,12 @@ func (c *Checkpoint) add(file File) error {
 }
 
 // Names lists the tensors, sorted.
-func (c *Checkpoint) Names() []string { return slices.Sorted(maps.Keys(c.tensors)) }
+func (c *Checkpoint) Names() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.tensors)), func(name string) bool { return c.unlisted[name] })
+}
+
+// Unlist takes a tensor that nothing need use out of [Checkpoint.Names]. It can still be found.
+func (c *Checkpoint) Unlist(name string) { c.unlisted[name] = true }
 
 // Tensor finds a tensor by name.
 func (c *Checkpoint) Tensor(name string) (Tensor, bool) {
@@ -109,7 +115,9 @@ func (c *Checkpoint) Tensor(name string) (Tensor, bool) {
 }
 
 // Replace gives a name another tensor, or its first.
-func (c *Checkpoint) Replace(name string, tensor Tensor) { c.tensors[name] = tensor }
+func (c *Checkpoint) Replace(name string, tensor Tensor) {
+	c.tensors[name], c.unlisted[name] = tensor, false
+}
 
 // Close closes the files.
 func (c *Checkpoint) Close() error {

@@ -80,7 +80,7 @@ func TestAHeaderOfEndlessWeightsIsRefused(t *testing.T) {
 func checkTensors(t *testing.T, tensors map[string]*stored, fileBytes int) {
 	for _, tensor := range tensors {
 		require.LessOrEqual(t, Len(tensor), 2*fileBytes)
-		if _, readable := elementBytes[tensor.dtype]; readable && Len(tensor) > 0 {
+		if isFloat(tensor.dtype) && Len(tensor) > 0 {
 			read(t, tensor, 0, Len(tensor))
 		}
 	}
