@@ -43,8 +43,8 @@ func whyMerged(p pipeline.Pipeline, c *convert.Conversion) string {
 	switch adapter := c.Source.Adapter; {
 	case adapter == nil:
 		return "it is no adapter"
-	case !generates || !decoder.Shape.Adapts(c.Target):
-		return "only a decoder on the CPU shares its batch"
+	case !generates || !decoder.Shape.Adapts():
+		return "only a decoder shares its batch"
 	case adapter.SavesModules():
 		return "it has modules_to_save"
 	case adapter.Differs != "":

@@ -21,14 +21,14 @@ var ErrUnshared = errors.New("it cannot share its base model")
 type shared struct {
 	holders   atomic.Int64
 	resources *pipeline.Resources
-	decoder   *decoder.Decoder
+	decoder   openDecoder
 	graphDir  string
 	// source is what the model was loaded from.
 	source *source.Model
 }
 
 // offerToAdapters moves the model's resources to where adapters can hold them too.
-func (g *Model) offerToAdapters(l *pipeline.Loader, d *decoder.Decoder, graphDir string) {
+func (g *Model) offerToAdapters(l *pipeline.Loader, d openDecoder, graphDir string) {
 	g.shared = &shared{resources: g.Resources, decoder: d, graphDir: graphDir, source: l.Source}
 	g.Resources = &pipeline.Resources{WeightBytes: l.WeightBytes}
 	g.shared.hold(g.Resources)

@@ -20,6 +20,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/build/lora"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/exported"
@@ -113,7 +114,7 @@ func (Pipeline) Variant() string { return "decoder" }
 // Load implements [pipeline.Pipeline].
 func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model, error) {
 	var dir string
-	var model closingModel
+	var model openDecoder
 	g, err := p.serve(ctx, l, func(options *engine.Options) (_ engine.Model, err error) {
 		if dir, err = l.GraphDir(ctx); err != nil {
 			return nil, err
@@ -128,18 +129,19 @@ func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model,
 	if err != nil {
 		return nil, err
 	}
-	if d, isPlain := model.(*decoder.Decoder); isPlain && p.Shape.Adapts(l.Target) {
-		g.offerToAdapters(l, d, dir)
+	if p.Shape.Adapts() {
+		g.offerToAdapters(l, model, dir)
 	}
 	return g, nil
 }
 
-type closingModel interface {
+type openDecoder interface {
 	engine.Model
+	LoadAdapter(ctx context.Context, dir string, updates []lora.Update) (*decoder.Adapter, error)
 	Close() error
 }
 
-func (p Pipeline) open(ctx context.Context, dir string, l *pipeline.Loader) (closingModel, error) {
+func (p Pipeline) open(ctx context.Context, dir string, l *pipeline.Loader) (openDecoder, error) {
 	if l.Device.CUDA {
 		return decoder.OpenFast(ctx, dir, p.Shape, l.Target, l.SessionOptions(), l.FastPaths)
 	}

@@ -82,13 +82,12 @@ func Write(ctx context.Context, dir string, target Target, forward func(*Builder
 	if err != nil {
 		return err
 	}
+	err = b.saveAdapted(dir, ModelFile)
 	if b.addShortlist != nil {
 		b.addShortlist()
-		if err := b.save(filepath.Join(dir, ShortlistFile)); err != nil {
-			return err
-		}
+		err = errors.Join(err, b.save(filepath.Join(dir, ShortlistFile)), b.saveAdapted(dir, ShortlistFile))
 	}
-	return errors.Join(b.writeSites(dir), b.writeProbes(ctx, dir))
+	return errors.Join(err, b.writeSites(dir), b.writeProbes(ctx, dir))
 }
 
 func write(ctx context.Context, dir string, target Target, forward func(*Builder)) (*Builder, error) {

@@ -74,8 +74,8 @@ func NewDecoder(b *Builder, shape DecoderShape) *Decoder {
 		Wanted:    b.indexInput(InputWanted, "wanted"),
 		shape:     shape,
 	}
-	if shape.Adapts(b.Target) {
-		b.adaptable = &adaptable{}
+	if shape.Adapts() {
+		b.adaptable = &adaptable{stacked: map[*onnxpb.Node]stackedSite{}, float: b.Float}
 	}
 	if shape.Gathers(b.Target) {
 		d.attention = newGatheredAttention(b, shape, d.Positions)

@@ -11,7 +11,7 @@ import (
 // word, so it keeps 8 bits when the others have 4.
 func (b *Builder) Head(x Value, layer Linear) Value {
 	if !b.quantizes(layer.Weight) {
-		return b.Linear(x, layer)
+		return b.product(x, layer)
 	}
 	b.calibrate(x, layer)
 	loud := b.loudInputs(x)

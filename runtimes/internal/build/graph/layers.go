@@ -30,6 +30,14 @@ func Fuse(layers ...Linear) Linear {
 
 // Linear applies a dense layer to each row.
 func (b *Builder) Linear(x Value, layer Linear) Value {
+	sums := b.product(x, layer)
+	if !b.Kernels {
+		b.markSite(x, layer)
+	}
+	return sums
+}
+
+func (b *Builder) product(x Value, layer Linear) Value {
 	b.calibrate(x, layer)
 	switch {
 	case b.quantizes(layer.Weight):

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // sitesFile lists a graph's sites. A graph that has none lacks it.
@@ -15,7 +16,7 @@ const sitesFile = "sites.json"
 
 // Site is a product of a decoder's to which each row's adapter may add an update.
 type Site struct {
-	// Columns counts its sums as they lie in its panels, before any gate.
+	// Columns counts its sums. Ours count as they lie in their panels, before any gate.
 	Inputs, Columns int
 	Stretches       []Stretch
 }
@@ -27,21 +28,21 @@ type Stretch struct {
 }
 
 // Adapts reports whether the graph has sites.
-func (s DecoderShape) Adapts(t Target) bool { return t.Kernels && s.SourceContext == 0 }
+func (s DecoderShape) Adapts() bool { return s.SourceContext == 0 }
 
 // adaptable is the state of a graph whose products are sites.
 type adaptable struct {
 	sites []Site
 	// isNarrowed is set once the rows are only those that need logits.
 	isNarrowed bool
+	// stacked has the sites of a graph without our operators, by their last nodes. All have the type float.
+	stacked map[*onnxpb.Node]stackedSite
+	float   onnxpb.DataType
 }
 
-// updates is what the rows' adapters add to a layer's sums. It is omitted unless the layer is a site.
-func (b *Builder) updates(x Value, weight weights.Tensor) Value {
-	if b.adaptable == nil {
-		return Value{}
-	}
-	site := Site{Inputs: weight.Shape()[1], Columns: parts(weight.Shape()[0], panelWidth) * panelWidth}
+// add makes a product a site, and reports true, if any of its outputs is the checkpoint's.
+func (a *adaptable) add(weight weights.Tensor, columns int) bool {
+	site := Site{Inputs: weight.Shape()[1], Columns: columns}
 	var next Stretch
 	for column := range weight.Shape()[0] {
 		origin := weights.OriginOf(weight, column)
@@ -55,16 +56,24 @@ func (b *Builder) updates(x Value, weight weights.Tensor) Value {
 		next = Stretch{Origin: origin, Column: column + 1}
 		next.Output++
 	}
-	if len(site.Stretches) == 0 {
+	if len(site.Stretches) > 0 {
+		a.sites = append(a.sites, site)
+	}
+	return len(site.Stretches) > 0
+}
+
+// updates is what the rows' adapters add to a layer's sums. It is omitted unless the layer is a site.
+func (b *Builder) updates(x Value, weight weights.Tensor) Value {
+	columns := parts(weight.Shape()[0], panelWidth) * panelWidth
+	if b.adaptable == nil || !b.adaptable.add(weight, columns) {
 		return Value{}
 	}
 	narrowed := 0
 	if b.adaptable.isNarrowed {
 		narrowed = 1
 	}
-	b.adaptable.sites = append(b.adaptable.sites, site)
 	return b.opOf(kernelDomain, "LowRank", []Value{x},
-		intAttribute("offset", len(b.adaptable.sites)-1), intAttribute("outputs", site.Columns), intAttribute("narrowed", narrowed))
+		intAttribute("offset", len(b.adaptable.sites)-1), intAttribute("outputs", columns), intAttribute("narrowed", narrowed))
 }
 
 // OriginOf implements [weights.Traceable].

@@ -38,26 +38,60 @@ func placesOf(sites []graph.Site) (places map[string][]place, names []string) {
 	return places, names
 }
 
-// LoadAdapter lays updates out for the graph in dir, which must be the decoder's. The result is
-// the Weights of an [engine.Adapter], and the caller frees it. It may be called during a run.
-func (d *Decoder) LoadAdapter(ctx context.Context, dir string, updates []lora.Update) (_ *kernels.Adapter, err error) {
+// Adapter is the Weights of an [engine.Adapter], in the form that the graph takes.
+type Adapter struct {
+	// Bytes is the memory that it holds.
+	Bytes int64
+	// Free waits for a run that has adapters. Later runs with this one fail.
+	Free func()
+
+	native    *kernels.Adapter
+	stackable *stackable
+}
+
+// siteUpdate is the part of an update that falls on one site. down is [rank, inputs], and up [outputs, rank].
+type siteUpdate struct {
+	number    int
+	site      graph.Site
+	stretches []graph.Stretch
+	rank      int
+	scale     float32
+	down, up  []float32
+}
+
+// LoadAdapter lays updates out for the graph in dir, which must be the decoder's. It may be called during a run.
+func (d *Decoder) LoadAdapter(ctx context.Context, dir string, updates []lora.Update) (*Adapter, error) {
 	sites, err := graph.ReadSites(dir)
 	if err != nil {
 		return nil, err
 	}
 	places, stored := placesOf(sites)
 	names := lora.NamesOf(stored)
-	adapter := d.step.session.Kernels().NewAdapter(len(sites))
-	for _, update := range updates {
-		if err := errors.Join(ctx.Err(), addUpdate(adapter, update, sites, places[names.Find(update.Module+".weight")])); err != nil {
-			adapter.Free()
-			return nil, fmt.Errorf("module %.200q %w", update.Module, err)
+	read := func(add func(siteUpdate) error) error {
+		for _, update := range updates {
+			if err := errors.Join(ctx.Err(), readUpdate(update, sites, places[names.Find(update.Module+".weight")], add)); err != nil {
+				return fmt.Errorf("module %.200q %w", update.Module, err)
+			}
 		}
+		return nil
 	}
-	return adapter, nil
+	if !d.cache.target.Kernels {
+		return d.loadStackable(sites, read)
+	}
+	native := d.step.session.Kernels().NewAdapter(len(sites))
+	err = read(func(u siteUpdate) error {
+		laid := kernels.Update{Inputs: u.site.Inputs, Columns: u.site.Columns, Rank: u.rank, Scale: u.scale, Down: u.down}
+		laid.Strips, laid.Up = inStrips(u.up, u.rank, u.stretches)
+		return native.Add(u.number, laid)
+	})
+	if err != nil {
+		native.Free()
+		return nil, err
+	}
+	return &Adapter{Bytes: native.Bytes, Free: native.Free, native: native}, nil
 }
 
-func addUpdate(adapter *kernels.Adapter, update lora.Update, sites []graph.Site, places []place) error {
+func readUpdate(update lora.Update, sites []graph.Site, places []place, add func(siteUpdate) error) error {
 	outputs, rank, inputs := update.Up.Shape()[0], update.Up.Shape()[1], update.Down.Shape()[1]
 	covered := 0
 	for _, p := range places {
@@ -77,9 +111,7 @@ func addUpdate(adapter *kernels.Adapter, update lora.Update, sites []graph.Site,
 		return err
 	}
 	for _, p := range places {
-		laid := kernels.Update{Inputs: inputs, Columns: sites[p.site].Columns, Rank: rank, Scale: update.Scale, Down: down}
-		laid.Strips, laid.Up = inStrips(up, rank, p.stretches)
-		if err := adapter.Add(p.site, laid); err != nil {
+		if err := add(siteUpdate{p.site, sites[p.site], p.stretches, rank, update.Scale, down, up}); err != nil {
 			return err
 		}
 	}
@@ -105,14 +137,14 @@ func inStrips(up []float32, rank int, stretches []graph.Stretch) (strips []int32
 }
 
 func (d *Decoder) runAdapted(b batch) error {
-	if !slices.ContainsFunc(b.rows, func(row engine.Row) bool { return row.Adapter != nil }) {
+	if d.stack != nil || !slices.ContainsFunc(b.rows, func(row engine.Row) bool { return row.Adapter != nil }) {
 		return d.step.run(b)
 	}
 	var tokens, wanted []*kernels.Adapter
 	for _, row := range b.rows {
 		var adapter *kernels.Adapter
 		if row.Adapter != nil {
-			adapter = row.Adapter.Weights.(*kernels.Adapter)
+			adapter = row.Adapter.Weights.(*Adapter).native
 		}
 		for i := range row.Tokens {
 			if tokens = append(tokens, adapter); i < row.Wanted {

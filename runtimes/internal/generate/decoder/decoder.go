@@ -17,6 +17,7 @@ import (
 // Decoder is a session and its KV cache. A step moves only token ids, lengths
 // and block tables to the device, and only the wanted logits back.
 type Decoder struct {
+	adapting
 	cache cache
 	host  *ort.Allocator
 	// source is nil unless the model is an encoder-decoder.
@@ -54,11 +55,15 @@ func openFile(dir, file string, shape graph.DecoderShape, target graph.Target, o
 		return nil, err
 	}
 	d.closers = append(d.closers, d.cache.allocator.Close)
-	if d.step, err = openProgram(filepath.Join(dir, file), options, d.host, &d.cache); err != nil {
+	d.file, d.open = file, func(file string) (*program, error) {
+		return openProgram(filepath.Join(dir, file), options, d.host, &d.cache)
+	}
+	if d.step, err = d.open(file); err != nil {
 		return nil, err
 	}
-	d.closers = append(d.closers, d.step.close)
+	d.closers = append(d.closers, d.closeStep)
 	if shape.SourceContext > 0 {
+		options := options
 		options.Stream, options.Captures = nil, false
 		if d.source, err = openProgram(filepath.Join(dir, graph.SourceDir, graph.ModelFile), options, d.host, &d.cache); err != nil {
 			return nil, err
@@ -106,7 +111,9 @@ func (d *Decoder) Encode(row *engine.Row) error {
 
 // Run implements [engine.Model].
 func (d *Decoder) Run(rows []engine.Row) (logits []float32, err error) {
-	switch err = d.checkAll(rows); {
+	d.turn.Lock()
+	defer d.turn.Unlock()
+	switch err = d.prepare(rows); {
 	case err != nil || len(rows) == 0:
 	case d.limits == nil:
 		logits, err = d.runOnce(rows)
@@ -117,13 +124,6 @@ func (d *Decoder) Run(rows []engine.Row) (logits []float32, err error) {
 		return nil, fmt.Errorf("run the model: %w", err)
 	}
 	return logits, nil
-}
-
-func (d *Decoder) checkAll(rows []engine.Row) (err error) {
-	for i := 0; i < len(rows) && err == nil; i++ {
-		err = d.check(&rows[i])
-	}
-	return err
 }
 
 func (d *Decoder) check(row *engine.Row) error {

@@ -120,6 +120,8 @@ func (f *Fast) Run(rows []engine.Row) ([]float32, error) {
 
 // RunBeside implements [engine.Accelerator].
 func (f *Fast) RunBeside(rows []engine.Row, meanwhile func()) (outcome engine.Outcome, err error) {
+	f.turn.Lock()
+	defer f.turn.Unlock()
 	defer func() {
 		// Even after a failure or a panic, the device must be done with the buffers.
 		if err = errors.Join(err, f.stream.Wait()); err != nil {
@@ -128,7 +130,7 @@ func (f *Fast) RunBeside(rows []engine.Row, meanwhile func()) (outcome engine.Ou
 			outcome.Vocabulary, outcome.Shortlists = f.results.vocabulary, f.results.shortlists()
 		}
 	}()
-	if err = f.checkAll(rows); err == nil {
+	if err = f.prepare(rows); err == nil {
 		outcome.Replayed, err = f.queue(rows)
 	}
 	if err == nil {
@@ -182,7 +184,7 @@ func (f *Fast) load(b batch, wanted int) error {
 }
 
 func (f *Fast) places() places {
-	return places{f.step.onDevice, f.results.logits.onDevice, f.results.lists.onDevice}
+	return places{f.step, [4]*ort.Buffer{f.step.onDevice, f.results.logits.onDevice, f.results.lists.onDevice, f.stackMemory()}}
 }
 
 func (f *Fast) queueParts(rows []engine.Row) error {

@@ -32,6 +32,7 @@ var inputs = []input{
 	{graph.InputTokens, batch.tokens, false},
 	{graph.InputPositions, batch.positions, false},
 	{graph.InputWanted, batch.wanted, false},
+	{graph.InputAdapters, batch.adapters, false},
 	{graph.InputRowStarts, batch.rowStarts, false},
 	{graph.InputPastLengths, batch.pastLengths, false},
 	{graph.InputWantedStarts, batch.wantedStarts, false},

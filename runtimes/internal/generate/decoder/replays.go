@@ -69,8 +69,11 @@ func (f *Fast) bucketed(rows []engine.Row) (_ batch, fits bool) {
 	return b, f.limits == nil || sizes.rows*max(sizes.keys, sizes.sourceKeys) <= f.limits.keys
 }
 
-// places are the buffers that a graph has the addresses of, beside the cache.
-type places [3]*ort.Buffer
+// places are the session and the buffers that a graph has addresses in, beside the cache.
+type places struct {
+	program *program
+	buffers [4]*ort.Buffer
+}
 
 // replays has a graph for each bucket that has run since its memory last moved.
 type replays struct {

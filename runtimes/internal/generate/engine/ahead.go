@@ -23,7 +23,7 @@ func (b *batch) planAhead(stepping []*sequence) {
 	for _, s := range stepping {
 		past := len(s.tokens)
 		b.cache.Extend(&s.tables[0], past, past+1, nil)
-		b.ahead = append(b.ahead, Row{Past: past, Blocks: s.tables[0].Blocks, Wanted: 1, Source: s.Source, SourceBlocks: s.source.Blocks})
+		b.ahead = append(b.ahead, Row{Past: past, Blocks: s.tables[0].Blocks, Wanted: 1, Adapter: s.Adapter, Source: s.Source, SourceBlocks: s.source.Blocks})
 	}
 }
 
