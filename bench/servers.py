@@ -25,6 +25,12 @@ def llama_cpp(weights: Path, *flags: str) -> Iterator[Server]:
         yield Server(process, url)
 
 
+def llama_cpp_flags(clients: int, tokens: int) -> list[str]:
+    """Its default, flash attention, is as fast as the other kind for short prompts and faster for long ones."""
+    fitted = f"--parallel {clients} --ctx-size {clients * (tokens + 48)} --flash-attn on"
+    return f"{fitted} --no-cache-prompt --cache-ram 0 --samplers top_k --top-k 1".split()
+
+
 @functools.cache
 def mlserver_command() -> str:
     return str(pinned_python("mlserver-huggingface").with_name("mlserver"))

@@ -59,14 +59,8 @@ class Setup:
 
 
 def llama_cpp(name: str, precision: str, load: Load) -> AbstractContextManager[Contender]:
-    """Its default, flash attention, is as fast as the other kind for short prompts and faster for long ones."""
-    context = load.clients * (load.tokens_in + load.tokens_out + 48)
-    fitted = (
-        f"--parallel {load.clients} --ctx-size {context} --no-cache-prompt --cache-ram 0 --samplers top_k --top-k 1"
-    )
-    return served(
-        name, servers.llama_cpp(peer_files.gguf(load.model, precision), *fitted.split(), "--flash-attn", "on")
-    )
+    flags = servers.llama_cpp_flags(load.clients, load.tokens_in + load.tokens_out)
+    return served(name, servers.llama_cpp(peer_files.gguf(load.model, precision), *flags))
 
 
 def openvino(name: str, precision: str, load: Load) -> AbstractContextManager[Contender]:
