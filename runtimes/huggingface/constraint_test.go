@@ -70,7 +70,7 @@ func TestAConstraintThatCannotHoldIsTheCallersError(t *testing.T) {
 	g := load(t, tiny("llama"))
 	hash, _ := g.Tokenizer.TokenID("#")
 	for want, parameters := range map[string]v2.Parameters{
-		`json_schema: #/not: the keyword "not" is not enforced`: {"json_schema": map[string]any{"not": true}},
+		`json_schema: #/maxContains: the keyword "maxContains" is not enforced`: {"json_schema": map[string]any{"maxContains": 1}},
 		"need an end token":        {"regex": "a", "eos_token_id": []any{}},
 		"every token is ruled out": {"regex": "#", "suppress_tokens": int(hash)},
 	} {

@@ -19,10 +19,24 @@ func newConstraints(t *tokenizer.Tokenizer, logits int) *grammar.Compiler {
 			if !t.IsSpecial(id) && (!hasUnknown || id != unknown) {
 				tokens[id].Usable = true
 				tokens[id].Bytes, tokens[id].Opening = t.TokenBytes(id)
+			} else {
+				tokens[id].Bytes = t.Token(id)
 			}
 		}
 		return tokens
 	})
+}
+
+// warnOfConstraint compiles before a reply has begun, while its warnings can still be sent.
+func (g *Model) warnOfConstraint(ctx context.Context, o *codecs.GenerateOptions, result *codecs.Result) error {
+	if o.Constraint.IsZero() {
+		return nil
+	}
+	compiled, err := g.constraints.Compile(ctx, o.Constraint, o.CacheSalt)
+	if err == nil {
+		result.Warnings = append(result.Warnings, compiled.Warnings()...)
+	}
+	return err
 }
 
 // constrain compiles on the caller's goroutine, and finds the first mask there too.

@@ -38,6 +38,9 @@ func (g *Model) Generate(ctx context.Context, call resolve.GenerateCall, result 
 	if err := chargeEcho(ctx, result.Prompts, &b.options); err != nil {
 		return err
 	}
+	if err := g.warnOfConstraint(ctx, &b.options, result); err != nil {
+		return err
+	}
 	result.Generations, err = write(ctx, b, emit)
 	return err
 }

@@ -18,9 +18,17 @@ type thread struct {
 // frame is where a rule returns to. Equal frames are one object, and nil ends the text.
 type frame struct {
 	caller thread
+	// others lists the further callers that began the rule at the same place. Since
+	// they share its threads, ambiguity does not multiply with depth.
+	others *frame
 	id     uint64
 	// relaxed is the frame's twin in a mask's state.
 	relaxed *frame
+}
+
+type frameKey struct {
+	caller thread
+	others *frame
 }
 
 func (f *frame) identity() uint64 {
@@ -58,7 +66,7 @@ type automaton struct {
 	generation int
 	lastFrame  uint64
 	states     map[string]*state
-	frames     map[thread]*frame
+	frames     map[frameKey]*frame
 	// settled remembers where a lone thread leads, as each last byte of a class leaves the same one.
 	settled map[thread]*state
 	// bytes estimates what this generation holds, and work counts the threads followed.
@@ -89,7 +97,7 @@ func (a *automaton) forget() {
 		clear(s.next) // Or a state that is held would keep all that follow it.
 	}
 	a.generation++
-	a.states, a.frames, a.settled, a.bytes = map[string]*state{}, map[thread]*frame{}, map[thread]*state{}, 0
+	a.states, a.frames, a.settled, a.bytes = map[string]*state{}, map[frameKey]*frame{}, map[thread]*state{}, 0
 }
 
 func (a *automaton) current(s *state) *state {
@@ -181,11 +189,31 @@ type follower struct {
 	seen   map[thread]bool
 
 	threads, freeText []thread
-	complete          bool
-	plainRoom         int32
+	// calls have yet to begin their rules.
+	calls     []thread
+	complete  bool
+	plainRoom int32
 }
 
 func (f *follower) follow(pending []thread) {
+	for f.followWithinRules(pending); len(f.calls) > 0; f.followWithinRules(pending) {
+		slices.SortFunc(f.calls, func(x, y thread) int {
+			return cmp.Or(cmp.Compare(f.nodes[x.node].callee, f.nodes[y.node].callee), compareThreads(x, y))
+		})
+		pending = nil
+		for _, call := range f.calls {
+			n := &f.nodes[call.node]
+			if len(pending) == 0 || pending[len(pending)-1].node != n.callee {
+				pending = append(pending, thread{n.callee, uncounted, nil})
+			}
+			callee := &pending[len(pending)-1]
+			callee.stack = f.push(thread{n.next, call.count, call.stack}, callee.stack)
+		}
+		f.calls = f.calls[:0]
+	}
+}
+
+func (f *follower) followWithinRules(pending []thread) {
 	for len(pending) > 0 {
 		t := pending[len(pending)-1]
 		if pending = pending[:len(pending)-1]; f.seen[t] {
@@ -207,13 +235,18 @@ func (f *follower) follow(pending []thread) {
 				pending = append(pending, next)
 			}
 		case opReturn:
-			if passes = t.stack != nil; passes {
-				next = t.stack.caller
-			} else {
-				f.complete = true
+			f.complete = f.complete || t.stack == nil
+			for frame := t.stack; frame != nil; frame = frame.others {
+				pending = append(pending, frame.caller)
 			}
 		case opCall:
-			next, passes = thread{n.callee, uncounted, f.push(next)}, true
+			f.calls = append(f.calls, t)
+		case opProvided:
+			passes = true
+		case opMark:
+			next.count.marks, passes = t.count.marks|n.gate.marks, t.count.marks&n.gate.marks == 0
+		case opMarked:
+			passes = t.count.marks&n.gate.marks == n.gate.marks
 		case opLimit:
 			next.count, passes = n.gate.limit, true
 		case opTick:
@@ -234,29 +267,34 @@ func (f *follower) follow(pending []thread) {
 // threadBytes counts a thread and its part of a key.
 const threadBytes = 2 * int(unsafe.Sizeof(thread{}))
 
-func (a *automaton) push(caller thread) *frame {
-	if a.frames[caller] == nil {
+func (a *automaton) push(caller thread, others *frame) *frame {
+	f := a.frames[frameKey{caller, others}]
+	if f == nil {
 		a.lastFrame++
-		a.frames[caller] = &frame{caller: caller, id: a.lastFrame}
-		a.bytes += int(unsafe.Sizeof(frame{})) + threadBytes
+		f = &frame{caller: caller, others: others, id: a.lastFrame}
+		a.frames[frameKey{caller, others}] = f
+		a.bytes += int(unsafe.Sizeof(*f)) + threadBytes
 	}
-	return a.frames[caller]
+	return f
+}
+
+func compareThreads(x, y thread) int {
+	if x.node != y.node {
+		return int(x.node - y.node)
+	}
+	return cmp.Or(cmp.Compare(x.stack.identity(), y.stack.identity()),
+		cmp.Compare(x.count.need, y.count.need), cmp.Compare(x.count.room, y.count.room), cmp.Compare(x.count.marks, y.count.marks))
 }
 
 func (a *automaton) intern(threads []thread, complete bool, plainRoom int32) *state {
-	slices.SortFunc(threads, func(x, y thread) int {
-		if x.node != y.node {
-			return int(x.node - y.node)
-		}
-		return cmp.Or(cmp.Compare(x.stack.identity(), y.stack.identity()), cmp.Compare(x.count.need, y.count.need), cmp.Compare(x.count.room, y.count.room))
-	})
+	slices.SortFunc(threads, compareThreads)
 	threads = slices.Compact(threads)
 	key := binary.AppendVarint([]byte{0}, int64(plainRoom))
 	if complete {
 		key[0] = 1
 	}
 	for _, t := range threads {
-		for _, field := range [...]uint64{uint64(t.node), uint64(t.count.need), uint64(t.count.room), t.stack.identity()} {
+		for _, field := range [...]uint64{uint64(t.node), uint64(t.count.need), uint64(t.count.room), t.count.marks, t.stack.identity()} {
 			key = binary.AppendUvarint(key, field)
 		}
 	}
@@ -292,11 +330,15 @@ func (a *automaton) relaxThread(t thread, reach int32) thread {
 	if !a.hasViability {
 		t.count.need = min(t.count.need, horizon)
 	}
-	if f := t.stack; f != nil {
-		if f.relaxed == nil {
-			f.relaxed = a.push(a.relaxThread(f.caller, reach))
-		}
-		t.stack = f.relaxed
-	}
+	t.stack = a.relaxFrame(t.stack, reach)
 	return t
+}
+
+func (a *automaton) relaxFrame(f *frame, reach int32) *frame {
+	if f == nil {
+		return nil
+	} else if f.relaxed == nil {
+		f.relaxed = a.push(a.relaxThread(f.caller, reach), a.relaxFrame(f.others, reach))
+	}
+	return f.relaxed
 }

@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"unicode"
@@ -16,8 +17,11 @@ type runeRange struct{ low, high rune }
 
 var (
 	anyCharacter = &class{[]runeRange{{0, 0xD7FF}, {0xE000, unicode.MaxRune}}}
-	// plainCharacters stand for themselves inside a JSON string.
-	plainCharacters = anyCharacter.without(&class{[]runeRange{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}}})
+	// These stand for themselves inside a string with escapes.
+	doubleQuotedCharacters = anyCharacter.without(newClass(runeRange{0, 0x1F}, runeRange{'"', '"'}, runeRange{'\\', '\\'}))
+	singleQuotedCharacters = anyCharacter.without(newClass(runeRange{0, 0x1F}, runeRange{'\'', '\''}, runeRange{'\\', '\\'}))
+	// plainCharacters do so in both, and a pattern's "." takes them.
+	plainCharacters = doubleQuotedCharacters.intersect(singleQuotedCharacters).intersect(&class{[]runeRange{{0, 0x2027}, {0x202A, unicode.MaxRune}}})
 )
 
 func newClass(ranges ...runeRange) *class {
@@ -69,31 +73,38 @@ func (c *class) covers(other *class) bool {
 	})
 }
 
-// spelling is a class as it is written: bare, or inside a JSON string.
+// canonical gives equal classes one identity, and so one rule.
+func (b *builder) canonical(c *class) *class {
+	b.spend(len(c.ranges))
+	var key []byte
+	for _, r := range c.ranges {
+		key = binary.AppendUvarint(key, uint64(r.low)<<32|uint64(r.high))
+	}
+	if b.classes[string(key)] == nil {
+		b.classes[string(key)] = c
+	}
+	return b.classes[string(key)]
+}
+
+// spelling is a class as it is written: bare, or inside a string with escapes.
 type spelling struct {
-	class  *class
-	quoted bool
+	class   *class
+	quoting quoting
 }
 
 // character takes one character. A class of several ranges is built once, as a rule.
 func (b *builder) character(s spelling, next nodeID) nodeID {
 	if ranges := s.class.ranges; len(ranges) == 1 && ranges[0].high < utf8.RuneSelf {
-		return b.spell(s, next)
+		return b.spellClass(s, next)
 	}
-	rule, known := b.spellings[s]
-	if !known {
-		rule = b.spell(s, done)
-		b.spellings[s] = rule
-	}
-	return b.call(rule, next)
+	return b.call(b.once(s, func() nodeID { return b.spellClass(s, done) }), next)
 }
 
-func (b *builder) spell(s spelling, next nodeID) nodeID {
+func (b *builder) spellClass(s spelling, next nodeID) nodeID {
 	var forks []nodeID
-	bare := s.class
-	if s.quoted {
-		bare = s.class.intersect(plainCharacters)
-		forks = append(forks, b.literal(`\`, b.escapes(s.class, next)))
+	bare := s.class.intersect(s.quoting.unescaped())
+	if s.quoting.escapes {
+		forks = append(forks, b.literal(`\`, b.escapes(s, next)))
 	}
 	var encodings []encoding
 	for _, r := range bare.ranges {
@@ -144,7 +155,7 @@ func appendUTF8(encodings []encoding, low, high rune) []encoding {
 	return append(encodings, encoding{first, last})
 }
 
-var shortEscapes = map[rune]string{'"': `"`, '\\': `\`, '\b': "b", '\f': "f", '\n': "n", '\r': "r", '\t': "t"}
+var shortEscapes = map[rune]string{'"': `"`, '\'': "'", '\\': `\`, '\b': "b", '\f': "f", '\n': "n", '\r': "r", '\t': "t"}
 
 // escape is what follows the backslash, for a character that needs one.
 func escape(r rune) string {
@@ -156,14 +167,14 @@ func escape(r rune) string {
 
 // escapes takes what follows a backslash. Only where any character will do may
 // one that needs no escape have one.
-func (b *builder) escapes(c *class, next nodeID) nodeID {
+func (b *builder) escapes(s spelling, next nodeID) nodeID {
 	var forks []nodeID
-	for _, r := range c.without(plainCharacters).ranges {
+	for _, r := range s.class.without(s.quoting.unescaped()).ranges {
 		for char := r.low; char <= r.high; char++ {
 			forks = append(forks, b.literal(escape(char), next))
 		}
 	}
-	if c.covers(anyCharacter) {
+	if s.class.covers(anyCharacter) {
 		forks = append(forks, b.literal("/", next), b.literal("u", b.codeUnits(next)))
 	}
 	return b.either(forks...)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -14,7 +13,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
 	v2 "github.com/ortserve/ortserve/v2"
-	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
 const (
@@ -66,11 +64,23 @@ type Grammar struct {
 	compiler *Compiler
 }
 
-// Compile works on the calling goroutine. What it keeps serves only the same
-// caller with the same salt, or its speed would show what others had sent.
+// Warnings say what the constraint holds that is not enforced.
+func (g Grammar) Warnings() []string { return g.matcher.report.warnings() }
+
+// Compile is [Compiler.CompileForm] for a request's constraint.
 func (c *Compiler) Compile(ctx context.Context, spec codecs.Constraint, salt string) (Grammar, error) {
-	key := sha256.Sum256(fmt.Appendf(nil, "%q%q%q%q%q%s", runtimes.Caller(ctx), salt, nameOf(spec), spec.Regex, spec.Choices, jsontree.Text(spec.JSONSchema)))
-	g := Grammar{nameOf(spec), c.remember(key, nil), c}
+	field, form := formOf(spec)
+	return c.CompileForm(ctx, field, form, salt)
+}
+
+// CompileForm works on the calling goroutine, and its errors blame field. What it
+// keeps serves only the same caller with the same salt, or its speed would show
+// what others had sent.
+func (c *Compiler) CompileForm(ctx context.Context, field string, form Form, salt string) (Grammar, error) {
+	hash := sha256.New()
+	Sequence{Text(runtimes.Caller(ctx)), Text(salt), form}.identify(hash)
+	key := [sha256.Size]byte(hash.Sum(nil))
+	g := Grammar{field, c.remember(key, nil), c}
 	if g.matcher != nil {
 		return g, nil
 	}
@@ -78,7 +88,7 @@ func (c *Compiler) Compile(ctx context.Context, spec codecs.Constraint, salt str
 		if g.matcher = c.remember(key, nil); g.matcher != nil { // A burst often shares one.
 			return nil
 		}
-		p, err := compileConstraint(ctx, spec)
+		p, err := build(ctx, form)
 		if err == nil {
 			g.matcher = c.remember(key, newMatcher(p, c.vocabulary(), c.trim))
 		}

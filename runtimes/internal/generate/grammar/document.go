@@ -2,6 +2,7 @@ package grammar
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/big"
 	"net/url"
 	"strconv"
@@ -41,7 +42,33 @@ type value struct {
 	parent *value
 	// name is its key or index in its parent.
 	name string
+	// base is the URI that references start from. If it is nil, the parent's counts.
+	base *url.URL
+
+	// isDerived says that the compiler wrote it. It may then only stand for target.
+	isDerived bool
+	target    *value
+	// isMoot marks a keyword that the schema's draft ignores. What is generated
+	// obeys it, since its author meant that, but no value fails by it.
+	isMoot bool
+
+	// What has been read of a type, a $ref, an enum or a const, and one of their values.
+	types      types
+	referent   *value
+	identities map[string]bool
+	identity   string
+	// scope is the other keywords that an unevaluatedProperties or unevaluatedItems sees.
+	scope keywords
 }
+
+func (v *value) actual() *value {
+	for v.target != nil {
+		v = v.target
+	}
+	return v
+}
+
+func (v *value) isFalse() bool { return v.actual().kind == booleans && v.actual().text == "false" }
 
 // place puts a tree at v, and numbers its values in order.
 func (v *value) place(tree any, depth int, count *int64) *value {
@@ -51,11 +78,15 @@ func (v *value) place(tree any, depth int, count *int64) *value {
 	*count++
 	v.id = *count
 	add := func(name string, tree any) *value {
-		child := &value{parent: v, name: name}
+		child := &value{parent: v, name: name, isDerived: v.isDerived}
 		v.children = append(v.children, child)
 		return child.place(tree, depth+1, count)
 	}
 	switch tree := tree.(type) {
+	case *value:
+		v.target = tree
+	case types:
+		v.types = tree
 	case nil:
 		v.kind, v.text = nulls, "null"
 	case bool:
@@ -81,14 +112,13 @@ func (v *value) place(tree any, depth int, count *int64) *value {
 	return v
 }
 
-var (
-	pointerEscaper   = strings.NewReplacer("~", "~0", "/", "~1")
-	pointerUnescaper = strings.NewReplacer("~0", "~", "~1", "/")
-)
+var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 func (v *value) path() string {
 	if v.parent == nil {
 		return "#"
+	} else if v.isDerived {
+		return v.parent.path()
 	}
 	name := excerpt(pointerEscaper.Replace(v.name))
 	return v.parent.path() + "/" + name[1:len(name)-1]
@@ -104,7 +134,7 @@ func excerpt(text string) string {
 }
 
 func (v *value) refuse(format string, args ...any) {
-	refuse("%s: "+format, append([]any{v.path()}, args...)...)
+	panic(refusal{fmt.Errorf("%s: %w", v.path(), fmt.Errorf(format, args...)), true})
 }
 
 func (v *value) must(kind types, noun string) *value {
@@ -114,34 +144,51 @@ func (v *value) must(kind types, noun string) *value {
 	return v
 }
 
-// list and string are empty for a keyword that is absent.
-func (v *value) list() []*value {
-	if v == nil {
-		return nil
+func (v *value) string() string { return v.must(texts, "a string").text }
+
+func (v *value) strings() []string {
+	all := make([]string, len(v.children))
+	for i, child := range v.children {
+		all[i] = child.string()
 	}
-	return v.must(arrays, "an array").children
+	return all
 }
 
-func (v *value) string() string {
-	if v == nil {
-		return ""
-	}
-	return v.must(texts, "a string").text
-}
-
-// resolve follows a $ref within the document v.
-func (v *value) resolve(ref *value) *value {
-	pointer, err := url.PathUnescape(ref.string())
-	steps := strings.Split(pointer, "/")
-	if err != nil || steps[0] != "#" {
-		ref.refuse("%s is not supported; only a path within the schema is, such as #/$defs/Name", excerpt(ref.text))
-	}
-	for _, step := range steps[1:] {
-		if index, err := strconv.Atoi(step); err == nil && v.kind == arrays && index >= 0 && index < len(v.children) {
-			v = v.children[index]
-		} else if v = v.members[pointerUnescaper.Replace(step)]; v == nil {
-			ref.refuse("the schema has nothing at %s", excerpt(ref.text))
+func stringsAmong(values []*value) (words []string) {
+	for _, v := range values {
+		if v.kind == texts {
+			words = append(words, v.text)
 		}
 	}
-	return v
+	return words
+}
+
+// count reads a keyword such as minItems.
+func (v *value) count() int32 {
+	n := v.number()
+	if !n.IsInt() || n.Sign() < 0 {
+		v.refuse("must be an integer of 0 or more")
+	} else if !n.Num().IsInt64() {
+		return unbounded
+	}
+	return int32(min(n.Num().Int64(), unbounded))
+}
+
+var typeNames = map[string]types{
+	"null": nulls, "boolean": booleans, "integer": integers, "number": numbers, "string": texts, "array": arrays, "object": objects,
+}
+
+// namedTypes reads the keyword type.
+func (v *value) namedTypes() (named types) {
+	names := []*value{v}
+	if v.kind == arrays {
+		names = v.children
+	}
+	for _, name := range names {
+		if typeNames[name.string()] == 0 {
+			name.refuse("%s is not a type", excerpt(name.text))
+		}
+		named |= typeNames[name.text]
+	}
+	return named
 }

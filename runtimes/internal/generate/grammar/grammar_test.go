@@ -46,7 +46,7 @@ func TestRegexAgreesWithPackageRegexp(t *testing.T) {
 
 func TestRegexRefusals(t *testing.T) {
 	for pattern, want := range map[string]string{
-		`(a`: `regex: missing closing ): "(a"`, `(?<!a)b`: "lookahead and lookbehind", `(a)\1`: "invalid escape", `\ba`: `\b, \B`,
+		`(a`: `regex: missing closing ): "(a"`, `(?<!a)b`: "lookbehind is not", `(a)\1`: "invalid escape", `\ba`: `\b, \B`,
 		`a^b`: "no text can satisfy it", `a{1001}`: "invalid repeat count",
 		strings.Repeat(`a{1000}`, 500):         "exceeds the limit of 400000 states",
 		strings.Repeat(`a`, maxPatternBytes+1): "exceed the limit of 32768",
@@ -83,28 +83,32 @@ func TestChoices(t *testing.T) {
 // The trie, the shortcut for free text and the shared masks must all equal
 // trying each token's bytes on the exact state.
 func TestAMaskHoldsExactlyTheTokensThatCanBeRead(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
 	for _, c := range schemaCases {
-		constraint := mustStart(t, schemaSpec(t, c.schema))
-		for range 5 {
-			for p, steps := constraint.(*position), 0; steps < 100; steps++ {
-				got, _ := allowedTokens(t, p)
-				var want []int32
-				for id, token := range testTokens {
-					s := p.state
-					for i := 0; i < len(token.Bytes) && s != stuck; i++ {
-						s = p.matcher.step(s, token.Bytes[i], p.matcher.newBudget(t.Context()))
-					}
-					if s != stuck && token.Usable {
-						want = append(want, int32(id))
-					}
+		checkMasks(t, mustStart(t, schemaSpec(t, c.schema)), c.schema)
+	}
+}
+
+func checkMasks(t *testing.T, constraint sample.Constraint, name string) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 5 {
+		for p, steps := constraint.(*position), 0; steps < 100; steps++ {
+			got, _ := allowedTokens(t, p)
+			var want []int32
+			budget := p.matcher.newBudget(t.Context())
+			for id, token := range testTokens {
+				s := p.state
+				for i := 0; i < len(token.Bytes) && s != stuck; i++ {
+					s = p.matcher.step(s, token.Bytes[i], budget)
 				}
-				if require.Equal(t, want, got, c.schema); len(got) == 0 {
-					break
+				if s != stuck && token.Usable {
+					want = append(want, int32(id))
 				}
-				p = p.After(got[random.IntN(len(got))]).(*position)
-				allowedTokens(t, p) // Leaves no work behind to race with the next walk.
 			}
+			if require.Equal(t, want, got, name); len(got) == 0 {
+				break
+			}
+			p = p.After(got[random.IntN(len(got))]).(*position)
+			allowedTokens(t, p) // Leaves no work behind to race with the next walk.
 		}
 	}
 }
@@ -113,6 +117,7 @@ func TestLongBoundsShareTheirMasks(t *testing.T) {
 	for schema, text := range map[string]string{
 		`{"minLength": 500, "maxLength": 5000}`:      `"` + strings.Repeat("a", 1000),
 		`{"pattern": "^[a-z]+$", "maxLength": 5000}`: `"` + strings.Repeat("a", 1000),
+		`{"pattern": "^[a-z]{1,5000}$"}`:             `"` + strings.Repeat("a", 1000),
 		`{"items": {"const": 1}, "maxItems": 5000}`:  `[` + strings.Repeat("1,", 500),
 	} {
 		c, masks := mustStart(t, schemaSpec(t, schema)), map[*mask]bool{}
@@ -164,13 +169,18 @@ func TestSequencesSurviveAMatcherThatKeepsForgetting(t *testing.T) {
 	assert.Greater(t, m.generation, 3)
 }
 
-func TestAnAmbiguousSchemaStopsAtALimit(t *testing.T) {
+func TestAmbiguityDoesNotMultiplyWithDepth(t *testing.T) {
 	c := mustStart(t, schemaSpec(t, `{"anyOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}, "maxItems": 9}]}`))
-	var err error
-	for depth := 0; depth < 40 && err == nil; depth++ {
-		c = c.After('[')
-		_, _, err = c.Allowed()
+	assert.True(t, accepts(t, c, strings.Repeat("[", 200)+strings.Repeat("]", 200)))
+}
+
+func TestAnAmbiguousConstraintStopsAtALimit(t *testing.T) {
+	var branches []string
+	for i := range 3000 {
+		branches = append(branches, fmt.Sprintf(`{"pattern": "^[ -~]*\\x%x[a-z]$", "maxLength": %d}`, '0'+i%64, 15+i%5+i/64))
 	}
+	c := mustStart(t, schemaSpec(t, `{"anyOf": [`+strings.Join(branches, ",")+`]}`))
+	_, _, err := c.After('"').Allowed()
 	assert.ErrorContains(t, err, "json_schema: finding the next tokens exceeds the limit of")
 	assert.ErrorAs(t, err, new(*codecs.FieldError))
 }

@@ -1,6 +1,9 @@
 package grammar
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 // language is a set of strings, as a nondeterministic automaton over
 // characters that starts at its first place.
@@ -47,19 +50,12 @@ func (b *builder) allBut(words []string) language {
 		return anyString
 	}
 	l := b.wordTrie(words)
-	others := map[runeRange]*class{}
 	for i := range l {
 		var taken []runeRange
 		for _, e := range l[i].edges {
 			taken = append(taken, e.class.ranges...)
 		}
-		rest := anyCharacter.without(newClass(taken...))
-		if len(taken) == 1 { // Most places, which can share their class and so its rule.
-			if others[taken[0]] == nil {
-				others[taken[0]] = rest
-			}
-			rest = others[taken[0]]
-		}
+		rest := b.canonical(anyCharacter.without(newClass(taken...)))
 		l[i] = place{edges: append(l[i].edges, edge{rest, len(l)}), accepts: !l[i].accepts}
 	}
 	return append(l, place{edges: []edge{{anyCharacter, len(l)}}, accepts: true})
@@ -82,7 +78,7 @@ func (b *builder) intersection(x, y language) language {
 				common := classes[[2]*class{e.class, f.class}]
 				if common == nil {
 					b.spend(len(e.class.ranges) + len(f.class.ranges))
-					common = e.class.intersect(f.class)
+					common = b.canonical(e.class.intersect(f.class))
 					classes[[2]*class{e.class, f.class}] = common
 				}
 				if len(common.ranges) == 0 {
@@ -99,6 +95,75 @@ func (b *builder) intersection(x, y language) language {
 	}
 	return l
 }
+
+// deterministic has, at each place, exactly one edge for each character.
+func (b *builder) deterministic(l language) (result language) {
+	type part struct {
+		class *class
+		to    []int
+	}
+	sets, index := [][]int{{0}}, map[string]int{"[0]": 0}
+	for len(result) < len(sets) {
+		var p place
+		set, parts := sets[len(result)], []part{{class: anyCharacter}}
+		if slices.ContainsFunc(set, l.acceptsAll) {
+			result = append(result, place{[]edge{{anyCharacter, len(result)}}, true})
+			continue
+		}
+		for _, at := range set {
+			p.accepts = p.accepts || l[at].accepts
+			for _, e := range l[at].edges {
+				for i, old := range parts {
+					b.spend(2 + len(old.class.ranges) + len(e.class.ranges) + len(old.to))
+					if inside := old.class.intersect(e.class); len(inside.ranges) > 0 {
+						parts[i] = part{inside, append(slices.Clip(old.to), e.to)}
+						if outside := old.class.without(e.class); len(outside.ranges) > 0 {
+							parts = append(parts, part{outside, old.to})
+						}
+					}
+				}
+			}
+		}
+		for _, part := range parts {
+			to := slices.Compact(slices.Sorted(slices.Values(part.to)))
+			key := fmt.Sprint(to)
+			if _, known := index[key]; !known {
+				b.spend(16)
+				index[key], sets = len(sets), append(sets, to)
+			}
+			p.edges = append(p.edges, edge{b.canonical(part.class), index[key]})
+		}
+		result = append(result, p)
+	}
+	return result
+}
+
+// acceptsAll reports whether any text may follow a place. It errs towards false.
+func (l language) acceptsAll(at int) bool {
+	takesAll := func(at int, then func(to int) bool) bool {
+		return l[at].accepts && slices.ContainsFunc(l[at].edges, func(e edge) bool { return e.class.covers(anyCharacter) && then(e.to) })
+	}
+	return takesAll(at, func(next int) bool { return takesAll(next, func(to int) bool { return to == next }) })
+}
+
+func (b *builder) complement(l language) language {
+	l = b.deterministic(l)
+	for i := range l {
+		l[i].accepts = !l[i].accepts
+	}
+	return l
+}
+
+// lacking is the language of the strings that do not hold word.
+func (b *builder) lacking(word string) language {
+	l := b.wordTrie([]string{word})
+	for _, at := range []int{0, len(l) - 1} {
+		l[at].edges = append(l[at].edges, edge{anyCharacter, at})
+	}
+	return b.complement(l)
+}
+
+func (l language) isEmpty() bool { return l.distances()[0] == unbounded }
 
 func (b *builder) matches(l language, text string) bool {
 	places := []int{0}
@@ -138,82 +203,4 @@ func (l language) distances() []int32 {
 		}
 	}
 	return distances
-}
-
-// gates say for each place with which counts the string can still end within
-// its length. Without them, a pattern could lead where only a longer string ends.
-func (b *builder) gates(l language, length count) []gate {
-	gates := make([]gate, len(l))
-	for i, distance := range l.distances() {
-		b.spend(1 + len(l[i].edges))
-		gates[i].rest = distance
-	}
-	if length.need == 0 || &l[0] == &anyString[0] {
-		return gates
-	}
-	spare := length.room
-	if spare != unbounded {
-		spare -= length.need
-	}
-	for i := range gates {
-		b.spend((1 + len(l[i].edges)) * int(length.need))
-		gates[i].viable = make([]bool, length.need+1)
-		gates[i].viable[0] = true // rest decides.
-	}
-	endsInTime := func(at int, need int32) bool {
-		return gates[at].viable[need] && gates[at].rest != unbounded && (need > 0 || gates[at].rest <= spare)
-	}
-	for need := int32(1); need <= length.need; need++ {
-		for i, p := range l {
-			gates[i].viable[need] = slices.ContainsFunc(p.edges, func(e edge) bool { return endsInTime(e.to, need-1) })
-		}
-	}
-	for i := range gates {
-		if !slices.Contains(gates[i].viable, false) {
-			gates[i].viable = nil
-		}
-	}
-	return gates
-}
-
-// text is the rule for a string of l with so many characters, bare or in JSON's quotes.
-func (b *builder) text(l language, length count, quoted bool) nodeID {
-	if length.need > length.room {
-		return never
-	}
-	gates := b.gates(l, length)
-	if first := gates[0]; first.rest > length.room || first.viable != nil && !first.viable[length.need] {
-		return never
-	}
-	quote := ""
-	if quoted {
-		quote = `"`
-	}
-	end := b.enough(b.literal(quote, done))
-	places, loops := make([]nodeID, len(l)), make([]bool, len(l))
-	for i, p := range l {
-		places[i] = b.placeholder()
-		loops[i] = p.accepts && slices.ContainsFunc(p.edges, func(e edge) bool { return e.to == i && e.class.covers(plainCharacters) })
-	}
-	built := map[edge]nodeID{}
-	for i, p := range l {
-		var forks []nodeID
-		if p.accepts {
-			forks = append(forks, end)
-		}
-		for _, e := range p.edges {
-			if _, known := built[e]; !known && gates[e.to].rest != unbounded {
-				if built[e] = b.character(spelling{e.class, quoted}, places[e.to]); length != uncounted {
-					built[e] = b.tick(&gates[e.to], built[e])
-				}
-			}
-			forks = append(forks, built[e])
-		}
-		start := b.either(forks...)
-		if slices.ContainsFunc(p.edges, func(e edge) bool { return loops[e.to] && e.class.covers(plainCharacters) }) {
-			start = b.add(node{op: opAnyText, next: start})
-		}
-		b.define(places[i], start)
-	}
-	return b.limit(length, b.literal(quote, places[0]))
 }

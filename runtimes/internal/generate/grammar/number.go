@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -14,6 +15,8 @@ const (
 	maxWholeDigits    = 19
 	maxFractionDigits = 17
 	maxNumberBytes    = 400
+	// exactDigits survive a float64.
+	exactDigits = 15
 )
 
 // number must not be changed.
@@ -42,7 +45,12 @@ type numberRange []bound
 
 func (k keywords) numberRange() (r numberRange) {
 	for _, keyword := range k.all("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum") {
-		b := bound{keyword.number(), 1, strings.HasPrefix(keyword.name, "exclusive")}
+		if keyword.kind == booleans {
+			continue
+		}
+		// In draft 4, exclusiveMinimum is a flag on minimum.
+		flag := keyword.parent.members["exclusiveM"+keyword.name[1:]]
+		b := bound{keyword.number(), 1, strings.HasPrefix(keyword.name, "exclusive") || flag != nil && flag.text == "true"}
 		if strings.HasSuffix(keyword.name, "aximum") {
 			b.side = -1
 		}
@@ -60,14 +68,41 @@ func (r numberRange) has(n *big.Rat) bool {
 	return true
 }
 
+// isEmpty errs towards false.
+func (r numberRange) isEmpty() bool {
+	var low, high *bound
+	for i, b := range r {
+		if b.side > 0 && (low == nil || b.at.Cmp(low.at) > 0) {
+			low = &r[i]
+		} else if b.side < 0 && (high == nil || b.at.Cmp(high.at) < 0) {
+			high = &r[i]
+		}
+	}
+	return low != nil && high != nil && low.at.Cmp(high.at) >= 0 && !r.has(low.at)
+}
+
+// opposite is the keyword for the numbers that the bound leaves out.
+func (b bound) opposite() string {
+	switch {
+	case b.side > 0 && b.exclusive:
+		return "maximum"
+	case b.side > 0:
+		return "exclusiveMaximum"
+	case b.exclusive:
+		return "minimum"
+	default:
+		return "exclusiveMinimum"
+	}
+}
+
 func powerOfTen(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
 
 // innermost is the number nearest to the bound that is inside it, in units of
 // its last decimal place.
 func (b bound) innermost(places int) *big.Int {
 	at, exclusive := b.at, b.exclusive
-	if float, _ := at.Float64(); exclusive && places > 0 {
-		// Most readers parse to a float64, which would round 0.99999999999999999 to 1.
+	if float, isExact := at.Float64(); places > 0 && (exclusive || at.IsInt() && !isExact) {
+		// Most readers parse to a float64, which would round 0.99999999999999999 to 1, and 2^63-1.5 to 2^63.
 		if inside := math.Nextafter(float, math.Inf(b.side)); !math.IsInf(inside, 0) {
 			at, _ = new(big.Rat).SetString(strconv.FormatFloat(inside, 'e', -1, 64))
 			exclusive = false
@@ -80,40 +115,109 @@ func (b bound) innermost(places int) *big.Int {
 	return floor
 }
 
-func (c *schemaCompiler) number(k keywords, fractional bool) nodeID {
-	bounds := k.numberRange()
-	whole, places := maxWholeDigits, 0
-	if fractional {
-		places = maxFractionDigits
+// unit is the least number that is a multiple of each multipleOf, or nil.
+func (c *schemaCompiler) unit(k keywords) (unit *big.Rat) {
+	for _, keyword := range k.all("multipleOf") {
+		n := keyword.number()
+		if unit != nil {
+			n = new(big.Rat).Mul(n, new(big.Rat).SetInt(new(big.Rat).Quo(unit, n).Num()))
+		}
+		unit = n
+		c.spend(unit.Num().BitLen() + unit.Denom().BitLen())
 	}
+	return unit
+}
+
+// numerals says how the numbers of a range are written.
+type numerals struct {
+	whole, places int
+	// modulus, in units of the last place, divides each number or, with avoids, none.
+	modulus int64
+	avoids  bool
+}
+
+// maxModulus keeps the arithmetic on remainders within an int64.
+const maxModulus = 1 << 56
+
+func (c *schemaCompiler) numerals(k keywords, wanted types) numerals {
+	n := numerals{whole: maxWholeDigits, modulus: 1}
+	if wanted != integers {
+		n.places = maxFractionDigits
+	}
+	unit := c.unit(k)
+	if unit == nil && wanted == fractions {
+		return numerals{exactDigits - 6, 6, 1e6, true}
+	} else if unit == nil {
+		return n
+	}
+	stepped, modulus := n, unit.Num()
+	if wanted != integers {
+		digits, _ := unit.FloatPrec()
+		stepped.places = max(digits, 1)
+		stepped.whole = max(exactDigits-stepped.places, 1)
+		modulus = new(big.Rat).Mul(unit, new(big.Rat).SetInt(powerOfTen(stepped.places))).Num()
+	}
+	if !modulus.IsInt64() || modulus.Int64() > maxModulus || wanted == fractions {
+		c.cannot(k.all("multipleOf")[0], "is too large, or applies only to numbers that are not integers")
+		return n
+	}
+	stepped.modulus = modulus.Int64()
+	return stepped
+}
+
+func (c *schemaCompiler) number(k keywords, wanted types) nodeID {
+	var gaps []*big.Rat
+	for _, v := range c.unlisted(k) {
+		if v.kind == numbers {
+			gaps = append(gaps, v.number())
+		}
+	}
+	slices.SortFunc(gaps, (*big.Rat).Cmp)
+	var forks []nodeID
+	n, isFree := c.numerals(k, wanted), wanted == numbers && c.unit(k) == nil
+	for i := range len(gaps) + 1 {
+		bounds := k.numberRange()
+		if i > 0 {
+			bounds = append(bounds, bound{gaps[i-1], 1, true})
+		}
+		if i < len(gaps) {
+			bounds = append(bounds, bound{gaps[i], -1, true})
+		}
+		forks = append(forks, c.within(bounds, n, isFree))
+	}
+	return c.either(forks...)
+}
+
+// within takes the numbers of a range. With isFree, they may have as many places as the bounds need.
+func (c *schemaCompiler) within(bounds numberRange, n numerals, isFree bool) nodeID {
+	hasExponent := isFree
 	for _, b := range bounds {
 		c.spend(b.at.Num().BitLen() + b.at.Denom().BitLen())
-		if digits := len(new(big.Rat).Abs(b.at).FloatString(0)); b.at.Sign() == b.side {
-			whole = max(whole, digits+1)
+		if digits := len(new(big.Rat).Abs(b.at).FloatString(0)); b.at.Sign() == b.side && !n.avoids {
+			n.whole = max(n.whole, digits+1)
 		}
-		if digits, _ := b.at.FloatPrec(); fractional {
-			places = max(places, digits+2)
+		if digits, _ := b.at.FloatPrec(); isFree {
+			n.places = max(n.places, digits+2)
 		}
+		hasExponent = hasExponent && b.at.Sign() == 0
 	}
-	high := new(big.Int).Sub(powerOfTen(whole+places), big.NewInt(1))
+	high := new(big.Int).Sub(powerOfTen(n.whole+n.places), big.NewInt(1))
 	low := new(big.Int).Neg(high)
 	for _, b := range bounds {
-		if n := b.innermost(places); b.side > 0 {
-			low = larger(low, n)
+		if inside := b.innermost(n.places); b.side > 0 {
+			low = larger(low, inside)
 		} else {
-			high = smaller(high, n)
+			high = smaller(high, inside)
 		}
 	}
-	key := fmt.Sprint(low, high, places, len(bounds) == 0)
-	if _, known := c.numbers[key]; !known {
-		end := done
-		if fractional && len(bounds) == 0 {
-			end = c.either(done, c.exponent())
+	return c.once(fmt.Sprint(low, high, n, hasExponent), func() nodeID {
+		d := digitBuilder{builder: c.builder, numerals: n, next: done, built: map[digitRun]nodeID{}}
+		if hasExponent {
+			d.next = c.either(done, c.exponent())
 		}
-		negative := c.magnitudes(larger(new(big.Int).Neg(high), big.NewInt(1)), new(big.Int).Neg(low), places, end)
-		c.numbers[key] = c.either(c.magnitudes(larger(low, new(big.Int)), high, places, end), c.literal("-", negative))
-	}
-	return c.numbers[key]
+		negative := d.magnitudes(larger(new(big.Int).Neg(high), big.NewInt(1)), new(big.Int).Neg(low))
+		return c.either(d.magnitudes(larger(low, new(big.Int)), high), c.literal("-", negative))
+	})
 }
 
 func larger(a, b *big.Int) *big.Int {
@@ -135,63 +239,4 @@ func (b *builder) exponent() nodeID {
 	digits := b.byteRange('0', '9', b.either(done, b.byteRange('0', '9', done)))
 	signed := b.either(digits, b.literal("+", digits), b.literal("-", digits))
 	return b.either(b.literal("e", signed), b.literal("E", signed))
-}
-
-// magnitudes takes the numbers from low to high, which are not negative and are
-// in units of the last of so many decimal places.
-func (b *builder) magnitudes(low, high *big.Int, places int, next nodeID) nodeID {
-	d := digitBuilder{builder: b, places: places, next: next, built: map[[2]string]nodeID{}}
-	var forks []nodeID
-	least := new(big.Int)
-	for width := places + 1; least.Cmp(high) <= 0; width++ {
-		past := powerOfTen(width)
-		if from, to := larger(low, least), smaller(high, new(big.Int).Sub(past, big.NewInt(1))); from.Cmp(to) <= 0 {
-			forks = append(forks, d.between(fmt.Sprintf("%0*d", width, from), fmt.Sprintf("%0*d", width, to)))
-		}
-		least = past
-	}
-	return b.either(forks...)
-}
-
-type digitBuilder struct {
-	*builder
-	places int
-	next   nodeID
-	built  map[[2]string]nodeID
-}
-
-// between takes the rest of a number, whose digits lie between two runs of the
-// same length. Zeros at the end of the fraction may be left out.
-func (d *digitBuilder) between(low, high string) nodeID {
-	if low == "" {
-		return d.next
-	} else if id, known := d.built[[2]string{low, high}]; known {
-		return id
-	}
-	d.spend(len(low))
-	zeros, nines := strings.Repeat("0", len(low)-1), strings.Repeat("9", len(low)-1)
-	first, last := low[0], high[0]
-	var forks []nodeID
-	if first == last {
-		forks = append(forks, d.byteRange(first, last, d.between(low[1:], high[1:])))
-	} else {
-		if low[1:] != zeros {
-			forks, first = append(forks, d.byteRange(first, first, d.between(low[1:], nines))), first+1
-		}
-		if high[1:] != nines {
-			forks, last = append(forks, d.byteRange(last, last, d.between(zeros, high[1:]))), last-1
-		}
-		if first <= last {
-			forks = append(forks, d.byteRange(first, last, d.between(zeros, nines)))
-		}
-	}
-	id := d.either(forks...)
-	if len(low) == d.places {
-		id = d.literal(".", id)
-	}
-	if len(low) <= d.places && low == "0"+zeros {
-		id = d.either(id, d.next)
-	}
-	d.built[[2]string{low, high}] = id
-	return id
 }

@@ -35,11 +35,15 @@ type run struct {
 
 func (p *position) After(token int32) sample.Constraint {
 	tokens := p.matcher.vocabulary.tokens
-	if int(token) >= len(tokens) || !tokens[token].Usable {
+	if int(token) >= len(tokens) {
 		return p
 	}
 	text := tokens[token].Bytes
-	if p.opening {
+	if !tokens[token].Usable {
+		if text = Special(text); !p.matcher.specials[text] {
+			return p
+		}
+	} else if p.opening {
 		text = tokens[token].Opening
 	}
 	next := &position{run: p.run}

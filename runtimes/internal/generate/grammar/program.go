@@ -3,6 +3,7 @@ package grammar
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"unsafe"
@@ -28,6 +29,9 @@ type program struct {
 	slack int32
 	// hasViability says that some gate tells one unmet minimum from another.
 	hasViability bool
+	// specials has the special tokens that it spells.
+	specials map[string]bool
+	report   report
 }
 
 type nodeID int32
@@ -41,15 +45,18 @@ const (
 type operation uint8
 
 const (
-	opFork    operation = iota // go on at any of forks
-	opReturn                   // end the rule
-	opByte                     // take a byte from low to high
-	opCall                     // run the rule at callee, with a count of its own
-	opLimit                    // start counting characters or items
-	opTick                     // count one, if the rule can then still end within its bounds
-	opEnough                   // pass once the minimum is met
-	opRoom                     // pass while one more may be counted
-	opAnyText                  // marks a place from which any plain text that fits may follow
+	opFork     operation = iota // go on at any of forks
+	opReturn                    // end the rule
+	opByte                      // take a byte from low to high
+	opCall                      // run the rule at callee, with a count of its own
+	opLimit                     // start counting characters or items
+	opTick                      // count one, if the rule can then still end within its bounds
+	opEnough                    // pass once the minimum is met
+	opRoom                      // pass while one more may be counted
+	opMark                      // set the gate's marks, if none of them is set
+	opMarked                    // pass once the gate's marks are all set
+	opProvided                  // pass, and be pruned with the rule at callee
+	opAnyText                   // marks a place from which any plain text that fits may follow
 )
 
 type node struct {
@@ -61,15 +68,24 @@ type node struct {
 }
 
 // count is how many more characters or items a rule must take, and may take.
-type count struct{ need, room int32 }
+type count struct {
+	need, room int32
+	// marks say which of its parts the rule has taken.
+	marks uint64
+}
+
+const maxMarks = 64
+
+func (c count) has(n int) bool { return int(c.need) <= n && n <= int(c.room) }
 
 const unbounded = math.MaxInt32
 
 var uncounted = count{room: unbounded}
 
-// gate holds the operands of opLimit and opTick.
+// gate holds the operands of the operations that count and mark.
 type gate struct {
 	limit count
+	marks uint64
 	// rest is the fewest further ticks with which the rule can end.
 	rest int32
 	// viable, unless nil, says by need whether the rule can end within its bounds.
@@ -87,16 +103,27 @@ func (g *gate) tick(c count) (count, bool) {
 // follows, and returns the node that starts what it built.
 type builder struct {
 	program
-	ctx   context.Context
-	steps int
-	// spellings holds the rule for one character of a class.
-	spellings map[spelling]nodeID
+	ctx    context.Context
+	steps  int
+	limits limits
+	// live says of each node that has been pruned whether it leads to the end of its rule.
+	live []bool
+	// shared holds the rules that once has built.
+	shared    map[any]nodeID
+	classes   map[string]*class
+	languages map[patternKey]language
 }
 
-// refusal unwinds a compilation or the search for a mask, from however deep.
-type refusal struct{ error }
+type limits struct{ steps, nodes int }
 
-func refuse(format string, args ...any) { panic(refusal{fmt.Errorf(format, args...)}) }
+// refusal unwinds a compilation or the search for a mask, from however deep.
+type refusal struct {
+	error
+	// isOfKeyword says that the schema would do without one keyword.
+	isOfKeyword bool
+}
+
+func refuse(format string, args ...any) { panic(refusal{error: fmt.Errorf(format, args...)}) }
 
 // stopIfEnded also ends heavy work that has yet to take its turn.
 func stopIfEnded(ctx context.Context, isHeavy bool) {
@@ -105,7 +132,7 @@ func stopIfEnded(ctx context.Context, isHeavy bool) {
 		err = heavy.Declare(ctx)
 	}
 	if err != nil {
-		panic(refusal{err})
+		panic(refusal{error: err})
 	}
 }
 
@@ -119,12 +146,15 @@ func recoverRefusal(err *error) {
 	}
 }
 
-func build(ctx context.Context, root func(*builder) nodeID) (_ *program, err error) {
+func build(ctx context.Context, form Form) (_ *program, err error) {
 	defer recoverRefusal(&err)
-	b := &builder{ctx: ctx, spellings: map[spelling]nodeID{}}
-	b.nodes = []node{never: {op: opFork}, done: {op: opReturn}}
-	b.start = root(b)
-	if !b.prune()[b.start] {
+	b := &builder{
+		ctx: ctx, limits: limits{maxCompileSteps, maxNodes}, live: []bool{never: false, done: true},
+		shared: map[any]nodeID{}, classes: map[string]*class{}, languages: map[patternKey]language{},
+	}
+	b.nodes, b.specials = []node{never: {op: opFork}, done: {op: opReturn}}, map[string]bool{}
+	b.start = form.build(b, done)
+	if b.prune(); !b.live[b.start] {
 		refuse("no text can satisfy it")
 	}
 	p := b.program
@@ -133,11 +163,40 @@ func build(ctx context.Context, root func(*builder) nodeID) (_ *program, err err
 	return &p, nil
 }
 
+// attempt builds a rule within limits of its own. If that fails, only its steps remain.
+func (b *builder) attempt(within limits, rule func() nodeID) (_ nodeID, err error) {
+	outer, steps, nodes, report := b.limits, b.steps, len(b.nodes), b.report
+	defer func() {
+		if b.limits = outer; err == nil {
+			return
+		}
+		stopIfEnded(b.ctx, false)
+		b.steps, b.report = max(steps, min(b.steps, within.steps)), report
+		if len(b.nodes) > nodes {
+			b.nodes, b.live = b.nodes[:nodes], b.live[:min(nodes, len(b.live))]
+			maps.DeleteFunc(b.shared, func(_ any, id nodeID) bool { return int(id) >= nodes })
+		}
+	}()
+	defer recoverRefusal(&err)
+	b.limits = within
+	return rule(), nil
+}
+
+// once builds a rule the first time that its key is seen.
+func (b *builder) once(key any, rule func() nodeID) nodeID {
+	id, known := b.shared[key]
+	if !known {
+		id = rule()
+		b.shared[key] = id
+	}
+	return id
+}
+
 // spend accounts for work, and for the memory that it takes.
 func (b *builder) spend(steps int) {
 	before := b.steps
-	if b.steps += steps; b.steps > maxCompileSteps {
-		refuse("compiling it exceeds the limit of %d steps; simplify it", maxCompileSteps)
+	if b.steps += steps; b.steps > b.limits.steps {
+		refuse("compiling it exceeds the limit of %d steps; simplify it", b.limits.steps)
 	}
 	if before>>12 != b.steps>>12 {
 		stopIfEnded(b.ctx, b.steps > lightCompileSteps)
@@ -145,8 +204,8 @@ func (b *builder) spend(steps int) {
 }
 
 func (b *builder) add(n node) nodeID {
-	if b.spend(1 + len(n.forks)); len(b.nodes) == maxNodes {
-		refuse("its automaton exceeds the limit of %d states; simplify it", maxNodes)
+	if b.spend(1 + len(n.forks)); len(b.nodes) >= b.limits.nodes {
+		refuse("its automaton exceeds the limit of %d states; simplify it", b.limits.nodes)
 	}
 	b.nodes = append(b.nodes, n)
 	return nodeID(len(b.nodes) - 1)
@@ -192,6 +251,8 @@ func (b *builder) literal(text string, next nodeID) nodeID {
 func (b *builder) call(rule, next nodeID) nodeID {
 	if rule == never || next == never {
 		return never
+	} else if rule == done {
+		return next
 	}
 	return b.add(node{op: opCall, callee: rule, next: next})
 }
@@ -212,33 +273,41 @@ func (b *builder) tick(g *gate, next nodeID) nodeID {
 func (b *builder) enough(next nodeID) nodeID { return b.add(node{op: opEnough, next: next}) }
 
 // prune cuts the ways that lead nowhere, such as an optional property that no
-// value satisfies. It reports the nodes that lead to the end of their rule.
-func (p *program) prune() (live []bool) {
-	sources, waiting := make([][]nodeID, len(p.nodes)), make([]int32, len(p.nodes))
-	for id, n := range p.nodes {
+// value satisfies. It looks at the nodes since its last call, whose placeholders
+// must all be defined.
+func (b *builder) prune() {
+	first := nodeID(len(b.live))
+	fresh := b.nodes[first:]
+	sources, waiting := make([][]nodeID, len(fresh)), make([]int32, len(fresh))
+	var queue []nodeID
+	reach := func(source nodeID) {
+		if waiting[source]--; waiting[source] == 0 {
+			queue = append(queue, source)
+		}
+	}
+	for i, n := range fresh {
 		targets := n.forks
-		if waiting[id] = 1; n.op == opCall {
-			targets, waiting[id] = []nodeID{n.callee, n.next}, 2
+		if waiting[i] = 1; n.op == opCall || n.op == opProvided {
+			targets, waiting[i] = []nodeID{n.callee, n.next}, 2
 		} else if n.op != opFork {
 			targets = []nodeID{n.next}
 		}
 		for _, target := range targets {
-			sources[target] = append(sources[target], nodeID(id))
-		}
-	}
-	live = make([]bool, len(p.nodes))
-	for queue := []nodeID{done}; len(queue) > 0; queue = queue[1:] {
-		live[queue[0]] = true
-		for _, source := range sources[queue[0]] {
-			if waiting[source]--; waiting[source] == 0 {
-				queue = append(queue, source)
+			if target >= first {
+				sources[target-first] = append(sources[target-first], nodeID(i))
+			} else if b.live[target] {
+				reach(nodeID(i))
 			}
 		}
 	}
-	for id := range p.nodes {
-		if !live[id] {
-			p.nodes[id] = node{op: opFork}
+	for ; len(queue) > 0; queue = queue[1:] {
+		for _, source := range sources[queue[0]] {
+			reach(source)
 		}
 	}
-	return live
+	for i := range fresh {
+		if b.live = append(b.live, waiting[i] <= 0); waiting[i] > 0 {
+			fresh[i] = node{op: opFork}
+		}
+	}
 }

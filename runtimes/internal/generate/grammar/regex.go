@@ -13,7 +13,7 @@ import (
 const maxPatternBytes = 32 << 10
 
 var (
-	lookaround = regexp.MustCompile(`^\(\?<?[=!]`)
+	lookbehind = regexp.MustCompile(`^\(\?<[=!]`)
 	foldFlag   = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
 	wideRange  = regexp.MustCompile(`-(?:[^[:ascii:]]|\\x\{)`)
 )
@@ -30,41 +30,45 @@ func parsingSteps(pattern string) int {
 }
 
 // regex is the language of the strings that pattern matches: as a whole or, in a
-// schema, anywhere inside and with ECMAScript's classes.
-func (b *builder) regex(pattern string, inSchema bool) (language, error) {
+// schema, anywhere inside.
+func (b *builder) regex(pattern string, r reading) (language, error) {
 	if len(pattern) > maxPatternBytes {
 		return nil, fmt.Errorf("the expression's %d bytes exceed the limit of %d", len(pattern), maxPatternBytes)
 	}
-	pattern = respell(pattern, inSchema)
+	pattern = respell(pattern, r)
 	b.spend(parsingSteps(pattern))
 	tree, err := syntax.Parse(pattern, syntax.Perl)
-	if bad, ok := errors.AsType[*syntax.Error](err); ok && lookaround.MatchString(bad.Expr) {
-		return nil, errors.New("lookahead and lookbehind are not supported")
+	if bad, ok := errors.AsType[*syntax.Error](err); ok && lookbehind.MatchString(bad.Expr) {
+		return nil, errors.New("lookbehind is not supported")
 	} else if ok {
 		return nil, fmt.Errorf("%s: %s", bad.Code, excerpt(bad.Expr))
 	} else if err != nil {
 		return nil, err
 	}
-	if inSchema {
-		narrowDots(tree)
-		padding := &syntax.Regexp{Op: syntax.OpStar, Sub: []*syntax.Regexp{{Op: syntax.OpAnyChar}}}
-		tree = &syntax.Regexp{Op: syntax.OpConcat, Sub: []*syntax.Regexp{padding, tree, padding}}
+	if r != asInGo {
+		adapt(tree, r)
+		tree = concat(anyText, tree, anyText)
 	}
 	size := expandedSize(tree)
 	if size > maxNodes {
 		return nil, fmt.Errorf("its automaton exceeds the limit of %d states; simplify it", maxNodes)
 	}
 	b.spend(size)
-	compiled, err := syntax.Compile(tree.Simplify())
-	if err != nil {
-		return nil, err
+	if hasBoundary(tree) {
+		return nil, errors.New(`\b, \B, and ^ or $ under (?m) are not supported`)
 	}
-	for _, inst := range compiled.Inst {
-		if inst.Op == syntax.InstEmptyWidth && syntax.EmptyOp(inst.Arg)&^(syntax.EmptyBeginText|syntax.EmptyEndText) != 0 {
-			return nil, errors.New(`\b, \B, and ^ or $ under (?m) are not supported`)
-		}
-	}
-	return b.languageOf(compiled), nil
+	return b.languageOf(tree, b.newLookaheads(tree), true), nil
+}
+
+var anyText = &syntax.Regexp{Op: syntax.OpStar, Sub: []*syntax.Regexp{{Op: syntax.OpAnyChar}}}
+
+func concat(parts ...*syntax.Regexp) *syntax.Regexp {
+	return &syntax.Regexp{Op: syntax.OpConcat, Sub: parts}
+}
+
+func hasBoundary(tree *syntax.Regexp) bool {
+	return slices.Contains([]syntax.Op{syntax.OpBeginLine, syntax.OpEndLine, syntax.OpWordBoundary, syntax.OpNoWordBoundary}, tree.Op) ||
+		slices.ContainsFunc(tree.Sub, hasBoundary)
 }
 
 // expandedSize estimates the instructions that a tree makes, before they are made.
@@ -82,19 +86,26 @@ func expandedSize(tree *syntax.Regexp) int {
 	return min(size, maxNodes+1)
 }
 
-// languageOf has a place for the start, and one for each instruction that follows a character.
-func (b *builder) languageOf(compiled *syntax.Prog) language {
+// languageOf has a place for the start, and for each instruction that follows a
+// character. With atStart, no text comes before its own.
+func (b *builder) languageOf(tree *syntax.Regexp, ahead *lookaheads, atStart bool) language {
 	type thread struct {
 		pc uint32
 		// ended says that it has passed a $, and can take no more characters.
-		ended bool
+		ended   bool
+		pending promises
 	}
+	compiled, err := syntax.Compile(tree.Simplify())
+	if err != nil {
+		refuse("%w", err)
+	}
+	b.spend(len(compiled.Inst))
 	var l language
-	entries, places, classes := []uint32{uint32(compiled.Start)}, map[uint32]int{}, classCache{}
+	entries, places, classes := []thread{{pc: uint32(compiled.Start)}}, map[thread]int{}, classCache{}
 	for len(l) < len(entries) {
 		var p place
-		seen := map[thread]bool{}
-		for stack := []thread{{pc: entries[len(l)]}}; len(stack) > 0; {
+		seen, isFirst := map[thread]bool{}, atStart && len(l) == 0
+		for stack := []thread{entries[len(l)]}; len(stack) > 0; {
 			t := stack[len(stack)-1]
 			if stack = stack[:len(stack)-1]; seen[t] {
 				continue
@@ -104,21 +115,27 @@ func (b *builder) languageOf(compiled *syntax.Prog) language {
 			switch inst := &compiled.Inst[t.pc]; inst.Op {
 			case syntax.InstFail:
 			case syntax.InstMatch:
-				p.accepts = true
+				p.accepts = p.accepts || ahead.areKept(t.pending)
 			case syntax.InstAlt, syntax.InstAltMatch:
-				stack = append(stack, thread{inst.Out, t.ended}, thread{inst.Arg, t.ended})
-			case syntax.InstNop, syntax.InstCapture:
-				stack = append(stack, thread{inst.Out, t.ended})
+				stack = append(stack, thread{inst.Out, t.ended, t.pending}, thread{inst.Arg, t.ended, t.pending})
+			case syntax.InstNop:
+				stack = append(stack, thread{inst.Out, t.ended, t.pending})
+			case syntax.InstCapture:
+				stack = append(stack, thread{inst.Out, t.ended, ahead.enter(t.pending, inst.Arg, isFirst)})
 			case syntax.InstEmptyWidth:
-				if atEnd := syntax.EmptyOp(inst.Arg) == syntax.EmptyEndText; atEnd || len(l) == 0 {
-					stack = append(stack, thread{inst.Out, t.ended || atEnd})
+				if atEnd := syntax.EmptyOp(inst.Arg) == syntax.EmptyEndText; atEnd || isFirst {
+					stack = append(stack, thread{inst.Out, t.ended || atEnd, t.pending})
 				}
 			default:
-				if c := classes.of(inst); !t.ended && len(c.ranges) > 0 {
-					if places[inst.Out] == 0 {
-						places[inst.Out], entries = len(entries), append(entries, inst.Out)
-					}
-					p.edges = append(p.edges, edge{c, places[inst.Out]})
+				if c := classes.of(b, inst); !t.ended && len(c.ranges) > 0 {
+					ahead.step(c, t.pending, "", func(c *class, pending promises) {
+						to := thread{pc: inst.Out, pending: pending}
+						if places[to] == 0 {
+							b.spend(4)
+							places[to], entries = len(entries), append(entries, to)
+						}
+						p.edges = append(p.edges, edge{c, places[to]})
+					})
 				}
 			}
 		}
@@ -130,7 +147,7 @@ func (b *builder) languageOf(compiled *syntax.Prog) language {
 // classCache gives the copies of a repeated class one identity.
 type classCache map[*rune]*class
 
-func (cache classCache) of(inst *syntax.Inst) *class {
+func (cache classCache) of(b *builder, inst *syntax.Inst) *class {
 	if len(inst.Rune) == 0 {
 		return &class{}
 	}
@@ -147,6 +164,6 @@ func (cache classCache) of(inst *syntax.Inst) *class {
 			ranges = append(ranges, runeRange{other, other})
 		}
 	}
-	cache[key] = newClass(ranges...)
+	cache[key] = b.canonical(newClass(ranges...))
 	return cache[key]
 }

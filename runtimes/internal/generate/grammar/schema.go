@@ -1,261 +1,237 @@
 package grammar
 
 import (
-	"fmt"
+	"net/url"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
-// maxIndent bounds whitespace, on which a model could otherwise spend every token.
-const maxIndent = 32
-
 // schemaCompiler turns a JSON Schema into rules. They make only values that the
 // schema accepts, though not every way to write one.
+//
+// It takes a schema apart in three steps: keywordsOf reads it, alternatives
+// multiplies out its references and unions, and cases settles its conditions.
 type schemaCompiler struct {
 	*builder
-	root *value
-	// gap is the rule for whitespace.
-	gap nodeID
+	root  *value
+	draft draft
+	// tool is nil unless the values are a tool's arguments.
+	tool     *Arguments
+	notation Notation
+	braces   *layout
 
-	expanded  map[*value][]keywords
-	expanding map[*value]bool
-	rules     map[string]nodeID
-	languages map[string]language
-	numbers   map[string]nodeID
-	freeText  nodeID
-	// unchecked holds each oneOf until the schemas that it may refer to are expanded.
-	unchecked []oneOf
+	// values counts those placed so far.
+	values     int64
+	identified map[string]*value
+	read       map[*value]keywords
+	negated    map[*value]*value
+	expanded   map[*value][]keywords
+	expanding  map[*value]bool
+	settled    map[string]*settlement
+	rules      map[ruleKey]nodeID
 }
 
-func (b *builder) schema(tree jsontree.Object) nodeID {
+type ruleKey struct {
+	keywords string
+	strings  quoting
+}
+
+// compileSchema gives a rule with at least one text.
+func (b *builder) compileSchema(tree jsontree.Object, tool *Arguments) nodeID {
 	b.spend(jsontree.SizeOf(tree).Bytes / 2) // For its values.
 	c := &schemaCompiler{
-		builder: b, root: new(value).place(tree, 0, new(int64)),
-		expanded: map[*value][]keywords{}, expanding: map[*value]bool{},
-		rules: map[string]nodeID{}, languages: map[string]language{}, numbers: map[string]nodeID{},
+		builder: b, tool: tool, identified: map[string]*value{}, read: map[*value]keywords{}, negated: map[*value]*value{},
+		expanded: map[*value][]keywords{}, expanding: map[*value]bool{}, settled: map[string]*settlement{}, rules: map[ruleKey]nodeID{},
 	}
-	indent := done
-	for range maxIndent {
-		indent = b.either(done, b.literal(" ", indent), b.literal("\t", indent))
+	c.root = new(value).place(tree, 0, &c.values)
+	if c.draft = draftOf(c.root); c.draft == draft3 {
+		c.cannot(c.root.members["$schema"], "draft 3 is not supported; use draft 4 or later")
 	}
-	c.gap = b.either(done, b.literal(" ", done), b.literal("\n", indent))
-	c.freeText = b.text(anyString, uncounted, true)
-	start := c.rule(c.root)
-	for ; len(c.unchecked) > 0; c.unchecked = c.unchecked[1:] {
-		c.checkExclusive(c.unchecked[0])
+	c.index(c.root, &url.URL{Scheme: "schema", Path: "/"})
+	if tool != nil {
+		c.notation = tool.Notation
+	}
+	c.braces = b.braces(c.notation)
+	start := c.start()
+	if b.prune(); !b.live[start] {
+		refuse("no text can satisfy it")
 	}
 	return start
 }
 
-// alternatives rewrites a schema as a plain choice, with no $ref, allOf, anyOf
-// or oneOf at its top. A nil schema accepts anything.
+func (c *schemaCompiler) start() nodeID {
+	if c.tool == nil {
+		return c.rule(c.braces.strings, c.root)
+	}
+	object := c.derive(c.root, only(objects))
+	if c.notation.List == (List{}) {
+		return c.rule(c.braces.strings, c.root, object)
+	}
+	var forks []nodeID
+	for _, k := range c.cases(c.root, object) {
+		if literals, listed := c.literals(k); listed {
+			for _, literal := range literals {
+				forks = append(forks, c.constantObject(literal, c.list(c.notation), done))
+			}
+		} else if k.allowedTypes() == objects {
+			forks = append(forks, c.object(k, c.list(c.notation)))
+		}
+	}
+	return c.either(forks...)
+}
+
+// alternatives rewrites a schema as a plain choice, with no $ref, allOf, anyOf or oneOf at its top.
 func (c *schemaCompiler) alternatives(schema *value) []keywords {
-	if schema == nil || schema.kind == booleans && schema.text == "true" {
-		return []keywords{nil}
-	} else if known, ok := c.expanded[schema]; ok || schema.kind == booleans {
+	schema = schema.actual()
+	if known, ok := c.expanded[schema]; ok || schema.isFalse() {
 		return known
 	} else if c.expanding[schema] {
 		schema.refuse("refers to itself with no array or object in between")
 	}
 	c.expanding[schema] = true
 	var own keywords
-	var factors [][]keywords
-	for _, keyword := range schema.must(objects, "a schema: an object or a boolean").children {
-		switch _, enforced := assertions[keyword.name]; {
-		case enforced:
+	// Properties keep the order of the text, but a union's follow those that its branches share.
+	var before, after, unions [][]keywords
+	parts := &before
+	for _, keyword := range c.keywordsOf(schema) {
+		switch keyword.name {
+		case "$ref":
+			*parts = append(*parts, c.alternatives(keyword.referent))
+		case "allOf":
+			for _, part := range keyword.children {
+				*parts = append(*parts, c.alternatives(part))
+			}
+		case "anyOf", "oneOf":
+			unions = append(unions, c.branches(keyword))
+		case "properties":
+			own, parts = append(own, keyword), &after
+		default:
 			own = append(own, keyword)
-		case keyword.name == "$ref":
-			factors = append(factors, c.alternatives(c.root.resolve(keyword)))
-		case keyword.name == "allOf":
-			for _, part := range keyword.list() {
-				factors = append(factors, c.alternatives(part))
-			}
-		case keyword.name == "anyOf" || keyword.name == "oneOf":
-			var branches []keywords
-			for _, branch := range keyword.list() {
-				c.spend(len(c.alternatives(branch)))
-				branches = append(branches, c.alternatives(branch)...)
-			}
-			factors = append(factors, branches)
-		case !isAnnotation(keyword):
-			keyword.refuse("the keyword %s is not enforced; remove it", excerpt(keyword.name))
 		}
 	}
-	if keyword := schema.members["oneOf"]; keyword != nil {
-		c.unchecked = append(c.unchecked, oneOf{keyword, own})
-	}
-	alternatives := []keywords{own}
-	for _, factor := range factors {
+	alternatives := []keywords{nil}
+	for _, factor := range slices.Concat(before, [][]keywords{{own}}, after, unions) {
 		alternatives = c.product(alternatives, factor)
+	}
+	for _, keyword := range own.all("unevaluatedProperties", "unevaluatedItems") {
+		for _, k := range alternatives {
+			scoped := c.derive(keyword, has(keyword.name, keyword)).children[0]
+			k[slices.Index(k, keyword)], scoped.scope = scoped, k.without(keyword)
+		}
 	}
 	c.expanded[schema] = alternatives
 	return alternatives
 }
 
+func (c *schemaCompiler) branches(union *value) (all []keywords) {
+	mayClash := union.name == "oneOf" && !c.listDistinctValues(union.children)
+	for _, branch := range union.children {
+		var alone keywords
+		if mayClash {
+			alone = c.derive(union, has(noOtherBranch, branch)).children
+		}
+		all = append(all, c.product(c.alternatives(branch), []keywords{alone})...)
+	}
+	return all
+}
+
+// listDistinctValues spares comparing each pair of branches where they only give an enum's values their titles.
+func (c *schemaCompiler) listDistinctValues(branches []*value) bool {
+	seen := map[string]bool{}
+	for _, branch := range branches {
+		for _, k := range c.alternatives(branch) {
+			candidates, listed := c.candidates(k.binding())
+			for _, v := range candidates {
+				listed = listed && !seen[c.identity(v)]
+				seen[c.identity(v)] = true
+			}
+			if c.spend(1 + len(k)); !listed {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 func (c *schemaCompiler) product(left, right []keywords) (all []keywords) {
 	for _, a := range left {
 		for _, b := range right {
-			c.spend(8 + len(a) + len(b))
-			all = append(all, a.and(b))
+			all = append(all, c.and(a, b))
 		}
 	}
 	return all
 }
 
-// rule makes the values of a schema.
-func (c *schemaCompiler) rule(schema *value) nodeID {
+func (c *schemaCompiler) and(a, b keywords) keywords {
+	c.spend(8 + len(a) + len(b) + len(a)*len(b)/32)
+	both := append(make(keywords, 0, len(a)+len(b)), a...)
+	for _, keyword := range b {
+		if !slices.Contains(a, keyword) {
+			both = append(both, keyword)
+		}
+	}
+	return both
+}
+
+// conjunction is the alternatives of what all the schemas accept.
+func (c *schemaCompiler) conjunction(schemas []*value) []keywords {
+	if len(schemas) == 1 {
+		return c.alternatives(schemas[0])
+	}
+	all := []keywords{nil}
+	for _, schema := range schemas {
+		all = c.product(all, c.alternatives(schema))
+	}
+	return all
+}
+
+// rule makes the values that all the schemas accept.
+func (c *schemaCompiler) rule(strings []quoting, schemas ...*value) nodeID {
 	var forks []nodeID
-	for _, k := range c.alternatives(schema) {
+	for _, k := range c.cases(schemas...) {
 		c.spend(1 + len(k))
-		key := k.key()
+		key := ruleKey{k.key(), strings[0]}
 		if _, known := c.rules[key]; !known {
 			c.rules[key] = c.placeholder()
-			c.define(c.rules[key], c.values(k)...)
+			c.define(c.rules[key], c.forks(k, strings)...)
 		}
 		forks = append(forks, c.rules[key])
 	}
 	return c.either(forks...)
 }
 
-func (c *schemaCompiler) values(k keywords) (forks []nodeID) {
+func (c *schemaCompiler) forks(k keywords, strings []quoting) (forks []nodeID) {
 	c.spend(k.size())
 	if literals, listed := c.literals(k); listed {
 		for _, literal := range literals {
-			forks = append(forks, c.constant(literal, done))
+			forks = append(forks, c.constant(literal, strings, done))
 		}
 		return forks
 	}
-	wanted := k.intendedTypes()
-	if wanted&nulls != 0 {
-		forks = append(forks, c.literal("null", done))
+	wanted, unlisted := k.intendedTypes(), map[string]bool{}
+	for _, v := range c.unlisted(k) {
+		// No rule makes all arrays or objects but one.
+		if wanted &^= v.kind & (arrays | objects); v.kind&(nulls|booleans) != 0 {
+			unlisted[v.text] = true
+		}
 	}
-	if wanted&booleans != 0 {
-		forks = append(forks, c.literal("true", done), c.literal("false", done))
+	for i, word := range []string{"null", "true", "false"} {
+		if !unlisted[word] && (i == 0 && wanted&nulls != 0 || i > 0 && wanted&booleans != 0) {
+			forks = append(forks, c.scalar(word, done))
+		}
 	}
 	if wanted&numbers != 0 {
-		forks = append(forks, c.number(k, wanted&fractions != 0))
+		forks = append(forks, c.number(k, wanted&numbers))
 	}
 	if wanted&texts != 0 {
-		forks = append(forks, c.string(c.stringShape(k)))
+		forks = append(forks, c.string(c.stringShape(k), strings))
 	}
 	if wanted&arrays != 0 {
 		forks = append(forks, c.array(k))
 	}
 	if wanted&objects != 0 {
-		forks = append(forks, c.object(k))
+		forks = append(forks, c.object(k, c.braces))
 	}
 	return forks
-}
-
-// literals are the values of enum and const that the other keywords accept.
-func (c *schemaCompiler) literals(k keywords) (literals []*value, listed bool) {
-	lists := k.all("enum", "const")
-	if len(lists) == 0 {
-		return nil, false
-	}
-	for i, keyword := range lists {
-		values := []*value{keyword}
-		if keyword.name == "enum" {
-			values = slices.Clone(keyword.list())
-		}
-		if c.spend(len(values) * len(k)); i > 0 {
-			known := map[string]bool{}
-			for _, v := range literals {
-				known[c.identity(v)] = true
-			}
-			values = slices.DeleteFunc(values, func(v *value) bool { return !known[c.identity(v)] })
-		}
-		literals = values
-	}
-	allowed, bounds := k.allowedTypes(), k.numberRange()
-	var shape *stringShape
-	return slices.DeleteFunc(literals, func(v *value) bool {
-		switch {
-		case v.exactType()&allowed == 0:
-			return true
-		case v.kind == numbers:
-			c.spend(len(bounds) * (v.number().Num().BitLen() + v.number().Denom().BitLen()) / 128)
-			return !bounds.has(v.number())
-		case v.kind == texts:
-			if shape == nil {
-				shape = new(c.stringShape(k))
-			}
-			return !c.fits(*shape, v.text)
-		}
-		for _, keyword := range k {
-			if assertions[keyword.name] == v.kind {
-				keyword.refuse("cannot be enforced together with %s", lists[0].path())
-			}
-		}
-		return false
-	}), true
-}
-
-func (v *value) exactType() types {
-	switch {
-	case v.kind != numbers:
-		return v.kind
-	case v.number().IsInt():
-		return integers
-	default:
-		return fractions
-	}
-}
-
-// identity is the same for values that JSON Schema holds equal.
-func (c *schemaCompiler) identity(v *value) string {
-	c.spend(1 + len(v.name) + len(v.text))
-	if v.kind == numbers {
-		identity := v.number().String()
-		c.spend(len(identity))
-		return identity
-	}
-	var parts []string
-	for _, child := range v.children {
-		parts = append(parts, quote(child.name)+c.identity(child))
-	}
-	slices.Sort(parts)
-	return fmt.Sprintf("(%d%q%s)", v.kind, v.text, strings.Join(parts, ","))
-}
-
-func (c *schemaCompiler) constant(v *value, next nodeID) nodeID {
-	brackets := "[]"
-	switch v.kind {
-	case texts:
-		return c.literal(quote(v.text), next)
-	case objects:
-		brackets = "{}"
-	case arrays:
-	default:
-		return c.literal(v.text, next)
-	}
-	next = c.literal(brackets[1:], next)
-	for i, child := range slices.Backward(v.children) {
-		if i == len(v.children)-1 {
-			next = c.call(c.gap, next)
-		}
-		if next = c.constant(child, next); v.kind == objects {
-			next = c.literal(quote(child.name), c.colon(next))
-		}
-		if next = c.call(c.gap, next); i > 0 {
-			next = c.literal(",", next)
-		}
-	}
-	return c.literal(brackets[:1], next)
-}
-
-// quote escapes only what JSON requires, as a model would.
-func quote(text string) string {
-	quoted := []byte{'"'}
-	for _, char := range text {
-		if plainCharacters.has(char) {
-			quoted = utf8.AppendRune(quoted, char)
-		} else {
-			quoted = append(quoted, `\`+escape(char)...)
-		}
-	}
-	return string(append(quoted, '"'))
 }

@@ -66,6 +66,38 @@ var schemaCases = []struct{ schema, reachable, unreachable string }{
 	{`{"type": "integer"}`, `-9223372036854775808`, `12345678901234567890`},
 	{`{"exclusiveMinimum": 0, "exclusiveMaximum": 1}`, `0.001 | 0.9999999999999999`, `0 | 0.0 | 1 | 0.99999999999999999`},
 	{`{"exclusiveMinimum": 0, "maximum": 1e-30}`, `0.000000000000000000000000000001`, `0.1`},
+	{`{"id": "x", "name": 5, "self": {"$ref": 1}, "maxlength": 0, "type": "string", "format": "colour"}`, `"red"`, `1`},
+	{`{"$schema": "http://json-schema.org/draft-04/schema#", "id": "http://a.test/b", "minimum": 1, "exclusiveMinimum": true, "allOf": [{"$ref": "c#/definitions/d"}, {"$ref": "#e"}],
+		"definitions": {"c": {"id": "c", "definitions": {"d": {"maximum": 3, "exclusiveMaximum": false}}}, "e": {"id": "#e", "type": "integer"}}}`, `2 | 3`, `1 | 4 | 2.5`},
+	{`{"$ref": "urn:a", "$defs": {"n": {"const": 1}, "a": {"$id": "urn:a", "items": {"$ref": "#/$defs/n"}, "$defs": {"n": {"$ref": "#m"}, "m": {"$anchor": "m", "const": 2}}}}}`, `[2]`, `[1]`},
+	{`{"$schema": "http://json-schema.org/draft-07/schema#", "not": {"$ref": "#/definitions/n", "maximum": 3}, "definitions": {"n": {"type": "number"}}}`, `null`, `4`},
+	{`{"$schema": "http://json-schema.org/draft-07/schema#", "prefixItems": [{"minimum": 1}], "items": {"type": "integer"}}`, `[1,0]`, `[1.5]`},
+	{`{"allOf": [{"properties": {"a": {"type": "integer"}}, "required": ["a"]}], "properties": {"b": {"type": "null"}, "a": {"minimum": 3}}}`, `{"a":3,"b":null}`, `{"a":2} | {"a":3.5}`},
+	{`{"allOf": [{"properties": {"a": {}}, "additionalProperties": false}, {"properties": {"b": {}}}]}`, `{"a":1}`, `{"b":1}`},
+	{`{"allOf": [{"items": {"type": "integer"}}, {"prefixItems": [{"minimum": 5}]}]}`, `[5,1]`, `[1] | [5,""]`},
+	{`{"allOf": [{"properties": {"a": {"const": 1}}}], "unevaluatedProperties": {"type": "null"}}`, `{"a":1,"b":null}`, `{"b":1}`},
+	{`{"allOf": [{"prefixItems": [{"const": 1}]}], "unevaluatedItems": false}`, `[1]`, `[1,1]`},
+	{`{"properties": {"ab": {"type": "integer"}}, "patternProperties": {"^a": {"minimum": 1}, "b$": {"maximum": 2}}, "additionalProperties": {"type": "null"}}`,
+		`{"ab":1,"a":9,"b":-9,"axb":1.5,"c":null}`, `{"ab":3} | {"axb":0} | {"c":1} | {"b\n":null}`},
+	{`{"properties": {"a": {"const": 0}, "b": {"const": 0}, "c": {"const": 0}, "d": false}, "minProperties": 2}`, `{"a":0,"c":0} | {"a":0,"b":0,"c":0}`, `{"c":0} | {"b":0}`},
+	{`{"type": "object", "properties": {"a": {"const": 0}, "b": {"const": 0}}, "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}`, `{"a":0} | {"b":0}`, `{} | {"a":0,"b":0}`},
+	{`{"oneOf": [{"properties": {"a": {"const": 0}}, "additionalProperties": false}, {"properties": {"b": {"const": 0}}, "additionalProperties": false}]}`, `{"a":0} | {"b":0}`, `{}`},
+	{`{"oneOf": [{"type": "integer"}, {"minimum": 1}]}`, `0 | 1.5 | -3`, `1 | 2.0 | 0.5`},
+	{`{"oneOf": [{"type": "string"}, {"enum": ["a", 1]}]}`, `"b" | "ab" | 1`, `"a"`},
+	{`{"type": "array", "oneOf": [{"items": {"type": "string"}}, {"items": {"type": "integer"}}]}`, `["a"] | [1,2]`, `[] | [1,"a"]`},
+	{`{"type": ["integer", "boolean", "string"], "not": {"enum": [0, 7, true, ""]}}`, `1 | 8 | -1 | false | "a"`, `0 | 7 | true | ""`},
+	{`{"type": "string", "not": {"pattern": "^\\w+$"}}`, `"" | "a b"`, `"a" | "é" | "a\n"`},
+	{`{"properties": {"k": {"enum": ["a", "b"]}, "n": {"type": "integer"}}, "required": ["k"],
+		"if": {"properties": {"k": {"const": "a"}}}, "then": {"required": ["n"]}, "else": {"properties": {"n": {"maximum": 0}}}}`,
+		`{"k":"a","n":1} | {"k":"b"} | {"k":"b","n":0}`, `{"k":"a"} | {"k":"b","n":1}`},
+	{`{"properties": {"a": {"const": 0}, "b": {"enum": [0, 1]}}, "dependentRequired": {"a": ["b"]}, "dependentSchemas": {"a": {"properties": {"b": {"const": 1}}}}}`,
+		`{} | {"b":0} | {"a":0,"b":1}`, `{"a":0} | {"a":0,"b":0}`},
+	{`{"items": {"enum": ["a", "b", 1, 1.0]}, "uniqueItems": true, "minItems": 2}`, `["b", "a"] | [1,"a","b"]`, `["a"] | ["a","b","a"] | [1,1.0]`},
+	{`{"items": {"type": "integer"}, "contains": {"const": 1}, "maxItems": 3}`, `[1] | [0,0,1] | [1,1,0]`, `[] | [0] | [0,0,0,1]`},
+	{`{"enum": [{"a": 1}, {"a": "x"}, {}, [1, 1], [1]], "required": ["a"], "properties": {"a": {"type": "integer"}}, "uniqueItems": true}`, `{"a":1} | [1]`, `{"a":"x"} | {} | [1,1]`},
+	{`{"type": "integer", "multipleOf": 15, "allOf": [{"multipleOf": 0.4}]}`, `0 | -30 | 3000000000000000030`, `15 | 2`},
+	{`{"multipleOf": 0.25, "minimum": 0}`, `0.5 | 0.50 | 7 | 1.75`, `0.3 | 0.2 | -1`},
+	{`{"minimum": 0}`, `1e-07`, `-1e-07`},
 	{`{"type": "array"}`, "[\n" + strings.Repeat(" ", maxIndent) + "]", "[\n" + strings.Repeat(" ", maxIndent+1) + "] | [  ] | [\n\n] | [] "},
 }
 
@@ -106,6 +138,11 @@ func TestFormats(t *testing.T) {
 		"email": "a.b+c@mail.example.com", "hostname": "a-b.example", "ipv4": "192.0.2.1", "ipv6": "2001:db8::1", "ipvanyaddress": "::",
 		"uri": "https://example.com:8080/a%20b?c=d#e", "uri-reference": "/a/b", "uuid": "00000000-0000-0000-0000-00000000000A",
 	}
+	maps.Copy(examples, map[string]string{
+		"idn-email": "a@example.com", "idn-hostname": "a.example", "url": "s3://bucket/key", "iri": "mailto:a@example.com", "iri-reference": "a/b#c",
+		"uri-template": "https://example.com/{a}{?b,c}", "json-pointer": "/a~1b/0", "relative-json-pointer": "1/a",
+		"regex": "^[a-z]+-[0-9]{4}$", "byte": "YQ==", "base64": "YWJj",
+	})
 	for _, version := range "1345" {
 		examples["uuid"+string(version)] = "00000000-0000-" + string(version) + "000-8000-000000000000"
 	}
@@ -148,6 +185,17 @@ func TestSpacesInAPatternAreECMAScripts(t *testing.T) {
 	assert.False(t, accepts(t, mustStart(t, codecs.Constraint{Regex: `\s`}), "\u3000"))
 }
 
+func TestPatternsThatPackageRegexpCannotJudge(t *testing.T) {
+	for _, c := range []struct{ schema, reachable, unreachable string }{
+		{`{"pattern": "^(?!\\.)(?!.*\\.\\.)(?=.*\\d)[a-z0-9.]{2,4}$"}`, `"a.1" | "12"`, `".1" | "1..a" | "ab"`},
+		{`{"pattern": "^(?:(?!ab)[ab])+T(?=\\d)\\d?c?$"}`, `"bbaT1c"`, `"abT1" | "aTc"`},
+		{`{"pattern": "^\\W\\D[^\\w][\\w\\W][^]x{2,5000}$"}`, `"-é é\nxx"`, `"éa-aaxx" | "-٣-aaxx" | "-aéaaxx"`},
+	} {
+		checkTexts(t, mustStart(t, schemaSpec(t, c.schema)), c.reachable, c.unreachable)
+		checkMasks(t, mustStart(t, schemaSpec(t, c.schema)), c.schema)
+	}
+}
+
 func TestTheDecimalOfPydantic212(t *testing.T) {
 	c := mustStart(t, schemaSpec(t, `{"type": "string", "pattern": "^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}`))
 	for text, want := range map[string]bool{`"-19.99"`: true, `".5"`: true, `"-."`: false, `""`: false} {
@@ -161,9 +209,10 @@ func TestNumbersAreReachableExactlyWithinTheirBounds(t *testing.T) {
 			return strconv.FormatFloat(float64(rapid.IntRange(-12000, 12000).Draw(r, "n"))/rapid.SampledFrom([]float64{1, 10, 1000}).Draw(r, "unit"), 'f', -1, 64)
 		})
 		low, high := number.Draw(r, "low"), number.Draw(r, "high")
-		schema := fmt.Sprintf(`{"type": %q, %q: %s, %q: %s}`, rapid.SampledFrom([]string{"integer", "number"}).Draw(r, "type"),
+		schema := fmt.Sprintf(`{"type": %q, %q: %s, %q: %s%s}`, rapid.SampledFrom([]string{"integer", "number"}).Draw(r, "type"),
 			rapid.SampledFrom([]string{"minimum", "exclusiveMinimum"}).Draw(r, "from"), low,
-			rapid.SampledFrom([]string{"maximum", "exclusiveMaximum"}).Draw(r, "to"), high)
+			rapid.SampledFrom([]string{"maximum", "exclusiveMaximum"}).Draw(r, "to"), high,
+			rapid.SampledFrom([]string{"", "", `, "multipleOf": 3`, `, "multipleOf": 0.02`, `, "multipleOf": 2.5`}).Draw(r, "step"))
 		validate, err := newValidator(schema)
 		require.NoError(r, err)
 		c, err := start(t.Context(), newTestCompiler(), schemaSpec(t, schema))
@@ -185,17 +234,24 @@ func randomSchema(r *rapid.T, depth int) any {
 	two := func() any { return []any{sub(), sub()} }
 	makers := map[string]func() any{
 		"type": oneOf("string", "integer", "number", "array", "object", []any{"null", "object"}), "const": oneOf("a", 1),
-		"enum": oneOf([]any{"a", "abc", 1, 2.5, nil}), "pattern": oneOf("^(ab)*$", "b"), "required": oneOf([]any{"a"}, []any{"b", "c"}),
+		"enum": oneOf([]any{"a", "abc", 1, 2.5, nil}, []any{true, []any{1}, map[string]any{"a": 1}}), "pattern": oneOf("^(ab)*$", "b"), "required": oneOf([]any{"a"}, []any{"b", "c"}),
 		"minLength": small, "maxLength": small, "minimum": small, "exclusiveMaximum": small, "minItems": small, "maxItems": small,
-		"minProperties": oneOf(1), "maxProperties": small, "$ref": oneOf("#"),
+		"minProperties": small, "maxProperties": small, "$ref": oneOf("#"), "multipleOf": oneOf(2, 0.5), "uniqueItems": oneOf(true),
+		"dependentRequired": oneOf(map[string]any{"a": []any{"b"}}), "format": oneOf("date"),
 	}
 	if depth < 3 {
 		maps.Copy(makers, map[string]func() any{
 			"items": sub, "additionalProperties": sub, "propertyNames": sub, "prefixItems": two, "anyOf": two, "oneOf": two, "allOf": two,
-			"properties": func() any { return map[string]any{"a": sub(), "b": sub()} },
+			"not": sub, "if": sub, "then": sub, "else": sub, "contains": sub, "unevaluatedProperties": sub, "unevaluatedItems": sub,
+			"properties":        func() any { return map[string]any{"a": sub(), "b": sub()} },
+			"patternProperties": func() any { return map[string]any{"^a": sub(), "c": sub()} },
+			"dependentSchemas":  func() any { return map[string]any{"b": sub()} },
 		})
 	}
 	schema := map[string]any{}
+	if depth == 0 {
+		schema["$schema"] = oneOf("https://json-schema.org/draft/2020-12/schema", "http://json-schema.org/draft-07/schema#")()
+	}
 	for _, name := range rapid.SliceOfN(rapid.SampledFrom(slices.Sorted(maps.Keys(makers))), 0, 5).Draw(r, "keywords") {
 		schema[name] = makers[name]()
 	}
@@ -223,34 +279,34 @@ func TestEveryWalkThroughARandomSchemaValidates(t *testing.T) {
 	})
 }
 
+var refusedSchemas = map[string]string{
+	`{"properties": {"a/b": {"uniqueItems": true}}}`:         `json_schema: #/properties/a~1b/uniqueItems: is enforced only where`,
+	`{"anyOf": [{"maxContains": 2}]}`:                        `#/anyOf/0/maxContains: the keyword "maxContains" is not enforced`,
+	`{"type": "integer", "not": {"multipleOf": 2}}`:          `#/not: no value that is sure to fail this schema`,
+	`{"$schema": "http://json-schema.org/draft-03/schema#"}`: `#/$schema: draft 3 is not supported`,
+	`{"pattern": "(?<=a)"}`:                                  `#/pattern: lookbehind is not supported`,
+	`{"multipleOf": 0}`:                                      `#/multipleOf: must be more than 0`,
+	`{"type": "text"}`:                                       `#/type: "text" is not a type`,
+	`{"minItems": -1}`:                                       `#/minItems: must be an integer of 0 or more`,
+	`{"minimum": 1e999999999}`:                               `#/minimum: is outside the range`,
+	`{"items": 5}`:                                           `#/items: must be a schema`,
+	`{"minProperties": 2}`:                                   `#/minProperties: is enforced only up to one more`,
+	`{"type": "null", "type": "string"}`:                     `#/type: appears twice`,
+	`{"$ref": "other.json"}`:                                 `#/$ref: "other.json" is another document`,
+	`{"$ref": "#/$defs/gone"}`:                               `the schema has nothing at "#/$defs/gone"`,
+	`{"anyOf": [{"$ref": "#"}]}`:                             `#: refers to itself`,
+	`{"oneOf": [{"format": "date"}, {"format": "time"}]}`:    `#/oneOf/1: no value that is sure to fail`,
+	`{"minLength": 3, "maxLength": 2}`:                       `no text can satisfy it`,
+	`{"items": {"$ref": "#"}, "minItems": 1}`:                `no text can satisfy it`,
+	`{"allOf": [` + strings.Repeat(`{"anyOf": [{"minimum": 1}, {"minimum": 2}]},`, 40) + `{}]}`: `exceeds the limit of 4000000 steps`,
+	`{"pattern": "a", "minLength": 1000000000}`:                                                 `exceeds the limit of 4000000 steps`,
+	strings.Repeat(`{"items":`, 200) + `{}` + strings.Repeat("}", 200):                          `exceeds the limit of 128 levels`,
+}
+
 func TestSchemaRefusals(t *testing.T) {
-	doubling := `{"allOf": [` + strings.Repeat(`{"anyOf": [{"minimum": 1}, {"minimum": 2}]},`, 40) + `{}]}`
-	for schema, want := range map[string]string{
-		`{"properties": {"a/b": {"uniqueItems": true}}}`:   `json_schema: #/properties/a~1b/uniqueItems: the keyword "uniqueItems" is not enforced`,
-		`{"anyOf": [{"multipleOf": 2}]}`:                   `#/anyOf/0/multipleOf: the keyword "multipleOf" is not enforced`,
-		`{"items": {"not": {}}}`:                           `#/items/not: the keyword "not"`,
-		`{"maxlength": 2}`:                                 `the keyword "maxlength"`,
-		`{"format": "colour"}`:                             `#/format: the format "colour" is not enforced`,
-		`{"pattern": "^(?=a)"}`:                            `#/pattern: lookahead and lookbehind are not supported`,
-		`{"type": "text"}`:                                 `#/type: "text" is not a type`,
-		`{"minItems": -1}`:                                 `#/minItems: must be an integer of 0 or more`,
-		`{"minimum": 1e999999999}`:                         `#/minimum: is outside the range`,
-		`{"items": 5}`:                                     `#/items: must be a schema`,
-		`{"minProperties": 2}`:                             `#/minProperties: is enforced only up to 1`,
-		`{"type": "null", "type": "string"}`:               `#/type: appears twice`,
-		`{"$ref": "other.json"}`:                           `#/$ref: "other.json" is not supported`,
-		`{"$ref": "#/$defs/gone"}`:                         `the schema has nothing at "#/$defs/gone"`,
-		`{"anyOf": [{"$ref": "#"}]}`:                       `#: refers to itself`,
-		`{"oneOf": [{"type": "integer"}, {"minimum": 1}]}`: `#/oneOf: cannot be enforced, since a value might match both branch 0 and branch 1`,
-		`{"allOf": [{"items": {}}, {"items": {}}]}`:        `#/allOf/1/items: cannot be enforced together with #/allOf/0/items`,
-		`{"minLength": 3, "maxLength": 2}`:                 `no text can satisfy it`,
-		`{"items": {"$ref": "#"}, "minItems": 1}`:          `no text can satisfy it`,
-		doubling: `exceeds the limit of 4000000 steps`,
-		`{"pattern": "a", "minLength": 1000000000}`:                        `exceeds the limit of 4000000 steps`,
-		strings.Repeat(`{"items":`, 200) + `{}` + strings.Repeat("}", 200): `exceeds the limit of 128 levels`,
-	} {
+	for schema, want := range refusedSchemas {
 		_, err := start(t.Context(), newTestCompiler(), schemaSpec(t, schema))
-		assert.ErrorContains(t, err, want)
+		assert.ErrorContains(t, err, want, schema)
 		assert.ErrorAs(t, err, new(*codecs.FieldError))
 	}
 }
@@ -265,7 +321,7 @@ func TestHiddenWorkIsCounted(t *testing.T) {
 		"Unicode tables":     schemaSpec(t, `{"const": "a", "pattern": "a|`+strings.Repeat(`\\pL`, 8000)+`"}`),
 		"a name never built": schemaSpec(t, `{"type": "object", "propertyNames": false, "properties": {"`+long+`": false}, `+doubling+`}`),
 		"allowed names":      schemaSpec(t, `{"type": "object", "propertyNames": {"enum": ["`+long+`", "b`+long[:50_000]+`"]}, "additionalProperties": false}`),
-		"empty branches":     schemaSpec(t, `{"oneOf": [`+strings.Repeat("false,", 40_000)+`true]}`),
+		"many branches":      schemaSpec(t, `{"oneOf": [`+strings.Repeat("true,", 40_000)+`true]}`),
 		"tags":               schemaSpec(t, `{"type": "object", "oneOf": [{"$ref": "#/x-"}, {"$ref": "#/x-"}], "x-": `+tagged+`}`),
 	} {
 		_, err := newTestCompiler().Compile(t.Context(), spec, "")

@@ -8,10 +8,11 @@ import (
 
 // Token is what one token adds to a text.
 type Token struct {
-	// Usable is false for special tokens, which never appear in a constrained text.
+	// Usable is false for special tokens, which appear only where a [Form] has them.
 	Usable bool
 	// Bytes may begin or end inside a character. Opening stands in for them at
-	// the very start of a text, where some tokenizers drop a space.
+	// the very start of a text, where some tokenizers drop a space. A special
+	// token's Bytes are its text, if a form may have it.
 	Bytes, Opening string
 }
 
@@ -50,8 +51,10 @@ func newVocabulary(tokens []Token) *vocabulary {
 	var plain, others, opening []entry
 	opensAlike := true
 	for id, token := range tokens {
-		if !token.Usable || token.Bytes == "" {
+		if token.Bytes == "" || strings.Contains(token.Bytes, specialMark) {
 			continue
+		} else if !token.Usable {
+			token.Bytes, token.Opening = Special(token.Bytes), Special(token.Bytes)
 		}
 		e, characters := entry{token.Bytes, int32(id)}, utf8.RuneCountInString(token.Bytes)
 		opening, opensAlike = append(opening, entry{token.Opening, e.id}), opensAlike && token.Opening == token.Bytes
