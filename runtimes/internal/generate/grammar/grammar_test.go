@@ -176,8 +176,8 @@ func TestAmbiguityDoesNotMultiplyWithDepth(t *testing.T) {
 
 func TestAnAmbiguousConstraintStopsAtALimit(t *testing.T) {
 	var branches []string
-	for i := range 3000 {
-		branches = append(branches, fmt.Sprintf(`{"pattern": "^[ -~]*\\x%x[a-z]$", "maxLength": %d}`, '0'+i%64, 15+i%5+i/64))
+	for i := range 5000 {
+		branches = append(branches, fmt.Sprintf(`{"pattern": "^[ -~]*\\x%x[a-z]$", "maxLength": %d}`, '0'+i%64, 15+i/64))
 	}
 	c := mustStart(t, schemaSpec(t, `{"anyOf": [`+strings.Join(branches, ",")+`]}`))
 	_, _, err := c.After('"').Allowed()
