@@ -35,6 +35,12 @@ var bodies = map[string]string{
 	completionsPath: `{"prompt": %s, %s}`,
 }
 
+func everyBody() map[string]string {
+	all := maps.Clone(bodies)
+	maps.Copy(all, chatBodies)
+	return all
+}
+
 func asJSON(t testing.TB, value any) string {
 	text, err := json.Marshal(value)
 	require.NoError(t, err)
@@ -59,6 +65,7 @@ func TestTheSameParametersMakeTheSameCallOnEveryAPI(t *testing.T) {
 	}
 	s, random := newServer(t, codecs.TaskTextGeneration, nil), rand.New(rand.NewPCG(1, 2))
 	allowlist := params.ScopeOf(codecs.TaskTextGeneration, codecs.Limits{}).Allowlist
+	all := everyBody()
 	for range 200 {
 		chosen := map[string]any{}
 		for _, p := range params.Table {
@@ -69,8 +76,11 @@ func TestTheSameParametersMakeTheSameCallOnEveryAPI(t *testing.T) {
 		if chosen["temperature"] == 0 {
 			delete(chosen, "best_of")
 		}
-		var want resolve.GenerateCall
-		for i, path := range slices.Sorted(maps.Keys(bodies)) {
+		var want *resolve.GenerateCall
+		for _, path := range slices.Sorted(maps.Keys(all)) {
+			if chatBodies[path] != "" && chosen["return_full_text"] == true {
+				continue
+			}
 			// Each API gets other aliases, and some values as JSON text.
 			var members []string
 			for _, name := range slices.Sorted(maps.Keys(chosen)) {
@@ -78,15 +88,24 @@ func TestTheSameParametersMakeTheSameCallOnEveryAPI(t *testing.T) {
 				if random.IntN(3) == 0 {
 					value = asJSON(t, value)
 				}
-				members = append(members, fmt.Sprintf("%q: %s", pick(random, append([]string{name}, allowlist[name].Aliases...)), value))
+				spellings := append([]string{name}, allowlist[name].Aliases...)
+				if chatBodies[path] != "" {
+					spellings = slices.DeleteFunc(spellings, func(spelling string) bool { return spelling == "echo" })
+				}
+				members = append(members, fmt.Sprintf("%q: %s", pick(random, spellings), value))
 			}
-			body := fmt.Sprintf(bodies[path], `"Hi"`, strings.Join(members, ", "))
+			body := fmt.Sprintf(all[path], `"Hi"`, strings.Join(members, ", "))
 			call := s.accept(t, path, body)
 			call.Options.LateStops = nil // Here alone an alias means more than its name.
-			if i == 0 {
-				want = call
+			if call.Chat != nil {        // A template adds the special tokens, and Anthropic's length yields to the context.
+				require.Equal(t, path == messagesPath, call.Options.LengthIsDefault, body)
+				call.Chat, call.Tools, call.Texts = nil, resolve.ToolRules{}, promptsOf(call)
+				call.Options.NoSpecialTokens, call.Options.LengthIsDefault = false, false
+			}
+			if want == nil {
+				want = &call
 			} else {
-				require.Equal(t, want, call, "%s %s", path, body)
+				require.Equal(t, *want, call, "%s %s", path, body)
 			}
 		}
 	}
@@ -136,6 +155,17 @@ func TestAnyTextComesBackAsItWasSent(t *testing.T) {
 			require.Equal(t, []string{text}, stringsIn(value, c.key), c)
 		}
 
+		s.deltas = []codecs.Delta{{Text: text}}
+		for path, event := range map[string]string{responsesPath: "response.output_text.done", messagesPath: "content_block_delta"} {
+			whole := s.post(path, fmt.Sprintf(chatBodies[path], asJSON(t, text), `"seed": 1`)).Body.String()
+			_, rest, _ := strings.Cut(s.post(path, fmt.Sprintf(chatBodies[path], asJSON(t, text), `"stream": true`)).Body.String(), "event: "+event+"\ndata: ")
+			for _, said := range []string{whole, strings.FieldsFunc(rest, endsLine)[0]} {
+				var value any
+				require.NoError(t, json.Unmarshal([]byte(said), &value), said)
+				require.Equal(t, []string{text}, stringsIn(value, "text"), path)
+			}
+		}
+
 		var reply struct{ Outputs []struct{ Data []any } }
 		require.NoError(t, json.Unmarshal(s.post(inferPath, fmt.Sprintf(bodies[inferPath], asJSON(t, text), "")).Body.Bytes(), &reply))
 		require.Equal(t, []any{text}, reply.Outputs[1].Data)
@@ -145,9 +175,8 @@ func TestAnyTextComesBackAsItWasSent(t *testing.T) {
 
 func TestRequestsAsPeopleWriteThem(t *testing.T) {
 	s := newServer(t, codecs.TaskTextGeneration, nil)
-	all := maps.Clone(bodies)
+	all := everyBody()
 	all["/generate_stream"], all["/predict"], all["/models/m"] = bodies["/"], bodies["/"], bodies["/"]
-	all[chatPath] = `{"messages": [{"role": "user", "content": %s}], %s}`
 	for path, form := range all {
 		t.Run(path, func(t *testing.T) {
 			body := fmt.Sprintf(form, `"Hi"`, `"seed": 1, "max_tokens": 5`)
@@ -245,7 +274,7 @@ func TestMessagesUseTheCallersSpelling(t *testing.T) {
 
 func TestEveryAPIRefusesWhatItWouldNotApply(t *testing.T) {
 	s := newServer(t, codecs.TaskTextGeneration, nil)
-	for path, form := range bodies {
+	for path, form := range everyBody() {
 		for name, value := range map[string]string{"guided_grammar": `"a"`, "use_beam_search": "true", "max_new_token": "3", "adapter_id": `"a"`} {
 			reply := s.post(path, fmt.Sprintf(form, `"Hi"`, fmt.Sprintf("%q: %s", name, value)))
 			assert.Contains(t, []int{400, 422}, reply.Code, path)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/anthropic"
 	"github.com/ortserve/ortserve/codecs/endpoints"
 	"github.com/ortserve/ortserve/codecs/openai"
 	"github.com/ortserve/ortserve/codecs/resolve"
@@ -27,6 +28,8 @@ type server struct {
 	info    codecs.TextInfo
 	tensors.Model
 
+	// deltas, unless nil, are what any reply parses to.
+	deltas []codecs.Delta
 	// call and encoded are the last that reached the model.
 	call    resolve.GenerateCall
 	encoded resolve.EncodeCall
@@ -42,7 +45,8 @@ func newServer(t require.TestingT, task string, settings v2.Parameters) *server 
 	}
 	require.NoError(t, err)
 	s.handler = rest.NewHandler(s, rest.Options{Routes: slices.Concat(
-		tgi.Routes(s, codecs.RouteOptions{}), openai.Routes(s, codecs.RouteOptions{Version: "1.0"}), endpoints.Routes(s, codecs.RouteOptions{}),
+		anthropic.Routes(s, codecs.RouteOptions{}), tgi.Routes(s, codecs.RouteOptions{}),
+		openai.Routes(s, codecs.RouteOptions{Version: "1.0"}), endpoints.Routes(s, codecs.RouteOptions{}),
 	)})
 	return s
 }
@@ -96,14 +100,18 @@ func promptsOf(call resolve.GenerateCall) []string {
 	return append(convertAll(call.TokenIDs, func(ids []int32) string { return strings.Repeat("x", len(ids)) }), call.Texts...)
 }
 
-type allContent struct{}
-
-func (allContent) Parse(piece string, _ bool) []codecs.Delta { return []codecs.Delta{{Text: piece}} }
+// Parse takes a text for content.
+func (s *server) Parse(piece string, _ bool) []codecs.Delta {
+	if s.deltas != nil {
+		return s.deltas
+	}
+	return []codecs.Delta{{Text: piece}}
+}
 
 // Generate says each prompt again, as one token.
 func (s *server) Generate(_ context.Context, call resolve.GenerateCall, result *codecs.Result, emit func(codecs.Chunk) error) error {
 	s.call, result.Prompts = call, promptsOf(call)
-	result.NewParser = func(codecs.ParseOptions) codecs.Parser { return allContent{} }
+	result.NewParser = func(codecs.ParseOptions) codecs.Parser { return s }
 	for _, text := range result.Prompts {
 		for range call.Options.NumReturnSequences {
 			token := codecs.Token{ID: 1, Text: text, Logprob: -1}

@@ -27,6 +27,10 @@ func (s *server) checkReply(t *testing.T, path, body string) {
 		require.True(t, json.Valid([]byte(text)), text)
 	} else {
 		for event := range strings.SplitSeq(strings.TrimSuffix(text, "\n\n"), "\n\n") {
+			if name, rest, isNamed := strings.Cut(event, "\n"); isNamed {
+				require.Contains(t, rest, `"type":"`+strings.TrimPrefix(name, "event: ")+`"`)
+				event = rest
+			}
 			data, isData := strings.CutPrefix(event, "data: ")
 			require.True(t, isData && (data == "[DONE]" || json.Valid([]byte(data))), event)
 		}
@@ -105,10 +109,9 @@ func FuzzParameter(f *testing.F) {
 		const text = `{"name": "text_inputs", "shape": [1], "datatype": "BYTES", "data": ["Hi"]`
 		member := asJSON(t, name) + ": " + value
 		for _, s := range servers {
-			for path, form := range bodies {
+			for path, form := range everyBody() {
 				s.checkReply(t, path, fmt.Sprintf(form, `"Hi"`, member))
 			}
-			s.checkReply(t, chatPath, `{"messages": [{"role": "user", "content": "Hi"}], `+member+`}`)
 			s.checkReply(t, "/?"+url.Values{name: {value}}.Encode(), `{"inputs": "Hi"}`)
 			for _, rest := range []string{
 				`}], "parameters": {"extra": ` + asJSON(t, "{"+member+"}") + `}`,

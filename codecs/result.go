@@ -2,6 +2,7 @@ package codecs
 
 import (
 	"encoding/json"
+	"slices"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -80,6 +81,14 @@ func (r *Result) PromptTokens() (total int) {
 func (r *Result) CachedTokens() (total int) {
 	for i := 0; i < len(r.Generations); i += max(1, r.Options.NumReturnSequences) {
 		total += r.Generations[i].CachedTokens
+	}
+	return total
+}
+
+// GeneratedTokens counts those of every sequence, even one that best_of passed over.
+func (r *Result) GeneratedTokens() (total int) {
+	for _, g := range slices.Concat(r.Generations, slices.Concat(r.RunnersUp...)) {
+		total += g.GeneratedTokens
 	}
 	return total
 }

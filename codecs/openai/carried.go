@@ -14,7 +14,7 @@ import (
 
 // Chat answers the body of a chat completion, which it consumes.
 func Chat(ctx context.Context, model codecs.TextModel, body v2.Parameters, out Output) (err error) {
-	for _, name := range templateMembers {
+	for _, name := range apicall.TemplateMembers {
 		if body[name], err = params.TreeOf(body[name], params.ChatKeys); err != nil {
 			return codecs.Refuse(name, "%v", err)
 		}

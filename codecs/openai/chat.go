@@ -4,12 +4,10 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/apicall"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
-
-// templateMembers are printed by a chat template.
-var templateMembers = []string{"tools", "documents", "chat_template_kwargs"}
 
 func completeChat(c *call) error {
 	// A default length yields to the context, so this is all that the prompt leaves.
@@ -23,7 +21,7 @@ func completeChat(c *call) error {
 	tools, _ := c.Body["tools"].(jsontree.Array)
 	s := &chatShape{sequences: map[int]*chatSequence{}}
 	s.parsing = codecs.ParseOptions{Calls: len(tools) > 0 && c.Body["tool_choice"] != "none", Hooked: c.Info.HasHandler}
-	for _, name := range templateMembers {
+	for _, name := range apicall.TemplateMembers {
 		switch c.Body[name].(type) {
 		case nil, jsontree.Array, jsontree.Object:
 		default:

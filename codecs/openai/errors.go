@@ -42,6 +42,9 @@ func failureOf(err error) (status int, body any) {
 	return status, failure{p}
 }
 
+// problemOf is what an error's body has inside.
+func problemOf(err error) any { return Failure(err).(failure).Error }
+
 func refuseRoute(w http.ResponseWriter, status int, message string) {
 	_ = route.WriteJSON(w, status, failure{problem{Message: message, Type: "invalid_request_error", Code: new("unknown_url")}}) // It always encodes.
 }

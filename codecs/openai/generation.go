@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/apicall"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/v2/jsontree"
@@ -169,11 +170,8 @@ func (g generation) stream(s shape, event completion) error {
 
 // usageOf counts a prompt once, and every sequence that was made from it.
 func (g generation) usageOf(result *codecs.Result) *usage {
-	u := usage{PromptTokens: result.PromptTokens()}
+	u := usage{PromptTokens: result.PromptTokens(), CompletionTokens: result.GeneratedTokens()}
 	u.PromptDetails.CachedTokens = result.CachedTokens()
-	for _, sequence := range slices.Concat(result.Generations, slices.Concat(result.RunnersUp...)) {
-		u.CompletionTokens += sequence.GeneratedTokens
-	}
 	u.TotalTokens = u.PromptTokens + u.CompletionTokens
 	return &u
 }
@@ -183,7 +181,7 @@ func finishReason(g *codecs.Generation) *string {
 	switch {
 	case g == nil:
 		return nil
-	case g.FinishReason == codecs.FinishLength || g.FinishReason == codecs.FinishTime:
+	case apicall.RanOut(g):
 		return new("length")
 	default:
 		return new("stop")

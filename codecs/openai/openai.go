@@ -1,5 +1,5 @@
-// Package openai serves OpenAI's completions, chat completions, embeddings and
-// model list from a [codecs.Backend].
+// Package openai serves OpenAI's completions, chat completions, responses,
+// embeddings and model list from a [codecs.Backend].
 package openai
 
 import (
@@ -10,6 +10,7 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/apicall"
 	"github.com/ortserve/ortserve/codecs/internal/route"
+	"github.com/ortserve/ortserve/codecs/openai/internal/responses"
 	"github.com/ortserve/ortserve/v2/rest"
 )
 
@@ -19,10 +20,13 @@ func Routes(backend codecs.Backend, options codecs.RouteOptions) (routes []rest.
 	api := route.API{RouteOptions: options, Failure: failureOf}
 	api.API = rest.API{Name: "OpenAI", Roots: []string{"/v1", "/openai", "/models/{name}/v1", "/models/{name}/openai"}, Refuse: refuseRoute}
 	s := &server{api: api, backend: backend, started: time.Now()}
+	turns := apicall.Server{API: api, Backend: backend}
 	for _, prefix := range []string{"/v1", "/openai/v1"} {
 		routes = slices.Concat(routes,
 			api.Routes(http.MethodPost, prefix+"/completions", s.post(codecs.GenerativeTasks(), completeText, "response_format")),
-			api.Routes(http.MethodPost, prefix+"/chat/completions", s.post(codecs.GenerativeTasks(), completeChat, append(templateMembers, "response_format")...)),
+			api.Routes(http.MethodPost, prefix+"/chat/completions", s.post(codecs.GenerativeTasks(), completeChat, append(apicall.TemplateMembers, "response_format")...)),
+			api.Routes(http.MethodPost, prefix+"/responses", turns.Post(codecs.GenerativeTasks(), responses.Creator(problemOf), responses.Trees...)),
+			api.Routes(http.MethodPost, prefix+"/responses/input_tokens", turns.Post(codecs.GenerativeTasks(), responses.Count, responses.Trees...)),
 			api.Routes(http.MethodPost, prefix+"/embeddings", s.post([]string{codecs.TaskSentenceEmbeddings}, embed)),
 			api.Routes(http.MethodPost, prefix+"/rerank", s.post([]string{codecs.TaskTextRanking}, rerank)),
 			api.Routes(http.MethodGet, prefix+"/models", s.listModels),

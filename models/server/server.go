@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/anthropic"
 	"github.com/ortserve/ortserve/codecs/endpoints"
 	"github.com/ortserve/ortserve/codecs/kserve"
 	"github.com/ortserve/ortserve/codecs/openai"
@@ -88,7 +89,7 @@ func New(o Options, grpcOptions ...grpc.ServerOption) *Server {
 	o.HTTP.Limits.Memory = cmp.Or(o.HTTP.Limits.Memory, v2.NewRequestMemory(DefaultRequestMemory()))
 	o.GRPC.Limits, o.GRPC.OnError = o.HTTP.Limits, o.HTTP.OnError
 	apis := codecs.RouteOptions{Limits: o.HTTP.Limits, OnError: o.HTTP.OnError, Version: o.Version}
-	o.HTTP.Routes = slices.Concat(tgi.Routes(repository, apis), openai.Routes(repository, apis), endpoints.Routes(repository, apis),
+	o.HTTP.Routes = slices.Concat(tgi.Routes(repository, apis), anthropic.Routes(repository, apis), openai.Routes(repository, apis), endpoints.Routes(repository, apis),
 		kserve.Routes(repository, kserve.Options{RouteOptions: apis, Probabilities: o.PredictProbabilities}), o.HTTP.Routes)
 	o.HTTP.ParameterSchemas = params.Schemas()
 	s := &Server{

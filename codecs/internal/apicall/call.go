@@ -25,7 +25,12 @@ type Call struct {
 	Body v2.Parameters
 
 	Request codecs.Request
+	// refusal is the first that a [Node] made.
+	refusal error
 }
+
+// TemplateMembers are printed by a chat template, so they are read as trees.
+var TemplateMembers = []string{"tools", "documents", "chat_template_kwargs"}
 
 // Output takes a reply, either whole or as events. Each is a value to encode as
 // JSON, and comes with the result as far as it is known.
@@ -54,6 +59,9 @@ func (c *Call) DefaultToSampling(maxTokens int) {
 // parameters, and the others for a handler to take or the reply to report.
 // unsupported has the reason to refuse each member that would change the answer.
 func (c *Call) TakeRest(unsupported map[string]string) error {
+	if c.refusal != nil {
+		return c.refusal
+	}
 	allowlist := params.ScopeOf(c.Info.Task, codecs.Limits{}).Allowlist
 	for _, name := range slices.Sorted(maps.Keys(c.Body)) {
 		switch value := c.Body[name]; {

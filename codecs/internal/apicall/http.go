@@ -50,8 +50,8 @@ func (s Server) Post(tasks []string, answer func(*Call) error, trees ...string) 
 	}
 }
 
-// NamedEvent is sent with its name on a line of its own.
-type NamedEvent interface{ EventName() string }
+// Event is one whose member "type" is also sent as its name.
+type Event map[string]any
 
 type httpOutput struct {
 	w      http.ResponseWriter
@@ -71,8 +71,8 @@ func (o *httpOutput) Event(result *codecs.Result, event any) error {
 	if !o.events.Started() {
 		route.Report(o.w, result.Ignored, result.Warnings)
 	}
-	if named, hasName := event.(NamedEvent); hasName {
-		return o.events.SendNamed(named.EventName(), line)
+	if named, hasName := event.(Event); hasName {
+		return o.events.SendNamed(named["type"].(string), line)
 	}
 	return o.events.SendLine(line)
 }

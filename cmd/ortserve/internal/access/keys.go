@@ -20,7 +20,7 @@ import (
 	pb "github.com/ortserve/ortserve/v2/inferencepb"
 )
 
-const refusal = "this server needs an API key: send the header Authorization: Bearer KEY"
+const refusal = "this server needs an API key: send the header Authorization: Bearer KEY, or x-api-key: KEY"
 
 // assignment is a line of an environment file, and not base64's padding.
 var assignment = regexp.MustCompile(`(?i)^\w*(key|token)s?=[^=]`)
@@ -28,7 +28,7 @@ var assignment = regexp.MustCompile(`(?i)^\w*(key|token)s?=[^=]`)
 // reference is a variable that a shell, Compose or Kubernetes did not fill in, and so is a key that anyone could guess.
 var reference = regexp.MustCompile(`^(\$[A-Z_]+|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|%[A-Z_]+%)$`)
 
-// Keys are the bearer tokens that a server accepts. With none, it accepts
+// Keys are the tokens that a server accepts. With none, it accepts
 // every caller.
 type Keys struct {
 	// Digests are all of one length, so comparing them tells nothing of a key's.
@@ -63,17 +63,27 @@ func (k *Keys) Add(key string) error {
 func (k *Keys) Required() bool { return len(k.digests) > 0 }
 
 // admit names the caller in the context, by its key's digest.
-func (k *Keys) admit(ctx context.Context, authorization []string) (_ context.Context, accepted bool) {
-	if len(authorization) != 1 {
-		return ctx, false
+// Anthropic's clients send a key of their own beside a bearer token, so either will do.
+func (k *Keys) admit(ctx context.Context, authorization, apiKey []string) (_ context.Context, accepted bool) {
+	var tokens []string
+	if len(authorization) == 1 {
+		if scheme, token, _ := strings.Cut(authorization[0], " "); strings.EqualFold(scheme, "Bearer") {
+			tokens = append(tokens, token)
+		}
 	}
-	scheme, token, _ := strings.Cut(authorization[0], " ")
-	sent := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	matches := 0
-	for _, digest := range k.digests {
-		matches |= subtle.ConstantTimeCompare(sent[:], digest[:])
+	if len(apiKey) == 1 {
+		tokens = append(tokens, apiKey[0])
 	}
-	return runtimes.WithCaller(ctx, string(sent[:])), matches == 1 && strings.EqualFold(scheme, "Bearer")
+	for _, token := range tokens {
+		sent, matches := sha256.Sum256([]byte(strings.TrimSpace(token))), 0
+		for _, digest := range k.digests {
+			matches |= subtle.ConstantTimeCompare(sent[:], digest[:])
+		}
+		if matches == 1 {
+			return runtimes.WithCaller(ctx, string(sent[:])), true
+		}
+	}
+	return ctx, false
 }
 
 // IsHealthRequest reports whether r probes the server's health. A model's
@@ -118,7 +128,7 @@ func (k *Keys) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if IsHealthRequest(r) {
 			next.ServeHTTP(w, r)
-		} else if ctx, accepted := k.admit(r.Context(), r.Header["Authorization"]); accepted {
+		} else if ctx, accepted := k.admit(r.Context(), r.Header["Authorization"], r.Header["X-Api-Key"]); accepted {
 			// In place, since the log reads from r the route that the router goes on to match.
 			*r = *r.WithContext(ctx)
 			next.ServeHTTP(w, r)
@@ -135,7 +145,7 @@ func (k *Keys) Tap(ctx context.Context, info *tap.Info) (context.Context, error)
 	if !k.Required() || IsHealthMethod(info.FullMethodName) {
 		return ctx, nil
 	}
-	if admitted, accepted := k.admit(ctx, info.Header["authorization"]); accepted {
+	if admitted, accepted := k.admit(ctx, info.Header["authorization"], info.Header["x-api-key"]); accepted {
 		return admitted, nil
 	}
 	return ctx, status.Error(codes.Unauthenticated, refusal)

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/ortserve/ortserve/codecs/anthropic"
 )
 
 // lingerTime is how long a refused client may go on sending its body.
@@ -14,6 +16,9 @@ const lingerTime = 5 * time.Second
 // is our own text, in ASCII.
 func Refuse(w http.ResponseWriter, r *http.Request, status int, reason string) {
 	body := `{"error":` + strconv.Quote(reason) + `}`
+	if r.Header.Get(anthropic.VersionHeader) != "" {
+		body = anthropic.ErrorBody(status, reason)
+	}
 	header := w.Header()
 	header.Set("Content-Type", "application/json")
 	header.Set("Content-Length", strconv.Itoa(len(body)))

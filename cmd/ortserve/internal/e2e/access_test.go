@@ -82,6 +82,9 @@ func TestTheKeyGuardsEveryRouteAndMethodButHealth(t *testing.T) {
 				assert.NotEqual(t, http.StatusUnauthorized, servertest.Send(t, method, url, "{}", "Authorization", authorization).Status, route)
 			}
 		}
+		for sent, status := range map[string]int{key: http.StatusOK, key + "x": http.StatusUnauthorized, "Bearer " + key: http.StatusUnauthorized} {
+			assert.Equal(t, status, servertest.Send(t, http.MethodGet, server.URL+"/v1/models", "", "X-Api-Key", sent).Status, sent)
+		}
 		t.Log(len(routes), "routes")
 	})
 

@@ -24,6 +24,10 @@ func TestUsageSaysHowMuchOfAPromptWasCached(t *testing.T) {
 		Usage struct {
 			Prompt        int     `json:"prompt_tokens"`
 			PromptDetails details `json:"prompt_tokens_details"`
+			Input         int     `json:"input_tokens"`
+			InputDetails  details `json:"input_tokens_details"`
+			// Anthropic's input_tokens leaves these out.
+			CacheRead int `json:"cache_read_input_tokens"`
 		}
 	}
 	text := jsonOf(t, strings.Repeat("7|", 50))
@@ -33,12 +37,14 @@ func TestUsageSaysHowMuchOfAPromptWasCached(t *testing.T) {
 		"several":     {"/v1/completions", `"n": 3, "prompt": ` + text},
 		"beams":       {"/v1/completions", `"num_beams": 2, "prompt": ` + text},
 		"chat":        {"/v1/chat/completions", chat},
+		"responses":   {"/v1/responses", `"input": ` + text},
+		"messages":    {"/v1/messages", chat},
 		"tools":       {"/v1/chat/completions", chat + `, "tools": [{"type": "function", "function": {"name": "f"}}]`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ask := func(model string) (prompt, cached int) {
 				u := apiValue[reply](t, postTo(t, server, "/models/"+model+c.route, `{"max_tokens": 2, "cache_salt": "`+name+`", `+c.members+"}")).Usage
-				return u.Prompt, u.PromptDetails.Cached
+				return u.Prompt + u.Input + u.CacheRead, u.PromptDetails.Cached + u.InputDetails.Cached + u.CacheRead
 			}
 			for _, model := range []string{"plain", "filters", "writes"} {
 				_, cached := ask(model)

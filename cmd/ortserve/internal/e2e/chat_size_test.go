@@ -25,8 +25,10 @@ func TestALargeChatIsRefusedBeforeItIsRendered(t *testing.T) {
 		// JSON's escapes make this one three times the limit.
 		{message(`<\n\"`, 650_000), "", "refuses them: rendered"},
 	} {
-		reply := postTo(t, server, "/v1/chat/completions", `{"model": "m", "messages": [`+c.messages+"]"+c.more+"}")
-		assert.Equal(t, http.StatusBadRequest, reply.Status)
-		assert.Contains(t, reply.Body, c.want)
+		for route, member := range map[string]string{"/v1/chat/completions": "messages", "/v1/responses": "input", "/v1/messages": "messages"} {
+			reply := postTo(t, server, route, `{"model": "m", "`+member+`": [`+c.messages+"]"+c.more+"}")
+			assert.Equal(t, http.StatusBadRequest, reply.Status, route)
+			assert.Contains(t, reply.Body, c.want, route)
+		}
 	}
 }

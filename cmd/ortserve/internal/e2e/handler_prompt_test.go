@@ -50,6 +50,8 @@ func TestACallerSeesOnlyThePromptThatItSent(t *testing.T) {
 			assert.Equal(t, sent, read("/v1/completions", completion+`, "max_tokens": 0}`, "choices", 0, "text"))
 			assert.Equal(t, stored.Text, read("/v1/chat/completions",
 				`{"model": "m", "messages": [{"role": "user", "content": SENT}], "return_full_text": true}`, "choices", 0, "message", "content"))
+			assert.Equal(t, stored.Text, read("/v1/responses", `{"input": SENT, "return_full_text": true}`, "output", 0, "content", 0, "text"))
+			assert.Equal(t, stored.Text, read("/v1/messages", `{"messages": [{"role": "user", "content": SENT}], "return_full_text": true}`, "content", 0, "text"))
 
 			// The text is echoed by default on V2.
 			request := textRequest("m", nil)

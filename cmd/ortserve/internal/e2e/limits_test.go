@@ -65,6 +65,10 @@ var limitedRoutes = []limitedRoute{
 	{"/embed", `{"inputs": $TEXTS, "truncate": false}`, false},
 	{"/v1/completions", `{$MEMBERS "model": "gen", "prompt": $TEXTS}`, true},
 	{"/v1/chat/completions", `{$MEMBERS "model": "gen", "messages": [{"role": "user", "content": $TEXT}]}`, true},
+	{"/v1/responses", `{$MEMBERS "model": "gen", "input": $TEXT}`, true},
+	{"/v1/responses/input_tokens", `{"model": "gen", "input": $TEXT}`, false},
+	{"/v1/messages", `{$MEMBERS "model": "gen", "messages": [{"role": "user", "content": $TEXT}]}`, true},
+	{"/v1/messages/count_tokens", `{"model": "gen", "messages": [{"role": "user", "content": $TEXT}]}`, false},
 	{"/v1/embeddings", `{"model": "embed", "input": $TEXTS}`, false},
 }
 
@@ -253,10 +257,11 @@ func TestLimitsOnTextsAndParameters(t *testing.T) {
 	}{
 		{"--max-texts", []string{"a", "b", "c"}, nil, nil},
 		{"--max-text-bytes", []string{strings.Repeat("a", 1025)}, nil, nil},
-		{"--max-context", []string{strings.Repeat("a b ", 40)}, nil, map[string]string{"/tokenize": `"id"`}},
+		{"--max-context", []string{strings.Repeat("a b ", 40)}, nil, map[string]string{"/v1/responses/input_tokens": "input_tokens", "/v1/messages/count_tokens": "input_tokens", "/tokenize": `"id"`}},
 		{"--max-beams", one, v2.Parameters{"num_beams": 3}, nil},
 		{"--max-stop-strings", one, v2.Parameters{"stop": []any{"a", "b", "c"}}, nil},
 		{"--max-return-sequences", one, v2.Parameters{"num_return_sequences": 3, "temperature": 0.5}, map[string]string{
+			"/v1/responses": "has one turn", "/v1/messages": "has one turn",
 			"/v2/models/gen/generate": "answers with one text", "/v2/models/gen/generate_stream": "answers with one text",
 			"/generate": "holds one text", "/generate_stream": "holds one text",
 		}},

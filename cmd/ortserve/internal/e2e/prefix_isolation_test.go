@@ -57,6 +57,8 @@ func TestKeptPrefixesBelongToAKeyAndASalt(t *testing.T) {
 		"completions": post("/v1/completions", `{"model": "m", "prompt": PROMPT, SALT}`),
 		"chat":        post("/v1/chat/completions", chat+"}"),
 		"tools":       post("/v1/chat/completions", chat+`, "tools": [{"type": "function", "function": {"name": "f"}}]}`),
+		"responses":   post("/v1/responses", `{"model": "m", "input": PROMPT, SALT}`),
+		"messages":    post("/v1/messages", chat+"}"),
 		"hook":        post("/v1/completions", `{"model": "hooked", "prompt": PROMPT, SALT}`),
 		"gRPC":        overGRPC(false),
 		"gRPC stream": overGRPC(true),

@@ -48,11 +48,13 @@ func servedSurface(t *testing.T) (lines []string) {
 }
 
 const (
-	sampleInputs = `"inputs": "The old mill stood"`
-	samplePrompt = `"prompt": "The old mill stood", "max_tokens": 4, "temperature": 0, "logprobs": 1`
-	sampleChat   = `"messages": [{"role": "user", "content": "Hi"}], "temperature": 0, "logprobs": true, "top_logprobs": 1, "max_tokens": 100`
-	sampleTool   = `"tool_choice": "required", "parallel_tool_calls": false, "tools": [{"type": "function", "function": {"name": "f", "parameters": {"properties": {}}}}]`
-	sampleStream = `"stream": true, "stream_options": {"include_usage": true}`
+	sampleInputs   = `"inputs": "The old mill stood"`
+	samplePrompt   = `"prompt": "The old mill stood", "max_tokens": 4, "temperature": 0, "logprobs": 1`
+	sampleChat     = `"messages": [{"role": "user", "content": "Hi"}], "temperature": 0, "logprobs": true, "top_logprobs": 1, "max_tokens": 100`
+	sampleTool     = `"tool_choice": "required", "parallel_tool_calls": false, "tools": [{"type": "function", "function": {"name": "f", "parameters": {"properties": {}}}}]`
+	sampleInput    = `"input": "Hi", "max_output_tokens": 100`
+	sampleMessages = `"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 100, "output_config": {"effort": "low"}`
+	sampleStream   = `"stream": true, "stream_options": {"include_usage": true}`
 )
 
 // sampleCalls together draw every field from the APIs that have no OpenAPI
@@ -75,6 +77,15 @@ var sampleCalls = []struct {
 	{"chat", "/v1/chat/completions", sampleChat + ", " + sampleTool, 200},
 	{"chat", "/v1/chat/completions", sampleChat + ", " + sampleTool + ", " + sampleStream, 200},
 	{"chat", "/v1/chat/completions", sampleChat + ", " + sampleStream, 200},
+	{"scripted", "/v1/responses", sampleInput, 200},
+	{"scripted", "/v1/responses", sampleInput + `, "stream": true`, 200},
+	{"scripted", "/v1/responses", sampleInput + `, "stream": true, "tools": [{"type": "function", "name": "find_home"}]`, 200},
+	{"scripted", "/v1/responses/input_tokens", sampleInput, 200},
+	{"scripted", "/v1/messages", sampleMessages, 200},
+	{"scripted", "/v1/messages", sampleMessages + `, "stream": true`, 200},
+	{"scripted", "/v1/messages", sampleMessages + `, "stream": true, "tools": [{"name": "find_home"}]`, 200},
+	{"scripted", "/v1/messages", `"messages": 1`, 400},
+	{"scripted", "/v1/messages/count_tokens", sampleMessages, 200},
 	{"sentences-mean", "/v1/embeddings", `"input": "a"`, 200},
 	{"sentences-mean", "/embed", sampleInputs, 200},
 	{"sentences-mean", "/predict", sampleInputs, 200},
@@ -101,6 +112,7 @@ func replySurface(t *testing.T) (lines []string) {
 	for name, folder := range map[string]string{"chat": tinyChatModel(t), "sentences-mean": sources["sentences-mean"]} {
 		sources[name] = name + "=" + addModel(t, t.TempDir(), folder, "model-settings.json", `{"parameters": {"version": "1"}}`)
 	}
+	sources["scripted"] = "testdata/scripted"
 	sources["adapter"] = adapterOf(t, "/served/as/chat")
 	server := servertest.Start(t, slices.Collect(maps.Values(sources))...)
 
@@ -190,6 +202,9 @@ func (s schemaFields) lines(path string) (lines []string) {
 // fieldsOfReply reads a JSON body or a stream of events.
 func fieldsOfReply(t *testing.T, reply servertest.Reply) (fields []string) {
 	for event := range strings.SplitSeq(strings.TrimSpace(reply.Body), "\n\n") {
+		if name, rest, isNamed := strings.Cut(event, "\n"); isNamed {
+			fields, event = append(fields, name), rest
+		}
 		if event = strings.TrimPrefix(event, "data: "); event != "[DONE]" {
 			var value any
 			require.NoError(t, json.Unmarshal([]byte(event), &value), event)

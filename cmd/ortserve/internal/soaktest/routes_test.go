@@ -103,9 +103,21 @@ func (c *client) chatRoutes() []route {
 			return body
 		}
 	}
+	response := func(stream bool) func(question) any {
+		return func(q question) any {
+			body := chat(stream)(q).(v2.Parameters)
+			body["input"] = body["messages"]
+			delete(body, "messages")
+			return body
+		}
+	}
 	return []route{
 		c.jsonRoute("OpenAI chat", "/v1/chat/completions", chat(false), "choices", "message", "content"),
 		c.jsonRoute("OpenAI chat, streamed", "/v1/chat/completions", chat(true), "choices", "delta", "content"),
+		c.jsonRoute("OpenAI responses", "/v1/responses", response(false), "output", "content", "text"),
+		c.jsonRoute("OpenAI responses, streamed", "/v1/responses", response(true), "delta"),
+		c.jsonRoute("Anthropic", "/v1/messages", chat(false), "content", "text"),
+		c.jsonRoute("Anthropic, streamed", "/v1/messages", chat(true), "delta", "text"),
 	}
 }
 
@@ -190,7 +202,7 @@ func (c *client) jsonRoute(name, path string, bodyOf func(question) any, keys ..
 		lines := bufio.NewScanner(reply.Body)
 		for lines.Scan() {
 			data := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("data:")))
-			if len(data) == 0 || string(data) == "[DONE]" {
+			if len(data) == 0 || string(data) == "[DONE]" || bytes.HasPrefix(data, []byte("event:")) {
 				continue
 			}
 			var value any
