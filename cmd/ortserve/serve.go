@@ -126,7 +126,10 @@ func (s *serving) run(ctx context.Context, sources []string) (err error) {
 	s.flags.HTTP.Limits.Memory, s.flags.HTTP.OnError = v2.NewRequestMemory(s.flags.requestMemory), s.telemetry.OnError
 	s.flags.HuggingFace.NoSpeculation = s.flags.speculate == "off"
 	if s.flags.servesRouters() {
-		s.flags.HTTP.Routes = []rest.Route{{Method: http.MethodGet, Path: access.ScrapePath, Handler: s.telemetry.RouterMetrics()}}
+		s.flags.HTTP.Routes = []rest.Route{{
+			Method: http.MethodGet, Path: access.ScrapePath, Handler: s.telemetry.RouterMetrics(),
+			Operation: rest.Operation{Summary: "Get the metrics that routers read", Text: true},
+		}}
 	}
 	s.flags.Sites = nil // listen checks them, ahead of the key.
 	stopping := make(chan struct{})

@@ -6,6 +6,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"os"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/endpoints"
 	"github.com/ortserve/ortserve/codecs/kserve"
 	"github.com/ortserve/ortserve/codecs/openai"
+	"github.com/ortserve/ortserve/codecs/openapi"
 	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/codecs/tgi"
 	"github.com/ortserve/ortserve/models"
@@ -89,8 +91,11 @@ func New(o Options, grpcOptions ...grpc.ServerOption) *Server {
 	o.HTTP.Limits.Memory = cmp.Or(o.HTTP.Limits.Memory, v2.NewRequestMemory(DefaultRequestMemory()))
 	o.GRPC.Limits, o.GRPC.OnError = o.HTTP.Limits, o.HTTP.OnError
 	apis := codecs.RouteOptions{Limits: o.HTTP.Limits, OnError: o.HTTP.OnError, Version: o.Version}
-	o.HTTP.Routes = slices.Concat(tgi.Routes(repository, apis), anthropic.Routes(repository, apis), openai.Routes(repository, apis), endpoints.Routes(repository, apis),
-		kserve.Routes(repository, kserve.Options{RouteOptions: apis, Probabilities: o.PredictProbabilities}), o.HTTP.Routes)
+	routes := slices.Concat(tgi.Routes(repository, apis), anthropic.Routes(repository, apis), openai.Routes(repository, apis), endpoints.Routes(repository, apis),
+		kserve.Routes(repository, kserve.Options{RouteOptions: apis, Probabilities: o.PredictProbabilities}))
+	schemas := openapi.Describe(routes)
+	maps.Copy(schemas, o.HTTP.Schemas)
+	o.HTTP.Routes, o.HTTP.Schemas = append(routes, o.HTTP.Routes...), schemas
 	o.HTTP.ParameterSchemas = params.Schemas()
 	s := &Server{
 		Repository: repository, HTTP: rest.NewServer(repository, o.HTTP), GRPC: rpc.NewServer(repository, o.GRPC, grpcOptions...),

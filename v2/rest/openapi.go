@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	htmlType = "text/html"
+	htmlType    = "text/html"
+	protocolTag = "V2"
 	// documentName is where MLServer has its OpenAPI document.
 	documentName = "/dataplane.json"
 )
@@ -44,16 +45,13 @@ func (s *server) docsPage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	others := map[string][]Route{}
+	var others map[string][]pageRow
 	if name, _ := modelOf(r); name == "" {
-		for _, route := range s.Routes {
-			api := cmp.Or(route.API.Name, "Other routes")
-			others[api] = append(others[api], route)
-		}
+		others = rowsByAPI(s.Routes)
 	}
 	var page bytes.Buffer
 	err = docsTemplate.Execute(&page, object{
-		"api": document, "others": others, "link": r.URL.EscapedPath() + documentName, "parameters": s.ParameterSchemas,
+		"api": document, "protocol": protocolTag, "others": others, "link": r.URL.EscapedPath() + documentName, "parameters": s.ParameterSchemas,
 	})
 	if err == nil {
 		writeCompressed(w, r, http.StatusOK, htmlType+"; charset=utf-8", page.Bytes())
@@ -89,16 +87,28 @@ func (s *server) openAPI(r *http.Request) (object, error) {
 			paths[path] = object{strings.ToLower(e.method): e.operation(path)}
 		}
 	}
-	var schemas map[string]object
+	var schemas object
 	if err := json.Unmarshal(schemasJSON, &schemas); err != nil {
 		return nil, err
 	}
 	if len(s.ParameterSchemas) > 0 {
-		maps.Copy(schemas["RequestParameters"]["properties"].(object), s.ParameterSchemas)
+		maps.Copy(schemas["RequestParameters"].(object)["properties"].(object), s.ParameterSchemas)
+	}
+	description := "The Open Inference Protocol (V2) over HTTP."
+	if name == "" && len(s.Routes) > 0 {
+		description = "The Open Inference Protocol (V2) over HTTP, and the APIs beside it."
+		maps.Copy(schemas, s.Schemas)
+		for _, route := range s.Routes {
+			path := route.documentedPath()
+			if paths[path] == nil {
+				paths[path] = object{}
+			}
+			paths[path].(object)[strings.ToLower(route.Method)] = route.describe()
+		}
 	}
 	return object{
 		"openapi":    "3.1.0",
-		"info":       object{"title": title, "version": server.Version, "description": "The Open Inference Protocol (V2) over HTTP."},
+		"info":       object{"title": title, "version": server.Version, "description": description},
 		"paths":      paths,
 		"components": object{"schemas": schemas},
 	}, nil
@@ -109,13 +119,8 @@ func (e endpoint) operation(path string) object {
 		"200":     object{"description": "Success", "content": content(cmp.Or(e.replyType, jsonType), e.reply)},
 		"default": object{"description": "An error, or a health check's no", "content": content(jsonType, "Error")},
 	}
-	parameters := []any{}
-	for _, variable := range []string{"name", "version"} {
-		if strings.Contains(path, "{"+variable+"}") {
-			parameters = append(parameters, object{"name": variable, "in": "path", "required": true, "schema": object{"type": "string"}})
-		}
-	}
-	operation := object{"summary": e.summary, "operationId": operationID(path), "responses": replies}
+	parameters := pathParameters(path)
+	operation := object{"summary": e.summary, "tags": []string{protocolTag}, "operationId": operationID(path), "responses": replies}
 	if e.request != "" {
 		body := content(jsonType, e.request)
 		operation["requestBody"] = object{"content": body}
@@ -135,7 +140,7 @@ func (e endpoint) operation(path string) object {
 }
 
 func operationID(path string) string {
-	return strings.NewReplacer("/", "_", ".", "_", "{", "", "}", "").Replace(path[1:])
+	return strings.NewReplacer("/", "_", ".", "_", ":", "_", "{", "", "}", "").Replace(path[1:])
 }
 
 func content(mediaType, schema string) object {

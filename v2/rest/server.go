@@ -32,6 +32,9 @@ type Options struct {
 	ParameterSchemas map[string]any
 	// Routes are served beside the protocol's own.
 	Routes []Route
+	// Schemas holds the JSON Schemas that their operations name. One refers to
+	// another as #/components/schemas/NAME.
+	Schemas map[string]any
 }
 
 // Route is another API's endpoint, behind the same limits as the protocol's.
@@ -50,7 +53,8 @@ type Route struct {
 	// is charged this many more to [v2.Limits.Memory].
 	Growth int64
 	// API is the one that the route belongs to.
-	API API
+	API       API
+	Operation Operation
 }
 
 // API is what the routes of another API have in common.

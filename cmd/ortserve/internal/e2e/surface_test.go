@@ -57,8 +57,7 @@ const (
 	sampleStream   = `"stream": true, "stream_options": {"include_usage": true}`
 )
 
-// sampleCalls together draw every field from the APIs that have no OpenAPI
-// document. A call with no members is a GET.
+// sampleCalls together draw every field from the APIs other than V2. A call with no members is a GET.
 var sampleCalls = []struct {
 	model, route, members string
 	status                int
@@ -101,7 +100,7 @@ var sampleCalls = []struct {
 	{"bart-entailment", "/predict", sampleInputs + `, "parameters": {"candidate_labels": ["a", "b"]}`, 200},
 }
 
-// replySurface lists the JSON fields of V2, each task's tensors, and the other
+// replySurface also holds the calls to the OpenAPI document. It lists the JSON fields of V2, each task's tensors, and the other
 // APIs' fields and headers.
 func replySurface(t *testing.T) (lines []string) {
 	sources := map[string]string{}
@@ -119,7 +118,8 @@ func replySurface(t *testing.T) (lines []string) {
 	type openAPI struct {
 		Components struct{ Schemas map[string]schemaFields }
 	}
-	document := apiValue[openAPI](t, callAPI(t, server.URL+"/v2/docs/dataplane.json", nil))
+	// A model's document has V2 alone.
+	document := apiValue[openAPI](t, callAPI(t, server.URL+"/v2/models/chat/docs/dataplane.json", nil))
 	for name, schema := range document.Components.Schemas {
 		// The request's parameters have lines of their own.
 		if name != "RequestParameters" {
@@ -140,6 +140,7 @@ func replySurface(t *testing.T) (lines []string) {
 		}
 	}
 
+	described := loadDocument(t, server)
 	for _, call := range sampleCalls {
 		var body any
 		if call.members != "" {
@@ -147,6 +148,8 @@ func replySurface(t *testing.T) (lines []string) {
 		}
 		reply := callAPI(t, server.URL+"/models/"+call.model+call.route, body)
 		require.Equal(t, call.status, reply.Status, "%s %s: %s", call.route, body, reply.Body)
+		sent, _ := body.(string)
+		described.checkCall(t, "/models/{name}"+call.route, sent, reply)
 		prefix := "reply " + call.route + " "
 		if call.route == "/predict" {
 			prefix += tasks[call.model] + " "
