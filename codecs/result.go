@@ -19,6 +19,8 @@ type Result struct {
 	Generations []Generation
 	// RunnersUp has, for each input, the sequences that best_of passed over.
 	RunnersUp [][]Generation
+	// HasTools says that a chat's reply could call some, whoever offered them.
+	HasTools bool
 	// NewParser starts to take apart one sequence's text, as the hooks have left it.
 	NewParser func(ParseOptions) Parser
 

@@ -99,14 +99,7 @@ type chatShape struct {
 
 func (s *chatShape) whole(index int, g codecs.Generation, result *codecs.Result) any {
 	sequence := &chatSequence{parser: result.NewParser(s.parsing)}
-	reasoning, content, calls := sequence.read(g.Text, true)
-	m := &message{Role: "assistant", Content: &content, thoughts: thoughts{reasoning, reasoning}}
-	for _, call := range calls {
-		m.ToolCalls = append(m.ToolCalls, call.toolCall)
-	}
-	if content == "" && len(calls) > 0 {
-		m.Content = nil
-	}
+	m, _ := sequence.message(g.Text)
 	logprobs := s.logprobs(sequence, codecs.Chunk{Text: g.Text, Finished: &g}, result)
 	return chatChoice{Index: index, Message: m, Logprobs: logprobs, FinishReason: sequence.finishReason(&g)}
 }

@@ -53,6 +53,19 @@ func (s *chatSequence) read(piece string, isLast bool) (reasoning, content strin
 	return reasoning, content, calls
 }
 
+// message reads a whole reply.
+func (s *chatSequence) message(text string) (_ *message, content string) {
+	reasoning, content, calls := s.read(text, true)
+	m := &message{Role: "assistant", Content: &content, thoughts: thoughts{reasoning, reasoning}}
+	for _, call := range calls {
+		m.ToolCalls = append(m.ToolCalls, call.toolCall)
+	}
+	if content == "" && len(calls) > 0 {
+		m.Content = nil
+	}
+	return m, content
+}
+
 func (s *chatSequence) finishReason(g *codecs.Generation) *string {
 	reason := finishReason(g)
 	if s.hasCalls && *reason == "stop" {

@@ -94,7 +94,7 @@ func (g *generation) resolve(req *codecs.Request, report *params.Report) (call G
 	if call.Options.Private = req.Hooked; err == nil && req.Original != nil {
 		err = hidePrompts(&call, req)
 	}
-	return call, &codecs.Result{Options: options, Ignored: report.Ignored(), Warnings: report.Warnings()}, err
+	return call, &codecs.Result{Options: options, HasTools: len(call.Tools.Callable) > 0, Ignored: report.Ignored(), Warnings: report.Warnings()}, err
 }
 
 func (g *generation) resolvePrompts(call *GenerateCall, req *codecs.Request, requested params.Values, report *params.Report) error {

@@ -51,7 +51,7 @@ var taskOutputs = map[string][]output{
 
 var generationOutputs = []output{
 	pipelineOutput, vectorOf("generated_text", v2.Bytes), vectorOf("finish_reason", v2.Bytes), promptTokensOutput,
-	vectorOf("generated_tokens", v2.Int64), textOutput, detailsOutput,
+	vectorOf("generated_tokens", v2.Int64), textOutput, detailsOutput, messageOutput, contentOutput,
 }
 
 var labelOutputs = []output{pipelineOutput, matrixOf("label", v2.Bytes), matrixOf("score", v2.FP32), promptTokensOutput, truncatedOutput}
@@ -106,7 +106,7 @@ func selectOutputs(task string, requested []v2.RequestedOutput) (selected []outp
 
 func (o output) parameters() v2.Parameters {
 	switch {
-	case o.name == pipelineOutput.name, o.name == detailsOutput.name:
+	case o.name == pipelineOutput.name, o.name == detailsOutput.name, o.name == messageOutput.name:
 		return v2.Parameters{"content_type": convention.JSONList}
 	case o.datatype == v2.Bytes:
 		return v2.Parameters{"content_type": convention.String}

@@ -18,17 +18,29 @@ type replyWriter struct {
 	unnested bool
 	// parts counts those that have been written.
 	parts int
+	// chat is nil unless an output needs it.
+	chat *chatWriter
 }
 
 // whole has a handler's value in place of the pipeline's output. A model that
 // generates keeps its other outputs, which the handler has rewritten.
 func (w *replyWriter) whole(result *codecs.Result) (*v2.InferResponse, error) {
+	if w.chat != nil {
+		if err := w.chat.readWhole(result); err != nil {
+			return nil, err
+		}
+	}
 	return w.write(result, result.Generations, replyParameters(result))
 }
 
 // part leaves the finish reason empty and the counts 0 until a sequence's last
 // chunk. Only the first has the reply's parameters.
 func (w *replyWriter) part(result *codecs.Result, chunk codecs.Chunk) (*v2.InferResponse, error) {
+	if w.chat != nil {
+		if err := w.chat.readPart(result, chunk); err != nil {
+			return nil, err
+		}
+	}
 	var piece codecs.Generation
 	if chunk.Finished != nil {
 		piece = *chunk.Finished
@@ -87,6 +99,10 @@ func (w *replyWriter) generationTensor(name string, result *codecs.Result, seque
 	case detailsOutput.name:
 		elements, err := encodeDetails(sequences, w.parts > 0)
 		return v2.NewBytesTensor("", shape, elements), err
+	case messageOutput.name:
+		return v2.NewBytesTensor("", shape, w.chat.messages), nil
+	case contentOutput.name:
+		return v2.NewBytesTensor("", shape, w.chat.contents), nil
 	case "finish_reason":
 		return v2.NewBytesTensor("", shape, convertAll(sequences, func(g codecs.Generation) string { return string(g.FinishReason) })), nil
 	case promptTokensOutput.name:

@@ -10,6 +10,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/internal/convention"
 	"github.com/ortserve/ortserve/codecs/internal/predictions"
 	"github.com/ortserve/ortserve/codecs/internal/seldon"
+	"github.com/ortserve/ortserve/codecs/openai"
 	"github.com/ortserve/ortserve/codecs/params"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -138,6 +139,12 @@ func readRequest(info codecs.TextInfo, req *v2.InferRequest) (_ *codecs.Request,
 		return request, w, err
 	}
 	w.outputs, err = selectOutputs(info.Task, req.Outputs)
+	if len(req.Outputs) == 0 && request.Messages != nil {
+		w.outputs = append(w.outputs, messageOutput)
+	}
+	if hasOutput(w.outputs, messageOutput.name) || hasOutput(w.outputs, contentOutput.name) {
+		w.chat = &chatWriter{isHooked: info.HasHandler, readers: map[int]*openai.MessageReader{}}
+	}
 	request.WantsTokens = hasOutput(w.outputs, detailsOutput.name)
 	request.ValueAlone = len(w.outputs) == 1 && hasOutput(w.outputs, pipelineOutput.name)
 	return request, w, err

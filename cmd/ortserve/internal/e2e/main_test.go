@@ -11,6 +11,7 @@ const (
 	moduleRoot      = "../../../../"
 	tinyModels      = moduleRoot + "runtimes/huggingface/testdata/tiny/"
 	tinySeq2Seq     = tinyModels + "../seq2seq/"
+	scriptedModel   = "testdata/scripted"
 	tinyEncoders    = tinyModels + "../encoders/tiny/"
 	tinyFLAN        = tinySeq2Seq + "flan-t5"
 	exampleModels   = moduleRoot + "examples/models/"

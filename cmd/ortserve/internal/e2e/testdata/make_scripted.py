@@ -18,26 +18,28 @@ import transformers
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
 FOLDER = Path(__file__).parent / "scripted"
-START, END = "<|im_start|>", "<|im_end|>"
+START, END, TURN = "<|im_start|>", "<|im_end|>", "assistant\n"
 THOUGHT = ["<think>", "\nLet me", " see.\n", "</think>", "\n\n"]
 FORECAST = ['{"city": "', "Lisbon", '", "sky": "', "sunny"]
 
 
-def call(name: str, *arguments: str) -> list[str]:
-    return ["<tool_call>", '\n{"name": "', name, '", "arguments": ', *arguments, '"}}\n', "</tool_call>"]
+def call(name: str, *arguments: str) -> list[list[str]]:
+    """A call, with and without its last newline."""
+    start = ["<tool_call>", "\n", '{"name": "', name, '", "arguments": ', *arguments]
+    return [[*start, end, "</tool_call>"] for end in ('"}}\n', '"}}')]
 
 
 # Each cue has its answers, token by token, and the model prefers the earlier ones. No answer has a token twice.
 SCRIPT = {
     START: [["Good", " day", " to you."]],
-    "find_home": [call("find_home", '{"person": "', "Ada")],
-    "Lisbon": [call("read_sky", '{"city": "', "Lisbon")],
+    "find_home": call("find_home", '{"person": "', "Ada"),
+    "Lisbon": call("read_sky", '{"city": "', "Lisbon"),
     "sunny": [
         ["Ada needs", " no umbrella."],
         [*FORECAST, '"}'],
         # Frameworks also get structured output by forcing a call, to a tool with one of these names.
-        call("Forecast", *FORECAST),
-        call("final_result", *FORECAST),
+        *call("Forecast", *FORECAST),
+        *call("final_result", *FORECAST),
     ],
 }
 
@@ -84,7 +86,7 @@ MARGIN = 32.0
 def successors(answers: list[list[str]]) -> dict[str, list[str]]:
     """The tokens that may follow each one, best first. A grammar may rule out the thought, or the space after it."""
     following: dict[str, list[str]] = {}
-    for opening in (["\n", *THOUGHT], ["\n"], ["</think>"]):
+    for opening in ([TURN, *THOUGHT], [TURN], ["</think>"]):
         for answer in answers:
             for token, successor in pairwise([*opening, *answer, END]):
                 if successor not in following.setdefault(token, []):
