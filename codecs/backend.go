@@ -53,6 +53,8 @@ type TextModel interface {
 	Respond(ctx context.Context, req *Request, emit func(*Result, Chunk) error) (*Result, error)
 	// Tokenize splits a text as Respond would, but never truncates it.
 	Tokenize(ctx context.Context, text string, addSpecialTokens bool) ([]TokenSpan, error)
+	// Detokenize gives the text of ids, special tokens included, and each one as the vocabulary spells it.
+	Detokenize(ctx context.Context, ids []int32) (text string, spellings []string, err error)
 }
 
 // TextInfo describes a [TextModel].

@@ -92,6 +92,10 @@ func (*server) Tokenize(_ context.Context, text string, _ bool) ([]codecs.TokenS
 	return []codecs.TokenSpan{{Text: text, End: len(text)}}, nil
 }
 
+func (*server) Detokenize(_ context.Context, ids []int32) (string, []string, error) {
+	return strings.Repeat("x", len(ids)), slices.Repeat([]string{"x"}, len(ids)), nil
+}
+
 // promptsOf stands in for a tokenizer and a chat template.
 func promptsOf(call resolve.GenerateCall) []string {
 	if call.Chat != nil {

@@ -92,6 +92,7 @@ func FuzzEndpointsBody(f *testing.F) {
 	fuzzBodies(f, paths,
 		`{"inputs": ["a", "b"], "normalize": false, "truncate": true, "parameters": {"generate_parameters": {"max_length": 9}}}`,
 		`{"query": "q", "texts": ["a", "b"], "raw_scores": false, "top_n": 1}`,
+		`{"query": "q", "documents": ["a", {"title": "b c"}], "rank_fields": ["title"], "max_tokens_per_doc": 1}`,
 		`{"inputs": {"source_sentence": "a", "sentences": ["b"]}}`,
 		`{"inputs": [{"text": "a", "text_pair": "b"}, ["c", "d"]], "parameters": {"top_k": null}}`,
 		`{"inputs": {"question": "q", "context": "c"}, "parameters": {"candidate_labels": "a, b", "hypothesis_template": "{}"}}`,

@@ -47,6 +47,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Models.DefaultModel, "default-model", "", "model for the routes that name none (default the only one that fits)")
 	countVar(flags, &f.Host.Threads, "threads", 0, 0, "threads that a model computes on (default the CPU quota)")
 	choiceVar(flags, &f.speculate, "speculate", []string{"on", "off"}, "guess tokens ahead from a text's own repeats, which changes no answer")
+	flags.BoolVar(&f.HuggingFace.AutoTruncate, "auto-truncate", false, "cut a text that is too long for an embedder or another encoder, instead of refusing it")
 	flags.BoolVar(&f.Models.SkipStartupLoad, "skip-startup-load", false, "load no model until the repository API asks")
 	flags.BoolVar(&f.Models.DisableLoadAPI, "disable-load-api", false, "refuse to load and unload models over the API")
 	flags.DurationVar(&f.Models.PollInterval, "poll-interval", 0, "how often to look for new and changed models (default never)")

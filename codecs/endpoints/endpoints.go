@@ -12,6 +12,7 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	"github.com/ortserve/ortserve/codecs/internal/textgen"
+	"github.com/ortserve/ortserve/codecs/openai"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/rest"
 )
@@ -22,7 +23,7 @@ func Routes(backend codecs.Backend, options codecs.RouteOptions) []rest.Route {
 	api := route.API{RouteOptions: options, Failure: failure}
 	tei := route.API{RouteOptions: options, Failure: teiFailure}
 	api.Name, tei.Name = "Inference Endpoints", "Text Embeddings Inference"
-	s := &server{api: api, backend: backend}
+	s := &server{api: api, backend: backend, vllm: openai.NewSharedPaths(backend, options)}
 	return slices.Concat(
 		api.Routes(http.MethodPost, "/", s.predict(forClient)),
 		api.Routes(http.MethodPost, "/predict", s.predict(forToolkit)),
@@ -34,6 +35,7 @@ func Routes(backend codecs.Backend, options codecs.RouteOptions) []rest.Route {
 type server struct {
 	api     route.API
 	backend codecs.Backend
+	vllm    openai.SharedPaths
 }
 
 // audience settles a reply's shape where huggingface_hub's InferenceClient

@@ -11,21 +11,25 @@ import (
 )
 
 func (s *server) embed(w http.ResponseWriter, r *http.Request) error {
-	return s.answerAsTEI(w, r, codecs.TaskSentenceEmbeddings, func(result *codecs.Result) any { return result.Embeddings })
+	body, err := s.api.ReadObject(r)
+	if err != nil {
+		return err
+	}
+	return s.answerAsTEI(w, r, body, codecs.TaskSentenceEmbeddings, func(result *codecs.Result) any { return result.Embeddings })
 }
 
 func (s *server) rerank(w http.ResponseWriter, r *http.Request) error {
-	return s.answerAsTEI(w, r, codecs.TaskTextRanking, func(result *codecs.Result) any { return result.Output })
+	body, err := s.api.ReadObject(r)
+	if err != nil || s.vllm.Rerank(w, r, body) {
+		return err
+	}
+	return s.answerAsTEI(w, r, body, codecs.TaskTextRanking, func(result *codecs.Result) any { return result.Output })
 }
 
 // teiDefaults hold whatever the model's files say.
 var teiDefaults = v2.Parameters{"normalize": true, "function_to_apply": "sigmoid"}
 
-func (s *server) answerAsTEI(w http.ResponseWriter, r *http.Request, task string, replyTo func(*codecs.Result) any) error {
-	body, err := s.api.ReadObject(r)
-	if err != nil {
-		return err
-	}
+func (s *server) answerAsTEI(w http.ResponseWriter, r *http.Request, body v2.Parameters, task string, replyTo func(*codecs.Result) any) error {
 	model, release, err := s.backend.Acquire(r.Context(), route.ModelName(r), []string{task})
 	if err != nil {
 		return err

@@ -1,8 +1,10 @@
 package openai
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
+	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
@@ -26,7 +28,8 @@ type embeddings struct {
 }
 
 func embed(c *call) error {
-	if err := c.takeTextsOrIDs("input"); err != nil {
+	wereOpenAIs, err := c.takeInput()
+	if err != nil {
 		return err
 	}
 	format := route.Take(c.Body, "encoding_format")
@@ -45,6 +48,9 @@ func embed(c *call) error {
 	if len(result.Embeddings) == 0 {
 		return codecs.Invalid("this model's handler returns something other than one vector for each text; call POST / or V2")
 	}
+	if wereOpenAIs {
+		result.Warnings = append(result.Warnings, "the token ids lack this model's special tokens, so they were read as OpenAI's, from cl100k_base")
+	}
 	reply := embeddings{list: list[embedding]{Object: "list"}, Model: c.Info.Name, Version: c.Info.Version}
 	for i, values := range result.Embeddings {
 		var vector any = values
@@ -56,4 +62,16 @@ func embed(c *call) error {
 	}
 	reply.Usage.PromptTokens, reply.Usage.TotalTokens = result.PromptTokens(), result.PromptTokens()
 	return c.Out.Whole(result, reply)
+}
+
+// takeInput looks for OpenAI's token ids only in a list of lists, which is how LangChain sends them.
+func (c *call) takeInput() (wereOpenAIs bool, err error) {
+	items, _ := c.Body["input"].([]any)
+	if err := c.takeTextsOrIDs("input"); err != nil {
+		return false, err
+	}
+	if slices.ContainsFunc(items, func(item any) bool { _, isList := item.([]any); return isList }) {
+		wereOpenAIs, err = c.spellOpenAITokens()
+	}
+	return wereOpenAIs, cmp.Or(err, c.checkHandlerGetsText("input"))
 }

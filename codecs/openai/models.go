@@ -28,13 +28,16 @@ type list[T any] struct {
 	Data   []T    `json:"data"`
 }
 
-func (s *server) cardOf(id string, info codecs.TextInfo) modelCard {
-	// Clients fill this with a prompt, and an encoder-decoder's source has a limit of its own.
-	longest := info.MaxInputTokens
+// maxModelLength is what clients fill with a prompt. An encoder-decoder's source has a limit of its own.
+func maxModelLength(info codecs.TextInfo) int {
 	if info.Task == codecs.TaskTextGeneration {
-		longest = info.MaxTotalTokens
+		return info.MaxTotalTokens
 	}
-	card := modelCard{id, "model", s.started.Unix(), "ortserve", longest, info.Version, info.Versions, "", info.Base}
+	return info.MaxInputTokens
+}
+
+func (s *server) cardOf(id string, info codecs.TextInfo) modelCard {
+	card := modelCard{id, "model", s.started.Unix(), "ortserve", maxModelLength(info), info.Version, info.Versions, "", info.Base}
 	if info.Base != "" {
 		card.Root = info.Source
 	}

@@ -2,21 +2,25 @@ package openai
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/google/uuid"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
+	"github.com/ortserve/ortserve/codecs/params"
+	v2 "github.com/ortserve/ortserve/v2"
 )
 
+var rankingTasks = []string{codecs.TaskTextRanking}
+
 type rankedDocument struct {
-	Index    int `json:"index"`
-	Document struct {
-		Text string `json:"text"`
-	} `json:"document"`
-	Score float32 `json:"relevance_score"`
+	Index    int            `json:"index"`
+	Document map[string]any `json:"document,omitempty"`
+	Score    float32        `json:"relevance_score"`
 }
 
+// ranking counts its tokens twice: in usage for Jina's clients, and in meta for Cohere's.
 type ranking struct {
 	ID      string `json:"id"`
 	Model   string `json:"model"`
@@ -25,16 +29,42 @@ type ranking struct {
 		PromptTokens int `json:"prompt_tokens"`
 		TotalTokens  int `json:"total_tokens"`
 	} `json:"usage"`
+	Meta struct {
+		Tokens struct {
+			Input int `json:"input_tokens"`
+		} `json:"tokens"`
+	} `json:"meta"`
 	Results []rankedDocument `json:"results"`
 }
 
-// rerank is the route that vLLM and KServe add to OpenAI's.
+// rerankAsCohere is for Cohere's and Jina's clients, which send documents of any
+// length and expect scores from 0 to 1.
+func rerankAsCohere(c *call) error {
+	c.Request.Defaults = v2.Parameters{"return_documents": true, "truncate": true, "function_to_apply": "sigmoid"}
+	// Saying so must not unset the sigmoid.
+	if route.IsFalse(c.Body["raw_scores"]) {
+		delete(c.Body, "raw_scores")
+	}
+	return rerank(c)
+}
+
+// rerankAsKServe keeps the model's own scores, as vLLM does behind KServe.
+func rerankAsKServe(c *call) error {
+	c.Request.Defaults = v2.Parameters{"return_documents": true}
+	return rerank(c)
+}
+
 func rerank(c *call) error {
-	query, documents := route.Take(c.Body, "query"), route.Take(c.Body, "documents")
-	if query == nil || documents == nil {
+	query, sent := route.Take(c.Body, "query"), route.Take(c.Body, "documents")
+	if query == nil || sent == nil {
 		return codecs.Invalid(`the body needs a query and documents, such as {"query": "Who?", "documents": ["Ann did."]}`)
 	}
-	c.Request.Inputs, c.Request.Names["inputs"] = codecs.PartsOf(map[string]any{"query": query, "texts": documents}), "documents"
+	documents := params.AsList(sent)
+	texts, err := documentTexts(documents, route.Take(c.Body, "rank_fields"))
+	if err != nil {
+		return err
+	}
+	c.Request.Inputs, c.Request.Names["inputs"] = codecs.PartsOf(map[string]any{"query": query, "texts": texts}), "documents"
 	// vLLM's clients send 0 for all.
 	if c.Body["top_n"] == int64(0) {
 		delete(c.Body, "top_n")
@@ -42,7 +72,6 @@ func rerank(c *call) error {
 	if err := c.TakeRest(unsupported); err != nil {
 		return err
 	}
-	c.Request.Defaults = map[string]any{"return_documents": true}
 	result, err := c.Model.Respond(c.Ctx, &c.Request, nil)
 	if err != nil {
 		return err
@@ -51,8 +80,40 @@ func rerank(c *call) error {
 	if reply.Results, err = rankedDocuments(result); err != nil {
 		return err
 	}
-	reply.Usage.PromptTokens, reply.Usage.TotalTokens = result.PromptTokens(), result.PromptTokens()
+	// A handler may have changed the documents, or their order.
+	if !c.Info.HasHandler && len(result.Readings) == len(documents) {
+		for i, ranked := range reply.Results {
+			if members, isObject := documents[ranked.Index].(map[string]any); isObject && ranked.Document != nil {
+				reply.Results[i].Document = members
+			}
+		}
+	}
+	tokens := result.PromptTokens()
+	reply.Usage.PromptTokens, reply.Usage.TotalTokens, reply.Meta.Tokens.Input = tokens, tokens, tokens
 	return c.Out.Whole(result, reply)
+}
+
+// documentTexts takes strings, and objects that have their text in the member that rankFields names.
+func documentTexts(documents []any, rankFields any) ([]any, error) {
+	field := "text"
+	if fields := params.AsList(rankFields); rankFields != nil && len(fields) > 0 {
+		if field, _ = fields[0].(string); field == "" || len(fields) > 1 {
+			return nil, codecs.Refuse("rank_fields", "must name one member; to rank by several, join them in each document's text")
+		}
+	}
+	if len(documents) == 0 {
+		return nil, codecs.Refuse("documents", "send at least one")
+	}
+	texts := slices.Clone(documents)
+	for i, document := range documents {
+		if members, isObject := document.(map[string]any); isObject && members["image"] == nil {
+			texts[i] = members[field]
+		}
+		if !params.IsText(texts[i]) {
+			return nil, codecs.Refuse("documents", "element %d must be a string, or an object with a string in %s and no image", i, route.Describe(field))
+		}
+	}
+	return texts, nil
 }
 
 // rankedDocuments reads the pipeline's entries, or those that a handler has left of them.
@@ -66,7 +127,7 @@ func rankedDocuments(result *codecs.Result) (_ []rankedDocument, err error) {
 	var entries []struct {
 		Index *int
 		Score *float32
-		Text  string
+		Text  *string
 	}
 	errOtherForm := codecs.Invalid("this model's handler returns something other than an index and a score for each text; call POST / or V2")
 	if json.Unmarshal(text, &entries) != nil {
@@ -77,7 +138,9 @@ func rankedDocuments(result *codecs.Result) (_ []rankedDocument, err error) {
 		if entry.Index == nil || entry.Score == nil {
 			return nil, errOtherForm
 		}
-		documents[i].Index, documents[i].Score, documents[i].Document.Text = *entry.Index, *entry.Score, entry.Text
+		if documents[i] = (rankedDocument{Index: *entry.Index, Score: *entry.Score}); entry.Text != nil {
+			documents[i].Document = map[string]any{"text": *entry.Text}
+		}
 	}
 	return documents, nil
 }

@@ -17,6 +17,9 @@ func completeText(c *call) error {
 	if err := c.takeTextsOrIDs("prompt"); err != nil {
 		return err
 	}
+	if err := c.checkHandlerGetsText("prompt"); err != nil {
+		return err
+	}
 	echoes, err := route.TakeBool(c.Body, "echo")
 	if err != nil {
 		return err

@@ -59,6 +59,16 @@ var Encoder = []Parameter{
 		Description: "Adds each text to its entry in output.",
 	},
 	{
+		Name: "max_tokens_per_doc",
+		kind: integerKind, bounds: "gte=0", Tasks: ranking,
+		Description: "Keeps this many of each text's first tokens, before it is paired with the query. 0 keeps all.",
+	},
+	{
+		Name: "max_tokens_per_query",
+		kind: integerKind, bounds: "gte=0", Tasks: ranking,
+		Description: "Keeps this many of the query's first tokens. 0 keeps all.",
+	},
+	{
 		Name: "top_k",
 		kind: integerKind, bounds: "gte=-1", whenNull: -1, Tasks: classifying,
 		Description: "Returns this many labels, best first. null, 0 and -1 return all. Unset returns the best.",

@@ -75,7 +75,9 @@ var Refusals = []Refusal{
 	{[]string{"use_activation", "activation", "softmax"}, []any{true}, "use function_to_apply or normalize", encoding},
 	{[]string{"endianness"}, []any{"native", "little"}, leaveOut, embedding},
 	{[]string{"instruction"}, nil, "put it in the text", encoding},
-	{[]string{"max_tokens_per_doc", "max_tokens_per_query"}, []any{0}, "use truncate", ranking},
+	// Cohere.
+	{[]string{"max_chunks_per_doc"}, []any{1}, "split long documents before you send them", ranking},
+	{[]string{"relevant_spans"}, nil, leaveOut, ranking},
 	// TGI.
 	{[]string{"watermark"}, []any{false}, leaveOut, generative},
 	{[]string{"adapter_id", "lora_request", "lora_path", "lora_name", "lora"}, nil, "name the adapter as the request's model", generative},

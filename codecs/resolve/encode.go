@@ -58,9 +58,16 @@ func (e *encoding) Respond(ctx context.Context, req *codecs.Request, _ func(*cod
 	if err != nil {
 		return nil, report.Names.Word(err)
 	}
+	shortened, err := e.shortenPairs(ctx, &call)
+	if err != nil {
+		return nil, report.Names.Word(err)
+	}
 	result, err := e.Encode(ctx, call)
 	if err != nil {
 		return nil, report.Names.Word(err)
+	}
+	for _, i := range shortened {
+		result.Readings[i].TruncatedTo = result.Readings[i].PromptTokens
 	}
 	result.Ignored, result.Warnings = report.Ignored(), report.Warnings()
 	return result, nil

@@ -20,6 +20,7 @@ import (
 type Pipeline interface {
 	TextInfo() codecs.TextInfo
 	Tokenize(ctx context.Context, text string, addSpecialTokens bool) ([]codecs.TokenSpan, error)
+	Detokenize(ctx context.Context, ids []int32) (text string, spellings []string, err error)
 }
 
 // Config is what one model adds to the table.

@@ -9,22 +9,14 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/apicall"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// acquireAny is for a route that any text model can answer. Unless the path
-// names one, a model that generates comes first.
 func (s *server) acquireAny(r *http.Request) (codecs.TextModel, func(), error) {
-	var tasks []string
-	if route.ModelName(r) == "" && slices.ContainsFunc(s.backend.TextModels(), generates) {
-		tasks = codecs.GenerativeTasks()
-	}
-	return s.backend.Acquire(r.Context(), route.ModelName(r), tasks)
-}
-
-func generates(info codecs.TextInfo) bool {
-	return codecs.Generates(info.Task)
+	name := route.ModelName(r)
+	return s.backend.Acquire(r.Context(), name, route.TasksForAny(s.backend, name))
 }
 
 func (s *server) health(w http.ResponseWriter, r *http.Request) error {
@@ -103,9 +95,12 @@ type token struct {
 
 // tokenize nests its reply for a list of texts and, as TEI does, for an encoder.
 func (s *server) tokenize(w http.ResponseWriter, r *http.Request) error {
-	body, err := s.api.ReadObject(r)
+	body, err := s.api.ReadObject(r, apicall.TemplateMembers...)
 	if err != nil {
 		return err
+	}
+	if s.vllm.Tokenize(w, r, body) {
+		return nil
 	}
 	addSpecialTokens := true
 	if body["add_special_tokens"] != nil {
@@ -129,7 +124,7 @@ func (s *server) tokenize(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	route.Report(w, slices.Sorted(maps.Keys(body)), nil)
-	if !isList && generates(model.TextInfo()) {
+	if !isList && codecs.Generates(model.TextInfo().Task) {
 		return route.WriteJSON(w, http.StatusOK, lists[0])
 	}
 	return route.WriteJSON(w, http.StatusOK, lists)

@@ -9,6 +9,7 @@ import (
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	"github.com/ortserve/ortserve/codecs/internal/textgen"
+	"github.com/ortserve/ortserve/codecs/openai"
 	"github.com/ortserve/ortserve/v2/rest"
 )
 
@@ -17,7 +18,7 @@ import (
 func Routes(backend codecs.Backend, options codecs.RouteOptions) []rest.Route {
 	api := route.API{RouteOptions: options, Failure: textgen.Failure}
 	api.Name = "Text Generation Inference"
-	s := &server{api: api, backend: backend}
+	s := &server{api: api, backend: backend, vllm: openai.NewSharedPaths(backend, options)}
 	tokenize := api.Routes(http.MethodPost, "/tokenize", s.tokenize)
 	for i := range tokenize {
 		// Each byte may be a token, with its offsets and then its JSON.
@@ -37,6 +38,7 @@ func Routes(backend codecs.Backend, options codecs.RouteOptions) []rest.Route {
 type server struct {
 	api     route.API
 	backend codecs.Backend
+	vllm    openai.SharedPaths
 }
 
 func (s *server) generate(w http.ResponseWriter, r *http.Request) error {

@@ -119,8 +119,14 @@ func bodyOf(req *codecs.Request) any {
 	return body
 }
 
+var errOwnTokenizer = v2.Errorf(v2.Invalid, "this model is an EndpointHandler, whose tokenizer only it knows")
+
 func (*endpoint) Tokenize(context.Context, string, bool) ([]codecs.TokenSpan, error) {
-	return nil, v2.Errorf(v2.Invalid, "this model is an EndpointHandler, whose tokenizer only it knows")
+	return nil, errOwnTokenizer
+}
+
+func (*endpoint) Detokenize(context.Context, []int32) (string, []string, error) {
+	return "", nil, errOwnTokenizer
 }
 
 func (e *endpoint) Fault() error { return e.code.Fault() }

@@ -101,7 +101,7 @@ func TestEncodersRefuseWithTheCauseAndTheFix(t *testing.T) {
 		parameters v2.Parameters
 		want       string
 	}{
-		{"bert-states", texts("a", long), nil, "text 1: the input's 202 tokens exceed the model's own limit of 96 (the positions that it has); shorten it or set truncate"},
+		{"bert-states", texts("a", long), nil, "text 1: the input's 202 tokens exceed the model's own limit of 96 (the positions that it has); shorten it, set truncate, or serve with --auto-truncate"},
 		{"sentences-mean", texts(long), v2.Parameters{"prompt": ""}, "202 tokens exceed the model's own limit of 80 (max_seq_length in sentence_bert_config.json)"},
 		{"bert-tokens", texts(long), nil, "202 tokens exceed"},
 		{"bert-ranking", map[string][]any{"query": {"a"}, "texts": {long}}, nil, "204 tokens exceed"},

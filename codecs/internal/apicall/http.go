@@ -5,6 +5,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
+	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/sse"
 )
 
@@ -24,30 +25,35 @@ func (s Server) Post(tasks []string, answer func(*Call) error, trees ...string) 
 		if err != nil {
 			return err
 		}
-		name, err := route.ChooseModel(s.Backend, r, route.Take(body, "model"))
-		if err != nil {
-			return err
-		}
-		model, release, err := s.Backend.Acquire(r.Context(), name, tasks)
-		if err != nil {
-			return err
-		}
-		defer release()
-		out := &httpOutput{w, sse.NewWriter(w)}
-		c := New(r.Context(), model, body, out)
-		c.ServerVersion = s.API.Version
-		if err = answer(c); !out.events.Started() {
-			return err
-		}
-		// The status has gone out, so only an event can report an error.
-		if err != nil {
-			s.API.Log(r, err)
-		}
-		if s.EndStream != nil {
-			s.EndStream(out.events, err)
-		}
-		return nil
+		return s.Answer(w, r, body, tasks, answer)
 	}
+}
+
+// Answer is Post for a body that has been read.
+func (s Server) Answer(w http.ResponseWriter, r *http.Request, body v2.Parameters, tasks []string, answer func(*Call) error) error {
+	name, err := route.ChooseModel(s.Backend, r, route.Take(body, "model"))
+	if err != nil {
+		return err
+	}
+	model, release, err := s.Backend.Acquire(r.Context(), name, tasks)
+	if err != nil {
+		return err
+	}
+	defer release()
+	out := &httpOutput{w, sse.NewWriter(w)}
+	c := New(r.Context(), model, body, out)
+	c.ServerVersion = s.API.Version
+	if err = answer(c); !out.events.Started() {
+		return err
+	}
+	// The status has gone out, so only an event can report an error.
+	if err != nil {
+		s.API.Log(r, err)
+	}
+	if s.EndStream != nil {
+		s.EndStream(out.events, err)
+	}
+	return nil
 }
 
 // Event is one whose member "type" is also sent as its name.

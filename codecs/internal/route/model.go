@@ -70,3 +70,12 @@ func ModelsCalled(all []codecs.TextInfo, id string) []codecs.TextInfo {
 		return id == "" || info.Source != id && !strings.HasPrefix(info.Source, id+"@")
 	})
 }
+
+// TasksForAny is for a route that any text model can answer. Unless the request
+// names one, a model that generates comes first.
+func TasksForAny(backend codecs.Backend, name string) []string {
+	if name == "" && slices.ContainsFunc(backend.TextModels(), func(info codecs.TextInfo) bool { return codecs.Generates(info.Task) }) {
+		return codecs.GenerativeTasks()
+	}
+	return nil
+}

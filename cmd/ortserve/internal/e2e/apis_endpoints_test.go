@@ -128,7 +128,7 @@ func TestEndpointsAnswerEveryEncoderTask(t *testing.T) {
 		callAPI(t, url+"sentences-mean/embed", `{"inputs": [[101, 102]]}`).Refused(t, 422, "must be a JSON string")
 		callAPI(t, url+"sentences-mean", `{"inputs": "a", "encoding_format": "base64"}`).Refused(t, 400, "encoding_format")
 		callAPI(t, url+"sentences-mean", `{"inputs": "a", "normalize": true, "parameters": {"normalize": false}}`).Refused(t, 400, "is set twice")
-		callAPI(t, url+"bert-ranking/rerank", `{"query": "a", "documents": ["b"]}`).Refused(t, 422, "needs a query and texts")
+		callAPI(t, url+"bert-ranking/rerank", `{"query": "a"}`).Refused(t, 422, "needs a query and texts")
 		callAPI(t, url+"bert-sequence", `{"inputs": "a", "stream": true}`).Refused(t, 400, "no tokens to stream")
 		assert.Empty(t, callAPI(t, url+"bert-sequence", body{"inputs": long}).Refused(t, 400, "set truncate"))
 	})

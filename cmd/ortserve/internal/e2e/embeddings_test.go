@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -37,11 +39,9 @@ func TestEmbeddingsOfTokenIDs(t *testing.T) {
 		assert.Equal(t, want.Header.Get("X-Warnings"), got.Header.Get("X-Warnings"))
 	}
 
-	// LangChain sends this for "a b": cl100k_base's ids, of which the first is also one of this model's.
-	langChain := body{"input": [][]int{{64, 293}}, "encoding_format": "base64"}
 	for want, reply := range map[string][]servertest.Reply{
-		"check_embedding_ctx_length=False":         {embed(langChain), embed(body{"input": [][]int{{64}}})},
-		"start with [2] and end with [3]":          {embed(body{"input": idsOf(short)[1:]}), embed(body{"input": [][]int{{}}})},
+		"check_embedding_ctx_length=False":         {embed(body{"input": []int{64, 293}}), embed(body{"input": [][]int{{64, 200000}}})},
+		"start with [2] and end with [3]":          {embed(body{"input": idsOf(short)[1:]}), embed(body{"input": [][]int{idsOf(short)[1:]}}), embed(body{"input": [][]int{{}}})},
 		"9999 is not one of this model's token id": {embed(body{"input": slices.Insert(idsOf(short), 1, 9999)})},
 		`"code":"context_length_exceeded"`:         {embed(body{"input": idsOf(long)}), embed(body{"input": long})},
 		"both texts and token ids":                 {embed(body{"input": []any{short, idsOf(short)}})},
@@ -51,6 +51,50 @@ func TestEmbeddingsOfTokenIDs(t *testing.T) {
 			assert.Equal(t, http.StatusBadRequest, r.Status, want)
 			assert.Contains(t, r.Body, want)
 		}
+	}
+}
+
+func TestEmbeddingsOfOpenAIsTokenIDs(t *testing.T) {
+	hooked := addModel(t, t.TempDir(), tinyEncoders+"sentences-residual", "handler.star", "def preprocess(request): return request")
+	server := servertest.Start(t, tinyEncoders+"sentences-residual", tinyEncoders+"sentences-mean", "hooked="+hooked)
+	embed := func(model string, input any) servertest.Reply {
+		return callAPI(t, server.URL+"/v1/embeddings", map[string]any{"model": model, "input": input})
+	}
+	// These are tiktoken's. The 3 that ends the second also closes this model's texts, and the third is cut inside a character.
+	ids, texts := [][]int{{64, 293}, {64, 3}, {64, 127}}, []string{"a b", "a$", "a\uFFFD"}
+	for _, model := range []string{"sentences-residual", "sentences-mean", "hooked"} {
+		got := embed(model, ids)
+		require.Equal(t, http.StatusOK, got.Status, got.Body)
+		assert.JSONEq(t, embed(model, texts).Body, got.Body, model)
+		assert.Contains(t, got.Header.Get("X-Warnings"), "cl100k_base")
+	}
+	assert.Contains(t, embed("hooked", [][]int{{2, 64, 3}}).Body, "handler reads text")
+	assert.Contains(t, embed("sentences-residual", [][]int{{2, 64, 3}, {64}}).Body, "may be another tokenizer's", "one list is the model's own")
+	assert.Contains(t, embed("sentences-residual", [][]int{{64, 127, 64}}).Body, "may be another tokenizer's", "it spells no text")
+}
+
+func TestAutoTruncateYieldsToARequestAndToAModelsSettings(t *testing.T) {
+	whole := addModel(t, t.TempDir(), tinyEncoders+"sentences-dense", "model-settings.json", `{"parameters": {"extra": {"defaults": {"truncate": false}}}}`)
+	server := servertest.Start(t, "--auto-truncate", "cut="+tinyEncoders+"sentences-dense", "whole="+whole, tinyEncoders+"bert-spans", tinyModels+"gpt2")
+	var stored []pipelineCase
+	readJSON(t, tinyEncoders+"sentences-dense/expected.json", &stored)
+	type body = map[string]any
+	texts := stored[0].Inputs["text_inputs"]
+
+	reply := callAPI(t, server.URL+"/v1/embeddings", body{"model": "cut", "input": texts, "normalize": false})
+	var vectors []any
+	for _, item := range apiValue[struct{ Data []body }](t, reply).Data {
+		vectors = append(vectors, item["embedding"])
+	}
+	assert.Empty(t, cmp.Diff(stored[0].Output, vectors, cmpopts.EquateApprox(0, 1e-4)))
+	assert.Contains(t, reply.Header.Get("X-Warnings"), "truncated to")
+
+	for _, refused := range []servertest.Reply{
+		callAPI(t, server.URL+"/v1/embeddings", body{"model": "cut", "input": texts, "truncate": false}),
+		callAPI(t, server.URL+"/v1/embeddings", body{"model": "whole", "input": texts}),
+		callAPI(t, server.URL+"/v1/completions", body{"prompt": texts[len(texts)-1]}),
+	} {
+		assert.Contains(t, refused.Body, "context_length_exceeded")
 	}
 }
 

@@ -274,7 +274,7 @@ func TestOpenAI(t *testing.T) {
 			{"/models/gpt2" + chat, hello + `, "model": "chat"`, "model", "the path names"},
 			{text, `"prompt": [1, 99999]`, "prompt", "99999 is not one of this model's token ids"},
 			{text, `"prompt": [[1], []]`, "prompt", "element 1 has no token ids"},
-			{text, `"prompt": [1, 2.5]`, "prompt", "2.5 is neither a text nor a token id"},
+			{text, `"prompt": [1, 2.5]`, "prompt", "2.5 is not a token id"},
 			{text, `"prompt": ["a", [1]]`, "prompt", "both texts and token ids"},
 			{vectors, `"input": [1, 2]`, "input", "token ids are not supported"},
 			{text, `"prompt": "a", "suffix": "b"`, "suffix", "does not insert"},

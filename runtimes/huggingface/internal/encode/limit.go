@@ -33,7 +33,7 @@ func (l tokenLimit) String() string {
 
 func (l tokenLimit) check(tokens int) error {
 	if tokens > l.tokens {
-		return &codecs.ContextError{Limit: l.tokens, Cause: codecs.Invalid("the input's %d tokens exceed %s; shorten it or set truncate", tokens, l)}
+		return &codecs.ContextError{Limit: l.tokens, Cause: codecs.Invalid("the input's %d tokens exceed %s; shorten it, set truncate, or serve with --auto-truncate", tokens, l)}
 	}
 	return nil
 }

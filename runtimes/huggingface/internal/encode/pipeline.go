@@ -163,6 +163,8 @@ func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.En
 	config := l.Config(p.task)
 	if p.reportKServe(l.Source, l.Logger); p.likeKServe {
 		base.noSpecialTokens, config = l.Source.Settings.KServe.NoSpecialTokens, truncating(config)
+	} else if l.Source.Settings.AutoTruncate && p.task != codecs.TaskQuestionAnswering {
+		config = truncating(config)
 	}
 	head, width, err := p.wrap(base, l)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/ortserve/ortserve/codecs/tensors"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
+	"github.com/ortserve/ortserve/runtimes/internal/memory"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -104,3 +105,24 @@ func (b *Base) Tokenize(_ context.Context, text string, addSpecialTokens bool) (
 	}
 	return spans, nil
 }
+
+// Detokenize implements [codecs.TextModel].
+func (b *Base) Detokenize(ctx context.Context, ids []int32) (string, []string, error) {
+	spellings, size, cost := make([]string, len(ids)), int64(0), int64(0)
+	for i, id := range ids {
+		if spellings[i] = b.Tokenizer.Token(id); spellings[i] == "" {
+			return "", nil, codecs.Invalid("%d is not one of this tokenizer's ids, which run from 0 to %d", id, b.Tokenizer.VocabSize()-1)
+		}
+		if size += int64(len(spellings[i])); size > spellingGrowth*b.MaxTextBytes {
+			return "", nil, codecs.Invalid("the tokens spell more than %d bytes (--max-text-bytes); send fewer", b.MaxTextBytes)
+		}
+		cost += memory.TextCost(spellings[i])
+	}
+	if err := v2.ChargeReply(ctx, cost, "send fewer tokens"); err != nil {
+		return "", nil, err
+	}
+	return b.Tokenizer.Decode(ids, false), spellings, nil
+}
+
+// spellingGrowth is the most that a vocabulary spells one byte with, as in <0x0A>.
+const spellingGrowth = 6

@@ -29,6 +29,8 @@ type Options struct {
 	// MaxTextBytes bounds one text, even one to be truncated (--max-text-bytes).
 	// Zero is 2 MiB.
 	MaxTextBytes int64
+	// AutoTruncate has encoders cut a long text unless told not to (--auto-truncate).
+	AutoTruncate bool
 	Limits       codecs.Limits
 	// DeviceShare, unless 0, is the part of a GPU's memory that counts as free at most.
 	DeviceShare float64
