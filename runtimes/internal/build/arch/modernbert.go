@@ -93,18 +93,19 @@ func readModernBERT(c *config, e *Encoder) {
 
 func (m *modernBERT) run(g *graph.Encoder, w *checkpoint) {
 	words := m.words(g, w, w.tableAndHead("embeddings.tok_embeddings.weight", "decoder.weight", m.tied), m.width)
-	local, global := m.local.turner(g, m.width), m.global.turner(g, m.width)
+	local, global := m.local.encoderTables(g), m.global.encoderTables(g)
 	// The first layer has no norm of its own.
 	h := g.Norm(words.embed(), m.norm(w, "embeddings.norm"))
 	x := h
 	for i, window := range m.windows {
 		layer, last := fmt.Sprintf("layers.%d.", i), i == len(m.windows)-1
-		turn, nextNorm := global, fmt.Sprintf("layers.%d.attn_norm", i+1)
+		rotation, nextNorm := global, fmt.Sprintf("layers.%d.attn_norm", i+1)
 		if window > 0 {
-			turn = local
+			rotation = local
 		}
 		qkv := g.Project(x, splitLinear(w.linear(layer+"attn.Wqkv", m.width, 3*m.width, m.attentionBias), 3)...)
-		x = g.Attend(graph.SequenceAttention{Query: turn(qkv[0]), Key: turn(qkv[1]), Value: qkv[2], Heads: m.heads, Width: m.width, Local: window > 0})
+		cos, sin := rotation()
+		x = g.Attend(graph.SequenceAttention{Query: qkv[0], Key: qkv[1], Value: qkv[2], Cos: cos, Sin: sin, Heads: m.heads, Width: m.width, Local: window > 0})
 		if last {
 			h, x, nextNorm = g.Narrow(h), g.Narrow(x), "final_norm"
 		}

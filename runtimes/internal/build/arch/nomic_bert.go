@@ -64,7 +64,8 @@ func readNomicBERT(c *config, e *Encoder) {
 // run takes each weight by Nomic's name, under which transformers also saves it, or by transformers' own.
 func (m *nomicBERT) run(g *graph.Encoder, w *checkpoint) {
 	attended := m.heads * m.rotary.headSize
-	words, turn := m.words(g, w, m.tables(w), m.width), m.rotary.turner(g, attended)
+	words := m.words(g, w, m.tables(w), m.width)
+	cos, sin := m.rotary.encoderTables(g)()
 	_, isNomics := w.find("emb_ln.weight")
 	named := func(nomics, transformers string) string {
 		if isNomics {
@@ -87,7 +88,7 @@ func (m *nomicBERT) run(g *graph.Encoder, w *checkpoint) {
 			}
 		}
 		qkv := g.Project(x, projections...)
-		branch := g.Attend(graph.SequenceAttention{Query: turn(qkv[0]), Key: turn(qkv[1]), Value: qkv[2], Heads: m.heads, Width: attended})
+		branch := g.Attend(graph.SequenceAttention{Query: qkv[0], Key: qkv[1], Value: qkv[2], Cos: cos, Sin: sin, Heads: m.heads, Width: attended})
 		if i == m.layers-1 {
 			x, branch = g.Narrow(x), g.Narrow(branch)
 		}

@@ -165,13 +165,9 @@ func (r rotary) tables(g *graph.Decoder) func() (cos, sin graph.Value) {
 	return r.tablesOf(g.Builder, cachedHead(r.headSize)/2)
 }
 
-// turner is for an encoder's queries and keys, which are so wide.
-func (r rotary) turner(g *graph.Encoder, width int) func(graph.Value) graph.Value {
-	tables := r.tablesOf(g.Builder, r.headSize/2)
-	return func(x graph.Value) graph.Value {
-		cos, sin := tables()
-		return g.Rotate(x, cos, sin, width)
-	}
+// encoderTables are for heads that no cache pads.
+func (r rotary) encoderTables(g *graph.Encoder) func() (cos, sin graph.Value) {
+	return r.tablesOf(g.Builder, r.headSize/2)
 }
 
 func (r rotary) tablesOf(b *graph.Builder, pairs int) func() (cos, sin graph.Value) {

@@ -11,8 +11,13 @@ import (
 // SequenceAttention is attention among the tokens of each whole sequence. It
 // takes at most one of Local, Bias and Relative.
 type SequenceAttention struct {
+	// Query holds the keys and values too, side by side, when those are omitted.
 	Query, Key, Value Value
 	Heads, Width      int
+	// KVHeads, unless 0, is how many heads the keys and values have.
+	KVHeads int
+	// Cos and Sin are the rotary tables, [positions, half a head], if any. The first position must be 0.
+	Cos, Sin Value
 	// Scale, if 0, is one over the root of the head size.
 	Scale float64
 	// Causal hides from each token those that follow it.
@@ -30,9 +35,10 @@ func (a SequenceAttention) scale() float64 {
 
 // Attend adds one layer's attention.
 func (e *Encoder) Attend(a SequenceAttention) Value {
-	switch {
-	case e.Kernels:
+	if e.Kernels {
 		return e.attendWithKernel(a)
+	}
+	switch a = e.withPlainHeads(a); {
 	case a.Local:
 		return e.attendInBands(a)
 	case e.canPack(a):
@@ -55,18 +61,43 @@ func (e *Encoder) Attend(a SequenceAttention) Value {
 }
 
 func (e *Encoder) attendWithKernel(a SequenceAttention) Value {
-	inputs := []Value{a.Query, a.Key, a.Value, e.lengths, a.Bias}
-	attributes := []*onnxpb.Attribute{intAttribute("heads", a.Heads), floatAttribute("scale", a.scale())}
+	attributes := []*onnxpb.Attribute{intAttribute("heads", a.Heads), intAttribute("outputs", a.Width), floatAttribute("scale", a.scale())}
 	if a.Causal {
 		attributes = append(attributes, intAttribute("causal", 1))
 	}
 	if a.Local {
 		attributes = append(attributes, intAttribute("window", e.shape.Window))
 	}
+	var buckets, forQueries, forKeys Value
 	if r := a.Relative; r != nil {
-		inputs = append(inputs, r.Buckets.table, e.bucketStrips(a, r.ForQueries), e.bucketStrips(a, r.ForKeys))
+		buckets, forQueries, forKeys = r.Buckets.table, e.bucketStrips(a, r.ForQueries), e.bucketStrips(a, r.ForKeys)
 	}
+	inputs := []Value{a.Query, a.Key, a.Value, e.lengths, a.Bias, buckets, forQueries, forKeys, a.Cos, a.Sin}
 	return e.opOf(kernelDomain, "SequenceAttention", inputs, attributes...)
+}
+
+// withPlainHeads does what ONNX Runtime's attention cannot: it parts the queries, keys
+// and values, rotates them, and gives each head of queries its own of keys and values.
+func (e *Encoder) withPlainHeads(a SequenceAttention) SequenceAttention {
+	size, kvHeads := a.Width/a.Heads, cmp.Or(a.KVHeads, a.Heads)
+	kvWidth := kvHeads * size
+	if joined := a.Query; a.Key == (Value{}) {
+		a.Query, a.Key, a.Value = e.Builder.columns(joined, 0, a.Width), e.Builder.columns(joined, a.Width, kvWidth), e.Builder.columns(joined, a.Width+kvWidth, kvWidth)
+	}
+	if a.Cos != (Value{}) {
+		a.Query, a.Key = e.rotate(a.Query, a.Cos, a.Sin, a.Width), e.rotate(a.Key, a.Cos, a.Sin, kvWidth)
+	}
+	if kvHeads < a.Heads {
+		sources := make([]int, a.Heads)
+		for head := range sources {
+			sources[head] = head / (a.Heads / kvHeads)
+		}
+		repeat := func(x Value) Value {
+			return e.Reshape(e.op("Gather", []Value{e.Reshape(x, -1, kvHeads, size), e.ints(sources...)}, intAttribute("axis", 1)), -1, a.Width)
+		}
+		a.Key, a.Value = repeat(a.Key), repeat(a.Value)
+	}
+	return a
 }
 
 // canPack is false where CUDA's packed operator has no kernel, or only one that pads.
@@ -78,11 +109,7 @@ func (e *Encoder) canPack(a SequenceAttention) bool {
 // maskedScore is added to the scores of padding. It is about the least that fp16 holds.
 const maskedScore = -60000
 
-// Rotate applies RoPE to each head of each row. The tables are [positions, half a head].
-func (e *Encoder) Rotate(x, cos, sin Value, width int) Value {
-	if e.Kernels {
-		return e.opOf(kernelDomain, "Rotate", []Value{x, e.Positions, cos, sin})
-	}
+func (e *Encoder) rotate(x, cos, sin Value, width int) Value {
 	// Each token passes for a sequence, since the operator takes none that is longer than its tables.
 	if e.widePositions == (Value{}) {
 		e.widePositions = e.op("Cast", []Value{e.Reshape(e.Positions, -1, 1)}, intAttribute("to", int(onnxpb.DataType_INT64)))

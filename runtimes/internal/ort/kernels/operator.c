@@ -108,7 +108,7 @@ void run_on_pool(call *c, void (*task)(void *, size_t), void *job, size_t tasks)
 static const operation *const operations[] = {
     &observe_operation,          &likeliest_operation,          &rescore_operation,
     &product_operation,          &quantized_product_operation,  &quantize_operation, &panel_rows_operation,
-    &sequence_attention_operation, &norm_operation, &rotate_operation, &mean_operation, &low_rank_operation,
+    &sequence_attention_operation, &norm_operation, &mean_operation, &low_rank_operation,
     &paged_attention_operation,  &write_cache_operation,
 };
 enum { operation_count = sizeof operations / sizeof *operations };

@@ -71,7 +71,7 @@ typedef struct {
 
 extern const operation product_operation, quantized_product_operation, quantize_operation, panel_rows_operation,
     paged_attention_operation, write_cache_operation, sequence_attention_operation, norm_operation;
-extern const operation rotate_operation, mean_operation, low_rank_operation;
+extern const operation mean_operation, low_rank_operation;
 extern const operation observe_operation, likeliest_operation, rescore_operation;
 
 #define REQUIRE(condition) \

@@ -105,7 +105,7 @@ func TestMalformedNodesFailTheRun(t *testing.T) {
 			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), words(2, 2, 4, 16)}}, "panels == parts"},
 			{node{"Product", outputs, []v2.Tensor{zeros(2, 8), words(2, 1, 4, 16), zeros(31)}}, "bias->elements"},
 			{node{"Quantize", nil, []v2.Tensor{zeros(2, 0)}}, "x->shape[1] > 0"},
-			{sequence(zeros(3, 0)), "a.head_size > 0"},
+			{sequence(zeros(3, 0)), "queries->elements > 0"},
 			{sequence(zeros(3, 8), indices(2, 2)), "total == tokens"},
 			{sequence(zeros(3, 8), indices(4, -1)), "length_of[i] > 0"},
 			{sequence(zeros(3, 8), v2.Tensor{}, zeros(2, 3, 2)), "bias->elements"},

@@ -58,9 +58,27 @@ func TestEncoderWindows(t *testing.T) {
 
 func TestEncoderRotation(t *testing.T) {
 	compareAttention(t, "", graph.EncoderShape{Width: 20}, func(e *graph.Encoder, r random, a *graph.SequenceAttention) {
-		cos, sin := e.Constant(r.tensor(0.7, sequenceContext, 5)), e.Constant(r.tensor(0.7, sequenceContext, 5))
-		a.Query, a.Key = e.Rotate(a.Query, cos, sin, a.Width), e.Rotate(a.Key, cos, sin, a.Width)
+		a.Cos, a.Sin = e.Constant(r.tensor(0.7, sequenceContext, 5)), e.Constant(r.tensor(0.7, sequenceContext, 5))
 	})
+}
+
+func TestEncoderHeadsThatShareKeys(t *testing.T) {
+	const kvHeads, size = 2, 6
+	// Five does not divide a piece of queries, so pieces start within a token.
+	for _, group := range []int{2, 5} {
+		for _, joined := range []bool{false, true} {
+			width := kvHeads * group * size
+			compareAttention(t, fmt.Sprint(group, joined), graph.EncoderShape{Width: width, Window: 70}, func(e *graph.Encoder, r random, a *graph.SequenceAttention) {
+				a.Heads, a.KVHeads, a.Causal, a.Local = kvHeads*group, kvHeads, joined, group == 5
+				a.Cos, a.Sin = e.Constant(r.tensor(0.7, sequenceContext, size/2)), e.Constant(r.tensor(0.7, sequenceContext, size/2))
+				if joined {
+					a.Query, a.Key, a.Value = e.Linear(a.Query, r.linear(width, width+2*kvHeads*size)), graph.Value{}, graph.Value{}
+				} else {
+					a.Key, a.Value = e.Linear(a.Key, r.linear(width, kvHeads*size)), e.Linear(a.Value, r.linear(width, kvHeads*size))
+				}
+			})
+		}
+	}
 }
 
 func TestEncoderBiasByDistance(t *testing.T) {
@@ -89,8 +107,9 @@ func TestMalformedEncoderNodesFailTheRun(t *testing.T) {
 	attention := func(more ...v2.Tensor) node {
 		return node{"SequenceAttention", map[string]int64{"heads": 2}, slices.Concat([]v2.Tensor{x, x, x, indices(3)}, more)}
 	}
-	rotation := func(positions, cos, sin v2.Tensor) node {
-		return node{"Rotate", nil, []v2.Tensor{x, positions, cos, sin}}
+	rotation := func(cos, sin v2.Tensor) node { return attention(none, none, none, none, cos, sin) }
+	joined := func(width int64) node {
+		return node{"SequenceAttention", map[string]int64{"heads": 2, "outputs": width}, []v2.Tensor{zeros(3, 9)}}
 	}
 	eachInstructionSet(t, "", func(t *testing.T) {
 		s := newSubject(t, true, 0)
@@ -114,10 +133,13 @@ func TestMalformedEncoderNodesFailTheRun(t *testing.T) {
 			{node{"Mean", nil, []v2.Tensor{x, indices(1, 2), zeros(2, 1, 1)}}, "<= longest"},
 			{node{"Mean", nil, []v2.Tensor{x, indices(2, 2), zeros(2, 1, 2)}}, "total =="},
 			{node{"Mean", nil, []v2.Tensor{x, indices(1, 2), zeros(1, 1, 2)}}, "lengths->elements"},
-			{rotation(indices(0, 1), zeros(3, 2), zeros(3, 2)), "positions->elements"},
-			{rotation(indices(0, 1, 3), zeros(3, 2), zeros(3, 2)), "< cos->shape[0]"},
-			{rotation(indices(0, 1, 2), zeros(3, 3), zeros(3, 3)), "x->shape[1] %"},
-			{rotation(indices(0, 1, 2), zeros(3, 2), none), "sin->elements"},
+			{rotation(zeros(2, 2), zeros(2, 2)), "<= cos->shape[0]"},
+			{rotation(zeros(3, 3), zeros(3, 3)), "cos->shape[1] == size"},
+			{rotation(zeros(3, 2), none), "sin->elements"},
+			{joined(10), "width <= pitch"},
+			{joined(8), "kv_width > 0"},
+			{joined(4), "width + 2 * kv_width"},
+			{node{"SequenceAttention", map[string]int64{"heads": 2}, []v2.Tensor{x, zeros(3, 12), zeros(3, 12)}}, "width % kv_width"},
 		} {
 			require.ErrorContains(t, c.run(s), c.want)
 		}
