@@ -12,6 +12,8 @@ ROPE_TYPES = {"default": 50, "linear": 10, "dynamic": 8, "yarn": 16, "llama3": 1
 LONGROPE_FACTORS = ["short_factor", "long_factor"]
 LAYER_TYPES = ["full_attention", "sliding_attention"]
 DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
+# These also read whole texts, under an encoder's heads.
+HEADED_DECODERS = ["llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
 ENCODERS = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert"]
 ENCODERS += ["mpnet", "modernbert", "deberta-v2", "nomic_bert"]
 

@@ -7,17 +7,29 @@ import checkpoints
 import torch
 import transformers
 from case import Case, write_settings
-from configs import config_for
+from configs import HEADED_DECODERS, config_for
 from draw import BOTH, Draw, Options
 from texts import WORDS, text, texts
 from tokenization import added_tokens, tokenizer_for
 
 
-def save_encoder(draw: Draw, family: str, folder: Path, auto_class: Any, **config_options: Any) -> Any:
+def both_ways(draw: Draw, family: str) -> Options:
+    """Now and then a decoder's tokens see those that follow them too."""
+    if family == "gemma3_text" and draw.chance(0.5):
+        return {"use_bidirectional_attention": True}
+    return draw.some(is_causal=(0.25, [False, False, True]))
+
+
+def save_encoder(
+    draw: Draw, family: str, folder: Path, auto_class: Any, template: str | None = None, **config_options: Any
+) -> Any:
     """Saves a model, and returns its tokenizer."""
     positions = draw.choice([160, 512])
     limit = draw.some(model_max_length=(0.9, [positions, positions, 128]))
     tokenizer = tokenizer_for(draw, family, **limit)
+    if family in HEADED_DECODERS:
+        tokenizer.pad_token, tokenizer.chat_template = tokenizer.pad_token or tokenizer.eos_token, template
+        config_options |= both_ways(draw, family)
     config = config_for(draw, family, tokenizer, positions if limit else 512, **config_options)
     checkpoints.save(draw, folder, checkpoints.model_for(draw, auto_class, config), tokenizer)
     return tokenizer
@@ -42,9 +54,8 @@ def plain_tokens(family: str, tokenizer: Any) -> list[str]:
 
 def feature_extraction(draw: Draw, family: str, folder: Path) -> Case:
     has_head = draw.chance(0.2)
-    tokenizer = save_encoder(
-        draw, family, folder, transformers.AutoModelForMaskedLM if has_head else transformers.AutoModel
-    )
+    headed = transformers.AutoModelForCausalLM if family in HEADED_DECODERS else transformers.AutoModelForMaskedLM
+    tokenizer = save_encoder(draw, family, folder, headed if has_head else transformers.AutoModel)
     if has_head:
         write_settings(folder, task="feature-extraction")
     cut = truncation(draw)

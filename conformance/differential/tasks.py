@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import answers
 import encoders
+import language_models
 import sentences
 from case import Case
-from configs import DECODERS, ENCODERS
+from configs import DECODERS, ENCODERS, HEADED_DECODERS
 from draw import Draw
 from generation import generation_case
 
@@ -19,6 +20,9 @@ class Task(NamedTuple):
     families: list[str]
     make: Callable[[Draw, str, Path], Case]
 
+
+CLASSIFYING_DECODERS = [name for name in HEADED_DECODERS if name != "granite"]
+TAGGING_DECODERS = [name for name in CLASSIFYING_DECODERS if name != "gemma3_text"]
 
 TASKS = {
     "generation": Task(24, DECODERS, generation_case),
@@ -33,4 +37,11 @@ TASKS = {
     "token-classification": Task(7, ENCODERS, encoders.token_classification),
     "fill-mask": Task(6, ENCODERS, encoders.fill_mask),
     "question-answering": Task(4, [name for name in ENCODERS if name != "nomic_bert"], answers.question_answering),
+    "decoder-features": Task(2, HEADED_DECODERS, encoders.feature_extraction),
+    "decoder-embeddings": Task(3, HEADED_DECODERS, sentences.embeddings),
+    "decoder-classification": Task(2, CLASSIFYING_DECODERS, encoders.text_classification),
+    "decoder-ranking": Task(1, CLASSIFYING_DECODERS, sentences.ranking),
+    "decoder-tagging": Task(1, TAGGING_DECODERS, encoders.token_classification),
+    "chat-embeddings": Task(2, HEADED_DECODERS, language_models.embeddings),
+    "chat-ranking": Task(3, HEADED_DECODERS, language_models.ranking),
 }

@@ -52,7 +52,10 @@ func TestEachEncoderFamilysOwnPartShows(t *testing.T) {
 }
 
 func TestAnEncodersRowsAreTheSameInAnyCompany(t *testing.T) {
-	for _, name := range []string{"mpnet-states", "modernbert-states", "modernbert-sequence", "deberta-v2-states", "nomic_bert-states", "sentences-mean"} {
+	for _, name := range []string{
+		"mpnet-states", "modernbert-states", "modernbert-sequence", "deberta-v2-states", "nomic_bert-states", "sentences-mean",
+		"sentences-qwen3", "sentences-gemma3", "cross-encoder-gemma3", "llama-tokens",
+	} {
 		t.Run(name, func(t *testing.T) {
 			m := loadEncoder(t, runtimes.Spec{Files: tinyEncoder(name)})
 			batch := newSubject(t, tinyEncoder(name)).sequences(61, 70, 67, 80, 66, 75)

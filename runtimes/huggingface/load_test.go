@@ -36,7 +36,7 @@ func TestAConfigThatWeCannotHonourFailsByName(t *testing.T) {
 	type object = map[string]any
 	for want, changes := range map[string]object{
 		`model_type "falcon" is not supported`:                       {"model_type": "falcon"},
-		`"llama" is not supported as an encoder`:                     {"architectures": []string{"LlamaForSequenceClassification"}},
+		`"gpt2" is not supported as an encoder`:                      {"model_type": "gpt2", "architectures": []string{"GPT2ForSequenceClassification"}},
 		"LlamaWithValueHead is not supported":                        {"architectures": []string{"LlamaWithValueHead"}},
 		`rope_scaling.rope_type: "longrope"`:                         {"rope_scaling": object{"rope_type": "longrope"}},
 		"rope_scaling.llama_4_scaling_beta":                          {"rope_scaling": object{"type": "yarn", "factor": 2, "llama_4_scaling_beta": 1}},

@@ -45,7 +45,7 @@ func taskNamed(task string) string {
 // task from them, unless the task is given.
 func choosePipeline(ctx context.Context, s *source.Model) (p pipeline.Pipeline, err error) {
 	task := taskNamed(s.Spec.Task)
-	if able := encode.Tasks(s); len(able) > 0 {
+	if able := encode.Tasks(s, task); len(able) > 0 {
 		p, err = encode.Choose(ctx, s, task, able)
 	} else {
 		p, err = generate.Choose(ctx, s, task)

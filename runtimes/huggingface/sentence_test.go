@@ -44,7 +44,7 @@ func TestSentenceFilesAreRefusedByName(t *testing.T) {
 		`config_args.num_hidden_layers: this key is not`:       prefixed(t, older, transformerFile, `"config_args": {"num_hidden_layers": 1}`),
 		`processing_kwargs.text.add_special_tokens: false`:     prefixed(t, older, transformerFile, `"processing_kwargs": {"text": {"add_special_tokens": false}}`),
 		`only the last_hidden_state of the method forward`:     changed(transformerFile, "last_hidden_state", "pooler_output"),
-		`puts each text through the chat template`:             changed(transformerFile, `"text": {`, `"message": {}, "text": {`),
+		`through a chat template, but it has none`:             changed(transformerFile, `"text": {`, `"message": {`),
 		`pooling_mode: "median" is not cls, max`:               changed("1_Pooling/config.json", `"cls"`, `"median"`),
 		`1_Pooling/config.json: attention_heads: this key`:     prefixed(t, older, "1_Pooling/config.json", `"attention_heads": 2`),
 		`include_prompt: must be true or false`:                changed("1_Pooling/config.json", `true`, `0`),

@@ -33,16 +33,26 @@ func newClassifier(base *Model, s *source.Model, labels []string) (*classifier, 
 	return m, nil
 }
 
-// readout wants the rows that a head over whole sequences reads.
+// readout is encodeSequence for a head over whole sequences.
 func (m *Model) readout(cut tasks.Truncation, strategy tokenizer.Strategy, texts ...string) (encoder.Sequence, tasks.Reading, error) {
 	s, read, err := m.encodeSequence(cut, strategy, texts...)
+	s.Wanted = m.headRows(s.IDs)
+	return s, read, err
+}
+
+// headRows are those that a head over whole sequences reads. They are nil for all.
+func (m *Model) headRows(ids []int32) []int32 {
 	switch {
 	case m.shape.ReadsLast:
-		s.Wanted = []int32{int32(len(s.IDs) - 1)}
-	case !m.shape.Mean:
-		s.Wanted = []int32{0}
+		last := len(ids) - 1
+		for last > 0 && m.shape.Padding != nil && ids[last] == *m.shape.Padding {
+			last--
+		}
+		return []int32{int32(last)}
+	case m.shape.Mean:
+		return nil
 	}
-	return s, read, err
+	return []int32{0}
 }
 
 // Classify implements [tasks.Classifier].

@@ -20,19 +20,29 @@ const maxLabels = 1 << 20
 var stateTasks = []string{codecs.TaskFeatureExtraction, codecs.TaskSentenceEmbeddings, codecs.TaskSentenceSimilarity}
 
 // Tasks lists what an encoder's files allow, with the inferred task
-// first. It is empty for a model that generates.
-func Tasks(s *source.Model) []string {
+// first. It is empty for a model that is to generate. asked may be empty.
+func Tasks(s *source.Model, asked string) []string {
 	modelType, _ := s.Config["model_type"].(string)
 	class := className(s)
 	has := func(suffixes ...string) bool {
 		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(class, suffix) })
 	}
 	hasDecoder := s.Config["is_encoder_decoder"] == true || modelType == "bart"
-	isEncoder := !hasDecoder && !has("ForCausalLM", "LMHeadModel", "ForConditionalGeneration") &&
+	hasModules := slices.Contains(s.Names, source.ModulesFile)
+	if !hasDecoder && (has("ForCausalLM") || class == "" && arch.Generates(modelType)) {
+		// A language model generates, unless sentence-transformers saved it or it is told otherwise.
+		if codecs.Generates(asked) || !hasModules && !IsTask(asked) {
+			return nil
+		}
+		return []string{
+			codecs.TaskSentenceEmbeddings, codecs.TaskSentenceSimilarity, codecs.TaskFeatureExtraction, codecs.TaskTextRanking, codecs.TaskTextGeneration,
+		}
+	}
+	isEncoder := !hasDecoder && !has("LMHeadModel", "ForConditionalGeneration") &&
 		(slices.Contains(arch.EncoderTypes(), modelType) || class != "" && exportedGraph(s) != "")
 
 	var inferred []string
-	if slices.Contains(s.Names, source.ModulesFile) {
+	if hasModules {
 		inferred = []string{codecs.TaskSentenceEmbeddings}
 	}
 	switch {
@@ -78,6 +88,8 @@ func className(s *source.Model) string {
 	}
 	return ""
 }
+
+func isLanguageModel(s *source.Model) bool { return strings.HasSuffix(className(s), "ForCausalLM") }
 
 // sequenceTasks takes one unnamed label for a cross-encoder, and a label for
 // entailment for a zero-shot model.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
@@ -46,9 +47,13 @@ type embedder struct {
 	width, dimensions int
 }
 
-func newEmbedder(base *Model, modules *sentenceModel) (*embedder, error) {
+func newEmbedder(ctx context.Context, base *Model, l *pipeline.Loader, modules *sentenceModel) (*embedder, error) {
 	width, err := modules.outputWidth(base.shape.Width)
-	return &embedder{sentenceEncoder{base, modules}, width, min(*cmp.Or(modules.Dimensions, &width), width)}, err
+	if err != nil {
+		return nil, err
+	}
+	sentences, err := newSentenceEncoder(ctx, base, l, modules, 1)
+	return &embedder{sentences, width, min(*cmp.Or(modules.Dimensions, &width), width)}, err
 }
 
 // Embed implements [tasks.Embedder].
@@ -60,17 +65,21 @@ func (m *embedder) Embed(ctx context.Context, call tasks.EmbedCall) ([]tasks.Emb
 	if err != nil {
 		return nil, err
 	}
+	if call.TokenIDs != nil && m.template != nil {
+		return nil, codecs.Refuse("inputs", "token ids are not supported, since this model puts each text through its chat template; %s", sendTextAdvice)
+	}
 	if call.TokenIDs != nil && prompt != "" {
 		return nil, codecs.Refuse("inputs", `token ids are not supported with the prompt %.60q, since nothing is added to them; %s, or set prompt to ""`,
 			prompt, sendTextAdvice)
 	}
 	results := make([]tasks.Embedding, len(call.Texts)+len(call.TokenIDs))
 	reply := replyCost{bytes: int64(len(results)*cmp.Or(call.Dimensions, m.dimensions)) * vectorValueCost}
+	read := m.reader(ctx, call.Truncation, prompt)
 	vectors, err := m.vectors(ctx, len(results), prompt, reply, func(i int) (s encoder.Sequence, err error) {
 		if call.TokenIDs != nil {
 			s, results[i].Reading, err = m.takeTokenIDs(call.Truncation, call.TokenIDs[i])
 		} else {
-			s, results[i].Reading, err = m.encodeSequence(call.Truncation, tokenizer.LongestFirst, prompt+call.Texts[i])
+			s, results[i].Reading, err = read(call.Texts[i])
 		}
 		return s, err
 	})
@@ -81,6 +90,15 @@ func (m *embedder) Embed(ctx context.Context, call tasks.EmbedCall) ([]tasks.Emb
 		results[i].Vector = m.finish(vector, call)
 	}
 	return results, nil
+}
+
+func (m *embedder) reader(ctx context.Context, cut tasks.Truncation, prompt string) textReader {
+	if m.template != nil {
+		return m.template.reader(ctx, m.Model, cut, prompt, 1)
+	}
+	return func(texts ...string) (encoder.Sequence, tasks.Reading, error) {
+		return m.encodeSequence(cut, tokenizer.LongestFirst, prompt+texts[0])
+	}
 }
 
 // finish cuts a vector and normalizes it. The model's own truncate_dim comes

@@ -59,6 +59,8 @@ type Pipeline struct {
 	task   string
 	head   arch.Head
 	labels []string
+	// answers are the tokens of [arch.HeadAnswers].
+	answers []int32
 	// sentences is nil unless the task is one of [sentenceClasses].
 	sentences *sentenceModel
 	// likeKServe is what [followsKServe] says.
@@ -102,10 +104,16 @@ func Choose(ctx context.Context, s *source.Model, task string, able []string) (_
 		if p.sentences, err = readSentenceModel(ctx, s, class, savedClass); err != nil {
 			return nil, err
 		}
-		if p.sentences.poolsOnly(tasks.PoolMean) {
+		if p.likeKServe {
+			p.sentences.pooling, p.sentences.messages = []tasks.Pooling{tasks.PoolMean}, nil
+		}
+		switch p.answers = p.sentences.answers; {
+		case p.sentences.poolsOnly(tasks.PoolMean):
 			p.head = arch.HeadMean
-		} else if p.pools() {
+		case p.pools():
 			p.head = arch.HeadStates
+		case p.answers != nil:
+			p.head = arch.HeadAnswers
 		}
 	}
 	if p.head == arch.HeadSequence || p.head == arch.HeadTokens {
@@ -114,8 +122,12 @@ func Choose(ctx context.Context, s *source.Model, task string, able []string) (_
 		}
 	}
 
-	built, err := arch.ReadEncoder(s.Config, p.head, len(p.labels))
-	if file := exportedGraph(s); file != "" && s.TakesExport(ctx, err) {
+	built, err := arch.ReadEncoder(s.Config, p.head, len(p.labels), p.answers...)
+	if p.head == arch.HeadAnswers && err != nil {
+		// No export has that head.
+		return nil, fmt.Errorf("%s: %w", source.ConfigFile, err)
+	}
+	if file := exportedGraph(s); file != "" && p.head != arch.HeadAnswers && s.TakesExport(ctx, err) {
 		return exportedEncoding{p, file}, nil
 	}
 	if err != nil {
@@ -129,7 +141,12 @@ func Choose(ctx context.Context, s *source.Model, task string, able []string) (_
 func (*Pipeline) Generates() bool { return false }
 
 // Variant implements [pipeline.Pipeline].
-func (p *Pipeline) Variant() string { return "encoder " + string(p.head) }
+func (p *Pipeline) Variant() string {
+	if p.answers != nil {
+		return fmt.Sprint("encoder ", p.head, p.answers)
+	}
+	return "encoder " + string(p.head)
+}
 
 // Load implements [pipeline.Pipeline].
 func (p *Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model, error) {
@@ -166,7 +183,7 @@ func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.En
 	} else if l.Source.Settings.AutoTruncate && p.task != codecs.TaskQuestionAnswering {
 		config = truncating(config)
 	}
-	head, width, err := p.wrap(base, l)
+	head, width, err := p.wrap(ctx, base, l)
 	if err != nil {
 		return nil, err
 	}
@@ -207,13 +224,16 @@ func batcherOptions(l *pipeline.Loader) encoder.Options {
 
 // wrap gives the model the typed calls that its head can answer. width is that
 // of the vectors in its replies.
-func (p *Pipeline) wrap(base *Model, l *pipeline.Loader) (model any, width int, err error) {
+func (p *Pipeline) wrap(ctx context.Context, base *Model, l *pipeline.Loader) (model any, width int, err error) {
 	switch {
 	case p.task == codecs.TaskTextRanking:
-		model, err = newRanker(base, l.Source, p.sentences)
+		model, err = newRanker(ctx, base, l, p.sentences)
 	case p.pools():
-		m, err := newEmbedder(base, p.sentences)
-		return m, m.dimensions, err
+		m, err := newEmbedder(ctx, base, l, p.sentences)
+		if err != nil {
+			return nil, 0, err
+		}
+		return m, m.dimensions, nil
 	case p.head == arch.HeadSequence:
 		model, err = newClassifier(base, l.Source, p.labels)
 	case p.head == arch.HeadTokens:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
@@ -19,18 +20,19 @@ type ranker struct {
 	activation tasks.Activation
 }
 
-func newRanker(base *Model, s *source.Model, modules *sentenceModel) (_ *ranker, err error) {
-	scores := base.shape.Width
-	if modules.pooling != nil {
-		if scores, err = modules.outputWidth(base.shape.Width); err != nil {
-			return nil, err
-		}
+func newRanker(ctx context.Context, base *Model, l *pipeline.Loader, modules *sentenceModel) (*ranker, error) {
+	scores, err := modules.outputWidth(base.shape.Width)
+	if err != nil {
+		return nil, err
 	}
 	if scores != 1 {
 		return nil, fmt.Errorf("%s: ranking needs one score for each pair, and this model gives %d", source.ModulesFile, scores)
 	}
-	m := &ranker{sentenceEncoder: sentenceEncoder{base, modules}}
-	if m.activation, err = torchActivation(cmp.Or(modules.Activation, rankActivation(s), "torch.nn.Sigmoid")); err != nil {
+	m := &ranker{}
+	if m.sentenceEncoder, err = newSentenceEncoder(ctx, base, l, modules, 2); err != nil {
+		return nil, err
+	}
+	if m.activation, err = torchActivation(cmp.Or(modules.Activation, rankActivation(l.Source), "torch.nn.Sigmoid")); err != nil {
 		return nil, fmt.Errorf("the cross-encoder's activation_fn %w", err)
 	}
 	return m, nil
@@ -45,15 +47,10 @@ func (m *ranker) Rank(ctx context.Context, call tasks.RankCall) ([]tasks.Relevan
 	if err != nil {
 		return nil, err
 	}
-	pairs := withPrompt(prompt, call.Pairs)
-	shared := m.sharing(pairs)
-	encode := shared.encodeSequence
-	if m.modules.pooling == nil {
-		encode = shared.readout
-	}
+	pairs, read := m.reader(ctx, call, prompt)
 	results := make([]tasks.Relevance, len(call.Pairs))
 	logits, err := m.vectors(ctx, len(results), prompt, replyCost{}, func(i int) (s encoder.Sequence, err error) {
-		s, results[i].Reading, err = encode(call.Truncation, tokenizer.LongestFirst, pairs[i].First, pairs[i].Second)
+		s, results[i].Reading, err = read(pairs[i].First, pairs[i].Second)
 		return s, err
 	})
 	if err != nil {
@@ -65,6 +62,18 @@ func (m *ranker) Rank(ctx context.Context, call tasks.RankCall) ([]tasks.Relevan
 		}
 	}
 	return results, nil
+}
+
+// reader also gives the pairs that it is to read.
+func (m *ranker) reader(ctx context.Context, call tasks.RankCall, prompt string) ([]codecs.Pair, textReader) {
+	if m.template != nil {
+		return call.Pairs, m.template.reader(ctx, m.Model, call.Truncation, prompt, 2)
+	}
+	pairs := withPrompt(prompt, call.Pairs)
+	shared := m.sharing(pairs)
+	return pairs, func(texts ...string) (encoder.Sequence, tasks.Reading, error) {
+		return shared.encodeSequence(call.Truncation, tokenizer.LongestFirst, texts...)
+	}
 }
 
 // withPrompt puts prompt before each query, and makes no second copy of one that is repeated.

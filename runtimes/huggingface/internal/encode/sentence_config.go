@@ -105,6 +105,7 @@ type transformerConfig struct {
 	Modalities map[string]struct {
 		Method string `json:"method"`
 		Output any    `json:"method_output_name"`
+		Format string `json:"format"`
 	} `json:"modality_config"`
 }
 
@@ -113,6 +114,7 @@ type transformerConfig struct {
 var transformerOutputs = map[string][2]string{
 	"feature-extraction":      {"last_hidden_state", "token_embeddings"},
 	"sequence-classification": {"logits", "scores"},
+	"text-generation":         {"logits", "causal_logits"},
 }
 
 func (m *sentenceModel) readTransformer(ctx context.Context, s *source.Model) error {
@@ -128,6 +130,10 @@ func (m *sentenceModel) readTransformer(ctx context.Context, s *source.Model) er
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		m.lowerCase, m.hasScores = config.LowerCase, config.Task == "sequence-classification"
+		m.givesLogits = config.Task == "text-generation"
+		if message, usesTemplate := config.Modalities["message"]; usesTemplate {
+			m.messages = &messageForm{format: message.Format}
+		}
 		m.limit = tokenLimit{int(min(config.MaxTokens, math.MaxInt32)), "max_seq_length in " + name}
 		if err := cmp.Or(config.checkOutput(), m.readKwargs(name, object)); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
@@ -139,15 +145,15 @@ func (m *sentenceModel) readTransformer(ctx context.Context, s *source.Model) er
 
 func (c transformerConfig) checkOutput() error {
 	outputs, isServed := transformerOutputs[c.Task]
-	text := c.Modalities["text"]
-	_, usesTemplate := c.Modalities["message"]
+	text, usesTemplate := c.Modalities["message"]
+	if !usesTemplate {
+		text = c.Modalities["text"]
+	}
 	switch {
 	case !isServed:
-		return fmt.Errorf("transformer_task: %.60q is not supported, only feature-extraction and sequence-classification", c.Task)
+		return fmt.Errorf("transformer_task: %.60q is not supported, only feature-extraction, sequence-classification and text-generation", c.Task)
 	case c.Modalities == nil:
 		return nil
-	case usesTemplate:
-		return fmt.Errorf("modality_config: %q puts each text through the chat template, which is not supported", "message")
 	case text.Method != "forward" || text.Output != outputs[0]:
 		return fmt.Errorf("modality_config: only the %s of the method forward is supported for text", outputs[0])
 	case c.Output != outputs[1]:
@@ -179,6 +185,12 @@ func (m *sentenceModel) readKwargs(file string, object map[string]any) error {
 			if tokens, isSet := kwargs[key].(int64); isSet {
 				m.limit = tokenLimit{int(tokens), place.path + "." + key + " in " + file}
 			}
+		}
+	}
+	processing, _ := object["processing_kwargs"].(map[string]any)
+	if arguments, isSet := processing["chat_template"].(map[string]any); isSet && m.messages != nil {
+		if err := m.messages.readArguments(arguments); err != nil {
+			return fmt.Errorf("processing_kwargs.chat_template.%w", err)
 		}
 	}
 	return nil

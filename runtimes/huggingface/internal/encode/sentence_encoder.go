@@ -3,10 +3,13 @@ package encode
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/tasks"
 )
@@ -15,6 +18,24 @@ import (
 type sentenceEncoder struct {
 	*Model
 	modules *sentenceModel
+	// template is nil if texts go to the tokenizer as they are.
+	template *templated
+}
+
+// newSentenceEncoder is for sequences of so many texts.
+func newSentenceEncoder(ctx context.Context, base *Model, l *pipeline.Loader, modules *sentenceModel, texts int) (sentenceEncoder, error) {
+	template, err := modules.messages.open(ctx, l.Source.Chat, texts)
+	switch dropsPair := errors.Is(err, errDropsPair); {
+	case dropsPair && modules.messages.isDefault && modules.answers == nil:
+		// A classifier that was made of a chat model keeps its template, which transformers does not apply.
+		l.Logger.Info("a query and a document are read as a plain pair, so callers must add any wording that the model was trained with", "reason", err)
+		err = nil
+	case dropsPair:
+		err = fmt.Errorf("%w, so it cannot rank; put one that does in the model's folder, as chat_template.jinja", err)
+	case template != nil:
+		l.Logger.Info("texts go through the model's chat template, as in sentence-transformers")
+	}
+	return sentenceEncoder{base, modules, template}, err
 }
 
 func (m sentenceEncoder) prompt(asked tasks.Prompt) (string, error) {
@@ -38,7 +59,7 @@ func (m sentenceEncoder) vectors(ctx context.Context, count int, prompt string, 
 		return nil, codecs.Refuse("prompt", "%w", err)
 	}
 	skipped := func(s encoder.Sequence) int { return min(promptTokens, len(s.IDs)-1) }
-	firstOnly := m.modules.poolsOnly(tasks.PoolFirst)
+	firstOnly, lastOnly := m.modules.poolsOnly(tasks.PoolFirst), m.modules.poolsOnly(tasks.PoolLast)
 
 	sequences := make([]encoder.Sequence, count)
 	err = m.each(ctx, count, func(i int) (err error) {
@@ -46,9 +67,14 @@ func (m sentenceEncoder) vectors(ctx context.Context, count int, prompt string, 
 		if *s, err = encode(i); err != nil {
 			return err
 		}
-		if firstOnly {
+		switch {
+		case m.modules.pooling == nil:
+			s.Wanted = m.headRows(s.IDs)
+		case firstOnly:
 			s.Wanted = []int32{int32(skipped(*s))}
-		} else if m.shape.Mean && promptTokens > 0 {
+		case lastOnly:
+			s.Wanted = []int32{int32(len(s.IDs) - 1)}
+		case m.shape.Mean && promptTokens > 0:
 			for position := skipped(*s); position < len(s.IDs); position++ {
 				s.Wanted = append(s.Wanted, int32(position))
 			}
@@ -63,7 +89,7 @@ func (m sentenceEncoder) vectors(ctx context.Context, count int, prompt string, 
 		return nil, err
 	}
 	for i := range vectors {
-		if m.modules.pooling != nil && !firstOnly && !m.shape.Mean {
+		if m.modules.pooling != nil && !firstOnly && !lastOnly && !m.shape.Mean {
 			vectors[i] = tasks.Pool(m.modules.pooling, vectors[i], m.shape.Width, skipped(sequences[i]))
 		}
 		for _, layer := range m.modules.layers {
@@ -75,7 +101,7 @@ func (m sentenceEncoder) vectors(ctx context.Context, count int, prompt string, 
 
 // unpooledTokens is how many tokens the pooling leaves out for a prompt.
 func (m sentenceEncoder) unpooledTokens(prompt string) (int, error) {
-	if err := m.CheckTextSize(prompt); err != nil || prompt == "" || m.modules.poolsPrompt {
+	if err := m.CheckTextSize(prompt); err != nil || prompt == "" || m.modules.poolsPrompt || m.template != nil {
 		return 0, err
 	}
 	ids, err := m.Tokenizer.IDs(prompt, true)

@@ -44,13 +44,22 @@ var (
 		// Precision and kernels are ours to choose, and no module reads the pooler.
 		"dtype", "torch_dtype", "attn_implementation", "add_pooling_layer", "use_cache",
 	}}
-	tokenizerKwargs = loadingKwargs.With(keys.Table{Applied: []string{"model_max_length"}, Harmless: []string{"use_fast"}})
+	tokenizerKwargs = loadingKwargs.With(keys.Table{Applied: []string{"model_max_length"}, Harmless: []string{"use_fast", "padding_side"}})
 	// textKwargs go to each call of the tokenizer.
 	textKwargs = keys.Table{
 		Applied: []string{"max_length"},
-		// Padding is masked.
-		Harmless: []string{"padding", "pad_to_multiple_of", "return_tensors"},
+		// Padding is masked, and only the last token's logits are read.
+		Harmless: []string{"padding", "pad_to_multiple_of", "return_tensors", "logits_to_keep"},
 		Refused:  map[string][]string{"truncation": {"true", `"longest_first"`}, "add_special_tokens": {"true"}, "padding_side": {`"right"`}},
+	}
+	// templateKwargs go to apply_chat_template.
+	templateKwargs = keys.Table{
+		Applied:  []string{"add_generation_prompt", "restore_suffix"},
+		Harmless: []string{"padding", "return_tensors"},
+		Refused: map[string][]string{
+			"truncation": {"true", `"longest_first"`}, "continue_final_message": {"false"},
+			"max_length": nil, "chat_template": nil, "tools": nil, "documents": nil, "messages": nil,
+		},
 	}
 )
 
@@ -74,6 +83,11 @@ var denseKeys = keys.Table{
 }
 
 var normalizeKeys = keys.Table{Refused: map[string][]string{"module_input_name": pooledVector, "module_output_name": pooledVector}}
+
+var logitScoreKeys = keys.Table{
+	Applied: []string{"true_token_id", "false_token_id"},
+	Refused: map[string][]string{"module_input_name": {`"causal_logits"`}},
+}
 
 var layerNormKeys = keys.Table{Applied: []string{"dimension"}}
 

@@ -13,6 +13,6 @@ import (
 func TestTablesCoverSentenceTransformers(t *testing.T) {
 	keystest.Covers(t, "../../testdata/encoders/sentence_keys.py", map[string]keys.Table{
 		source.ModulesFile: moduleEntryKeys, sentenceConfigFile: sentenceConfigKeys, "Transformer": transformerKeys, "Pooling": poolingKeys,
-		"Dense": denseKeys, "Normalize": normalizeKeys, "LayerNorm": layerNormKeys, "Dropout": dropoutKeys,
+		"Dense": denseKeys, "Normalize": normalizeKeys, "LayerNorm": layerNormKeys, "Dropout": dropoutKeys, "LogitScore": logitScoreKeys,
 	})
 }

@@ -23,6 +23,11 @@ type sentenceModel struct {
 	// limit is zero unless the files set one.
 	limit     tokenLimit
 	lowerCase bool
+	// messages is nil if texts go to the tokenizer as they are.
+	messages *messageForm
+	// givesLogits says that the transformer is a language model, and answers are the tokens that make its score.
+	givesLogits bool
+	answers     []int32
 	// pooling is nil for a cross-encoder whose transformer has a head of its own.
 	pooling []tasks.Pooling
 	// poolsPrompt counts the prompt's tokens in the pooling.
@@ -45,10 +50,7 @@ func readSentenceModel(ctx context.Context, s *source.Model, class, savedClass s
 	switch savedClass {
 	case class:
 	case "", embedderClass, crossEncoderClass:
-		if class == embedderClass {
-			m.pooling = []tasks.Pooling{tasks.PoolMean}
-		}
-		return m, nil
+		return m, m.takeDefaults(ctx, s, class)
 	default:
 		return nil, fmt.Errorf("%s: model_type %.60q is not supported, only %s and %s", sentenceConfigFile, savedClass, embedderClass, crossEncoderClass)
 	}
@@ -75,6 +77,18 @@ func readSentenceModel(ctx context.Context, s *source.Model, class, savedClass s
 	return m, nil
 }
 
+func (m *sentenceModel) takeDefaults(ctx context.Context, s *source.Model, class string) error {
+	switch m.messages = (&messageForm{isDefault: true}); {
+	case class == embedderClass && isLanguageModel(s) && s.Config["is_causal"] != false:
+		m.pooling = []tasks.Pooling{tasks.PoolLast}
+	case class == embedderClass:
+		m.pooling = []tasks.Pooling{tasks.PoolMean}
+	case isLanguageModel(s):
+		return m.scoreByYesAndNo(ctx, s)
+	}
+	return nil
+}
+
 func (m *sentenceModel) readModules(ctx context.Context, s *source.Model) error {
 	data, err := s.Read(ctx, source.ModulesFile)
 	if err != nil {
@@ -96,11 +110,12 @@ func (m *sentenceModel) readModules(ctx context.Context, s *source.Model) error 
 			err = fmt.Errorf("%s: module %q is the model's own Python code, which ortserve does not run", source.ModulesFile, class)
 		case i == 0 && kind == "Transformer" && path.Clean(folder) == ".":
 			err = m.readTransformer(ctx, s)
-		case !m.hasScores && (i == 1 && kind == "Pooling" || i > 1 && slices.Contains(layerKinds, kind)):
+		case m.givesLogits && i == 1 && kind == "LogitScore",
+			!m.givesLogits && !m.hasScores && (i == 1 && kind == "Pooling" || i > 1 && slices.Contains(layerKinds, kind)):
 			err = m.readModule(ctx, s, kind, folder)
 		default:
 			err = fmt.Errorf("%s: module %d, %s in %q, is not supported; we build a Transformer in the model's own folder, "+
-				"Pooling, and then any of %s", source.ModulesFile, i, kind, folder, strings.Join(layerKinds, ", "))
+				"and then a LogitScore, or a Pooling and any of %s", source.ModulesFile, i, kind, folder, strings.Join(layerKinds, ", "))
 		}
 		if err != nil {
 			return err
@@ -127,6 +142,8 @@ func (m *sentenceModel) readModule(ctx context.Context, s *source.Model, kind, f
 		return fmt.Errorf("%s has no %s, which %s needs for its %s; copy the folder %s too", s.Files, name, source.ModulesFile, kind, folder)
 	case kind == "Pooling":
 		err = m.readPooling(object)
+	case kind == "LogitScore":
+		err = m.readLogitScore(object)
 	case kind == "Dense":
 		err = m.readDense(ctx, s, folder, object)
 	default:
@@ -191,9 +208,9 @@ func (m *sentenceModel) poolsOnly(mode tasks.Pooling) bool {
 	return slices.Equal(m.pooling, []tasks.Pooling{mode})
 }
 
-// outputWidth checks that each layer fits the one before.
-func (m *sentenceModel) outputWidth(hidden int) (int, error) {
-	width := hidden * len(m.pooling)
+// outputWidth takes the width of the transformer's rows, and checks that each layer fits the one before.
+func (m *sentenceModel) outputWidth(first int) (int, error) {
+	width := first * max(len(m.pooling), 1)
 	for _, layer := range m.layers {
 		if layer.in != 0 && layer.in != width {
 			return 0, fmt.Errorf("%s: a %s module takes %d values, but is given %d", source.ModulesFile, layer.kind, layer.in, width)

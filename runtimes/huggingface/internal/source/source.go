@@ -111,8 +111,11 @@ func (s *Model) CheckExport() error {
 	return nil
 }
 
-// ReadText reads the tokenizer, the chat templates and the defaults of generation.
+// ReadText reads the tokenizer, the chat templates and the defaults of generation, unless it has already.
 func (s *Model) ReadText(ctx context.Context) (err error) {
+	if s.Chat != nil {
+		return nil
+	}
 	if s.GenerationConfig, err = s.ReadOptionalObject(ctx, GenerationConfigFile); err != nil {
 		return err
 	}

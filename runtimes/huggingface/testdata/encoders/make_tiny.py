@@ -3,9 +3,10 @@
 "$(.ci/python transformers-4)" runtimes/huggingface/testdata/encoders/make_tiny.py
 "$(.ci/python reference)" runtimes/huggingface/testdata/encoders/make_tiny_current.py
 "$(.ci/python reference)" runtimes/huggingface/testdata/encoders/make_tiny_families.py
+"$(.ci/python reference)" runtimes/huggingface/testdata/encoders/make_tiny_decoders.py
 
 This script saves the folders as the older libraries do. The second completes their expected values,
-and the third adds newer families, so always run all three.
+and the others add newer families, so always run all four.
 """
 
 import json

@@ -12,6 +12,7 @@ from typing import Any
 
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.base.model import BaseModel
+from sentence_transformers.cross_encoder.modules import LogitScore
 from sentence_transformers.sentence_transformer import modules
 from sentence_transformers.util import decorators
 
@@ -61,6 +62,7 @@ def main() -> None:
         | keys_of("config", BaseModel._get_model_type, *writers)
         | dict_keys(*writers),
         "Transformer": module_keys(modules.Transformer) | dict_keys(renamer) | keys_of("kwargs", renamer),
+        "LogitScore": module_keys(LogitScore),
         "Pooling": module_keys(modules.Pooling) | set(pooling._LEGACY_POOLING_MODE_KWARGS),
     } | {name: module_keys(getattr(modules, name)) for name in ["Dense", "Normalize", "LayerNorm", "Dropout"]}
     print(json.dumps({name: sorted(keys) for name, keys in tables.items()}))

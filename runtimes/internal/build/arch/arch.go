@@ -59,6 +59,8 @@ type Model struct {
 	// come with it and without. spare starts those of weights that text does not need.
 	prefixes, spare []string
 	forward         func(*graph.Decoder, *checkpoint)
+	// stack is nil unless the family's layers can also read whole texts.
+	stack *stack
 	// encode is nil unless the model is an encoder-decoder.
 	encode func(*graph.SourceEncoder, *checkpoint)
 }

@@ -21,6 +21,8 @@ const (
 	HeadTokens     Head = "token-labels"
 	HeadSpans      Head = "spans"
 	HeadVocabulary Head = "vocabulary"
+	// HeadAnswers is a decoder's logits for a few chosen tokens.
+	HeadAnswers Head = "answers"
 )
 
 // encoderFamily is one model_type.
@@ -40,10 +42,26 @@ var encoderFamilies = map[string]encoderFamily{
 	"distilbert":  {readDistilBERT, distilBERTKeys},
 	"roberta":     {readRoBERTa, bertKeys},
 	"xlm-roberta": {readRoBERTa, bertKeys},
+
+	"gemma3_text": headed("gemma3_text", HeadSequence),
+	"granite":     headed("granite"),
+	"llama":       headed("llama", HeadSequence, HeadTokens),
+	"ministral":   headed("ministral", HeadSequence, HeadTokens),
+	"mistral":     headed("mistral", HeadSequence, HeadTokens),
+	"phi3":        headed("phi3", HeadSequence, HeadTokens),
+	"qwen2":       headed("qwen2", HeadSequence, HeadTokens),
+	"qwen3":       headed("qwen3", HeadSequence, HeadTokens),
+	"smollm3":     headed("smollm3", HeadSequence, HeadTokens),
 }
 
 // EncoderTypes lists the model types that [ReadEncoder] builds.
 func EncoderTypes() []string { return slices.Sorted(maps.Keys(encoderFamilies)) }
+
+// Generates reports whether [Read] builds a model type.
+func Generates(modelType string) bool {
+	_, known := generators()[modelType]
+	return known
+}
 
 // Encoder is an encoder architecture with the sizes of one config.json, and one head.
 type Encoder struct {
@@ -51,6 +69,7 @@ type Encoder struct {
 
 	head       Head
 	labels     int
+	answers    []int32
 	basePrefix string
 	// spare starts the names of weights that some head or other has. Those
 	// that this head does not take are passed over.
@@ -58,15 +77,16 @@ type Encoder struct {
 	forward func(*graph.Encoder, *checkpoint)
 }
 
-// ReadEncoder is [Read] for an encoder. labels sizes the heads that have any.
-func ReadEncoder(values map[string]any, head Head, labels int) (*Encoder, error) {
+// ReadEncoder is [Read] for an encoder. labels sizes the heads that have any,
+// and answers are the tokens of [HeadAnswers].
+func ReadEncoder(values map[string]any, head Head, labels int, answers ...int32) (*Encoder, error) {
 	c := &config{values: values}
 	modelType := c.text("model_type", "")
 	family, known := encoderFamilies[modelType]
 	if !known {
 		return nil, unbuiltType(modelType, "as an encoder")
 	}
-	e := &Encoder{head: head, labels: labels}
+	e := &Encoder{head: head, labels: labels, answers: answers}
 	family.read(c, e)
 	e.Shape.Mean = e.Shape.Mean || head == HeadMean
 	switch head {
@@ -76,6 +96,12 @@ func ReadEncoder(values map[string]any, head Head, labels int) (*Encoder, error)
 		e.Shape.Width = 2
 	case HeadVocabulary:
 		e.Shape.Width = e.Shape.Vocabulary
+	case HeadAnswers:
+		if e.Shape.Width = len(answers); !Generates(modelType) {
+			c.refuse("model_type", "%s gives no logits for a next token", modelType)
+		} else if id := slices.Max(answers); int(id) >= e.Shape.Vocabulary {
+			c.refuse("vocab_size", "the token %d, whose logit is to be a score, is not among these %d", id, e.Shape.Vocabulary)
+		}
 	}
 	return e, c.check(family.keys)
 }

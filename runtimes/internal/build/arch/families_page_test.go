@@ -48,7 +48,7 @@ var familyNotes = map[string]familyNote{
 		realEncoders: {"distilbert/distilbert-base-uncased-finetuned-sst-2-english", "distilbert/distilbert-base-cased-distilled-squad"},
 	}},
 	"gemma3":      {covers: "Multimodal Gemma 3. It serves text alone, and a request with an image is refused"},
-	"gemma3_text": {covers: "Gemma 3. It is known to overflow fp16, so on CUDA keep it in bf16 or fp32"},
+	"gemma3_text": {covers: "Gemma 3 and EmbeddingGemma. It is known to overflow fp16, so on CUDA keep it in bf16 or fp32"},
 	"gpt2":        {"GPT-2 and distilgpt2", map[string][]string{realGenerators: {"distilbert/distilgpt2"}}},
 	"granite":     {covers: "The dense Granite models"},
 	"llama": {"Llama 2 and 3, and SmolLM2. RoPE scaling may be `linear`, `dynamic`, `llama3`, `yarn` or `proportional`", map[string][]string{
@@ -64,7 +64,7 @@ var familyNotes = map[string]familyNote{
 		"Experts, and keys of Nomic's code that describe other arithmetic, are refused"},
 	"phi3":        {covers: "Phi-3, Phi-3.5 and Phi-4. With LongRoPE the context ends at `original_max_position_embeddings`, usually 4,096 tokens"},
 	"qwen2":       {covers: "Qwen2 and Qwen2.5"},
-	"qwen3":       {covers: "The dense Qwen3 models"},
+	"qwen3":       {covers: "The dense Qwen3 models, Qwen3-Embedding and Qwen3-Reranker"},
 	"roberta":     {"RoBERTa", map[string][]string{realEncoders: {"FacebookAI/roberta-base"}}},
 	"smollm3":     {covers: "SmolLM3"},
 	"t5":          {"T5 and FLAN-T5", map[string][]string{"TestRealModelsSearchAsTransformersDoes": {"google-t5/t5-small", "google/flan-t5-small"}}},
@@ -89,7 +89,8 @@ A checkpoint does those of its family's tasks that it has a head for, and its fi
 | generate | ~text-generation~ |
 | text to text | ~text2text-generation~, ~summarization~, ~translation~, ~translation_xx_to_yy~ |
 | embed | ~sentence-embeddings~, ~sentence-similarity~, ~feature-extraction~ |
-| rank, classify | ~text-ranking~, ~text-classification~, ~zero-shot-classification~ |
+| rank | ~text-ranking~ |
+| classify | ~text-classification~, ~zero-shot-classification~ |
 | tag | ~token-classification~ |
 | answer | ~question-answering~ |
 | fill masks | ~fill-mask~ |
@@ -108,12 +109,15 @@ func tasksOf(modelType string) (tasks []string) {
 	for _, use := range []struct {
 		head  Head
 		tasks string
-	}{{HeadStates, "embed"}, {HeadSequence, "rank, classify"}, {HeadTokens, "tag"}, {HeadSpans, "answer"}, {HeadVocabulary, "fill masks"}} {
-		if _, err := ReadEncoder(defaults(), use.head, 1); err == nil {
+	}{
+		{HeadStates, "embed"}, {HeadSequence, "rank"}, {HeadAnswers, "rank"}, {HeadSequence, "classify"},
+		{HeadTokens, "tag"}, {HeadSpans, "answer"}, {HeadVocabulary, "fill masks"},
+	} {
+		if _, err := ReadEncoder(defaults(), use.head, 1, 0); err == nil {
 			tasks = append(tasks, use.tasks)
 		}
 	}
-	return tasks
+	return slices.Compact(tasks)
 }
 
 func TestThePageOfFamiliesIsCurrent(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
@@ -58,17 +59,23 @@ func newGemma3(c *config) *Model {
 	m.global = readRotary(c, global, c.positive("rope_theta", 1e6), m.headSize, m.Context)
 	m.local = readRotary(c, byLayerType.object("sliding_attention"), c.positive("rope_local_base_freq", 1e4), m.headSize, m.Context)
 	m.global.positions, m.local.positions = m.Context, m.Context
-	return &Model{Shape: m.DecoderShape, classes: []string{"Gemma3ForCausalLM"}, prefixes: []string{"model."}, forward: m.forward}
+	return &Model{Shape: m.DecoderShape, classes: []string{"Gemma3ForCausalLM"}, prefixes: []string{"model."}, forward: m.forward, stack: &stack{
+		width: m.width, tied: m.tied, window: slices.Max(m.windows), states: m.states, finishLogits: m.finishLogits,
+	}}
 }
 
 func (m *gemma3) forward(g *graph.Decoder, w *checkpoint) {
+	words := w.languageModel(g, w.tableAndHead("embed_tokens.weight", headWeight, m.tied), m.Vocabulary, m.width)
+	g.Logits(m.finishLogits(g, words.logits(m.states(g, w, words.embed()))))
+}
+
+func (m *gemma3) states(g *graph.Decoder, w *checkpoint, embedded graph.Value) graph.Value {
 	// A norm's weights are stored less 1.
 	norm := func(name string, size int) graph.Norm {
 		return graph.Norm{Weight: weights.Mapped(w.tensor(name+".weight", size), func(v float32) float32 { return 1 + v }), Epsilon: m.epsilon}
 	}
-	words := w.languageModel(g, w.tableAndHead("embed_tokens.weight", headWeight, m.tied), m.Vocabulary, m.width)
 	local, global := m.local.tables(g), m.global.tables(g)
-	h := g.Scale(words.embed(), math.Sqrt(float64(m.width)))
+	h := g.Scale(embedded, math.Sqrt(float64(m.width)))
 	x := g.Norm(h, norm("layers.0.input_layernorm", m.width))
 	for i := range m.Layers {
 		layer := fmt.Sprintf("layers.%d.", i)
@@ -95,9 +102,17 @@ func (m *gemma3) forward(g *graph.Decoder, w *checkpoint) {
 		x = g.Norm(x, norm(layer+"post_feedforward_layernorm", m.width))
 		h, x = g.AddNorm(h, x, norm(normAfter(i, m.Layers), m.width))
 	}
-	logits := words.logits(x)
-	if m.softCap > 0 {
-		logits = g.Scale(graph.Tanh(g.Builder, g.Scale(logits, 1/m.softCap)), m.softCap)
+	return x
+}
+
+func (m *gemma3) finishLogits(g *graph.Decoder, logits graph.Value) graph.Value {
+	return softCapped(g, logits, m.softCap)
+}
+
+// softCapped takes a limit of 0 for none.
+func softCapped(g *graph.Decoder, logits graph.Value, limit float64) graph.Value {
+	if limit == 0 {
+		return logits
 	}
-	g.Logits(logits)
+	return g.Scale(graph.Tanh(g.Builder, g.Scale(logits, 1/limit)), limit)
 }

@@ -99,15 +99,24 @@ func (m *llama) readBiases(c *config) {
 }
 
 func (m *llama) model(classes ...string) *Model {
-	return &Model{Shape: m.DecoderShape, classes: classes, prefixes: []string{"model."}, forward: m.forward}
+	return &Model{Shape: m.DecoderShape, classes: classes, prefixes: []string{"model."}, forward: m.forward, stack: &stack{
+		width: m.width, tied: m.tied, window: slices.Max(m.windows),
+		states:       func(g *graph.Decoder, w *checkpoint, h graph.Value) graph.Value { return m.states(g, w, h, 1) },
+		finishLogits: func(g *graph.Decoder, logits graph.Value) graph.Value { return g.Scale(logits, m.logitScale) },
+	}}
 }
 
 func (m *llama) forward(g *graph.Decoder, w *checkpoint) {
+	words := w.languageModel(g, w.tableAndHead("embed_tokens.weight", headWeight, m.tied), m.Vocabulary, m.width)
+	g.Logits(words.logits(m.states(g, w, words.embed(), m.logitScale)))
+}
+
+// states multiplies its result by scale, which costs nothing in the last norm.
+func (m *llama) states(g *graph.Decoder, w *checkpoint, embedded graph.Value, scale float64) graph.Value {
 	norm := func(name string) graph.Norm { return w.rmsNorm(name, m.width, m.epsilon) }
 
-	words := w.languageModel(g, w.tableAndHead("embed_tokens.weight", headWeight, m.tied), m.Vocabulary, m.width)
 	rotation := m.rotary.tables(g)
-	h := g.Scale(words.embed(), m.embeddingScale)
+	h := g.Scale(embedded, m.embeddingScale)
 	x := g.Norm(h, norm("layers.0.input_layernorm"))
 	for i := range m.Layers {
 		layer := fmt.Sprintf("layers.%d.", i)
@@ -126,11 +135,11 @@ func (m *llama) forward(g *graph.Decoder, w *checkpoint) {
 
 		next := norm(normAfter(i, m.Layers))
 		if i+1 == m.Layers {
-			next.Weight = weights.Mapped(next.Weight, func(gain float32) float32 { return gain * float32(m.logitScale) })
+			next.Weight = weights.Mapped(next.Weight, func(gain float32) float32 { return gain * float32(scale) })
 		}
 		h, x = g.AddNorm(h, x, next)
 	}
-	g.Logits(words.logits(x))
+	return x
 }
 
 func (m *llama) separateQKV(w *checkpoint, prefix string) (query, key, value graph.Linear) {

@@ -44,6 +44,8 @@ type Decoder struct {
 
 	shape     DecoderShape
 	attention attentionForm
+	// whole is nil unless these are an encoder's layers, which have no cache.
+	whole *wholeTexts
 	// stored has the layers that have attended with a cache of their own, and borrowed counts the others.
 	stored   []storedLayer
 	borrowed int
@@ -109,6 +111,10 @@ type Attention struct {
 // Attend adds the next layer's causal attention and its cache.
 func (d *Decoder) Attend(a Attention) Value {
 	a.kv = d.shape.headsOf(len(d.stored))
+	if d.whole != nil {
+		d.stored = append(d.stored, storedLayer{Attention: a})
+		return d.whole.attend(a)
+	}
 	d.probePaged(a)
 	past, present := d.declareCache(d.shape, len(d.stored))
 	d.stored = append(d.stored, storedLayer{a, present})
@@ -138,6 +144,9 @@ func (d *Decoder) DistanceBias(table weights.Tensor) Value { return d.attention.
 func (d *Decoder) Narrow(x Value) Value {
 	if len(d.stored) < d.shape.Layers || d.Kernels && d.borrowed > 0 || !d.Kernels && d.borrowed < d.shape.Borrowers {
 		return x
+	}
+	if d.whole != nil {
+		return d.whole.Narrow(x)
 	}
 	if d.adaptable != nil {
 		d.adaptable.isNarrowed = true

@@ -38,6 +38,8 @@ type EncoderShape struct {
 	Mean bool
 	// ReadsLast says that a head over whole sequences reads the last token, not the first.
 	ReadsLast bool
+	// Padding, unless nil, is a token that such a head passes over, wherever it came from.
+	Padding *int32
 	// FirstPosition is the position of a sequence's first token.
 	FirstPosition int
 	// SkipsPadding gives the token whose id is FirstPosition-1, which is
@@ -131,6 +133,12 @@ func (e *Encoder) mean(rows Value, width int) Value {
 		return e.opOf(kernelDomain, "Mean", []Value{rows, e.lengths, e.shares})
 	}
 	return e.Reshape(e.op("MatMul", []Value{e.shares, e.Rows(e.Float32(rows), e.grid)}), -1, width)
+}
+
+// FinishInFloat32 ends the graph with a head that is float32 whatever the target.
+func (e *Encoder) FinishInFloat32(x Value, head func(Value) Value) {
+	x = e.Float32(x)
+	e.Output(OutputRows, e.InFloat32(func() Value { return head(x) }), onnxpb.DataType_FLOAT, "rows", e.shape.Width)
 }
 
 // Finish ends the graph.

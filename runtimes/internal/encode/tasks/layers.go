@@ -73,9 +73,15 @@ func Normalize(vector []float32) []float32 {
 }
 
 // dot reads as much of a as b is long.
-func dot(a, b []float32) (sum float64) {
-	for i, value := range b {
-		sum += float64(a[i]) * float64(value)
+// dot keeps four sums, since each addition waits for the one before.
+func dot(a, b []float32) float64 {
+	var s0, s1, s2, s3 float64
+	for ; len(a) >= 4 && len(b) >= 4; a, b = a[4:], b[4:] {
+		s0, s1 = s0+float64(a[0])*float64(b[0]), s1+float64(a[1])*float64(b[1])
+		s2, s3 = s2+float64(a[2])*float64(b[2]), s3+float64(a[3])*float64(b[3])
 	}
-	return sum
+	for i, value := range b {
+		s0 += float64(a[i]) * float64(value)
+	}
+	return s0 + s1 + s2 + s3
 }

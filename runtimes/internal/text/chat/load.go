@@ -112,6 +112,14 @@ func (t *Templates) addConfigured(file string, data []byte) {
 	}
 }
 
+// Sources has the text of each template, in no order. It is empty for a model that has none.
+func (t *Templates) Sources() (sources []string) {
+	for _, found := range t.byName {
+		sources = append(sources, found.source)
+	}
+	return sources
+}
+
 // Problem says which templates are broken and why. It is nil if none is.
 func (t *Templates) Problem() error {
 	var problems []error

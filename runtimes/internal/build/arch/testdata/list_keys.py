@@ -19,6 +19,7 @@ GENERATORS = ["bart", "gemma3", "gemma3_text", "gpt2", "granite", "llama", "mini
 GENERATORS += ["qwen2", "qwen3", "smollm3", "t5"]
 ENCODERS = ["bart", "bert", "camembert", "distilbert", "roberta", "xlm-roberta"]
 ENCODERS += ["deberta-v2", "modernbert", "mpnet", "nomic_bert"]
+ENCODERS += ["gemma3_text", "granite", "llama", "ministral", "mistral", "phi3", "qwen2", "qwen3", "smollm3"]
 
 CONFIG = r"(?<![\w.])(?:self\.)?(?:layer_|effective_)?config"
 ATTRIBUTE = rf"{CONFIG}\.(\w+)|attr\(\s*{CONFIG},\s*\"(\w+)\""
