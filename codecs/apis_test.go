@@ -311,7 +311,7 @@ func TestTGIsFormsOfAChat(t *testing.T) {
 		"tool_choice": "f", "tools": [{"type": "function", "function": {"name": "f", "arguments": {"required": ["city"]}}}]}`)
 	assert.Contains(t, reply.Body.String(), `"system_fingerprint":"ortserve-1.0-cpu"`)
 	assert.JSONEq(t, `[{"role": "user", "content": "Hi"}]`, jsontree.Text(s.call.Chat.Messages))
-	assert.Contains(t, jsontree.Text(s.call.Tools.Constraint("").JSONSchema), `"f":{"required":["city"]}`)
+	assert.JSONEq(t, `{"required":["city"]}`, jsontree.Text(s.call.Tools.Callable[0].Parameters))
 
 	assert.Contains(t, s.post("/", `{"inputs": [{"role": "user", "content": "Hi"}]}`).Body.String(), chatPath)
 }

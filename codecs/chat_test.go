@@ -5,12 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/codecs/resolve"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/jsontree"
@@ -66,10 +64,11 @@ func TestChatOptionsThatCannotApply(t *testing.T) {
 	assert.Equal(t, []string{"tools had no effect: it applies to messages, and this request has texts"}, result.Warnings)
 
 	for parameters, want := range map[string]string{
-		`"continue_final_message": true, "add_generation_prompt": true`:       "cannot be combined",
-		`"tools": [{"function": {"name": "f"}}, {"function": {"name": "f"}}]`: "two functions are named f",
-		`"tools": [{"function": {"name": "a\"b"}}]`:                           "letters, digits",
-		`"tools": [{"function": {"name": "f", "parameters": 1}}]`:             "a JSON Schema object",
+		`"continue_final_message": true, "add_generation_prompt": true`:                                                         "cannot be combined",
+		`"tools": [{"function": {"name": "f"}}, {"function": {"name": "f"}}]`:                                                   "two functions are named f",
+		`"tools": [{"function": {"name": "a\"b"}}]`:                                                                             "letters, digits",
+		`"tools": [{"function": {"name": "f", "parameters": 1}}]`:                                                               "a JSON Schema object",
+		`"tools": [{"function": {"name": "f", "strict": true, "parameters": {"title": "` + strings.Repeat("a", 1<<18) + `"}}}]`: "the strict schemas'",
 		`"tools": [1]`:               "must be a list of tools",
 		`"num_beams": 2, ` + oneTool: "cannot be combined with tools",
 	} {
@@ -82,31 +81,4 @@ func TestChatOptionsThatCannotApply(t *testing.T) {
 func TestSeveralChatsInOneInputAreRefused(t *testing.T) {
 	input := v2.NewBytesTensor("messages", []int64{2}, []string{greeting, greeting})
 	assert.Contains(t, refusal(t, resolve.Config{}, &v2.InferRequest{Inputs: []v2.Tensor{input}}), "several chats")
-}
-
-func TestTheToolsSchemaKeepsEachToolsReferences(t *testing.T) {
-	decoded, _, err := params.ScopeOf(codecs.TaskTextGeneration, codecs.Limits{}).Decode([]codecs.Argument{{Name: "tools", Value: `[
-		{"function": {"name": "a/b", "parameters": {"$defs": {"T": {"type": "string"}}, "properties": {"x": {"$ref": "#/$defs/T"}}}}},
-		{"function": {"name": "c", "parameters": {"$defs": {"T": {"type": "integer"}}, "properties": {"x": {"$ref": "#/$defs/T"}}}}},
-		{"function": {"name": "e", "parameters": {"$defs": {"T": {"const": {"$ref": "#"}}}, "properties": {"const": {"$ref": "#/$defs/T"}}}}}]`}})
-	require.NoError(t, err)
-	tools := params.ValueOf[[]params.Tool](decoded, "tools")
-	parse := func(text string) any {
-		value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
-		require.NoError(t, err)
-		return value
-	}
-	compiler := jsonschema.NewCompiler()
-	require.NoError(t, compiler.AddResource("calls.json", parse(jsontree.Text(resolve.ToolRules{Callable: tools}.Constraint("").JSONSchema))))
-	schema, err := compiler.Compile("calls.json")
-	require.NoError(t, err)
-	for call, valid := range map[string]bool{
-		`{"name": "a/b", "arguments": {"x": "s"}}`:             true,
-		`{"name": "c", "arguments": {"x": 1}}`:                 true,
-		`{"name": "c", "arguments": {"x": "s"}}`:               false,
-		`{"name": "e", "arguments": {"const": {"$ref": "#"}}}`: true,
-		`{"name": "d", "arguments": {}}`:                       false,
-	} {
-		assert.Equal(t, valid, schema.Validate(parse(call)) == nil, call)
-	}
 }

@@ -34,6 +34,11 @@ var Chat = []Parameter{
 		Description: "Goes to the chat template, with enable_thinking false for none and true otherwise. chat_template_kwargs may replace both.",
 	},
 	{
+		Name: "enable_thinking",
+		kind: booleanKind, Tasks: generative,
+		Description: "Switches a model's reasoning on or off, whatever its chat template calls that. chat_template_kwargs may replace it.",
+	},
+	{
 		Name: "documents",
 		kind: kind{"a list of objects", boxed(decodeObjects), objectsOrText}, KeepsList: true, Tasks: generative,
 		Description: "Sources for a chat template that shows them.",

@@ -90,7 +90,6 @@ var Refusals = []Refusal{
 	// llama.cpp, Ollama, SGLang and TensorRT-LLM.
 	{[]string{"stop_regex"}, nil, "use stop", generative},
 	{[]string{"end_id"}, []any{-1}, "use eos_token_id", generative},
-	{[]string{"enable_thinking"}, nil, "put it in chat_template_kwargs", generative},
 	{[]string{"n_predict", "num_predict"}, []any{-1}, "use max_new_tokens", generative},
 	{[]string{"repeat_penalty"}, []any{1}, "use repetition_penalty", generative},
 	{[]string{"typ_p", "tfs_z"}, []any{1}, "use typical_p or top_p", generative},

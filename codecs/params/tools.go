@@ -10,7 +10,7 @@ import (
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
-const maxTools = 128
+const maxTools = 512
 
 var toolName = regexp.MustCompile(`^[\w.:/-]{1,128}$`)
 
@@ -19,6 +19,8 @@ type Tool struct {
 	Name string
 	// Parameters is a JSON Schema, and Definition the tool as it was sent.
 	Parameters, Definition jsontree.Object
+	// Strict says that the schema is enforced in full, or refused.
+	Strict bool
 }
 
 func decodeTools(raw any) ([]Tool, error) {
@@ -67,7 +69,7 @@ func decodeTool(definition jsontree.Object) (Tool, error) {
 	} else if len(schema) == 0 {
 		schema = noParameters
 	}
-	return Tool{Name: name, Parameters: schema, Definition: definition}, nil
+	return Tool{Name: name, Parameters: schema, Definition: definition, Strict: function.Get("strict") == true}, nil
 }
 
 // ToolChoice is a mode or, with a name, the one function that must be called.

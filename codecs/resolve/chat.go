@@ -40,18 +40,23 @@ func resolveChat(call *GenerateCall, req *codecs.Request, requested, merged para
 	return nil
 }
 
-// templateVariables lets a request's reasoning_effort replace the variables of the defaults.
+// templateVariables lets whatever a request says of thinking replace what the defaults say.
 func templateVariables(requested, merged params.Values) jsontree.Object {
 	given := params.ValueOf[jsontree.Object](merged, "chat_template_kwargs")
-	effort := params.ValueOf[string](merged, "reasoning_effort")
-	if effort == "" {
-		return given
+	if requested.Has("chat_template_kwargs") {
+		return slices.Concat(thinkingVariables(merged), thinkingVariables(requested), given)
 	}
-	implied := jsontree.Object{}.With("reasoning_effort", effort).With("enable_thinking", effort != "none")
-	if requested.Has("reasoning_effort") && !requested.Has("chat_template_kwargs") {
-		return slices.Concat(given, implied)
+	return slices.Concat(thinkingVariables(merged), given, thinkingVariables(requested))
+}
+
+func thinkingVariables(v params.Values) (variables jsontree.Object) {
+	if effort := params.ValueOf[string](v, "reasoning_effort"); effort != "" {
+		variables = variables.With("reasoning_effort", effort).With("enable_thinking", effort != "none")
 	}
-	return slices.Concat(implied, given)
+	if thinks, isSet := v["enable_thinking"].(bool); isSet {
+		variables = variables.With("enable_thinking", thinks)
+	}
+	return variables
 }
 
 func resolveMessages(messages []any) (jsontree.Array, error) {

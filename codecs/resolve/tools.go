@@ -3,7 +3,6 @@ package resolve
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/quote"
@@ -40,53 +39,14 @@ func resolveTools(merged params.Values) (rules ToolRules, shown jsontree.Array, 
 		return rules, nil, codecs.Refuse("tool_choice", "%s needs a function in tools, which has %s",
 			quote.Value(cmp.Or(choice.Name, choice.Mode)), quote.Value(convertAll(tools, func(t params.Tool) any { return t.Name })))
 	}
-	if err := params.CheckConstraintSize(rules.Constraint("")); err != nil {
-		return rules, nil, codecs.Refuse("tools", "their schemas' %w", err)
-	}
+	var strict jsontree.Object
 	for _, t := range tools {
-		shown = append(shown, t.Definition)
+		if shown = append(shown, t.Definition); t.Strict {
+			strict = strict.With(t.Name, t.Parameters)
+		}
+	}
+	if err := params.CheckConstraintSize(codecs.Constraint{JSONSchema: strict}); err != nil {
+		return rules, nil, codecs.Refuse("tools", "the strict schemas' %w", err)
 	}
 	return rules, shown, nil
-}
-
-// Constraint admits one call: a tool's name, and then its arguments.
-func (r ToolRules) Constraint(argumentsKey string) codecs.Constraint {
-	type object = jsontree.Object
-	argumentsKey = cmp.Or(argumentsKey, "arguments")
-	var calls jsontree.Array
-	var schemas object
-	for _, t := range r.Callable {
-		place := "#/$defs/" + strings.ReplaceAll(t.Name, "/", "~1")
-		schemas = schemas.With(t.Name, moved(t.Parameters, place, false))
-		calls = append(calls, object{}.
-			With("type", "object").
-			With("properties", object{}.With("name", object{}.With("const", t.Name)).With(argumentsKey, object{}.With("$ref", place))).
-			With("required", jsontree.Array{"name", argumentsKey}).
-			With("additionalProperties", false))
-	}
-	return codecs.Constraint{JSONSchema: object{}.With("anyOf", calls).With("$defs", schemas)}
-}
-
-// namingKeywords hold schemas by name, and a name may be any keyword's.
-var namingKeywords = []string{"properties", "patternProperties", "$defs", "definitions"}
-
-// moved copies a schema to a place in another. Its references start at its own root, and so move with it.
-func moved(tree any, place string, keysAreNames bool) any {
-	switch v := tree.(type) {
-	case jsontree.Array:
-		return jsontree.Array(convertAll(v, func(item any) any { return moved(item, place, false) }))
-	case jsontree.Object:
-		return jsontree.Object(convertAll(v, func(m jsontree.Member) jsontree.Member {
-			switch ref, _ := m.Value.(string); {
-			case keysAreNames:
-				m.Value = moved(m.Value, place, false)
-			case m.Key == "$ref" && strings.HasPrefix(ref, "#"):
-				m.Value = place + ref[1:]
-			case m.Key != "const" && m.Key != "enum":
-				m.Value = moved(m.Value, place, slices.Contains(namingKeywords, m.Key))
-			}
-			return m
-		}))
-	}
-	return tree
 }

@@ -266,7 +266,7 @@ func TestOpenAI(t *testing.T) {
 			{chat, hello + `, "response_format": {"type": "json_schema", "json_schema": {"schema": ""}}`, "response_format", "must be a JSON object"},
 			{chat, hello + `, "response_format": {"type": "regex", "value": "("}`, "response_format", "missing closing"},
 			{chat, hello + `, "tools": [{"type": "web_search"}]`, "tools", `"web_search" is not supported`},
-			{chat, hello + `, "tools": [{"function": {"name": "f", "parameters": {"not": {"type": "null"}}}}]`, "tools", "f/not"},
+			{chat, hello + `, "tools": [{"function": {"name": "f", "strict": true, "parameters": {"$ref": "#/gone"}}}]`, "tools", "strict tool"},
 			{chat, hello + `, "tool_choice": "required"`, "tool_choice", "needs a function"},
 			{chat, hello + `, ` + tool + `, "tool_choice": {"type": "function", "function": {"name": "g"}}`, "tool_choice", `["f"]`},
 			{chat, hello + `, ` + tool + `, "tool_choice": {"type": "allowed_tools"}`, "tool_choice", `write "allowed_tools"`},

@@ -11,23 +11,23 @@ import (
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
-// prepareChat puts a chat's prompt in b, and gives the writer that holds the reply to the tools.
-func (g *Model) prepareChat(ctx context.Context, call resolve.GenerateCall, b *batch) (_ writer, startsInReasoning bool, _ error) {
+// prepareChat puts a chat's prompt and the rules of its reply in b.
+func (g *Model) prepareChat(ctx context.Context, call resolve.GenerateCall, b *batch, result *codecs.Result) error {
 	prompt, err := g.renderChat(ctx, *call.Chat)
 	if err != nil {
-		return nil, false, err
+		return err
 	}
-	b.texts, b.literals = []string{prompt.Text}, prompt.Literals
-	// A reply that is held to a form has it from its first token.
-	startsInReasoning = prompt.OpensReasoning && !call.Tools.Required && call.Options.Constraint.IsZero()
-	if len(call.Tools.Callable) == 0 {
-		return g.write, startsInReasoning, nil
+	if b.texts, b.literals = []string{prompt.Text}, prompt.Literals; call.Options.PromptOnly {
+		return nil
 	}
-	// A tool is refused before a reply has begun. What this compiles is cached.
-	if _, err := g.constraints.Compile(ctx, call.Tools.Constraint(prompt.Calls.ArgumentsKey), call.Options.CacheSalt); err != nil {
-		return nil, false, &codecs.FieldError{Field: "tools", Cause: err}
+	if b.reply, err = g.newReply(prompt, call); err != nil {
+		return err
 	}
-	return toolWriter{g.write, call.Tools, prompt.Calls, prompt.OpensReasoning}.write, startsInReasoning, nil
+	result.NewParser = b.reply.NewParser
+	if prompt.Format.Unread && len(call.Tools.Callable) > 0 {
+		result.Warnings = append(result.Warnings, "the model's response_template declares a format for tool calls that is not supported, so such calls stay in the content")
+	}
+	return nil
 }
 
 func (g *Model) renderChat(ctx context.Context, conversation codecs.Chat) (chat.Prompt, error) {

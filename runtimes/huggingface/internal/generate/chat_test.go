@@ -10,11 +10,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
-	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
-	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
-	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
-	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 	v2 "github.com/ortserve/ortserve/v2"
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
@@ -27,24 +23,16 @@ func TestAHugeChatIsRefusedBeforeItIsRendered(t *testing.T) {
 	assert.Equal(t, v2.Invalid, v2.KindOf(err))
 }
 
-func TestToolsAreCheckedUnderTheCallsSalt(t *testing.T) {
-	templates, err := chat.Load([]string{"chat_template.jinja"}, func(string) ([]byte, error) { return []byte("{{ tools }}"), nil },
-		nil, func(string) ([]tokenizer.Span, error) { return nil, nil })
-	require.NoError(t, err)
-	g := &Model{Base: pipeline.Base{MaxTextBytes: 100}, chat: templates, constraints: grammar.NewCompiler(func() []grammar.Token { return nil })}
-	call := resolve.GenerateCall{
-		Chat:    &codecs.Chat{Messages: jsontree.Array{jsontree.Object{}.With("role", "user").With("content", "Hi")}},
-		Tools:   resolve.ToolRules{Callable: []params.Tool{{Name: "f", Parameters: jsontree.Object{}.With("type", "object")}}},
-		Options: codecs.GenerateOptions{CacheSalt: "pepper"},
-	}
-	_, _, err = g.prepareChat(t.Context(), call, &batch{})
-	require.NoError(t, err)
+func TestToolsAreCompiledUnderTheCallsSalt(t *testing.T) {
+	g, call := chatModel(t, "hermes", ""), chatCall(params.Tool{Name: "f", Parameters: jsontree.Object{}.With("type", "object")})
+	b, result := batch{options: codecs.GenerateOptions{CacheSalt: "pepper"}}, &codecs.Result{}
+	require.NoError(t, g.prepareChat(t.Context(), call, &b, result))
+	require.NoError(t, g.compileAhead(t.Context(), b, result))
 
 	// A caller who has left gets only what is compiled already.
 	ended, end := context.WithCancel(t.Context())
 	end()
-	_, err = g.constraints.Compile(ended, call.Tools.Constraint(""), "pepper")
-	require.NoError(t, err)
-	_, err = g.constraints.Compile(ended, call.Tools.Constraint(""), "")
-	assert.ErrorIs(t, err, context.Canceled)
+	require.NoError(t, g.compileAhead(ended, b, result))
+	b.options.CacheSalt = ""
+	assert.ErrorIs(t, g.compileAhead(ended, b, result), context.Canceled)
 }

@@ -27,12 +27,14 @@ func newConstraints(t *tokenizer.Tokenizer, logits int) *grammar.Compiler {
 	})
 }
 
-// warnOfConstraint compiles before a reply has begun, while its warnings can still be sent.
-func (g *Model) warnOfConstraint(ctx context.Context, o *codecs.GenerateOptions, result *codecs.Result) error {
-	if o.Constraint.IsZero() {
+// compileAhead compiles before a reply has begun, while its warnings can still be sent.
+func (g *Model) compileAhead(ctx context.Context, b batch, result *codecs.Result) error {
+	if b.reply.switchesGrammars() {
+		return g.compileReply(ctx, b.reply, &b.options, result)
+	} else if b.options.Constraint.IsZero() {
 		return nil
 	}
-	compiled, err := g.constraints.Compile(ctx, o.Constraint, o.CacheSalt)
+	compiled, err := g.constraints.Compile(ctx, b.options.Constraint, b.options.CacheSalt)
 	if err == nil {
 		result.Warnings = append(result.Warnings, compiled.Warnings()...)
 	}
@@ -44,9 +46,8 @@ func (g *Model) constrain(ctx context.Context, requests []engine.Request, o *cod
 	if o.Constraint.IsZero() {
 		return nil
 	}
-	if len(o.EOSTokenIDs) == 0 {
-		return codecs.Invalid("%s, %s and %s need an end token; set %s",
-			codecs.Field("json_schema"), codecs.Field("regex"), codecs.Field("choices"), codecs.Field("eos_token_id"))
+	if err := checkEndToken(o); err != nil {
+		return err
 	}
 	compiled, err := g.constraints.Compile(ctx, o.Constraint, o.CacheSalt)
 	for i := 0; i < len(requests) && err == nil; i++ {
@@ -54,4 +55,12 @@ func (g *Model) constrain(ctx context.Context, requests []engine.Request, o *cod
 		requests[i].Sampling.Constraint, err = compiled.Start(ctx, !hasText)
 	}
 	return err
+}
+
+func checkEndToken(o *codecs.GenerateOptions) error {
+	if len(o.EOSTokenIDs) == 0 {
+		return codecs.Invalid("%s, %s and %s need an end token; set %s",
+			codecs.Field("json_schema"), codecs.Field("regex"), codecs.Field("choices"), codecs.Field("eos_token_id"))
+	}
+	return nil
 }

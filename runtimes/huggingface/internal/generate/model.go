@@ -31,6 +31,7 @@ type Model struct {
 	startToken []int32
 
 	constraints *grammar.Compiler
+	endings     *endings
 	// shared is nil unless adapters may run in the engine's batch.
 	shared *shared
 	// adapter is set if the engine is another model's.
@@ -74,10 +75,10 @@ type batch struct {
 	// ids, unless nil, are the prompts exactly, and texts only their spelling.
 	ids     [][]int32
 	options codecs.GenerateOptions
-	// literals are a chat prompt's, for a batch whose one text starts with that prompt.
+	// literals are a chat prompt's, for a batch whose one text is that prompt.
 	literals []tokenizer.Span
-	// resumes says that the one text ends in an earlier part of the reply.
-	resumes bool
+	// reply is nil unless the one text is a chat's prompt.
+	reply *reply
 	// streams says that each chunk is sent to the caller as it is emitted.
 	streams bool
 	// onCut, unless nil, is told of each text that loses tokens, before any chunk.
@@ -127,7 +128,7 @@ func (g *Model) write(ctx context.Context, b batch, emit func(codecs.Chunk) erro
 		if writers[i] == nil {
 			text := i / options.NumReturnSequences
 			writers[i] = newTextWriter(g.Tokenizer, &options, b.texts[text], &requests[i/(len(generations)/len(requests))])
-			writers[i].offsets = offsets[text]
+			writers[i].offsets, writers[i].chat = offsets[text], b.reply.newFilter()
 		}
 		echoed := len(writers[i].echo)
 		chunk := writers[i].write(event)

@@ -177,7 +177,7 @@ func (p Pipeline) newModel(l *pipeline.Loader) (*Model, error) {
 	if err := g.chat.Problem(); err != nil {
 		l.Logger.Warn("chats with this model will fail", "error", err)
 	}
-	g.constraints = newConstraints(g.Tokenizer, g.vocabulary)
+	g.constraints, g.endings = newConstraints(g.Tokenizer, g.vocabulary), newEndings(g.Tokenizer, g.vocabulary)
 	return g, nil
 }
 

@@ -25,7 +25,7 @@ func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets 
 	if err != nil {
 		return nil, nil, err
 	}
-	request := engine.Request{Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails, Private: o.Private, Resumes: b.resumes}
+	request := engine.Request{Logprobs: o.Details, TopTokens: o.TopTokens, ScorePrompt: o.PromptDetails, Private: o.Private}
 	request.Sampling = sample.Options{Decoding: o.Decoding, Allowed: sample.Set(o.AllowedTokens), BadNewWords: badWords}
 	request.Owner, request.Adapter = engine.Owner{Caller: runtimes.Caller(ctx), Salt: o.CacheSalt, IsStep: runtimes.IsStep(ctx)}, g.adapter
 	if o.MaxTime > 0 {
@@ -74,7 +74,7 @@ func (g *Model) plan(ctx context.Context, b batch) (_ []engine.Request, offsets 
 			requests = append(requests, request)
 		}
 	}
-	return requests, offsets, g.constrain(ctx, requests, &o)
+	return requests, offsets, g.constrainBatch(ctx, requests, b.reply, &o)
 }
 
 // setPrompt tokenizes text, unless the caller sent its ids. It returns how many

@@ -12,12 +12,13 @@ import (
 // Generate implements [resolve.Generator].
 func (g *Model) Generate(ctx context.Context, call resolve.GenerateCall, result *codecs.Result, emit func(codecs.Chunk) error) (err error) {
 	b := batch{texts: call.Texts, ids: call.TokenIDs, options: call.Options, streams: emit != nil}
-	write, startsInReasoning := writer(g.write), false
+	write := writer(g.write)
+	result.NewParser = (&parse.Reply{Format: parse.Format{}.Told(), Several: true}).NewParser
 	switch {
 	case call.TokenIDs != nil:
 		b.texts, err = spell(call.TokenIDs, g.detokenize)
 	case call.Chat != nil:
-		write, startsInReasoning, err = g.prepareChat(ctx, call, &b)
+		err = g.prepareChat(ctx, call, &b, result)
 	}
 	if err != nil {
 		return err
@@ -25,7 +26,6 @@ func (g *Model) Generate(ctx context.Context, call resolve.GenerateCall, result 
 	if b.options.PromptOnly {
 		return g.describePrompts(ctx, b, result)
 	}
-	result.NewParser = func(options codecs.ParseOptions) codecs.Parser { return parse.New(startsInReasoning, options) }
 	if result.Prompts = b.texts; call.Shown != nil {
 		result.Prompts = call.Shown
 		if write, err = g.hidePrompts(ctx, write, result); err != nil {
@@ -38,7 +38,7 @@ func (g *Model) Generate(ctx context.Context, call resolve.GenerateCall, result 
 	if err := chargeEcho(ctx, result.Prompts, &b.options); err != nil {
 		return err
 	}
-	if err := g.warnOfConstraint(ctx, &b.options, result); err != nil {
+	if err := g.compileAhead(ctx, b, result); err != nil {
 		return err
 	}
 	result.Generations, err = write(ctx, b, emit)

@@ -18,6 +18,8 @@ type textWriter struct {
 	stream    *tokenizer.Stream
 	stops     stopFilter
 	cleaner   tokenizer.SpaceCleaner
+	// chat is nil unless the text is a chat's reply.
+	chat *replyFilter
 	// speller is nil unless details are wanted.
 	speller *speller
 	// input is the prompt or the source, and offsets place a prompt's tokens in its text.
@@ -81,13 +83,15 @@ func (w *textWriter) write(event engine.Event) codecs.Chunk {
 	if isShown {
 		decoded = w.stream.Next(event.Token)
 	}
-	// A special token such as <|im_end|> has no text, but callers name it in stops.
-	var unseen string
-	if special && reason != codecs.FinishEOS && !w.options.KeepSpecialTokens && isSpelledIn(w.options.Stop, w.tokenizer.Token(event.Token)) {
-		unseen = w.tokenizer.Token(event.Token)
+	// A special token has no text, but some set a reply's parts apart, and callers name others in stops.
+	var delimiter, unseen string
+	if special && reason != codecs.FinishEOS && !w.options.KeepSpecialTokens {
+		if delimiter = w.chat.spell(event.Token, decoded+w.stream.Held()); delimiter == "" && isSpelledIn(w.options.Stop, w.tokenizer.Token(event.Token)) {
+			unseen = w.tokenizer.Token(event.Token)
+		}
 	}
 	// Llama 2 spells a newline as a byte, which the stream holds until the next token.
-	if held := w.stream.Held(); reason != "" || held != "" && (unseen != "" || w.stops.wouldStop(decoded+held)) {
+	if held := w.stream.Held(); reason != "" || held != "" && (delimiter+unseen != "" || w.stops.wouldStop(decoded+held)) {
 		decoded += w.stream.Flush()
 	}
 	w.result.GeneratedTokens++
@@ -96,17 +100,26 @@ func (w *textWriter) write(event engine.Event) codecs.Chunk {
 		if !isShown && !special {
 			chunk.Token.Text = ""
 		}
+		w.speller.skip(len(delimiter))
 		w.result.Tokens = append(w.result.Tokens, chunk.Token)
 	}
 
+	decoded, hasCall, isOver := w.chat.push(decoded + delimiter)
+	if hasCall { // Nothing may cut or change its arguments.
+		w.stops.waived = w.options.Stop
+	}
 	text, stopped := w.stops.push(decoded, unseen)
 	if stopped {
 		reason, w.result.Stop = codecs.FinishStop, w.stops.found
+	} else if isOver {
+		reason = codecs.FinishEOS
 	}
 	if reason != "" {
 		text += w.stops.flush()
 	}
-	if w.options.CleanUpTokenizationSpaces {
+	if w.options.CleanUpTokenizationSpaces && hasCall {
+		text = w.cleaner.Flush() + text
+	} else if w.options.CleanUpTokenizationSpaces {
 		if text = w.cleaner.Push(text); reason != "" {
 			text += w.cleaner.Flush()
 		}

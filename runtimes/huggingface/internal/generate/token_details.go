@@ -66,6 +66,9 @@ func (s *speller) next(chosen sample.Scored, rivals []sample.Scored, isLast bool
 	return token
 }
 
+// skip passes over so many bytes of the text that the stream has not seen.
+func (s *speller) skip(bytes int) { s.settled, s.end = s.settled+bytes, s.end+bytes }
+
 // added is what follows the text that was held before.
 func (s *speller) added(decoded, held string) string {
 	if decoded == "" && len(held) >= len(s.held) { // A run of bytes goes on, and may be long.

@@ -199,12 +199,3 @@ func TestAPrefixThatIsAlwaysHeldDoesNotPinTheCache(t *testing.T) {
 		assert.True(t, slices.EqualFunc(job.backlog, continuation(chat), func(e Event, token int32) bool { return e.Token == token }))
 	}
 }
-
-func TestAHiddenReplyIsNotKeptAsALaterPrompt(t *testing.T) {
-	options := roomyOptions()
-	options.PrefixTokens = 500
-	b := newBatch(newFake(options), options)
-	b.add(Request{Prompt: prompt(100, 0), Sampling: upTo(1), Private: true, Resumes: true})
-	b.finish()
-	assert.Zero(t, b.cache.Kept())
-}

@@ -24,8 +24,7 @@ type Request struct {
 	Owner Owner
 	// Private says that the caller may not see the whole prompt or the whole reply. The time
 	// that drafts or a kept reply save would tell what is in them, so it has neither.
-	// Resumes says that the prompt ends in an earlier part of the reply.
-	Private, Resumes bool
+	Private bool
 	Sampling         sample.Options
 	// Results are how many of a beam search's best arrive, once it is over.
 	Results int

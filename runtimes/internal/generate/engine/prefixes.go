@@ -81,9 +81,7 @@ func (b *batch) markFollowers(running []plan.Sequence) {
 // publish offers what a sequence has computed to those that start as it does.
 func (b *batch) publish(s *sequence) {
 	computed := min(s.cached, len(s.tokens))
-	if s.Private && s.Resumes {
-		return
-	} else if s.Private {
+	if s.Private {
 		computed = min(computed, len(s.Prompt))
 	}
 	b.cache.Publish(&s.tables[0], b.text(s, s.tokens[:computed]))

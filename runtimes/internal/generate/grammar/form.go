@@ -151,6 +151,12 @@ func (c Constraint) identify(w io.Writer) {
 	form.identify(w)
 }
 
+// Field is the parameter that set it.
+func (c Constraint) Field() string {
+	field, _ := formOf(c.Constraint)
+	return field
+}
+
 // formOf also names the parameter that set the constraint.
 func formOf(c codecs.Constraint) (field string, _ Form) {
 	switch {

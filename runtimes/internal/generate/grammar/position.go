@@ -46,6 +46,16 @@ func (p *position) After(token int32) sample.Constraint {
 	} else if p.opening {
 		text = tokens[token].Opening
 	}
+	return p.afterText(text)
+}
+
+// AfterText is the constraint on what follows a text that was written before the
+// grammar switched on. start is from [Grammar.Start].
+func AfterText(start sample.Constraint, text string) sample.Constraint {
+	return start.(*position).afterText(text)
+}
+
+func (p *position) afterText(text string) *position {
 	next := &position{run: p.run}
 	if next.state, next.mask = p.matcher.known(p.state, text); next.mask != nil {
 		return next

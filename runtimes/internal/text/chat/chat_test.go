@@ -137,7 +137,7 @@ func TestSpellsOutToolsForATemplateThatKnowsNone(t *testing.T) {
 <tool_response>
 none
 </tool_response></s>`)
-	assert.Equal(t, parse.CallStart, prompt.Calls.Marker)
+	assert.Equal(t, parse.Generic, prompt.Format.Family)
 }
 
 func TestTheToolsNoteFindsAPlace(t *testing.T) {
@@ -159,19 +159,6 @@ func TestATemplateThatKnowsToolsGetsArgumentsAsAnObject(t *testing.T) {
 	assert.Contains(t, prompt.Text, `<tool_call>{"name": "rain", "arguments": {"z": 1, "a": 2}}</tool_call>`)
 	assert.Contains(t, prompt.Text, "<tool>\n3 mm")
 	assert.NotContains(t, prompt.Text, "You can call")
-}
-
-func TestCallFormatFollowsTheTemplate(t *testing.T) {
-	for source, want := range map[string]CallFormat{
-		"<tool_call>":      {Marker: "<tool_call>", Before: "\n", After: "\n</tool_call>"},
-		"[TOOL_CALLS]":     {Marker: "[TOOL_CALLS]", Before: "["},
-		`"parameters": {}`: {Unmarked: true, ArgumentsKey: "parameters"},
-		"":                 {Unmarked: true},
-	} {
-		prompt, err := loadFile(t, templateFile, "{{ tools }}"+source).Render(t.Context(), answeredCalls)
-		require.NoError(t, err)
-		assert.Equal(t, want, prompt.Calls)
-	}
 }
 
 func TestTemplatesAsPeopleSaveThem(t *testing.T) {

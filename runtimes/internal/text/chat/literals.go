@@ -25,7 +25,7 @@ const markBefore, markAfter = "\uFDD0", "\uFDD1"
 // the system or the assistant has said, and the special tokens that the template is given.
 func (c *conversation) rewriteUntrusted(rewrite func(string) string) {
 	for i, message := range c.messages {
-		if !slices.Contains([]string{"system", "developer", "assistant"}, member[string](message, "role")) {
+		if !slices.Contains([]string{"system", "developer", "assistant"}, roleOf(message)) {
 			c.messages[i] = jinja.MapStrings(message, rewrite).(*jinja.Dict)
 			continue
 		}
@@ -61,9 +61,9 @@ func (c *conversation) typedControls(find ControlFinder) (typed map[string][]tok
 // literals finds where the typed control tokens are in the rendered chat. The
 // template has seen the messages as they were sent, and is now run on a
 // disguised copy, to see which bytes follow the disguise.
-func (t *Templates) literals(ctx context.Context, chat codecs.Chat, prompt string, typed map[string][]tokenizer.Span) ([]tokenizer.Span, error) {
+func (t *Templates) literals(ctx context.Context, chat codecs.Chat, mends int, prompt string, typed map[string][]tokenizer.Span) ([]tokenizer.Span, error) {
 	renderIn := func(d disguise) (string, error) {
-		c, err := t.open(ctx, chat)
+		c, err := t.open(ctx, chat, mends)
 		if err != nil {
 			return "", err
 		}
@@ -73,7 +73,7 @@ func (t *Templates) literals(ctx context.Context, chat codecs.Chat, prompt strin
 			}
 			return d(text, typed[text])
 		})
-		return c.prompt(ctx, chat.ContinueFinalMessage)
+		return c.prompt(ctx)
 	}
 	swapped, err := renderIn(swapControls)
 	if err == nil && len(swapped) == len(prompt) {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/ortserve/ortserve/codecs/textfile"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
+	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
 )
 
 const (
@@ -37,6 +39,7 @@ type Templates struct {
 type template struct {
 	*jinja.Template
 	source string
+	format parse.Format
 	// problem, unless nil, is why it cannot be used.
 	problem error
 }
@@ -72,7 +75,31 @@ func Load(files []string, read func(name string) ([]byte, error), specialTokens 
 			return nil, err
 		}
 	}
-	return t, nil
+	return t, t.detectFormats(read)
+}
+
+func (t *Templates) detectFormats(read func(name string) ([]byte, error)) error {
+	if len(t.byName) == 0 {
+		return nil
+	}
+	data, err := read(tokenizerFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var config struct {
+		Declared *parse.ResponseTemplate `json:"response_template"`
+	}
+	// transformers also loads a model whose response_template it could not use.
+	if data, err = textfile.Decode(data); err != nil || json.Unmarshal(data, &config) != nil {
+		config.Declared = nil
+	}
+	for _, each := range t.byName {
+		each.format = parse.Detect(each.source, config.Declared, func(token string) bool {
+			spans, _ := t.findControls(token)
+			return slices.Contains(spans, tokenizer.Span{End: len(token)})
+		})
+	}
+	return nil
 }
 
 func (t *Templates) add(name, file, source string) {
@@ -82,7 +109,7 @@ func (t *Templates) add(name, file, source string) {
 	} else if strings.TrimSpace(source) == "" {
 		err = fmt.Errorf("the chat template in %s is empty", file)
 	}
-	t.byName[name] = &template{compiled, source, err}
+	t.byName[name] = &template{Template: compiled, source: source, problem: err}
 }
 
 func (t *Templates) addConfigured(file string, data []byte) {

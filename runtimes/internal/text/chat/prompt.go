@@ -1,25 +1,20 @@
 package chat
 
-import "github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
+import (
+	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
+	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
+)
 
 // Prompt is a rendered chat.
 type Prompt struct {
 	// Text has its own special tokens.
-	Text  string
-	Calls CallFormat
-	// OpensReasoning says that Text ends inside the model's reasoning.
-	OpensReasoning bool
+	Text string
+	// Format is the reply's.
+	Format parse.Format
+	// OpensReasoning says that Text ends inside the model's reasoning, and
+	// MayReason that it does or that the model may start some.
+	OpensReasoning, MayReason bool
 	// Literals, in order, are bytes of Text that the template, the system and the
 	// assistant did not write. A control token that touches one is read as text.
 	Literals []tokenizer.Span
-}
-
-// CallFormat is how a model writes a call: Marker, Before, its JSON, After.
-type CallFormat struct {
-	// Marker may be a special token. With no After, a call ends the reply.
-	Marker, Before, After string
-	// Unmarked says that the model may start the JSON with no marker.
-	Unmarked bool
-	// ArgumentsKey is "arguments" when empty.
-	ArgumentsKey string
 }

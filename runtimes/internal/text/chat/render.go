@@ -9,7 +9,6 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
-	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 	"github.com/ortserve/ortserve/runtimes/internal/turns/heavy"
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
@@ -36,7 +35,7 @@ func (t *Templates) Render(ctx context.Context, chat codecs.Chat) (prompt Prompt
 }
 
 func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt Prompt, err error) {
-	c, err := t.open(ctx, chat)
+	c, err := t.open(ctx, chat, 0)
 	if err != nil {
 		return prompt, err
 	}
@@ -44,13 +43,18 @@ func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt Prompt
 	if err != nil {
 		return prompt, err
 	}
-	if prompt.Text, err = c.prompt(ctx, chat.ContinueFinalMessage); err != nil {
-		return prompt, err
+	if prompt.Text, err = c.prompt(ctx); err != nil || c.dropsLateSystem(prompt.Text) {
+		if mended, text := t.renderMended(ctx, chat); mended != nil {
+			c, prompt.Text, err = mended, text, nil
+		} else if err != nil {
+			return prompt, err
+		}
 	}
-	prompt.OpensReasoning = parse.OpensReasoning(prompt.Text, continuedText(chat))
-	if prompt.Calls = c.callFormat(); len(typed) > 0 {
-		prompt.Literals, err = t.literals(ctx, chat, prompt.Text, typed)
+	prompt.Format = c.format
+	if len(typed) > 0 {
+		prompt.Literals, err = t.literals(ctx, chat, c.mends, prompt.Text, typed)
 	}
+	c.settleReasoning(&prompt, continuedText(chat))
 	return prompt, err
 }
 
@@ -64,20 +68,23 @@ func continuedText(chat codecs.Chat) string {
 	return content
 }
 
-func (t *Templates) open(ctx context.Context, chat codecs.Chat) (*conversation, error) {
+func (t *Templates) open(ctx context.Context, chat codecs.Chat, mends int) (*conversation, error) {
 	chosen, err := t.choose(chat.Tools != nil)
 	if err != nil {
 		return nil, err
 	}
-	c := &conversation{template: chosen, variables: map[string]any{}}
+	c := &conversation{template: *chosen, variables: map[string]any{}, continues: chat.ContinueFinalMessage, mends: mends}
 	return c, c.read(ctx, chat, t.specialTokens)
 }
 
-func (c *conversation) prompt(ctx context.Context, continues bool) (string, error) {
+func (c *conversation) prompt(ctx context.Context) (string, error) {
+	for _, mend := range mends[:c.mends] {
+		mend(ctx, c)
+	}
 	if err := c.adapt(ctx); err != nil {
 		return "", err
 	}
-	if continues {
+	if c.continues {
 		return c.renderOpen(ctx)
 	}
 	return c.render(ctx)
@@ -85,13 +92,14 @@ func (c *conversation) prompt(ctx context.Context, continues bool) (string, erro
 
 // conversation is one chat on its way through a template.
 type conversation struct {
-	*template
+	template
 	messages  []*jinja.Dict
 	variables map[string]any
 	// size is that of the variables. Its values include those of parsed arguments.
-	size jsontree.Size
-	// hasToolsNote says that a message describes the tools, not the template.
-	hasToolsNote bool
+	size      jsontree.Size
+	continues bool
+	// mends is how many of them apply.
+	mends int
 }
 
 func (c *conversation) read(ctx context.Context, chat codecs.Chat, specialTokens map[string]string) error {

@@ -1,119 +1,199 @@
 package parse
 
 import (
-	"regexp"
+	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
 )
 
-// In a reply's text these enclose each call, whatever the model's own format.
-// Between them is a JSON object of two members: name, and then the arguments.
-const (
-	CallStart = "<tool_call>"
-	CallEnd   = "</tool_call>"
-)
-
-// callHead runs from a call's start to the first character of its arguments.
-var callHead = regexp.MustCompile(`^` + CallStart + `\s*\{\s*"name"\s*:\s*"([^"]+)"\s*,\s*"\w+"\s*:\s*(\S)`)
-
-type readerState int
+type callState uint8
 
 const (
-	inContent readerState = iota
+	inContent callState = iota
 	inArguments
-	afterArguments
+	inTail
+	afterCall
+	afterBlock
+	over
 )
 
-// callReader splits a reply's text into content and calls.
-type callReader struct {
-	state  readerState
-	unread string
-	calls  int
-	// callIsLast says that no content has followed the last call yet.
-	callIsLast bool
+// Blocks of calls are set apart by so many of these at most. Llama writes the semicolon.
+const gapBytes, longestGap = spaces + ";", 16
 
-	depth             int
-	inString, escaped bool
+// argumentReader turns a call's arguments into JSON. It never changes.
+type argumentReader interface {
+	// read leaves in rest what it cannot tell yet. After the arguments' end, next is nil.
+	read(text string) (json, rest string, next argumentReader)
+}
+
+// callReader splits an answer into content and the calls that end it.
+type callReader struct {
+	*Reply
+	isOn, anyName bool
+
+	state      callState
+	unread     string
+	hasContent bool
+	// opening is empty until a block of calls has begun, and again after it.
+	opening   string
+	style     *Style
+	arguments argumentReader
+	calls     int
+}
+
+func (r *callReader) phase() Phase {
+	switch {
+	case r.state == over:
+		return Over
+	case r.opening != "":
+		return Calling
+	case r.state == afterBlock:
+		return Called
+	default:
+		return Answering
+	}
 }
 
 func (r *callReader) read(deltas []codecs.Delta, piece string, isLast bool) []codecs.Delta {
 	for r.unread += piece; ; {
+		var text, name string
+		before := r.state
 		switch r.state {
 		case inContent:
-			text, name := r.readContent(isLast)
-			if deltas = add(deltas, codecs.DeltaContent, text, 0); name == "" {
-				return deltas
-			}
-			deltas = add(deltas, codecs.DeltaCallName, name, r.calls)
-			r.calls, r.state, r.callIsLast = r.calls+1, inArguments, true
+			text, name = r.readContent(isLast)
+			deltas = add(deltas, codecs.DeltaContent, text, 0)
 		case inArguments:
-			if deltas = add(deltas, codecs.DeltaCallArguments, r.readArguments(), r.calls-1); r.state == inArguments {
-				return deltas
+			if text, r.unread, r.arguments = r.arguments.read(r.unread); r.arguments == nil {
+				r.state = inTail
 			}
-		case afterArguments:
-			_, rest, closed := strings.Cut(r.unread, CallEnd)
-			if !closed {
-				return deltas
+			deltas = add(deltas, codecs.DeltaCallArguments, text, r.calls-1)
+		case inTail: // Mistral puts an id before it.
+			if _, rest, found := strings.Cut(r.unread, r.style.Tail.String()); found {
+				r.state, r.unread = afterCall, rest
 			}
-			r.state, r.unread = inContent, rest
+		case afterCall:
+			name = r.readAfterCall()
+		case afterBlock:
+			name = r.readAfterBlock()
+		}
+		if deltas = add(deltas, codecs.DeltaCallName, name, r.calls-1); r.state == before {
+			return deltas
 		}
 	}
 }
 
-// readContent stops at a call, and names it. Space around a call is not content.
+// readContent stops at a call, and names it. Space before a call is not content,
+// and nor is a call that was cut off before its arguments.
 func (r *callReader) readContent(isLast bool) (content, name string) {
-	if r.callIsLast {
-		r.unread = strings.TrimLeftFunc(r.unread, unicode.IsSpace)
-	}
-	end := strings.Index(r.unread, CallStart)
-	var head []int
-	if end >= 0 {
-		head = callHead.FindStringSubmatchIndex(r.unread[end:])
-	} else {
-		end = startOfTag(r.unread, CallStart)
-	}
-	content = strings.TrimRightFunc(r.unread[:end], unicode.IsSpace)
-	if head != nil {
-		name, r.unread = r.unread[end+head[2]:end+head[3]], r.unread[end+head[4]:]
-		return content, name
-	}
-	if isLast { // A call that was cut off before its arguments stays text.
-		content = r.unread
-	}
-	r.unread, r.callIsLast = r.unread[len(content):], r.callIsLast && content == ""
-	return content, ""
-}
-
-// startOfTag is where the last characters of text may be the first of a tag, or else its length.
-func startOfTag(text, tag string) int {
-	begun := len(tag) - 1
-	for !strings.HasSuffix(text, tag[:begun]) {
-		begun--
-	}
-	return len(text) - begun
-}
-
-// readArguments reads up to the brace that closes the call.
-func (r *callReader) readArguments() (arguments string) {
-	for i, c := range []byte(r.unread) {
-		switch {
-		case r.escaped:
-			r.escaped = false
-		case c == '"':
-			r.inString = !r.inString
-		case r.inString:
-			r.escaped = c == '\\'
-		case c == '{':
-			r.depth++
-		case c == '}' && r.depth > 0:
-			r.depth--
-		case c == '}':
-			arguments, r.unread, r.state = r.unread[:i], r.unread[i:], afterArguments
-			return arguments
+	text, end := r.unread, len(r.unread)
+	r.opening = ""
+	for at := range len(text) {
+		if r.HasForm && (r.hasContent || strings.TrimLeft(text[:at], spaces) != "") {
+			break
+		}
+		if s, style := r.findBlock(text[at:]); s.outcome == matches || s.outcome == needsMore && (s.isCall || !isLast) {
+			end, name = at, r.enterBlock(s, style)
+			break
 		}
 	}
-	arguments, r.unread = r.unread, ""
-	return arguments
+	if content = text[:end]; !isLast || r.opening != "" {
+		content = strings.TrimRight(content, spaces)
+	}
+	if name == "" {
+		r.unread = text[len(content):]
+	}
+	r.hasContent = r.hasContent || content != ""
+	return content, name
+}
+
+// findBlock gives the best match of a block's start at the start of text.
+func (r *callReader) findBlock(text string) (best scanner, style *Style) {
+	best.outcome = differs
+	for i := range r.Styles {
+		s, candidate := scanner{rest: text}, &r.Styles[i]
+		s.text(candidate.Marker)
+		s.isCall = s.outcome == matches && candidate.Marker != ""
+		s.pattern(candidate.Open)
+		if r.scanHead(&s, candidate); s.outcome < best.outcome || s.outcome == best.outcome && s.isCall && !best.isCall {
+			best, style = s, candidate
+		}
+	}
+	return best, style
+}
+
+// scanHead goes as far as a call's arguments.
+func (r *callReader) scanHead(s *scanner, style *Style) {
+	s.pattern(style.BeforeName)
+	s.toolName(r.Tools, r.anyName && style.Marker != "")
+	s.pattern(style.AfterName)
+	if hasBraces := style.Notation == JSON || style.Notation == Gemma; hasBraces {
+		ahead := *s
+		ahead.text("{")
+		s.outcome = ahead.outcome
+	}
+}
+
+// enterBlock returns the first call's name, once it is there.
+func (r *callReader) enterBlock(s scanner, style *Style) (name string) {
+	if s.isCall {
+		r.opening = s.usual + s.rest
+	}
+	if s.outcome != matches {
+		return ""
+	}
+	r.style = style
+	return r.enterCall(s)
+}
+
+func (r *callReader) enterCall(s scanner) (name string) {
+	r.state, r.unread, r.calls = inArguments, s.rest, r.calls+1
+	switch r.style.Notation {
+	case JSON:
+		r.arguments = jsonReader{}
+	case Gemma:
+		r.arguments = literalReader{rawQuote: GemmaQuote}
+	case Python:
+		r.arguments = newKeywordReader()
+	case XML:
+		reader := xmlReader{}
+		if at := slices.IndexFunc(r.Tools, func(t params.Tool) bool { return t.Name == s.name }); at >= 0 {
+			reader.schema = r.Tools[at].Parameters
+		}
+		r.arguments = reader
+	}
+	return s.name
+}
+
+// readAfterCall finds a list's next call, or the block's end.
+func (r *callReader) readAfterCall() (name string) {
+	next, end := scanner{rest: r.unread}, scanner{rest: r.unread}
+	if r.style.Between == "" {
+		next.outcome = differs
+	}
+	next.pattern(r.style.Between)
+	r.scanHead(&next, r.style)
+	switch end.pattern(r.style.Close); {
+	case next.outcome == matches:
+		return r.enterCall(next)
+	case end.outcome == matches && r.Several:
+		r.state, r.unread, r.opening = afterBlock, end.rest, ""
+	case end.outcome == matches:
+		r.state, r.unread = over, end.rest
+	case next.outcome == differs && end.outcome == differs:
+		r.state = over
+	}
+	return ""
+}
+
+// readAfterBlock ends the reply at anything but another block.
+func (r *callReader) readAfterBlock() (name string) {
+	text := strings.TrimLeft(r.unread, gapBytes)
+	s, style := r.findBlock(text)
+	if s.outcome == differs || len(r.unread)-len(text) > longestGap {
+		r.state = over
+		return ""
+	}
+	return r.enterBlock(s, style)
 }

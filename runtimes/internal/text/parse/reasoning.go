@@ -1,45 +1,36 @@
 package parse
 
-import (
-	"strings"
-	"unicode"
-)
-
-// These enclose the reasoning with which a chat's reply may start. Nothing
-// between them is a call.
-const (
-	reasoningStart = "<think>"
-	reasoningEnd   = "</think>"
-)
+import "strings"
 
 // OpensReasoning reports whether a chat's prompt ends inside reasoning. Some templates
 // write its start for the model, and a caller may have begun it in a message to continue.
-func OpensReasoning(prompt, continued string) bool {
-	return strings.HasSuffix(strings.TrimSpace(prompt), reasoningStart) || IsReasoning(continued, false)
+func (f Format) OpensReasoning(prompt, continued string) bool {
+	tags := f.Reasoning
+	return strings.HasSuffix(strings.TrimRight(prompt, spaces), tags.Start) ||
+		strings.HasPrefix(strings.TrimLeft(continued, spaces), tags.Start) && !strings.Contains(continued, tags.End)
 }
 
-// IsReasoning reports whether a reply so far has yet to end its reasoning.
-func IsReasoning(reply string, isOpen bool) bool {
-	return (isOpen || strings.HasPrefix(strings.TrimSpace(reply), reasoningStart)) && !strings.Contains(reply, reasoningEnd)
-}
-
-type reasoningState int
+type reasoningState uint8
 
 const (
 	beforeReasoning reasoningState = iota
 	inReasoning
 	afterReasoning
 	inAnswer
+	inTaggedAnswer
 )
 
 // reasoningReader splits a reply's text into the reasoning that starts it and
 // the answer, wherever its pieces are cut. Space around reasoning is neither.
 type reasoningReader struct {
-	// isOpen says that the prompt has the start tag. With needsEnd, only an end tag
-	// shows that there is any reasoning, since a handler may have removed it.
-	isOpen, needsEnd bool
-	state            reasoningState
-	unread           string
+	*Reply
+	// With needsEnd, only an end tag shows that there is any of the reasoning that
+	// the prompt opened, since a handler may have removed it.
+	needsEnd bool
+	state    reasoningState
+	// trims says that the part which has just begun has had only whitespace.
+	trims  bool
+	unread string
 }
 
 func (r *reasoningReader) read(piece string, isLast bool) (reasoning, answer string) {
@@ -51,36 +42,68 @@ func (r *reasoningReader) read(piece string, isLast bool) (reasoning, answer str
 		reasoning = r.readReasoning(isLast)
 	}
 	if r.state == afterReasoning {
-		if r.unread = strings.TrimLeftFunc(r.unread, unicode.IsSpace); r.unread != "" {
-			r.state = inAnswer
-		}
+		r.readAnswerStart(isLast)
 	}
-	if r.state == inAnswer {
+	switch r.state {
+	case inAnswer:
 		answer, r.unread = r.unread, ""
+	case inTaggedAnswer:
+		answer = r.readTaggedAnswer(isLast)
 	}
 	return reasoning, answer
 }
 
 func (r *reasoningReader) readStart(isLast bool) {
-	text, isTagged := strings.CutPrefix(strings.TrimLeftFunc(r.unread, unicode.IsSpace), reasoningStart)
-	text = strings.TrimLeftFunc(text, unicode.IsSpace)
-	lacksEnd := r.needsEnd && !strings.Contains(text, reasoningEnd)
+	tags := r.Reasoning
+	text, isTagged := strings.CutPrefix(strings.TrimLeft(r.unread, spaces), tags.Start)
+	lacksEnd := r.needsEnd && !strings.Contains(text, tags.End)
 	switch {
-	case !isLast && (text == "" || lacksEnd || !isTagged && startOfTag(text, reasoningStart) == 0):
-	case isTagged || r.isOpen && !lacksEnd:
-		r.state, r.unread = inReasoning, text
+	case tags.Start == "":
+		r.state = inAnswer
+	case !isLast && (lacksEnd || !isTagged && strings.HasPrefix(tags.Start, text)):
+	case isTagged || r.InReasoning && !lacksEnd:
+		r.state, r.unread, r.trims = inReasoning, text, true
 	default:
 		r.state = inAnswer
 	}
 }
 
+func (r *reasoningReader) trim() {
+	if r.trims {
+		r.unread = strings.TrimLeft(r.unread, spaces)
+		r.trims = r.unread == ""
+	}
+}
+
 func (r *reasoningReader) readReasoning(isLast bool) string {
-	reasoning, rest, hasEnded := strings.Cut(r.unread, reasoningEnd)
+	r.trim()
+	reasoning, rest, hasEnded := strings.Cut(r.unread, r.Reasoning.End)
 	if hasEnded || isLast {
 		r.state, r.unread = afterReasoning, rest
-		return strings.TrimRightFunc(reasoning, unicode.IsSpace)
+		return strings.TrimRight(reasoning, spaces)
 	}
-	reasoning = strings.TrimRightFunc(reasoning[:startOfTag(reasoning, reasoningEnd)], unicode.IsSpace)
+	reasoning = strings.TrimRight(reasoning[:startOfTag(reasoning, r.Reasoning.End)], spaces)
 	r.unread = r.unread[len(reasoning):]
 	return reasoning
+}
+
+func (r *reasoningReader) readAnswerStart(isLast bool) {
+	r.unread = strings.TrimLeft(r.unread, spaces)
+	if text, isTagged := strings.CutPrefix(r.unread, r.Answer.Start); isTagged && r.Answer.Start != "" {
+		r.state, r.unread, r.trims = inTaggedAnswer, text, true
+	} else if isLast || !strings.HasPrefix(r.Answer.Start, r.unread) {
+		r.state = inAnswer
+	}
+}
+
+// readTaggedAnswer takes the end tag for one only where it ends the reply.
+func (r *reasoningReader) readTaggedAnswer(isLast bool) string {
+	r.trim()
+	answer, isClosed := strings.CutSuffix(strings.TrimRight(r.unread, spaces), r.Answer.End)
+	if !isClosed && !isLast {
+		answer = r.unread[:startOfTag(r.unread, r.Answer.End)]
+	}
+	answer = strings.TrimRight(answer, spaces)
+	r.unread = r.unread[len(answer):]
+	return answer
 }

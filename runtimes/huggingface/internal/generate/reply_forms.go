@@ -1,0 +1,118 @@
+package generate
+
+import (
+	"context"
+	"strings"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
+	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
+)
+
+// compileReply gives r its grammars, and warns of what they leave unenforced.
+func (g *Model) compileReply(ctx context.Context, r *reply, o *codecs.GenerateOptions, result *codecs.Result) (err error) {
+	compile := func(field string, form grammar.Form) (*grammar.Grammar, error) {
+		compiled, err := g.constraints.CompileForm(ctx, field, form, o.CacheSalt)
+		if err == nil {
+			result.Warnings = append(result.Warnings, compiled.Warnings()...)
+		}
+		return &compiled, err
+	}
+	if len(r.Tools) > 0 {
+		r.calls, err = compile("tools", r.callsForm())
+	}
+	switch {
+	case err != nil:
+	case r.required:
+		r.lead, err = compile("tools", r.leadForm(nil))
+	case r.HasForm:
+		answer := grammar.Constraint{Constraint: o.Constraint}
+		if err = checkEndToken(o); err == nil {
+			r.lead, err = compile(answer.Field(), r.leadForm(grammar.Choice{answer}))
+		}
+	}
+	return err
+}
+
+// leadForm is one of the answers or the start of a call, after the tags of any reasoning.
+func (r *reply) leadForm(answers grammar.Choice) grammar.Form {
+	for i, style := range r.Styles {
+		if len(r.Tools) > 0 && (i == 0 || style.Marker != "") {
+			answers = append(answers, grammar.Sequence{r.text(style.Marker), r.pattern(style.Open), r.callForm(style, nil)})
+		}
+	}
+	if r.Reasoning.Start == "" {
+		return answers
+	}
+	gap := grammar.Choice{grammar.Sequence{}, grammar.Text(" "), grammar.Text("\n"), grammar.Text("\n\n")}
+	return grammar.Sequence{optional(grammar.Sequence{r.text(r.Reasoning.Start + r.Reasoning.End), gap, optional(r.text(r.Answer.Start))}), answers}
+}
+
+// callsForm is one block of calls.
+func (r *reply) callsForm() grammar.Form {
+	var blocks grammar.Choice
+	for _, style := range r.Styles {
+		call := r.callForm(style, func(t params.Tool) grammar.Form {
+			return grammar.Arguments{Tool: t.Name, Schema: t.Parameters, Strict: t.Strict, Notation: r.notation(style.Notation)}
+		})
+		block := grammar.Sequence{r.text(style.Marker), r.pattern(style.Open), call, r.pattern(style.Tail)}
+		if r.Several && style.Between != "" {
+			block = append(block, grammar.Repeat{Form: grammar.Sequence{r.pattern(style.Between), call, r.pattern(style.Tail)}})
+		}
+		blocks = append(blocks, append(block, r.pattern(style.Close)))
+	}
+	return blocks
+}
+
+// callForm stops before the arguments, if there is no form for them.
+func (r *reply) callForm(style parse.Style, arguments func(params.Tool) grammar.Form) grammar.Form {
+	var calls grammar.Choice
+	afterName := r.pattern(style.AfterName)
+	for _, t := range r.Tools {
+		call := grammar.Sequence{grammar.Text(t.Name), afterName}
+		if arguments != nil {
+			call = append(call, arguments(t))
+		}
+		calls = append(calls, call)
+	}
+	return grammar.Sequence{r.pattern(style.BeforeName), calls}
+}
+
+func (r *reply) notation(n parse.Notation) grammar.Notation {
+	switch n {
+	case parse.XML:
+		return grammar.Notation{Python: true, List: grammar.List{
+			BeforeName: parse.XMLBeforeName, AfterName: parse.XMLAfterName, AfterValue: parse.XMLAfterValue + "\n", StringEnd: parse.XMLAfterValue,
+		}}
+	case parse.Gemma:
+		return grammar.Notation{Quote: r.marked(parse.GemmaQuote), BareKeys: true}
+	case parse.Python:
+		return grammar.Notation{Python: true, List: grammar.List{AfterName: "=", Between: ","}}
+	default:
+		return grammar.Notation{}
+	}
+}
+
+// pattern lets the model leave out any of its whitespace.
+func (r *reply) pattern(p parse.Pattern) (form grammar.Sequence) {
+	for text := p.String(); ; {
+		at := strings.IndexAny(text, " \n")
+		if at < 0 {
+			return append(form, r.text(text))
+		}
+		form, text = append(form, r.text(text[:at]), optional(grammar.Text(text[at:at+1]))), text[at+1:]
+	}
+}
+
+func (r *reply) text(text string) grammar.Form { return grammar.Text(r.marked(text)) }
+
+// marked has the grammar's names for the special tokens in text.
+func (r *reply) marked(text string) string {
+	for _, token := range r.delimiters {
+		text = strings.ReplaceAll(text, token, grammar.Special(token))
+	}
+	return text
+}
+
+func optional(form grammar.Form) grammar.Form { return grammar.Choice{grammar.Sequence{}, form} }
