@@ -28,11 +28,18 @@ class Model:
         return self.task == "text-generation"
 
     @property
+    def overflows_fp16(self) -> bool:
+        """The server refuses fp16 for it, and gives its integer weights bf16 activations."""
+        return self.architecture.startswith("Gemma")
+
+    @property
     def context(self) -> int:
         return int(self.config.get("max_position_embeddings", self.config.get("n_positions", 512)))
 
     def tiny(self) -> "Model":
         config = {key: TINY.get(key, value) for key, value in self.config.items()}
+        if "layer_types" in config:
+            config["num_hidden_layers"] = len(config["layer_types"])
         return replace(self, config=config)
 
 
@@ -83,6 +90,12 @@ MINISTRAL = MISTRAL | {"layer_types": ["full_attention", "sliding_attention"], "
 QWEN2 = llama(896, 4864, 24, 14, 2, 151936, rope_theta=1e6, tie_word_embeddings=True)
 QWEN3 = llama(1024, 3072, 8, 16, 8, 151936, head_dim=128, rope_theta=1e6, tie_word_embeddings=True)
 GEMMA3 = llama(640, 2048, 4, 4, 1, 262144, head_dim=256, sliding_window=200, sliding_window_pattern=2)
+GEMMA4 = llama(1536, 6144, 4, 8, 1, 262144, head_dim=256, sliding_window=200, final_logit_softcapping=30.0) | {
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
+    "vocab_size_per_layer_input": 262144,
+}
 PHI4_MINI = llama(3072, 8192, 2, 24, 8, 200064, partial_rotary_factor=0.75, tie_word_embeddings=True)
 SMOLLM3 = llama(2048, 11008, 2, 16, 4, 128256, no_rope_layer_interval=2)
 GRANITE = llama(2048, 8192, 2, 32, 8, 49152, attention_multiplier=0.125, residual_multiplier=0.5, logits_scaling=2.0)
@@ -125,6 +138,7 @@ MODELS = (
     Model("qwen2.5-0.5b", "Qwen2ForCausalLM", QWEN2),
     Model("qwen3-0.6b-8-layers", "Qwen3ForCausalLM", QWEN3, rows=("bf16", "int8")),
     Model("gemma-3-270m-4-layers", "Gemma3ForCausalLM", GEMMA3, rows=("bf16",)),
+    Model("gemma-4-e2b-4-layers", "Gemma4ForCausalLM", GEMMA4, rows=("bf16",)),
     Model("phi-4-mini-2-layers", "Phi3ForCausalLM", PHI4_MINI),
     Model("smollm3-3b-2-layers", "SmolLM3ForCausalLM", SMOLLM3),
     Model("granite-2b-2-layers", "GraniteForCausalLM", GRANITE),
@@ -157,7 +171,7 @@ TINY: dict[str, int] = {
         32: "head_dim d_kv",
         64: "hidden_size d_model n_embd dim",
         128: "intermediate_size d_ff hidden_dim encoder_ffn_dim decoder_ffn_dim",
-        512: "vocab_size",
+        512: "vocab_size vocab_size_per_layer_input",
     }.items()
     for key in keys.split()
 }

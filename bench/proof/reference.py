@@ -50,7 +50,7 @@ class Reference:
             return
         # All of an encoder's few scores may err the same way, so one rounding says little of the next.
         for widening in (1.0,) if self.model.generates else (1.0, 1.03, 1.06, 1.09):
-            network = self.load(torch.float16)
+            network = self.load(torch.bfloat16 if self.model.overflows_fp16 else torch.float16)
             for module in network.modules():
                 bits = min(8 if module is network.get_output_embeddings() else BITS[dtype], self.most_bits)
                 if isinstance(module, torch.nn.Linear):

@@ -26,6 +26,11 @@ def randomize(model: torch.nn.Module) -> None:
             elif "Norm" in type(module).__name__:
                 # With signs, or a tied head would only repeat the last token.
                 weight.normal_(1, 0.2).mul_(torch.randn(weight.shape).sign())
+    for name, scalar in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            scalar.uniform_(0.4, 1.2)
+            # Nor does Gemma 4 scale its scores.
+            model.get_parameter(name.replace("layer_scalar", "self_attn.q_norm.weight")).div_(4)
     if hasattr(model, "final_logits_bias"):
         model.get_buffer("final_logits_bias").normal_(0, 0.2)
 

@@ -12,6 +12,7 @@ ROPE_TYPES = {"default": 50, "linear": 10, "dynamic": 8, "yarn": 16, "llama3": 1
 LONGROPE_FACTORS = ["short_factor", "long_factor"]
 LAYER_TYPES = ["full_attention", "sliding_attention"]
 DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
+DECODERS += ["gemma4_text"]
 # These also read whole texts, under an encoder's heads.
 HEADED_DECODERS = ["llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
 ENCODERS = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert"]
@@ -127,6 +128,34 @@ def gemma3(draw: Draw, positions: int) -> Options:
         layer_types=(0.4, [draw.choices(LAYER_TYPES, k=options["num_hidden_layers"])]),
         query_pre_attn_scalar=(0.8, [8, 24]),
         final_logit_softcapping=(0.3, [2.0, 30.0]),
+        attention_bias=(0.2, BOTH),
+    )
+
+
+def gemma4(draw: Draw, positions: int, tokens: int) -> Options:
+    options = llama_like(draw, "gemma4_text", positions)
+    sizes = {"sliding_attention": options.setdefault("head_dim", head_size(draw)), "full_attention": head_size(draw)}
+    del options["rope_parameters"]
+    own = draw.choices(LAYER_TYPES, k=draw.randint(0, 2)) + ["full_attention"]
+    draw.shuffle(own)
+    borrowed = draw.choices(own, k=draw.randint(0, 3))
+    options |= {
+        "hidden_activation": options.pop("hidden_act", "gelu_pytorch_tanh"),
+        "sliding_window": draw.choice([2, 5, 16]),
+        "layer_types": own + borrowed,
+        "num_hidden_layers": len(own + borrowed),
+        "num_kv_shared_layers": len(borrowed),
+        "global_head_dim": sizes["full_attention"],
+        "hidden_size_per_layer_input": draw.choice([0, 6, 16, 40]),
+        "vocab_size_per_layer_input": tokens + 5,
+    }
+    return options | draw.some(
+        rope_parameters=(0.5, [{kind: rope(draw, size, positions) for kind, size in sizes.items()}]),
+        attention_k_eq_v=(0.5, [True]),
+        num_global_key_value_heads=(0.6, [1]),
+        use_double_wide_mlp=(0.5, BOTH),
+        use_bidirectional_attention=(0.2, ["vision"]),
+        final_logit_softcapping=(0.5, [2.0, 30.0]),
         attention_bias=(0.2, BOTH),
     )
 
@@ -263,6 +292,8 @@ def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, **fixed:
             options = nomic_bert(draw, positions)
         case "gemma3_text":
             options = gemma3(draw, positions)
+        case "gemma4_text":
+            options = gemma4(draw, positions, len(tokenizer))
         case "phi3":
             options = phi3(draw, positions)
         case _ if family in DECODERS:

@@ -170,6 +170,7 @@ MAKERS: dict[str, list[Callable[[Draw, Options], Any]]] = {
     "qwen2": [qwen2, qwen2, qwen2, qwen2, classless_bytes],
     "qwen3": [qwen2],
     "gemma3_text": [gemma],
+    "gemma4_text": [gemma],
     "granite": [gpt2],
     "phi3": [llama, classless_bytes, classless_pieces],
     "smollm3": [classless_bytes],

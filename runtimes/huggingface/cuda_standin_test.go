@@ -129,7 +129,7 @@ func TestStandInStepsMoveOnlyIDsUpAndLogitsDown(t *testing.T) {
 			assert.Less(t, events.Of("copy").Bytes(), 100, "the cache is updated in place")
 			if !p.Shape.Gathers(cudaFP16) {
 				flashes := slices.DeleteFunc(events.Of("launch"), func(e standin.Event) bool { return !strings.Contains(e.Name, "flash_fwd") })
-				assert.Len(t, flashes, p.Shape.Layers)
+				assert.Len(t, flashes, p.Shape.Layers+p.Shape.Borrowers)
 			}
 
 			events = gpu.Watch(func() { require.NoError(t, model.Copy([]kv.Copy{{To: 2, From: 1}, {To: 0, From: 1}})) })
@@ -187,8 +187,8 @@ func TestStandInKeepsABF16CheckpointInBF16WhereTheGPUHasIt(t *testing.T) {
 	for capability, want := range map[int]string{75: "fp16", 80: "bf16"} {
 		t.Run(strconv.Itoa(capability), func(t *testing.T) {
 			standin.Run(t, capability, func(*standin.GPU) {
-				// The second is stored in fp16.
-				for files, dtype := range map[folder]string{tiny("llama"): want, tiny("llama2-linear"): "fp16"} {
+				// The second is stored in fp16, and the third overflows it.
+				for files, dtype := range map[folder]string{tiny("llama"): want, tiny("llama2-linear"): "fp16", tiny("gemma4"): strings.Replace(want, "fp16", "fp32", 1)} {
 					host, spec := orttest.Host(t), runtimes.Spec{Files: files, Device: "cuda:1", DType: "auto"}
 					conversions := countConversions(&host)
 					require.NoError(t, New(host, Options{}).(runtimes.Preparer).Prepare(t.Context(), spec, ""))

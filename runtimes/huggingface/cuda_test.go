@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	v2 "github.com/ortserve/ortserve/v2"
@@ -153,9 +154,16 @@ func plainly(target graph.Target) graph.Target {
 	return target
 }
 
+func (s subject) cudaDTypes() []string {
+	if arch.OverflowsFP16(s.Config) {
+		return []string{"bf16", "fp32", "int8", "int4"}
+	}
+	return []string{"fp16", "bf16", "fp32", "int8", "int4"}
+}
+
 // cudaTargets are those that a model may be asked to run in.
 func (s subject) cudaTargets() (targets []graph.Target) {
-	for _, dtype := range []string{"fp16", "bf16", "fp32", "int8", "int4"} {
+	for _, dtype := range s.cudaDTypes() {
 		target, err := s.chooseTarget(dtype, true)
 		require.NoError(s.t, err)
 		targets = append(targets, target)

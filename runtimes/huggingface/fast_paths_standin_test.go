@@ -68,7 +68,7 @@ func TestStandInLoadsEveryFamilyTaskAndDType(t *testing.T) {
 	standin.Run(t, 90, func(*standin.GPU) {
 		forEachBuilt(t, func(t *testing.T, s subject) {
 			t.Parallel()
-			for _, dtype := range []string{"fp32", "fp16", "bf16", "int8", "int4"} {
+			for _, dtype := range s.cudaDTypes() {
 				m, err := tryOnGPU(t, orttest.Host(t), runtimes.Spec{Files: s.Files, DType: dtype})
 				require.NoError(t, err, dtype)
 				for path, enabled := range m.paths() {

@@ -62,6 +62,7 @@ func TestAModelHasAProbeForEachFastOperatorThatSuitsIt(t *testing.T) {
 		{tiny("llama"), cpuFP32, 0, 0},
 		{tiny("llama"), quantized, 1, 0},
 		{tiny("qwen2"), cudaFP16, 2, 0}, // Only some of its layers have a window.
+		{tiny("gemma4"), cudaBF16, 2, 0},
 		{seq2seq("bart"), quantized, 0, 0},
 		{tinyEncoder("bert-states"), cudaFP32, 0, 1},
 		{tinyEncoder("bert-states"), plainly(cudaFP16), 0, 1},
@@ -75,7 +76,7 @@ func TestAModelHasAProbeForEachFastOperatorThatSuitsIt(t *testing.T) {
 }
 
 func TestProbesPassAttentionThatOnlyRounds(t *testing.T) {
-	for _, name := range []string{"gpt2-layer-scaled", "llama", "mistral", "qwen2", "qwen3"} {
+	for _, name := range []string{"gemma4", "gpt2-layer-scaled", "llama", "mistral", "qwen2", "qwen3"} {
 		for _, target := range []graph.Target{cudaFP16, cudaBF16} {
 			assert.NoError(t, newSubject(t, tiny(name)).checkAttention(target, nil), "%s %v", name, target.Float)
 		}

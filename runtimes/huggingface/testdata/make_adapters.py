@@ -47,6 +47,7 @@ ADAPTERS: dict[str, tuple[str, torch.dtype, dict[str, Any]]] = {
     "gpt2": ("tiny/gpt2", torch.bfloat16, CAUSAL | {"fan_in_fan_out": True}),
     "phi3": ("tiny/phi3", torch.bfloat16, CAUSAL),
     "gemma3": ("tiny/gemma3", torch.bfloat16, CAUSAL),
+    "gemma4": ("tiny/gemma4", torch.bfloat16, CAUSAL),
     "granite": ("tiny/granite", torch.bfloat16, CAUSAL),
     "t5": ("seq2seq/t5", torch.bfloat16, EVERY | {"task_type": "SEQ_2_SEQ_LM"}),
     "bert-sequence": ("encoders/tiny/bert-sequence", torch.bfloat16, EVERY | {"task_type": "SEQ_CLS"}),

@@ -56,6 +56,25 @@ GEMMA3 = LLAMA | {
     "layer_types": ["sliding_attention", "full_attention"],
     "rope_scaling": {"rope_type": "linear", "factor": 8.0},
 }
+# The last two layers borrow the keys of the two before them, whose heads differ in number and in size.
+GEMMA4 = LLAMA | {
+    "num_hidden_layers": 4,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
+    "intermediate_size": 32,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "attention_k_eq_v": True,
+    "num_global_key_value_heads": 1,
+    "global_head_dim": 32,
+    "sliding_window": 8,
+    "hidden_size_per_layer_input": 8,
+    "vocab_size_per_layer_input": VOCABULARY,
+    "final_logit_softcapping": 6.0,
+    "rms_norm_eps": 0.01,
+    "pad_token_id": 1,
+}
 VISION = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 32}
 
 # name: (model type, config, stored type, largest shard)
@@ -66,6 +85,8 @@ CHECKPOINTS: dict[str, tuple[str, dict[str, Any], torch.dtype, str]] = {
         torch.bfloat16,
         "1MB",
     ),
+    # The prompts have the token that stands for audio.
+    "gemma4": ("gemma4", {"text_config": GEMMA4, "audio_token_id": 70}, torch.bfloat16, "1MB"),
     "granite": (
         "granite",
         LLAMA
@@ -135,7 +156,7 @@ CHECKPOINTS: dict[str, tuple[str, dict[str, Any], torch.dtype, str]] = {
         "1MB",
     ),
 }
-SAVED_BY_NEWEST = {"phi3"}
+SAVED_BY_NEWEST = {"gemma4", "phi3"}
 
 
 def train_tokenizer() -> transformers.PreTrainedTokenizerFast:
@@ -158,6 +179,13 @@ def randomize(model: torch.nn.Module) -> None:
     for name, weight in model.named_parameters():
         is_scale = weight.dim() == 1 and name.endswith("weight")
         torch.nn.init.normal_(weight, mean=1.0 if is_scale else 0.0, std=0.25)
+    for name, scalar in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            torch.nn.init.uniform_(scalar, 0.4, 1.2)
+            # Gemma 4 leaves it to its gains to scale its scores and its branches. With gains near 1,
+            # transformers itself magnifies any rounding past what the tests of narrow types allow.
+            for key, gain in model.get_submodule(name.removesuffix(".layer_scalar")).named_parameters():
+                gain.data /= 4 if "q_norm" in key else 2 if key.startswith("post_") else 1
 
 
 def expectation(model: Any, tokenizer: Any, prompt: str) -> dict[str, Any]:

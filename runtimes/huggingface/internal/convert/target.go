@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
@@ -25,10 +26,13 @@ func isChosen(dtype string) bool { return dtype != "" && dtype != "auto" }
 
 func targetFor(s *source.Model, builder Builder, dtype string, cuda bool) (graph.Target, error) {
 	bits := map[string]int{"int8": 8, "int4": 4}[strings.ToLower(dtype)]
+	needsRange := cuda && arch.OverflowsFP16(s.Config)
 	switch {
 	case isChosen(dtype) && bits == 0:
-	case !cuda:
+	case !cuda, needsRange && ort.LacksBFloat16(s.Spec.Device):
 		dtype = "fp32"
+	case needsRange:
+		dtype = "bf16"
 	case bits == 0 && s.StoredType() == "bfloat16" && !ort.LacksBFloat16(s.Spec.Device):
 		// A model that was trained in bf16 may have values that overflow fp16.
 		dtype = "bf16"
@@ -39,6 +43,8 @@ func targetFor(s *source.Model, builder Builder, dtype string, cuda bool) (graph
 	switch {
 	case !known:
 		return graph.Target{}, v2.Errorf(v2.Invalid, "dtype %q is not supported; use auto, fp32, fp16, bf16, int8 or int4", dtype)
+	case needsRange && float == onnxpb.DataType_FLOAT16:
+		return graph.Target{}, v2.Errorf(v2.Invalid, "dtype fp16 cannot hold this model's activations on CUDA; use auto, bf16, fp32, int8 or int4")
 	case cuda:
 		return graph.Target{Float: float, Bits: bits, CUDA: true, PlainAttention: attendsPlainly(s, builder, float)}, nil
 	}

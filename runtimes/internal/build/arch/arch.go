@@ -28,6 +28,7 @@ var families = map[string]family{
 	"bart":        {newBART, seq2seqKeys.With(bartKeys)},
 	"t5":          {newT5, t5Keys},
 	"gemma3_text": {newGemma3, gemma3Keys},
+	"gemma4_text": {newGemma4, gemma4Keys},
 	"granite":     {newGranite, graniteKeys},
 	"phi3":        {newPhi3, phi3Keys},
 	"smollm3":     {newSmolLM3, smolLM3Keys},

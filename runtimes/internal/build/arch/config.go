@@ -96,6 +96,14 @@ func (c *config) positive(key string, fallback float64) float64 {
 
 func (c *config) size(key string, fallback int) int { return c.bounded(key, fallback, maxSize) }
 
+// count is a size that may be 0.
+func (c *config) count(key string, fallback int) int {
+	if c.number(key, float64(fallback)) == 0 {
+		return 0
+	}
+	return c.size(key, fallback)
+}
+
 func (c *config) layers(key string, fallback int) int { return c.bounded(key, fallback, maxLayers) }
 
 func (c *config) bounded(key string, fallback, limit int) int {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
@@ -27,6 +28,12 @@ var gemma3Keys = decoderKeys.With(keys.Table{Applied: []string{
 	"max_position_embeddings", "rms_norm_eps", "hidden_activation", "attention_bias", "query_pre_attn_scalar", "final_logit_softcapping",
 	"sliding_window", "sliding_window_pattern", "layer_types", "rope_parameters", "rope_scaling", "rope_theta", "rope_local_base_freq",
 }, Harmless: []string{"_sliding_window_pattern"}, Refused: map[string][]string{"original_max_position_embeddings": nil}})
+
+// OverflowsFP16 reports whether the family of this config.json is known to have activations past fp16's range.
+func OverflowsFP16(values map[string]any) bool {
+	modelType, _ := values["model_type"].(string)
+	return strings.HasPrefix(modelType, "gemma")
+}
 
 func newGemma3(c *config) *Model {
 	m := &gemma3{

@@ -2,6 +2,7 @@ package arch
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
 )
@@ -17,6 +18,10 @@ type multimodal struct {
 var multimodals = map[string]multimodal{
 	"gemma3": {"gemma3_text", "Gemma3ForConditionalGeneration", []string{"vision_tower.", "multi_modal_projector."}, multimodalKeys.With(keys.Table{
 		Harmless: []string{"mm_tokens_per_image", "boi_token_index", "eoi_token_index", "image_token_index"},
+	})},
+	"gemma4": {"gemma4_text", "Gemma4ForConditionalGeneration", []string{"vision_tower.", "embed_vision.", "audio_tower.", "embed_audio."}, multimodalKeys.With(keys.Table{
+		Applied:  slices.Sorted(maps.Keys(gemma4Placeholders)),
+		Harmless: []string{"audio_config", "vision_soft_tokens_per_image", "boa_token_id", "eoa_token_id", "eoa_token_index"},
 	})},
 }
 

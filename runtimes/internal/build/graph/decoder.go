@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
@@ -89,6 +90,24 @@ func NewDecoder(b *Builder, shape DecoderShape) *Decoder {
 
 func (b *Builder) indexInput(name string, dims ...Dim) Value {
 	return b.Input(name, onnxpb.DataType_INT32, dims...)
+}
+
+// ReplaceTokens has the graph read each of some tokens as another. It comes before any use of them.
+func (d *Decoder) ReplaceTokens(tokens []int, by int) {
+	if !slices.ContainsFunc(tokens, func(token int) bool { return token < d.shape.Vocabulary }) {
+		return
+	}
+	table := d.external(onnxpb.DataType_INT32, []int{d.shape.Vocabulary}, func(w *dataWriter) error {
+		var raw []byte
+		for token := range d.shape.Vocabulary {
+			if slices.Contains(tokens, token) {
+				token = by
+			}
+			raw = binary.LittleEndian.AppendUint32(raw, uint32(token))
+		}
+		return w.put(raw)
+	})
+	d.Tokens = d.Rows(table, d.Tokens)
 }
 
 // Attention is one layer's self-attention.

@@ -75,7 +75,7 @@ func (g *gatheredAttention) attendAgain(a Attention, cache layerCache) Value {
 // separate splits only into equal parts. For others CUDA's operator uploads a table, which a CUDA graph cannot hold.
 func (g *gatheredAttention) separate(joined Value, width, kvWidth int) (query, key, value Value) {
 	if width != kvWidth {
-		return g.columns(joined, 0, width), g.columns(joined, width, kvWidth), g.columns(joined, width+kvWidth, kvWidth)
+		return g.Columns(joined, 0, width), g.Columns(joined, width, kvWidth), g.Columns(joined, width+kvWidth, kvWidth)
 	}
 	query, key, value = g.newValue("query"), g.newValue("key"), g.newValue("value")
 	g.node("", "Split", []Value{joined, g.ints(width, width, width)}, []Value{query, key, value}, intAttribute("axis", 1))

@@ -64,7 +64,8 @@ func (b *Builder) Reshape(x Value, shape ...int) Value {
 	return b.op("Reshape", []Value{x, b.ints(shape...)})
 }
 
-func (b *Builder) columns(x Value, first, count int) Value {
+// Columns is so many of each row's, from the first on.
+func (b *Builder) Columns(x Value, first, count int) Value {
 	return b.op("Slice", []Value{x, b.ints(first), b.ints(first + count), b.ints(1)})
 }
 

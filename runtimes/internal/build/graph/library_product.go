@@ -54,7 +54,7 @@ func (b *Builder) libraryProduct(x Value, layer Linear, bits int) Value {
 	x = b.opOf(contribDomain, "MatMulNBits", []Value{x, matrix, b.Constant(weights.Of(scales, height, blocks))}, attributes...)
 	b.probeProduct(width, height, bits)
 	if height > outputs {
-		x = b.columns(x, 0, outputs)
+		x = b.Columns(x, 0, outputs)
 	}
 	if layer.Bias != nil {
 		x = b.Add(x, b.Constant(layer.Bias))
