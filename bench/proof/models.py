@@ -89,6 +89,9 @@ MISTRAL = llama(4096, 14336, 2, 32, 8, 32000, sliding_window=200)
 MINISTRAL = MISTRAL | {"layer_types": ["full_attention", "sliding_attention"], "head_dim": 128}
 QWEN2 = llama(896, 4864, 24, 14, 2, 151936, rope_theta=1e6, tie_word_embeddings=True)
 QWEN3 = llama(1024, 3072, 8, 16, 8, 151936, head_dim=128, rope_theta=1e6, tie_word_embeddings=True)
+# Every token goes to all of the proof's few experts, since rounding would change the picks of a random router.
+EXPERTS = {"num_experts": 8, "num_experts_per_tok": 8}
+QWEN3_MOE = llama(2048, 6144, 2, 32, 4, 151936, head_dim=128, moe_intermediate_size=768, norm_topk_prob=True) | EXPERTS
 GEMMA3 = llama(640, 2048, 4, 4, 1, 262144, head_dim=256, sliding_window=200, sliding_window_pattern=2)
 GEMMA4 = llama(1536, 6144, 4, 8, 1, 262144, head_dim=256, sliding_window=200, final_logit_softcapping=30.0) | {
     "layer_types": ["sliding_attention", "full_attention"] * 2,
@@ -137,6 +140,7 @@ MODELS = (
     Model("ministral-2-layers", "MinistralForCausalLM", MINISTRAL),
     Model("qwen2.5-0.5b", "Qwen2ForCausalLM", QWEN2),
     Model("qwen3-0.6b-8-layers", "Qwen3ForCausalLM", QWEN3, rows=("bf16", "int8")),
+    Model("qwen3-30b-a3b-2-layers", "Qwen3MoeForCausalLM", QWEN3_MOE, rows=("bf16",)),
     Model("gemma-3-270m-4-layers", "Gemma3ForCausalLM", GEMMA3, rows=("bf16",)),
     Model("gemma-4-e2b-4-layers", "Gemma4ForCausalLM", GEMMA4, rows=("bf16",)),
     Model("phi-4-mini-2-layers", "Phi3ForCausalLM", PHI4_MINI),
@@ -169,7 +173,7 @@ TINY: dict[str, int] = {
         2: "num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers "
         "num_attention_heads num_heads n_head n_heads encoder_attention_heads decoder_attention_heads",
         32: "head_dim d_kv",
-        64: "hidden_size d_model n_embd dim",
+        64: "moe_intermediate_size hidden_size d_model n_embd dim",
         128: "intermediate_size d_ff hidden_dim encoder_ffn_dim decoder_ffn_dim",
         512: "vocab_size vocab_size_per_layer_input",
     }.items()

@@ -25,7 +25,7 @@ type modelFlags struct {
 func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Models.Device, "device", "auto", "where models run: auto, cpu, cuda or cuda:N")
 	flags.StringVar(&f.Models.DType, "dtype", "auto", "precision of Hugging Face models: auto (on the CPU, exact weights and fp32 sums; on CUDA, bf16 for a bf16 checkpoint and otherwise fp16), fp32, fp16, bf16, int8 or int4")
-	flags.Var(&f.HuggingFace.NoFastPaths, "no-fast-paths", "fast paths to do without on CUDA: all, or some of cuda_graphs, device_picks, paged_attention, fused_products and packed_attention")
+	flags.Var(&f.HuggingFace.NoFastPaths, "no-fast-paths", "fast paths to do without on CUDA: all, or some of cuda_graphs, device_picks, paged_attention, fused_products, packed_attention and fused_experts")
 	flags.StringVar(&f.Models.Task, "task", "", "task of Hugging Face models (default from the model's files)")
 	cacheDirVar(flags, &f.Host.CacheDir)
 	flags.Var((*byteSize)(&f.Host.MaxCacheBytes), "max-cache-bytes", "converted graphs to keep on disk; 0 keeps all (default half of the disk's room, up to 100GiB)")

@@ -13,6 +13,7 @@ LONGROPE_FACTORS = ["short_factor", "long_factor"]
 LAYER_TYPES = ["full_attention", "sliding_attention"]
 DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
 DECODERS += ["gemma4_text"]
+DECODERS += ["qwen3_moe"]
 # These also read whole texts, under an encoder's heads.
 HEADED_DECODERS = ["llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
 ENCODERS = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert"]
@@ -174,6 +175,24 @@ def phi3(draw: Draw, positions: int) -> Options:
     return options | {"rope_parameters": scaling} | draw.some(sliding_window=(0.4, [2, 5, 16]))
 
 
+def experts(draw: Draw, picks_key: str = "num_experts_per_tok") -> Options:
+    count = draw.choice([1, 2, 5, 8, 33])
+    inner_size = draw.choice([16, 37, 64])
+    return {"num_experts": count, picks_key: draw.randint(1, min(count, 4)), "moe_intermediate_size": inner_size}
+
+
+def qwen3_moe(draw: Draw, positions: int) -> Options:
+    options = llama_like(draw, "qwen3_moe", positions) | experts(draw)
+    return options | draw.some(
+        norm_topk_prob=(0.6, [True]),
+        decoder_sparse_step=(0.2, [2]),
+        mlp_only_layers=(0.3, [[0], [1, 2]]),
+        attention_bias=(0.3, BOTH),
+        use_sliding_window=(0.4, [True]),
+        sliding_window=(0.8, [2, 5, 16]),
+    )
+
+
 def t5(draw: Draw) -> Options:
     options = shape(draw, "d_model", "num_heads", "num_layers", "d_ff") | {"d_kv": head_size(draw)}
     options |= draw.some(
@@ -294,6 +313,8 @@ def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, **fixed:
             options = gemma3(draw, positions)
         case "gemma4_text":
             options = gemma4(draw, positions, len(tokenizer))
+        case "qwen3_moe":
+            options = qwen3_moe(draw, positions)
         case "phi3":
             options = phi3(draw, positions)
         case _ if family in DECODERS:

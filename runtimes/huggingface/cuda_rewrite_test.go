@@ -64,6 +64,9 @@ func (g *typedGraph) inferTypes() {
 		for _, output := range node.Output {
 			g.types[output] = element
 		}
+		if node.GetOpType() == "TopK" {
+			g.types[node.Output[1]] = onnxpb.DataType_INT64
+		}
 		delete(g.types, "")
 	}
 }

@@ -150,7 +150,7 @@ func TestTheRangeCheckSeesAnOverflow(t *testing.T) {
 }
 
 func plainly(target graph.Target) graph.Target {
-	target.PlainAttention = true
+	target.PlainAttention, target.PlainExperts = true, true
 	return target
 }
 

@@ -89,6 +89,7 @@ var fastKernels = []struct {
 	{"paged_attention", "ReshapeAndCache", runtimes.Spec{Files: tiny("llama")}},
 	{"packed_attention", "flash_fwd", runtimes.Spec{Files: tinyEncoder("bert-states"), DType: "fp16"}},
 	{"packed_attention", "attention_kernel_batched", runtimes.Spec{Files: tinyEncoder("mpnet-states"), DType: "fp16"}},
+	{"fused_experts", "SoftmaxTopK", runtimes.Spec{Files: tiny("qwen3-moe"), DType: "int4"}},
 	{"fused_products", "GemmFpAIntB", runtimes.Spec{Files: seq2seq("bart"), DType: "int4"}},
 }
 

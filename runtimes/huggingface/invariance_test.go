@@ -50,7 +50,7 @@ func repetitiveRequests(t *testing.T, hasSource bool) (requests []engine.Request
 }
 
 func TestAnAnswerIsTheSameHoweverItIsComputed(t *testing.T) {
-	for _, files := range []folder{tiny("llama"), tiny("mistral"), tiny("qwen3"), tiny("gpt2"), seq2seq("t5")} {
+	for _, files := range []folder{tiny("llama"), tiny("mistral"), tiny("qwen3"), tiny("qwen3-moe"), tiny("gpt2"), seq2seq("t5")} {
 		for _, dtype := range []string{"auto", "int8", "int4"} {
 			t.Run(filepath.Base(string(files))+"/"+dtype, func(t *testing.T) {
 				host := orttest.Host(t)

@@ -18,9 +18,10 @@ const (
 	PagedAttention  Path = "paged_attention"
 	FusedProducts   Path = "fused_products"
 	PackedAttention Path = "packed_attention"
+	FusedExperts    Path = "fused_experts"
 )
 
-var all = List{Graphs, Picks, PagedAttention, FusedProducts, PackedAttention}
+var all = List{Graphs, Picks, PagedAttention, FusedProducts, PackedAttention, FusedExperts}
 
 // costs say what a model does without each path.
 var costs = map[Path]string{
@@ -29,6 +30,7 @@ var costs = map[Path]string{
 	PagedAttention:  "each step copies its rows' keys out of the cache, and prompts run one at a time",
 	FusedProducts:   "a large batch expands each matrix of weights before it multiplies",
 	PackedAttention: "attention pads each text to the longest of its batch",
+	FusedExperts:    "every step reads every expert, and computes it for every token",
 }
 
 // List is some of the paths. It is the value of a flag.

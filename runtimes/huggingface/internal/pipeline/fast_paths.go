@@ -30,24 +30,28 @@ func (l *Loader) GraphDir(ctx context.Context) (string, error) {
 		}
 	}
 
-	var attends bool
+	attends, mixes := true, true
+	if len(probes.Experts) > 0 {
+		if mixes, err = l.FastPaths.Check(ctx, fastpath.FusedExperts, func() error { return check.FusedExperts(ctx, probes.Experts) }); err != nil {
+			return "", err
+		}
+	}
 	switch {
 	case len(probes.Paged) > 0:
 		attends, err = l.FastPaths.Check(ctx, fastpath.PagedAttention, func() error { return check.PagedAttention(probes.Paged) })
 	case len(probes.Packed) > 0:
 		attends, err = l.FastPaths.Check(ctx, fastpath.PackedAttention, func() error { return check.PackedAttention(ctx, probes.Packed) })
-	default:
-		return dir, nil
 	}
-	if err != nil || attends || l.Target.PlainAttention {
+	built := l.Target
+	l.Target.PlainAttention, l.Target.PlainExperts = built.PlainAttention || !attends, built.PlainExperts || !mixes
+	if err != nil || l.Target == built {
 		return dir, err
 	}
-	l.Target.PlainAttention = true
 	if err = held.Close(); err == nil {
 		dir, err = l.chargedGraph(ctx, held)
 	}
 	if err != nil {
-		return "", fmt.Errorf("convert the model again, for plain attention (which `ortserve pull --no-fast-paths` does ahead of time): %w", err)
+		return "", fmt.Errorf("convert the model again, for its plain paths (which `ortserve pull --no-fast-paths` does ahead of time): %w", err)
 	}
 	return dir, nil
 }

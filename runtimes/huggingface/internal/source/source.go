@@ -198,8 +198,11 @@ func (s *Model) readObject(ctx context.Context, name string) (object map[string]
 
 // Number is the first of these options that config.json has as a whole number.
 func (s *Model) Number(fallback int, keys ...string) int {
+	text, _ := s.Config["text_config"].(map[string]any)
 	for _, key := range keys {
 		if value, ok := s.Config[key].(int64); ok {
+			return int(value)
+		} else if value, ok := text[key].(int64); ok {
 			return int(value)
 		}
 	}

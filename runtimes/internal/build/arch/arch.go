@@ -38,6 +38,7 @@ var families = map[string]family{
 	"ministral":   {newMistral, llamaFamilyKeys},
 	"qwen2":       {newQwen2, qwen2Keys},
 	"qwen3":       {newQwen3, qwen3Keys},
+	"qwen3_moe":   {newQwen3MoE, qwen3MoEKeys},
 }
 
 // generators adds the types that wrap a family.

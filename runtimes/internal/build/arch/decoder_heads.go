@@ -99,7 +99,9 @@ func (m headedDecoder) run(g *graph.Encoder, w *checkpoint) {
 		head := w.tensor(names.head, m.Shape.Vocabulary, m.width)
 		rows := weights.Picked(head, len(m.answers), func(row int) int { return int(m.answers[row]) })
 		// What counts is the difference of two large logits, which 16 bits would blur.
-		g.FinishInFloat32(x, func(x graph.Value) graph.Value { return m.finishLogits(layers, g.Linear(x, graph.Linear{Weight: rows})) })
+		g.FinishInFloat32(x, func(x graph.Value) graph.Value {
+			return m.finishLogits(layers, g.Linear(x, graph.Linear{Weight: rows}))
+		})
 	default:
 		g.Finish(x)
 	}

@@ -67,6 +67,7 @@ var familyNotes = map[string]familyNote{
 	"phi3":        {covers: "Phi-3, Phi-3.5 and Phi-4. With LongRoPE the context ends at `original_max_position_embeddings`, usually 4,096 tokens"},
 	"qwen2":       {covers: "Qwen2 and Qwen2.5"},
 	"qwen3":       {covers: "The dense Qwen3 models, Qwen3-Embedding and Qwen3-Reranker"},
+	"qwen3_moe":   {covers: "Qwen3 with [experts](models.md#mixtures-of-experts), such as Qwen3-30B-A3B and Qwen3-Coder"},
 	"roberta":     {"RoBERTa", map[string][]string{realEncoders: {"FacebookAI/roberta-base"}}},
 	"smollm3":     {covers: "SmolLM3"},
 	"t5":          {"T5 and FLAN-T5", map[string][]string{"TestRealModelsSearchAsTransformersDoes": {"google-t5/t5-small", "google/flan-t5-small"}}},

@@ -31,6 +31,8 @@ type llama struct {
 	// These take a layer's weights from the checkpoint.
 	readQKV       func(w *checkpoint, prefix string) (query, key, value graph.Linear)
 	readGateAndUp func(w *checkpoint, prefix string) (gate, up graph.Linear)
+
+	feedForward func(g *graph.Builder, w *checkpoint, x graph.Value, layer int) graph.Value
 }
 
 // llamaDefaults are the defaults in which the relatives differ. A zero one is
@@ -89,7 +91,7 @@ func readLlama(c *config, defaults llamaDefaults) *llama {
 	}
 	m.Context, m.windows, m.unrotated = m.rotary.positions, make([]int, m.Layers), make([]bool, m.Layers)
 	m.embeddingScale, m.scoreScale, m.logitScale = 1, 1/math.Sqrt(float64(m.headSize)), 1
-	m.readQKV, m.readGateAndUp = m.separateQKV, m.separateGateAndUp
+	m.readQKV, m.readGateAndUp, m.feedForward = m.separateQKV, m.separateGateAndUp, m.denseFeedForward
 	return m
 }
 
@@ -130,8 +132,7 @@ func (m *llama) states(g *graph.Decoder, w *checkpoint, embedded graph.Value, sc
 		x = g.Linear(x, w.linear(layer+"self_attn.o_proj", m.heads*m.headSize, m.width, m.outputBias))
 		h, x = g.AddNorm(g.Narrow(h), x, norm(layer+"post_attention_layernorm"))
 
-		gate, up := m.readGateAndUp(w, layer+"mlp.")
-		x = g.Linear(m.gatedUnit(g.Builder, x, gate, up), w.linear(layer+"mlp.down_proj", m.inner, m.width, m.mlpBias))
+		x = m.feedForward(g.Builder, w, x, i)
 
 		next := norm(normAfter(i, m.Layers))
 		if i+1 == m.Layers {
@@ -140,6 +141,12 @@ func (m *llama) states(g *graph.Decoder, w *checkpoint, embedded graph.Value, sc
 		h, x = g.AddNorm(h, x, next)
 	}
 	return x
+}
+
+func (m *llama) denseFeedForward(g *graph.Builder, w *checkpoint, x graph.Value, layer int) graph.Value {
+	prefix := fmt.Sprintf("layers.%d.mlp.", layer)
+	gate, up := m.readGateAndUp(w, prefix)
+	return g.Linear(m.gatedUnit(g, x, gate, up), w.linear(prefix+"down_proj", m.inner, m.width, m.mlpBias))
 }
 
 func (m *llama) separateQKV(w *checkpoint, prefix string) (query, key, value graph.Linear) {

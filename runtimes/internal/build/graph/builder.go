@@ -42,6 +42,8 @@ type Target struct {
 	CUDA        bool
 	// PlainAttention keeps a CUDA graph from the paged and the packed operator.
 	PlainAttention bool
+	// PlainExperts keeps it from the fused operators for mixtures.
+	PlainExperts bool
 	// Kernels picks our own CPU operators over ONNX Runtime's. Float must be float32.
 	Kernels bool
 	// Weights, unless 0, is the type that our operators' dense layers and tables are
@@ -222,6 +224,17 @@ func (b *Builder) op(op string, inputs []Value, attributes ...*onnxpb.Attribute)
 
 func intAttribute(name string, value int) *onnxpb.Attribute {
 	return &onnxpb.Attribute{Name: &name, Type: onnxpb.Attribute_INT.Enum(), I: new(int64(value))}
+}
+
+func flagAttribute(name string, isSet bool) *onnxpb.Attribute {
+	if isSet {
+		return intAttribute(name, 1)
+	}
+	return intAttribute(name, 0)
+}
+
+func textAttribute(name, value string) *onnxpb.Attribute {
+	return &onnxpb.Attribute{Name: &name, Type: onnxpb.Attribute_STRING.Enum(), S: []byte(value)}
 }
 
 func floatAttribute(name string, value float64) *onnxpb.Attribute {

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/quant"
 )
@@ -26,21 +27,37 @@ func (c *Calibration) Sums() []float32 {
 
 // calibrate finds the moments of a dense layer's input, or else has the graph measure them.
 func (b *Builder) calibrate(x Value, layer Linear) {
-	c := b.Calibration
-	if _, seen := b.moments[x]; seen || c == nil || !b.quantizes(layer.Weight) {
-		return
+	if _, seen := b.moments[x]; !seen && b.Calibration != nil && b.quantizes(layer.Weight) {
+		b.moments[x] = b.observe(quant.MomentsLen(layer.Weight.Shape()[1]), x)
 	}
-	size := quant.MomentsLen(layer.Weight.Shape()[1])
-	switch b.moments[x] = nil; {
+}
+
+// observe claims so many sums. They are nil during the first conversion, whose graph adds to them.
+func (b *Builder) observe(size int, inputs ...Value) (moments quant.Moments) {
+	c := b.Calibration
+	switch {
 	case c.sums == nil:
-		b.opOf(kernelDomain, "Observe", []Value{x}, intAttribute("offset", c.claimed))
+		b.opOf(kernelDomain, "Observe", inputs, intAttribute("offset", c.claimed))
 		c.ends = append(c.ends, c.claimed+size)
 	case len(c.ends) == 0 || c.ends[0] != c.claimed+size:
 		b.Fail(errors.New("the graph has other dense layers than the one that was calibrated"))
 	default:
-		b.moments[x], c.ends = c.sums[c.claimed:][:size], c.ends[1:]
+		moments, c.ends = c.sums[c.claimed:][:size], c.ends[1:]
 	}
 	c.claimed += size
+	return moments
+}
+
+// calibrateExperts gives the moments of the input of each expert's last layer, or zeros.
+// Only a graph that measures them needs the rows and their batches.
+func (b *Builder) calibrateExperts(m Mixture, rows, batches Value) []quant.Moments {
+	size := quant.MomentsLen(m.Down[0].Shape()[1])
+	if b.Calibration != nil && b.quantizes(m.Down[0]) {
+		if sums := b.observe(len(m.Down)*size, rows, batches); sums != nil {
+			return sums.OfExperts(len(m.Down))
+		}
+	}
+	return slices.Repeat([]quant.Moments{make(quant.Moments, size)}, len(m.Down))
 }
 
 // momentsOf gives zeros for an input that was not measured.

@@ -107,6 +107,10 @@ func (b *Builder) declare(name string, step *onnxpb.Node) {
 		element = onnxpb.DataType_UINT8
 	case "Likeliest":
 		element = onnxpb.DataType_INT32
+	case "Route":
+		if name != step.Output[2] {
+			element = onnxpb.DataType_INT32
+		}
 	}
 	info := valueInfo(name, element, nil)
 	info.Type.GetTensorType().Shape = nil

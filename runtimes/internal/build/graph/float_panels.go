@@ -63,11 +63,12 @@ func (s strip) write(w *dataWriter, weight weights.Tensor, first int) (err error
 	return w.put(w.encoded)
 }
 
-func (b *Builder) floatProduct(x, panels, bias, updates Value, attributes ...*onnxpb.Attribute) Value {
+// floatProduct takes the operator's inputs, of which the second is the panels.
+func (b *Builder) floatProduct(inputs []Value, attributes ...*onnxpb.Attribute) Value {
 	if b.Weights == onnxpb.DataType_BFLOAT16 {
 		attributes = append(attributes, intAttribute("rounds", 1))
 	}
-	return b.opOf(kernelDomain, "Product", []Value{x, panels, bias, updates}, append(attributes, b.formatOf(panels))...)
+	return b.opOf(kernelDomain, "Product", inputs, append(attributes, b.formatOf(inputs[1]))...)
 }
 
 func (b *Builder) formatOf(panels Value) *onnxpb.Attribute {

@@ -21,45 +21,59 @@ const (
 func (b *Builder) libraryProduct(x Value, layer Linear, bits int) Value {
 	outputs, inputs := layer.Weight.Shape()[0], layer.Weight.Shape()[1]
 	height, width := parts(outputs, fusedTile)*fusedTile, parts(inputs, fusedTile)*fusedTile
-	usedBlocks, blocks := parts(inputs, quant.Block), width/quant.Block
-	round := quant.Rounding(quant.PlainBytes)
-	if bits == 4 {
-		// A factor for each input would cost another launch, for a tenth less error.
-		round = quant.Nibbles(quant.EvenLevels, b.momentsOf(x, layer), slices.Repeat([]float32{mixingFactor}, usedBlocks*quant.Block))
-		x = b.mixed(x, inputs, width)
-	} else {
-		x = b.widened(x, inputs, width)
-	}
-	rowBytes := width * bits / 8
+	blocks := width / quant.Block
+	x, round := b.libraryInputs(x, b.momentsOf(x, layer), bits, inputs)
 	scales := make([]float32, height*blocks)
-	matrix := b.external(onnxpb.DataType_UINT8, []int{height, blocks, rowBytes / blocks}, func(w *dataWriter) error {
-		packed := make([]byte, height*rowBytes)
-		err := w.round(layer.Weight, round, func(rows roundedRows) {
-			for row := range rows.count {
-				copy(scales[(rows.first+row)*blocks:], rows.scales[row*usedBlocks:][:usedBlocks])
-				to := packed[(rows.first+row)*rowBytes:]
-				for i, code := range rows.codes[row*usedBlocks*quant.Block:][:usedBlocks*quant.Block] {
-					to[i*bits/8] |= code << (i * bits % 8)
-				}
-			}
-		})
-		if err != nil {
-			return err
-		}
-		return w.put(packed)
+	matrix := b.external(onnxpb.DataType_UINT8, []int{height, blocks, quant.Block * bits / 8}, func(w *dataWriter) error {
+		return w.pack(layer.Weight, round, bits, width, scales)
 	})
 	attributes := []*onnxpb.Attribute{
 		intAttribute("K", width), intAttribute("N", height), intAttribute("bits", bits), intAttribute("block_size", quant.Block),
 	}
 	x = b.opOf(contribDomain, "MatMulNBits", []Value{x, matrix, b.Constant(weights.Of(scales, height, blocks))}, attributes...)
 	b.probeProduct(width, height, bits)
-	if height > outputs {
-		x = b.Columns(x, 0, outputs)
-	}
+	x = b.trimmed(x, outputs, height)
 	if layer.Bias != nil {
 		x = b.Add(x, b.Constant(layer.Bias))
 	}
 	return x
+}
+
+// libraryInputs widens x to whole tiles, and gives the rounding that suits it for a layer that has the moments' inputs.
+func (b *Builder) libraryInputs(x Value, moments quant.Moments, bits, inputs int) (Value, quant.Rounding) {
+	width := parts(inputs, fusedTile) * fusedTile
+	if bits == 8 {
+		return b.widened(x, inputs, width), quant.PlainBytes
+	}
+	// A factor for each input would cost another launch, for a tenth less error.
+	return b.mixed(x, inputs, width), quant.Nibbles(quant.EvenLevels, moments, slices.Repeat([]float32{mixingFactor}, len(moments)/quant.Block))
+}
+
+// pack writes rows of so many codes, and fills in a scale for each of their blocks. Those past the weights stay zero.
+func (w *dataWriter) pack(weight weights.Tensor, round quant.Rounding, bits, width int, scales []float32) error {
+	usedBlocks, blocks, rowBytes := parts(weight.Shape()[1], quant.Block), width/quant.Block, width*bits/8
+	packed := make([]byte, len(scales)/blocks*rowBytes)
+	err := w.round(weight, round, func(rows roundedRows) {
+		for row := range rows.count {
+			copy(scales[(rows.first+row)*blocks:], rows.scales[row*usedBlocks:][:usedBlocks])
+			to := packed[(rows.first+row)*rowBytes:]
+			for i, code := range rows.codes[row*usedBlocks*quant.Block:][:usedBlocks*quant.Block] {
+				to[i*bits/8] |= code << (i * bits % 8)
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return w.put(packed)
+}
+
+// trimmed drops the columns past the outputs.
+func (b *Builder) trimmed(x Value, outputs, width int) Value {
+	if width == outputs {
+		return x
+	}
+	return b.Columns(x, 0, outputs)
 }
 
 // widened adds columns of zeros.

@@ -31,7 +31,7 @@ func (b *Builder) panelProduct(x Value, layer Linear, bits, outputs int, attribu
 	attributes = append(attributes, intAttribute("outputs", outputs))
 	updates := b.updates(x, layer.Weight)
 	if bits == 0 {
-		return b.floatProduct(x, b.floatPanels(layer.Weight), b.panelBias(layer.Bias), updates, attributes...)
+		return b.floatProduct([]Value{x, b.floatPanels(layer.Weight), b.panelBias(layer.Bias), updates}, attributes...)
 	}
 	return b.quantizedProduct(x, updates, layer, bits, attributes)
 }

@@ -17,11 +17,12 @@ import (
 const probesFile = "probes.json"
 
 // Probes has one for each distinct use of a fast operator that suits the model,
-// whether or not [Target.PlainAttention] keeps the graph from it.
+// whether or not the [Target] keeps the graph from it.
 type Probes struct {
 	Paged    []AttentionProbe[DecoderShape]
 	Packed   []AttentionProbe[EncoderShape]
 	Products []ProductProbe
+	Experts  []ExpertsProbe
 }
 
 // AttentionProbe is a model with one layer of attention over random inputs, whose
@@ -59,6 +60,10 @@ func ReadProbes(dir string) (all Probes, err error) {
 		}
 		for _, p := range found.Packed {
 			all.Packed = append(all.Packed, p.under(dir))
+		}
+		for _, p := range found.Experts {
+			p.FastDir, p.PlainDir = filepath.Join(dir, p.FastDir), filepath.Join(dir, p.PlainDir)
+			all.Experts = append(all.Experts, p)
 		}
 		for _, p := range found.Products {
 			p.Path = filepath.Join(dir, p.Path)

@@ -43,7 +43,7 @@ func (b *Builder) Rows(matrix, indices Value) Value {
 func (b *Builder) TiedLinear(x, table Value) Value {
 	switch layer := (Linear{Weight: b.tables[table]}); {
 	case b.paneled[table] != 0:
-		return b.floatProduct(x, table, Value{}, Value{}, intAttribute("outputs", layer.Weight.Shape()[0]))
+		return b.floatProduct([]Value{x, table}, intAttribute("outputs", layer.Weight.Shape()[0]))
 	case b.quantizes(layer.Weight):
 		return b.Head(x, layer)
 	case !b.CUDA:

@@ -13,6 +13,23 @@ type Moments []float32
 // MomentsLen is the length of the [Moments] of so many inputs.
 func MomentsLen(inputs int) int { return (inputs + Block - 1) / Block * Block * Block }
 
+// OfExperts splits the moments of so many experts' layers. The sample gives an expert few rows, or
+// none, so each input gets half the energy of an average one, and an expert that saw little takes all to be alike.
+func (m Moments) OfExperts(count int) []Moments {
+	const share = 0.5
+	// diagonal is where an input meets itself.
+	diagonal := func(input int) int { return input*Block + input%Block }
+	var mean float64
+	for input := range len(m) / Block {
+		mean += float64(m[diagonal(input)]) / float64(len(m)/Block)
+	}
+	hedged := slices.Clone(m)
+	for input := range len(m) / Block {
+		hedged[diagonal(input)] += float32(share * mean)
+	}
+	return slices.Collect(slices.Chunk(hedged, len(m)/count))
+}
+
 type matrix [Block][Block]float64
 
 // matrices hedges the moments against other text than the sample: every input
@@ -44,9 +61,15 @@ func (m Moments) matrices() []matrix {
 
 // Factors returns one for each input, to the end of the last block. They lower
 // the loud inputs, whose weights grow to match and so are rounded more finely.
-func (m Moments) Factors() (factors []float32) {
+func (m Moments) Factors() []float32 {
 	// A stronger power errs more, since passing errors on does the rest for less.
-	const power = -1.0 / 8
+	return m.factors(-1.0 / 8)
+}
+
+// UnmixedFactors are stronger, since no error can be passed on to an unrelated input.
+func (m Moments) UnmixedFactors() []float32 { return m.factors(-1.0 / 4) }
+
+func (m Moments) factors(power float64) (factors []float32) {
 	for _, block := range m.matrices() {
 		var meanLog float64
 		for i := range Block {
@@ -59,12 +82,18 @@ func (m Moments) Factors() (factors []float32) {
 	return factors
 }
 
-// mix turns the moments of a block into those of the block once it is mixed.
-func (m *matrix) mix(factors []float32) {
+// scale turns the moments of a block into those of the block times its factors.
+func (m *matrix) scale(factors []float32) {
 	for i := range Block {
 		for j := range Block {
 			m[i][j] *= float64(factors[i]) * float64(factors[j])
 		}
+	}
+}
+
+// mix turns those into the moments of the block once it is mixed.
+func (m *matrix) mix() {
+	for i := range Block {
 		hadamard(&m[i])
 	}
 	for i := range Block {

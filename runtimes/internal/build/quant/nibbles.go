@@ -19,7 +19,6 @@ type nibbles struct {
 	// The code and the level that are nearest to v are at index 2v+128.
 	codes   [256]byte
 	nearest [256]float32
-	factors []float32
 	blocks  []blockCosts
 }
 
@@ -33,7 +32,26 @@ type blockCosts struct {
 // weights in turn, each making up for the errors before it, as in GPTQ. The moments are
 // those of the inputs before they are mixed with these factors.
 func Nibbles(levels Levels, moments Moments, factors []float32) Rounding {
-	r := &nibbles{levels: levels, factors: factors}
+	r := newNibbles(levels, moments, factors, true)
+	return func(row, scales []float32, codes []byte) error {
+		mix(row, factors)
+		return r.round(row, scales, codes)
+	}
+}
+
+// UnmixedNibbles is [Nibbles] for inputs that are multiplied by their factors, and no more.
+func UnmixedNibbles(levels Levels, moments Moments, factors []float32) Rounding {
+	r := newNibbles(levels, moments, factors, false)
+	return func(row, scales []float32, codes []byte) error {
+		for i, factor := range factors {
+			row[i] /= factor
+		}
+		return r.round(row, scales, codes)
+	}
+}
+
+func newNibbles(levels Levels, moments Moments, factors []float32, mixes bool) *nibbles {
+	r := &nibbles{levels: levels}
 	code := 0
 	for i := range r.codes {
 		if code+1 < len(levels) && i-128 >= int(levels[code])+int(levels[code+1]) {
@@ -42,15 +60,16 @@ func Nibbles(levels Levels, moments Moments, factors []float32) Rounding {
 		r.codes[i], r.nearest[i] = byte(code), float32(levels[code])
 	}
 	for block, m := range moments.matrices() {
-		m.mix(factors[block*Block:])
+		if m.scale(factors[block*Block:]); mixes {
+			m.mix()
+		}
 		feedback, importance := m.decompose()
 		r.blocks = append(r.blocks, blockCosts{feedback, importance})
 	}
-	return r.round
+	return r
 }
 
 func (r *nibbles) round(row, scales []float32, codes []byte) error {
-	mix(row, r.factors)
 	var unit float64
 	for block := range scales {
 		weights := *(*[Block]float32)(row[block*Block:])

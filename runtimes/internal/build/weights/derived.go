@@ -95,6 +95,16 @@ func (p picked) Read(offset int, values []float32) error {
 	return nil
 }
 
+// Reshaped has a tensor's elements in another shape.
+func Reshaped(tensor Tensor, shape ...int) Tensor { return reshaped{tensor, shape} }
+
+type reshaped struct {
+	Tensor
+	shape []int
+}
+
+func (r reshaped) Shape() []int { return r.shape }
+
 // Mapped is a function of each of a tensor's elements.
 func Mapped(tensor Tensor, change func(float32) float32) Tensor { return mapped{tensor, change} }
 

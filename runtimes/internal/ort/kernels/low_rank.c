@@ -1,9 +1,6 @@
 // Works out what each row's adapter adds to a product's sums.
 #include "operator.h"
 
-// quad is a vector that every processor has.
-typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
-
 typedef struct {
   const row_group *groups;
   const float *x;

@@ -18,6 +18,7 @@ typedef struct {
 // attributes are those of every operator. One that is not set is 0.
 typedef struct {
   int64_t bits, outputs, heads, window, causal, gated, format, rounds, offset, narrowed;
+  int64_t picks, normalizes;
   float scale, epsilon;
 } attributes;
 
@@ -72,6 +73,7 @@ typedef struct {
 extern const operation product_operation, quantized_product_operation, quantize_operation, panel_rows_operation,
     paged_attention_operation, write_cache_operation, sequence_attention_operation, norm_operation;
 extern const operation mean_operation, low_rank_operation;
+extern const operation route_operation, dispatch_operation, combine_operation;
 extern const operation observe_operation, likeliest_operation, rescore_operation;
 
 #define REQUIRE(condition) \
@@ -112,6 +114,9 @@ typedef struct {
 const char *read_updates(const tensor *, size_t rows, size_t panels, panel_updates *);
 // add_updates takes one panel's sums, of the rows from row on.
 void add_updates(panel_updates, size_t panel, size_t row, size_t rows, float *sums, size_t pitch);
+
+// quad is a vector that every processor has.
+typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 
 static inline size_t parts(size_t count, size_t size) { return (count + size - 1) / size; }
 

@@ -1,7 +1,7 @@
 // Dense layers, whose weights were laid out in panels when the graph was built.
 #include <string.h>
 
-#include "operator.h"
+#include "experts.h"
 
 typedef struct {
   // whole describes all the rows and panels.
@@ -12,6 +12,8 @@ typedef struct {
   // A gated panel gives half as many outputs.
   size_t panel_outputs;
   panel_updates updates;
+  // With batches, whole has the first expert's panels, and the others' follow.
+  expert_batches batches;
 } product;
 
 static const float no_bias[most_panels_at_once * panel_width];
@@ -59,6 +61,21 @@ static void multiply_row(void *job, size_t first) {
   for (size_t i = 0; i < p.panels; i++) finish_panel(all, first + i * all->turns, 0, 1, aside + i);
 }
 
+// multiply_batch takes one turn of a product that has only the batch's rows and its expert's panels.
+static void multiply_batch(void *job, size_t task) {
+  product one = *(const product *)job;
+  const expert_batch batch = one.batches.each[task / one.turns];
+  const size_t turns = one.turns, turn = task % turns, panels = one.whole.panels;
+  one.whole.x += batch.first * one.whole.inputs, one.whole.y += batch.first * one.whole.y_pitch;
+  one.whole.weights += batch.expert * panels * one.panel_bytes, one.whole.rows = batch.rows;
+  if (batch.rows == 1) {
+    multiply_row(&one, turn);
+    return;
+  }
+  one.turns = panels, one.rows_per_task = batch.rows;
+  for (size_t panel = turn * panels / turns; panel < (turn + 1) * panels / turns; panel++) multiply_rows(&one, panel);
+}
+
 // panels_at_once is the most streams for one row that leave the threads even shares.
 static size_t panels_at_once(size_t panels, size_t threads) {
   size_t best = 1, least_time = SIZE_MAX;
@@ -84,12 +101,14 @@ const char *check_panels(const tensor *weights, int64_t format) {
 }
 
 // float_product takes x as [rows, inputs], the weights, and perhaps a bias that fills the last panel, and updates.
+// Given batches instead of those two, it takes the weights to be several experts', each in whole panels.
 static const char *float_product(call *c) {
-  const tensor *x = &c->inputs[0], *weights = &c->inputs[1], *bias = &c->inputs[2];
+  const tensor *x = &c->inputs[0], *weights = &c->inputs[1], *bias = &c->inputs[2], *batches = &c->inputs[4];
   CHECK(check_panels(weights, c->with.format));
-  const size_t panels = weights->shape[1], lines = weights->shape[2], inputs = lines * inputs_per_line(c->with.format);
+  const size_t all_panels = weights->shape[1], lines = weights->shape[2], inputs = lines * inputs_per_line(c->with.format);
   const size_t outputs = c->with.outputs, panel_outputs = c->with.gated ? strip_width : panel_width;
   REQUIRE(x->rank == 2 && x->shape[1] == inputs);
+  const size_t panels = batches->rank ? parts(outputs, panel_outputs) : all_panels;
   REQUIRE(c->with.outputs > 0 && panels == parts(outputs, panel_outputs));
   REQUIRE(!bias->data || bias->elements == panels * panel_width);
   const size_t rows = x->shape[0], work = rows * outputs * inputs;
@@ -98,11 +117,15 @@ static const char *float_product(call *c) {
   const bool rounds = c->with.rounds && c->with.format == format_bf16 && loops.bf16_products;
   product job = {
       .whole = {.x = x->data, .bias = bias->data, .y = y, .rows = rows, .panels = panels, .inputs = inputs, .y_pitch = outputs,
-                .weights = weights->data, .strip_gap = panels * lines * strip_line_bytes, .format = rounds ? format_bf16_products : c->with.format},
+                .weights = weights->data, .strip_gap = all_panels * lines * strip_line_bytes, .format = rounds ? format_bf16_products : c->with.format},
       .turns = panels, .panel_bytes = lines * strip_line_bytes, .gate = c->with.gated, .panel_outputs = panel_outputs,
   };
   CHECK(read_updates(&c->inputs[3], rows, panels, &job.updates));
-  if (rows == 1) {
+  if (batches->rank) {
+    CHECK(read_batches(batches, rows, all_panels / panels, &job.batches));
+    job.turns = parts(panels, panels_at_once(job.batches.count * panels, c->pool->threads));
+    share_batches(c, multiply_batch, &job, job.batches, job.turns, work);
+  } else if (rows == 1) {
     job.turns = parts(panels, panels_at_once(panels, c->pool->threads));
     share_equal(c, multiply_row, &job, job.turns, work);
   } else {
@@ -112,4 +135,4 @@ static const char *float_product(call *c) {
   return NULL;
 }
 
-const operation product_operation = {"Product", "fiff", "f", float_product};
+const operation product_operation = {"Product", "fiffi", "f", float_product};

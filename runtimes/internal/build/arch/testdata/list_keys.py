@@ -18,6 +18,7 @@ from transformers.utils import generic
 GENERATORS = ["bart", "gemma3", "gemma3_text", "gpt2", "granite", "llama", "ministral", "mistral", "phi3"]
 GENERATORS += ["qwen2", "qwen3", "smollm3", "t5"]
 GENERATORS += ["gemma4", "gemma4_text"]
+GENERATORS += ["qwen3_moe"]
 ENCODERS = ["bart", "bert", "camembert", "distilbert", "roberta", "xlm-roberta"]
 ENCODERS += ["deberta-v2", "modernbert", "mpnet", "nomic_bert"]
 ENCODERS += ["gemma3_text", "granite", "llama", "ministral", "mistral", "phi3", "qwen2", "qwen3", "smollm3"]

@@ -291,6 +291,24 @@ int cudaLaunchHostFunc(void *stream, void (*function)(void *), void *data) {
 }
 
 int cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *count) { *count = 1; return 0; }
+// Its first fields are the kernel's own needs of shared, constant and local memory.
+int cudaFuncGetAttributes(size_t *attributes) { memset(attributes, 0, 3 * sizeof *attributes); return 0; }
+
+// The provider learns from this refusal which of its kernels need too much shared memory.
+int cudaFuncSetAttribute(void *function, int attribute, int value) {
+  enum { most_dynamic_shared_memory = 8 };
+  return attribute == most_dynamic_shared_memory && value > shared_memory() ? (last_error = invalid_value) : 0;
+}
+
+int cuTensorMapEncodeTiled(void) { return 0; }
+
+int cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version, size_t flags, int *found) {
+  if (strcmp(name, "cuTensorMapEncodeTiled")) return fault(unsupported, name);
+  *function = cuTensorMapEncodeTiled;
+  if (found) *found = 0;
+  return 0;
+}
+
 int cudaEventElapsedTime(float *milliseconds) { *milliseconds = 1; return 0; }
 int cublasGetMathMode(void *handle, int *mode) { *mode = 0; return 0; }
 
@@ -304,7 +322,7 @@ MULTIPLIES(cublasGemmEx) MULTIPLIES(cublasGemmBatchedEx) MULTIPLIES(cublasGemmSt
 MULTIPLIES(cublasSgemmBatched) MULTIPLIES(cublasSgemmStridedBatched) MULTIPLIES(cublasSgeam) MULTIPLIES(cublasScopy_v2)
 
 #define SUCCEEDS(name) int name() { return 0; }
-SUCCEEDS(__cudaRegisterFatBinaryEnd) SUCCEEDS(__cudaUnregisterFatBinary) SUCCEEDS(__cudaRegisterVar) SUCCEEDS(cudaFuncSetAttribute)
+SUCCEEDS(__cudaRegisterFatBinaryEnd) SUCCEEDS(__cudaUnregisterFatBinary) SUCCEEDS(__cudaRegisterVar)
 SUCCEEDS(cudaStreamDestroy) SUCCEEDS(cudaStreamWaitEvent) SUCCEEDS(cudaEventDestroy) SUCCEEDS(cudaEventRecord) SUCCEEDS(cudaEventSynchronize)
 SUCCEEDS(cublasDestroy_v2) SUCCEEDS(cublasLtDestroy) SUCCEEDS(cublasSetStream_v2) SUCCEEDS(cublasSetMathMode)
 SUCCEEDS(cudnnDestroy) SUCCEEDS(cudnnSetStream) SUCCEEDS(cuFuncSetAttribute) SUCCEEDS(cuFuncSetCacheConfig) SUCCEEDS(cuModuleUnload)
@@ -312,7 +330,7 @@ SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cu
 
 // The provider links against the rest, and our graphs must reach none of it.
 #define LACKS(name) int name() { return fault(unsupported, #name); }
-LACKS(cuTensorMapEncodeTiled) LACKS(cudnnBackendCreateDescriptor) LACKS(cuGetErrorName) LACKS(cuLaunchCooperativeKernel)
+LACKS(cudnnBackendCreateDescriptor) LACKS(cuGetErrorName) LACKS(cuLaunchCooperativeKernel)
 LACKS(cuLinkAddData_v2) LACKS(cuLinkAddFile_v2) LACKS(cuLinkComplete) LACKS(cuLinkCreate_v2) LACKS(cuLinkDestroy)
 LACKS(cublasDcopy_v2) LACKS(cublasDgeam) LACKS(cublasDgemmBatched) LACKS(cublasDgemmStridedBatched) LACKS(cublasDgemm_v2)
 LACKS(cublasDgetrfBatched) LACKS(cublasDgetriBatched) LACKS(cublasGetStatusName) LACKS(cublasGetStatusString) LACKS(cublasLtMatmul)
@@ -321,7 +339,7 @@ LACKS(cublasLtMatmulDescCreate) LACKS(cublasLtMatmulDescDestroy) LACKS(cublasLtM
 LACKS(cublasLtMatmulPreferenceCreate) LACKS(cublasLtMatmulPreferenceDestroy) LACKS(cublasLtMatmulPreferenceSetAttribute)
 LACKS(cublasLtMatrixLayoutCreate) LACKS(cublasLtMatrixLayoutDestroy) LACKS(cublasLtMatrixLayoutSetAttribute) LACKS(cublasLtMatrixTransform)
 LACKS(cublasLtMatrixTransformDescCreate) LACKS(cublasLtMatrixTransformDescDestroy) LACKS(cublasSgetrfBatched) LACKS(cublasSgetriBatched)
-LACKS(cublasSscal_v2) LACKS(cudaFreeAsync) LACKS(cudaFuncGetAttributes) LACKS(cudaGetDriverEntryPointByVersion)
+LACKS(cublasSscal_v2) LACKS(cudaFreeAsync)
 LACKS(cudaKernelSetAttributeForDevice) LACKS(cudaLibraryGetKernel) LACKS(cudaLibraryLoadData)
 LACKS(cudaLibraryUnload) LACKS(cudaMallocFromPoolAsync) LACKS(cudaMemPoolCreate) LACKS(cudaMemPoolDestroy) LACKS(cudaMemPoolGetAttribute)
 LACKS(cudaMemPoolSetAttribute) LACKS(cudaMemPoolTrimTo) LACKS(cudaPointerGetAttributes)

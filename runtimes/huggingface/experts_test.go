@@ -1,0 +1,71 @@
+package huggingface
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/probe"
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+)
+
+func TestAnAdapterOfExpertsIsMergedOrRefused(t *testing.T) {
+	files, host := adapter("qwen3-moe-experts"), orttest.Host(t)
+	base := loadOn(t, host, runtimes.Spec{Files: files.baseOf(t), Device: "cpu"})
+	g := loadOn(t, host, adapterSpec(t, files, base, ""))
+	assert.False(t, g.Info().SharesBase)
+	g.answersAs(t, files)
+
+	stacked := files.withOptions(t, map[string]any{"target_parameters": []string{"mlp.experts.gate_up_proj"}})
+	_, err := New(host, Options{}).Load(t.Context(), adapterSpec(t, stacked, base, ""))
+	require.ErrorContains(t, err, "target_parameters")
+}
+
+func TestExpertsThatConfigMisdescribesAreRefused(t *testing.T) {
+	for want, changes := range map[string]map[string]any{
+		"num_experts_per_tok: 6 is not a whole number from 1 to 5": {"num_experts_per_tok": 6},
+		"num_experts: 5000 is not a whole number from 1 to 4096":   {"num_experts": 5000},
+		`"layers.0.mlp.gate.weight" has shape [5 32]`:              {"num_experts": 4},
+		`"layers.0.mlp.experts.0.gate_proj.weight" has shape`:      {"moe_intermediate_size": 48},
+		`"layers.1.mlp.gate.weight" is missing`:                    {"mlp_only_layers": []int{}},
+		`"layers.0.mlp.gate_proj.weight" is missing`:               {"decoder_sparse_step": 3},
+	} {
+		_, err := New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: tiny("qwen3-moe").edited(t, changes)})
+		require.ErrorContains(t, err, want)
+	}
+}
+
+// The CPU provider's MoE and QMoE stand in for CUDA's.
+func TestTheProbeOfExpertsPassesRoundingAndCatchesFaults(t *testing.T) {
+	check := func(target graph.Target, spoil func(*onnxpb.Node)) error {
+		s := newSubject(t, tiny("qwen3-moe"))
+		probes := s.probes(target).Experts
+		require.Len(t, probes, 1)
+		for _, dir := range []string{probes[0].FastDir, probes[0].PlainDir} {
+			g := readGraphs(t, dir)[0]
+			g.widen(true)
+			for _, node := range g.Node {
+				if strings.HasSuffix(node.GetOpType(), "MoE") {
+					spoil(node)
+				}
+			}
+			g.save(t)
+		}
+		return probe.For(target.Float, s.start("cpu")).FusedExperts(t.Context(), probes)
+	}
+	for _, target := range []graph.Target{cudaFP32, cudaFP16, cudaBF16, {Float: cudaFP16.Float, CUDA: true, Bits: 8}, {Float: cudaFP16.Float, CUDA: true, Bits: 4}} {
+		require.NoError(t, check(target, func(*onnxpb.Node) {}), "%+v", target)
+		require.ErrorContains(t, check(target, func(node *onnxpb.Node) { *node.Attribute[0].I-- }), "differs from the plain path", "with a pick fewer")
+	}
+}
+
+func TestTheReferencesDependOnEachPartOfAMixture(t *testing.T) {
+	for _, without := range []map[string]any{{"norm_topk_prob": false}, {"num_experts_per_tok": 2}, {"num_experts_per_tok": 4}} {
+		assert.Greater(t, worstError(t, tiny("qwen3-moe").edited(t, without), "fp32"), float32(10*tolerance), without)
+	}
+}
