@@ -11,7 +11,7 @@ import (
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
 )
 
-// Left to itself, this model goes on to invent the result.
+// Left to itself, this model puts <tool_response> before its call, or invents a result after it.
 func TestARealModelsReplyEndsWithItsCall(t *testing.T) {
 	server := servertest.Start(t, "smol=HuggingFaceTB/SmolLM2-360M-Instruct")
 	for _, choice := range []string{"auto", "required"} {

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
-	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
 	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 )
@@ -37,9 +36,14 @@ func (g *Model) compileReply(ctx context.Context, r *reply, o *codecs.GenerateOp
 
 // leadForm is one of the answers or the start of a call, after the tags of any reasoning.
 func (r *reply) leadForm(answers grammar.Choice) grammar.Form {
+	var names grammar.Choice
+	for _, t := range r.Tools {
+		names = append(names, grammar.Text(t.Name))
+	}
+	name := grammar.Share(names)
 	for i, style := range r.Styles {
-		if len(r.Tools) > 0 && (i == 0 || style.Marker != "") {
-			answers = append(answers, grammar.Sequence{r.text(style.Marker), r.pattern(style.Open), r.callForm(style, nil)})
+		if len(names) > 0 && (i == 0 || style.Marker != "") {
+			answers = append(answers, grammar.Sequence{r.text(style.Marker), r.pattern(style.Open + style.BeforeName), name, r.pattern(style.AfterName)})
 		}
 	}
 	if r.Reasoning.Start == "" {
@@ -52,31 +56,30 @@ func (r *reply) leadForm(answers grammar.Choice) grammar.Form {
 // callsForm is one block of calls.
 func (r *reply) callsForm() grammar.Form {
 	var blocks grammar.Choice
+	// A format's styles have one notation, and most have the same text after a name.
+	named := map[parse.Pattern]grammar.Form{}
 	for _, style := range r.Styles {
-		call := r.callForm(style, func(t params.Tool) grammar.Form {
-			return grammar.Arguments{Tool: t.Name, Schema: t.Parameters, Strict: t.Strict, Notation: r.notation(style.Notation)}
-		})
-		block := grammar.Sequence{r.text(style.Marker), r.pattern(style.Open), call, r.pattern(style.Tail)}
+		if named[style.AfterName] == nil {
+			named[style.AfterName] = grammar.Share(r.namedArguments(style))
+		}
+		call := grammar.Sequence{r.pattern(style.BeforeName), named[style.AfterName], r.pattern(style.Tail)}
+		block := grammar.Sequence{r.text(style.Marker), r.pattern(style.Open), call}
 		if r.Several && style.Between != "" {
-			block = append(block, grammar.Repeat{Form: grammar.Sequence{r.pattern(style.Between), call, r.pattern(style.Tail)}})
+			block = append(block, grammar.Repeat{Form: grammar.Sequence{r.pattern(style.Between), call}})
 		}
 		blocks = append(blocks, append(block, r.pattern(style.Close)))
 	}
 	return blocks
 }
 
-// callForm stops before the arguments, if there is no form for them.
-func (r *reply) callForm(style parse.Style, arguments func(params.Tool) grammar.Form) grammar.Form {
-	var calls grammar.Choice
-	afterName := r.pattern(style.AfterName)
+// namedArguments is any tool's name, and then its own arguments.
+func (r *reply) namedArguments(style parse.Style) (calls grammar.Choice) {
+	afterName, notation := r.pattern(style.AfterName), r.notation(style.Notation)
 	for _, t := range r.Tools {
-		call := grammar.Sequence{grammar.Text(t.Name), afterName}
-		if arguments != nil {
-			call = append(call, arguments(t))
-		}
-		calls = append(calls, call)
+		arguments := grammar.Arguments{Tool: t.Name, Schema: t.Parameters, Strict: t.Strict, Notation: notation}
+		calls = append(calls, grammar.Sequence{grammar.Text(t.Name), afterName, arguments})
 	}
-	return grammar.Sequence{r.pattern(style.BeforeName), calls}
+	return calls
 }
 
 func (r *reply) notation(n parse.Notation) grammar.Notation {

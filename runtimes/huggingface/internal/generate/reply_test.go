@@ -3,6 +3,7 @@ package generate
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"slices"
@@ -199,6 +200,7 @@ func TestTheModelIsFreeButInItsCalls(t *testing.T) {
 		"an answer":              {family: "hermes", wish: "Use <tool_call>.", content: "Use <tool_call>."},
 		"text and two calls":     {family: "hermes", wish: "So.\n" + tagged + "\n" + tagged, content: "So.", calls: 2},
 		"an invented result":     {family: "untaught", wish: tagged + "\n<tool_response>", text: tagged, calls: 1},
+		"a call in a fence":      {family: "untaught", wish: "```json\n" + object + "\n```", text: "```json\n" + object, calls: 1},
 		"whitespace for ever":    {family: "hermes", wish: tagged + strings.Repeat("\n", 30) + tagged, text: tagged, calls: 1},
 		"unusual whitespace":     {family: "hermes", wish: "<tool_call>\n\n" + object + "</tool_call>", calls: 1},
 		"a call with no marker":  {family: "llama3", wish: `{"name": "f", "parameters": ` + arguments + "}", calls: 1},
@@ -257,4 +259,14 @@ func TestReasoningCannotEndOrLeaveAReplyThatHasAForm(t *testing.T) {
 	_, mayEnd, err := requests[0].Sampling.Constraint.Allowed()
 	require.NoError(t, err)
 	assert.False(t, mayEnd)
+}
+
+func TestTheMostToolsWithTheLongestNamesFailNoChat(t *testing.T) {
+	schema := schemaOf(t, `{"properties": {"a": {"type": "string", "pattern": "^[a-z]{200}$"}}}`)
+	tools := make([]params.Tool, 512)
+	for i := range tools {
+		tools[i] = params.Tool{Name: fmt.Sprintf("%03d", i) + strings.Repeat("x", 125), Parameters: schema}
+	}
+	_, message := replyTo(t, chatModel(t, "untaught", ""), chatCall(tools...), `[{"name": "`+tools[511].Name+`", "arguments": {}}]<end>`, 0)
+	assert.Equal(t, []parsetest.Call{{Name: tools[511].Name, Arguments: "{}"}}, message.Calls)
 }

@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"slices"
@@ -64,6 +65,24 @@ type Space struct{}
 
 func (Space) build(b *builder, next nodeID) nodeID { return b.gap(next) }
 func (Space) identify(w io.Writer)                 { identifyAll(w, "space") }
+
+// Share is form, compiled once however often the result is used.
+func Share(form Form) Form {
+	hash := sha256.New()
+	form.identify(hash)
+	return &shared{form, hash.Sum(nil)}
+}
+
+type shared struct {
+	form   Form
+	digest []byte
+}
+
+func (s *shared) build(b *builder, next nodeID) nodeID {
+	return b.call(b.once(s, func() nodeID { return s.form.build(b, done) }), next)
+}
+
+func (s *shared) identify(w io.Writer) { _, _ = fmt.Fprintf(w, "shared%x", s.digest) }
 
 func identifyAll(w io.Writer, kind string, forms ...Form) {
 	_, _ = fmt.Fprintf(w, "%s%d:", kind, len(forms))

@@ -93,7 +93,7 @@ func (r *callReader) readContent(isLast bool) (content, name string) {
 		if r.HasForm && (r.hasContent || strings.TrimLeft(text[:at], spaces) != "") {
 			break
 		}
-		if s, style := r.findBlock(text[at:]); s.outcome == matches || s.outcome == needsMore && (s.isCall || !isLast) {
+		if s, style := r.findFirstBlock(text[at:]); s.outcome == matches || s.outcome == needsMore && (s.isCall || !isLast) {
 			end, name = at, r.enterBlock(s, style)
 			break
 		}
@@ -106,6 +106,23 @@ func (r *callReader) readContent(isLast bool) (content, name string) {
 	}
 	r.hasContent = r.hasContent || content != ""
 	return content, name
+}
+
+// leadIns are what a model that has only been told of a format may put right before its first call.
+var leadIns = []string{"<tool_response>", "```json", "```xml", "```tool_call", "```tool_code"}
+
+func (r *callReader) findFirstBlock(text string) (scanner, *Style) {
+	if r.Family != Generic {
+		return r.findBlock(text)
+	}
+	for _, leadIn := range leadIns {
+		if rest, isLed := strings.CutPrefix(text, leadIn); isLed {
+			return r.findBlock(strings.TrimLeft(rest, spaces))
+		} else if strings.HasPrefix(leadIn, text) {
+			return scanner{outcome: needsMore}, nil
+		}
+	}
+	return r.findBlock(text)
 }
 
 // findBlock gives the best match of a block's start at the start of text.

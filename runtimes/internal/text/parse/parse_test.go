@@ -74,6 +74,9 @@ var replies = []struct {
 	{hermes, " <thin", said("", " <thin")},
 	{hermes, " Write <think>a</think>.", said("", " Write <think>a</think>.")},
 	{untaught, `<tool_call>[` + callF + `, {"name": "f.g", "arguments": {"a": 1}}]</tool_call>`, said("", "", "f", "{}", "f.g", `{"a": 1}`)},
+	{untaught, "<tool_response>\n" + callF + "\n</tool_response>", said("", "", "f", "{}")},
+	{untaught, "```json\n{}\n```\n```json\n" + callF + "\n```", said("", "```json\n{}\n```", "f", "{}")},
+	{untaught, tagged + "\n<tool_response>\n" + callF, said("", "", "f", "{}")},
 	{untaught, "Now [" + callF + "] and more", said("", "Now", "f", "{}")},
 	{untaught, `{"name": "fred", "arguments": {}} {"name": "`, said("", `{"name": "fred", "arguments": {}} {"name": "`)},
 	{
