@@ -41,6 +41,7 @@ SCRIPT = {
         *call("Forecast", *FORECAST),
         *call("final_result", *FORECAST),
     ],
+    "Fill in": call("Forecast", *FORECAST),
 }
 
 TEMPLATE = """\
