@@ -45,7 +45,12 @@ func failureOf(err error) (status int, body any) {
 		// At these words Claude Code compacts its history, and LiteLLM falls back.
 		return status, failure(status, "prompt is too long: "+err.Error())
 	}
-	return status, failure(status, err.Error())
+	reply := failure(status, err.Error())
+	if blamed, ok := errors.AsType[*codecs.FieldError](err); ok && blamed.Field == "thread" {
+		// The client's tool runner asks for a thread by default, and at this code goes on without one.
+		reply["error"].(object)["details"] = object{"error_code": "thread_unsupported_request"}
+	}
+	return status, reply
 }
 
 func refuseRoute(w http.ResponseWriter, status int, message string) {
