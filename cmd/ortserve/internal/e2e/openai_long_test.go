@@ -14,7 +14,7 @@ import (
 )
 
 func TestLMEvalScoresAsItsOwnBackendDoes(t *testing.T) {
-	python := pinnedPython(t, "lm-eval")
+	python := pinnedPython(t, "harnesses")
 	models := []string{"distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"}
 	server := servertest.Start(t, slices.Concat([]string{"--device=cpu"}, models)...)
 	compare := exec.CommandContext(t.Context(), python, slices.Concat([]string{"-B", "testdata/lm_eval/compare.py", server.URL}, models)...)

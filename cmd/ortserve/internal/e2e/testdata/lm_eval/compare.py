@@ -1,6 +1,6 @@
 """Scores the tasks in this folder with lm-eval's own hf backend and through a server. They must agree.
 
-"$(.ci/python lm-eval)" compare.py http://localhost:8080 distilbert/distilgpt2
+"$(.ci/python harnesses)" compare.py http://localhost:8080 distilbert/distilgpt2
 """
 
 import math
