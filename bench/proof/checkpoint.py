@@ -17,7 +17,7 @@ from .models import Model
 
 QUERIES = re.compile(r"(q_proj|q_norm|query|q_lin|Attention\.q)\.weight$")
 # The layers whose output is added to the residual stream.
-BRANCH_ENDS = re.compile(r"(o_proj|down_proj|c_proj|output\.dense|out_lin|lin2|out_proj|fc2|\.o|\.wo)\.weight$")
+BRANCH_ENDS = re.compile(r"(o_proj|down_proj|c_proj|output\.dense|out_lin|lin2|out_proj|fc2|\.o|\.wo)(\.weight)?$")
 
 
 def dtype_argument(dtype: torch.dtype) -> dict[str, torch.dtype]:
@@ -81,7 +81,7 @@ def randomize(network: Any) -> None:
             scales_down = is_t5 and config.feed_forward_proj == "relu"
             weight.normal_(0, 0.4 if scales_down else 2 * weight.shape[1] ** -0.5)
         else:
-            weight.normal_(0, weight.shape[0 if id(weight) in by_column else 1] ** -0.5)
+            weight.normal_(0, weight.shape[0 if id(weight) in by_column else -1] ** -0.5)
         if QUERIES.search(name):
             # T5 does not scale its attention scores.
             weight.mul_(1.5 * config.d_kv**-0.5 if is_t5 else 1.5)

@@ -57,6 +57,9 @@ class Reference:
                     module.weight = torch.nn.Parameter(quantized(module.weight, bits, widening))
                 elif type(module).__name__ == "Conv1D":
                     module.weight = torch.nn.Parameter(quantized(module.weight.T, bits, widening).T)
+                elif type(module).__name__.endswith("Experts"):
+                    for stacked in module.parameters(recurse=False):
+                        stacked.data = quantized(stacked.data, bits, widening)
             yield network
 
     @contextmanager

@@ -23,6 +23,10 @@ def randomize(model: torch.nn.Module) -> None:
                 inputs = weight.shape[0 if isinstance(module, Conv1D) else 1]
                 # T5 does not scale its attention scores.
                 weight.normal_(0, (0.3 if name.endswith("Attention.q") else 1.2) * inputs**-0.5)
+            elif type(module).__name__.endswith(("Experts", "Router")):
+                # Gemma's router also has gains, which make up for its scaling.
+                deviation = 1.2 * weight.shape[-1] ** -0.5 if weight.dim() > 1 else 3 if kind == "scale" else 1
+                weight.normal_(0, deviation)
             elif "Norm" in type(module).__name__:
                 # With signs, or a tied head would only repeat the last token.
                 weight.normal_(1, 0.2).mul_(torch.randn(weight.shape).sign())
@@ -54,8 +58,9 @@ def save(draw: Draw, folder: Path, model: Any, tokenizer: Any) -> None:
     dtype = draw.weighted({"float32": 6, "bfloat16": 3, "float16": 2})
     form = draw.weighted({"model.safetensors": 16, "shards": 3, "pytorch_model.bin": 1})
     draw.note("weights", {"dtype": dtype, "form": form})
-    # transformers has names of its own for Nomic's weights, and may save either.
-    names = draw.some(save_original_format=(0.4, [False])) if model.config.model_type == "nomic_bert" else {}
+    # transformers has names of its own for Nomic's weights and for experts, and may save either.
+    is_renamed = model.config.model_type == "nomic_bert" or "_moe" in model.config.model_type
+    names = draw.some(save_original_format=(0.4, [False])) if is_renamed else {}
     shard_size = "40KB" if form == "shards" else "1GB"
     model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard_size, **draw.note("weights", names))
     tokenizer.save_pretrained(folder)

@@ -150,6 +150,8 @@ def gemma4(draw: Draw, positions: int, tokens: int) -> Options:
         "hidden_size_per_layer_input": draw.choice([0, 6, 16, 40]),
         "vocab_size_per_layer_input": tokens + 5,
     }
+    if draw.chance(0.4):
+        options |= experts(draw, "top_k_experts") | {"enable_moe_block": True}
     return options | draw.some(
         rope_parameters=(0.5, [{kind: rope(draw, size, positions) for kind, size in sizes.items()}]),
         attention_k_eq_v=(0.5, [True]),

@@ -169,6 +169,7 @@ MAKERS: dict[str, list[Callable[[Draw, Options], Any]]] = {
     "mistral": [llama, llama, classless_bytes, classless_pieces],
     "qwen2": [qwen2, qwen2, qwen2, qwen2, classless_bytes],
     "qwen3": [qwen2],
+    "qwen3_moe": [qwen2],
     "gemma3_text": [gemma],
     "gemma4_text": [gemma],
     "granite": [gpt2],

@@ -65,7 +65,16 @@ func TestTheProbeOfExpertsPassesRoundingAndCatchesFaults(t *testing.T) {
 }
 
 func TestTheReferencesDependOnEachPartOfAMixture(t *testing.T) {
-	for _, without := range []map[string]any{{"norm_topk_prob": false}, {"num_experts_per_tok": 2}, {"num_experts_per_tok": 4}} {
-		assert.Greater(t, worstError(t, tiny("qwen3-moe").edited(t, without), "fp32"), float32(10*tolerance), without)
+	type object = map[string]any
+	qwen3, gemma4 := tiny("qwen3-moe"), tiny("gemma4-moe")
+	for name, without := range map[string]folder{
+		"normalized shares":        qwen3.edited(t, object{"norm_topk_prob": false}),
+		"the last pick":            qwen3.edited(t, object{"num_experts_per_tok": 2}),
+		"leaving experts out":      qwen3.edited(t, object{"num_experts_per_tok": 4}),
+		"Gemma's last pick":        gemma4.edited(t, object{"top_k_experts": 2}),
+		"the gain of its router":   gemma4.scaled(t, "router.scale", 2),
+		"the scales of its shares": gemma4.scaled(t, "router.per_expert_scale", -1),
+	} {
+		assert.Greater(t, worstError(t, without, "fp32"), float32(10*tolerance), name)
 	}
 }

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import transformers
-from make_tiny import LLAMA, PROMPTS, TINY, expectation, randomize, train_tokenizer
+from make_tiny import GEMMA4, LLAMA, PROMPTS, TINY, expectation, randomize, train_tokenizer
 
 EXPERTS = {"num_experts": 5, "num_experts_per_tok": 3, "moe_intermediate_size": 40}
 
@@ -20,6 +20,14 @@ CHECKPOINTS: dict[str, tuple[str, dict[str, Any], bool]] = {
         "Qwen3MoeForCausalLM",
         LLAMA | EXPERTS | {"num_hidden_layers": 3, "mlp_only_layers": [1], "norm_topk_prob": True},
         True,
+    ),
+    "gemma4-moe": (
+        "Gemma4ForCausalLM",
+        GEMMA4
+        | {"num_hidden_layers": 2, "layer_types": ["sliding_attention", "full_attention"], "num_kv_shared_layers": 0}
+        | {"enable_moe_block": True, "num_experts": 5, "top_k_experts": 3, "moe_intermediate_size": 40}
+        | {"hidden_size_per_layer_input": 0},
+        False,
     ),
 }
 
@@ -35,6 +43,10 @@ def soften_near_ties(model: torch.nn.Module) -> None:
             weight.copy_(0.97 * weight[0] + 0.25 * torch.randn_like(weight) * weight.std())
         elif name.endswith(("mlp.gate.weight", "router.proj.weight")):
             weight *= 2
+        elif name.endswith("router.scale"):
+            weight.add_(1).mul_(len(weight) ** 0.5)
+        elif name.endswith("router.per_expert_scale"):
+            weight += 1
 
 
 def make(name: str) -> None:

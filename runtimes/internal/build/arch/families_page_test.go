@@ -50,7 +50,7 @@ var familyNotes = map[string]familyNote{
 	"gemma3":      {covers: "Multimodal Gemma 3. It serves text alone, and a request with an image is refused"},
 	"gemma3_text": {covers: "Gemma 3 and EmbeddingGemma. It overflows fp16, which CUDA therefore refuses for it"},
 	"gemma4":      {covers: "Multimodal Gemma 4. It serves text alone, and a request with an image or audio is refused"},
-	"gemma4_text": {covers: "Gemma 4, with its embeddings for each layer and its shared keys. CUDA refuses fp16 for it too"},
+	"gemma4_text": {covers: "Gemma 4, with its embeddings for each layer, its shared keys and its [experts](models.md#mixtures-of-experts). CUDA refuses fp16 for it too"},
 	"gpt2":        {"GPT-2 and distilgpt2", map[string][]string{realGenerators: {"distilbert/distilgpt2"}}},
 	"granite":     {covers: "The dense Granite models"},
 	"llama": {"Llama 2 and 3, and SmolLM2. RoPE scaling may be `linear`, `dynamic`, `llama3`, `yarn` or `proportional`", map[string][]string{

@@ -20,6 +20,8 @@ type gemma4 struct {
 	activation                        graph.Activation
 	kinds                             []*gemma4Kind
 	tied, bias                        bool
+	// experts has a count of 0 if there are none beside each gated unit.
+	experts experts
 	// placeholders stand for media, and are read as padding.
 	placeholders []int
 	padding      int
@@ -56,6 +58,9 @@ func (m *gemma4) forward(g *graph.Decoder, w *checkpoint) {
 		}
 		x = m.gatedUnit(g.Builder, x, w.linear(layer+"mlp.gate_proj", m.width, inner, false), w.linear(layer+"mlp.up_proj", m.width, inner, false))
 		x = g.Linear(x, w.linear(layer+"mlp.down_proj", inner, m.width, false))
+		if m.experts.count > 0 {
+			x = g.Add(g.Norm(x, norm(layer+"post_feedforward_layernorm_1")), m.mix(g, w, h, layer))
+		}
 		x = g.Norm(x, norm(layer+"post_feedforward_layernorm"))
 
 		if perLayer != nil {
@@ -66,6 +71,16 @@ func (m *gemma4) forward(g *graph.Decoder, w *checkpoint) {
 		h, x = g.AddNorm(g.Mul(h, scalar), g.Mul(x, scalar), norm(normAfter(i, len(m.kinds))))
 	}
 	g.Logits(softCapped(g, words.logits(x), m.softCap))
+}
+
+// mix is the experts' branch. Its router has a norm of its own, and a scale for each expert's share.
+func (m *gemma4) mix(g *graph.Decoder, w *checkpoint, h graph.Value, layer string) graph.Value {
+	gain := weights.Mapped(w.tensor(layer+"router.scale", m.width), func(v float32) float32 { return v / float32(math.Sqrt(float64(m.width))) })
+	scores := g.Scores(g.Norm(h, graph.Norm{Weight: gain, Epsilon: m.epsilon}), w.tensor(layer+"router.proj.weight", m.experts.count, m.width))
+	mixture := m.experts.mixture(w, layer+"experts", scores)
+	mixture.Scales = w.tensor(layer+"router.per_expert_scale", m.experts.count)
+	x := g.Mix(g.Norm(h, w.rmsNorm(layer+"pre_feedforward_layernorm_2", m.width, m.epsilon)), mixture)
+	return g.Norm(x, w.rmsNorm(layer+"post_feedforward_layernorm_2", m.width, m.epsilon))
 }
 
 // attention gives each layer's in turn. Its scores are not scaled, and its values are normalized with no gain.

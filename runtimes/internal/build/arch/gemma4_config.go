@@ -15,10 +15,9 @@ var gemma4Keys = decoderKeys.With(keys.Table{
 		"max_position_embeddings", "rms_norm_eps", "hidden_activation", "attention_bias", "final_logit_softcapping",
 		"sliding_window", "layer_types", "rope_parameters", "global_head_dim", "num_global_key_value_heads", "per_layer_config",
 		"attention_k_eq_v", "num_kv_shared_layers", "use_double_wide_mlp", "hidden_size_per_layer_input", "vocab_size_per_layer_input",
+		"enable_moe_block", "num_experts", "top_k_experts", "moe_intermediate_size",
 	},
-	Harmless: []string{"num_experts", "top_k_experts", "moe_intermediate_size"},
 	Refused: map[string][]string{
-		"enable_moe_block": {"false"},
 		// Only an image's tokens look ahead.
 		"use_bidirectional_attention": {`"vision"`},
 		"rope_scaling":                nil, "rope_theta": nil, "original_max_position_embeddings": nil,
@@ -44,6 +43,9 @@ func newGemma4(c *config) *Model {
 	}
 	if c.has("final_logit_softcapping") {
 		m.softCap = c.positive("final_logit_softcapping", 0)
+	}
+	if c.flag("enable_moe_block", false) {
+		m.experts = readExperts(c, "top_k_experts", experts{width: m.width, activation: c.text("hidden_activation", "gelu_pytorch_tanh"), normalizes: true})
 	}
 	m.readKinds(c)
 	m.layOutCache(c)
