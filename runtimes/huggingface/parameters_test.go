@@ -192,7 +192,7 @@ func TestAPipelinesRefusalUsesTheCallersNames(t *testing.T) {
 	for want, parameters := range map[string]v2.Parameters{
 		`^text 1: .* and max_tokens 24 exceed .* lower max_tokens,`: {"max_tokens": 24},
 		`^text 0: max_tokens: 32 exceeds`:                           {"max_tokens": 32, "truncate": true},
-		`^guided_json: #/properties/json_schema/not: `:              {"guided_json": `{"properties": {"json_schema": {"not": true}}}`},
+		`^guided_json: #/properties/json_schema/maxContains: `:      {"guided_json": `{"properties": {"json_schema": {"maxContains": 1}}}`},
 		`guided_regex and choices .* set eos_token_ids$`:            {"guided_regex": "a", "eos_token_ids": []any{}},
 		`relax no_repeat_ngram_size, min_tokens,`:                   {"regex": "#", "suppress_tokens": int(hash), "min_tokens": 1},
 	} {

@@ -120,19 +120,22 @@ func (c *schemaCompiler) set(items []nodeID, size count) nodeID {
 		return never
 	}
 	each, loop, comma := &gate{}, c.placeholder(), c.comma(done)
-	first, later := c.eachOnce(items, comma, loop)
+	for i, item := range items {
+		items[i] = c.call(item, loop)
+	}
+	first, later := c.eachOnce(items, comma)
 	c.define(loop, c.tick(each, later), c.arrayEnd())
 	return c.brackets(size, c.tick(each, first))
 }
 
-// eachOnce starts any of the rules that has not run yet: as the first, and after a separator.
-// Rule i sets mark i.
-func (b *builder) eachOnce(rules []nodeID, separator, next nodeID) (first, later nodeID) {
+// eachOnce goes on at any start that it has not taken yet: as the first, and after a separator.
+// Start i sets mark i.
+func (b *builder) eachOnce(starts []nodeID, separator nodeID) (first, later nodeID) {
 	var firsts, laters []nodeID
-	for i, rule := range rules {
-		mark, run := &gate{marks: 1 << i}, b.call(rule, next)
-		firsts = append(firsts, b.add(node{op: opMark, gate: mark, next: run}))
-		laters = append(laters, b.add(node{op: opMark, gate: mark, next: b.call(separator, run)}))
+	for i, start := range starts {
+		mark := &gate{marks: 1 << i}
+		firsts = append(firsts, b.add(node{op: opMark, gate: mark, next: start}))
+		laters = append(laters, b.add(node{op: opMark, gate: mark, next: b.call(separator, start)}))
 	}
 	return b.either(firsts...), b.either(laters...)
 }

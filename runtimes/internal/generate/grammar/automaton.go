@@ -71,6 +71,10 @@ type automaton struct {
 	settled map[thread]*state
 	// bytes estimates what this generation holds, and work counts the threads followed.
 	bytes, work int
+
+	// These are reused, since most states are small and soon made.
+	follower follower
+	key      []byte
 }
 
 func newAutomaton(p *program) *automaton {
@@ -97,6 +101,7 @@ func (a *automaton) forget() {
 		clear(s.next) // Or a state that is held would keep all that follow it.
 	}
 	a.generation++
+	a.follower, a.key = follower{seen: map[thread]bool{}}, nil
 	a.states, a.frames, a.settled, a.bytes = map[string]*state{}, map[frameKey]*frame{}, map[thread]*state{}, 0
 }
 
@@ -166,7 +171,9 @@ func (a *automaton) step(s *state, char byte, b *budget) *state {
 
 // settle follows threads up to their next byte.
 func (a *automaton) settle(pending []thread, b *budget) *state {
-	f := follower{automaton: a, budget: b, seen: map[thread]bool{}, plainRoom: -1}
+	f := &a.follower
+	defer f.reset()
+	*f = follower{automaton: a, budget: b, seen: f.seen, threads: f.threads[:0], calls: f.calls[:0], plainRoom: -1}
 	f.follow(pending)
 	// What else may follow is not known to stay within the room of the free text.
 	mixed := len(f.threads) > 0
@@ -195,13 +202,23 @@ type follower struct {
 	plainRoom int32
 }
 
+// reset keeps only small buffers, which no budget counts.
+func (f *follower) reset() {
+	const maxReused = 256
+	if max(len(f.seen), cap(f.threads), cap(f.calls)) > maxReused {
+		f.seen, f.threads, f.calls, f.key = map[thread]bool{}, nil, nil, nil
+	}
+	clear(f.seen)
+	f.budget, f.freeText = nil, nil
+}
+
 func (f *follower) follow(pending []thread) {
 	for f.followWithinRules(pending); len(f.calls) > 0; f.followWithinRules(pending) {
 		slices.SortFunc(f.calls, func(x, y thread) int {
 			return cmp.Or(cmp.Compare(f.nodes[x.node].callee, f.nodes[y.node].callee), compareThreads(x, y))
 		})
 		pending = nil
-		for _, call := range f.calls {
+		for _, call := range slices.Compact(f.calls) {
 			n := &f.nodes[call.node]
 			if len(pending) == 0 || pending[len(pending)-1].node != n.callee {
 				pending = append(pending, thread{n.callee, uncounted, nil})
@@ -216,16 +233,20 @@ func (f *follower) follow(pending []thread) {
 func (f *follower) followWithinRules(pending []thread) {
 	for len(pending) > 0 {
 		t := pending[len(pending)-1]
-		if pending = pending[:len(pending)-1]; f.seen[t] {
-			continue
-		}
-		f.seen[t] = true
-		if f.work++; f.work%1024 == 0 {
-			f.bytes += len(f.seen) * threadBytes
-			f.check(f.budget)
-			f.bytes -= len(f.seen) * threadBytes
-		}
+		pending = pending[:len(pending)-1]
 		n := &f.nodes[t.node]
+		if n.op == opFork || n.op == opReturn { // Only these multiply threads.
+			if f.seen[t] {
+				continue
+			}
+			f.seen[t] = true
+		}
+		if f.work++; f.work%1024 == 0 {
+			held := (len(f.seen) + len(f.threads) + len(f.calls) + len(pending)) * threadBytes
+			f.bytes += held
+			f.check(f.budget)
+			f.bytes -= held
+		}
 		next, passes := thread{n.next, t.count, t.stack}, false
 		switch n.op {
 		case opByte:
@@ -289,7 +310,7 @@ func compareThreads(x, y thread) int {
 func (a *automaton) intern(threads []thread, complete bool, plainRoom int32) *state {
 	slices.SortFunc(threads, compareThreads)
 	threads = slices.Compact(threads)
-	key := binary.AppendVarint([]byte{0}, int64(plainRoom))
+	key := binary.AppendVarint(append(a.key[:0], 0), int64(plainRoom))
 	if complete {
 		key[0] = 1
 	}
@@ -298,6 +319,7 @@ func (a *automaton) intern(threads []thread, complete bool, plainRoom int32) *st
 			key = binary.AppendUvarint(key, field)
 		}
 	}
+	a.key = key
 	s := a.states[string(key)]
 	if s == nil {
 		s = &state{threads: slices.Clone(threads), complete: complete, plainRoom: plainRoom, generation: a.generation, next: make([]*state, a.classCount)}

@@ -77,9 +77,7 @@ func (c *Compiler) Compile(ctx context.Context, spec codecs.Constraint, salt str
 // keeps serves only the same caller with the same salt, or its speed would show
 // what others had sent.
 func (c *Compiler) CompileForm(ctx context.Context, field string, form Form, salt string) (Grammar, error) {
-	hash := sha256.New()
-	Sequence{Text(runtimes.Caller(ctx)), Text(salt), form}.identify(hash)
-	key := [sha256.Size]byte(hash.Sum(nil))
+	key := identityOf(Sequence{Text(runtimes.Caller(ctx)), Text(salt), form})
 	g := Grammar{field, c.remember(key, nil), c}
 	if g.matcher != nil {
 		return g, nil

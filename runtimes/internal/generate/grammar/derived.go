@@ -12,7 +12,7 @@ import (
 func (c *schemaCompiler) derive(origin *value, tree jsontree.Object) *value {
 	before := c.values
 	schema := (&value{parent: origin, isDerived: true}).place(tree, 0, &c.values)
-	c.spend(16 * int(c.values-before))
+	c.spend(32 * int(c.values-before))
 	return schema
 }
 

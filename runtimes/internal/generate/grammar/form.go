@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"unsafe"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/v2/jsontree"
@@ -67,15 +66,11 @@ func (Space) build(b *builder, next nodeID) nodeID { return b.gap(next) }
 func (Space) identify(w io.Writer)                 { identifyAll(w, "space") }
 
 // Share is form, compiled once however often the result is used.
-func Share(form Form) Form {
-	hash := sha256.New()
-	form.identify(hash)
-	return &shared{form, hash.Sum(nil)}
-}
+func Share(form Form) Form { return &shared{form, identityOf(form)} }
 
 type shared struct {
 	form   Form
-	digest []byte
+	digest [sha256.Size]byte
 }
 
 func (s *shared) build(b *builder, next nodeID) nodeID {
@@ -83,6 +78,12 @@ func (s *shared) build(b *builder, next nodeID) nodeID {
 }
 
 func (s *shared) identify(w io.Writer) { _, _ = fmt.Fprintf(w, "shared%x", s.digest) }
+
+func identityOf(form Form) [sha256.Size]byte {
+	hash := sha256.New()
+	form.identify(hash)
+	return [sha256.Size]byte(hash.Sum(nil))
+}
 
 func identifyAll(w io.Writer, kind string, forms ...Form) {
 	_, _ = fmt.Fprintf(w, "%s%d:", kind, len(forms))
@@ -102,13 +103,7 @@ type Arguments struct {
 }
 
 func (a Arguments) build(b *builder, next nodeID) nodeID {
-	type key struct {
-		tool     string
-		schema   *jsontree.Member
-		strict   bool
-		notation Notation
-	}
-	return b.call(b.once(key{a.Tool, unsafe.SliceData(a.Schema), a.Strict, a.Notation}, func() nodeID { return a.rule(b) }), next)
+	return b.call(b.once(identityOf(a), func() nodeID { return a.rule(b) }), next)
 }
 
 func (a Arguments) rule(b *builder) nodeID {
@@ -138,7 +133,7 @@ func (a Arguments) identify(w io.Writer) {
 type jsonValue jsontree.Object
 
 func (v jsonValue) build(b *builder, next nodeID) nodeID {
-	return b.call(b.once(unsafe.SliceData(v), func() nodeID { return b.compileSchema(jsontree.Object(v), nil) }), next)
+	return b.call(b.once(identityOf(v), func() nodeID { return b.compileSchema(jsontree.Object(v), nil) }), next)
 }
 
 func (v jsonValue) identify(w io.Writer) {

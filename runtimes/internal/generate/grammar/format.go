@@ -57,7 +57,7 @@ var formats = map[string]string{
 	"ipv4": ipv4, "ipv6": ipv6, "ipvanyaddress": ipv4 + `|` + ipv6,
 	"uri": uri, "url": uri, "iri": uri, "uri-reference": uriReference, "iri-reference": uriReference,
 	"uri-template": `(?:https?://` + domain + `/|/)?(?:` + templatePart + `(?:/` + templatePart + `)*/?)?`,
-	"json-pointer": pointer, "relative-json-pointer": `(?:0|[1-9]\d{0,2})(?:#|` + pointer + `)`,
+	"json-pointer": pointer, "relative-json-pointer": `[1-9]?\d(?:#|` + pointer + `)`,
 	"regex": expression, "byte": base64, "base64": base64,
 	"uuid":  uuid(`[[:xdigit:]]`, `[[:xdigit:]]`),
 	"uuid1": uuid("1", "[89abAB]"), "uuid3": uuid("3", "[89abAB]"), "uuid4": uuid("4", "[89abAB]"), "uuid5": uuid("5", "[89abAB]"),

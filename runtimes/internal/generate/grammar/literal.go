@@ -175,7 +175,7 @@ func (c *schemaCompiler) constantObject(v *value, l *layout, next nodeID) nodeID
 	}
 	next = c.call(l.close, next)
 	for i, member := range slices.Backward(v.children) {
-		if next = c.call(c.member(l, c.name(member.name, l), c.constant(member, l.strings, done)), next); i > 0 {
+		if next = c.member(l, member.name, c.constant(member, l.strings, done), next); i > 0 {
 			next = c.call(l.between, next)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"golang.org/x/sync/semaphore"
 
@@ -131,7 +132,7 @@ func (m *matcher) begin(ctx context.Context, opening bool) (s *state, allowed *m
 			return
 		}
 		if m.opening == nil {
-			m.opening = m.newMask(s, m.vocabulary.newBitset(), b, m.vocabulary.opening)
+			m.opening = m.newMask(s, nil, b, m.vocabulary.opening)
 		}
 		allowed = m.opening
 	})
@@ -160,29 +161,30 @@ func (m *matcher) maskOf(s *state, b *budget) *mask {
 	switch {
 	case twin.mask != nil:
 	case twin.plainRoom >= 0:
-		twin.mask = m.newMask(twin, slices.Clone(v.plainUpTo[min(twin.plainRoom, maxPlainCharacters)]), b, v.others)
+		twin.mask = m.newMask(twin, v.plainUpTo[min(twin.plainRoom, maxPlainCharacters)], b, v.others)
 	default:
-		twin.mask = m.newMask(twin, v.newBitset(), b, v.others, v.plain)
+		twin.mask = m.newMask(twin, nil, b, v.others, v.plain)
 	}
 	s.mask = twin.mask
 	return s.mask
 }
 
-func (m *matcher) newMask(s *state, tokens bitset, b *budget, tries ...trie) *mask {
+// newMask adds to the given tokens those of the tries that may follow.
+func (m *matcher) newMask(s *state, given bitset, b *budget, tries ...trie) *mask {
+	scratch := m.vocabulary.scratch.Get().(*bitset)
+	defer m.vocabulary.scratch.Put(scratch)
+	tokens := *scratch
+	clear(tokens[copy(tokens, given):])
 	for _, t := range tries {
 		t.walk(m.automaton, s, tokens, b)
 	}
 	if !s.complete && !slices.ContainsFunc(tokens, func(word uint64) bool { return word != 0 }) {
 		refuse("this model has no token for what must come next, such as %q", []byte{m.nodes[s.threads[0].node].low})
 	}
-	var hash maphash.Hash
-	hash.SetSeed(m.seed)
-	for _, word := range tokens {
-		maphash.WriteComparable(&hash, word)
-	}
-	if key := hash.Sum64(); slices.Equal(m.bitsets[key], tokens) {
+	if key := maphash.Bytes(m.seed, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(tokens))), 8*len(tokens))); slices.Equal(m.bitsets[key], tokens) {
 		tokens = m.bitsets[key]
 	} else {
+		tokens = slices.Clone(tokens)
 		m.bitsets[key] = tokens
 		m.bytes += 8 * len(tokens)
 	}

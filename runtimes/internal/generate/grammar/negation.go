@@ -75,7 +75,9 @@ func (n *negator) negateKeyword(keyword *value) {
 			none = append(none, n.not(branch))
 		}
 		n.offer(keyword, allOf(none...))
-		n.isExact = n.isExact && name == "anyOf"
+		if name == "oneOf" {
+			n.offerPairs(keyword)
+		}
 	case "not":
 		n.offer(keyword, allOf(keyword))
 	case "type":
@@ -109,5 +111,19 @@ func (n *negator) negateKeyword(keyword *value) {
 		n.isExact = n.isExact && !n.beside.isOpenEnded()
 	default:
 		n.isExact = false
+	}
+}
+
+// offerPairs fails a oneOf by fitting two of its branches.
+func (n *negator) offerPairs(union *value) {
+	const maxBranches = 8
+	if len(union.children) > maxBranches {
+		n.isExact = false
+		return
+	}
+	for i, branch := range union.children {
+		for _, earlier := range union.children[:i] {
+			n.offer(union, allOf(earlier, branch))
+		}
 	}
 }

@@ -163,12 +163,12 @@ var bareNames = func() language {
 }()
 
 // name is never for one that a reader would cut short.
-func (c *schemaCompiler) name(name string, l *layout) nodeID {
+func (c *schemaCompiler) name(name string, l *layout, next nodeID) nodeID {
 	if l.names == nil && (name == "" || name != strings.TrimSpace(name) || strings.ContainsAny(name, `"'[]{}()<>=:,`+"\n")) {
 		c.cannot(c.root, "this model's calls cannot hold a property named %s; rename it", excerpt(name))
 		return never
 	}
-	return c.quoted(name, l.names, done)
+	return c.quoted(name, l.names, next)
 }
 
 // memberValue keeps a string with no quotes from reading as a value that was not held to the schemas.

@@ -2,12 +2,16 @@ package grammar
 
 import "slices"
 
-// members has the rules for an object's members, each with its name.
 type members struct {
-	named      []nodeID
-	isRequired []bool
-	// other is any member that is not named.
+	named []property
+	// other is the rule for any member that is not named.
 	other nodeID
+}
+
+type property struct {
+	name       string
+	value      nodeID
+	isRequired bool
 }
 
 func (c *schemaCompiler) object(k keywords, l *layout) nodeID {
@@ -18,12 +22,11 @@ func (c *schemaCompiler) object(k keywords, l *layout) nodeID {
 	}
 	m := members{other: c.otherMember(k, l, names, keys)}
 	for _, name := range names {
-		rule := never
-		if value := c.memberValue(l, c.memberSchemas(k, name, possibly)); c.fitsAny(keys, name) && value != never {
-			rule = c.member(l, c.name(name, l), value)
+		p := property{name, never, required[name]}
+		if c.fitsAny(keys, name) {
+			p.value = c.memberValue(l, c.memberSchemas(k, name, possibly))
 		}
-		m.named = append(m.named, rule)
-		m.isRequired = append(m.isRequired, required[name])
+		m.named = append(m.named, p)
 	}
 	if m.other != never && int(size.need) > len(names)+1 { // The others may all have one name.
 		c.cannot(k.all("minProperties")[0], "is enforced only up to one more than the number of named properties")
@@ -47,8 +50,16 @@ func (c *schemaCompiler) object(k keywords, l *layout) nodeID {
 	return c.limit(count{room: size.room}, body)
 }
 
-func (b *builder) member(l *layout, name, value nodeID) nodeID {
-	return b.call(l.beforeName, b.call(name, b.call(l.afterName, b.call(value, l.afterValue))))
+// member spells its name in place, since a call for each name that may come next would slow a mask.
+func (c *schemaCompiler) member(l *layout, name string, value, next nodeID) nodeID {
+	if next = c.afterName(l, value, next); next == never {
+		return never
+	}
+	return c.call(l.beforeName, c.name(name, l, next))
+}
+
+func (b *builder) afterName(l *layout, value, next nodeID) nodeID {
+	return b.call(l.afterName, b.call(value, b.call(l.afterValue, next)))
 }
 
 // inOrder makes the named members in the schema's order, and then any others. At least need are optional ones.
@@ -68,16 +79,16 @@ func (c *schemaCompiler) inOrder(m members, l *layout, need int) nodeID {
 	if c.define(loop, after(0)); need > 0 {
 		starts[1] = starts[0]
 	}
-	for i, rule := range slices.Backward(m.named) {
+	for _, p := range slices.Backward(m.named) {
 		c.spend(need)
 		for n := need; n >= 0; n-- {
-			if m.isRequired[i] {
-				starts[n] = c.call(rule, after(n))
+			if p.isRequired {
+				starts[n] = c.member(l, p.name, p.value, after(n))
 			} else {
-				starts[n] = c.either(c.tick(optional, c.call(rule, after(max(n-1, 0)))), starts[n])
+				starts[n] = c.either(c.tick(optional, c.member(l, p.name, p.value, after(max(n-1, 0)))), starts[n])
 			}
 		}
-		mayEnd = mayEnd && !m.isRequired[i]
+		mayEnd = mayEnd && !p.isRequired
 	}
 	return starts[need]
 }
@@ -85,14 +96,14 @@ func (c *schemaCompiler) inOrder(m members, l *layout, need int) nodeID {
 func (c *schemaCompiler) inAnyOrder(m members, l *layout) nodeID {
 	required := &gate{}
 	end := c.add(node{op: opMarked, gate: required, next: l.close})
-	for i, rule := range m.named {
-		if m.isRequired[i] {
+	loop, starts := c.placeholder(), make([]nodeID, len(m.named))
+	for i, p := range m.named {
+		if starts[i] = c.member(l, p.name, p.value, loop); p.isRequired {
 			required.marks |= 1 << i
-			end = c.add(node{op: opProvided, callee: rule, next: end})
+			end = c.add(node{op: opProvided, callee: c.member(l, p.name, p.value, done), next: end})
 		}
 	}
-	loop := c.placeholder()
-	first, later := c.eachOnce(m.named, l.between, loop)
+	first, later := c.eachOnce(starts, l.between)
 	other := c.call(m.other, loop)
 	c.define(loop, later, c.call(l.between, other), end)
 	return c.either(first, other)
@@ -110,7 +121,8 @@ func (c *schemaCompiler) otherMember(k keywords, l *layout, names []string, keys
 			allowed, quotings = c.intersection(allowed, bareNames), []quoting{{}}
 		}
 		for _, key := range keys {
-			forks = append(forks, c.member(l, c.string(stringShape{c.intersection(key.language, allowed), key.length}, quotings), value))
+			name := c.string(stringShape{c.intersection(key.language, allowed), key.length}, quotings)
+			forks = append(forks, c.call(l.beforeName, c.call(name, c.afterName(l, value, done))))
 		}
 	}
 	return c.either(forks...)

@@ -39,7 +39,8 @@ type ruleKey struct {
 
 // compileSchema gives a rule with at least one text.
 func (b *builder) compileSchema(tree jsontree.Object, tool *Arguments) nodeID {
-	b.spend(jsontree.SizeOf(tree).Bytes / 2) // For its values.
+	size := jsontree.SizeOf(tree)
+	b.spend(size.Bytes/8 + 8*size.Values)
 	c := &schemaCompiler{
 		builder: b, tool: tool, identified: map[string]*value{}, read: map[*value]keywords{}, negated: map[*value]*value{},
 		expanded: map[*value][]keywords{}, expanding: map[*value]bool{}, settled: map[string]*settlement{}, rules: map[ruleKey]nodeID{},

@@ -155,22 +155,34 @@ func TestFormats(t *testing.T) {
 	}
 }
 
-func TestPydanticSchemas(t *testing.T) {
-	data, err := os.ReadFile("testdata/pydantic.json")
-	require.NoError(t, err)
-	var cases []struct {
-		Name             string
-		Schema, Instance json.RawMessage
+type libraryCase struct {
+	Name             string
+	Schema, Instance json.RawMessage
+}
+
+func libraryCases(t *testing.T) (all []libraryCase) {
+	for _, library := range []string{"pydantic", "openai", "zod"} {
+		data, err := os.ReadFile("testdata/" + library + ".json")
+		require.NoError(t, err)
+		var cases []libraryCase
+		require.NoError(t, json.Unmarshal(data, &cases))
+		all = append(all, cases...)
 	}
-	require.NoError(t, json.Unmarshal(data, &cases))
-	for _, c := range cases {
+	return all
+}
+
+func TestLibrariesSchemas(t *testing.T) {
+	for _, c := range libraryCases(t) {
 		t.Run(c.Name, func(t *testing.T) {
-			checkWalks(t, string(c.Schema), 50)
+			if !bytes.Contains(c.Schema, []byte("(?!")) && !bytes.Contains(c.Schema, []byte("(?=")) { // Only Python judges lookahead.
+				checkWalks(t, string(c.Schema), 50)
+			}
+			constraint := mustStart(t, schemaSpec(t, string(c.Schema)))
 			var compact, indented bytes.Buffer
 			require.NoError(t, json.Compact(&compact, c.Instance))
 			require.NoError(t, json.Indent(&indented, c.Instance, "", "    "))
 			for _, text := range []string{string(c.Instance), compact.String(), indented.String()} {
-				assert.True(t, accepts(t, mustStart(t, schemaSpec(t, string(c.Schema))), text), text)
+				assert.True(t, accepts(t, constraint, text), text)
 			}
 		})
 	}
@@ -275,6 +287,54 @@ func TestEveryWalkThroughARandomSchemaValidates(t *testing.T) {
 			if text, finished := randomText(t, c, random); finished {
 				require.NoError(r, validate(text), "%s in %s", text, schema)
 			}
+		}
+	})
+}
+
+// plainSchema has only keywords whose opposites are exact, and leaves no type or property to be guessed.
+func plainSchema(schema any) any {
+	switch schema := schema.(type) {
+	case []any:
+		for _, item := range schema {
+			plainSchema(item)
+		}
+	case map[string]any:
+		for _, name := range []string{"$schema", "$ref", "format", "multipleOf", "uniqueItems", "propertyNames", "patternProperties", "unevaluatedProperties", "unevaluatedItems"} {
+			delete(schema, name)
+		}
+		for name, value := range schema {
+			if members, _ := value.(map[string]any); name == "properties" || name == "dependentSchemas" {
+				plainSchema(slices.Collect(maps.Values(members)))
+			} else if name == "enum" {
+				schema[name] = []any{"a", 1, nil}
+			} else if name != "dependentRequired" {
+				plainSchema(value)
+			}
+		}
+		if schema["type"] == nil {
+			schema["type"] = []any{"null", "boolean", "number", "string", "array", "object"}
+		}
+		if schema["properties"] == nil {
+			schema["properties"] = map[string]any{"a": true, "b": true}
+		}
+		schema["additionalProperties"] = true
+	}
+	return schema
+}
+
+func TestARandomSchemaAllowsEachSmallValueThatIsValid(t *testing.T) {
+	compiler := newTestCompiler()
+	rapid.Check(t, func(r *rapid.T) {
+		schema, err := json.Marshal(plainSchema(randomSchema(r, 0)))
+		require.NoError(r, err)
+		validate, err := newValidator(string(schema))
+		require.NoError(r, err)
+		c, err := start(t.Context(), compiler, schemaSpec(t, string(schema)))
+		if err != nil && !strings.Contains(err.Error(), "no text can satisfy it") || err == nil && c.(*position).matcher.report[narrowed] != nil {
+			return
+		}
+		for text := range strings.FieldsSeq(`null true 0 1 3 2.5 "" "a" "ab" "abc" [] [1] ["a"] {} {"a":1} {"b":"a"} {"a":null}`) {
+			require.Equal(r, validate(text) == nil, err == nil && accepts(t, c, text), "%s in %s", text, schema)
 		}
 	})
 }

@@ -3,6 +3,7 @@ package grammar
 import (
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -27,6 +28,8 @@ type vocabulary struct {
 	plainUpTo     []bitset
 	// opening is nil if tokens mean the same at the start.
 	opening trie
+	// scratch has a *bitset in which to find a mask, since most turn out to be known.
+	scratch sync.Pool
 }
 
 type bitset []uint64
@@ -45,6 +48,7 @@ const maxPlainCharacters = 32
 
 func newVocabulary(tokens []Token) *vocabulary {
 	v := &vocabulary{tokens: tokens, plainUpTo: make([]bitset, maxPlainCharacters+1)}
+	v.scratch.New = func() any { return new(v.newBitset()) }
 	for i := range v.plainUpTo {
 		v.plainUpTo[i] = v.newBitset()
 	}
@@ -116,7 +120,7 @@ func newTrie(entries []entry) (t trie) {
 
 // walk adds the tokens that may follow start.
 func (t trie) walk(a *automaton, start *state, allowed bitset, b *budget) {
-	path := []*state{start}
+	path := append(make([]*state, 0, maxPlainCharacters), start)
 	for i := int32(0); int(i) < len(t); {
 		n := &t[i]
 		if n.depth > 0 {
