@@ -17,7 +17,7 @@ from .models import Model
 
 QUERIES = re.compile(r"(q_proj|q_norm|query|q_lin|Attention\.q)\.weight$")
 # The layers whose output is added to the residual stream.
-BRANCH_ENDS = re.compile(r"(o_proj|down_proj|c_proj|output\.dense|out_lin|lin2|out_proj|fc2|\.o|\.wo)(\.weight)?$")
+BRANCH_ENDS = re.compile(r"(o_proj|down_proj|c_proj|output\.dense|out_lin|lin2|out_proj|fc2|w2|\.o|\.wo)(\.weight)?$")
 
 
 def dtype_argument(dtype: torch.dtype) -> dict[str, torch.dtype]:
@@ -85,5 +85,8 @@ def randomize(network: Any) -> None:
         if QUERIES.search(name):
             # T5 does not scale its attention scores.
             weight.mul_(1.5 * config.d_kv**-0.5 if is_t5 else 1.5)
+        if name.endswith("A_log"):
+            # A head then remembers some tens of tokens.
+            weight.sub_(3)
         if BRANCH_ENDS.search(name):
             weight.mul_(0.5)

@@ -33,6 +33,10 @@ class Model:
         return self.architecture.startswith("Gemma")
 
     @property
+    def is_recurrent(self) -> bool:
+        return self.architecture.startswith(("Lfm2", "Qwen3_5"))
+
+    @property
     def context(self) -> int:
         return int(self.config.get("max_position_embeddings", self.config.get("n_positions", 512)))
 
@@ -102,6 +106,10 @@ GEMMA4 = llama(1536, 6144, 4, 8, 1, 262144, head_dim=256, sliding_window=200, fi
 PHI4_MINI = llama(3072, 8192, 2, 24, 8, 200064, partial_rotary_factor=0.75, tie_word_embeddings=True)
 SMOLLM3 = llama(2048, 11008, 2, 16, 4, 128256, no_rope_layer_interval=2)
 GRANITE = llama(2048, 8192, 2, 32, 8, 49152, attention_multiplier=0.125, residual_multiplier=0.5, logits_scaling=2.0)
+LFM2 = llama(1024, 6656, 4, 16, 8, 65536, full_attn_idxs=[1])
+QWEN35 = llama(1024, 3584, 4, 8, 2, 248320, head_dim=256, full_attention_interval=2, tie_word_embeddings=True)
+QWEN35 |= {"linear_num_key_heads": 16, "linear_num_value_heads": 32}
+QWEN35 |= {"linear_key_head_dim": 128, "linear_value_head_dim": 128}
 GPT2 = {"n_embd": 768, "n_layer": 12, "n_head": 12, "n_positions": 1024, "vocab_size": 50257}
 FLAN_T5 = t5(768, 2048, 12, 12, feed_forward_proj="gated-gelu", tie_word_embeddings=False)
 BART = {
@@ -146,6 +154,8 @@ MODELS = (
     Model("phi-4-mini-2-layers", "Phi3ForCausalLM", PHI4_MINI),
     Model("smollm3-3b-2-layers", "SmolLM3ForCausalLM", SMOLLM3),
     Model("granite-2b-2-layers", "GraniteForCausalLM", GRANITE),
+    Model("lfm2-350m-4-layers", "Lfm2ForCausalLM", LFM2),
+    Model("qwen3.5-4-layers", "Qwen3_5ForCausalLM", QWEN35, rows=("bf16",)),
     Model("gpt2", "GPT2LMHeadModel", GPT2, rows=("fp16",)),
     Model("flan-t5-base", "T5ForConditionalGeneration", FLAN_T5, "text2text-generation"),
     Model("t5-small", "T5ForConditionalGeneration", t5(512, 2048, 6, 8), "translation", rows=("fp16",)),
@@ -169,10 +179,10 @@ MODELS = (
 TINY: dict[str, int] = {
     key: size
     for size, keys in {
-        1: "num_key_value_heads",
-        2: "num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers "
+        1: "num_key_value_heads linear_num_key_heads",
+        2: "num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers linear_num_value_heads "
         "num_attention_heads num_heads n_head n_heads encoder_attention_heads decoder_attention_heads",
-        32: "head_dim d_kv",
+        32: "head_dim d_kv linear_key_head_dim linear_value_head_dim",
         64: "moe_intermediate_size hidden_size d_model n_embd dim",
         128: "intermediate_size d_ff hidden_dim encoder_ffn_dim decoder_ffn_dim",
         512: "vocab_size vocab_size_per_layer_input",

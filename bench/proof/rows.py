@@ -118,6 +118,7 @@ def check_generator(setup: Setup, job: Job, model: Model, cache: Path) -> Iterat
         if model.is_decoder:
             yield from fast.run(fast.chunking)
             yield from fast.run(fast.kept_prefixes, "vllm:prefix_cache_hits")
+        if model.is_decoder and not model.is_recurrent:
             yield from fast.run(fast.speculation, "vllm:spec_decode_num_draft_tokens_total")
         rows_a_step = server.count("ortserve_batch_size_sum") / server.count("ortserve_batch_size_count")
         yield verdict("steps were shared", rows_a_step > 1, f"{rows_a_step:.1f} rows in the mean step")

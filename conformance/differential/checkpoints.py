@@ -27,6 +27,11 @@ def randomize(model: torch.nn.Module) -> None:
                 # Gemma's router also has gains, which make up for its scaling.
                 deviation = 1.2 * weight.shape[-1] ** -0.5 if weight.dim() > 1 else 3 if kind == "scale" else 1
                 weight.normal_(0, deviation)
+            elif isinstance(module, torch.nn.Conv1d) or kind == "dt_bias":
+                weight.normal_(0, 0.5)
+            elif kind == "A_log":
+                # Some heads remember a whole prompt.
+                weight.uniform_(-5, 1)
             elif "Norm" in type(module).__name__:
                 # With signs, or a tied head would only repeat the last token.
                 weight.normal_(1, 0.2).mul_(torch.randn(weight.shape).sign())

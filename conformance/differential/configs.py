@@ -12,8 +12,7 @@ ROPE_TYPES = {"default": 50, "linear": 10, "dynamic": 8, "yarn": 16, "llama3": 1
 LONGROPE_FACTORS = ["short_factor", "long_factor"]
 LAYER_TYPES = ["full_attention", "sliding_attention"]
 DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
-DECODERS += ["gemma4_text"]
-DECODERS += ["qwen3_moe"]
+DECODERS += ["gemma4_text", "lfm2", "qwen3_5_text", "qwen3_moe"]
 # These also read whole texts, under an encoder's heads.
 HEADED_DECODERS = ["llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
 ENCODERS = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert"]
@@ -195,6 +194,50 @@ def qwen3_moe(draw: Draw, positions: int) -> Options:
     )
 
 
+def hybrid_layers(draw: Draw, layers: int, recurrent: str) -> list[str]:
+    """At least one layer attends."""
+    kinds = [*draw.choices([recurrent, recurrent, "full_attention"], k=layers - 1), "full_attention"]
+    return draw.sample(kinds, layers)
+
+
+def lfm2(draw: Draw, positions: int) -> Options:
+    options = llama_like(draw, "lfm2", positions)
+    options.pop("hidden_act", None)
+    layers = options["num_hidden_layers"] = draw.randint(2, 4)
+    kinds = hybrid_layers(draw, layers, "conv")
+    if draw.chance(0.5):
+        options["layer_types"] = kinds
+    else:
+        options["full_attn_idxs"] = [layer for layer, kind in enumerate(kinds) if kind != "conv"]
+    options |= {"norm_eps": options.pop("rms_norm_eps", 1e-5), "block_multiple_of": draw.choice([1, 8, 32])}
+    return options | draw.some(
+        conv_bias=(0.4, BOTH),
+        conv_L_cache=(0.4, [2, 4, 7]),
+        block_auto_adjust_ff_dim=(0.4, BOTH),
+        block_ffn_dim_multiplier=(0.4, [0.7, 1.5]),
+    )
+
+
+def qwen35(draw: Draw, family: str, positions: int) -> Options:
+    options = llama_like(draw, family, positions)
+    size, share = draw.choice([(16, 0.25), (32, 0.25), (16, 1.0), (24, 0.5), (32, 0.75)])
+    key_heads, layers = draw.choice([1, 2, 3]), draw.randint(2, 4)
+    options |= {
+        "head_dim": size,
+        "rope_parameters": rope(draw, int(size * share), positions) | {"partial_rotary_factor": share},
+        "num_hidden_layers": layers,
+        "layer_types": hybrid_layers(draw, layers, "linear_attention"),
+        "linear_num_key_heads": key_heads,
+        "linear_num_value_heads": key_heads * draw.choice([1, 2, 3]),
+        "linear_key_head_dim": draw.choice([8, 13, 32]),
+        "linear_value_head_dim": draw.choice([8, 21, 48]),
+    }
+    # Only SiLU is served, since the convolution takes the activation too.
+    if draw.chance(0.95):
+        options.pop("hidden_act", None)
+    return options | draw.some(attention_bias=(0.3, BOTH), linear_conv_kernel_dim=(0.4, [2, 3, 6]))
+
+
 def t5(draw: Draw) -> Options:
     options = shape(draw, "d_model", "num_heads", "num_layers", "d_ff") | {"d_kv": head_size(draw)}
     options |= draw.some(
@@ -319,6 +362,10 @@ def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, **fixed:
             options = qwen3_moe(draw, positions)
         case "phi3":
             options = phi3(draw, positions)
+        case "lfm2":
+            options = lfm2(draw, positions)
+        case "qwen3_5_text":
+            options = qwen35(draw, family, positions)
         case _ if family in DECODERS:
             options = llama_like(draw, family, positions)
         case _:

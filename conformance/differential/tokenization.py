@@ -175,6 +175,8 @@ MAKERS: dict[str, list[Callable[[Draw, Options], Any]]] = {
     "granite": [gpt2],
     "phi3": [llama, classless_bytes, classless_pieces],
     "smollm3": [classless_bytes],
+    "lfm2": [classless_bytes],
+    "qwen3_5_text": [qwen2],
     "t5": [t5],
     "bart": [roberta],
     "bert": [bert, bert, bert, bert, xlm_roberta],

@@ -146,7 +146,7 @@ func (s subject) runDecoder(how trial, shape graph.DecoderShape) (results [][]fl
 	width := (128-1)/decoder.BlockSize(shape, how.target) + 1
 	rows := make([]engine.Row, 2)
 	admit := func(i, source int) {
-		rows[i] = engine.Row{Blocks: blockRange(2*i*width, width)}
+		rows[i] = engine.Row{Blocks: blockRange(2*i*width, width), StateSlot: int32(i)}
 		if shape.SourceContext > 0 {
 			rows[i].Source, rows[i].SourceBlocks = s.tokens(source), blockRange((2*i+1)*width, width)
 			must(model.Encode(&rows[i]))
@@ -164,6 +164,7 @@ func (s subject) runDecoder(how trial, shape graph.DecoderShape) (results [][]fl
 	const all = math.MaxInt
 
 	must(model.Resize(4 * width))
+	must(model.States().Resize(3))
 	admit(0, 64)
 	admit(1, 7)
 	step(all, 19)
@@ -178,6 +179,8 @@ func (s subject) runDecoder(how trial, shape graph.DecoderShape) (results [][]fl
 	fork, last := rows[0], (rows[0].Past+len(rows[0].Tokens))/decoder.BlockSize(shape, how.target)
 	fork.Blocks = slices.Concat(fork.Blocks[:last], blockRange(4*width, width-last))
 	must(model.Copy([]kv.Copy{{To: fork.Blocks[last], From: rows[0].Blocks[last]}}))
+	fork.StateSlot = 2
+	must(model.States().Copy([]kv.Copy{{To: 2, From: 0}}))
 	rows = append(rows, fork)
 	step(all, 1, 1, 1)
 	admit(1, 99)

@@ -106,9 +106,10 @@ func TestStandInStepsMoveOnlyIDsUpAndLogitsDown(t *testing.T) {
 			blockBytes := int64(blockSize) * decoder.TokenBytes(p.Shape, cudaFP16)
 			events := gpu.Watch(func() { require.NoError(t, model.Resize(6)) })
 			assert.EqualValues(t, 6*blockBytes, events.Of("allocate").Bytes())
+			require.NoError(t, model.States().Resize(3))
 			var rows []engine.Row
 			for i, past := range []int{9, 30, 4} {
-				rows = append(rows, engine.Row{Tokens: []int32{5}, Past: past, Blocks: blockRange(i, 1), Wanted: 1})
+				rows = append(rows, engine.Row{Tokens: []int32{5}, Past: past, Blocks: blockRange(i, 1), StateSlot: int32(i), Wanted: 1})
 				if p.Shape.SourceContext > 0 {
 					rows[i].Source, rows[i].SourceBlocks = s.tokens(5+i), blockRange(3+i, 1)
 					events = gpu.Watch(func() { require.NoError(t, model.Encode(&rows[i])) })
@@ -117,7 +118,7 @@ func TestStandInStepsMoveOnlyIDsUpAndLogitsDown(t *testing.T) {
 				}
 			}
 			// Only PagedAttention takes a prompt in the same run.
-			if !p.Shape.Gathers(cudaFP16) {
+			if !p.Shape.Gathers(cudaFP16) && p.Shape.State.Layers == 0 {
 				rows[0].Tokens = s.tokens(12)
 			}
 
@@ -167,7 +168,7 @@ func TestStandInBoundsTheMemoryOfAMixedStep(t *testing.T) {
 
 func TestStandInServesThroughTheEngine(t *testing.T) {
 	standin.Run(t, 90, func(gpu *standin.GPU) {
-		for _, files := range []folder{tiny("llama"), seq2seq("t5"), seq2seq("bart")} {
+		for _, files := range []folder{tiny("llama"), tiny("qwen3_5"), seq2seq("t5"), seq2seq("bart")} {
 			assertSound(t, gpu.Watch(func() {
 				model, err := New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: files, Device: "cuda:1"})
 				require.NoError(t, err)

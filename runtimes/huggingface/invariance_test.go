@@ -50,7 +50,7 @@ func repetitiveRequests(t *testing.T, hasSource bool) (requests []engine.Request
 }
 
 func TestAnAnswerIsTheSameHoweverItIsComputed(t *testing.T) {
-	for _, files := range []folder{tiny("llama"), tiny("mistral"), tiny("qwen3"), tiny("qwen3-moe"), tiny("gpt2"), seq2seq("t5")} {
+	for _, files := range []folder{tiny("llama"), tiny("mistral"), tiny("qwen3"), tiny("qwen3-moe"), tiny("gpt2"), tiny("lfm2"), tiny("qwen3_5"), seq2seq("t5")} {
 		for _, dtype := range []string{"auto", "int8", "int4"} {
 			t.Run(filepath.Base(string(files))+"/"+dtype, func(t *testing.T) {
 				host := orttest.Host(t)
@@ -71,7 +71,7 @@ func TestAnAnswerIsTheSameHoweverItIsComputed(t *testing.T) {
 				for i, request := range requests {
 					require.Equal(t, alone[i], g.scored(t, request), "with speculation and kept prefixes")
 				}
-				assert.Positive(t, g.Counts().AcceptedTokens)
+				assert.Equal(t, g.Limits.StateBytes == 0, g.Counts().AcceptedTokens > 0)
 				assert.Equal(t, g.Limits.MaxSource == 0, g.Counts().ReusedTokens > 0)
 
 				together := func(g *generator, why string) {
@@ -90,7 +90,7 @@ func TestAnAnswerIsTheSameHoweverItIsComputed(t *testing.T) {
 
 				g = open(nil)
 				require.NoError(t, host.Memory.Reserve(t.Context(), host.Memory.Free()))
-				host.Memory.Release(int64(longest+2*g.Limits.BlockSize) * g.Limits.TokenBytes)
+				host.Memory.Release(int64(longest+2*g.Limits.StateTokens()+2*g.Limits.BlockSize) * g.Limits.TokenBytes)
 				together(g, "preempted")
 				assert.Positive(t, g.Counts().Preemptions)
 			})

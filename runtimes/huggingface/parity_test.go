@@ -75,6 +75,7 @@ func bareGraph(t *testing.T, files folder, target graph.Target) (*source.Model, 
 	model, err := decoder.Open(s.build(target), s.pipeline.(generate.Pipeline).Shape, target, ort.SessionOptions{Kernels: target.Kernels})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, model.Close()) })
+	require.NoError(t, model.States().Resize(1))
 	return s.Model, model
 }
 
@@ -130,6 +131,7 @@ func TestTheReferencesDependOnEachFeature(t *testing.T) {
 		"llama2-linear":     {"rope_scaling": nil},
 		"llama3":            {"rope_scaling": nil},
 		"qwen3":             {"rope_scaling": nil},
+		"qwen3_5_text":      {"rope_parameters": map[string]any{"rope_theta": 1e4, "partial_rotary_factor": 0.5}},
 		"mistral":           {"sliding_window": 9},
 		"qwen2":             {"use_sliding_window": false},
 		"gpt2-layer-scaled": {"scale_attn_by_inverse_layer_idx": false},

@@ -50,6 +50,8 @@ ADAPTERS: dict[str, tuple[str, torch.dtype, dict[str, Any]]] = {
     "gemma3": ("tiny/gemma3", torch.bfloat16, CAUSAL),
     "gemma4": ("tiny/gemma4", torch.bfloat16, CAUSAL),
     "granite": ("tiny/granite", torch.bfloat16, CAUSAL),
+    "lfm2": ("tiny/lfm2", torch.bfloat16, CAUSAL),
+    "qwen3_5_text": ("tiny/qwen3_5_text", torch.bfloat16, CAUSAL),
     "t5": ("seq2seq/t5", torch.bfloat16, EVERY | {"task_type": "SEQ_2_SEQ_LM"}),
     "bert-sequence": ("encoders/tiny/bert-sequence", torch.bfloat16, EVERY | {"task_type": "SEQ_CLS"}),
     "roberta-new-head": ("encoders/tiny/roberta-masks", torch.bfloat16, EVERY | {"task_type": "SEQ_CLS"}),

@@ -200,8 +200,14 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 	if _, replays := model.(engine.Accelerator); replays { // Every resize costs it its graphs.
 		options.SteadyTokens = min(options.MaxSequences*typicalTokens, options.MaxTokens/8)
 	}
-	l.Logger.Info("sized the engine", "max_context", cmp.Or(options.MaxSource, options.MaxContext), "model_context", cmp.Or(shape.SourceContext, shape.Context),
-		"max_sequences", options.MaxSequences, "cache_per_token", humanize.IBytes(uint64(options.TokenBytes)))
+	sizes := []any{
+		"max_context", cmp.Or(options.MaxSource, options.MaxContext), "model_context", cmp.Or(shape.SourceContext, shape.Context),
+		"max_sequences", options.MaxSequences, "cache_per_token", humanize.IBytes(uint64(options.TokenBytes)),
+	}
+	if options.StateBytes > 0 {
+		sizes = append(sizes, "state_per_sequence", humanize.IBytes(uint64(options.StateBytes)))
+	}
+	l.Logger.Info("sized the engine", sizes...)
 
 	g.Engine, g.Limits = engine.New(model, options), options
 	// The warm-up has an engine of its own, so that no statistics count it.
@@ -227,6 +233,7 @@ func engineOptions(l *pipeline.Loader) engine.Options {
 
 func (p Pipeline) layOutCache(options *engine.Options, l *pipeline.Loader) {
 	options.BlockSize, options.TokenBytes = decoder.BlockSize(p.Shape, l.Target), decoder.TokenBytes(p.Shape, l.Target)
+	options.StateBytes = decoder.StateBytes(p.Shape, l.Target)
 }
 
 // servedShape gives a source whose positions have no limit the one that is set for it.
@@ -255,6 +262,6 @@ func sizeEngine(options engine.Options, shape graph.DecoderShape, l *pipeline.Lo
 	}
 	// An idle model keeps its prompts, so they get only a small share.
 	options.PrefixTokens = min(l.Source.Settings.PrefixTokens, affordable/4)
-	options.MaxSequences = cmp.Or(l.Source.Settings.MaxSequences, min(options.MaxSequences, max(affordable/typicalTokens, 1)))
+	options.MaxSequences = cmp.Or(l.Source.Settings.MaxSequences, min(options.MaxSequences, max(affordable/(typicalTokens+options.StateTokens()), 1)))
 	return options, nil
 }

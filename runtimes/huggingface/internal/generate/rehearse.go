@@ -42,7 +42,7 @@ func (p Pipeline) Rehearse(ctx context.Context, r convert.Rehearsal) (err error)
 				row.Source, row.SourceBlocks = passage, append(row.SourceBlocks, blocks+block)
 			}
 		}
-		err := errors.Join(ctx.Err(), model.Resize(len(row.Blocks)+len(row.SourceBlocks)))
+		err := errors.Join(ctx.Err(), model.Resize(len(row.Blocks)+len(row.SourceBlocks)), model.States().Resize(1))
 		if err == nil && hasEncoder {
 			err = model.Encode(&row)
 		}

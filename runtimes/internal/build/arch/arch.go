@@ -25,20 +25,22 @@ type family struct {
 }
 
 var families = map[string]family{
-	"bart":        {newBART, seq2seqKeys.With(bartKeys)},
-	"t5":          {newT5, t5Keys},
-	"gemma3_text": {newGemma3, gemma3Keys},
-	"gemma4_text": {newGemma4, gemma4Keys},
-	"granite":     {newGranite, graniteKeys},
-	"phi3":        {newPhi3, phi3Keys},
-	"smollm3":     {newSmolLM3, smolLM3Keys},
-	"gpt2":        {newGPT2, gpt2Keys},
-	"llama":       {newLlama, llamaKeys},
-	"mistral":     {newMistral, llamaFamilyKeys},
-	"ministral":   {newMistral, llamaFamilyKeys},
-	"qwen2":       {newQwen2, qwen2Keys},
-	"qwen3":       {newQwen3, qwen3Keys},
-	"qwen3_moe":   {newQwen3MoE, qwen3MoEKeys},
+	"bart":         {newBART, seq2seqKeys.With(bartKeys)},
+	"t5":           {newT5, t5Keys},
+	"gemma3_text":  {newGemma3, gemma3Keys},
+	"gemma4_text":  {newGemma4, gemma4Keys},
+	"granite":      {newGranite, graniteKeys},
+	"phi3":         {newPhi3, phi3Keys},
+	"smollm3":      {newSmolLM3, smolLM3Keys},
+	"gpt2":         {newGPT2, gpt2Keys},
+	"lfm2":         {newLFM2, lfm2Keys},
+	"llama":        {newLlama, llamaKeys},
+	"mistral":      {newMistral, llamaFamilyKeys},
+	"ministral":    {newMistral, llamaFamilyKeys},
+	"qwen2":        {newQwen2, qwen2Keys},
+	"qwen3":        {newQwen3, qwen3Keys},
+	"qwen3_moe":    {newQwen3MoE, qwen3MoEKeys},
+	"qwen3_5_text": {newQwen35, qwen35Keys},
 }
 
 // generators adds the types that wrap a family.

@@ -11,6 +11,16 @@ func (c *config) headSize(fallback int) int {
 	return size
 }
 
+// turning is how many of a head's dimensions RoPE turns, for a partial_rotary_factor.
+func (c *config) turning(headSize int, share float64) int {
+	turning := int(float64(headSize) * share)
+	if turning%2 != 0 || turning <= 0 || turning > headSize {
+		c.refuse("partial_rotary_factor", "%v of a head of %d is not an even part of it", share, headSize)
+		return headSize
+	}
+	return turning
+}
+
 // cachedHead pads a head as the attention kernel needs with RoPE.
 func cachedHead(size int) int { return (size + 15) / 16 * 16 }
 

@@ -45,12 +45,7 @@ func newPhi3(c *config) *Model {
 // reads the whole text anew with the long ones, and so no cached key would hold.
 func readPhi3Rotary(c *config, headSize, positions int) rotary {
 	scaling := c.rotaryObject()
-	share := scaling.positive("partial_rotary_factor", c.positive("partial_rotary_factor", 1))
-	turning := int(float64(headSize) * share)
-	if turning%2 != 0 || turning == 0 || turning > headSize {
-		c.refuse("partial_rotary_factor", "%v of a head of %d is not an even part of it", share, headSize)
-		turning = headSize
-	}
+	turning := c.turning(headSize, scaling.positive("partial_rotary_factor", c.positive("partial_rotary_factor", 1)))
 	r := newRotary(scaling.positive("rope_theta", c.positive("rope_theta", 10000)), turning, positions)
 	switch kind := scaling.rotaryType(); kind {
 	case "default":

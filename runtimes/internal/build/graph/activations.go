@@ -34,7 +34,7 @@ var activations = map[string]Activation{
 	"mish":       func(b *Builder, x Value) Value { return b.op("Mish", []Value{x}) },
 	"quick_gelu": func(b *Builder, x Value) Value { return sigmoidGated(b, x, 1.702) },
 	"relu2":      func(b *Builder, x Value) Value { return b.Mul(x, ReLU(b, x)) },
-	"sigmoid":    func(b *Builder, x Value) Value { return b.op("Sigmoid", []Value{x}) },
+	"sigmoid":    Sigmoid,
 	"tanh":       Tanh,
 }
 
@@ -65,6 +65,9 @@ func sqrtSoftplus(b *Builder, x Value) Value {
 
 // Tanh is the hyperbolic tangent.
 func Tanh(b *Builder, x Value) Value { return b.op("Tanh", []Value{x}) }
+
+// Sigmoid is 1 / (1 + exp(-x)).
+func Sigmoid(b *Builder, x Value) Value { return b.op("Sigmoid", []Value{x}) }
 
 // ReLU is max(x, 0).
 func ReLU(b *Builder, x Value) Value { return b.op("Relu", []Value{x}) }

@@ -35,6 +35,8 @@ type DecoderShape struct {
 	// SourceContext is the same for the source. It is 0 unless the model is an
 	// encoder-decoder.
 	SourceContext int
+	// State is that of the recurrent layers, which Layers does not count.
+	State StateShape
 }
 
 // Decoder builds the parts of a graph that every decoder has.
@@ -45,6 +47,7 @@ type Decoder struct {
 
 	shape     DecoderShape
 	attention attentionForm
+	state     recurrence
 	// whole is nil unless these are an encoder's layers, which have no cache.
 	whole *wholeTexts
 	// stored has the layers that have attended with a cache of their own, and borrowed counts the others.
@@ -76,6 +79,7 @@ func NewDecoder(b *Builder, shape DecoderShape) *Decoder {
 		Positions: b.indexInput(InputPositions, "tokens"),
 		Wanted:    b.indexInput(InputWanted, "wanted"),
 		shape:     shape,
+		state:     b.newRecurrence(shape.State),
 	}
 	if shape.Adapts() {
 		b.adaptable = &adaptable{stacked: map[*onnxpb.Node]stackedSite{}, float: b.Float}
@@ -158,10 +162,10 @@ func (d *Decoder) AttendToSource(query Value, scale float64) Value {
 func (d *Decoder) DistanceBias(table weights.Tensor) Value { return d.attention.distanceBias(table) }
 
 // Narrow drops the rows that need no logits, right after the last layer that needs them
-// has attended. At any other layer it returns x as it is. Only our own attention can
+// has run. At any other layer it returns x as it is. Only our own attention can
 // take some of a row's queries, and so only with it do borrowers need no other rows.
 func (d *Decoder) Narrow(x Value) Value {
-	if len(d.stored) < d.shape.Layers || d.Kernels && d.borrowed > 0 || !d.Kernels && d.borrowed < d.shape.Borrowers {
+	if len(d.stored) < d.shape.Layers || len(d.state.undeclared) > 0 || d.Kernels && d.borrowed > 0 || !d.Kernels && d.borrowed < d.shape.Borrowers {
 		return x
 	}
 	if d.whole != nil {

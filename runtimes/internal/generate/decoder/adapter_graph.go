@@ -70,11 +70,14 @@ func (d *Decoder) openAdapted(sites []graph.Site) error {
 	return errors.Join(fmt.Errorf("graph did not open: %w", err), d.lost)
 }
 
-// prepare checks a step, and gives the graph its adapters. It needs the turn.
+// prepare checks a step, starts its new states, and gives the graph its adapters. It needs the turn.
 func (d *Decoder) prepare(rows []engine.Row) error {
 	err := d.lost
 	for i := 0; i < len(rows) && err == nil; i++ {
 		err = d.check(&rows[i])
+	}
+	if err == nil {
+		err = d.states.prepare(rows)
 	}
 	if err != nil || d.stack == nil {
 		return err

@@ -63,12 +63,13 @@ func newCrowd(t *testing.T, base string) *crowd {
 	dir, shape := convert(t, filepath.Join(testdata, "tiny", base), gathered)
 	f, _, _ := openFast(t, dir, shape, gathered, ort.Device{})
 	require.NoError(t, f.Resize(64))
+	require.NoError(t, f.States().Resize(16))
 	return &crowd{T: t, Fast: f, dir: dir, prompt: readTuned(t, "tiny/"+base).Prompt}
 }
 
 func (c *crowd) join(member tuned) (adapter *Adapter) {
 	first := int32(4 * len(c.rows))
-	row := engine.Row{Tokens: c.prompt, Blocks: []int32{first, first + 1, first + 2, first + 3}, Wanted: 1}
+	row := engine.Row{Tokens: c.prompt, Blocks: []int32{first, first + 1, first + 2, first + 3}, StateSlot: int32(len(c.rows)), Wanted: 1}
 	if member.updates != nil {
 		var err error
 		adapter, err = c.LoadAdapter(c.Context(), c.dir, member.updates)
@@ -95,6 +96,7 @@ func TestStackedAdaptersJoinARunningBatchAndGivePEFTsTokens(t *testing.T) {
 	for base, names := range map[string][]string{
 		"llama": {"llama", "llama-default", "llama-patterns", "llama-one-layer"},
 		"gpt2":  {"gpt2"}, "phi3": {"phi3"}, "gemma3": {"gemma3"}, "qwen3": {"qwen3"},
+		"lfm2": {"lfm2"}, "qwen3_5_text": {"qwen3_5_text"},
 	} {
 		t.Run(base, func(t *testing.T) {
 			c, members := newCrowd(t, base), []tuned{readTuned(t, "tiny/"+base)}

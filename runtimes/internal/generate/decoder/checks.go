@@ -20,18 +20,24 @@ type rehearsal struct {
 	*Fast
 	rows   []engine.Row
 	tokens int
+	// rewinds take the states back to where the rows start, so that a step can run again.
+	rewinds []kv.Copy
 }
 
 // rehearse has four rows read prompts of different lengths. Their steps have a draft, and so
-// a bucket with padding. Past 512 keys, CUDA's attention splits a row among its processors.
+// a bucket with padding. A recurrent model has a fifth row instead, and two slots for each.
+// Past 512 keys, CUDA's attention splits a row among its processors.
 func (f *Fast) rehearse(check func(*rehearsal) error) (err error) {
 	const spare = 4
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	defer func() { err = errors.Join(err, f.Resize(0)) }()
+	defer func() { err = errors.Join(err, f.Resize(0), f.states.Resize(0)) }()
 	r, shape, lengths, blocks := &rehearsal{Fast: f}, f.cache.shape, []int{5, 2, 9, 520}, 0
 	if shape.Gathers(f.cache.target) {
 		lengths[3] = 40
+	}
+	if shape.State.Layers > 0 {
+		lengths = append(lengths, 3)
 	}
 	take := func(tokens int) []int32 {
 		count := kv.Blocks(tokens, f.cache.blockSize)
@@ -39,13 +45,13 @@ func (f *Fast) rehearse(check func(*rehearsal) error) (err error) {
 		return appendCount(nil, blocks-count, count)
 	}
 	for i, length := range lengths {
-		row := engine.Row{Tokens: r.draw(max(min(length, shape.Context-spare), 1)), Blocks: take(length + spare), Wanted: 1}
+		row := engine.Row{Tokens: r.draw(max(min(length, shape.Context-spare), 1)), Blocks: take(length + spare), Wanted: 1, StateSlot: int32(i)}
 		if f.source != nil {
 			row.Source, row.SourceBlocks = r.draw(min(i+3, shape.SourceContext)), take(i+3)
 		}
 		r.rows = append(r.rows, row)
 	}
-	err = f.Resize(blocks)
+	err = errors.Join(f.Resize(blocks), f.states.Resize(2*len(r.rows)))
 	for i := 0; err == nil && f.source != nil && i < len(r.rows); i++ {
 		err = f.Encode(&r.rows[i])
 	}
@@ -64,17 +70,26 @@ func (r *rehearsal) draw(count int) (tokens []int32) {
 	return tokens
 }
 
-// advance has each row take one more token, and the first a draft too.
-func (r *rehearsal) advance() {
+// advance has each row take one more token, and the first a draft too if it can.
+func (r *rehearsal) advance() error {
+	var saves []kv.Copy
+	r.rewinds = nil
 	for i := range r.rows {
-		row := &r.rows[i]
-		row.Past, row.Tokens = row.Past+len(row.Tokens), r.draw(max(2-i, 1))
+		row, saved := &r.rows[i], int32(len(r.rows)+i)
+		if row.Past, row.Tokens = row.Past+len(row.Tokens), r.draw(1); i == 0 && len(r.states.shapes) == 0 {
+			row.Tokens = append(row.Tokens, r.draw(1)...)
+		}
 		row.Wanted = len(row.Tokens)
+		saves, r.rewinds = append(saves, kv.Copy{To: saved, From: row.StateSlot}), append(r.rewinds, kv.Copy{To: row.StateSlot, From: saved})
 	}
+	return r.states.Copy(saves)
 }
 
 // run gives a copy of the logits, once it has checked their shortlists.
 func (r *rehearsal) run(rows []engine.Row) (logits []float32, err error) {
+	if err := r.states.Copy(r.rewinds); err != nil {
+		return nil, err
+	}
 	outcome, err := r.RunBeside(rows, func() {})
 	if err == nil {
 		logits, err = r.Logits(0, countWanted(rows))
@@ -98,7 +113,7 @@ func (f *Fast) checkShortlists() error {
 	const crowd = 160
 	return f.rehearse(func(r *rehearsal) error {
 		_, err := r.runPlainly(r.rows)
-		r.advance()
+		err = errors.Join(err, r.advance())
 		for _, count := range []int{1, crowd} {
 			if err == nil {
 				_, err = r.runPlainly(slices.Repeat(r.rows[1:2], count))
@@ -129,18 +144,17 @@ func (f *Fast) checkReplays(ctx context.Context) error {
 	const paddedShare, plainShare = 0.02, 0.3
 	return f.rehearse(func(r *rehearsal) error {
 		prompts := slices.Clone(r.rows)
-		if _, err := r.run(prompts); err != nil {
+		_, err := r.run(prompts)
+		if err = cmp.Or(err, r.advance()); err != nil {
 			return err
 		}
-		r.advance()
 		captured, err := r.capture(ctx)
 		if err == nil {
 			_, err = r.run(prompts)
 		}
-		if err != nil {
+		if err = cmp.Or(err, r.advance()); err != nil {
 			return err
 		}
-		r.advance()
 		replayed, err := r.run(r.rows)
 		if err = errors.Join(err, r.replays.failure); err != nil {
 			return err

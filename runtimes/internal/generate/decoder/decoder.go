@@ -14,12 +14,13 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
-// Decoder is a session and its KV cache. A step moves only token ids, lengths
+// Decoder is a session, its KV cache and its recurrent states. A step moves only token ids, lengths
 // and block tables to the device, and only the wanted logits back.
 type Decoder struct {
 	adapting
-	cache cache
-	host  *ort.Allocator
+	cache  cache
+	states states
+	host   *ort.Allocator
 	// source is nil unless the model is an encoder-decoder.
 	step, source *program
 	limits       *limits
@@ -55,8 +56,9 @@ func openFile(dir, file string, shape graph.DecoderShape, target graph.Target, o
 		return nil, err
 	}
 	d.closers = append(d.closers, d.cache.allocator.Close)
+	d.states = states{shapes: shape.State.Tensors(target), host: d.host, device: d.cache.allocator}
 	d.file, d.open = file, func(file string) (*program, error) {
-		return openProgram(filepath.Join(dir, file), options, d.host, &d.cache)
+		return d.openProgram(filepath.Join(dir, file), options)
 	}
 	if d.step, err = d.open(file); err != nil {
 		return nil, err
@@ -65,7 +67,7 @@ func openFile(dir, file string, shape graph.DecoderShape, target graph.Target, o
 	if shape.SourceContext > 0 {
 		options := options
 		options.Stream, options.Captures = nil, false
-		if d.source, err = openProgram(filepath.Join(dir, graph.SourceDir, graph.ModelFile), options, d.host, &d.cache); err != nil {
+		if d.source, err = d.openProgram(filepath.Join(dir, graph.SourceDir, graph.ModelFile), options); err != nil {
 			return nil, err
 		}
 		d.closers = append(d.closers, d.source.close)
@@ -179,6 +181,7 @@ func (d *Decoder) runInParts(rows []engine.Row) ([]float32, error) {
 // Close frees the cache and the sessions.
 func (d *Decoder) Close() error {
 	d.cache.free()
+	d.states.free()
 	d.freeLogits()
 	var errs []error
 	for _, closer := range slices.Backward(d.closers) {

@@ -2,6 +2,7 @@ package decoder
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,12 +83,18 @@ func (c *cache) poison(blocks ...int) {
 	}
 }
 
+func (s *states) poison() {
+	for _, tensor := range s.tensors {
+		copy(ort.Elements[byte](tensor), slices.Repeat([]byte{0xff}, tensor.Size()))
+	}
+}
+
 // text is a sequence, and its source if the model takes one.
 type text struct{ tokens, source []int32 }
 
 // alone gives the logits after each token, one token in a run, in blocks that follow each other.
 func (x text) alone(t *testing.T, d *Decoder) (logits [][]float32) {
-	require.NoError(t, d.Resize(8))
+	require.NoError(t, errors.Join(d.Resize(8), d.States().Resize(1)))
 	row := engine.Row{Blocks: []int32{0, 1, 2, 3}, Wanted: 1, Source: x.source, SourceBlocks: []int32{4, 5, 6, 7}}
 	if d.source != nil {
 		require.NoError(t, d.Encode(&row))
@@ -102,24 +109,25 @@ func (x text) alone(t *testing.T, d *Decoder) (logits [][]float32) {
 	return logits
 }
 
-// runCrowded asks all that the engine does, in scattered blocks that start as NaN. The model
-// that owns the cache must give what plain does for each sequence alone.
-func runCrowded(t *testing.T, plain *Decoder, d engine.Model, cache *cache, assertSame func(want, got []float32)) {
+// runCrowded asks all that the engine does, in scattered blocks that start as NaN. The model,
+// whose memory is the owner's, must give what plain does for each sequence alone.
+func runCrowded(t *testing.T, plain *Decoder, d engine.Model, owner *Decoder, assertSame func(want, got []float32)) {
 	type sequence struct {
 		text
 		want                 [][]float32
 		blocks, sourceBlocks []int32
+		slot                 int32
 	}
 	long := &sequence{text: text{appendCount(nil, 3, 80), appendCount(nil, 9, 70)}, blocks: []int32{5, 0, 3}, sourceBlocks: []int32{7, 1, 4}}
-	short := &sequence{text: text{appendCount(nil, 40, 9), appendCount(nil, 20, 3)}, blocks: []int32{2}, sourceBlocks: []int32{6}}
-	fork := &sequence{text: text{appendCount(long.tokens[:45:45], 11, 30), long.source}, blocks: []int32{5, 9, 8}, sourceBlocks: long.sourceBlocks}
+	short := &sequence{text: text{appendCount(nil, 40, 9), appendCount(nil, 20, 3)}, blocks: []int32{2}, sourceBlocks: []int32{6}, slot: 1}
+	fork := &sequence{text: text{appendCount(long.tokens[:45:45], 11, 30), long.source}, blocks: []int32{5, 9, 8}, sourceBlocks: long.sourceBlocks, slot: 2}
 	for _, s := range []*sequence{long, short, fork} {
 		s.want = s.alone(t, plain)
 	}
 	var want []float32
 	row := func(s *sequence, past, count, wanted int) engine.Row {
 		want = append(want, slices.Concat(s.want[past+count-wanted:past+count]...)...)
-		return engine.Row{Tokens: s.tokens[past:][:count], Past: past, Wanted: wanted, Blocks: s.blocks, Source: s.source, SourceBlocks: s.sourceBlocks}
+		return engine.Row{Tokens: s.tokens[past:][:count], Past: past, Wanted: wanted, Blocks: s.blocks, StateSlot: s.slot, Source: s.source, SourceBlocks: s.sourceBlocks}
 	}
 	step := func(rows ...engine.Row) {
 		got, err := d.Run(rows)
@@ -131,23 +139,35 @@ func runCrowded(t *testing.T, plain *Decoder, d engine.Model, cache *cache, asse
 		want = nil
 	}
 
-	require.NoError(t, d.Resize(8))
+	cache, states := &owner.cache, &owner.states
+	require.NoError(t, errors.Join(d.Resize(8), states.Resize(2)))
 	cache.poison(0, 1, 2, 3, 4, 5, 6, 7)
+	states.poison()
 	if plain.source != nil {
 		require.NoError(t, d.Encode(new(row(long, 0, 1, 0))))
 		require.NoError(t, d.Encode(new(row(short, 0, 1, 0))))
 	}
 	step(row(long, 0, 7, 0), row(short, 0, 1, 0))
 	step(row(short, 1, 1, 1), row(long, 7, 38, 20))
-	require.NoError(t, d.Resize(1000))
+	require.NoError(t, errors.Join(d.Resize(1000), states.Resize(100)))
 	cache.poison(8, 9)
-	require.NoError(t, d.Copy([]kv.Copy{{To: 9, From: 0}}))
+	require.NoError(t, errors.Join(d.Copy([]kv.Copy{{To: 9, From: 0}}), states.Copy([]kv.Copy{{To: 2, From: 0}})))
 	step(row(long, 45, 1, 1), row(short, 2, 3, 3), row(fork, 45, 1, 1))
 	step(row(short, 5, 1, 1))
-	require.NoError(t, d.Resize(10))
-	for range 2 {
-		step(row(fork, 46, 25, 1), row(long, 46, 1, 0), row(short, 6, 1, 1))
+	require.NoError(t, errors.Join(d.Resize(10), states.Resize(3)))
+	step(row(fork, 46, 25, 1), row(long, 46, 1, 0), row(short, 6, 1, 1))
+	if len(states.shapes) > 0 { // A state cannot go back, but it can start over. Five rows are padded to six.
+		step(row(short, 0, 4, 1), row(long, 47, 32, 2), row(fork, 71, 1, 1))
+		require.NoError(t, states.Resize(5))
+		again := func(block, slot int32) *sequence {
+			return &sequence{text: long.text, want: long.want, blocks: []int32{block}, slot: slot}
+		}
+		for past := range 3 {
+			step(row(short, 4+past, 1, 1), row(fork, 72+past, 1, 1), row(again(1, 0), past, 1, 1), row(again(4, 3), past, 1, 1), row(again(6, 4), past, 1, 1))
+		}
+		return
 	}
+	step(row(fork, 46, 25, 1), row(long, 46, 1, 0), row(short, 6, 1, 1))
 	// Drafts were refused, and are written over.
 	step(row(short, 3, 1, 1), row(long, 47, 33, 2), row(fork, 60, 1, 1))
 }
@@ -157,14 +177,14 @@ func TestARowIsTheSameAloneAndInAnyStep(t *testing.T) {
 		for name, target := range map[string]graph.Target{"paged": paged, "narrow": narrow} {
 			t.Run(filepath.Base(folder)+"/"+name, func(t *testing.T) {
 				d := open(t, folder, target)
-				runCrowded(t, d, d, &d.cache, func(want, got []float32) { require.True(t, slices.Equal(want, got)) })
+				runCrowded(t, d, d, d, func(want, got []float32) { require.True(t, slices.Equal(want, got)) })
 			})
 		}
 		// ONNX Runtime's products sum in an order that depends on their sizes.
 		t.Run(filepath.Base(folder)+"/gathered", func(t *testing.T) {
 			d := open(t, folder, gathered)
 			for _, *d.limits = range []limits{*d.limits, {keys: 60, scores: 500}} {
-				runCrowded(t, d, d, &d.cache, func(want, got []float32) { require.InDeltaSlice(t, want, got, 1e-3) })
+				runCrowded(t, d, d, d, func(want, got []float32) { require.InDeltaSlice(t, want, got, 1e-3) })
 			}
 		})
 	}
@@ -212,4 +232,15 @@ func TestAFailedResizeLeavesAnEmptyCacheThatWorks(t *testing.T) {
 	require.ErrorContains(t, d.Resize(1<<45), "cannot allocate")
 	assert.Empty(t, d.cache.tensors)
 	assert.Equal(t, want, x.alone(t, d))
+}
+
+func TestASlotOutsideTheStateIsRefused(t *testing.T) {
+	d := open(t, testdata+"/tiny/lfm2", gathered)
+	require.NoError(t, errors.Join(d.Resize(1), d.States().Resize(2)))
+	for _, slot := range []int32{-1, 2} {
+		_, err := d.Run([]engine.Row{{Tokens: []int32{5}, Blocks: []int32{0}, StateSlot: slot}})
+		require.ErrorContains(t, err, "outside a state of 2")
+	}
+	require.ErrorContains(t, d.States().Resize(1<<45), "cannot allocate")
+	assert.Empty(t, d.states.tensors)
 }

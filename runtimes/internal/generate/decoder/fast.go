@@ -184,7 +184,7 @@ func (f *Fast) load(b batch, wanted int) error {
 }
 
 func (f *Fast) places() places {
-	return places{f.step, [4]*ort.Buffer{f.step.onDevice, f.results.logits.onDevice, f.results.lists.onDevice, f.stackMemory()}}
+	return places{f.step, [4]*ort.Buffer{f.step.onDevice, f.results.logits.onDevice, f.results.lists.onDevice, f.stackMemory()}, f.states.version}
 }
 
 func (f *Fast) queueParts(rows []engine.Row) error {

@@ -60,6 +60,7 @@ func generate(t *testing.T, model engine.Model, shape graph.DecoderShape, target
 	e := engine.New(model, engine.Options{
 		MaxSequences: 64, MaxQueue: 64, MaxContext: shape.Context, MaxSource: shape.SourceContext, MaxTokens: 1 << 16, SteadyTokens: 1 << 13,
 		PrefillTokens: 2048, BlockSize: BlockSize(shape, target), TokenBytes: TokenBytes(shape, target), Budget: memory.New(1 << 30),
+		StateBytes: StateBytes(shape, target),
 	})
 	defer e.Close()
 	job, err := e.Submit(t.Context(), requests)

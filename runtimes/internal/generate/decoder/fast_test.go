@@ -50,9 +50,10 @@ func TestFastPathsGiveThePlainLogits(t *testing.T) {
 			require.Equal(t, map[string]bool{"cuda_graphs": true, "device_picks": true}, paths.Enabled())
 			model := &checked{Fast: f}
 			for _, *f.limits = range []limits{*f.limits, {keys: 60, scores: 500}} {
-				runCrowded(t, plain, model, &f.cache, func(want, got []float32) { require.InDeltaSlice(t, want, got, 1e-3) })
+				runCrowded(t, plain, model, f.Decoder, func(want, got []float32) { require.InDeltaSlice(t, want, got, 1e-3) })
 			}
-			assert.Equal(t, 3, model.bucketedRuns, "the steps of decoding and drafts, where they fit one run")
+			// Those are the steps of decoding and drafts, where they fit one run. A state takes no drafts, and has three more steps.
+			assert.Equal(t, map[bool]int{false: 3, true: 5}[shape.State.Layers > 0], model.bucketedRuns)
 		})
 	}
 }
@@ -63,7 +64,7 @@ func TestAGraphWhoseShortlistsCannotOpenServesWithout(t *testing.T) {
 	f, paths, log := openFast(t, dir, shape, gathered, ort.Device{})
 	assert.Equal(t, map[string]bool{"cuda_graphs": true, "device_picks": false}, paths.Enabled())
 	assert.Regexp(t, `^[^\n]*level=ERROR [^\n]*path=device_picks[^\n]*\n$`, log.String())
-	runCrowded(t, open(t, testdata+"/tiny/llama", gathered), f, &f.cache, func(want, got []float32) { require.InDeltaSlice(t, want, got, 1e-3) })
+	runCrowded(t, open(t, testdata+"/tiny/llama", gathered), f, f.Decoder, func(want, got []float32) { require.InDeltaSlice(t, want, got, 1e-3) })
 }
 
 func TestBucketsPadLittleAndBoundEveryStepOfTheirs(t *testing.T) {

@@ -37,6 +37,7 @@ var inputs = []input{
 	{graph.InputPastLengths, batch.pastLengths, false},
 	{graph.InputWantedStarts, batch.wantedStarts, false},
 	{graph.InputUnwantedLengths, batch.unwantedLengths, false},
+	{graph.InputStateSlots, batch.stateSlots, false},
 	{graph.InputBounds, batch.bounds, false},
 	{graph.InputBlocks, stretch(ownTokens).blocks, true},
 	{graph.InputSlots, batch.slots, true},
@@ -115,6 +116,13 @@ func (b batch) wantedStarts(values []int32) []int32 {
 func (b batch) unwantedLengths(values []int32) []int32 {
 	for _, row := range b.rows {
 		values = append(values, int32(row.Past+len(row.Tokens)-row.Wanted))
+	}
+	return values
+}
+
+func (b batch) stateSlots(values []int32) []int32 {
+	for _, row := range b.rows {
+		values = append(values, row.StateSlot)
 	}
 	return values
 }

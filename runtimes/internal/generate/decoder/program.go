@@ -13,9 +13,10 @@ type program struct {
 	binding *ort.Binding
 	host    *ort.Allocator
 	cache   *cache
-	// cacheVersion is the one that is bound.
-	cacheVersion int
-	feeds        []feed
+	states  *states
+	// These versions are the ones that are bound.
+	cacheVersion, statesVersion int
+	feeds                       []feed
 	// values holds a run's inputs, end to end. They go to onHost, and for a GPU on to onDevice.
 	values           []int32
 	onHost, onDevice *ort.Buffer
@@ -30,7 +31,7 @@ type feed struct {
 	shape []int64
 }
 
-func openProgram(path string, options ort.SessionOptions, host *ort.Allocator, cache *cache) (*program, error) {
+func (d *Decoder) openProgram(path string, options ort.SessionOptions) (*program, error) {
 	session, err := ort.Open(path, options)
 	if err != nil {
 		return nil, err
@@ -39,9 +40,9 @@ func openProgram(path string, options ort.SessionOptions, host *ort.Allocator, c
 	if err != nil {
 		return nil, errors.Join(err, session.Close())
 	}
-	p := &program{session: session, binding: binding, host: host, cache: cache}
+	p := &program{session: session, binding: binding, host: d.host, cache: &d.cache, states: &d.states}
 	if options.Device.CUDA {
-		if p.upload = cache.allocator.Copy; options.Stream != nil {
+		if p.upload = d.cache.allocator.Copy; options.Stream != nil {
 			p.upload = options.Stream.Copy
 		}
 	}
@@ -67,6 +68,12 @@ func (p *program) load(b batch) error {
 			return err
 		}
 		p.cacheVersion = p.cache.version
+	}
+	if p.statesVersion != p.states.version {
+		if err := p.states.bind(p.binding); err != nil {
+			return err
+		}
+		p.statesVersion = p.states.version
 	}
 	p.fill(b)
 	return p.bindInputs()

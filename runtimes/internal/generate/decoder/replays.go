@@ -46,7 +46,9 @@ func (f *Fast) bucketed(rows []engine.Row) (_ batch, fits bool) {
 			return batch{}, false
 		}
 	}
-	if tokens == 0 || tokens > mostReplayedRows || tokens > len(rows) && tokens > mostSpreadTokens {
+	// A state takes its tokens one after another.
+	spreads := tokens <= mostSpreadTokens && len(f.states.shapes) == 0
+	if tokens == 0 || tokens > mostReplayedRows || tokens > len(rows) && !spreads {
 		return batch{}, false
 	}
 	spread, shortest := f.replays.rows[:0], 0
@@ -71,8 +73,9 @@ func (f *Fast) bucketed(rows []engine.Row) (_ batch, fits bool) {
 
 // places are the session and the buffers that a graph has addresses in, beside the cache.
 type places struct {
-	program *program
-	buffers [4]*ort.Buffer
+	program       *program
+	buffers       [4]*ort.Buffer
+	statesVersion int
 }
 
 // replays has a graph for each bucket that has run since its memory last moved.

@@ -30,6 +30,9 @@ func limitsFor(shape graph.DecoderShape, target graph.Target, device ort.Device)
 	case device.CUDA && (largest > largestFlashHead || !ort.HasFlashAttention(device)):
 		// Without flash, CUDA's operator makes such a copy unless every row has one token. It keeps no scores.
 		return &limits{keys: math.MaxInt, scores: math.MaxInt}
+	case shape.State.Layers > 0 && !target.Kernels:
+		// ONNX Runtime's recurrent operators take rows of one length.
+		return &limits{keys: math.MaxInt, scores: math.MaxInt}
 	default:
 		return nil
 	}

@@ -45,6 +45,8 @@ func (a *fakeAccelerator) RunBeside(rows []Row, meanwhile func()) (outcome Outco
 	return outcome, err
 }
 
+func (a *fakeAccelerator) States() Store { return a.Model.(Recurrent).States() }
+
 func (a *fakeAccelerator) Logits(first, count int) ([]float32, error) {
 	a.fetched.Add(int64(count))
 	return slices.Clone(a.logits[first*fakeVocabulary:][:count*fakeVocabulary]), nil
@@ -99,7 +101,7 @@ func TestASteadyCacheIsKeptUntilAnotherNeedsIt(t *testing.T) {
 	for b.step() {
 		require.Equal(t, 60, b.cache.Capacity())
 	}
-	require.NoError(t, b.rest())
+	require.NoError(t, b.caches.rest())
 	assert.Equal(t, 60, b.cache.Capacity())
 	b.close()
 

@@ -26,19 +26,21 @@ func (b *batch) admit() error {
 		for i, s := range heads {
 			waiting[i] = b.describeWaiting(s)
 		}
-		chosen := plan.Admit(running, waiting, b.cache.spare(), encoded, b.limits)
+		chosen := plan.Admit(running, waiting, b.spare(), encoded, b.limits)
 		if chosen < 0 {
 			break
 		}
 		s := heads[chosen]
-		if fits, err := b.cache.makeRoom(waiting[chosen].Missing); err != nil {
+		if fits, err := b.findRoom(waiting[chosen].Missing, s.width()); err != nil {
 			s.fail(err)
 			return err
 		} else if !fits {
 			break
 		}
 		b.waiting.take(s, chosen > 0)
-		b.join(s)
+		if err := b.join(s); err != nil {
+			return err
+		}
 		encoded += b.encode(s)
 	}
 	return nil
@@ -47,6 +49,10 @@ func (b *batch) admit() error {
 func (b *batch) describeWaiting(s *sequence) plan.Sequence {
 	length := max(len(s.tokens), len(s.Prompt))
 	reused, held := b.cache.Match(b.reusable(s))
+	if b.states != nil { // Making room may cost it the snapshot, and then it needs every block.
+		_, reused = b.lastSnapshot(s)
+		held = 0
+	}
 	return plan.Sequence{Rows: s.width(), Unread: len(s.Source) + length - reused, Missing: b.leastBlocks(s) - held}
 }
 
@@ -57,7 +63,7 @@ func (b *batch) leastBlocks(s *sequence) int {
 }
 
 // join gives a sequence blocks for its whole prompt.
-func (b *batch) join(s *sequence) {
+func (b *batch) join(s *sequence) error {
 	if s.tokens == nil {
 		s.job.endWait()
 		b.counts.Queue.Count++
@@ -70,8 +76,14 @@ func (b *batch) join(s *sequence) {
 	if b.sharesPrefixes(s) {
 		b.counts.SoughtTokens += uint64(len(s.tokens))
 	}
-	b.reuse(s)
+	if err := b.giveSlots(s); err != nil {
+		return err
+	}
+	if err := b.skipKnown(s); err != nil {
+		return err
+	}
 	b.cache.Extend(&s.tables[0], s.cached, len(s.tokens), nil)
+	return nil
 }
 
 // encode reads an encoder-decoder's source, unless another sequence of the job

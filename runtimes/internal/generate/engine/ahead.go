@@ -35,8 +35,9 @@ func (b *batch) takePlan() bool {
 	for i := 0; holds && i < len(b.rows); i++ {
 		s := b.running[i]
 		b.draft(s)
-		holds = !s.gone() && s.cached == b.rows[i].Past && len(s.step.drafts) == 0
+		holds = !s.gone() && s.postponed == nil && s.cached == b.rows[i].Past && len(s.step.drafts) == 0
 		s.step.reads, s.step.accepted, b.rows[i].Tokens = 1, 0, s.tokens[s.cached:]
+		b.rows[i].StateSlot = s.stateSlot(0) // It may have moved since.
 	}
 	if !holds {
 		clear(b.rows) // They would keep finished sequences' memory alive.

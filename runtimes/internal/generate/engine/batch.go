@@ -17,10 +17,12 @@ const scoredChunk = 64
 
 // batch is the state of the engine's goroutine.
 type batch struct {
-	model           Model
-	options         Options
-	limits          plan.Limits
-	cache           *cache
+	model   Model
+	options Options
+	limits  plan.Limits
+	// states is nil unless the model is recurrent.
+	cache, states   *cache
+	caches          caches
 	pickers         []picker
 	logitsPerPicker int
 	counts          runtimes.Counts
@@ -38,17 +40,23 @@ type batch struct {
 }
 
 func newBatch(model Model, options Options) *batch {
-	if options.Unpaged {
+	if options.Unpaged || options.StateBytes > 0 {
 		options.DraftTokens = 0
 	}
-	return &batch{
-		model: model, options: options, cache: newCache(model, options),
+	b := &batch{
+		model: model, options: options,
 		limits: plan.Limits{
 			Rows: options.MaxSequences, Prompt: options.PrefillTokens, Scored: scoredChunk, Drafts: options.DraftTokens, Whole: options.Unpaged,
 		},
 		pickers: make([]picker, max(options.Threads, 1)), logitsPerPicker: logitsWorthAThread,
 		waiting: &queue{jobs: turns.NewQueue[*Job](options.MaxQueue)},
 	}
+	b.cache = newCache(model, options, b.tables)
+	if b.caches = (caches{b.cache}); options.StateBytes > 0 {
+		b.states = newCache(model.(Recurrent).States(), options.stateOptions(), b.slotTables)
+		b.caches = append(b.caches, b.states)
+	}
+	return b
 }
 
 // step plans one run of the model, runs it and picks the tokens. It reports
@@ -57,10 +65,10 @@ func (b *batch) step() bool {
 	b.waiting.dropGone()
 	runs := b.counts.Executions
 	if b.takePlan() {
-		b.guard(b.runPlan, b.sweep, b.trim)
+		b.guard(b.runPlan, b.sweep, b.caches.trim)
 		return true
 	}
-	intact := b.guard(b.sweep, b.catchUp, b.makeRoom, b.admit, b.sweep, b.advance, b.sweep, b.trim)
+	intact := b.guard(b.pickPostponed, b.sweep, b.catchUp, b.makeRoom, b.admit, b.sweep, b.advance, b.sweep, b.takeSnapshots, b.caches.trim)
 	return !intact || b.counts.Executions > runs || len(b.running) > 0
 }
 
@@ -100,16 +108,19 @@ func (b *batch) release(s *sequence) {
 		b.cache.Release(&s.tables[i])
 	}
 	b.cache.Release(&s.source)
-	s.tables, s.states, s.cached, s.step = nil, nil, 0, turn{}
+	b.releaseSlots(s)
+	s.tables, s.states, s.postponed, s.cached, s.step = nil, nil, nil, 0, turn{}
 }
 
 // describeRunning is valid until it is next called.
 func (b *batch) describeRunning() []plan.Sequence {
 	b.planned = b.planned[:0]
+	state := b.options.stateBlocks()
 	for _, s := range b.running {
 		b.planned = append(b.planned, plan.Sequence{
 			Rows: s.width(), Unread: s.length() - s.cached, Scored: s.scoresPrompt(),
-			Missing: b.cache.Missing(s.tables, s.cached, s.length()), Held: len(s.source.Blocks) + len(s.tables)*len(s.tables[0].Blocks),
+			Missing: b.cache.Missing(s.tables, s.cached, s.length()) + b.missingSlots(s)*state,
+			Held:    len(s.source.Blocks) + len(s.tables)*(len(s.tables[0].Blocks)+state),
 		})
 	}
 	return b.planned
@@ -119,19 +130,22 @@ func (b *batch) describeRunning() []plan.Sequence {
 // newest sequences go back to the queue, and later read their tokens again.
 func (b *batch) makeRoom() error {
 	for {
-		running, missing := b.describeRunning(), 0
-		for _, s := range running {
-			missing += s.Missing
+		running, missing, slots := b.describeRunning(), 0, 0
+		for i, s := range b.running {
+			missing, slots = missing+running[i].Missing, slots+b.missingSlots(s)
 		}
-		if fits, err := b.cache.makeRoom(missing); err != nil {
+		if fits, err := b.findRoom(missing, slots); err != nil {
 			return err
 		} else if fits {
 			break
 		}
 		// Blocks that others share stay held, so one round may not be enough.
-		for kept := plan.Keep(running, b.cache.spare()); len(b.running) > kept; {
-			b.preemptNewest()
+		for kept := plan.Keep(running, b.spare()); len(b.running) > kept; {
+			b.preempt(b.running[len(b.running)-1])
 		}
+	}
+	if err := b.giveSlots(b.running...); err != nil {
+		return err
 	}
 	b.copies = b.copies[:0]
 	for _, s := range b.running {
@@ -142,9 +156,9 @@ func (b *batch) makeRoom() error {
 	return b.cache.copy(b.copies)
 }
 
-func (b *batch) preemptNewest() {
-	s := b.running[len(b.running)-1]
-	b.running = slices.Delete(b.running, len(b.running)-1, len(b.running))
+func (b *batch) preempt(s *sequence) {
+	place := slices.Index(b.running, s)
+	b.running = slices.Delete(b.running, place, place+1)
 	s.outgrew = b.options.blocksFor(&s.Request, s.length())
 	// A search has delivered nothing yet, so it simply starts over.
 	if b.release(s); s.beams != nil {
@@ -159,7 +173,7 @@ func (b *batch) failRunning(err error) {
 		s.fail(err)
 	}
 	b.running = nil
-	b.cache.reset()
+	b.caches.reset()
 }
 
 func (b *batch) close() {
@@ -179,7 +193,7 @@ func (b *batch) snapshot() runtimes.Counts {
 			counts.Adapters.Running = append(counts.Adapters.Running, s.Adapter.Name)
 		}
 	}
-	counts.Cache.PrefixBytes = b.cache.bytes(b.cache.Kept())
-	counts.Cache.Bytes = b.cache.bytes(b.cache.Capacity()) - counts.Cache.PrefixBytes
+	counts.Cache.PrefixBytes = b.caches.bytes((*cache).Kept)
+	counts.Cache.Bytes = b.caches.bytes((*cache).Capacity) - counts.Cache.PrefixBytes
 	return counts
 }

@@ -10,7 +10,7 @@ const (
 	discardAfter = 8
 )
 
-// Discarder is a [Model] whose blocks take memory only once they are written to.
+// Discarder is a [Store] whose blocks take memory only once they are written to.
 type Discarder interface {
 	// Discard gives back the memory of free blocks, which are in order. They may be used again.
 	Discard(blocks []int32)
@@ -20,15 +20,17 @@ type Discarder interface {
 // might reach, and charges it to the budget.
 type cache struct {
 	*kv.Pool
-	model     Model
-	options   Options
+	store   Store
+	options Options
+	// tables lists all that hold its blocks.
+	tables    func() []*kv.Table
 	charged   int
 	oversized int
 	steps     int
 }
 
-func newCache(model Model, options Options) *cache {
-	return &cache{Pool: kv.NewPool(options.BlockSize, options.PrefixTokens/options.BlockSize), model: model, options: options}
+func newCache(store Store, options Options, tables func() []*kv.Table) *cache {
+	return &cache{Pool: kv.NewPool(options.BlockSize, options.PrefixTokens/options.BlockSize), store: store, options: options, tables: tables}
 }
 
 func (c *cache) bytes(blocks int) int64 { return int64(blocks) * c.options.blockBytes() }
@@ -64,7 +66,7 @@ func (c *cache) makeRoom(blocks int) (bool, error) {
 		for _, grown := range c.sizesFor(capacity) {
 			if c.options.Budget.Borrow(c.bytes(grown - c.charged)) {
 				c.charged = grown
-				return true, c.resize(grown, nil)
+				return true, c.resize(grown)
 			}
 		}
 	}
@@ -72,11 +74,11 @@ func (c *cache) makeRoom(blocks int) (bool, error) {
 }
 
 // resize leaves the cache fit only to be reset, if it fails.
-func (c *cache) resize(blocks int, tables []*kv.Table) error {
-	if err := c.copy(c.Resize(blocks, tables)); err != nil {
+func (c *cache) resize(blocks int) error {
+	if err := c.copy(c.Resize(blocks, c.tables())); err != nil {
 		return err
 	}
-	if err := c.model.Resize(blocks); err != nil {
+	if err := c.store.Resize(blocks); err != nil {
 		return err
 	}
 	c.options.Budget.Return(c.bytes(c.charged - blocks))
@@ -88,16 +90,15 @@ func (c *cache) copy(copies []kv.Copy) error {
 	if len(copies) == 0 {
 		return nil
 	}
-	return c.model.Copy(copies)
+	return c.store.Copy(copies)
 }
 
 // trim shrinks a cache that has long been too large. Short of that, it keeps the
 // blocks that only a past peak needed from staying resident.
-func (b *batch) trim() error {
-	c := b.cache
+func (c *cache) trim() error {
 	c.steps++
-	if model, ok := c.model.(Discarder); ok && c.steps%discardAfter == 0 {
-		model.Discard(c.Cool())
+	if store, ok := c.store.(Discarder); ok && c.steps%discardAfter == 0 {
+		store.Discard(c.Cool())
 	}
 	fitting := max(roomy(c.Held()+c.Kept()+1), c.steady())
 	if c.oversized++; c.Capacity() < 2*fitting {
@@ -106,16 +107,61 @@ func (b *batch) trim() error {
 	if c.oversized < shrinkAfter {
 		return nil
 	}
-	return c.resize(fitting, b.tables())
+	return c.resize(fitting)
 }
 
 // shrink gives back every free block.
-func (b *batch) shrink() error { return b.cache.resize(b.cache.Held()+b.cache.Kept(), b.tables()) }
+func (c *cache) shrink() error { return c.resize(c.Held() + c.Kept()) }
 
 // idle is the capacity to keep while nothing runs.
 func (c *cache) idle() int { return max(c.Held()+c.Kept(), min(c.steady(), c.Capacity())) }
 
-func (b *batch) rest() error { return b.cache.resize(b.cache.idle(), b.tables()) }
+func (c *cache) rest() error { return c.resize(c.idle()) }
+
+// reset frees the whole cache. No table of it may be used again.
+func (c *cache) reset() {
+	if c.charged > 0 {
+		_ = c.store.Resize(0) // It is empty after an error too.
+	}
+	c.options.Budget.Return(c.bytes(c.charged))
+	*c = *newCache(c.store, c.options, c.tables)
+}
+
+// caches are a model's blocks, and then its states if it has any.
+type caches []*cache
+
+func (all caches) each(do func(*cache) error) error {
+	for _, c := range all {
+		if err := do(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (all caches) trim() error   { return all.each((*cache).trim) }
+func (all caches) shrink() error { return all.each((*cache).shrink) }
+func (all caches) rest() error   { return all.each((*cache).rest) }
+
+func (all caches) forget() {
+	for _, c := range all {
+		c.Forget()
+	}
+}
+
+func (all caches) reset() {
+	for _, c := range all {
+		c.reset()
+	}
+}
+
+// bytes is the size of the blocks that count gives for each.
+func (all caches) bytes(count func(*cache) int) (bytes int64) {
+	for _, c := range all {
+		bytes += c.bytes(count(c))
+	}
+	return bytes
+}
 
 func (b *batch) tables() (all []*kv.Table) {
 	for _, s := range b.running {
@@ -125,13 +171,4 @@ func (b *batch) tables() (all []*kv.Table) {
 		}
 	}
 	return all
-}
-
-// reset frees the whole cache. No table of it may be used again.
-func (c *cache) reset() {
-	if c.charged > 0 {
-		_ = c.model.Resize(0) // It is empty after an error too.
-	}
-	c.options.Budget.Return(c.bytes(c.charged))
-	*c = *newCache(c.model, c.options)
 }

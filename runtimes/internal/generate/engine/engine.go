@@ -141,8 +141,8 @@ func (e *Engine) run(b *batch) {
 	defer e.options.Budget.OnShortage(e.giveMemoryBack)()
 	for e.publish(b) {
 		if e.memoryWanted.Swap(false) {
-			b.cache.Forget()
-			b.guard(b.shrink)
+			b.caches.forget()
+			b.guard(b.caches.shrink)
 		}
 		// What arrives during the step has not been tried, and wakes the engine.
 		hadWork := b.waiting.len() > 0 || len(b.running) > 0
@@ -153,15 +153,15 @@ func (e *Engine) run(b *batch) {
 		switch {
 		case hadWork && b.waiting.len() > 0:
 			// Two engines that each kept a part would wait for each other.
-			b.cache.reset()
+			b.caches.reset()
 			if !b.refuseHopeless() {
 				e.options.Budget.AskBack()
 				e.sleep(memory.Retry)
 			}
-		case b.cache.idle() == b.cache.Capacity():
+		case b.caches.bytes((*cache).idle) == b.caches.bytes((*cache).Capacity):
 			<-e.wake
 		case !e.sleep(memory.IdleRelease):
-			b.guard(b.rest)
+			b.guard(b.caches.rest)
 		}
 	}
 	b.close()
@@ -172,7 +172,7 @@ func (e *Engine) run(b *batch) {
 func (e *Engine) publish(b *batch) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.counts, e.heldBytes = b.snapshot(), b.cache.bytes(b.cache.Held())
+	e.counts, e.heldBytes = b.snapshot(), b.caches.bytes((*cache).Held)
 	return !e.closed
 }
 

@@ -23,13 +23,21 @@ type fakeModel struct {
 	cache     []int32
 	// unpaged keeps each row's tokens in its state instead.
 	unpaged bool
+	// states is nil unless the model is recurrent.
+	states *fakeStates
 	// runs records each run as its rows' numbers of tokens, or as "source N".
 	runs []string
 }
 
 func newFake(options Options) *fakeModel {
-	return &fakeModel{blockSize: options.BlockSize, unpaged: options.Unpaged}
+	m := &fakeModel{blockSize: options.BlockSize, unpaged: options.Unpaged}
+	if options.StateBytes > 0 {
+		m.states = new(fakeStates)
+	}
+	return m
 }
+
+func (m *fakeModel) States() Store { return m.states }
 
 // logitsAfter mostly favours the next number, so that drafts are often right.
 func logitsAfter(source, tokens []int32) []float32 {
@@ -119,6 +127,7 @@ func (m *fakeModel) Run(rows []Row) (logits []float32, _ error) {
 	for _, row := range rows {
 		lengths = append(lengths, len(row.Tokens))
 		m.write(row.Blocks, row.Past, row.Tokens)
+		m.states.update(row)
 	}
 	m.runs = append(m.runs, fmt.Sprint(lengths))
 	for i, row := range rows {
@@ -126,6 +135,9 @@ func (m *fakeModel) Run(rows []Row) (logits []float32, _ error) {
 			return nil, errors.New("poisoned")
 		}
 		tokens := m.read(row.Blocks, row.Past+len(row.Tokens))
+		if m.states != nil && !slices.Equal(tokens, (*m.states)[row.StateSlot]) {
+			panic("a row has the state of other tokens")
+		}
 		if m.unpaged {
 			before, _ := row.State.([]int32)
 			tokens = slices.Concat(before[:row.Past], row.Tokens)

@@ -5,18 +5,30 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
 
-// Model runs a decoder over a KV cache of blocks. Only the engine's goroutine calls it.
-type Model interface {
+// Store is the memory of a cache's blocks.
+type Store interface {
 	// Resize keeps the blocks that remain. After an error the cache has none.
 	Resize(blocks int) error
 	// Copy copies whole blocks.
 	Copy(copies []kv.Copy) error
+}
+
+// Model runs a decoder over a KV cache of blocks. Only the engine's goroutine calls it.
+type Model interface {
+	Store
 	// Encode reads an encoder-decoder's Source into its SourceBlocks.
 	Encode(row *Row) error
 	// Run reads every row's tokens into the cache, and returns the wanted logits,
 	// row after row. They stay valid until the next call, and may be overwritten.
 	// After an error, the same rows may be run again.
 	Run(rows []Row) ([]float32, error)
+}
+
+// Recurrent is a [Model] whose options have StateBytes. Each row then has a state, which a run
+// starts afresh if the row has no past, and updates in place. A failed run spoils its rows' states.
+type Recurrent interface {
+	// States has a block for each slot.
+	States() Store
 }
 
 // Accelerator is a paged [Model] on a device that works while the host does, and keeps the
@@ -47,6 +59,8 @@ type Row struct {
 	// Blocks have room for both. Rows share only blocks that they do not write,
 	// and past a row's tokens a block may hold anything.
 	Blocks []int32
+	// StateSlot has a [Recurrent] model's state after the Past tokens. No two rows share one.
+	StateSlot int32
 	// Wanted is how many of the last tokens give logits. It may be 0.
 	Wanted int
 	// Adapter is nil for the model as it is.

@@ -30,6 +30,8 @@ type Options struct {
 	// The cache is blocks of BlockSize tokens, and a token costs TokenBytes.
 	BlockSize  int
 	TokenBytes int64
+	// StateBytes is what each row of a [Recurrent] model costs, however long it is.
+	StateBytes int64
 	// Unpaged is for a model that keeps its cache in each [Row]'s State. Its blocks
 	// only count memory. It shares no tokens between rows, and cannot take a draft back.
 	Unpaged bool
@@ -40,13 +42,19 @@ func (o *Options) blocks(tokens int) int { return kv.Blocks(tokens, o.BlockSize)
 
 func (o *Options) blockBytes() int64 { return int64(o.BlockSize) * o.TokenBytes }
 
+// stateBlocks is what a row's state is charged as.
+func (o *Options) stateBlocks() int { return int((o.StateBytes + o.blockBytes() - 1) / o.blockBytes()) }
+
+// StateTokens is how many tokens cost as much as a row's state.
+func (o *Options) StateTokens() int { return o.stateBlocks() * o.BlockSize }
+
 // blocksFor is the most that a request holds when each of its rows has so many tokens.
 func (o *Options) blocksFor(r *Request, tokens int) int {
 	shared := len(r.Prompt) / o.BlockSize
 	if o.Unpaged {
 		shared = 0
 	}
-	return o.blocks(len(r.Source)) + shared + r.width()*(o.blocks(tokens)-shared)
+	return o.blocks(len(r.Source)) + shared + r.width()*(o.blocks(tokens)-shared+o.stateBlocks())
 }
 
 // CanHold reports whether a request could run to its end with the engine to itself.
@@ -60,7 +68,7 @@ func (o *Options) CanHold(r *Request) bool {
 
 // ContextTokens is the cache that the longest request takes, in whole blocks.
 func (o *Options) ContextTokens() int {
-	return (o.blocks(o.MaxContext) + o.blocks(o.MaxSource)) * o.BlockSize
+	return (o.blocks(o.MaxContext) + o.blocks(o.MaxSource) + o.stateBlocks()) * o.BlockSize
 }
 
 // CacheBytes is the most that so many sequences of the longest kind hold, with the prompts that are kept.
@@ -68,6 +76,9 @@ func (o *Options) CacheBytes(sequences int) int64 {
 	blocks := sequences * o.blocks(o.ContextTokens())
 	if o.MaxSource == 0 && !o.Unpaged {
 		blocks += o.PrefixTokens / o.BlockSize
+	}
+	if o.PrefixTokens > 0 {
+		blocks += o.snapshots() * o.stateBlocks()
 	}
 	return int64(blocks) * o.blockBytes()
 }
@@ -78,7 +89,7 @@ func (o *Options) Affordable() Options {
 	now, blocks := *o, min(o.MaxTokens/o.BlockSize, int(o.Budget.Ceiling()/o.blockBytes()))
 	if now.MaxTokens = blocks * o.BlockSize; o.ContextTokens() > now.MaxTokens {
 		now.MaxSource = min(o.MaxSource, max(blocks/2, blocks-o.blocks(o.MaxContext), 1)*o.BlockSize)
-		now.MaxContext = min(o.MaxContext, max(blocks-o.blocks(now.MaxSource), 0)*o.BlockSize)
+		now.MaxContext = min(o.MaxContext, max(blocks-o.blocks(now.MaxSource)-o.stateBlocks(), 0)*o.BlockSize)
 	}
 	return now
 }

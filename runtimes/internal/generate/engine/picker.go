@@ -90,7 +90,7 @@ func (s *sequence) score(logits []float32, vocabulary int) {
 // pick appends a sequence's next token and delivers it. It reports whether another may follow at once.
 func (p *picker) pick(s *sequence, r *results, index int) bool {
 	if !s.sampler.Ready() {
-		s.sitOut()
+		s.sitOut(r, index)
 		return false
 	}
 	event, err := p.choose(s, r, index)
@@ -142,13 +142,19 @@ func (p *picker) chooseAmong(s *sequence, list *sample.Shortlist) (event Event, 
 }
 
 // sitOut has the rows read their last token again at the next step, so that
-// the batch does not wait for one sequence's constraint.
-func (s *sequence) sitOut() { s.cached-- }
+// the batch does not wait for one sequence's constraint. A state cannot go back, so its logits wait instead.
+func (s *sequence) sitOut(r *results, first int) {
+	if s.slots != nil {
+		s.postpone(r, first)
+	} else {
+		s.cached--
+	}
+}
 
 // advanceBeams takes a search one token on.
 func (p *picker) advanceBeams(s *sequence, r *results, first int) {
 	if !s.beams.Ready() {
-		s.sitOut()
+		s.sitOut(r, first)
 		return
 	}
 	logits, err := r.fetch(first, len(s.tables))

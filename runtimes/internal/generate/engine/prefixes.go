@@ -45,8 +45,17 @@ func (b *batch) reusable(s *sequence) kv.Text {
 	return b.text(s, tokens[:len(tokens)-1])
 }
 
-func (b *batch) reuse(s *sequence) {
-	if reused := b.cache.Reuse(&s.tables[0], b.reusable(s)); reused > s.cached {
+// skipKnown takes a sequence past what others have computed of its tokens.
+func (b *batch) skipKnown(s *sequence) error {
+	if b.states != nil {
+		return b.restore(s)
+	}
+	b.reuse(s, b.reusable(s))
+	return nil
+}
+
+func (b *batch) reuse(s *sequence, text kv.Text) {
+	if reused := b.cache.Reuse(&s.tables[0], text); reused > s.cached {
 		b.counts.ReusedTokens += uint64(reused - s.cached)
 		if s.outgrew == 0 { // Afterwards it finds its own blocks.
 			s.reused += reused - s.cached
@@ -58,8 +67,11 @@ func (b *batch) reuse(s *sequence) {
 // catchUp skips what others have read of each prompt since the last step.
 func (b *batch) catchUp() error {
 	for _, s := range b.running {
-		if s.cached+1 < len(s.tokens) {
-			b.reuse(s)
+		if s.cached+1 >= len(s.tokens) {
+			continue
+		}
+		if err := b.skipKnown(s); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -67,6 +79,10 @@ func (b *batch) catchUp() error {
 
 // markFollowers has prompts that start alike wait for the oldest to read that part.
 func (b *batch) markFollowers(running []plan.Sequence) {
+	if b.states != nil {
+		b.planSnapshots(running)
+		return
+	}
 	coming := map[kv.Next]bool{}
 	for i, s := range b.running {
 		if running[i].Unread == 1 {

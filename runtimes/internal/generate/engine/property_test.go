@@ -87,6 +87,7 @@ func (m *faultyModel) Run(rows []Row) ([]float32, error) {
 	if m.fails("Run", blamed) {
 		for _, row := range rows {
 			m.write(row.Blocks, row.Past, make([]int32, len(row.Tokens)))
+			m.states.update(row)
 		}
 		return nil, errFault
 	}
@@ -96,7 +97,17 @@ func (m *faultyModel) Run(rows []Row) ([]float32, error) {
 // checkAccounts holds after every step.
 func (m *faultyModel) checkAccounts(t *rapid.T, total int64, jobs []*Job) {
 	b := m.batch
-	require.Equal(t, total, b.options.Budget.Free()+int64(len(m.cache)), "free plus held memory is the capacity")
+	memory := len(m.cache)
+	if m.states != nil {
+		memory += len(*m.states) * b.options.StateTokens()
+		slots := map[int32]bool{}
+		for _, slot := range b.slotTables() {
+			slots[slot.Blocks[0]] = true
+		}
+		require.Len(t, *m.states, b.states.Free()+b.states.Kept()+len(slots), "free plus held slots are the capacity")
+		require.LessOrEqual(t, b.states.Kept(), b.options.snapshots())
+	}
+	require.Equal(t, total, b.options.Budget.Free()+int64(memory), "free plus held memory is the capacity")
 
 	places, held, rows := map[*sequence]int{}, map[int32]bool{}, 0
 	for _, s := range b.running {
@@ -163,6 +174,11 @@ func drawRequest(t *rapid.T, options Options) Request {
 }
 
 func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
+	t.Run("with attention alone", func(t *testing.T) { checkEveryRequest(t, false) })
+	t.Run("with recurrent state", func(t *testing.T) { checkEveryRequest(t, true) })
+}
+
+func checkEveryRequest(t *testing.T, recurrent bool) {
 	var preempted, failed, finished, reused, accepted, missed, planned uint64
 	rapid.Check(t, func(t *rapid.T) {
 		total := rapid.Int64Range(300, 3000).Draw(t, "budget")
@@ -172,6 +188,9 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 			MaxContext: 200, MaxSource: rapid.SampledFrom([]int{0, 0, 100}).Draw(t, "source"), MaxTokens: int(total), TokenBytes: 1,
 			PrefixTokens: rapid.SampledFrom([]int{250, 0}).Draw(t, "kept"), DraftTokens: rapid.SampledFrom([]int{8, 0}).Draw(t, "drafts"),
 			Budget: memory.New(total),
+		}
+		if recurrent {
+			options.Unpaged, options.MaxSource, options.StateBytes = false, 0, rapid.Int64Range(1, 80).Draw(t, "state")
 		}
 		model := &faultyModel{fakeModel: newFake(options), atRisk: map[*Job]bool{}}
 		b := newBatch(model, options)
@@ -187,7 +206,7 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 			planned += uint64(len(b.ahead))
 			worked := b.step()
 			if steps++; steps%7 == 0 {
-				b.guard(b.shrink)
+				b.guard(b.caches.shrink)
 			}
 			model.checkAccounts(t, total, jobs)
 			return worked
@@ -243,5 +262,6 @@ func TestEveryRequestEndsOnceWithItsOwnText(t *testing.T) {
 		preempted, reused = preempted+b.counts.Preemptions, reused+b.counts.ReusedTokens
 		accepted, missed = accepted+b.counts.AcceptedTokens, missed+b.counts.DraftTokens-b.counts.AcceptedTokens
 	})
-	assert.NotContains(t, []uint64{preempted, failed, finished, reused, accepted, missed, planned}, uint64(0), "the cases must reach each ending")
+	assert.NotContains(t, []uint64{preempted, failed, finished, reused, planned}, uint64(0), "the cases must reach each ending")
+	assert.Equal(t, []bool{!recurrent, !recurrent}, []bool{accepted > 0, missed > 0}, "drafts")
 }

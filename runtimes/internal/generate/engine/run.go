@@ -10,18 +10,27 @@ func (b *batch) advance() error {
 	running := b.describeRunning()
 	b.markFollowers(running)
 	b.offerDrafts(running)
+	var alone []*sequence
 	stepping := make([]*sequence, 0, len(running))
 	for i, tokens := range plan.Share(running, b.limits) {
-		if tokens == 0 {
+		s := b.running[i]
+		if tokens == 0 || s.postponed != nil {
 			continue
 		}
-		s := b.running[i]
+		if s.step.pause > 0 {
+			tokens = min(tokens, s.step.pause-s.cached)
+		}
 		s.step.reads = min(tokens, running[i].Unread)
 		if err := b.placeDrafts(s, tokens-s.step.reads); err != nil {
 			return err
 		}
-		stepping = append(stepping, s)
+		if s.cached < s.aloneUntil {
+			alone = append(alone, s)
+		} else {
+			stepping = append(stepping, s)
+		}
 	}
+	b.runEach(alone)
 	if len(stepping) > 0 {
 		b.run(stepping)
 	}
@@ -45,11 +54,17 @@ func (b *batch) runRows(stepping []*sequence) {
 		b.apply(stepping, b.rows)
 	case len(stepping) == 1:
 		stepping[0].fail(err)
+	case b.states != nil:
+		b.startOver(stepping)
 	default:
-		// Alone, only those that are to blame fail.
-		for i := range stepping {
-			b.run(stepping[i : i+1])
-		}
+		b.runEach(stepping)
+	}
+}
+
+// runEach runs each sequence alone, so that only those that are to blame fail.
+func (b *batch) runEach(stepping []*sequence) {
+	for i := range stepping {
+		b.run(stepping[i : i+1])
 	}
 }
 
@@ -59,7 +74,7 @@ func (s *sequence) appendRows(rows []Row) []Row {
 			// Only a row that has read all its tokens has drafts, so these overwrite none.
 			Tokens: append(s.unread(i)[:s.step.reads], s.step.drafts...),
 			Past:   s.cached, Blocks: table.Blocks, Wanted: s.wanted(), Adapter: s.Adapter,
-			Source: s.Source, SourceBlocks: s.source.Blocks, State: s.states[i],
+			Source: s.Source, SourceBlocks: s.source.Blocks, State: s.states[i], StateSlot: s.stateSlot(i),
 		})
 	}
 	return rows
@@ -110,6 +125,7 @@ func (b *batch) apply(stepping []*sequence, rows []Row) {
 
 // branch gives each of a search's new beams the blocks of its parent.
 func (b *batch) branch(s *sequence) {
+	b.branchSlots(s)
 	tables, states := make([]kv.Table, s.width()), make([]any, s.width())
 	for beam, parent := range s.step.parents {
 		parent = min(parent, len(s.tables)-1) // One row has read the prompt for all.

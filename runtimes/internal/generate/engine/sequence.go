@@ -30,6 +30,8 @@ type sequence struct {
 	// tables and states have an entry for each row: one, or each beam once the prompt is read.
 	tables []kv.Table
 	states []any
+	// slots are the same for a recurrent model, and otherwise nil. Each has one block.
+	slots  []kv.Table
 	source kv.Table
 	// cached is how many of each row's tokens are in its blocks.
 	cached int
@@ -37,6 +39,10 @@ type sequence struct {
 	reused int
 	// outgrew is the blocks that it needed when it last lost them.
 	outgrew int
+	// aloneUntil is how many tokens it reads in runs of its own, after a run that it shared failed.
+	aloneUntil int
+	// postponed are the logits of each row's last token, until it can pick from them.
+	postponed []float32
 
 	step turn
 }
@@ -46,6 +52,8 @@ type turn struct {
 	// reads is how many tokens each row reads before the drafts.
 	reads  int
 	drafts []int32
+	// pause, unless 0, is the count of cached tokens at which a snapshot is due.
+	pause int
 	// accepted counts the drafts that proved right.
 	accepted int
 	// first is where its wanted tokens start, among the run's.

@@ -2,6 +2,7 @@ package kv
 
 import (
 	"container/list"
+	"iter"
 	"strings"
 	"unsafe"
 )
@@ -62,11 +63,39 @@ func (p *Pool) find(text Text, index int, before *prefix) *prefix {
 // Match says how many tokens a new table would reuse, and how many of their
 // blocks are held already, and so would cost nothing.
 func (p *Pool) Match(text Text) (tokens, held int) {
-	for found := p.find(text, 0, nil); found != nil; found = p.find(text, tokens/p.blockSize, found) {
-		tokens += p.blockSize
-		held += min(p.blocks[found.block].holders, 1)
+	for count, end := range p.Ends(text) {
+		tokens, held = count, held+min(p.blocks[end.prefix.block].holders, 1)
 	}
 	return tokens, held
+}
+
+// End names a published block, and so its owner and all the tokens up to its end.
+// It is comparable, and no other block ever has the same.
+type End struct{ prefix *prefix }
+
+// Ends lists the blocks that a new table would reuse, each with the count of tokens up to its end.
+func (p *Pool) Ends(text Text) iter.Seq2[int, End] {
+	return func(yield func(int, End) bool) {
+		found := p.find(text, 0, nil)
+		for blocks := 1; found != nil && yield(blocks*p.blockSize, End{found}); blocks++ {
+			found = p.find(text, blocks, found)
+		}
+	}
+}
+
+// EndOf is false unless a table's published blocks end after so many tokens.
+func (p *Pool) EndOf(t Table, tokens int) (End, bool) {
+	return End{p.lastPrefix(t)}, tokens > 0 && t.findable*p.blockSize == tokens
+}
+
+// Shared is how many tokens two texts have in the blocks that they could share.
+func (p *Pool) Shared(a, b Text) (tokens int) {
+	for ; ; tokens += p.blockSize {
+		first, isFull := p.keyOf(a, tokens/p.blockSize, nil)
+		if second, _ := p.keyOf(b, tokens/p.blockSize, nil); !isFull || first != second {
+			return tokens
+		}
+	}
 }
 
 // Reuse gives a table the blocks that others have computed for its text, and

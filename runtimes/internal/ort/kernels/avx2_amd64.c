@@ -19,5 +19,6 @@ INLINE floats widen_halves(const char *halves) { return _mm256_cvtph_ps(_mm_load
 #include "attention_loops.h"
 #include "norm_loops.h"
 #include "low_rank_loops.h"
+#include "recurrent_loops.h"
 
-const instruction_set avx2_loops = {multiply, gate, attend, join_spans, store_tokens, normalize, add_update};
+const instruction_set avx2_loops = {multiply, gate, attend, join_spans, store_tokens, normalize, add_update, convolve, apply_delta_rule};

@@ -33,5 +33,6 @@ INLINE floats add_bf16_products(floats sum, floats a, floats b) {
 #include "attention_loops.h"
 #include "norm_loops.h"
 #include "low_rank_loops.h"
+#include "recurrent_loops.h"
 
-const instruction_set avx512_loops = {multiply, gate, attend, join_spans, store_tokens, normalize, add_update};
+const instruction_set avx512_loops = {multiply, gate, attend, join_spans, store_tokens, normalize, add_update, convolve, apply_delta_rule};

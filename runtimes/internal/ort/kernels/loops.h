@@ -10,6 +10,7 @@
 #include "attention.h"
 #include "low_rank.h"
 #include "product.h"
+#include "recurrent.h"
 
 enum {
   // A dense layer's weights are stored in panels of so many outputs.
@@ -42,6 +43,8 @@ typedef struct {
   void (*normalize)(const norm *, size_t row);
   // add_update takes a pointer to each row of a group, and to its sums.
   void (*add_update)(const update *, const float *const *x, float *const *y, size_t rows);
+  void (*convolve)(const convolution *);
+  void (*apply_delta_rule)(const delta_rule *);
   // vnni lets attention use that extension, which changes no result.
   bool vnni;
   // bf16_products says that multiply takes format_bf16_products on this processor.

@@ -109,6 +109,7 @@ void run_on_pool(call *c, void (*task)(void *, size_t), void *job, size_t tasks)
 static const operation *const operations[] = {
     &route_operation,            &dispatch_operation,           &combine_operation,
     &observe_operation,          &likeliest_operation,          &rescore_operation,
+    &convolution_operation,      &delta_rule_operation,
     &product_operation,          &quantized_product_operation,  &quantize_operation, &panel_rows_operation,
     &sequence_attention_operation, &norm_operation, &mean_operation, &low_rank_operation,
     &paged_attention_operation,  &write_cache_operation,

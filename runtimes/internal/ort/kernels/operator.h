@@ -74,6 +74,7 @@ extern const operation product_operation, quantized_product_operation, quantize_
     paged_attention_operation, write_cache_operation, sequence_attention_operation, norm_operation;
 extern const operation mean_operation, low_rank_operation;
 extern const operation route_operation, dispatch_operation, combine_operation;
+extern const operation convolution_operation, delta_rule_operation;
 extern const operation observe_operation, likeliest_operation, rescore_operation;
 
 #define REQUIRE(condition) \

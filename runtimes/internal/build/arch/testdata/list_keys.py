@@ -19,6 +19,7 @@ GENERATORS = ["bart", "gemma3", "gemma3_text", "gpt2", "granite", "llama", "mini
 GENERATORS += ["qwen2", "qwen3", "smollm3", "t5"]
 GENERATORS += ["gemma4", "gemma4_text"]
 GENERATORS += ["qwen3_moe"]
+GENERATORS += ["lfm2", "qwen3_5", "qwen3_5_text"]
 ENCODERS = ["bart", "bert", "camembert", "distilbert", "roberta", "xlm-roberta"]
 ENCODERS += ["deberta-v2", "modernbert", "mpnet", "nomic_bert"]
 ENCODERS += ["gemma3_text", "granite", "llama", "ministral", "mistral", "phi3", "qwen2", "qwen3", "smollm3"]
