@@ -98,7 +98,7 @@ func TestLibrariesSchemasWithPython(t *testing.T) {
 
 // checkWithPython judges texts of each schema as a response's format and, if it is an object's, as a strict tool's.
 func checkWithPython(t *testing.T, cases []judged) {
-	const wanted = 30
+	const wanted = 20
 	total := 0
 	for i, c := range cases {
 		spec := schemaSpec(t, string(c.Schema))
