@@ -1,6 +1,8 @@
 package generate
 
 import (
+	"slices"
+
 	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
@@ -28,13 +30,15 @@ func (g *Model) newReply(prompt chat.Prompt, call resolve.GenerateCall) (*reply,
 	if r.isLed() && !prompt.MayReason {
 		r.Reasoning = parse.Tags{}
 	}
+	unknown, hasUnknown := g.Tokenizer.Unknown()
 	for _, delimiter := range r.Delimiters() {
 		ids, err := g.Tokenizer.IDs(delimiter, false)
 		if err != nil {
 			return nil, err
 		}
 		for _, id := range ids {
-			if unknown, hasUnknown := g.Tokenizer.Unknown(); g.Tokenizer.IsSpecial(id) && (!hasUnknown || id != unknown) {
+			// An end token cannot be part of a call, so the model has to spell such a delimiter out.
+			if g.Tokenizer.IsSpecial(id) && (!hasUnknown || id != unknown) && !slices.Contains(call.Options.EOSTokenIDs, id) {
 				r.delimiters[id] = g.Tokenizer.Token(id)
 			}
 		}

@@ -110,7 +110,7 @@ func replyTo(t *testing.T, g *Model, call resolve.GenerateCall, wish string, see
 			word := g.Tokenizer.Token(int32(id))
 			if logits[id] = random.Float32(); strings.HasPrefix(wish, word) {
 				logits[id] = float32(2 + len(word))
-			} else if len(word) > 1 || strings.Contains(`"',}])1`, word) {
+			} else if len(word) > 1 || strings.ContainsAny(word, `"',}])1`) {
 				logits[id] *= 1.05
 			}
 		}
@@ -215,6 +215,9 @@ func TestTheModelIsFreeButInItsCalls(t *testing.T) {
 		"a form, tagged":         {family: "granite", change: formAlone, wish: "<think>Hm</think><response>" + arguments, reasoning: "Hm", content: arguments},
 		"a form, answered":       {family: "hermes", change: form, wish: arguments, content: arguments},
 		"a form, called":         {family: "gemma4", change: form, wish: gemma, calls: 1},
+		"a delimiter that is an end token": {
+			family: "gemma4", change: func(c *resolve.GenerateCall) { c.Options.EOSTokenIDs = []int32{endToken, 2} }, wish: gemma, calls: 1,
+		},
 		"one call at most": {
 			family: "hermes", change: func(c *resolve.GenerateCall) { c.Tools.Several = false }, wish: tagged + tagged, text: tagged, calls: 1,
 		},

@@ -44,12 +44,13 @@ func TestTheFamiliesOwnTemplates(t *testing.T) {
 	}
 	require.NoError(t, json.Unmarshal(data, &published))
 	require.Greater(t, len(published.Templates), 40)
-	for _, real := range published.Templates {
-		t.Run(real.Name, func(t *testing.T) {
-			real.checkPrompts(t)
-			real.checkCalls(t)
-			real.checkOddHistories(t)
-			real.checkThinkingOff(t)
+	for _, each := range published.Templates {
+		t.Run(each.Name, func(t *testing.T) {
+			each.checkPrompts(t)
+			each.checkCalls(t)
+			each.checkOddHistories(t)
+			each.checkTheTurnIsOpenAfterAResult(t)
+			each.checkThinkingOff(t)
 		})
 	}
 	for _, declared := range published.Declared {
@@ -167,6 +168,13 @@ func (r realTemplate) checkOddHistories(t *testing.T) {
 	for _, kept := range []string{"Be brief.", "Be kind.", "First.", "Second.", "gone", "No such tool.", "Bad JSON.", "Noon.", "Hurry.", "Third.", "odd"} {
 		assert.True(t, strings.Contains(prompt.Text, kept), "%q is not in the prompt", kept)
 	}
+}
+
+func (r realTemplate) checkTheTurnIsOpenAfterAResult(t *testing.T) {
+	prompt, err := r.render(t, codecs.Chat{Tools: r.tools(), AddGenerationPrompt: true, Messages: list(`[{"role": "user", "content": "When?"},
+		{"role": "assistant", "content": "Let me look.", "tool_calls": [{"function": {"name": "now"}}]}, {"role": "tool", "content": "Noon."}]`)})
+	require.NoError(t, err)
+	assert.NotRegexp(t, `(<turn\|>|<end_of_turn>|<\|(im_end|eot_id|end|end_of_text)\|>|</s>)\s*$`, prompt.Text)
 }
 
 func (r realTemplate) checkThinkingOff(t *testing.T) {

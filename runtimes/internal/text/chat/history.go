@@ -11,6 +11,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat/jinja"
+	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 )
 
 // Agents send histories that were written for other models, and that some templates refuse.
@@ -206,4 +207,13 @@ func inOrderOfCalls(results, calls []*jinja.Dict) []*jinja.Dict {
 	return slices.SortedStableFunc(slices.Values(results), func(a, b *jinja.Dict) int {
 		return places[member[string](a, "tool_call_id")] - places[member[string](b, "tool_call_id")]
 	})
+}
+
+// missingTurn opens the model's turn for Gemma 4. After the results of a message
+// that has both content and calls, its templates end the turn and start no other.
+func (c *conversation) missingTurn(prompt string) string {
+	if c.format.Family == parse.FamilyGemma && c.variables["add_generation_prompt"] == true && strings.HasSuffix(prompt, "<turn|>\n") {
+		return "<|turn>model\n"
+	}
+	return ""
 }

@@ -54,6 +54,7 @@ func (t *Templates) render(ctx context.Context, chat codecs.Chat) (prompt Prompt
 	if len(typed) > 0 {
 		prompt.Literals, err = t.literals(ctx, chat, c.mends, prompt.Text, typed)
 	}
+	prompt.Text += c.missingTurn(prompt.Text)
 	c.settleReasoning(&prompt, continuedText(chat))
 	return prompt, err
 }

@@ -134,7 +134,7 @@ func readEscape(json []byte, text string) (_ []byte, used int) {
 	switch {
 	case text[1] == '\'':
 		return append(json, '\''), 2
-	case strings.Contains(`"\/bfnrtu`, text[1:2]):
+	case strings.ContainsAny(text[1:2], `"\/bfnrtu`):
 		return append(json, text[:2]...), 2
 	default: // Python keeps the backslash of an escape that it does not know.
 		return append(json, `\\`...), 1

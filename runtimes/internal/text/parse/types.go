@@ -33,7 +33,7 @@ func (t types) mayStartWith(text string) bool {
 			return true
 		}
 	}
-	return text == "" || t&numbers != 0 && strings.Contains("-0123456789", text[:1]) || t&arrays != 0 && text[0] == '[' || t&objects != 0 && text[0] == '{'
+	return text == "" || t&numbers != 0 && strings.ContainsAny(text[:1], "-0123456789") || t&arrays != 0 && text[0] == '[' || t&objects != 0 && text[0] == '{'
 }
 
 // mostSchemas bounds the search for a member's types, which references could lead in circles.
