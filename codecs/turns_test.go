@@ -1,6 +1,7 @@
 package codecs_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -97,6 +98,58 @@ func TestWhatCodexSends(t *testing.T) {
 	assert.JSONEq(t, `[{"role": "developer", "content": "A\n\nB"}, {"role": "assistant", "content": "",
 		"tool_calls": [{"id": "c", "type": "function", "function": {"name": "goals__get", "arguments": "{}"}}]}]`, jsontree.Text(s.call.Chat.Messages))
 	assert.Contains(t, reply.Body.String(), `"name":"get","namespace":"goals"`)
+}
+
+// The body has the form of Claude Code 2.1's requests.
+func TestWhatClaudeCodeSends(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	ask := func(more string) {
+		reply := s.post(messagesPath+"?beta=true", `{"model": "m", "max_tokens": 32000, "stream": true, "metadata": {"user_id": "u"},
+			"thinking": {"type": "adaptive", "display": "omitted"}, "output_config": {"effort": "high"},
+			"context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
+			"system": [{"type": "text", "text": "x-anthropic-billing-header: cc_version=2.1;"}, {"type": "text", "text": "A"}],
+			"tools": [{"name": "Search", "input_schema": {}}, {"name": "Fetch", "input_schema": {}, "defer_loading": true}],
+			"messages": [{"role": "user", "content": "B"}, {"role": "system", "content": "C", "clear_at": "next_user_message"}`+more+`]}`)
+		require.Equal(t, http.StatusOK, reply.Code, reply.Body)
+		assert.Equal(t, `unknown parameter "metadata"`, reply.Header().Get("X-Warnings"))
+	}
+	ask("")
+	assert.JSONEq(t, `[{"role": "system", "content": "A"}, {"role": "user", "content": "B"}, {"role": "system", "content": "C"}]`, jsontree.Text(s.call.Chat.Messages))
+	assert.Equal(t, []any{"Search"}, s.toolNames())
+	assert.Equal(t, map[string]any{"enable_thinking": true, "reasoning_effort": "high"}, s.call.Chat.Variables.Map())
+	assert.True(t, s.call.Options.LengthIsDefault, "max_tokens yields to the context")
+
+	ask(`, {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "Search", "input": {}}]},
+		{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": [{"type": "tool_reference", "tool_name": "Fetch"}]}]}`)
+	assert.Equal(t, []any{"Search", "Fetch"}, s.toolNames())
+	assert.NotContains(t, jsontree.Text(s.call.Chat.Messages), `"C"`)
+
+	ask(`, {"role": "system", "content": [{"type": "tool_removal", "tool": {"type": "tool_reference", "name": "Search"}},
+		{"type": "tool_addition", "tool": {"type": "tool_definition", "definition": {"name": "New", "input_schema": {}}}}]}`)
+	assert.Equal(t, []any{"New"}, s.toolNames())
+}
+
+func TestAnthropicsThinkingIsOffUnlessAskedFor(t *testing.T) {
+	thinks := func(s *server, members string) any {
+		return s.accept(t, messagesPath, fmt.Sprintf(chatBodies[messagesPath], `"Hi"`, members)).Chat.Variables.Map()["enable_thinking"]
+	}
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	assert.Equal(t, false, thinks(s, `"max_tokens": 9`))
+	assert.Equal(t, true, thinks(s, `"thinking": {"type": "enabled", "budget_tokens": 1024}`))
+	assert.Equal(t, false, thinks(s, `"thinking": {"type": "disabled"}, "output_config": {"effort": "high"}`))
+	assert.Equal(t, true, thinks(newServer(t, codecs.TaskTextGeneration, map[string]any{"enable_thinking": true}), `"max_tokens": 9`))
+}
+
+func TestOmittedThinkingComesBackInItsSignature(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	s.deltas = []codecs.Delta{{Kind: codecs.DeltaReasoning, Text: "Quietly."}, {Text: "Hi."}}
+	text := s.post(messagesPath, fmt.Sprintf(chatBodies[messagesPath], `"Hi"`, `"thinking": {"type": "adaptive", "display": "omitted"}`)).Body.Bytes()
+	assert.NotContains(t, string(text), "Quietly")
+	var reply struct{ Content json.RawMessage }
+	require.NoError(t, json.Unmarshal(text, &reply))
+	chat := s.accept(t, messagesPath, `{"messages": [{"role": "assistant", "content": `+string(reply.Content)+`}]}`).Chat
+	assert.JSONEq(t, `[{"role": "assistant", "content": "Hi.", "reasoning_content": "Quietly."}]`, jsontree.Text(chat.Messages))
+	assert.True(t, chat.ContinueFinalMessage)
 }
 
 func TestACallsInputIsAnObjectOrTheReplyFails(t *testing.T) {

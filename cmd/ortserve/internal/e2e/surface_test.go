@@ -115,7 +115,7 @@ func replySurface(t *testing.T) (lines []string) {
 	for name, folder := range map[string]string{"chat": tinyChatModel(t), "sentences-mean": sources["sentences-mean"]} {
 		sources[name] = name + "=" + addModel(t, t.TempDir(), folder, "model-settings.json", `{"parameters": {"version": "1"}}`)
 	}
-	sources["scripted"] = "testdata/scripted"
+	sources["scripted"] = scriptedModel
 	sources["adapter"] = adapterOf(t, "/served/as/chat")
 	server := servertest.Start(t, slices.Collect(maps.Values(sources))...)
 

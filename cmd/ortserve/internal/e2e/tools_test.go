@@ -27,7 +27,9 @@ func TestToolsAndReasoning(t *testing.T) {
 	send := func(t *testing.T, question, more string) servertest.Reply {
 		return callAPI(t, server.URL+"/v1/chat/completions", `{"messages": [{"role": "user", "content": "`+question+`"}]`+more+"}")
 	}
-	chat := func(t *testing.T, question, more string) toolsReply { return apiValue[toolsReply](t, send(t, question, more)) }
+	chat := func(t *testing.T, question, more string) toolsReply {
+		return apiValue[toolsReply](t, send(t, question, more))
+	}
 	tool := func(person string) string {
 		return `, "tools": [{"type": "function", "function": {"name": "find_home", "parameters": {"type": "object", "properties": {"person": ` + person + `}}}}]`
 	}
