@@ -91,12 +91,14 @@ func TestWhatCodexSends(t *testing.T) {
 			{"type": "namespace", "name": "goals", "description": "Of goals.", "tools": [{"type": "function", "name": "get", "strict": false}]}],
 		"input": [{"type": "message", "id": "1", "role": "developer", "content": [{"type": "input_text", "text": "A"}]},
 			{"type": "message", "id": "2", "role": "developer", "content": [{"type": "input_text", "text": "B"}]},
-			{"type": "function_call", "call_id": "c", "namespace": "goals", "name": "get", "arguments": "{}"}]}`)
+			{"type": "function_call", "call_id": "c", "namespace": "goals", "name": "get", "arguments": "{}"},
+			{"type": "function_call_output", "namespace": "goals", "name": "set", "output": "C"}]}`)
 	require.Equal(t, http.StatusOK, reply.Code, reply.Body)
 	assert.Equal(t, "tools[1],reasoning.summary,client_metadata,prompt_cache_key", reply.Header().Get("X-Ignored-Parameters"))
 	assert.Equal(t, []any{"run", "goals__get"}, s.toolNames())
 	assert.JSONEq(t, `[{"role": "developer", "content": "A\n\nB"}, {"role": "assistant", "content": "",
-		"tool_calls": [{"id": "c", "type": "function", "function": {"name": "goals__get", "arguments": "{}"}}]}]`, jsontree.Text(s.call.Chat.Messages))
+		"tool_calls": [{"id": "c", "type": "function", "function": {"name": "goals__get", "arguments": "{}"}}]},
+		{"role": "user", "content": "From the tool goals__set:\nC"}]`, jsontree.Text(s.call.Chat.Messages))
 	assert.Contains(t, reply.Body.String(), `"name":"get","namespace":"goals"`)
 }
 

@@ -40,7 +40,7 @@ func TestCodingAgentsFinishAToolLoop(t *testing.T) {
 		return addModel(t, t.TempDir(), scriptedModel, "config.json", jsonOf(t, config), "handler.star", fmt.Sprintf(actOut, jsonOf(t, calls)))
 	}
 	server := servertest.Start(t, "--api-key=secret", "--hook-timeout=1h",
-		"for-codex="+actor(`{"name": "goals__create_goal", "arguments": {"objective": "Mend the mill."}}`, `{"name": "goals__get_goal", "arguments": {}}`),
+		"for-codex="+actor(`{"name": "goals__create_goal", "arguments": {"objective": "Mend the mill."}}`, `{"name": "goals__update_goal", "arguments": {"status": "complete"}}`),
 		"for-claude="+actor(`{"name": "ToolSearch", "arguments": {"query": "select:NotebookEdit"}}`, `{"name": "Read", "arguments": {"file_path": "note.txt"}}`))
 	run := func(t *testing.T, variables []string, program string, args ...string) string {
 		command := exec.CommandContext(t.Context(), filepath.Join(programs, program), args...)
@@ -59,7 +59,7 @@ func TestCodingAgentsFinishAToolLoop(t *testing.T) {
 		} {
 			args = append(args, "-c", setting)
 		}
-		assert.Regexp(t, `^Step 0\. \| Step 1\. \| .*Mend the mill.* \| .*Mend the mill`, run(t, []string{"KEY=secret"}, "codex", append(args, "Hi")...))
+		assert.Regexp(t, `^Step 0\. \| Step 1\. \| .*"active".* \| .*"complete"`, run(t, []string{"KEY=secret"}, "codex", append(args, "Hi")...))
 	})
 	t.Run("Claude Code", func(t *testing.T) {
 		variables := []string{"ANTHROPIC_BASE_URL=" + server.URL + "/models/for-claude", "ANTHROPIC_API_KEY=secret", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"}

@@ -54,7 +54,11 @@ func readItem(item apicall.Node, history *apicall.History, tools *toolbox) {
 		}
 		history.Call(item.Get("call_id").RequiredText(), nameIn(item).flat(), item.Get("arguments").RequiredText())
 	case "function_call_output":
-		history.Answer(item.Get("call_id").Text(), requiredTextOf(item.Get("output")))
+		if id, output := item.Get("call_id").Text(), requiredTextOf(item.Get("output")); id != "" {
+			history.Answer(id, output)
+		} else { // Codex sends such news from a tool, and a template has no place for a result without its call.
+			history.Say("user", "From the tool "+nameIn(item).flat()+":", output)
+		}
 	case "additional_tools":
 		tools.add(item.Get("tools"))
 	case "item_reference":
