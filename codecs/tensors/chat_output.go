@@ -1,6 +1,8 @@
 package tensors
 
 import (
+	"strings"
+
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	"github.com/ortserve/ortserve/codecs/openai"
@@ -24,8 +26,8 @@ type chatWriter struct {
 }
 
 func (c *chatWriter) readWhole(result *codecs.Result) error {
-	for _, g := range result.Generations {
-		if err := c.add(c.newReader(result).Whole(g.Text)); err != nil {
+	for i, g := range result.Generations {
+		if err := c.add(c.newReader(result).Whole(afterPrompt(result, i, g.Text))); err != nil {
 			return err
 		}
 	}
@@ -34,10 +36,18 @@ func (c *chatWriter) readWhole(result *codecs.Result) error {
 
 func (c *chatWriter) readPart(result *codecs.Result, chunk codecs.Chunk) error {
 	if c.readers[chunk.Index] == nil {
-		c.readers[chunk.Index] = c.newReader(result)
+		c.readers[chunk.Index], chunk.Text = c.newReader(result), afterPrompt(result, chunk.Index, chunk.Text)
 	}
 	c.messages, c.contents = nil, nil
 	return c.add(c.readers[chunk.Index].Delta(chunk.Text, chunk.Finished != nil))
+}
+
+// afterPrompt leaves out a prompt that starts a sequence's text, since that may show calls of its own.
+func afterPrompt(result *codecs.Result, sequence int, text string) string {
+	if !result.Options.ReturnFullText {
+		return text
+	}
+	return strings.TrimPrefix(text, result.Prompts[sequence/result.Options.NumReturnSequences])
 }
 
 func (c *chatWriter) newReader(result *codecs.Result) *openai.MessageReader {

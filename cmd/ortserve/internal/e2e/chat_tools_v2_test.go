@@ -112,7 +112,7 @@ func TestChatWithToolsOverV2(t *testing.T) {
 		t.Run(name+"/several sequences", func(t *testing.T) {
 			for _, said := range join(t, &v2.InferRequest{
 				ModelName: "scripted", Inputs: []v2.Tensor{textsInput("messages", `{"role": "user", "content": "It is sunny."}`)},
-				Parameters: v2.Parameters{"n": int64(2), "do_sample": true}, Outputs: []v2.RequestedOutput{{Name: "content"}, {Name: "message"}},
+				Parameters: v2.Parameters{"n": int64(2), "do_sample": true, "return_full_text": true}, Outputs: []v2.RequestedOutput{{Name: "content"}, {Name: "message"}},
 			}, 2) {
 				assert.Equal(t, scriptedAnswer, said.Content)
 			}

@@ -23,25 +23,23 @@ THOUGHT = ["<think>", "\nLet me", " see.\n", "</think>", "\n\n"]
 FORECAST = ['{"city": "', "Lisbon", '", "sky": "', "sunny"]
 
 
-def call(name: str, *arguments: str) -> list[list[str]]:
-    """A call, with and without its last newline."""
-    start = ["<tool_call>", "\n", '{"name": "', name, '", "arguments": ', *arguments]
-    return [[*start, end, "</tool_call>"] for end in ('"}}\n', '"}}')]
+def call(name: str, *arguments: str) -> list[str]:
+    return ["<tool_call>", "\n", '{"name": "', name, '", "arguments": ', *arguments, '"}}\n', "</tool_call>"]
 
 
 # Each cue has its answers, token by token, and the model prefers the earlier ones. No answer has a token twice.
 SCRIPT = {
     START: [["Good", " day", " to you."]],
-    "find_home": call("find_home", '{"person": "', "Ada"),
-    "Lisbon": call("read_sky", '{"city": "', "Lisbon"),
+    "find_home": [call("find_home", '{"person": "', "Ada")],
+    "Lisbon": [call("read_sky", '{"city": "', "Lisbon")],
     "sunny": [
         ["Ada needs", " no umbrella."],
         [*FORECAST, '"}'],
         # Frameworks also get structured output by forcing a call, to a tool with one of these names.
-        *call("Forecast", *FORECAST),
-        *call("final_result", *FORECAST),
+        call("Forecast", *FORECAST),
+        call("final_result", *FORECAST),
     ],
-    "Fill in": call("Forecast", *FORECAST),
+    "Fill in": [call("Forecast", *FORECAST)],
 }
 
 TEMPLATE = """\
