@@ -110,6 +110,8 @@ LFM2 = llama(1024, 6656, 4, 16, 8, 65536, full_attn_idxs=[1])
 QWEN35 = llama(1024, 3584, 4, 8, 2, 248320, head_dim=256, full_attention_interval=2, tie_word_embeddings=True)
 QWEN35 |= {"linear_num_key_heads": 16, "linear_num_value_heads": 32}
 QWEN35 |= {"linear_key_head_dim": 128, "linear_value_head_dim": 128}
+QWEN35_MOE = QWEN35 | EXPERTS | {"hidden_size": 2048, "num_hidden_layers": 2, "num_attention_heads": 16}
+QWEN35_MOE |= {"moe_intermediate_size": 512, "shared_expert_intermediate_size": 512}
 GPT2 = {"n_embd": 768, "n_layer": 12, "n_head": 12, "n_positions": 1024, "vocab_size": 50257}
 FLAN_T5 = t5(768, 2048, 12, 12, feed_forward_proj="gated-gelu", tie_word_embeddings=False)
 BART = {
@@ -155,6 +157,7 @@ MODELS = (
     Model("smollm3-3b-2-layers", "SmolLM3ForCausalLM", SMOLLM3),
     Model("granite-2b-2-layers", "GraniteForCausalLM", GRANITE),
     Model("lfm2-350m-4-layers", "Lfm2ForCausalLM", LFM2),
+    Model("qwen3.5-35b-a3b-2-layers", "Qwen3_5MoeForCausalLM", QWEN35_MOE),
     Model("qwen3.5-4-layers", "Qwen3_5ForCausalLM", QWEN35, rows=("bf16",)),
     Model("gpt2", "GPT2LMHeadModel", GPT2, rows=("fp16",)),
     Model("flan-t5-base", "T5ForConditionalGeneration", FLAN_T5, "text2text-generation"),
@@ -183,7 +186,7 @@ TINY: dict[str, int] = {
         2: "num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers linear_num_value_heads "
         "num_attention_heads num_heads n_head n_heads encoder_attention_heads decoder_attention_heads",
         32: "head_dim d_kv linear_key_head_dim linear_value_head_dim",
-        64: "moe_intermediate_size hidden_size d_model n_embd dim",
+        64: "moe_intermediate_size shared_expert_intermediate_size hidden_size d_model n_embd dim",
         128: "intermediate_size d_ff hidden_dim encoder_ffn_dim decoder_ffn_dim",
         512: "vocab_size vocab_size_per_layer_input",
     }.items()

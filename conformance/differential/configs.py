@@ -12,7 +12,7 @@ ROPE_TYPES = {"default": 50, "linear": 10, "dynamic": 8, "yarn": 16, "llama3": 1
 LONGROPE_FACTORS = ["short_factor", "long_factor"]
 LAYER_TYPES = ["full_attention", "sliding_attention"]
 DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
-DECODERS += ["gemma4_text", "lfm2", "qwen3_5_text", "qwen3_moe"]
+DECODERS += ["gemma4_text", "lfm2", "qwen3_5_text", "qwen3_moe", "qwen3_5_moe_text"]
 # These also read whole texts, under an encoder's heads.
 HEADED_DECODERS = ["llama", "mistral", "qwen2", "qwen3", "gemma3_text", "granite", "phi3", "smollm3"]
 ENCODERS = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert"]
@@ -178,7 +178,8 @@ def phi3(draw: Draw, positions: int) -> Options:
 
 def experts(draw: Draw, picks_key: str = "num_experts_per_tok") -> Options:
     count = draw.choice([1, 2, 5, 8, 33])
-    inner_size = draw.choice([16, 37, 64])
+    # PyTorch's grouped products take rows of whole 16 bytes.
+    inner_size = draw.choice([16, 44, 64])
     return {"num_experts": count, picks_key: draw.randint(1, min(count, 4)), "moe_intermediate_size": inner_size}
 
 
@@ -364,6 +365,9 @@ def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, **fixed:
             options = phi3(draw, positions)
         case "lfm2":
             options = lfm2(draw, positions)
+        case "qwen3_5_moe_text":
+            options = qwen35(draw, family, positions) | experts(draw)
+            options["shared_expert_intermediate_size"] = options.pop("intermediate_size")
         case "qwen3_5_text":
             options = qwen35(draw, family, positions)
         case _ if family in DECODERS:

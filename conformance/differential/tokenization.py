@@ -170,6 +170,7 @@ MAKERS: dict[str, list[Callable[[Draw, Options], Any]]] = {
     "qwen2": [qwen2, qwen2, qwen2, qwen2, classless_bytes],
     "qwen3": [qwen2],
     "qwen3_moe": [qwen2],
+    "qwen3_5_moe_text": [qwen2],
     "gemma3_text": [gemma],
     "gemma4_text": [gemma],
     "granite": [gpt2],

@@ -73,7 +73,7 @@ func (g *generator) answersAs(t *testing.T, files folder) {
 }
 
 func TestAdaptersGivePEFTsTokensSharedAndMerged(t *testing.T) {
-	for _, name := range append([]string{"llama2-linear", "qwen3", "qwen3-moe", "gpt2", "phi3", "gemma3", "gemma4", "granite", "lfm2", "qwen3_5_text", "t5"}, llamaAdapters...) {
+	for _, name := range append([]string{"llama2-linear", "qwen3", "qwen3-moe", "qwen3_5-moe", "gpt2", "phi3", "gemma3", "gemma4", "granite", "lfm2", "qwen3_5_text", "t5"}, llamaAdapters...) {
 		t.Run(name, func(t *testing.T) {
 			files, host := adapter(name), orttest.Host(t)
 			base := loadOn(t, host, runtimes.Spec{Files: files.baseOf(t), Device: "cpu"})

@@ -66,11 +66,14 @@ func TestTheProbeOfExpertsPassesRoundingAndCatchesFaults(t *testing.T) {
 
 func TestTheReferencesDependOnEachPartOfAMixture(t *testing.T) {
 	type object = map[string]any
-	qwen3, gemma4 := tiny("qwen3-moe"), tiny("gemma4-moe")
+	qwen3, qwen35, gemma4 := tiny("qwen3-moe"), tiny("qwen3_5-moe"), tiny("gemma4-moe")
 	for name, without := range map[string]folder{
 		"normalized shares":        qwen3.edited(t, object{"norm_topk_prob": false}),
 		"the last pick":            qwen3.edited(t, object{"num_experts_per_tok": 2}),
 		"leaving experts out":      qwen3.edited(t, object{"num_experts_per_tok": 4}),
+		"Qwen3.5's last pick":      qwen35.editedText(t, object{"num_experts_per_tok": 2}),
+		"its shared expert":        qwen35.scaled(t, "shared_expert.down_proj.weight", 0),
+		"that expert's gate":       qwen35.scaled(t, "shared_expert_gate.weight", 0),
 		"Gemma's last pick":        gemma4.edited(t, object{"top_k_experts": 2}),
 		"the gain of its router":   gemma4.scaled(t, "router.scale", 2),
 		"the scales of its shares": gemma4.scaled(t, "router.per_expert_scale", -1),

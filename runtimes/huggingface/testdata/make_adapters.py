@@ -45,6 +45,11 @@ ADAPTERS: dict[str, tuple[str, torch.dtype, dict[str, Any]]] = {
     "llama2-linear": ("tiny/llama2-linear", torch.bfloat16, CAUSAL),
     "qwen3": ("tiny/qwen3", torch.bfloat16, CAUSAL),
     "qwen3-moe": ("tiny/qwen3-moe", torch.bfloat16, CAUSAL | {"target_modules": r".*\.[qkvo]_proj"}),
+    "qwen3_5-moe": (
+        "tiny/qwen3_5-moe",
+        torch.bfloat16,
+        CAUSAL | {"target_modules": r".*\.([qkvo]_proj|in_proj_qkv|shared_expert\.\w+_proj|shared_expert_gate)"},
+    ),
     "gpt2": ("tiny/gpt2", torch.bfloat16, CAUSAL | {"fan_in_fan_out": True}),
     "phi3": ("tiny/phi3", torch.bfloat16, CAUSAL),
     "gemma3": ("tiny/gemma3", torch.bfloat16, CAUSAL),

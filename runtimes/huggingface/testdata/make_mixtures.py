@@ -8,11 +8,15 @@ import shutil
 import sys
 from typing import Any
 
+import make_tiny_recurrent
 import torch
 import transformers
 from make_tiny import GEMMA4, LLAMA, PROMPTS, TINY, expectation, randomize, train_tokenizer
 
 EXPERTS = {"num_experts": 5, "num_experts_per_tok": 3, "moe_intermediate_size": 40}
+QWEN35 = make_tiny_recurrent.QWEN35 | EXPERTS | {"shared_expert_intermediate_size": 48}
+QWEN35 |= {"num_hidden_layers": 2, "layer_types": ["linear_attention", "full_attention"]}
+del QWEN35["intermediate_size"]
 
 # name: (class, config, whether each expert has tensors of its own)
 CHECKPOINTS: dict[str, tuple[str, dict[str, Any], bool]] = {
@@ -20,6 +24,11 @@ CHECKPOINTS: dict[str, tuple[str, dict[str, Any], bool]] = {
         "Qwen3MoeForCausalLM",
         LLAMA | EXPERTS | {"num_hidden_layers": 3, "mlp_only_layers": [1], "norm_topk_prob": True},
         True,
+    ),
+    "qwen3_5-moe": (
+        "Qwen3_5MoeForConditionalGeneration",
+        {"text_config": QWEN35, "vision_config": make_tiny_recurrent.VISION},
+        False,
     ),
     "gemma4-moe": (
         "Gemma4ForCausalLM",
@@ -55,7 +64,7 @@ def make(name: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     torch.manual_seed(0)
     model = model_class(model_class.config_class(bos_token_id=0, eos_token_id=1, **options))
-    randomize(model)
+    (make_tiny_recurrent.randomize if name.startswith("qwen3_5") else randomize)(model)
     soften_near_ties(model)
     model.to(torch.bfloat16).save_pretrained(folder, save_original_format=is_split)
     # Published files have the key's first name.

@@ -41,6 +41,8 @@ var families = map[string]family{
 	"qwen3":        {newQwen3, qwen3Keys},
 	"qwen3_moe":    {newQwen3MoE, qwen3MoEKeys},
 	"qwen3_5_text": {newQwen35, qwen35Keys},
+
+	"qwen3_5_moe_text": {newQwen35MoE, qwen35MoEKeys},
 }
 
 // generators adds the types that wrap a family.

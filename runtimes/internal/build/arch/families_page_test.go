@@ -65,16 +65,18 @@ var familyNotes = map[string]familyNote{
 	"mpnet": {"MPNet", map[string][]string{largeEncoders: {"sentence-transformers/all-mpnet-base-v2"}}},
 	"nomic_bert": {covers: "nomic-embed-text v1 and v1.5, as transformers' own code runs them, up to `max_position_embeddings`, which is 2,048 unless set. " +
 		"Experts, and keys of Nomic's code that describe other arithmetic, are refused"},
-	"phi3":         {covers: "Phi-3, Phi-3.5 and Phi-4. With LongRoPE the context ends at `original_max_position_embeddings`, usually 4,096 tokens"},
-	"qwen2":        {covers: "Qwen2 and Qwen2.5"},
-	"qwen3":        {covers: "The dense Qwen3 models, Qwen3-Embedding and Qwen3-Reranker"},
-	"qwen3_moe":    {covers: "Qwen3 with [experts](models.md#mixtures-of-experts), such as Qwen3-30B-A3B and Qwen3-Coder"},
-	"qwen3_5":      {covers: "Multimodal Qwen3.5. It serves text alone, and a request with an image is refused"},
-	"qwen3_5_text": {covers: "The dense Qwen3.5 models, which have recurrent state"},
-	"roberta":      {"RoBERTa", map[string][]string{realEncoders: {"FacebookAI/roberta-base"}}},
-	"smollm3":      {covers: "SmolLM3"},
-	"t5":           {"T5 and FLAN-T5", map[string][]string{"TestRealModelsSearchAsTransformersDoes": {"google-t5/t5-small", "google/flan-t5-small"}}},
-	"xlm-roberta":  {"XLM-RoBERTa", map[string][]string{largeEncoders: {"FacebookAI/xlm-roberta-base"}}},
+	"phi3":             {covers: "Phi-3, Phi-3.5 and Phi-4. With LongRoPE the context ends at `original_max_position_embeddings`, usually 4,096 tokens"},
+	"qwen2":            {covers: "Qwen2 and Qwen2.5"},
+	"qwen3":            {covers: "The dense Qwen3 models, Qwen3-Embedding and Qwen3-Reranker"},
+	"qwen3_moe":        {covers: "Qwen3 with [experts](models.md#mixtures-of-experts), such as Qwen3-30B-A3B and Qwen3-Coder"},
+	"qwen3_5":          {covers: "Multimodal Qwen3.5. It serves text alone, and a request with an image is refused"},
+	"qwen3_5_moe":      {covers: "Multimodal Qwen3.5 with experts, such as Qwen3.5-35B-A3B. It serves text alone, and a request with an image is refused"},
+	"qwen3_5_moe_text": {covers: "Qwen3.5 with [experts](models.md#mixtures-of-experts), one of which every token has"},
+	"qwen3_5_text":     {covers: "The dense Qwen3.5 models, which have recurrent state"},
+	"roberta":          {"RoBERTa", map[string][]string{realEncoders: {"FacebookAI/roberta-base"}}},
+	"smollm3":          {covers: "SmolLM3"},
+	"t5":               {"T5 and FLAN-T5", map[string][]string{"TestRealModelsSearchAsTransformersDoes": {"google-t5/t5-small", "google/flan-t5-small"}}},
+	"xlm-roberta":      {"XLM-RoBERTa", map[string][]string{largeEncoders: {"FacebookAI/xlm-roberta-base"}}},
 }
 
 const familiesPage = `# Families

@@ -16,7 +16,8 @@ type multimodal struct {
 }
 
 var multimodals = map[string]multimodal{
-	"qwen3_5": {"qwen3_5_text", "Qwen3_5ForConditionalGeneration", []string{"visual."}, qwen35WrapperKeys},
+	"qwen3_5":     {"qwen3_5_text", "Qwen3_5ForConditionalGeneration", []string{"visual."}, qwen35WrapperKeys},
+	"qwen3_5_moe": {"qwen3_5_moe_text", "Qwen3_5MoeForConditionalGeneration", []string{"visual."}, qwen35WrapperKeys},
 	"gemma3": {"gemma3_text", "Gemma3ForConditionalGeneration", []string{"vision_tower.", "multi_modal_projector."}, multimodalKeys.With(keys.Table{
 		Harmless: []string{"mm_tokens_per_image", "boi_token_index", "eoi_token_index", "image_token_index"},
 	})},

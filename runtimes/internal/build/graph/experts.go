@@ -54,7 +54,7 @@ func (b *Builder) Mix(x Value, m Mixture) Value {
 	if m.Shared == (Value{}) {
 		return y
 	}
-	return b.Add(y, b.Mul(m.Shared, b.op("Sigmoid", []Value{m.SharedScore})))
+	return b.Add(y, b.Mul(m.Shared, Sigmoid(b, m.SharedScore)))
 }
 
 // expertInputs are rows in the order of their experts, as kernels/experts.h describes.

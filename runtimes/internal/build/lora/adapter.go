@@ -131,7 +131,8 @@ func currentName(name string) string {
 func (n Names) Find(name string) string {
 	name = currentName(name)
 	_, rest, _ := strings.Cut(name, ".")
-	for _, found := range []string{n.whole[name], n.shortened[name], n.whole[rest]} {
+	// The last is for an adapter of a multimodal checkpoint that was loaded as a text model.
+	for _, found := range []string{n.whole[name], n.shortened[name], n.whole[rest], n.whole["model.language_model."+rest]} {
 		if found != "" {
 			return found
 		}

@@ -96,7 +96,7 @@ func TestStackedAdaptersJoinARunningBatchAndGivePEFTsTokens(t *testing.T) {
 	for base, names := range map[string][]string{
 		"llama": {"llama", "llama-default", "llama-patterns", "llama-one-layer"},
 		"gpt2":  {"gpt2"}, "phi3": {"phi3"}, "gemma3": {"gemma3"}, "qwen3": {"qwen3"},
-		"lfm2": {"lfm2"}, "qwen3_5_text": {"qwen3_5_text"},
+		"lfm2": {"lfm2"}, "qwen3_5_text": {"qwen3_5_text"}, "qwen3-moe": {"qwen3-moe"},
 	} {
 		t.Run(base, func(t *testing.T) {
 			c, members := newCrowd(t, base), []tuned{readTuned(t, "tiny/"+base)}

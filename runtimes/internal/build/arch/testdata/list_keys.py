@@ -18,7 +18,7 @@ from transformers.utils import generic
 GENERATORS = ["bart", "gemma3", "gemma3_text", "gpt2", "granite", "llama", "ministral", "mistral", "phi3"]
 GENERATORS += ["qwen2", "qwen3", "smollm3", "t5"]
 GENERATORS += ["gemma4", "gemma4_text"]
-GENERATORS += ["qwen3_moe"]
+GENERATORS += ["qwen3_moe", "qwen3_5_moe", "qwen3_5_moe_text"]
 GENERATORS += ["lfm2", "qwen3_5", "qwen3_5_text"]
 ENCODERS = ["bart", "bert", "camembert", "distilbert", "roberta", "xlm-roberta"]
 ENCODERS += ["deberta-v2", "modernbert", "mpnet", "nomic_bert"]
