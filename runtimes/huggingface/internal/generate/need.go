@@ -24,6 +24,12 @@ func (p Pipeline) Need(l *pipeline.Loader) (runtimes.Need, error) {
 		runTokens += min(options.PrefillTokens, need.Sequences*options.MaxContext)
 	}
 	need.WorkingBytes = l.WorkingBytes(runTokens, max(need.Sequences, options.DraftTokens)*p.Shape.Vocabulary)
+	if state := p.Shape.State; state.Layers > 0 {
+		// A layer's convolution has an input and an output, and on CUDA so has its copy of the rows' states.
+		if need.WorkingBytes += 2 * 4 * int64(runTokens) * int64(state.Channels); !l.Target.Kernels {
+			need.WorkingBytes += 2 * int64(need.Sequences) * options.StateBytes / int64(state.Layers)
+		}
+	}
 	return need, nil
 }
 

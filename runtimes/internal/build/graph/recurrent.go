@@ -121,26 +121,21 @@ func (d *Decoder) GatedConvolution(x Value, c Convolution) Value {
 		return d.kernelConvolution(x, c, intAttribute("gated", 1))
 	}
 	thirds := d.splitEvenly(d.Float32(x), 3)
-	return d.FromFloat32(d.Mul(thirds[1], d.libraryConvolution(d.Mul(thirds[0], thirds[2]), c, "none")))
+	y := d.libraryConvolution(d.Mul(thirds[0], thirds[2]), c, "none")
+	return d.FromFloat32(d.Mul(thirds[1], d.Reshape(y, -1, d.shape.State.Channels)))
 }
-
-// byChannel is a convolution's weight without its middle axis.
-type byChannel struct{ weights.Tensor }
-
-func (c byChannel) Shape() []int { return []int{c.Tensor.Shape()[0], c.Tensor.Shape()[2]} }
 
 // kernelConvolution ends in SiLU unless it is gated.
 func (d *Decoder) kernelConvolution(x Value, c Convolution, attributes ...*onnxpb.Attribute) Value {
-	return d.kernelWithState("Convolution", x, []Value{d.Constant(weights.Transpose(byChannel{c.Weight})), d.Constant(c.Bias)}, attributes...)
+	byTap := weights.Transpose(weights.Reshaped(c.Weight, d.shape.State.Channels, d.shape.State.Taps))
+	return d.kernelWithState("Convolution", x, []Value{d.Constant(byTap), d.Constant(c.Bias)}, attributes...)
 }
 
-// libraryConvolution is in float32.
+// libraryConvolution is in float32, and gives [rows, new tokens, channels].
 func (d *Decoder) libraryConvolution(x Value, c Convolution, activation string) Value {
-	channels := d.shape.State.Channels
 	return d.InFloat32(func() Value {
-		y := d.libraryWithState("CausalConvWithState", []Value{d.byRow(x, channels), d.Constant(c.Weight), d.Constant(c.Bias)},
-			intAttribute("channels_last", 1), &onnxpb.Attribute{Name: new("activation"), Type: onnxpb.Attribute_STRING.Enum(), S: []byte(activation)})
-		return d.Reshape(y, -1, channels)
+		return d.libraryWithState("CausalConvWithState", []Value{d.byRow(x, d.shape.State.Channels), d.Constant(c.Weight), d.Constant(c.Bias)},
+			intAttribute("channels_last", 1), textAttribute("activation", activation))
 	})
 }
 
@@ -175,8 +170,10 @@ func (d *Decoder) DeltaNet(x Value, layer DeltaNet) Value {
 	s := d.shape.State
 	keyWidth, width := layer.KeyHeads*s.KeySize, s.Heads*s.ValueSize
 	joined = d.libraryConvolution(d.Float32(joined), layer.Convolution, "silu")
-	queriesAndKeys := d.splitEvenly(d.byRow(d.unitLength(d.Columns(joined, 0, 2*keyWidth), s.KeySize), 2*keyWidth), 2)
-	values := d.byRow(d.Columns(joined, 2*keyWidth, width), width)
+	// Two slices of one value would be fused into an unequal Split, which a CUDA graph cannot hold.
+	unscaled := d.Columns(d.Reshape(joined, -1, s.Channels), 0, 2*keyWidth)
+	values := d.op("Slice", []Value{joined, d.ints(2 * keyWidth), d.ints(s.Channels), d.ints(2)})
+	queriesAndKeys := d.splitEvenly(d.byRow(d.unitLength(unscaled, s.KeySize), 2*keyWidth), 2)
 	ratesAndDecays := d.splitEvenly(d.byRow(d.Float32(steps), 2*s.Heads), 2)
 	logDecays, rates := d.newValue("decay"), d.newValue("rate")
 	d.node(contribDomain, "LinearAttentionGate", []Value{ratesAndDecays[1], biases, scales, ratesAndDecays[0]}, []Value{logDecays, rates})
