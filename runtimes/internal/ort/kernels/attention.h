@@ -28,7 +28,7 @@ static inline size_t words_of_token(size_t head_size, bool narrow) { return narr
 
 // memory is one head's keys and values.
 typedef struct {
-  // With blocks, these are the head's pages in the cache's first block. Without, they are rows of floats.
+  // These are the head's pages in the cache's first block.
   float *keys, *values;
   const int32_t *blocks;
   // pitch is the words that a token takes, over all heads.

@@ -55,8 +55,6 @@ LOOP void aim(page_fetcher *f, const memory *m, size_t start) {
 LOOP void score_keys(span *s) {
   const memory *m = &s->job->memory;
   const size_t count = s->job->count, size = m->head_size, steps = m->narrow ? size / 2 : size;
-  __attribute__((aligned(64))) float packed[m->blocks ? 1 : size * page_keys];
-  if (!m->blocks && s->keys.end < (first_page(s->keys) + 1) * page_keys) memset(packed, 0, sizeof packed);
   const float *panels[most_head_size / panel_steps];
   word_product p = {
       .a = s->vectors, .a_panel_pitch = s->panel_pitch, .b = panels, .panel_shift = __builtin_ctz(panel_steps), .end = steps, .y_pitch = page_keys,
@@ -64,8 +62,7 @@ LOOP void score_keys(span *s) {
   };
   for (size_t page = first_page(s->keys); page < end_page(s->keys); page++) {
     const size_t key = page * page_keys;
-    const float *keys = m->blocks ? s->key_pages[page] : packed;
-    if (!m->blocks) pack_keys(m->keys + (s->start + key) * m->pitch, m->pitch, s->keys.end - key, size, packed);
+    const float *keys = s->key_pages[page];
     for (size_t i = 0; i < panels_of(steps); i++) panels[i] = keys + i * panel_steps * page_keys;
     p.y = scores_of(s, 0, page), p.columns = least(page_keys, s->keys.end - key), p.column_units = units_of(keys, m);
     for (size_t row = 0; row < count; row += attention_rows) {
@@ -198,13 +195,8 @@ LOOP void sum_values(span *s) {
   for (size_t column = 0; column < size; column += value_columns) {
     const size_t columns = least(value_columns, size - column);
     for (size_t page = first_page(s->keys); page < end_page(s->keys); page++) {
-      const size_t key = page * page_keys;
-      panels[page] = m->blocks && columns == value_columns ? s->value_pages[page] + column * steps : packed[page];
-      if (!m->blocks) {
-        pack_values(m->values + (s->start + key) * m->pitch + column, m->pitch, least(page_keys, s->keys.end - key), columns, packed[page]);
-      } else if (columns < value_columns) {
-        pack_values(s->value_pages[page] + column * steps, columns, steps, columns, packed[page]);
-      }
+      panels[page] = s->value_pages[page] + column * steps;
+      if (columns < value_columns) widen_panel(panels[page], steps, columns, packed[page]), panels[page] = packed[page];
     }
     p.y = s->summaries + column, p.columns = columns;
     for (size_t row = 0; row < count; row += attention_rows) {

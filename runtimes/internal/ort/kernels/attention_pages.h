@@ -87,32 +87,8 @@ LOOP void store_tokens(const memory *m, const new_tokens *t, size_t first, size_
   }
 }
 
-// pack_keys makes a page of at most page_keys rows. It leaves the rest as it is.
-LOOP void pack_keys(const float *rows, size_t pitch, size_t count, size_t size, float *page) {
-  typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
-  for (size_t token = 0; token < least(page_keys, count); token += 4) {
-    const float *from[4];
-    UNROLLED for (int r = 0; r < 4; r++) from[r] = rows + least(token + r, count - 1) * pitch;
-    size_t i = 0;
-    for (; i + 4 <= size; i += 4) {
-      const quad a = *(quad *)(from[0] + i), b = *(quad *)(from[1] + i), c = *(quad *)(from[2] + i), d = *(quad *)(from[3] + i);
-      const quad ab = {a[0], b[0], a[1], b[1]}, cd = {c[0], d[0], c[1], d[1]}, AB = {a[2], b[2], a[3], b[3]}, CD = {c[2], d[2], c[3], d[3]};
-      float *to = page + i * page_keys + token;
-      *(quad *)to = (quad){ab[0], ab[1], cd[0], cd[1]}, *(quad *)(to + page_keys) = (quad){ab[2], ab[3], cd[2], cd[3]};
-      *(quad *)(to + 2 * page_keys) = (quad){AB[0], AB[1], CD[0], CD[1]}, *(quad *)(to + 3 * page_keys) = (quad){AB[2], AB[3], CD[2], CD[3]};
-    }
-    for (; i < size; i++) *(quad *)(page + i * page_keys + token) = (quad){from[0][i], from[1][i], from[2][i], from[3][i]};
-  }
-}
-
-// pack_values makes a panel of full width from rows that have so many columns.
-LOOP void pack_values(const float *rows, size_t pitch, size_t count, size_t columns, float *panel) {
-  if (columns < value_columns) memset(panel, 0, count * value_columns * sizeof(float));
-  for (; count > 0; count--, rows += pitch, panel += value_columns) {
-    if (columns < value_columns) {
-      memcpy(panel, rows, columns * sizeof(float));
-    } else {
-      UNROLLED for (int i = 0; i < value_columns; i += LANES) AT(panel + i) = AT(rows + i);
-    }
-  }
+// widen_panel gives its full width to a panel of values that has fewer columns.
+LOOP void widen_panel(const float *values, size_t steps, size_t columns, float *panel) {
+  memset(panel, 0, steps * value_columns * sizeof(float));
+  for (size_t step = 0; step < steps; step++) memcpy(panel + step * value_columns, values + step * columns, columns * sizeof(float));
 }

@@ -17,7 +17,7 @@ typedef struct {
   rotation rotary;
   relative_tables relative;
   piece *pieces;
-  // pages has each head's keys and then its values, for the sequences of several pieces.
+  // pages has each head's keys and then its values, for the sequences that share pages among their pieces.
   float *results, *pages;
   size_t kv_heads, group, head_size, query_pitch, key_pitch, pieces_per_head, pages_per_head, bias_side, window;
   float scale;
@@ -32,7 +32,13 @@ static size_t end_seen(const batch *a, size_t token, size_t length) {
   return a->causal ? token + 1 : a->window && a->window < length - token ? token + a->window : length;
 }
 
-static bool is_one_piece(const batch *a, size_t length) { return length * a->group <= most_queries; }
+// A piece that sees few keys lays them out for itself, in its core's cache, which is faster than sharing them.
+static bool shares_pages(const batch *a, size_t length) {
+  enum { most_repeats = 3, most_own_floats = 1 << 15 };
+  const size_t tokens = parts(most_queries, a->group), seen = a->window ? smaller(length, tokens + 2 * a->window) : length;
+  return seen > most_repeats * tokens || (seen + 2 * page_keys) * a->head_size > most_own_floats;
+}
+
 static size_t page_floats(const batch *a) { return page_keys * a->head_size; }
 
 // one_block takes a sequence's pages for a cache.
@@ -57,11 +63,11 @@ static void store(const batch *a, size_t head, const piece *p, const memory *m, 
 // store_shared comes before any attention, since pieces read each other's tokens. Each stores the pages that start in it.
 static void store_shared(void *job, size_t task) {
   const batch *a = job;
-  const size_t head = task / a->pieces_per_head;
-  const piece *p = &a->pieces[task % a->pieces_per_head];
+  const size_t head = task % a->kv_heads;
+  const piece *p = &a->pieces[task / a->kv_heads];
   const size_t page_queries = page_keys * a->group, first = parts(p->first, page_queries) * page_keys;
   const size_t end = smaller(parts(p->first + most_queries, page_queries) * page_keys, p->length);
-  if (is_one_piece(a, p->length) || first >= end) return;
+  if (!shares_pages(a, p->length) || first >= end) return;
   const memory m = shared_memory(a, head, p);
   store(a, head, p, &m, first, end);
 }
@@ -92,11 +98,12 @@ static void attend_in_sequence(void *job, size_t task) {
     };
     if (++member == a->group) member = 0, token++;
   }
-  const bool alone = is_one_piece(a, length);
-  __attribute__((aligned(64))) float own[2][alone ? parts(length, page_keys) * page_floats(a) : 1];
-  memory m = alone ? one_block(a, own[0], own[1]) : shared_memory(a, kv_head, p);
-  m.first = queries[0].first, m.end = queries[count - 1].end;
-  if (alone) store(a, kv_head, p, &m, 0, length);
+  const bool shares = shares_pages(a, length);
+  const size_t first = queries[0].first, end = queries[count - 1].end, unseen_pages = first / page_keys, unseen = unseen_pages * page_floats(a);
+  __attribute__((aligned(64))) float own[2][shares ? 1 : parts(end, page_keys) * page_floats(a) - unseen];
+  memory m = shares ? shared_memory(a, kv_head, p) : one_block(a, own[0] - unseen, own[1] - unseen);
+  m.first = first, m.end = end;
+  if (!shares) store(a, kv_head, p, &m, unseen_pages * page_keys, end);
   loops.attend(&(attention){.queries = queries, .count = count, .scale = a->scale, .memory = m});
   free(scores);
 }
@@ -108,7 +115,7 @@ static const char *attend_in_batch(call *c, batch *a, const int32_t *length_of, 
   for (size_t i = 0, row = 0; i < sequences; row += length_of[i++]) {
     const size_t length = length_of[i];
     for (size_t first = 0; first < length * a->group; first += most_queries) *next++ = (piece){row, length, first, a->pages_per_head};
-    a->pages_per_head += is_one_piece(a, length) ? 0 : parts(length, page_keys);
+    a->pages_per_head += shares_pages(a, length) ? parts(length, page_keys) : 0;
     pairs += length * (a->window && a->window < length / 2 ? 2 * a->window : length);
   }
   const size_t tasks = a->kv_heads * a->pieces_per_head, floats = 2 * a->kv_heads * a->pages_per_head * page_floats(a);
