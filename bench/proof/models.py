@@ -138,6 +138,8 @@ MODERNBERT = bert(768, 1152, 22, 12, 50368, max_position_embeddings=8192)
 DEBERTA_V3 = bert(768, 3072, 12, 12, 128100, relative_attention=True, position_buckets=256, pos_att_type="p2c|c2p")
 DEBERTA_V3 |= {"share_att_key": True, "norm_rel_ebd": "layer_norm", "position_biased_input": False}
 NOMIC = bert(768, 3072, 12, 12, 30528, max_position_embeddings=2048, type_vocab_size=2)
+EMBEDDING_GEMMA = GEMMA3 | {"hidden_size": 768, "intermediate_size": 1152, "num_attention_heads": 3}
+EMBEDDING_GEMMA |= {"max_position_embeddings": 2048, "use_bidirectional_attention": True}
 ENTITIES = labels("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC")
 STANCES = labels("contradiction", "neutral", "entailment")
 
@@ -176,6 +178,9 @@ MODELS = (
     Model("modernbert-base", "ModernBertModel", MODERNBERT, "sentence-embeddings"),
     Model("deberta-v3-base", "DebertaV2ForSequenceClassification", DEBERTA_V3 | STANCES, "zero-shot-classification"),
     Model("nomic-embed-text", "NomicBertModel", NOMIC, "sentence-embeddings"),
+    Model("qwen3-reranker-8-layers", "Qwen3ForSequenceClassification", QWEN3 | labels("LABEL_0"), "text-ranking"),
+    Model("embeddinggemma-4-layers", "Gemma3TextModel", EMBEDDING_GEMMA, "sentence-embeddings"),
+    Model("smollm2-135m-embeddings", "LlamaModel", SMOLLM2, "sentence-embeddings"),
 )
 
 # These replace the sizes above in a trial of the proof itself.

@@ -77,6 +77,18 @@ func TestStandInPlacesEveryOperator(t *testing.T) {
 	})
 }
 
+// Unfused attention would hold a score for every pair of tokens, and these models read tens of thousands.
+func TestStandInFusesTheAttentionOfADecoderThatEmbeds(t *testing.T) {
+	standin.Run(t, 90, func(gpu *standin.GPU) {
+		s := newSubject(t, tinyEncoder("sentences-qwen3"))
+		for _, target := range []graph.Target{cudaFP16, cudaBF16} {
+			launches := gpu.Watch(func() { s.run(trial{dir: s.build(target), device: "cuda:1"}) }).Of("launch")
+			flashes := slices.DeleteFunc(launches, func(e standin.Event) bool { return !strings.Contains(e.Name, "flash_fwd") })
+			assert.Len(t, flashes, 3*s.Number(0, "num_hidden_layers"), "one for each layer of each batch, in %v", target.Float)
+		}
+	})
+}
+
 // Kernels are chosen by head size and by GPU, from a T4 to an RTX 5090.
 func TestStandInRunsRealModels(t *testing.T) {
 	for capability, bits := range map[int]int{75: 0, 80: 0, 89: 4, 90: 8, 120: 0} {

@@ -86,15 +86,15 @@ func withLoneTexts(cases []encoderCase) []encoderCase {
 }
 
 // checkEncoder sends each case alone over REST, and then all at once over gRPC.
-// The first case's task must be inferred.
-func checkEncoder(t *testing.T, model string, cases []encoderCase) {
+// The first case's task must be inferred, unless flags name it.
+func checkEncoder(t *testing.T, model string, cases []encoderCase, flags ...string) {
 	byTask := map[string][]encoderCase{}
 	for _, c := range withLoneTexts(cases) {
 		byTask[c.Task] = append(byTask[c.Task], c)
 	}
 	for task, own := range byTask {
 		t.Run(task, func(t *testing.T) {
-			args := []string{"model=" + model}
+			args := append([]string{"model=" + model}, flags...)
 			if task != cases[0].Task {
 				args = append(args, "--task="+task)
 			}
@@ -131,6 +131,12 @@ func TestRealEncodersMatchTheReference(t *testing.T) {
 	} {
 		t.Run(path.Base(model), func(t *testing.T) { checkEncoder(t, model, readEncoderCases(t, model)) })
 	}
+}
+
+// With no files of sentence-transformers, a chat model's vector is its last token's, after its chat template.
+func TestRealEncoderMadeOfADecoder(t *testing.T) {
+	const model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+	checkEncoder(t, model, readEncoderCases(t, model), "--task=sentence-embeddings")
 }
 
 // The export has no sentence-transformers files, so each request says what those would.

@@ -23,6 +23,7 @@ MODELS = {
     "facebook/bart-large-mnli": [cases.zero_shot_classification],
     "sentence-transformers/all-mpnet-base-v2": [cases.sentence_embeddings],
     "answerdotai/ModernBERT-base": [cases.fill_mask, cases.sentence_embeddings],
+    "HuggingFaceTB/SmolLM2-135M-Instruct": [cases.sentence_embeddings],
 }
 
 

@@ -55,7 +55,7 @@ var familyNotes = map[string]familyNote{
 	"granite":     {covers: "The dense Granite models"},
 	"lfm2":        {covers: "The dense LFM2 and LFM2.5 models, which have recurrent state"},
 	"llama": {"Llama 2 and 3, and SmolLM2. RoPE scaling may be `linear`, `dynamic`, `llama3`, `yarn` or `proportional`", map[string][]string{
-		realGenerators: {"HuggingFaceTB/SmolLM2-135M-Instruct"},
+		realGenerators: {"HuggingFaceTB/SmolLM2-135M-Instruct"}, "TestRealEncoderMadeOfADecoder": {"HuggingFaceTB/SmolLM2-135M-Instruct"},
 	}},
 	"ministral": {covers: "Mistral with a sliding window in only some layers"},
 	"mistral":   {covers: "Mistral, with its sliding window"},
