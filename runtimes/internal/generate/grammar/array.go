@@ -54,10 +54,12 @@ func (c *schemaCompiler) array(k keywords) nodeID {
 		return c.limit(size, c.literal("[]", done))
 	}
 	if unique := k.all("uniqueItems"); len(unique) > 0 && size.room > 1 {
-		if items, listed := c.listedItems(k); listed && width == 0 && len(contains) == 0 {
-			return c.set(items, size)
+		if width == 0 && len(contains) == 0 {
+			if set, isEnforced := c.uniqueItems(k, size); isEnforced {
+				return set
+			}
 		}
-		c.cannot(unique[0], "is enforced only where the items are an enum of up to %d values; remove it", maxMarks)
+		c.cannot(unique[0], "is enforced only where the items are strings of unbounded length, or an enum of up to %d values; remove it", maxMarks)
 	}
 	if len(contains) > 1 || len(contains) == 1 && width > 0 {
 		c.cannot(contains[0], "is enforced only once in an array, and not in a tuple")
@@ -95,47 +97,4 @@ func (c *schemaCompiler) brackets(size count, items nodeID) nodeID {
 		items = c.either(items, c.literal("]", done))
 	}
 	return c.limit(size, c.literal("[", c.gap(items)))
-}
-
-// listedItems has a rule for each distinct value that an item may have, if those are few.
-func (c *schemaCompiler) listedItems(k keywords) (items []nodeID, listed bool) {
-	seen := map[string]bool{}
-	for _, item := range c.cases(c.itemSchemas(k, 0)...) {
-		literals, listed := c.literals(item)
-		if !listed || len(literals) > maxMarks {
-			return nil, false
-		}
-		for _, literal := range literals {
-			if rule := c.constant(literal, c.braces.strings, done); rule != never && !seen[c.identity(literal)] {
-				seen[c.identity(literal)], items = true, append(items, rule)
-			}
-		}
-	}
-	return items, len(items) <= maxMarks
-}
-
-// set is an array that has each item at most once.
-func (c *schemaCompiler) set(items []nodeID, size count) nodeID {
-	if int(size.need) > len(items) {
-		return never
-	}
-	each, loop, comma := &gate{}, c.placeholder(), c.comma(done)
-	for i, item := range items {
-		items[i] = c.call(item, loop)
-	}
-	first, later := c.eachOnce(items, comma)
-	c.define(loop, c.tick(each, later), c.arrayEnd())
-	return c.brackets(size, c.tick(each, first))
-}
-
-// eachOnce goes on at any start that it has not taken yet: as the first, and after a separator.
-// Start i sets mark i.
-func (b *builder) eachOnce(starts []nodeID, separator nodeID) (first, later nodeID) {
-	var firsts, laters []nodeID
-	for i, start := range starts {
-		mark := &gate{marks: 1 << i}
-		firsts = append(firsts, b.add(node{op: opMark, gate: mark, next: start}))
-		laters = append(laters, b.add(node{op: opMark, gate: mark, next: b.call(separator, start)}))
-	}
-	return b.either(firsts...), b.either(laters...)
 }

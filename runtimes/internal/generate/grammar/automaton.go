@@ -42,6 +42,8 @@ func (f *frame) identity() uint64 {
 type state struct {
 	threads  []thread
 	complete bool
+	// event is what the last byte did.
+	event event
 	// plainRoom, unless negative, says that the plain tokens that may follow are
 	// exactly those of up to this many characters.
 	plainRoom int32
@@ -109,7 +111,7 @@ func (a *automaton) current(s *state) *state {
 	if s.generation == a.generation {
 		return s
 	}
-	return a.intern(slices.Clone(s.threads), s.complete, s.plainRoom)
+	return a.intern(slices.Clone(s.threads), s.complete, s.event, s.plainRoom)
 }
 
 // budget bounds the work of reading one token and finding the mask that follows.
@@ -187,7 +189,7 @@ func (a *automaton) settle(pending []thread, b *budget) *state {
 	if len(f.threads) == 0 && !f.complete {
 		return stuck
 	}
-	return a.intern(f.threads, f.complete, f.plainRoom)
+	return a.intern(f.threads, f.complete, f.event, f.plainRoom)
 }
 
 type follower struct {
@@ -199,6 +201,7 @@ type follower struct {
 	// calls have yet to begin their rules.
 	calls     []thread
 	complete  bool
+	event     event
 	plainRoom int32
 }
 
@@ -264,6 +267,8 @@ func (f *follower) followWithinRules(pending []thread) {
 			f.calls = append(f.calls, t)
 		case opProvided:
 			passes = true
+		case opEvent:
+			f.event, passes = n.event, true
 		case opMark:
 			next.count.marks, passes = t.count.marks|n.gate.marks, t.count.marks&n.gate.marks == 0
 		case opMarked:
@@ -307,10 +312,10 @@ func compareThreads(x, y thread) int {
 		cmp.Compare(x.count.need, y.count.need), cmp.Compare(x.count.room, y.count.room), cmp.Compare(x.count.marks, y.count.marks))
 }
 
-func (a *automaton) intern(threads []thread, complete bool, plainRoom int32) *state {
+func (a *automaton) intern(threads []thread, complete bool, e event, plainRoom int32) *state {
 	slices.SortFunc(threads, compareThreads)
 	threads = slices.Compact(threads)
-	key := binary.AppendVarint(append(a.key[:0], 0), int64(plainRoom))
+	key := binary.AppendVarint(append(a.key[:0], 0, byte(e)), int64(plainRoom))
 	if complete {
 		key[0] = 1
 	}
@@ -322,7 +327,7 @@ func (a *automaton) intern(threads []thread, complete bool, plainRoom int32) *st
 	a.key = key
 	s := a.states[string(key)]
 	if s == nil {
-		s = &state{threads: slices.Clone(threads), complete: complete, plainRoom: plainRoom, generation: a.generation, next: make([]*state, a.classCount)}
+		s = &state{threads: slices.Clone(threads), complete: complete, event: e, plainRoom: plainRoom, generation: a.generation, next: make([]*state, a.classCount)}
 		a.states[string(key)] = s
 		a.bytes += int(unsafe.Sizeof(*s)) + len(threads)*threadBytes + a.classCount*int(unsafe.Sizeof(s))
 	}
@@ -340,7 +345,7 @@ func (a *automaton) relax(s *state, reach int32) *state {
 	if plainRoom > reach {
 		plainRoom = unbounded
 	}
-	return a.intern(threads, s.complete, plainRoom)
+	return a.intern(threads, s.complete, s.event, plainRoom)
 }
 
 func (a *automaton) relaxThread(t thread, reach int32) thread {

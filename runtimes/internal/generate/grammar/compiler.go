@@ -59,9 +59,10 @@ func NewCompiler(tokens func() []Token) *Compiler {
 
 // Grammar is a compiled constraint.
 type Grammar struct {
-	name     string
-	matcher  *matcher
-	compiler *Compiler
+	name, salt string
+	form       Form
+	matcher    *matcher
+	compiler   *Compiler
 }
 
 // Warnings say what the constraint holds that is not enforced.
@@ -78,7 +79,7 @@ func (c *Compiler) Compile(ctx context.Context, spec codecs.Constraint, salt str
 // what others had sent.
 func (c *Compiler) CompileForm(ctx context.Context, field string, form Form, salt string) (Grammar, error) {
 	key := identityOf(Sequence{Text(runtimes.Caller(ctx)), Text(salt), form})
-	g := Grammar{field, c.remember(key, nil), c}
+	g := Grammar{field, salt, form, c.remember(key, nil), c}
 	if g.matcher != nil {
 		return g, nil
 	}
@@ -177,8 +178,8 @@ func (g Grammar) Start(ctx context.Context, opening bool) (_ sample.Constraint, 
 	if err := g.compiler.hold(ctx, m); err != nil {
 		return nil, err
 	}
-	p := &position{run: &run{ctx, g.name, m}, opening: opening && m.vocabulary.opening != nil}
-	if p.state, p.mask, err = m.begin(ctx, p.opening); err != nil {
+	p := &position{run: &run{ctx, g}, matcher: m, opening: opening && m.vocabulary.opening != nil}
+	if p.cursor, err = m.begin(ctx, p.opening); err != nil {
 		return nil, blame(ctx, g.name, err)
 	}
 	return p, nil

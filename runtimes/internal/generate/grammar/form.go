@@ -59,12 +59,6 @@ func (r Repeat) build(b *builder, next nodeID) nodeID {
 
 func (r Repeat) identify(w io.Writer) { identifyAll(w, "repeat", r.Form) }
 
-// Space is nothing, a space, or a newline and an indent.
-type Space struct{}
-
-func (Space) build(b *builder, next nodeID) nodeID { return b.gap(next) }
-func (Space) identify(w io.Writer)                 { identifyAll(w, "space") }
-
 // Share is form, compiled once however often the result is used.
 func Share(form Form) Form { return &shared{form, identityOf(form)} }
 
@@ -115,19 +109,34 @@ func (a Arguments) rule(b *builder) nodeID {
 		}
 		return rule
 	}
+	anyObject := func() nodeID { return b.compileSchema(nil, &a) }
+	if b.isLoose {
+		return b.once(a.Notation, anyObject)
+	}
 	// Half of all is kept for the strict tools, and half of the rest for the tools to come.
 	share := limits{b.steps + (maxCompileSteps/2-b.steps)/2, len(b.nodes) + (maxNodes/2-len(b.nodes))/2}
 	rule, err := b.attempt(share, compile)
 	if err != nil {
 		b.report.add(unenforced, fmt.Sprintf("the whole schema of %s (%v)", excerpt(a.Tool), err))
-		rule = b.once(a.Notation, func() nodeID { return b.compileSchema(nil, &a) })
+		return b.once(a.Notation, anyObject)
 	}
+	b.hasLenientSchemas = true
 	return rule
 }
 
 func (a Arguments) identify(w io.Writer) {
 	_, _ = fmt.Fprintf(w, "arguments%q%t%#v%s", a.Tool, a.Strict, a.Notation, jsontree.Text(a.Schema))
 }
+
+// loose is a whole form, in which a tool that is not strict takes any object.
+type loose struct{ Form }
+
+func (l loose) build(b *builder, next nodeID) nodeID {
+	b.isLoose = true
+	return l.Form.build(b, next)
+}
+
+func (l loose) identify(w io.Writer) { identifyAll(w, "loose", l.Form) }
 
 // jsonValue has its properties in the schema's order, on which a model's reasoning may depend.
 type jsonValue jsontree.Object

@@ -39,8 +39,8 @@ func checkTexts(t *testing.T, c sample.Constraint, reachable, unreachable string
 
 func TestForms(t *testing.T) {
 	item := Choice{Text("a"), Constraint{codecs.Constraint{Regex: `\d+`}}, Constraint{schemaSpec(t, `{"type": "null"}`)}}
-	c, _ := startForm(t, Sequence{Text("<"), item, Repeat{Sequence{Text(";"), Space{}, item}}, Choice{Sequence{}, Text(">")}})
-	checkTexts(t, c, `<a | <12; null;a>`, `< | <a; | <a>>`)
+	c, _ := startForm(t, Sequence{Text("<"), item, Repeat{Sequence{Text("; "), item}}, Choice{Sequence{}, Text(">")}})
+	checkTexts(t, c, `<a | <12; null; a>`, `< | <a; | <a>>`)
 }
 
 func TestNotations(t *testing.T) {
@@ -115,7 +115,7 @@ func TestAToolThatIsNotStrictNeverFails(t *testing.T) {
 }
 
 func TestWhatIsNotEnforcedIsReported(t *testing.T) {
-	const schema = `{"id": "x", "properties": {"a": {"type": "array", "items": {"type": "string"}, "uniqueItems": true, "enumNames": []},
+	const schema = `{"id": "x", "properties": {"a": {"type": "array", "items": {"type": "string", "maxLength": 9}, "uniqueItems": true, "enumNames": []},
 		"b": {"type": "float", "minimum": 1}, "c": {"oneOf": [{"type": "integer"}, {"type": "number"}]}}}`
 	c, warnings := startForm(t, tool(t, schema, false, Notation{}))
 	checkTexts(t, c, `{"a": ["x", "x"], "b": 1.5, "c": 1}`, `{"a": [1]} | {"b": 0} | {"c": ""}`)
@@ -137,4 +137,23 @@ func TestCostlyToolsLeaveRoomForOthers(t *testing.T) {
 	c, warnings := startForm(t, append(slices.Clip(calls), strict))
 	checkTexts(t, c, `39{"b": 1} | s{"a": 1}`, `39[] | s{}`)
 	assert.Contains(t, warnings[0], `the whole schema of "f" (compiling it exceeds the limit`)
+}
+
+func TestAnAmbiguousToolThatIsNotStrictTakesAnyObject(t *testing.T) {
+	lenient := Sequence{Text("l"), tool(t, `{"properties": {"a": `+ambiguousSchema(2500)+`}}`, false, Notation{})}
+	c, warnings := startForm(t, Repeat{Choice{lenient, Sequence{Text("s"), tool(t, `{"required": ["a"]}`, true, Notation{})}}})
+	require.Empty(t, warnings)
+	c = AfterText(c, `s{"a":1}l{"a": "`)
+	checkTexts(t, c, `é","b":1} | "}s{"a":1}`, `" | "}s{}`)
+}
+
+func TestAToolThatIsNotStrictMayListWhatNoTokenSpells(t *testing.T) {
+	tokens := slices.Clone(testTokens[:256])
+	tokens['~'] = Token{}
+	form := tool(t, `{"properties": {"a": {"const": "~"}}}`, false, Notation{})
+	g, err := NewCompiler(func() []Token { return tokens }).CompileForm(t.Context(), "tools", form, "")
+	require.NoError(t, err)
+	c, err := g.Start(t.Context(), false)
+	require.NoError(t, err)
+	checkTexts(t, c, `{"a":"-"}`, `{"a":1}`)
 }

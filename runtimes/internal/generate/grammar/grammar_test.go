@@ -174,12 +174,16 @@ func TestAmbiguityDoesNotMultiplyWithDepth(t *testing.T) {
 	assert.True(t, accepts(t, c, strings.Repeat("[", 200)+strings.Repeat("]", 200)))
 }
 
-func TestAnAmbiguousConstraintStopsAtALimit(t *testing.T) {
+func ambiguousSchema(count int) string {
 	var branches []string
-	for i := range 5000 {
+	for i := range count {
 		branches = append(branches, fmt.Sprintf(`{"pattern": "^[ -~]*\\x%x[a-z]$", "maxLength": %d}`, '0'+i%64, 15+i/64))
 	}
-	c := mustStart(t, schemaSpec(t, `{"anyOf": [`+strings.Join(branches, ",")+`]}`))
+	return `{"anyOf": [` + strings.Join(branches, ",") + `]}`
+}
+
+func TestAnAmbiguousConstraintStopsAtALimit(t *testing.T) {
+	c := mustStart(t, schemaSpec(t, ambiguousSchema(5000)))
 	_, _, err := c.After('"').Allowed()
 	assert.ErrorContains(t, err, "json_schema: finding the next tokens exceeds the limit of")
 	assert.ErrorAs(t, err, new(*codecs.FieldError))

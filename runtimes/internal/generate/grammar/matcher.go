@@ -23,6 +23,13 @@ type mask struct {
 	complete bool
 }
 
+// cursor is where a text has led in a matcher.
+type cursor struct {
+	state *state
+	set   stringSet
+	mask  *mask
+}
+
 // matcher is one compiled constraint for one vocabulary, which all the
 // sequences that use it share.
 type matcher struct {
@@ -53,7 +60,7 @@ func newMatcher(p *program, v *vocabulary, grown func()) *matcher {
 
 // known returns the state after text if it and its mask are at hand. It never waits.
 func (m *matcher) known(s *state, text string) (*state, *mask) {
-	if !m.mu.TryLock() {
+	if m.hasSets || !m.mu.TryLock() {
 		return nil, nil
 	}
 	defer m.mu.Unlock()
@@ -104,7 +111,7 @@ func (m *matcher) forgetIfIdle() int64 {
 
 // knownStart is [matcher.known] for the place before any text.
 func (m *matcher) knownStart(opening bool) (*state, *mask) {
-	if !m.mu.TryLock() {
+	if m.hasSets || !m.mu.TryLock() {
 		return nil, nil
 	}
 	defer m.mu.Unlock()
@@ -118,38 +125,35 @@ func (m *matcher) knownStart(opening bool) (*state, *mask) {
 	}
 }
 
-// begin returns the state and the mask before any text.
-func (m *matcher) begin(ctx context.Context, opening bool) (s *state, allowed *mask, err error) {
-	if s, allowed = m.knownStart(opening); allowed != nil {
-		return s, allowed, nil
+// begin is the cursor before any text.
+func (m *matcher) begin(ctx context.Context, opening bool) (at cursor, err error) {
+	if at.state, at.mask = m.knownStart(opening); at.mask != nil {
+		return at, nil
 	}
 	err = m.locked(ctx, func(b *budget) {
 		if m.initial == nil {
 			m.initial = m.settle([]thread{{node: m.start, count: uncounted}}, b)
 		}
-		if s = m.initial; !opening {
-			allowed = m.maskOf(s, b)
-			return
+		if at.state = m.initial; !opening {
+			at.mask = m.maskOf(at.state, b)
+		} else if at.mask = m.opening; at.mask == nil {
+			m.opening = m.newMask(at.state, nil, b, m.vocabulary.opening)
+			at.mask = m.opening
 		}
-		if m.opening == nil {
-			m.opening = m.newMask(s, nil, b, m.vocabulary.opening)
-		}
-		allowed = m.opening
+		at.mask = m.withoutRepeats(at, opening, b)
 	})
-	return s, allowed, err
+	return at, err
 }
 
-func (m *matcher) advance(ctx context.Context, from *state, text string) (s *state, allowed *mask, err error) {
+func (m *matcher) advance(ctx context.Context, from cursor, text string) (at cursor, err error) {
 	err = m.locked(ctx, func(b *budget) {
-		s = m.current(from)
-		for i := range len(text) {
-			if s = m.step(s, text[i], b); s == stuck {
-				refuse("the forced token %s does not fit it", excerpt(text))
-			}
+		if at.state, at.set = m.read(m.current(from.state), from.set, text, b); at.state == stuck {
+			refuse("the forced token %s does not fit it", excerpt(text))
 		}
-		allowed = m.maskOf(s, b)
+		at.mask = m.maskOf(at.state, b)
+		at.mask = m.withoutRepeats(at, false, b)
 	})
-	return s, allowed, err
+	return at, err
 }
 
 func (m *matcher) maskOf(s *state, b *budget) *mask {

@@ -20,7 +20,7 @@ type Notation struct {
 // List writes an object's members with bare names.
 type List struct {
 	BeforeName, AfterName, AfterValue string
-	// Between may be followed by a [Space], unless it is empty.
+	// Between may be followed by whitespace, unless it is empty.
 	Between string
 	// StringEnd, if set, makes a member that is a string raw text, which never holds it.
 	StringEnd string
@@ -45,8 +45,10 @@ func (b *builder) markup(text string, next nodeID) nodeID {
 // maxIndent bounds whitespace, on which a model could otherwise spend every token.
 const maxIndent = 32
 
+// gap is nothing, a space, or a newline and an indent.
 func (b *builder) gap(next nodeID) nodeID {
-	return b.call(b.once(Space{}, func() nodeID {
+	type key struct{}
+	return b.call(b.once(key{}, func() nodeID {
 		indent := done
 		for range maxIndent {
 			indent = b.either(done, b.literal(" ", indent), b.literal("\t", indent))

@@ -17,20 +17,21 @@ type position struct {
 	*run
 	// opening says that no token has added to the text, or to the prompt.
 	opening bool
+	// written is kept only while there is a looser grammar to move to.
+	written *trail
 
 	// found, unless nil, is closed once the fields after deadline are set.
 	found    chan struct{}
 	deadline time.Time
-	state    *state
-	mask     *mask
-	err      error
+	matcher  *matcher
+	cursor
+	err error
 }
 
 // run is what the positions of one request share.
 type run struct {
 	ctx     context.Context
-	name    string
-	matcher *matcher
+	grammar Grammar
 }
 
 func (p *position) After(token int32) sample.Constraint {
@@ -38,13 +39,9 @@ func (p *position) After(token int32) sample.Constraint {
 	if int(token) >= len(tokens) {
 		return p
 	}
-	text := tokens[token].Bytes
-	if !tokens[token].Usable {
-		if text = Special(text); !p.matcher.specials[text] {
-			return p
-		}
-	} else if p.opening {
-		text = tokens[token].Opening
+	text := tokens[token].text(p.opening)
+	if !tokens[token].Usable && !p.matcher.specials[text] {
+		return p
 	}
 	return p.afterText(text)
 }
@@ -56,7 +53,10 @@ func AfterText(start sample.Constraint, text string) sample.Constraint {
 }
 
 func (p *position) afterText(text string) *position {
-	next := &position{run: p.run}
+	next := &position{run: p.run, matcher: p.matcher}
+	if p.matcher.hasLenientSchemas {
+		next.written = &trail{text, p.written}
+	}
 	if next.state, next.mask = p.matcher.known(p.state, text); next.mask != nil {
 		return next
 	}
@@ -65,14 +65,32 @@ func (p *position) afterText(text string) *position {
 		defer close(next.found)
 		defer func() {
 			if cause := recover(); cause != nil {
-				next.err = fmt.Errorf("%s: finding the next tokens failed: %v", p.name, cause)
+				next.err = fmt.Errorf("%s: finding the next tokens failed: %v", p.grammar.name, cause)
 			}
 		}()
 		var err error
-		next.state, next.mask, err = p.matcher.advance(p.ctx, p.state, text)
-		next.err = blame(p.ctx, p.name, err)
+		if next.cursor, err = p.matcher.advance(p.ctx, p.cursor, text); err != nil && p.matcher.hasLenientSchemas {
+			next.err = next.loosen()
+		} else {
+			next.err = blame(p.ctx, p.grammar.name, err)
+		}
 	}()
 	return next
+}
+
+// loosen reads the text again with the schemas of strict tools alone, since no other may fail a request.
+func (p *position) loosen() error {
+	g, err := p.grammar.compiler.CompileForm(p.ctx, p.grammar.name, loose{p.grammar.form}, p.grammar.salt)
+	if err != nil {
+		return err
+	}
+	start, err := g.Start(p.ctx, false)
+	if err != nil {
+		return err
+	}
+	p.matcher = g.matcher
+	p.cursor, err = p.matcher.advance(p.ctx, start.(*position).cursor, p.written.joined())
+	return blame(p.ctx, g.name, err)
 }
 
 func (p *position) Ready() bool {

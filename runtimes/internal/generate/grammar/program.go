@@ -29,6 +29,8 @@ type program struct {
 	slack int32
 	// hasViability says that some gate tells one unmet minimum from another.
 	hasViability bool
+	// hasSets says that it has events, and hasLenientSchemas that it enforces a tool that is not strict.
+	hasSets, hasLenientSchemas bool
 	// specials has the special tokens that it spells.
 	specials map[string]bool
 	report   report
@@ -57,11 +59,13 @@ const (
 	opMarked                    // pass once the gate's marks are all set
 	opProvided                  // pass, and be pruned with the rule at callee
 	opAnyText                   // marks a place from which any plain text that fits may follow
+	opEvent                     // pass, and tell the sequence
 )
 
 type node struct {
 	op           operation
 	low, high    byte
+	event        event
 	next, callee nodeID
 	forks        []nodeID
 	gate         *gate
@@ -106,6 +110,8 @@ type builder struct {
 	ctx    context.Context
 	steps  int
 	limits limits
+	// isLoose lets a tool that is not strict take any object.
+	isLoose bool
 	// live says of each node that has been pruned whether it leads to the end of its rule.
 	live []bool
 	// shared holds the rules that once has built.

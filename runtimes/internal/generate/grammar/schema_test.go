@@ -340,6 +340,8 @@ func TestARandomSchemaAllowsEachSmallValueThatIsValid(t *testing.T) {
 }
 
 var refusedSchemas = map[string]string{
+	`{"items": {"maxLength": 1}, "uniqueItems": true}`:       `#/uniqueItems: is enforced only where`,
+	`{"items": {"pattern": "^a+b?$"}, "uniqueItems": true}`:  `#/uniqueItems: is enforced only where`,
 	`{"properties": {"a/b": {"uniqueItems": true}}}`:         `json_schema: #/properties/a~1b/uniqueItems: is enforced only where`,
 	`{"anyOf": [{"maxContains": 2}]}`:                        `#/anyOf/0/maxContains: the keyword "maxContains" is not enforced`,
 	`{"type": "integer", "not": {"multipleOf": 2}}`:          `#/not: no value that is sure to fail this schema`,

@@ -17,6 +17,17 @@ type Token struct {
 	Bytes, Opening string
 }
 
+func (t Token) text(opening bool) string {
+	switch {
+	case !t.Usable:
+		return Special(t.Bytes)
+	case opening:
+		return t.Opening
+	default:
+		return t.Bytes
+	}
+}
+
 // vocabulary arranges tokens so that a mask need not try each by itself.
 type vocabulary struct {
 	tokens []Token
@@ -28,13 +39,17 @@ type vocabulary struct {
 	plainUpTo     []bitset
 	// opening is nil if tokens mean the same at the start.
 	opening trie
+	// closers are the tokens that may end an item of a set.
+	closers []int32
 	// scratch has a *bitset in which to find a mask, since most turn out to be known.
 	scratch sync.Pool
 }
 
 type bitset []uint64
 
-func (s bitset) add(id int32) { s[id/64] |= 1 << (id % 64) }
+func (s bitset) add(id int32)      { s[id/64] |= 1 << (id % 64) }
+func (s bitset) remove(id int32)   { s[id/64] &^= 1 << (id % 64) }
+func (s bitset) has(id int32) bool { return s[id/64]>>(id%64)&1 == 1 }
 
 func (v *vocabulary) newBitset() bitset { return make(bitset, (len(v.tokens)+63)/64) }
 
@@ -57,9 +72,10 @@ func newVocabulary(tokens []Token) *vocabulary {
 	for id, token := range tokens {
 		if token.Bytes == "" || strings.Contains(token.Bytes, specialMark) {
 			continue
-		} else if !token.Usable {
-			token.Bytes, token.Opening = Special(token.Bytes), Special(token.Bytes)
+		} else if !token.Usable || strings.Contains(token.Bytes, `"`) {
+			v.closers = append(v.closers, int32(id))
 		}
+		token.Bytes, token.Opening = token.text(false), token.text(true)
 		e, characters := entry{token.Bytes, int32(id)}, utf8.RuneCountInString(token.Bytes)
 		opening, opensAlike = append(opening, entry{token.Opening, e.id}), opensAlike && token.Opening == token.Bytes
 		v.reach = max(v.reach, int32(len(token.Bytes)), int32(len(token.Opening)))
