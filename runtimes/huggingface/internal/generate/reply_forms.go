@@ -77,6 +77,7 @@ func (r *reply) namedArguments(style parse.Style) (calls grammar.Choice) {
 	afterName, notation := r.pattern(style.AfterName), r.notation(style.Notation)
 	for _, t := range r.Tools {
 		arguments := grammar.Arguments{Tool: t.Name, Schema: t.Parameters, Strict: t.Strict, Notation: notation}
+		arguments.StringTest = func(name string) func(string) bool { return parse.StringTest(t.Parameters, name) }
 		calls = append(calls, grammar.Sequence{grammar.Text(t.Name), afterName, arguments})
 	}
 	return calls

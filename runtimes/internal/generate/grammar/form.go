@@ -94,6 +94,8 @@ type Arguments struct {
 	// reported, be it the whole schema.
 	Strict   bool
 	Notation Notation
+	// StringTest tells which raw texts of a member will be read as strings. Only a StringEnd needs it.
+	StringTest func(name string) func(text string) bool
 }
 
 func (a Arguments) build(b *builder, next nodeID) nodeID {

@@ -12,10 +12,12 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
+	"github.com/ortserve/ortserve/runtimes/internal/text/parse"
 )
 
 func tool(t *testing.T, schema string, strict bool, notation Notation) Arguments {
-	return Arguments{Tool: "f", Schema: schemaSpec(t, schema).JSONSchema, Strict: strict, Notation: notation}
+	tree := schemaSpec(t, schema).JSONSchema
+	return Arguments{"f", tree, strict, notation, func(name string) func(string) bool { return parse.StringTest(tree, name) }}
 }
 
 func startForm(t *testing.T, form Form) (sample.Constraint, []string) {
@@ -68,6 +70,19 @@ func TestNotations(t *testing.T) {
 			checkTexts(t, constraint, c.reachable, c.unreachable)
 			checkMasks(t, constraint, name)
 		})
+	}
+}
+
+func TestARawStringIsNotReadAsAValueThatDoesNotFit(t *testing.T) {
+	for _, c := range []struct{ schema, reachable, unreachable string }{
+		{`{"anyOf": [{"properties": {"k": {"const": "s"}, "v": {"type": "string"}}, "required": ["k"]},
+			{"properties": {"k": {"const": "n"}, "v": {"type": "integer"}}, "required": ["k"]}]}`, `k=s;v=2024-01-01; | k=n;v=7;`, `k=s;v=7;`},
+		{`{"properties": {"v": {"anyOf": [{"type": "string"}, {"const": true}]}}}`, `v=true; | v=7; | v=null;`, `v=false; | v=False;`},
+		{`{"properties": {"v": {"enum": ["1", "[a]", "None"]}}}`, `v=1; | v=[a]; | v=None;`, `v=2;`},
+		{`{"properties": {"v": {"type": ["string", "null"], "maxLength": 4}}}`, `v=None; | v=1234;`, `v=12345;`},
+	} {
+		constraint, _ := startForm(t, tool(t, c.schema, true, Notation{List: List{AfterName: "=", AfterValue: ";", StringEnd: ";"}}))
+		checkTexts(t, constraint, c.reachable, c.unreachable)
 	}
 }
 

@@ -173,21 +173,6 @@ func (c *schemaCompiler) name(name string, l *layout, next nodeID) nodeID {
 	return c.quoted(name, l.names, next)
 }
 
-// memberValue keeps a string with no quotes from reading as a value that was not held to the schemas.
-func (c *schemaCompiler) memberValue(l *layout, schemas []*value) nodeID {
-	if l.strings[0].mark == "" && !c.isLenient() {
-		var admitted types
-		for _, k := range c.conjunction(schemas) {
-			admitted |= k.allowedTypes()
-		}
-		if admitted&texts != 0 && admitted&(numbers|arrays|objects) != 0 {
-			lookalike := only(texts).With("pattern", `^\s*(?:[\[{]|-?[0-9][0-9.eE+-]*\s*$)`)
-			schemas = append(schemas, c.derive(c.root, has("not", lookalike)))
-		}
-	}
-	return c.rule(l.strings, schemas...)
-}
-
 func (b *builder) quoted(text string, quotings []quoting, next nodeID) nodeID {
 	if quotings == nil {
 		return b.literal(text, next)

@@ -24,7 +24,7 @@ func (c *schemaCompiler) object(k keywords, l *layout) nodeID {
 	for _, name := range names {
 		p := property{name, never, required[name]}
 		if c.fitsAny(keys, name) {
-			p.value = c.memberValue(l, c.memberSchemas(k, name, possibly))
+			p.value = c.memberValue(l, name, c.memberSchemas(k, name, possibly))
 		}
 		m.named = append(m.named, p)
 	}
@@ -112,7 +112,7 @@ func (c *schemaCompiler) inAnyOrder(m members, l *layout) nodeID {
 func (c *schemaCompiler) otherMember(k keywords, l *layout, names []string, keys []stringShape) nodeID {
 	var forks []nodeID
 	for _, r := range c.regions(k) {
-		value := c.memberValue(l, c.regionSchemas(k, r))
+		value := c.memberValue(l, "", c.regionSchemas(k, r))
 		if value == never {
 			continue
 		}

@@ -14,7 +14,9 @@ import (
 // multiplies out its references and unions, and cases settles its conditions.
 type schemaCompiler struct {
 	*builder
-	root  *value
+	root *value
+	// size counts the root's values.
+	size  int
 	draft draft
 	// tool is nil unless the values are a tool's arguments.
 	tool     *Arguments
@@ -42,7 +44,7 @@ func (b *builder) compileSchema(tree jsontree.Object, tool *Arguments) nodeID {
 	size := jsontree.SizeOf(tree)
 	b.spend(size.Bytes/8 + 8*size.Values)
 	c := &schemaCompiler{
-		builder: b, tool: tool, identified: map[string]*value{}, read: map[*value]keywords{}, negated: map[*value]*value{},
+		builder: b, size: size.Values, tool: tool, identified: map[string]*value{}, read: map[*value]keywords{}, negated: map[*value]*value{},
 		expanded: map[*value][]keywords{}, expanding: map[*value]bool{}, settled: map[string]*settlement{}, rules: map[ruleKey]nodeID{},
 	}
 	c.root = new(value).place(tree, 0, &c.values)

@@ -74,6 +74,12 @@ func (r *xmlReader) openMember(written []byte, name string) []byte {
 	return append(appendString(append(written, separator...), name), ": "...)
 }
 
+// StringTest tells which texts, as the value of a parameter in Qwen's XML, are taken for strings.
+func StringTest(schema jsontree.Object, name string) func(text string) bool {
+	allowed := typesOfMember(schema, name)
+	return func(text string) bool { return appendValue(nil, text, allowed)[0] == '"' }
+}
+
 // appendValue makes a string of a text that is no value of the other types.
 func appendValue(written []byte, text string, allowed types) []byte {
 	value := text
