@@ -15,8 +15,8 @@ var lookalikes = []struct {
 	{sample: "0", pattern: `^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?[ \t\r\n]*$`},
 	{sample: "[]", pattern: `^\[`},
 	{sample: "{}", pattern: `^\{`},
-	{"true", `^[Tt]rue$`, true, true},
-	{"false", `^[Ff]alse$`, false, true},
+	{"true", `^(?:true|True)$`, true, true},
+	{"false", `^(?:false|False)$`, false, true},
 	{"null", `^(?:null|None)$`, nil, true},
 }
 

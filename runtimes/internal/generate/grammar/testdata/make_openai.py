@@ -24,6 +24,7 @@ class Invoice(BaseModel):
 
 class Moods(BaseModel):
     moods: set[Sentiment]
+    tags: set[str]
     main: Sentiment = Field(description="A reference with a sibling")
 
 
@@ -48,7 +49,7 @@ class Counts(BaseModel):
 CONNECTION = {"address": "postgres://ann@db:5432/shop", "password": "", "network": "192.0.2.0/24"}
 CASES: list[tuple[type[BaseModel], Any]] = [
     (Invoice, {"total": "199.99", "boxes": 144}),
-    (Moods, {"moods": ["negative", "positive"], "main": "neutral"}),
+    (Moods, {"moods": ["negative", "positive"], "tags": ["calm", "cold"], "main": "neutral"}),
     (Kennel, {"pets": [{"kind": "cat", "lives": 9}], "chain": {"value": 1, "next": None}}),
     (Connection, CONNECTION | {"key": "YWJj", "filter": "^a.*b$"}),
     (Counts, {"counts": {"a_1": 2}, "level": "high"}),
