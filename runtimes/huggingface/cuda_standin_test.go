@@ -81,10 +81,10 @@ func TestStandInPlacesEveryOperator(t *testing.T) {
 func TestStandInFusesTheAttentionOfADecoderThatEmbeds(t *testing.T) {
 	standin.Run(t, 90, func(gpu *standin.GPU) {
 		s := newSubject(t, tinyEncoder("sentences-qwen3"))
-		for _, target := range []graph.Target{cudaFP16, cudaBF16} {
+		for target, kernel := range map[graph.Target]string{cudaFP16: "flash_fwd", cudaBF16: "attention_kernel_batched"} {
 			launches := gpu.Watch(func() { s.run(trial{dir: s.build(target), device: "cuda:1"}) }).Of("launch")
-			flashes := slices.DeleteFunc(launches, func(e standin.Event) bool { return !strings.Contains(e.Name, "flash_fwd") })
-			assert.Len(t, flashes, 3*s.Number(0, "num_hidden_layers"), "one for each layer of each batch, in %v", target.Float)
+			fused := slices.DeleteFunc(launches, func(e standin.Event) bool { return !strings.Contains(e.Name, kernel) })
+			assert.Len(t, fused, 3*s.Number(0, "num_hidden_layers"), "one for each layer of each batch, in %v", target.Float)
 		}
 	})
 }

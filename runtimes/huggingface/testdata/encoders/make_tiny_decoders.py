@@ -129,7 +129,9 @@ def rerankers() -> None:
 
     # A converted reranker keeps a chat model's template. With it the library refuses a pair, and transformers does not.
     tokenizer = tokenizer_for(None, transformers.Qwen2Tokenizer, padding_side="left")
-    folder = save("cross-encoder-qwen3-head", "qwen3", "ForSequenceClassification", tokenizer, SIZES | {"num_labels": 1})
+    folder = save(
+        "cross-encoder-qwen3-head", "qwen3", "ForSequenceClassification", tokenizer, SIZES | {"num_labels": 1}
+    )
     make_tiny.finish(folder)
     (folder / "chat_template.jinja").write_text(CHAT)
 
