@@ -7,7 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/convert"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
@@ -62,6 +64,12 @@ func TestAGemma4ThatWeCannotHonourFailsByName(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) { requireRefusal(t, tiny("gemma4").editedText(t, changes), want) })
 	}
+}
+
+func TestGemma4sTablesAreNotCountedAsIntegers(t *testing.T) {
+	const tableBytes = 320 * 4 * 8 * 2
+	s := newSubject(t, tiny("gemma4"))
+	assert.InDelta(t, tableBytes+(s.ShardBytes()-tableBytes)/4, convert.GraphBytes(s.Model, graph.Target{Bits: 4}), 1)
 }
 
 func TestGemmaHasNoFP16ActivationsOnCUDA(t *testing.T) {

@@ -52,7 +52,8 @@ func (c *Conversion) key(shardIdentities []string) string {
 // GraphBytes estimates the size of a graph without fetching the weights.
 func GraphBytes(s *source.Model, target graph.Target) int64 {
 	if target.Bits > 0 {
-		return s.Elements() * int64(target.Bits) / 8
+		tables := s.PerLayerElements()
+		return (s.Elements()-tables)*int64(target.Bits)/8 + 2*tables
 	}
 	if target.Kernels && target.Weights == 0 {
 		return s.FloatBytes()

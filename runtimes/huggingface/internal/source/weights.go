@@ -154,16 +154,27 @@ func (s *Model) FloatBytes() int64 {
 		return bytes
 	}
 	// The vocabulary's tables are left as they were.
-	text := s
-	if nested, isWrapped := s.Config["text_config"].(map[string]any); isWrapped {
-		text = &Model{Config: nested}
-	}
+	text := s.textModel()
 	tables := int64(text.Number(0, "vocab_size")) * int64(text.Number(0, "hidden_size")) * s.floatWidth()
 	if s.Config["tie_word_embeddings"] == false {
 		tables *= 2
 	}
-	tables = min(max(tables, 0), bytes)
+	tables = min(max(tables+s.PerLayerElements()*s.floatWidth(), 0), bytes)
 	return tables + (bytes-tables)*8*s.floatWidth()/int64(format.Bits)
+}
+
+// PerLayerElements counts the weights of Gemma 4's tables for each layer. They are half of its smaller models, and never become integers.
+func (s *Model) PerLayerElements() int64 {
+	text := s.textModel()
+	elements := text.Number(0, "vocab_size_per_layer_input") * text.Number(0, "num_hidden_layers") * text.Number(0, "hidden_size_per_layer_input")
+	return min(max(int64(elements), 0), s.ShardBytes()/s.floatWidth())
+}
+
+func (s *Model) textModel() *Model {
+	if nested, isWrapped := s.Config["text_config"].(map[string]any); isWrapped {
+		return &Model{Config: nested}
+	}
+	return s
 }
 
 // ShardBytes is the size of the checkpoint's files.
