@@ -162,7 +162,7 @@ def gemma4(draw: Draw, positions: int, tokens: int) -> Options:
     )
 
 
-def phi3(draw: Draw, positions: int) -> Options:
+def phi3(draw: Draw, positions: int, generates: bool) -> Options:
     options = llama_like(draw, "phi3", positions)
     # The library sizes LongRoPE's factors by this head, whatever head_dim says.
     options.pop("head_dim", None)
@@ -172,7 +172,9 @@ def phi3(draw: Draw, positions: int) -> Options:
     if draw.chance(0.6):
         factors = {key: [draw.uniform(1, 4) for _ in range(int(size * share) // 2)] for key in LONGROPE_FACTORS}
         scaling |= {"rope_type": "longrope", **factors} | draw.some(attention_factor=(0.2, [1.3]), factor=(0.2, [2.0]))
-        options |= {"original_max_position_embeddings": positions, "max_position_embeddings": 4 * positions}
+        # A generation may start past the original context, or cross its end.
+        original = draw.choice([positions, 6, 12, 20]) if generates else positions
+        options |= {"original_max_position_embeddings": original, "max_position_embeddings": 4 * positions}
     return options | {"rope_parameters": scaling} | draw.some(sliding_window=(0.4, [2, 5, 16]))
 
 
@@ -337,7 +339,7 @@ def nomic_bert(draw: Draw, positions: int) -> Options:
     return options | draw.some(rope_parameters=(0.6, [rope(draw, size, positions)]), layer_norm_eps=(0.5, EPSILONS))
 
 
-def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, **fixed: Any) -> Any:
+def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, generates: bool = False, **fixed: Any) -> Any:
     match family:
         case "gpt2":
             options = gpt2(draw, positions)
@@ -362,7 +364,7 @@ def config_for(draw: Draw, family: str, tokenizer: Any, positions: int, **fixed:
         case "qwen3_moe":
             options = qwen3_moe(draw, positions)
         case "phi3":
-            options = phi3(draw, positions)
+            options = phi3(draw, positions, generates)
         case "lfm2":
             options = lfm2(draw, positions)
         case "qwen3_5_moe_text":

@@ -111,7 +111,7 @@ def save_with_defaults(draw: Draw, folder: Path, model: Any, tokenizer: Any, def
 
 def generation_case(draw: Draw, family: str, folder: Path, is_chat: bool = False) -> Case:
     tokenizer = tokenizer_for(draw, family, **draw.some(model_max_length=(0.6, [POSITIONS])))
-    config = config_for(draw, family, tokenizer, POSITIONS)
+    config = config_for(draw, family, tokenizer, POSITIONS, generates=True)
     auto_class = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     model = checkpoints.model_for(draw, auto_class, config)
 

@@ -260,6 +260,7 @@ func sizeEngine(options engine.Options, shape graph.DecoderShape, l *pipeline.Lo
 			"a context of %d tokens needs %s of cache, but the weights leave %s; lower --max-context or raise %s",
 			options.MaxContext, humanize.IBytes(uint64(options.TokenBytes)*uint64(tokens)), humanize.IBytes(uint64(free)), l.Budget.Flag())
 	}
+	options.ShortContext = shape.ShortContext
 	// An idle model keeps its prompts, so they get only a small share.
 	options.PrefixTokens = min(l.Source.Settings.PrefixTokens, affordable/4)
 	options.MaxSequences = cmp.Or(l.Source.Settings.MaxSequences, min(options.MaxSequences, max(affordable/(typicalTokens+options.StateTokens()), 1)))

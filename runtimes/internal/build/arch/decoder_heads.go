@@ -1,6 +1,7 @@
 package arch
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -63,7 +64,7 @@ func (m *Model) isRelatedClass(class string) bool {
 
 func readHeadedDecoder(c *config, e *Encoder, decoder *Model) {
 	m := headedDecoder{e, decoder.stack, decoder.Shape, c.flag("is_causal", true), c.flag("token_classification_bias", true)}
-	e.Shape = graph.EncoderShape{Vocabulary: m.layers.Vocabulary, Context: m.layers.Context, Width: m.width, ReadsLast: true}
+	e.Shape = graph.EncoderShape{Vocabulary: m.layers.Vocabulary, Context: cmp.Or(m.layers.ShortContext, m.layers.Context), Width: m.width, ReadsLast: true}
 
 	// A window counts the token itself. Looking both ways, Gemma's spans both sides and any other's each.
 	window := m.window

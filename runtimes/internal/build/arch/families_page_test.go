@@ -65,7 +65,7 @@ var familyNotes = map[string]familyNote{
 	"mpnet": {"MPNet", map[string][]string{largeEncoders: {"sentence-transformers/all-mpnet-base-v2"}}},
 	"nomic_bert": {covers: "nomic-embed-text v1 and v1.5, as transformers' own code runs them, up to `max_position_embeddings`, which is 2,048 unless set. " +
 		"Experts, and keys of Nomic's code that describe other arithmetic, are refused"},
-	"phi3":             {covers: "Phi-3, Phi-3.5 and Phi-4. With LongRoPE the context ends at `original_max_position_embeddings`, usually 4,096 tokens"},
+	"phi3":             {covers: "Phi-3, Phi-3.5 and Phi-4. With LongRoPE, a reply that takes its sequence past `original_max_position_embeddings`, usually 4,096 tokens, pauses there while all of it is read anew, as in transformers. For the other tasks a text ends at that length"},
 	"qwen2":            {covers: "Qwen2 and Qwen2.5"},
 	"qwen3":            {covers: "The dense Qwen3 models, Qwen3-Embedding and Qwen3-Reranker"},
 	"qwen3_moe":        {covers: "Qwen3 with [experts](models.md#mixtures-of-experts), such as Qwen3-30B-A3B and Qwen3-Coder"},

@@ -24,6 +24,9 @@ func newPhi3(c *config) *Model {
 	m := readLlama(c, llamaDefaults{
 		width: 3072, inner: 8192, vocabulary: 32064, context: 4096, epsilon: 1e-5, readRotary: readPhi3Rotary,
 	})
+	if short := m.rotary.short; short != nil {
+		m.ShortContext = short.positions
+	}
 	if c.has("sliding_window") {
 		m.windows = slices.Repeat([]int{readWindow(c)}, m.Layers)
 	}
@@ -41,8 +44,6 @@ func newPhi3(c *config) *Model {
 	return m.model("Phi3ForCausalLM")
 }
 
-// readPhi3Rotary ends the context where LongRoPE changes its factors. Past that, transformers
-// reads the whole text anew with the long ones, and so no cached key would hold.
 func readPhi3Rotary(c *config, headSize, positions int) rotary {
 	scaling := c.rotaryObject()
 	turning := c.turning(headSize, scaling.positive("partial_rotary_factor", c.positive("partial_rotary_factor", 1)))
@@ -50,7 +51,7 @@ func readPhi3Rotary(c *config, headSize, positions int) rotary {
 	switch kind := scaling.rotaryType(); kind {
 	case "default":
 	case "longrope", "su", "yarn":
-		r.scaleAsShortLongRoPE(scaling, c.size("original_max_position_embeddings", 4096))
+		r.scaleAsLongRoPE(scaling, c.size("original_max_position_embeddings", 4096))
 	default:
 		scaling.refuse("rope_type", "%q is not default or longrope", kind)
 	}

@@ -19,6 +19,8 @@ type rotary struct {
 	positions   int
 	// headSize may be more than the pairs that turn. The rest of a head is left as it is.
 	headSize int
+	// short, unless nil, is for a sequence that ends within its positions.
+	short *rotary
 }
 
 // rotaryKeys are those of rope_parameters, or of rope_scaling.
@@ -132,19 +134,30 @@ func (r *rotary) scaleAsYaRN(c *config, original, theta float64) {
 	r.positions = max(r.positions, int(min(original*factor, maxSize)))
 }
 
-// scaleAsShortLongRoPE is LongRoPE within the original context.
-func (r *rotary) scaleAsShortLongRoPE(c *config, original int) {
-	factors := c.numbers("short_factor")
-	if len(factors) != len(r.frequencies) || slices.Min(factors) <= 0 {
-		c.refuse("short_factor", "needs %d numbers above 0", len(r.frequencies))
-		return
-	}
-	for i, factor := range factors {
-		r.frequencies[i] /= factor
-	}
+// scaleAsLongRoPE slows each pair by one factor in a sequence that fits the original context, and by another in a longer one.
+func (r *rotary) scaleAsLongRoPE(c *config, original int) {
 	stretch := max(c.positive("factor", float64(r.positions)/float64(original)), 1)
 	r.amplitude = c.positive("attention_factor", math.Sqrt(1+math.Log(stretch)/math.Log(float64(original))))
-	r.positions = min(r.positions, original)
+	short := r.slowedBy(c, "short_factor")
+	if r.positions <= original {
+		*r = short
+		return
+	}
+	*r = r.slowedBy(c, "long_factor")
+	short.positions, r.short = original, &short
+}
+
+func (r rotary) slowedBy(c *config, key string) rotary {
+	factors := c.numbers(key)
+	if len(factors) != len(r.frequencies) || slices.Min(factors) <= 0 {
+		c.refuse(key, "needs %d numbers above 0", len(r.frequencies))
+		return r
+	}
+	for i, factor := range factors {
+		factors[i] = float64(1 / (float32(factor) / float32(r.frequencies[i])))
+	}
+	r.frequencies = factors
+	return r
 }
 
 // pairUp reorders the rows of a projection to heads, so that each dimension that turns
@@ -177,7 +190,12 @@ func (r rotary) tablesOf(b *graph.Builder, pairs int) func() (cos, sin graph.Val
 }
 
 // table is wave (cosine or sine) of every position's angles. Pairs that pad a head do not turn.
+// A short sequence's rows come first, if it has its own.
 func (r rotary) table(wave func(float64) float64, pairs int) weights.Tensor {
+	if short := r.short; short != nil {
+		r.short = nil
+		return weights.Stack(short.table(wave, pairs), r.table(wave, pairs))
+	}
 	return weights.Computed(func(index int) float32 {
 		if index%pairs >= len(r.frequencies) {
 			return float32(wave(0))

@@ -32,7 +32,9 @@ type DecoderShape struct {
 	Vocabulary int
 	// Context is the number of positions that the model was made for.
 	Context int
-	// SourceContext is the same for the source. It is 0 unless the model is an
+	// ShortContext, unless 0, is the length past which all of a sequence's tokens turn by other angles.
+	ShortContext int
+	// SourceContext is Context for the source. It is 0 unless the model is an
 	// encoder-decoder.
 	SourceContext int
 	// State is that of the recurrent layers, which Layers does not count.
@@ -53,6 +55,8 @@ type Decoder struct {
 	// stored has the layers that have attended with a cache of their own, and borrowed counts the others.
 	stored   []storedLayer
 	borrowed int
+	// rotaryRows is omitted until it is needed.
+	rotaryRows Value
 }
 
 // storedLayer is a layer's attention, and its cache with the new tokens in it.
@@ -137,6 +141,9 @@ func (d *Decoder) Attend(a Attention) Value {
 	if d.whole != nil {
 		d.stored = append(d.stored, storedLayer{Attention: a})
 		return d.whole.attend(a)
+	}
+	if d.shape.ShortContext > 0 {
+		a = d.rotated(a)
 	}
 	d.probePaged(a)
 	past, present := d.declareCache(d.shape, len(d.stored))

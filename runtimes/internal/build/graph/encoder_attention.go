@@ -110,11 +110,10 @@ func (e *Encoder) canPack(a SequenceAttention) bool {
 const maskedScore = -60000
 
 func (e *Encoder) rotate(x, cos, sin Value, width int) Value {
-	// Each token passes for a sequence, since the operator takes none that is longer than its tables.
 	if e.widePositions == (Value{}) {
-		e.widePositions = e.op("Cast", []Value{e.Reshape(e.Positions, -1, 1)}, intAttribute("to", int(onnxpb.DataType_INT64)))
+		e.widePositions = e.widePlaces(e.Positions)
 	}
-	return e.Reshape(e.opOf(contribDomain, "RotaryEmbedding", []Value{e.Reshape(x, -1, 1, width), e.widePositions, cos, sin}), -1, width)
+	return e.libraryRotate(x, e.widePositions, cos, sin, width)
 }
 
 // DistanceBias is for a shape that is Biased. The table is [heads, 2*reach+1], by

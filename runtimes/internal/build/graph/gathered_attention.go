@@ -2,7 +2,6 @@ package graph
 
 import (
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
-	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // These are the inputs of a graph that [DecoderShape.Gathers]. Every row of its run has
@@ -47,7 +46,7 @@ func newGatheredAttention(b *Builder, shape DecoderShape, positions Value) *gath
 		keySlots:      b.indexInput(InputKeySlots, "rows", "keys"),
 		sourceSlots:   b.indexInput(InputSourceSlots, "rows", "longest_source"),
 		sourceLengths: b.indexInput(InputSourceLengths, "rows"),
-		targets:       b.scatterTargets(slots),
+		targets:       b.widePlaces(slots),
 		byRow:         b.op("Concat", []Value{b.op("Shape", []Value{slots}), b.ints(-1)}, intAttribute("axis", 0)),
 		masks:         map[maskKind]Value{},
 		rotations:     map[Value]Value{},
@@ -73,12 +72,12 @@ func (g *gatheredAttention) attendAgain(a Attention, cache layerCache) Value {
 }
 
 // separate splits only into equal parts. For others CUDA's operator uploads a table, which a CUDA graph cannot hold.
-func (g *gatheredAttention) separate(joined Value, width, kvWidth int) (query, key, value Value) {
+func (b *Builder) separate(joined Value, width, kvWidth int) (query, key, value Value) {
 	if width != kvWidth {
-		return g.Columns(joined, 0, width), g.Columns(joined, width, kvWidth), g.Columns(joined, width+kvWidth, kvWidth)
+		return b.Columns(joined, 0, width), b.Columns(joined, width, kvWidth), b.Columns(joined, width+kvWidth, kvWidth)
 	}
-	query, key, value = g.newValue("query"), g.newValue("key"), g.newValue("value")
-	g.node("", "Split", []Value{joined, g.ints(width, width, width)}, []Value{query, key, value}, intAttribute("axis", 1))
+	query, key, value = b.newValue("query"), b.newValue("key"), b.newValue("value")
+	b.node("", "Split", []Value{joined, b.ints(width, width, width)}, []Value{query, key, value}, intAttribute("axis", 1))
 	return query, key, value
 }
 
@@ -150,10 +149,6 @@ func (g *gatheredAttention) mask(kind maskKind) Value {
 
 func (g *gatheredAttention) distanceBias(table weights.Tensor) Value {
 	return g.transpose(g.byDistance(table, g.distances), 1, 0, 2, 3)
-}
-
-func (b *Builder) scatterTargets(slots Value) Value {
-	return b.op("Cast", []Value{b.Reshape(slots, -1, 1)}, intAttribute("to", int(onnxpb.DataType_INT64)))
 }
 
 // scatter copies nothing but the new tokens, since past and present are the same memory.

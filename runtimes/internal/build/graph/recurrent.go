@@ -61,7 +61,7 @@ func (b *Builder) newRecurrence(shape StateShape) recurrence {
 	}
 	r := recurrence{undeclared: shape.Tensors(b.Target), slots: b.indexInput(InputStateSlots, "rows")}
 	if !b.Kernels {
-		r.targets, r.rows = b.scatterTargets(r.slots), b.op("Shape", []Value{r.slots})
+		r.targets, r.rows = b.widePlaces(r.slots), b.op("Shape", []Value{r.slots})
 	}
 	return r
 }

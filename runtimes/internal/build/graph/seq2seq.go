@@ -29,7 +29,7 @@ type SourceEncoder struct {
 func NewSourceEncoder(b *Builder, shape DecoderShape) *SourceEncoder {
 	e := &SourceEncoder{Builder: b, Tokens: b.indexInput(InputTokens, "tokens"), Positions: b.indexInput(InputPositions, "tokens"), shape: shape}
 	if shape.Gathers(b.Target) {
-		e.places = b.scatterTargets(b.indexInput(InputSlots, 1, "tokens"))
+		e.places = b.widePlaces(b.indexInput(InputSlots, 1, "tokens"))
 	} else {
 		e.places = b.indexInput(InputBlocks, 1, "width")
 	}

@@ -12,6 +12,8 @@ import (
 type batch struct {
 	rows      []engine.Row
 	blockSize int
+	// shortContext is the shape's.
+	shortContext int
 	// needsLogits is for operators that may refuse an empty tensor: the run wants a token anyway.
 	needsLogits bool
 	// bucketed rounds the longest row up to a number of blocks that is a power of two.
@@ -31,6 +33,7 @@ type input struct {
 var inputs = []input{
 	{graph.InputTokens, batch.tokens, false},
 	{graph.InputPositions, batch.positions, false},
+	{graph.InputRotaryRows, batch.rotaryRows, false},
 	{graph.InputWanted, batch.wanted, false},
 	{graph.InputAdapters, batch.adapters, false},
 	{graph.InputRowStarts, batch.rowStarts, false},
@@ -65,6 +68,17 @@ func (b batch) tokens(values []int32) []int32 {
 func (b batch) positions(values []int32) []int32 {
 	for _, row := range b.rows {
 		values = appendCount(values, row.Past, len(row.Tokens))
+	}
+	return values
+}
+
+func (b batch) rotaryRows(values []int32) []int32 {
+	for _, row := range b.rows {
+		first := row.Past
+		if row.Long || row.Past+len(row.Tokens) > b.shortContext {
+			first += b.shortContext
+		}
+		values = appendCount(values, first, len(row.Tokens))
 	}
 	return values
 }

@@ -75,6 +75,7 @@ func (p *program) load(b batch) error {
 		}
 		p.statesVersion = p.states.version
 	}
+	b.shortContext = p.cache.shape.ShortContext
 	p.fill(b)
 	return p.bindInputs()
 }

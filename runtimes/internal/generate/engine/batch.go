@@ -159,7 +159,7 @@ func (b *batch) makeRoom() error {
 func (b *batch) preempt(s *sequence) {
 	place := slices.Index(b.running, s)
 	b.running = slices.Delete(b.running, place, place+1)
-	s.outgrew = b.options.blocksFor(&s.Request, s.length())
+	s.outgrew = max(s.outgrew, b.options.blocksFor(&s.Request, s.length()))
 	// A search has delivered nothing yet, so it simply starts over.
 	if b.release(s); s.beams != nil {
 		s.start()

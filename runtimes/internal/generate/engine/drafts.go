@@ -63,7 +63,7 @@ func (b *batch) offerDrafts(running []plan.Sequence) {
 func (b *batch) draft(s *sequence) {
 	room, generated := b.limits.Drafts-len(b.running), len(s.tokens)-len(s.Prompt)
 	if s.step.drafts = s.step.drafts[:0]; room > 0 && generated > 0 && s.length()-s.cached == 1 && !s.Private {
-		s.step.drafts = s.drafter.guess(s.step.drafts, s.tokens, s.Source, min(room, s.Sampling.MaxNewTokens-generated-1))
+		s.step.drafts = s.drafter.guess(s.step.drafts, s.tokens, s.Source, min(room, b.shortRoom(s), s.Sampling.MaxNewTokens-generated-1))
 	}
 }
 

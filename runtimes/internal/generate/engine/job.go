@@ -24,8 +24,8 @@ type Request struct {
 	Owner Owner
 	// Private says that the caller may not see the whole prompt or the whole reply. The time
 	// that drafts or a kept reply save would tell what is in them, so it has neither.
-	Private bool
-	Sampling         sample.Options
+	Private  bool
+	Sampling sample.Options
 	// Results are how many of a beam search's best arrive, once it is over.
 	Results int
 	// Deadline, unless zero, makes the first token past it the last.

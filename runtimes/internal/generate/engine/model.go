@@ -63,6 +63,8 @@ type Row struct {
 	StateSlot int32
 	// Wanted is how many of the last tokens give logits. It may be 0.
 	Wanted int
+	// Long says that the sequence passes [Options.ShortContext]. A row that passes it too need not.
+	Long bool
 	// Adapter is nil for the model as it is.
 	Adapter *Adapter
 	// Source is an encoder-decoder's. Its blocks are of the same cache.

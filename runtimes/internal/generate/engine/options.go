@@ -13,6 +13,8 @@ type Options struct {
 	// MaxContext bounds a prompt and its new tokens together, and MaxSource an
 	// encoder-decoder's source.
 	MaxContext, MaxSource int
+	// ShortContext, unless 0, is the length past which the model reads all of a sequence differently.
+	ShortContext int
 	// MaxTokens is the most that the cache could ever hold.
 	MaxTokens int
 	// PrefixTokens is how much of earlier sequences is kept for reuse.

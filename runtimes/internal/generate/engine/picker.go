@@ -55,6 +55,8 @@ func (p *picker) advance(s *sequence, r *results) {
 	}
 	switch s.cached += s.step.reads; {
 	case s.cached < s.length():
+	case s.rereadsPrompt:
+		s.rereadsPrompt, s.step.parents = false, make([]int, s.width())
 	case s.onlyScores():
 		s.stopped.Store(true)
 		s.job.deliver(Event{Output: s.output, PromptLogprobs: s.promptLogprobs, PromptTop: s.promptTop, Reused: s.reused, Finish: codecs.FinishLength})

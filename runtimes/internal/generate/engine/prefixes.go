@@ -13,10 +13,12 @@ type Owner struct {
 	IsStep bool
 }
 
-// adaptedOwner also keeps apart the blocks of different adapters, and of each load of one.
-type adaptedOwner struct {
-	Owner
+// reading keeps apart the blocks that the same tokens fill differently: under
+// different adapters or loads of one, and in a short sequence and a long one.
+type reading struct {
+	owner   any
 	adapter *Adapter
+	isLong  bool
 }
 
 // sharesPrefixes is false with a source, since a decoder's tokens would mean nothing under another.
@@ -27,9 +29,9 @@ func (b *batch) text(s *sequence, tokens []int32) kv.Text {
 	case !b.sharesPrefixes(s):
 		return kv.Text{}
 	case b.options.PrefixTokens == 0: // Only one call's sequences share, then.
-		return kv.Text{Owner: s.job, Tokens: tokens}
+		return kv.Text{Owner: reading{owner: s.job, isLong: b.isLong(s)}, Tokens: tokens}
 	default:
-		return kv.Text{Owner: adaptedOwner{s.Owner, s.Adapter}, Tokens: tokens}
+		return kv.Text{Owner: reading{s.Owner, s.Adapter, b.isLong(s)}, Tokens: tokens}
 	}
 }
 

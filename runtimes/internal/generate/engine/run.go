@@ -40,7 +40,7 @@ func (b *batch) advance() error {
 func (b *batch) run(stepping []*sequence) {
 	b.rows = b.rows[:0]
 	for _, s := range stepping {
-		b.rows = s.appendRows(b.rows)
+		b.rows = s.appendRows(b.rows, b.isLong(s))
 	}
 	b.runRows(stepping)
 }
@@ -68,12 +68,12 @@ func (b *batch) runEach(stepping []*sequence) {
 	}
 }
 
-func (s *sequence) appendRows(rows []Row) []Row {
+func (s *sequence) appendRows(rows []Row, long bool) []Row {
 	for i, table := range s.tables {
 		rows = append(rows, Row{
 			// Only a row that has read all its tokens has drafts, so these overwrite none.
 			Tokens: append(s.unread(i)[:s.step.reads], s.step.drafts...),
-			Past:   s.cached, Blocks: table.Blocks, Wanted: s.wanted(), Adapter: s.Adapter,
+			Past:   s.cached, Blocks: table.Blocks, Wanted: s.wanted(), Long: long, Adapter: s.Adapter,
 			Source: s.Source, SourceBlocks: s.source.Blocks, State: s.states[i], StateSlot: s.stateSlot(i),
 		})
 	}
@@ -120,6 +120,7 @@ func (b *batch) apply(stepping []*sequence, rows []Row) {
 		if b.publish(s); s.step.parents != nil {
 			b.branch(s)
 		}
+		b.lengthen(s)
 	}
 }
 

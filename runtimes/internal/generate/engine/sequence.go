@@ -43,6 +43,9 @@ type sequence struct {
 	aloneUntil int
 	// postponed are the logits of each row's last token, until it can pick from them.
 	postponed []float32
+	// lengthened is set once its new tokens have taken it past the short context. A search
+	// then first rereads its prompt, in one row.
+	lengthened, rereadsPrompt bool
 
 	step turn
 }
@@ -73,7 +76,7 @@ func (s *sequence) fail(err error) {
 
 // start is put off until admission, so that a long queue costs little memory.
 func (s *sequence) start() {
-	s.tokens = slices.Clone(s.Prompt)
+	s.tokens, s.lengthened, s.rereadsPrompt = slices.Clone(s.Prompt), false, false
 	if s.width() > 1 {
 		s.beams = sample.NewBeams(s.Sampling, s.Prompt)
 	} else {
@@ -83,7 +86,7 @@ func (s *sequence) start() {
 
 // length is each row's tokens, cached or not.
 func (s *sequence) length() int {
-	if s.beams != nil {
+	if s.beams != nil && !s.rereadsPrompt {
 		return len(s.tokens) + len(s.beams.Tokens(0))
 	}
 	return len(s.tokens)
@@ -107,7 +110,7 @@ func (s *sequence) wanted() int {
 	switch {
 	case s.scoresPrompt():
 		return s.step.reads
-	case s.cached+s.step.reads < s.length():
+	case s.cached+s.step.reads < s.length(), s.rereadsPrompt:
 		return 0
 	default:
 		return 1 + len(s.step.drafts)
