@@ -1,6 +1,7 @@
 package models
 
 import (
+	"context"
 	"os"
 	"testing"
 	"testing/synctest"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ortserve/ortserve/runtimes"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -49,6 +51,30 @@ func TestNotReadyWhileAStartupModelLoads(t *testing.T) {
 		<-h.Started()
 		assert.True(t, h.ready())
 		assert.True(t, h.modelReady("slow"))
+	})
+}
+
+// A load that is slow to give up holds open the moment between readiness and Started.
+func TestAReadyServerIsNotStillLoading(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, proceed := newHarness(t, files{"fast.onnx": "a", "slow.onnx": "b"}), make(chan struct{})
+		defer close(proceed)
+		h.hook(func(_ context.Context, spec runtimes.Spec) error {
+			if spec.Name == "slow" {
+				<-proceed
+			}
+			return nil
+		})
+		h.run()
+		synctest.Wait()
+		_, err := h.chooseTextModel(nil)
+		assert.ErrorContains(t, err, "still loading")
+
+		go func() { assert.NoError(t, h.unloadNow("slow")) }()
+		synctest.Wait()
+		assert.True(t, h.ready())
+		_, err = h.chooseTextModel(nil)
+		assert.ErrorContains(t, err, "this route needs a text model")
 	})
 }
 

@@ -76,12 +76,7 @@ func modelFor(tasks []string) string {
 
 // chooseTextModel never picks a model because a better claim has yet to load.
 func (r *Repository) chooseTextModel(tasks []string) (string, error) {
-	started := false
-	select {
-	case <-r.Started():
-		started = true
-	default:
-	}
+	started := r.registry.IsPastStartup()
 	var fitting []string
 	for _, info := range r.TextModels() {
 		if fits(info.Task, tasks) {

@@ -26,6 +26,17 @@ func (r *Registry) Ready(mayBeEmpty bool) bool {
 	return r.discovered.Load() && r.isStartupComplete() && r.canAnswer(mayBeEmpty)
 }
 
+// IsPastStartup says that no start-up model is still to come. Unlike Started,
+// which waits on a goroutine of its own, it is never later than Ready.
+func (r *Registry) IsPastStartup() bool {
+	select {
+	case <-r.started:
+		return true
+	default:
+		return r.discovered.Load() && r.isStartupComplete()
+	}
+}
+
 // canAnswer does not count a model that is recovering against the others, or a
 // request that ends its worker on each replica would take them all out of service.
 // Nor does it count an ensemble, whose steps may serve well without it.
