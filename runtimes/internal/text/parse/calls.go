@@ -90,21 +90,23 @@ func (r *callReader) readContent(isLast bool) (content, name string) {
 	text, end := r.unread, len(r.unread)
 	r.opening = ""
 	for at := range len(text) {
-		if r.HasForm && (r.hasContent || strings.TrimLeft(text[:at], spaces) != "") {
+		if r.HasForm && r.hasContent {
 			break
+		} else if strings.IndexByte(spaces, text[at]) >= 0 {
+			continue
 		}
 		if s, style := r.findFirstBlock(text[at:]); s.outcome == matches || s.outcome == needsMore && (s.isCall || !isLast) {
 			end, name = at, r.enterBlock(s, style)
 			break
 		}
+		r.hasContent = true
 	}
 	if content = text[:end]; !isLast || r.opening != "" {
-		content = strings.TrimRight(content, spaces)
+		content = trimEnd(content)
 	}
 	if name == "" {
 		r.unread = text[len(content):]
 	}
-	r.hasContent = r.hasContent || content != ""
 	return content, name
 }
 
@@ -117,7 +119,7 @@ func (r *callReader) findFirstBlock(text string) (scanner, *Style) {
 	}
 	for _, leadIn := range leadIns {
 		if rest, isLed := strings.CutPrefix(text, leadIn); isLed {
-			return r.findBlock(strings.TrimLeft(rest, spaces))
+			return r.findBlock(trimStart(rest))
 		} else if strings.HasPrefix(leadIn, text) {
 			return scanner{outcome: needsMore}, nil
 		}

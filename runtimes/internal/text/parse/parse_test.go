@@ -2,6 +2,7 @@ package parse_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -137,6 +138,21 @@ func TestWhatIsKnownOfAReplyChangesHowItIsRead(t *testing.T) {
 		{one, hooked, unknown, said("", "", "h", "{}")},
 	} {
 		assert.Equal(t, c.want, parsetest.Read(t, c.reply, c.options, c.text), c.text)
+	}
+}
+
+func TestEndlessWhitespaceIsNotHeldBack(t *testing.T) {
+	run, offered := strings.Repeat(" \n", 100), codecs.ParseOptions{Calls: true}
+	for _, c := range []struct{ template, start string }{
+		{hermes, ""}, {hermes, "a"}, {hermes, "<think>a"}, {llama, "{"}, {untaught, "["}, {untaught, "```json"},
+		{granite, "<think></think><response>a"}, {granite, "<think></think><response>a</response>"},
+	} {
+		parser, sent := replyOf(c.template).NewParser(offered), 0
+		for _, d := range parser.Parse(c.start+strings.Repeat(run, 10), false) {
+			sent += len(d.Text)
+		}
+		assert.Greater(t, sent, 8*len(run), c)
+		parsetest.Read(t, replyOf(c.template), offered, c.start+run+tagged)
 	}
 }
 

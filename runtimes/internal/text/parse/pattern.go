@@ -10,7 +10,25 @@ import (
 // Only these are whitespace, so that it is never cut inside a character.
 const spaces = " \t\r\n"
 
-// Pattern is a text as it is usually written. Any whitespace, or none, is read
+// longestSpace bounds the whitespace that is held back, since all of it is read
+// again with each token, within the engine's step. A longer run is text.
+const longestSpace = 128
+
+// trimEnd leaves out as much of the last whitespace as may be held back.
+func trimEnd(text string) string {
+	from := max(len(text)-longestSpace, 0)
+	return text[:from+len(strings.TrimRight(text[from:], spaces))]
+}
+
+// trimStart leaves a run that is too long, so that no tag or pattern matches after it.
+func trimStart(text string) string {
+	if rest := strings.TrimLeft(text, spaces); len(text)-len(rest) <= longestSpace {
+		return rest
+	}
+	return text
+}
+
+// Pattern is a text as it is usually written. Whitespace, or none, is read
 // where it has a space or a newline, and also where it has a ~.
 type Pattern string
 
@@ -62,7 +80,7 @@ func (s *scanner) pattern(p Pattern) {
 }
 
 func (s *scanner) space(usual string) {
-	rest := strings.TrimLeft(s.rest, spaces)
+	rest := trimStart(s.rest)
 	if rest != s.rest {
 		s.usual += usual
 	}

@@ -55,7 +55,7 @@ func (r *reasoningReader) read(piece string, isLast bool) (reasoning, answer str
 
 func (r *reasoningReader) readStart(isLast bool) {
 	tags := r.Reasoning
-	text, isTagged := strings.CutPrefix(strings.TrimLeft(r.unread, spaces), tags.Start)
+	text, isTagged := strings.CutPrefix(trimStart(r.unread), tags.Start)
 	lacksEnd := r.needsEnd && !strings.Contains(text, tags.End)
 	switch {
 	case tags.Start == "":
@@ -80,9 +80,9 @@ func (r *reasoningReader) readReasoning(isLast bool) string {
 	reasoning, rest, hasEnded := strings.Cut(r.unread, r.Reasoning.End)
 	if hasEnded || isLast {
 		r.state, r.unread = afterReasoning, rest
-		return strings.TrimRight(reasoning, spaces)
+		return trimEnd(reasoning)
 	}
-	reasoning = strings.TrimRight(reasoning[:startOfTag(reasoning, r.Reasoning.End)], spaces)
+	reasoning = trimEnd(reasoning[:startOfTag(reasoning, r.Reasoning.End)])
 	r.unread = r.unread[len(reasoning):]
 	return reasoning
 }
@@ -99,11 +99,11 @@ func (r *reasoningReader) readAnswerStart(isLast bool) {
 // readTaggedAnswer takes the end tag for one only where it ends the reply.
 func (r *reasoningReader) readTaggedAnswer(isLast bool) string {
 	r.trim()
-	answer, isClosed := strings.CutSuffix(strings.TrimRight(r.unread, spaces), r.Answer.End)
+	answer, isClosed := strings.CutSuffix(trimEnd(r.unread), r.Answer.End)
 	if !isClosed && !isLast {
 		answer = r.unread[:startOfTag(r.unread, r.Answer.End)]
 	}
-	answer = strings.TrimRight(answer, spaces)
+	answer = trimEnd(answer)
 	r.unread = r.unread[len(answer):]
 	return answer
 }
