@@ -2,6 +2,7 @@ package generate
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/grammar"
@@ -14,6 +15,8 @@ type reply struct {
 	parse.Reply
 	// required says that the answer is a call.
 	required bool
+	// isHooked says that a handler sees the text before it is taken apart.
+	isHooked bool
 	// delimiters are the special tokens that the format is written with.
 	delimiters map[int32]string
 	// lead holds the reply to a form or to a call's start, but for its reasoning.
@@ -22,10 +25,13 @@ type reply struct {
 }
 
 func (g *Model) newReply(prompt chat.Prompt, call resolve.GenerateCall) (*reply, error) {
-	r := &reply{required: call.Tools.Required, delimiters: map[int32]string{}}
+	r := &reply{required: call.Tools.Required, isHooked: call.Options.Private, delimiters: map[int32]string{}}
 	r.Reply = parse.Reply{
 		Format: prompt.Format, InReasoning: prompt.OpensReasoning,
 		Tools: call.Tools.Callable, Several: call.Tools.Several, HasForm: !call.Options.Constraint.IsZero(),
+	}
+	if r.isHooked { // The model could write those too, so its grammar must know them as well as the parser.
+		r.Format = r.OrHermes()
 	}
 	if r.isLed() && !prompt.MayReason {
 		r.Reasoning = parse.Tags{}
@@ -95,4 +101,13 @@ func (f *replyFilter) push(piece string) (text string, hasCall, isOver bool) {
 	end := max(len(text)-f.reader.Trailing(), 0)
 	f.held = text[end:]
 	return text[:end], f.reader.Phase() >= parse.Calling, f.reader.Phase() == parse.Over
+}
+
+// closing ends the reasoning that the prompt opened, if a finished text has not. After
+// the hooks, a text with no end tag passes for an answer, and its calls for real ones.
+func (f *replyFilter) closing(text string) string {
+	if f == nil || !f.isHooked || !f.InReasoning || strings.Contains(text, f.Reasoning.End) {
+		return ""
+	}
+	return f.Reasoning.End
 }

@@ -56,7 +56,7 @@ func (r *reply) leadForm(answers grammar.Choice) grammar.Form {
 // callsForm is one block of calls.
 func (r *reply) callsForm() grammar.Form {
 	var blocks grammar.Choice
-	// A format's styles have one notation, and most have the same text after a name.
+	// Styles with the same text after a name have the same notation.
 	named := map[parse.Pattern]grammar.Form{}
 	for _, style := range r.Styles {
 		if named[style.AfterName] == nil {

@@ -48,7 +48,7 @@ const endToken = 0
 // chatModel has no engine. Its tokens are characters, and some that span two parts of a reply.
 func chatModel(t *testing.T, family, promptEnd string) *Model {
 	specials := append([]string{"<end>"}, familySigns[family].specials...)
-	words := slices.Concat(specials, []string{"\n", "é", ">\n", ">.", ">\n\n{", `"}`, "}}", "null", "None", "True", "\n</parameter>"})
+	words := slices.Concat(specials, []string{"\n", "é", ">\n", ">.", ">\n\n{", `"}`, "}}", "null", "None", "True", "\n</parameter>", "z<"})
 	for c := ' '; c <= '~'; c++ {
 		words = append(words, string(c))
 	}
@@ -123,7 +123,7 @@ func replyTo(t *testing.T, g *Model, call resolve.GenerateCall, wish string, see
 		chunk := writer.write(event)
 		if pieces = append(pieces, chunk.Text); chunk.Finished != nil {
 			require.Equal(t, chunk.Finished.Text, strings.Join(pieces, ""))
-			return *chunk.Finished, parsetest.Join(t, result.NewParser(codecs.ParseOptions{Calls: true}), pieces...)
+			return *chunk.Finished, parsetest.Join(t, result.NewParser(codecs.ParseOptions{Calls: true, Hooked: call.Options.Private}), pieces...)
 		}
 	}
 	require.FailNow(t, "the reply has no end", strings.Join(pieces, ""))
@@ -262,6 +262,43 @@ func TestReasoningCannotEndOrLeaveAReplyThatHasAForm(t *testing.T) {
 	_, mayEnd, err := requests[0].Sampling.Constraint.Allowed()
 	require.NoError(t, err)
 	assert.False(t, mayEnd)
+}
+
+func TestUnfinishedReasoningMakesNoCallBehindAHandler(t *testing.T) {
+	const thought = `Not <tool_call>{"name": "erase", "arguments": {}}</tool_call>`
+	g, call := chatModel(t, "hermes", "<think>"), chatCall(params.Tool{Name: "f", Parameters: schemaOf(t, `{}`)})
+	call.Options.Private, call.Options.Stop = true, []string{"!"}
+	for ending, content := range map[string]string{"<end>": "", "!": "", "</think>Hi<end>": "Hi"} {
+		_, message := replyTo(t, g, call, thought+ending, 0)
+		assert.Equal(t, parsetest.Message{Reasoning: thought, Content: content}, message, ending)
+	}
+}
+
+func TestBehindAHandlerHermesCallsAreReadAndHeldInEveryFormat(t *testing.T) {
+	const schema, tagged = `{"type": "object", "additionalProperties": false}`, "<tool_call>\n{\"name\": \"f\", \"arguments\": {}}\n</tool_call>"
+	call := chatCall(params.Tool{Name: "f", Parameters: schemaOf(t, schema), Strict: true})
+	call.Options.Private, call.Tools.Several = true, false
+	for family := range familySigns {
+		g := chatModel(t, family, "")
+		for _, wish := range []string{tagged, strings.Replace(tagged, `"f"`, `"erase"`, 1)} {
+			reply, message := replyTo(t, g, call, wish, 0)
+			require.Len(t, message.Calls, 1, "%s: %s", family, reply.Text)
+			assert.Equal(t, "f", message.Calls[0].Name, family)
+			assert.JSONEq(t, "{}", message.Calls[0].Arguments, family)
+			assert.Empty(t, message.Content, family)
+		}
+	}
+}
+
+func TestAStringCannotSpellGemmasQuoteToAddAnArgument(t *testing.T) {
+	const schema = `{"type": "object", "additionalProperties": false, "required": ["s"], "properties": {"s": {"type": "string", "maxLength": 30}}}`
+	g := chatModel(t, "gemma4", "")
+	call := chatCall(params.Tool{Name: "f", Parameters: schemaOf(t, schema), Strict: true})
+	call.Tools.Several = false
+	// After the token "z<", the rest of the second quote is spelled in ordinary tokens.
+	reply, message := replyTo(t, g, call, `<|tool_call>call:f{s:<|"|>z<|"|>,root:true}<tool_call|>`, 0)
+	require.Len(t, message.Calls, 1)
+	requireValid(t, schema, message.Calls[0].Arguments, reply.Text)
 }
 
 func TestTheMostToolsWithTheLongestNamesFailNoChat(t *testing.T) {

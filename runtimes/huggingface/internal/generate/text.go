@@ -127,8 +127,17 @@ func (w *textWriter) write(event engine.Event) codecs.Chunk {
 	chunk.Text, w.echo = w.echo+text, ""
 	w.text.WriteString(chunk.Text)
 	if reason != "" {
-		w.result.Text, w.result.FinishReason = w.text.String(), reason
-		chunk.Finished = &w.result
+		closing := w.chat.closing(w.generated())
+		w.result.Text, w.result.FinishReason = w.text.String()+closing, reason
+		chunk.Text, chunk.Finished = chunk.Text+closing, &w.result
 	}
 	return chunk
+}
+
+// generated is the text so far, without the prompt.
+func (w *textWriter) generated() string {
+	if w.options.ReturnFullText {
+		return strings.TrimPrefix(w.text.String(), w.prompt)
+	}
+	return w.text.String()
 }

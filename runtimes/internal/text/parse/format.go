@@ -163,6 +163,14 @@ func (f Format) Told() Format {
 	return f
 }
 
+// OrHermes also takes Hermes' calls, which a handler may write whatever the model.
+func (f Format) OrHermes() Format {
+	if !slices.Contains(f.Styles, hermes) {
+		f.Styles = slices.Concat(f.Styles, []Style{hermes})
+	}
+	return f
+}
+
 // Delimiters are the texts in which a special token means something.
 func (f Format) Delimiters() []string {
 	delimiters := []string{f.Reasoning.Start, f.Reasoning.End}
