@@ -38,6 +38,7 @@ SCRIPT = {
         # Frameworks also get structured output by forcing a call, to a tool with one of these names.
         call("Forecast", *FORECAST),
         call("final_result", *FORECAST),
+        call("json_tool_call", *FORECAST),
     ],
     "Fill in": [call("Forecast", *FORECAST)],
 }
