@@ -104,18 +104,14 @@ func promptsOf(call resolve.GenerateCall) []string {
 	return append(convertAll(call.TokenIDs, func(ids []int32) string { return strings.Repeat("x", len(ids)) }), call.Texts...)
 }
 
-// Parse takes a text for content.
-func (s *server) Parse(piece string, _ bool) []codecs.Delta {
-	if s.deltas != nil {
-		return s.deltas
-	}
-	return []codecs.Delta{{Text: piece}}
-}
+func (s *server) Parse(string, bool) []codecs.Delta { return s.deltas }
 
 // Generate says each prompt again, as one token.
 func (s *server) Generate(_ context.Context, call resolve.GenerateCall, result *codecs.Result, emit func(codecs.Chunk) error) error {
 	s.call, result.Prompts = call, promptsOf(call)
-	result.NewParser = func(codecs.ParseOptions) codecs.Parser { return s }
+	if s.deltas != nil {
+		result.NewParser = func(codecs.ParseOptions) codecs.Parser { return s }
+	}
 	for _, text := range result.Prompts {
 		for range call.Options.NumReturnSequences {
 			token := codecs.Token{ID: 1, Text: text, Logprob: -1}

@@ -12,7 +12,8 @@ import (
 type Generator interface {
 	Pipeline
 	// Generate fills in result, which has its options and warnings already, with
-	// the call's NumReturnSequences generations for each prompt.
+	// the call's NumReturnSequences generations for each prompt. Unless it replaces
+	// the result's NewParser, a chat's whole reply is content.
 	// Unless emit is nil it gets every chunk as it is made, on the calling
 	// goroutine; its first error ends the call.
 	Generate(ctx context.Context, call GenerateCall, result *codecs.Result, emit func(codecs.Chunk) error) error
@@ -94,8 +95,15 @@ func (g *generation) resolve(req *codecs.Request, report *params.Report) (call G
 	if call.Options.Private = req.Hooked; err == nil && req.Original != nil {
 		err = hidePrompts(&call, req)
 	}
-	return call, &codecs.Result{Options: options, HasTools: len(call.Tools.Callable) > 0, Ignored: report.Ignored(), Warnings: report.Warnings()}, err
+	return call, &codecs.Result{
+		Options: options, HasTools: len(call.Tools.Callable) > 0, Ignored: report.Ignored(), Warnings: report.Warnings(),
+		NewParser: func(codecs.ParseOptions) codecs.Parser { return allContent{} },
+	}, err
 }
+
+type allContent struct{}
+
+func (allContent) Parse(piece string, _ bool) []codecs.Delta { return []codecs.Delta{{Text: piece}} }
 
 func (g *generation) resolvePrompts(call *GenerateCall, req *codecs.Request, requested params.Values, report *params.Report) error {
 	for _, p := range params.Chat {
