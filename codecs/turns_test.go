@@ -113,7 +113,7 @@ func TestWhatClaudeCodeSends(t *testing.T) {
 			"tools": [{"name": "Search", "input_schema": {}}, {"name": "Fetch", "input_schema": {}, "defer_loading": true}],
 			"messages": [{"role": "user", "content": "B"}, {"role": "system", "content": "C", "clear_at": "next_user_message"}`+more+`]}`)
 		require.Equal(t, http.StatusOK, reply.Code, reply.Body)
-		assert.Equal(t, `unknown parameter "metadata"`, reply.Header().Get("X-Warnings"))
+		assert.Equal(t, "system[0],metadata", reply.Header().Get("X-Ignored-Parameters"))
 	}
 	ask("")
 	assert.JSONEq(t, `[{"role": "system", "content": "A"}, {"role": "user", "content": "B"}, {"role": "system", "content": "C"}]`, jsontree.Text(s.call.Chat.Messages))
@@ -129,6 +129,34 @@ func TestWhatClaudeCodeSends(t *testing.T) {
 	ask(`, {"role": "system", "content": [{"type": "tool_removal", "tool": {"type": "tool_reference", "name": "Search"}},
 		{"type": "tool_addition", "tool": {"type": "tool_definition", "definition": {"name": "New", "input_schema": {}}}}]}`)
 	assert.Equal(t, []any{"New"}, s.toolNames())
+}
+
+func TestALaterDefinitionOfAToolReplacesTheEarlier(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	chat := s.accept(t, messagesPath, `{"tools": [{"name": "f", "description": "Old."}], "messages": [{"role": "user", "content": "Hi"},
+		{"role": "system", "content": [{"type": "tool_removal", "tool": {"type": "tool_reference", "name": "f"}},
+			{"type": "tool_addition", "tool": {"type": "tool_definition", "definition": {"name": "f", "description": "New."}}}]}]}`).Chat
+	assert.JSONEq(t, `[{"type": "function", "function": {"name": "f", "description": "New."}}]`, jsontree.Text(chat.Tools))
+}
+
+func TestInstructionsJoinedToTheBillingHeaderAreKept(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	const system = `"system": [{"type": "text", "text": "x-anthropic-billing-header: cc_version=2.1;\nBe brief."}]`
+	assert.Contains(t, jsontree.Text(s.accept(t, messagesPath, fmt.Sprintf(chatBodies[messagesPath], `"Hi"`, system)).Chat.Messages), "Be brief.")
+}
+
+func TestWhatAMessagesRequestCannotApplyIsReported(t *testing.T) {
+	reply := newServer(t, codecs.TaskTextGeneration, nil).post(messagesPath, `{"thinking": {"type": "enabled", "budget_tokens": 1024},
+		"messages": [{"role": "user", "content": "Hi"}, {"role": "system", "content": "", "output_config": {"effort": "low", "format": {}}}]}`)
+	require.Equal(t, http.StatusOK, reply.Code, reply.Body)
+	assert.Equal(t, "messages[1].output_config.format,thinking.budget_tokens", reply.Header().Get("X-Ignored-Parameters"))
+}
+
+func TestARuntimeNeedsNoParserToAnswerAChat(t *testing.T) {
+	s := newServer(t, codecs.TaskTextGeneration, nil)
+	for path, body := range chatBodies {
+		assert.Regexp(t, `"(content|text)":"Hi"`, s.post(path, fmt.Sprintf(body, `"Hello"`, `"seed": 1`)).Body.String(), path)
+	}
 }
 
 func TestAnthropicsThinkingIsOffUnlessAskedFor(t *testing.T) {
@@ -191,16 +219,17 @@ func TestWhatWouldChangeATurnIsRefusedByName(t *testing.T) {
 			`[]`: "input: must be",
 		},
 		messagesPath: {
-			`"thread": {"type": "create"}`:                                                  "thread: ",
-			`"mcp_servers": [{"name": "a"}]`:                                                "mcp_servers[0]: ",
-			`"context_management": {"edits": [{"type": "compact_20260112"}]}`:               "context_management.edits[0]: ",
-			`"tools": [{"type": "web_search_20250305", "name": "web_search"}]`:              "tools[0].type: ",
-			`"tool_choice": "auto"`:                                                         "tool_choice: must be an object",
-			`"tool_choice": {"type": "any"}`:                                                "tool_choice: ",
-			`"thinking": {"type": "between_tools"}`:                                         "thinking.type: ",
-			`"output_config": {"task_budget": {}}`:                                          "output_config.task_budget: ",
-			`"system": 1`:                                                                   "system: ",
-			`[{"type": "image"}]`:                                                           `messages[0].content[0]: a block of type \"image\"`,
+			`"thread": {"type": "create"}`:                                     "thread: ",
+			`"mcp_servers": [{"name": "a"}]`:                                   "mcp_servers[0]: ",
+			`"context_management": {"edits": [{"type": "compact_20260112"}]}`:  "context_management.edits[0]: ",
+			`"tools": [{"type": "web_search_20250305", "name": "web_search"}]`: "tools[0].type: ",
+			`"tool_choice": "auto"`:                                            "tool_choice: must be an object",
+			`"tool_choice": {"type": "any"}`:                                   "tool_choice: ",
+			`"thinking": {"type": "between_tools"}`:                            "thinking.type: ",
+			`"output_config": {"task_budget": {}}`:                             "output_config.task_budget: ",
+			`"output_config": {"format": {}}, "output_format": {}`:             "output_format: this is the older place",
+			`"system": 1`:         "system: ",
+			`[{"type": "image"}]`: `messages[0].content[0]: a block of type \"image\"`,
 			`[{"type": "tool_use", "id": "1", "name": "f"}]`:                                "in a message of the user",
 			`[{"type": "tool_result", "tool_use_id": "1", "content": [{"type": "image"}]}]`: "messages[0].content[0].content[0]: ",
 			`[]`: "messages[0].content: ",

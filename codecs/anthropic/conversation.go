@@ -8,9 +8,12 @@ import (
 	"github.com/ortserve/ortserve/v2/jsontree"
 )
 
-// billingHeader starts a block that Claude Code writes for Anthropic's accounts, and
+// isBillingHeader finds a block that Claude Code writes for Anthropic's accounts, and
 // not for a model. It comes first and varies, so no prompt could reuse another.
-const billingHeader = "x-anthropic-billing-header:"
+// A block with more lines is one to which a proxy has joined the instructions.
+func isBillingHeader(text string) bool {
+	return strings.HasPrefix(text, "x-anthropic-billing-header:") && !strings.Contains(strings.TrimSpace(text), "\n")
+}
 
 // conversation reads the system prompt and the messages.
 type conversation struct {
@@ -64,9 +67,11 @@ func (v *conversation) readMessage(message apicall.Node, isPast bool) {
 			content.Refuse("is required, as a string or a list of blocks")
 		}
 	case "system":
-		if effort := message.Get("output_config").Get("effort"); effort.Value != nil {
+		config := message.Get("output_config")
+		if effort := config.Get("effort"); effort.Value != nil {
 			v.effort = &effort
 		}
+		config.IgnoreOthers("effort")
 		if isPast && message.Get("clear_at").Value == "next_user_message" {
 			return
 		}
@@ -87,7 +92,9 @@ func (v *conversation) readContent(role string, content apicall.Node) {
 	for block := range content.Items() {
 		switch kind := block.Get("type").RequiredText(); {
 		case kind == "text":
-			if text := block.Get("text").RequiredText(); role != "system" || !strings.HasPrefix(text, billingHeader) {
+			if text := block.Get("text").RequiredText(); role == "system" && isBillingHeader(text) {
+				block.Ignore()
+			} else {
 				texts = append(texts, text)
 			}
 		case kind == "tool_result" && role == "user": // Results come before any text, as templates want them.

@@ -56,10 +56,13 @@ func readRequest(c *apicall.Call) (r request, err error) {
 		effort = *chat.effort
 	}
 	r.omitsThinking = readThinking(c, effort)
-	// The second is the first's older place.
-	for _, format := range []apicall.Node{c.Take("output_format"), config.Get("format")} {
-		readFormat(format, chat.isPrefilled)
+	format := config.Get("format")
+	if older := c.Take("output_format"); format.Value == nil {
+		format = older
+	} else if older.Value != nil {
+		older.Refuse("this is the older place of output_config.format; send one of them")
 	}
+	readFormat(format, chat.isPrefilled)
 	checkEdits(c.Take("context_management"))
 	for server := range c.Take("mcp_servers").Items() {
 		server.Refuse("this server calls no tools itself; list the MCP server's tools in tools, and call them from the client")
@@ -70,7 +73,7 @@ func readRequest(c *apicall.Call) (r request, err error) {
 
 func readThinking(c *apicall.Call, effort apicall.Node) (isOmitted bool) {
 	thinking := c.Take("thinking")
-	// budget_tokens is among the others. It is only a target to Anthropic too.
+	// budget_tokens is among the others. It cannot be refused, since "enabled" requires it.
 	thinking.IgnoreOthers("type", "display")
 	switch kind := thinking.Get("type"); {
 	case thinking.Value == nil && effort.Value == nil:

@@ -9,24 +9,25 @@ import (
 type toolbox struct {
 	member  apicall.Node
 	defined []tool
-	// isOffered has an entry for each that is defined.
-	isOffered map[string]bool
+	// places has each name's index in defined.
+	places map[string]int
 }
 
 type tool struct {
-	name     string
-	function jsontree.Object
+	name      string
+	function  jsontree.Object
+	isOffered bool
 }
 
 func readTools(tools apicall.Node) *toolbox {
-	b := &toolbox{member: tools, isOffered: map[string]bool{}}
+	b := &toolbox{member: tools, places: map[string]int{}}
 	for definition := range tools.Items() {
-		b.define(definition, !definition.Get("defer_loading").Flag())
+		b.add(readTool(definition, !definition.Get("defer_loading").Flag()))
 	}
 	return b
 }
 
-func (b *toolbox) define(definition apicall.Node, isOffered bool) {
+func readTool(definition apicall.Node, isOffered bool) tool {
 	if kind := definition.Get("type"); kind.Value != nil && kind.Value != "custom" {
 		kind.Refuse("%s is not supported, since this server has no tools of its own; describe a tool with a name and an input_schema", kind.Quoted())
 	}
@@ -37,33 +38,44 @@ func (b *toolbox) define(definition apicall.Node, isOffered bool) {
 	// Arguments always stream as they are written.
 	definition.IgnoreOthers("type", "name", "description", "input_schema", "input_examples", "strict", "defer_loading", "cache_control", "eager_input_streaming")
 	function := apicall.Function(name, description, definition.Get("input_schema").Object(), definition.Get("strict").Flag())
-	b.defined, b.isOffered[name] = append(b.defined, tool{name, function}), isOffered
+	return tool{name, function, isOffered}
 }
 
-// change follows a block that adds or removes a tool.
+func (b *toolbox) add(t tool) {
+	b.places[t.name] = len(b.defined)
+	b.defined = append(b.defined, t)
+}
+
+// change follows a block that adds or removes a tool. A later definition replaces an earlier one.
 func (b *toolbox) change(reference apicall.Node, isOffered bool) {
 	switch kind := reference.Get("type"); {
 	case kind.Value == "tool_reference":
 		b.setOffered(reference.Get("name"), isOffered)
 	case kind.Value == "tool_definition" && isOffered:
-		b.define(reference.Get("definition"), true)
+		t := readTool(reference.Get("definition"), true)
+		if i, isDefined := b.places[t.name]; isDefined {
+			b.defined[i] = t
+		} else {
+			b.add(t)
+		}
 	default:
 		kind.Refuse("%s is not supported; use tool_reference", kind.Quoted())
 	}
 }
 
 func (b *toolbox) setOffered(name apicall.Node, isOffered bool) {
-	if _, isDefined := b.isOffered[name.RequiredText()]; !isDefined {
+	if i, isDefined := b.places[name.RequiredText()]; isDefined {
+		b.defined[i].isOffered = isOffered
+	} else {
 		name.Refuse("%s is not in tools", name.Quoted())
 	}
-	b.isOffered[name.Text()] = isOffered
 }
 
 // offer sets the parameters.
 func (b *toolbox) offer(choice apicall.Node) {
 	var functions jsontree.Array
 	for _, t := range b.defined {
-		if b.isOffered[t.name] {
+		if t.isOffered {
 			functions = append(functions, t.function)
 		}
 	}
