@@ -80,16 +80,10 @@ func TestKeptPrefixesBelongToAKeyAndASalt(t *testing.T) {
 	}
 }
 
-func TestAGuessDoesNotMeetTheKeptPromptOfAHook(t *testing.T) {
-	const defaultSystem = `def preprocess(request):
-    if "messages" in request and request["messages"][0]["role"] != "system":
-        request["messages"].insert(0, {"role": "system", "content": "7|" * 60})
-    return request`
-	server := servertest.Start(t, "--threads=1", "--hook-timeout=1h", "m="+addModel(t, t.TempDir(), tinyModels+"llama",
-		"handler.star", defaultSystem, "chat_template.jinja", "{% for m in messages %}{{ m.content }}{% endfor %}"))
+// hitCounter's function waits for the model m to count a prompt, and tells how many of its tokens were reused.
+func hitCounter(t *testing.T, server *servertest.Server) func() float64 {
 	var sought, hits float64
-	hitsAfter := func(route, body string) float64 {
-		require.Equal(t, http.StatusOK, postTo(t, server, route, `{"model": "m", "max_tokens": 1, "add_special_tokens": false, `+body+"}").Status)
+	return func() float64 {
 		before, hitsBefore := sought, hits
 		server.WaitFor(t, "the prompt to be counted", func() bool {
 			metrics := server.Metrics(t)
@@ -97,6 +91,20 @@ func TestAGuessDoesNotMeetTheKeptPromptOfAHook(t *testing.T) {
 			return sought > before
 		})
 		return hits - hitsBefore
+	}
+}
+
+func TestAGuessDoesNotMeetTheKeptPromptOfAHook(t *testing.T) {
+	const defaultSystem = `def preprocess(request):
+    if "messages" in request and request["messages"][0]["role"] != "system":
+        request["messages"].insert(0, {"role": "system", "content": "7|" * 60})
+    return request`
+	server := servertest.Start(t, "--threads=1", "--hook-timeout=1h", "m="+addModel(t, t.TempDir(), tinyModels+"llama",
+		"handler.star", defaultSystem, "chat_template.jinja", "{% for m in messages %}{{ m.content }}{% endfor %}"))
+	newHits := hitCounter(t, server)
+	hitsAfter := func(route, body string) float64 {
+		require.Equal(t, http.StatusOK, postTo(t, server, route, `{"model": "m", "max_tokens": 1, "add_special_tokens": false, `+body+"}").Status)
+		return newHits()
 	}
 	const chat = `"messages": [{"role": "user", "content": "a"}]`
 	guess := jsonOf(t, strings.Repeat("7|", 20))
@@ -109,4 +117,20 @@ func TestAGuessDoesNotMeetTheKeptPromptOfAHook(t *testing.T) {
 		assert.Zero(t, hitsAfter(route, body+salt))
 		assert.Greater(t, hitsAfter("/v1/chat/completions", chat+salt), 64.0)
 	}
+}
+
+func TestAGuessDoesNotMeetTheKeptPromptOfAnEnsemblesStep(t *testing.T) {
+	dir := layOut(t, map[string]string{"chain/config.pbtxt": ensembleOf(
+		`input { name: "text_inputs" data_type: TYPE_STRING dims: -1 } output { name: "text" data_type: TYPE_STRING dims: -1 }`,
+		"m text_inputs=text_inputs -> generated_text=text")})
+	server := servertest.Start(t, "--threads=1", "m="+tinyModels+"llama", dir)
+	newHits := hitCounter(t, server)
+	hitsAfter := func(model string) float64 {
+		_, err := server.REST.Infer(t.Context(), textRequest(model, v2.Parameters{"max_new_tokens": int64(1)}, strings.Repeat("7|", 50)))
+		require.NoError(t, err)
+		return newHits()
+	}
+	hitsAfter("chain")
+	assert.Greater(t, hitsAfter("chain"), 64.0, "the step again")
+	assert.Zero(t, hitsAfter("m"), "a direct call")
 }
