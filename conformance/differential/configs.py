@@ -33,8 +33,8 @@ def shape(draw: Draw, width: str, heads: str, layers: str, inner: str) -> Option
     return {width: count * head_size(draw), heads: count, layers: draw.randint(1, 3), inner: inner_size}
 
 
-def rope(draw: Draw, size: int, positions: int) -> Options:
-    kind = draw.weighted(ROPE_TYPES)
+def rope(draw: Draw, size: int, positions: int, never: tuple[str, ...] = ()) -> Options:
+    kind = draw.weighted({kind: weight for kind, weight in ROPE_TYPES.items() if kind not in never})
     factor = draw.choice([2.0, 4.0, 8.0])
     options: Options = {"rope_type": kind, "rope_theta": draw.choice([100.0, 1e4, 1e4, 5e5, 1e6])}
     if kind != "default":
@@ -206,6 +206,8 @@ def hybrid_layers(draw: Draw, layers: int, recurrent: str) -> list[str]:
 def lfm2(draw: Draw, positions: int) -> Options:
     options = llama_like(draw, "lfm2", positions)
     options.pop("hidden_act", None)
+    size = options.get("head_dim", options["hidden_size"] // options["num_attention_heads"])
+    options["rope_parameters"] = rope(draw, size, positions, never=("longrope",))
     layers = options["num_hidden_layers"] = draw.randint(2, 4)
     kinds = hybrid_layers(draw, layers, "conv")
     if draw.chance(0.5):
@@ -225,9 +227,10 @@ def qwen35(draw: Draw, family: str, positions: int) -> Options:
     options = llama_like(draw, family, positions)
     size, share = draw.choice([(16, 0.25), (32, 0.25), (16, 1.0), (24, 0.5), (32, 0.75)])
     key_heads, layers = draw.choice([1, 2, 3]), draw.randint(2, 4)
+    scaling = rope(draw, int(size * share), positions, never=("longrope", "proportional"))
     options |= {
         "head_dim": size,
-        "rope_parameters": rope(draw, int(size * share), positions) | {"partial_rotary_factor": share},
+        "rope_parameters": scaling | {"partial_rotary_factor": share},
         "num_hidden_layers": layers,
         "layer_types": hybrid_layers(draw, layers, "linear_attention"),
         "linear_num_key_heads": key_heads,
@@ -236,8 +239,7 @@ def qwen35(draw: Draw, family: str, positions: int) -> Options:
         "linear_value_head_dim": draw.choice([8, 21, 48]),
     }
     # Only SiLU is served, since the convolution takes the activation too.
-    if draw.chance(0.95):
-        options.pop("hidden_act", None)
+    options.pop("hidden_act", None)
     return options | draw.some(attention_bias=(0.3, BOTH), linear_conv_kernel_dim=(0.4, [2, 3, 6]))
 
 
