@@ -18,6 +18,9 @@ type matrix struct {
 	round                 func(float32) float32
 	unpack                func() (*unpacked, error)
 	recent                *recentMatrices
+	// loaded is nil unless the matrix is among the recent ones, which guard both of these.
+	loaded *unpacked
+	loads  int
 }
 
 // unpacked is a matrix in memory, with every array row-major.
@@ -78,28 +81,31 @@ func (m *matrix) load() (*unpacked, error) {
 	return u, nil
 }
 
-// recentMatrices keeps a few unpacked, since a fused layer reads its parts in turns.
+// recentMatrices keeps a few unpacked, since a fused layer reads its parts in turns. It keeps
+// more once the same ones come back often, as where each row is fused from all of a layer's experts.
 type recentMatrices struct {
 	mutex sync.Mutex
-	kept  [4]struct {
-		of *matrix
-		*unpacked
-	}
-	next int
+	// kept goes from the oldest.
+	kept []*matrix
+	more int
 }
 
-func (r *recentMatrices) get(m *matrix) (*unpacked, error) {
+func (r *recentMatrices) get(m *matrix) (_ *unpacked, err error) {
+	// A conversion goes over a matrix fewer times than often.
+	const few, often = 4, 8
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	for _, entry := range r.kept {
-		if entry.of == m {
-			return entry.unpacked, nil
-		}
+	if m.loaded != nil {
+		return m.loaded, nil
 	}
-	u, err := m.load()
-	if err == nil {
-		r.kept[r.next].of, r.kept[r.next].unpacked = m, u
-		r.next = (r.next + 1) % len(r.kept)
+	if m.loaded, err = m.load(); err != nil {
+		return nil, err
 	}
-	return u, err
+	if m.loads++; m.loads > often {
+		r.more++
+	}
+	if r.kept = append(r.kept, m); len(r.kept) > few+r.more {
+		r.kept[0].loaded, r.kept = nil, r.kept[1:]
+	}
+	return m.loaded, nil
 }
