@@ -97,6 +97,7 @@ func TestStackedAdaptersJoinARunningBatchAndGivePEFTsTokens(t *testing.T) {
 		"llama": {"llama", "llama-default", "llama-patterns", "llama-one-layer"},
 		"gpt2":  {"gpt2"}, "phi3": {"phi3"}, "gemma3": {"gemma3"}, "qwen3": {"qwen3"},
 		"lfm2": {"lfm2"}, "qwen3_5_text": {"qwen3_5_text"}, "qwen3-moe": {"qwen3-moe"},
+		"qwen3_5-moe": {"qwen3_5-moe"}, "gemma4": {"gemma4"},
 	} {
 		t.Run(base, func(t *testing.T) {
 			c, members := newCrowd(t, base), []tuned{readTuned(t, "tiny/"+base)}
