@@ -1,11 +1,15 @@
 package huggingface
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 )
 
 // A reference that came out the same without a part of a recurrent layer would prove nothing.
@@ -18,6 +22,19 @@ func TestTheReferencesDependOnEachRecurrentPart(t *testing.T) {
 			assert.Greater(t, worstError(t, tiny(name).scaled(t, weight, 0), "fp32"), float32(100*tolerance), "%s without %s", name, weight)
 		}
 	}
+}
+
+func TestTheCPUsRotaryTablesHaveOnlyThePairsThatTurn(t *testing.T) {
+	bytes := func(positions int) int64 {
+		s := newSubject(t, tiny("qwen3_5_text").edited(t, map[string]any{"max_position_embeddings": positions}))
+		target, err := s.chooseTarget("fp32", false)
+		require.NoError(t, err)
+		data, err := os.Stat(filepath.Join(s.build(target), graph.DataFile))
+		require.NoError(t, err)
+		return data.Size()
+	}
+	const tables, pairs, floatBytes = 2, 4, 4
+	assert.EqualValues(t, 1024*tables*pairs*floatBytes, bytes(2048)-bytes(1024))
 }
 
 func TestARecurrentFamilysKeysAreAppliedOrRefused(t *testing.T) {

@@ -184,6 +184,13 @@ func (r rotary) encoderTables(g *graph.Encoder) func() (cos, sin graph.Value) {
 }
 
 func (r rotary) tablesOf(b *graph.Builder, pairs int) func() (cos, sin graph.Value) {
+	// Our attention needs no columns for the pairs that do not turn. LongRoPE is applied outside it.
+	if b.Kernels && r.short == nil {
+		pairs = len(r.frequencies)
+		for pairs > 1 && r.frequencies[pairs-1] == 0 && r.amplitude == 1 {
+			pairs--
+		}
+	}
 	return sync.OnceValues(func() (cos, sin graph.Value) {
 		return b.Constant(r.table(math.Cos, pairs)), b.Constant(r.table(math.Sin, pairs))
 	})

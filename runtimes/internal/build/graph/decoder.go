@@ -127,7 +127,8 @@ type Attention struct {
 	Scale float64
 	// Window is how many tokens each one sees, itself included; 0 is all.
 	Window int
-	// Cos and Sin are the rotary tables, [positions, head size / 2], if any.
+	// Cos and Sin are the rotary tables, [positions, head size / 2], if any. Our operators
+	// take narrower ones too, and leave the further pairs as they are.
 	Cos, Sin Value
 	// Bias is added to the scores, if given. Only an encoder-decoder may have one.
 	Bias Value

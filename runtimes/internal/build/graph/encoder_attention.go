@@ -16,7 +16,7 @@ type SequenceAttention struct {
 	Heads, Width      int
 	// KVHeads, unless 0, is how many heads the keys and values have.
 	KVHeads int
-	// Cos and Sin are the rotary tables, [positions, half a head], if any. The first position must be 0.
+	// Cos and Sin are the rotary tables, as in [Attention], if any. The first position must be 0.
 	Cos, Sin Value
 	// Scale, if 0, is one over the root of the head size.
 	Scale float64

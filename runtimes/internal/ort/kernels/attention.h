@@ -44,13 +44,14 @@ static inline size_t page_offset(const memory *m, uint32_t position) {
   return ((size_t)m->blocks[position / size] * size + position % size / page_keys * page_keys) * m->pitch;
 }
 
-// rotation is the rotary tables or a token's row of them, or null.
+// rotation is the rotary tables or a token's row of them, or null. Only a head's first pairs turn.
 typedef struct {
   const float *cos, *sin;
+  size_t pairs;
 } rotation;
 
-static inline rotation rotation_at(rotation tables, size_t position, size_t head_size) {
-  return tables.cos ? (rotation){tables.cos + position * (head_size / 2), tables.sin + position * (head_size / 2)} : tables;
+static inline rotation rotation_at(rotation tables, size_t position) {
+  return tables.cos ? (rotation){tables.cos + position * tables.pairs, tables.sin + position * tables.pairs, tables.pairs} : tables;
 }
 
 // new_tokens is rows of one head's keys and values, for the positions from first on.

@@ -15,17 +15,16 @@ static const float most_level = 32700;
 
 ONCE void rotate(const float *x, rotation by, size_t size, float scale, float *y) {
   size_t i = 0;
-  if (!by.cos) {
+  if (2 * by.pairs < size) {
     for (; i + LANES <= size; i += LANES) AT(y + i) = AT(x + i) * scale;
     for (; i < size; i++) y[i] = x[i] * scale;
-    return;
   }
   const size_t half = size / 2;
-  for (; i + LANES <= half; i += LANES) {
+  for (i = 0; i + LANES <= by.pairs; i += LANES) {
     const floats low = AT(x + i), high = AT(x + half + i), cos = AT(by.cos + i), sin = AT(by.sin + i);
     AT(y + i) = (low * cos - high * sin) * scale, AT(y + half + i) = (high * cos + low * sin) * scale;
   }
-  for (; i < half; i++) {
+  for (; i < by.pairs; i++) {
     y[i] = (x[i] * by.cos[i] - x[half + i] * by.sin[i]) * scale;
     y[half + i] = (x[half + i] * by.cos[i] + x[i] * by.sin[i]) * scale;
   }
@@ -83,7 +82,7 @@ LOOP void store_token(const memory *m, size_t position, const float *key, const 
 LOOP void store_tokens(const memory *m, const new_tokens *t, size_t first, size_t end) {
   for (size_t position = greatest(first, t->first); position < end; position++) {
     const size_t from = (position - t->first) * t->pitch;
-    store_token(m, position, t->keys + from, t->values + from, rotation_at(t->tables, position, m->head_size));
+    store_token(m, position, t->keys + from, t->values + from, rotation_at(t->tables, position));
   }
 }
 

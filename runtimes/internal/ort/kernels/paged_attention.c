@@ -100,7 +100,7 @@ static void attend_to_portion(void *job, size_t task) {
     const size_t head = p.head * s->group + member, end = end_seen(s, p.row, token);
     queries[i] = (query){
         .vector = s->queries + (p.row->token + token) * s->query_pitch + head * s->cache.head_size,
-        .rotation = rotation_at(s->rotary, end - 1, s->cache.head_size),
+        .rotation = rotation_at(s->rotary, end - 1),
         .bias = s->bias ? s->bias + head * s->distances : NULL, .first = first_seen(s, end), .end = end,
         .result = result_of(s, p.row, token, head),
     };
@@ -191,7 +191,8 @@ static const char *paged_attention(call *c) {
     s.keys = s.queries + width, s.values = s.keys + kv_width, s.key_pitch = s.query_pitch;
   }
   REQUIRE(sin->elements == cos->elements);
-  REQUIRE(!cos->rank || (cos->rank == 2 && cos->elements > 0 && 2 * (size_t)cos->shape[1] == s.cache.head_size));
+  REQUIRE(!cos->rank || (cos->rank == 2 && cos->elements > 0 && s.cache.head_size % 2 == 0 && 2 * (size_t)cos->shape[1] <= s.cache.head_size));
+  s.rotary.pairs = cos->rank ? cos->shape[1] : 0;
   REQUIRE(!bias->rank || (bias->rank == 2 && bias->shape[0] == c->with.heads && bias->shape[1] > 0));
   s.distances = bias->rank ? bias->shape[1] : 0;
   REQUIRE(s.cache.rows > 0 && s.cache.rows <= most_rows && starts->elements == s.cache.rows + 1 && pasts->elements == s.cache.rows);

@@ -20,8 +20,8 @@ func (l *pagedLayer) rotated(vector []float32, head, position int) []float64 {
 	for i := range y {
 		y[i] = float64(x[i])
 	}
-	for i := 0; l.rotary && i < half; i++ {
-		cos, sin := float64(l.cos[position*half+i]), float64(l.sin[position*half+i])
+	for i, pairs := 0, half-l.still; l.rotary && i < pairs; i++ {
+		cos, sin := float64(l.cos[position*pairs+i]), float64(l.sin[position*pairs+i])
 		y[i], y[half+i] = y[i]*cos-y[half+i]*sin, y[half+i]*cos+y[i]*sin
 	}
 	return y
@@ -97,6 +97,7 @@ var pagedShapes = []pagedShape{
 	{kvHeads: 1, group: 1, headSize: 24, window: 1},
 	{kvHeads: 2, group: 2, headSize: 80, rotary: true, window: 140, blockSize: 256},
 	{kvHeads: 1, group: 7, headSize: 10, rotary: true, window: 33},
+	{kvHeads: 1, group: 2, headSize: 72, rotary: true, still: 17},
 	{kvHeads: 1, group: 50, headSize: 5},
 }
 
@@ -272,7 +273,7 @@ func TestMalformedPagedNodesFailTheRun(t *testing.T) {
 		{paged(nil, inputs{7: table(1, 2)}), "block < cache->blocks"},
 		{paged(nil, inputs{7: table(-1, 0)}), "block >= 0"},
 		{paged(nil, inputs{8: zeros(33, 4)}), "sin->elements"},
-		{paged(nil, inputs{8: zeros(33, 2), 9: zeros(33, 2)}), "cos->shape[1]"},
+		{paged(nil, inputs{8: zeros(33, 5), 9: zeros(33, 5)}), "cos->shape[1]"},
 		{paged(nil, inputs{8: zeros(32, 4), 9: zeros(32, 4)}), "row->end <= positions"},
 		{paged(nil, inputs{10: zeros(1, 4)}), "bias->shape[0]"},
 		{paged(nil, inputs{10: zeros(2, 0)}), "bias->shape[1] > 0"},

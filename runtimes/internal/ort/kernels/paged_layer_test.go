@@ -19,6 +19,8 @@ import (
 type pagedShape struct {
 	kvHeads, group, headSize, window, distances, blockSize int
 	packed, rotary, source, narrow                         bool
+	// still counts the last pairs of a head, which the rotary tables leave out.
+	still int
 }
 
 func (s pagedShape) width() int   { return s.kvHeads * s.group * s.headSize }
@@ -93,12 +95,12 @@ func newPagedLayer(t testing.TB, shape pagedShape, blocks, threads int) *pagedLa
 	for _, block := range newRandom().Perm(blocks) {
 		l.freeBlocks = append(l.freeBlocks, int32(block))
 	}
-	if half, positions := l.headSize/2, min(4096, blocks*l.blockSize); l.rotary {
-		for range positions * half {
+	if pairs, positions := l.headSize/2-l.still, min(4096, blocks*l.blockSize); l.rotary {
+		for range positions * pairs {
 			sin, cos := math.Sincos(2 * math.Pi * r.Float64())
 			l.cos, l.sin = append(l.cos, float32(cos)), append(l.sin, float32(sin))
 		}
-		l.tables[0], l.tables[1] = regionOf(l, l.cos, positions, half), regionOf(l, l.sin, positions, half)
+		l.tables[0], l.tables[1] = regionOf(l, l.cos, positions, pairs), regionOf(l, l.sin, positions, pairs)
 	}
 	if l.distances > 0 {
 		l.bias = newRandom().floats(l.kvHeads*l.group*l.distances, 2)

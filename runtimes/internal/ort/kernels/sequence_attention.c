@@ -92,7 +92,7 @@ static void attend_in_sequence(void *job, size_t task) {
   for (size_t i = 0, token = p->first / a->group, member = p->first % a->group; i < count; i++) {
     const size_t head = kv_head * a->group + member, row = p->row + token;
     queries[i] = (query){
-        .vector = a->queries + row * a->query_pitch + head * size, .rotation = rotation_at(a->rotary, token, size),
+        .vector = a->queries + row * a->query_pitch + head * size, .rotation = rotation_at(a->rotary, token),
         .bias = scores ? scores + i * scores_pitch : a->bias ? a->bias + (head * a->bias_side + token) * a->bias_side : NULL,
         .first = first_seen(a, token), .end = end_seen(a, token, length), .result = a->results + (row * a->kv_heads * a->group + head) * size,
     };
@@ -132,7 +132,7 @@ static const char *attend_in_batch(call *c, batch *a, const int32_t *length_of, 
 // With a window, a token sees only those that are fewer than so many places away.
 // A bias is [heads, side, side], of which each sequence takes the first rows and columns.
 // In its place there may be the three inputs of relative_scores.h.
-// The rotary tables come last, as [positions, half a head].
+// The rotary tables come last, as [positions, at most half a head].
 static const char *sequence_attention(call *c) {
   const tensor *queries = &c->inputs[0], *keys = &c->inputs[1], *values = &c->inputs[2], *lengths = &c->inputs[3],
                *bias = &c->inputs[4], *cos = &c->inputs[8], *sin = &c->inputs[9];
@@ -153,7 +153,8 @@ static const char *sequence_attention(call *c) {
   CHECK(open_relative_tables(&c->inputs[5], heads, size, &a.relative));
   REQUIRE(!bias->rank || !a.relative.buckets);
   REQUIRE(!a.relative.buckets || (a.group == 1 && !cos->rank));
-  REQUIRE(sin->elements == cos->elements && (!cos->rank || (cos->rank == 2 && 2 * (size_t)cos->shape[1] == size)));
+  REQUIRE(sin->elements == cos->elements && (!cos->rank || (cos->rank == 2 && size % 2 == 0 && 2 * (size_t)cos->shape[1] <= size)));
+  a.rotary.pairs = cos->rank ? cos->shape[1] : 0;
   const size_t longest = bias->rank ? a.bias_side : a.relative.buckets ? a.relative.reach + 1 : INT32_MAX;
   size_t total = 0;
   for (size_t i = 0; i < sequences; i++) {

@@ -134,7 +134,7 @@ func TestMalformedEncoderNodesFailTheRun(t *testing.T) {
 			{node{"Mean", nil, []v2.Tensor{x, indices(2, 2), zeros(2, 1, 2)}}, "total =="},
 			{node{"Mean", nil, []v2.Tensor{x, indices(1, 2), zeros(1, 1, 2)}}, "lengths->elements"},
 			{rotation(zeros(2, 2), zeros(2, 2)), "<= cos->shape[0]"},
-			{rotation(zeros(3, 3), zeros(3, 3)), "cos->shape[1] == size"},
+			{rotation(zeros(3, 3), zeros(3, 3)), "cos->shape[1] <= size"},
 			{rotation(zeros(3, 2), none), "sin->elements"},
 			{joined(10), "width <= pitch"},
 			{joined(8), "kv_width > 0"},
