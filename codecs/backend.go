@@ -81,6 +81,11 @@ type TextInfo struct {
 	// MaxConcurrent is how many sequences may run or wait.
 	MaxConcurrent int
 	Predictions   PredictionForm
+	// Chats says that it has a chat template. MaskToken is what [TaskFillMask] fills.
+	Chats     bool
+	MaskToken string
+	// Defaults are the numbers and switches that the model's files and settings set. Do not change it.
+	Defaults v2.Parameters
 }
 
 // TokenSpan is a token and the bytes of the text that it covers. A token that

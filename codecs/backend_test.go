@@ -30,9 +30,10 @@ type server struct {
 
 	// deltas, unless nil, are what any reply parses to.
 	deltas []codecs.Delta
-	// call and encoded are the last that reached the model.
-	call    resolve.GenerateCall
-	encoded resolve.EncodeCall
+	// call, encoded and perceived are the last that reached the model.
+	call      resolve.GenerateCall
+	encoded   resolve.EncodeCall
+	perceived resolve.MediaCall
 }
 
 func newServer(t require.TestingT, task string, settings v2.Parameters) *server {
@@ -40,6 +41,9 @@ func newServer(t require.TestingT, task string, settings v2.Parameters) *server 
 	var err error
 	if config := (resolve.Config{Task: task, VocabSize: 100, Settings: settings}); codecs.Generates(task) {
 		s.TextModel, err = resolve.Generation(s, config)
+	} else if codecs.ReadsImages(task) {
+		config.ReadsText = task == codecs.TaskImageFeatureExtraction
+		s.TextModel, err = resolve.Perception(s, config)
 	} else {
 		s.TextModel, err = resolve.Encoding(s, config)
 	}

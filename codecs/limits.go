@@ -12,6 +12,8 @@ type Limits struct {
 	MaxStopStrings int
 	// MaxBeams caps num_beams (--max-beams).
 	MaxBeams int
+	// MaxImagePixels caps an image's width times its height (--max-image-pixels).
+	MaxImagePixels int
 }
 
 // WithDefaults fills the zero fields.
@@ -21,5 +23,6 @@ func (l Limits) WithDefaults() Limits {
 		MaxReturnSequences: cmp.Or(l.MaxReturnSequences, 16),
 		MaxStopStrings:     cmp.Or(l.MaxStopStrings, 16),
 		MaxBeams:           cmp.Or(l.MaxBeams, 16),
+		MaxImagePixels:     cmp.Or(l.MaxImagePixels, 64_000_000),
 	}
 }

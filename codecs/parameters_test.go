@@ -405,6 +405,9 @@ func TestParameterDocs(t *testing.T) {
 			checkDocs(t, task, own)
 		}
 	}
+	for _, task := range mediaTasks {
+		checkDocs(t, task, slices.DeleteFunc(slices.Concat(params.Media, params.Encoder), func(p params.Parameter) bool { return !slices.Contains(p.Tasks, task) }))
+	}
 	checkDocs(t, "truncation", slices.DeleteFunc(slices.Clone(params.Encoder), func(p params.Parameter) bool { return !truncates(p) }))
 }
 
@@ -445,5 +448,5 @@ func TestTheTableHasEveryTaskAndNoOther(t *testing.T) {
 			named[task] = true
 		}
 	}
-	assert.ElementsMatch(t, append(codecs.GenerativeTasks(), encoderTasks...), slices.Collect(maps.Keys(named)))
+	assert.ElementsMatch(t, slices.Concat(codecs.GenerativeTasks(), encoderTasks, mediaTasks), slices.Collect(maps.Keys(named)))
 }

@@ -68,7 +68,7 @@ type Argument struct {
 	Place string
 }
 
-// Part is one input: a [Text], [TokenIDs], a [Pair] or [JSON].
+// Part is one input: a [Text], [TokenIDs], a [Pair], a [File] or [JSON].
 type Part interface{ isPart() }
 
 // Text is a prompt, or a text for an encoder.

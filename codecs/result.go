@@ -30,7 +30,7 @@ type Result struct {
 	Output []any
 	// Readings has one for each text or pair that an encoder read.
 	Readings []Reading
-	// Embeddings has one for each input of [TaskSentenceEmbeddings].
+	// Embeddings has one for each input of [TaskSentenceEmbeddings] or [TaskImageFeatureExtraction].
 	Embeddings [][]float32
 	// Heads has one for each input, if the request wants them.
 	Heads []Head

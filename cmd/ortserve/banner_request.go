@@ -52,6 +52,8 @@ func sampleBody(model runtimes.Info) (body string, ok bool) {
 	case model.Task == codecs.TaskFillMask:
 		// Its text needs the mask token, which only the tokenizer knows.
 		return "", false
+	case codecs.ReadsImages(model.Task):
+		return "", false
 	case model.Task == codecs.TaskZeroShotClassification:
 		request.Parameters = v2.Parameters{"candidate_labels": []string{"history", "sport"}}
 	case generatesText(model.Outputs):

@@ -25,7 +25,11 @@ func encode(w http.ResponseWriter, r *http.Request, model codecs.TextModel, body
 	if err != nil {
 		return err
 	}
-	lone := req.Lone
+	return answer(w, r, model, req, to)
+}
+
+func answer(w http.ResponseWriter, r *http.Request, model codecs.TextModel, req *codecs.Request, to audience) error {
+	task, lone := model.TextInfo().Task, req.Lone
 	if task == codecs.TaskTextClassification && to == forClient {
 		req.Lone, req.Defaults["top_k"] = false, int64(-1)
 	}

@@ -61,16 +61,21 @@ func failure(err error) (status int, body any) {
 
 func (s *server) predict(to audience) route.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		value, text, err := s.api.ReadJSON(r)
-		if err != nil {
-			return err
-		}
 		model, release, err := s.backend.Acquire(r.Context(), route.ModelName(r), nil)
 		if err != nil {
 			return err
 		}
 		defer release()
 		info := model.TextInfo()
+		if file, err := readFile(r, info.Task); err != nil {
+			return err
+		} else if file != nil {
+			return perceive(w, r, model, file, to)
+		}
+		value, text, err := s.api.ReadJSON(r)
+		if err != nil {
+			return err
+		}
 		if info.Task == codecs.TaskCustom {
 			return custom(w, r, model, value, text)
 		}

@@ -40,7 +40,7 @@ func embed(c *call) error {
 		return err
 	}
 	// OpenAI's vectors have unit length, so its users take a dot product for the cosine.
-	c.Request.Defaults = v2.Parameters{"normalize": true}
+	c.Request.Defaults = v2.Parameters{"normalize": true, "pool": true}
 	result, err := c.Model.Respond(c.Ctx, &c.Request, nil)
 	if err != nil {
 		return err

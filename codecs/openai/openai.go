@@ -25,7 +25,8 @@ func Routes(backend codecs.Backend, options codecs.RouteOptions) (routes []rest.
 			api.Routes(http.MethodPost, prefix+"/chat/completions", s.post(codecs.GenerativeTasks(), completeChat, append(apicall.TemplateMembers, "response_format")...)),
 			api.Routes(http.MethodPost, prefix+"/responses", turns.Post(codecs.GenerativeTasks(), responses.Creator(problemOf), responses.Trees...)),
 			api.Routes(http.MethodPost, prefix+"/responses/input_tokens", turns.Post(codecs.GenerativeTasks(), responses.Count, responses.Trees...)),
-			api.Routes(http.MethodPost, prefix+"/embeddings", s.post([]string{codecs.TaskSentenceEmbeddings}, embed)),
+			api.Routes(http.MethodPost, prefix+"/embeddings", s.post([]string{codecs.TaskSentenceEmbeddings, codecs.TaskImageFeatureExtraction}, embed)),
+			api.Routes(http.MethodGet, prefix+"/parameters", s.listParameters),
 			api.Routes(http.MethodGet, prefix+"/models", s.listModels),
 			api.Routes(http.MethodGet, prefix+"/models/{id:.+}", s.showModel),
 		)

@@ -5,6 +5,7 @@ routes:
   POST /v1/rerank: &rerank {summary: "Rank documents for a query, as Cohere, Jina and vLLM do", request: RerankRequest, reply: Ranking, error: OpenAIError}
   POST /v2/rerank: *rerank
   POST /detokenize: {summary: Spell out token ids, request: DetokenizeRequest, reply: Detokenized, error: OpenAIError}
+  GET /v1/parameters: {summary: "List the parameters of a model's task, with its defaults", reply: ParameterList, error: OpenAIError}
   GET /v1/models: {summary: List the models, reply: OpenAIModels, error: OpenAIError}
   GET /v1/models/{id:.+}: {summary: "Describe a model, and check that it is ready", reply: OpenAIModel, error: OpenAIError}
   POST /v1/load_lora_adapter: {summary: Load a LoRA adapter, request: AdapterRequest, text: true, error: OpenAIError}
@@ -12,6 +13,19 @@ routes:
 
 schemas:
   ModelName: {type: string, description: "A served name, NAME@VERSION, or the Hub id or path that a model came from."}
+  ParameterList:
+    type: object
+    required: [object, data, chat]
+    properties:
+      object: {const: list}
+      data:
+        type: array
+        items:
+          type: object
+          required: [name, description, schema]
+          properties: {name: {type: string}, description: {type: string}, schema: {type: object, additionalProperties: true}, default: {}}
+      chat: {type: boolean, description: Whether the model has a chat template.}
+      mask_token: {type: string}
   OpenAIError:
     type: object
     required: [error]

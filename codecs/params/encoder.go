@@ -80,7 +80,7 @@ var Encoder = []Parameter{
 	},
 	{
 		Name: "function_to_apply",
-		kind: choiceKind("softmax", "sigmoid", "none"), Tasks: scoring,
+		kind: choiceKind("softmax", "sigmoid", "none"), Tasks: slices.Concat(scoring, labellingImages),
 		Description: "Turns logits into scores. Unset, the model's config.json decides.",
 	},
 	{

@@ -31,6 +31,9 @@ func InputsOf(task string) Inputs {
 	case codecs.TaskTextClassification:
 		return Inputs{Main: "text_inputs", Partner: "text_pair"}
 	default:
+		if codecs.ReadsImages(task) {
+			return Inputs{Main: "inputs"}
+		}
 		return Inputs{Main: "text_inputs", Positional: task == codecs.TaskZeroShotClassification}
 	}
 }
@@ -60,6 +63,8 @@ func (t Inputs) Value(part codecs.Part) any {
 	switch v := part.(type) {
 	case codecs.Text:
 		return string(v)
+	case codecs.File:
+		return DataURI(v)
 	case codecs.JSON:
 		return v.Value
 	case codecs.Pair:
@@ -182,11 +187,15 @@ func (t Inputs) Zip(main, partner any) ([]codecs.Pair, error) {
 
 // CheckTextCount refuses no texts, and too many.
 func (s *Scope) CheckTextCount(count int, place codecs.Field) error {
+	noun := "texts"
+	if codecs.ReadsImages(s.task) {
+		noun = "files"
+	}
 	if count == 0 {
-		return codecs.Invalid("%s has no texts: send at least one", place)
+		return codecs.Invalid("%s has no %s: send at least one", place, noun)
 	}
 	if count > s.Limits.MaxTexts {
-		return codecs.Invalid("%s has %d texts, which exceeds the limit of %d (--max-texts)", place, count, s.Limits.MaxTexts)
+		return codecs.Invalid("%s has %d %s, which exceeds the limit of %d (--max-texts)", place, count, noun, s.Limits.MaxTexts)
 	}
 	return nil
 }

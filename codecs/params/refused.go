@@ -22,7 +22,7 @@ type Refusal struct {
 var (
 	encoding   = slices.Concat(truncating, answering)
 	extracting = []string{"feature-extraction"}
-	anyTask    = slices.Concat(generative, encoding)
+	anyTask    = slices.Concat(generative, encoding, perceiving)
 )
 
 const leaveOut = "leave it out"

@@ -3,6 +3,7 @@ package params
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -31,6 +32,29 @@ func Schemas() map[string]any {
 		}
 	}
 	return schemas
+}
+
+// Description is one parameter, for a client that makes a form of it.
+type Description struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Schema      object `json:"schema"`
+	Default     any    `json:"default,omitempty"`
+}
+
+// Describe lists a task's parameters. defaults replace the built-in ones.
+func Describe(task string, defaults map[string]any) []Description {
+	described := []Description{}
+	for _, p := range Table {
+		if slices.Contains(p.Tasks, task) {
+			value, isSet := defaults[p.Name]
+			if !isSet {
+				value = p.Builtin
+			}
+			described = append(described, Description{p.Name, p.Description, p.kind.schema(p.schemaBounds()), value})
+		}
+	}
+	return described
 }
 
 var schemaKeywords = map[string]string{"gt": "exclusiveMinimum", "gte": "minimum", "lte": "maximum"}

@@ -56,7 +56,7 @@ var (
 )
 
 // Table has every parameter. One name may have a row for each task.
-var Table = slices.Concat(Generation, Constraints, Chat, Encoder)
+var Table = slices.Concat(Generation, Constraints, Chat, Encoder, Media)
 
 // Spellings are all the keys that set p, its name first.
 func (p *Parameter) Spellings() []string {

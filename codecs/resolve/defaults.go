@@ -38,7 +38,7 @@ func Generation(g Generator, config Config) (codecs.TextModel, error) {
 		}
 		return nil, fmt.Errorf("parameters.extra.generation: %w", err)
 	}
-	return &generation{g, resolver{config, s, settings}, modelDefaults}, nil
+	return &generation{g, resolver{config, s, settings, shownOf(overlay(modelDefaults, settings))}, modelDefaults}, nil
 }
 
 func badModelDefaults(err error) error {

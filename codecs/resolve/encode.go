@@ -2,7 +2,6 @@ package resolve
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -44,12 +43,11 @@ type encoding struct {
 // Encoding makes a model of e, which it does not call yet. It fails on an unknown
 // key or a bad value in config.Settings.
 func Encoding(e Encoder, config Config) (codecs.TextModel, error) {
-	s := params.NewScope(config.Task, config.Limits, 0)
-	settings, err := s.DecodeSettings(config.Settings)
+	r, err := newResolver(config)
 	if err != nil {
-		return nil, fmt.Errorf("parameters.extra.defaults: %w", err)
+		return nil, err
 	}
-	return &encoding{e, resolver{config, s, settings}}, nil
+	return &encoding{e, r}, nil
 }
 
 func (e *encoding) Respond(ctx context.Context, req *codecs.Request, _ func(*codecs.Result, codecs.Chunk) error) (*codecs.Result, error) {

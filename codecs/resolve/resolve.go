@@ -2,13 +2,14 @@
 // applies the defaults, and makes one typed call on a model's pipeline.
 //
 // To write a runtime for text, implement [Generator] or [Encoder], and make a
-// [codecs.TextModel] of it with [Generation] or [Encoding].
+// [codecs.TextModel] of it with [Generation] or [Encoding]. [Perception] is for images.
 package resolve
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/ortserve/ortserve/codecs"
@@ -31,6 +32,8 @@ type Config struct {
 	// Strict refuses a request that has an unknown parameter.
 	Strict bool
 	Limits codecs.Limits
+	// ReadsText says that a model of images takes texts too. Then only a data URI is a file.
+	ReadsText bool
 
 	// The rest is only for a model that generates. ModelDefaults is generation_config.json.
 	ModelDefaults v2.Parameters
@@ -46,6 +49,32 @@ type resolver struct {
 	Config
 	scope    *params.Scope
 	settings params.Values
+	shown    v2.Parameters
+}
+
+// Defaults are the model's [codecs.TextInfo.Defaults].
+func (r *resolver) Defaults() v2.Parameters { return r.shown }
+
+// shownOf leaves out texts, such as a prompt, which an operator may not want read.
+func shownOf(defaults params.Values) v2.Parameters {
+	shown := v2.Parameters{}
+	for name, value := range defaults {
+		switch value.(type) {
+		case bool, int, float64:
+			shown[name] = value
+		}
+	}
+	return shown
+}
+
+// newResolver is for a task that has no defaults in the model's files.
+func newResolver(config Config) (resolver, error) {
+	s := params.NewScope(config.Task, config.Limits, 0)
+	settings, err := s.DecodeSettings(config.Settings)
+	if err != nil {
+		return resolver{}, fmt.Errorf("parameters.extra.defaults: %w", err)
+	}
+	return resolver{config, s, settings, shownOf(settings)}, nil
 }
 
 // decode validates a request's parameters and its API's defaults. It refuses the

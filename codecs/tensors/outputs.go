@@ -43,6 +43,9 @@ var taskOutputs = map[string][]output{
 		pipelineOutput, vectorOf("answer", v2.Bytes), vectorOf("score", v2.FP32),
 		vectorOf("start", v2.Int64), vectorOf("end", v2.Int64), vectorOf("text_index", v2.Int64), promptTokensOutput, truncatedOutput,
 	},
+	codecs.TaskImageClassification:         imageLabelOutputs,
+	codecs.TaskZeroShotImageClassification: imageLabelOutputs,
+	codecs.TaskImageFeatureExtraction:      {pipelineOutput, {name: "embedding", datatype: v2.FP32, shape: []int64{-1, vectorWidth}}},
 	codecs.TaskFillMask: {
 		pipelineOutput, matrixOf("token_str", v2.Bytes), matrixOf("token", v2.Int64), matrixOf("score", v2.FP32),
 		vectorOf("text_index", v2.Int64), promptTokensOutput, truncatedOutput,
@@ -55,6 +58,8 @@ var generationOutputs = []output{
 }
 
 var labelOutputs = []output{pipelineOutput, matrixOf("label", v2.Bytes), matrixOf("score", v2.FP32), promptTokensOutput, truncatedOutput}
+
+var imageLabelOutputs = []output{pipelineOutput, matrixOf("label", v2.Bytes), matrixOf("score", v2.FP32)}
 
 // pipelineOutput is what MLServer's runtime makes of the pipeline's result.
 var pipelineOutput = output{name: "output", datatype: v2.Bytes, shape: []int64{-1, 1}}

@@ -27,8 +27,12 @@ func Metadata(task string, width int) (inputs, outputs []v2.TensorMetadata) {
 	if t.PartnerLeads {
 		names = []string{t.Partner, t.Main}
 	}
+	contentType := convention.String
+	if codecs.ReadsImages(task) {
+		contentType = convention.Image
+	}
 	inputs = convertAll(names, func(name string) v2.TensorMetadata {
-		return v2.TensorMetadata{Name: name, Datatype: v2.Bytes, Shape: []int64{-1}, Parameters: v2.Parameters{"content_type": convention.String}}
+		return v2.TensorMetadata{Name: name, Datatype: v2.Bytes, Shape: []int64{-1}, Parameters: v2.Parameters{"content_type": contentType}}
 	})
 	usual, _ := selectOutputs(task, nil)
 	return inputs, convertAll(usual, func(o output) v2.TensorMetadata { return o.metadata(width) })
@@ -114,6 +118,8 @@ func readRequest(info codecs.TextInfo, req *v2.InferRequest) (_ *codecs.Request,
 	switch hasText := slices.ContainsFunc(req.Inputs, func(input v2.Tensor) bool { return mayBeText(s, input) }); {
 	case info.HasHandler && !hasText:
 		text, err = readAround(s, req, nil, nil)
+	case codecs.ReadsImages(info.Task):
+		text, err = readImages(s, req)
 	case codecs.Generates(info.Task):
 		text, err = readTexts(s, req)
 	default:

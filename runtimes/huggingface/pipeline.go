@@ -9,6 +9,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/vision"
 )
 
 // taskAliases are other names for tasks, from transformers, KServe, vLLM and the
@@ -35,7 +36,7 @@ func taskNamed(task string) string {
 	if name, isAlias := taskAliases[hyphenated]; isAlias {
 		return name
 	}
-	if encode.IsTask(hyphenated) || codecs.Generates(hyphenated) {
+	if encode.IsTask(hyphenated) || codecs.Generates(hyphenated) || codecs.ReadsImages(hyphenated) {
 		return hyphenated
 	}
 	return task
@@ -45,6 +46,9 @@ func taskNamed(task string) string {
 // task from them, unless the task is given.
 func choosePipeline(ctx context.Context, s *source.Model) (p pipeline.Pipeline, err error) {
 	task := taskNamed(s.Spec.Task)
+	if vision.Suits(s) {
+		return vision.Choose(ctx, s, task)
+	}
 	if able := encode.Tasks(s, task); len(able) > 0 {
 		p, err = encode.Choose(ctx, s, task, able)
 	} else {

@@ -47,9 +47,12 @@ func New(ctx context.Context, model codecs.TextModel, body v2.Parameters, out Ou
 	}
 }
 
-// DefaultToSampling sets the defaults that OpenAI and Anthropic have in common.
-func (c *Call) DefaultToSampling(maxTokens int) {
-	c.Request.Defaults = v2.Parameters{
+// DefaultToSampling gives the request the [SamplingDefaults].
+func (c *Call) DefaultToSampling(maxTokens int) { c.Request.Defaults = SamplingDefaults(maxTokens) }
+
+// SamplingDefaults are those that OpenAI and Anthropic have in common.
+func SamplingDefaults(maxTokens int) v2.Parameters {
+	return v2.Parameters{
 		"do_sample": true, "top_k": int64(0), "max_new_tokens": int64(maxTokens),
 		"return_full_text": false, "include_stop_str_in_output": false,
 	}

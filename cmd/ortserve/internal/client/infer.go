@@ -2,10 +2,12 @@ package client
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"unicode/utf8"
 
@@ -87,6 +89,25 @@ func inferOnce(ctx context.Context, client v2.Service, model *v2.ModelMetadata, 
 		return nil, fmt.Errorf("model %q takes no text: POST its tensors to /v2/models/%[1]s/infer; GET /v2/models/%[1]s lists them", model.Name)
 	}
 	input := &request.Inputs[0]
+	if model.Inputs[at].Parameters["content_type"] == "pillow_image" {
+		if err := readImage(input); err != nil {
+			return nil, fmt.Errorf("model %q takes an image file: %w", model.Name, err)
+		}
+	}
 	input.Name, input.Shape = model.Inputs[at].Name, slices.Repeat([]int64{1}, len(model.Inputs[at].Shape))
 	return client.Infer(ctx, request)
+}
+
+// readImage replaces a path with its file, in base64. Only a file that came on standard input has a NUL.
+func readImage(input *v2.Tensor) error {
+	texts, err := input.Strings()
+	if err != nil {
+		return err
+	}
+	file := []byte(texts[0])
+	if !slices.Contains(file, 0) {
+		file, err = os.ReadFile(texts[0])
+	}
+	*input = v2.NewBytesTensor(input.Name, input.Shape, []string{base64.StdEncoding.EncodeToString(file)})
+	return err
 }

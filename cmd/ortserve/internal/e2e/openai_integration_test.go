@@ -3,11 +3,7 @@
 package e2e
 
 import (
-	"os"
-	"os/exec"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
 )
@@ -22,12 +18,6 @@ func TestOpenAIOnRealModels(t *testing.T) {
 	})
 	t.Run("chats over V2", func(t *testing.T) { checkV2Chats(t, server, "smol", readChats(t, "SmolLM2-135M-Instruct")) })
 	t.Run("clients", func(t *testing.T) {
-		python := pinnedPython(t, "openai")
-		pytest := exec.CommandContext(t.Context(), python,
-			"-B", "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "testdata/clients/test_openai.py")
-		pytest.Env = append(os.Environ(), "SERVER_URL="+server.URL, "no_proxy=127.0.0.1",
-			"HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1")
-		pytest.Stdout, pytest.Stderr = t.Output(), t.Output()
-		require.NoError(t, pytest.Run())
+		runPytest(t, "openai", "testdata/clients/test_openai.py", "SERVER_URL="+server.URL)
 	})
 }

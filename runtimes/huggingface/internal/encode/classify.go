@@ -24,7 +24,7 @@ type classifier struct {
 }
 
 func newClassifier(base *Model, s *source.Model, labels []string) (*classifier, error) {
-	m := &classifier{Model: base, labels: labels, function: classifyFunction(s, len(labels)), entailment: entailmentLabel(s, labels)}
+	m := &classifier{Model: base, labels: labels, function: ClassifyFunction(s, len(labels)), entailment: entailmentLabel(s, labels)}
 	if m.entailment < 0 && base.Task == codecs.TaskZeroShotClassification {
 		return nil, fmt.Errorf("zero-shot classification needs the label that means entailment, and none of this model's, %.40q, is named %.60q; "+
 			"set entailment_label under parameters.extra in model-settings.json to the right one",

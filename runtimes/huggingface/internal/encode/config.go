@@ -94,7 +94,7 @@ func isLanguageModel(s *source.Model) bool { return strings.HasSuffix(className(
 // sequenceTasks takes one unnamed label for a cross-encoder, and a label for
 // entailment for a zero-shot model.
 func sequenceTasks(s *source.Model) []string {
-	labels, _ := readLabels(s)
+	labels, _ := ReadLabels(s)
 	switch {
 	case len(labels) == 1 && (rankActivation(s) != "" || labels[0] == "LABEL_0" && s.Config["problem_type"] == nil):
 		return []string{codecs.TaskTextRanking, codecs.TaskTextClassification}
@@ -107,8 +107,8 @@ func sequenceTasks(s *source.Model) []string {
 	}
 }
 
-// readLabels are the head's names, by id.
-func readLabels(s *source.Model) ([]string, error) {
+// ReadLabels are the head's names, by id.
+func ReadLabels(s *source.Model) ([]string, error) {
 	names, _ := s.Config["id2label"].(map[string]any)
 	count := len(names)
 	if count == 0 && s.Config["model_type"] == "bart" {
@@ -149,8 +149,8 @@ func entailmentLabel(s *source.Model, labels []string) int {
 	return slices.IndexFunc(labels, isEntailment)
 }
 
-// classifyFunction is the default of transformers' text-classification pipeline.
-func classifyFunction(s *source.Model, labels int) tasks.ScoreFunction {
+// ClassifyFunction is the default of transformers' text-classification pipeline.
+func ClassifyFunction(s *source.Model, labels int) tasks.ScoreFunction {
 	switch problem := s.Config["problem_type"]; {
 	case problem == "regression":
 		return tasks.ScoreRaw

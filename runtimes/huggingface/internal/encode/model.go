@@ -218,5 +218,9 @@ func (m *Model) run(ctx context.Context, sequences []encoder.Sequence, maxValues
 func (m *Model) TextInfo() codecs.TextInfo {
 	info := m.Base.TextInfo()
 	info.MaxInputTokens, info.MaxTotalTokens, info.MaxConcurrent = m.limit.tokens, m.limit.tokens, m.maxQueue
+	if m.Task == codecs.TaskFillMask {
+		mask, _ := m.Tokenizer.Mask()
+		info.MaskToken = m.Tokenizer.Token(mask)
+	}
 	return info
 }

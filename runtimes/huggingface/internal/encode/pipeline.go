@@ -117,7 +117,7 @@ func Choose(ctx context.Context, s *source.Model, task string, able []string) (_
 		}
 	}
 	if p.head == arch.HeadSequence || p.head == arch.HeadTokens {
-		if p.labels, err = readLabels(s); err != nil {
+		if p.labels, err = ReadLabels(s); err != nil {
 			return nil, fmt.Errorf("%s: %w", source.ConfigFile, err)
 		}
 	}
@@ -196,7 +196,7 @@ func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.En
 	}
 	base.maxSequences = sequencesPerText * base.TextInfo().Limits.MaxTexts
 
-	options := batcherOptions(l)
+	options := BatcherOptions(l)
 	runner, err := open(&options)
 	if err != nil {
 		return nil, err
@@ -211,7 +211,8 @@ func (p *Pipeline) serve(ctx context.Context, l *pipeline.Loader, shape graph.En
 	return base, err
 }
 
-func batcherOptions(l *pipeline.Loader) encoder.Options {
+// BatcherOptions suit the load's device.
+func BatcherOptions(l *pipeline.Loader) encoder.Options {
 	options := encoder.Options{
 		BatchTokens: batchTokensPerThread * max(l.Threads(), 2), MaxSequences: l.Source.Settings.MaxSequences, MaxQueue: l.Host.MaxQueue,
 	}

@@ -43,6 +43,7 @@ type Model struct {
 // TextInfo implements [codecs.TextModel].
 func (g *Model) TextInfo() codecs.TextInfo {
 	info := g.Base.TextInfo()
+	info.Chats = len(g.chat.Sources()) > 0
 	limits := g.Limits.Affordable()
 	info.MaxInputTokens = cmp.Or(limits.MaxSource, max(limits.MaxContext-1, 0))
 	info.MaxTotalTokens = limits.MaxSource + limits.MaxContext

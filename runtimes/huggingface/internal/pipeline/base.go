@@ -51,7 +51,11 @@ func (l *Loader) Config(task string) resolve.Config {
 
 // TextInfo leaves the counts of tokens to the pipeline.
 func (b *Base) TextInfo() codecs.TextInfo {
-	return codecs.TextInfo{Source: b.Source, Task: b.Task, Limits: b.limits, Predictions: b.predictions}
+	info := codecs.TextInfo{Source: b.Source, Task: b.Task, Limits: b.limits, Predictions: b.predictions}
+	if resolved, ok := b.TextModel.(interface{ Defaults() v2.Parameters }); ok {
+		info.Defaults = resolved.Defaults()
+	}
+	return info
 }
 
 // Info implements [runtimes.Model].
@@ -86,8 +90,13 @@ func (b *Base) CheckTextSize(texts ...string) error {
 	return nil
 }
 
+var errNoTokenizer = v2.Errorf(v2.Invalid, "this model reads only images, and has no tokenizer")
+
 // Tokenize implements [codecs.TextModel].
 func (b *Base) Tokenize(_ context.Context, text string, addSpecialTokens bool) ([]codecs.TokenSpan, error) {
+	if b.Tokenizer == nil {
+		return nil, errNoTokenizer
+	}
 	if err := b.CheckTextSize(text); err != nil {
 		return nil, err
 	}
@@ -108,6 +117,9 @@ func (b *Base) Tokenize(_ context.Context, text string, addSpecialTokens bool) (
 
 // Detokenize implements [codecs.TextModel].
 func (b *Base) Detokenize(ctx context.Context, ids []int32) (string, []string, error) {
+	if b.Tokenizer == nil {
+		return "", nil, errNoTokenizer
+	}
 	spellings, size, cost := make([]string, len(ids)), int64(0), int64(0)
 	for i, id := range ids {
 		if spellings[i] = b.Tokenizer.Token(id); spellings[i] == "" {

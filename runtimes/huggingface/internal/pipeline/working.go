@@ -11,7 +11,7 @@ func (l *Loader) WorkingBytes(tokens, outputs int) int64 {
 	inner := l.Source.Number(4*width, "intermediate_size", "n_inner", "d_ff", "hidden_dim", "encoder_ffn_dim")
 	// Layers take turns in the same buffers: two for the feed-forward part, and a few for states.
 	bytes := int64(tokens)*int64(2*inner+6*width+l.expertValues(width))*int64(l.Target.Float.Size()) + 4*int64(outputs)
-	if !l.Device.CUDA {
+	if !l.Device.CUDA && l.Source.Tokenizer != nil {
 		bytes += int64(l.Source.Tokenizer.VocabSize()) * tokenBytes
 	}
 	return bytes

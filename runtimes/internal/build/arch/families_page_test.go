@@ -6,6 +6,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"image"
 	"maps"
 	"os"
 	"path/filepath"
@@ -32,6 +33,8 @@ type familyNote struct {
 const (
 	realGenerators = "TestRealModelsGenerateWhatTransformersDoes"
 	realEncoders   = "TestRealEncodersMatchTheReference"
+	realVision     = "TestRealImageModelsMatchTransformers"
+	largeVision    = "TestLargeImageModelsMatchTransformers"
 	largeEncoders  = "TestLargeEncodersMatchTheReference"
 )
 
@@ -42,6 +45,12 @@ var familyNotes = map[string]familyNote{
 	"bert": {"BERT, MiniLM, E5 and BGE", map[string][]string{realEncoders: {
 		"google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2", "cross-encoder/ms-marco-MiniLM-L6-v2", "dslim/bert-base-NER",
 	}}},
+	"clip":       {covers: "CLIP, with its tower for texts"},
+	"convnext":   {covers: "The first ConvNeXt"},
+	"dinov2":     {"DINOv2, without registers", map[string][]string{realVision: {"facebook/dinov2-small"}}},
+	"resnet":     {"ResNet, as transformers saves it and not timm", map[string][]string{realVision: {"microsoft/resnet-50"}}},
+	"siglip":     {"SigLIP, with its tower for texts", map[string][]string{largeVision: {"google/siglip-base-patch16-224"}}},
+	"vit":        {"ViT", map[string][]string{largeVision: {"google/vit-base-patch16-224"}}},
 	"camembert":  {covers: "CamemBERT"},
 	"deberta-v2": {covers: "DeBERTa-v3, and v2 without `conv_kernel_size`. A text ends at `max_position_embeddings`"},
 	"distilbert": {"DistilBERT", map[string][]string{
@@ -102,11 +111,24 @@ A checkpoint does those of its family's tasks that it has a head for, and its fi
 | tag | ~token-classification~ |
 | answer | ~question-answering~ |
 | fill masks | ~fill-mask~ |
+| classify images | ~image-classification~ |
+| embed images | ~image-feature-extraction~ |
+| match images with texts | ~zero-shot-image-classification~ |
 `
 
 // tasksOf tries each use of a type, with the defaults of its config.json.
 func tasksOf(modelType string) (tasks []string) {
 	defaults := func() map[string]any { return map[string]any{"model_type": modelType} }
+	if slices.Contains(VisionTypes(), modelType) {
+		switch v, _ := ReadVision(defaults(), image.Pt(224, 224), 1); {
+		case v.Classifies():
+			return []string{"classify images"}
+		case v.Text != nil:
+			return []string{"embed images", "match images with texts"}
+		default:
+			return []string{"embed images"}
+		}
+	}
 	switch model, _ := Read(defaults()); {
 	case model == nil:
 	case model.Shape.SourceContext > 0:

@@ -11,7 +11,7 @@ import (
 )
 
 func builtTypes() []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(EncoderTypes(), maps.Keys(generators())))))
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(append(EncoderTypes(), VisionTypes()...), maps.Keys(generators())))))
 }
 
 // unbuiltType refuses a model_type for a use. It names the near types, or else all of them.

@@ -47,6 +47,8 @@ type EncoderShape struct {
 	SkipsPadding bool
 	// Window, unless 0, is that of the local layers: a token sees those that are fewer than so many places away.
 	Window int
+	// PatchValues, unless 0, is the size of a row of [InputPatches].
+	PatchValues int
 	// Biased says that scores have a term for the distance from query to key.
 	Biased bool
 }

@@ -15,9 +15,11 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// Sequence is one text or pair, tokenized.
+// Sequence is one text or pair, tokenized, or one image.
 type Sequence struct {
 	IDs, Types []int32
+	// Patches are an image's pixels, as [graph.InputPatches] has them.
+	Patches []float32
 	// Wanted are the positions to return rows for, or to average. Nil is all.
 	Wanted []int32
 }

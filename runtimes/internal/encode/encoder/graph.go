@@ -69,6 +69,13 @@ func (g Graph) Run(ctx context.Context, batch []Sequence) ([][]float32, error) {
 		}
 		inputs = append(inputs, vector(graph.InputColumns, columns))
 	}
+	if size := g.Shape.PatchValues; size > 0 {
+		patches := make([]float32, 0, len(batch)*len(batch[0].Patches))
+		for _, s := range batch {
+			patches = append(patches, s.Patches...)
+		}
+		inputs = append(inputs, v2.NewTensor(graph.InputPatches, []int64{int64(len(patches) / size), int64(size)}, patches))
+	}
 	if g.Shape.Window > 0 {
 		inputs = append(inputs, bandInputs(batch, g.Shape.Window)...)
 	}

@@ -61,7 +61,7 @@ func (c *config) chooseClass(saved *spec) error {
 		class, builder = classes[plainClass], plainClass
 	}
 	c.class, c.name, c.typed = class, builder, listed(typedClasses, name)
-	c.rebuilds = class.assemble != nil && (saved == nil || listed(rebuildingClasses, name) && !c.TrustRemoteCode)
+	c.rebuilds = class.assemble != nil && (saved == nil || class.isPython || listed(rebuildingClasses, name) && !c.TrustRemoteCode)
 	return nil
 }
 

@@ -47,6 +47,12 @@ func simplified(between *component, keepsAccents, lowers bool, table *component)
 
 func assembleT5(_ *config, s *spec) { assembleWords(s, 2, true) }
 
+// assembleSiglip drops all of ASCII's punctuation, though the published tokenizer.json keeps three marks.
+func assembleSiglip(c *config, s *spec) {
+	assembleWords(s, 2, true)
+	s.normalizer = normalizerSequence(onlyIf(c.DoLowerCase.or(true), &component{Type: "Lowercase"}), replaceRegex("[!-/:-@\\[-`{-~]", ""), s.normalizer)
+}
+
 func assembleXLMRoberta(c *config, s *spec) { assembleWords(s, 3, c.AddPrefixSpace.or(true)) }
 
 func assembleCamembert(c *config, s *spec) {

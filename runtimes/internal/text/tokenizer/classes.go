@@ -15,6 +15,8 @@ type class struct {
 	redeclares redeclaration
 
 	assemble func(c *config, s *spec)
+	// isPython says that the class never follows the steps that a tokenizer.json describes.
+	isPython bool
 	// wrap replaces the file's post-processor.
 	wrap wrapper
 
@@ -103,6 +105,10 @@ var classes = map[string]class{
 	"T5": {
 		roles:      t5Roles,
 		additional: withSentinels, assemble: assembleT5, wrap: wrapIn("A eos", "A eos B eos"), older: olderFormat{t5PiecesFile, readT5Pieces},
+	},
+	"Siglip": {
+		roles:    map[string]string{"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "</s>"},
+		isPython: true, assemble: assembleSiglip, wrap: wrapIn("A eos", "A eos B eos"), older: olderFormat{t5PiecesFile, readSiglipPieces},
 	},
 	"XLMRoberta": {
 		roles: robertaRoles, assemble: assembleXLMRoberta, wrap: wrapAsXLMRoberta,

@@ -46,6 +46,11 @@ func readT5Pieces(read folder, c *config) (*spec, error) {
 	return s, err
 }
 
+func readSiglipPieces(read folder, c *config) (*spec, error) {
+	_, s, err := readPieces(read, c, t5PiecesFile, []uint64{pieceControl}, func(*pieceModel) {})
+	return s, err
+}
+
 func readXLMRobertaPieces(read folder, c *config) (*spec, error) {
 	_, s, err := readPieces(read, c, xlmrPiecesFile, []uint64{pieceControl}, func(m *pieceModel) {
 		of := func(role string) piece { return piece{text: c.role(role).Content} }

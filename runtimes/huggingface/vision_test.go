@@ -1,0 +1,145 @@
+package huggingface
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/vision"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// sight is written by testdata/make_vision.py.
+type sight struct {
+	Labels     []codecs.LabelScore
+	Candidates []any
+	Vector     []float32
+	TextVector []float32 `json:"text_vector"`
+	LastState  []float32 `json:"last_state"`
+}
+
+func visionModel(name string) folder { return folder(filepath.Join("testdata", "vision", name)) }
+
+func forEachVisionModel(t *testing.T, test func(t *testing.T, files folder, want sight)) {
+	entries, err := os.ReadDir(filepath.Join("testdata", "vision"))
+	require.NoError(t, err)
+	for _, entry := range entries {
+		var want sight
+		visionModel(entry.Name()).readJSON(t, "expected.json", &want)
+		t.Run(entry.Name(), func(t *testing.T) { test(t, visionModel(entry.Name()), want) })
+	}
+}
+
+func picture(t *testing.T, name string) codecs.File {
+	file, err := os.ReadFile("../internal/media/image/testdata/files/" + name)
+	require.NoError(t, err)
+	return file
+}
+
+func loadVision(t *testing.T, spec runtimes.Spec) *vision.Model {
+	model, err := New(orttest.Host(t), Options{}).Load(t.Context(), spec)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, model.Close()) })
+	return model.(*vision.Model)
+}
+
+func (want sight) request(inputs ...codecs.Part) *codecs.Request {
+	if want.Candidates != nil {
+		return &codecs.Request{Inputs: inputs, Parameters: v2.Parameters{"candidate_labels": want.Candidates}}
+	}
+	return &codecs.Request{Inputs: inputs}
+}
+
+// check reports the largest error among the first input's scores or states.
+func (want sight) check(t *testing.T, got *codecs.Result) (worst float64) {
+	note := func(want, got float32) { worst = max(worst, math.Abs(float64(want-got))) }
+	if want.Labels == nil {
+		states := got.Output[0].([][][]float32)[0]
+		for i := range want.Vector {
+			note(want.Vector[i], got.Embeddings[0][i])
+			note(want.LastState[i], states[len(states)-1][i])
+		}
+		return worst
+	}
+	labels := got.Output[0].([]codecs.LabelScore)
+	require.Len(t, labels, len(want.Labels))
+	for _, label := range want.Labels[:2] {
+		i := slices.IndexFunc(labels, func(l codecs.LabelScore) bool { return l.Label == label.Label })
+		require.GreaterOrEqual(t, i, 0, label.Label)
+		note(label.Score, labels[i].Score)
+	}
+	for i, label := range want.Labels {
+		note(label.Score, labels[i].Score)
+	}
+	return worst
+}
+
+func TestImageModelsGiveTransformersAnswersAloneAndInCompany(t *testing.T) {
+	forEachVisionModel(t, func(t *testing.T, files folder, want sight) {
+		m, plain, other := loadVision(t, runtimes.Spec{Files: files}), picture(t, "plain.png"), picture(t, "grey.jpg")
+		alone, err := m.Respond(t.Context(), want.request(plain), nil)
+		require.NoError(t, err)
+		assert.Less(t, want.check(t, alone), 1e-4)
+
+		var callers sync.WaitGroup
+		for range 4 {
+			callers.Go(func() {
+				if got, err := m.Respond(t.Context(), want.request(plain, other, plain), nil); assert.NoError(t, err) {
+					assert.Less(t, want.check(t, got), 1e-4)
+					assert.NotEqual(t, got.Output[0], got.Output[1])
+				}
+				_, err := m.Respond(t.Context(), want.request(plain, plain[:200]), nil)
+				assert.ErrorContains(t, err, "inputs: element 1: the png file is damaged")
+			})
+		}
+		callers.Wait()
+
+		for dtype, tolerance := range map[string]float64{"fp16": 0.01, "bf16": 0.1, "int8": 0.1} {
+			got, err := loadVision(t, runtimes.Spec{Files: files, DType: dtype}).Respond(t.Context(), want.request(plain), nil)
+			require.NoError(t, err)
+			assert.Less(t, want.check(t, got), tolerance, dtype)
+		}
+	})
+}
+
+func TestTextsAndImagesAreEmbeddedInOneSpace(t *testing.T) {
+	for _, name := range []string{"clip", "siglip"} {
+		var want sight
+		visionModel(name).readJSON(t, "expected.json", &want)
+		m := loadVision(t, runtimes.Spec{Files: visionModel(name), Task: codecs.TaskImageFeatureExtraction})
+		inputs := []codecs.Part{codecs.Text(want.Candidates[1].(string)), picture(t, "plain.png")}
+		got, err := m.Respond(t.Context(), &codecs.Request{Inputs: inputs, Parameters: v2.Parameters{"normalize": true}}, nil)
+		require.NoError(t, err)
+		assert.InDeltaSlice(t, want.TextVector, got.Embeddings[0], 1e-4, name)
+		assert.InDeltaSlice(t, want.Vector, got.Embeddings[1], 1e-4, name)
+
+		_, err = m.Respond(t.Context(), &codecs.Request{Inputs: []codecs.Part{codecs.Text(slices.Repeat([]byte("a b "), 50))}}, nil)
+		assert.ErrorContains(t, err, "this model reads from 1 to", name)
+	}
+}
+
+func TestAnImageModelThatWouldBeWrongIsRefused(t *testing.T) {
+	type object = map[string]any
+	for want, files := range map[string]folder{
+		"image_size: it is 32, but the processor gives": visionModel("vit").edited(t, object{"image_size": 32}),
+		"ViTForMaskedImageModeling is not supported":    visionModel("vit").edited(t, object{"architectures": []string{"ViTForMaskedImageModeling"}}),
+		"num_channels: 1 is not supported":              visionModel("resnet").edited(t, object{"num_channels": 1}),
+		"has no place for":                              visionModel("dinov2").edited(t, object{"num_hidden_layers": 1}),
+		"has shape":                                     visionModel("convnext").edited(t, object{"hidden_sizes": []int{8, 16, 64}}),
+		"text_config.projection_size":                   visionModel("siglip").edited(t, object{"text_config": object{}}),
+		"has no preprocessor_config.json":               tiny("llama").edited(t, object{"model_type": "vit"}),
+	} {
+		requireRefusal(t, files, want)
+	}
+	_, err := New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: visionModel("vit"), DType: "int4"})
+	assert.ErrorContains(t, err, "use int8")
+}

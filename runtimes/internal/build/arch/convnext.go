@@ -1,0 +1,53 @@
+package arch
+
+import (
+	"fmt"
+
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/keys"
+)
+
+var convNeXtKeys = visionKeys.With(keys.Table{
+	Applied:  []string{"patch_size", "num_stages", "hidden_sizes", "depths", "hidden_act", "layer_norm_eps", "layer_scale_init_value"},
+	Harmless: []string{"image_size"},
+})
+
+func readConvNeXt(c *config, v *Vision) {
+	// Only the last norm follows layer_norm_eps.
+	const innerEpsilon = 1e-6
+	images, patch, activation := v.wholeImages(c), c.bounded("patch_size", 4, 4), c.activation("hidden_act", "gelu")
+	widths, depths := stages(c, []int{96, 192, 384, 768}, []int{3, 3, 9, 3})
+	if c.size("num_stages", 4) != len(depths) {
+		c.refuse("num_stages", "it must be the length of depths, which is %d", len(depths))
+	}
+	epsilon, scales := c.positive("layer_norm_eps", 1e-12), c.number("layer_scale_init_value", 1e-6) > 0
+	v.forward = func(g *graph.Encoder, w *checkpoint) {
+		kernel := func(name string, inputs, outputs, size, stride, padding int) graph.Kernel {
+			return graph.Kernel{Weight: w.tensor(name+".weight", outputs, inputs, size, size), Bias: w.tensor(name+".bias", outputs), Stride: stride, Padding: padding}
+		}
+		normalize := func(x graph.Planes, name string) graph.Planes {
+			return g.PerPixel(x, func(rows graph.Value) graph.Value { return g.Norm(rows, w.layerNorm(name, x.Channels, innerEpsilon)) })
+		}
+		x := normalize(g.Convolve(images(g), kernel("embeddings.patch_embeddings", colours, widths[0], patch, patch, 0)), "embeddings.layernorm")
+		for stage, width := range widths {
+			name := fmt.Sprintf("encoder.stages.%d.", stage)
+			if stage > 0 {
+				x = g.Convolve(normalize(x, name+"downsampling_layer.0"), kernel(name+"downsampling_layer.1", x.Channels, width, 2, 2, 0))
+			}
+			for i := range depths[stage] {
+				layer := fmt.Sprintf("%slayers.%d.", name, i)
+				down := w.linear(layer+"pwconv2", 4*width, width, true)
+				if scales {
+					down = w.scaled(down, layer+"layer_scale_parameter")
+				}
+				branch := g.PerPixel(g.Convolve(x, kernel(layer+"dwconv", 1, width, 7, 1, 3)), func(rows graph.Value) graph.Value {
+					rows = g.Linear(g.Norm(rows, w.layerNorm(layer+"layernorm", width, innerEpsilon)), w.linear(layer+"pwconv1", width, 4*width, true))
+					return g.Linear(activation(g.Builder, rows), down)
+				})
+				x.Value = g.Add(x.Value, branch.Value)
+			}
+		}
+		pooled := g.Norm(g.PlaneMeans(x), w.layerNorm("layernorm", x.Channels, epsilon))
+		g.Finish(g.Linear(pooled, w.linear("classifier", x.Channels, v.labels, true)))
+	}
+}

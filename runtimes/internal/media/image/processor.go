@@ -1,0 +1,73 @@
+package image
+
+import (
+	"context"
+	"image"
+	"runtime"
+
+	v2 "github.com/ortserve/ortserve/v2"
+)
+
+// Processor does what one preprocessor_config.json says.
+type Processor struct {
+	// Size is that of every result.
+	Size image.Point
+	// An image is scaled to the size exact, or else so that its shorter edge has that length. With neither, it is only cropped.
+	exact   image.Point
+	shorter int
+	filter  filter
+	// levels has what each byte of each channel becomes.
+	levels [channels][256]float32
+}
+
+// decodingCost is bytes for each pixel: a progressive JPEG's coefficients or 16-bit channels, and two rasters.
+const decodingCost = 24
+
+// decoders keeps many callers' large photos from being in memory at once.
+var decoders = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+// Pixels gives [3, height, width]. The request is charged for those, and meanwhile for the decoded file.
+// An error of no other kind is the file's fault.
+func (p *Processor) Pixels(ctx context.Context, file []byte, maxPixels int) ([]float32, error) {
+	const advice = "send fewer or smaller images"
+	h, err := readHeader(file, maxPixels)
+	if err != nil {
+		return nil, v2.Errorf(v2.Invalid, "%w", err)
+	}
+	select {
+	case decoders <- struct{}{}:
+		defer func() { <-decoders }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	area, decoding := p.Size.X*p.Size.Y, int64(h.Width*h.Height)*decodingCost
+	if err := v2.ChargeReply(ctx, decoding+int64(4*channels*area), advice); err != nil {
+		return nil, err
+	}
+	defer v2.ChargeReply(ctx, -decoding, advice) //nolint:errcheck // Giving back cannot fail.
+	r, err := h.decode(file)
+	if err != nil {
+		return nil, v2.Errorf(v2.Invalid, "%w", err)
+	}
+	size := p.scaledSize(r)
+	corner := image.Pt((size.X-p.Size.X)>>1, (size.Y-p.Size.Y)>>1)
+	r = r.resized(p.filter, size, image.Rectangle{corner, corner.Add(p.Size)})
+	pixels := make([]float32, channels*area)
+	for i, value := range r.values {
+		pixels[i%channels*area+i/channels] = p.levels[i%channels][value]
+	}
+	return pixels, nil
+}
+
+func (p *Processor) scaledSize(r raster) image.Point {
+	switch {
+	case p.exact != image.Point{}:
+		return p.exact
+	case p.shorter == 0:
+		return image.Pt(r.width, r.height)
+	case r.width <= r.height:
+		return image.Pt(p.shorter, p.shorter*r.height/r.width)
+	default:
+		return image.Pt(p.shorter*r.width/r.height, p.shorter)
+	}
+}

@@ -1,0 +1,85 @@
+"""Draws one picture, saves it in every kind of file, and records the pixels that transformers makes of each.
+
+"$(.ci/python reference)" runtimes/internal/media/image/testdata/make.py
+"""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import transformers
+from PIL import Image, ImageDraw
+from transformers.image_utils import load_image
+
+FILES = Path(__file__).parent / "files"
+SMALL = {"size": {"height": 10, "width": 12}}
+# Each has its class and its options.
+PROCESSORS: dict[str, dict[str, Any]] = {
+    "ViT": {"size": 16},
+    "Siglip": {"size": {"height": 9, "width": 130}, "resample": 1},
+    "CLIP": {"size": 14, "crop_size": 13},
+    "Bit": {"size": {"shortest_edge": 9}, "crop_size": {"height": 12, "width": 18}, "do_normalize": False},
+    "ConvNext": {"size": 14, "crop_pct": 0.8, "image_mean": 0.4, "rescale_factor": 0.01},
+}
+
+
+def draw(width: int = 101, height: int = 75) -> Image.Image:
+    y, x = np.mgrid[:height, :width]
+    picture = Image.fromarray(np.dstack([x * 255 // width, y * 255 // height, (x + y) % 64 * 4]).astype(np.uint8))
+    pen = ImageDraw.Draw(picture)
+    pen.ellipse((8, 6, 44, 40), fill="red", outline="black")
+    pen.rectangle((55, 30, 92, 66), fill="white", outline="blue")
+    return picture
+
+
+def turned(orientation: int) -> Image.Exif:
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return exif
+
+
+def save_files() -> None:
+    picture = draw()
+    clear = picture.copy()
+    clear.putalpha(picture.getchannel("R"))
+    files: dict[str, tuple[Image.Image, dict[str, Any]]] = {
+        **{f"plain.{kind}": (picture, {}) for kind in ("png", "jpg", "webp", "gif", "bmp")},
+        **{f"grey.{kind}": (picture.convert("L"), {}) for kind in ("png", "jpg", "tiff")},
+        **{f"clear.{kind}": (clear, {"lossless": True, "exact": True}) for kind in ("png", "webp")},
+        **{f"turned-{n}.jpg": (picture, {"exif": turned(n)}) for n in range(2, 9)},
+        **{f"turned.{kind}": (picture, {"exif": turned(6), "lossless": True}) for kind in ("png", "webp")},
+        "turned.tiff": (picture, {"tiffinfo": {0x0112: 6}, "compression": "tiff_lzw"}),
+        "clear.tiff": (clear, {"compression": "tiff_adobe_deflate"}),
+        "clear.gif": (picture.quantize(16), {"transparency": 3}),
+        "clear-palette.png": (picture.quantize(16), {"transparency": 3}),
+        "progressive.jpg": (picture, {"progressive": True, "subsampling": 1}),
+        "cmyk.jpg": (picture.convert("CMYK"), {}),
+        "one-bit.png": (picture.convert("1"), {}),
+        "thin.png": (draw(2, 300), {}),
+    }
+    for name, (image, options) in files.items():
+        image.save(FILES / name, **options)
+
+
+def pixels(processor: Any, name: str) -> list[float]:
+    return [round(value, 5) for value in processor(load_image(str(FILES / name))).pixel_values[0].ravel().tolist()]
+
+
+if __name__ == "__main__":
+    shutil.rmtree(FILES, ignore_errors=True)
+    FILES.mkdir()
+    save_files()
+    bytewise = SMALL | {"do_rescale": False, "do_normalize": False}
+    cases = [("ViT", bytewise, file.name) for file in sorted(FILES.iterdir())]
+    cases += [(kind, options, name) for kind, options in PROCESSORS.items() for name in ("plain.png", "thin.png")]
+    expected = [
+        {"config": {"image_processor_type": f"{kind}ImageProcessor"} | options, "file": name}
+        | {"pixels": pixels(getattr(transformers, f"{kind}ImageProcessorPil")(**options), name)}
+        for kind, options, name in cases
+    ]
+    # Pillow clips 16-bit grey to white, so this file should give what its 8-bit twin does.
+    Image.fromarray(np.array(draw().convert("L")).astype(np.uint16) * 257).save(FILES / "grey-16.png")
+    expected += [case | {"file": "grey-16.png"} for case in expected if case["file"] == "grey.png"]
+    FILES.with_name("expected.json").write_text(json.dumps(expected, separators=(",", ":")) + "\n")
