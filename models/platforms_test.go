@@ -164,7 +164,7 @@ func TestServerSettings(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, ServerSettings{
 		Host: new("0.0.0.0"), GRPCPort: new(9001), MetricsEndpoint: new(""), Debug: new(false),
-		Ignored: []string{"MLSERVER_TRACING_SERVER", "cors_settings", "parallel_workers"},
+		Ignored: []string{"MLSERVER_TRACING_SERVER", "cors_settings.allow_origins", "parallel_workers"},
 	}, server)
 
 	h.write(files{"settings.json": `{"http_port": 70000}`})

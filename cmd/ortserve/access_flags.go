@@ -20,13 +20,13 @@ import (
 type accessFlags struct {
 	apiKey, apiKeyFile string
 	tlsCert, tlsKey    string
-	allowedOrigins     []string
+	sites              access.Sites
 	allowedHosts       []string
 
-	// keys, sites and tls are filled by load. tls is nil for plain connections.
-	keys  access.Keys
-	sites *http.CrossOriginProtection
-	tls   *tls.Config
+	// keys, guardSites and tls are filled by load. tls is nil for plain connections.
+	keys       access.Keys
+	guardSites func(http.Handler) http.Handler
+	tls        *tls.Config
 }
 
 func (f *accessFlags) register(flags *pflag.FlagSet) {
@@ -34,7 +34,7 @@ func (f *accessFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.apiKeyFile, "api-key-file", "", "file of such tokens, one on each line; # starts a comment")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM file with the certificate chain for REST and gRPC")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM file with its private key")
-	flags.StringSliceVar(&f.allowedOrigins, "allow-origin", nil, "sites whose pages may post to the server, such as https://app.example.com")
+	flags.StringSliceVar(&f.sites.Origins, "allow-origin", nil, "sites whose pages may call the server, such as https://app.example.com")
 	flags.StringSliceVar(&f.allowedHosts, "allow-host", nil, "host names that a local proxy passes on to a loopback listener; * is any")
 }
 
@@ -65,8 +65,8 @@ func (f *accessFlags) load(flags *pflag.FlagSet, logger *slog.Logger) (err error
 			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 	}
-	if f.sites, err = access.Sites(f.allowedOrigins); err != nil {
-		return fmt.Errorf("--allow-origin: %w", err)
+	if f.guardSites, err = f.sites.Guard(); err != nil {
+		return fmt.Errorf("--allow-origin or cors_settings: %w", err)
 	}
 	for _, host := range f.allowedHosts {
 		if host != "*" && strings.ContainsAny(host, "/*") {

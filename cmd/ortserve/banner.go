@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/ui"
 	"github.com/ortserve/ortserve/models"
 )
 
@@ -31,6 +32,9 @@ func printBanner(out io.Writer, l *listeners, flags *serveFlags, loaded []models
 		fmt.Fprintf(table, "Metrics\thttp://%s/%s\n", l.metricsAddress, strings.Trim(flags.metricsPath, "/"))
 	}
 	base := scheme + reachable(l.httpAddress)
+	if !flags.disableUI {
+		fmt.Fprintf(table, "Browser\t%s\n", base+ui.Path)
+	}
 	if len(loaded) == 0 {
 		fmt.Fprintf(table, "\nNo model is loaded. To see why, and what can be:\n  %s-X POST %s\n\n", curl, shellWord(base+"/v2/repository/index"))
 		return

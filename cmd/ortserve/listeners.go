@@ -19,6 +19,7 @@ import (
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/access"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/connections"
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/telemetry"
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/ui"
 	"github.com/ortserve/ortserve/models/server"
 )
 
@@ -48,7 +49,10 @@ func listen(flags *serveFlags, s *server.Server, stopping chan struct{}, watch *
 		Handler: metricsHandler(flags.metricsPath, watch.Metrics(), l.http.Handler), ReadHeaderTimeout: flags.HTTP.Limits.HeaderTimeout,
 		ReadTimeout: flags.HTTP.Limits.BodyTimeout, IdleTimeout: l.http.IdleTimeout, MaxHeaderBytes: l.http.MaxHeaderBytes,
 	}
-	l.http.Handler = flags.access.sites.Handler(flags.access.keys.Guard(connections.HTTP(l.http.Handler)))
+	l.http.Handler = flags.access.guardSites(flags.access.keys.Guard(connections.HTTP(l.http.Handler)))
+	if !flags.disableUI {
+		l.http.Handler = ui.Serve(l.http.Handler, !flags.Models.DisableLoadAPI)
+	}
 	l.http.ConnContext = connections.WithAddress
 	watch.LearnMethods(l.grpc)
 	serveHTTP := l.http.Serve

@@ -9,12 +9,14 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/access"
 	"github.com/ortserve/ortserve/models"
 	"github.com/ortserve/ortserve/v2/rpc"
 )
 
 type serveFlags struct {
 	modelFlags
+	disableUI                             bool
 	access                                accessFlags
 	kserve                                kserveFlags
 	address, metricsAddress               string
@@ -37,6 +39,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	choiceVar(flags, (*string)(&f.GRPC.StreamFormat), "grpc-stream-format", []string{string(rpc.StreamTriton), string(rpc.StreamMLServer)},
 		"whose replies ModelStreamInfer sends")
 	flags.BoolVar(&f.GRPC.RawOutputs, "grpc-raw-outputs", false, "send raw gRPC contents even when the request's were typed")
+	flags.BoolVar(&f.disableUI, "disable-ui", false, "serve no page at /ui")
 	endSection(flags, "Network")
 	f.access.register(flags)
 	endSection(flags, "Access")
@@ -75,6 +78,7 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	flags.Var((*byteSize)(&t.MaxTextBytes), "max-text-bytes", "size of one text, before any truncation")
 	countVar(flags, &t.Limits.MaxReturnSequences, "max-return-sequences", t.Limits.MaxReturnSequences, 1, "sequences returned for a text")
 	countVar(flags, &t.Limits.MaxBeams, "max-beams", t.Limits.MaxBeams, 1, "beams in a search")
+	countVar(flags, &t.Limits.MaxImagePixels, "max-image-pixels", t.Limits.MaxImagePixels, 1, "pixels in an image")
 	countVar(flags, &t.Limits.MaxStopStrings, "max-stop-strings", t.Limits.MaxStopStrings, 1, "stop strings in a request")
 
 	l := &f.HTTP.Limits
@@ -122,6 +126,7 @@ func (f *serveFlags) adopt(settings models.ServerSettings, flags *pflag.FlagSet)
 	unless(flags.Changed("metrics-port"), &f.metricsPort, settings.MetricsPort)
 	unless(flags.Changed("metrics-path"), &f.metricsPath, settings.MetricsEndpoint)
 	unless(flags.Changed("max-request-bytes"), &f.HTTP.Limits.MaxRequestBytes, settings.MaxRequestBytes)
+	unless(flags.Changed("allow-origin"), &f.access.sites, (*access.Sites)(settings.Sites))
 	unless(false, &f.Models.Name, settings.Name)
 	unless(false, &f.Models.Version, settings.Version)
 	// Whoever sets MLServer's port, as Seldon does, calls it with MLServer's stubs.

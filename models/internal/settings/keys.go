@@ -20,7 +20,7 @@ var (
 		prefix: "MLSERVER_",
 		read: []string{
 			"host", "http_port", "grpc_port", "metrics_port", "metrics_endpoint", "load_models_at_startup", "grpc_max_message_length",
-			"server_name", "server_version", "debug", "use_structured_logging", "model_repository_implementation",
+			"server_name", "server_version", "debug", "use_structured_logging", "model_repository_implementation", "cors_settings",
 		},
 		harmless: []string{
 			// Python's processes and environments, and a cache of answers.
@@ -28,7 +28,7 @@ var (
 			// The folder on the command line replaces the first. Only a refused class takes the second.
 			"model_repository_root", "model_repository_implementation_args",
 			// Ways in.
-			"root_path", "cors_settings", "gzip_enabled", "kafka_enabled", "kafka_servers", "kafka_topic_input", "kafka_topic_output",
+			"root_path", "gzip_enabled", "kafka_enabled", "kafka_servers", "kafka_topic_input", "kafka_topic_output",
 			// What the server says of itself.
 			"extensions", "metrics_rest_server_prefix", "metrics_dir", "logging_settings", "tracing_server",
 		},

@@ -27,8 +27,42 @@ type Server struct {
 	Version           *string
 	Debug             *bool
 	StructuredLogging *bool
+	// Sites is cors_settings, if that names any.
+	Sites *Sites
 	// Ignored names the keys and variables that were set but have no effect.
 	Ignored []string
+}
+
+// Sites are those whose pages may call the server from a browser.
+type Sites struct {
+	Origins []string
+	// Methods is nil for all.
+	Methods     []string
+	Credentials bool
+}
+
+// readSites leaves * and a pattern unread, so that they are reported. Any site's page could then act on a server behind a firewall.
+func (s *Server) readSites(cors *object) {
+	texts := func(key string) (all []string) {
+		for _, item := range cors.list(key) {
+			all = append(all, fmt.Sprint(item))
+		}
+		return all
+	}
+	cors.harmless("allow_origins", "allow_origin_regex", "allow_headers", "expose_headers", "max_age")
+	sites := Sites{Origins: texts("allow_origins"), Methods: texts("allow_methods"), Credentials: cors.boolean("allow_credentials")}
+	if slices.Contains(sites.Origins, "*") {
+		cors.unread["allow_origins"] = "*"
+		sites.Origins = slices.DeleteFunc(sites.Origins, func(origin string) bool { return origin == "*" })
+	}
+	if len(sites.Methods) == 0 {
+		sites.Methods = []string{"GET"} // MLServer's default.
+	} else if slices.Contains(sites.Methods, "*") {
+		sites.Methods = nil
+	}
+	if len(sites.Origins) > 0 {
+		s.Sites = &sites
+	}
 }
 
 // ReadVariables reads them one by one, so that each message can name its variable.
@@ -82,6 +116,7 @@ func (s *Server) read(members map[string]any) (ignored []string, err error) {
 	set(top, &s.Version, "server_version", top.text)
 	set(top, &s.Debug, "debug", top.boolean)
 	set(top, &s.StructuredLogging, "use_structured_logging", top.boolean)
+	s.readSites(top.child("cors_settings"))
 	top.refuse("model_repository_implementation", "put the models in a folder, and remove it",
 		"mlserver.repository.schemalessmodelrepository", "mlserver.repository.repository.schemalessmodelrepository")
 	top.harmless(serverKeys.harmless...)

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/rs/cors"
 )
 
 const (
@@ -17,19 +19,40 @@ const (
 // container reaches the machine that it runs on.
 var localNames = []string{"", "localhost", "host.docker.internal", "host.containers.internal"}
 
-// Sites keeps a page in a visitor's browser from acting on the server, unless
-// it is from one of these origins.
-func Sites(trusted []string) (*http.CrossOriginProtection, error) {
-	protection := http.NewCrossOriginProtection()
-	for _, origin := range trusted {
-		if err := protection.AddTrustedOrigin(strings.TrimSuffix(origin, "/")); err != nil {
+// Sites are those whose pages may call the server from a visitor's browser.
+type Sites struct {
+	Origins []string
+	// Methods is nil for all.
+	Methods []string
+	// Credentials lets such a page send cookies, as for a proxy in front.
+	Credentials bool
+}
+
+// Guard keeps any other site's page from acting on the server. It answers a browser's
+// question before the call itself, since that comes without a key.
+func (s Sites) Guard() (func(http.Handler) http.Handler, error) {
+	protection, trusted := http.NewCrossOriginProtection(), map[string]bool{}
+	for _, origin := range s.Origins {
+		origin = strings.ToLower(strings.TrimSuffix(origin, "/"))
+		if err := protection.AddTrustedOrigin(origin); err != nil {
 			return nil, err
 		}
+		trusted[origin] = true
 	}
 	protection.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		Refuse(w, r, http.StatusForbidden, otherSite)
 	}))
-	return protection, nil
+	if len(trusted) == 0 {
+		return protection.Handler, nil
+	}
+	if s.Methods == nil {
+		s.Methods = []string{http.MethodGet, http.MethodHead, http.MethodPost}
+	}
+	sharing := cors.New(cors.Options{
+		AllowOriginFunc: func(origin string) bool { return trusted[origin] }, AllowedMethods: s.Methods, AllowCredentials: s.Credentials,
+		AllowedHeaders: []string{"*"}, ExposedHeaders: []string{"*"}, MaxAge: 600,
+	})
+	return func(next http.Handler) http.Handler { return sharing.Handler(protection.Handler(next)) }, nil
 }
 
 // RefuseOtherHosts is for a loopback listener. Any site can point its own name at

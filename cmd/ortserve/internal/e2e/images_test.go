@@ -1,0 +1,49 @@
+package e2e
+
+import (
+	"encoding/base64"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
+)
+
+const (
+	pictures   = moduleRoot + "runtimes/internal/media/image/testdata/files/"
+	tinyVision = moduleRoot + "runtimes/huggingface/testdata/vision/"
+)
+
+func TestAnImageGetsOneAnswerFromTheCommandTheRoutesAndAHook(t *testing.T) {
+	hooked := servertest.AddModel(t, t.TempDir(), tinyVision+"vit", "handler.star", `
+def preprocess(request):
+    if not request["inputs"][0].startswith("data:image/png;base64,"):
+        reject(400, "only PNG")
+    return request
+`)
+	server := servertest.Start(t, tinyVision+"vit", "hooked="+hooked, "--max-image-pixels=7575")
+	png, err := os.ReadFile(pictures + "plain.png")
+	require.NoError(t, err)
+	post := func(path, body string) servertest.Reply {
+		return servertest.Send(t, http.MethodPost, server.URL+path, body)
+	}
+
+	want := post("/models/vit?top_k=1", string(png)).Body
+	require.Contains(t, want, `"label":"LABEL_`)
+	assert.JSONEq(t, want, post("/models/hooked?top_k=1", string(png)).Body)
+	post("/models/hooked", "GIF89a\x01\x00\x01\x00\x00\x00\x00").Refused(t, http.StatusBadRequest, "only PNG")
+	post("/models/vit", "GIF89a\x64\x00\x64\x00\x00\x00\x00").Refused(t, http.StatusBadRequest, "--max-image-pixels")
+	post("/models/vit/tokenize", `{"inputs": "a"}`).Refused(t, http.StatusUnprocessableEntity, "has no tokenizer")
+
+	label := want[strings.Index(want, "LABEL_"):][:len("LABEL_0")]
+	tensor := `{"name": "images", "shape": [1, 1], "datatype": "BYTES", "parameters": {"content_type": "pillow_image"}, "data": ["` + base64.StdEncoding.EncodeToString(png) + `"]}`
+	assert.Contains(t, post("/v2/models/hooked/infer", `{"inputs": [`+tensor+`], "parameters": {"top_k": 1}}`).Body, label)
+	printed, err := exec.CommandContext(t.Context(), servertest.Binary(t), "infer", "--url", server.URL, "vit", pictures+"plain.png", "-p", "top_k=1").Output()
+	require.NoError(t, err)
+	assert.Contains(t, string(printed), label)
+}
