@@ -30,7 +30,7 @@ def rate(server: Server, clients: int) -> float:
 def race(shape: Shape, bits: int, targets: Targets) -> None:
     dtype, precisions = PRECISIONS[bits]
     folder = shapes.checkpoint(shape)
-    files = [peer_files.gguf(shape.model_type, precision, folder) for precision in precisions]
+    files = [peer_files.gguf(shape.model_type, precision, folder, *shape.gguf_flags) for precision in precisions]
     with ortserve(f"m={folder}", f"--dtype={dtype}", "--device=cpu", NO_SPECULATION, NO_REUSE) as ours:
         for clients, reach in REACH.items():
             with ExitStack() as stack:

@@ -54,15 +54,15 @@ def kept(model: str, name: str, write: Callable[[Path], None]) -> Path:
     return path
 
 
-def gguf(model: str, precision: str, folder: Path | None = None) -> Path:
-    """The model is downloaded unless a folder has it."""
+def gguf(model: str, precision: str, folder: Path | None = None, *flags: str) -> Path:
+    """The model is downloaded unless a folder has it. The flags are the converter's."""
 
     def write(path: Path) -> None:
         if precision in ("f16", "bf16"):
             script = llama_cpp_source() / "convert_hf_to_gguf.py"
-            run(sys.executable, script, folder or checkpoint(model), "--outtype", precision, "--outfile", path)
+            run(sys.executable, script, folder or checkpoint(model), f"--outtype={precision}", f"--outfile={path}", *flags)
         else:
-            run(llama_cpp_program("llama-quantize"), gguf(model, "f16", folder), path, precision)
+            run(llama_cpp_program("llama-quantize"), gguf(model, "f16", folder, *flags), path, precision)
 
     return kept(model, f"{precision}.gguf", write)
 

@@ -17,6 +17,7 @@ class Shape:
     name: str
     model_type: str
     config: dict[str, Any]
+    gguf_flags: tuple[str, ...] = ()
 
 
 def decoder(hidden: int, inner: int, layers: int, heads: int, kv_heads: int, vocabulary: int) -> dict[str, Any]:
@@ -30,7 +31,7 @@ QWEN3_5 = {"head_dim": 256, "linear_num_key_heads": 16, "linear_num_value_heads"
 LFM2 = {"full_attn_idxs": [2, 5, 8, 10, 12, 14]}
 SHAPES = {
     "gemma3": Shape("Gemma 3 270M", "gemma3_text", decoder(640, 2048, 18, 4, 1, 262144) | GEMMA3),
-    "qwen3.5": Shape("Qwen3.5 0.8B", "qwen3_5_text", decoder(1024, 3584, 24, 8, 2, 248320) | QWEN3_5),
+    "qwen3.5": Shape("Qwen3.5 0.8B", "qwen3_5_text", decoder(1024, 3584, 24, 8, 2, 248320) | QWEN3_5, ("--no-mtp",)),
     "lfm2": Shape("LFM2 350M", "lfm2", decoder(1024, 6656, 16, 16, 8, 65536) | LFM2),
 }
 
