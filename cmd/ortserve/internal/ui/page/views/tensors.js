@@ -41,6 +41,8 @@ function input(tensor) {
   return {
     element,
     id,
+    name,
+    text,
     tensor() {
       let value = parseJSON(text(), id);
       if (value === undefined) return [];
@@ -58,7 +60,15 @@ export function tensorView(model, { inputs: tensors = [] }) {
     fields: inputs.map((each) => each.element),
     result,
     call: () => ({ path: `${v2Path(model)}/infer`, body: { inputs: inputs.flatMap((each) => each.tensor()) } }),
-    fieldOf: (error) => inputs[tensors.findIndex(({ name }) => error.message.includes(JSON.stringify(name)))]?.id,
+    fieldOf({ message }) {
+      const sent = inputs.filter((each) => each.text().trim());
+      const numbered = sent[Number(/\binputs\[(\d+)\]/.exec(message)?.[1])];
+      // A message may go on to list every input, so the first that it names is to blame.
+      const named = [...message.matchAll(/"(?:[^"\\]|\\.)*"/g)].map(([quoted]) =>
+        inputs.find(({ name }) => JSON.stringify(name) === quoted),
+      );
+      return (numbered ?? named.find(Boolean))?.id;
+    },
     async show(response) {
       // Whole numbers are shown with all their digits.
       fill(result, ...tensorList(parseJSON(await response.text(), "").outputs));
