@@ -3,12 +3,8 @@
 package e2e
 
 import (
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/cmd/ortserve/internal/servertest"
 )
@@ -25,13 +21,8 @@ func TestHuggingFaceAPIsOnRealModels(t *testing.T) {
 	}
 	for _, client := range []string{"huggingface-hub", "text-generation", "mlflow"} {
 		t.Run(client, func(t *testing.T) {
-			python := pinnedPython(t, client)
 			file := "testdata/clients/test_" + strings.ReplaceAll(client, "-", "_") + ".py"
-			pytest := exec.CommandContext(t.Context(), python, "-B", "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", file)
-			pytest.Env = append(os.Environ(), "SERVER_URL="+server.URL, "no_proxy=127.0.0.1",
-				"MLFLOW_DISABLE_TELEMETRY=true", "HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1")
-			pytest.Stdout, pytest.Stderr = t.Output(), t.Output()
-			require.NoError(t, pytest.Run())
+			runPytest(t, client, file, "SERVER_URL="+server.URL, "MLFLOW_DISABLE_TELEMETRY=true")
 		})
 	}
 }
