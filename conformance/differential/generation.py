@@ -33,6 +33,10 @@ def log_probabilities(model: Any, prompt: list[int], sequence: list[int]) -> lis
         logits = model(torch.tensor([prompt]), decoder_input_ids=ids, use_cache=False).logits
     else:
         logits = model(ids, use_cache=False).logits
+        # Under LongRoPE, the tokens that were picked while the sequence was short had other angles.
+        short = model.config.original_max_position_embeddings if model.config.model_type == "phi3" else 0
+        if len(prompt) <= short < len(sequence):
+            logits[:, :short] = model(ids[:, :short], use_cache=False).logits
     return list(logits[0, :-1].log_softmax(-1).gather(1, ids[0, 1:, None])[:, 0].tolist())
 
 

@@ -31,6 +31,15 @@ func TestGemma4IsReadInTheFormThatGooglePublished(t *testing.T) {
 	assert.Less(t, worstError(t, files, "fp32"), float32(tolerance))
 }
 
+func TestYaRNIsAlwaysTruncatedForATypeOfLayer(t *testing.T) {
+	type object = map[string]any
+	logits := func(truncate bool) [][]float32 {
+		yarn := object{"rope_type": "yarn", "rope_theta": 100, "factor": 4, "original_max_position_embeddings": 256, "truncate": truncate}
+		return firstLogits(t, tiny("gemma4").editedText(t, object{"rope_parameters": object{"sliding_attention": yarn, "full_attention": yarn}}), cpuFP32)
+	}
+	assert.Equal(t, logits(true), logits(false))
+}
+
 func TestGemma4sReferenceDependsOnEachFeature(t *testing.T) {
 	type object = map[string]any
 	files := tiny("gemma4")

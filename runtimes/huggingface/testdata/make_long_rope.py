@@ -1,4 +1,4 @@
-"""Writes transformers' searches on the tiny Phi-3 with a short context that they pass: before, at and after their start.
+"""Writes transformers' searches on the tiny Phi-3 with a short context, which ends before, at or after a prompt.
 
 "$(.ci/python reference)" runtimes/huggingface/testdata/make_long_rope.py
 """

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
@@ -117,7 +118,8 @@ func (r *rotary) scaleAsYaRN(c *config, original, theta float64) {
 		return pairs * math.Log(original/(2*math.Pi*turns)) / math.Log(theta)
 	}
 	first, last := pairThatTurns(c.positive("beta_fast", 32)), pairThatTurns(c.positive("beta_slow", 1))
-	if c.flag("truncate", !c.isNull("truncate")) {
+	// transformers does not look for this key in the object of one type of layer.
+	if c.flag("truncate", !c.isNull("truncate")) || strings.HasSuffix(c.path, "_attention") {
 		first, last = math.Floor(first), math.Ceil(last)
 	}
 	first, last = max(first, 0), min(last, 2*pairs-1)
