@@ -5,14 +5,12 @@ package tokenizer
 import (
 	"cmp"
 	"os"
-	"path/filepath"
 	"reflect"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/keys/keystest"
@@ -23,22 +21,6 @@ func TestRandomSetUpsMatchTransformers(t *testing.T) {
 	root := t.TempDir()
 	t.Logf("%s", keystest.Python(t, "reference", "testdata/setups.py", root, strconv.Itoa(count)))
 	assert.Greater(t, compareSetUps(t, root), count*9/10, "too few set-ups are valid")
-}
-
-func compareSetUps(t *testing.T, root string) int {
-	folders, err := os.ReadDir(root)
-	require.NoError(t, err)
-	texts := awkwardStrings(t)
-	for _, entry := range folders {
-		t.Run(entry.Name(), func(t *testing.T) {
-			read := func(name string) ([]byte, error) { return os.ReadFile(filepath.Join(root, entry.Name(), name)) }
-			expected := must(read("expected.txt"))
-			tok, err := Load(read)
-			require.NoError(t, err)
-			compareWithSummary(t, tok, entry.Name(), expected, texts[:strings.Count(string(expected), "\n")-1])
-		})
-	}
-	return len(folders)
 }
 
 func TestClassTablesAreTheLibrarys(t *testing.T) {

@@ -38,6 +38,8 @@ HUB += [
     "sentence-transformers/all-MiniLM-L6-v2",
     "sentence-transformers/all-mpnet-base-v2",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "HuggingFaceTB/SmolLM3-3B",
+    "ibm-granite/granite-3.3-2b-instruct",
 ]
 FILES = ["config.json", "token*", "*tokens*.json", "vocab.*", "merges.txt", "s*.model"]
 SWEPT = {"qwen", "regex", "affixes", "no-unknown", *HUB[:6]}
