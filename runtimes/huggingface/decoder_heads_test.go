@@ -89,6 +89,7 @@ func TestADecodersHeadsAreRefusedByName(t *testing.T) {
 	arguments := func(members string) folder {
 		return tinyEncoder("cross-encoder-gemma3").replaced(t, transformerFile, `"tone"`, members+`, "tone"`)
 	}
+	ownHead := map[string]string{"AutoModelForSequenceClassification": "modeling_reward.LlamaForSequenceClassification"}
 	for want, files := range map[string]folder{
 		"LlamaBidirectionalModel is not supported":             class(classifier, "LlamaBidirectionalModel"),
 		"llama has no head for spans":                          class(classifier, "LlamaForQuestionAnswering"),
@@ -96,6 +97,7 @@ func TestADecodersHeadsAreRefusedByName(t *testing.T) {
 		`weight "score.weight" is missing`:                     class(ranker.lacking(t, source.ModulesFile), "Qwen3ForSequenceClassification"),
 		"use_bidirectional_attention: true is not supported":   classifier.edited(t, map[string]any{"use_bidirectional_attention": true}),
 		"is_causal: true contradicts":                          tinyEncoder("sentences-gemma3").edited(t, map[string]any{"is_causal": true}),
+		"auto_map: the model is defined by its own Python":     classifier.edited(t, map[string]any{"auto_map": ownHead}),
 		"true_token_id: -1 is not a token's id":                ranker.replaced(t, logitScoreFile, "264", "-1"),
 		"the token 9000, whose logit is to be a score":         ranker.replaced(t, logitScoreFile, "264", "9000"),
 		"module 1, Pooling in \"1_LogitScore\", is not":        ranker.replaced(t, source.ModulesFile, "logit_score.LogitScore", "pooling.Pooling"),

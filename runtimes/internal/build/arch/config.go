@@ -189,9 +189,14 @@ func (c *config) isNull(key string) bool {
 func (c *config) check(table keys.Table) error {
 	_, err := dequantize.Read(c.values)
 	c.fail(err)
-	if custom := c.object("auto_map"); slices.ContainsFunc([]string{"AutoModel", "AutoModelForCausalLM"}, custom.has) {
+	c.refuseCodeFor("AutoModel", "AutoModelForCausalLM")
+	return cmp.Or(c.err, table.Check(c.values, keys.Transformers.At(c.values["transformers_version"])))
+}
+
+// refuseCodeFor refuses an auto_map that has any of these classes.
+func (c *config) refuseCodeFor(classes ...string) {
+	if slices.ContainsFunc(classes, c.object("auto_map").has) {
 		c.refuse("auto_map", "the model is defined by its own Python code, which ortserve does not run; "+
 			"if that code equals transformers' own, remove auto_map")
 	}
-	return cmp.Or(c.err, table.Check(c.values, keys.Transformers.At(c.values["transformers_version"])))
 }

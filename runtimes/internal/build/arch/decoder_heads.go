@@ -48,6 +48,7 @@ func headed(modelType string, labelled ...Head) encoderFamily {
 		if classes := c.texts("architectures"); len(classes) > 0 && !decoder.isRelatedClass(classes[0]) {
 			c.refuse("architectures", "%.60s is not supported; for %s we build %s, the bare model and its classifiers", classes[0], modelType, decoder.classes[0])
 		}
+		c.refuseCodeFor("AutoModelForSequenceClassification", "AutoModelForTokenClassification")
 		readHeadedDecoder(c, e, decoder)
 	}, table}
 }
