@@ -29,6 +29,7 @@ func TestStandInReplaysExperts(t *testing.T) {
 					assert.Empty(t, events.Of("fault", "race"), dtype)
 					assert.NotEmpty(t, events.Of("replay"), dtype)
 					assert.Subset(t, m.paths(), map[string]bool{"cuda_graphs": true, "fused_experts": true}, "%s: %s", dtype, m.log)
+					assert.Equal(t, dtype == "bf16", strings.Contains(m.log.String(), "computed in fp16, not bf16"), "%s: %s", dtype, m.log)
 					routings := 0
 					for _, launch := range events.Of("launch") {
 						if strings.Contains(launch.Name, "SoftmaxTopK") {
@@ -49,5 +50,13 @@ func TestStandInComputesEveryExpertOnAT4(t *testing.T) {
 		assert.Regexp(t, `path=fused_experts cause=".+Arch unsupported`, m.log.String())
 		assert.Subset(t, m.paths(), map[string]bool{"cuda_graphs": true, "fused_experts": false})
 		assert.False(t, m.launches(gpu, "Moe"))
+	})
+}
+
+func TestStandInSaysThatGemmaComputesEveryExpert(t *testing.T) {
+	standin.Run(t, 90, func(*standin.GPU) {
+		log := loadOnGPU(t, runtimes.Spec{Files: tiny("gemma4-moe")}).log.String()
+		assert.Contains(t, log, "every step computes all of them")
+		assert.NotContains(t, log, "computed in fp16")
 	})
 }

@@ -8,8 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/convert"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/probe"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
+	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/orttest"
 )
@@ -79,5 +82,27 @@ func TestTheReferencesDependOnEachPartOfAMixture(t *testing.T) {
 		"the scales of its shares": gemma4.scaled(t, "router.per_expert_scale", -1),
 	} {
 		assert.Greater(t, worstError(t, without, "fp32"), float32(10*tolerance), name)
+	}
+}
+
+// Qwen published Qwen3.5 so.
+func TestATypeThatOnlyTheTextModelNamesIsTheCheckpoints(t *testing.T) {
+	s := newSubject(t, tiny("qwen3_5-moe").editedText(t, map[string]any{"dtype": "bfloat16"}).edited(t, map[string]any{"dtype": nil}))
+	target, err := s.chooseTarget("auto", true)
+	require.NoError(t, err)
+	assert.Equal(t, onnxpb.DataType_BFLOAT16, target.Float)
+	assert.Equal(t, s.ShardBytes()/2, convert.GraphBytes(s.Model, graph.Target{Bits: 8}))
+}
+
+func TestThePlainPathsEstimateCountsEveryExpert(t *testing.T) {
+	const experts, inner, tokens = 128, 768, 10
+	// transformers 5 takes either name.
+	for _, key := range []string{"num_experts", "num_local_experts"} {
+		s := newSubject(t, tiny("qwen3-moe").edited(t, map[string]any{key: experts, "moe_intermediate_size": inner}))
+		l := pipeline.Loader{Conversion: &convert.Conversion{Source: s.Model, Target: plainly(cudaFP16)}, Device: ort.Device{CUDA: true}}
+		gatesAndUps := int64(2 * tokens * experts * inner * cudaFP16.Float.Size())
+		assert.Greater(t, l.WorkingBytes(tokens, 0), gatesAndUps, key)
+		l.Target = cudaFP16
+		assert.Less(t, l.WorkingBytes(tokens, 0), gatesAndUps/10, key)
 	}
 }

@@ -46,7 +46,7 @@ func targetFor(s *source.Model, builder Builder, dtype string, cuda bool) (graph
 	case needsRange && float == onnxpb.DataType_FLOAT16:
 		return graph.Target{}, v2.Errorf(v2.Invalid, "dtype fp16 cannot hold this model's activations on CUDA; use auto, bf16, fp32, int8 or int4")
 	case cuda:
-		plainExperts := s.Number(0, "moe_intermediate_size") > 0 && slices.Contains(s.Settings.NoFastPaths, fastpath.FusedExperts)
+		plainExperts := s.Experts() > 0 && slices.Contains(s.Settings.NoFastPaths, fastpath.FusedExperts)
 		return graph.Target{Float: float, Bits: bits, CUDA: true, PlainAttention: attendsPlainly(s, builder, float), PlainExperts: plainExperts}, nil
 	}
 	target := graph.Target{Float: onnxpb.DataType_FLOAT, Bits: bits, Kernels: true}

@@ -7,6 +7,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/probe"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/fastpath"
+	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // GraphDir returns the folder of the converted graph, once the fast operators in it have
@@ -36,6 +37,7 @@ func (l *Loader) GraphDir(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
+	l.reportExperts(len(probes.Experts) > 0, mixes)
 	switch {
 	case len(probes.Paged) > 0:
 		attends, err = l.FastPaths.Check(ctx, fastpath.PagedAttention, func() error { return check.PagedAttention(probes.Paged) })
@@ -54,4 +56,14 @@ func (l *Loader) GraphDir(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("convert the model again, for its plain paths (which `ortserve pull --no-fast-paths` does ahead of time): %w", err)
 	}
 	return dir, nil
+}
+
+// reportExperts says where CUDA runs a mixture in a way that the user did not ask for.
+func (l *Loader) reportExperts(fusable, allowed bool) {
+	switch {
+	case !fusable && l.Source.Experts() > 0:
+		l.Logger.Warn("CUDA has no fused operator for this model's experts, so every step computes all of them")
+	case fusable && allowed && l.Target.Float == onnxpb.DataType_BFLOAT16:
+		l.Logger.Warn("the experts are stored and computed in fp16, not bf16; if their values pass 65,504, serve with --no-fast-paths " + string(fastpath.FusedExperts))
+	}
 }

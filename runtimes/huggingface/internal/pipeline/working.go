@@ -20,8 +20,9 @@ func (l *Loader) WorkingBytes(tokens, outputs int) int64 {
 // expertValues counts what a token takes in a mixture of experts: a few rows for each that it goes to.
 func (l *Loader) expertValues(width int) int {
 	inner, picks := l.Source.Number(0, "moe_intermediate_size"), l.Source.Number(0, "num_experts_per_tok", "top_k_experts")
-	if l.Device.CUDA && l.Source.Number(0, "top_k_experts") > 0 { // There, Gemma's tokens go to every expert.
-		return 3 * inner * l.Source.Number(0, "num_experts")
+	isGemma := l.Source.Number(0, "top_k_experts") > 0
+	if l.Target.PlainExperts || l.Device.CUDA && isGemma { // Then it goes to every expert.
+		return 3 * inner * l.Source.Experts()
 	}
 	return picks * (2*width + 2*inner)
 }

@@ -198,15 +198,29 @@ func (s *Model) readObject(ctx context.Context, name string) (object map[string]
 
 // Number is the first of these options that config.json has as a whole number.
 func (s *Model) Number(fallback int, keys ...string) int {
-	text, _ := s.Config["text_config"].(map[string]any)
 	for _, key := range keys {
-		if value, ok := s.Config[key].(int64); ok {
-			return int(value)
-		} else if value, ok := text[key].(int64); ok {
+		if value, ok := s.option(key).(int64); ok {
 			return int(value)
 		}
 	}
 	return fallback
+}
+
+// option is config.json's own, or else that of the text model which it wraps.
+func (s *Model) option(key string) any {
+	if value := s.Config[key]; value != nil {
+		return value
+	}
+	text, _ := s.Config["text_config"].(map[string]any)
+	return text[key]
+}
+
+// Experts counts those of each of the model's mixtures. It is 0 for a dense model.
+func (s *Model) Experts() int {
+	if s.option("enable_moe_block") == false {
+		return 0
+	}
+	return s.Number(0, "num_local_experts", "num_experts")
 }
 
 // ReadOptionalObject is nil for a JSON file that the model lacks.

@@ -154,8 +154,7 @@ func (s *Model) FloatBytes() int64 {
 		return bytes
 	}
 	// The vocabulary's tables are left as they were.
-	text := s.textModel()
-	tables := int64(text.Number(0, "vocab_size")) * int64(text.Number(0, "hidden_size")) * s.floatWidth()
+	tables := int64(s.Number(0, "vocab_size")) * int64(s.Number(0, "hidden_size")) * s.floatWidth()
 	if s.Config["tie_word_embeddings"] == false {
 		tables *= 2
 	}
@@ -165,16 +164,8 @@ func (s *Model) FloatBytes() int64 {
 
 // PerLayerElements counts the weights of Gemma 4's tables for each layer. They are half of its smaller models, and never become integers.
 func (s *Model) PerLayerElements() int64 {
-	text := s.textModel()
-	elements := text.Number(0, "vocab_size_per_layer_input") * text.Number(0, "num_hidden_layers") * text.Number(0, "hidden_size_per_layer_input")
+	elements := s.Number(0, "vocab_size_per_layer_input") * s.Number(0, "num_hidden_layers") * s.Number(0, "hidden_size_per_layer_input")
 	return min(max(int64(elements), 0), s.ShardBytes()/s.floatWidth())
-}
-
-func (s *Model) textModel() *Model {
-	if nested, isWrapped := s.Config["text_config"].(map[string]any); isWrapped {
-		return &Model{Config: nested}
-	}
-	return s
 }
 
 // ShardBytes is the size of the checkpoint's files.
@@ -187,8 +178,8 @@ func (s *Model) ShardBytes() (bytes int64) {
 
 // StoredType is torch's name for the type that config.json says the weights have.
 func (s *Model) StoredType() string {
-	current, _ := s.Config["dtype"].(string)
-	older, _ := s.Config["torch_dtype"].(string)
+	current, _ := s.option("dtype").(string)
+	older, _ := s.option("torch_dtype").(string)
 	return cmp.Or(current, older)
 }
 
