@@ -26,8 +26,12 @@ func (c *call) spellOpenAITokens() (bool, error) {
 		return false, nil
 	}
 	framed, err := c.Model.Tokenize(c.Ctx, "a", true)
-	if err != nil || len(framed) == 0 || mayBeOwn(lists, framed[0], framed[len(framed)-1]) {
+	if err != nil || len(framed) == 0 || mayBeOwn(lists, framed[0], framed[len(framed)-1]) || !isOpenAIs(lists[0]) {
 		return false, err
+	}
+	if !framed[0].Special && !framed[len(framed)-1].Special {
+		return false, codecs.Refuse("input", "these token ids could be this model's or OpenAI's; send texts (in LangChain, "+
+			"set check_embedding_ctx_length=False), or send this model's ids as one flat list")
 	}
 	texts := make([]codecs.Part, len(lists))
 	for i, ids := range lists {
@@ -52,6 +56,19 @@ func mayBeOwn(lists []codecs.TokenIDs, first, last codecs.TokenSpan) bool {
 	closes := func(ids codecs.TokenIDs) bool { return last.Special && ids[len(ids)-1] == last.ID }
 	return slices.ContainsFunc(lists, func(ids codecs.TokenIDs) bool { return len(ids) == 0 || opens(ids) && closes(ids) }) ||
 		!slices.ContainsFunc(lists, func(ids codecs.TokenIDs) bool { return !opens(ids) && !closes(ids) })
+}
+
+// isOpenAIs reports whether OpenAI's tokenizer would give these very ids for what they spell. Another's soon fail that.
+func isOpenAIs(ids codecs.TokenIDs) bool {
+	// Tokenizing is slow for a long word, and a cut may change the last few tokens.
+	const sample, unsure = 32, 4
+	sure := len(ids)
+	if sure > sample {
+		ids, sure = ids[:sample], sample-unsure
+	}
+	text, _ := spellOpenAIs(ids)
+	again, _, err := cl100k().Encode(text)
+	return err == nil && len(again) >= sure && slices.EqualFunc(ids[:sure], again[:sure], func(id int32, other uint) bool { return uint(id) == other })
 }
 
 func spellOpenAIs(ids codecs.TokenIDs) (text string, isText bool) {

@@ -71,6 +71,7 @@ func TestEmbeddingsOfOpenAIsTokenIDs(t *testing.T) {
 	assert.Contains(t, embed("hooked", [][]int{{2, 64, 3}}).Body, "handler reads text")
 	assert.Contains(t, embed("sentences-residual", [][]int{{2, 64, 3}, {64}}).Body, "may be another tokenizer's", "one list is the model's own")
 	assert.Contains(t, embed("sentences-residual", [][]int{{64, 127, 64}}).Body, "may be another tokenizer's", "it spells no text")
+	assert.Contains(t, embed("sentences-residual", [][]int{{64, 65}}).Body, "may be another tokenizer's", "OpenAI has one token for ab")
 }
 
 func TestAutoTruncateYieldsToARequestAndToAModelsSettings(t *testing.T) {
