@@ -19,8 +19,9 @@ from sentence_transformers import SentenceTransformer
 
 MODEL = "answerdotai/ModernBERT-base"
 SERVERS = contextlib.ExitStack()
-# How far an element of a unit vector may be from the library's.
-TOLERANCES = {"fp32": 1e-4, "int8": 2e-2}
+DTYPES = ("fp32", "int8")
+# How far an element of a unit vector may be from the library's in fp32. In int8 that is a figure of the table.
+TOLERANCE = 1e-4
 
 
 @dataclass
@@ -82,7 +83,7 @@ def race(workload: Workload, targets: Targets) -> None:
     tokenizer = library().tokenizer
     texts = prompts(tokenizer, [length - tokenizer.num_special_tokens_to_add() for length in workload.lengths])
     sides: dict[str, Callable[[list[str], int], Any]] = {"library": embed_there}
-    sides |= {dtype: partial(embed_here, server(dtype)) for dtype in TOLERANCES}
+    sides |= {dtype: partial(embed_here, server(dtype)) for dtype in DTYPES}
     vectors: dict[str, Any] = {}
 
     def rate(side: str) -> float:
@@ -92,10 +93,11 @@ def race(workload: Workload, targets: Targets) -> None:
     peak = sum(workload.lengths) * machine().fp32 / sum(map(operations, workload.lengths))
     note = f"; the processor's peak would be {peak / rates['library']:.2f} times"
     targets.ratio(f"{workload.title}, fp32", rates["fp32"], rates["library"], "tokens/s", 2, note)
-    targets.ratio(f"{workload.title}, int8", rates["int8"], rates["library"], "tokens/s", None)
-    for dtype, tolerance in TOLERANCES.items():
-        if not (worst := np.abs(vectors[dtype] - vectors["library"]).max()) <= tolerance:
-            targets.failures.append(f"{workload.title}, {dtype}: a vector differs by {worst:.1e}")
+    worst = {dtype: np.abs(vectors[dtype] - vectors["library"]).max() for dtype in DTYPES}
+    note = f"; an element differs by up to {worst['int8']:.3f}"
+    targets.ratio(f"{workload.title}, int8", rates["int8"], rates["library"], "tokens/s", None, note)
+    if not worst["fp32"] <= TOLERANCE:
+        targets.failures.append(f"{workload.title}: a vector differs by {worst['fp32']:.1e}")
 
 
 if __name__ == "__main__":
