@@ -45,5 +45,7 @@ def race(shape: Shape, bits: int, targets: Targets) -> None:
 
 
 if __name__ == "__main__":
-    checks = {f"{key}-{bits}": partial(race, shape, bits) for bits in PRECISIONS for key, shape in shapes.SHAPES.items()}
+    checks = {
+        f"{key}-{bits}": partial(race, shape, bits) for bits in PRECISIONS for key, shape in shapes.SHAPES.items()
+    }
     Targets.run("families", checks)

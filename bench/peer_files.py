@@ -60,7 +60,14 @@ def gguf(model: str, precision: str, folder: Path | None = None, *flags: str) ->
     def write(path: Path) -> None:
         if precision in ("f16", "bf16"):
             script = llama_cpp_source() / "convert_hf_to_gguf.py"
-            run(sys.executable, script, folder or checkpoint(model), f"--outtype={precision}", f"--outfile={path}", *flags)
+            run(
+                sys.executable,
+                script,
+                folder or checkpoint(model),
+                f"--outtype={precision}",
+                f"--outfile={path}",
+                *flags,
+            )
         else:
             run(llama_cpp_program("llama-quantize"), gguf(model, "f16", folder, *flags), path, precision)
 

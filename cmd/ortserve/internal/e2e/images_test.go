@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -40,7 +40,7 @@ def preprocess(request):
 	post("/models/vit", "GIF89a\x64\x00\x64\x00\x00\x00\x00").Refused(t, http.StatusBadRequest, "--max-image-pixels")
 	post("/models/vit/tokenize", `{"inputs": "a"}`).Refused(t, http.StatusUnprocessableEntity, "has no tokenizer")
 
-	label := want[strings.Index(want, "LABEL_"):][:len("LABEL_0")]
+	label := regexp.MustCompile(`LABEL_\d`).FindString(want)
 	tensor := `{"name": "images", "shape": [1, 1], "datatype": "BYTES", "parameters": {"content_type": "pillow_image"}, "data": ["` + base64.StdEncoding.EncodeToString(png) + `"]}`
 	assert.Contains(t, post("/v2/models/hooked/infer", `{"inputs": [`+tensor+`], "parameters": {"top_k": 1}}`).Body, label)
 	printed, err := exec.CommandContext(t.Context(), servertest.Binary(t), "infer", "--url", server.URL, "vit", pictures+"plain.png", "-p", "top_k=1").Output()

@@ -82,7 +82,7 @@ func (e *Encoder) withPlainHeads(a SequenceAttention) SequenceAttention {
 	size, kvHeads := a.Width/a.Heads, cmp.Or(a.KVHeads, a.Heads)
 	kvWidth := kvHeads * size
 	if joined := a.Query; a.Key == (Value{}) {
-		a.Query, a.Key, a.Value = e.Builder.Columns(joined, 0, a.Width), e.Builder.Columns(joined, a.Width, kvWidth), e.Builder.Columns(joined, a.Width+kvWidth, kvWidth)
+		a.Query, a.Key, a.Value = e.Columns(joined, 0, a.Width), e.Columns(joined, a.Width, kvWidth), e.Columns(joined, a.Width+kvWidth, kvWidth)
 	}
 	if a.Cos != (Value{}) {
 		a.Query, a.Key = e.rotate(a.Query, a.Cos, a.Sin, a.Width), e.rotate(a.Key, a.Cos, a.Sin, kvWidth)

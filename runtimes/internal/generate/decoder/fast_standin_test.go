@@ -147,7 +147,7 @@ func TestStandInCapturesAnewWhenMemoryMoves(t *testing.T) {
 		f, _, _ := openFast(t, dir, shape, cudaFP16, startGPU(t), fastpath.Picks)
 		events := gpu.Watch(func() {
 			require.NoError(t, f.rehearse(func(r *rehearsal) error {
-				r.advance()
+				require.NoError(t, r.advance())
 				for _, move := range []func(){
 					func() {},
 					func() { require.NoError(t, f.Resize(100)) },

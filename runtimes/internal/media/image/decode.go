@@ -11,7 +11,7 @@ import (
 	_ "image/png"
 
 	"github.com/bep/imagemeta"
-	_ "golang.org/x/image/bmp"
+	_ "golang.org/x/image/bmp" // So do these.
 	_ "golang.org/x/image/tiff"
 	_ "golang.org/x/image/webp"
 )

@@ -114,8 +114,11 @@ def test_the_page_works_behind_a_prefix(page, repository):
 
 
 def test_only_named_sites_can_call_from_a_browser(page, repository, tmp_path):
-    call = """url => fetch(url + "/v2/repository/index", {method: "POST", body: "{}", headers: {Authorization: "Bearer %s"}})
-        .then(reply => reply.status, () => "blocked")""" % KEY
+    call = (
+        """url => fetch(url + "/v2/repository/index", {method: "POST", body: "{}", headers: {Authorization: "Bearer %s"}})
+        .then(reply => reply.status, () => "blocked")"""
+        % KEY
+    )
 
     def blank(_):
         return 200, {"Content-Type": "text/html"}, b""
