@@ -32,6 +32,7 @@ type familyNote struct {
 
 const (
 	realGenerators = "TestRealModelsGenerateWhatTransformersDoes"
+	largeDecoders  = "TestLargeDecodersGenerateWhatTransformersDoes"
 	realEncoders   = "TestRealEncodersMatchTheReference"
 	realVision     = "TestRealImageModelsMatchTransformers"
 	largeVision    = "TestLargeImageModelsMatchTransformers"
@@ -61,7 +62,7 @@ var familyNotes = map[string]familyNote{
 	"gemma4":      {covers: "Multimodal Gemma 4. It serves text alone, and a request with an image or audio is refused"},
 	"gemma4_text": {covers: "Gemma 4, with its embeddings for each layer, its shared keys and its [experts](models.md#mixtures-of-experts). CUDA refuses fp16 for it too"},
 	"gpt2":        {"GPT-2 and distilgpt2", map[string][]string{realGenerators: {"distilbert/distilgpt2"}}},
-	"granite":     {covers: "The dense Granite models"},
+	"granite":     {"The dense Granite models", map[string][]string{largeDecoders: {"ibm-granite/granite-3.3-2b-instruct"}}},
 	"lfm2":        {covers: "The dense LFM2 and LFM2.5 models, which have recurrent state"},
 	"llama": {"Llama 2 and 3, and SmolLM2. RoPE scaling may be `linear`, `dynamic`, `llama3`, `yarn` or `proportional`", map[string][]string{
 		realGenerators: {"HuggingFaceTB/SmolLM2-135M-Instruct"}, "TestRealEncoderMadeOfADecoder": {"HuggingFaceTB/SmolLM2-135M-Instruct"},
