@@ -11,9 +11,9 @@ import (
 	_ "image/png"
 
 	"github.com/bep/imagemeta"
-	_ "golang.org/x/image/bmp" // So do these.
-	_ "golang.org/x/image/tiff"
-	_ "golang.org/x/image/webp"
+	_ "golang.org/x/image/bmp" // So does this.
+	"golang.org/x/image/tiff"
+	_ "golang.org/x/image/webp" // And this.
 )
 
 // header is what a file says before any pixel is decoded.
@@ -32,6 +32,10 @@ func readHeader(file []byte, maxPixels int) (h header, err error) {
 		return h, errors.New("the image has no pixels")
 	case h.Width > maxPixels/h.Height:
 		return h, fmt.Errorf("the image has %d by %d pixels, which exceeds the limit of %d (--max-image-pixels); scale it down", h.Width, h.Height, maxPixels)
+	case max(h.Width, h.Height) > maxEdge:
+		return h, fmt.Errorf("the image has %d by %d pixels, and no edge may have more than %d; scale it down", h.Width, h.Height, maxEdge)
+	case h.format == "jpeg" && countScans(file) > maxScans:
+		return h, h.unreadable(fmt.Errorf("it has more than %d scans", maxScans))
 	}
 	return h, nil
 }
@@ -41,17 +45,21 @@ func (h header) unreadable(cause error) error {
 }
 
 // decode gives the image upright.
-func (h header) decode(file []byte) (raster, error) {
-	decoded, _, err := image.Decode(bytes.NewReader(file))
+func (h header) decode(file []byte) (_ raster, err error) {
+	var decoded image.Image
+	if h.format == "tiff" {
+		decoded, err = tiff.Decode(&meteredFile{bytes.NewReader(file), 2*len(file) + h.Width*h.Height*decodingCost})
+	} else {
+		decoded, _, err = image.Decode(bytes.NewReader(file))
+	}
 	if err != nil {
 		return raster{}, h.unreadable(err)
 	}
 	if decoded.Bounds().Empty() {
 		return raster{}, errors.New("the image has no pixels")
 	}
-	// Go forgets the colour of a GIF's transparent entry, which Pillow shows.
 	if frame, isPaletted := decoded.(*image.Paletted); isPaletted && h.format == "gif" {
-		restorePalette(frame, h.Config)
+		decoded = onCanvas(frame, h.Config)
 	}
 	return toRGB(decoded, h.format).turned(h.orientation(file)), nil
 }

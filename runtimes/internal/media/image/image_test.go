@@ -30,7 +30,7 @@ func TestPixelsAreThoseOfTransformers(t *testing.T) {
 		t.Run(c.File, func(t *testing.T) {
 			p, err := NewProcessor(c.Config, "")
 			require.NoError(t, err)
-			got, err := p.Pixels(t.Context(), readFile(t, "files/"+c.File), 10_000)
+			got, err := p.Pixels(t.Context(), readFile(t, "files/"+c.File), 20_000)
 			require.NoError(t, err)
 			tolerance := 2e-5
 			if strings.HasSuffix(c.File, ".jpg") || c.File == "plain.webp" {

@@ -1,8 +1,10 @@
 package image
 
 import (
+	"bytes"
 	"image"
 	"image/color"
+	"slices"
 )
 
 const channels = 3
@@ -60,13 +62,24 @@ func unmixed(c color.Color) (red, green, blue byte) {
 	return narrow.R, narrow.G, narrow.B
 }
 
-func restorePalette(frame *image.Paletted, file image.Config) {
+// onCanvas shows a GIF's frame, which may cover only a part of the picture, as Pillow does.
+func onCanvas(frame *image.Paletted, file image.Config) *image.Paletted {
+	background := max(slices.Index(frame.Palette, color.Color(color.RGBA{})), 0)
+	canvas := &image.Paletted{
+		Pix: bytes.Repeat([]byte{byte(background)}, file.Width*file.Height), Stride: file.Width,
+		Rect: image.Rect(0, 0, file.Width, file.Height), Palette: frame.Palette,
+	}
+	for y := range frame.Rect.Dy() {
+		copy(canvas.Pix[canvas.PixOffset(frame.Rect.Min.X, frame.Rect.Min.Y+y):], frame.Pix[y*frame.Stride:][:frame.Rect.Dx()])
+	}
+	// Go forgets the colour of the transparent entry.
 	global, _ := file.ColorModel.(color.Palette)
 	for i, c := range frame.Palette {
 		if c == (color.RGBA{}) && i < len(global) {
 			frame.Palette[i] = global[i]
 		}
 	}
+	return canvas
 }
 
 // fillFromLuma interpolates chroma of half the resolution, as libjpeg and libwebp do and Go does not.

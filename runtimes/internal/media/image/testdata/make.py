@@ -5,6 +5,7 @@
 
 import json
 import shutil
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,12 @@ def save_files() -> None:
     }
     for name, (image, options) in files.items():
         image.save(FILES / name, **options)
+    # Pillow writes no first frame that is smaller than its picture.
+    for name in ("plain.gif", "clear.gif"):
+        file = (FILES / name).read_bytes()
+        frames = (struct.pack("<c4H", b",", *corner, *picture.size) for corner in ((0, 0), (30, 9)))
+        file = file.replace(next(frames), next(frames))
+        (FILES / f"inset-{name}").write_bytes(file[:6] + struct.pack("<2H", 140, 95) + file[10:])
 
 
 def pixels(processor: Any, name: str) -> list[float]:

@@ -1,0 +1,48 @@
+package image
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+)
+
+// A count of pixels does not bound what a file costs. These do the rest.
+const (
+	// maxEdge is JPEG's own. A longer line has large buffers and filters, and a TIFF's tiles may be far wider than it.
+	maxEdge = 1<<16 - 1
+	// maxScans is ten times what encoders write. A scan takes a few bytes, and passes over every pixel.
+	maxScans = 100
+)
+
+// countScans passes over a JPEG's segments, and what follows its end, since those may hold any bytes.
+func countScans(file []byte) (scans int) {
+	const stuffed, firstRestart, start, end, scan, fill = 0x00, 0xd0, 0xd8, 0xd9, 0xda, 0xff
+	for i := 0; i+4 <= len(file); {
+		switch marker := file[i+1]; {
+		case file[i] != fill || marker == stuffed || marker == fill || marker >= firstRestart && marker <= start:
+			i++
+		case marker == end:
+			return scans
+		default:
+			if i += 2 + int(binary.BigEndian.Uint16(file[i+2:])); marker == scan {
+				scans++
+			}
+		}
+	}
+	return scans
+}
+
+// meteredFile ends a TIFF whose strips all name the same long run of bytes.
+type meteredFile struct {
+	*bytes.Reader
+	left int
+}
+
+func (f *meteredFile) ReadAt(into []byte, offset int64) (int, error) {
+	if f.left < 0 {
+		return 0, errors.New("its strips or tiles overlap")
+	}
+	n, err := f.Reader.ReadAt(into, offset)
+	f.left -= n
+	return n, err
+}
