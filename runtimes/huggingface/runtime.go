@@ -112,7 +112,7 @@ func (r *runtime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir str
 	if s.Adapter != nil && outputDir != "" {
 		return v2.Errorf(v2.Invalid, "%s is an adapter, which --output does not write; pull without it, or pull its base alone and copy the adapter's folder beside that", spec.Files)
 	}
-	if spec.Tokenizer != nil && outputDir != "" {
+	if spec.Tokenizer != nil && s.Tokenizer != nil && outputDir != "" {
 		if err := s.CheckTokenizerMoves(ctx); err != nil {
 			return err
 		}

@@ -143,3 +143,35 @@ func TestAnImageModelThatWouldBeWrongIsRefused(t *testing.T) {
 	_, err := New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: visionModel("vit"), DType: "int4"})
 	assert.ErrorContains(t, err, "use int8")
 }
+
+func TestAPulledImageModelGivesTheSameAnswers(t *testing.T) {
+	// A model of images alone reads no tokenizer, even one that its settings name.
+	for name, tokenizer := range map[string]runtimes.Files{"clip": nil, "vit": tiny("llama")} {
+		var want sight
+		visionModel(name).readJSON(t, "expected.json", &want)
+		output, spec := folder(t.TempDir()), runtimes.Spec{Files: visionModel(name), Tokenizer: tokenizer, Device: "cpu"}
+		require.NoError(t, New(orttest.Host(t), Options{}).(runtimes.Preparer).Prepare(t.Context(), spec, string(output)))
+		got, err := loadVision(t, runtimes.Spec{Files: output}).Respond(t.Context(), want.request(picture(t, "plain.png")), nil)
+		require.NoError(t, err)
+		assert.Less(t, want.check(t, got), 1e-4, name)
+	}
+}
+
+func TestCLIPIsReadInTheFormThatOpenAIPublished(t *testing.T) {
+	// transformers 4.16 wrote every default of every model into each tower's object.
+	files := visionModel("clip").editedText(t, map[string]any{
+		"_name_or_path": "", "add_cross_attention": false, "chunk_size_feed_forward": 0, "diversity_penalty": 0, "do_sample": false,
+		"dropout": 0, "early_stopping": false, "encoder_no_repeat_ngram_size": 0, "eos_token_id": 2, "pad_token_id": 1,
+		"id2label": map[string]string{"0": "LABEL_0", "1": "LABEL_1"}, "label2id": map[string]int{"LABEL_0": 0, "LABEL_1": 1},
+		"is_decoder": false, "is_encoder_decoder": false, "length_penalty": 1, "max_length": 20, "min_length": 0, "no_repeat_ngram_size": 0,
+		"num_beam_groups": 1, "num_beams": 1, "num_return_sequences": 1, "output_attentions": false, "output_hidden_states": false,
+		"output_scores": false, "pruned_heads": map[string]any{}, "remove_invalid_values": false, "repetition_penalty": 1, "return_dict": true,
+		"return_dict_in_generate": false, "temperature": 1, "tie_encoder_decoder": false, "tie_word_embeddings": true, "top_k": 50, "top_p": 1,
+		"torchscript": false, "transformers_version": "4.16.0.dev0", "use_bfloat16": false,
+	}).edited(t, map[string]any{"text_config_dict": nil, "vision_config_dict": nil, "transformers_version": nil})
+	var want sight
+	files.readJSON(t, "expected.json", &want)
+	got, err := loadVision(t, runtimes.Spec{Files: files}).Respond(t.Context(), want.request(picture(t, "plain.png")), nil)
+	require.NoError(t, err)
+	assert.Less(t, want.check(t, got), 1e-4)
+}
