@@ -157,7 +157,7 @@ func TestDefaultSources(t *testing.T) {
 
 func TestServerSettings(t *testing.T) {
 	h := newHarness(t, files{"settings.json": "\uFEFF" + `{"host": "0.0.0.0", "grpc_port": "9001", "metrics_endpoint": null,
-		"debug": "False", "parallel_workers": 4, "kafka_enabled": false, "cors_settings": {"allow_origins": ["*"]}}`})
+		"debug": "False", "parallel_workers": 4, "kafka_enabled": false, "cors_settings": {"allow_origins": ["*", "localhost:3000", "null", "https://*.example.com"]}}`})
 	h.env["MLSERVER_TRACING_SERVER"] = "collector"
 	sources := []string{"org/model", h.path("absent"), h.path("settings.json"), "x=" + h.dir}
 	server, err := ReadServerSettings(sources, h.options.Getenv)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/http"
 	"slices"
 	"strings"
 )
@@ -51,9 +52,9 @@ func (s *Server) readSites(cors *object) {
 	}
 	cors.harmless("allow_origins", "allow_origin_regex", "allow_headers", "expose_headers", "max_age")
 	sites := Sites{Origins: texts("allow_origins"), Methods: texts("allow_methods"), Credentials: cors.boolean("allow_credentials")}
-	if slices.Contains(sites.Origins, "*") {
-		cors.unread["allow_origins"] = "*"
-		sites.Origins = slices.DeleteFunc(sites.Origins, func(origin string) bool { return origin == "*" })
+	if i := slices.IndexFunc(sites.Origins, namesNoSite); i >= 0 {
+		cors.unread["allow_origins"] = sites.Origins[i]
+		sites.Origins = slices.DeleteFunc(sites.Origins, namesNoSite)
 	}
 	if len(sites.Methods) == 0 {
 		sites.Methods = []string{"GET"} // MLServer's default.
@@ -63,6 +64,11 @@ func (s *Server) readSites(cors *object) {
 	if len(sites.Origins) > 0 {
 		s.Sites = &sites
 	}
+}
+
+// namesNoSite is also true of a host with no scheme, with which MLServer starts and which it never matches.
+func namesNoSite(origin string) bool {
+	return strings.Contains(origin, "*") || http.NewCrossOriginProtection().AddTrustedOrigin(strings.TrimSuffix(origin, "/")) != nil
 }
 
 // ReadVariables reads them one by one, so that each message can name its variable.

@@ -39,14 +39,17 @@ func (s Sites) Guard() (func(http.Handler) http.Handler, error) {
 		}
 		trusted[origin] = true
 	}
+	if s.Methods == nil {
+		s.Methods = []string{http.MethodGet, http.MethodHead, http.MethodPost}
+	} else if !slices.Contains(s.Methods, http.MethodPost) {
+		// A browser posts a form or plain text without asking first.
+		protection = http.NewCrossOriginProtection()
+	}
 	protection.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		Refuse(w, r, http.StatusForbidden, otherSite)
 	}))
 	if len(trusted) == 0 {
 		return protection.Handler, nil
-	}
-	if s.Methods == nil {
-		s.Methods = []string{http.MethodGet, http.MethodHead, http.MethodPost}
 	}
 	sharing := cors.New(cors.Options{
 		AllowOriginFunc: func(origin string) bool { return trusted[origin] }, AllowedMethods: s.Methods, AllowCredentials: s.Credentials,
