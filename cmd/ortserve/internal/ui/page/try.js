@@ -22,7 +22,7 @@ import { textViews } from "./views/texts.js";
  * @property {string[]} [takes] The parameters that it has fields of its own for.
  * @property {Record<string, string>} [presets]
  * @property {string} [verb]
- * @property {HTMLElement} [action] It goes beside the verb.
+ * @property {HTMLElement} [action] It goes beside the verb, and stops a run.
  * @property {boolean} [resultLeads]
  */
 
@@ -142,6 +142,7 @@ function workbench(view, table, leaving) {
   }
 
   fill(run, view.verb ?? "Run");
+  view.action?.addEventListener("click", () => running?.abort());
   view.result.classList.add("result");
   const controls = [...view.fields, el("div", { className: "row" }, run, view.action, status), failure];
   const form = el(

@@ -101,6 +101,23 @@ def test_a_chat_reasons_calls_a_tool_and_goes_on(page, server):
     assert json.loads(reply) == {"city": "Lisbon", "sky": "sunny"}
 
 
+def test_a_reply_that_is_cut_off_leaves_no_call_and_a_new_chat_stops_one(page, server):
+    call = {"index": 0, "id": "1", "function": {"name": "find_home", "arguments": '{"per'}}
+    events = [{"choices": [{"delta": {"tool_calls": [call]}}]}, {"error": {"message": "cut off"}}]
+    stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    try_model(page, server, "agent")
+    page.route("**/chat/completions", lambda route: route.fulfill(body=stream))
+    page.get_by_role("button", name="Send").click()
+    expect(page.get_by_text("cut off")).to_be_visible()
+
+    page.route("**/chat/completions", lambda _: None)
+    with page.expect_request("**/chat/completions") as sent:
+        page.get_by_role("button", name="Send").click()
+    assert "find_home" not in sent.value.post_data
+    page.get_by_role("button", name="New chat").click()
+    expect(page.get_by_text("Stopped.")).to_be_visible()
+
+
 def test_markup_in_an_output_is_text(page, server):
     try_model(page, server, "t5")
     page.get_by_text("Schema", exact=True).click()

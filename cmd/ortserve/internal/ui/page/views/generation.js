@@ -103,6 +103,10 @@ export function chatView(model) {
           if (choices[0]) reply.add(choices[0].delta);
           if (isAtEnd) result.scrollTop = result.scrollHeight;
         }
+      } catch (error) {
+        // Half a call in the history would have every later message refused.
+        reply.message.tool_calls = undefined;
+        throw error;
       } finally {
         awaitResults(reply.message);
       }
