@@ -43,7 +43,7 @@ class Model:
     def tiny(self) -> "Model":
         config = {key: TINY.get(key, value) for key, value in self.config.items()}
         if "layer_types" in config:
-            config["num_hidden_layers"] = len(config["layer_types"])
+            config["num_hidden_layers"] = len(self.config["layer_types"])
         return replace(self, config=config)
 
 

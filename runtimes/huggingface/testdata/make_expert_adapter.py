@@ -22,7 +22,8 @@ TARGETS = r".*layers\.0\.mlp\.experts\.\d+\.(gate|up|down)_proj"
 def main() -> None:
     torch.manual_seed(0)
     folder = HERE / "adapters" / "qwen3-moe-experts"
-    weights, updates = safetensors.torch.load_file(HERE / BASE / "model.safetensors"), {}
+    weights = safetensors.torch.load_file(HERE / BASE / "model.safetensors")
+    updates: dict[str, torch.Tensor] = {}
     for name in sorted(name for name in weights if "layers.0.mlp.experts." in name):
         outputs, inputs = weights[name].shape
         down, up = (0.2 * torch.randn(RANK, inputs)).bfloat16(), (0.2 * torch.randn(outputs, RANK)).bfloat16()

@@ -41,13 +41,12 @@ CHECKPOINTS: dict[str, tuple[str, dict[str, Any], bool]] = {
 }
 
 
-@torch.no_grad()
 def soften_near_ties(model: torch.nn.Module) -> None:
     """Rounding may swap a token's last pick for the next best. As in a trained model, that must matter little.
 
     So the last pick has a small share, and a layer's experts have most of their weights in common.
     """
-    for name, weight in model.named_parameters():
+    for name, weight in model.state_dict().items():
         if ".experts." in name:
             weight.copy_(0.97 * weight[0] + 0.25 * torch.randn_like(weight) * weight.std())
         elif name.endswith(("mlp.gate.weight", "router.proj.weight")):

@@ -114,11 +114,9 @@ def test_the_page_works_behind_a_prefix(page, repository):
 
 
 def test_only_named_sites_can_call_from_a_browser(page, repository, tmp_path):
-    call = (
-        """url => fetch(url + "/v2/repository/index", {method: "POST", body: "{}", headers: {Authorization: "Bearer %s"}})
+    call = """([url, key]) =>
+        fetch(url + "/v2/repository/index", {method: "POST", body: "{}", headers: {Authorization: "Bearer " + key}})
         .then(reply => reply.status, () => "blocked")"""
-        % KEY
-    )
 
     def blank(_):
         return 200, {"Content-Type": "text/html"}, b""
@@ -131,4 +129,4 @@ def test_only_named_sites_can_call_from_a_browser(page, repository, tmp_path):
             with serving(repository / "iris", *arguments, key=KEY) as server:
                 for origin, status in ((named, want), (other, "blocked")):
                     page.goto(origin)
-                    assert page.evaluate(call, server.url) == status, (arguments, origin)
+                    assert page.evaluate(call, [server.url, KEY]) == status, (arguments, origin)
