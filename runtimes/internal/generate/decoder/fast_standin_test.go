@@ -81,7 +81,8 @@ func greedy(shape graph.DecoderShape, rows, tokens int) []engine.Request {
 func TestStandInDecodesInOneLaunchAndTwoSmallCopies(t *testing.T) {
 	for capability, targets := range map[int][]graph.Target{
 		90: {cudaBF16, {Float: onnxpb.DataType_FLOAT16, CUDA: true, Bits: 4}},
-		75: {cudaFP16, {Float: onnxpb.DataType_FLOAT, CUDA: true, PlainAttention: true}},
+		// The provider has no fused experts for 7.5, where a load's check turns them off.
+		75: {{Float: onnxpb.DataType_FLOAT16, CUDA: true, PlainExperts: true}, {Float: onnxpb.DataType_FLOAT, CUDA: true, PlainAttention: true}},
 	} {
 		t.Run(strconv.Itoa(capability), func(t *testing.T) {
 			standin.Run(t, capability, func(gpu *standin.GPU) {
