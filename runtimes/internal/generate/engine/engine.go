@@ -147,6 +147,9 @@ func (e *Engine) run(b *batch) {
 		// What arrives during the step has not been tried, and wakes the engine.
 		hadWork := b.waiting.len() > 0 || len(b.running) > 0
 		if b.step() {
+			if b.onlyPostponed() {
+				e.sleep(constraintPoll)
+			}
 			continue
 		}
 		e.publish(b)

@@ -3,6 +3,7 @@ package engine
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/ortserve/ortserve/runtimes/internal/generate/kv"
 )
@@ -141,6 +142,13 @@ func (s *sequence) postpone(r *results, first int) {
 		s.fail(err)
 	}
 	s.postponed = slices.Clone(logits)
+}
+
+// constraintPoll leaves the cores to the constraints that every sequence is waiting for.
+const constraintPoll = time.Millisecond
+
+func (b *batch) onlyPostponed() bool {
+	return len(b.running) > 0 && !slices.ContainsFunc(b.running, func(s *sequence) bool { return s.postponed == nil })
 }
 
 // pickPostponed gives those sequences another try.
