@@ -73,6 +73,7 @@ var replies = []struct {
 	{hermes, "<think>\n\n</think>\n\n" + tagged, said("", "", "f", "{}")},
 	{hermes, "<think>Cut off </thi", said("Cut off </thi", "")},
 	{hermes, " <thin", said("", " <thin")},
+	{gemma, "<|channel>", said("", "")},
 	{hermes, " Write <think>a</think>.", said("", " Write <think>a</think>.")},
 	{untaught, `<tool_call>[` + callF + `, {"name": "f.g", "arguments": {"a": 1}}]</tool_call>`, said("", "", "f", "{}", "f.g", `{"a": 1}`)},
 	{untaught, "<tool_response>\n" + callF + "\n</tool_response>", said("", "", "f", "{}")},

@@ -61,6 +61,9 @@ func (r *reasoningReader) readStart(isLast bool) {
 	case tags.Start == "":
 		r.state = inAnswer
 	case !isLast && (lacksEnd || !isTagged && strings.HasPrefix(tags.Start, text)):
+	case !isTagged && strings.HasPrefix(tags.Start, text) && strings.Contains(text, ">"):
+		// Gemma's tag is a control token and a word, between which the length can cut it.
+		r.state, r.unread = inAnswer, ""
 	case isTagged || r.InReasoning && !lacksEnd:
 		r.state, r.unread, r.trims = inReasoning, text, true
 	default:
