@@ -41,7 +41,7 @@ func newServer(t require.TestingT, task string, settings v2.Parameters) *server 
 	var err error
 	if config := (resolve.Config{Task: task, VocabSize: 100, Settings: settings}); codecs.Generates(task) {
 		s.TextModel, err = resolve.Generation(s, config)
-	} else if codecs.ReadsImages(task) {
+	} else if codecs.MediumOf(task) != "" {
 		config.ReadsText = task == codecs.TaskImageFeatureExtraction
 		s.TextModel, err = resolve.Perception(s, config)
 	} else {

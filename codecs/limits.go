@@ -14,6 +14,8 @@ type Limits struct {
 	MaxBeams int
 	// MaxImagePixels caps an image's width times its height (--max-image-pixels).
 	MaxImagePixels int
+	// MaxAudioSeconds caps a recording's length (--max-audio-seconds).
+	MaxAudioSeconds int
 }
 
 // WithDefaults fills the zero fields.
@@ -24,5 +26,6 @@ func (l Limits) WithDefaults() Limits {
 		MaxStopStrings:     cmp.Or(l.MaxStopStrings, 16),
 		MaxBeams:           cmp.Or(l.MaxBeams, 16),
 		MaxImagePixels:     cmp.Or(l.MaxImagePixels, 64_000_000),
+		MaxAudioSeconds:    cmp.Or(l.MaxAudioSeconds, 3600),
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 var mediaTasks = []string{
-	codecs.TaskImageClassification, codecs.TaskZeroShotImageClassification, codecs.TaskImageFeatureExtraction,
+	codecs.TaskImageClassification, codecs.TaskZeroShotImageClassification, codecs.TaskImageFeatureExtraction, codecs.TaskSpeechRecognition,
 }
 
 const picture = "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR and the rest of a file"

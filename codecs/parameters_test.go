@@ -406,7 +406,7 @@ func TestParameterDocs(t *testing.T) {
 		}
 	}
 	for _, task := range mediaTasks {
-		checkDocs(t, task, slices.DeleteFunc(slices.Concat(params.Media, params.Encoder), func(p params.Parameter) bool { return !slices.Contains(p.Tasks, task) }))
+		checkDocs(t, task, slices.DeleteFunc(slices.Concat(params.Media, params.Speech, params.Encoder), func(p params.Parameter) bool { return !slices.Contains(p.Tasks, task) }))
 	}
 	checkDocs(t, "truncation", slices.DeleteFunc(slices.Clone(params.Encoder), func(p params.Parameter) bool { return !truncates(p) }))
 }

@@ -32,6 +32,8 @@ type Result struct {
 	Readings []Reading
 	// Embeddings has one for each input of [TaskSentenceEmbeddings] or [TaskImageFeatureExtraction].
 	Embeddings [][]float32
+	// Transcripts has one for each input of [TaskSpeechRecognition].
+	Transcripts []Transcript
 	// Heads has one for each input, if the request wants them.
 	Heads []Head
 	// Columns are an encoder's other V2 outputs, by name.
@@ -76,6 +78,9 @@ func (r *Result) PromptTokens() (total int) {
 	for _, reading := range r.Readings {
 		total += reading.PromptTokens
 	}
+	for _, transcript := range r.Transcripts {
+		total += transcript.PromptTokens
+	}
 	return total
 }
 
@@ -91,6 +96,9 @@ func (r *Result) CachedTokens() (total int) {
 func (r *Result) GeneratedTokens() (total int) {
 	for _, g := range slices.Concat(r.Generations, slices.Concat(r.RunnersUp...)) {
 		total += g.GeneratedTokens
+	}
+	for _, transcript := range r.Transcripts {
+		total += transcript.GeneratedTokens
 	}
 	return total
 }

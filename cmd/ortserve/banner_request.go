@@ -52,7 +52,7 @@ func sampleBody(model runtimes.Info) (body string, ok bool) {
 	case model.Task == codecs.TaskFillMask:
 		// Its text needs the mask token, which only the tokenizer knows.
 		return "", false
-	case codecs.ReadsImages(model.Task):
+	case codecs.MediumOf(model.Task) != "":
 		return "", false
 	case model.Task == codecs.TaskZeroShotClassification:
 		request.Parameters = v2.Parameters{"candidate_labels": []string{"history", "sport"}}

@@ -79,6 +79,7 @@ func (f *serveFlags) registerLimits(flags *pflag.FlagSet) {
 	countVar(flags, &t.Limits.MaxReturnSequences, "max-return-sequences", t.Limits.MaxReturnSequences, 1, "sequences returned for a text")
 	countVar(flags, &t.Limits.MaxBeams, "max-beams", t.Limits.MaxBeams, 1, "beams in a search")
 	countVar(flags, &t.Limits.MaxImagePixels, "max-image-pixels", t.Limits.MaxImagePixels, 1, "pixels in an image")
+	countVar(flags, &t.Limits.MaxAudioSeconds, "max-audio-seconds", t.Limits.MaxAudioSeconds, 1, "seconds in a recording")
 	countVar(flags, &t.Limits.MaxStopStrings, "max-stop-strings", t.Limits.MaxStopStrings, 1, "stop strings in a request")
 
 	l := &f.HTTP.Limits

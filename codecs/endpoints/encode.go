@@ -129,6 +129,10 @@ func shape(result *codecs.Result, task string, lone bool, to audience) any {
 		if lone && len(outputs) == 1 {
 			return outputs[0]
 		}
+	case codecs.TaskSpeechRecognition:
+		if lone && len(outputs) == 1 {
+			return outputs[0]
+		}
 	case codecs.TaskQuestionAnswering:
 		if len(outputs) == 1 {
 			return outputs[0]

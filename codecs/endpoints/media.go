@@ -10,10 +10,10 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// readFile is nil, and leaves the body to be read, unless that is an image.
+// readFile is nil, and leaves the body to be read, unless that is an image or a recording.
 // It goes by the bytes, since curl calls any body a form and InferenceClient gives bytes no type.
 func readFile(r *http.Request, task string) (codecs.File, error) {
-	if !codecs.ReadsImages(task) {
+	if codecs.MediumOf(task) == "" {
 		if medium, _, _ := strings.Cut(r.Header.Get("Content-Type"), "/"); medium == "image" || medium == "audio" {
 			return nil, v2.Errorf(v2.Invalid, `the body is an %s file, but this model does %s: send JSON, such as {"inputs": "Once upon a time"}`, medium, task)
 		}

@@ -26,12 +26,15 @@ func DataURI(file codecs.File) string {
 	return "data:" + kind + ";base64," + base64.StdEncoding.EncodeToString(file)
 }
 
-// ReadFile takes a file's bytes, their base64 or a data URI.
-func ReadFile(value any) (codecs.File, error) {
+// ReadFile takes a file's bytes, their base64 or a data URI. For audio it also takes an object with samples.
+func ReadFile(value any, medium codecs.Medium) (codecs.File, error) {
+	if object, isObject := value.(map[string]any); isObject && medium == codecs.Audio {
+		return readSamples(object)
+	}
 	text, isText := value.(string)
 	switch {
 	case !isText:
-		return nil, fmt.Errorf("must be an image file in base64, not %s", quote.Value(value))
+		return nil, fmt.Errorf("must be an %s file in base64, not %s", medium, quote.Value(value))
 	case IsDataURI(text):
 		_, text, _ = strings.Cut(text, ",")
 	case strings.ContainsRune(text, 0) || !utf8.ValidString(text):
@@ -39,7 +42,7 @@ func ReadFile(value any) (codecs.File, error) {
 	}
 	file, err := base64.StdEncoding.DecodeString(text)
 	if err != nil || len(file) < leastFileBytes {
-		return nil, fmt.Errorf("%s is not an image file in base64; the server never fetches a URL or opens a path, so send the file itself", quote.Value(text))
+		return nil, fmt.Errorf("%s is not an %s file in base64; the server never fetches a URL or opens a path, so send the file itself", quote.Value(text), medium)
 	}
 	return file, nil
 }

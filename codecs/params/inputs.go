@@ -31,7 +31,7 @@ func InputsOf(task string) Inputs {
 	case codecs.TaskTextClassification:
 		return Inputs{Main: "text_inputs", Partner: "text_pair"}
 	default:
-		if codecs.ReadsImages(task) {
+		if codecs.MediumOf(task) != "" {
 			return Inputs{Main: "inputs"}
 		}
 		return Inputs{Main: "text_inputs", Positional: task == codecs.TaskZeroShotClassification}
@@ -188,7 +188,7 @@ func (t Inputs) Zip(main, partner any) ([]codecs.Pair, error) {
 // CheckTextCount refuses no texts, and too many.
 func (s *Scope) CheckTextCount(count int, place codecs.Field) error {
 	noun := "texts"
-	if codecs.ReadsImages(s.task) {
+	if codecs.MediumOf(s.task) != "" {
 		noun = "files"
 	}
 	if count == 0 {

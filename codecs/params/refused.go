@@ -22,13 +22,13 @@ type Refusal struct {
 var (
 	encoding   = slices.Concat(truncating, answering)
 	extracting = []string{"feature-extraction"}
-	anyTask    = slices.Concat(generative, encoding, perceiving)
+	anyTask    = slices.Concat(generative, encoding, perceiving, transcribing)
 )
 
 const leaveOut = "leave it out"
 
-// Refusals yield to [Table], for a task that has a key in both.
-var Refusals = []Refusal{
+// refusals yield to [Table], for a task that has a key in both.
+var refusals = append([]Refusal{
 	// Bundles of parameters, on a route that does not open them.
 	{[]string{
 		"parameters", "inference_kwargs", "generate_kwargs", "generate_parameters", "tokenize_kwargs", "tokenizer_kwargs",
@@ -96,7 +96,7 @@ var Refusals = []Refusal{
 	{[]string{"mirostat", "dynatemp_range", "dry_multiplier", "xtc_probability", "top_a"}, []any{0}, leaveOut, generative},
 	{[]string{"top_n_sigma"}, []any{-1, 0}, leaveOut, generative},
 	{[]string{"beam_width", "len_penalty"}, []any{1}, "use num_beams and length_penalty", generative},
-}
+}, speechRefusals...)
 
 // lookalikes cannot change an answer, and are no slips for the names that they resemble.
 var lookalikes = []string{"bos_token_id", "pad_token_id", "prompts", "type"}
@@ -132,6 +132,9 @@ func spells(raw, neutral any) bool {
 		return err == nil && value == neutral
 	case int:
 		value, err := DecodeInteger(raw)
+		return err == nil && value == neutral
+	case float64:
+		value, err := DecodeNumber(raw)
 		return err == nil && value == neutral
 	default:
 		return reflect.DeepEqual(raw, neutral)

@@ -25,7 +25,7 @@ func TestParameterSchemas(t *testing.T) {
 			assert.NotContains(t, p.schemaBounds(), "", "%s has a rule with no schema keyword", p.Name)
 		}
 	}
-	assert.Len(t, schemas["top_k"].(object)["anyOf"], 6, "one for each meaning")
+	assert.Len(t, schemas["top_k"].(object)["anyOf"], 7, "one for each meaning")
 
 	for name, want := range map[string]string{
 		"max_tokens":        `{"type": "integer", "minimum": 1}`,

@@ -56,7 +56,7 @@ var (
 )
 
 // Table has every parameter. One name may have a row for each task.
-var Table = slices.Concat(Generation, Constraints, Chat, Encoder, Media)
+var Table = slices.Concat(Generation, Constraints, Chat, Encoder, Media, Speech)
 
 // Spellings are all the keys that set p, its name first.
 func (p *Parameter) Spellings() []string {
@@ -113,10 +113,10 @@ func NewScope(task string, limits codecs.Limits, vocabSize int) *Scope {
 		}
 	}
 	s.refusals = map[string]*Refusal{}
-	for i, r := range Refusals {
+	for i, r := range refusals {
 		for _, name := range r.Names {
 			if slices.Contains(r.tasks, task) && s.Allowlist[name] == nil {
-				s.refusals[name] = &Refusals[i]
+				s.refusals[name] = &refusals[i]
 			}
 		}
 	}

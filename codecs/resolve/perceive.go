@@ -11,15 +11,16 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// Perceiver is a pipeline that reads images.
+// Perceiver is a pipeline that reads images or speech.
 type Perceiver interface {
 	Pipeline
 	// Perceive gives a reading for each input, and its element of the output.
 	// That is a []codecs.LabelScore for a task with labels. Embeddings come beside the output.
+	// For speech it gives only the transcripts.
 	Perceive(ctx context.Context, call MediaCall) (*codecs.Result, error)
 }
 
-// MediaCall is a validated request for a task that [codecs.ReadsImages].
+// MediaCall is a validated request for a task that has a [codecs.Medium].
 type MediaCall struct {
 	// Inputs are each a [codecs.File], or a [codecs.Text] if the model has [Config.ReadsText].
 	Inputs []codecs.Part
@@ -54,7 +55,10 @@ func (p *perception) Respond(ctx context.Context, req *codecs.Request, _ func(*c
 	if err != nil {
 		return nil, report.Names.Word(err)
 	}
-	if p.Task != codecs.TaskImageFeatureExtraction {
+	switch p.Task {
+	case codecs.TaskSpeechRecognition:
+		writeTranscripts(result, params.ValueOf[bool](call.Parameters, "return_language"))
+	case codecs.TaskImageClassification, codecs.TaskZeroShotImageClassification:
 		writeLabels(result, req.Lone && len(call.Inputs) == 1)
 	}
 	result.Ignored, result.Warnings = report.Ignored(), report.Warnings()
@@ -94,7 +98,7 @@ func (p *perception) files(parts []codecs.Part) (files []codecs.Part, err error)
 		text, isText := part.(codecs.Text)
 		if isFile || isText && p.ReadsText && !params.IsDataURI(string(text)) {
 			files[i] = part
-		} else if files[i], err = params.ReadFile(params.InputsOf(p.Task).Value(part)); err != nil {
+		} else if files[i], err = params.ReadFile(params.InputsOf(p.Task).Value(part), codecs.MediumOf(p.Task)); err != nil {
 			return nil, fmt.Errorf("element %d: %w", i, err)
 		}
 	}
@@ -114,5 +118,32 @@ func writeLabels(result *codecs.Result, isLone bool) {
 	}
 	if isLone {
 		result.Output = convertAll(all, func(l codecs.LabelScore) any { return l })
+	}
+}
+
+// writeTranscripts gives the output that transformers' pipeline does.
+func writeTranscripts(result *codecs.Result, withLanguage bool) {
+	result.Output = convertAll(result.Transcripts, func(t codecs.Transcript) any {
+		chunks := convertAll(t.Segments, func(s codecs.Segment) map[string]any {
+			return map[string]any{"timestamp": []float64{s.Start, s.End}, "text": s.Text}
+		})
+		if t.Segments == nil && !withLanguage {
+			return map[string]any{"text": t.Text}
+		} else if t.Segments == nil {
+			chunks = append(chunks, map[string]any{"text": t.Text})
+		}
+		for _, chunk := range chunks {
+			if withLanguage {
+				chunk["language"] = t.Language
+			}
+		}
+		return map[string]any{"text": t.Text, "chunks": chunks}
+	})
+	column := func(field func(codecs.Transcript) string) v2.Tensor {
+		return v2.NewBytesTensor("", []int64{int64(len(result.Transcripts))}, convertAll(result.Transcripts, field))
+	}
+	result.Columns = map[string]v2.Tensor{
+		"text":     column(func(t codecs.Transcript) string { return t.Text }),
+		"language": column(func(t codecs.Transcript) string { return t.Language }),
 	}
 }

@@ -2,7 +2,7 @@
 // applies the defaults, and makes one typed call on a model's pipeline.
 //
 // To write a runtime for text, implement [Generator] or [Encoder], and make a
-// [codecs.TextModel] of it with [Generation] or [Encoding]. [Perception] is for images.
+// [codecs.TextModel] of it with [Generation] or [Encoding]. [Perception] is for images and speech.
 package resolve
 
 import (

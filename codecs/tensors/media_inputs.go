@@ -13,16 +13,29 @@ import (
 // captionNames hold texts, for a model that embeds those beside images.
 var captionNames = []string{"text_inputs", "text_input", "text", "texts"}
 
-func readImages(s *params.Scope, req *v2.InferRequest) (*reader, error) {
-	index, err := findText(s, req.Inputs)
-	if err != nil || req.Inputs[index].Datatype != v2.Bytes {
-		return nil, v2.Errorf(v2.Invalid, `this model takes image files in one BYTES input, as they are or in base64, `+
-			`such as {"name": "inputs", "shape": [1], "datatype": "BYTES", "data": ["BASE64"]}`)
-	}
-	return readAround(s, req, []int{index}, (*reader).addFiles)
+// mayBeInput is true of what a model of the task could read.
+func mayBeInput(s *params.Scope, task string, input v2.Tensor) bool {
+	return mayBeText(s, input) || codecs.MediumOf(task) == codecs.Audio && mayBeSamples(s, input)
 }
 
-func (r *reader) addFiles(input v2.Tensor) error {
+func mayBeSamples(s *params.Scope, input v2.Tensor) bool {
+	return (input.Datatype == v2.FP32 || input.Datatype == v2.FP64) && !takesArgument(s, input.Name)
+}
+
+func readMedia(medium codecs.Medium, s *params.Scope, req *v2.InferRequest) (*reader, error) {
+	index := slices.IndexFunc(req.Inputs, func(input v2.Tensor) bool { return mayBeSamples(s, input) })
+	if index >= 0 && medium == codecs.Audio {
+		return readAround(s, req, []int{index}, (*reader).addSamples)
+	}
+	index, err := findText(s, req.Inputs)
+	if err != nil || req.Inputs[index].Datatype != v2.Bytes {
+		return nil, v2.Errorf(v2.Invalid, `this model takes %s files in one BYTES input, as they are or in base64, `+
+			`such as {"name": "inputs", "shape": [1], "datatype": "BYTES", "data": ["BASE64"]}`, medium)
+	}
+	return readAround(s, req, []int{index}, func(r *reader, input v2.Tensor) error { return r.addFiles(input, medium) })
+}
+
+func (r *reader) addFiles(input v2.Tensor, medium codecs.Medium) error {
 	place := "input " + quote.Value(input.Name)
 	typed, err := r.typed(input)
 	if err != nil {
@@ -47,10 +60,45 @@ func (r *reader) addFiles(input v2.Tensor) error {
 	r.Inputs = codecs.PartsOf(items...)
 	if !slices.Contains(captionNames, input.Name) || typed.contentType == convention.Image {
 		for i, item := range items {
-			if r.Inputs[i], err = params.ReadFile(item); err != nil {
+			if r.Inputs[i], err = params.ReadFile(item, medium); err != nil {
 				return v2.Errorf(v2.Invalid, "%s: element %d: %w", place, i, err)
 			}
 		}
+	}
+	return r.addAll(input.Parameters, "the parameters of "+place, 0)
+}
+
+// addSamples takes [samples], or [recordings, samples].
+func (r *reader) addSamples(input v2.Tensor) error {
+	place := "input " + quote.Value(input.Name)
+	shape, err := input.ResolveShape()
+	if err != nil {
+		return err
+	}
+	if len(shape) == 2 && shape[1] == 1 { // MLServer's codec makes a column of a vector.
+		shape = shape[:1]
+	}
+	if len(shape) == 0 || len(shape) > 2 || slices.Contains(shape, 0) {
+		return v2.Errorf(v2.Invalid, "%s has shape %v; send [samples] or [recordings, samples], at %d samples a second", place, shape, params.SampleRate)
+	}
+	if r.Lone = len(shape) == 1; !r.Lone {
+		if err := r.scope.CheckTextCount(int(shape[0]), codecs.Field(place)); err != nil {
+			return err
+		}
+	}
+	var samples []float32
+	if input.Datatype == v2.FP32 {
+		samples, err = v2.Values[float32](input)
+	} else {
+		var wide []float64
+		wide, err = v2.Values[float64](input)
+		samples = convertAll(wide, func(sample float64) float32 { return float32(sample) })
+	}
+	if err != nil {
+		return err
+	}
+	for recording := range slices.Chunk(samples, int(shape[len(shape)-1])) {
+		r.Inputs = append(r.Inputs, params.Recording(recording, params.SampleRate))
 	}
 	return r.addAll(input.Parameters, "the parameters of "+place, 0)
 }

@@ -46,6 +46,7 @@ var taskOutputs = map[string][]output{
 	codecs.TaskImageClassification:         imageLabelOutputs,
 	codecs.TaskZeroShotImageClassification: imageLabelOutputs,
 	codecs.TaskImageFeatureExtraction:      {pipelineOutput, {name: "embedding", datatype: v2.FP32, shape: []int64{-1, vectorWidth}}},
+	codecs.TaskSpeechRecognition:           {pipelineOutput, vectorOf("text", v2.Bytes), vectorOf("language", v2.Bytes)},
 	codecs.TaskFillMask: {
 		pipelineOutput, matrixOf("token_str", v2.Bytes), matrixOf("token", v2.Int64), matrixOf("score", v2.FP32),
 		vectorOf("text_index", v2.Int64), promptTokensOutput, truncatedOutput,

@@ -28,8 +28,11 @@ func Metadata(task string, width int) (inputs, outputs []v2.TensorMetadata) {
 		names = []string{t.Partner, t.Main}
 	}
 	contentType := convention.String
-	if codecs.ReadsImages(task) {
+	switch codecs.MediumOf(task) {
+	case codecs.Image:
 		contentType = convention.Image
+	case codecs.Audio:
+		contentType = convention.Base64
 	}
 	inputs = convertAll(names, func(name string) v2.TensorMetadata {
 		return v2.TensorMetadata{Name: name, Datatype: v2.Bytes, Shape: []int64{-1}, Parameters: v2.Parameters{"content_type": contentType}}
@@ -115,11 +118,11 @@ func readRequest(info codecs.TextInfo, req *v2.InferRequest) (_ *codecs.Request,
 		}
 	}
 	var text *reader
-	switch hasText := slices.ContainsFunc(req.Inputs, func(input v2.Tensor) bool { return mayBeText(s, input) }); {
+	switch hasText := slices.ContainsFunc(req.Inputs, func(input v2.Tensor) bool { return mayBeInput(s, info.Task, input) }); {
 	case info.HasHandler && !hasText:
 		text, err = readAround(s, req, nil, nil)
-	case codecs.ReadsImages(info.Task):
-		text, err = readImages(s, req)
+	case codecs.MediumOf(info.Task) != "":
+		text, err = readMedia(codecs.MediumOf(info.Task), s, req)
 	case codecs.Generates(info.Task):
 		text, err = readTexts(s, req)
 	default:
