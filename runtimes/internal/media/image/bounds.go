@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 )
 
 // A count of pixels does not bound what a file costs. These do the rest.
@@ -12,6 +13,11 @@ const (
 	maxEdge = 1<<16 - 1
 	// maxScans is ten times what encoders write. A scan takes a few bytes, and passes over every pixel.
 	maxScans = 100
+)
+
+var (
+	errScans   = fmt.Errorf("it has more than %d scans", maxScans)
+	errOverlap = errors.New("its strips or tiles overlap")
 )
 
 // countScans passes over a JPEG's segments, and what follows its end, since those may hold any bytes.
@@ -40,7 +46,7 @@ type meteredFile struct {
 
 func (f *meteredFile) ReadAt(into []byte, offset int64) (int, error) {
 	if f.left < 0 {
-		return 0, errors.New("its strips or tiles overlap")
+		return 0, errOverlap
 	}
 	n, err := f.Reader.ReadAt(into, offset)
 	f.left -= n

@@ -12,18 +12,23 @@ import (
 
 	"github.com/bep/imagemeta"
 	_ "golang.org/x/image/bmp" // So does this.
-	"golang.org/x/image/tiff"
-	_ "golang.org/x/image/webp" // And this.
 )
 
 // header is what a file says before any pixel is decoded.
 type header struct {
 	image.Config
 	format string
+	// tiff is nil for the other formats.
+	tiff *directory
 }
 
 func readHeader(file []byte, maxPixels int) (h header, err error) {
-	switch h.Config, h.format, err = image.DecodeConfig(bytes.NewReader(file)); {
+	if h.tiff = readDirectory(file); h.tiff != nil {
+		h.format, h.Width, h.Height = "tiff", h.tiff.size().X, h.tiff.size().Y
+	} else {
+		h.Config, h.format, err = image.DecodeConfig(bytes.NewReader(file))
+	}
+	switch {
 	case errors.Is(err, image.ErrFormat):
 		return h, errors.New("this is not a JPEG, PNG, WebP, GIF, BMP or TIFF file; convert it to one of those")
 	case err != nil:
@@ -35,7 +40,7 @@ func readHeader(file []byte, maxPixels int) (h header, err error) {
 	case max(h.Width, h.Height) > maxEdge:
 		return h, fmt.Errorf("the image has %d by %d pixels, and no edge may have more than %d; scale it down", h.Width, h.Height, maxEdge)
 	case h.format == "jpeg" && countScans(file) > maxScans:
-		return h, h.unreadable(fmt.Errorf("it has more than %d scans", maxScans))
+		return h, h.unreadable(errScans)
 	}
 	return h, nil
 }
@@ -44,30 +49,31 @@ func (h header) unreadable(cause error) error {
 	return fmt.Errorf("the %s file is damaged, or of a kind that cannot be read (%w); save it again as a plain JPEG or PNG", h.format, cause)
 }
 
-// decode gives the image upright.
-func (h header) decode(file []byte) (_ raster, err error) {
-	var decoded image.Image
-	if h.format == "tiff" {
-		decoded, err = tiff.Decode(&meteredFile{bytes.NewReader(file), 2*len(file) + h.Width*h.Height*decodingCost})
-	} else {
-		decoded, _, err = image.Decode(bytes.NewReader(file))
+// decode gives the image as it is stored, which may not be upright.
+func (h header) decode(file []byte) (raster, error) {
+	switch {
+	case h.tiff != nil:
+		return h.tiff.decode()
+	case isAnimatedWebP(file):
+		return firstFrame(file, image.Pt(h.Width, h.Height))
 	}
+	decoded, _, err := image.Decode(bytes.NewReader(file))
 	if err != nil {
-		return raster{}, h.unreadable(err)
+		return raster{}, err
 	}
 	if decoded.Bounds().Empty() {
-		return raster{}, errors.New("the image has no pixels")
+		return raster{}, errors.New("it has no pixels")
 	}
 	if frame, isPaletted := decoded.(*image.Paletted); isPaletted && h.format == "gif" {
 		decoded = onCanvas(frame, h.Config)
 	}
-	return toRGB(decoded, h.format).turned(h.orientation(file)), nil
+	return toRGB(decoded, h.format), nil
 }
 
 var exifFormats = map[string]imagemeta.ImageFormat{"jpeg": imagemeta.JPEG, "png": imagemeta.PNG, "tiff": imagemeta.TIFF, "webp": imagemeta.WebP}
 
-// orientation is EXIF's, from 1 to 8. Viewers too show a picture whose metadata is damaged as it is.
-func (h header) orientation(file []byte) int {
+// turn follows EXIF's orientation. Viewers too show a picture whose metadata is damaged as it is.
+func (h header) turn(file []byte) turn {
 	orientation := 1
 	if format, hasEXIF := exifFormats[h.format]; hasEXIF {
 		_, _ = imagemeta.Decode(imagemeta.Options{
@@ -81,5 +87,5 @@ func (h header) orientation(file []byte) int {
 			},
 		})
 	}
-	return orientation
+	return turns[orientation]
 }

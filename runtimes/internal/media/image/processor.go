@@ -47,27 +47,30 @@ func (p *Processor) Pixels(ctx context.Context, file []byte, maxPixels int) ([]f
 	defer v2.ChargeReply(ctx, -decoding, advice) //nolint:errcheck // Giving back cannot fail.
 	r, err := h.decode(file)
 	if err != nil {
-		return nil, v2.Errorf(v2.Invalid, "%w", err)
+		return nil, v2.Errorf(v2.Invalid, "%w", h.unreadable(err))
 	}
-	size := p.scaledSize(r)
+	turn := h.turn(file)
+	size := p.scaledSize(turn.uprightSize(r))
 	corner := image.Pt((size.X-p.Size.X)>>1, (size.Y-p.Size.Y)>>1)
-	r = r.resized(p.filter, size, image.Rectangle{corner, corner.Add(p.Size)})
+	r = r.resized(turn, p.filter, size, image.Rectangle{corner, corner.Add(p.Size)})
 	pixels := make([]float32, channels*area)
-	for i, value := range r.values {
-		pixels[i%channels*area+i/channels] = p.levels[i%channels][value]
+	for channel := range channels {
+		for i := range area {
+			pixels[channel*area+i] = p.levels[channel][r.values[i*channels+channel]]
+		}
 	}
 	return pixels, nil
 }
 
-func (p *Processor) scaledSize(r raster) image.Point {
+func (p *Processor) scaledSize(from image.Point) image.Point {
 	switch {
 	case p.exact != image.Point{}:
 		return p.exact
 	case p.shorter == 0:
-		return image.Pt(r.width, r.height)
-	case r.width <= r.height:
-		return image.Pt(p.shorter, p.shorter*r.height/r.width)
+		return from
+	case from.X <= from.Y:
+		return image.Pt(p.shorter, p.shorter*from.Y/from.X)
 	default:
-		return image.Pt(p.shorter*r.width/r.height, p.shorter)
+		return image.Pt(p.shorter*from.X/from.Y, p.shorter)
 	}
 }

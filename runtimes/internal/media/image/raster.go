@@ -9,17 +9,34 @@ import (
 
 const channels = 3
 
-// raster is rows of red, green and blue bytes.
+// slack bytes follow a raster's last row, so that any of its bytes starts a word.
+const slack = 8
+
+// raster is rows of red, green and blue bytes, which start stride bytes apart.
 type raster struct {
-	width, height int
-	values        []byte
+	width, height, stride int
+	values                []byte
 }
 
 func newRaster(width, height int) raster {
-	return raster{width, height, make([]byte, width*height*channels)}
+	return raster{width, height, width * channels, make([]byte, width*height*channels+slack)}
 }
 
-func (r raster) at(x, y int) []byte { return r.values[(y*r.width+x)*channels:][:channels] }
+func (r raster) row(y int) []byte { return r.values[y*r.stride:][:r.width*channels] }
+
+func (r raster) at(x, y int) []byte { return r.values[y*r.stride+x*channels:][:channels] }
+
+// cropped shares the pixels.
+func (r raster) cropped(to image.Rectangle) raster {
+	return raster{to.Dx(), to.Dy(), r.stride, r.values[to.Min.Y*r.stride+to.Min.X*channels:]}
+}
+
+// paste leaves out what lies beyond the right or the bottom.
+func (r raster) paste(part raster, corner image.Point) {
+	for y := range min(part.height, r.height-corner.Y) {
+		copy(r.row(corner.Y + y)[corner.X*channels:], part.row(y))
+	}
+}
 
 // toRGB drops transparency and keeps the colour beneath, as Pillow does.
 func toRGB(source image.Image, format string) raster {
@@ -28,10 +45,10 @@ func toRGB(source image.Image, format string) raster {
 	var colourAt func(x, y int) (red, green, blue byte)
 	switch s := source.(type) {
 	case *image.NYCbCrA:
-		r.fillFromLuma(&s.YCbCr, format)
+		r.fillFromLuma(&s.YCbCr, format == "webp")
 		return r
 	case *image.YCbCr:
-		r.fillFromLuma(s, format)
+		r.fillFromLuma(s, format == "webp")
 		return r
 	case *image.RGBA:
 		colourAt = func(x, y int) (_, _, _ byte) {
@@ -42,6 +59,13 @@ func toRGB(source image.Image, format string) raster {
 		}
 	case *image.NRGBA:
 		colourAt = func(x, y int) (_, _, _ byte) { c := s.NRGBAAt(x, y); return c.R, c.G, c.B }
+	case *image.Gray:
+		colourAt = func(x, y int) (_, _, _ byte) { c := s.GrayAt(x, y); return c.Y, c.Y, c.Y }
+	case *image.CMYK:
+		colourAt = func(x, y int) (_, _, _ byte) {
+			c := s.CMYKAt(x, y)
+			return unprinted(c.C, c.K), unprinted(c.M, c.K), unprinted(c.Y, c.K)
+		}
 	default:
 		colourAt = func(x, y int) (_, _, _ byte) { return unmixed(source.At(x, y)) }
 	}
@@ -61,6 +85,9 @@ func unmixed(c color.Color) (red, green, blue byte) {
 	narrow := color.NRGBAModel.Convert(c).(color.NRGBA)
 	return narrow.R, narrow.G, narrow.B
 }
+
+// unprinted is the light that an ink and black leave, rounded to the nearest level.
+func unprinted(ink, black byte) byte { return byte((int(^ink)*int(^black) + 127) / 255) }
 
 // onCanvas shows a GIF's frame, which may cover only a part of the picture, as Pillow does.
 func onCanvas(frame *image.Paletted, file image.Config) *image.Paletted {
@@ -82,70 +109,30 @@ func onCanvas(frame *image.Paletted, file image.Config) *image.Paletted {
 	return canvas
 }
 
-// fillFromLuma interpolates chroma of half the resolution, as libjpeg and libwebp do and Go does not.
-func (r raster) fillFromLuma(s *image.YCbCr, format string) {
-	halvesY := s.SubsampleRatio == image.YCbCrSubsampleRatio420 || s.SubsampleRatio == image.YCbCrSubsampleRatio440
-	halvesX := s.SubsampleRatio == image.YCbCrSubsampleRatio420 || s.SubsampleRatio == image.YCbCrSubsampleRatio422
-	// A pixel takes a quarter of its chroma from the sample on its own side.
-	neighbour := func(at, size int, halves bool) int {
-		if !halves {
-			return at
-		}
-		return min(max(at+at%2*2-1, 0), size-1)
-	}
-	nearX, farX := make([]int, r.width), make([]int, r.width)
-	for x := range r.width {
-		nearX[x], farX[x] = s.COffset(x, 0), s.COffset(neighbour(x, r.width, halvesX), 0)
-	}
-	for y := range r.height {
-		near, far := s.COffset(0, y), s.COffset(0, neighbour(y, r.height, halvesY))
-		for x, luma := range s.Y[y*s.YStride:][:r.width] {
-			chroma := func(plane []byte) byte {
-				return byte((9*int(plane[near+nearX[x]]) + 3*int(plane[near+farX[x]]) + 3*int(plane[far+nearX[x]]) + int(plane[far+farX[x]]) + 8 - x%2) >> 4)
-			}
-			if pixel := r.at(x, y); format == "webp" {
-				pixel[0], pixel[1], pixel[2] = fromVideoRange(luma, chroma(s.Cb), chroma(s.Cr))
-			} else {
-				pixel[0], pixel[1], pixel[2] = color.YCbCrToRGB(luma, chroma(s.Cb), chroma(s.Cr))
-			}
-		}
-	}
-}
-
-// fromVideoRange is BT.601 with luma from 16 to 235. WebP stores that, though Go's decoder labels it as JPEG's.
-func fromVideoRange(luma, cb, cr byte) (red, green, blue byte) {
-	y, u, v := 1.164*(float32(luma)-16)+0.5, float32(cb)-128, float32(cr)-128
-	return clamped(int32(y + 1.596*v)), clamped(int32(y - 0.813*v - 0.391*u)), clamped(int32(y + 2.018*u))
-}
-
 func clamped(value int32) byte { return byte(min(max(value, 0), 255)) }
 
-// turned undoes one of EXIF's orientations.
-func (r raster) turned(orientation int) raster {
-	if orientation == 1 {
-		return r
+// turn makes a stored image upright: it flips it, and then swaps its axes.
+type turn struct{ flipsX, flipsY, swaps bool }
+
+// turns go by EXIF's orientations.
+var turns = [...]turn{
+	2: {flipsX: true}, 3: {flipsX: true, flipsY: true}, 4: {flipsY: true},
+	5: {swaps: true}, 6: {flipsY: true, swaps: true}, 7: {flipsX: true, flipsY: true, swaps: true}, 8: {flipsX: true, swaps: true},
+}
+
+func (t turn) uprightSize(r raster) image.Point {
+	if t.swaps {
+		return image.Pt(r.height, r.width)
 	}
-	swaps := orientation >= 5
-	flipsX := orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8
-	flipsY := orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7
-	upright := newRaster(r.width, r.height)
-	if swaps {
-		upright.width, upright.height = r.height, r.width
-	}
+	return image.Pt(r.width, r.height)
+}
+
+func (r raster) transposed() raster {
+	out := newRaster(r.height, r.width)
 	for y := range r.height {
 		for x := range r.width {
-			toX, toY := x, y
-			if flipsX {
-				toX = r.width - 1 - x
-			}
-			if flipsY {
-				toY = r.height - 1 - y
-			}
-			if swaps {
-				toX, toY = toY, toX
-			}
-			copy(upright.at(toX, toY), r.at(x, y))
+			copy(out.at(y, x), r.at(x, y))
 		}
 	}
-	return upright
+	return out
 }

@@ -15,6 +15,11 @@ from PIL import Image, ImageDraw
 from transformers.image_utils import load_image
 
 FILES = Path(__file__).parent / "files"
+# Scaling hides small errors, so this has every pixel of some lossy files.
+DECODED = FILES.with_name("decoded")
+LOSSY = ["plain.jpg", "progressive.jpg", "narrow.jpg", "cmyk.jpg", "jpeg-ycbcr.tiff", "plain.webp"]
+PREDICTOR = 317
+BYTEWISE = {"do_rescale": False, "do_normalize": False}
 SMALL = {"size": {"height": 10, "width": 12}}
 # Each has its class and its options.
 PROCESSORS: dict[str, dict[str, Any]] = {
@@ -45,6 +50,9 @@ def save_files() -> None:
     picture = draw()
     clear = picture.copy()
     clear.putalpha(picture.getchannel("R"))
+    inked = Image.merge("CMYK", (*picture.split(), picture.getchannel("G").point(lambda level: level // 2)))
+    inset = Image.new("RGBA", (140, 95))
+    inset.paste(picture, (30, 10))
     files: dict[str, tuple[Image.Image, dict[str, Any]]] = {
         **{f"plain.{kind}": (picture, {}) for kind in ("png", "jpg", "webp", "gif", "bmp")},
         **{f"grey.{kind}": (picture.convert("L"), {}) for kind in ("png", "jpg", "tiff")},
@@ -57,11 +65,26 @@ def save_files() -> None:
         "clear-palette.png": (picture.quantize(16), {"transparency": 3}),
         "progressive.jpg": (picture, {"progressive": True, "subsampling": 1}),
         "cmyk.jpg": (picture.convert("CMYK"), {}),
+        "full-chroma.jpg": (picture, {"subsampling": 0}),
+        "narrow.jpg": (picture.crop((6, 0, 10, 40)), {}),
+        "cmyk.tiff": (inked, {"compression": "tiff_lzw", "tiffinfo": {PREDICTOR: 2}}),
+        **{
+            f"jpeg-{image.mode.lower()}.tiff": (image, {"compression": "jpeg", "strip_size": 6000})
+            for image in (picture, inked, picture.convert("L"), picture.convert("YCbCr"))
+        },
+        "animated.webp": (picture, {"save_all": True, "append_images": [picture.rotate(90)]}),
+        "animated-inset.webp": (inset, {"save_all": True, "append_images": [inset.rotate(90)], "lossless": True}),
         "one-bit.png": (picture.convert("1"), {}),
         "thin.png": (draw(2, 300), {}),
     }
     for name, (image, options) in files.items():
         image.save(FILES / name, **options)
+    # The same blocks, laid out with chroma that Pillow does not write: as wide as luma, and a quarter as wide.
+    for name, subsampling, factors in [("tall", 1, 0x12), ("quarter", 2, 0x41)]:
+        picture.crop((0, 0, 64, 64)).save(path := FILES / f"{name}-chroma.jpg", subsampling=subsampling)
+        patched = bytearray(path.read_bytes())
+        patched[patched.index(b"\xff\xc0") + 11] = factors
+        path.write_bytes(patched)
     # Pillow writes no first frame that is smaller than its picture.
     for name in ("plain.gif", "clear.gif"):
         file = (FILES / name).read_bytes()
@@ -78,9 +101,13 @@ if __name__ == "__main__":
     shutil.rmtree(FILES, ignore_errors=True)
     FILES.mkdir()
     save_files()
-    bytewise = SMALL | {"do_rescale": False, "do_normalize": False}
-    cases = [("ViT", bytewise, file.name) for file in sorted(FILES.iterdir())]
+    shutil.rmtree(DECODED, ignore_errors=True)
+    DECODED.mkdir()
+    for file in [*FILES.glob("*-chroma.jpg"), *(FILES / name for name in LOSSY)]:
+        load_image(str(file)).save(DECODED / f"{file.name}.png", optimize=True)
+    cases = [("ViT", SMALL | BYTEWISE, file.name) for file in sorted(FILES.iterdir())]
     cases += [(kind, options, name) for kind, options in PROCESSORS.items() for name in ("plain.png", "thin.png")]
+    cases += [("CLIP", PROCESSORS["CLIP"] | BYTEWISE, f"turned-{n}.jpg") for n in range(2, 9)]
     expected = [
         {"config": {"image_processor_type": f"{kind}ImageProcessor"} | options, "file": name}
         | {"pixels": pixels(getattr(transformers, f"{kind}ImageProcessorPil")(**options), name)}
