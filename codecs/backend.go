@@ -25,6 +25,18 @@ type Directory interface {
 	ModelNames() []string
 }
 
+// FileBackend is a [Backend] whose models of plain tensors may be [FileReader]s.
+type FileBackend interface {
+	// AcquireAny is Acquire for any task, and takes such a model too.
+	AcquireAny(ctx context.Context, name string) (model TextModel, release func(), err error)
+}
+
+// FileReader is a model of plain tensors that may also take files.
+type FileReader interface {
+	// ForFiles is nil if it takes none. An error says why a model that seems made for them does not.
+	ForFiles() (TextModel, error)
+}
+
 // AdapterLoader is a [Backend] that loads adapters on request.
 type AdapterLoader interface {
 	// LoadAdapter serves the adapter at a path or Hub id under a name. Unless it replaces, the name must be free.

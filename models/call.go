@@ -138,8 +138,7 @@ type leasedTextModel struct {
 }
 
 func (m leasedTextModel) TextInfo() codecs.TextInfo {
-	info, _ := m.repository.textInfo(m.instance)
-	return info
+	return m.repository.textInfoOf(m.instance, m.TextModel)
 }
 
 func (m leasedTextModel) Respond(ctx context.Context, req *codecs.Request, emit func(*codecs.Result, codecs.Chunk) error) (result *codecs.Result, err error) {

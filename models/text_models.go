@@ -36,11 +36,16 @@ func (r *Repository) ModelNames() (names []string) {
 func (r *Repository) textInfo(in *lifecycle.Instance) (info codecs.TextInfo, isText bool) {
 	model, isText := in.Model.(codecs.TextModel)
 	if isText {
-		info = model.TextInfo()
-		info.Name, info.Version, info.Versions, info.Device = in.Name, in.Version, r.registry.Versions(in.Name), in.Info.Device
-		info.Base = in.Base
+		info = r.textInfoOf(in, model)
 	}
 	return info, isText
+}
+
+func (r *Repository) textInfoOf(in *lifecycle.Instance, model codecs.TextModel) codecs.TextInfo {
+	info := model.TextInfo()
+	info.Name, info.Version, info.Versions, info.Device = in.Name, in.Version, r.registry.Versions(in.Name), in.Info.Device
+	info.Base = in.Base
+	return info
 }
 
 func (r *Repository) leaseTextModel(id string, tasks []string) (in *lifecycle.Instance, err error) {

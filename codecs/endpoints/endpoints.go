@@ -61,7 +61,7 @@ func failure(err error) (status int, body any) {
 
 func (s *server) predict(to audience) route.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		model, release, err := s.backend.Acquire(r.Context(), route.ModelName(r), nil)
+		model, release, err := s.acquire(r)
 		if err != nil {
 			return err
 		}
@@ -92,6 +92,13 @@ func (s *server) predict(to audience) route.Handler {
 		}
 		return err
 	}
+}
+
+func (s *server) acquire(r *http.Request) (codecs.TextModel, func(), error) {
+	if backend, ok := s.backend.(codecs.FileBackend); ok {
+		return backend.AcquireAny(r.Context(), route.ModelName(r))
+	}
+	return s.backend.Acquire(r.Context(), route.ModelName(r), nil)
 }
 
 // custom hands the body to the model's own code, and returns its value.

@@ -2,17 +2,12 @@ package kserve
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
-	"math"
 	"net/http"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/arrays"
-	"github.com/ortserve/ortserve/codecs/internal/convention"
 	"github.com/ortserve/ortserve/codecs/internal/route"
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -49,12 +44,12 @@ func (s *server) predictFromTensors(w http.ResponseWriter, r *http.Request, mode
 // tensorReply answers inputs in both forms, since KServe's clients read
 // predictions there and TensorFlow Serving's read outputs.
 func (s *server) tensorReply(ctx context.Context, sent request, outputs []v2.Tensor) (answer reply, err error) {
-	if err := v2.ChargeReply(ctx, replyCost(outputs), "send fewer instances, or call V2"); err != nil {
+	if err := v2.ChargeReply(ctx, arrays.NestedCost(outputs), "send fewer instances, or call V2"); err != nil {
 		return answer, err
 	}
 	values := make(map[string]any, len(outputs))
 	for _, output := range outputs {
-		if values[output.Name], err = nested(output); err != nil {
+		if values[output.Name], err = arrays.Nested(output); err != nil {
 			return answer, err
 		}
 	}
@@ -63,7 +58,7 @@ func (s *server) tensorReply(ctx context.Context, sent request, outputs []v2.Ten
 	}
 	switch estimate, isEstimator := s.estimate(outputs); {
 	case isEstimator && !sent.hasSignature:
-		answer.Predictions, err = nested(estimate)
+		answer.Predictions, err = arrays.Nested(estimate)
 	case len(outputs) > 1 && haveRows(outputs):
 		answer.Predictions = byRow(values, int(outputs[0].Shape[0]))
 	default:
@@ -113,73 +108,4 @@ func byRow(values map[string]any, count int) []map[string]any {
 		}
 	}
 	return rows
-}
-
-// What a value, a row's object and a byte take, as Go's values and then as text in up to two places.
-const valueCost, rowCost, byteCost = 160, 512, 16
-
-// replyCost counts the lists too, of which a tensor with no elements may have any number.
-func replyCost(outputs []v2.Tensor) int64 {
-	var cost float64
-	for _, output := range outputs {
-		values := 1.0
-		for axis, size := range output.Shape {
-			values *= float64(size)
-			if cost += values * valueCost; axis == 0 && len(outputs) > 1 {
-				cost += values * rowCost
-			}
-		}
-		if output.Datatype == v2.Bytes {
-			cost += float64(len(output.Data)) * byteCost
-		}
-	}
-	return int64(min(cost, math.MaxInt64/4))
-}
-
-// nested is a tensor as lists within lists.
-func nested(t v2.Tensor) (any, error) {
-	elements, err := arrays.Elements(t)
-	if err != nil {
-		return nil, err
-	}
-	holdsJSON := t.Parameters[convention.ContentTypeKey] == convention.JSONList
-	for i, element := range elements {
-		if text, isText := element.(string); isText && holdsJSON {
-			elements[i] = json.RawMessage(text)
-		} else {
-			elements[i] = spelled(element)
-		}
-	}
-	if holdsJSON {
-		return elements, nil
-	}
-	return nest(elements, t.Shape), nil
-}
-
-func nest(elements []any, shape []int64) any {
-	if len(shape) == 0 {
-		return elements[0]
-	}
-	lists := make([]any, shape[0])
-	for i := range lists {
-		size := len(elements) / len(lists)
-		lists[i] = nest(elements[i*size:][:size], shape[1:])
-	}
-	return lists
-}
-
-// spelled writes what JSON lacks: bytes as TensorFlow Serving does, and numbers as V2 does.
-func spelled(element any) any {
-	text, _ := element.(string)
-	switch number, _ := element.(float64); {
-	case !utf8.ValidString(text):
-		return map[string]string{"b64": base64.StdEncoding.EncodeToString([]byte(text))}
-	case math.IsNaN(number):
-		return nil
-	case math.IsInf(number, 1):
-		return "Infinity"
-	case math.IsInf(number, -1):
-		return "-Infinity"
-	}
-	return element
 }

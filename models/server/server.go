@@ -83,7 +83,7 @@ func New(o Options, grpcOptions ...grpc.ServerOption) *Server {
 	host := o.Host.WithDefaults()
 	o.Models.Logger, o.HTTP.Logger, o.GRPC.Logger = host.Logger, host.Logger, host.Logger
 	o.Models.Version = cmp.Or(o.Models.Version, o.Version)
-	o.Models.Runtimes = append(slices.Clip(o.Models.Runtimes), huggingface.New(host, o.HuggingFace), onnx.New(host), handler.TritonBackend(host, o.Handlers))
+	o.Models.Runtimes = append(slices.Clip(o.Models.Runtimes), huggingface.New(host, o.HuggingFace), onnx.NewWithLimits(host, o.HuggingFace.Limits), handler.TritonBackend(host, o.Handlers))
 	o.Models.Handlers = handler.New(host, o.Handlers)
 	o.Models.OpenHub = hub.New(hub.Options{Logger: host.Logger, Progress: os.Stderr}).Open
 	repository := models.New(o.Models)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 
 	"github.com/ortserve/ortserve/runtimes"
@@ -54,6 +56,25 @@ func chooseGraph(names []string) (string, error) {
 func readGraph(ctx context.Context, files runtimes.Files, name string) (*graph, error) {
 	file, err := imported.Read(ctx, files, name)
 	return &graph{file}, err
+}
+
+// readSmallFile is nil for a file that is not there.
+func readSmallFile(ctx context.Context, files runtimes.Files, name string) ([]byte, error) {
+	const maxBytes = 16 << 20
+	info, err := files.Stat(ctx, name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case info.Size > maxBytes:
+		return nil, fmt.Errorf("%s is over %d MiB, which is too large for a description of a model", name, maxBytes>>20)
+	}
+	local, err := files.Fetch(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(local)
 }
 
 // heavyOperators do much work on few weights.

@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 
@@ -19,29 +16,12 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-const (
-	// mlmodelFile lies beside a graph that MLflow saved.
-	mlmodelFile     = "MLmodel"
-	maxMLmodelBytes = 16 << 20
-)
+// mlmodelFile lies beside a graph that MLflow saved.
+const mlmodelFile = "MLmodel"
 
 // readMLmodel is nil if the graph has no such file beside it.
 func readMLmodel(ctx context.Context, files runtimes.Files, graphName string) ([]byte, error) {
-	name := path.Join(path.Dir(graphName), mlmodelFile)
-	info, err := files.Stat(ctx, name)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	case info.Size > maxMLmodelBytes:
-		return nil, fmt.Errorf("%s is over %d MiB, so MLflow did not write it", name, maxMLmodelBytes>>20)
-	}
-	local, err := files.Fetch(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return os.ReadFile(local)
+	return readSmallFile(ctx, files, path.Join(path.Dir(graphName), mlmodelFile))
 }
 
 // nameColumns takes the columns of the graph's one matrix from MLflow's signature, unless the settings list them.

@@ -16,6 +16,9 @@ type model struct {
 	signature *arrays.Signature
 	scheduler *scheduler
 	session   *ort.Session
+	// images is nil unless the model takes image files. If it seems made for them, whyNoImages then says why.
+	images      *images
+	whyNoImages error
 	// releaseData lets the store evict the external data.
 	releaseData func()
 	graphBytes  int64
@@ -30,6 +33,13 @@ func (m *model) Fault() error { return runtimes.Fatal(m.session.Lost()) }
 func (m *model) Counts() runtimes.Counts { return m.scheduler.counts() }
 
 func (m *model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+	if at := m.findFiles(req.Inputs); at >= 0 {
+		return m.inferFiles(ctx, req, at)
+	}
+	return m.inferTensors(ctx, req)
+}
+
+func (m *model) inferTensors(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
 	call, err := m.signature.Decode(req)
 	if err != nil {
 		return nil, err

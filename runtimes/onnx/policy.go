@@ -25,6 +25,8 @@ type batchPolicy struct {
 	preferred []int
 	// shared is false where only a caller's own rows may run together.
 	shared bool
+	// singlesOnly has a call of several rows run alone.
+	singlesOnly bool
 	// sharedScales says that the settings accept answers that depend on a batch's quantization.
 	sharedScales bool
 	// inputs counts the required ones. A call with more runs alone.
@@ -59,6 +61,19 @@ func (g *graph) batchPolicy(s *arrays.Signature, spec runtimes.Spec, settings se
 	}
 	policy.shared = obstacle == nil
 	return policy
+}
+
+// imagePolicy lets the images that wait share a run, though the settings ask for no batching. None waits for another.
+func (g *graph) imagePolicy(s *arrays.Signature, unbatched batchPolicy, logger *slog.Logger) batchPolicy {
+	obstacle := shapeObstacle(s)
+	if obstacle == nil {
+		obstacle = g.flowObstacle(s, false)
+	}
+	if obstacle != nil {
+		logger.Info("images run one by one", "reason", obstacle)
+		return unbatched
+	}
+	return batchPolicy{maxSize: imageBatch, shared: true, singlesOnly: true, inputs: unbatched.inputs, hasRows: true}
 }
 
 func reportUnbatched(logger *slog.Logger, cause error) {

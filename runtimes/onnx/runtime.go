@@ -14,6 +14,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/arrays"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/memory"
@@ -45,14 +48,18 @@ func libraryOf(host runtimes.Host) library.Source {
 }
 
 type onnxRuntime struct {
-	host  runtimes.Host
-	store *store.Store
+	host   runtimes.Host
+	store  *store.Store
+	limits codecs.Limits
 }
 
 // New returns the runtime named "onnx", which is also a [runtimes.Preparer] and a [runtimes.Sizer].
-func New(host runtimes.Host) runtimes.Runtime {
+func New(host runtimes.Host) runtimes.Runtime { return NewWithLimits(host, codecs.Limits{}) }
+
+// NewWithLimits is [New] with bounds on the image files of a request.
+func NewWithLimits(host runtimes.Host, limits codecs.Limits) runtimes.Runtime {
 	host = host.WithDefaults()
-	return &onnxRuntime{host: host, store: store.New(host.CacheDir, host.MaxCacheBytes)}
+	return &onnxRuntime{host: host, store: store.New(host.CacheDir, host.MaxCacheBytes), limits: limits.WithDefaults()}
 }
 
 func (*onnxRuntime) Name() string { return "onnx" }
@@ -122,6 +129,10 @@ func (r *onnxRuntime) load(ctx context.Context, m *model, spec runtimes.Spec, se
 	m.signature.Batched = policy.maxSize > 0
 	m.info = describe(m.signature, device, policy, spec)
 	m.info.WeightBytes = size + g.ExternalBytes()
+	m.openImages(ctx, spec, name, resolve.Config{Strict: settings.strict, Limits: r.limits}, logger)
+	if m.images != nil && spec.MaxBatchSize == 0 && !spec.BatchByRows {
+		policy = g.imagePolicy(m.signature, policy, logger)
+	}
 
 	options := ort.SessionOptions{
 		Device:          device,
@@ -177,8 +188,12 @@ func (r *onnxRuntime) Prepare(ctx context.Context, spec runtimes.Spec, outputDir
 		return err
 	}
 	release()
-	if outputDir == "" {
-		return nil
+	inputs, _ := g.inputs() // A load reports that error.
+	if imagePort(&arrays.Signature{Inputs: inputs}) != nil {
+		err = copyImageFiles(ctx, spec.Files, name, outputDir)
+	}
+	if err != nil || outputDir == "" {
+		return err
 	}
 	if err := copyMLmodel(ctx, spec.Files, name, outputDir); err != nil {
 		return err

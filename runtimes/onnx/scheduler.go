@@ -78,7 +78,7 @@ func (s *scheduler) submit(ctx context.Context, inputs []v2.Tensor, outputs []st
 	if s.policy.byRows && j.rows > int64(s.policy.maxSize) {
 		return nil, v2.Errorf(v2.Invalid, "the request has %d rows, but the model's max_batch_size is %d", j.rows, s.policy.maxSize)
 	}
-	shared := batchable && s.shares() && j.hasWholeRows()
+	shared := batchable && s.shares() && j.hasWholeRows() && (j.rows == 1 || !s.policy.singlesOnly)
 	if (!shared || s.policy.delay == 0) && s.slots.TryEnter() {
 		return s.runInSlot(ctx, j)
 	}

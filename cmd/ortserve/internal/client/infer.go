@@ -85,6 +85,11 @@ func printAnswer(ctx context.Context, client *rest.Client, request *v2.InferRequ
 // inferOnce sends the request's text to a model that generates none.
 func inferOnce(ctx context.Context, client v2.Service, model *v2.ModelMetadata, request *v2.InferRequest) (*v2.InferResponse, error) {
 	at := slices.IndexFunc(model.Inputs, func(input v2.TensorMetadata) bool { return input.Datatype == v2.Bytes })
+	// An ONNX graph may take a file in place of a batch of images. If it does not, the server says why.
+	if at < 0 && slices.ContainsFunc(model.Inputs, func(input v2.TensorMetadata) bool { return len(input.Shape) == 4 }) && readImage(&request.Inputs[0]) == nil {
+		request.Inputs[0].Name = "images"
+		return client.Infer(ctx, request)
+	}
 	if at < 0 {
 		return nil, fmt.Errorf("model %q takes no text: POST its tensors to /v2/models/%[1]s/infer; GET /v2/models/%[1]s lists them", model.Name)
 	}

@@ -47,3 +47,30 @@ def preprocess(request):
 	require.NoError(t, err)
 	assert.Contains(t, string(printed), label)
 }
+
+func TestAnONNXGraphTakesAFileByTheCommandAndAsABody(t *testing.T) {
+	const graphs = moduleRoot + "runtimes/onnx/testdata/images/"
+	hooked := servertest.AddModel(t, t.TempDir(), graphs+"echo", "handler.star", `
+def preprocess(request):
+    reject(400, "the hook saw " + request["inputs"][0]["datatype"])
+`)
+	server := servertest.Start(t, graphs+"classifier", graphs+"echo", "hooked="+hooked, "--max-image-pixels=7575")
+	png, err := os.ReadFile(pictures + "plain.png")
+	require.NoError(t, err)
+	post := func(path, body string) servertest.Reply {
+		return servertest.Send(t, http.MethodPost, server.URL+path, body)
+	}
+	infer := func(model string) string {
+		printed, _ := exec.CommandContext(t.Context(), servertest.Binary(t), "infer", "--url", server.URL, model, pictures+"plain.png").CombinedOutput()
+		return string(printed)
+	}
+
+	assert.Regexp(t, `^\[\{"label":"LABEL_\d","score":[\d.]+\}\]`, post("/models/classifier?top_k=1", string(png)).Body)
+	assert.Regexp(t, `^\{"planes":\[\[\[\[\d+,`, post("/models/echo", string(png)).Body)
+	post("/models/echo", "GIF89a\x64\x00\x64\x00\x00\x00\x00").Refused(t, http.StatusBadRequest, "--max-image-pixels")
+	post("/models/echo?normalize=true", string(png)).Refused(t, http.StatusBadRequest, "returned as they are")
+	post("/models/hooked", string(png)).Refused(t, http.StatusBadRequest, "/v2/models/hooked/infer")
+	assert.Contains(t, infer("classifier"), "LABEL_")
+	assert.Contains(t, infer("echo"), "255")
+	assert.Contains(t, infer("hooked"), "the hook saw BYTES")
+}

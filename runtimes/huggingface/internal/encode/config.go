@@ -151,14 +151,8 @@ func entailmentLabel(s *source.Model, labels []string) int {
 
 // ClassifyFunction is the default of transformers' text-classification pipeline.
 func ClassifyFunction(s *source.Model, labels int) tasks.ScoreFunction {
-	switch problem := s.Config["problem_type"]; {
-	case problem == "regression":
-		return tasks.ScoreRaw
-	case problem == "multi_label_classification" || labels == 1:
-		return tasks.ScoreSigmoid
-	default:
-		return tasks.ScoreSoftmax
-	}
+	problem, _ := s.Config["problem_type"].(string)
+	return tasks.DefaultFunction(problem, labels)
 }
 
 // rankActivation is the torch class that an older CrossEncoder left in config.json, if any.

@@ -132,16 +132,9 @@ func (m *Model) classify(ctx context.Context, call resolve.MediaCall) (*codecs.R
 	function := cmp.Or(tasks.ScoreFunction(params.ValueOf[string](call.Parameters, "function_to_apply")), m.function)
 	result := &codecs.Result{Readings: readings}
 	for _, logits := range rows {
-		result.Output = append(result.Output, best(tasks.Apply(function, logits), m.pipeline.labels, count))
+		result.Output = append(result.Output, tasks.Best(tasks.Apply(function, logits), m.pipeline.labels, count))
 	}
 	return result, nil
-}
-
-func best(scores []float32, labels []string, count int) (best []codecs.LabelScore) {
-	for _, i := range tasks.Top(scores, nil, count) {
-		best = append(best, codecs.LabelScore{Label: labels[i], Score: scores[i]})
-	}
-	return best
 }
 
 func (m *Model) match(ctx context.Context, call resolve.MediaCall) (*codecs.Result, error) {
@@ -175,7 +168,7 @@ func (m *Model) match(ctx context.Context, call resolve.MediaCall) (*codecs.Resu
 		for i, text := range texts {
 			logits[i] = float32(dot(image, text))*text[width] + text[width+1]
 		}
-		result.Output = append(result.Output, best(tasks.Apply(function, logits), labels, len(labels)))
+		result.Output = append(result.Output, tasks.Best(tasks.Apply(function, logits), labels, len(labels)))
 	}
 	return result, nil
 }

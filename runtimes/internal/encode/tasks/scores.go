@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/ortserve/ortserve/codecs"
 )
 
 // Apply turns logits into scores, in place.
@@ -105,3 +107,23 @@ func (l *leaders[T]) sorted() []scored[T] {
 
 // argmax is 0 if a score is NaN.
 func argmax(scores []float32) int { return max(slices.Index(scores, slices.Max(scores)), 0) }
+
+// Best gives so many labels with their scores, highest first.
+func Best(scores []float32, labels []string, count int) (best []codecs.LabelScore) {
+	for _, i := range Top(scores, nil, count) {
+		best = append(best, codecs.LabelScore{Label: labels[i], Score: scores[i]})
+	}
+	return best
+}
+
+// DefaultFunction is what transformers' pipelines apply to a classifier's logits, given its problem_type.
+func DefaultFunction(problem string, labels int) ScoreFunction {
+	switch {
+	case problem == "regression":
+		return ScoreRaw
+	case problem == "multi_label_classification" || labels == 1:
+		return ScoreSigmoid
+	default:
+		return ScoreSoftmax
+	}
+}

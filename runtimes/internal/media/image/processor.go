@@ -4,6 +4,7 @@ import (
 	"context"
 	"image"
 	"runtime"
+	"slices"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
@@ -18,6 +19,11 @@ type Processor struct {
 	filter  filter
 	// levels has what each byte of each channel becomes.
 	levels [channels][256]float32
+}
+
+// Levels are all the values that a result may hold.
+func (p *Processor) Levels() []float32 {
+	return slices.Concat(p.levels[0][:], p.levels[1][:], p.levels[2][:])
 }
 
 // decodingCost is bytes for each pixel: a progressive JPEG's coefficients or 16-bit channels, and two rasters.
