@@ -37,6 +37,9 @@ type DecoderShape struct {
 	// SourceContext is Context for the source. It is 0 unless the model is an
 	// encoder-decoder.
 	SourceContext int
+	// SourceFrames and SourceBins, unless 0, say that every source is a spectrogram
+	// of that size, which fills SourceContext.
+	SourceFrames, SourceBins int
 	// State is that of the recurrent layers, which Layers does not count.
 	State StateShape
 }

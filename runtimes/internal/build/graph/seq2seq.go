@@ -16,7 +16,7 @@ const InputSourceLengths = "source_lengths"
 // SourceEncoder builds the graph that encodes a source.
 type SourceEncoder struct {
 	*Builder
-	// Tokens and Positions index rows.
+	// Tokens and Positions index rows. A spectrogram has neither.
 	Tokens, Positions Value
 
 	shape DecoderShape
@@ -27,7 +27,10 @@ type SourceEncoder struct {
 
 // NewSourceEncoder declares the inputs.
 func NewSourceEncoder(b *Builder, shape DecoderShape) *SourceEncoder {
-	e := &SourceEncoder{Builder: b, Tokens: b.indexInput(InputTokens, "tokens"), Positions: b.indexInput(InputPositions, "tokens"), shape: shape}
+	e := &SourceEncoder{Builder: b, shape: shape}
+	if shape.SourceFrames == 0 {
+		e.Tokens, e.Positions = b.indexInput(InputTokens, "tokens"), b.indexInput(InputPositions, "tokens")
+	}
 	if shape.Gathers(b.Target) {
 		e.places = b.widePlaces(b.indexInput(InputSlots, 1, "tokens"))
 	} else {

@@ -46,7 +46,10 @@ func (f *Fast) rehearse(check func(*rehearsal) error) (err error) {
 	}
 	for i, length := range lengths {
 		row := engine.Row{Tokens: r.draw(max(min(length, shape.Context-spare), 1)), Blocks: take(length + spare), Wanted: 1, StateSlot: int32(i)}
-		if f.source != nil {
+		if shape.SourceFrames > 0 {
+			row.Source, row.SourceBlocks = r.draw(shape.SourceContext), take(shape.SourceContext)
+			row.Features = slices.Repeat([]float32{float32(i) / 4}, shape.SourceFrames*shape.SourceBins)
+		} else if f.source != nil {
 			row.Source, row.SourceBlocks = r.draw(min(i+3, shape.SourceContext)), take(i+3)
 		}
 		r.rows = append(r.rows, row)

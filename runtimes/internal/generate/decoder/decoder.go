@@ -102,6 +102,9 @@ func (d *Decoder) Copy(copies []kv.Copy) error { return d.cache.copy(copies) }
 // Encode implements [engine.Model].
 func (d *Decoder) Encode(row *engine.Row) error {
 	err := d.cache.check(sourceTokens(row))
+	if err == nil && d.cache.shape.SourceFrames > 0 {
+		err = d.source.bindFeatures(row.Features)
+	}
 	if err == nil {
 		err = d.source.run(batch{rows: []engine.Row{{Tokens: row.Source, Blocks: row.SourceBlocks}}, blockSize: d.cache.blockSize})
 	}

@@ -2,7 +2,9 @@ package decoder
 
 import (
 	"errors"
+	"fmt"
 
+	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
@@ -20,6 +22,8 @@ type program struct {
 	// values holds a run's inputs, end to end. They go to onHost, and for a GPU on to onDevice.
 	values           []int32
 	onHost, onDevice *ort.Buffer
+	// features has a source that is a spectrogram.
+	features mirrored
 	// upload is nil on the CPU.
 	upload func(...ort.Copy) error
 }
@@ -128,6 +132,29 @@ func (p *program) bindInputs() error {
 	return nil
 }
 
+// bindFeatures readies the spectrogram of the next run.
+func (p *program) bindFeatures(features []float32) error {
+	frames, bins, bytes := p.cache.shape.SourceFrames, p.cache.shape.SourceBins, 4*len(features)
+	if len(features) != frames*bins {
+		return fmt.Errorf("%d features are not %d frames of %d", len(features), frames, bins)
+	}
+	if err := grow(p.host, &p.features.onHost, bytes); err != nil {
+		return err
+	}
+	copy(ort.Elements[float32](p.features.onHost), features)
+	region := ort.Region{Buffer: p.features.onHost, Element: onnxpb.DataType_FLOAT, Shape: []int64{int64(frames), int64(bins)}}
+	if p.upload != nil {
+		if err := grow(p.cache.allocator, &p.features.onDevice, bytes); err != nil {
+			return err
+		}
+		region.Buffer = p.features.onDevice
+		if err := p.upload(ort.Copy{To: ort.Place{Buffer: region.Buffer}, From: ort.Place{Buffer: p.features.onHost}, Bytes: bytes}); err != nil {
+			return err
+		}
+	}
+	return p.binding.Input(graph.InputFeatures, region)
+}
+
 // grow replaces a buffer that is missing or too small.
 func grow(allocator *ort.Allocator, buffer **ort.Buffer, bytes int) (err error) {
 	if bytes = max(bytes, 1); (*buffer).Size() < bytes {
@@ -138,7 +165,8 @@ func grow(allocator *ort.Allocator, buffer **ort.Buffer, bytes int) (err error) 
 }
 
 func (p *program) close() error {
-	p.onHost.Free()
-	p.onDevice.Free()
+	for _, buffer := range []*ort.Buffer{p.onHost, p.onDevice, p.features.onHost, p.features.onDevice} {
+		buffer.Free()
+	}
 	return errors.Join(p.binding.Close(), p.session.Close())
 }

@@ -92,13 +92,15 @@ func (b *batch) encode(s *sequence) int {
 	if s.Source == nil {
 		return 0
 	}
-	twin := slices.IndexFunc(b.running, func(other *sequence) bool { return other.job == s.job && slices.Equal(other.Source, s.Source) })
+	twin := slices.IndexFunc(b.running, func(other *sequence) bool {
+		return other == s || other.job == s.job && slices.Equal(other.Source, s.Source) && slices.Equal(other.Features, s.Features)
+	})
 	if b.running[twin] != s && !b.options.Unpaged {
 		s.source = b.cache.Fork(b.running[twin].source)
 		return 0
 	}
 	b.cache.Extend(&s.source, 0, len(s.Source), nil)
-	row := Row{Source: s.Source, SourceBlocks: s.source.Blocks}
+	row := Row{Source: s.Source, SourceBlocks: s.source.Blocks, Features: s.Features}
 	b.counts.Executions++
 	if err := b.model.Encode(&row); err != nil {
 		s.fail(err)

@@ -65,10 +65,10 @@ func (b *batch) step() bool {
 	b.waiting.dropGone()
 	runs := b.counts.Executions
 	if b.takePlan() {
-		b.guard(b.runPlan, b.sweep, b.caches.trim)
+		b.guard(b.runPlan, b.startSequels, b.sweep, b.caches.trim)
 		return true
 	}
-	intact := b.guard(b.pickPostponed, b.sweep, b.catchUp, b.makeRoom, b.admit, b.sweep, b.advance, b.sweep, b.takeSnapshots, b.caches.trim)
+	intact := b.guard(b.pickPostponed, b.sweep, b.catchUp, b.makeRoom, b.admit, b.sweep, b.advance, b.startSequels, b.sweep, b.takeSnapshots, b.caches.trim)
 	return !intact || b.counts.Executions > runs || len(b.running) > 0
 }
 

@@ -21,6 +21,8 @@ import (
 // ErrClosed ends the jobs of an engine that was closed.
 var ErrClosed = errors.New("the model was unloaded")
 
+var errUnfit = errors.New("the request does not fit the engine's limits")
+
 // NoRoomError ends a job that needs more cache than weights now leave.
 type NoRoomError struct{ Needed, Left int64 }
 
@@ -67,6 +69,8 @@ func (e *Engine) CheckQueue(ctx context.Context, sequences int) error {
 func (e *Engine) checkQueue(ctx context.Context, sequences int) error {
 	if e.closed {
 		return ErrClosed
+	} else if sequences == 0 {
+		return nil
 	}
 	return e.waiting.check(runtimes.Client(ctx), sequences)
 }
@@ -74,14 +78,24 @@ func (e *Engine) checkQueue(ctx context.Context, sequences int) error {
 // Submit queues one sequence for each request. They leave the engine when they
 // finish, when ctx ends or when the job is closed.
 func (e *Engine) Submit(ctx context.Context, requests []Request) (*Job, error) {
+	return e.submit(ctx, requests, len(requests))
+}
+
+// SubmitMore is Submit for a call that has had its place in the queue. It waits
+// for its turn like any other, but a full queue does not cost it the work that is done.
+func (e *Engine) SubmitMore(ctx context.Context, requests []Request) (*Job, error) {
+	return e.submit(ctx, requests, 0)
+}
+
+func (e *Engine) submit(ctx context.Context, requests []Request, places int) (*Job, error) {
 	for _, r := range requests {
 		if !e.options.CanHold(&r) {
-			return nil, errors.New("the request does not fit the engine's limits")
+			return nil, errUnfit
 		}
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if err := e.checkQueue(ctx, len(requests)); err != nil {
+	if err := e.checkQueue(ctx, places); err != nil {
 		return nil, err
 	}
 	job := newJob(ctx, requests, e.signal)

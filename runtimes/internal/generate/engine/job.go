@@ -18,6 +18,8 @@ type Request struct {
 	Prompt []int32
 	// Source is what an encoder-decoder encodes. Prompt is then its start token.
 	Source []int32
+	// Features are the source of a model that reads a spectrogram. Source then only counts its positions.
+	Features []float32
 	// Adapter, unless nil, changes the model for this sequence. It is the same in all of a job.
 	Adapter *Adapter
 	// Owner alone may reuse what is kept of the prompt.
@@ -34,6 +36,10 @@ type Request struct {
 	// this is a search. ScorePrompt scores the prompt.
 	Logprobs, ScorePrompt bool
 	TopTokens             int
+	// Then, unless nil, is given all the events of a sequence with a source, once it has ended. If it
+	// returns a request, that runs next on the same source, which is not encoded again, and the reader
+	// never sees those events. The whole batch waits for it, so it must be quick.
+	Then func([]Event) *Request
 }
 
 // onlyScores is true of a request for no new tokens. Its one event has no token.
@@ -49,7 +55,7 @@ type Event struct {
 	// Output counts through the job's requests, and through each one's results.
 	Output int
 	Token  int32
-	// Logprob is the model's own, before penalties and temperature.
+	// Logprob is before the temperature and, unless the sampling has ScoresShaped, before the penalties.
 	Logprob float32
 	Top     []sample.Scored
 	// PromptLogprobs and PromptTop start at the prompt's second token.

@@ -69,6 +69,8 @@ type Row struct {
 	Adapter *Adapter
 	// Source is an encoder-decoder's. Its blocks are of the same cache.
 	Source, SourceBlocks []int32
+	// Features are the request's. Only Encode is given them.
+	Features []float32
 	// State is what an unpaged model left in the row that this one continues. The
 	// model replaces it, and never changes it, since beams share it.
 	State any

@@ -103,10 +103,7 @@ func (p *picker) pick(s *sequence, r *results, index int) bool {
 	s.tokens = append(s.tokens, event.Token)
 	event.Output, event.Finish = s.output, s.finishOf(event.Token, len(s.tokens)-len(s.Prompt), s.pastDeadline())
 	event.PromptLogprobs, event.PromptTop, event.Reused = s.promptLogprobs, s.promptTop, s.reused
-	if event.Finish != "" {
-		s.stopped.Store(true)
-	}
-	s.job.deliver(event)
+	s.deliver(event.Finish != "", event)
 	return event.Finish == ""
 }
 
@@ -121,12 +118,14 @@ func (p *picker) choose(s *sequence, r *results, index int) (event Event, err er
 	if err != nil {
 		return event, err
 	}
-	if s.Logprobs {
+	scored := logits
+	if s.Logprobs && !s.Sampling.ScoresShaped {
 		p.raw = append(p.raw[:0], logits...)
+		scored = p.raw
 	}
 	if event.Token, err = s.sampler.Next(logits, &p.scratch); err == nil && s.Logprobs {
-		total := sample.LogSumExp(p.raw)
-		event.Logprob, event.Top = p.raw[event.Token]-total, sample.Top(p.raw, total, s.TopTokens)
+		total := sample.LogSumExp(scored)
+		event.Logprob, event.Top = scored[event.Token]-total, sample.Top(scored, total, s.TopTokens)
 	}
 	return event, err
 }
@@ -185,7 +184,6 @@ func (s *sequence) deliverResults() {
 		s.fail(sample.ErrNoToken)
 		return
 	}
-	s.stopped.Store(true)
 	var events []Event
 	for i, result := range results[:max(s.Results, 1)] {
 		for n, token := range result.Tokens {
@@ -196,5 +194,5 @@ func (s *sequence) deliverResults() {
 			events = append(events, Event{Output: s.output + i, Token: token, Logprob: result.Logprobs[n], PromptLogprobs: s.promptLogprobs, Reused: s.reused, Finish: finish})
 		}
 	}
-	s.job.deliver(events...)
+	s.deliver(true, events...)
 }

@@ -47,6 +47,10 @@ type sequence struct {
 	// then first rereads its prompt, in one row.
 	lengthened, rereadsPrompt bool
 
+	// withheld are the events that Then has yet to see, and sequel is what it has just returned.
+	withheld []Event
+	sequel   *Request
+
 	step turn
 }
 
@@ -77,7 +81,7 @@ func (s *sequence) fail(err error) {
 // start is put off until admission, so that a long queue costs little memory.
 func (s *sequence) start() {
 	s.tokens, s.lengthened, s.rereadsPrompt = slices.Clone(s.Prompt), false, false
-	if s.width() > 1 {
+	if s.beams, s.sampler = nil, nil; s.width() > 1 {
 		s.beams = sample.NewBeams(s.Sampling, s.Prompt)
 	} else {
 		s.sampler = sample.New(s.Sampling, s.Prompt)

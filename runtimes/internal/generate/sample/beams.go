@@ -12,7 +12,7 @@ import (
 // Hypothesis is one continuation that a beam search has found.
 type Hypothesis struct {
 	Tokens []int32
-	// Logprobs are the model's own, before penalties.
+	// Logprobs are the model's own, before penalties, unless the options have ScoresShaped.
 	Logprobs []float32
 	// Stopped says that StopsBeam ended it.
 	Stopped bool
@@ -119,6 +119,10 @@ func (b *Beams) offer(parent int, logits []float32, scratch *Scratch) error {
 	from := &b.running[parent]
 	if err := from.history.shape(logits, &b.options, scratch); err != nil {
 		return err
+	}
+	if b.options.ScoresShaped {
+		copy(scratch.logprobs, logits)
+		normalize(scratch.logprobs)
 	}
 	if b.options.samples() {
 		if err := b.warp(logits, scratch); err != nil {

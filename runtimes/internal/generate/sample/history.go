@@ -19,6 +19,8 @@ type history struct {
 	source []int32
 	// constraint is on the next token.
 	constraint Constraint
+	timestamps *Timestamps
+	times      times
 }
 
 type occurrence struct {
@@ -31,7 +33,7 @@ func (o *Options) penalizesRepetition() bool {
 }
 
 func newHistory(options Options, prompt []int32) history {
-	h := history{prompt: len(prompt), constraint: options.Constraint}
+	h := history{prompt: len(prompt), constraint: options.Constraint, timestamps: options.Timestamps}
 	if options.NoRepeatNgramSize+options.EncoderNoRepeatNgramSize+len(options.BadWords)+len(options.BadNewWords)+len(options.SequenceBias) > 0 {
 		h.tokens = append(make([]int32, 0, len(prompt)+headroom), prompt...)
 	}
@@ -66,6 +68,9 @@ func (h *history) add(token int32) {
 	h.generated++
 	if h.constraint != nil {
 		h.constraint = h.constraint.After(token)
+	}
+	if h.timestamps != nil {
+		h.times = h.times.after(token, h.timestamps)
 	}
 	if h.tokens != nil {
 		h.tokens = append(h.tokens, token)

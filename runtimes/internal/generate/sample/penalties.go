@@ -26,6 +26,9 @@ func (h *history) penalize(logits []float32, options *Options) {
 	if options.Allowed != nil && len(forced) == 0 {
 		keepOnly(logits, options.Allowed)
 	}
+	if h.timestamps != nil {
+		h.times.restrict(logits, h.timestamps)
+	}
 }
 
 // forced has the tokens of which one must come next, if any must.

@@ -24,6 +24,10 @@ type Options struct {
 	Allowed []uint64
 	// Constraint, unless nil, says which tokens may come first.
 	Constraint Constraint
+	// Timestamps is nil unless the text has them.
+	Timestamps *Timestamps
+	// ScoresShaped has a token's log-probability count what the penalties and rules make of the logits.
+	ScoresShaped bool
 	// StopsBeam, unless nil, reports whether next ends a beam that has generated tokens.
 	StopsBeam func(tokens []int32, next int32) bool
 	// Stream tells apart the sequences that share a Seed.

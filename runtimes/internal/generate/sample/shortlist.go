@@ -50,7 +50,7 @@ func (l *Shortlist) Top(n int) ([]Scored, bool) {
 
 // contenders is how many of the best tokens a pick looks at, or 0 if it may take any
 // token. That is also so if a penalty can raise a token over better ones, or if the
-// pick depends on whether any token at all is left.
+// pick or its score depends on tokens that are far from the best.
 func (o *Options) contenders() int {
 	raises := o.penalizesRepetition() && o.RepetitionPenalty < 1 || o.FrequencyPenalty < 0 || o.PresencePenalty < 0 ||
 		o.EncoderRepetitionPenalty > 1 || o.DecayFactor != 0 || o.RemoveInvalidValues ||
@@ -60,7 +60,7 @@ func (o *Options) contenders() int {
 	}
 	mayYield := o.Constraint != nil && o.NoRepeatNgramSize+o.EncoderNoRepeatNgramSize+o.MinNewTokens > 0
 	switch {
-	case raises || mayYield:
+	case raises || mayYield || o.Timestamps != nil || o.ScoresShaped:
 		return 0
 	case !o.samples():
 		return 1
