@@ -9,6 +9,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/speech"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/vision"
 )
 
@@ -27,6 +28,7 @@ var taskAliases = map[string]string{
 	"text-embedding":          codecs.TaskSentenceEmbeddings,
 	"sentence-ranking":        codecs.TaskTextRanking,
 	"reranking":               codecs.TaskTextRanking,
+	"transcription":           codecs.TaskSpeechRecognition,
 	"rerank":                  codecs.TaskTextRanking,
 }
 
@@ -36,7 +38,7 @@ func taskNamed(task string) string {
 	if name, isAlias := taskAliases[hyphenated]; isAlias {
 		return name
 	}
-	if encode.IsTask(hyphenated) || codecs.Generates(hyphenated) || codecs.ReadsImages(hyphenated) {
+	if encode.IsTask(hyphenated) || codecs.Generates(hyphenated) || codecs.MediumOf(hyphenated) != "" {
 		return hyphenated
 	}
 	return task
@@ -48,6 +50,9 @@ func choosePipeline(ctx context.Context, s *source.Model) (p pipeline.Pipeline, 
 	task := taskNamed(s.Spec.Task)
 	if vision.Suits(s) {
 		return vision.Choose(ctx, s, task)
+	}
+	if speech.Suits(s) {
+		return speech.Choose(ctx, s, task)
 	}
 	if able := encode.Tasks(s, task); len(able) > 0 {
 		p, err = encode.Choose(ctx, s, task, able)

@@ -13,9 +13,9 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// generationFile is generation_config.json. As in transformers, config.json
+// ConfigOf is generation_config.json. As in transformers, config.json
 // counts only if there is no such file.
-func generationFile(s *source.Model) (values v2.Parameters, name string) {
+func ConfigOf(s *source.Model) (values v2.Parameters, name string) {
 	values, name = maps.Clone(s.GenerationConfig), source.GenerationConfigFile
 	if s.GenerationConfig == nil {
 		values, name = v2.Parameters{"_from_model_config": true}, source.ConfigFile
@@ -55,7 +55,7 @@ func firstSet(values map[string]any, names ...string) any {
 // generationDefaults are the model's own, under a task's. It fails on one that
 // cannot be applied, unless the settings turn it off.
 func generationDefaults(s *source.Model, ofTask map[string]any) (v2.Parameters, error) {
-	defaults, file := generationFile(s)
+	defaults, file := ConfigOf(s)
 	maps.Copy(defaults, s.GenerationKwargs)
 	maps.Copy(defaults, ofTask)
 	for key := range arch.GenerationKeys.Refused {

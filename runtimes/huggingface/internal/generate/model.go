@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/ortserve/ortserve/codecs"
@@ -15,7 +14,6 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 	"github.com/ortserve/ortserve/runtimes/internal/text/chat"
 	"github.com/ortserve/ortserve/runtimes/internal/text/tokenizer"
-	v2 "github.com/ortserve/ortserve/v2"
 )
 
 // Model is a loaded model that generates. Tokenizing, detokenizing and
@@ -98,7 +96,7 @@ func (g *Model) write(ctx context.Context, b batch, emit func(codecs.Chunk) erro
 		queued *= options.NumReturnSequences
 	}
 	if err := g.Engine.CheckQueue(ctx, queued); err != nil {
-		return nil, g.engineError(err)
+		return nil, EngineError(err, g.Limits)
 	}
 	ctx, end := context.WithCancel(ctx)
 	defer end() // A constraint is held until then.
@@ -112,7 +110,7 @@ func (g *Model) write(ctx context.Context, b batch, emit func(codecs.Chunk) erro
 	}
 	job, err := g.Engine.Submit(ctx, requests)
 	if err != nil {
-		return nil, g.engineError(err)
+		return nil, EngineError(err, g.Limits)
 	}
 	defer job.Close()
 
@@ -123,7 +121,7 @@ func (g *Model) write(ctx context.Context, b batch, emit func(codecs.Chunk) erro
 		if errors.Is(err, io.EOF) {
 			return generations, meter.settle(ctx)
 		} else if err != nil {
-			return nil, g.engineError(err)
+			return nil, EngineError(err, g.Limits)
 		}
 		i := event.Output
 		if writers[i] == nil {
@@ -157,38 +155,12 @@ func (g *Model) withinMemory() *Model {
 	return &now
 }
 
-// warmUp runs a prompt and a batched step, so that the first caller pays for no
-// lazy set-up, and a graph that cannot run fails the load.
-func (g *Model) warmUp(ctx context.Context) error {
-	tokens := make([]int32, max(min(4, g.Limits.MaxContext-2), 1))
-	request := engine.Request{Prompt: tokens, Sampling: sample.Options{MaxNewTokens: min(2, g.Limits.MaxContext-1)}}
-	if g.Limits.MaxSource > 0 {
+// firstRequest warms the engine up.
+func (g *Model) firstRequest(limits engine.Options) engine.Request {
+	tokens := make([]int32, max(min(4, limits.MaxContext-2), 1))
+	request := engine.Request{Prompt: tokens, Sampling: sample.Options{MaxNewTokens: min(2, limits.MaxContext-1)}}
+	if limits.MaxSource > 0 {
 		request.Prompt, request.Source = g.startToken, tokens
 	}
-	job, err := g.Engine.Submit(ctx, []engine.Request{request, request})
-	if err != nil {
-		return fmt.Errorf("warm up: %w", err)
-	}
-	defer job.Close()
-	for err == nil {
-		_, err = job.Next()
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return fmt.Errorf("warm up: %w", err)
-}
-
-// engineError gives a kind to the engine's own errors, since it knows no protocol.
-func (g *Model) engineError(err error) error {
-	switch _, crowded := errors.AsType[*engine.NoRoomError](err); {
-	case crowded:
-		return v2.Errorf(v2.Overloaded, "%w; shorten it, unload a model or raise %s", err, g.Limits.Budget.Flag())
-	case errors.Is(err, engine.ErrClosed):
-		return v2.Errorf(v2.NotReady, "%w", err)
-	case errors.Is(err, engine.ErrSlowReader):
-		return v2.Errorf(v2.TimedOut, "%w", err)
-	default:
-		return err
-	}
+	return request
 }

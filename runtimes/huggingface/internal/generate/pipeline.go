@@ -11,34 +11,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
 	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
-	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/build/lora"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/decoder"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/exported"
 	v2 "github.com/ortserve/ortserve/v2"
-)
-
-const (
-	// Past this many sequences a step only gets slower.
-	defaultSequencesCPU  = 64
-	defaultSequencesCUDA = 256
-	// typicalTokens is the length at which the default number of sequences fits.
-	typicalTokens = 256
-	// A chunk of prompt is long enough to keep the device busy, and no longer.
-	prefillTokensCPU  = 256
-	prefillTokensCUDA = 2048
-	// A step of up to so many tokens waits mostly for the weights, so drafts cost it little.
-	draftTokensCPU  = 8
-	draftTokensCUDA = 32
 )
 
 // Pipeline generates with a graph that we build.
@@ -116,15 +99,8 @@ func (p Pipeline) Load(ctx context.Context, l *pipeline.Loader) (runtimes.Model,
 	var dir string
 	var model openDecoder
 	g, err := p.serve(ctx, l, func(options *engine.Options) (_ engine.Model, err error) {
-		if dir, err = l.GraphDir(ctx); err != nil {
-			return nil, err
-		}
-		if model, err = p.open(ctx, dir, l); err != nil {
-			return nil, err
-		}
-		l.OnClose(model.Close)
-		p.layOutCache(options, l)
-		return model, nil
+		dir, model, err = p.open(ctx, l, options)
+		return model, err
 	})
 	if err != nil {
 		return nil, err
@@ -141,11 +117,22 @@ type openDecoder interface {
 	Close() error
 }
 
-func (p Pipeline) open(ctx context.Context, dir string, l *pipeline.Loader) (openDecoder, error) {
-	if l.Device.CUDA {
-		return decoder.OpenFast(ctx, dir, p.Shape, l.Target, l.SessionOptions(), l.FastPaths)
+// open converts the graph if need be, and lays the cache out for it.
+func (p Pipeline) open(ctx context.Context, l *pipeline.Loader, options *engine.Options) (dir string, model openDecoder, err error) {
+	if dir, err = l.GraphDir(ctx); err != nil {
+		return "", nil, err
 	}
-	return decoder.Open(dir, p.Shape, l.Target, l.SessionOptions())
+	if l.Device.CUDA {
+		model, err = decoder.OpenFast(ctx, dir, p.Shape, l.Target, l.SessionOptions(), l.FastPaths)
+	} else {
+		model, err = decoder.Open(dir, p.Shape, l.Target, l.SessionOptions())
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	l.OnClose(model.Close)
+	p.layOutCache(options, l)
+	return dir, model, nil
 }
 
 // newModel has yet to be given an engine.
@@ -193,76 +180,6 @@ func (p Pipeline) serve(ctx context.Context, l *pipeline.Loader, open func(*engi
 	if err != nil {
 		return nil, err
 	}
-	shape := p.servedShape(l)
-	if options, err = sizeEngine(options, shape, l); err != nil {
-		return nil, err
-	}
-	if _, replays := model.(engine.Accelerator); replays { // Every resize costs it its graphs.
-		options.SteadyTokens = min(options.MaxSequences*typicalTokens, options.MaxTokens/8)
-	}
-	sizes := []any{
-		"max_context", cmp.Or(options.MaxSource, options.MaxContext), "model_context", cmp.Or(shape.SourceContext, shape.Context),
-		"max_sequences", options.MaxSequences, "cache_per_token", humanize.IBytes(uint64(options.TokenBytes)),
-	}
-	if options.StateBytes > 0 {
-		sizes = append(sizes, "state_per_sequence", humanize.IBytes(uint64(options.StateBytes)))
-	}
-	l.Logger.Info("sized the engine", sizes...)
-
-	g.Engine, g.Limits = engine.New(model, options), options
-	// The warm-up has an engine of its own, so that no statistics count it.
-	err = g.warmUp(ctx)
-	g.Engine.Close()
-	g.Engine = engine.New(model, options)
-	l.OnClose(func() error { g.Engine.Close(); return nil })
+	g.Engine, g.Limits, err = p.start(ctx, l, model, options, g.firstRequest)
 	return g, err
-}
-
-// engineOptions are those that follow from the device and the settings alone.
-func engineOptions(l *pipeline.Loader) engine.Options {
-	options := engine.Options{Budget: l.Budget, MaxQueue: l.Host.MaxQueue, MaxSequences: defaultSequencesCPU, PrefillTokens: prefillTokensCPU}
-	options.Threads, options.DraftTokens = l.Threads(), draftTokensCPU
-	if l.Device.CUDA {
-		options.MaxSequences, options.PrefillTokens, options.DraftTokens = defaultSequencesCUDA, prefillTokensCUDA, draftTokensCUDA
-	}
-	if l.Source.Settings.NoSpeculation {
-		options.DraftTokens = 0
-	}
-	return options
-}
-
-func (p Pipeline) layOutCache(options *engine.Options, l *pipeline.Loader) {
-	options.BlockSize, options.TokenBytes = decoder.BlockSize(p.Shape, l.Target), decoder.TokenBytes(p.Shape, l.Target)
-	options.StateBytes = decoder.StateBytes(p.Shape, l.Target)
-}
-
-// servedShape gives a source whose positions have no limit the one that is set for it.
-func (p Pipeline) servedShape(l *pipeline.Loader) graph.DecoderShape {
-	shape := p.Shape
-	if p.RelativePositions {
-		shape.SourceContext = cmp.Or(l.Source.Settings.MaxContext, l.Source.Tokenizer.ModelMaxLength(), shape.SourceContext)
-	}
-	return shape
-}
-
-// sizeEngine takes the limits that were not set from the memory that weights
-// leave, however busy other models are at the moment.
-func sizeEngine(options engine.Options, shape graph.DecoderShape, l *pipeline.Loader) (engine.Options, error) {
-	free := options.Budget.Ceiling()
-	affordable := int(free/options.TokenBytes) / options.BlockSize * options.BlockSize
-	longest := cmp.Or(l.Source.Settings.MaxContext, max(affordable, options.BlockSize))
-	options.MaxTokens, options.MaxContext, options.MaxSource = affordable, min(shape.Context, longest), min(shape.SourceContext, longest)
-	if shortened := options.Affordable(); l.Source.Settings.MaxContext == 0 && shortened.MaxContext > 0 {
-		options = shortened
-	}
-	if tokens := options.ContextTokens(); tokens > affordable {
-		return options, v2.Errorf(v2.Overloaded,
-			"a context of %d tokens needs %s of cache, but the weights leave %s; lower --max-context or raise %s",
-			options.MaxContext, humanize.IBytes(uint64(options.TokenBytes)*uint64(tokens)), humanize.IBytes(uint64(free)), l.Budget.Flag())
-	}
-	options.ShortContext = shape.ShortContext
-	// An idle model keeps its prompts, so they get only a small share.
-	options.PrefixTokens = min(l.Source.Settings.PrefixTokens, affordable/4)
-	options.MaxSequences = cmp.Or(l.Source.Settings.MaxSequences, min(options.MaxSequences, max(affordable/(typicalTokens+options.StateTokens()), 1)))
-	return options, nil
 }

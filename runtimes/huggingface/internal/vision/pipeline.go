@@ -70,20 +70,10 @@ func Choose(ctx context.Context, s *source.Model, task string) (_ *Pipeline, err
 	return p, cmp.Or(err, s.FindShards(ctx))
 }
 
-// readProcessor prefers the file in which transformers 5 saves a processor of several parts.
 func readProcessor(ctx context.Context, s *source.Model) (*image.Processor, error) {
-	file := "processor_config.json"
-	whole, err := s.ReadOptionalObject(ctx, file)
-	values, _ := whole["image_processor"].(map[string]any)
-	if err == nil && values == nil {
-		file = image.ConfigFile
-		values, err = s.ReadOptionalObject(ctx, file)
-	}
+	values, file, err := s.ReadProcessor(ctx, "image_processor")
 	if err != nil {
 		return nil, err
-	}
-	if values == nil {
-		return nil, fmt.Errorf("%s has no %s, which says how images are prepared; save the model's image processor beside it", s.Files, file)
 	}
 	processor, err := image.NewProcessor(values, fmt.Sprint(s.Config["model_type"]))
 	if err != nil {

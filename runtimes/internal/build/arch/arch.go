@@ -27,6 +27,7 @@ type family struct {
 var families = map[string]family{
 	"bart":         {newBART, seq2seqKeys.With(bartKeys)},
 	"t5":           {newT5, t5Keys},
+	"whisper":      {newWhisper, whisperKeys},
 	"gemma3_text":  {newGemma3, gemma3Keys},
 	"gemma4_text":  {newGemma4, gemma4Keys},
 	"granite":      {newGranite, graniteKeys},

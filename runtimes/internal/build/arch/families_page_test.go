@@ -86,6 +86,7 @@ var familyNotes = map[string]familyNote{
 	"roberta":          {"RoBERTa", map[string][]string{realEncoders: {"FacebookAI/roberta-base"}}},
 	"smollm3":          {covers: "SmolLM3"},
 	"t5":               {"T5 and FLAN-T5", map[string][]string{"TestRealModelsSearchAsTransformersDoes": {"google-t5/t5-small", "google/flan-t5-small"}}},
+	"whisper":          {covers: "Whisper, with its English-only, turbo and distilled forms. It has no int4"},
 	"xlm-roberta":      {"XLM-RoBERTa", map[string][]string{largeEncoders: {"FacebookAI/xlm-roberta-base"}}},
 }
 
@@ -115,6 +116,7 @@ A checkpoint does those of its family's tasks that it has a head for, and its fi
 | classify images | ~image-classification~ |
 | embed images | ~image-feature-extraction~ |
 | match images with texts | ~zero-shot-image-classification~ |
+| transcribe | ~automatic-speech-recognition~ |
 `
 
 // tasksOf tries each use of a type, with the defaults of its config.json.
@@ -132,6 +134,8 @@ func tasksOf(modelType string) (tasks []string) {
 	}
 	switch model, _ := Read(defaults()); {
 	case model == nil:
+	case model.Shape.SourceFrames > 0:
+		tasks = append(tasks, "transcribe")
 	case model.Shape.SourceContext > 0:
 		tasks = append(tasks, "text to text")
 	default:

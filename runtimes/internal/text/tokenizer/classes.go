@@ -65,6 +65,7 @@ var classes = map[string]class{
 
 	"GPT2":    gpt2Class,
 	"CodeGen": gpt2Class,
+	"Whisper": {roles: gpt2Roles, assemble: assembleGPT2, wrap: wrapAsWhisper, older: mergesFormat},
 	"Qwen2":   {roles: qwenRoles, redeclares: redeclareAll, assemble: assembleQwen(qwenRegex), older: mergesFormat},
 	"Qwen3_5": {roles: qwenRoles, assemble: assembleQwen(qwen35Regex)},
 	"GPTNeoX": {

@@ -44,6 +44,10 @@ type config struct {
 	ExtraIDs             int    `json:"extra_ids"` // T5's sentinel tokens
 	Offset               int    `json:"offset"`    // where Pegasus's reserved tokens end
 	UnkID                *int32 `json:"unk_id"`
+	// Whisper's class reads these. Others' files may hold anything under the first two names.
+	Language          any    `json:"language"`
+	Task              any    `json:"task"`
+	PredictTimestamps option `json:"predict_timestamps"`
 
 	AddedTokens   map[int32]addedToken    `json:"added_tokens_decoder"`
 	Additional    tokenSet                `json:"additional_special_tokens"`

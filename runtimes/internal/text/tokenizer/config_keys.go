@@ -17,7 +17,7 @@ var configKeys = keys.Table{
 		"tokenize_chinese_chars", "strip_accents", "keep_accents", "split_by_punct", "extra_ids", "unk_id",
 		"added_tokens_decoder", "additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens",
 		"prefix_token", "middle_token", "suffix_token", "eot_token", "fill_token", "mask_token_sent", "offset",
-		"chat_template",
+		"chat_template", "language", "task", "predict_timestamps",
 	}),
 	Harmless: []string{
 		// Every text is answered as if it were alone, so nothing is padded.

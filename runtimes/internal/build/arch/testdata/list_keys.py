@@ -16,7 +16,7 @@ from transformers.models.auto import auto_factory, configuration_auto
 from transformers.utils import generic
 
 GENERATORS = ["bart", "gemma3", "gemma3_text", "gpt2", "granite", "llama", "ministral", "mistral", "phi3"]
-GENERATORS += ["qwen2", "qwen3", "smollm3", "t5"]
+GENERATORS += ["qwen2", "qwen3", "smollm3", "t5", "whisper"]
 GENERATORS += ["gemma4", "gemma4_text"]
 GENERATORS += ["qwen3_moe", "qwen3_5_moe", "qwen3_5_moe_text"]
 GENERATORS += ["lfm2", "qwen3_5", "qwen3_5_text"]
