@@ -82,7 +82,10 @@ func TestStandInDecodesInOneLaunchAndTwoSmallCopies(t *testing.T) {
 	for capability, targets := range map[int][]graph.Target{
 		90: {cudaBF16, {Float: onnxpb.DataType_FLOAT16, CUDA: true, Bits: 4}},
 		// The provider has no fused experts for 7.5, where a load's check turns them off.
-		75: {{Float: onnxpb.DataType_FLOAT16, CUDA: true, PlainExperts: true}, {Float: onnxpb.DataType_FLOAT, CUDA: true, PlainAttention: true}},
+		75: {
+			{Float: onnxpb.DataType_FLOAT16, CUDA: true, PlainExperts: true},
+			{Float: onnxpb.DataType_FLOAT, CUDA: true, PlainAttention: true, PlainExperts: true},
+		},
 	} {
 		t.Run(strconv.Itoa(capability), func(t *testing.T) {
 			standin.Run(t, capability, func(gpu *standin.GPU) {
