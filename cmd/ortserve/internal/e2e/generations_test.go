@@ -28,7 +28,8 @@ type storedGeneration struct {
 }
 
 func (want storedGeneration) request() *v2.InferRequest {
-	parameters := v2.Parameters{"details": true, "return_full_text": false}
+	// The script is greedy even where generation_config.json samples.
+	parameters := v2.Parameters{"details": true, "return_full_text": false, "do_sample": false}
 	maps.Copy(parameters, want.Parameters)
 	return textRequest("model", parameters, want.Prompt)
 }

@@ -84,7 +84,7 @@ var familyNotes = map[string]familyNote{
 	"qwen3_5_moe_text": {covers: "Qwen3.5 with [experts](models.md#mixtures-of-experts), one of which every token has"},
 	"qwen3_5_text":     {covers: "The dense Qwen3.5 models, which have recurrent state"},
 	"roberta":          {"RoBERTa", map[string][]string{realEncoders: {"FacebookAI/roberta-base"}}},
-	"smollm3":          {covers: "SmolLM3"},
+	"smollm3":          {"SmolLM3", map[string][]string{largeDecoders: {"HuggingFaceTB/SmolLM3-3B"}}},
 	"t5":               {"T5 and FLAN-T5", map[string][]string{"TestRealModelsSearchAsTransformersDoes": {"google-t5/t5-small", "google/flan-t5-small"}}},
 	"whisper":          {covers: "Whisper, with its English-only, turbo and distilled forms. It has no int4"},
 	"xlm-roberta":      {"XLM-RoBERTa", map[string][]string{largeEncoders: {"FacebookAI/xlm-roberta-base"}}},
