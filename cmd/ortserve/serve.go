@@ -76,6 +76,9 @@ Every flag has a variable: --http-port is $ORTSERVE_HTTP_PORT.`,
 			}
 			flags.adopt(settings, command.Flags())
 			logger := flags.startLog(command)
+			// Libraries print notes for their own authors, as FLAC's does for each frame at 24 kHz.
+			slog.SetDefault(logger)
+			slog.SetLogLoggerLevel(slog.LevelDebug)
 			flags.kserve.foreign.report(logger)
 			if len(settings.Ignored) > 0 {
 				logger.Warn("some of MLServer's settings have no effect here", "ignored", settings.Ignored)

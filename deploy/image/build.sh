@@ -14,7 +14,7 @@ install -D --mode=644 LICENSE "$home/licenses/ortserve/LICENSE"
 install -D --mode=644 "$(go list -m -f '{{.Dir}}' golang.org/x/sys)/LICENSE" "$home/licenses/go/LICENSE"
 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/ortserve | sort --unique |
   while read -r module dir; do
-    find "$dir" -maxdepth 1 -type f -regextype posix-extended -iregex '.*/(licen[cs]e|copying|notice|patents)[^/]*' \
+    find "$dir" -maxdepth 1 -type f -regextype posix-extended -iregex '.*/((un)?licen[cs]e|copying|notice|patents)[^/]*' \
       -exec install -D --mode=644 --target-directory "$home/licenses/$module" {} +
     [[ -d $home/licenses/$module ]] || { echo "$module has no licence file" >&2 && exit 1; }
   done

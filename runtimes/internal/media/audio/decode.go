@@ -5,54 +5,89 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"runtime"
+	"strings"
+
+	"github.com/gabriel-vasile/mimetype"
 
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-// format is a kind of file that we decode ourselves.
-type format struct {
-	name   string
-	decode func(file []byte, out *track) error
-}
+const ownFormats = "WAV, FLAC, MP3 or Ogg Vorbis"
 
-func formatOf(file []byte) format {
-	switch {
-	case (bytes.HasPrefix(file, []byte("RIFF")) || bytes.HasPrefix(file, []byte("RF64"))) && bytes.HasPrefix(file[min(8, len(file)):], []byte("WAVE")):
-		return format{"WAV", decodeWAV}
-	default:
-		return format{}
-	}
-}
-
-// decoders leaves a core's work to one recording at a time, and bounds the processes of ffmpeg.
-var decoders = make(chan struct{}, runtime.GOMAXPROCS(0))
+// workingMemory is the most that a decoder takes beside its result, for codebooks, one block and the resampler's table.
+const workingMemory = 16 << 20
 
 // Decode gives the mean of a file's channels at a rate, and charges the request for it.
 func Decode(ctx context.Context, file []byte, rate int, maxSeconds float64) ([]float32, error) {
-	select {
-	case decoders <- struct{}{}:
-		defer func() { <-decoders }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := v2.ChargeReply(ctx, workingMemory, advice); err != nil {
+		return nil, err
 	}
+	defer v2.ChargeReply(ctx, -workingMemory, advice) //nolint:errcheck // Giving back cannot fail.
 	out := &track{ctx: ctx, rate: rate, maxSeconds: maxSeconds}
-	f := formatOf(file)
-	if f.decode == nil {
-		return nil, v2.Errorf(v2.Invalid, "this is not a WAV file")
+	err := decodeOwn(file, out)
+	if name, isForeign := errors.AsType[foreignError](err); isForeign {
+		err = convert(file, string(name), out, timeFor(file))
 	}
-	if err := f.decode(file, out); out.refusal != nil {
-		return nil, out.refusal
-	} else if err != nil {
-		return nil, v2.Errorf(v2.Invalid, "the %s file is damaged (%w); record or convert it again", f.name, err)
+	if err != nil {
+		return nil, err
 	}
 	return out.finish()
 }
 
-var errCutShort = errors.New("it is cut short")
+// foreignError names a format that only ffmpeg decodes. It comes before any sample is written.
+type foreignError string
 
-// foreignError says that a file is sound, but holds what only ffmpeg decodes.
-type foreignError struct{ name string }
+func (e foreignError) Error() string { return string(e) }
 
-func (e foreignError) Error() string { return fmt.Sprintf("it holds %s", e.name) }
+var (
+	errCutShort = errors.New("it is cut short")
+	errBadFrame = errors.New("a frame is not valid")
+)
+
+func damaged(name string, cause error) error {
+	return v2.Errorf(v2.Invalid, "the %s file is damaged (%w); record or convert it again", name, cause)
+}
+
+// decodeOwn gives a [foreignError], or one that has its kind.
+func decodeOwn(file []byte, out *track) (err error) {
+	var name string
+	var decode func([]byte, *track) error
+	switch body := skipTags(file); {
+	case len(file) >= 12 && (string(file[:4]) == "RIFF" || string(file[:4]) == "RF64") && string(file[8:12]) == "WAVE":
+		name, decode = "WAV", decodeWAV
+	case bytes.HasPrefix(file, []byte(oggStart)):
+		name, decode = "Ogg", decodeOgg
+	case bytes.HasPrefix(body, []byte("fLaC")):
+		name, decode, file = "FLAC", decodeFLAC, body
+	case mp3Frame(body).size() > 0:
+		name, decode, file = "MP3", decodeMP3, body
+	default:
+		return identify(file)
+	}
+	defer func() {
+		if recover() != nil { // The libraries index by what a file says.
+			err = damaged(name, errBadFrame)
+		}
+	}()
+	err = decode(file, out)
+	switch _, isForeign := errors.AsType[foreignError](err); {
+	case err == nil, isForeign, out.refusal != nil:
+		return err
+	default:
+		return damaged(name, err)
+	}
+}
+
+// identify spares ffmpeg a file that plainly holds no sound.
+func identify(file []byte) error {
+	switch kind, _, _ := strings.Cut(mimetype.Detect(file).String(), ";"); {
+	case len(file) == 0:
+		return v2.Errorf(v2.Invalid, "the file is empty")
+	case strings.HasPrefix(kind, "audio/"), strings.HasPrefix(kind, "video/"):
+		return foreignError(kind)
+	case kind == "application/octet-stream":
+		return foreignError("an unknown format")
+	default:
+		return v2.Errorf(v2.Invalid, "the file is %s, and not a recording; send %s. The server never fetches a URL or opens a path", kind, ownFormats)
+	}
+}

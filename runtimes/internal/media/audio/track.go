@@ -27,9 +27,9 @@ type track struct {
 	sourceRate int
 	// resampler is nil if the rates are equal.
 	resampler *resampler
-	seconds   float64
-	samples   []float32
-	charged   int
+	// frames counts what has been written, at sourceRate.
+	frames  int64
+	samples []float32
 	// refusal, unless nil, ended the decoding for a cause other than damage.
 	refusal error
 }
@@ -39,16 +39,11 @@ func (t *track) expect(rate int, frames int64) error {
 	if rate < 1 || rate > maxRate {
 		return fmt.Errorf("its rate of %d Hz is not from 1 to %d", rate, maxRate)
 	}
-	if seconds := t.seconds + float64(frames)/float64(rate); seconds > t.maxSeconds {
+	if seconds := float64(frames) / float64(rate); seconds > t.maxSeconds {
 		return t.refuse(v2.Errorf(v2.Invalid, "the recording lasts %.1f seconds, which exceeds the limit of %g (--max-audio-seconds); split it", seconds, t.maxSeconds))
 	}
-	if rate != t.sourceRate {
-		if err := t.flush(); err != nil {
-			return err
-		}
-		if t.sourceRate = rate; rate != t.rate {
-			t.resampler = newResampler(rate, t.rate)
-		}
+	if t.sourceRate = rate; rate != t.rate {
+		t.resampler = newResampler(rate, t.rate)
 	}
 	return nil
 }
@@ -58,8 +53,7 @@ func (t *track) write(block []float32) error {
 	if err := t.ctx.Err(); err != nil {
 		return t.refuse(err)
 	}
-	// The margin is for the rounding of this sum.
-	if t.seconds += float64(len(block)) / float64(t.sourceRate); t.seconds > t.maxSeconds+1e-6 {
+	if t.frames += int64(len(block)); float64(t.frames)/float64(t.sourceRate) > t.maxSeconds {
 		return t.refuse(v2.Errorf(v2.Invalid, "the recording lasts longer than the limit of %g seconds (--max-audio-seconds); split it", t.maxSeconds))
 	}
 	if slices.ContainsFunc(block, func(sample float32) bool { return !(-loudest <= sample && sample <= loudest) }) {
@@ -80,25 +74,15 @@ func (t *track) drain() error {
 	return err
 }
 
-func (t *track) flush() error {
-	if t.resampler == nil {
-		return nil
-	}
-	t.resampler.end()
-	err := t.drain()
-	t.resampler = nil
-	return err
-}
-
 // extend gives the room for count more samples. It goes by what has been decoded, since a header may lie.
 func (t *track) extend(count int) ([]float32, error) {
 	start := len(t.samples)
 	if needed := start + count; needed > cap(t.samples) {
 		size := max(needed, min(needed+needed/2, int(t.maxSeconds*float64(t.rate))+1))
-		if err := v2.ChargeReply(t.ctx, 4*int64(size-t.charged), advice); err != nil {
+		if err := v2.ChargeReply(t.ctx, 4*int64(size-cap(t.samples)), advice); err != nil {
 			return nil, t.refuse(err)
 		}
-		t.samples, t.charged = append(make([]float32, 0, size), t.samples...), size
+		t.samples = append(make([]float32, 0, size), t.samples...)
 	}
 	t.samples = t.samples[:start+count]
 	return t.samples[start:], nil
@@ -110,8 +94,11 @@ func (t *track) refuse(err error) error {
 }
 
 func (t *track) finish() ([]float32, error) {
-	if err := t.flush(); err != nil {
-		return nil, err
+	if t.resampler != nil {
+		t.resampler.end()
+		if err := t.drain(); err != nil {
+			return nil, err
+		}
 	}
 	if len(t.samples) == 0 {
 		return nil, v2.Errorf(v2.Invalid, "the recording has no samples")

@@ -57,12 +57,17 @@ func decodeWAV(file []byte, out *track) error {
 	width := (bits + 7) / 8
 	read, stride := sampleReaders[encoding{tag, width}], width*channels
 	if read == nil || int(little.Uint16(header[12:])) > stride {
-		return foreignError{fmt.Sprintf("WAV of format %#x with %d bits", tag, bits)}
+		return foreignError(fmt.Sprintf("WAV of format %#x with %d bits", tag, bits))
 	}
 	if err := out.expect(rate, int64(len(data)/stride)); err != nil {
 		return err
 	}
-	mono := make([]float32, blockFrames)
+	return writePCM(data, read, width, channels, out)
+}
+
+// writePCM leaves out part of a frame at the end.
+func writePCM(data []byte, read func([]byte) float32, width, channels int, out *track) error {
+	mono, stride := make([]float32, blockFrames), width*channels
 	for block := range slices.Chunk(data, blockFrames*stride) {
 		mono = mono[:len(block)/stride]
 		for i := range mono {
