@@ -27,6 +27,7 @@ func (s *server) Perceive(_ context.Context, call resolve.MediaCall) (*codecs.Re
 	s.perceived = call
 	result := &codecs.Result{}
 	for range call.Inputs {
+		result.Transcripts = append(result.Transcripts, transcriptFor(call.Parameters))
 		result.Output = append(result.Output, []codecs.LabelScore{{Label: "cat", Score: 0.75}, {Label: "dog", Score: 0.25}})
 		result.Readings, result.Embeddings = append(result.Readings, codecs.Reading{}), append(result.Embeddings, []float32{3, 4})
 	}

@@ -40,7 +40,7 @@ type Result struct {
 	Columns map[string]v2.Tensor
 
 	// Value, unless nil, is a handler's reply. It is the body on POST / and TEI's
-	// routes, and "output" on V2. Other routes read Generations and Embeddings,
+	// routes, and "output" on V2. Other routes read Generations, Embeddings and Transcripts,
 	// which the handler has rewritten to match.
 	Value json.RawMessage
 

@@ -12,11 +12,12 @@ func newInferCommand() *cobra.Command {
 	var f client.Infer
 	command := &cobra.Command{
 		Use:   "infer MODEL TEXT|FILE",
-		Short: "Send a text or an image to a running server, and print the answer as it is generated",
+		Short: "Send a text, an image or a recording to a running server, and print the answer as it is generated",
 		Example: `  ortserve infer smol "The old mill stood" -p max_new_tokens=20
   ortserve infer smol --chat "What is a mill?" --system "Answer in one line."
   ortserve infer tickets "Where is my parcel?"
   ortserve infer resnet-50 cat.jpg
+  ortserve infer whisper-tiny talk.mp3 -p return_timestamps=true
   ortserve infer smol - -p temperature=0.8 -p 'stop=["\n"]' < prompt.txt`,
 		SuggestFor: []string{"chat", "generate", "predict"},
 		Args:       wantArguments(2, "a model's name and one quoted text (or - for standard input)"),

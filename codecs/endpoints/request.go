@@ -43,7 +43,7 @@ func queryValue(text string) any {
 }
 
 // bundles are the parameters that hold more: InferenceClient's, and the pipelines'.
-var bundles = []string{"generate_parameters", "generate_kwargs", "tokenize_kwargs", "tokenizer_kwargs"}
+var bundles = []string{"generate_parameters", "generation_parameters", "generate_kwargs", "tokenize_kwargs", "tokenizer_kwargs"}
 
 func readRequest(body v2.Parameters, info codecs.TextInfo) (*codecs.Request, error) {
 	req, err := textgen.ReadRequest(body, info)

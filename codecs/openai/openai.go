@@ -1,5 +1,5 @@
-// Package openai serves OpenAI's completions, chat completions, responses, embeddings
-// and model list from a [codecs.Backend], and the routes that vLLM adds to them.
+// Package openai serves OpenAI's completions, chat completions, responses, embeddings,
+// transcriptions and model list from a [codecs.Backend], and the routes that vLLM adds to them.
 package openai
 
 import (
@@ -26,6 +26,8 @@ func Routes(backend codecs.Backend, options codecs.RouteOptions) (routes []rest.
 			api.Routes(http.MethodPost, prefix+"/responses", turns.Post(codecs.GenerativeTasks(), responses.Creator(problemOf), responses.Trees...)),
 			api.Routes(http.MethodPost, prefix+"/responses/input_tokens", turns.Post(codecs.GenerativeTasks(), responses.Count, responses.Trees...)),
 			api.Routes(http.MethodPost, prefix+"/embeddings", s.post([]string{codecs.TaskSentenceEmbeddings, codecs.TaskImageFeatureExtraction}, embed)),
+			api.Routes(http.MethodPost, prefix+"/audio/transcriptions", s.hear("transcribe")),
+			api.Routes(http.MethodPost, prefix+"/audio/translations", s.hear("translate")),
 			api.Routes(http.MethodGet, prefix+"/parameters", s.listParameters),
 			api.Routes(http.MethodGet, prefix+"/models", s.listModels),
 			api.Routes(http.MethodGet, prefix+"/models/{id:.+}", s.showModel),

@@ -31,7 +31,7 @@ const leaveOut = "leave it out"
 var refusals = append([]Refusal{
 	// Bundles of parameters, on a route that does not open them.
 	{[]string{
-		"parameters", "inference_kwargs", "generate_kwargs", "generate_parameters", "tokenize_kwargs", "tokenizer_kwargs",
+		"parameters", "inference_kwargs", "generate_kwargs", "generate_parameters", "generation_parameters", "tokenize_kwargs", "tokenizer_kwargs",
 		"tokenizer_encode_kwargs", "generation_config", "sampling_parameters", "sampling_params", "extra_body",
 	}, nil, "send its members as parameters", anyTask},
 	// transformers' generate.

@@ -15,12 +15,13 @@ import (
 
 // forHooks turns into fields the inputs that are neither the text nor a
 // parameter, since gRPC has no other way to send a field.
-func forHooks(s *params.Scope, req *v2.InferRequest, inputs params.Inputs) (*v2.InferRequest, error) {
+func forHooks(s *params.Scope, req *v2.InferRequest, task string) (*v2.InferRequest, error) {
+	inputs := params.InputsOf(task)
 	isKnown := func(input v2.Tensor) bool {
 		name := input.Name
 		return takesArgument(s, name) || convention.IsProtocolKey(name) || slices.Contains(textNames, name) || name != "" && (name == inputs.Partner || name == inputs.Main)
 	}
-	text, err := findText(s, req.Inputs)
+	text, err := findInput(s, task, req.Inputs)
 	if err != nil {
 		text = -1
 	}

@@ -19,15 +19,24 @@ func mayBeInput(s *params.Scope, task string, input v2.Tensor) bool {
 }
 
 func mayBeSamples(s *params.Scope, input v2.Tensor) bool {
-	return (input.Datatype == v2.FP32 || input.Datatype == v2.FP64) && !takesArgument(s, input.Name)
+	return (input.Datatype == v2.FP32 || input.Datatype == v2.FP64) && !takesArgument(s, input.Name) && !s.Refuses(input.Name)
 }
 
-func readMedia(medium codecs.Medium, s *params.Scope, req *v2.InferRequest) (*reader, error) {
-	index := slices.IndexFunc(req.Inputs, func(input v2.Tensor) bool { return mayBeSamples(s, input) })
-	if index >= 0 && medium == codecs.Audio {
+// findInput is findText, but for speech it also finds samples.
+func findInput(s *params.Scope, task string, inputs []v2.Tensor) (int, error) {
+	index, err := findText(s, inputs)
+	if samples := slices.IndexFunc(inputs, func(input v2.Tensor) bool { return mayBeSamples(s, input) }); err != nil && samples >= 0 && task == codecs.TaskSpeechRecognition {
+		return samples, nil
+	}
+	return index, err
+}
+
+func readMedia(task string, s *params.Scope, req *v2.InferRequest) (*reader, error) {
+	medium := codecs.MediumOf(task)
+	index, err := findInput(s, task, req.Inputs)
+	if err == nil && medium == codecs.Audio && mayBeSamples(s, req.Inputs[index]) {
 		return readAround(s, req, []int{index}, (*reader).addSamples)
 	}
-	index, err := findText(s, req.Inputs)
 	if err != nil || req.Inputs[index].Datatype != v2.Bytes {
 		return nil, v2.Errorf(v2.Invalid, `this model takes %s files in one BYTES input, as they are or in base64, `+
 			`such as {"name": "inputs", "shape": [1], "datatype": "BYTES", "data": ["BASE64"]}`, medium)

@@ -113,7 +113,7 @@ func readRequest(info codecs.TextInfo, req *v2.InferRequest) (_ *codecs.Request,
 	}
 	s, inputs := params.ScopeOf(info.Task, info.Limits), params.InputsOf(info.Task)
 	if info.HasHandler {
-		if req, err = forHooks(s, req, inputs); err != nil {
+		if req, err = forHooks(s, req, info.Task); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -122,7 +122,7 @@ func readRequest(info codecs.TextInfo, req *v2.InferRequest) (_ *codecs.Request,
 	case info.HasHandler && !hasText:
 		text, err = readAround(s, req, nil, nil)
 	case codecs.MediumOf(info.Task) != "":
-		text, err = readMedia(codecs.MediumOf(info.Task), s, req)
+		text, err = readMedia(info.Task, s, req)
 	case codecs.Generates(info.Task):
 		text, err = readTexts(s, req)
 	default:

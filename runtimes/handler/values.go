@@ -72,6 +72,9 @@ func setValue(task string, result *codecs.Result, value json.RawMessage) {
 			}
 		}
 	}
+	if len(result.Transcripts) > 0 {
+		rewriteTranscripts(result.Transcripts, value)
+	}
 	var vectors [][]float32
 	if len(result.Embeddings) == 0 || json.Unmarshal(value, &vectors) != nil || len(vectors) != len(result.Embeddings) {
 		vectors = nil

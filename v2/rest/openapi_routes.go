@@ -14,6 +14,8 @@ type Operation struct {
 	Summary string
 	// These name [Options.Schemas], or are empty. An Event is one of a stream.
 	Request, Reply, Event, Error string
+	// Form names the fields of a multipart body, in place of Request.
+	Form string
 	// Text says that the reply may be plain text.
 	Text bool
 }
@@ -55,6 +57,8 @@ func (r Route) describe() object {
 	}
 	if o.Request != "" {
 		operation["requestBody"] = object{"required": true, "content": content(jsonType, o.Request)}
+	} else if o.Form != "" {
+		operation["requestBody"] = object{"required": true, "content": content("multipart/form-data", o.Form)}
 	}
 	return operation
 }

@@ -86,7 +86,7 @@ func printAnswer(ctx context.Context, client *rest.Client, request *v2.InferRequ
 func inferOnce(ctx context.Context, client v2.Service, model *v2.ModelMetadata, request *v2.InferRequest) (*v2.InferResponse, error) {
 	at := slices.IndexFunc(model.Inputs, func(input v2.TensorMetadata) bool { return input.Datatype == v2.Bytes })
 	// An ONNX graph may take a file in place of a batch of images. If it does not, the server says why.
-	if at < 0 && slices.ContainsFunc(model.Inputs, func(input v2.TensorMetadata) bool { return len(input.Shape) == 4 }) && readImage(&request.Inputs[0]) == nil {
+	if at < 0 && slices.ContainsFunc(model.Inputs, func(input v2.TensorMetadata) bool { return len(input.Shape) == 4 }) && readFile(&request.Inputs[0]) == nil {
 		request.Inputs[0].Name = "images"
 		return client.Infer(ctx, request)
 	}
@@ -94,17 +94,29 @@ func inferOnce(ctx context.Context, client v2.Service, model *v2.ModelMetadata, 
 		return nil, fmt.Errorf("model %q takes no text: POST its tensors to /v2/models/%[1]s/infer; GET /v2/models/%[1]s lists them", model.Name)
 	}
 	input := &request.Inputs[0]
-	if model.Inputs[at].Parameters["content_type"] == "pillow_image" {
-		if err := readImage(input); err != nil {
-			return nil, fmt.Errorf("model %q takes an image file: %w", model.Name, err)
+	if wanted := fileKind(model.Inputs[at]); wanted != "" {
+		if err := readFile(input); err != nil {
+			return nil, fmt.Errorf("model %q takes %s file: %w", model.Name, wanted, err)
 		}
 	}
 	input.Name, input.Shape = model.Inputs[at].Name, slices.Repeat([]int64{1}, len(model.Inputs[at].Shape))
 	return client.Infer(ctx, request)
 }
 
-// readImage replaces a path with its file, in base64. Only a file that came on standard input has a NUL.
-func readImage(input *v2.Tensor) error {
+// fileKind is empty for an input that takes a text.
+func fileKind(input v2.TensorMetadata) string {
+	switch contentType := input.Parameters["content_type"]; {
+	case contentType == "pillow_image":
+		return "an image"
+	case contentType == "base64" && input.Name == "inputs":
+		return "an audio"
+	default:
+		return ""
+	}
+}
+
+// readFile replaces a path with its file, in base64. Only a file that came on standard input has a NUL.
+func readFile(input *v2.Tensor) error {
 	texts, err := input.Strings()
 	if err != nil {
 		return err
