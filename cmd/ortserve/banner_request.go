@@ -81,6 +81,10 @@ type sampleTensor struct {
 }
 
 func sampleOf(input v2.TensorMetadata) (tensor sampleTensor, fits bool) {
+	// A model of images would refuse one pixel.
+	if slices.Equal(input.Shape, []int64{-1, -1, -1, -1}) {
+		return tensor, false
+	}
 	shape, elements := []int64{}, int64(1)
 	for _, size := range input.Shape {
 		if size < 0 {

@@ -88,6 +88,10 @@ func (r *onnxRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Mo
 	if m.graphBytes >= largeGraphBytes {
 		debug.FreeOSMemory()
 	}
+	// An export may leave even the channels variable, and yet run on only one size.
+	if m.images != nil && settings.warmUpShapes == nil {
+		settings.warmUpShapes = []map[string][]int64{{m.images.port.Name: m.images.shape()}}
+	}
 	if err := m.warmUp(ctx, settings.warmUpShapes, logger); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}

@@ -2,7 +2,6 @@ package image
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 )
@@ -20,19 +19,10 @@ var (
 	errOverlap = errors.New("its strips or tiles overlap")
 )
 
-// countScans passes over a JPEG's segments, and what follows its end, since those may hold any bytes.
 func countScans(file []byte) (scans int) {
-	const stuffed, firstRestart, start, end, scan, fill = 0x00, 0xd0, 0xd8, 0xd9, 0xda, 0xff
-	for i := 0; i+4 <= len(file); {
-		switch marker := file[i+1]; {
-		case file[i] != fill || marker == stuffed || marker == fill || marker >= firstRestart && marker <= start:
-			i++
-		case marker == end:
-			return scans
-		default:
-			if i += 2 + int(binary.BigEndian.Uint16(file[i+2:])); marker == scan {
-				scans++
-			}
+	for marker := range segments(file) {
+		if marker == markerScan {
+			scans++
 		}
 	}
 	return scans

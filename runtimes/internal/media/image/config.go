@@ -47,8 +47,9 @@ func (t *triple) UnmarshalJSON(text []byte) error {
 }
 
 var (
-	half = triple{0.5, 0.5, 0.5}
-	clip = config{
+	half      = triple{0.5, 0.5, 0.5}
+	mobileNet = config{Size: 256.0, Crops: true, CropSize: 224.0, Resample: 2, Mean: half, Deviation: half}
+	clip      = config{
 		Size: 224.0, Crops: true, CropSize: 224.0, Resample: 3,
 		Mean: triple{0.48145466, 0.4578275, 0.40821073}, Deviation: triple{0.26862954, 0.26130258, 0.27577711},
 	}
@@ -61,6 +62,11 @@ var classes = map[string]config{
 	"ConvNext": {Size: 384.0, CropShare: 0.875, Resample: 3, Mean: half, Deviation: half},
 	"Bit":      clip,
 	"CLIP":     clip,
+	// Only a user's own ONNX graph has these.
+	"Beit":        {Size: 224.0, IsSquare: true, CropSize: 224.0, Resample: 3, Mean: half, Deviation: half},
+	"DeiT":        {Size: 256.0, IsSquare: true, Crops: true, CropSize: 224.0, Resample: 3, Mean: half, Deviation: half},
+	"MobileNetV1": mobileNet,
+	"MobileNetV2": mobileNet,
 }
 
 var classesByModel = map[string]string{"vit": "ViT", "siglip": "Siglip", "convnext": "ConvNext", "resnet": "ConvNext", "dinov2": "Bit", "clip": "CLIP"}
@@ -72,9 +78,12 @@ var configKeys = keys.Table{
 		"image_processor_type", "feature_extractor_type", "do_resize", "do_center_crop", "do_rescale", "do_normalize", "size", "crop_size",
 		"default_to_square", "crop_pct", "resample", "rescale_factor", "image_mean", "image_std",
 	},
-	// The pipelines convert every image to RGB first.
-	Harmless: []string{"processor_class", "do_convert_rgb", "data_format", "input_data_format", "device", "return_tensors", "disable_grouping"},
-	Refused:  map[string][]string{"do_pad": {"false"}, "use_square_size": {"false"}, "auto_map": nil},
+	// The pipelines convert every image to RGB first, and no request has a map of labels.
+	Harmless: []string{
+		"processor_class", "do_convert_rgb", "data_format", "input_data_format", "device", "return_tensors", "disable_grouping",
+		"do_reduce_labels", "reduce_labels",
+	},
+	Refused: map[string][]string{"do_pad": {"false"}, "use_square_size": {"false"}, "auto_map": nil},
 }
 
 // NewProcessor takes a parsed [ConfigFile]. The model's type gives the class of one that names none.

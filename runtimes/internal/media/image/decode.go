@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"image/color"
 	_ "image/gif" // These register their formats.
 	_ "image/jpeg"
 	_ "image/png"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/bep/imagemeta"
 	_ "golang.org/x/image/bmp" // So does this.
@@ -30,7 +33,7 @@ func readHeader(file []byte, maxPixels int) (h header, err error) {
 	}
 	switch {
 	case errors.Is(err, image.ErrFormat):
-		return h, errors.New("this is not a JPEG, PNG, WebP, GIF, BMP or TIFF file; convert it to one of those")
+		return h, fmt.Errorf("this is not a JPEG, PNG, WebP, GIF, BMP or TIFF file%s", lookalike(file))
 	case err != nil:
 		return h, h.unreadable(err)
 	case h.Width < 1 || h.Height < 1:
@@ -45,19 +48,39 @@ func readHeader(file []byte, maxPixels int) (h header, err error) {
 	return h, nil
 }
 
+// lookalike ends the refusal of a file with what it seems to be, and what to do.
+func lookalike(file []byte) string {
+	switch start := string(file[:min(len(file), 12)]); {
+	case strings.Contains(start, "ftyp"):
+		return ", but HEIC, AVIF or a video; convert it to JPEG or PNG"
+	case strings.HasPrefix(start, "II+\x00"), strings.HasPrefix(start, "MM\x00+"):
+		return ", but a BigTIFF; save it as a plain TIFF or PNG"
+	case strings.HasPrefix(start, "--"):
+		return ", but a form; send the file as the whole body, as curl's --data-binary does"
+	case utf8.Valid(file) && !bytes.Contains(file, []byte{0}):
+		return `, but text; send the file's own bytes, or JSON such as {"inputs": "BASE64"}`
+	default:
+		return "; convert it to one of those"
+	}
+}
+
 func (h header) unreadable(cause error) error {
 	return fmt.Errorf("the %s file is damaged, or of a kind that cannot be read (%w); save it again as a plain JPEG or PNG", h.format, cause)
 }
 
 // decode gives the image as it is stored, which may not be upright.
-func (h header) decode(file []byte) (raster, error) {
+func (h header) decode(file []byte) (_ raster, err error) {
+	var decoded image.Image
 	switch {
 	case h.tiff != nil:
 		return h.tiff.decode()
 	case isAnimatedWebP(file):
 		return firstFrame(file, image.Pt(h.Width, h.Height))
+	case h.format == "jpeg" && h.ColorModel == color.CMYKModel:
+		decoded, err = decodeInks(file)
+	default:
+		decoded, _, err = image.Decode(bytes.NewReader(file))
 	}
-	decoded, _, err := image.Decode(bytes.NewReader(file))
 	if err != nil {
 		return raster{}, err
 	}

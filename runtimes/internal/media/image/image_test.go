@@ -58,7 +58,7 @@ func TestLossyFilesDecodeAsInPillow(t *testing.T) {
 		name := strings.TrimSuffix(entry.Name(), ".png")
 		want, got := decode("decoded/"+entry.Name()), decode("files/"+name)
 		require.Len(t, got, len(want), name)
-		assert.InDeltaSlice(t, want, got, 2, name)
+		assert.InDeltaSlice(t, want, got, 3, name) // A level of luma, and one of blue chroma, which counts 1.8 times.
 		differing, allowed := 0, len(want)/40
 		if strings.HasSuffix(name, ".webp") {
 			allowed = 0
@@ -81,6 +81,7 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 	}
 	for want, file := range map[string][]byte{
 		"not a JPEG, PNG, WebP, GIF, BMP or TIFF":                                      []byte("%PDF-1.7"),
+		"but HEIC, AVIF or a video":                                                    []byte("\x00\x00\x00\x18ftypheic"),
 		"the png file is damaged":                                                      png[:len(png)/2],
 		"the jpeg file is damaged":                                                     readFile(t, "files/plain.jpg")[:900],
 		"the webp file is damaged":                                                     readFile(t, "files/animated.webp")[:200],

@@ -17,7 +17,7 @@ from transformers.image_utils import load_image
 FILES = Path(__file__).parent / "files"
 # Scaling hides small errors, so this has every pixel of some lossy files.
 DECODED = FILES.with_name("decoded")
-LOSSY = ["plain.jpg", "progressive.jpg", "narrow.jpg", "cmyk.jpg", "jpeg-ycbcr.tiff", "plain.webp"]
+LOSSY = ["plain.jpg", "progressive.jpg", "narrow.jpg", "cmyk.jpg", "ycck.jpg", "jpeg-ycbcr.tiff", "plain.webp"]
 PREDICTOR = 317
 BYTEWISE = {"do_rescale": False, "do_normalize": False}
 SMALL = {"size": {"height": 10, "width": 12}}
@@ -28,6 +28,10 @@ PROCESSORS: dict[str, dict[str, Any]] = {
     "CLIP": {"size": 14, "crop_size": 13},
     "Bit": {"size": {"shortest_edge": 9}, "crop_size": {"height": 12, "width": 18}, "do_normalize": False},
     "ConvNext": {"size": 14, "crop_pct": 0.8, "image_mean": 0.4, "rescale_factor": 0.01},
+    "Beit": {"size": 11},
+    "DeiT": {"size": 12, "crop_size": 9},
+    "MobileNetV1": {"size": 12, "crop_size": 9},
+    "MobileNetV2": {"size": 11, "crop_size": 8},
 }
 
 
@@ -85,6 +89,10 @@ def save_files() -> None:
         patched = bytearray(path.read_bytes())
         patched[patched.index(b"\xff\xc0") + 11] = factors
         path.write_bytes(patched)
+    # Adobe's marker says that the first three inks are stored as luma and chroma.
+    patched = bytearray((FILES / "cmyk.jpg").read_bytes())
+    patched[patched.index(b"Adobe") + 11] = 2
+    (FILES / "ycck.jpg").write_bytes(patched)
     # Pillow writes no first frame that is smaller than its picture.
     for name in ("plain.gif", "clear.gif"):
         file = (FILES / name).read_bytes()
