@@ -82,6 +82,7 @@ var variablePurposes = []struct{ pattern, purpose string }{
 	{`^OTEL_`, "[Traces](metrics.md#traces). OpenTelemetry's SDK reads more"},
 	{`^(HOME|XDG_CACHE_HOME)$`, "Where the caches are by default"},
 	{`^(ORT_DISABLE_TELEMETRY|DYLD_LIBRARY_PATH)$`, "[The native library](native-library.md)"},
+	{`^(PATH|LD_LIBRARY_PATH)$`, "Where [ffmpeg](../speech.md#files-and-limits) and its libraries are. It is given no other variable"},
 }
 
 func variableTable(t *testing.T) string {
