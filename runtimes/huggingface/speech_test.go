@@ -189,6 +189,7 @@ func TestWhatWhisperCannotDoIsRefusedByName(t *testing.T) {
 		{m, `{"prompt": "a <|translate|>"}`, "prompt: it spells one of the model's special tokens"},
 		{m, `{"prompt": "The old mill stands by the river, and it is red."}`, "fill the context of 48"},
 		{m, `{"prompt_condition_type": "all-segments"}`, "needs condition_on_prev_tokens"},
+		{loadSpeech(t, orttest.Host(t), runtimes.Spec{Files: speechModel("whisper"), Extra: map[string]any{"max_sequences": int64(2)}}), `{"num_beams": 3}`, "--max-sequences"},
 		{english, `{"language": "de"}`, "language: this model knows only English"},
 		{english, `{"task": "translate"}`, "cannot translate"},
 	} {

@@ -52,7 +52,7 @@ func (p Pipeline) start(ctx context.Context, l *pipeline.Loader, model engine.Mo
 		options.SteadyTokens = min(options.MaxSequences*(typicalTokens+min(shape.SourceFrames, shape.SourceContext)), options.MaxTokens/8)
 	}
 	sizes := []any{
-		"max_context", cmp.Or(options.MaxSource, options.MaxContext), "model_context", cmp.Or(shape.SourceContext, shape.Context),
+		"max_context", p.reported(options.MaxSource, options.MaxContext), "model_context", p.reported(shape.SourceContext, shape.Context),
 		"max_sequences", options.MaxSequences, "cache_per_token", humanize.IBytes(uint64(options.TokenBytes)),
 	}
 	if options.StateBytes > 0 {
@@ -66,6 +66,14 @@ func (p Pipeline) start(ctx context.Context, l *pipeline.Loader, model engine.Mo
 	started := engine.New(model, options)
 	l.OnClose(func() error { started.Close(); return nil })
 	return started, options, nil
+}
+
+// reported picks the length that a user can choose: that of the source, if it is a text.
+func (p Pipeline) reported(source, generated int) int {
+	if p.Shape.SourceFrames > 0 {
+		return generated
+	}
+	return cmp.Or(source, generated)
 }
 
 // warmUp runs a prompt and a batched step, so that the first caller pays for no lazy set-up, and

@@ -15,7 +15,7 @@ func (p Pipeline) Need(l *pipeline.Loader) (runtimes.Need, error) {
 	if err != nil {
 		return runtimes.Need{}, err
 	}
-	need := runtimes.Need{Context: cmp.Or(options.MaxSource, options.MaxContext), Sequences: cmp.Or(l.Source.Settings.MaxSequences, 1)}
+	need := runtimes.Need{Context: p.reported(options.MaxSource, options.MaxContext), Sequences: cmp.Or(l.Source.Settings.MaxSequences, 1)}
 	need.CacheBytes = options.CacheBytes(need.Sequences)
 	need.SequenceBytes = options.CacheBytes(need.Sequences+1) - need.CacheBytes
 	// A source is read whole, and a prompt in chunks beside the other sequences' tokens.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
+	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
 
 // options are a call's parameters, over the model's own.
@@ -47,13 +49,15 @@ func (m *Model) readOptions(given params.Values) (_ *options, err error) {
 	if !v.Has("seed") {
 		o.decoding.Seed = rand.Uint64()
 	}
+	longest := engine.Request{Source: m.positions, Prompt: []int32{m.config.Start}, Sampling: sample.Options{Decoding: o.decoding, MaxNewTokens: m.limits.MaxContext - 1}}
 	switch _, err := m.config.opening(v, o.segmented); {
 	case err != nil:
 		return nil, err
 	case o.promptsAll && !o.conditions:
 		return nil, codecs.Refuse("prompt_condition_type", "all-segments needs %s to be true", codecs.Field("condition_on_prev_tokens"))
-	case o.decoding.NumBeams > m.limits.MaxSequences:
-		return nil, codecs.Refuse("num_beams", "%d is more than the %d sequences that run at once (--max-sequences)", o.decoding.NumBeams, m.limits.MaxSequences)
+	case o.decoding.NumBeams > 1 && !m.limits.CanHold(&longest):
+		return nil, codecs.Refuse("num_beams", "%d beams cannot run at once; lower it, or raise --max-sequences, now %d, or %s",
+			o.decoding.NumBeams, m.limits.MaxSequences, m.limits.Budget.Flag())
 	}
 	o.prompt, err = m.promptTokens(params.ValueOf[string](v, "prompt"))
 	return o, err

@@ -97,7 +97,7 @@ func (r *recording) newWindow(seek, frames int, follows bool) (*window, error) {
 	m, w := r.model, &window{recording: r, seek: seek, frames: frames, lead: r.lead(follows)}
 	taken := len(w.lead) + len(r.opening)
 	if w.room = m.limits.MaxContext - taken; w.room < 1 {
-		return nil, codecs.Refuse("prompt", "a window would start with %d tokens, which fill the context of %d; shorten it", taken, m.limits.MaxContext)
+		return nil, codecs.Refuse("prompt", "a window would start with %d tokens, which fill the context of %d (--max-context); shorten it", taken, m.limits.MaxContext)
 	}
 	if asked := params.ValueOf[int](r.options.Values, "max_new_tokens"); asked > 0 {
 		w.room = min(w.room, asked)

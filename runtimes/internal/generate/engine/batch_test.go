@@ -199,3 +199,40 @@ func TestAPrefixThatIsAlwaysHeldDoesNotPinTheCache(t *testing.T) {
 		assert.True(t, slices.EqualFunc(job.backlog, continuation(chat), func(e Event, token int32) bool { return e.Token == token }))
 	}
 }
+
+func TestASequelKeepsItsSourceUnlessItsBeamsMustWait(t *testing.T) {
+	options := roomyOptions()
+	options.PrefillTokens, options.MaxSource = 1000, 100
+	var seen []int32
+	sequel := Request{Prompt: prompt(3, 5), Sampling: upTo(2)}
+	first := Request{Prompt: prompt(1, 0), Source: prompt(100, 0), Sampling: upTo(1), Then: func(events []Event) *Request {
+		seen = append(seen, events[0].Token)
+		return &sequel
+	}}
+	b := newBatch(newFake(options), options)
+	job := b.add(first)
+	assert.Equal(t, []string{"source 100", "[1]"}, b.stepRuns())
+	assert.Equal(t, continuation(first), seen)
+	assert.Empty(t, job.backlog)
+	assert.Equal(t, []string{"[3]"}, b.stepRuns())
+	b.finish()
+	assert.Len(t, job.backlog, 2)
+
+	sequel.Sampling.NumBeams = options.MaxSequences
+	b.add(Request{Prompt: prompt(1, 0), Source: prompt(7, 0), Sampling: upTo(2)})
+	b.add(first)
+	assert.Equal(t, []string{"source 7", "source 100", "[1 1]"}, b.stepRuns())
+	assert.Equal(t, []string{"[1]"}, b.stepRuns())
+	assert.Equal(t, []string{"source 100", "[3]"}, b.stepRuns())
+}
+
+func TestSpectrogramsOfOneLengthAreEncodedApart(t *testing.T) {
+	options := roomyOptions()
+	options.PrefillTokens, options.MaxSource = 1000, 100
+	one := Request{Prompt: prompt(1, 0), Source: make([]int32, 20), Features: []float32{1}, Sampling: upTo(2)}
+	other := one
+	other.Features = []float32{2}
+	b := newBatch(newFake(options), options)
+	b.add(one, other, one)
+	assert.Equal(t, []string{"source 20", "source 20", "[1 1 1]"}, b.stepRuns())
+}

@@ -164,3 +164,17 @@ func TestAnIdleEnginesPromptsGiveWayToOtherModels(t *testing.T) {
 		assert.Error(t, options.Budget.Reserve(t.Context(), 101))
 	})
 }
+
+func TestAFullQueueStillTakesMoreOfACallThatIsUnderWay(t *testing.T) {
+	options := roomyOptions()
+	options.Budget = busyBudget(64)
+	withEngine(t, options, func(t *testing.T, e *Engine) {
+		requests := []Request{{Prompt: prompt(3, 0), Sampling: upTo(2)}}
+		for e.CheckQueue(t.Context(), 1) == nil {
+			_, err := e.Submit(t.Context(), requests)
+			require.NoError(t, err)
+		}
+		_, err := e.SubmitMore(t.Context(), requests)
+		require.NoError(t, err)
+	})
+}

@@ -36,7 +36,7 @@ type Request struct {
 	// this is a search. ScorePrompt scores the prompt.
 	Logprobs, ScorePrompt bool
 	TopTokens             int
-	// Then, unless nil, is given all the events of a sequence with a source, once it has ended. If it
+	// Then, unless nil, is given all the events of a paged sequence with a source, once it has ended. If it
 	// returns a request, that runs next on the same source, which is not encoded again, and the reader
 	// never sees those events. The whole batch waits for it, so it must be quick.
 	Then func([]Event) *Request

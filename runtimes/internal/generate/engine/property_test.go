@@ -141,6 +141,12 @@ func (m *faultyModel) checkAccounts(t *rapid.T, total int64, jobs []*Job) {
 // drawRequests are one call's, for the same prompt.
 func drawRequests(t *rapid.T, options Options) (requests []Request) {
 	request := drawRequest(t, options)
+	if options.MaxSource > 0 && !options.Unpaged && rapid.Bool().Draw(t, "has a sequel") {
+		sequel := drawRequest(t, options)
+		if sequel.Source = request.Source; options.CanHold(&sequel) {
+			request.Then = func([]Event) *Request { return &sequel }
+		}
+	}
 	for stream := range rapid.IntRange(1, 3).Draw(t, "n") {
 		request.Sampling.Stream = uint64(stream)
 		requests = append(requests, request)
