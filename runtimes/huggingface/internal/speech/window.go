@@ -94,7 +94,8 @@ func (w *window) ask(prompt, choices []int32, note func(engine.Event)) *engine.R
 // writing is an attempt at the text. Only one that may be tried again holds its tokens back.
 func (w *window) writing() *engine.Request {
 	c, o := w.model.config, w.options
-	request := &engine.Request{Prompt: slices.Concat(w.lead, w.opening), Logprobs: o.segmented || o.Has("logprob_threshold")}
+	// Drafts would save speech little, and their timing could tell what a hook hides.
+	request := &engine.Request{Prompt: slices.Concat(w.lead, w.opening), Private: true, Logprobs: o.segmented || o.Has("logprob_threshold")}
 	request.Sampling = sample.Options{
 		Decoding: o.decoding, MaxNewTokens: w.room, ScoresShaped: request.Logprobs, Stream: uint64(w.seek*len(o.temperatures) + w.attempt),
 	}
