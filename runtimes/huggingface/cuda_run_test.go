@@ -3,6 +3,7 @@ package huggingface
 import (
 	"log/slog"
 	"math"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/vision"
+	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/build/store"
 	"github.com/ortserve/ortserve/runtimes/internal/encode/encoder"
@@ -40,12 +43,14 @@ type subject struct {
 	*source.Model
 	pipeline pipeline.Pipeline
 	t        *testing.T
+	// tower is the folder of the graph under test, if that is not the model's first.
+	tower string
 }
 
 func newSubject(t *testing.T, files runtimes.Files) subject {
 	s, p, err := new(runtime).open(t.Context(), runtimes.Spec{Files: files})
 	require.NoError(t, err)
-	return subject{s, p, t}
+	return subject{Model: s, pipeline: p, t: t}
 }
 
 func (s subject) chooseTarget(dtype string, cuda bool) (graph.Target, error) {
@@ -54,14 +59,22 @@ func (s subject) chooseTarget(dtype string, cuda bool) (graph.Target, error) {
 }
 
 func forEachBuilt(t *testing.T, test func(*testing.T, subject)) {
-	for _, family := range []string{"tiny", "seq2seq", "encoders/tiny"} {
+	for _, family := range []string{"tiny", "seq2seq", "encoders/tiny", "vision"} {
 		configs, err := filepath.Glob(filepath.Join("testdata", family, "*", source.ConfigFile))
 		require.NoError(t, err)
 		require.NotEmpty(t, configs)
 		for _, config := range configs {
 			files := folder(filepath.Dir(config))
-			if _, isExport := newSubject(t, files).pipeline.(pipeline.Prebuilt); !isExport {
+			built := newSubject(t, files).pipeline
+			if _, isExport := built.(pipeline.Prebuilt); !isExport {
 				t.Run(filepath.Base(string(files)), func(t *testing.T) { test(t, newSubject(t, files)) })
+			}
+			if p, sees := built.(*vision.Pipeline); sees && p.Text != nil {
+				t.Run(filepath.Base(string(files))+"-text", func(t *testing.T) {
+					s := newSubject(t, files)
+					s.tower = arch.TextDir
+					test(t, s)
+				})
 			}
 		}
 	}
@@ -77,7 +90,7 @@ func (s subject) build(target graph.Target) string {
 	converted, err := conversion.Graph(s.t.Context())
 	require.NoError(s.t, err)
 	s.t.Cleanup(converted.Release)
-	return converted.Dir
+	return filepath.Join(converted.Dir, s.tower)
 }
 
 func (s subject) tokens(count int) []int32 {
@@ -108,7 +121,7 @@ func (s subject) run(how trial) [][]float32 {
 	if p, generates := s.pipeline.(generate.Pipeline); generates {
 		return s.runDecoder(how, p.Shape)
 	}
-	shape := s.pipeline.(*encode.Pipeline).Shape
+	shape, batches := s.encoderBatches()
 	if how.width > 0 {
 		shape.Width = how.width
 	}
@@ -118,12 +131,34 @@ func (s subject) run(how trial) [][]float32 {
 	require.NoError(s.t, err)
 	defer session.Close()
 	var results [][]float32
-	for _, lengths := range [][]int{{2}, {9, 80, 33}, {64, 64}} {
-		rows, err := encoder.Graph{Session: session, Shape: shape}.Run(s.t.Context(), s.sequences(lengths...))
+	for _, batch := range batches {
+		rows, err := encoder.Graph{Session: session, Shape: shape}.Run(s.t.Context(), batch)
 		require.NoError(s.t, err)
 		results = append(results, rows...)
 	}
 	return results
+}
+
+func (s subject) encoderBatches() (graph.EncoderShape, [][]encoder.Sequence) {
+	p, sees := s.pipeline.(*vision.Pipeline)
+	switch {
+	case !sees:
+		return s.pipeline.(*encode.Pipeline).Shape, [][]encoder.Sequence{s.sequences(2), s.sequences(9, 80, 33), s.sequences(64, 64)}
+	case s.tower != "":
+		return p.Text.Shape, [][]encoder.Sequence{s.sequences(2), s.sequences(9, 60, 33), s.sequences(64, 64)}
+	}
+	random, images, patches := rand.New(rand.NewPCG(1, 2)), make([]encoder.Sequence, 6), p.Shape.Context
+	if p.Patch == 0 {
+		patches = p.Size.X * p.Size.Y
+	}
+	for i := range images {
+		ids := make([]int32, p.Shape.Context)
+		images[i] = encoder.Sequence{IDs: ids, Types: ids, Wanted: []int32{0}}
+		for range patches * p.Shape.PatchValues {
+			images[i].Patches = append(images[i].Patches, float32(random.NormFloat64()))
+		}
+	}
+	return p.Shape, [][]encoder.Sequence{images[:1], images[1:4], images[4:]}
 }
 
 // runDecoder asks all that the engine does: a prompt whole and in chunks, ragged and
@@ -190,6 +225,11 @@ func (s subject) runDecoder(how trial, shape graph.DecoderShape) (results [][]fl
 }
 
 func (s subject) reference() [][]float32 {
+	if vision.Suits(s.Model) {
+		// Only our operators convolve otherwise than CUDA's graph does, and their answers are held to transformers'.
+		target := graph.Target{Float: cpuFP32.Float, Kernels: true}
+		return s.run(trial{dir: s.build(target), target: target, device: "cpu", kernels: true})
+	}
 	return s.run(trial{dir: s.build(cpuFP32), target: cpuFP32, device: "cpu"})
 }
 

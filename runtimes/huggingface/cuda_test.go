@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/vision"
 	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
 	"github.com/ortserve/ortserve/runtimes/internal/ort"
@@ -155,6 +156,9 @@ func plainly(target graph.Target) graph.Target {
 }
 
 func (s subject) cudaDTypes() []string {
+	if vision.Suits(s.Model) {
+		return []string{"fp16", "bf16", "fp32", "int8"}
+	}
 	if arch.OverflowsFP16(s.Config) {
 		return []string{"bf16", "fp32", "int8", "int4"}
 	}

@@ -63,14 +63,14 @@ func TestModelKwargsSetPrecisionConfigAndDefaults(t *testing.T) {
 	s, p, err := new(runtime).open(t.Context(), withKwargs(files, `{"torch_dtype": "torch.float16"}`))
 	require.NoError(t, err)
 	for dtype, want := range map[string]onnxpb.DataType{"auto": onnxpb.DataType_FLOAT16, "bf16": onnxpb.DataType_BFLOAT16, "fp32": 0} {
-		target, err := subject{s, p, t}.chooseTarget(dtype, false)
+		target, err := subject{Model: s, pipeline: p, t: t}.chooseTarget(dtype, false)
 		require.NoError(t, err)
 		assert.Equal(t, want, target.Weights, dtype)
 	}
 
 	s, p, err = new(runtime).open(t.Context(), withKwargs(files, `{"torch_dtype": "bfloat16"}`))
 	require.NoError(t, err)
-	exact, err := subject{s, p, t}.chooseTarget("auto", false)
+	exact, err := subject{Model: s, pipeline: p, t: t}.chooseTarget("auto", false)
 	require.NoError(t, err)
 	assert.Zero(t, exact.Weights, "a stored wish keeps the answers that it had")
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,6 +78,9 @@ func TestAReusedPrefixGivesTheSameText(t *testing.T) {
 
 func TestCalibratingRepeatsAndLeavesOnlyTheGraph(t *testing.T) {
 	forEachBuilt(t, func(t *testing.T, s subject) {
+		if !slices.Contains(s.cudaDTypes(), "int4") {
+			return
+		}
 		target, err := s.chooseTarget("int4", false)
 		require.NoError(t, err)
 		var data [2][]byte

@@ -35,7 +35,7 @@ func TestWhichModelsAreBuiltForPlainAttention(t *testing.T) {
 		r := &runtime{options: Options{NoFastPaths: refused}}
 		s, p, err := r.open(t.Context(), runtimes.Spec{Files: c.files, Extra: v2.Parameters{"no_fast_paths": c.setting}})
 		require.NoError(t, err)
-		target, err := subject{s, p, t}.chooseTarget(c.dtype, true)
+		target, err := subject{Model: s, pipeline: p, t: t}.chooseTarget(c.dtype, true)
 		require.NoError(t, err)
 		assert.Equal(t, c.plain, target.PlainAttention, "%+v", c)
 	}

@@ -104,11 +104,15 @@ func (m *Model) read(ctx context.Context, inputs []codecs.Part, pools bool, repl
 
 // sequence cuts [3, height, width] into the model's patches. Unless it pools, it wants every token's row.
 func (p *Pipeline) sequence(pixels []float32, pools bool) encoder.Sequence {
-	s := encoder.Sequence{IDs: make([]int32, p.Shape.Context), Patches: pixels}
+	s := encoder.Sequence{IDs: make([]int32, p.Shape.Context)}
 	if s.Types = s.IDs; pools {
 		s.Wanted = []int32{0}
 	}
 	if p.Patch == 0 {
+		s.Patches = make([]float32, len(pixels))
+		for i, area := 0, len(pixels)/3; i < area; i++ {
+			s.Patches[3*i], s.Patches[3*i+1], s.Patches[3*i+2] = pixels[i], pixels[area+i], pixels[2*area+i]
+		}
 		return s
 	}
 	size := p.processor.Size

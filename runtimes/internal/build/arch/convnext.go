@@ -22,17 +22,18 @@ func readConvNeXt(c *config, v *Vision) {
 	}
 	epsilon, scales := c.positive("layer_norm_eps", 1e-12), c.number("layer_scale_init_value", 1e-6) > 0
 	v.forward = func(g *graph.Encoder, w *checkpoint) {
-		kernel := func(name string, inputs, outputs, size, stride, padding int) graph.Kernel {
-			return graph.Kernel{Weight: w.tensor(name+".weight", outputs, inputs, size, size), Bias: w.tensor(name+".bias", outputs), Stride: stride, Padding: padding}
+		shrink := func(x graph.Planes, name string, outputs, size int) graph.Planes {
+			return g.Convolve(x, graph.Kernel{Weight: w.tensor(name+".weight", outputs, x.Channels, size, size), Bias: w.tensor(name+".bias", outputs), Stride: size})
 		}
 		normalize := func(x graph.Planes, name string) graph.Planes {
-			return g.PerPixel(x, func(rows graph.Value) graph.Value { return g.Norm(rows, w.layerNorm(name, x.Channels, innerEpsilon)) })
+			x.Value = g.Norm(x.Value, w.layerNorm(name, x.Channels, innerEpsilon))
+			return x
 		}
-		x := normalize(g.Convolve(images(g), kernel("embeddings.patch_embeddings", colours, widths[0], patch, patch, 0)), "embeddings.layernorm")
+		x := normalize(shrink(images(g), "embeddings.patch_embeddings", widths[0], patch), "embeddings.layernorm")
 		for stage, width := range widths {
 			name := fmt.Sprintf("encoder.stages.%d.", stage)
 			if stage > 0 {
-				x = g.Convolve(normalize(x, name+"downsampling_layer.0"), kernel(name+"downsampling_layer.1", x.Channels, width, 2, 2, 0))
+				x = shrink(normalize(x, name+"downsampling_layer.0"), name+"downsampling_layer.1", width, 2)
 			}
 			for i := range depths[stage] {
 				layer := fmt.Sprintf("%slayers.%d.", name, i)
@@ -40,11 +41,9 @@ func readConvNeXt(c *config, v *Vision) {
 				if scales {
 					down = w.scaled(down, layer+"layer_scale_parameter")
 				}
-				branch := g.PerPixel(g.Convolve(x, kernel(layer+"dwconv", 1, width, 7, 1, 3)), func(rows graph.Value) graph.Value {
-					rows = g.Linear(g.Norm(rows, w.layerNorm(layer+"layernorm", width, innerEpsilon)), w.linear(layer+"pwconv1", width, 4*width, true))
-					return g.Linear(activation(g.Builder, rows), down)
-				})
-				x.Value = g.Add(x.Value, branch.Value)
+				branch := g.FilterChannels(x, w.tensor(layer+"dwconv.weight", width, 1, 7, 7), w.tensor(layer+"dwconv.bias", width))
+				inner := g.Linear(normalize(branch, layer+"layernorm").Value, w.linear(layer+"pwconv1", width, 4*width, true))
+				x.Value = g.LinearOnto(x.Value, activation(g.Builder, inner), down)
 			}
 		}
 		pooled := g.Norm(g.PlaneMeans(x), w.layerNorm("layernorm", x.Channels, epsilon))

@@ -21,31 +21,34 @@ func readResNet(c *config, v *Vision) {
 		c.refuse("layer_type", "%q is neither basic nor bottleneck", kind)
 	}
 	v.forward = func(g *graph.Encoder, w *checkpoint) {
-		convolve := func(x graph.Planes, name string, outputs, size, stride int, then graph.Activation) graph.Planes {
-			if x = g.Convolve(x, w.normalizedKernel(name, x.Channels, outputs, size, stride)); then != nil {
+		convolve := func(x graph.Planes, name string, outputs, size, stride int, residual graph.Value, then graph.Activation) graph.Planes {
+			kernel := w.normalizedKernel(name, x.Channels, outputs, size, stride)
+			kernel.Residual = residual
+			if x = g.Convolve(x, kernel); then != nil {
 				x.Value = then(g.Builder, x.Value)
 			}
 			return x
 		}
+		var none graph.Value
 		// Inside a block, transformers has ReLU whatever hidden_act says.
-		block := func(x graph.Planes, name string, width, stride int) (y graph.Planes) {
-			if kind == "basic" {
-				y = convolve(convolve(x, name+"layer.0", width, 3, stride, graph.ReLU), name+"layer.1", width, 3, 1, nil)
-			} else {
-				first, second := 1, stride
-				if halvesEarly {
-					first, second = stride, 1
-				}
-				y = convolve(x, name+"layer.0", max(width/4, 1), 1, first, graph.ReLU)
-				y = convolve(convolve(y, name+"layer.1", y.Channels, 3, second, graph.ReLU), name+"layer.2", width, 1, 1, nil)
-			}
+		block := func(x graph.Planes, name string, width, stride int) graph.Planes {
+			shortcut := x
 			if x.Channels != width || stride > 1 {
-				x = convolve(x, name+"shortcut", width, 1, stride, nil)
+				shortcut = convolve(x, name+"shortcut", width, 1, stride, none, nil)
 			}
-			y.Value = activation(g.Builder, g.Add(y.Value, x.Value))
-			return y
+			if kind == "basic" {
+				x = convolve(x, name+"layer.0", width, 3, stride, none, graph.ReLU)
+				return convolve(x, name+"layer.1", width, 3, 1, shortcut.Value, activation)
+			}
+			first, second := 1, stride
+			if halvesEarly {
+				first, second = stride, 1
+			}
+			x = convolve(x, name+"layer.0", max(width/4, 1), 1, first, none, graph.ReLU)
+			x = convolve(x, name+"layer.1", x.Channels, 3, second, none, graph.ReLU)
+			return convolve(x, name+"layer.2", width, 1, 1, shortcut.Value, activation)
 		}
-		x := g.MaxPool(convolve(images(g), "embedder.embedder", stem, 7, 2, activation), 3, 2, 1)
+		x := g.MaxPool(convolve(images(g), "embedder.embedder", stem, 7, 2, none, activation), graph.Window{Size: 3, Stride: 2, Padding: 1})
 		for stage, width := range widths {
 			for layer := range depths[stage] {
 				stride := 1

@@ -20,13 +20,14 @@ const colours = 3
 // Vision is an architecture that reads images, with the sizes of one config.json and of one processor.
 type Vision struct {
 	Shape graph.EncoderShape
+	// Size is that of the images.
+	Size image.Point
 	// Patch is the edge of a token's square, or 0 if the network reads an image whole.
 	// Leading counts the tokens before the patches, which have no pixels.
 	Patch, Leading int
 	// Text is nil unless the model also embeds texts.
 	Text *TextTower
 
-	size            image.Point
 	labels          int
 	prefixes, spare []string
 	forward         func(*graph.Encoder, *checkpoint)
@@ -79,7 +80,7 @@ func (v *Vision) Classifies() bool { return v.labels > 0 }
 func ReadVision(values map[string]any, size image.Point, labels int) (*Vision, error) {
 	c := &config{values: values}
 	modelType := c.text("model_type", "")
-	family, v := visionFamilies[modelType], &Vision{size: size, prefixes: []string{modelType + "."}}
+	family, v := visionFamilies[modelType], &Vision{Size: size, prefixes: []string{modelType + "."}}
 	if classes := c.texts("architectures"); len(classes) > 0 && !slices.Contains(classes, family.class) {
 		c.refuse("architectures", "%s is not supported; for %s we build %s, and any other needs an ONNX export", classes[0], modelType, family.class)
 	}
@@ -116,10 +117,10 @@ func (v *Vision) Convert(ctx context.Context, source *weights.Checkpoint, target
 // other sizes, the processor's must be its own.
 func (v *Vision) cutIntoPatches(c *config, patch, leading int, adapts bool) (rows, columns int) {
 	v.Patch, v.Leading = c.size("patch_size", patch), leading
-	if edge := c.size("image_size", 224); !adapts && v.size != image.Pt(edge, edge) {
-		c.refuse("image_size", "it is %d, but the processor gives images of %d by %d", edge, v.size.X, v.size.Y)
+	if edge := c.size("image_size", 224); !adapts && v.Size != image.Pt(edge, edge) {
+		c.refuse("image_size", "it is %d, but the processor gives images of %d by %d", edge, v.Size.X, v.Size.Y)
 	}
-	if rows, columns = v.size.Y/v.Patch, v.size.X/v.Patch; rows*columns == 0 {
+	if rows, columns = v.Size.Y/v.Patch, v.Size.X/v.Patch; rows*columns == 0 {
 		c.refuse("patch_size", "%d is larger than the processor's images", v.Patch)
 	}
 	v.Shape.PatchValues, v.Shape.Context = colours*v.Patch*v.Patch, leading+rows*columns
@@ -154,13 +155,13 @@ func (v *Vision) embedPatches(g *graph.Encoder, w *checkpoint, projection string
 // wholeImages starts a convolutional network.
 func (v *Vision) wholeImages(c *config) func(*graph.Encoder) graph.Planes {
 	const least = 32 // Each halves an image five times.
-	if min(v.size.X, v.size.Y) < least {
+	if min(v.Size.X, v.Size.Y) < least {
 		c.refuse("model_type", "it needs images of at least %d by %d, and the processor's are smaller", least, least)
 	}
 	// The batcher counts an image as the tokens that a ViT would make of it.
-	v.Shape.PatchValues, v.Shape.Context = colours*v.size.X*v.size.Y, max(v.size.X*v.size.Y/256, 1)
+	v.Shape.PatchValues, v.Shape.Context = colours, max(v.Size.X*v.Size.Y/256, 1)
 	return func(g *graph.Encoder) graph.Planes {
-		return graph.Planes{Value: g.Reshape(g.Patches(), -1, colours, v.size.Y, v.size.X), Channels: colours, Height: v.size.Y, Width: v.size.X}
+		return graph.Planes{Value: g.Patches(), Channels: colours, Height: v.Size.Y, Width: v.Size.X}
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 // Activation is a non-linearity.
 type Activation func(*Builder, Value) Value
 
+const quickGELUSlope = 1.702
+
 // activations has transformers' names.
 var activations = map[string]Activation{
 	"gelu":              GELU,
@@ -32,7 +34,7 @@ var activations = map[string]Activation{
 	"leaky_relu": func(b *Builder, x Value) Value { return b.op("Max", []Value{x, b.Scale(x, 0.01)}) },
 	"linear":     func(_ *Builder, x Value) Value { return x },
 	"mish":       func(b *Builder, x Value) Value { return b.op("Mish", []Value{x}) },
-	"quick_gelu": func(b *Builder, x Value) Value { return sigmoidGated(b, x, 1.702) },
+	"quick_gelu": func(b *Builder, x Value) Value { return sigmoidGated(b, x, quickGELUSlope) },
 	"relu2":      func(b *Builder, x Value) Value { return b.Mul(x, ReLU(b, x)) },
 	"sigmoid":    Sigmoid,
 	"tanh":       Tanh,

@@ -118,6 +118,7 @@ func write(ctx context.Context, dir string, target Target, forward func(*Builder
 	if err := errors.Join(b.err, file.Close()); err != nil {
 		return nil, err
 	}
+	b.fuseActivations()
 	b.chainKernels()
 	return b, b.save(filepath.Join(dir, ModelFile))
 }

@@ -10,11 +10,14 @@ import (
 // floatPanels stores a layer's weights as kernels/product.h describes: the first
 // half of every panel, and then the second half of every panel.
 func (b *Builder) floatPanels(weight weights.Tensor) Value {
-	outputs, inputs := weight.Shape()[0], weight.Shape()[1]
-	float := onnxpb.DataType_FLOAT
-	if inputs%2 == 0 { // A line of 16-bit weights holds two inputs.
-		float = b.weightType(weight)
+	if weight.Shape()[1]%2 != 0 { // A line of 16-bit weights holds two inputs.
+		return b.panelsOf(weight, onnxpb.DataType_FLOAT)
 	}
+	return b.panelsOf(weight, b.weightType(weight))
+}
+
+func (b *Builder) panelsOf(weight weights.Tensor, float onnxpb.DataType) Value {
+	outputs, inputs := weight.Shape()[0], weight.Shape()[1]
 	panels := parts(outputs, panelWidth)
 	value := b.external(onnxpb.DataType_INT32, []int{2, panels, inputs * float.Size() / 4, halfPanel}, func(w *dataWriter) error {
 		strip := newStrip(inputs, float)

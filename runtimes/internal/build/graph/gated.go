@@ -3,11 +3,13 @@ package graph
 // GatedUnit is an activation of one dense layer times another. Both have a bias, or neither.
 type GatedUnit func(b *Builder, x Value, gate, up Linear) Value
 
-// These are the gates that our products apply themselves, as loops.h numbers them.
+// These are the activations that our products apply themselves, as loops.h numbers them.
 const (
 	gateSiLU = iota + 1
 	gateTanhGELU
 	gateGELU
+	gateQuickGELU
+	gateReLU
 )
 
 var kernelGates = map[string]int{

@@ -1,12 +1,14 @@
 package graph
 
 import (
+	"encoding/binary"
+
 	"github.com/ortserve/ortserve/runtimes/internal/build/weights"
 	"github.com/ortserve/ortserve/runtimes/internal/ort/onnxpb"
 )
 
 // InputPatches is float32 [patches, [EncoderShape.PatchValues]]. A transformer has a patch for
-// each token, and a convolutional network one for each image.
+// each token, and a convolutional network one for each pixel.
 const InputPatches = "patches"
 
 // Patches declares the pixels that an encoder of images reads.
@@ -14,69 +16,95 @@ func (e *Encoder) Patches() Value {
 	return e.FromFloat32(e.Input(InputPatches, onnxpb.DataType_FLOAT, "patches", e.shape.PatchValues))
 }
 
-// Planes is [images, Channels, Height, Width].
+// Planes is [images * Height * Width, Channels], so whatever works on rows works on its pixels.
 type Planes struct {
 	Value
 	Channels, Height, Width int
 }
 
-// Kernel is a convolution over planes. Weight is [outputs, inputs of a group, size, size].
-type Kernel struct {
-	Weight, Bias    weights.Tensor
-	Stride, Padding int
+// Window is a square that moves over planes. Padding is less than Size.
+type Window struct{ Size, Stride, Padding int }
+
+// over is the planes that have a pixel for each place of the window.
+func (w Window) over(x Planes, rows Value, channels int) Planes {
+	places := func(extent int) int { return (extent+2*w.Padding-w.Size)/w.Stride + 1 }
+	return Planes{rows, channels, places(x.Height), places(x.Width)}
 }
 
-func intsAttribute(name string, values ...int) *onnxpb.Attribute {
-	attribute := &onnxpb.Attribute{Name: &name, Type: onnxpb.Attribute_INTS.Enum()}
-	for _, value := range values {
-		attribute.Ints = append(attribute.Ints, int64(value))
+func (w Window) attributes(x Planes) []*onnxpb.Attribute {
+	return []*onnxpb.Attribute{
+		intAttribute("height", x.Height), intAttribute("width", x.Width),
+		intAttribute("window", w.Size), intAttribute("stride", w.Stride), intAttribute("padding", w.Padding),
 	}
-	return attribute
 }
 
-// slide applies an operator that moves a window over the planes. CUDA has none of them in bfloat16.
-func (b *Builder) slide(x Planes, size, stride, padding int, op string, constants []weights.Tensor, attributes ...*onnxpb.Attribute) Planes {
-	apply := func(planes Value) Value {
-		inputs := []Value{planes}
-		for _, constant := range constants {
-			inputs = append(inputs, b.Constant(constant))
+// pixel is where a tap of a place's window lies. Both count line by line.
+func (w Window) pixel(x Planes, place, tap int) (row, column int) {
+	across := w.over(x, Value{}, 0).Width
+	return place/across*w.Stride + tap/w.Size - w.Padding, place%across*w.Stride + tap%w.Size - w.Padding
+}
+
+// gatherAlong picks so many indices of an axis.
+func (b *Builder) gatherAlong(x Value, axis, count int, index func(int) int) Value {
+	raw := make([]byte, 0, 4*count)
+	for i := range count {
+		raw = binary.LittleEndian.AppendUint32(raw, uint32(index(i)))
+	}
+	return b.op("Gather", []Value{x, b.inline(onnxpb.DataType_INT32, []int{count}, raw)}, intAttribute("axis", axis))
+}
+
+// withZeros adds one index to the second of three axes, for the padding to be gathered from.
+func (b *Builder) withZeros(x Value) Value {
+	return b.op("Concat", []Value{x, b.Scale(b.Columns(x, 0, 1), 0)}, intAttribute("axis", 1))
+}
+
+// windows has a row for each place: its pixels side by side, with zeros for the padding.
+func (b *Builder) windows(x Planes, w Window) Value {
+	switch {
+	case w == Window{Size: 1, Stride: 1}:
+		return x.Value
+	case b.Kernels:
+		return b.opOf(kernelDomain, "Windows", []Value{x.Value}, w.attributes(x)...)
+	}
+	y, taps, area := w.over(x, Value{}, 0), w.Size*w.Size, x.Height*x.Width
+	images := b.Reshape(x.Value, -1, area, x.Channels)
+	if w.Padding > 0 {
+		images = b.withZeros(images)
+	}
+	return b.Reshape(b.gatherAlong(images, 1, y.Height*y.Width*taps, func(i int) int {
+		row, column := w.pixel(x, i/taps, i%taps)
+		if row < 0 || row >= x.Height || column < 0 || column >= x.Width {
+			return area
 		}
-		return b.op(op, inputs, append(attributes, intsAttribute("kernel_shape", size, size), intsAttribute("strides", stride, stride),
-			intsAttribute("pads", padding, padding, padding, padding))...)
-	}
-	if b.Float == onnxpb.DataType_BFLOAT16 {
-		wide := b.Float32(x.Value)
-		x.Value = b.FromFloat32(b.InFloat32(func() Value { return apply(wide) }))
-	} else {
-		x.Value = apply(x.Value)
-	}
-	x.Height, x.Width = (x.Height+2*padding-size)/stride+1, (x.Width+2*padding-size)/stride+1
-	return x
-}
-
-// Convolve applies a kernel.
-func (b *Builder) Convolve(x Planes, k Kernel) Planes {
-	shape := k.Weight.Shape()
-	x = b.slide(x, shape[2], k.Stride, k.Padding, "Conv", []weights.Tensor{k.Weight, k.Bias}, intAttribute("group", x.Channels/shape[1]))
-	x.Channels = shape[0]
-	return x
+		return row*x.Width + column
+	}), -1, taps*x.Channels)
 }
 
 // MaxPool takes the largest of each window.
-func (b *Builder) MaxPool(x Planes, size, stride, padding int) Planes {
-	return b.slide(x, size, stride, padding, "MaxPool", nil)
-}
-
-// PerPixel applies what works on rows to each pixel's channels.
-func (b *Builder) PerPixel(x Planes, change func(rows Value) Value) Planes {
-	rows := b.Reshape(b.op("Transpose", []Value{x.Value}, intsAttribute("perm", 0, 2, 3, 1)), -1, x.Channels)
-	x.Value = b.op("Transpose", []Value{b.Reshape(change(rows), -1, x.Height, x.Width, x.Channels)}, intsAttribute("perm", 0, 3, 1, 2))
-	return x
+func (b *Builder) MaxPool(x Planes, w Window) Planes {
+	if b.Kernels {
+		return w.over(x, b.opOf(kernelDomain, "WindowMaxima", []Value{x.Value}, w.attributes(x)...), x.Channels)
+	}
+	y, images := w.over(x, Value{}, x.Channels), b.Reshape(x.Value, -1, x.Height*x.Width, x.Channels)
+	for tap := range w.Size * w.Size {
+		// The padding repeats the edge, which is in the window anyway.
+		pixels := b.gatherAlong(images, 1, y.Height*y.Width, func(place int) int {
+			row, column := w.pixel(x, place, tap)
+			return min(max(row, 0), x.Height-1)*x.Width + min(max(column, 0), x.Width-1)
+		})
+		if tap > 0 {
+			pixels = b.op("Max", []Value{y.Value, pixels})
+		}
+		y.Value = pixels
+	}
+	y.Value = b.Reshape(y.Value, -1, x.Channels)
+	return y
 }
 
 // PlaneMeans makes one row of each image.
 func (b *Builder) PlaneMeans(x Planes) Value {
 	area := x.Height * x.Width
-	shares := b.Constant(weights.Filled(1/float32(area), 1, area))
-	return b.Reshape(b.gemm(b.Reshape(x.Value, -1, area), shares, Value{}), -1, x.Channels)
+	shares := b.floats(weights.Filled(1/float32(area), 1, area), onnxpb.DataType_FLOAT)
+	means := b.op("MatMul", []Value{shares, b.Reshape(b.Float32(x.Value), -1, area, x.Channels)})
+	return b.FromFloat32(b.Reshape(means, -1, x.Channels))
 }

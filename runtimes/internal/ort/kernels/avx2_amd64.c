@@ -20,5 +20,9 @@ INLINE floats widen_halves(const char *halves) { return _mm256_cvtph_ps(_mm_load
 #include "norm_loops.h"
 #include "low_rank_loops.h"
 #include "recurrent_loops.h"
+#include "plane_loops.h"
 
-const instruction_set avx2_loops = {multiply, gate, attend, join_spans, store_tokens, normalize, add_update, convolve, apply_delta_rule};
+const instruction_set avx2_loops = {
+    multiply, gate, finish_sums, attend, join_spans, store_tokens, normalize, add_update, convolve, apply_delta_rule,
+    fold_windows, enter_tile, leave_tile,
+};

@@ -34,5 +34,9 @@ INLINE floats add_bf16_products(floats sum, floats a, floats b) {
 #include "norm_loops.h"
 #include "low_rank_loops.h"
 #include "recurrent_loops.h"
+#include "plane_loops.h"
 
-const instruction_set avx512_loops = {multiply, gate, attend, join_spans, store_tokens, normalize, add_update, convolve, apply_delta_rule};
+const instruction_set avx512_loops = {
+    multiply, gate, finish_sums, attend, join_spans, store_tokens, normalize, add_update, convolve, apply_delta_rule,
+    fold_windows, enter_tile, leave_tile,
+};

@@ -9,6 +9,7 @@
 
 #include "attention.h"
 #include "low_rank.h"
+#include "planes.h"
 #include "product.h"
 #include "recurrent.h"
 
@@ -19,8 +20,8 @@ enum {
   most_panel_rows = 256,
 };
 
-// These are the activations of a gated product.
-enum { gate_none, gate_silu, gate_tanh_gelu, gate_gelu };
+// These are the activations of a product, or of its gate.
+enum { gate_none, gate_silu, gate_tanh_gelu, gate_gelu, gate_quick_gelu, gate_relu };
 
 // norm is y = normalize(x + branch) * gain + bias. Without a bias it is an RMS norm.
 typedef struct {
@@ -34,6 +35,8 @@ typedef struct {
   void (*multiply)(const panel_product *);
   // gate writes an activation of the first half of each row of a panel, times the second half.
   void (*gate)(int kind, float (*panel)[panel_width], size_t rows, float *y, size_t pitch);
+  // finish_sums adds to each row of a panel's sums, unless added is null, and then applies an activation.
+  void (*finish_sums)(int kind, float *sums, size_t pitch, size_t rows, const float *added, size_t added_pitch);
   // attend takes at most most_queries.
   void (*attend)(const attention *);
   // join_spans gives a query's result from its summaries, which are pitch apart. It overwrites the first.
@@ -45,6 +48,10 @@ typedef struct {
   void (*add_update)(const update *, const float *const *x, float *const *y, size_t rows);
   void (*convolve)(const convolution *);
   void (*apply_delta_rule)(const delta_rule *);
+  // fold_windows filters or pools one line of places.
+  void (*fold_windows)(const sliding *, size_t line);
+  // enter_tile turns pixels into points, and leave_tile points into pixels.
+  void (*enter_tile)(const tiled *, size_t tile), (*leave_tile)(const tiled *, size_t tile);
   // vnni lets attention use that extension, which changes no result.
   bool vnni;
   // bf16_products says that multiply takes format_bf16_products on this processor.

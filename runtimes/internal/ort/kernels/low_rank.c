@@ -45,18 +45,3 @@ static const char *low_rank(call *c) {
 }
 
 const operation low_rank_operation = {"LowRank", "f", "f", low_rank};
-
-const char *read_updates(const tensor *given, size_t rows, size_t panels, panel_updates *updates) {
-  REQUIRE(!given->elements || (given->rank == 2 && given->shape[0] == rows && given->shape[1] == panels * panel_width));
-  *updates = (panel_updates){given->elements ? given->data : NULL, panels * panel_width};
-  return NULL;
-}
-
-void add_updates(panel_updates updates, size_t panel, size_t row, size_t rows, float *sums, size_t pitch) {
-  for (size_t r = 0; r < rows; r++) {
-    const quad *from = (const quad *)(updates.values + (row + r) * updates.pitch + panel * panel_width);
-    quad *to = (quad *)(sums + r * pitch);
-#pragma GCC unroll 8
-    for (size_t i = 0; i < panel_width / 4; i++) to[i] += from[i];
-  }
-}

@@ -57,7 +57,8 @@ attributes read_attributes(const void *info, const char *prefix) {
 #define READ(type, field) \
   snprintf(name, sizeof name, "%s" #field, prefix), ReleaseStatus(KernelInfoGetAttribute_##type(info, name, &with.field))
   READ(int64, bits), READ(int64, outputs), READ(int64, heads), READ(int64, window), READ(int64, causal), READ(int64, gated);
-  READ(int64, picks), READ(int64, normalizes);
+  READ(int64, picks), READ(int64, normalizes), READ(int64, activation);
+  READ(int64, height), READ(int64, width), READ(int64, stride), READ(int64, padding);
   READ(int64, format), READ(int64, rounds), READ(int64, offset), READ(int64, narrowed), READ(float, scale), READ(float, epsilon);
   return with;
 }
@@ -110,6 +111,7 @@ static const operation *const operations[] = {
     &route_operation,            &dispatch_operation,           &combine_operation,
     &observe_operation,          &likeliest_operation,          &rescore_operation,
     &convolution_operation,      &delta_rule_operation,
+    &windows_operation,          &window_maxima_operation,      &filter_channels_operation, &winograd_operation,
     &product_operation,          &quantized_product_operation,  &quantize_operation, &panel_rows_operation,
     &sequence_attention_operation, &norm_operation, &mean_operation, &low_rank_operation,
     &paged_attention_operation,  &write_cache_operation,

@@ -18,7 +18,7 @@ typedef struct {
 // attributes are those of every operator. One that is not set is 0.
 typedef struct {
   int64_t bits, outputs, heads, window, causal, gated, format, rounds, offset, narrowed;
-  int64_t picks, normalizes;
+  int64_t picks, normalizes, activation, height, width, stride, padding;
   float scale, epsilon;
 } attributes;
 
@@ -75,6 +75,7 @@ extern const operation product_operation, quantized_product_operation, quantize_
 extern const operation mean_operation, low_rank_operation;
 extern const operation route_operation, dispatch_operation, combine_operation;
 extern const operation convolution_operation, delta_rule_operation;
+extern const operation windows_operation, window_maxima_operation, filter_channels_operation, winograd_operation;
 extern const operation observe_operation, likeliest_operation, rescore_operation;
 
 #define REQUIRE(condition) \
@@ -105,16 +106,28 @@ int64_t now_ns(void);
 // check_panels gives null for a dense layer's float weights, or else the condition that they do not meet.
 const char *check_panels(const tensor *weights, int64_t format);
 
-// panel_updates are what LowRank gives a product to add to its sums, before any gate. Most runs have no values.
-typedef struct {
-  const float *values;
-  size_t pitch;
-} panel_updates;
+// cached_rows is how many rows of a float product one task takes.
+size_t cached_rows(size_t rows, size_t inputs);
 
-// read_updates gives null, or else the condition that the input does not meet.
-const char *read_updates(const tensor *, size_t rows, size_t panels, panel_updates *);
-// add_updates takes one panel's sums, of the rows from row on.
-void add_updates(panel_updates, size_t panel, size_t row, size_t rows, float *sums, size_t pitch);
+// read_sliding takes the first input and the attributes. It gives null, or else the condition that they do not meet.
+const char *read_sliding(const call *, sliding *);
+
+// finishing is what a product does to its sums, before any gate. It adds the updates, which are
+// LowRank's or a residual and which most runs lack, and then applies the activation.
+typedef struct {
+  const float *updates;
+  size_t pitch;
+  int activation;
+} finishing;
+
+// read_finishing takes the fourth input. It gives null, or else the condition that it does not meet.
+const char *read_finishing(const call *, size_t rows, size_t panels, finishing *);
+
+// apply_finishing takes one panel's sums, of the rows from row on.
+static inline void apply_finishing(finishing f, size_t panel, size_t row, size_t rows, float *sums, size_t pitch) {
+  if (!f.updates && !f.activation) return;
+  loops.finish_sums(f.activation, sums, pitch, rows, f.updates ? f.updates + row * f.pitch + panel * panel_width : NULL, f.pitch);
+}
 
 // quad is a vector that every processor has.
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));

@@ -28,5 +28,9 @@ INLINE floats widen_halves(const char *halves) {
 #include "norm_loops.h"
 #include "low_rank_loops.h"
 #include "recurrent_loops.h"
+#include "plane_loops.h"
 
-const instruction_set portable_loops = {multiply, gate, attend, join_spans, store_tokens, normalize, add_update, convolve, apply_delta_rule};
+const instruction_set portable_loops = {
+    multiply, gate, finish_sums, attend, join_spans, store_tokens, normalize, add_update, convolve, apply_delta_rule,
+    fold_windows, enter_tile, leave_tile,
+};

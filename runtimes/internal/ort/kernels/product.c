@@ -11,7 +11,7 @@ typedef struct {
   int gate;
   // A gated panel gives half as many outputs.
   size_t panel_outputs;
-  panel_updates updates;
+  finishing finishing;
   // With batches, whole has the first expert's panels, and the others' follow.
   expert_batches batches;
 } product;
@@ -44,7 +44,7 @@ static void multiply_rows(void *job, size_t task) {
   if (direct) p.y += row * p.y_pitch + panel * panel_width;
   else p.y = aside[0], p.y_pitch = panel_width;
   loops.multiply(&p);
-  if (all->updates.values) add_updates(all->updates, panel, row, p.rows, p.y, p.y_pitch);
+  apply_finishing(all->finishing, panel, row, p.rows, p.y, p.y_pitch);
   if (!direct) finish_panel(all, panel, row, p.rows, aside);
 }
 
@@ -57,7 +57,7 @@ static void multiply_row(void *job, size_t first) {
   for (size_t i = 0; p.bias && i < p.panels; i++) memcpy(aside[i], p.bias + (first + i * all->turns) * panel_width, sizeof *aside);
   p.y = aside[0], p.bias = p.bias ? p.y : no_bias;
   loops.multiply(&p);
-  for (size_t i = 0; all->updates.values && i < p.panels; i++) add_updates(all->updates, first + i * all->turns, 0, 1, aside[i], 0);
+  for (size_t i = 0; i < p.panels; i++) apply_finishing(all->finishing, first + i * all->turns, 0, 1, aside[i], 0);
   for (size_t i = 0; i < p.panels; i++) finish_panel(all, first + i * all->turns, 0, 1, aside + i);
 }
 
@@ -87,8 +87,8 @@ static size_t panels_at_once(size_t panels, size_t threads) {
   return best;
 }
 
-// rows_per_task are few enough to stay in a core's cache, since every panel reads them again.
-static size_t rows_per_task(size_t rows, size_t inputs) {
+// The rows are few enough to stay in a core's cache, since every panel reads them again.
+size_t cached_rows(size_t rows, size_t inputs) {
   enum { cached_bytes = 384 << 10, fewest_rows = 48 };
   const size_t fitting = cached_bytes / (inputs * sizeof(float));
   return parts(rows, parts(rows, fitting < fewest_rows ? fewest_rows : fitting > most_panel_rows ? most_panel_rows : fitting));
@@ -97,6 +97,13 @@ static size_t rows_per_task(size_t rows, size_t inputs) {
 const char *check_panels(const tensor *weights, int64_t format) {
   REQUIRE(format == format_fp32 || format == format_fp16 || format == format_bf16);
   REQUIRE(weights->rank == 4 && weights->shape[0] == 2 && weights->shape[3] == strip_width && weights->elements > 0);
+  return NULL;
+}
+
+const char *read_finishing(const call *c, size_t rows, size_t panels, finishing *f) {
+  const tensor *updates = &c->inputs[3];
+  REQUIRE(!updates->elements || (updates->rank == 2 && updates->shape[0] == rows && updates->shape[1] == panels * panel_width));
+  *f = (finishing){updates->elements ? updates->data : NULL, panels * panel_width, c->with.activation};
   return NULL;
 }
 
@@ -120,7 +127,7 @@ static const char *float_product(call *c) {
                 .weights = weights->data, .strip_gap = all_panels * lines * strip_line_bytes, .format = rounds ? format_bf16_products : c->with.format},
       .turns = panels, .panel_bytes = lines * strip_line_bytes, .gate = c->with.gated, .panel_outputs = panel_outputs,
   };
-  CHECK(read_updates(&c->inputs[3], rows, panels, &job.updates));
+  CHECK(read_finishing(c, rows, panels, &job.finishing));
   if (batches->rank) {
     CHECK(read_batches(batches, rows, all_panels / panels, &job.batches));
     job.turns = parts(panels, panels_at_once(job.batches.count * panels, c->pool->threads));
@@ -129,7 +136,7 @@ static const char *float_product(call *c) {
     job.turns = parts(panels, panels_at_once(panels, c->pool->threads));
     share_equal(c, multiply_row, &job, job.turns, work);
   } else {
-    job.rows_per_task = rows_per_task(rows, inputs);
+    job.rows_per_task = cached_rows(rows, inputs);
     share_equal(c, multiply_rows, &job, parts(rows, job.rows_per_task) * panels, work);
   }
   return NULL;

@@ -240,18 +240,38 @@ INLINE floats normal_share(floats x) {
   return choose(x < 0, tail, 1 - tail);
 }
 
+INLINE floats activated(int kind, floats x) {
+  if (kind == gate_none) return x;
+  if (kind == gate_relu) return choose(x < 0, all(0), x);
+  if (kind == gate_gelu) return x * normal_share(x);
+  // The others are x times a sigmoid, since 1 + tanh(z) is twice that of 2z.
+  floats z = x;
+  if (kind == gate_tanh_gelu) z *= 1.5957691216f + 0.0713548163f * x * x;
+  if (kind == gate_quick_gelu) z *= 1.702f;
+  const floats small = decay((floats)((ints)z | INT32_MIN));
+  return x * choose(x < 0, small, all(1)) / (1 + small);
+}
+
 LOOP void gate(int kind, float (*panel)[panel_width], size_t rows, float *y, size_t pitch) {
   for (size_t row = 0; row < rows; row++) {
     for (size_t i = 0; i < panel_width / 2; i += LANES) {
-      floats x = AT(panel[row] + i), z = x;
-      if (kind == gate_gelu) {
-        AT(y + row * pitch + i) = x * normal_share(x) * AT(panel[row] + panel_width / 2 + i);
-        continue;
-      }
-      // The others are x times a sigmoid, since 1 + tanh(z) is twice that of 2z.
-      if (kind == gate_tanh_gelu) z *= 1.5957691216f + 0.0713548163f * x * x;
-      const floats small = decay((floats)((ints)z | INT32_MIN));
-      AT(y + row * pitch + i) = x * choose(x < 0, small, all(1)) / (1 + small) * AT(panel[row] + panel_width / 2 + i);
+      AT(y + row * pitch + i) = activated(kind, AT(panel[row] + i)) * AT(panel[row] + panel_width / 2 + i);
     }
   }
+}
+
+INLINE void finish_rows(const int kind, float *sums, size_t pitch, size_t rows, const float *added, size_t added_pitch) {
+  for (size_t row = 0; row < rows; row++, sums += pitch) {
+    UNROLLED for (size_t i = 0; i < panel_width; i += LANES) {
+      floats sum = AT(sums + i);
+      if (added) sum += AT(added + row * added_pitch + i);
+      AT(sums + i) = activated(kind, sum);
+    }
+  }
+}
+
+LOOP void finish_sums(int kind, float *sums, size_t pitch, size_t rows, const float *added, size_t added_pitch) {
+  if (kind == gate_relu) finish_rows(gate_relu, sums, pitch, rows, added, added_pitch);
+  else if (kind == gate_gelu) finish_rows(gate_gelu, sums, pitch, rows, added, added_pitch);
+  else finish_rows(kind, sums, pitch, rows, added, added_pitch);
 }

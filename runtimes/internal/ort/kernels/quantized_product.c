@@ -73,7 +73,7 @@ typedef struct {
   int gate;
   // A gated panel gives half as many outputs.
   size_t panel_outputs;
-  panel_updates updates;
+  finishing finishing;
   // With batches, whole has the first expert's layer, and the others follow at this pitch.
   expert_batches batches;
   size_t layer_pitch;
@@ -100,7 +100,7 @@ static void multiply_panel(void *job, size_t task) {
   _Alignas(64) float aside[most_group_tiles * most_tile_rows][panel_width];
   if (gated || overhangs) p.y = aside[0], p.y_pitch = panel_width;
   integer_loops.multiply(&p);
-  if (all->updates.values) add_updates(all->updates, panel, row, rows, p.y, p.y_pitch);
+  apply_finishing(all->finishing, panel, row, rows, p.y, p.y_pitch);
   if (gated) loops.gate(all->gate, aside, rows, overhangs ? aside[0] : y, overhangs ? panel_width : outputs);
   for (size_t r = 0; overhangs && r < rows; r++) memcpy(y + r * outputs, aside[r], (outputs - column) * sizeof(float));
 }
@@ -146,7 +146,7 @@ static const char *quantized_product(call *c) {
       },
       .panels = panels, .group_tiles = group_tiles, .gate = c->with.gated, .panel_outputs = panel_outputs,
   };
-  CHECK(read_updates(&c->inputs[3], rows, panels, &job.updates));
+  CHECK(read_finishing(c, rows, panels, &job.finishing));
   const size_t work = rows * outputs * blocks * block_size;
   if (batches->rank) {
     CHECK(read_batches(batches, rows, layer->shape[0], &job.batches));
