@@ -68,6 +68,18 @@ func assembleQwen(regex string) func(*config, *spec) {
 	}
 }
 
+// assembleCLIP leaves the ends of words marked in decoded text, which none of its tasks gives.
+func assembleCLIP(c *config, s *spec) {
+	const words = `<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+`
+	s.model.Type, s.model.EndOfWordSuffix, s.model.UnkToken = "BPE", "</w>", c.role("unk_token").Content
+	s.normalizer = normalizerSequence(&component{Type: "NFC"}, replaceRegex(`\s+`, " "), &component{Type: "Lowercase"})
+	s.preTokenizer = preTokenizerSequence(
+		&component{Type: "Split", Pattern: pattern{Regex: new(words)}, Behavior: "Removed", Invert: true},
+		&component{Type: "ByteLevel", AddPrefixSpace: new(false)},
+	)
+	s.decoder = &component{Type: "ByteLevel"}
+}
+
 // pieceDecoder undoes SentencePiece's marks, and its spelling in bytes.
 func pieceDecoder(bytes, stripsPrefix bool) *component {
 	return &component{Type: "Sequence", Decoders: []*component{

@@ -84,3 +84,7 @@ func wrapAsRoberta(c *config, t *Tokenizer, _ *component) *component {
 	p.TrimOffsets, p.AddPrefixSpace = c.TrimOffsets.or(true), new(c.AddPrefixSpace.or(false))
 	return p
 }
+
+func wrapAsCLIP(_ *config, t *Tokenizer, _ *component) *component {
+	return &component{Type: "RobertaProcessing", Cls: &namedID{t.roleID("bos_token")}, Sep: &namedID{t.roleID("eos_token")}, AddPrefixSpace: new(false)}
+}

@@ -79,6 +79,10 @@ var classes = map[string]class{
 		},
 		redeclares: redeclareStrings, assemble: assembleCohere, older: mergesFormat,
 	},
+	"CLIP": {
+		roles:    with(gpt2Roles, map[string]string{"bos_token": "<|startoftext|>", "pad_token": endOfText}),
+		assemble: assembleCLIP, wrap: wrapAsCLIP, older: mergesFormat,
+	},
 	"Blenderbot": {roles: robertaRoles, maskStripsLeft: true, assemble: assembleBlenderbot, older: mergesFormat},
 	"Roberta":    {roles: robertaRoles, assemble: assembleGPT2, wrap: wrapAsRoberta, older: mergesFormat},
 	"Deberta":    {roles: debertaRoles, assemble: assembleGPT2, wrap: wrapIn("cls A sep", "cls A sep sep B sep"), older: mergesFormat},

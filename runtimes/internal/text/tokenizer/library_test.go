@@ -4,13 +4,16 @@ package tokenizer
 
 import (
 	"cmp"
+	"encoding/json"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
 	"github.com/ortserve/ortserve/runtimes/internal/keys/keystest"
@@ -21,6 +24,25 @@ func TestRandomSetUpsMatchTransformers(t *testing.T) {
 	root := t.TempDir()
 	t.Logf("%s", keystest.Python(t, "reference", "testdata/setups.py", root, strconv.Itoa(count)))
 	assert.Greater(t, compareSetUps(t, root), count*9/10, "too few set-ups are valid")
+}
+
+func TestCLIPGivesTransformersIDsInEachPublishedForm(t *testing.T) {
+	root := t.TempDir()
+	keystest.Python(t, "reference", "testdata/clip.py", root)
+	forms := must(os.ReadDir(root))
+	require.NotEmpty(t, forms)
+	for _, form := range forms {
+		t.Run(form.Name(), func(t *testing.T) {
+			read := func(name string) ([]byte, error) { return os.ReadFile(filepath.Join(root, form.Name(), name)) }
+			tok, err := Load(read)
+			require.NoError(t, err)
+			var expected map[string][]int32
+			require.NoError(t, json.Unmarshal(must(read("ids.json")), &expected))
+			for text, ids := range expected {
+				require.Equal(t, ids, must(tok.IDs(text, true)), "%+q", text)
+			}
+		})
+	}
 }
 
 func TestClassTablesAreTheLibrarys(t *testing.T) {

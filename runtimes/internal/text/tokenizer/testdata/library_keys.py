@@ -13,7 +13,7 @@ import transformers
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
 CLASSES = "GPT2 CodeGen Qwen2 Qwen3_5 GPTNeoX Cohere Roberta Deberta Llama CodeLlama Gemma Bert DistilBert MPNet T5"
-CLASSES += " XLMRoberta Camembert Albert DebertaV2 RemBert Barthez BigBird Pegasus XGLM Blenderbot Whisper"
+CLASSES += " XLMRoberta Camembert Albert DebertaV2 RemBert Barthez BigBird Pegasus XGLM Blenderbot Whisper CLIP"
 BASE, BACKEND = transformers.PreTrainedTokenizerBase, transformers.TokenizersBackend
 SECTIONS = {
     "normalizer": normalizers.Normalizer,
