@@ -133,6 +133,7 @@ func TestAnImageModelThatWouldBeWrongIsRefused(t *testing.T) {
 		"image_size: it is 32, but the processor gives": visionModel("vit").edited(t, object{"image_size": 32}),
 		"ViTForMaskedImageModeling is not supported":    visionModel("vit").edited(t, object{"architectures": []string{"ViTForMaskedImageModeling"}}),
 		"num_channels: 1 is not supported":              visionModel("resnet").edited(t, object{"num_channels": 1}),
+		"head_dim: only":                                visionModel("vit").edited(t, object{"head_dim": 8}),
 		"has no place for":                              visionModel("dinov2").edited(t, object{"num_hidden_layers": 1}),
 		"has shape":                                     visionModel("convnext").edited(t, object{"hidden_sizes": []int{8, 16, 64}}),
 		"text_config.projection_size":                   visionModel("siglip").edited(t, object{"text_config": object{}}),

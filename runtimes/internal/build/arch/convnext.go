@@ -8,7 +8,7 @@ import (
 )
 
 var convNeXtKeys = visionKeys.With(keys.Table{
-	Applied:  []string{"patch_size", "num_stages", "hidden_sizes", "depths", "hidden_act", "layer_norm_eps", "layer_scale_init_value"},
+	Applied:  []string{"patch_size", "num_stages", "num_hidden_layers", "hidden_sizes", "depths", "hidden_act", "layer_norm_eps", "layer_scale_init_value"},
 	Harmless: []string{"image_size"},
 })
 
@@ -17,8 +17,8 @@ func readConvNeXt(c *config, v *Vision) {
 	const innerEpsilon = 1e-6
 	images, patch, activation := v.wholeImages(c), c.bounded("patch_size", 4, 4), c.activation("hidden_act", "gelu")
 	widths, depths := stages(c, []int{96, 192, 384, 768}, []int{3, 3, 9, 3})
-	if c.size("num_stages", 4) != len(depths) {
-		c.refuse("num_stages", "it must be the length of depths, which is %d", len(depths))
+	if c.size("num_hidden_layers", c.size("num_stages", 4)) != len(depths) {
+		c.refuse("num_stages", "it must be the length of depths, which is %d, under this name or as num_hidden_layers", len(depths))
 	}
 	epsilon, scales := c.positive("layer_norm_eps", 1e-12), c.number("layer_scale_init_value", 1e-6) > 0
 	v.forward = func(g *graph.Encoder, w *checkpoint) {

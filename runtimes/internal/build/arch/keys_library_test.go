@@ -17,5 +17,11 @@ func TestTheTablesHaveEveryKeyOfTransformers(t *testing.T) {
 	for name, family := range encoderFamilies {
 		tables[name+" encoder"] = family.keys
 	}
+	for name, family := range visionFamilies {
+		tables[name] = family.keys
+	}
+	for _, name := range []string{"clip_text_model", "clip_vision_model", "siglip_text_model", "siglip_vision_model"} {
+		tables[name] = clipTowerKeys
+	}
 	keystest.Covers(t, "testdata/list_keys.py", tables)
 }

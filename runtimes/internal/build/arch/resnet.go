@@ -9,9 +9,10 @@ import (
 	"github.com/ortserve/ortserve/runtimes/internal/keys"
 )
 
-var resNetKeys = visionKeys.With(keys.Table{Applied: []string{
-	"embedding_size", "hidden_sizes", "depths", "layer_type", "hidden_act", "downsample_in_first_stage", "downsample_in_bottleneck",
-}})
+var resNetKeys = visionKeys.With(keys.Table{
+	Applied:  []string{"embedding_size", "hidden_sizes", "depths", "layer_type", "hidden_act", "downsample_in_first_stage", "downsample_in_bottleneck"},
+	Harmless: []string{"num_hidden_layers"},
+})
 
 func readResNet(c *config, v *Vision) {
 	images, stem, activation := v.wholeImages(c), c.size("embedding_size", 64), c.activation("hidden_act", "relu")

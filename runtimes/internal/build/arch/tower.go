@@ -8,7 +8,7 @@ import (
 )
 
 var towerKeys = visionKeys.With(keys.Table{Applied: []string{
-	"hidden_size", "num_attention_heads", "num_hidden_layers", "intermediate_size", "hidden_act", "layer_norm_eps", "image_size", "patch_size", "qkv_bias",
+	"hidden_size", "num_attention_heads", "num_hidden_layers", "intermediate_size", "hidden_act", "layer_norm_eps", "image_size", "patch_size", "qkv_bias", "head_dim",
 }})
 
 // tower is the stack of pre-norm layers that ViT, DINOv2, CLIP and SigLIP share.
@@ -36,6 +36,8 @@ func (t *tower) read(c *config) {
 	t.activate = c.activation("hidden_act", t.activation)
 	if t.width%t.heads != 0 {
 		c.refuse("num_attention_heads", "%d does not divide hidden_size, which is %d", t.heads, t.width)
+	} else if size := t.width / t.heads; c.size("head_dim", size) != size {
+		c.refuse("head_dim", "only hidden_size over num_attention_heads is supported, which is %d", size)
 	}
 }
 

@@ -65,7 +65,7 @@ var visionKeys = encoderKeys.With(keys.Table{
 	Harmless: []string{
 		"hidden_dropout_prob", "attention_probs_dropout_prob", "drop_path_rate", "dropout",
 		// They choose what a backbone returns.
-		"out_features", "out_indices", "stage_names", "apply_layernorm", "reshape_hidden_states",
+		"out_features", "out_indices", "_out_features", "_out_indices", "stage_names", "apply_layernorm", "reshape_hidden_states",
 	},
 	Refused: map[string][]string{"num_channels": {"3"}},
 })

@@ -4,6 +4,7 @@ go test -tags integration ./runtimes/internal/build/arch
 """
 
 import dataclasses
+import importlib
 import inspect
 import json
 import re
@@ -23,6 +24,8 @@ GENERATORS += ["lfm2", "qwen3_5", "qwen3_5_text"]
 ENCODERS = ["bart", "bert", "camembert", "distilbert", "roberta", "xlm-roberta"]
 ENCODERS += ["deberta-v2", "modernbert", "mpnet", "nomic_bert"]
 ENCODERS += ["gemma3_text", "granite", "llama", "ministral", "mistral", "phi3", "qwen2", "qwen3", "smollm3"]
+VISION = ["clip", "convnext", "dinov2", "resnet", "siglip", "vit"]
+VISION += [f"{family}_{tower}_model" for family in ("clip", "siglip") for tower in ("text", "vision")]
 
 CONFIG = r"(?<![\w.])(?:self\.)?(?:layer_|effective_)?config"
 ATTRIBUTE = rf"{CONFIG}\.(\w+)|attr\(\s*{CONFIG},\s*\"(\w+)\""
@@ -52,7 +55,7 @@ def declared(config: Any) -> set[str]:
 def family_keys(model_type: str) -> list[str]:
     config = transformers.CONFIG_MAPPING[model_type]
     base = transformers.PreTrainedConfig
-    modeling = sys.modules[transformers.MODEL_MAPPING[config].__module__]
+    modeling = importlib.import_module(config.__module__.replace("configuration_", "modeling_"))
     read = find(ATTRIBUTE, modeling, modeling_utils, masking_utils, cache_utils, generic)
     read |= find(ATTRIBUTE, auto_factory._BaseAutoModelClass, auto_factory._get_model_class)
     read |= find(KEYWORD, base.__post_init__, config.__post_init__)
@@ -70,7 +73,7 @@ def family_keys(model_type: str) -> list[str]:
 
 
 def main() -> None:
-    tables = {name: family_keys(name) for name in GENERATORS}
+    tables = {name: family_keys(name) for name in GENERATORS + VISION}
     tables |= {f"{name} encoder": family_keys(name) for name in ENCODERS}
     tables["rope"] = sorted(
         find(ROPE_ENTRY, modeling_rope_utils) | set(modeling_rope_utils.RopeParameters.__annotations__)
