@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import answers
 import encoders
+import images
 import language_models
 import sentences
 from case import Case
@@ -44,4 +45,8 @@ TASKS = {
     "decoder-tagging": Task(1, TAGGING_DECODERS, encoders.token_classification),
     "chat-embeddings": Task(2, HEADED_DECODERS, language_models.embeddings),
     "chat-ranking": Task(3, HEADED_DECODERS, language_models.ranking),
+    "image-classification": Task(5, ["convnext", "resnet", "vit"], images.classification),
+    "image-features": Task(1, ["dinov2"], images.features),
+    "image-matching": Task(2, ["clip", "siglip"], images.matching),
+    "image-embeddings": Task(1, ["clip", "siglip"], images.embeddings),
 }
