@@ -17,7 +17,7 @@ from .models import Model
 
 QUERIES = re.compile(r"(q_proj|q_norm|query|q_lin|Attention\.q)\.weight$")
 # The layers whose output is added to the residual stream.
-BRANCH_ENDS = re.compile(r"(o_proj|down_proj|c_proj|output\.dense|out_lin|lin2|out_proj|fc2|w2|\.o|\.wo)(\.weight)?$")
+BRANCH_ENDS = re.compile(r"(o_proj|down_proj|c_proj|output\.dense|out_lin|lin2|out_proj|fc2|pwconv2|w2|\.o|\.wo)(\.weight)?$")
 
 
 def dtype_argument(dtype: torch.dtype) -> dict[str, torch.dtype]:
@@ -27,7 +27,7 @@ def dtype_argument(dtype: torch.dtype) -> dict[str, torch.dtype]:
 
 def folder_of(setup: Setup, model: Model) -> Path:
     """The first job that asks makes it, and others wait."""
-    folder = setup.models / f"{model.name}-{model.config['vocab_size']}"
+    folder = setup.models / f"{model.name}-{model.vocabulary}-{model.edge}"
     with Path(f"{folder}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
@@ -56,7 +56,12 @@ def write(model: Model, folder: Path, device: str) -> None:
     # What the host's transformers would add to these may be unknown to the server, which would refuse it.
     (folder / "generation_config.json").unlink(missing_ok=True)
     (folder / "config.json").write_text(text)
-    words.write_tokenizer(model, folder)
+    if model.vocabulary:
+        words.write_tokenizer(model, folder)
+    if model.edge:
+        # It leaves the proof's images at their size, and puts their values between -1 and 1.
+        processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": model.edge, "width": model.edge}}
+        (folder / "preprocessor_config.json").write_text(json.dumps(processor))
 
 
 def randomize(network: Any) -> None:
@@ -74,8 +79,10 @@ def randomize(network: Any) -> None:
     if head is not None:
         tables.add(id(head.weight))
     for name, weight in network.named_parameters():
-        if weight.dim() == 1:
-            weight.normal_(1.0 if name.endswith("weight") else 0.0, 0.1)
+        if weight.dim() <= 1:
+            weight.normal_(1.0 if name.endswith(("weight", "lambda1", "layer_scale_parameter")) else 0.0, 0.1)
+        elif weight.dim() == 4:
+            weight.normal_(0, weight[0].numel() ** -0.5)
         elif id(weight) in tables:
             # The original T5 divides its logits by the root of its width.
             scales_down = is_t5 and config.feed_forward_proj == "relu"

@@ -18,6 +18,8 @@ class Model:
     task: str = "text-generation"
     # The dtypes in which the stage "rows" takes it.
     rows: tuple[str, ...] = ()
+    # The side of its images, if it reads any.
+    edge: int = 0
 
     @property
     def generates(self) -> bool:
@@ -33,6 +35,13 @@ class Model:
         return self.architecture.startswith("Gemma")
 
     @property
+    def vocabulary(self) -> int:
+        return int(self.config.get("text_config", self.config).get("vocab_size", 0))
+
+    def takes(self, dtype: str) -> bool:
+        return not (dtype == "fp16" and self.overflows_fp16) and not (dtype == "int4" and self.edge)
+
+    @property
     def is_recurrent(self) -> bool:
         return self.architecture.startswith(("Lfm2", "Qwen3_5"))
 
@@ -41,10 +50,14 @@ class Model:
         return int(self.config.get("max_position_embeddings", self.config.get("n_positions", 512)))
 
     def tiny(self) -> "Model":
-        config = {key: TINY.get(key, value) for key, value in self.config.items()}
+        config = shrunk(self.config)
         if "layer_types" in config:
             config["num_hidden_layers"] = len(self.config["layer_types"])
-        return replace(self, config=config)
+        return replace(self, config=config, edge=min(self.edge, TINY["image_size"]))
+
+
+def shrunk(config: dict[str, Any]) -> dict[str, Any]:
+    return {key: shrunk(value) if key.endswith("_config") else TINY.get(key, value) for key, value in config.items()}
 
 
 def llama(width: int, inner: int, layers: int, heads: int, kv_heads: int, words: int, **more: Any) -> dict[str, Any]:
@@ -63,6 +76,11 @@ def bert(width: int, inner: int, layers: int, heads: int, words: int, **more: An
         "num_attention_heads": heads,
     }
     return sizes | {"vocab_size": words} | more
+
+
+def vit(width: int, layers: int, heads: int, patch: int, edge: int = 224) -> dict[str, Any]:
+    sizes = {"hidden_size": width, "num_hidden_layers": layers, "num_attention_heads": heads}
+    return sizes | {"patch_size": patch, "image_size": edge}
 
 
 def t5(width: int, inner: int, layers: int, heads: int, **more: Any) -> dict[str, Any]:
@@ -140,6 +158,12 @@ DEBERTA_V3 |= {"share_att_key": True, "norm_rel_ebd": "layer_norm", "position_bi
 NOMIC = bert(768, 3072, 12, 12, 30528, max_position_embeddings=2048, type_vocab_size=2)
 EMBEDDING_GEMMA = GEMMA3 | {"hidden_size": 768, "intermediate_size": 1152, "num_attention_heads": 3}
 EMBEDDING_GEMMA |= {"max_position_embeddings": 2048, "use_bidirectional_attention": True}
+VIT = vit(768, 12, 12, 16) | {"intermediate_size": 3072}
+RESNET = {"embedding_size": 64, "hidden_sizes": [256, 512, 1024, 2048], "depths": [3, 4, 6, 3]}
+CONVNEXT = {"hidden_sizes": [96, 192, 384, 768], "depths": [3, 3, 9, 3]}
+CLIP = {"vision_config": VIT | {"patch_size": 32}, "text_config": bert(512, 2048, 12, 8, 49408, eos_token_id=2)}
+SIGLIP = {"vision_config": VIT, "text_config": bert(768, 3072, 12, 12, 32000)}
+THINGS = labels(*(f"thing {i}" for i in range(100)))
 ENTITIES = labels("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC")
 STANCES = labels("contradiction", "neutral", "entailment")
 
@@ -181,19 +205,25 @@ MODELS = (
     Model("qwen3-reranker-8-layers", "Qwen3ForSequenceClassification", QWEN3 | labels("LABEL_0"), "text-ranking"),
     Model("embeddinggemma-4-layers", "Gemma3TextModel", EMBEDDING_GEMMA, "sentence-embeddings"),
     Model("smollm2-135m-embeddings", "LlamaModel", SMOLLM2, "sentence-embeddings"),
+    Model("vit-base", "ViTForImageClassification", VIT | THINGS, "image-classification", edge=224),
+    Model("resnet-50", "ResNetForImageClassification", RESNET | THINGS, "image-classification", edge=224),
+    Model("convnext-tiny", "ConvNextForImageClassification", CONVNEXT | THINGS, "image-classification", edge=224),
+    Model("dinov2-small", "Dinov2Model", vit(384, 12, 6, 14, 518), "image-feature-extraction", edge=224),
+    Model("clip-vit-base", "CLIPModel", CLIP, "image-feature-extraction", edge=224),
+    Model("siglip-base", "SiglipModel", SIGLIP, "image-feature-extraction", edge=224),
 )
 
 # These replace the sizes above in a trial of the proof itself.
-TINY: dict[str, int] = {
+TINY: dict[str, Any] = {
     key: size
     for size, keys in {
         1: "num_key_value_heads linear_num_key_heads",
         2: "num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers linear_num_value_heads "
         "num_attention_heads num_heads n_head n_heads encoder_attention_heads decoder_attention_heads",
         32: "head_dim d_kv linear_key_head_dim linear_value_head_dim",
-        64: "moe_intermediate_size shared_expert_intermediate_size hidden_size d_model n_embd dim",
+        64: "moe_intermediate_size shared_expert_intermediate_size hidden_size d_model n_embd dim image_size",
         128: "intermediate_size d_ff hidden_dim encoder_ffn_dim decoder_ffn_dim",
         512: "vocab_size vocab_size_per_layer_input",
     }.items()
     for key in keys.split()
-}
+} | {"embedding_size": 32, "hidden_sizes": [32, 32, 64, 128], "depths": [1, 1, 2, 1]}

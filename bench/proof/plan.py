@@ -41,7 +41,7 @@ class Plan:
             for dtype in DTYPES
             for model in self.chosen(*MODELS)
             if dtype in self.dtypes and (stage == "compare" or dtype in model.rows)
-            if not (dtype == "fp16" and model.overflows_fp16)
+            if model.takes(dtype)
         ]
 
     def preparations(self) -> list[Job]:

@@ -17,11 +17,13 @@ FLOATS = {"bf16": torch.bfloat16, "fp16": torch.float16}
 BITS = {"int8": 8, "int4": 4}
 BLOCK = 32
 FIRST_ATTENTION = re.compile(
-    r"^\D*\.0\..*(o_proj|attn\.(c_proj|o|Wo)|attention\.output\.dense|out_lin|out_proj|Attention\.o)$"
+    r"^\D*\.0\..*(o_proj|attn\.(c_proj|o|Wo)|attention\.output\.dense|out_lin|out_proj|Attention\.o"
+    r"|layer\.1\.convolution|pwconv2)$"
 )
 
 torch.set_grad_enabled(False)
 torch.set_float32_matmul_precision("highest")
+torch.backends.cudnn.allow_tf32 = False
 if hasattr(torch.backends.cuda, "enable_cudnn_sdp"):
     # It compiles a plan for each new length, which would slow transformers unfairly.
     torch.backends.cuda.enable_cudnn_sdp(False)
@@ -55,6 +57,8 @@ class Reference:
                 bits = min(8 if module is network.get_output_embeddings() else BITS[dtype], self.most_bits)
                 if isinstance(module, torch.nn.Linear):
                     module.weight = torch.nn.Parameter(quantized(module.weight, bits, widening))
+                elif isinstance(module, torch.nn.Conv2d) and module.groups == 1:
+                    module.weight = torch.nn.Parameter(quantized(module.weight, bits, widening))
                 elif type(module).__name__ == "Conv1D":
                     module.weight = torch.nn.Parameter(quantized(module.weight.T, bits, widening).T)
                 elif type(module).__name__.endswith("Experts"):
@@ -64,7 +68,7 @@ class Reference:
 
     @contextmanager
     def faulty(self) -> Iterator[Any]:
-        """The exact model, with half of the attention heads of its first layer lost."""
+        """The exact model, with half of the attention heads of its first layer lost, or half of a convolution's input."""
 
         def lose_half(_: Any, inputs: tuple[torch.Tensor]) -> tuple[torch.Tensor]:
             heads = inputs[0].clone()

@@ -28,7 +28,7 @@ def tokens_of(text: str) -> Tokens:
 
 def draw(model: Model, count: int, seed: object) -> Tokens:
     """The same seed gives the same tokens, and no token comes twice unless the vocabulary is too small."""
-    generator, plain = random.Random(f"{count} {seed}"), range(len(SPECIAL), model.config["vocab_size"])
+    generator, plain = random.Random(f"{count} {seed}"), range(len(SPECIAL), model.vocabulary)
     return tuple(generator.sample(plain, count) if count <= len(plain) else generator.choices(plain, k=count))
 
 
@@ -48,7 +48,7 @@ def write_tokenizer(model: Model, folder: Path) -> None:
     kind = int(has_types(model))
     single = [special(START, 0), {"Sequence": {"id": "A", "type_id": 0}}, special(END, 0)]
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
-    vocabulary = {word(token): token for token in range(model.config["vocab_size"])}
+    vocabulary = {word(token): token for token in range(model.vocabulary)}
     tokenizer = {
         "version": "1.0",
         "added_tokens": [{"id": token, "content": word(token)} | flags for token in SPECIAL],
@@ -66,7 +66,7 @@ def write_tokenizer(model: Model, folder: Path) -> None:
         "tokenizer_class": "PreTrainedTokenizerFast",
         # There is no code to trust. It keeps Qwen2's class from putting its own steps in place of these.
         "trust_remote_code": True,
-        "model_input_names": ["input_ids", "attention_mask"] + ["token_type_ids"] * kind,
+        "model_input_names": ["input_ids"] + ["attention_mask"] * (not model.edge) + ["token_type_ids"] * kind,
     }
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
