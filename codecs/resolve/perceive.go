@@ -60,6 +60,10 @@ func (p *perception) Respond(ctx context.Context, req *codecs.Request, _ func(*c
 		writeTranscripts(result, params.ValueOf[bool](call.Parameters, "return_language"))
 	case codecs.TaskImageClassification, codecs.TaskZeroShotImageClassification:
 		writeLabels(result, req.Lone && len(call.Inputs) == 1)
+	case codecs.TaskImageFeatureExtraction:
+		if req.Lone && len(result.Output) == 1 {
+			result.Output[0] = outOfBatch(result.Output[0])
+		}
 	}
 	result.Ignored, result.Warnings = report.Ignored(), report.Warnings()
 	return result, nil
@@ -103,6 +107,17 @@ func (p *perception) files(parts []codecs.Part) (files []codecs.Part, err error)
 		}
 	}
 	return files, nil
+}
+
+// outOfBatch is for a lone input, whose batch of one is the pipeline's whole output.
+func outOfBatch(features any) any {
+	switch batch := features.(type) {
+	case [][]float32:
+		return batch[0]
+	case [][][]float32:
+		return batch[0]
+	}
+	return features
 }
 
 // writeLabels spreads a lone input's labels over the output, as the pipeline does.

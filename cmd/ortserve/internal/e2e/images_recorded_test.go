@@ -41,10 +41,10 @@ func checkImageModel(t *testing.T, id string) {
 		reply := servertest.Send(t, http.MethodPost, server.URL+route, body)
 		require.Equal(t, http.StatusOK, reply.Status, reply.Body)
 		if want.Labels == nil {
-			var got [][][]float32
+			var got [][]float32
 			require.NoError(t, json.Unmarshal([]byte(reply.Body), &got))
 			if path.Ext(name) == ".png" {
-				assert.InDeltaSlice(t, want.Vector, got[0][0], 1e-3)
+				assert.InDeltaSlice(t, want.Vector, got[0], 1e-3)
 			}
 			continue
 		}

@@ -29,3 +29,10 @@ func TestMLServersSettingsAndRequestsGiveItsAnswers(t *testing.T) {
 	server := servertest.Start(t, "--device=cpu", repository)
 	runBesideMLServer(t, "testdata/mlserver/compare.py", repository, server.URL, server.GRPCAddress)
 }
+
+func TestMLServersImageRequestsGiveItsAnswers(t *testing.T) {
+	repository, exported := filepath.Join(t.TempDir(), "models"), filepath.Join(t.TempDir(), "exported")
+	runBesideMLServer(t, "testdata/mlserver/make_image_models.py", repository, exported)
+	server := servertest.Start(t, "--device=cpu", repository, exported)
+	runBesideMLServer(t, "testdata/mlserver/images.py", pictures, repository, server.URL, server.GRPCAddress)
+}

@@ -74,6 +74,21 @@ func TestDataIsRead(t *testing.T) {
 	}
 }
 
+func TestARawValueHasItsOwnDatatype(t *testing.T) {
+	for data, want := range map[string]v2.Tensor{
+		`[-3]`:   v2.NewTensor("", nil, []int64{-3}),
+		`[0.5]`:  v2.NewTensor("", nil, []float64{0.5}),
+		`[true]`: v2.NewTensor("", nil, []bool{true}),
+		`["3"]`:  v2.NewBytesTensor("", nil, []string{"3"}),
+	} {
+		const body = `{"inputs":[{"name":"x","shape":[1],"datatype":"BYTES","data":%s,"parameters":{"content_type":"raw"}}]}`
+		req, err := DecodeRequest(fmt.Appendf(nil, body, data), "", defaults)
+		require.NoError(t, err)
+		assert.Equal(t, want.Datatype, req.Inputs[0].Datatype, data)
+		assert.Equal(t, want.Data, req.Inputs[0].Data, data)
+	}
+}
+
 func TestBadDataIsRefused(t *testing.T) {
 	for _, c := range []struct {
 		datatype   v2.Datatype

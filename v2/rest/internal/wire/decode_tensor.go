@@ -27,7 +27,7 @@ func (d *decoder) tensor(field string) (t v2.Tensor, err error) {
 	}
 	var hasName, hasData bool
 	var nesting []int64
-	// earlyData marks data that came before the datatype needed to read it.
+	// earlyData marks data that came before the datatype, or the parameters, needed to read it.
 	var earlyData *jsonscan.Scanner
 	err = d.Object(func(key string) (err error) {
 		switch key {
@@ -43,7 +43,7 @@ func (d *decoder) tensor(field string) (t v2.Tensor, err error) {
 		case "data":
 			switch hasData = !d.Accept("null"); {
 			case !hasData:
-			case t.Datatype == "":
+			case t.Datatype == "", t.Datatype == v2.Bytes && typeOfFirst(d.Scanner) != v2.Bytes:
 				earlyData = new(d.Scanner)
 				_, err = d.Raw()
 			default:
@@ -74,12 +74,33 @@ func (d *decoder) tensor(field string) (t v2.Tensor, err error) {
 	case !hasData:
 		err = missingMember(field, "data")
 	case earlyData != nil:
+		// MLServer's codec of raw values calls every one BYTES, numbers too.
+		if t.Datatype == v2.Bytes && t.Parameters["content_type"] == "raw" {
+			t.Datatype = typeOfFirst(*earlyData)
+		}
 		t.Data, nesting, err = readData(earlyData, field, t.Datatype, d.maxRank)
 	}
 	if err == nil && isTransposed(nesting, t.Shape) {
 		err = fmt.Errorf("%s.data is nested as %v, but its shape is %v; transpose the data or correct the shape", field, nesting, t.Shape)
 	}
 	return t, err
+}
+
+// typeOfFirst is BYTES unless the list ahead starts with a number or a boolean.
+func typeOfFirst(ahead jsonscan.Scanner) v2.Datatype {
+	if !ahead.Accept("[") {
+		return v2.Bytes
+	}
+	switch first := ahead.Peek(); {
+	case first == 't' || first == 'f':
+		return v2.Bool
+	case first != '-' && (first < '0' || first > '9'):
+		return v2.Bytes
+	}
+	if number, _ := ahead.Raw(); bytes.ContainsAny(number, ".eE") {
+		return v2.FP64
+	}
+	return v2.Int64
 }
 
 // isTransposed reports whether nesting has shape's dimensions in another order,

@@ -77,7 +77,7 @@ def mlserver(repository: Path) -> Iterator[Server]:
         process = subprocess.Popen(command, cwd=repository.parent, env=os.environ | env, stdout=output, stderr=output)
     try:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not all(map(server.has_loaded, CASES)):
+        while not all(server.has_loaded(folder.name) for folder in repository.iterdir()):
             if process.poll() is not None or time.monotonic() > deadline:
                 sys.exit(f"MLServer did not load the models:\n{log.read_text()[-6000:]}")
             time.sleep(1)
@@ -87,14 +87,14 @@ def mlserver(repository: Path) -> Iterator[Server]:
         process.wait()
 
 
-def differences(theirs: Any, ours: Any, place: str = "output") -> Iterator[str]:
+def differences(theirs: Any, ours: Any, tolerance: float = TOLERANCE, place: str = "output") -> Iterator[str]:
     if isinstance(theirs, dict) and isinstance(ours, dict) and theirs.keys() == ours.keys():
         for key in theirs:
-            yield from differences(theirs[key], ours[key], f"{place}.{key}")
+            yield from differences(theirs[key], ours[key], tolerance, f"{place}.{key}")
     elif isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
         for index, pair in enumerate(zip(theirs, ours, strict=True)):
-            yield from differences(pair[0], pair[1], f"{place}[{index}]")
-    elif not (abs(theirs - ours) <= TOLERANCE if type(theirs) is type(ours) is float else theirs == ours):
+            yield from differences(pair[0], pair[1], tolerance, f"{place}[{index}]")
+    elif not (abs(theirs - ours) <= tolerance if type(theirs) is type(ours) is float else theirs == ours):
         yield f"{place}: MLServer has {theirs!r:.300}, ortserve {ours!r:.300}"
 
 
