@@ -66,6 +66,16 @@ def mlserver_huggingface(workers: int, optimum: bool = False) -> contextlib.Abst
     )
 
 
+def mlserver_images(
+    model: str, workers: int, batch: int, optimum: bool = False
+) -> contextlib.AbstractContextManager[Server]:
+    extra = {"task": "image-classification", "pretrained_model": str(checkpoint(model)), "optimum_model": optimum}
+    settings: dict[str, Any] = {"implementation": "mlserver_huggingface.HuggingFaceRuntime"}
+    if batch:
+        settings = {"implementation": "mlserver_images.Runtime", "max_batch_size": batch, "max_batch_time": 0.01}
+    return mlserver(settings | {"parameters": {"extra": extra}}, workers)
+
+
 def mlserver_onnx(path: Path, workers: int, batch: int) -> contextlib.AbstractContextManager[Server]:
     batching = {"max_batch_size": batch, "max_batch_time": 0.002} if batch else {}
     return mlserver({"implementation": "mlserver_onnx.Runtime", "parameters": {"uri": str(path)}} | batching, workers)
