@@ -8,6 +8,10 @@ import (
 // Convolutions are products. So they share the dense layers' kernels and types, and CUDA
 // runs them without cuDNN, which would plan each of them anew for every size of batch.
 
+// The narrow convolutions that start a network gain the least from integers, and
+// all that follow magnify their errors: they would be five sixths of ResNet-50's.
+const minQuantizedChannels = 128
+
 // Kernel is a convolution over planes. Weight is [outputs, inputs, size, size].
 type Kernel struct {
 	Weight, Bias    weights.Tensor
@@ -37,8 +41,7 @@ func (b *Builder) Convolve(x Planes, k Kernel) Planes {
 		return w.over(x, x.Value, outputs)
 	case b.suitsWinograd(x, k):
 		return w.over(x, b.winograd(x, k), outputs)
-	case x.Channels < minQuantizedSize:
-		// Rounding an image's own pixels would cost more than it saves.
+	case min(x.Channels, outputs) < minQuantizedChannels:
 		defer func(bits int) { b.Bits = bits }(b.Bits)
 		b.Bits = 0
 	}

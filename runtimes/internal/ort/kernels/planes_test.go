@@ -91,7 +91,7 @@ func TestPlanes(t *testing.T) {
 }
 
 func TestAnImageIsTheSameInAnyCompany(t *testing.T) {
-	const channels, images, values = 64, 4, planeArea * 64
+	const channels, images, values = 128, 4, planeArea * 128
 	for _, bits := range []int{0, 8} {
 		eachInstructionSet(t, fmt.Sprint(bits), func(t *testing.T) {
 			s := newSubject(t, true, bits)
