@@ -124,6 +124,6 @@ func TestAdaptersThatDoNotFitFailTheRun(t *testing.T) {
 	assert.ErrorContains(t, err, "unloaded")
 
 	with := map[string]int64{"outputs": 32, "format": int64(onnxpb.DataType_BFLOAT16)}
-	assert.ErrorContains(t, node{"Product", with, []v2.Tensor{zeros(2, 8), words(2, 1, 4, 16), {}, zeros(1, 32)}}.run(s), "given->shape[0] == rows")
+	assert.ErrorContains(t, node{"Product", with, []v2.Tensor{zeros(2, 8), words(2, 1, 4, 16), {}, zeros(1, 32)}}.run(s), "updates->shape[0] == rows")
 	assert.ErrorContains(t, node{"LowRank", map[string]int64{"outputs": 32, "offset": -1}, []v2.Tensor{zeros(2, 8)}}.run(s), "offset >= 0")
 }
