@@ -17,7 +17,9 @@ from .models import Model
 
 QUERIES = re.compile(r"(q_proj|q_norm|query|q_lin|Attention\.q)\.weight$")
 # The layers whose output is added to the residual stream.
-BRANCH_ENDS = re.compile(r"(o_proj|down_proj|c_proj|output\.dense|out_lin|lin2|out_proj|fc2|pwconv2|w2|\.o|\.wo)(\.weight)?$")
+BRANCH_ENDS = re.compile(
+    r"(o_proj|down_proj|c_proj|output\.dense|out_lin|lin2|out_proj|fc2|pwconv2|w2|\.o|\.wo)(\.weight)?$"
+)
 
 
 def dtype_argument(dtype: torch.dtype) -> dict[str, torch.dtype]:

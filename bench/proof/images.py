@@ -55,7 +55,10 @@ def perceive(server: Server, protocol: str, model: Model) -> list[Scores]:
         ids = [(*framed(text), *[PAD] * (context - len(framed(text)))) for text in texts]
         return pooled(network.get_text_features(torch.tensor(ids, device=network.device)))
 
-    return [Scores(vectors, lambda network: pooled(network.get_image_features(pixels(network)))), Scores(captions, read)]
+    return [
+        Scores(vectors, lambda network: pooled(network.get_image_features(pixels(network)))),
+        Scores(captions, read),
+    ]
 
 
 def pooled(features: Any) -> Any:

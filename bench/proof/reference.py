@@ -55,9 +55,7 @@ class Reference:
             network = self.load(torch.bfloat16 if self.model.overflows_fp16 else torch.float16)
             for module in network.modules():
                 bits = min(8 if module is network.get_output_embeddings() else BITS[dtype], self.most_bits)
-                if isinstance(module, torch.nn.Linear):
-                    module.weight = torch.nn.Parameter(quantized(module.weight, bits, widening))
-                elif isinstance(module, torch.nn.Conv2d) and module.groups == 1:
+                if isinstance(module, torch.nn.Linear) or (isinstance(module, torch.nn.Conv2d) and module.groups == 1):
                     module.weight = torch.nn.Parameter(quantized(module.weight, bits, widening))
                 elif type(module).__name__ == "Conv1D":
                     module.weight = torch.nn.Parameter(quantized(module.weight.T, bits, widening).T)
@@ -68,7 +66,7 @@ class Reference:
 
     @contextmanager
     def faulty(self) -> Iterator[Any]:
-        """The exact model, with half of the attention heads of its first layer lost, or half of a convolution's input."""
+        """The exact model, with half of its first layer's attention heads lost, or half of a convolution's input."""
 
         def lose_half(_: Any, inputs: tuple[torch.Tensor]) -> tuple[torch.Tensor]:
             heads = inputs[0].clone()

@@ -81,7 +81,9 @@ def save(draw: Draw, family: str, folder: Path, auto_class: Any, options: Option
             weight.normal_(0, weight[0].numel() ** -0.5)
         elif name.endswith("running_var"):
             weight.uniform_(0.5, 2)
-        elif name.endswith(("running_mean", "_token", "embeddings", "embedding", "lambda1", "scale_parameter", "_bias")):
+        elif name.endswith(
+            ("running_mean", "_token", "embeddings", "embedding", "lambda1", "scale_parameter", "_bias")
+        ):
             weight.normal_(0, 0.4)
     checkpoints.save(draw, folder, model, processor)
 
@@ -111,6 +113,7 @@ def features(draw: Draw, family: str, folder: Path) -> Case:
 def save_pair(draw: Draw, family: str, folder: Path) -> None:
     """Saves CLIP or SigLIP, with a tokenizer that spells most words out."""
     edge = edge_of(draw)
+    options: Options
     sight, text = options_for(draw, family, edge), tower(draw)
     if family == "clip":
         letters = sorted(ByteLevel.alphabet())

@@ -26,11 +26,15 @@ CLASSIFYING_DECODERS = [name for name in HEADED_DECODERS if name != "granite"]
 TAGGING_DECODERS = [name for name in CLASSIFYING_DECODERS if name != "gemma3_text"]
 
 TASKS = {
-    "generation": Task(24, DECODERS, generation_case),
+    "generation": Task(20, DECODERS, generation_case),
+    "image-classification": Task(4, ["convnext", "resnet", "vit"], images.classification),
     "chat": Task(8, DECODERS, partial(generation_case, is_chat=True)),
-    "seq2seq": Task(14, ["t5", "bart"], generation_case),
+    "seq2seq": Task(12, ["t5", "bart"], generation_case),
+    "image-matching": Task(2, ["clip", "siglip"], images.matching),
     "features": Task(5, ENCODERS, encoders.feature_extraction),
-    "embeddings": Task(13, ENCODERS, sentences.embeddings),
+    "embeddings": Task(11, ENCODERS, sentences.embeddings),
+    "image-features": Task(1, ["dinov2"], images.features),
+    "image-embeddings": Task(1, ["clip", "siglip"], images.embeddings),
     "similarity": Task(3, ENCODERS, sentences.similarity),
     "ranking": Task(6, ENCODERS, sentences.ranking),
     "text-classification": Task(6, [*ENCODERS, "bart"], encoders.text_classification),
@@ -45,8 +49,4 @@ TASKS = {
     "decoder-tagging": Task(1, TAGGING_DECODERS, encoders.token_classification),
     "chat-embeddings": Task(2, HEADED_DECODERS, language_models.embeddings),
     "chat-ranking": Task(3, HEADED_DECODERS, language_models.ranking),
-    "image-classification": Task(5, ["convnext", "resnet", "vit"], images.classification),
-    "image-features": Task(1, ["dinov2"], images.features),
-    "image-matching": Task(2, ["clip", "siglip"], images.matching),
-    "image-embeddings": Task(1, ["clip", "siglip"], images.embeddings),
 }

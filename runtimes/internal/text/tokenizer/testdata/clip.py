@@ -46,8 +46,8 @@ def main(into: str, path: str | None = None) -> None:
         flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": True}
         return {"content": content, "__type": "AddedToken"} | flags
 
-    config = {"bos_token": added(START), "eos_token": added(END), "unk_token": added(END), "pad_token": END}
-    config |= {"add_prefix_space": False, "errors": "replace", "do_lower_case": True, "model_max_length": 77}
+    config: dict[str, Any] = {"bos_token": added(START), "eos_token": added(END), "unk_token": added(END)}
+    config |= {"pad_token": END, "add_prefix_space": False, "errors": "replace", "do_lower_case": True}
     named = config | {"tokenizer_class": "CLIPTokenizer"}
     older = {"vocab.json": vocabulary, "merges.txt": "\n".join(["#version: 0.2", *saved["model"]["merges"], ""])}
     forms: dict[str, dict[str, Any]] = {
