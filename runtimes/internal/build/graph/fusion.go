@@ -18,7 +18,10 @@ func (b *Builder) LinearOnto(residual, x Value, layer Linear) Value {
 	// Our products add it as they would an adapter's updates.
 	const updates = 3
 	product := b.graph.Node[len(b.graph.Node)-1]
-	product.Input = append(append(product.Input, "")[:updates], residual.name)
+	if len(product.Input) < updates { // It has no bias.
+		product.Input = append(product.Input, "")
+	}
+	product.Input = append(product.Input, residual.name)
 	return sums
 }
 
