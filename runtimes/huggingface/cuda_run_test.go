@@ -18,6 +18,7 @@ import (
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/pipeline"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/source"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/speech"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/vision"
 	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
@@ -59,7 +60,7 @@ func (s subject) chooseTarget(dtype string, cuda bool) (graph.Target, error) {
 }
 
 func forEachBuilt(t *testing.T, test func(*testing.T, subject)) {
-	for _, family := range []string{"tiny", "seq2seq", "encoders/tiny", "vision"} {
+	for _, family := range []string{"tiny", "seq2seq", "encoders/tiny", "vision", "speech"} {
 		configs, err := filepath.Glob(filepath.Join("testdata", family, "*", source.ConfigFile))
 		require.NoError(t, err)
 		require.NotEmpty(t, configs)
@@ -118,8 +119,8 @@ func (s subject) start(device string) ort.SessionOptions {
 
 // run returns the rows of every output, for the same calls whatever the trial.
 func (s subject) run(how trial) [][]float32 {
-	if p, generates := s.pipeline.(generate.Pipeline); generates {
-		return s.runDecoder(how, p.Shape)
+	if s.pipeline.Generates() {
+		return s.runDecoder(how, s.decoderShape())
 	}
 	shape, batches := s.encoderBatches()
 	if how.width > 0 {
@@ -137,6 +138,22 @@ func (s subject) run(how trial) [][]float32 {
 		results = append(results, rows...)
 	}
 	return results
+}
+
+func (s subject) decoderShape() graph.DecoderShape {
+	if p, hears := s.pipeline.(*speech.Pipeline); hears {
+		return p.Shape
+	}
+	return s.pipeline.(generate.Pipeline).Shape
+}
+
+// spectrogram is empty unless the model's source is one.
+func spectrogram(shape graph.DecoderShape, seed int) []float32 {
+	random, features := rand.New(rand.NewPCG(uint64(seed), 2)), make([]float32, shape.SourceFrames*shape.SourceBins)
+	for i := range features {
+		features[i] = 2*random.Float32() - 1
+	}
+	return features
 }
 
 func (s subject) encoderBatches() (graph.EncoderShape, [][]encoder.Sequence) {
@@ -184,6 +201,9 @@ func (s subject) runDecoder(how trial, shape graph.DecoderShape) (results [][]fl
 		rows[i] = engine.Row{Blocks: blockRange(2*i*width, width), StateSlot: int32(i)}
 		if shape.SourceContext > 0 {
 			rows[i].Source, rows[i].SourceBlocks = s.tokens(source), blockRange((2*i+1)*width, width)
+			if shape.SourceFrames > 0 {
+				rows[i].Source, rows[i].Features = make([]int32, shape.SourceContext), spectrogram(shape, source)
+			}
 			must(model.Encode(&rows[i]))
 		}
 	}

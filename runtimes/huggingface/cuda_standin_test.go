@@ -106,7 +106,11 @@ func TestStandInStepsMoveOnlyIDsUpAndLogitsDown(t *testing.T) {
 	standin.Run(t, 90, func(gpu *standin.GPU) {
 		forEachBuilt(t, func(t *testing.T, s subject) {
 			p, generates := s.pipeline.(generate.Pipeline)
-			if !generates {
+			if !generates && s.pipeline.Generates() {
+				events := gpu.Watch(func() { s.run(trial{dir: s.build(cudaFP16), target: cudaFP16, device: "cuda:1"}) })
+				assert.Less(t, events.Of("download").Bytes(), 64*4*s.decoderShape().Vocabulary, "only logits, and no spectrogram's states")
+				return
+			} else if !generates {
 				events := gpu.Watch(func() { s.run(trial{dir: s.build(cudaFP16), device: "cuda:1"}) })
 				assert.Len(t, events.Of("download"), 3, "one for each batch")
 				return

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ortserve/ortserve/runtimes/huggingface/internal/generate"
+	"github.com/ortserve/ortserve/runtimes/huggingface/internal/speech"
 	"github.com/ortserve/ortserve/runtimes/huggingface/internal/vision"
 	"github.com/ortserve/ortserve/runtimes/internal/build/arch"
 	"github.com/ortserve/ortserve/runtimes/internal/build/graph"
@@ -90,16 +90,19 @@ func (s subject) sourcePeaks(g *typedGraph) []float32 {
 	session, err := ort.Open(g.path, s.start("cpu"))
 	require.NoError(s.t, err)
 	defer session.Close()
-	const length = 128
-	shape, counting := s.pipeline.(generate.Pipeline).Shape, blockRange(0, length)
+	shape, length := s.decoderShape(), 128
 	inputs := []v2.Tensor{
-		v2.NewTensor(graph.InputTokens, []int64{length}, s.tokens(length)),
-		v2.NewTensor(graph.InputPositions, []int64{length}, counting),
-		v2.NewTensor(graph.InputSlots, []int64{1, length}, counting),
+		v2.NewTensor(graph.InputTokens, []int64{int64(length)}, s.tokens(length)),
+		v2.NewTensor(graph.InputPositions, []int64{int64(length)}, blockRange(0, length)),
 	}
+	if shape.SourceFrames > 0 {
+		length = shape.SourceContext
+		inputs = []v2.Tensor{v2.NewTensor(graph.InputFeatures, []int64{int64(shape.SourceFrames), int64(shape.SourceBins)}, spectrogram(shape, 0))}
+	}
+	inputs = append(inputs, v2.NewTensor(graph.InputSlots, []int64{1, int64(length)}, blockRange(0, length)))
 	for tensor := range 2 * shape.Layers {
 		name, _ := graph.CacheNames(tensor)
-		inputs = append(inputs, v2.NewTensor(name, []int64{length, int64(shape.KVHeads), int64(shape.HeadSize)}, make([]float32, length*shape.KVHeads*shape.HeadSize)))
+		inputs = append(inputs, v2.NewTensor(name, []int64{int64(length), int64(shape.KVHeads), int64(shape.HeadSize)}, make([]float32, length*shape.KVHeads*shape.HeadSize)))
 	}
 	outputs, err := session.Run(s.t.Context(), inputs, []string{peaksOutput})
 	require.NoError(s.t, err)
@@ -156,7 +159,7 @@ func plainly(target graph.Target) graph.Target {
 }
 
 func (s subject) cudaDTypes() []string {
-	if vision.Suits(s.Model) {
+	if vision.Suits(s.Model) || speech.Suits(s.Model) {
 		return []string{"fp16", "bf16", "fp32", "int8"}
 	}
 	if arch.OverflowsFP16(s.Config) {
