@@ -60,6 +60,15 @@ def write(model: Model, folder: Path, device: str) -> None:
     (folder / "config.json").write_text(text)
     if model.vocabulary:
         words.write_tokenizer(model, folder)
+    if model.hears:
+        # The last token is the one timestamp, so a transcript is one segment of plain words.
+        generation: dict[str, Any] = {
+            "no_timestamps_token_id": model.vocabulary - 2,
+            "suppress_tokens": list(words.SPECIAL),
+        }
+        generation["is_multilingual"] = False
+        (folder / "generation_config.json").write_text(json.dumps(generation))
+        (folder / "preprocessor_config.json").write_text(json.dumps({"feature_size": config["num_mel_bins"]}))
     if model.edge:
         # It leaves the proof's images at their size, and puts their values between -1 and 1.
         processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": model.edge, "width": model.edge}}
@@ -83,7 +92,7 @@ def randomize(network: Any) -> None:
     for name, weight in network.named_parameters():
         if weight.dim() <= 1:
             weight.normal_(1.0 if name.endswith(("weight", "lambda1", "layer_scale_parameter")) else 0.0, 0.1)
-        elif weight.dim() == 4:
+        elif weight.dim() == 4 or "encoder.conv" in name:
             weight.normal_(0, weight[0].numel() ** -0.5)
         elif id(weight) in tables:
             # The original T5 divides its logits by the root of its width.

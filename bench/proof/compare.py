@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import images, tasks
+from . import images, speech, tasks
 from .generation import BARE, RIVALS, SAMPLED, generate
 from .job import Failure, Job, Result, Setup
 from .judge import Answer, Judge
@@ -51,6 +51,8 @@ def attempt(setup: Setup, job: Job, reference: Reference, cache: Path, *flags: s
 def ask(server: Server, protocol: str, model: Model) -> Sequence[Answer]:
     if model.edge:
         return images.perceive(server, protocol, model)
+    if model.hears:
+        return speech.transcribe(server, protocol, model)
     if not model.generates:
         return [tasks.encode(server, protocol, model, tasks.texts_for(model, protocol))]
     # The longest passes the end of a block and of a window as it decodes.

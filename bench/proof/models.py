@@ -26,6 +26,10 @@ class Model:
         return self.task in GENERATION_TASKS
 
     @property
+    def hears(self) -> bool:
+        return self.task == "automatic-speech-recognition"
+
+    @property
     def is_decoder(self) -> bool:
         return self.task == "text-generation"
 
@@ -39,7 +43,7 @@ class Model:
         return int(self.config.get("text_config", self.config).get("vocab_size", 0))
 
     def takes(self, dtype: str) -> bool:
-        return not (dtype == "fp16" and self.overflows_fp16) and not (dtype == "int4" and self.edge)
+        return not (dtype == "fp16" and self.overflows_fp16) and not (dtype == "int4" and (self.edge or self.hears))
 
     @property
     def is_recurrent(self) -> bool:
@@ -163,6 +167,9 @@ RESNET = {"embedding_size": 64, "hidden_sizes": [256, 512, 1024, 2048], "depths"
 CONVNEXT = {"hidden_sizes": [96, 192, 384, 768], "depths": [3, 3, 9, 3]}
 CLIP = {"vision_config": VIT | {"patch_size": 32}, "text_config": bert(512, 2048, 12, 8, 49408, eos_token_id=2)}
 SIGLIP = {"vision_config": VIT, "text_config": bert(768, 3072, 12, 12, 32000)}
+WHISPER = {"d_model": 512, "vocab_size": 51865, "num_mel_bins": 80, "decoder_start_token_id": 0}
+for stack in "encoder", "decoder":
+    WHISPER |= {f"{stack}_layers": 6, f"{stack}_attention_heads": 8, f"{stack}_ffn_dim": 2048}
 THINGS = labels(*(f"thing {i}" for i in range(100)))
 ENTITIES = labels("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC")
 STANCES = labels("contradiction", "neutral", "entailment")
@@ -211,6 +218,7 @@ MODELS = (
     Model("dinov2-small", "Dinov2Model", vit(384, 12, 6, 14, 518), "image-feature-extraction", edge=224),
     Model("clip-vit-base", "CLIPModel", CLIP, "image-feature-extraction", edge=224),
     Model("siglip-base", "SiglipModel", SIGLIP, "image-feature-extraction", edge=224),
+    Model("whisper-base", "WhisperForConditionalGeneration", WHISPER, "automatic-speech-recognition"),
 )
 
 # These replace the sizes above in a trial of the proof itself.

@@ -30,12 +30,14 @@ TROUBLE = re.compile(r"level=(ERROR|WARN)|^(ortserve|Error|panic|fatal|SIG|termi
 REPLAYS = "ortserve_cuda_graph_replays_total"
 
 
-def fetch(address: str, path: str, body: object = None) -> tuple[int, str]:
+def fetch(address: str, path: str, body: object = None, kind: str = "application/json") -> tuple[int, str]:
     with closing(http.client.HTTPConnection(address, timeout=CALL_SECONDS)) as connection:
         if body is None:
             connection.request("GET", path)
         else:
-            connection.request("POST", path, json.dumps(body), {"Content-Type": "application/json"})
+            connection.request(
+                "POST", path, body if isinstance(body, bytes) else json.dumps(body), {"Content-Type": kind}
+            )
         reply = connection.getresponse()
         return reply.status, reply.read().decode()
 

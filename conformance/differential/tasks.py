@@ -10,6 +10,7 @@ import encoders
 import images
 import language_models
 import sentences
+import speech
 from case import Case
 from configs import DECODERS, ENCODERS, HEADED_DECODERS
 from draw import Draw
@@ -29,7 +30,8 @@ TASKS = {
     "generation": Task(20, DECODERS, generation_case),
     "image-classification": Task(4, ["convnext", "resnet", "vit"], images.classification),
     "chat": Task(8, DECODERS, partial(generation_case, is_chat=True)),
-    "seq2seq": Task(12, ["t5", "bart"], generation_case),
+    "seq2seq": Task(9, ["t5", "bart"], generation_case),
+    "speech": Task(3, ["whisper"], speech.transcription),
     "image-matching": Task(2, ["clip", "siglip"], images.matching),
     "features": Task(5, ENCODERS, encoders.feature_extraction),
     "embeddings": Task(11, ENCODERS, sentences.embeddings),
