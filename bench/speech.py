@@ -114,7 +114,9 @@ def race(dtype: str, compute_type: str, targets: Targets) -> None:
     with ortserve(f"m={checkpoint(MODEL)}", f"--dtype={dtype}") as server:
         ours, theirs = interleaved([partial(rate, 0, partial(with_ortserve, server)), partial(rate, 1, peer)], ROUNDS)
     measure = f"whisper-tiny {dtype}, {CLIENTS} clients"
-    targets.ratio(f"{measure}: CTranslate2", ours, theirs, "seconds of speech a second", 1, f", at its best with {setup}")
+    targets.ratio(
+        f"{measure}: CTranslate2", ours, theirs, "seconds of speech a second", 1, f", at its best with {setup}"
+    )
     shared = difflib.SequenceMatcher(None, words[0], words[1], autojunk=False).ratio()
     figure = f"{shared:.1%} ({len(words[0])} against {len(words[1])} words)"
     exact = dtype == "fp32"

@@ -29,7 +29,12 @@ SIZES = {"d_model": 32, "encoder_ffn_dim": 48, "decoder_ffn_dim": 40, "max_targe
 SIZES |= {"encoder_attention_heads": 4, "decoder_attention_heads": 2, "encoder_layers": 2, "max_source_positions": 100}
 MODELS: dict[str, dict[str, Any]] = {
     "whisper": {"decoder_layers": 2, "num_mel_bins": 80},
-    "whisper-english": {"decoder_layers": 1, "num_mel_bins": 128, "tie_word_embeddings": False, "scale_embedding": True},
+    "whisper-english": {
+        "decoder_layers": 1,
+        "num_mel_bins": 128,
+        "tie_word_embeddings": False,
+        "scale_embedding": True,
+    },
 }
 LANGUAGES = ["<|en|>", "<|zh|>", "<|de|>", "<|es|>"]
 SPECIAL = ["<|endoftext|>", "<|startoftranscript|>", *LANGUAGES, "<|translate|>", "<|transcribe|>"]
@@ -59,8 +64,14 @@ MULTILINGUAL: list[Case] = [
 ]
 # The tests of the binary make "long" of the same clips, with a second of silence after each.
 REAL_CLIPS = {
-    "english": ("en-us", "The weather is fine today, and the children are playing in the garden. Tomorrow it will rain."),
-    "story": ("en-us", "My brother works in a hospital. He gets up at six in the morning, and comes home late at night."),
+    "english": (
+        "en-us",
+        "The weather is fine today, and the children are playing in the garden. Tomorrow it will rain.",
+    ),
+    "story": (
+        "en-us",
+        "My brother works in a hospital. He gets up at six in the morning, and comes home late at night.",
+    ),
     "german": ("de", "Guten Morgen. Ich habe heute keine Zeit, weil ich in die Stadt fahren muss."),
     "spanish": ("es", "Buenos días. Mi familia vive en una casa grande cerca de la playa."),
 }
@@ -179,7 +190,9 @@ def answers(name: str, recordings: dict[str, Any], cases: list[Case]) -> str:
                 for i, s in enumerate(segments)
             ]
         if model.generation_config.is_multilingual and "language" not in options:
-            code = tokenizer.convert_ids_to_tokens(int(model.detect_language(features, num_segment_frames=extractor.nb_max_frames)))
+            code = tokenizer.convert_ids_to_tokens(
+                int(model.detect_language(features, num_segment_frames=extractor.nb_max_frames))
+            )
             entry["language"] = tf.models.whisper.tokenization_whisper.LANGUAGES[code[2:-2]]
         entries.append(json.dumps(entry, ensure_ascii=False))
     return "[\n" + ",\n".join(entries) + "\n]\n"
@@ -196,7 +209,11 @@ def silence_case(name: str, recordings: dict[str, Any]) -> Case:
 def write_tiny() -> None:
     shutil.rmtree(TINY, ignore_errors=True)
     TINY.mkdir()
-    texts = {"clip": "Good morning.", "other": "What a day!", "long": "The old mill stands by the river. " * 2 + "It is red."}
+    texts = {
+        "clip": "Good morning.",
+        "other": "What a day!",
+        "long": "The old mill stands by the river. " * 2 + "It is red.",
+    }
     recordings = {name: speak(TINY / f"{name}.wav", "en-us", text, 175) for name, text in texts.items()}
     for name in MODELS:
         write_model(name)
@@ -207,7 +224,9 @@ def write_tiny() -> None:
 def write_real() -> None:
     REAL.mkdir(exist_ok=True)
     recordings = {name: speak(REAL / f"{name}.wav", *spoken, 150) for name, spoken in REAL_CLIPS.items()}
-    recordings["long"] = np.concatenate([part for clip in LONG for part in (recordings[clip], np.zeros(RATE, np.float32))])
+    recordings["long"] = np.concatenate(
+        [part for clip in LONG for part in (recordings[clip], np.zeros(RATE, np.float32))]
+    )
     for size, more in ("tiny", []), ("base", [("long", FOLLOWS)]):
         (REAL / f"whisper-{size}.json").write_text(answers(f"openai/whisper-{size}", recordings, REAL_CASES + more))
 

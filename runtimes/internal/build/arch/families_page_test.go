@@ -86,7 +86,7 @@ var familyNotes = map[string]familyNote{
 	"roberta":          {"RoBERTa", map[string][]string{realEncoders: {"FacebookAI/roberta-base"}}},
 	"smollm3":          {"SmolLM3", map[string][]string{largeDecoders: {"HuggingFaceTB/SmolLM3-3B"}}},
 	"t5":               {"T5 and FLAN-T5", map[string][]string{"TestRealModelsSearchAsTransformersDoes": {"google-t5/t5-small", "google/flan-t5-small"}}},
-	"whisper":          {"Whisper, with its English-only, turbo and distilled forms. It has no int4", map[string][]string{"TestRealWhisperGivesTransformersTokens": {"openai/whisper-tiny"}}},
+	"whisper":          {"Whisper, with its English-only, turbo and distilled forms. It has no int4", map[string][]string{"TestRealWhisperGivesTransformersTokens": {"openai/whisper-tiny"}, "TestLargerWhisperGivesTransformersTokens": {"openai/whisper-base"}}},
 	"xlm-roberta":      {"XLM-RoBERTa", map[string][]string{largeEncoders: {"FacebookAI/xlm-roberta-base"}}},
 }
 
