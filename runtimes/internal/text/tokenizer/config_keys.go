@@ -26,7 +26,7 @@ var configKeys = keys.Table{
 		"max_length", "stride", "truncation_strategy",
 		// Where the files were, and how they were loaded.
 		"backend", "name_or_path", "is_local", "local_files_only", "files_loaded", "verbose", "processor_class", "device_map", "slow_tokenizer_class",
-		"tokenizer_file", "vocab_file", "merges_file", "special_tokens_map_file", "_commit_hash", "tokenizer",
+		"tokenizer_file", "vocab_file", "merges_file", "normalizer_file", "special_tokens_map_file", "_commit_hash", "tokenizer",
 		// Kept on the tokenizer, and read by no step that is run here.
 		"errors", "remove_space", "use_default_system_prompt", "return_token_type_ids", "grounded_generation_template", "tool_use_template",
 		"response_template", "response_schema", "chat_control_tokens",
