@@ -16,8 +16,8 @@ const Path = "/ui/"
 //go:embed page
 var embedded embed.FS
 
-// policy allows the page's own files, and no markup made from text. A dropped file is shown through a blob.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' blob:; " +
+// policy allows the page's own files, and no markup made from text. A dropped file is shown or played through a blob.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' blob:; media-src blob:; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Serve answers for the page's files, which hold no secret and so need no key. Other requests go to next.

@@ -33,14 +33,15 @@ function control({ name, schema, default: preset }) {
 /**
  * @param {Parameter[]} parameters
  * @param {Record<string, string>} presets These start filled in.
+ * @param {string[]} usual
  */
-export function parameterControls(parameters, presets) {
+export function parameterControls(parameters, presets, usual = USUAL) {
   const controls = parameters.map((parameter) => {
     const { input, read } = control(parameter);
     input.value = presets[parameter.name] ?? "";
     return { name: parameter.name, read, element: field(parameter.name, parameter.name, input, parameter.description).element };
   });
-  const isUsual = (/** @type {{name: string}} */ each) => USUAL.includes(each.name) || !parameters.some(({ name }) => name === "top_p");
+  const isUsual = (/** @type {{name: string}} */ each) => usual.includes(each.name) || !parameters.some(({ name }) => name === "top_p");
   const rest = controls.filter((each) => !isUsual(each)).map((each) => each.element);
   return {
     elements: [

@@ -6,7 +6,7 @@ import { blame, clearErrors, field } from "./fields.js";
 import { parameterControls } from "./parameters.js";
 import { snippetBox } from "./snippets.js";
 import { chatView, completionView } from "./views/generation.js";
-import { imageViews } from "./views/images.js";
+import { mediaViews } from "./views/media.js";
 import { tensorView } from "./views/tensors.js";
 import { textViews } from "./views/texts.js";
 
@@ -21,6 +21,7 @@ import { textViews } from "./views/texts.js";
  * @property {(error: ApiError) => string | undefined} [fieldOf] It finds the field of an error that names none.
  * @property {string[]} [takes] The parameters that it has fields of its own for.
  * @property {Record<string, string>} [presets]
+ * @property {string[]} [usual] The parameters that show at first.
  * @property {string} [verb]
  * @property {HTMLElement} [action] It goes beside the verb, and stops a run.
  * @property {boolean} [resultLeads]
@@ -35,7 +36,7 @@ import { textViews } from "./views/texts.js";
 function viewsOf({ task = "" }) {
   if (task === "text-generation") return { Chat: chatView, Completion: completionView };
   if (["text2text-generation", "summarization", "translation"].includes(task)) return { Completion: completionView };
-  return { Request: textViews[task] ?? imageViews[task] ?? tensorView };
+  return { Request: textViews[task] ?? mediaViews[task] ?? tensorView };
 }
 
 /**
@@ -103,6 +104,7 @@ function workbench(view, table, leaving) {
   const parameters = parameterControls(
     table.filter(({ name }) => !view.takes?.includes(name)),
     view.presets ?? {},
+    view.usual,
   );
   const snippets = snippetBox();
   const failure = el("p", { className: "error", role: "alert" });

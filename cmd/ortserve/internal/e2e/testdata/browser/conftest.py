@@ -42,6 +42,7 @@ def repository(tmp_path_factory):
         "answers": ENCODERS / "bert-spans",
         "masks": ENCODERS / "roberta-masks",
         "features": ENCODERS / "bert-states",
+        "whisper": TINY / "speech/whisper",
         **{name: TINY / "vision" / name for name in ("vit", "clip", "dinov2")},
         **{name: ROOT / "examples/models" / name for name in ("iris", "tickets", "echo-int64", "echo-scalar")},
     }.items():

@@ -198,3 +198,36 @@ def test_an_image_is_shown_read_and_sent_by_copied_code(page, server, tmp_path, 
     assert meters(result) == scores
     for printed in copied_programs(page, server, tmp_path):
         assert [label["score"] for label in json.loads(printed)] == scores
+
+
+def drop(page, name, content):
+    make = """([name, bytes]) => {
+      const transfer = new DataTransfer();
+      transfer.items.add(new File([new Uint8Array(bytes)], name));
+      return transfer;
+    }"""
+    page.locator(".drop").dispatch_event("drop", {"dataTransfer": page.evaluate_handle(make, [name, list(content)])})
+
+
+def test_a_dropped_recording_is_played_transcribed_and_sent_by_copied_code(page, server, tmp_path):
+    plain, _, timed, *_ = json.loads((TINY / "speech/whisper/expected.json").read_text())
+    try_model(page, server, "whisper")
+    drop(page, "notes.wav", b"%PDF-1.7 with the notes of a meeting")
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator(".drop")).to_contain_text("not a recording")
+
+    shutil.copy(TINY / f"speech/{timed['recording']}.wav", tmp_path / "it's a talk.wav")
+    drop(page, "it's a talk.wav", (tmp_path / "it's a talk.wav").read_bytes())
+    expect(page.get_by_label("The chosen recording")).to_have_js_property("readyState", 4)
+    page.get_by_label("prompt", exact=True).fill(timed["parameters"]["prompt"])
+    rows = run(page).locator("tr")
+    assert rows.locator("td:last-child").all_text_contents() == [segment["text"] for segment in timed["segments"]]
+    expect(rows.first).to_contain_text("0:00.3 – 0:00.8")
+    check_layout(page, "whisper")
+    for printed in copied_programs(page, server, tmp_path):
+        assert json.loads(printed)["text"] == timed["text"]
+
+    page.get_by_label("prompt", exact=True).clear()
+    page.get_by_label("return_timestamps").select_option("")
+    page.get_by_label("Recording", exact=True).set_input_files(TINY / f"speech/{plain['recording']}.wav")
+    expect(run(page)).to_have_text(plain["text"])
