@@ -57,6 +57,7 @@ func TestEveryWireFormBringsTheSameRecordingAndParameters(t *testing.T) {
 		{infer, withBundle(mediaInput("inputs", "hg_json", `{"raw": [0.5], "sampling_rate": 8000}`))},
 		{infer, binary + string([]byte{byte(len(recording)), 0, 0, 0}) + recording, "Inference-Header-Content-Length", fmt.Sprint(len(binary))},
 		{"/?language=fr&task=translate&temperature=0", recording, "Content-Type", "audio/wav"},
+		{"/", withBundle(`{"inputs": {"b64": "` + recording64 + `"}}`)},
 		{"/", withBundle(`{"inputs": {"array": [0.5], "sampling_rate": 8000}}`)},
 		{"/predict", strings.Replace(withBundle(`{"inputs": "`+recording64+`"}`), "generate_kwargs", "generation_parameters", 1)},
 		{"/v1/audio/translations", formOf("language", "fr", "prompt", "", "file", recording, "temperature", "0", "model", "whisper-1"), "Content-Type", formType},
@@ -73,7 +74,7 @@ func TestATensorsRowsAreRecordings(t *testing.T) {
 		s := newServer(t, codecs.TaskSpeechRecognition, nil)
 		s.info.HasHandler = hasHandler
 		s.accept(t, "/v2/models/m/infer", `{"inputs": [{"name": "chunk_length_s", "shape": [1], "datatype": "FP32", "data": [0]},
-			{"name": "audio", "shape": [2, 2], "datatype": "FP32", "data": [0.5, 0, 0, -1]}]}`)
+			{"name": "audio", "shape": [2, 2], "datatype": "FP32", "parameters": {"content_type": "nplist"}, "data": [0.5, 0, 0, -1]}]}`)
 		assert.Equal(t, []codecs.Part{params.Recording([]float32{0.5, 0}, 16000), params.Recording([]float32{0, -1}, 16000)}, s.perceived.Inputs)
 	}
 }

@@ -28,7 +28,9 @@ func DataURI(file codecs.File) string {
 
 // ReadFile takes a file's bytes, their base64 or a data URI. For audio it also takes an object with samples.
 func ReadFile(value any, medium codecs.Medium) (codecs.File, error) {
-	if object, isObject := value.(map[string]any); isObject && medium == codecs.Audio {
+	if object, isObject := value.(map[string]any); len(object) == 1 && object["b64"] != nil { // As on KServe's V1.
+		value = object["b64"]
+	} else if isObject && medium == codecs.Audio {
 		return readSamples(object)
 	}
 	text, isText := value.(string)

@@ -36,3 +36,8 @@ func TestMLServersImageRequestsGiveItsAnswers(t *testing.T) {
 	server := servertest.Start(t, "--device=cpu", repository, exported)
 	runBesideMLServer(t, "testdata/mlserver/images.py", pictures, repository, server.URL, server.GRPCAddress)
 }
+
+func TestMLServersCodecsSendRecordings(t *testing.T) {
+	server := servertest.Start(t, "openai/whisper-tiny")
+	runBesideMLServer(t, "testdata/mlserver/speech.py", server.URL, server.GRPCAddress, "testdata/whisper/english.wav")
+}

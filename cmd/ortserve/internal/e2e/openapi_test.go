@@ -61,24 +61,30 @@ func (d apiDocument) schema(t *testing.T, document string, pointer ...string) *j
 
 // checkCall requires a good request to be valid, and every member of its reply to be described. An empty body is a GET.
 func (d apiDocument) checkCall(t *testing.T, path, body string, reply servertest.Reply) {
-	validate := func(schema *jsonschema.Schema, text string) {
-		value, err := jsonschema.UnmarshalJSON(strings.NewReader(strings.Replace(text, "[DONE]", `"[DONE]"`, 1)))
-		require.NoError(t, err, text)
-		assert.NoError(t, schema.Validate(value), "%s: %s", path, text)
+	method := "get"
+	if body != "" {
+		if method = "post"; reply.Status == http.StatusOK {
+			validateJSON(t, d.schema(t, "mem:open", "paths", path, method, "requestBody", "content", "application/json", "schema"), body)
+		}
 	}
-	method, status := "get", "default"
+	d.checkReply(t, path, method, reply)
+}
+
+func (d apiDocument) checkReply(t *testing.T, path, method string, reply servertest.Reply) {
+	status := "default"
 	if reply.Status == http.StatusOK {
 		status = "200"
 	}
-	if body != "" {
-		if method = "post"; status == "200" {
-			validate(d.schema(t, "mem:open", "paths", path, method, "requestBody", "content", "application/json", "schema"), body)
-		}
-	}
 	schema := d.schema(t, "mem:closed", "paths", path, method, "responses", status, "content", reply.Header.Get("Content-Type"), "schema")
 	for event := range strings.SplitSeq(strings.TrimSpace(reply.Body), "\n\n") {
-		validate(schema, regexp.MustCompile(`^(event: .*\n)?data: `).ReplaceAllString(event, ""))
+		validateJSON(t, schema, regexp.MustCompile(`^(event: .*\n)?data: `).ReplaceAllString(event, ""))
 	}
+}
+
+func validateJSON(t *testing.T, schema *jsonschema.Schema, text string) {
+	value, err := jsonschema.UnmarshalJSON(strings.NewReader(strings.Replace(text, "[DONE]", `"[DONE]"`, 1)))
+	require.NoError(t, err, text)
+	assert.NoError(t, schema.Validate(value), "%s: %s", schema.Location, text)
 }
 
 func TestNoRouteIsMissingFromTheDocs(t *testing.T) {

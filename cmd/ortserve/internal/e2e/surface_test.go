@@ -102,6 +102,7 @@ var sampleCalls = []struct {
 	{"bert-masks", "/predict", `"inputs": "The old [MASK] stood"`, 200},
 	{"bert-states", "/predict", sampleInputs, 200},
 	{"bart-entailment", "/predict", sampleInputs + `, "parameters": {"candidate_labels": ["a", "b"]}`, 200},
+	{"whisper", "/predict", `"inputs": {"raw": [0.5], "sampling_rate": 10}, "parameters": {"return_timestamps": true, "return_language": true}`, 200},
 }
 
 // replySurface also holds the calls to the OpenAPI document. It lists the JSON fields of V2, each task's tensors, and the other
@@ -115,7 +116,7 @@ func replySurface(t *testing.T) (lines []string) {
 	for name, folder := range map[string]string{"chat": tinyChatModel(t), "sentences-mean": sources["sentences-mean"]} {
 		sources[name] = name + "=" + addModel(t, t.TempDir(), folder, "model-settings.json", `{"parameters": {"version": "1"}}`)
 	}
-	sources["scripted"] = scriptedModel
+	sources["scripted"], sources["whisper"] = scriptedModel, tinySpeech+"whisper"
 	sources["adapter"] = adapterOf(t, "/served/as/chat")
 	server := servertest.Start(t, slices.Collect(maps.Values(sources))...)
 
@@ -170,7 +171,7 @@ func replySurface(t *testing.T) (lines []string) {
 			}
 		}
 	}
-	return append(lines, seldonSurface(t, server)...)
+	return slices.Concat(lines, seldonSurface(t, server), audioSurface(t, server, described))
 }
 
 // seldonSurface lists the outputs that only a request from Seldon's agent gets.
