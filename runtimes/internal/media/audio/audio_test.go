@@ -173,14 +173,10 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		file = slices.Clone(file)
 		out := &track{ctx: t.Context(), rate: 16000, maxSeconds: 1}
-		if bytes.HasPrefix(file, []byte(oggStart)) {
-			for page := range oggPages(file) {
-				little.PutUint32(page.whole[22:], page.checksum())
-			}
-			_ = decodeOgg(file, out) // This decoder is ours, so not even a panic that would be recovered may pass.
-		} else {
-			_ = decodeOwn(file, out)
+		for page := range oggPages(file) {
+			little.PutUint32(page.whole[22:], page.checksum())
 		}
+		_ = decodeOwn(file, out)
 		require.LessOrEqual(t, len(out.samples), 16000)
 		require.False(t, slices.ContainsFunc(out.samples, func(sample float32) bool { return math.IsNaN(float64(sample)) }))
 	})

@@ -8,7 +8,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/ortserve/ortserve/runtimes/internal/media/audio/vorbis"
+	"github.com/jfreymuth/vorbis"
 )
 
 const oggHeader, oggStart = 27, "OggS\x00"
@@ -76,7 +76,7 @@ func checkOgg(file []byte) (first, last int64, err error) {
 		switch {
 		case page.checksum() != little.Uint32(page.whole[22:]):
 			return 0, 0, errors.New("a page's checksum is wrong")
-		case previous.whole == nil && !vorbis.Identifies(page.body):
+		case previous.whole == nil && !isVorbis(page.body):
 			return 0, 0, foreignError("Ogg with Opus or another codec than Vorbis")
 		case previous.whole != nil && (page.stream() != previous.stream() || previous.isLast()):
 			return 0, 0, foreignError("Ogg with several streams")
@@ -92,6 +92,7 @@ func checkOgg(file []byte) (first, last int64, err error) {
 	return first, last, nil
 }
 
+// decodeOgg reads the pages itself, so that the headers are checked before the library gets them.
 func decodeOgg(file []byte, out *track) error {
 	first, last, err := checkOgg(file)
 	if err != nil {
@@ -99,22 +100,21 @@ func decodeOgg(file []byte, out *track) error {
 	}
 	var headers [][]byte
 	var decoder *vorbis.Decoder
+	var buffer []float32
 	for packet, isLast := range oggPackets(file) {
 		switch {
 		case len(headers) < 2:
 			headers = append(headers, slices.Clone(packet))
 		case decoder == nil:
-			if decoder, err = vorbis.NewDecoder(headers[0], packet); errors.Is(err, errors.ErrUnsupported) {
-				return foreignError("Vorbis with over 8 channels or of a rare kind")
-			} else if err == nil {
-				err = out.expect(decoder.Rate, last-first)
+			if decoder, err = newVorbisDecoder(headers[0], packet); err == nil {
+				buffer, err = make([]float32, decoder.BufferSize()), out.expect(decoder.SampleRate(), last-first)
 			}
-		default:
+		case len(packet) > 0:
 			var block []float32
-			if block, err = decoder.Decode(packet); err != nil {
-				return err
+			if block, err = decoder.DecodeInto(packet, buffer); err != nil {
+				return errBadFrame
 			}
-			if isLast {
+			if block = mixDown(block, decoder.Channels()); isLast {
 				block = block[:min(max(0, last-out.frames), int64(len(block)))]
 			}
 			err = out.write(block)
@@ -124,4 +124,16 @@ func decodeOgg(file []byte, out *track) error {
 		}
 	}
 	return nil
+}
+
+// mixDown averages interleaved channels in place.
+func mixDown(block []float32, channels int) []float32 {
+	for i := range len(block) / channels {
+		var sum float32
+		for _, sample := range block[i*channels:][:channels] {
+			sum += sample
+		}
+		block[i] = sum / float32(channels)
+	}
+	return block[:len(block)/channels]
 }

@@ -38,6 +38,7 @@ OPTIONS = {
     "mono.ogg": f"-ar 16000 {PAGES}",
     "stereo.ogg": f"-ar 48000 {PAGES} {STEREO}",
     "other-encoder.ogg": f"-ar 44100 {PAGES} -c:a vorbis -strict -2 {STEREO}",
+    "surround.ogg": f"-ar 44100 {PAGES} -af pan=5.1|c0=c0|c1=0.5*c0|c2=c0|c3=c0|c4=0.2*c0|c5=c0",
     "ffmpeg/opus.ogg": f"-c:a libopus {STEREO}",
     "ffmpeg/piped.webm": "-f webm",
     "ffmpeg/adpcm.wav": "-ar 8000 -c:a adpcm_ms",
@@ -52,7 +53,8 @@ def run(*command: str | Path, given: bytes = b"") -> bytes:
 
 def read(path: Path) -> NDArray[np.float32]:
     decoder = ["-c:a", "libvorbis"] if path.suffix == ".ogg" and path.parent == FILES else []
-    output = "-ac 1 -rematrix_maxval 1 -ar 16000 -f f32le -".split()
+    mean = "pan=mono|c0<c0+c1+c2+c3+c4+c5" if path.stem == "surround" else "anull"
+    output = f"-af {mean} -ac 1 -rematrix_maxval 1 -ar 16000 -f f32le -".split()
     return np.frombuffer(run("ffmpeg", "-v", "error", *decoder, "-i", path, *output), np.float32)
 
 
