@@ -43,8 +43,8 @@ func formOf(fields ...string) (body string) {
 	return body + "--b--\r\n"
 }
 
-func (s *server) upload(path string, fields ...string) *httptest.ResponseRecorder {
-	return s.post(path, formOf(append([]string{"file", recording}, fields...)...), "Content-Type", formType)
+func (s *server) upload(fields ...string) *httptest.ResponseRecorder {
+	return s.post(transcriptions, formOf(append([]string{"file", recording}, fields...)...), "Content-Type", formType)
 }
 
 func TestEveryWireFormBringsTheSameRecordingAndParameters(t *testing.T) {
@@ -101,29 +101,29 @@ func TestEachOfOpenAIsFormats(t *testing.T) {
 		"srt":  "1\n00:00:00,000 --> 00:00:01,500\nSalut\n\n2\n01:00:00,020 --> 01:01:01,500\n<b> -> Ann\n\n",
 		"vtt":  "WEBVTT\n\n00:00:00.000 --> 00:00:01.500\nSalut\n\n01:00:00.020 --> 01:01:01.500\n&lt;b&gt; --&gt; Ann\n\n",
 	} {
-		assert.Equal(t, want, s.upload(transcriptions, "response_format", format, "chunking_strategy", "auto").Body.String())
+		assert.Equal(t, want, s.upload("response_format", format, "chunking_strategy", "auto").Body.String())
 	}
-	assert.Contains(t, s.upload(transcriptions, "response_format", "verbose_json", "timestamp_granularities[]", "segment").Body.String(),
+	assert.Contains(t, s.upload("response_format", "verbose_json", "timestamp_granularities[]", "segment").Body.String(),
 		`{"task":"transcribe","language":"french","duration":3661.5,`+plain+`,"segments":[{"id":0,"seek":0,"start":0,"end":1.5,"text":" Salut",`+
 			`"tokens":[7],"temperature":0,"avg_logprob":-0.5,"compression_ratio":1.25,"no_speech_prob":0.125},{"id":1,`)
 	assert.Equal(t, `data: {"delta":"Salut <b> --> Ann","type":"transcript.text.delta"}`+"\n\n"+`data: {"text":"Salut <b> --> Ann","type":"transcript.text.done"}`+"\n\n",
-		s.upload(transcriptions, "stream", "true").Body.String())
+		s.upload("stream", "true").Body.String())
 }
 
 func TestWhatSpeechCannotDoIsRefusedByName(t *testing.T) {
 	s := newServer(t, codecs.TaskSpeechRecognition, nil)
 	for want, reply := range map[string]*httptest.ResponseRecorder{
-		"timestamp_granularities: the times of words": s.upload(transcriptions, "timestamp_granularities[]", "segment", "timestamp_granularities[]", "word"),
-		"response_format: must be one of":             s.upload(transcriptions, "response_format", "diarized_json"),
-		"stream: events have no place":                s.upload(transcriptions, "stream", "true", "response_format", "srt"),
-		"include: there are no":                       s.upload(transcriptions, "include[]", "logprobs"),
-		"chunking_strategy[type]: only auto":          s.upload(transcriptions, "chunking_strategy[type]", "server_vad"),
-		"temperature: must be a number from 0":        s.upload(transcriptions, "temperature", "-1"),
-		"task: another field":                         s.upload(transcriptions, "task", "translate"),
-		"did you mean language":                       s.upload(transcriptions, "langauge", "fr"),
-		"twice":                                       s.upload(transcriptions, "file", recording),
-		"more than 128 fields":                        s.upload(transcriptions, slices.Repeat([]string{"a[]", "b"}, 128)...),
-		"more than 65536 bytes":                       s.upload(transcriptions, "prompt", strings.Repeat("a", 65537)),
+		"timestamp_granularities: the times of words": s.upload("timestamp_granularities[]", "segment", "timestamp_granularities[]", "word"),
+		"response_format: must be one of":             s.upload("response_format", "diarized_json"),
+		"stream: events have no place":                s.upload("stream", "true", "response_format", "srt"),
+		"include: there are no":                       s.upload("include[]", "logprobs"),
+		"chunking_strategy[type]: only auto":          s.upload("chunking_strategy[type]", "server_vad"),
+		"temperature: must be a number from 0":        s.upload("temperature", "-1"),
+		"task: another field":                         s.upload("task", "translate"),
+		"did you mean language":                       s.upload("languuage", "fr"),
+		"twice":                                       s.upload("file", recording),
+		"more than 128 fields":                        s.upload(slices.Repeat([]string{"a[]", "b"}, 128)...),
+		"more than 65536 bytes":                       s.upload("prompt", strings.Repeat("a", 65537)),
 		"file: send one recording":                    s.post(transcriptions, formOf("url", "cat.wav"), "Content-Type", formType),
 		"cut short":                                   s.post(transcriptions, formOf("file", recording)[:80], "Content-Type", formType),
 		"must be multipart/form-data":                 s.post(transcriptions, `{"file": "cat.wav"}`),

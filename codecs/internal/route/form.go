@@ -23,11 +23,12 @@ func ReadForm(r *http.Request, fileField string) (v2.Parameters, error) {
 	form, parts := v2.Parameters{}, multipart.NewReader(r.Body, options["boundary"])
 	for count := 0; ; count++ {
 		part, err := parts.NextPart()
-		if err == io.EOF { //nolint:errorlint // A form that is cut short gives one that is wrapped.
+		switch {
+		case err == io.EOF: //nolint:errorlint // A form that is cut short gives one that is wrapped.
 			return form, nil
-		} else if err != nil {
+		case err != nil:
 			return nil, badForm(err)
-		} else if count == maxFormFields {
+		case count == maxFormFields:
 			return nil, codecs.Invalid("the form has more than %d fields", maxFormFields)
 		}
 		name, isList := strings.CutSuffix(part.FormName(), "[]")
@@ -36,7 +37,7 @@ func ReadForm(r *http.Request, fileField string) (v2.Parameters, error) {
 			return nil, err
 		}
 		switch earlier, wasList := form[name].([]any); {
-		case form[name] != nil && !(isList && wasList):
+		case form[name] != nil && (!isList || !wasList):
 			return nil, codecs.Invalid("the form has the field %s twice: send it once", Describe(name))
 		case isList:
 			form[name] = append(earlier, value)

@@ -83,7 +83,7 @@ func TestFeaturesAreThoseOfTransformers(t *testing.T) {
 }
 
 func TestWhatTheExtractorDoesNotDoIsRefusedByName(t *testing.T) {
-	for key, value := range map[string]any{"feature_extractor_type": "Wav2Vec2FeatureExtractor", "dither": 0.1, "n_fft": 401, "hop_length": 0, "hop_lenght": 80} {
+	for key, value := range map[string]any{"feature_extractor_type": "Wav2Vec2FeatureExtractor", "dither": 0.1, "n_fft": 401, "hop_length": 0, "hop_lengtth": 80} {
 		_, err := NewSpectrogram(map[string]any{key: value})
 		assert.ErrorContains(t, err, key)
 	}

@@ -67,11 +67,12 @@ func flacInfo(r *bytes.Reader) (info *meta.StreamInfo, err error) {
 		if err != nil || block.Length > int64(r.Len()) {
 			return nil, errCutShort
 		}
-		if info != nil {
+		switch {
+		case info != nil:
 			_, _ = r.Seek(block.Length, io.SeekCurrent) // It is within the file.
-		} else if block.Type != meta.TypeStreamInfo || block.Parse() != nil {
+		case block.Type != meta.TypeStreamInfo || block.Parse() != nil:
 			return nil, errors.New("its header is not valid")
-		} else {
+		default:
 			info = block.Body.(*meta.StreamInfo)
 		}
 		if block.IsLast {

@@ -78,7 +78,8 @@ func (m *mp3Feed) widen(f mp3Frame) mp3Frame {
 	if f.version() == mpeg25 {
 		header[2] = highestBitrate | at16kHz
 	}
-	wide := append(header, make([]byte, header.size()-len(header))...)
+	wide := make(mp3Frame, header.size())
+	copy(wide, header)
 	side, data := f.parts()
 	wideSide, wideData := wide.parts()
 	copy(wideSide, side)
