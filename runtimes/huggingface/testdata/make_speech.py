@@ -102,7 +102,6 @@ def speak(path: Path, voice: str, text: str, speed: int) -> Any:
     return read_wav(path)
 
 
-@torch.no_grad()
 def scramble(model: Any, end: int) -> None:
     """Random weights mostly repeat one token. These vary their text, tell times and come to an end."""
     for weight in model.parameters():
@@ -162,7 +161,6 @@ def segment_of(model: Any, tokenizer: Any, segment: dict[str, Any], features: An
     return entry
 
 
-@torch.no_grad()
 def answers(name: str, recordings: dict[str, Any], cases: list[Case]) -> str:
     model = tf.WhisperForConditionalGeneration.from_pretrained(name, dtype=torch.float32)
     tokenizer, extractor = tf.AutoTokenizer.from_pretrained(name), tf.AutoFeatureExtractor.from_pretrained(name)
@@ -181,7 +179,7 @@ def answers(name: str, recordings: dict[str, Any], cases: list[Case]) -> str:
         [segments] = model.generate(features, return_segments=True, **options)["segments"]
         tokens = torch.cat([s["tokens"] for s in segments] or [torch.zeros(0)])
         words = tokens[tokens <= model.generation_config.no_timestamps_token_id].long()
-        entry = {"recording": recording, "parameters": parameters}
+        entry: dict[str, Any] = {"recording": recording, "parameters": parameters}
         entry["text"] = tokenizer.decode(words, skip_special_tokens=True)
         if "return_timestamps" in parameters:
             window = features[..., : extractor.nb_max_frames]
@@ -233,4 +231,5 @@ def write_real() -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
     write_real() if sys.argv[1:] == ["real"] else write_tiny()
