@@ -140,6 +140,31 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 	}
 }
 
+func TestSoundBeyondWhatAHeaderCountsIsRefusedAndTagsAreNot(t *testing.T) {
+	wav, flac := readFile(t, "plain.wav"), readFile(t, "stereo.flac")
+	for name, file := range map[string][]byte{
+		"two WAVs": slices.Repeat(wav, 2), "a header that was never updated": slices.Concat(wav, wav[len(wav)-8000:]), "two FLACs": slices.Repeat(flac, 2),
+	} {
+		_, err := Decode(t.Context(), file, 16000, 10)
+		assert.ErrorContains(t, err, "holds more than its header says", name)
+	}
+	filling := strings.Repeat("\x01\xfe", 1<<13)
+	id3, oldID3 := "ID3\x03\x00\x00\x00\x01\x00\x00"+filling, "TAG"+strings.Repeat(" ", 125)
+	for name, ends := range map[string][]string{
+		"plain.wav":   {id3, oldID3, "LIST\x01\x00\x00\x00a\x00ID3 \x00\x40\x00\x00" + filling, strings.Repeat("\x00", 1<<14), "\r\n"},
+		"stereo.flac": {id3, oldID3},
+		"piped.flac":  {id3, oldID3},
+	} {
+		want, err := Decode(t.Context(), readFile(t, name), 16000, 10)
+		require.NoError(t, err)
+		for _, end := range ends {
+			got, err := Decode(t.Context(), append(readFile(t, name), end...), 16000, 10)
+			require.NoError(t, err, "%s and %.4q", name, end)
+			assert.Equal(t, want, got)
+		}
+	}
+}
+
 func TestSecondsAreLimitedByTheHeaderAndWhileDecoding(t *testing.T) {
 	const byHeader, whileDecoding = "which exceeds the limit of 0.1 (--max-audio-seconds)", "lasts longer than the limit of 0.1 seconds (--max-audio-seconds)"
 	for name, want := range map[string]string{

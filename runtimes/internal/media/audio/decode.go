@@ -42,6 +42,7 @@ func (e foreignError) Error() string { return string(e) }
 var (
 	errCutShort = errors.New("it is cut short")
 	errBadFrame = errors.New("a frame is not valid")
+	errGoesOn   = errors.New("it holds more than its header says, as when files are joined or a recorder is interrupted")
 )
 
 func damaged(name string, cause error) error {

@@ -27,8 +27,13 @@ func decodeFLAC(file []byte, out *track) error {
 		return err
 	}
 	var mono []float32
-	// A tag may follow the last frame.
-	for r.Len() > 0 && (declared == 0 || out.frames < declared || file[len(file)-r.Len()] == 0xff) {
+	for {
+		rest := skipTags(file[len(file)-r.Len():])
+		if bytes.HasPrefix(rest, []byte("fLaC")) {
+			return errGoesOn
+		} else if len(rest) == 0 || declared > 0 && out.frames >= declared && rest[0] != 0xff { // No frame follows.
+			break
+		}
 		f, err := frame.New(r)
 		if err == nil {
 			f.BitsPerSample = cmp.Or(f.BitsPerSample, info.BitsPerSample)

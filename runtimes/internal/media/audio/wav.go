@@ -1,6 +1,7 @@
 package audio
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -101,10 +102,31 @@ func wavChunks(file []byte) (header, data []byte, err error) {
 			return header, body, nil
 		case size > int64(len(file)) && size < unknownSize: // Some writers count the header too.
 			return nil, nil, errCutShort
+		case mayHoldSound(body[len(chunk):]):
+			return nil, nil, errGoesOn
 		default:
 			return header, chunk, nil
 		}
 		rest = body[min(size+size%2, int64(len(body))):]
 	}
 	return nil, nil, errCutShort
+}
+
+// mayHoldSound reports whether more follows the samples than other chunks, tags and a few stray bytes.
+func mayHoldSound(rest []byte) bool {
+	const mostStrayBytes = 4096
+	for {
+		if rest = bytes.TrimLeft(rest, "\x00"); len(rest) <= mostStrayBytes { // Zeros pad a chunk.
+			return false
+		}
+		name, size := rest[:4], int64(little.Uint32(rest[4:]))
+		isName := !bytes.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' })
+		if isName && string(name) != "RIFF" && size <= int64(len(rest)-8) {
+			rest = rest[8+size:]
+		} else if after := skipTags(rest); len(after) < len(rest) {
+			rest = after
+		} else {
+			return true
+		}
+	}
 }
