@@ -115,17 +115,20 @@ func (in *images) run(ctx context.Context, files []codecs.Part, rest v2.InferReq
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(imageBatch)
 	for i, file := range files {
-		group.Go(func() error {
-			pixels, err := in.tensor(ctx, file.(codecs.File), in.limits.MaxImagePixels)
-			if err != nil && v2.KindOf(err) == v2.Invalid {
-				return codecs.Refuse("inputs", "element %d: %w", i, err)
-			} else if err = cmp.Or(err, ctx.Err()); err != nil {
-				return err
-			}
-			req := rest
-			pixels.Parameters = parameters
-			req.Inputs = append(slices.Clip(rest.Inputs), pixels)
-			replies[i], err = in.model.inferTensors(ctx, &req)
+		// Files are decoded in turn, so the request needs memory for only one.
+		pixels, err := in.tensor(ctx, file.(codecs.File), in.limits.MaxImagePixels)
+		if err != nil && v2.KindOf(err) == v2.Invalid {
+			err = codecs.Refuse("inputs", "element %d: %w", i, err)
+		}
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			group.Go(func() error { return err })
+			break
+		}
+		req := rest
+		pixels.Parameters = parameters
+		req.Inputs = append(slices.Clip(rest.Inputs), pixels)
+		group.Go(func() (err error) {
+			replies[i], err = in.model.inferTensors(ctx, &req, in.model.scheduler.submitImage)
 			return err
 		})
 	}

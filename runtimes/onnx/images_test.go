@@ -74,6 +74,25 @@ func TestCallersImagesShareARunAndABadFileFailsAlone(t *testing.T) {
 	assert.Equal(t, []uint64{3, 1}, []uint64{countsOf(m).Rows, countsOf(m).Executions})
 }
 
+func TestTensorsRunAloneThoughImagesShare(t *testing.T) {
+	m := load(t, inFolder("testdata/images/classifier"))
+	policy, shape := &m.(*model).scheduler.policy, m.(*model).images.shape()
+	policy.delay, policy.preferred = defaultRunTimeout, []int{2}
+	req := request(v2.NewTensor("pixel_values", shape, make([]float32, 3*shape[2]*shape[3])))
+	for _, o := range inferTogether(t, m, req, req) {
+		require.NoError(t, o.err)
+	}
+	assert.EqualValues(t, 2, countsOf(m).Executions)
+}
+
+func TestAGraphTakesAFileBesideAnInputOfItsSize(t *testing.T) {
+	m := load(t, inFolder("testdata/images/masked"))
+	kept := infer(t, m, imageFiles(t, "plain.png"), v2.NewTensor("mask", []int64{1, 2, 2}, []float32{1, 0, 0, 0}))[0]
+	values := valuesOf[float32](t, kept)
+	assert.NotZero(t, values[0])
+	assert.InDeltaSlice(t, []float32{0, 0, 0}, values[1:4], 0)
+}
+
 func TestAnyGraphGetsThePixelsOfTransformers(t *testing.T) {
 	var cases []struct {
 		File   string

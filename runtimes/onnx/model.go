@@ -36,10 +36,10 @@ func (m *model) Infer(ctx context.Context, req *v2.InferRequest) (*v2.InferRespo
 	if at := m.findFiles(req.Inputs); at >= 0 {
 		return m.inferFiles(ctx, req, at)
 	}
-	return m.inferTensors(ctx, req)
+	return m.inferTensors(ctx, req, m.scheduler.submit)
 }
 
-func (m *model) inferTensors(ctx context.Context, req *v2.InferRequest) (*v2.InferResponse, error) {
+func (m *model) inferTensors(ctx context.Context, req *v2.InferRequest, submit runFunc) (*v2.InferResponse, error) {
 	call, err := m.signature.Decode(req)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (m *model) inferTensors(ctx context.Context, req *v2.InferRequest) (*v2.Inf
 	if err := refuseVastEmpties(call.Inputs); err != nil {
 		return nil, err
 	}
-	results, err := m.scheduler.submit(ctx, call.Inputs, call.Outputs)
+	results, err := submit(ctx, call.Inputs, call.Outputs)
 	if err != nil {
 		return nil, err
 	}

@@ -25,8 +25,8 @@ type batchPolicy struct {
 	preferred []int
 	// shared is false where only a caller's own rows may run together.
 	shared bool
-	// singlesOnly has a call of several rows run alone.
-	singlesOnly bool
+	// imagesOnly has a call of plain tensors run alone.
+	imagesOnly bool
 	// sharedScales says that the settings accept answers that depend on a batch's quantization.
 	sharedScales bool
 	// inputs counts the required ones. A call with more runs alone.
@@ -73,7 +73,7 @@ func (g *graph) imagePolicy(s *arrays.Signature, unbatched batchPolicy, logger *
 		logger.Info("images run one by one", "reason", obstacle)
 		return unbatched
 	}
-	return batchPolicy{maxSize: imageBatch, shared: true, singlesOnly: true, inputs: unbatched.inputs, hasRows: true}
+	return batchPolicy{maxSize: imageBatch, shared: true, imagesOnly: true, inputs: unbatched.inputs, hasRows: true}
 }
 
 func reportUnbatched(logger *slog.Logger, cause error) {

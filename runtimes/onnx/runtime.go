@@ -90,7 +90,11 @@ func (r *onnxRuntime) Load(ctx context.Context, spec runtimes.Spec) (runtimes.Mo
 	}
 	// An export may leave even the channels variable, and yet run on only one size.
 	if m.images != nil && settings.warmUpShapes == nil {
-		settings.warmUpShapes = []map[string][]int64{{m.images.port.Name: m.images.shape()}}
+		shapes := map[string][]int64{m.images.port.Name: m.images.shape()}
+		// Shapes that the other inputs do not fit would fail the load.
+		if _, err := m.makeUpCall(shapes, 1, plainElements); err == nil {
+			settings.warmUpShapes = append(settings.warmUpShapes, shapes)
+		}
 	}
 	if err := m.warmUp(ctx, settings.warmUpShapes, logger); err != nil {
 		return nil, errors.Join(err, m.Close())

@@ -70,6 +70,15 @@ type job struct {
 
 // submit returns the outputs for the inputs, which it stops reading on return.
 func (s *scheduler) submit(ctx context.Context, inputs []v2.Tensor, outputs []string) ([]v2.Tensor, error) {
+	return s.schedule(ctx, inputs, outputs, !s.policy.imagesOnly)
+}
+
+// submitImage is submit for the pixels of a file.
+func (s *scheduler) submitImage(ctx context.Context, inputs []v2.Tensor, outputs []string) ([]v2.Tensor, error) {
+	return s.schedule(ctx, inputs, outputs, true)
+}
+
+func (s *scheduler) schedule(ctx context.Context, inputs []v2.Tensor, outputs []string, mayShare bool) ([]v2.Tensor, error) {
 	j := job{inputs: inputs, outputs: outputs, rows: 1, arrived: time.Now(), client: runtimes.Client(ctx)}
 	batchable := s.policy.hasRows && len(inputs) == s.policy.inputs
 	if batchable {
@@ -78,7 +87,7 @@ func (s *scheduler) submit(ctx context.Context, inputs []v2.Tensor, outputs []st
 	if s.policy.byRows && j.rows > int64(s.policy.maxSize) {
 		return nil, v2.Errorf(v2.Invalid, "the request has %d rows, but the model's max_batch_size is %d", j.rows, s.policy.maxSize)
 	}
-	shared := batchable && s.shares() && j.hasWholeRows() && (j.rows == 1 || !s.policy.singlesOnly)
+	shared := mayShare && batchable && s.shares() && j.hasWholeRows()
 	if (!shared || s.policy.delay == 0) && s.slots.TryEnter() {
 		return s.runInSlot(ctx, j)
 	}

@@ -1,4 +1,4 @@
-"""Writes the graphs that take image files: a tiny ViT in the form that Optimum exports, and one that echoes its pixels.
+"""Writes the graphs that take image files: a tiny ViT as Optimum exports it, and two that echo their pixels.
 
 "$(.ci/python reference)" runtimes/onnx/testdata/images.py
 """
@@ -42,7 +42,15 @@ def write_echo(folder: Path) -> None:
     (folder / "preprocessor_config.json").write_text(json.dumps(config) + "\n")
 
 
+def write_masked(folder: Path) -> None:
+    """Its second input must be as large as the image."""
+    header = '<ir_version: 8, opset_import: ["" : 17]>'
+    graph = "masked (float[1, 3, H, W] image, float[1, H, W] mask) => (float[1, 3, H, W] kept)"
+    onnx.save(onnx.parser.parse_model(f"{header} {graph} {{ kept = Mul (image, mask) }}"), folder / "model.onnx")
+    (folder / "preprocessor_config.json").write_text('{"size": 2}\n')
+
+
 if __name__ == "__main__":
-    for name, write in {"classifier": export_classifier, "echo": write_echo}.items():
+    for name, write in {"classifier": export_classifier, "echo": write_echo, "masked": write_masked}.items():
         (HERE / "images" / name).mkdir(parents=True, exist_ok=True)
         write(HERE / "images" / name)
