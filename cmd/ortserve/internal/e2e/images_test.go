@@ -1,11 +1,17 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/base64"
+	"encoding/json"
+	"image"
+	"image/jpeg"
 	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -73,4 +79,17 @@ def preprocess(request):
 	assert.Contains(t, infer("classifier"), "LABEL_")
 	assert.Contains(t, infer("echo"), "255")
 	assert.Contains(t, infer("hooked"), "the hook saw BYTES")
+}
+
+// Each photo is charged 32 MiB while it is decoded, and a progressive one would be three times that.
+func TestARequestsPhotosNeedRoomForOnlyOneAtATime(t *testing.T) {
+	server := servertest.Start(t, moduleRoot+"runtimes/onnx/testdata/images/classifier", "--max-request-memory=64MiB")
+	var photo bytes.Buffer
+	require.NoError(t, jpeg.Encode(&photo, image.NewRGBA(image.Rect(0, 0, 2048, 2048)), nil))
+	body, err := json.Marshal(map[string]any{"inputs": slices.Repeat([][]byte{photo.Bytes()}, 4)})
+	require.NoError(t, err)
+	assert.Contains(t, servertest.Send(t, http.MethodPost, server.URL, string(body)).Body, "LABEL_")
+
+	progressive := strings.Replace(photo.String(), "\xff\xc0", "\xff\xc2", 1)
+	servertest.Send(t, http.MethodPost, server.URL, progressive).Refused(t, http.StatusRequestEntityTooLarge, "--max-request-memory")
 }

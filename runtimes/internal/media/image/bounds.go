@@ -19,13 +19,13 @@ var (
 	errOverlap = errors.New("its strips or tiles overlap")
 )
 
-func countScans(file []byte) (scans int) {
-	for marker := range segments(file) {
-		if marker == markerScan {
-			scans++
+func countMarkers(jpeg []byte, wanted byte) (count int) {
+	for marker := range segments(jpeg) {
+		if marker == wanted {
+			count++
 		}
 	}
-	return scans
+	return count
 }
 
 // meteredFile ends a TIFF whose strips all name the same long run of bytes.

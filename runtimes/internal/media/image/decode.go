@@ -10,6 +10,7 @@ import (
 	_ "image/gif" // These register their formats.
 	_ "image/jpeg"
 	_ "image/png"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -42,7 +43,7 @@ func readHeader(file []byte, maxPixels int) (h header, err error) {
 		return h, fmt.Errorf("the image has %d by %d pixels, which exceeds the limit of %d (--max-image-pixels); scale it down", h.Width, h.Height, maxPixels)
 	case max(h.Width, h.Height) > maxEdge:
 		return h, fmt.Errorf("the image has %d by %d pixels, and no edge may have more than %d; scale it down", h.Width, h.Height, maxEdge)
-	case h.format == "jpeg" && countScans(file) > maxScans:
+	case h.format == "jpeg" && countMarkers(file, markerScan) > maxScans:
 		return h, h.unreadable(errScans)
 	}
 	return h, nil
@@ -70,6 +71,11 @@ func (h header) unreadable(cause error) error {
 
 // decode gives the image as it is stored, which may not be upright.
 func (h header) decode(file []byte) (_ raster, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // The libraries index by what a file says.
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
 	var decoded image.Image
 	switch {
 	case h.tiff != nil:
@@ -93,18 +99,24 @@ func (h header) decode(file []byte) (_ raster, err error) {
 	return toRGB(decoded, h.format), nil
 }
 
-var exifFormats = map[string]imagemeta.ImageFormat{"jpeg": imagemeta.JPEG, "png": imagemeta.PNG, "tiff": imagemeta.TIFF, "webp": imagemeta.WebP}
+var exifFormats = map[string]imagemeta.ImageFormat{"jpeg": imagemeta.JPEG, "png": imagemeta.PNG, "tiff": imagemeta.TIFF}
 
 // turn follows EXIF's orientation. Viewers too show a picture whose metadata is damaged as it is.
 func (h header) turn(file []byte) turn {
 	orientation := 1
-	if format, hasEXIF := exifFormats[h.format]; hasEXIF {
+	format, hasEXIF := exifFormats[h.format]
+	if h.format == "webp" {
+		// The library misses the chunk in an animation, and one that starts with JPEG's label, as many do.
+		chunk, err := findChunk(file[8:], "EXIF")
+		file, format, hasEXIF = bytes.TrimPrefix(chunk, []byte("Exif\x00\x00")), imagemeta.TIFF, err == nil
+	}
+	if hasEXIF {
 		_, _ = imagemeta.Decode(imagemeta.Options{
 			R: bytes.NewReader(file), ImageFormat: format, Sources: imagemeta.EXIF,
 			ShouldHandleTag: func(tag imagemeta.TagInfo) bool { return tag.Tag == "Orientation" && tag.Namespace == "IFD0" },
 			HandleTag: func(tag imagemeta.TagInfo) error {
-				if value, isShort := tag.Value.(uint16); isShort && value >= 1 && value <= 8 {
-					orientation = int(value)
+				if value, _ := strconv.Atoi(fmt.Sprint(tag.Value)); value >= 1 && value <= 8 { // Writers use integers of any width.
+					orientation = value
 				}
 				return imagemeta.ErrStopWalking
 			},

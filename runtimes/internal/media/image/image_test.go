@@ -89,6 +89,7 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 		"its first frame does not fit its canvas":                                      slices.Replace(readFile(t, "files/animated.webp"), 24, 25, 9),
 		"its CMYK is not just four inks of 8 bits":                                     retagged("cmyk.tiff", map[uint16]uint16{tagBits: 16}),
 		"each colour in a plane of its own":                                            retagged("cmyk.tiff", map[uint16]uint16{tagPlanes: planesApart}),
+		"its bits are stored in reverse":                                               retagged("grey.tiff", map[uint16]uint16{tagFillOrder: lowBitFirst}),
 		"a strip or tile has the wrong size":                                           retagged("jpeg-rgb.tiff", map[uint16]uint16{tagWidth: 50}),
 		"its tiles are far larger than its picture":                                    retagged("jpeg-rgb.tiff", map[uint16]uint16{tagTileWidth: 60_000, tagTileHeight: 60_000}),
 		"65535 by 65535 pixels, which exceeds the limit of 10000 (--max-image-pixels)": []byte("GIF89a\xff\xff\xff\xff\x00\x00\x00"),

@@ -8,7 +8,7 @@ import (
 	"iter"
 )
 
-const markerScan, markerAdobe = 0xda, 0xee
+const markerProgressive, markerScan, markerAdobe = 0xc2, 0xda, 0xee
 
 // segments gives each of a JPEG's markers, and the rest of the file from its payload on. It passes over
 // the payloads, and stops at the picture's end, since those and what follows may hold any bytes.

@@ -3,6 +3,7 @@ package image
 import (
 	"context"
 	"image"
+	"image/color"
 	"runtime"
 	"slices"
 
@@ -29,6 +30,17 @@ func (p *Processor) Levels() []float32 {
 // decodingCost is bytes for each pixel: a progressive JPEG's coefficients or 16-bit channels, and two rasters.
 const decodingCost = 24
 
+// photoCost is that of a JPEG as cameras write it, which needs only its planes and the rasters.
+const photoCost = 8
+
+func (h header) cost(file []byte) int64 {
+	pixels := int64(h.Width * h.Height)
+	if h.format == "jpeg" && h.ColorModel == color.YCbCrModel && countMarkers(file, markerProgressive) == 0 {
+		return pixels * photoCost
+	}
+	return pixels * decodingCost
+}
+
 // decoders keeps many callers' large photos from being in memory at once.
 var decoders = make(chan struct{}, runtime.GOMAXPROCS(0))
 
@@ -46,7 +58,7 @@ func (p *Processor) Pixels(ctx context.Context, file []byte, maxPixels int) ([]f
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	area, decoding := p.Size.X*p.Size.Y, int64(h.Width*h.Height)*decodingCost
+	area, decoding := p.Size.X*p.Size.Y, h.cost(file)
 	if err := v2.ChargeReply(ctx, decoding+int64(4*channels*area), advice); err != nil {
 		return nil, err
 	}

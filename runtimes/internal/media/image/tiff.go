@@ -19,7 +19,8 @@ const (
 	tagWidth, tagHeight, tagBits, tagCompression, tagColours     = 256, 257, 258, 259, 262
 	tagStripOffsets, tagRowsPerStrip, tagStripSizes, tagPlanes   = 273, 278, 279, 284
 	tagTileWidth, tagTileHeight, tagTileOffsets, tagTileSizes    = 322, 323, 324, 325
-	tagExtraSamples, tagJPEGTables                               = 338, 347
+	tagFillOrder, tagExtraSamples, tagJPEGTables                 = 266, 338, 347
+	compressionFax3, compressionFax4, lowBitFirst                = 3, 4, 2
 	coloursGrey, coloursRGB, coloursCMYK, coloursYCbCr           = 1, 2, 5, 6
 	typeByte, typeShort, typeLong, typeUndefined                 = 1, 3, 4, 7
 	compressionJPEG, planesApart, unassociatedAlpha, entryLength = 7, 2, 2, 12
@@ -111,15 +112,19 @@ func (d *directory) size() image.Point {
 
 func (d *directory) decode() (raster, error) {
 	file, size, isCMYK := d.file, d.size(), d.number(tagColours, 0) == coloursCMYK
-	allowance := 2*len(file) + size.X*size.Y*decodingCost
+	allowance, compression := 2*len(file)+size.X*size.Y*decodingCost, d.number(tagCompression, 0)
+	isFax := compression == compressionFax3 || compression == compressionFax4
 	switch {
 	case d.number(tagPlanes, 0) == planesApart && d.number(tagBits, 1) != 0:
 		return raster{}, errors.New("it stores each colour in a plane of its own")
 	case isCMYK && (d.number(tagBits, 3) != 8 || d.number(tagBits, 4) != 0):
 		return raster{}, errors.New("its CMYK is not just four inks of 8 bits")
-	case d.number(tagCompression, 0) == compressionJPEG:
+	case compression == compressionJPEG:
 		return d.decodeJPEGs(allowance)
-	case isCMYK:
+	case d.number(tagFillOrder, 0) == lowBitFirst && !isFax:
+		return raster{}, errors.New("its bits are stored in reverse")
+	case isCMYK, d.number(tagColours, 0) == coloursRGB && d.number(tagBits, 3) != 0 && d.number(tagExtraSamples, 0) == 0:
+		// The decoder takes a fourth channel only as transparency.
 		file = d.with(map[uint16]uint16{tagColours: coloursRGB, tagExtraSamples: unassociatedAlpha})
 	}
 	decoded, err := tiff.Decode(&meteredFile{bytes.NewReader(file), allowance})
@@ -128,6 +133,10 @@ func (d *directory) decode() (raster, error) {
 	}
 	if inks, isFour := decoded.(*image.NRGBA); isFour && isCMYK {
 		decoded = (*image.CMYK)(inks)
+	}
+	// The decoder shows a fax's "white" runs as white, but they are zeros, which this directory calls black.
+	if grey, isGrey := decoded.(*image.Gray); isGrey && isFax && d.number(tagColours, 0) == coloursGrey {
+		invert(grey.Pix)
 	}
 	return toRGB(decoded, "tiff"), nil
 }
@@ -186,7 +195,7 @@ func decodeBlock(file []byte, block, left image.Point) (raster, error) {
 		return raster{}, err
 	case config.Width > block.X || config.Height > block.Y || config.Width < min(block.X, left.X) || config.Height < min(block.Y, left.Y):
 		return raster{}, errors.New("a strip or tile has the wrong size")
-	case countScans(file) > maxScans:
+	case countMarkers(file, markerScan) > maxScans:
 		return raster{}, errScans
 	}
 	decoded, err := jpeg.Decode(bytes.NewReader(file))
@@ -195,9 +204,13 @@ func decodeBlock(file []byte, block, left image.Point) (raster, error) {
 	}
 	// The decoder takes inks to be inverted, as in Adobe's JPEG files.
 	if inks, isCMYK := decoded.(*image.CMYK); isCMYK {
-		for i := range inks.Pix {
-			inks.Pix[i] ^= 0xff
-		}
+		invert(inks.Pix)
 	}
 	return toRGB(decoded, "jpeg"), nil
+}
+
+func invert(levels []byte) {
+	for i := range levels {
+		levels[i] ^= 0xff
+	}
 }

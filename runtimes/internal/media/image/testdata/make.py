@@ -18,7 +18,7 @@ FILES = Path(__file__).parent / "files"
 # Scaling hides small errors, so this has every pixel of some lossy files.
 DECODED = FILES.with_name("decoded")
 LOSSY = ["plain.jpg", "progressive.jpg", "narrow.jpg", "cmyk.jpg", "ycck.jpg", "jpeg-ycbcr.tiff", "plain.webp"]
-PREDICTOR = 317
+COLOURS, FILL_ORDER, PREDICTOR = 262, 266, 317
 BYTEWISE = {"do_rescale": False, "do_normalize": False}
 SMALL = {"size": {"height": 10, "width": 12}}
 # Each has its class and its options.
@@ -79,6 +79,13 @@ def save_files() -> None:
         "animated.webp": (picture, {"save_all": True, "append_images": [picture.rotate(90)]}),
         "animated-inset.webp": (inset, {"save_all": True, "append_images": [inset.rotate(90)], "lossless": True}),
         "one-bit.png": (picture.convert("1"), {}),
+        "fax.tiff": (picture.convert("1"), {"compression": "group4"}),
+        "fax-white.tiff": (picture.convert("1"), {"compression": "group3", "tiffinfo": {COLOURS: 0, FILL_ORDER: 2}}),
+        "spare-channel.tiff": (picture.convert("RGBX"), {"compression": "tiff_adobe_deflate"}),
+        "turned-animated.webp": (picture, {"exif": turned(6), "save_all": True, "append_images": [inked]}),
+        # The orientation is a long integer, and the WebP's chunk starts with JPEG's label. Pillow takes one label off.
+        "turned-long.jpg": (picture, {"exif": b"Exif\0\0II*\0" + struct.pack("<I3H3I", 8, 1, 0x0112, 4, 1, 6, 0)}),
+        "turned-labelled.webp": (picture, {"exif": b"Exif\0\0" + turned(6).tobytes()}),
         "thin.png": (draw(2, 300), {}),
     }
     for name, (image, options) in files.items():
