@@ -16,7 +16,7 @@ import (
 
 // BuilderVersion keys converted graphs. Raise it with any change to the graph
 // that a checkpoint gives, here or in package graph.
-const BuilderVersion = "9"
+const BuilderVersion = "10"
 
 // family is one model_type.
 type family struct {
