@@ -8,6 +8,7 @@ import functools
 import io
 import itertools
 import json
+import statistics
 import urllib.request
 import wave
 from collections.abc import Callable
@@ -99,15 +100,26 @@ def fastest_setup(compute_type: str) -> tuple[str, Callable[[], list[str]]]:
     return name, setups[name]
 
 
+@functools.cache
+def exact_texts() -> list[str]:
+    return with_ctranslate2(ctranslate2.models.Whisper(converted(), compute_type="float32", intra_threads=THREADS), 4)
+
+
+def share_of_exact(texts: list[str]) -> float:
+    """Each recording is matched alone, since they repeat one another's sentences."""
+    pairs = zip(texts, exact_texts(), strict=True)
+    return statistics.mean(difflib.SequenceMatcher(None, text.split(), exact.split()).ratio() for text, exact in pairs)
+
+
 def race(dtype: str, compute_type: str, targets: Targets) -> None:
     torch.set_num_threads(1)  # The extractor's idle threads would spin on the peer's cores.
     seconds = sum(len(samples_of(file)) for file in recordings()) / RATE
     setup, peer = fastest_setup(compute_type)
-    words: list[list[str]] = [[], []]
+    texts: list[list[str]] = [[], []]
 
     def rate(side: int, transcribe: Callable[[], list[str]]) -> float:
         def keep() -> None:
-            words[side] = "".join(transcribe()).split()
+            texts[side] = transcribe()
 
         return seconds / timed(keep)
 
@@ -117,10 +129,14 @@ def race(dtype: str, compute_type: str, targets: Targets) -> None:
     targets.ratio(
         f"{measure}: CTranslate2", ours, theirs, "seconds of speech a second", 1, f", at its best with {setup}"
     )
-    shared = difflib.SequenceMatcher(None, words[0], words[1], autojunk=False).ratio()
-    figure = f"{shared:.1%} ({len(words[0])} against {len(words[1])} words)"
+    own, other = map(share_of_exact, texts)
     exact = dtype == "fp32"
-    targets.row(f"{measure}: words in common", figure, "99%" if exact else "", required=shared >= 0.99 or not exact)
+    targets.row(
+        f"{measure}: words in common with CTranslate2's fp32",
+        f"{own:.1%}" + ("" if exact else f", and {other:.1%} for its own int8"),
+        "99%" if exact else "",
+        required=own >= 0.99 or not exact,
+    )
 
 
 if __name__ == "__main__":
