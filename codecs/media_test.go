@@ -5,12 +5,14 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/params"
 	"github.com/ortserve/ortserve/codecs/resolve"
 )
 
@@ -85,7 +87,27 @@ func TestRepliesForMediaHaveThePipelinesShapes(t *testing.T) {
 func TestAModelWithATextTowerTellsTextsFromImages(t *testing.T) {
 	s := newServer(t, codecs.TaskImageFeatureExtraction, nil)
 	s.accept(t, "/v1/embeddings", `{"model": "m", "input": ["a cat", "data:image/png;base64,`+picture64+`"]}`)
-	assert.Equal(t, []codecs.Part{codecs.Text("a cat"), codecs.File(picture)}, s.perceived.Inputs)
+	want := []codecs.Part{codecs.Text("a cat"), codecs.File(picture)}
+	assert.Equal(t, want, s.perceived.Inputs)
+	s.accept(t, "/", `{"inputs": ["a cat", "`+picture64+`"]}`)
+	assert.Equal(t, want, s.perceived.Inputs)
+	for _, name := range []string{"images", "inputs"} {
+		s.accept(t, "/v2/models/m/infer", `{"inputs": [{"name": "text", "shape": [1], "datatype": "BYTES", "data": ["a cat"]}, `+
+			`{"name": "`+name+`", "shape": [1], "datatype": "BYTES", "data": ["`+picture64+`"]}]}`)
+		assert.Equal(t, want, s.perceived.Inputs)
+	}
+
+	for _, text := range []string{"BMW", "Qk1X", "see cat.png", strings.Repeat("meow", 20)} {
+		s.accept(t, "/", `{"inputs": "`+text+`"}`)
+		assert.Equal(t, []codecs.Part{codecs.Text(text)}, s.perceived.Inputs)
+	}
+	for _, place := range []string{"http://127.0.0.1/photos/7", "/data/cat.JPG"} {
+		assert.Contains(t, s.post("/", `{"inputs": "`+place+`"}`).Body.String(), "never fetches a URL or opens a path")
+	}
+}
+
+func TestAHookFindsATIFFNamedAsAnImage(t *testing.T) {
+	assert.Equal(t, "data:image/tiff;base64,SUkqAA==", params.DataURI(codecs.File("II*\x00")))
 }
 
 func TestATextModelRefusesAFileByName(t *testing.T) {

@@ -100,7 +100,7 @@ func (p *perception) files(parts []codecs.Part) (files []codecs.Part, err error)
 	for i, part := range parts {
 		_, isFile := part.(codecs.File)
 		text, isText := part.(codecs.Text)
-		if isFile || isText && p.ReadsText && !params.IsDataURI(string(text)) {
+		if isFile || isText && p.ReadsText && !params.MeansImage(string(text)) {
 			files[i] = part
 		} else if files[i], err = params.ReadFile(params.InputsOf(p.Task).Value(part), codecs.MediumOf(p.Task)); err != nil {
 			return nil, fmt.Errorf("element %d: %w", i, err)

@@ -32,7 +32,7 @@ type Config struct {
 	// Strict refuses a request that has an unknown parameter.
 	Strict bool
 	Limits codecs.Limits
-	// ReadsText says that a model of images takes texts too. Then only a data URI is a file.
+	// ReadsText says that a model of images takes texts too. Then [params.MeansImage] tells them apart.
 	ReadsText bool
 
 	// The rest is only for a model that generates. ModelDefaults is generation_config.json.

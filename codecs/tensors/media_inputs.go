@@ -13,6 +13,8 @@ import (
 // captionNames hold texts, for a model that embeds those beside images.
 var captionNames = []string{"text_inputs", "text_input", "text", "texts"}
 
+var imageNames = []string{"inputs", "image", "images"}
+
 // mayBeInput is true of what a model of the task could read.
 func mayBeInput(s *params.Scope, task string, input v2.Tensor) bool {
 	return mayBeText(s, input) || codecs.MediumOf(task) == codecs.Audio && mayBeSamples(s, input)
@@ -37,11 +39,22 @@ func readMedia(task string, s *params.Scope, req *v2.InferRequest) (*reader, err
 	if err == nil && medium == codecs.Audio && mayBeSamples(s, req.Inputs[index]) {
 		return readAround(s, req, []int{index}, (*reader).addSamples)
 	}
-	if err != nil || req.Inputs[index].Datatype != v2.Bytes {
+	var indexes []int
+	for i, input := range req.Inputs {
+		if mayBeText(s, input) && (err == nil && i == index || medium == codecs.Image && holdsImagesOrCaptions(input)) {
+			indexes = append(indexes, i)
+		}
+	}
+	if indexes == nil || err != nil && len(indexes) == 1 {
 		return nil, v2.Errorf(v2.Invalid, `this model takes %s files in one BYTES input, as they are or in base64, `+
 			`such as {"name": "inputs", "shape": [1], "datatype": "BYTES", "data": ["BASE64"]}`, medium)
 	}
-	return readAround(s, req, []int{index}, func(r *reader, input v2.Tensor) error { return r.addFiles(input, medium) })
+	return readAround(s, req, indexes, func(r *reader, input v2.Tensor) error { return r.addFiles(input, medium) })
+}
+
+// holdsImagesOrCaptions is true of an input that must not pass for an unknown parameter beside another.
+func holdsImagesOrCaptions(input v2.Tensor) bool {
+	return slices.Contains(captionNames, input.Name) || slices.Contains(imageNames, input.Name) || input.Parameters["content_type"] == convention.Image
 }
 
 func (r *reader) addFiles(input v2.Tensor, medium codecs.Medium) error {
@@ -62,18 +75,19 @@ func (r *reader) addFiles(input v2.Tensor, medium codecs.Medium) error {
 	if input.Name == "args" && len(items) == 2 && r.scope.Allowlist["candidate_labels"] != nil {
 		items = params.AsList(readPositional(params.Inputs{}, items, r))
 	}
-	r.Lone = !isList || input.Name == "args"
+	r.Lone = r.Inputs == nil && (!isList || input.Name == "args")
 	if files, ok := textsInOneArgument(input.Name, items); ok {
 		items, r.Lone = files, false
 	}
-	r.Inputs = codecs.PartsOf(items...)
+	parts := codecs.PartsOf(items...)
 	if !slices.Contains(captionNames, input.Name) || typed.contentType == convention.Image {
 		for i, item := range items {
-			if r.Inputs[i], err = params.ReadFile(item, medium); err != nil {
+			if parts[i], err = params.ReadFile(item, medium); err != nil {
 				return v2.Errorf(v2.Invalid, "%s: element %d: %w", place, i, err)
 			}
 		}
 	}
+	r.Inputs = append(r.Inputs, parts...)
 	return r.addAll(input.Parameters, "the parameters of "+place, 0)
 }
 
