@@ -106,6 +106,15 @@ func TestAModelWithATextTowerTellsTextsFromImages(t *testing.T) {
 	}
 }
 
+func TestAKeyThatWouldChangeAnImagesVectorIsRefused(t *testing.T) {
+	s := newServer(t, codecs.TaskImageFeatureExtraction, nil)
+	for name, value := range map[string]string{"dimensions": "1", "normalize_embeddings": "true", "image_processor_kwargs": `{"do_resize": false}`} {
+		reply := s.post("/v1/embeddings", fmt.Sprintf(`{"model": "m", "input": %q, %q: %s}`, picture64, name, value))
+		assert.Equal(t, http.StatusBadRequest, reply.Code)
+		assert.Regexp(t, name+": .* would change the answer", reply.Body.String())
+	}
+}
+
 func TestAHookFindsATIFFNamedAsAnImage(t *testing.T) {
 	assert.Equal(t, "data:image/tiff;base64,SUkqAA==", params.DataURI(codecs.File("II*\x00")))
 }

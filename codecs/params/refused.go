@@ -22,6 +22,7 @@ type Refusal struct {
 var (
 	encoding   = slices.Concat(truncating, answering)
 	extracting = []string{"feature-extraction"}
+	vectors    = slices.Concat(embedding, embeddingImages)
 	anyTask    = slices.Concat(generative, encoding, perceiving, transcribing)
 )
 
@@ -53,10 +54,12 @@ var refusals = append([]Refusal{
 	{[]string{"offset_mapping"}, nil, leaveOut, tokenLabelling},
 	{[]string{"padding"}, []any{false, true, "longest", "do_not_pad"}, leaveOut, extracting},
 	{[]string{"pad_to_multiple_of"}, []any{1}, leaveOut, extracting},
+	{[]string{"image_processor_kwargs"}, nil, "change the model's preprocessor_config.json", perceiving},
 	// sentence-transformers.
-	{[]string{"normalize_embeddings"}, []any{false}, "use normalize", embedding},
+	{[]string{"normalize_embeddings"}, []any{false}, "use normalize", vectors},
+	{[]string{"dimensions", "truncate_dim"}, nil, leaveOut, embeddingImages},
 	{[]string{"truncate_dim"}, nil, "use dimensions", embedding},
-	{[]string{"precision", "embed_dtype"}, []any{"float32"}, leaveOut, embedding},
+	{[]string{"precision", "embed_dtype"}, []any{"float32"}, leaveOut, vectors},
 	{[]string{"output_value"}, []any{"sentence_embedding"}, "serve the model as feature-extraction", embedding},
 	{[]string{"prompt", "prompt_name"}, nil, "put it in the text", slices.Concat(ranking, extracting)},
 	{[]string{"normalize", "dimensions"}, []any{false}, "serve the model as sentence-embeddings", extracting},

@@ -127,6 +127,15 @@ func TestTextsAndImagesAreEmbeddedInOneSpace(t *testing.T) {
 	}
 }
 
+func TestNormalizeSaysThatItLeavesTheTokensVectorsAlone(t *testing.T) {
+	m := loadVision(t, runtimes.Spec{Files: visionModel("dinov2")})
+	for pools, warnings := range map[bool]int{false: 1, true: 0} {
+		got, err := m.Respond(t.Context(), &codecs.Request{Inputs: []codecs.Part{picture(t, "plain.png")}, Parameters: v2.Parameters{"normalize": true, "pool": pools}}, nil)
+		require.NoError(t, err)
+		assert.Len(t, got.Warnings, warnings)
+	}
+}
+
 func TestAnImageModelThatWouldBeWrongIsRefused(t *testing.T) {
 	type object = map[string]any
 	for want, files := range map[string]folder{

@@ -182,6 +182,8 @@ func (m *Model) embed(ctx context.Context, call resolve.MediaCall) (*codecs.Resu
 	pools, tokens := params.ValueOf[bool](call.Parameters, "pool") || m.pipeline.Text != nil, m.pipeline.Shape.Context
 	if pools {
 		tokens = 1
+	} else if params.ValueOf[bool](call.Parameters, "normalize") {
+		call.Warn("%s scales only each image's one vector, and output has that only with %s", codecs.Field("normalize"), codecs.Field("pool"))
 	}
 	rows, readings, err := m.read(ctx, call.Inputs, pools, tokens*m.Width)
 	if err != nil {
