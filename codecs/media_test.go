@@ -53,6 +53,8 @@ func TestEveryWireFormBringsTheSameFile(t *testing.T) {
 		{"/", picture, "Content-Type", "image/png"},
 		{"/", picture, "Content-Type", "application/x-www-form-urlencoded"},
 		{"/predict", `{"inputs": "` + picture64 + `"}`},
+		{"/predict", `{"inputs": {"images": ["` + picture64 + `"]}}`},
+		{"/predict", `{"inputs": [{"image": {"b64": "` + picture64 + `"}}]}`},
 	} {
 		s := newServer(t, codecs.TaskImageClassification, nil)
 		s.accept(t, request[0], request[1], request[2:]...)
@@ -77,6 +79,7 @@ func TestRepliesForMediaHaveThePipelinesShapes(t *testing.T) {
 		{codecs.TaskImageClassification, "/?top_k=2", picture, labels},
 		{codecs.TaskImageClassification, "/", `{"inputs": ["` + picture64 + `"]}`, "[" + labels + "]"},
 		{codecs.TaskZeroShotImageClassification, "/", `{"inputs": "` + picture64 + `", "parameters": {"candidate_labels": ["cat", "dog"]}}`, labels},
+		{codecs.TaskZeroShotImageClassification, "/", `{"inputs": {"image": "` + picture64 + `", "candidate_labels": ["cat", "dog"]}}`, labels},
 	} {
 		reply := newServer(t, c.task, nil).post(c.path, c.body)
 		require.Equal(t, http.StatusOK, reply.Code, reply.Body)

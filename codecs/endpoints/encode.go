@@ -1,6 +1,7 @@
 package endpoints
 
 import (
+	"maps"
 	"math"
 	"net/http"
 	"slices"
@@ -63,7 +64,11 @@ func readEncoderRequest(body v2.Parameters, info codecs.TextInfo) (*codecs.Reque
 	if format := route.Take(body, "encoding_format"); format != nil && format != "float" {
 		return nil, v2.Errorf(v2.Invalid, "encoding_format: this route returns only float, not %s; /v1/embeddings has base64", route.Describe(format))
 	}
+	keywords := takeKeywords(body, info)
 	req, err := readRequest(body, info)
+	if err == nil {
+		err = moveParameters(req, keywords, slices.Sorted(maps.Keys(keywords)))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ortserve/ortserve/codecs"
+	"github.com/ortserve/ortserve/codecs/internal/route"
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
@@ -25,6 +26,19 @@ func readFile(r *http.Request, task string) (codecs.File, error) {
 	}
 	r.Body = io.NopCloser(bytes.NewReader(data))
 	return nil, nil
+}
+
+// takeKeywords leaves only the images in an object of inputs, which the toolkit spreads over the pipeline's arguments.
+// A handler gets the object as it was sent.
+func takeKeywords(body v2.Parameters, info codecs.TextInfo) v2.Parameters {
+	keywords, _ := body["inputs"].(map[string]any)
+	for _, name := range []string{"image", "images"} {
+		if keywords[name] != nil && codecs.ReadsImages(info.Task) && !info.HasHandler {
+			body["inputs"] = route.Take(keywords, name)
+			return keywords
+		}
+	}
+	return nil
 }
 
 // perceive answers for a body that is a file, whose parameters are in the query string.

@@ -162,9 +162,10 @@ func (r inputReader) tensor(name string, value any) (t v2.Tensor, err error) {
 			return t, fmt.Errorf("element %d %w", i, err)
 		}
 	}
-	if input, isInput := r.input(name); isInput {
-		t.Datatype = input.Datatype
-	} else {
+	input, isInput := r.input(name)
+	// A graph may take a list of files in place of a batch of images.
+	mayBeFiles := len(input.Shape) == 4 && len(t.Shape) == 1 && widestDatatype(elements) == v2.Bytes
+	if t.Datatype = input.Datatype; !isInput || mayBeFiles {
 		t.Datatype = widestDatatype(elements)
 	}
 	t.Data, err = arrays.Data(t.Datatype, elements)

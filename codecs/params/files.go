@@ -49,7 +49,11 @@ func contentType(file []byte) string {
 
 // ReadFile takes a file's bytes, their base64 or a data URI. For audio it also takes an object with samples.
 func ReadFile(value any, medium codecs.Medium) (codecs.File, error) {
-	if object, isObject := value.(map[string]any); len(object) == 1 && object["b64"] != nil { // As on KServe's V1.
+	// KServe's V1 has {"b64": ...}, which its samples put under a name.
+	if object, _ := value.(map[string]any); len(object) == 1 && object[string(codecs.Image)] != nil && medium == codecs.Image {
+		value = object[string(codecs.Image)]
+	}
+	if object, isObject := value.(map[string]any); len(object) == 1 && object["b64"] != nil {
 		value = object["b64"]
 	} else if isObject && medium == codecs.Audio {
 		return readSamples(object)

@@ -76,6 +76,7 @@ def preprocess(request):
 	post("/models/echo", "GIF89a\x64\x00\x64\x00\x00\x00\x00").Refused(t, http.StatusBadRequest, "--max-image-pixels")
 	post("/models/echo?normalize=true", string(png)).Refused(t, http.StatusBadRequest, "returned as they are")
 	post("/models/hooked", string(png)).Refused(t, http.StatusBadRequest, "/v2/models/hooked/infer")
+	assert.Contains(t, post("/v1/models/classifier:predict", `{"instances": [{"b64": "`+base64.StdEncoding.EncodeToString(png)+`"}]}`).Body, "LABEL_")
 	assert.Contains(t, infer("classifier"), "LABEL_")
 	assert.Contains(t, infer("echo"), "255")
 	assert.Contains(t, infer("hooked"), "the hook saw BYTES")
