@@ -122,6 +122,11 @@ func TestAHookFindsATIFFNamedAsAnImage(t *testing.T) {
 	assert.Equal(t, "data:image/tiff;base64,SUkqAA==", params.DataURI(codecs.File("II*\x00")))
 }
 
+func TestABodyWithNoImageIsToldHowToSendOne(t *testing.T) {
+	reply := newServer(t, codecs.TaskImageClassification, nil).post("/", `{"image": "`+picture64+`"}`)
+	assert.Contains(t, reply.Body.String(), "send an image file as the whole body")
+}
+
 func TestATextModelRefusesAFileByName(t *testing.T) {
 	reply := newServer(t, codecs.TaskTextGeneration, nil).post("/", picture, "Content-Type", "image/png")
 	assert.Equal(t, http.StatusBadRequest, reply.Code)

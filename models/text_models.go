@@ -63,7 +63,7 @@ func (r *Repository) leaseTextModel(id string, tasks []string) (in *lifecycle.In
 		return in, nil
 	}
 	in.Release()
-	subject, advice := lifecycle.Describe(name, version), missingFiles(in.Info, tasks)
+	subject, advice := lifecycle.Describe(name, version), howToFit(in.Info, tasks)
 	if !isText {
 		return nil, v2.Errorf(v2.Invalid, "%s takes tensors, not text; call /v2/models/%s/infer%s", subject, name, advice)
 	}
@@ -123,7 +123,7 @@ func (r *Repository) whyNoTextModel(tasks []string) error {
 		default:
 			serving = append(serving, name+" ("+in.Info.Task+")")
 		}
-		advice = missingFiles(in.Info, tasks)
+		advice = howToFit(in.Info, tasks)
 	}
 	if len(serving) == 0 {
 		return v2.Errorf(v2.NotReady, "this route needs %s, and no model is loaded", modelFor(tasks))
@@ -134,9 +134,9 @@ func (r *Repository) whyNoTextModel(tasks []string) error {
 	return v2.Errorf(v2.NotFound, "this route needs %s; this server has %s%s", modelFor(tasks), lifecycle.SomeOf(serving), advice)
 }
 
-// missingFiles ends the refusal of a model that would fit a route's tasks, had
-// its export not left files out. For any other model it is empty.
-func missingFiles(info runtimes.Info, tasks []string) string {
+// howToFit ends the refusal of a model that would fit a route's tasks, had
+// its export not left files out, or were it served for another task. For any other model it is empty.
+func howToFit(info runtimes.Info, tasks []string) string {
 	takesTokens := slices.ContainsFunc(info.Inputs, func(input v2.TensorMetadata) bool { return input.Name == "input_ids" })
 	switch {
 	case info.Task == "" && takesTokens:
@@ -144,6 +144,8 @@ func missingFiles(info runtimes.Info, tasks []string) string {
 	case info.Task == codecs.TaskFeatureExtraction && slices.Contains(tasks, codecs.TaskSentenceEmbeddings):
 		return "; for embeddings, copy the original model's modules.json, the folders that it lists (such as 1_Pooling), " +
 			"sentence_bert_config.json and config_sentence_transformers.json, or set --task sentence-embeddings for the mean of the hidden states"
+	case info.Task == codecs.TaskZeroShotImageClassification && slices.Contains(tasks, codecs.TaskImageFeatureExtraction):
+		return "; for its embeddings, serve it with --task " + codecs.TaskImageFeatureExtraction
 	default:
 		return ""
 	}

@@ -28,7 +28,9 @@ func ReadRequest(body v2.Parameters, info codecs.TextInfo) (*codecs.Request, err
 	req := &codecs.Request{Parameters: parameters, Fields: body, Defaults: v2.Parameters{}}
 	switch inputs := route.Take(body, "inputs").(type) {
 	case nil:
-		if !info.HasHandler {
+		if medium := codecs.MediumOf(info.Task); medium != "" && !info.HasHandler {
+			return nil, v2.Errorf(v2.Invalid, `the body has no inputs: send an %s file as the whole body, or as {"inputs": "BASE64"}`, medium)
+		} else if !info.HasHandler {
 			return nil, v2.Errorf(v2.Invalid, `the body has no inputs: send one such as {"inputs": "Once upon a time"}`)
 		}
 	case []any:

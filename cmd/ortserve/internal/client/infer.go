@@ -86,7 +86,10 @@ func printAnswer(ctx context.Context, client *rest.Client, request *v2.InferRequ
 func inferOnce(ctx context.Context, client v2.Service, model *v2.ModelMetadata, request *v2.InferRequest) (*v2.InferResponse, error) {
 	at := slices.IndexFunc(model.Inputs, func(input v2.TensorMetadata) bool { return input.Datatype == v2.Bytes })
 	// An ONNX graph may take a file in place of a batch of images. If it does not, the server says why.
-	if at < 0 && slices.ContainsFunc(model.Inputs, func(input v2.TensorMetadata) bool { return len(input.Shape) == 4 }) && readFile(&request.Inputs[0]) == nil {
+	if at < 0 && slices.ContainsFunc(model.Inputs, func(input v2.TensorMetadata) bool { return len(input.Shape) == 4 }) {
+		if err := readFile(&request.Inputs[0]); err != nil {
+			return nil, fmt.Errorf("model %q takes no text, only tensors or perhaps an image file: %w", model.Name, err)
+		}
 		request.Inputs[0].Name = "images"
 		return client.Infer(ctx, request)
 	}

@@ -32,7 +32,7 @@ def preprocess(request):
         reject(400, "only PNG")
     return request
 `)
-	server := servertest.Start(t, tinyVision+"vit", "hooked="+hooked, "--max-image-pixels=7575")
+	server := servertest.Start(t, tinyVision+"vit", tinyVision+"clip", "hooked="+hooked, "--max-image-pixels=7575")
 	png, err := os.ReadFile(pictures + "plain.png")
 	require.NoError(t, err)
 	post := func(path, body string) servertest.Reply {
@@ -45,6 +45,7 @@ def preprocess(request):
 	post("/models/hooked", "GIF89a\x01\x00\x01\x00\x00\x00\x00").Refused(t, http.StatusBadRequest, "only PNG")
 	post("/models/vit", "GIF89a\x64\x00\x64\x00\x00\x00\x00").Refused(t, http.StatusBadRequest, "--max-image-pixels")
 	post("/models/vit/tokenize", `{"inputs": "a"}`).Refused(t, http.StatusUnprocessableEntity, "has no tokenizer")
+	assert.Contains(t, post("/v1/embeddings", `{"model": "clip", "input": "a"}`).Body, "--task image-feature-extraction")
 
 	label := regexp.MustCompile(`LABEL_\d`).FindString(want)
 	tensor := `{"name": "images", "shape": [1, 1], "datatype": "BYTES", "parameters": {"content_type": "pillow_image"}, "data": ["` + base64.StdEncoding.EncodeToString(png) + `"]}`
@@ -66,8 +67,8 @@ def preprocess(request):
 	post := func(path, body string) servertest.Reply {
 		return servertest.Send(t, http.MethodPost, server.URL+path, body)
 	}
-	infer := func(model string) string {
-		printed, _ := exec.CommandContext(t.Context(), servertest.Binary(t), "infer", "--url", server.URL, model, pictures+"plain.png").CombinedOutput()
+	infer := func(model, file string) string {
+		printed, _ := exec.CommandContext(t.Context(), servertest.Binary(t), "infer", "--url", server.URL, model, pictures+file).CombinedOutput()
 		return string(printed)
 	}
 
@@ -77,9 +78,10 @@ def preprocess(request):
 	post("/models/echo?normalize=true", string(png)).Refused(t, http.StatusBadRequest, "returned as they are")
 	post("/models/hooked", string(png)).Refused(t, http.StatusBadRequest, "/v2/models/hooked/infer")
 	assert.Contains(t, post("/v1/models/classifier:predict", `{"instances": [{"b64": "`+base64.StdEncoding.EncodeToString(png)+`"}]}`).Body, "LABEL_")
-	assert.Contains(t, infer("classifier"), "LABEL_")
-	assert.Contains(t, infer("echo"), "255")
-	assert.Contains(t, infer("hooked"), "the hook saw BYTES")
+	assert.Contains(t, infer("classifier", "plain.png"), "LABEL_")
+	assert.Contains(t, infer("classifier", "lost.png"), "lost.png: no such file")
+	assert.Contains(t, infer("echo", "plain.png"), "255")
+	assert.Contains(t, infer("hooked", "plain.png"), "the hook saw BYTES")
 }
 
 // Each photo is charged 32 MiB while it is decoded, and a progressive one would be three times that.
