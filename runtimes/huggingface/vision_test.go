@@ -154,6 +154,13 @@ func TestAnImageModelThatWouldBeWrongIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "use int8")
 }
 
+func TestAnExportOfAnImageModelIsSentToTheONNXRuntime(t *testing.T) {
+	const advice = `set "implementation": "onnx"`
+	requireRefusal(t, "../onnx/testdata/images/classifier", advice)
+	_, err := New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: visionModel("vit"), Extra: map[string]any{"file": "model.onnx"}})
+	assert.ErrorContains(t, err, advice)
+}
+
 func TestAPulledImageModelGivesTheSameAnswers(t *testing.T) {
 	// A model of images alone reads no tokenizer, even one that its settings name.
 	for name, tokenizer := range map[string]runtimes.Files{"clip": nil, "vit": tiny("llama")} {

@@ -86,6 +86,9 @@ func (s *Model) readIndex(ctx context.Context, indexFile string) ([]string, erro
 	return slices.Sorted(maps.Keys(names)), nil
 }
 
+// ErrOnlyExport is among the errors of [Model.FindShards].
+var ErrOnlyExport = errors.New("has no weights, but has an ONNX export")
+
 func (s *Model) noWeightsError() error {
 	for _, name := range s.Names {
 		switch path.Ext(name) {
@@ -96,7 +99,7 @@ func (s *Model) noWeightsError() error {
 			return fmt.Errorf("%s has %s, but neither %s nor %s, nor an index of their shards; "+
 				"save the model with save_pretrained(safe_serialization=True)", s.Files, name, WeightsFile, TorchFile)
 		case ".onnx":
-			return fmt.Errorf("%s has no weights, but has an ONNX export%s", s.Files, s.ExportHint())
+			return fmt.Errorf("%s %w%s", s.Files, ErrOnlyExport, s.ExportHint())
 		}
 	}
 	return fmt.Errorf("%s has no weights: it needs %s or %s, or an index and its shards", s.Files, WeightsFile, TorchFile)

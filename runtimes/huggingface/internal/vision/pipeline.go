@@ -38,7 +38,10 @@ func Suits(s *source.Model) bool {
 	return slices.Contains(arch.VisionTypes(), modelType)
 }
 
-var errInt4 = errors.New("int4 is calibrated on text, so it does not suit a model of images; use int8")
+var (
+	errInt4   = errors.New("int4 is calibrated on text, so it does not suit a model of images; use int8")
+	errExport = errors.New(`an ONNX export of a model of images runs as a graph of your own; set "implementation": "onnx" in model-settings.json`)
+)
 
 // Choose reads all of the model's small files. It infers the task from them, unless the task is given.
 func Choose(ctx context.Context, s *source.Model, task string) (_ *Pipeline, err error) {
@@ -64,10 +67,21 @@ func Choose(ctx context.Context, s *source.Model, task string) (_ *Pipeline, err
 	if p.task = cmp.Or(task, able[0]); !slices.Contains(able, p.task) {
 		return nil, fmt.Errorf("this model cannot do the task %q; use %s", task, strings.Join(able, " or "))
 	}
-	if p.Text != nil {
+	if err = findWeights(ctx, s); err == nil && p.Text != nil {
 		err = s.ReadText(ctx)
 	}
-	return p, cmp.Or(err, s.FindShards(ctx))
+	return p, err
+}
+
+func findWeights(ctx context.Context, s *source.Model) error {
+	if s.Settings.File != "" {
+		return fmt.Errorf("parameters.extra.file: %w", errExport)
+	}
+	err := s.FindShards(ctx)
+	if errors.Is(err, source.ErrOnlyExport) {
+		return fmt.Errorf("%s has no weights, and %w", s.Files, errExport)
+	}
+	return err
 }
 
 func readProcessor(ctx context.Context, s *source.Model) (*image.Processor, error) {
