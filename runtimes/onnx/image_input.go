@@ -2,7 +2,6 @@ package onnx
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -73,7 +72,7 @@ func readImageInput(ctx context.Context, port *arrays.Port, files runtimes.Files
 	if err != nil {
 		return nil, err
 	}
-	if in.processor, err = image.NewProcessor(values, cmp.Or(in.config.Type, "vit")); err != nil {
+	if in.processor, err = image.NewProcessor(values, in.config.Type); err != nil {
 		return nil, fmt.Errorf("%s: %w", image.ConfigFile, err)
 	}
 	if !slices.EqualFunc(port.Shape, in.shape(), func(want, got int64) bool { return want == -1 || want == got }) {

@@ -123,6 +123,9 @@ func TestPreprocessingThatDoesNotFitLeavesTheTensors(t *testing.T) {
 		"it has no preprocessor_config.json":             "",
 		`image_processor_type: "DetrImageProcessor"`:     `{"image_processor_type": "DetrImageProcessor"}`,
 		`[1 224 224 3], but input "image" takes [1 10 1`: `{}`,
+		"mean: no such key":                              `{"size": [10, 12], "mean": [0.485, 0.456, 0.406]}`,
+		"no effect without do_center_crop":               `{"crop_size": [10, 12]}`,
+		"crop_pct: only ConvNeXt's":                      `{"crop_pct": 0.9}`,
 		"cannot hold as UINT8":                           `{"size": [10, 12]}`,
 	} {
 		dir := t.TempDir()

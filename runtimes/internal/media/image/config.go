@@ -87,12 +87,20 @@ var configKeys = keys.Table{
 }
 
 // NewProcessor takes a parsed [ConfigFile]. The model's type gives the class of one that names none.
+// With neither, the file is taken to be written by hand, and has ViT's defaults.
 func NewProcessor(values map[string]any, modelType string) (*Processor, error) {
 	named, _ := cmp.Or(values["image_processor_type"], values["feature_extractor_type"]).(string)
-	class := cmp.Or(classEnding.ReplaceAllString(named, ""), classesByModel[modelType])
+	class := cmp.Or(classEnding.ReplaceAllString(named, ""), classesByModel[cmp.Or(modelType, "vit")])
 	c, known := classes[class]
-	if !known {
-		return nil, fmt.Errorf("image_processor_type: %.60q is not supported, only the processors of %s", named, strings.Join(slices.Sorted(maps.Keys(classes)), ", "))
+	switch supported := strings.Join(slices.Sorted(maps.Keys(classes)), ", "); {
+	case !known && named == "":
+		return nil, fmt.Errorf("image_processor_type: it is missing, and model_type %.60q implies none; name the processor of one of %s", modelType, supported)
+	case !known:
+		return nil, fmt.Errorf("image_processor_type: %.60q is not supported, only the processors of %s", named, supported)
+	case named == "" && modelType == "":
+		if err := checkHandWritten(values); err != nil {
+			return nil, err
+		}
 	}
 	c.Resizes, c.Rescales, c.Normalizes, c.Factor = true, true, true, 1.0/255
 	set := maps.Clone(values)
@@ -121,6 +129,22 @@ func NewProcessor(values map[string]any, modelType string) (*Processor, error) {
 		}
 	}
 	return p, p.readSizes(c, class == "ConvNext")
+}
+
+// checkHandWritten refuses what transformers would pass over, since its writer meant it to apply.
+func checkHandWritten(values map[string]any) error {
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		switch {
+		case values[key] == nil || strings.HasPrefix(key, "_"):
+		case key == "crop_size" && values["do_center_crop"] == nil:
+			return errors.New("crop_size: it has no effect without do_center_crop; set that too")
+		case key == "crop_pct":
+			return errors.New("crop_pct: only ConvNeXt's processor has it; set image_processor_type to ConvNextImageProcessor")
+		case !configKeys.Has(key):
+			return fmt.Errorf("%.60s: no such key; those that apply are %s", key, strings.Join(configKeys.Applied, ", "))
+		}
+	}
+	return nil
 }
 
 func (p *Processor) readSizes(c config, isConvNext bool) (err error) {

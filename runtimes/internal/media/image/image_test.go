@@ -113,6 +113,8 @@ func TestWhatIsNotDoneIsRefusedByName(t *testing.T) {
 		_, err := NewProcessor(config, "vit")
 		assert.ErrorContains(t, err, want)
 	}
+	_, err := NewProcessor(map[string]any{}, "swin")
+	assert.ErrorContains(t, err, `it is missing, and model_type "swin" implies none`)
 }
 
 func FuzzPixels(f *testing.F) {
