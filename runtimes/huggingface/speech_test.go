@@ -142,6 +142,13 @@ func TestEveryPrecisionOfWhisperHearsNearlyTheSame(t *testing.T) {
 	})
 }
 
+func TestAnExportOfWhisperIsRefused(t *testing.T) {
+	forEachSpeechModel(t, func(t *testing.T, files folder, _ []hearing) {
+		_, err := New(orttest.Host(t), Options{}).Load(t.Context(), runtimes.Spec{Files: files, Extra: map[string]any{"file": "model.onnx"}})
+		assert.ErrorContains(t, err, "serve the checkpoint")
+	})
+}
+
 func TestAPoorWindowIsTriedAgainWithoutEncodingItAgain(t *testing.T) {
 	m, ladder := loadWhisper(t), `{"return_timestamps": true, "temperature": [0, 0.4, 0.9], "seed": 1, `
 	greedy := m.transcript(t, `{"return_timestamps": true}`, "clip")

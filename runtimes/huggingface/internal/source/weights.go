@@ -86,8 +86,19 @@ func (s *Model) readIndex(ctx context.Context, indexFile string) ([]string, erro
 	return slices.Sorted(maps.Keys(names)), nil
 }
 
-// ErrOnlyExport is among the errors of [Model.FindShards].
-var ErrOnlyExport = errors.New("has no weights, but has an ONNX export")
+var errOnlyExport = errors.New("has no weights, but has an ONNX export")
+
+// RequireShards is [Model.FindShards] for a pipeline that runs no ONNX export, and refuses one with that advice.
+func (s *Model) RequireShards(ctx context.Context, advice error) error {
+	if s.Settings.File != "" {
+		return fmt.Errorf("parameters.extra.file: %w", advice)
+	}
+	err := s.FindShards(ctx)
+	if errors.Is(err, errOnlyExport) {
+		return fmt.Errorf("%s has no weights, and %w", s.Files, advice)
+	}
+	return err
+}
 
 func (s *Model) noWeightsError() error {
 	for _, name := range s.Names {
@@ -99,7 +110,7 @@ func (s *Model) noWeightsError() error {
 			return fmt.Errorf("%s has %s, but neither %s nor %s, nor an index of their shards; "+
 				"save the model with save_pretrained(safe_serialization=True)", s.Files, name, WeightsFile, TorchFile)
 		case ".onnx":
-			return fmt.Errorf("%s %w%s", s.Files, ErrOnlyExport, s.ExportHint())
+			return fmt.Errorf("%s %w%s", s.Files, errOnlyExport, s.ExportHint())
 		}
 	}
 	return fmt.Errorf("%s has no weights: it needs %s or %s, or an index and its shards", s.Files, WeightsFile, TorchFile)

@@ -32,7 +32,10 @@ type Pipeline struct {
 // Suits reports whether the model is of a family that hears speech.
 func Suits(s *source.Model) bool { return s.Config["model_type"] == "whisper" }
 
-var errInt4 = errors.New("int4 is calibrated on text, so it does not suit a model of speech; use int8")
+var (
+	errInt4   = errors.New("int4 is calibrated on text, so it does not suit a model of speech; use int8")
+	errExport = errors.New("an ONNX export of Whisper cannot transcribe here; serve the checkpoint that it was made from")
+)
 
 // Choose reads all of the model's small files.
 func Choose(ctx context.Context, s *source.Model, task string) (_ *Pipeline, err error) {
@@ -55,7 +58,7 @@ func Choose(ctx context.Context, s *source.Model, task string) (_ *Pipeline, err
 	if p.config, err = readGenerationConfig(s, p.Shape.Vocabulary); err != nil {
 		return nil, err
 	}
-	return p, s.FindShards(ctx)
+	return p, s.RequireShards(ctx, errExport)
 }
 
 func (p *Pipeline) readExtractor(ctx context.Context, s *source.Model) error {

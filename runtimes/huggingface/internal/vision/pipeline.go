@@ -67,21 +67,10 @@ func Choose(ctx context.Context, s *source.Model, task string) (_ *Pipeline, err
 	if p.task = cmp.Or(task, able[0]); !slices.Contains(able, p.task) {
 		return nil, fmt.Errorf("this model cannot do the task %q; use %s", task, strings.Join(able, " or "))
 	}
-	if err = findWeights(ctx, s); err == nil && p.Text != nil {
+	if err = s.RequireShards(ctx, errExport); err == nil && p.Text != nil {
 		err = s.ReadText(ctx)
 	}
 	return p, err
-}
-
-func findWeights(ctx context.Context, s *source.Model) error {
-	if s.Settings.File != "" {
-		return fmt.Errorf("parameters.extra.file: %w", errExport)
-	}
-	err := s.FindShards(ctx)
-	if errors.Is(err, source.ErrOnlyExport) {
-		return fmt.Errorf("%s has no weights, and %w", s.Files, errExport)
-	}
-	return err
 }
 
 func readProcessor(ctx context.Context, s *source.Model) (*image.Processor, error) {
