@@ -194,7 +194,7 @@ func TestWhatWhisperCannotDoIsRefusedByName(t *testing.T) {
 		{m, `{"language": "klingon"}`, `language: "klingon" is not`},
 		{m, `{"language": "fr"}`, `language: "fr" is not`},
 		{m, `{"prompt": "a <|translate|>"}`, "prompt: it spells one of the model's special tokens"},
-		{m, `{"prompt": "The old mill stands by the river, and it is red."}`, "fill the context of 48"},
+		{loadSpeech(t, orttest.Host(t), runtimes.Spec{Files: speechModel("whisper"), Extra: map[string]any{"max_context": int64(16)}}), `{"prompt": "The old mill stands."}`, "fill the context of 16"},
 		{m, `{"prompt_condition_type": "all-segments"}`, "needs condition_on_prev_tokens"},
 		{loadSpeech(t, orttest.Host(t), runtimes.Spec{Files: speechModel("whisper"), Extra: map[string]any{"max_sequences": int64(2)}}), `{"num_beams": 3}`, "--max-sequences"},
 		{english, `{"language": "de"}`, "language: this model knows only English"},
@@ -209,6 +209,24 @@ func TestWhatWhisperCannotDoIsRefusedByName(t *testing.T) {
 	result, err := m.hear(t.Context(), `{"max_new_tokens": 1}`, "clip")
 	require.NoError(t, err)
 	assert.Contains(t, result.Warnings[0], "may lack words")
+}
+
+func TestOnlyTheEndOfALongPromptIsReadWithAWarning(t *testing.T) {
+	m := loadWhisper(t)
+	// Each character is a token, and so is the space before them. Half the context has room for 23.
+	end, err := m.hear(t.Context(), `{"prompt": "a river, and it is red"}`, "long")
+	require.NoError(t, err)
+	whole, err := m.hear(t.Context(), `{"prompt": "The old mill of the town stands by a river, and it is red"}`, "long")
+	require.NoError(t, err)
+	assert.Equal(t, end.Transcripts, whole.Transcripts)
+	assert.Equal(t, append([]string{"prompt has 58 tokens, of which the model reads the last 23"}, end.Warnings...), whole.Warnings)
+}
+
+func TestAModelThatListsNoTasksTranscribes(t *testing.T) {
+	m := loadSpeech(t, orttest.Host(t), runtimes.Spec{Files: speechModel("whisper").withGeneration(t, map[string]any{"task_to_id": nil})})
+	assert.Equal(t, loadWhisper(t).transcript(t, "{}", "clip"), m.transcript(t, `{"task": "transcribe"}`, "clip"))
+	_, err := m.hear(t.Context(), `{"task": "translate"}`, "clip")
+	assert.ErrorContains(t, err, "no task_to_id")
 }
 
 // withGeneration is a copy of the folder, with these keys of generation_config.json replaced.

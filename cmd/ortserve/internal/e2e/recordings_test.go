@@ -70,7 +70,7 @@ func TestARecordingGetsOneAnswerFromTheCommandAndEveryAPI(t *testing.T) {
 	require.NoError(t, err)
 	assert.JSONEq(t, jsonOf(t, map[string]string{"text": want}), string(printed))
 
-	assertUploadRefused(t, uploadRecording(t, url, clip[:len(clip)/2]), http.StatusBadRequest, "the WAV file is damaged")
+	assertUploadRefused(t, uploadRecording(t, url, clip[:len(clip)/2]), http.StatusBadRequest, "file: the WAV file is damaged")
 	assertUploadRefused(t, uploadRecording(t, url, fileText(t, tinySpeech+"long.wav")), http.StatusBadRequest, "--max-audio-seconds")
 	assertUploadRefused(t, uploadRecording(t, url, strings.Repeat(clip, 9)), http.StatusRequestEntityTooLarge, "--max-request-bytes")
 	require.Equal(t, http.StatusOK, uploadRecording(t, url, fileText(t, audioFiles+"stereo.flac")).Status)

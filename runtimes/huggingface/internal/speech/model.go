@@ -41,7 +41,7 @@ func (m *Model) TextInfo() codecs.TextInfo {
 
 // Perceive implements [resolve.Perceiver].
 func (m *Model) Perceive(ctx context.Context, call resolve.MediaCall) (*codecs.Result, error) {
-	options, err := m.readOptions(call.Parameters)
+	options, err := m.readOptions(call)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (m *Model) Perceive(ctx context.Context, call resolve.MediaCall) (*codecs.R
 	group.SetLimit(recordingsAtOnce)
 	for i, input := range call.Inputs {
 		r := &recordings[i]
-		*r = recording{model: m, options: options, index: i, clock: newClock(ctx)}
+		*r = recording{model: m, options: options, index: i, isAlone: len(recordings) == 1, clock: newClock(ctx)}
 		group.Go(func() (err error) {
 			defer func() {
 				if cause := recover(); cause != nil { // The server's own guard is on another goroutine.
@@ -81,9 +81,12 @@ func (r *recording) hear(ctx context.Context, file codecs.File) error {
 	defer func() { v2.OverdrawReply(ctx, -charged()) }()
 	spectrogram := r.model.spectrogram
 	samples, err := audio.Decode(decoding, file, spectrogram.Rate, float64(r.model.TextInfo().Limits.MaxAudioSeconds))
-	if err != nil && v2.KindOf(err) == v2.Invalid {
+	switch isRefused := err != nil && v2.KindOf(err) == v2.Invalid; {
+	case isRefused && r.isAlone:
+		return codecs.Refuse("inputs", "%w", err)
+	case isRefused:
 		return codecs.Refuse("inputs", "element %d: %w", r.index, err)
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	r.transcript.Duration = float64(len(samples)) / float64(spectrogram.Rate)

@@ -26,6 +26,9 @@ func (c *generationConfig) opening(values params.Values, timestamps bool) ([]int
 		}
 		language, task = "", ""
 	}
+	if task == "transcribe" && len(c.Tasks) == 0 { // OpenAI's route always sends it, and older files list no tasks.
+		task = ""
+	}
 	tokens := []int32{c.Start, undetected}
 	if language == "" && task == "" {
 		for i, forced := range c.Forced {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ortserve/ortserve/codecs"
 	"github.com/ortserve/ortserve/codecs/params"
+	"github.com/ortserve/ortserve/codecs/resolve"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/engine"
 	"github.com/ortserve/ortserve/runtimes/internal/generate/sample"
 )
@@ -27,9 +28,9 @@ type options struct {
 // libraryDefaults are transformers' own.
 var libraryDefaults = params.Values{"temperature": []float64{0}, "top_k": 50, "length_penalty": 1.0}
 
-func (m *Model) readOptions(given params.Values) (_ *options, err error) {
+func (m *Model) readOptions(call resolve.MediaCall) (_ *options, err error) {
 	v := maps.Clone(libraryDefaults)
-	for _, layer := range []params.Values{m.config.defaults, given} {
+	for _, layer := range []params.Values{m.config.defaults, call.Parameters} {
 		for name, value := range layer {
 			if layer.Has(name) {
 				v[name] = value
@@ -60,6 +61,10 @@ func (m *Model) readOptions(given params.Values) (_ *options, err error) {
 			o.decoding.NumBeams, m.limits.MaxSequences, m.limits.Budget.Flag())
 	}
 	o.prompt, err = m.promptTokens(params.ValueOf[string](v, "prompt"))
+	if count, most := len(o.prompt)-1, m.mostHeard(); count > most { // The rest of the context is for the text.
+		call.Warn("%s has %d tokens, of which the model reads the last %d", codecs.Field("prompt"), count, most)
+		o.prompt = slices.Concat(o.prompt[:1], o.prompt[1+count-most:])
+	}
 	return o, err
 }
 

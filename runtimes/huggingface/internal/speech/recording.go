@@ -16,6 +16,7 @@ type recording struct {
 	model   *Model
 	options *options
 	index   int
+	isAlone bool
 	clock   clock
 
 	opening    []int32
