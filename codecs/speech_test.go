@@ -69,6 +69,13 @@ func TestEveryWireFormBringsTheSameRecordingAndParameters(t *testing.T) {
 	}
 }
 
+func TestAFormMayHaveALongPromptAndOtherServersNeutralFields(t *testing.T) {
+	s, prompt := newServer(t, codecs.TaskSpeechRecognition, nil), strings.Repeat("So it went. ", 1000)
+	reply := s.upload("prompt", prompt, "beam_size", "1", "translate", "false", "temperature_inc", "0.0")
+	require.Equal(t, http.StatusOK, reply.Code, reply.Body)
+	assert.Equal(t, params.Values{"prompt": prompt, "task": "transcribe"}, s.perceived.Parameters)
+}
+
 func TestATensorsRowsAreRecordings(t *testing.T) {
 	for _, hasHandler := range []bool{false, true} {
 		s := newServer(t, codecs.TaskSpeechRecognition, nil)
@@ -123,13 +130,17 @@ func TestWhatSpeechCannotDoIsRefusedByName(t *testing.T) {
 		"did you mean language":                       s.upload("languuage", "fr"),
 		"twice":                                       s.upload("file", recording),
 		"more than 128 fields":                        s.upload(slices.Repeat([]string{"a[]", "b"}, 128)...),
-		"more than 65536 bytes":                       s.upload("prompt", strings.Repeat("a", 65537)),
+		`65536 bytes; only the field \"file\"`:        s.upload("prompt", strings.Repeat("a", 65537)),
 		"file: send one recording":                    s.post(transcriptions, formOf("url", "cat.wav"), "Content-Type", formType),
 		"cut short":                                   s.post(transcriptions, formOf("file", recording)[:80], "Content-Type", formType),
 		"must be multipart/form-data":                 s.post(transcriptions, `{"file": "cat.wav"}`),
 		"return_timestamps: the times of words":       s.post("/?return_timestamps=word", recording),
 		"chunk_length_s: 30 is not supported":         s.post("/?chunk_length_s=30", recording),
 		"min_p: 0.5 is not supported":                 s.post("/?min_p=0.5&typical_p=1", recording),
+		"use num_beams":                               s.upload("beam_size", "5"),
+		"use max_new_tokens":                          s.upload("max_completion_tokens", "5"),
+		"use task":                                    s.upload("translate", "true"),
+		"send the file as the whole body":             s.post("/", formOf("file", recording), "Content-Type", formType),
 		"never fetches a URL or opens a path":         s.post("/", `{"inputs": "/data/cat.wav"}`),
 	} {
 		assert.Equal(t, http.StatusBadRequest, reply.Code, want)

@@ -20,6 +20,9 @@ func readFile(r *http.Request, task string) (codecs.File, error) {
 		}
 		return nil, nil
 	}
+	if strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/form-data") {
+		return nil, v2.Errorf(v2.Invalid, "this route takes no form: send the file as the whole body, as curl --data-binary @NAME does")
+	}
 	data, err := io.ReadAll(r.Body)
 	if text := bytes.TrimLeft(data, "\uFEFF \t\r\n"); err != nil || len(text) > 0 && text[0] != '{' {
 		return data, err

@@ -33,7 +33,7 @@ var Speech = slices.Concat([]Parameter{
 	},
 	{
 		Name: "prompt",
-		kind: stringKind, limit: limitPhrase, Tasks: transcribing,
+		kind: stringKind, Tasks: transcribing,
 		Description: "Text that the recording is taken to follow, which guides spelling and style.",
 	},
 	{
@@ -71,7 +71,12 @@ var Speech = slices.Concat([]Parameter{
 		kind: integerKind, bounds: "gte=1", Tasks: transcribing,
 		Description: "The most tokens to generate for each window.",
 	},
-}, borrowed("num_beams", "length_penalty", "repetition_penalty", "no_repeat_ngram_size", "top_k", "top_p", "seed"))
+	{
+		Name: "seed", Aliases: []string{"random_seed"},
+		kind: seedKind, Tasks: transcribing,
+		Description: "Makes sampling repeatable. Unset or -1 draws one.",
+	},
+}, borrowed("num_beams", "length_penalty", "repetition_penalty", "no_repeat_ngram_size", "top_k", "top_p"))
 
 func borrowed(names ...string) (rows []Parameter) {
 	for _, p := range Generation {
@@ -119,6 +124,16 @@ var speechRefusals = append(refusedOf(slices.Concat(Generation, Constraints), tr
 	{[]string{"force_unique_generate_call", "vad_filter", "use_beam_search", "penalty_alpha"}, []any{false}, leaveOut, transcribing},
 	{[]string{"num_beam_groups", "guidance_scale"}, []any{1}, leaveOut, transcribing},
 	{[]string{"is_multilingual", "num_segment_frames", "time_precision", "decoder_kwargs", "logits_processor", "stopping_criteria"}, nil, leaveOut, transcribing},
+	// faster-whisper, whisper.cpp and vLLM.
+	{[]string{"beam_size"}, []any{1, -1}, "use num_beams", transcribing},
+	{[]string{"patience"}, []any{1}, leaveOut, transcribing},
+	{[]string{"max_tokens", "max_completion_tokens"}, nil, "use max_new_tokens", transcribing},
+	{[]string{"translate"}, []any{false}, "use task, or /v1/audio/translations", transcribing},
+	{[]string{"condition_on_previous_text"}, []any{false}, "use condition_on_prev_tokens", transcribing},
+	{[]string{"temperature_inc", "temperature_increment_on_fallback"}, []any{0.0}, "send a list as temperature, with a threshold", transcribing},
+	{[]string{"clip_timestamps", "offset_t", "duration"}, []any{0.0}, "cut the recording before you send it", transcribing},
+	{[]string{"prefix", "hallucination_silence_threshold"}, nil, leaveOut, transcribing},
+	{[]string{"multilingual", "diarize"}, []any{false}, leaveOut, transcribing},
 }...)
 
 func refusedOf(rows []Parameter, tasks []string) (refusals []Refusal) {

@@ -32,7 +32,7 @@ func ReadForm(r *http.Request, fileField string) (v2.Parameters, error) {
 			return nil, codecs.Invalid("the form has more than %d fields", maxFormFields)
 		}
 		name, isList := strings.CutSuffix(part.FormName(), "[]")
-		value, err := readField(part, name == fileField)
+		value, err := readField(part, name, fileField)
 		if err != nil {
 			return nil, err
 		}
@@ -47,8 +47,9 @@ func ReadForm(r *http.Request, fileField string) (v2.Parameters, error) {
 	}
 }
 
-func readField(part *multipart.Part, isFile bool) (any, error) {
+func readField(part *multipart.Part, name, fileField string) (any, error) {
 	var source io.Reader = part
+	isFile := name == fileField
 	if !isFile {
 		source = io.LimitReader(part, maxFieldBytes+1)
 	}
@@ -58,7 +59,7 @@ func readField(part *multipart.Part, isFile bool) (any, error) {
 	case isFile:
 		return codecs.File(data), nil
 	case len(data) > maxFieldBytes:
-		return nil, codecs.Invalid("the form's field %s has more than %d bytes", Describe(part.FormName()), maxFieldBytes)
+		return nil, codecs.Invalid("the form's field %s has more than %d bytes; only the field %q takes a file", Describe(name), maxFieldBytes, fileField)
 	default:
 		return string(data), nil
 	}
