@@ -137,6 +137,8 @@ func TestWhatSpeechCannotDoIsRefusedByName(t *testing.T) {
 		"return_timestamps: the times of words":       s.post("/?return_timestamps=word", recording),
 		"chunk_length_s: 30 is not supported":         s.post("/?chunk_length_s=30", recording),
 		"min_p: 0.5 is not supported":                 s.post("/?min_p=0.5&typical_p=1", recording),
+		"looks like [samples, channels]":              s.post("/v2/models/m/infer", `{"inputs": [{"name": "audio", "shape": [3, 2], "datatype": "FP32", "data": [0, 0, 1, 1, 0, 0]}]}`),
+		"sample_rate: 44100 is not":                   s.post("/?sample_rate=44100", recording),
 		"use num_beams":                               s.upload("beam_size", "5"),
 		"use max_new_tokens":                          s.upload("max_completion_tokens", "5"),
 		"use task":                                    s.upload("translate", "true"),

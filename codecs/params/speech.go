@@ -120,7 +120,7 @@ var speechRefusals = append(refusedOf(slices.Concat(Generation, Constraints), tr
 	{[]string{"do_sample"}, []any{false}, "use temperature", transcribing},
 	{[]string{"return_token_timestamps", "word_timestamps", "return_segments"}, []any{false}, "use return_timestamps", transcribing},
 	{[]string{"forced_decoder_ids", "decoder_input_ids", "to_language"}, nil, "use language and task", transcribing},
-	{[]string{"sampling_rate"}, []any{SampleRate}, `send a file, or {"raw": [...], "sampling_rate": N} as the input`, transcribing},
+	{[]string{"sampling_rate", "sample_rate"}, []any{SampleRate}, `send a file, or {"raw": [...], "sampling_rate": N} as the input`, transcribing},
 	{[]string{"force_unique_generate_call", "vad_filter", "use_beam_search", "penalty_alpha"}, []any{false}, leaveOut, transcribing},
 	{[]string{"num_beam_groups", "guidance_scale"}, []any{1}, leaveOut, transcribing},
 	{[]string{"is_multilingual", "num_segment_frames", "time_precision", "decoder_kwargs", "logits_processor", "stopping_criteria"}, nil, leaveOut, transcribing},

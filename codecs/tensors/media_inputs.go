@@ -104,6 +104,11 @@ func (r *reader) addSamples(input v2.Tensor) error {
 	if len(shape) == 0 || len(shape) > 2 || slices.Contains(shape, 0) {
 		return v2.Errorf(v2.Invalid, "%s has shape %v; send [samples] or [recordings, samples], at %d samples a second", place, shape, params.SampleRate)
 	}
+	// Sound libraries give [samples, channels], whose every row would take a whole window.
+	const mostChannels = 8
+	if len(shape) == 2 && shape[1] <= mostChannels && shape[0] > shape[1] {
+		return v2.Errorf(v2.Invalid, "%s has shape %v, which looks like [samples, channels]; send the mean of the channels, or a file", place, shape)
+	}
 	if r.Lone = len(shape) == 1; !r.Lone {
 		if err := r.scope.CheckTextCount(int(shape[0]), codecs.Field(place)); err != nil {
 			return err
