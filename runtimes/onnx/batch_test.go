@@ -207,7 +207,9 @@ func TestPreferredBatchDoesNotWaitForTheDelay(t *testing.T) {
 		last, _ := e.call(t, 4)
 		close(e.gate)
 		synctest.Wait()
+		e.mu.Lock() // The last row's timer will write to it.
 		assert.Equal(t, [][]int64{{0, 1}, {2, 3}}, e.started)
+		e.mu.Unlock()
 		require.NoError(t, <-last)
 		assert.Equal(t, time.Hour, time.Since(began))
 	})
