@@ -52,7 +52,7 @@ func TestOrtservePassesEveryRule(t *testing.T) {
 
 // Each client has an environment of its own, since their stubs claim the same protobuf names.
 func TestV2Clients(t *testing.T) {
-	pytest := []string{"-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"}
+	pytest := []string{"-m", "pytest", "-q", "-p", "no:cacheprovider"}
 	for _, client := range []struct {
 		name                    string
 		pythonArgs, serverFlags []string
@@ -60,7 +60,7 @@ func TestV2Clients(t *testing.T) {
 		{"tritonclient", pytest, nil},
 		{"kserve", pytest, nil},
 		// MLServer's environment has no pytest, so its file runs itself.
-		{"mlserver", []string{"-B"}, []string{"--grpc-stream-format=mlserver"}},
+		{"mlserver", nil, []string{"--grpc-stream-format=mlserver"}},
 	} {
 		t.Run(client.name, func(t *testing.T) {
 			python := pinnedPython(t, client.name)

@@ -26,7 +26,7 @@ func TestTritonclientOnTheExampleEnsemble(t *testing.T) {
 	}
 	server := servertest.Start(t, "--device=cpu", "--trust-python", "--python", pinnedPython(t, "reference"), "--skip-startup-load", dir)
 	run := exec.CommandContext(t.Context(), pinnedPython(t, "tritonclient"),
-		"-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "conformance/clients/test_tritonclient_ensemble.py")
+		"-m", "pytest", "-q", "-p", "no:cacheprovider", "conformance/clients/test_tritonclient_ensemble.py")
 	run.Env = append(os.Environ(), "SERVER_HTTP="+strings.TrimPrefix(server.URL, "http://"), "SERVER_GRPC="+server.GRPCAddress,
 		"SERVER_MODELS="+dir, "no_proxy=127.0.0.1")
 	run.Dir, run.Stdout, run.Stderr = moduleRoot, t.Output(), t.Output()

@@ -12,7 +12,7 @@ import (
 )
 
 func TestKServesClientGetsItsOwnServersAnswers(t *testing.T) {
-	compare := exec.CommandContext(t.Context(), pinnedPython(t, "kserve"), "-B", moduleRoot+"conformance/kserve_runtime/run.py", "--binary", servertest.Binary(t))
+	compare := exec.CommandContext(t.Context(), pinnedPython(t, "kserve"), moduleRoot+"conformance/kserve_runtime/run.py", "--binary", servertest.Binary(t))
 	compare.Stdout, compare.Stderr = t.Output(), t.Output()
 	require.NoError(t, compare.Run())
 }

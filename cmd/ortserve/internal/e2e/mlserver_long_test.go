@@ -18,7 +18,7 @@ import (
 func runBesideMLServer(t *testing.T, args ...string) {
 	python := pinnedPython(t, "mlserver-huggingface")
 	command := exec.Command(python, args...)
-	command.Env = append(os.Environ(), "ORT_DISABLE_TELEMETRY=1", "PYTHONDONTWRITEBYTECODE=1")
+	command.Env = append(os.Environ(), "ORT_DISABLE_TELEMETRY=1")
 	command.Stdout, command.Stderr = t.Output(), t.Output()
 	require.NoError(t, command.Run())
 }
