@@ -47,11 +47,7 @@ func TestRealModelsGenerateWhatTransformersDoes(t *testing.T) {
 	}
 }
 
-func TestRealModelsSearchAsTransformersDoes(t *testing.T) {
-	for _, model := range []string{"google/flan-t5-small", "google-t5/t5-small", "distilbert/distilgpt2"} {
-		t.Run(path.Base(model), func(t *testing.T) { checkSearches(t, model) })
-	}
-}
+func TestARealModelSearchesAsTransformersDoes(t *testing.T) { checkSearches(t, "google/flan-t5-small") }
 
 func TestTheMainJob(t *testing.T) {
 	const model = "HuggingFaceTB/SmolLM2-135M-Instruct"

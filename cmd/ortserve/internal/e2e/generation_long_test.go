@@ -13,7 +13,11 @@ import (
 	v2 "github.com/ortserve/ortserve/v2"
 )
 
-func TestBARTSummarizesAsTransformersDoes(t *testing.T) { checkSearches(t, "facebook/bart-large-cnn") }
+func TestOtherFamiliesSearchAsTransformersDoes(t *testing.T) {
+	for _, model := range []string{"google-t5/t5-small", "distilbert/distilgpt2", "facebook/bart-large-cnn"} {
+		t.Run(path.Base(model), func(t *testing.T) { checkSearches(t, model) })
+	}
+}
 
 func TestLargeDecodersGenerateWhatTransformersDoes(t *testing.T) {
 	for _, model := range []string{"ibm-granite/granite-3.3-2b-instruct", "HuggingFaceTB/SmolLM3-3B"} {
