@@ -33,6 +33,7 @@ type familyNote struct {
 const (
 	realGenerators = "TestRealModelsGenerateWhatTransformersDoes"
 	largeDecoders  = "TestLargeDecodersGenerateWhatTransformersDoes"
+	longSearches   = "TestOtherFamiliesSearchAsTransformersDoes"
 	realEncoders   = "TestRealEncodersMatchTheReference"
 	realVision     = "TestRealImageModelsMatchTransformers"
 	largeVision    = "TestLargeImageModelsMatchTransformers"
@@ -41,7 +42,7 @@ const (
 
 var familyNotes = map[string]familyNote{
 	"bart": {"BART. Only `BartForSequenceClassification` classifies", map[string][]string{
-		"TestBARTSummarizesAsTransformersDoes": {"facebook/bart-large-cnn"}, largeEncoders: {"facebook/bart-large-mnli"},
+		longSearches: {"facebook/bart-large-cnn"}, largeEncoders: {"facebook/bart-large-mnli"},
 	}},
 	"bert": {"BERT, MiniLM, E5 and BGE", map[string][]string{realEncoders: {
 		"google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2", "cross-encoder/ms-marco-MiniLM-L6-v2", "dslim/bert-base-NER",
@@ -85,7 +86,7 @@ var familyNotes = map[string]familyNote{
 	"qwen3_5_text":     {covers: "The dense Qwen3.5 models, which have recurrent state"},
 	"roberta":          {"RoBERTa", map[string][]string{realEncoders: {"FacebookAI/roberta-base"}}},
 	"smollm3":          {"SmolLM3", map[string][]string{largeDecoders: {"HuggingFaceTB/SmolLM3-3B"}}},
-	"t5":               {"T5 and FLAN-T5", map[string][]string{"TestRealModelsSearchAsTransformersDoes": {"google-t5/t5-small", "google/flan-t5-small"}}},
+	"t5":               {"T5 and FLAN-T5", map[string][]string{longSearches: {"google-t5/t5-small"}, "TestARealModelSearchesAsTransformersDoes": {"google/flan-t5-small"}}},
 	"whisper":          {"Whisper, with its English-only, turbo and distilled forms. It has no int4", map[string][]string{"TestRealWhisperGivesTransformersTokens": {"openai/whisper-tiny"}, "TestLargerWhisperGivesTransformersTokens": {"openai/whisper-base"}}},
 	"xlm-roberta":      {"XLM-RoBERTa", map[string][]string{largeEncoders: {"FacebookAI/xlm-roberta-base"}}},
 }
